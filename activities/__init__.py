@@ -1,0 +1,1 @@
+"""All I/O of a run. Installed as `surefoot.activities`."""

@@ -1,0 +1,1 @@
+"""Starting, answering and reading runs."""

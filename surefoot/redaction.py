@@ -1,0 +1,28 @@
+"""Keeps secrets out of text that is bound for a history, a log or a trace."""
+
+import os
+import re
+from collections.abc import Iterable
+
+HIDDEN = "[hidden]"
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
+_IN_URL = re.compile(r"(?<=://)[^/\s:@]{0,256}:[^/\s@]{1,256}(?=@)")
+_IN_QUERY = re.compile(r"([?&][\w-]{0,40}(?:key|token|secret|password|signature|sig)=)[^&\s'\"]+", re.IGNORECASE)
+
+
+def known_secrets(shortest: int) -> list[str]:
+    """Values of the environment variables that are named like secrets, longest first."""
+    values = (os.environ[name].strip() for name in os.environ if _SECRET_NAME.search(name))
+    return sorted((value for value in values if len(value) >= shortest), key=len, reverse=True)
+
+
+def hide(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, HIDDEN)
+    return text
+
+
+def redact(message: str, *secrets: str) -> str:
+    """An error message without the given secrets, those in the environment, or credentials in its URLs."""
+    message = hide(message, [*filter(None, secrets), *known_secrets(shortest=8)])
+    return _IN_QUERY.sub(rf"\1{HIDDEN}", _IN_URL.sub(HIDDEN, message))

@@ -1,0 +1,1 @@
+"""The deterministic part of a run. Installed as `surefoot.workflows`."""
