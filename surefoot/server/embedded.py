@@ -1,0 +1,151 @@
+"""The embedded server: Temporal's dev server, one for each home, up until it is told to stop."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from filelock import FileLock
+
+from surefoot.errors import SurefootError
+from surefoot.server import blocking, flags, ports, process
+from surefoot.server.binary import find_temporal
+from surefoot.server.ports import HOST, Ports
+
+START_SECONDS = 60.0
+_PORT_RACES = 5
+_LOG_BYTES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Server:
+    address: str
+    ui: str
+    pid: int
+
+
+class _Layout:
+    """Where the server's files are in a home."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home.absolute()
+        self.root = self.home / "server"
+        self.data = self.root / "data"
+        self.draft = self.root / "data.new"
+        self.ports = self.root / "ports.json"
+        self.log = self.root / "server.log"
+        self.lock = self.root / "lock"
+
+
+def up(home: Path, *, scratch: bool = False) -> Server:
+    """This home's server, started if need be. `scratch` is for tests: never the usual ports, and fewer disk syncs."""
+    files = _Layout(home)
+    with _locked(files):
+        # A server that is there but not listening was left, starting or stopping, by a command that was killed.
+        found = process.listener(files.data) or _await_ready(files.data, process.find(files.data))
+        pid, chosen = found or _start(files, scratch)
+        ports.remember(files.ports, chosen)
+        return _server(pid, chosen)
+
+
+def running(home: Path) -> Server | None:
+    """This home's server, if it is up. Changes nothing."""
+    found = process.listener(_Layout(home).data)
+    return _server(*found) if found else None
+
+
+def down(home: Path) -> bool:
+    """Stop this home's server, and say whether there was one. Its runs are kept."""
+    files = _Layout(home)
+    if not (process.find(files.data) or process.find(files.draft)):
+        return False
+    with _locked(files):
+        servers = process.find(files.data) + process.find(files.draft)
+        process.stop(servers)
+        return bool(servers)
+
+
+def _server(pid: int, chosen: Ports) -> Server:
+    return Server(address=f"{HOST}:{chosen.grpc}", ui=f"http://{HOST}:{chosen.ui}", pid=pid)
+
+
+@contextmanager
+def _locked(files: _Layout) -> Iterator[None]:
+    try:
+        for folder in (files.home, files.root):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(files.lock):
+            yield
+    except (OSError, psutil.AccessDenied) as error:
+        raise SurefootError(
+            f"Cannot keep the embedded server in {files.home}: {error}. "
+            "Set SUREFOOT_HOME to a folder of your own that you can write to."
+        ) from error
+
+
+def _start(files: _Layout, scratch: bool) -> tuple[int, Ports]:
+    temporal = str(find_temporal())
+    if files.log.exists() and files.log.stat().st_size > _LOG_BYTES:
+        files.log.replace(files.log.with_suffix(".log.old"))
+    if not (files.data / flags.DATABASE).exists():
+        _create_database(temporal, files, scratch)
+    preferred = [] if scratch else [ports.USUAL]
+    if last := ports.recall(files.ports):
+        ports.await_release(last)
+        preferred.insert(0, last)
+    return _launch([temporal], files.data, files.log, preferred, scratch)
+
+
+def _create_database(temporal: str, files: _Layout, scratch: bool) -> None:
+    """Have a short-lived server make the database aside, then move it into place.
+
+    The dev server never repairs a schema that it was killed while writing. And it caches its namespace, so a run that
+    closed just after retention was raised would still be deleted a day later.
+    """
+    process.kill(process.find(files.draft))
+    shutil.rmtree(files.draft, ignore_errors=True)
+    files.draft.mkdir()
+    try:
+        # With the timeout, it ends by itself if we are killed.
+        _launch([temporal, f"--command-timeout={2 * START_SECONDS:g}s"], files.draft, files.log, [], scratch)
+    finally:
+        process.kill(process.find(files.draft))
+    shutil.rmtree(files.data, ignore_errors=True)
+    files.draft.rename(files.data)
+
+
+def _launch(program: list[str], folder: Path, log: Path, preferred: list[Ports], scratch: bool) -> tuple[int, Ports]:
+    for _ in range(_PORT_RACES):
+        log.touch()
+        offset = log.stat().st_size
+        command = [*program, *flags.arguments(ports.choose(*preferred), scratch=scratch)]
+        if found := _await_ready(folder, process.launch(command, folder, log)):
+            return found
+        with log.open("rb") as file:
+            file.seek(offset)
+            said = file.read().decode(errors="replace")
+        # A port that was free a moment ago can be taken before the server opens it.
+        if "bind: " not in said:
+            break
+    ending = "".join(f"  {line[:400]}\n" for line in said.strip().splitlines()[-15:]) or "  (nothing)\n"
+    raise SurefootError(
+        f"The embedded Temporal server ({program[0]}) did not start. The end of {log}:\n{ending}"
+        f"If its database is at fault, move {log.parent} away to begin again with no runs."
+    )
+
+
+def _await_ready(folder: Path, started: list[psutil.Process]) -> tuple[int, Ports] | None:
+    """Wait until the server answers. None if it ends instead, or is killed for taking too long."""
+    from surefoot.server import namespace  # The SDK is slow to import, and `down` has no need of it.
+
+    deadline = time.monotonic() + START_SECONDS
+    while (any(map(process.alive, started)) or process.find(folder)) and time.monotonic() < deadline:
+        found = process.listener(folder)
+        if found and blocking.run(namespace.prepare(_server(*found).address)):
+            return found
+        time.sleep(0.05)
+    process.kill(started + process.find(folder))
+    return None

@@ -1,0 +1,37 @@
+"""The dev server's command line and environment."""
+
+import json
+import os
+
+from surefoot.server.ports import HOST, Ports
+
+# Relative to the server's working folder. SQLite reads the name as a URI, so a full path with ? # or % would break.
+DATABASE = "temporal.db"
+
+_TUNING: dict[str, object] = {
+    "system.enableActivityEagerExecution": True,
+    "history.transferProcessorMaxPollRPS": 10_000,
+}
+
+
+def arguments(ports: Ports, *, scratch: bool) -> list[str]:
+    words = ["server", "start-dev", "--ip", HOST, "--port", str(ports.grpc), "--ui-port", str(ports.ui)]
+    words += ["--db-filename", DATABASE, "--sqlite-pragma", "journal_mode=WAL"]
+    words += ["--sqlite-pragma", f"synchronous={'NORMAL' if scratch else 'FULL'}"]
+    for key, value in _TUNING.items():
+        words += ["--dynamic-config-value", f"{key}={json.dumps(value)}"]
+    return words
+
+
+def ports_in(command: list[str]) -> Ports | None:
+    """The ports that `arguments` put on a command line."""
+    try:
+        return Ports(int(command[command.index("--port") + 1]), int(command[command.index("--ui-port") + 1]))
+    except (ValueError, IndexError):
+        return None
+
+
+def environment() -> dict[str, str]:
+    """Ours, without the settings meant for the user's own server or for their traces."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("TEMPORAL_", "OTEL_"))}
+    return kept | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
