@@ -113,7 +113,9 @@ def _create_database(temporal: str, files: _Layout, scratch: bool) -> None:
         _launch([temporal, f"--command-timeout={2 * START_SECONDS:g}s"], files.draft, files.log, [], scratch)
     finally:
         process.kill(process.find(files.draft))
-    shutil.rmtree(files.data, ignore_errors=True)
+    if files.data.exists():
+        # It may hold the user's backup, or a write-ahead log that would corrupt the new database.
+        files.data.rename(files.root / f"data.old-{time.time_ns()}")
     files.draft.rename(files.data)
 
 

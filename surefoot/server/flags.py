@@ -11,6 +11,10 @@ DATABASE = "temporal.db"
 _TUNING: dict[str, object] = {
     "system.enableActivityEagerExecution": True,
     "history.transferProcessorMaxPollRPS": 10_000,
+    # The default of a second is also the soonest that any timer, timeout or retry can fire.
+    "history.timerProcessorMaxTimeShift": "10ms",
+    # Lists and counts of runs are otherwise held to 100 a second.
+    "frontend.namespaceRPS.visibility": 10_000,
 }
 
 
