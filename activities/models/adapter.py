@@ -1,0 +1,232 @@
+"""One decision over HTTP: what is the same for every API. A subclass writes the request and reads the response."""
+
+import asyncio
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import httpx
+
+from surefoot.activities.models import json_mode, prices
+from surefoot.activities.models.conversation import Names, for_wire
+from surefoot.activities.models.decoding import as_object, storable
+from surefoot.activities.models.endpoints import Endpoint, Vendor, locate, parse_url, resolve
+from surefoot.activities.models.failures import failure_in, shapeless
+from surefoot.activities.models.options import Options
+from surefoot.activities.models.prices import Price, Tokens
+from surefoot.activities.models.schemas import Schema
+from surefoot.activities.models.transport import Response, Transport
+from surefoot.contracts.base import Json, clip, compact
+from surefoot.contracts.model import ModelError, Native, Packet, ProposedCall, Reply, Usage, estimate_tokens
+from surefoot.errors import DefinitionError
+
+CUT_OFF = "Your reply was cut off before its end, so none of it was used. Send a shorter one."
+REFUSED = "Your reply was a refusal, or was stopped by the provider's filter, so none of it was used."
+MALFORMED = "The server could not read your reply, so none of it was used. Call a listed tool with valid arguments."
+
+_OWN_FIELDS = {"model", "messages", "input", "instructions", "system", "tools", "stream", "background"}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """All that a request is written from."""
+
+    packet: Packet
+    endpoint: Endpoint
+    options: Options
+    schema: Schema | None = None
+    """What binds the reply, in JSON mode."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a response holds, still in the wire's names."""
+
+    text: str = ""
+    calls: list[ProposedCall] = field(default_factory=list)
+    reasoning: str = ""
+    native: Json = None
+    tokens: Tokens = field(default_factory=Tokens)
+    problem: str | None = None
+    """Why neither the text nor any call may be used."""
+
+
+class Adapter(ABC):
+    provider: ClassVar[str]
+    vendor: ClassVar[Vendor]
+    path: ClassVar[str]
+    headers: ClassVar[dict[str, str]] = {}
+    legal_id: ClassVar[re.Pattern[str]] = re.compile(r"[A-Za-z0-9_-]{1,64}")
+    has_json_mode: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        max_output_tokens: int | None = None,
+        window: int | None = None,
+        price: Price | None = None,
+        json_mode: bool | None = None,
+        extra_body: Mapping[str, Json] | None = None,
+    ) -> None:
+        """Keywords override the environment, which is read for each request. Nothing is opened until the first."""
+        if not isinstance(model, str) or not model.isprintable() or not 0 < len(model.strip()) <= 256:
+            raise DefinitionError(f"{clip(repr(model), 80)} is no model's name. Pass the one that its server lists.")
+        self.model = model.strip()
+        if base_url is not None and not (isinstance(base_url, str) and parse_url(self.vendor, base_url)):
+            raise DefinitionError(
+                f"Model {self.name!r} has a base_url that is no URL. Pass one like {self.vendor.url}."
+            )
+        if not isinstance(api_key, str | None):
+            raise DefinitionError(
+                f"Model {self.name!r} has an api_key of type {type(api_key).__name__}. Pass a string."
+            )
+        if json_mode and not self.has_json_mode:
+            raise DefinitionError(f"Model {self.name!r} always calls tools natively. Use OpenAIChat for JSON mode.")
+        self._base_url, self._api_key = base_url, api_key
+        self._options = Options(max_output_tokens, window, price, json_mode)
+        self._options.check(self.name)
+        self._extra_body = self._checked(extra_body or {})
+        self._transport = Transport()
+        # What servers have told of themselves, by address.
+        self._toolless: set[str] = set()
+        self._windows: dict[str, int] = {}
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}:{self.model}"
+
+    @property
+    def window(self) -> int | None:
+        """The context window in tokens, if it is given or known. The first read may load the price list."""
+        try:
+            given, address = self._options.with_environment().window, locate(self.vendor, self._base_url).address
+        except ModelError:
+            # A wrong setting is for `complete` to report, where a person is asked to put it right.
+            return self._options.window
+        if known := given or self._windows.get(address):
+            return known
+        return prices.listed_window(self.model, address, self.vendor.prices) if self.vendor.prices else None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.model!r})"
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    async def complete(self, packet: Packet) -> Reply:
+        endpoint = resolve(self.vendor, self._base_url, self._api_key)
+        options = self._options.with_environment()
+        prompt = self.prompt(packet, endpoint, options)
+        request, response = await self._send(prompt)
+        may_switch = self.has_json_mode and options.json_mode is None and prompt.packet.tools
+        if may_switch and await self._lacks_tools(response, endpoint):
+            self._toolless.add(endpoint.address)
+            prompt = self.prompt(packet, endpoint, options)
+            request, response = await self._send(prompt)
+
+        reading = self._reading(prompt, request, response)
+        reply = self._reply(reading, Names(packet.tools), endpoint)
+        if prompt.schema:
+            reply = json_mode.read_decision(reply)
+        usage = await self._usage(prompt, request, reading)
+        return Reply.model_validate(storable(_fields(reply), endpoint.secrets) | {"usage": usage})
+
+    def prompt(self, packet: Packet, endpoint: Endpoint, options: Options) -> Prompt:
+        wanted = endpoint.address in self._toolless if options.json_mode is None else options.json_mode
+        schema = None
+        if wanted and self.has_json_mode and packet.tools:
+            packet, schema = json_mode.as_plain_messages(packet)
+            options = replace(options, max_output_tokens=options.max_output_tokens or json_mode.MAX_OUTPUT_TOKENS)
+        return Prompt(for_wire(packet, endpoint.stamp(self.name), self.legal_id), endpoint, options, schema)
+
+    @abstractmethod
+    def write(self, prompt: Prompt) -> dict[str, Json]:
+        """The request's body."""
+
+    @abstractmethod
+    def read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+        """None if the body is not a reply at all. Any field may be missing, or of any type."""
+
+    async def _send(self, prompt: Prompt) -> tuple[dict[str, Json], Response]:
+        request = self.write(prompt)
+        for name, value in self._extra_body.items():
+            request[name] = as_object(request.get(name)) | value if isinstance(value, dict) else value
+        request = storable(request)
+        url = self._url(prompt.endpoint, self.path)
+        return request, await self._transport.send(prompt.endpoint, url, self.headers, compact(request).encode())
+
+    def _url(self, endpoint: Endpoint, path: str) -> httpx.URL:
+        base, mark, query = endpoint.url.raw_path.partition(b"?")
+        return endpoint.url.copy_with(raw_path=base.rstrip(b"/") + path.encode() + mark + query)
+
+    async def _lacks_tools(self, response: Response, endpoint: Endpoint) -> bool:
+        failure = failure_in(response)
+        return failure is not None and failure.lacks_tools
+
+    def _reading(self, prompt: Prompt, request: dict[str, Json], response: Response) -> Reading:
+        if failure := failure_in(response):
+            if not failure.is_unreadable_call:
+                raise failure.error(prompt.endpoint, self.name)
+            # The server's message is left out, since it quotes the broken call.
+            tools = ", ".join(tool.name for tool in prompt.packet.tools)
+            return Reading(problem=f"{MALFORMED} The tools are: {tools}." if tools else MALFORMED)
+        if reading := self.read(as_object(response.body), request):
+            return reading
+        raise shapeless(response, prompt.endpoint)
+
+    def _reply(self, reading: Reading, names: Names, endpoint: Endpoint) -> Reply:
+        # Arguments that parse may still be only the start of what the model meant.
+        spoiled = {"arguments": {}, "problem": reading.problem} if reading.problem else {}
+        return Reply(
+            text=reading.text.strip(),
+            calls=[call.model_copy(update={"tool": names.original(call.tool)} | spoiled) for call in reading.calls],
+            reasoning=reading.reasoning.strip(),
+            native=Native(endpoint=endpoint.stamp(self.name), data=reading.native) if reading.native else None,
+            problem=None if reading.calls else reading.problem,
+        )
+
+    async def _usage(self, prompt: Prompt, request: dict[str, Json], reading: Reading) -> Usage:
+        counted = reading.tokens
+        written = "".join([reading.reasoning, reading.text, *(c.tool + compact(c.arguments) for c in reading.calls)])
+        # The schema of JSON mode binds the sampler, and is no part of the prompt.
+        shown = {name: value for name, value in request.items() if name not in ("format", "response_format")}
+        sent = counted.input or estimate_tokens(compact(shown))
+        cached = min(counted.cached, sent)
+        tokens = Tokens(
+            sent, counted.output or estimate_tokens(written), cached, min(counted.cache_written, sent - cached)
+        )
+        price = prompt.options.price
+        return Usage(
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cached_tokens=tokens.cached,
+            usd=price.usd(tokens) if price else await self._listed_usd(tokens, prompt.endpoint),
+            estimated=(tokens.input, tokens.output) != (counted.input, counted.output),
+        )
+
+    async def _listed_usd(self, tokens: Tokens, endpoint: Endpoint) -> float | None:
+        if not self.vendor.prices:
+            return None
+        return await asyncio.to_thread(prices.listed_usd, tokens, self.model, endpoint.address, self.vendor.prices)
+
+    def _checked(self, extra_body: Mapping[str, Json]) -> dict[str, Json]:
+        try:
+            copy: dict[str, Json] = json.loads(json.dumps({**extra_body}, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise DefinitionError(f"Model {self.name!r} has an extra_body that is no JSON object: {error}.") from None
+        if own := sorted(_OWN_FIELDS & copy.keys()):
+            raise DefinitionError(
+                f"Model {self.name!r} has {own[0]!r} in extra_body. Remove it: Surefoot decides that."
+            )
+        return copy
+
+
+def _fields(reply: Reply) -> dict[str, Json]:
+    """Like `model_dump`, which would fail on the very values that are about to be cleaned."""
+    return dict(reply) | {"calls": [dict(call) for call in reply.calls], "native": reply.native and dict(reply.native)}

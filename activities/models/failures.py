@@ -1,0 +1,165 @@
+"""Says what kind of failure a response is. Servers agree on little, so it goes by status, code and wording."""
+
+import html
+import math
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+import httpx
+
+from surefoot.activities.models.decoding import as_count, as_object, as_objects, as_text, storable
+from surefoot.activities.models.endpoints import Endpoint
+from surefoot.activities.models.transport import Response
+from surefoot.contracts.base import Json
+from surefoot.contracts.model import ModelError
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_UNREADABLE_CALL = _any_of(
+    "tool_use_failed|json_validate_failed|output_parse_failed",
+    "error parsing tool call|failed to parse tool call|failed to parse input at pos",
+)
+_NO_TOOLS = _any_of(
+    "does not support tools|no endpoints found that support tool use",
+    "requires --jinja|requires --enable-auto-tool-choice",
+)
+_OVERFLOW = _any_of(
+    "context_length_exceeded|exceed_context_size|request_too_large|request too large for",
+    "maximum (context|prompt|model) length|(prompt|input) (is )?too long|range of input length",
+    r"exceed\w* .{0,40}context[ _](window|size|length|limit)|context (window|size|length) .{0,20}exceeded",
+    "input token count .{0,40}exceeds|reduce the length of the messages",
+)
+# Codes and exact phrases only: a passing rate limit often links to a billing page too.
+_ACCOUNT = _any_of(
+    "insufficient_quota|spend_limit|billing_(error|required|unavailable|hard_limit|not_active)|arrearage",
+    "organization_on_hold|credit balance is too low|insufficient balance|specified .{0,20}usage limits",
+)
+_BAD_KEY = _any_of("invalid_api_key|authentication_error|api key not valid|(incorrect|invalid) api key")
+_NO_MODEL = _any_of(
+    "model_not_found|model_decommissioned|invalid_model|not a valid model|invalid model|unknown model",
+    r"\bmodel (\S+ )?(is |was |does )?not (found|exist)",
+)
+# For errors that arrive under status 200 with a name and no number.
+_STATUSES = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "bio_policy": 400,
+    "misalignment_policy_violation": 400,
+    "permission_error": 403,
+    "data_residency_mismatch": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
+_LONGEST_WAIT = 24 * 3600.0
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    """The body's own, where the error came under a success."""
+    words: str
+    """The server's message and codes. They may echo a secret."""
+    response: Response
+
+    @property
+    def lacks_tools(self) -> bool:
+        return bool(_NO_TOOLS.search(self.words))
+
+    @property
+    def is_unreadable_call(self) -> bool:
+        """The model replied, and the server could not parse what it wrote."""
+        return bool(_UNREADABLE_CALL.search(self.words))
+
+    def error(self, endpoint: Endpoint, model: str) -> ModelError:
+        status, words = self.status, self.words
+        said = f"{endpoint.address} answered {self.response.status}"
+        said += f": {quoted.rstrip('.')}." if (quoted := endpoint.quote(words)) else "."
+        if status == 401 or _BAD_KEY.search(words):
+            remedy = f"Check {endpoint.key_source}" if endpoint.key else f"No key was sent. Set {endpoint.key_source}"
+            return ModelError(f"{said} {remedy} for the worker.", kind="blocked")
+        if status == 402 or _ACCOUNT.search(words):
+            return ModelError(f"{said} Check the account's credit and spending limit.", kind="blocked")
+        if status in (403, 407):
+            return ModelError(f"{said} Check that {endpoint.key_source} may use {model}.", kind="blocked")
+        if status == 413 or _OVERFLOW.search(words):
+            return ModelError(f"{said} The packet does not fit the window of {model}.", kind="overflow")
+        if status in (404, 405, 410) or 300 <= status < 400 or (status < 500 and _NO_MODEL.search(words)):
+            return ModelError(f"{said} Check the name {model}, and {endpoint.url_source}.", kind="blocked")
+        advice = self.response.headers.get("x-should-retry")
+        if advice != "true" and 400 <= status < 500 and status not in (408, 409, 425, 429):
+            return ModelError(said, kind="fatal")
+        if advice == "false":
+            return ModelError(f"{said} It says that trying again will not help.", kind="blocked")
+        return ModelError(said, retry_after=_retry_after(self.response.headers))
+
+
+def failure_in(response: Response) -> Failure | None:
+    """The failure that a response reports, whatever its status."""
+    body = next(iter(as_objects(response.body)), {})
+    choice = next(iter(as_objects(body.get("choices"))), {})
+    error = body.get("error") or choice.get("error") or (body if body.get("object") == "error" else None)
+    succeeded = 200 <= response.status < 300
+    if succeeded and not error:
+        return None
+    fields = {"message": error} if isinstance(error, str) else as_object(error) or body
+    codes = _codes(fields)
+    status = response.status
+    if succeeded:
+        numbers = (as_count(fields.get("code")), as_count(fields.get("status")), *map(_status_of, codes))
+        status = next((number for number in numbers if 400 <= number < 600), 500)
+    # OpenRouter keeps the words of the provider behind it under `metadata`.
+    messages = (fields.get("message"), fields.get("detail"), as_object(fields.get("metadata")).get("raw"))
+    words = " ".join(filter(None, map(as_text, messages))) or _plain(response.text)
+    return Failure(status, storable(f"{words} ({', '.join(codes)})" if codes else words), response)
+
+
+def shapeless(response: Response, endpoint: Endpoint) -> ModelError:
+    """For a success that holds no reply: an overloaded gateway, or a URL that is not this API."""
+    held = endpoint.quote(storable(_plain(response.text))) or "nothing"
+    return ModelError(
+        f"{endpoint.address} answered {response.status} with no reply in it: {held}. "
+        f"If this lasts, check {endpoint.url_source}."
+    )
+
+
+def _codes(fields: dict[str, Json]) -> list[str]:
+    found = (fields.get("code"), as_object(fields.get("details")).get("error_code"), fields.get("type"))
+    return list(dict.fromkeys(filter(None, map(as_text, found))))
+
+
+def _status_of(code: str) -> int:
+    return int(code) if re.fullmatch("[0-9]{3}", code) else _STATUSES.get(code, 0)
+
+
+def _plain(text: str) -> str:
+    """The words of a body, which may be a proxy's HTML page."""
+    if not text.lstrip().startswith("<"):
+        return text
+    pieces = (piece.partition(">") for piece in text.split("<"))
+    return html.unescape(" ".join(words for tag, _, words in pieces if not tag.startswith(("style", "script"))))
+
+
+def _retry_after(headers: httpx.Headers) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        seconds = _number(headers.get(name, "")) * unit
+        if 0 <= seconds < math.inf:
+            return min(seconds, _LONGEST_WAIT)
+    try:
+        moment = parsedate_to_datetime(headers.get("retry-after", ""))
+        wait = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)
+    except (ValueError, OverflowError):
+        return None
+    return min(max(wait.total_seconds(), 0), _LONGEST_WAIT)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
