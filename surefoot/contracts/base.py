@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+import re
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -10,6 +12,7 @@ Json: TypeAlias = Any
 Arguments: TypeAlias = dict[str, Json]
 Risk: TypeAlias = Literal["low", "medium", "high"]
 RISKS: tuple[Risk, ...] = ("low", "medium", "high")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Record(BaseModel):
@@ -45,3 +48,35 @@ def explain(error: ValidationError) -> str:
         where = ".".join(map(str, item["loc"]))
         problems.append(f"{clip(where, 120)}: {problem}" if where else problem)
     return clip("; ".join(problems), 2000)
+
+
+MAX_DEPTH = 64
+
+
+def flaw(value: Json, depth: int = 0) -> str | None:
+    """Why a value cannot be stored as JSON that any reader takes, or None if it can."""
+    if isinstance(value, str):
+        if "\0" in value or (not value.isascii() and _SURROGATE.search(value)):
+            return "holds a NUL or broken Unicode"
+    elif isinstance(value, float) and not math.isfinite(value):
+        return "holds a number that is not finite"
+    elif isinstance(value, dict | list):
+        if depth >= MAX_DEPTH:
+            return f"is nested more than {MAX_DEPTH} levels deep"
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            if found := flaw(item, depth + 1):
+                return found
+    return None
+
+
+def mend(text: str) -> str:
+    """The text with U+FFFD for each NUL and lone surrogate, which databases and model APIs refuse."""
+    if not text.isascii() and _SURROGATE.search(text):
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.replace("\0", "\ufffd")
+
+
+def signature(tool: str, arguments: Arguments, size: int = 200) -> str:
+    """A call as a person would write it: `refund(order_id="7", amount="40")`."""
+    listed = ", ".join(f"{name}={clip(compact(value), 80)}" for name, value in arguments.items())
+    return clip(f"{tool}({listed})", size)

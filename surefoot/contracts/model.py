@@ -64,6 +64,7 @@ class Packet(Record):
     instructions: str
     task: str
     """The first user message: the goal, with the input if there is one."""
+    step: int = 1
     goal: str = ""
     input: Json = None
     tools: list[ToolSpec] = []

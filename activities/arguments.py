@@ -1,0 +1,88 @@
+"""Arguments must mean one thing. What has only one reading is converted; a guess goes back to whoever made it."""
+
+import contextlib
+import re
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, from_json
+
+from surefoot.contracts.base import Json, compact, flaw
+
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d{1,15})?")
+
+
+def parse(adapter: TypeAdapter[Any], value: Json) -> Any:
+    """Strictly: true is not 1, "yes" is not true, 1700000000 is not a date, and unknown fields are errors."""
+    return adapter.validate_json(compact(value), strict=True, extra="forbid")
+
+
+def normalise(adapter: TypeAdapter[Any], schema: dict[str, Json], value: Json) -> Json:
+    """The value as it will be shown, approved and used, with defaults filled in. Raises ValidationError."""
+    value = _convert(value, [schema], schema)
+    parsed = parse(adapter, value)
+    with contextlib.suppress(ValidationError, PydanticSerializationError):
+        complete = adapter.dump_python(parsed, mode="json", by_alias=True, round_trip=True, warnings=False)
+        # It is parsed again for the call. A validator that scales or a field that masks must not change it twice.
+        if not flaw(complete) and parse(adapter, complete) == parsed:
+            return complete
+    return value
+
+
+def _convert(value: Json, schemas: list[Json], root: dict[str, Json]) -> Json:
+    options = [option for schema in schemas for option in _options(schema, root)]
+    wanted = {option.get("type") for option in options}
+    if not options or None in wanted:
+        return value
+    if isinstance(value, str) and "string" not in wanted:
+        value = _from_text(value, wanted)
+    if isinstance(value, dict):
+        objects = [option for option in options if option["type"] == "object"]
+        return {key: _convert(item, _of_field(objects, key), root) for key, item in value.items()}
+    if isinstance(value, list):
+        arrays = [option for option in options if option["type"] == "array"]
+        return [_convert(item, _of_item(arrays, index), root) for index, item in enumerate(value)]
+    if isinstance(value, float) and "integer" in wanted and "number" not in wanted:
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    if type(value) is int and wanted <= {"string", "null"} and not any("format" in option for option in options):
+        return str(value)
+    return value
+
+
+def _from_text(text: str, wanted: set[str | None]) -> Json:
+    try:
+        value = from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return text
+    if isinstance(value, bool):
+        fits = "boolean" in wanted
+    elif isinstance(value, int | float):
+        exact = _NUMBER.fullmatch(text) and (isinstance(value, int) or len(text) <= 16)
+        fits = bool(wanted & {"integer", "number"} and exact)
+    else:
+        fits = {list: "array", dict: "object", type(None): "null"}.get(type(value), "") in wanted
+    return value if fits and not flaw(value) else text
+
+
+def _options(schema: Json, root: dict[str, Json], depth: int = 0) -> list[dict[str, Json]]:
+    if not isinstance(schema, dict) or depth > 16:
+        return [{}]
+    if "$ref" in schema:
+        return _options(root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2]), root, depth + 1)
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        return [option for choice in choices for option in _options(choice, root, depth + 1)]
+    if isinstance(schema.get("type"), list):
+        return [schema | {"type": kind} for kind in schema["type"]]
+    return [schema]
+
+
+def _of_field(objects: list[dict[str, Json]], key: str) -> list[Json]:
+    found = [option.get("properties", {}).get(key, option.get("additionalProperties")) for option in objects]
+    return [schema for schema in found if schema]
+
+
+def _of_item(arrays: list[dict[str, Json]], index: int) -> list[Json]:
+    return [
+        option["prefixItems"][index] if index < len(option.get("prefixItems", ())) else option.get("items")
+        for option in arrays
+    ]

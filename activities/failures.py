@@ -1,0 +1,102 @@
+"""What an exception, or a result that is really an error, says about a call."""
+
+import contextlib
+from datetime import timedelta
+from typing import TypeGuard, get_args
+
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from surefoot.authoring.outcomes import Kind, NotYet, ToolError
+from surefoot.contracts.base import Json, clip, compact, mend
+from surefoot.contracts.entries import Failure
+from surefoot.redaction import redact
+
+_STATUS_FIELDS = ("status_code", "status", "code")
+_MAX_WAIT = 3600
+
+
+def failure(code: str, message: str, advice: str = "", retry_after: float | None = None) -> Failure:
+    return Failure(code=code, message=_safe(message), advice=_safe(advice), retry_after=retry_after)
+
+
+def from_exception(error: BaseException) -> Failure:
+    if isinstance(error, ToolError):
+        return failure(error.kind, str(error), error.advice, error.retry_after)
+    if isinstance(error, NotYet):
+        return failure("not_yet", str(error), retry_after=error.after)
+    try:
+        message = f"{type(error).__name__}: {error}".removesuffix(": ")
+        return _from_status(error, message) or failure(
+            "timeout" if isinstance(error, TimeoutError) else "error", message
+        )
+    except Exception:
+        return failure("error", type(error).__name__)
+
+
+def from_result(value: Json) -> Failure | None:
+    """A result such as {"error": ...}. It is a definite refusal only if it names a kind or a 4xx status."""
+    error = value.get("error") if isinstance(value, dict) else None
+    if not error:
+        return None
+    parts = [error, value] if isinstance(error, dict) else [value]
+    code = "bad_result"
+    for said in reversed([part.get(field) for part in parts for field in ("kind", *_STATUS_FIELDS)]):
+        if isinstance(said, str) and said in get_args(Kind):
+            code = said
+        elif _is_status(said):
+            code = _kind(said)
+    return failure(code, f"The tool returned an error: {compact(value)}")
+
+
+def retryable(cause: Failure) -> ApplicationError:
+    """The failure as an error that Temporal retries. Raise it `from None`: a cause's text could hold a secret."""
+    return ApplicationError(
+        cause.message,
+        cause,
+        type=cause.code,
+        next_retry_delay=None if cause.retry_after is None else timedelta(seconds=max(cause.retry_after, 0.001)),
+        category=ApplicationErrorCategory.BENIGN,
+    )
+
+
+def final(cause: Failure) -> ApplicationError:
+    return ApplicationError(
+        cause.message, cause, type=cause.code, non_retryable=True, category=ApplicationErrorCategory.BENIGN
+    )
+
+
+def _from_status(error: BaseException, message: str) -> Failure | None:
+    """httpx, requests, aiohttp, urllib and the vendors' SDKs each keep the status somewhere else."""
+    response = getattr(error, "response", None)
+    places = [getattr(response, "status_code", None), getattr(error, "status_code", None)]
+    if hasattr(error, "headers"):
+        places += [getattr(error, "status", None), getattr(error, "code", None)]
+    status = next(filter(_is_status, places), None)
+    if status is None:
+        return None
+    headers = getattr(response, "headers", None) or getattr(error, "headers", None) or {}
+    wait = str(headers.get("Retry-After", "")).strip()
+    with contextlib.suppress(Exception):
+        message = f"{message.splitlines()[0]}: {response.text[:500]}".removesuffix(": ")  # type: ignore[union-attr]
+    return failure(_kind(status), message, retry_after=min(int(wait), _MAX_WAIT) if wait.isdecimal() else None)
+
+
+def _is_status(value: object) -> TypeGuard[int]:
+    return isinstance(value, int) and 400 <= value < 600
+
+
+def _kind(status: int) -> str:
+    known = {
+        401: "permission",
+        403: "permission",
+        404: "not_found",
+        408: "timeout",
+        410: "not_found",
+        429: "unavailable",
+    }
+    return known.get(status, "refused" if status < 500 else "error")
+
+
+def _safe(text: str) -> str:
+    # Redact before clipping, or a secret could be cut in half and survive.
+    return clip(redact(mend(text[:20_000])), 2000)

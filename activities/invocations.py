@@ -1,0 +1,210 @@
+"""The activities that run a user's tool or hook. Each kind is an activity type of its own."""
+
+import asyncio
+import inspect
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import Any, get_args
+
+import structlog
+from temporalio import activity
+
+from surefoot.activities import arguments
+from surefoot.activities.failures import failure, from_exception, from_result, retryable
+from surefoot.activities.host import Host
+from surefoot.activities.supervision import contained, heartbeating, in_thread, interruptible, is_async
+from surefoot.activities.values import unpack
+from surefoot.activities.verdicts import report_for
+from surefoot.authoring.context import ToolContext
+from surefoot.authoring.outcomes import NotYet, ToolError
+from surefoot.authoring.tools import Tool
+from surefoot.contracts import messages as m
+from surefoot.contracts.base import clip, compact, mend
+from surefoot.contracts.contract import HookName
+from surefoot.contracts.effects import effect_of
+from surefoot.redaction import redact
+
+log = structlog.get_logger("surefoot")
+
+CHANGED = m.Report(failure=failure("changed", "The worker has another version of this tool, or lacks it."))
+_TOO_LATE = m.Report(failure=failure("unavailable", "The worker could not begin it before its deadline."))
+
+
+def activities(host: Host) -> list[Callable[..., Any]]:
+    def define(part: m.Part) -> Callable[..., Any]:
+        @activity.defn(name=m.activity_for(part))
+        async def invoke(invocation: m.Invocation) -> m.Report:
+            tool = host.tool(invocation.tool, invocation.card)
+            if tool is None or (part != "call" and part not in tool._hooks):
+                return CHANGED
+            with structlog.contextvars.bound_contextvars(
+                run=invocation.run, step=invocation.step, call=invocation.call
+            ):
+                return await _Attempt(host, tool, part, invocation).run()
+
+        return invoke
+
+    return [define("call"), *map(define, get_args(HookName))]
+
+
+class _Attempt:
+    def __init__(self, host: Host, tool: Tool[..., Any], part: m.Part, invocation: m.Invocation) -> None:
+        self._host = host
+        self._tool = tool
+        self._part: m.Part = part
+        self._invocation = invocation
+        self._function = tool.__wrapped__ if part == "call" else tool._hooks[part].function
+        # Counted from when the server handed it out, which is what the workflow assumes when this worker goes silent.
+        self._deadline = activity.info().started_time.timestamp() + invocation.timeout
+        self._begun = False
+        self._ctx = ToolContext(
+            user=invocation.user,
+            role=invocation.role,
+            deps=host.deps,
+            run=invocation.run,
+            idempotency_key=invocation.key,
+            deadline=datetime.fromtimestamp(self._deadline, UTC),
+        )
+
+    async def run(self) -> m.Report:
+        began, settle = time.monotonic(), self._invocation.settle
+        async with heartbeating(self._beat, at_once=settle is not None):
+            try:
+                report = await (self._abandonable() if settle is None else self._seen_through(settle))
+            finally:
+                self._ctx.cancelled = True
+        if settle is None and report.failure and report.failure.systemic and report.failure.code not in _VERDICTS:
+            raise retryable(report.failure) from None
+        return report.model_copy(update={"seconds": time.monotonic() - began, "deadline": self._deadline})
+
+    async def _abandonable(self) -> m.Report:
+        try:
+            return await interruptible(self._perform(), self._deadline - time.time())
+        except TimeoutError:
+            return self._timed_out()
+
+    async def _seen_through(self, settle: float) -> m.Report:
+        """A write. Nothing interrupts it before its deadline, and a result that comes while it settles still counts."""
+        work = asyncio.create_task(self._perform())
+        await self._wait(work, self._deadline)
+        if not work.done():
+            self._ctx.cancelled = True
+            if is_async(self._function) or not self._begun:
+                work.cancel()
+            await self._wait(work, max(self._deadline + settle, time.time() + 0.1))
+        if not self._begun and (not work.done() or work.cancelled()):
+            return _TOO_LATE
+        if not work.done():
+            _ORPHANS.add(work)
+            work.add_done_callback(_ORPHANS.discard)
+            return self._timed_out().model_copy(update={"alive": True})
+        return self._timed_out() if work.cancelled() else work.result()
+
+    async def _wait(self, work: asyncio.Task[m.Report], until: float) -> None:
+        while not work.done() and (left := until - time.time()) > 0:
+            try:
+                await asyncio.wait([work], timeout=left)
+            except asyncio.CancelledError:
+                self._ctx.cancelled = True
+                if not activity.is_cancelled():
+                    raise
+
+    async def _perform(self) -> m.Report:
+        try:
+            given = await self._given()
+        except Exception as error:
+            return m.Report(failure=failure("unavailable", f"It was not begun: {from_exception(error).message}"))
+
+        def begin() -> object:
+            # Looked at as late as can be: a worker that was frozen must not start what has since been settled.
+            self._begun = True
+            if time.time() >= self._deadline:
+                self._begun = False
+                return _TOO_LATE
+            return self._function(**given)
+
+        try:
+            value = begin() if is_async(self._function) else await in_thread(begin)
+            if inspect.isawaitable(value):
+                value = await _guarded(value)
+        except Exception as error:
+            return self._raised(error)
+        if value is _TOO_LATE:
+            return _TOO_LATE
+        returns = self._tool._signature.returns
+        if value is None or isinstance(value, int | float):
+            report = report_for(self._part, value, returns, self._host.store)
+        else:
+            report = await in_thread(lambda: report_for(self._part, value, returns, self._host.store))
+        if self._part == "undo" and self._tool._detect_errors and (error_result := from_result(report.result.value)):
+            return m.Report(failure=error_result)
+        return report
+
+    async def _given(self) -> dict[str, Any]:
+        signature, invocation = self._tool._signature, self._invocation
+        if self._part == "call":
+            names = signature.names + ["ctx"] * signature.takes_ctx
+        else:
+            names = self._tool._hooks[self._part].names
+        values: dict[str, Any] = {}
+        if set(names) & set(signature.names):
+            values = signature.values(arguments.parse(signature.adapter, invocation.arguments))
+        if "ctx" in names:
+            values["ctx"] = await self._context()
+        if "result" in names and invocation.result:
+            result = invocation.result
+            value = await in_thread(lambda: unpack(result, self._host.store)) if result.stored else result.value
+            if signature.result and not result.absent:
+                value = signature.result.validate_json(compact(value), by_name=True)
+            values["result"] = value
+        return {name: values[name] for name in names}
+
+    async def _context(self) -> ToolContext:
+        scope = self._invocation.scope
+        if isinstance(scope, m.Tail):
+            state = await self._host.journals.state(scope)
+            effects = [effect_of(call) for call in state.written() if call.id != self._invocation.call]
+            scope = m.Scope(input=state.request.input, effects=effects)
+        # A copy, so that a tool which changes what it was given changes nothing in the cached journal.
+        scope = scope.model_copy(deep=True)
+        self._ctx.input = self._host.agent._typed_input(scope.input)
+        self._ctx.effects = tuple(scope.effects)
+        return self._ctx
+
+    def _raised(self, error: Exception) -> m.Report:
+        cause = from_exception(error)
+        if not isinstance(error, ToolError | NotYet):
+            trace = redact(mend("".join(traceback.format_exception(error))))
+            log.warning("raised", tool=self._tool.name, part=self._part, exception=trace)
+        if cause.code == "not_yet" and self._part not in ("check", "verify", "reconcile", "undo_reconcile"):
+            cause = failure("error", f"NotYet is only for check, verify and reconcile hooks. {cause.message}")
+        return m.Report(failure=cause)
+
+    def _timed_out(self) -> m.Report:
+        return m.Report(failure=failure("timeout", f"It did not finish within {self._invocation.timeout:g} seconds."))
+
+    def _beat(self) -> m.Beat:
+        progress = self._ctx._progress
+        shown = progress and clip(redact(mend(progress[:2000])), 300)
+        return m.Beat(call=self._invocation.call, deadline=self._deadline, progress=shown)
+
+
+# What a hook says on purpose. Asking again would not change it.
+_VERDICTS = ("not_happened", "bad_result")
+
+# Writes that outlived their activity. asyncio keeps only weak references to tasks.
+_ORPHANS: set[asyncio.Task[m.Report]] = set()
+
+
+async def _guarded(work: Awaitable[object]) -> object:
+    try:
+        return await work
+    except (SystemExit, KeyboardInterrupt) as error:
+        raise contained(error) from None
+    except asyncio.CancelledError as error:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+        raise contained(error) from None

@@ -1,0 +1,71 @@
+"""The worker's bounded cache of journals, which lets the workflow send only what is new."""
+
+import asyncio
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from temporalio import activity
+
+from surefoot.contracts.entries import Entry
+from surefoot.contracts.fold import apply
+from surefoot.contracts.messages import JOURNAL_QUERY, Page, Tail, chain
+from surefoot.contracts.state import State
+
+_MAX_RUNS = 500
+_MAX_BYTES = 16_000_000
+
+
+@dataclass
+class _Known:
+    state: State = field(default_factory=State)
+    digests: list[str] = field(default_factory=lambda: [""])
+    size: int = 0
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def __len__(self) -> int:
+        return len(self.digests) - 1
+
+    def extend(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            encoded = entry.model_dump_json().encode()
+            apply(self.state, entry)
+            self.digests.append(chain(self.digests[-1], encoded))
+            self.size += len(encoded)
+
+
+class Journals:
+    def __init__(self) -> None:
+        self._known: OrderedDict[str, _Known] = OrderedDict()
+
+    async def state(self, tail: Tail) -> State:
+        """The state of the calling run, at the end of `tail` or later. Use it before the next `await`."""
+        key = activity.info().workflow_run_id or ""
+        known = self._known.setdefault(key, _Known())
+        self._known.move_to_end(key)
+        async with known.lock:
+            fresh = len(known) == 0
+            await self._fetch(known, tail.start)
+            if known.digests[tail.start] != tail.digest and not fresh:
+                known.state, known.digests, known.size = State(), [""], 0
+                await self._fetch(known, tail.start)
+            # What the workflow itself just gave is right, even if an older release digested it differently.
+            known.digests[tail.start] = tail.digest
+            known.extend(tail.entries[len(known) - tail.start :])
+        self._trim()
+        return known.state
+
+    async def _fetch(self, known: _Known, length: int) -> None:
+        while len(known) < length:
+            info = activity.info()
+            handle = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
+            page = await handle.query(JOURNAL_QUERY, len(known), result_type=Page, rpc_timeout=timedelta(seconds=30))
+            if not page.entries:
+                raise RuntimeError("The run's journal is shorter than the run said.")
+            # A query can show entries of a workflow task that later fails. Those up to `length` are committed.
+            known.extend(page.entries[: length - len(known)])
+
+    def _trim(self) -> None:
+        size = sum(known.size for known in self._known.values())
+        while len(self._known) > 1 and (len(self._known) > _MAX_RUNS or size > _MAX_BYTES):
+            size -= self._known.popitem(last=False)[1].size

@@ -1,0 +1,101 @@
+"""From a model's reply to a decision: our own ids, storable values, and a name for what is wrong with it."""
+
+import re
+
+from pydantic_core import from_json
+
+from surefoot.contracts.base import RISKS, Json, clip, compact, digest, flaw, mend
+from surefoot.contracts.entries import Decision, Proposal
+from surefoot.contracts.model import DECISION_FIELD, Packet, ProposedCall, Reply, Usage, estimate_tokens
+
+MAX_CALLS = 64
+MAX_ARGUMENT_BYTES = 256_000
+MAX_REPLY_BYTES = 750_000
+
+_FENCE = re.compile(r"\A```\w*\s*(.*?)\s*```\Z", re.DOTALL)
+_CALL_MARKUP = re.compile(
+    r"^\s*(<tool_call>|<function[=_ ]|<invoke |\[TOOL_CALLS\]|<\|(python_tag|tool.call))", re.MULTILINE
+)
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
+
+
+def decision_from(reply: Reply, packet: Packet, model: str, proposed: int) -> Decision:
+    shown = packet.model_dump_json()
+    usage = reply.usage or Usage(
+        input_tokens=estimate_tokens(shown), output_tokens=estimate_tokens(ascii(reply)), estimated=True
+    )
+    blank = Decision(context=digest(shown), model=model, usage=usage)
+    if len(reply.calls) > MAX_CALLS:
+        return blank.model_copy(update={"problem": f"That was over {MAX_CALLS} calls, so none ran. Propose fewer."})
+    text = mend(reply.text).strip()
+    decision = blank.model_copy(
+        update={
+            "text": text,
+            "reasoning": clip(mend(reply.reasoning), 20_000),
+            "native": None if reply.native and flaw(reply.native.data) else reply.native,
+            "calls": [_proposal(call, f"c{proposed + n}", reply) for n, call in enumerate(reply.calls, 1)],
+            "problem": None if reply.calls else mend(reply.problem or "") or _no_answer(text, packet),
+        }
+    )
+    if len(decision.model_dump_json().encode()) > MAX_REPLY_BYTES:
+        return blank.model_copy(update={"problem": f"That reply was over {MAX_REPLY_BYTES:,} bytes. Say less."})
+    return decision
+
+
+def _proposal(call: ProposedCall, name: str, reply: Reply) -> Proposal:
+    arguments, problem = dict(call.arguments), call.problem or reply.problem
+    if found := flaw(arguments):
+        arguments, problem = {}, f"The call {found}."
+    elif len(compact(arguments).encode()) > MAX_ARGUMENT_BYTES:
+        arguments, problem = {}, f"The arguments are over {MAX_ARGUMENT_BYTES:,} bytes. Send less at a time."
+    given = arguments.pop(DECISION_FIELD, None)
+    remarks = _decoded(given) if isinstance(given, str) else given
+    remarks = remarks if isinstance(remarks, dict) and not flaw(remarks) else {"reason": given}
+    evidence, risk = remarks.get("evidence"), str(remarks.get("risk")).lower()
+    return Proposal(
+        id=name,
+        tool=clip(mend(call.tool), 200),
+        arguments=arguments,
+        wire_id=clip(mend(call.wire_id), 200),
+        remarks=given if isinstance(given, dict) else None,
+        reason=clip(mend(str(remarks.get("reason") or reply.text).strip()), 1000),
+        evidence=[clip(str(item), 100) for item in evidence[:50]] if isinstance(evidence, list) else [],
+        risk=next((level for level in RISKS if level == risk), None),
+        confirm=str(remarks.get("confirm")).lower() in ("true", "yes", "1"),
+        problem=problem and clip(mend(problem), 2000),
+    )
+
+
+def _no_answer(text: str, packet: Packet) -> str | None:
+    if not text:
+        return "Your reply was empty. Call a tool, or give the answer."
+    names = [tool.name for tool in packet.tools]
+    written = text.startswith(tuple(f"{name}(" for name in names)) and text.endswith(")")
+    if written or _CALL_MARKUP.search(text) or any(_is_call(_decoded(part), names) for part in _candidates(text)):
+        return f"You wrote a call as text, so nothing ran. Make a real call to one of: {', '.join(names)}."
+    return None
+
+
+def _candidates(text: str) -> list[str]:
+    """The whole text, and whatever it ends with after a sentence of introduction."""
+    starts = [text.find(opener) for opener in ("```", "{") if opener in text]
+    return [_FENCE.sub(r"\1", part) for part in (text, *(text[start:] for start in starts))]
+
+
+def _is_call(value: Json, names: list[str], depth: int = 0) -> bool:
+    if isinstance(value, list):
+        return bool(value) and depth < 3 and _is_call(value[0], names, depth + 1)
+    if not isinstance(value, dict):
+        return False
+    named = next((value[key] for key in _NAME_KEYS if isinstance(value.get(key), str)), None)
+    if named and ("arguments" in value or (named in names and (len(value) == 1 or value.keys() & _ARGUMENT_KEYS))):
+        return True
+    return depth < 3 and any(_is_call(value.get(key), names, depth + 1) for key in ("function", "tool_calls"))
+
+
+def _decoded(text: str) -> Json:
+    try:
+        return from_json(text)
+    except ValueError:
+        return None

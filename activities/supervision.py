@@ -1,0 +1,88 @@
+"""Running other people's code inside an activity: heartbeats, deadlines, and a worker that is asked to stop."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
+
+from temporalio import activity
+
+from surefoot.activities.failures import failure, retryable
+from surefoot.contracts.messages import WORKER_STOPPED, Beat
+
+T = TypeVar("T")
+
+
+def beat_interval(heartbeat: float) -> float:
+    return min(1.0, heartbeat / 5)
+
+
+@contextlib.asynccontextmanager
+async def heartbeating(details: Callable[[], Beat] = Beat, *, at_once: bool = False) -> AsyncIterator[None]:
+    timeout = activity.info().heartbeat_timeout
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(beat_interval(timeout.total_seconds() if timeout else 5))
+            activity.heartbeat(details())
+
+    if at_once:
+        activity.heartbeat(details())
+    task = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+async def interruptible(work: Awaitable[T], seconds: float) -> T:
+    """Work that is safe to abandon. Raises TimeoutError when its time is up, and gives way when the worker stops."""
+    task = asyncio.ensure_future(work)
+    stopping = asyncio.ensure_future(activity.wait_for_worker_shutdown())
+    try:
+        await asyncio.wait([task, stopping], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        if task.done():
+            return task.result()
+        if stopping.done():
+            # An ordinary error, so that another worker retries it and nobody takes it for a user's cancel.
+            raise retryable(failure(WORKER_STOPPED, "The worker stopped.", retry_after=0))
+        raise TimeoutError
+    finally:
+        task.cancel()
+        stopping.cancel()
+
+
+def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
+    """On a daemon thread of its own: one that never returns must not use up a pool, nor stop the worker exiting."""
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[T] = loop.create_future()
+
+    def deliver(set_outcome: Callable[[Any], None], outcome: object) -> None:
+        if not future.done():
+            set_outcome(outcome)
+
+    def run() -> None:
+        outcome: tuple[Callable[[Any], None], object]
+        try:
+            outcome = future.set_result, function()
+        except BaseException as error:
+            outcome = future.set_exception, contained(error)
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(deliver, *outcome)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return future
+
+
+def contained(error: BaseException) -> Exception:
+    """A tool that calls sys.exit() has failed. It has not asked the worker to exit."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    return RuntimeError(f"The function raised {error!r}")
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)

@@ -1,0 +1,85 @@
+"""The schema validations. They are pure, so the workflow runs them as local activities."""
+
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio import activity
+
+from surefoot.activities.arguments import normalise
+from surefoot.activities.failures import failure, from_exception, from_result
+from surefoot.activities.host import Host
+from surefoot.activities.invocations import CHANGED
+from surefoot.activities.supervision import in_thread
+from surefoot.activities.values import jsonable, unpack
+from surefoot.contracts import messages as m
+from surefoot.contracts.base import compact, explain
+from surefoot.contracts.entries import Result
+
+_FENCE = re.compile(r"\A```\w*\s*|\s*```\Z")
+
+
+class Validation:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def activities(self) -> list[Callable[..., Any]]:
+        return [self.arguments, self.result, self.answer]
+
+    @activity.defn(name=m.VALIDATE_ARGUMENTS)
+    async def arguments(self, specimen: m.Specimen) -> m.Report:
+        tool = self._host.tool(specimen.tool, specimen.card)
+        if tool is None:
+            return CHANGED
+        signature = tool._signature
+
+        def check() -> m.Report:
+            return _valid(normalise(signature.adapter, signature.parameters, specimen.result.value))
+
+        takes = f" {tool.name} takes: {', '.join(signature.names) or 'no arguments'}."
+        return _judged(check, "invalid_arguments", "{}." + takes)
+
+    @activity.defn(name=m.VALIDATE_RESULT)
+    async def result(self, specimen: m.Specimen) -> m.Report:
+        tool, result = self._host.tool(specimen.tool, None), specimen.result
+        if tool is None:
+            return m.Report()
+        adapter = None if specimen.typed or (result.size and not result.stored) else tool._signature.result
+
+        def check() -> m.Report:
+            value = unpack(result, self._host.store)
+            if tool._detect_errors and (error := from_result(value)):
+                return m.Report(failure=error)
+            if adapter:
+                adapter.validate_json(compact(value), by_name=True)
+            return m.Report()
+
+        def judge() -> m.Report:
+            return _judged(check, "bad_result", "The result does not fit the tool's type: {}.")
+
+        return await in_thread(judge) if result.stored else judge()
+
+    @activity.defn(name=m.VALIDATE_ANSWER)
+    async def answer(self, specimen: m.Specimen) -> m.Report:
+        adapter, schema, answer = self._host.agent._output, self._host.contract.output, specimen.result.value
+        if adapter is None or schema is None:
+            return _valid(answer)
+        answer = _FENCE.sub("", answer) if isinstance(answer, str) else answer
+        return _judged(lambda: _valid(jsonable(normalise(adapter, schema, answer))), "invalid_answer", "{}.")
+
+
+def _valid(value: object) -> m.Report:
+    return m.Report(result=Result(value=value))
+
+
+def _judged(check: Callable[[], m.Report], code: str, template: str) -> m.Report:
+    began = time.monotonic()
+    try:
+        report = check()
+    except ValidationError as error:
+        report = m.Report(failure=failure(code, template.replace("{}", explain(error), 1)))
+    except Exception as error:  # From a validator of the user's.
+        report = m.Report(failure=failure(code, template.replace("{}", from_exception(error).message, 1)))
+    return report.model_copy(update={"seconds": time.monotonic() - began})

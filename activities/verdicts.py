@@ -1,0 +1,48 @@
+"""What the return value of a tool, or of each kind of hook, means. Where it could mean two things, the safe one."""
+
+from surefoot.activities.failures import failure
+from surefoot.activities.values import jsonable, pack
+from surefoot.authoring.outcomes import NOT_HAPPENED
+from surefoot.contracts.base import clip, compact, digest
+from surefoot.contracts.entries import Result
+from surefoot.contracts.messages import Part, Report
+from surefoot.store import Store
+
+
+def report_for(part: Part, value: object, returns: object, store: Store) -> Report:
+    match part:
+        case "check" if _is_no(value) or isinstance(value, str):
+            return _failed("refused", value if isinstance(value, str) and value else "The tool's check refused it.")
+        case "verify" if _is_no(value):
+            return _failed("refused", f"Its verify hook returned {value!r}.")
+        case "check" | "verify":
+            return Report()
+        case "approval":
+            if isinstance(value, bool) or (isinstance(value, str) and value):
+                return Report(result=Result(value=jsonable(clip(value, 200) if isinstance(value, str) else value)))
+            return _failed("bad_result", f"It returned {value!r}. Return True, False or the approver's role.")
+        case "once":
+            if value is None or value == "":
+                return _failed("refused", f"The tool's once hook returned {value!r}, which is no key.")
+            key = jsonable(value)
+            return Report(result=Result(value=key if len(compact(key)) <= 1000 else digest(key)))
+        case "reconcile" | "undo_reconcile" if value is NOT_HAPPENED:
+            return _failed("not_happened", "It did not happen.")
+        case "reconcile" | "undo_reconcile" if value is None or _is_no(value):
+            return _failed("unsure", f"It returned {value!r}, and neither the result nor NOT_HAPPENED.")
+        case "reconcile" if value is True and returns is not bool:
+            return Report(result=Result(absent=True))
+        case "undo" if value is False:
+            return _failed("error", "The undo returned False.")
+    return Report(result=pack(value, store), typed=type(value) is returns and hasattr(value, "model_dump"))
+
+
+def _is_no(value: object) -> bool:
+    try:
+        return value is not None and not value
+    except (TypeError, ValueError):
+        return False
+
+
+def _failed(code: str, message: str) -> Report:
+    return Report(failure=failure(code, message))

@@ -1,0 +1,176 @@
+"""`Agent`: instructions, tools and limits under one name."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.errors import PydanticUserError
+
+from surefoot.activities.models.specs import from_spec
+from surefoot.authoring.policy import Budget, Duration, Policy, choose, optional_seconds
+from surefoot.authoring.signatures import schema_of
+from surefoot.authoring.tools import Tool
+from surefoot.contracts.base import Json, compact, explain
+from surefoot.contracts.contract import Contract, Timing
+from surefoot.contracts.model import Model, Packet, Reply
+from surefoot.contracts.request import AGENT_NAME, Request
+from surefoot.errors import DefinitionError
+
+RULES = "rules"
+
+_DECIDING = Timing(timeout=300, attempts=6, backoff=1)
+_VALIDATING = Timing(timeout=30, attempts=3, backoff=0.2)
+
+
+class Agent:
+    """An agent. Nothing runs until a worker serves it and somebody starts a run.
+
+    Args:
+        name: Runs are started by this name, on the task queue `surefoot.<name>`.
+        instructions: The job, for the model. The engine adds a short prompt of its own.
+        tools: Functions made with `@tool`.
+        model: A spec such as "anthropic:NAME", or a model object. `--model` overrides it; SUREFOOT_MODEL stands in.
+        input: The type of a run's input.
+        output: The type of a run's answer. With none, the answer is text.
+        budget: What one run may spend.
+        on_failure: What becomes of the effects of a run that does not end `ok`.
+        ask_timeout: How long an ask waits before it counts as rejected. With none, for ever.
+        lifespan: A context manager function, sync or async. What it yields on the worker is `ctx.deps`.
+        decide: The timeout and retries of a model call.
+        validate: The timeout and retries of a schema validation.
+        rules: A plain function from packet to reply, which decides in place of a model under the name "rules".
+    """
+
+    def __init__(
+        self,
+        name: str,
+        instructions: str = "",
+        *,
+        tools: Iterable[Tool[..., Any]] = (),
+        model: str | Model | None = None,
+        input: Any = None,
+        output: Any = None,
+        budget: Budget | None = None,
+        on_failure: Literal["keep", "rollback", "ask"] = "keep",
+        ask_timeout: Duration | None = None,
+        lifespan: Callable[[], Any] | None = None,
+        decide: Policy | None = None,
+        validate: Policy | None = None,
+        rules: Callable[[Packet], Reply] | None = None,
+    ) -> None:
+        self._owner = owner = f"Agent {name!r}"
+        if not isinstance(name, str) or not AGENT_NAME.fullmatch(name):
+            raise DefinitionError(f"{owner} needs a name of up to 100 letters, digits, '_', '.' or '-'.")
+        self._expect("instructions", instructions, str, "a string")
+        self._expect("budget", budget, Budget | None, "a Budget, such as Budget(steps=20)")
+        self._expect("decide", decide, Policy | None, "a Policy, such as Policy(timeout=120)")
+        self._expect("validate", validate, Policy | None, "a Policy, such as Policy(timeout=10)")
+        self._expect("model", model, (str, Model, type(None)), 'a spec such as "anthropic:NAME", or a model object')
+        self._expect("lifespan", lifespan, (Callable, type(None)), "the function, without calling it")
+        self._expect("rules", rules, (Callable, type(None)), "a function from a packet to a reply")
+        choose(owner, "on_failure", on_failure, ("keep", "rollback", "ask"))
+        self.name = name
+        self.instructions = instructions
+        self.model = model
+        self.rules = rules
+        self.lifespan = lifespan
+        self.budget = budget or Budget()
+        self.on_failure = on_failure
+        self.tools = self._listed(tools)
+        self._registry = self._with_fallbacks()
+        self._input = self._adapter("input", input)
+        self._output = self._adapter("output", output)
+        self._ask_timeout = optional_seconds(owner, "ask_timeout", ask_timeout)
+        self._deciding = (decide or Policy())._over(_DECIDING)
+        self._validating = (validate or Policy())._over(_VALIDATING)
+        if isinstance(model, str):
+            self._check_spec(model)
+
+    def __repr__(self) -> str:
+        return f"<agent {self.name}>"
+
+    def _contract(self, model: str, heartbeat: float, scope: str) -> Contract:
+        return Contract(
+            agent=self.name,
+            instructions=self.instructions,
+            model=model,
+            cards={
+                name: tool._card().model_copy(update={"offered": tool in self.tools})
+                for name, tool in self._registry.items()
+            },
+            budget=self.budget._limits(),
+            deciding=self._deciding,
+            validating=self._validating,
+            heartbeat=heartbeat,
+            output=schema_of(self._output) if self._output else None,
+            on_failure=self.on_failure,
+            ask_timeout=self._ask_timeout,
+            scope=scope,
+        )
+
+    def _typed_input(self, value: Json) -> Any:
+        return self._input.validate_json(compact(value), by_name=True) if self._input else value
+
+    def _objection(self, request: Request) -> str | None:
+        """Why this agent cannot take the request."""
+        # A misspelt name in `forbid` would forbid nothing.
+        for name in [*(request.allow or ()), *request.forbid]:
+            if name not in self._registry:
+                return f"{self._owner} has no tool {name!r} to allow or forbid. It has: {', '.join(self._registry)}."
+        try:
+            self._typed_input(request.input)
+            if request.model:
+                self._check_spec(request.model)
+        except ValidationError as error:
+            if request.input is None:
+                return f"{self._owner} needs an input ({explain(error)}). Start the run with one."
+            return f"The input does not fit agent {self.name!r}: {explain(error)}."
+        except DefinitionError as error:
+            return str(error)
+        return None
+
+    def _check_spec(self, spec: str) -> None:
+        if spec != RULES:
+            from_spec(spec)
+        elif self.rules is None:
+            raise DefinitionError(f"{self._owner} has no rules. Choose a model, such as anthropic:NAME.")
+
+    def _expect(self, name: str, value: object, kind: Any, remedy: str) -> None:
+        if not isinstance(value, kind) or isinstance(value, type):
+            raise DefinitionError(f"{self._owner} has {name}={value!r}. Pass {remedy}.")
+
+    def _listed(self, tools: Iterable[Tool[..., Any]]) -> tuple[Tool[..., Any], ...]:
+        if isinstance(tools, str) or not isinstance(tools, Iterable):
+            raise DefinitionError(f"{self._owner} has tools={tools!r}. Pass a list.")
+        listed = tuple(tools)
+        for item in listed:
+            if not isinstance(item, Tool):
+                what = getattr(item, "__name__", item)
+                raise DefinitionError(f"{self._owner} lists {what!r}, which is not a tool. Decorate it with @tool.")
+            if listed.count(item) > 1:
+                raise DefinitionError(f"{self._owner} lists the tool {item.name!r} twice. Remove one.")
+        return listed
+
+    def _with_fallbacks(self) -> dict[str, Tool[..., Any]]:
+        registry: dict[str, Tool[..., Any]] = {}
+        for listed in self.tools:
+            item: Tool[..., Any] | None = listed
+            while item:
+                if registry.setdefault(item.name, item) is not item:
+                    raise DefinitionError(f"{self._owner} has two tools named {item.name!r}. Give one another name=.")
+                item = item._fallback
+        return registry
+
+    def _adapter(self, name: str, kind: Any) -> TypeAdapter[Any] | None:
+        if kind is None:
+            return None
+        try:
+            if not isinstance(kind, type) and not hasattr(kind, "__args__"):
+                raise TypeError
+            adapter: TypeAdapter[Any] = TypeAdapter(kind)
+            schema_of(adapter)
+        except (PydanticUserError, TypeError):
+            raise DefinitionError(
+                f"{self._owner} has {name}={kind!r}. Pass a type that has a JSON form, such as a pydantic model."
+            ) from None
+        return adapter

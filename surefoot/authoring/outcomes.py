@@ -1,0 +1,47 @@
+"""What a tool or a hook says to the engine, other than a result."""
+
+from datetime import timedelta
+from enum import Enum
+from typing import Final, Literal, TypeAlias, get_args
+
+from surefoot.authoring.policy import seconds
+from surefoot.errors import DefinitionError
+
+Kind: TypeAlias = Literal["refused", "not_found", "unavailable", "timeout", "permission", "fatal"]
+
+
+class ToolError(Exception):
+    """A failure whose meaning the tool knows.
+
+    `refused`, `not_found`, `unavailable` and `permission` promise that nothing was changed. `advice` goes to the model
+    with the message, and `retry_after` replaces the backoff before the next attempt.
+    """
+
+    def __init__(
+        self, message: str, kind: Kind = "refused", *, advice: str = "", retry_after: float | timedelta | None = None
+    ) -> None:
+        if kind not in get_args(Kind):
+            raise DefinitionError(f"ToolError has kind={kind!r}. Pass one of: {', '.join(get_args(Kind))}.")
+        super().__init__(message)
+        self.kind = kind
+        self.advice = advice
+        self.retry_after = None if retry_after is None else seconds("ToolError", "retry_after", retry_after, zero=True)
+
+
+class NotYet(Exception):
+    """Raised by a `check`, `reconcile` or `verify` hook, to be asked again `after` a wait on a durable timer."""
+
+    def __init__(self, reason: str = "", *, after: float | timedelta = 5) -> None:
+        super().__init__(reason)
+        self.after = seconds("NotYet", "after", after, zero=True)
+
+
+class NotHappened(Enum):
+    NOT_HAPPENED = "NOT_HAPPENED"
+
+    def __repr__(self) -> str:
+        return "NOT_HAPPENED"
+
+
+NOT_HAPPENED: Final = NotHappened.NOT_HAPPENED
+"""What a `reconcile` hook returns when it has looked, and the write is not there."""

@@ -1,0 +1,106 @@
+"""A tool's function as a schema: what it takes and gives, from its types and its docstring."""
+
+import contextlib
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any, get_type_hints
+
+import docstring_parser
+from pydantic import BaseModel, Field, TypeAdapter, create_model
+from pydantic.errors import PydanticUserError
+from pydantic.json_schema import GenerateJsonSchema
+
+from surefoot.authoring.context import ToolContext
+from surefoot.contracts.base import Arguments, Json
+from surefoot.contracts.model import DECISION_FIELD
+from surefoot.errors import DefinitionError
+
+_ARGUMENT_DOCS = re.compile(
+    r"^(?:Args|Arguments|Parameters):[ \t]*\n(?:[ \t]+.*\n?)+"  # Google
+    r"|^:(?:param|type) .*\n?(?:[ \t]+.*\n?)*",  # Sphinx
+    re.MULTILINE,
+)
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles only repeat the names, and cost tokens in each request."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Json]:
+    schema = adapter.json_schema(schema_generator=_Untitled)
+    for part in (schema, *schema.get("$defs", {}).values()):
+        part.pop("title", None)
+    return schema
+
+
+class Signature:
+    def __init__(self, owner: str, function: Callable[..., Any]) -> None:
+        self._owner = owner
+        hints = self._hints(function)
+        doc = inspect.getdoc(function) or ""
+        described = {item.arg_name: item.description for item in docstring_parser.parse(doc).params}
+        self.description = re.sub(r"\n{3,}", "\n\n", _ARGUMENT_DOCS.sub("", doc)).strip()
+        parameters = inspect.signature(function).parameters
+        self.takes_ctx = "ctx" in parameters
+        self.names = [name for name in parameters if name != "ctx"]
+        self.required = [name for name in self.names if parameters[name].default is inspect.Parameter.empty]
+        # Fields go by position, under an alias, so that a parameter may be called `json`, `schema` or `_id`.
+        fields: dict[str, Any] = {
+            f"p{index}": self._field(parameters[name], hints, described.get(name))
+            for index, name in enumerate(self.names)
+        }
+        try:
+            self.adapter: TypeAdapter[Any] = TypeAdapter(create_model("Arguments", **fields))
+            self.parameters = schema_of(self.adapter) | {"additionalProperties": False}
+        except PydanticUserError as error:
+            raise DefinitionError(
+                f"{owner} has a parameter whose type has no JSON form ({str(error).split('. ')[0].splitlines()[0]}). "
+                "Use plain types, dataclasses or pydantic models, and reach connections through ctx.deps."
+            ) from None
+        self.returns: Any = hints.get("return", Any)
+        self.result: TypeAdapter[Any] | None = None
+        self.output: dict[str, Json] = {}
+        if self.returns not in (Any, type(None)):
+            # A result of a type that pydantic does not know is still stored, as well as can be. It is not validated.
+            with contextlib.suppress(PydanticUserError):
+                adapter: TypeAdapter[Any] = TypeAdapter(self.returns)
+                self.output, self.result = schema_of(adapter), adapter
+
+    def values(self, parsed: BaseModel) -> Arguments:
+        return {name: getattr(parsed, f"p{index}") for index, name in enumerate(self.names)}
+
+    def _field(self, parameter: inspect.Parameter, hints: dict[str, Any], description: str | None) -> tuple[Any, Any]:
+        name, owner = parameter.name, self._owner
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise DefinitionError(f"{owner} takes {str(parameter)!r}. Give each argument a name of its own.")
+        if name in ("result", DECISION_FIELD):
+            raise DefinitionError(f"{owner} has a parameter named {name!r}, which is reserved. Rename it.")
+        if name not in hints:
+            raise DefinitionError(f"{owner} has no type for {name!r}. Annotate it, as in `{name}: str`.")
+        if hints[name] is ToolContext:
+            raise DefinitionError(f"{owner} takes a ToolContext as {name!r}. Name that parameter `ctx`.")
+        extra = Field(alias=name, description=description) if description else Field(alias=name)
+        return Annotated[hints[name], extra], ... if parameter.default is parameter.empty else parameter.default
+
+    def _hints(self, function: Callable[..., Any]) -> dict[str, Any]:
+        # Under `from __future__ import annotations`, a type defined in a function is found only in its caller's frame.
+        frame = sys._getframe()
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith("surefoot.authoring"):
+            frame = frame.f_back
+        try:
+            hints = get_type_hints(
+                function, localns={"ToolContext": ToolContext, **frame.f_locals}, include_extras=True
+            )
+        except (NameError, TypeError) as error:
+            raise DefinitionError(
+                f"{self._owner} has a type that cannot be found ({error}). Define or import it before the tool."
+            ) from None
+        ctx = hints.get("ctx", ToolContext)
+        if ctx not in (ToolContext, ToolContext | None, Any):
+            raise DefinitionError(f"{self._owner} has `ctx` of another type than ToolContext. That name is reserved.")
+        return hints

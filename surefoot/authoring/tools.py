@@ -1,0 +1,202 @@
+"""`@tool`: a plain function, with the policy that the engine holds it to."""
+
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
+
+from surefoot.authoring.hooks import HOOK_TIMING, Decorator, Hook, UndoDecorator, require_function
+from surefoot.authoring.policy import Duration, choose, optional_seconds, seconds, timing
+from surefoot.authoring.signatures import Signature
+from surefoot.contracts.base import RISKS, Json, Risk, clip, digest
+from surefoot.contracts.contract import Card, HookCard, HookName, Timing
+from surefoot.contracts.model import BUILT_INS
+from surefoot.errors import DefinitionError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_TIMING = Timing(timeout=60, attempts=3, backoff=1)
+_YEAR = 365 * 86400
+_NAME = re.compile(r"\w[\w.-]{0,127}")
+
+
+class Options(TypedDict, total=False):
+    name: str
+    effect: Literal["read", "write"]
+    risk: Risk
+    approval: bool | Callable[..., Any] | None
+    idempotent: bool
+    once: Callable[..., Any] | None
+    once_for: Duration | None
+    settle: Duration
+    fresh_for: Duration | None
+    cache_for: Duration | None
+    fallback: "Tool[..., Any] | None"
+    timeout: Duration | None
+    attempts: int | None
+    backoff: Duration | None
+    detect_errors: bool
+
+
+class Tool(Generic[P, R]):
+    """What `@tool` makes. Calling it calls the plain function; `check`, `reconcile`, `verify` and `undo` add hooks."""
+
+    def __init__(self, function: Callable[P, R], options: Options) -> None:
+        self.name: str = options.get("name", getattr(function, "__name__", ""))
+        self._owner = owner = f"Tool {self.name!r}"
+        require_function("What @tool was given", function)
+        _check_options(owner, self.name, options)
+        self.__wrapped__ = function
+        self.__doc__ = function.__doc__
+        self._signature = Signature(owner, function)
+        self._hooks: dict[HookName, Hook] = {}
+        self._detect_errors = options.get("detect_errors", True)
+        self._fallback = options.get("fallback")
+        approval, once = options.get("approval"), options.get("once")
+        writes = options.get("effect", "write") == "write"
+        self._policy = Card(
+            name=self.name,
+            description="",
+            parameters=self._signature.parameters,
+            writes=writes,
+            risk=options.get("risk", "medium" if writes else "low"),
+            timing=timing(owner, _TIMING, options.get("timeout"), options.get("attempts"), options.get("backoff")),
+            approval=approval if isinstance(approval, bool) else None,
+            idempotent=options.get("idempotent", False),
+            settle=seconds(owner, "settle", options.get("settle", 30), zero=True),
+            once_for=(optional_seconds(owner, "once_for", options.get("once_for")) or _YEAR) if once else None,
+            fresh_for=optional_seconds(owner, "fresh_for", options.get("fresh_for")),
+            cache_for=optional_seconds(owner, "cache_for", options.get("cache_for")),
+            fallback=self._checked_fallback(writes),
+        )
+        if callable(approval):
+            self._attach("approval", approval, HookCard(timing=HOOK_TIMING))
+        if once is not None:
+            self._attach("once", once, HookCard(timing=HOOK_TIMING))
+        self.check = Decorator("check", self.name, self._attach)
+        self.reconcile = Decorator("reconcile", self.name, self._attach)
+        self.verify = Decorator("verify", self.name, self._attach)
+        self.undo = UndoDecorator(self.name, self._policy.timing, self._attach)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.__wrapped__(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}>"
+
+    def _card(self) -> Card:
+        hooks = {name: hook.card for name, hook in self._hooks.items()}
+        card = self._policy.model_copy(update={"hooks": hooks})
+        return card.model_copy(update={"description": self._describe(), "digest": digest(card.model_dump())})
+
+    def _describe(self) -> str:
+        lines = [self._signature.description or self.name.replace("_", " ").capitalize() + "."]
+        if self._signature.output:
+            lines.append(f"Output: {clip(_sketch(self._signature.output, self._signature.output), 400)}")
+        if self._policy.writes:
+            undo = "can be undone" if "undo" in self._hooks else "cannot be undone"
+            lines.append(f"Side effects: changes things; {self._policy.risk} risk; {undo}.")
+        else:
+            lines.append("Side effects: none.")
+        return "\n".join(lines)
+
+    def _attach(self, name: HookName, function: Callable[..., Any], card: HookCard) -> None:
+        if name in self._hooks:
+            raise DefinitionError(f"{self._owner} already has a {name} hook. Put both in one function.")
+        if not self._policy.writes and name not in ("approval", "check"):
+            raise DefinitionError(
+                f"{self._owner} is a read, so it can have no {name}. Remove that, or make it a write."
+            )
+        self._hooks[name] = Hook(name, self.name, self._signature.names, function, card)
+
+    def _checked_fallback(self, writes: bool) -> str | None:
+        other = self._fallback
+        if other is None:
+            return None
+        if not isinstance(other, Tool):
+            raise DefinitionError(f"{self._owner} has fallback={other!r}. Pass another function made with @tool.")
+        if missing := [name for name in other._signature.required if name not in self._signature.names]:
+            raise DefinitionError(
+                f"{self._owner} falls back to {other.name!r}, which also needs {', '.join(missing)}. "
+                "A fallback is given the same arguments: give those a default."
+            )
+        if other._policy.writes and not writes:
+            raise DefinitionError(
+                f'{self._owner} is a read, but its fallback {other.name!r} is a write. Give that effect="read".'
+            )
+        return other.name
+
+
+def _check_options(owner: str, name: object, options: Options) -> None:
+    known = list(Options.__annotations__)
+    for option in options.keys() - known:
+        nearest = "".join(f" Did you mean {near!r}?" for near in get_close_matches(option, known, 1))
+        raise DefinitionError(f"{owner} has no option {option!r}.{nearest} The options are: {', '.join(known)}.")
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise DefinitionError(f"{owner} needs a name of up to 128 letters, digits, '_', '.' or '-'. Pass name=.")
+    if name in BUILT_INS:
+        raise DefinitionError(f"{owner} has the name of a built-in action. Rename it.")
+    choose(owner, "effect", options.get("effect", "write"), ("read", "write"))
+    choose(owner, "risk", options.get("risk", "low"), RISKS)
+    choose(owner, "idempotent", options.get("idempotent", False), (True, False))
+    choose(owner, "detect_errors", options.get("detect_errors", True), (True, False))
+    approval = options.get("approval")
+    if not (approval is None or isinstance(approval, bool) or callable(approval)):
+        raise DefinitionError(f"{owner} has approval={approval!r}. Pass True, False or a function.")
+    once: object = options.get("once")
+    if not (once is None or callable(once)):
+        raise DefinitionError(
+            f"{owner} has once={once!r}. Pass a function that gives the key: lambda order_id: order_id"
+        )
+    if options.get("once_for") is not None and once is None:
+        raise DefinitionError(f"{owner} has once_for but no once. Add once=, or remove once_for.")
+    if options.get("cache_for") is not None and options.get("effect") != "read":
+        raise DefinitionError(f'{owner} has cache_for, but is a write. Remove that, or pass effect="read".')
+
+
+def _sketch(schema: dict[str, Json], root: dict[str, Json], depth: int = 0) -> str:
+    """A type in few tokens: `{id: string, lines: [{sku: string}]}`."""
+    schema = root["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+    if depth > 4:
+        return "..."
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return " | ".join(_sketch(option, root, depth + 1) for option in options)
+    if fields := schema.get("properties"):
+        return "{" + ", ".join(f"{name}: {_sketch(field, root, depth + 1)}" for name, field in fields.items()) + "}"
+    if isinstance(items := schema.get("items"), dict):
+        return f"[{_sketch(items, root, depth + 1)}]"
+    return " | ".join(map(str, schema["enum"])) if "enum" in schema else str(schema.get("type", "any"))
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]: ...
+
+
+@overload
+def tool(**options: Unpack[Options]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+
+
+def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) -> Any:
+    """Make a function, sync or async, into a tool. Its types and docstring become the card that the model reads.
+
+    A tool that declares nothing is a write, and needs approval.
+
+    Args:
+        name: What the model calls it; by default, the function's name.
+        effect: "read", or "write" (the default).
+        risk: "low", "medium" (the default) or "high". Reads and low-risk writes need no approval.
+        approval: Overrides that: a bool, or a hook that returns a bool or the approver's role.
+        idempotent: The service honours `ctx.idempotency_key`, so a write whose outcome was lost may be sent again.
+        once: A hook that gives a key. Across all runs, the write is made once for each key.
+        once_for: How long that key is held after the write; a year by default.
+        settle: How long after its deadline an attempt could still land; 30 seconds by default.
+        fresh_for: How long a result stays good as evidence.
+        cache_for: How long a read's result is reused within a run. Any write drops the cache.
+        fallback: Another tool, tried with the same arguments after a system failure.
+        timeout: Of one attempt; 60 seconds by default.
+        attempts: 3 by default.
+        backoff: The first wait between attempts, which then doubles; 1 second by default.
+        detect_errors: Pass False where a result such as {"error": ...} is data, and not a failure.
+    """
+    return Tool(function, options) if function is not None else lambda function: Tool(function, options)

@@ -1,0 +1,218 @@
+"""`Client`: all that the command line does, for programs."""
+
+import asyncio
+import builtins
+import contextlib
+import time
+import uuid
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from surefoot.client.listing import Listing
+from surefoot.client.reader import Reader, Reading
+from surefoot.client.sender import Sender, patience
+from surefoot.client.trace import Tracer
+from surefoot.client.views import Ask, Effect, Receipt, Run, Summary, effect_view, run_view
+from surefoot.contracts.base import Arguments, Json, explain
+from surefoot.contracts.effects import to_undo
+from surefoot.contracts.entries import Entry, Requested, Status
+from surefoot.contracts.fold import fold
+from surefoot.contracts.request import AGENT_NAME, WORKFLOW, Request, id_problem, task_queue
+from surefoot.contracts.signals import Rollback, objection
+from surefoot.errors import SurefootError
+from surefoot.redaction import redact
+from surefoot.server.connection import Connection, connect
+from surefoot.workflows.display import MEMO, literal, memo_for
+
+if TYPE_CHECKING:
+    from surefoot.authoring.agent import Agent
+
+
+class Client:
+    """Starts, answers and reads runs. Make one with `await Client.connect()`.
+
+    Wherever a run or an ask is wanted, its id or the object will do. Reading needs no worker.
+    """
+
+    def __init__(self, connection: Connection, scope: str = "") -> None:
+        self._connection = connection
+        self._temporal = connection.temporal
+        self._scope = scope
+        self._reader = Reader(self._temporal)
+        self._sender = Sender(self._temporal, self._reader)
+        self._listing = Listing(self._temporal, self._reader, scope)
+
+    @classmethod
+    async def connect(cls) -> Self:
+        """Connect to the server that Temporal's standard settings name, or else start and use the embedded one."""
+        return cls(await connect())
+
+    async def start(
+        self,
+        agent: "str | Agent",
+        goal: str,
+        *,
+        id: str | None = None,
+        input: Any = None,
+        user: str | None = None,
+        role: str | None = None,
+        allow: Sequence[str] | None = None,
+        forbid: Sequence[str] = (),
+        model: str | None = None,
+    ) -> Run:
+        """Start a run. A known id gives that run again, if the request is the same, so this is safe to repeat.
+
+        Given the `Agent` and not just its name, a request that the agent would refuse is refused here.
+        """
+        name = agent if isinstance(agent, str) else agent.name
+        if not AGENT_NAME.fullmatch(name):
+            raise SurefootError(f"{name!r} is not an agent's name. Those have only letters, digits, '_', '.' and '-'.")
+        request = _request(goal=goal, input=input, user=user, role=role, allow=allow, forbid=forbid, model=model)
+        run = f"{name[:40]}-{uuid.uuid4().hex[:12]}" if id is None else id
+        if problem := id_problem(run) or (None if isinstance(agent, str) else agent._objection(request)):
+            raise SurefootError(problem)
+        queue = task_queue(name, self._scope)
+        with self._talking():
+            try:
+                await self._temporal.start_workflow(
+                    WORKFLOW,
+                    request.model_dump(mode="json", exclude_defaults=True),
+                    id=run,
+                    task_queue=queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    memo={MEMO: memo_for(goal)},
+                    static_summary=literal(goal, 180),
+                )
+            except WorkflowAlreadyStartedError:
+                return await self._same_run(run, name, request)
+        entries: builtins.list[Entry] = [Requested(run=run, agent=name, request=request, at=time.time())]
+        return self._view(Reading(run, queue, fold(entries), entries))
+
+    async def show(self, run: str | Summary) -> Run:
+        with self._talking():
+            return self._view(await self._reader.read(_id(run)))
+
+    async def wait(self, run: str | Summary, *, timeout: float | None = None, asks: bool = True) -> Run:
+        """Wait until the run ends or needs a person. With `asks=False`, until it ends. Raises TimeoutError."""
+        async with asyncio.timeout(timeout):
+            with self._talking():
+                return self._view(await self._reader.at_rest(_id(run), asks=asks))
+
+    async def picked_up(self, run: str | Summary) -> bool:
+        """Whether a worker has taken the run. It waits a few seconds for one."""
+        with self._talking():
+            latest = (await self._reader.chain(_id(run)))[-1]
+            seconds = await patience(self._temporal, latest.task_queue)
+            with contextlib.suppress(TimeoutError):
+                return await asyncio.wait_for(self._reader.picked_up(latest.id), seconds)
+        return False
+
+    async def trace(self, run: str | Summary) -> builtins.list[dict[str, Json]]:
+        """All that has happened in the run, as flat events."""
+        with self._talking():
+            return builtins.list(map(Tracer().event, (await self._reader.read(_id(run))).entries))
+
+    async def watch(self, run: str | Summary) -> AsyncGenerator[dict[str, Json]]:
+        """The events of `trace`, and then each new one as it happens, until the run closes."""
+        tracer = Tracer()
+        with self._talking():
+            async with contextlib.aclosing(self._reader.follow(_id(run))) as entries:
+                async for entry in entries:
+                    yield tracer.event(entry)
+
+    async def list(
+        self, *, agent: str | None = None, status: Status | None = None, limit: int | None = 50
+    ) -> builtins.list[Summary]:
+        """Open runs first, then the most recently closed."""
+        found: builtins.list[Summary] = []
+        with self._talking():
+            async with contextlib.aclosing(self._listing.runs(agent)) as runs:
+                async for summary in runs:
+                    found += [summary] if status in (None, summary.status) else []
+                    if limit is not None and len(found) >= limit:
+                        break
+        return found
+
+    async def pending(self, *, agent: str | None = None) -> builtins.list[Ask]:
+        """The open asks of all runs, oldest first."""
+        with self._talking():
+            return sorted([ask async for ask in self._listing.asks(agent)], key=lambda ask: ask.opened_at)
+
+    async def approve(
+        self, run: str | Summary, ask: str | Ask, *, arguments: Arguments | None = None, by: str | None = None
+    ) -> Receipt:
+        """`arguments` edits the call: those that are named are replaced, and the rest stay."""
+        return await self._send(run, "approve", ask=_id(ask), arguments=arguments, by=by)
+
+    async def reject(
+        self, run: str | Summary, ask: str | Ask, *, reason: str | None = None, by: str | None = None
+    ) -> Receipt:
+        return await self._send(run, "reject", ask=_id(ask), reason=reason, by=by)
+
+    async def answer(self, run: str | Summary, ask: str | Ask, text: str, *, by: str | None = None) -> Receipt:
+        return await self._send(run, "answer", ask=_id(ask), text=text, by=by)
+
+    async def resolve(
+        self, run: str | Summary, ask: str | Ask, *, happened: bool, result: Any = None, by: str | None = None
+    ) -> Receipt:
+        """Say whether a write, or an undo, happened."""
+        return await self._send(run, "resolve", ask=_id(ask), happened=happened, result=result, by=by)
+
+    async def cancel(self, run: str | Summary, *, reason: str | None = None, by: str | None = None) -> Receipt:
+        """Stop the run. A write in flight is seen to its end first."""
+        return await self._send(run, "cancel", reason=reason, by=by)
+
+    async def rollback_plan(self, run: str | Summary, *, to: str | None = None) -> builtins.list[Effect]:
+        """The effects that still stand, newest first: all of them, or those after the call `to`."""
+        with self._talking():
+            state = (await self._reader.read(_id(run))).state
+        if problem := objection(state, Rollback.model_construct(to=to)):
+            raise SurefootError(problem)
+        return [effect_view(state, call) for call in to_undo(state, [to])]
+
+    async def rollback(self, run: str | Summary, *, to: str | None = None, by: str | None = None) -> Receipt:
+        """Stop the run if it is open, and undo its plan. `wait` for it; it is complete when the plan is then empty."""
+        return await self._send(run, "rollback", to=to, by=by)
+
+    async def _send(self, run: str | Summary, name: str, **fields: Json) -> Receipt:
+        with self._talking():
+            return await self._sender.send(_id(run), name, **fields)
+
+    async def _same_run(self, run: str, agent: str, request: Request) -> Run:
+        reading = await self._reader.read(run)
+        earlier = dict(reading.state.request) | {"agent": reading.state.agent, "id": None}
+        if differing := [name for name, value in (dict(request) | {"agent": agent}).items() if earlier[name] != value]:
+            raise SurefootError(f"The run {run!r} exists, with another {' and '.join(differing)}. Choose another id.")
+        return self._view(reading)
+
+    def _view(self, reading: Reading) -> Run:
+        return run_view(reading, self._connection.link(reading.workflow))
+
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except RPCError as error:
+            raise SurefootError(
+                f"The Temporal server at {self._connection.address} did not do as asked: {redact(error.message)}. "
+                "Runs are safe on the server. `surefoot doctor` checks it."
+            ) from error
+
+
+def _id(thing: str | Summary | Ask) -> str:
+    return thing if isinstance(thing, str) else thing.id
+
+
+def _request(**fields: Any) -> Request:
+    try:
+        return Request.model_validate(fields | {"input": to_jsonable_python(fields["input"], round_trip=True)})
+    except ValidationError as error:
+        raise SurefootError(f"The request is not valid: {explain(error)}.") from None
+    except (PydanticSerializationError, ValueError) as error:
+        raise SurefootError(f"The input cannot be sent as JSON ({error}). Use plain values or a model.") from None

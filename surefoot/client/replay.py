@@ -1,0 +1,92 @@
+"""One workflow's journal from its history, by replaying it here. This needs no worker, and none of the user's code."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio import workflow
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import WorkflowHistory
+from temporalio.common import RawValue
+from temporalio.converter import DataConverter
+from temporalio.worker import ExecuteWorkflowInput, Interceptor, Replayer, WorkflowInboundInterceptor
+
+from surefoot.contracts.entries import Entry
+from surefoot.contracts.signals import Signal, read_signal
+from surefoot.errors import SurefootError
+from surefoot.workflows.agent_run import AgentRun, opening
+
+
+@dataclass(frozen=True)
+class Replayed:
+    entries: list[Entry]
+    queued: list[Signal]
+    """Signals that no worker has read yet."""
+
+
+async def replay(history: WorkflowHistory, converter: DataConverter) -> Replayed:
+    events = list(history.events)
+    completed = [
+        n for n, event in enumerate(events) if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+    ]
+    # A replay is told neither the task queue nor the start time, so the first entry is made from the first event.
+    first = await _first_entry(history, converter)
+    if not completed:
+        return Replayed([first], await _signals(events, converter))
+    # Past the last completed workflow task, a replay would run ahead, and show things that the run has not done.
+    end = completed[-1] + 1
+    while end < len(events) and _is_command(events[end]):
+        end += 1
+    capture = _Capture()
+    replayer = Replayer(workflows=[AgentRun], data_converter=converter, interceptors=[capture])
+    outcome = await replayer.replay_workflow(
+        WorkflowHistory(history.workflow_id, events[:end]), raise_on_replay_failure=False
+    )
+    if outcome.replay_failure or capture.run is None:
+        raise SurefootError(
+            f"The history of {history.workflow_id} does not replay with this version of Surefoot "
+            f"({outcome.replay_failure}). Use the version that its worker has, or a newer one."
+        )
+    return Replayed([first, *capture.run.journal.entries[1:]], await _signals(events[end:], converter))
+
+
+async def _first_entry(history: WorkflowHistory, converter: DataConverter) -> Entry:
+    event = history.events[0]
+    started = event.workflow_execution_started_event_attributes
+    payloads = await _payloads(started.input.payloads, converter)
+    first, _ = opening(history.workflow_id, started.task_queue.name, payloads[0] if len(payloads) == 1 else b"")
+    return first.model_copy(update={"at": event.event_time.ToNanoseconds() / 1e9})
+
+
+async def _signals(events: list[HistoryEvent], converter: DataConverter) -> list[Signal]:
+    signals = []
+    for event in events:
+        if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
+            sent = event.workflow_execution_signaled_event_attributes
+            signals.append(read_signal(sent.signal_name, await _payloads(sent.input.payloads, converter)))
+    return [signal for signal in signals if isinstance(signal, Signal)]
+
+
+async def _payloads(payloads: Any, converter: DataConverter) -> list[bytes]:
+    return [raw.payload.data for raw in await converter.decode(payloads, [RawValue] * len(payloads))]
+
+
+def _is_command(event: HistoryEvent) -> bool:
+    attributes = getattr(event, event.WhichOneof("attributes") or "", None)
+    return bool(getattr(attributes, "workflow_task_completed_event_id", 0))
+
+
+class _Capture(Interceptor):
+    """A replay takes no queries, so this catches the workflow's instance instead."""
+
+    run: AgentRun | None = None
+
+    def workflow_interceptor_class(self, input: object) -> type[WorkflowInboundInterceptor]:
+        capture = self
+
+        class Inbound(WorkflowInboundInterceptor):
+            async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
+                capture.run = workflow.instance()
+                return await super().execute_workflow(input)
+
+        return Inbound

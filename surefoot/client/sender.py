@@ -1,0 +1,171 @@
+"""Sends a signal, reopening the run where that is called for, and finds out what became of it."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from datetime import UTC, datetime
+
+from pydantic_core import PydanticSerializationError, to_json
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client as Temporal
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.client.reader import Reader, Reading
+from surefoot.client.views import Receipt, moment
+from surefoot.contracts.base import Json, compact
+from surefoot.contracts.effects import to_undo
+from surefoot.contracts.entries import Answered, Ignored, Signalled
+from surefoot.contracts.request import WORKFLOW, next_workflow
+from surefoot.contracts.signals import Resolve, Response, Rollback, Signal, Unreadable, objection, read_signal
+from surefoot.errors import SurefootError
+from surefoot.workflows.display import literal
+from surefoot.workflows.reopening import checkpoint
+
+# A killed worker stays listed for minutes, so only silence tells. A live one takes over its runs in 2 seconds.
+_PATIENCE = 5.0
+_VETTING = 60.0
+_MAX_CHECKPOINT_BYTES = 1_900_000
+
+
+async def patience(temporal: Temporal, queue: str) -> float:
+    """How long to wait for a worker before saying that there is none. One may be starting just now."""
+    request = DescribeTaskQueueRequest(
+        namespace=temporal.namespace,
+        task_queue=TaskQueue(name=queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    listed = (await temporal.workflow_service.describe_task_queue(request, retry=True)).pollers
+    return _PATIENCE if listed else 1.0
+
+
+class Sender:
+    def __init__(self, temporal: Temporal, reader: Reader) -> None:
+        self._temporal = temporal
+        self._reader = reader
+
+    async def send(self, run: str, name: str, **fields: Json) -> Receipt:
+        signal = _signal(name, fields)
+        while True:
+            reading = await self._reader.read(run)
+            if reading.open:
+                sent = await self._signal(reading, signal)
+            elif receipt := _without_reopening(reading, signal):
+                return receipt
+            else:
+                sent = await self._reopen(reading, signal)
+            if sent:
+                return await self._receipt(run, signal)
+
+    async def _signal(self, reading: Reading, signal: Signal) -> bool:
+        try:
+            await self._temporal.get_workflow_handle(reading.workflow).signal(signal.name, _body(signal))
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:  # It closed just now.
+                return False
+            raise
+        return True
+
+    async def _reopen(self, reading: Reading, signal: Signal) -> bool:
+        """No id is used twice. Of two who reopen a run at once, one starts the workflow and the other signals it."""
+        start = {"checkpoint": checkpoint(reading.state)}
+        if len(compact(start).encode()) > _MAX_CHECKPOINT_BYTES:
+            raise SurefootError(
+                f"The effects of run {reading.state.run} come to over {_MAX_CHECKPOINT_BYTES:,} bytes, which is more "
+                "than a reopened run can carry. `surefoot show --json` lists them, to be seen to by hand."
+            )
+        try:
+            await self._temporal.start_workflow(
+                WORKFLOW,
+                start,
+                id=next_workflow(reading.workflow),
+                task_queue=reading.queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                static_summary=literal(f"{signal.name}: {reading.state.request.goal}", 180),
+                start_signal=signal.name,
+                start_signal_args=[_body(signal)],
+            )
+        except WorkflowAlreadyStartedError:
+            return False
+        return True
+
+    async def _receipt(self, run: str, signal: Signal) -> Receipt:
+        latest = (await self._reader.chain(run))[-1]
+        began = time.monotonic()
+        seconds = await patience(self._temporal, latest.task_queue)
+        async with self._reader.changes(latest.id) as changed:
+            while True:
+                reading = await self._reader.read(run)
+                if receipt := _recorded(reading, signal):
+                    return receipt
+                unread = any(queued.token == signal.token for queued in reading.queued)
+                left = began + (seconds if unread else _VETTING) - time.monotonic()
+                if left <= 0 or not reading.open:
+                    return _foreseen(reading, signal)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(changed(), left)
+
+
+def _signal(name: str, fields: dict[str, Json]) -> Signal:
+    body = {key: value for key, value in fields.items() if value is not None}
+    try:
+        signal = read_signal(name, [to_json(body | {"at": datetime.now(UTC), "token": uuid.uuid4().hex})])
+    except PydanticSerializationError as error:
+        raise SurefootError(f"That cannot be sent as JSON ({error}). Use plain values.") from None
+    if isinstance(signal, Unreadable):
+        raise SurefootError(signal.reason)
+    return signal
+
+
+def _body(signal: Signal) -> dict[str, Json]:
+    return signal.model_dump(mode="json", exclude_none=True)
+
+
+def _without_reopening(reading: Reading, signal: Signal) -> Receipt | None:
+    state = reading.state
+    reason = objection(state, signal) if isinstance(signal, Response | Rollback) else None
+    if reason is None and isinstance(signal, Resolve):
+        return None
+    if reason is None and isinstance(signal, Rollback):
+        undos = to_undo(state, [signal.to])
+        wanted = any(call.doubt or "undo" in state.contract.cards[call.tool].hooks for call in undos)
+        idle_claim = any(call.claim and not call.standing for call in state.calls.values())
+        return (
+            None if wanted or idle_claim else Receipt(status="accepted", reason="There is nothing that can be undone.")
+        )
+    return Receipt(status="ignored", reason=f"The run has ended ({state.status}). {reason or ''}".strip())
+
+
+def _recorded(reading: Reading, signal: Signal) -> Receipt | None:
+    for entry in reversed(reading.entries):
+        if isinstance(entry, Signalled) and entry.token == signal.token:
+            if isinstance(entry, Ignored):
+                return Receipt(status="ignored", reason=entry.reason)
+            call = reading.state.calls.get(entry.ask.partition("-")[0]) if isinstance(entry, Answered) else None
+            if isinstance(entry, Answered) and entry.verdict == "not_happened" and call and call.doubt:
+                until = f"{moment(call.settles_at):%H:%M:%S} UTC"
+                return Receipt(status="accepted", reason=f"The attempt could land until {until}. It counts from then.")
+            return Receipt(status="accepted")
+    return None
+
+
+def _foreseen(reading: Reading, signal: Signal) -> Receipt:
+    """With no worker to say, what the run is certain to make of the signal."""
+    reason = objection(reading.state, signal) if reading.open else "The run ended before it read the signal."
+    if reason is None and isinstance(signal, Response):
+        expires_at = reading.state.asks[signal.ask].expires_at
+        if expires_at is not None and signal.at and signal.at.timestamp() > expires_at:
+            reason = "The ask had expired."
+        for earlier in reading.queued:
+            if earlier.token == signal.token:
+                break
+            rival = isinstance(earlier, Response) and earlier.ask == signal.ask and not earlier.needs_vetting
+            if rival and not objection(reading.state, earlier):
+                reason = reason or f"An earlier answer ({earlier.name}) waits for a worker, and will win."
+    if reason:
+        return Receipt(status="ignored", reason=reason)
+    return Receipt(status="queued", reason=f"No worker for {reading.state.agent!r} has dealt with it yet.")

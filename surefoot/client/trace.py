@@ -1,0 +1,69 @@
+"""A journal as a trace: one flat JSON object for each entry."""
+
+from surefoot.client.views import moment
+from surefoot.contracts import entries as e
+from surefoot.contracts.base import Json
+from surefoot.contracts.fold import apply
+from surefoot.contracts.state import State
+
+
+class Tracer:
+    """Give it a run's entries in order. Each event has the same first fields, and then those of its kind."""
+
+    def __init__(self) -> None:
+        self._state = State()
+        self._count = 0
+
+    def event(self, entry: e.Entry) -> dict[str, Json]:
+        state = self._state
+        asked = state.asks.get(entry.ask) if isinstance(entry, e.Answered) else None
+        apply(state, entry)
+        self._count += 1
+        event: dict[str, Json] = {
+            "run": state.run,
+            "seq": self._count,
+            "step": state.spent.steps,
+            "context": state.steps[-1].decision.context if state.steps else None,
+            "event": entry.type,
+            "status": state.status,
+            "time": moment(entry.at).isoformat(timespec="milliseconds"),
+            "duration": None if entry.seconds is None else round(entry.seconds, 4),
+        }
+        ask = entry.ask if isinstance(entry, e.Asked) else asked
+        if name := ask.call if ask else getattr(entry, "call", None):
+            call = state.calls[name]
+            event |= {"call": call.id, "tool": call.tool, "arguments": call.arguments, "effect": call.effect}
+        return event | {key: value for key, value in self._particulars(entry).items() if key not in event}
+
+    def _particulars(self, entry: e.Entry) -> dict[str, Json]:
+        fields = entry.model_dump(mode="json", exclude={"at", "seconds", "type", "token", "checkpoint", "contract"})
+        match entry:
+            case e.Requested():
+                return {"agent": entry.agent, **fields["request"]}
+            case e.Contracted():
+                return {"model": entry.contract.model, "tools": self._state.offered()}
+            case e.Decided():
+                decision = fields["decision"]
+                wanted = ("id", "tool", "arguments", "reason", "evidence", "risk", "confirm", "problem")
+                calls = [{key: call[key] for key in wanted} for call in decision["calls"]]
+                reason = " ".join(dict.fromkeys(call["reason"] for call in calls)).strip()
+                return {key: decision[key] for key in ("model", "text", "reasoning", "usage", "problem")} | {
+                    "calls": calls,
+                    "reason": reason,
+                }
+            case e.Validated():
+                return fields | {"passed": entry.problem is None}
+            case e.Asked():
+                ask = entry.ask
+                return {"ask": ask.id, "kind": ask.kind, "prompt": ask.prompt, "approver": ask.approver}
+            case e.Answered():
+                result = entry.result.value if entry.result else None
+                sent_at = entry.sent_at and moment(entry.sent_at).isoformat(timespec="milliseconds")
+                return fields | {"edited": entry.arguments is not None, "result": result, "sent_at": sent_at}
+            case e.Returned():
+                return fields | {"result": entry.result.value, "size": entry.result.size}
+            case e.Doubted():
+                return fields | {"settles_at": moment(entry.settles_at).isoformat(timespec="milliseconds")}
+            case e.FellBack():
+                return {"to": entry.to.id, "fallback": entry.to.tool}
+        return fields

@@ -1,0 +1,182 @@
+"""A run as its users see it. `model_dump(mode="json")` of a `Run` is what `show --json` prints."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from surefoot.client.reader import Reading
+from surefoot.contracts import entries as e
+from surefoot.contracts import messages
+from surefoot.contracts.base import Arguments, Json, Record, Risk
+from surefoot.contracts.effects import effect_of, undoable
+from surefoot.contracts.model import FINAL_ANSWER, GIVE_UP
+from surefoot.contracts.signals import Response
+from surefoot.contracts.state import Call, State
+
+
+class Ask(Record):
+    id: str
+    run: str
+    workflow: str
+    """The Temporal workflow to signal: the run's id, or RUN~2 and so on once it has been reopened."""
+    agent: str
+    kind: e.AskKind
+    prompt: str
+    call: str | None
+    tool: str | None
+    arguments: Arguments
+    reason: str
+    """The model's."""
+    risk: Risk | None
+    approver: str | None
+    """The role that the tool's `approval` hook named."""
+    undoable: bool
+    opened_at: datetime
+    expires_at: datetime | None
+    queued: str | None = None
+    """The name of a signal for it that waits for a worker."""
+
+
+class Effect(messages.Effect):
+    undoable: bool
+    approved_by: str | None
+    note: str
+    """Why it failed, is in doubt, failed its verification, or could not be undone."""
+
+
+class CallView(Record):
+    id: str
+    step: int
+    tool: str
+    arguments: Arguments
+    reason: str
+    state: Literal["waiting", "running", "ok", "failed", "refused"]
+    result: Json = None
+    error: str | None = None
+    """The code of its failure."""
+    message: str = ""
+    progress: str | None = None
+
+
+class IgnoredSignal(Record):
+    signal: str
+    ask: str | None
+    by: str | None
+    reason: str
+    at: datetime
+
+
+class Usage(Record):
+    steps: int
+    calls: int
+    tokens: int
+    usd: float | None
+    """None where the price is not known."""
+    seconds: float
+    """Time spent waiting for a person is left out."""
+    estimated: bool
+
+
+class Summary(Record):
+    """A row of `list`."""
+
+    id: str
+    agent: str
+    goal: str
+    status: e.Status
+    stop_reason: str | None
+    started_at: datetime
+    closed_at: datetime | None
+
+
+class Run(Summary):
+    stop_detail: str | None
+    answer: Json
+    pending: list[Ask]
+    effects: list[Effect]
+    usage: Usage
+    calls: list[CallView]
+    ignored: list[IgnoredSignal]
+    user: str | None
+    role: str | None
+    model: str | None
+    """None until a worker has taken the run in."""
+    workflow: str
+    link: str | None
+    """The run's page in the Temporal Web UI."""
+
+
+class Receipt(Record):
+    """What became of a signal. `queued` means that it is stored, and that no worker has read it yet."""
+
+    status: Literal["accepted", "ignored", "queued"]
+    reason: str = ""
+
+
+def moment(at: float) -> datetime:
+    return datetime.fromtimestamp(at, UTC)
+
+
+def ask_view(ask: e.Ask, run: str, workflow: str, agent: str, queued: str | None = None) -> Ask:
+    return Ask.model_validate(dict(ask) | {"run": run, "workflow": workflow, "agent": agent, "queued": queued})
+
+
+def effect_view(state: State, call: Call) -> Effect:
+    trouble = call.doubt or call.failure
+    return Effect(
+        **dict(effect_of(call)),
+        undoable=undoable(state, call),
+        approved_by=call.approval.by if call.approval else None,
+        note=trouble.message if trouble else call.note,
+    )
+
+
+def run_view(reading: Reading, link: str | None) -> Run:
+    state, workflow = reading.state, reading.workflow
+    outcome, spent = state.outcome, state.spent
+    queued = {signal.ask: signal.name for signal in reversed(reading.queued) if isinstance(signal, Response)}
+    return Run(
+        id=state.run,
+        agent=state.agent,
+        goal=state.request.goal,
+        status=state.status,
+        stop_reason=outcome.reason if outcome else None,
+        stop_detail=(outcome.detail or None) if outcome else None,
+        answer=outcome.answer if outcome else None,
+        started_at=moment(state.started_at),
+        closed_at=None if state.closed_at is None else moment(state.closed_at),
+        pending=[ask_view(ask, state.run, workflow, state.agent, queued.get(ask.id)) for ask in state.asks.values()],
+        effects=[effect_view(state, call) for call in state.written()],
+        usage=Usage(
+            **dict(spent) | {"usd": spent.usd if spent.steps else None, "seconds": _worked(reading)},
+        ),
+        calls=[_call_view(call, reading) for call in state.calls.values() if call.tool not in (FINAL_ANSWER, GIVE_UP)],
+        ignored=[
+            IgnoredSignal.model_validate(dict(entry)) for entry in reading.entries if isinstance(entry, e.Ignored)
+        ],
+        user=state.request.user,
+        role=state.request.role,
+        model=state.fixed.model if state.fixed else None,
+        workflow=workflow,
+        link=link,
+    )
+
+
+def _worked(reading: Reading) -> float:
+    return round(reading.state.worked(reading.entries[-1].at), 3)
+
+
+def _call_view(call: Call, reading: Reading) -> CallView:
+    started = call.started_at is not None
+    ended: Literal["ok", "failed", "refused"] = "ok" if call.result else "failed" if started else "refused"
+    return CallView(
+        id=call.id,
+        step=call.step,
+        tool=call.tool,
+        arguments=call.arguments,
+        reason=call.proposal.reason,
+        state=ended if call.finished else "running" if started else "waiting",
+        result=call.result.value if call.result else None,
+        error=call.failure.code if call.failure else None,
+        message=call.failure.message if call.failure else "",
+        progress=reading.progress.get(call.id),
+    )

@@ -1,0 +1,75 @@
+"""An agent as plain data. Intake hands it to the run, so the workflow needs none of the user's code."""
+
+from typing import Literal, TypeAlias
+
+from surefoot.contracts.base import Json, Record, Risk
+
+HookName: TypeAlias = Literal["approval", "once", "check", "reconcile", "verify", "undo", "undo_reconcile"]
+
+MAX_BACKOFF = 60.0
+
+
+class Timing(Record):
+    """One activity's timeout and finite retry policy, in seconds."""
+
+    timeout: float
+    attempts: int
+    backoff: float
+
+    def pause(self, attempt: int) -> float:
+        """The wait after that attempt: it doubles, up to a minute or the backoff itself."""
+        return min(self.backoff * 2.0 ** min(attempt - 1, 30), max(self.backoff, MAX_BACKOFF))
+
+
+class HookCard(Record):
+    timing: Timing
+    needs_result: bool = False
+    idempotent: bool = False
+    waits: int = 0
+    """How often it may say `NotYet`."""
+
+
+class Card(Record):
+    """A tool: what the model reads about it, and the policy that the engine holds it to."""
+
+    name: str
+    description: str
+    parameters: dict[str, Json]
+    writes: bool
+    risk: Risk
+    timing: Timing
+    approval: bool | None = None
+    idempotent: bool = False
+    settle: float = 0
+    once_for: float | None = None
+    fresh_for: float | None = None
+    cache_for: float | None = None
+    fallback: str | None = None
+    hooks: dict[HookName, HookCard] = {}
+    offered: bool = True
+    """False for a tool that is only another's fallback."""
+    digest: str = ""
+
+
+class Limits(Record):
+    steps: int
+    calls: int | None = None
+    tokens: int | None = None
+    usd: float | None = None
+    seconds: float | None = None
+
+
+class Contract(Record):
+    agent: str
+    instructions: str
+    model: str
+    cards: dict[str, Card]
+    budget: Limits
+    deciding: Timing
+    validating: Timing
+    heartbeat: float
+    """Seconds of silence after which a worker counts as lost."""
+    output: dict[str, Json] | None = None
+    on_failure: Literal["keep", "rollback", "ask"] = "keep"
+    ask_timeout: float | None = None
+    scope: str = ""

@@ -1,0 +1,32 @@
+"""Pure questions about a run's effects, asked by the workflow and by readers alike."""
+
+from surefoot.contracts.messages import Effect
+from surefoot.contracts.state import Call, State
+
+
+def effect_of(call: Call) -> Effect:
+    assert call.effect is not None
+    return Effect(
+        call=call.id,
+        tool=call.tool,
+        arguments=call.arguments,
+        state=call.effect,
+        result=call.result.value if call.result else None,
+        verified=call.verified,
+    )
+
+
+def undoable(state: State, call: Call) -> bool:
+    card = state.contract.cards.get(call.tool)
+    return card is not None and "undo" in card.hooks
+
+
+def to_undo(state: State, keeping: list[str | None]) -> list[Call]:
+    """The standing effects that any of these rollbacks covers, newest first. Each names the last call that it keeps."""
+    start = min((0 if call is None else state.effects.index(call) + 1 for call in keeping), default=len(state.effects))
+    return [call for call in reversed(state.written()[start:]) if call.standing]
+
+
+def unverified(state: State) -> list[Call]:
+    """Writes that failed verification, and have been neither undone nor accepted."""
+    return [call for call in state.written() if call.standing and call.verified is False and not call.accepted]

@@ -1,0 +1,301 @@
+"""The journal's entries, and the values that they hold. Times are seconds since the epoch."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field
+
+from surefoot.contracts.base import Arguments, Json, Record, Risk
+from surefoot.contracts.contract import Contract
+from surefoot.contracts.model import Native, Usage
+from surefoot.contracts.request import Request
+
+Status: TypeAlias = Literal["running", "needs_human", "ok", "stopped", "failed"]
+AskKind: TypeAlias = Literal["approval", "question", "resolution", "blocked"]
+EffectState: TypeAlias = Literal["running", "done", "failed", "unknown", "undoing", "undone", "undo_failed"]
+Action: TypeAlias = Literal["do", "undo"]
+Source: TypeAlias = Literal["tool", "cache", "reconcile", "person", "engine"]
+Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "not_happened", "expired", "withdrawn"]
+Subject: TypeAlias = Literal["call", "model", "do", "undo", "result", "unverified", "rollback"]
+
+
+class Result(Record):
+    """What a tool returned. A long one is stored aside, and `value` is then a preview."""
+
+    value: Json = None
+    size: int | None = None
+    """Set only where `value` is a preview: the bytes in the whole."""
+    stored: str | None = None
+    absent: bool = False
+    """The write is known to have happened, but nobody has its result."""
+
+
+class Failure(Record):
+    code: str
+    message: str
+    advice: str = ""
+    retry_after: float | None = None
+
+    @property
+    def definite(self) -> bool:
+        """Whether a write that ended this way is known to have changed nothing."""
+        return self.code in ("refused", "not_found", "unavailable", "permission", "changed")
+
+    @property
+    def systemic(self) -> bool:
+        """Whether another attempt, or a fallback, could do better."""
+        return self.code in ("unavailable", "timeout", "lost", "error", "bad_result", "not_happened")
+
+
+class Proposal(Record):
+    """One call of a decision, before any check."""
+
+    id: str
+    tool: str
+    arguments: Arguments = {}
+    wire_id: str = ""
+    remarks: dict[str, Json] | None = None
+    """The `_decision` field as it came, which goes back to the model unchanged."""
+    reason: str = ""
+    evidence: list[str] = []
+    risk: Risk | None = None
+    confirm: bool = False
+    problem: str | None = None
+
+
+class Decision(Record):
+    context: str
+    """The digest of the packet that the model saw."""
+    model: str
+    text: str = ""
+    reasoning: str = ""
+    native: Native | None = None
+    calls: list[Proposal] = []
+    usage: Usage = Usage()
+    problem: str | None = None
+
+
+class Ask(Record):
+    id: str
+    kind: AskKind
+    subject: Subject
+    prompt: str
+    call: str | None = None
+    tool: str | None = None
+    arguments: Arguments = {}
+    reason: str = ""
+    risk: Risk | None = None
+    approver: str | None = None
+    undoable: bool = False
+    opened_at: float = 0
+    expires_at: float | None = None
+
+
+class Outcome(Record):
+    status: Literal["ok", "stopped", "failed"]
+    reason: str | None = None
+    detail: str = ""
+    answer: Json = None
+
+
+class Claim(Record):
+    """The workflow that holds a `once=` key for a write."""
+
+    workflow: str
+    execution: str = ""
+
+
+class Stamped(Record):
+    at: float = 0
+    seconds: float | None = None
+    """How long the work behind this entry took."""
+
+
+class OfCall(Stamped):
+    call: str
+
+
+class Signalled(Stamped):
+    by: str | None = None
+    token: str | None = None
+    """The sender's mark, by which it finds what became of its signal."""
+
+
+class Requested(Stamped):
+    type: Literal["requested"] = "requested"
+    run: str
+    agent: str
+    request: Request
+
+
+class Resumed(Stamped):
+    """The first entry of a later workflow of the same run."""
+
+    type: Literal["resumed"] = "resumed"
+    checkpoint: dict[str, Json]
+
+
+class Contracted(Stamped):
+    type: Literal["contracted"] = "contracted"
+    contract: Contract
+    nonce: str
+
+
+class Decided(Stamped):
+    type: Literal["decided"] = "decided"
+    decision: Decision
+
+
+class Corrected(Stamped):
+    type: Literal["corrected"] = "corrected"
+    text: str
+
+
+class Admitted(OfCall):
+    """The call passed the gate, with these arguments: valid, and with defaults filled in."""
+
+    type: Literal["admitted"] = "admitted"
+    arguments: Arguments
+    writes: bool
+    risk: Risk
+    card: str
+
+
+class Validated(Stamped):
+    type: Literal["validated"] = "validated"
+    what: Literal["arguments", "check", "result", "verify", "answer"]
+    call: str | None = None
+    problem: str | None = None
+
+
+class Asked(Stamped):
+    type: Literal["asked"] = "asked"
+    ask: Ask
+
+
+class Answered(Signalled):
+    type: Literal["answered"] = "answered"
+    ask: str
+    verdict: Verdict
+    sent_at: float | None = None
+    text: str = ""
+    """The reason, or the answer to a question."""
+    arguments: Arguments | None = None
+    result: Result | None = None
+
+
+class Ignored(Signalled):
+    type: Literal["ignored"] = "ignored"
+    signal: str
+    reason: str
+    ask: str | None = None
+
+
+class Claimed(OfCall):
+    type: Literal["claimed"] = "claimed"
+    claim: Claim | None
+    """None when it is released."""
+
+
+class Attempted(OfCall):
+    """Journalled before the attempt is scheduled."""
+
+    type: Literal["attempted"] = "attempted"
+    action: Action = "do"
+
+
+class Doubted(OfCall):
+    """The attempt may or may not have changed something, and could still do so until `settles_at`."""
+
+    type: Literal["doubted"] = "doubted"
+    action: Action
+    failure: Failure
+    settles_at: float
+    alive: bool = False
+
+
+class Missed(OfCall):
+    """No attempt so far has changed anything."""
+
+    type: Literal["missed"] = "missed"
+    action: Action
+    failure: Failure
+    hasty: bool = False
+    """It rests on a person's word, given while an attempt could still land."""
+
+
+class Returned(OfCall):
+    type: Literal["returned"] = "returned"
+    result: Result
+    source: Source = "tool"
+
+
+class Failed(OfCall):
+    """The call is over and has no result: it was refused, or it ran and failed."""
+
+    type: Literal["failed"] = "failed"
+    failure: Failure
+
+
+class FellBack(OfCall):
+    type: Literal["fell_back"] = "fell_back"
+    to: Proposal
+
+
+class Undone(OfCall):
+    type: Literal["undone"] = "undone"
+    source: Source = "tool"
+
+
+class UndoFailed(OfCall):
+    type: Literal["undo_failed"] = "undo_failed"
+    failure: Failure
+
+
+class Concluded(Signalled):
+    """No more decisions will be made. Effects in flight are still seen through."""
+
+    type: Literal["concluded"] = "concluded"
+    outcome: Outcome
+
+
+class RollbackAsked(Signalled):
+    type: Literal["rollback_asked"] = "rollback_asked"
+    to: str | None = None
+
+
+class RollbackEnded(Stamped):
+    type: Literal["rollback_ended"] = "rollback_ended"
+    standing: list[str] = []
+    """The calls whose effects it should have undone, and did not."""
+
+
+class Closed(Stamped):
+    type: Literal["closed"] = "closed"
+
+
+Entry: TypeAlias = Annotated[
+    Requested
+    | Resumed
+    | Contracted
+    | Decided
+    | Corrected
+    | Admitted
+    | Validated
+    | Asked
+    | Answered
+    | Ignored
+    | Claimed
+    | Attempted
+    | Doubted
+    | Missed
+    | Returned
+    | Failed
+    | FellBack
+    | Undone
+    | UndoFailed
+    | Concluded
+    | RollbackAsked
+    | RollbackEnded
+    | Closed,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,140 @@
+"""What the workflow and its activities send each other. Activities are called by these names."""
+
+import hashlib
+from typing import Literal, TypeAlias
+
+from surefoot.contracts.base import Arguments, Json, Record
+from surefoot.contracts.contract import Contract, HookName
+from surefoot.contracts.entries import EffectState, Entry, Failure, Result
+from surefoot.contracts.request import Request
+
+INTAKE = "surefoot.intake"
+DECIDE = "surefoot.decide"
+VALIDATE_ARGUMENTS = "surefoot.validate_arguments"
+VALIDATE_RESULT = "surefoot.validate_result"
+VALIDATE_ANSWER = "surefoot.validate_answer"
+READ_CLAIM = "surefoot.read_claim"
+
+JOURNAL_QUERY = "journal"
+PAGE_BYTES = 200_000
+
+CLAIM_WORKFLOW = "SurefootClaim"
+CLAIM_SIGNAL = "report"
+
+# The type of the error with which an activity gives way when its worker stops.
+WORKER_STOPPED = "WorkerStopped"
+
+Part: TypeAlias = Literal["call"] | HookName
+
+
+def activity_for(part: Part) -> str:
+    return f"surefoot.{part}"
+
+
+def chain(previous: str, entry: bytes) -> str:
+    """The digest of a journal that has grown by one entry."""
+    return hashlib.sha256(previous.encode() + entry).hexdigest()[:32]
+
+
+class Tail(Record):
+    """A journal, by reference: the digest of its first `start` entries, and the entries from there on."""
+
+    start: int
+    digest: str
+    entries: list[Entry] = []
+
+
+class Page(Record):
+    entries: list[Entry]
+    length: int
+    """Of the whole journal."""
+
+
+class Intake(Record):
+    request: Request
+    refresh: bool = False
+
+
+class Accepted(Record):
+    contract: Contract
+    nonce: str
+
+
+class Effect(Record):
+    """A write that this run has attempted."""
+
+    call: str
+    tool: str
+    arguments: Arguments
+    state: EffectState
+    result: Json = None
+    verified: bool | None = None
+
+
+class Scope(Record):
+    """The parts of `ctx` that can be large."""
+
+    input: Json = None
+    effects: list[Effect] = []
+
+
+class Invocation(Record):
+    """One use of a tool's function, or of one of its hooks."""
+
+    run: str
+    step: int
+    call: str
+    tool: str
+    arguments: Arguments
+    key: str
+    timeout: float
+    scope: Scope | Tail
+    """Small ones travel whole. Large ones are read from the journal, so that history stays linear."""
+    card: str | None = None
+    """The digest of the card that the call was gated under. If the worker's differs, nothing runs."""
+    settle: float | None = None
+    """Set for a write or an undo, which are never abandoned."""
+    result: Result | None = None
+    user: str | None = None
+    role: str | None = None
+
+
+class Beat(Record):
+    """A heartbeat's details."""
+
+    call: str | None = None
+    deadline: float | None = None
+    progress: str | None = None
+
+
+class Report(Record):
+    """How an activity ended: with a result, or with a failure."""
+
+    result: Result = Result()
+    failure: Failure | None = None
+    seconds: float | None = None
+    deadline: float | None = None
+    alive: bool = False
+    """The function was still running when the activity gave up on it."""
+    typed: bool = False
+    """The function returned an instance of the very class that it declares."""
+
+
+class Specimen(Record):
+    """Something to validate against one tool's types, or against the agent's output."""
+
+    result: Result
+    tool: str = ""
+    card: str | None = None
+    typed: bool = False
+
+
+class Holding(Record):
+    """What a claim says of the write that holds it."""
+
+    run: str
+    call: str
+    keep: float
+    state: Literal["running", "unknown", "done", "released"] = "running"
+    arguments: Json = None
+    result: Json = None

@@ -1,0 +1,78 @@
+"""How a run is asked for, and the names that it goes by in Temporal."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from surefoot.contracts.base import Json, Record, compact, flaw
+
+WORKFLOW = "AgentRun"
+MAX_REQUEST_BYTES = 1_000_000
+MAX_ID_LENGTH = 200
+REOPENED = "~"
+AGENT_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+Name = Annotated[str, Field(min_length=1, max_length=500)]
+
+
+class Request(Record):
+    """The input of an `AgentRun` workflow. The model can set none of it."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    goal: str
+    id: str | None = None
+    input: Json = None
+    user: Name | None = None
+    role: Name | None = None
+    allow: list[Name] | None = None
+    forbid: list[Name] = []
+    model: Name | None = None
+
+    @model_validator(mode="after")
+    def _storable(self) -> Self:
+        if not self.goal.strip():
+            raise ValueError("the goal is empty; say what the agent should do")
+        for name, value in self:
+            if found := flaw(value):
+                raise ValueError(f"the {name} {found}")
+        size = len(compact(dict(self)).encode())
+        if size > MAX_REQUEST_BYTES:
+            raise ValueError(
+                f"it is {size:,} bytes and the limit is {MAX_REQUEST_BYTES:,}; pass a reference that a tool can fetch"
+            )
+        return self
+
+
+def id_problem(run: str) -> str | None:
+    if not run.strip() or run != run.strip() or not run.isprintable():
+        return f"The run id {run!r} is blank, or has spaces at its ends or control characters. Choose another."
+    if REOPENED in run:
+        return f"The run id {run!r} holds '{REOPENED}', which marks a reopened run. Choose another."
+    if len(run.encode()) > MAX_ID_LENGTH:
+        return f"The run id is longer than {MAX_ID_LENGTH} bytes. Choose a shorter one."
+    return None
+
+
+def run_of(workflow_id: str) -> str:
+    return workflow_id.partition(REOPENED)[0]
+
+
+def next_workflow(workflow_id: str) -> str:
+    """The id under which this workflow's run is reopened: RUN~2, then RUN~3."""
+    run, _, number = workflow_id.partition(REOPENED)
+    return f"{run}{REOPENED}{int(number or 1) + 1}"
+
+
+def task_queue(agent: str, scope: str = "") -> str:
+    """A scope gives tests and demos queues and claims that never mix with real runs."""
+    return f"surefoot.{agent}/{scope}" if scope else f"surefoot.{agent}"
+
+
+def agent_of(queue: str) -> str:
+    return queue.removeprefix("surefoot.").partition("/")[0]
+
+
+def scope_of(queue: str) -> str:
+    return queue.partition("/")[2]

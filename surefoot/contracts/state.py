@@ -1,0 +1,180 @@
+"""What is true of a run at one point in its journal. Only `fold.apply` changes it."""
+
+from pydantic import BaseModel, ConfigDict
+
+from surefoot.contracts.base import Arguments, Risk, digest
+from surefoot.contracts.contract import Contract
+from surefoot.contracts.entries import (
+    Action,
+    Answered,
+    Ask,
+    Claim,
+    Decision,
+    EffectState,
+    Failure,
+    Outcome,
+    Proposal,
+    Result,
+    Source,
+    Status,
+)
+from surefoot.contracts.request import Request
+
+
+class Mutable(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Approval(Mutable):
+    """What a person agreed to. It covers the call only while the call still matches it."""
+
+    arguments: Arguments
+    risk: Risk | None
+    approver: str | None
+    by: str | None
+    edited: bool = False
+
+
+class Call(Mutable):
+    proposal: Proposal
+    step: int
+    arguments: Arguments
+    card: str | None = None
+    """The digest of the card that it was admitted under."""
+    writes: bool = False
+    risk: Risk = "low"
+    approval: Approval | None = None
+    fallback: str | None = None
+    """The call that took this one's place."""
+    fallback_for: str | None = None
+
+    attempts: int = 0
+    started_at: float | None = None
+    finished_at: float | None = None
+    result: Result | None = None
+    source: Source | None = None
+    failure: Failure | None = None
+    repeats: int = 0
+    """In how many steps this call has had this outcome."""
+
+    effect: EffectState | None = None
+    in_flight: bool = False
+    doubt: Failure | None = None
+    """Why the outcome of the write, or of its undo, is not known."""
+    settles_at: float = 0
+    alive: bool = False
+    hasty: bool = False
+    verified: bool | None = None
+    accepted: bool = False
+    note: str = ""
+    """Why it failed verification, or why its undo failed."""
+    claim: Claim | None = None
+
+    @property
+    def id(self) -> str:
+        return self.proposal.id
+
+    @property
+    def tool(self) -> str:
+        return self.proposal.tool
+
+    @property
+    def admitted(self) -> bool:
+        return self.card is not None
+
+    @property
+    def finished(self) -> bool:
+        return self.finished_at is not None
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.tool, self.arguments)
+
+    @property
+    def standing(self) -> bool:
+        """Whether its effect is, or may be, in the world."""
+        return self.effect not in (None, "failed", "undone")
+
+
+class Step(Mutable):
+    number: int
+    decision: Decision
+    calls: list[str]
+    correction: str = ""
+
+
+class Spent(Mutable):
+    steps: int = 0
+    calls: int = 0
+    tokens: int = 0
+    usd: float | None = 0
+    """None once any decision had no known price."""
+    estimated: bool = False
+    seconds: float = 0
+    """Up to `State.working_since`."""
+
+
+class State(Mutable):
+    run: str = ""
+    agent: str = ""
+    request: Request = Request.model_construct(goal="")
+    nonce: str = ""
+    fixed: Contract | None = None
+    started_at: float = 0
+    working_since: float | None = None
+
+    steps: list[Step] = []
+    calls: dict[str, Call] = {}
+    proposed: int = 0
+    effects: list[str] = []
+    """The writes that were attempted, oldest first."""
+    spent: Spent = Spent()
+
+    asks: dict[str, Ask] = {}
+    """Those that are open."""
+    asked: int = 0
+    answers: dict[str, Answered] = {}
+
+    declined: dict[str, str] = {}
+    """What the model was told of each call that a person rejected, by fingerprint."""
+    read_outcomes: dict[str, tuple[int, int]] = {}
+    """For each call and outcome: in how many steps it was seen, and the last of them."""
+    write_outcomes: dict[str, tuple[int, int]] = {}
+    cache: dict[str, str] = {}
+    """The latest read with each fingerprint, since the last write."""
+    wrote_at: float = 0
+
+    outcome: Outcome | None = None
+    rollbacks: list[str | None] = []
+    """For each rollback that is under way, the last call that it keeps."""
+    closed_at: float | None = None
+
+    @property
+    def contract(self) -> Contract:
+        assert self.fixed is not None, "intake has not run"
+        return self.fixed
+
+    @property
+    def status(self) -> Status:
+        if self.asks:
+            return "needs_human"
+        return self.outcome.status if self.outcome and self.closed_at is not None else "running"
+
+    def worked(self, now: float) -> float:
+        """Seconds spent so far, leaving out those in which an ask was open."""
+        return self.spent.seconds + (0 if self.working_since is None else now - self.working_since)
+
+    def written(self) -> list[Call]:
+        return [self.calls[call] for call in self.effects]
+
+    def key(self, call: Call, action: Action) -> str:
+        """The idempotency key. Temporal's run id stays out of it, since a reset changes that."""
+        return digest(self.nonce, call.id, call.tool, call.arguments, action)
+
+    def permits(self, tool: str) -> bool:
+        allow = self.request.allow
+        return tool not in self.request.forbid and (allow is None or tool in allow)
+
+    def offered(self) -> list[str]:
+        """The tools that the model may propose."""
+        return [name for name, card in self.contract.cards.items() if card.offered and self.permits(name)]

@@ -1,0 +1,109 @@
+"""A worker for agents: one Temporal worker for each, on its own task queue."""
+
+import asyncio
+import contextlib
+import inspect
+from collections.abc import AsyncIterator, Callable, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from temporalio.client import Client as Temporal
+from temporalio.worker import Worker
+
+from surefoot import settings
+from surefoot.activities import invocations
+from surefoot.activities.claims import read_claim
+from surefoot.activities.decide import Decide
+from surefoot.activities.failures import from_exception
+from surefoot.activities.host import Host
+from surefoot.activities.intake import Intake
+from surefoot.activities.supervision import beat_interval
+from surefoot.activities.validation import Validation
+from surefoot.authoring.agent import Agent
+from surefoot.contracts.model import Model
+from surefoot.contracts.request import task_queue
+from surefoot.errors import SurefootError
+from surefoot.store import Store
+from surefoot.workflows.agent_run import AgentRun
+from surefoot.workflows.claims import ClaimWorkflow
+
+
+@contextlib.asynccontextmanager
+async def serve(
+    temporal: Temporal,
+    agents: Sequence[Agent],
+    *,
+    model: str | Model | None = None,
+    scope: str = "",
+    home: Path | None = None,
+) -> AsyncIterator[list[Host]]:
+    """Serve the agents for the length of the block. On the way out, writes in flight are left to finish."""
+    names = [agent.name for agent in agents]
+    if twice := {name for name in names if names.count(name) > 1}:
+        raise SurefootError(f"Two agents are named {twice.pop()!r}. Rename one, or list it once.")
+    store = Store(home or settings.home())
+    hosts = [Host(agent, model, store, scope) for agent in agents]
+    async with contextlib.AsyncExitStack() as stack:
+        for host in hosts:
+            stack.push_async_callback(host.aclose)
+            host.deps = await _enter(stack, host.agent)
+        workers = [_worker(temporal, host) for host in hosts]
+        running = [asyncio.create_task(worker.run()) for worker in workers]
+        body = asyncio.current_task()
+        for task in running:
+            # A worker that has died must not leave its process looking healthy.
+            task.add_done_callback(lambda task: body and not task.cancelled() and task.exception() and body.cancel())
+        try:
+            yield hosts
+        finally:
+            alive = [worker for worker, task in zip(workers, running, strict=True) if not task.done()]
+            await asyncio.gather(*(worker.shutdown() for worker in alive))
+            for outcome in await asyncio.gather(*running, return_exceptions=True):
+                if isinstance(outcome, Exception):
+                    raise SurefootError(f"The worker failed: {from_exception(outcome).message}") from outcome
+
+
+def _worker(temporal: Temporal, host: Host) -> Worker:
+    cards = host.contract.cards.values()
+    longest = [
+        card.settle + timing.timeout
+        for card in cards
+        for timing in (card.timing, *(h.timing for h in card.hooks.values()))
+    ]
+    return Worker(
+        temporal,
+        task_queue=task_queue(host.agent.name, host.contract.scope),
+        workflows=[AgentRun, ClaimWorkflow],
+        activities=[
+            Intake(host).intake,
+            Decide(host).decide,
+            read_claim,
+            *Validation(host).activities(),
+            *invocations.activities(host),
+        ],
+        # The default of 10 seconds is added to each recovery from a dead worker.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        max_heartbeat_throttle_interval=timedelta(seconds=beat_interval(host.contract.heartbeat)),
+        graceful_shutdown_timeout=timedelta(seconds=max(longest, default=0) + 10),
+    )
+
+
+async def _enter(stack: contextlib.AsyncExitStack, agent: Agent) -> Any:
+    lifespan: Callable[[], Any] | None = agent.lifespan
+    if lifespan is None:
+        return None
+    if inspect.isasyncgenfunction(lifespan):
+        lifespan = contextlib.asynccontextmanager(lifespan)
+    elif inspect.isgeneratorfunction(lifespan):
+        lifespan = contextlib.contextmanager(lifespan)
+    try:
+        opened: Any = lifespan()
+        opened = await opened if inspect.iscoroutine(opened) else opened
+        if hasattr(opened, "__aenter__"):
+            return await stack.enter_async_context(opened)
+        return stack.enter_context(opened) if hasattr(opened, "__enter__") else opened
+    except SurefootError:
+        raise
+    except Exception as error:
+        raise SurefootError(f"The lifespan of agent {agent.name!r} failed: {from_exception(error).message}") from error

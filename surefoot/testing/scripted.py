@@ -1,0 +1,45 @@
+"""A model that says what the test tells it to."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from pydantic_core import to_jsonable_python
+
+from surefoot.contracts.model import ModelError, Packet, ProposedCall, Reply
+
+Line: TypeAlias = str | ProposedCall | Sequence[ProposedCall] | Reply
+
+
+def call(tool: Any, /, **arguments: Any) -> ProposedCall:
+    """A proposed call, of a tool or by its name."""
+    return ProposedCall(tool=getattr(tool, "name", tool), arguments=to_jsonable_python(arguments))
+
+
+class ScriptedModel:
+    """One line for each step: an answer, a call, a list of calls, a whole `Reply`, or a function of the packet.
+
+    It goes by the packet's step, so one script serves many runs, and survives a worker's restart. With `repeat`, the
+    last line is said for ever. `packets` keeps all that it was shown.
+    """
+
+    name = "scripted"
+
+    def __init__(self, *lines: Line | Callable[[Packet], Line], repeat: bool = False) -> None:
+        self._lines = lines
+        self._repeat = repeat
+        self.packets: list[Packet] = []
+
+    async def complete(self, packet: Packet) -> Reply:
+        self.packets.append(packet)
+        step = packet.step
+        if step > len(self._lines) and not (self._repeat and self._lines):
+            raise ModelError(
+                f"The script has {len(self._lines)} lines, and the run asked for step {step}.", kind="fatal"
+            )
+        line = self._lines[min(step, len(self._lines)) - 1]
+        said = line(packet) if callable(line) else line
+        if isinstance(said, Reply):
+            return said
+        if isinstance(said, str):
+            return Reply(text=said)
+        return Reply(calls=[said] if isinstance(said, ProposedCall) else list(said))

@@ -1,0 +1,107 @@
+"""The `AgentRun` workflow as Temporal sees it: its input, signals, query and result."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from surefoot.contracts.base import Json, clip, explain, mend
+from surefoot.contracts.entries import Ignored, Requested, Resumed
+from surefoot.contracts.messages import JOURNAL_QUERY, Page
+from surefoot.contracts.request import REOPENED, WORKFLOW, Request, agent_of, id_problem
+from surefoot.contracts.signals import Cancel, Unreadable, read_signal
+from surefoot.contracts.state import State
+from surefoot.workflows.display import Display
+from surefoot.workflows.engine import Engine
+from surefoot.workflows.journal import Journal
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def opening(workflow_id: str, queue: str, payload: bytes) -> tuple[Requested | Resumed, str | None]:
+    """The journal's first entry, and what is wrong with the input if the run must fail at once."""
+    body = None
+    try:
+        body = from_json(payload)
+        if REOPENED in workflow_id and isinstance(body, dict) and "checkpoint" in body:
+            State.model_validate(body["checkpoint"])
+            return Resumed(checkpoint=body["checkpoint"]), None
+        request = Request.model_validate(body)
+        problem = id_problem(workflow_id)
+        if request.id not in (None, workflow_id):
+            problem = f"The input's id, {request.id!r}, is not the workflow's id. Leave it out."
+    except ValueError as error:
+        fields = ", ".join(Request.model_fields)
+        cause = explain(error) if isinstance(error, ValidationError) and isinstance(body, dict) else "not an object"
+        problem = f'The input is not valid ({cause}). Pass one JSON object, such as {{"goal": "..."}}, with: {fields}.'
+        goal = body.get("goal") if isinstance(body, dict) else None
+        request = Request(goal=clip(mend(goal.strip()), 500) if isinstance(goal, str) and goal.strip() else "(none)")
+    return Requested(run=workflow_id, agent=agent_of(queue), request=request), problem
+
+
+def _takes_one_payload(method: F) -> F:
+    """Hide `*extra`. Temporal ignores the types of a method that has it; without it, a second input hangs the run."""
+    signature = inspect.signature(method)
+    method.__signature__ = signature.replace(parameters=list(signature.parameters.values())[:2])  # type: ignore[attr-defined]
+    return method
+
+
+# No sandbox: this imports no user code, and import-linter keeps clocks and I/O out of it.
+@workflow.defn(name=WORKFLOW, sandboxed=False)
+class AgentRun:
+    @workflow.init
+    @_takes_one_payload
+    def __init__(self, request: RawValue = None, *extra: object) -> None:  # type: ignore[assignment]
+        # The input arrives undecoded, because one that does not decode would leave the run retrying for ever.
+        payload = request.payload.data if isinstance(request, RawValue) and not extra else b""
+        info = workflow.info()
+        first, problem = opening(info.workflow_id, info.task_queue, payload)
+        self.journal = Journal(Display())
+        self._engine = Engine(self.journal)
+        self.journal.record(first.model_copy(update={"at": info.workflow_start_time.timestamp()}))
+        if problem:
+            self.journal.fail("invalid_request", problem)
+
+    @workflow.run
+    @_takes_one_payload
+    async def run(self, request: RawValue = None, *extra: object) -> dict[str, Json]:  # type: ignore[assignment]
+        life = asyncio.create_task(self._engine.run())
+        while not life.done():
+            try:
+                await workflow.wait_condition(life.done)
+            except asyncio.CancelledError:
+                # Temporal's own cancel means the same as ours. Eviction from the cache also lands here.
+                if (reason := workflow.cancellation_reason()) is None:
+                    raise
+                if self.journal.state.outcome is None:
+                    self._engine.receive(Cancel(reason=clip(reason, 400) or None))
+        life.result()
+        outcome = self.journal.state.outcome
+        assert outcome is not None
+        if outcome.status == "failed" and isinstance(self.journal.entries[0], Requested):
+            raise ApplicationError(outcome.detail, type=outcome.reason, non_retryable=True)
+        return {
+            "status": outcome.status,
+            "stop_reason": outcome.reason,
+            "stop_detail": outcome.detail or None,
+            "answer": outcome.answer,
+        }
+
+    @workflow.signal(dynamic=True)
+    def signal(self, name: str, args: Sequence[RawValue]) -> None:
+        # Undecoded too: Temporal drops a signal that does not decode, and tells nobody.
+        signal = read_signal(name, [arg.payload.data for arg in args])
+        if isinstance(signal, Unreadable):
+            self.journal.record(Ignored(signal=clip(mend(name), 80), **signal.model_dump()))
+        else:
+            self._engine.receive(signal)
+
+    @workflow.query(name=JOURNAL_QUERY)
+    def page(self, start: int = 0) -> Page:
+        return self.journal.page(start)

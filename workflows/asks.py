@@ -1,0 +1,128 @@
+"""Waiting for a person. The first answer to an open ask wins; every other is recorded and changes nothing."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+
+from temporalio import workflow
+
+from surefoot.contracts.base import clip, digest
+from surefoot.contracts.effects import undoable
+from surefoot.contracts.entries import Answered, Ask, Asked, AskKind, Ignored, Subject
+from surefoot.contracts.signals import Response, Signal, objection
+from surefoot.contracts.state import Call, State
+from surefoot.workflows.display import label
+from surefoot.workflows.journal import Journal
+
+# Checks an answer that carries an edit or a result. It gives the answer to record, or why the ask stays open.
+Vet = Callable[[Response, Answered], Awaitable[Answered | str]]
+
+# An ask with no expiry still waits on a timer, or the Web UI's timeline would not show it.
+_FOR_EVER = 3650 * 86400.0
+
+
+def compose(state: State, kind: AskKind, subject: Subject, prompt: str, call: Call | None = None) -> Ask:
+    """The id is bound to the call and its arguments, and cannot be guessed before the ask opens."""
+    mark = digest(state.nonce, state.asked, kind, call and call.id, call and call.arguments)[:8]
+    if call is None:
+        return Ask(id=f"run-{mark}", kind=kind, subject=subject, prompt=clip(prompt, 4000))
+    return Ask(
+        id=f"{call.id}-{mark}",
+        kind=kind,
+        subject=subject,
+        prompt=clip(prompt, 4000),
+        call=call.id,
+        tool=call.tool,
+        arguments=call.arguments,
+        reason=call.proposal.reason,
+        risk=call.risk if call.admitted else None,
+        undoable=undoable(state, call),
+    )
+
+
+class Asks:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._inbox: dict[str, list[Response]] = {}
+
+    def receive(self, response: Response) -> None:
+        """Queue an answer for whoever waits. An edit takes time to vet, and later answers must not overtake it."""
+        self._inbox.setdefault(response.ask, []).append(response)
+
+    def has_response(self, ask: Ask) -> bool:
+        return bool(self._inbox.get(ask.id))
+
+    def ignore(self, signal: Signal, reason: str) -> None:
+        ask = signal.ask if isinstance(signal, Response) else None
+        self._journal.record(Ignored(signal=signal.name, reason=reason, ask=ask, by=signal.by, token=signal.token))
+
+    async def ask(
+        self,
+        kind: AskKind,
+        subject: Subject,
+        prompt: str,
+        call: Call | None = None,
+        *,
+        approver: str | None = None,
+        vet: Vet | None = None,
+        yields: bool = True,
+    ) -> Answered:
+        """Open an ask and wait. One that `yields` is withdrawn when the run concludes."""
+        if yields and self._state.outcome:
+            return Answered(ask="", verdict="withdrawn")
+        now, limit = workflow.time(), self._state.contract.ask_timeout
+        # Time does not settle what happened to a write, nor mend a failed undo.
+        expires = limit is not None and kind != "resolution" and subject != "undo"
+        ask = compose(self._state, kind, subject, prompt, call).model_copy(
+            update={"approver": approver, "opened_at": now, "expires_at": now + limit if expires and limit else None}
+        )
+        self._journal.record(Asked(ask=ask))
+        return await self.wait(ask, vet=vet, yields=yields)
+
+    async def wait(self, ask: Ask, *, vet: Vet | None = None, yields: bool = True) -> Answered:
+        inbox = self._inbox.setdefault(ask.id, [])
+        answer = None
+        while answer is None:
+            left = _FOR_EVER if ask.expires_at is None else ask.expires_at - workflow.time()
+            if inbox:
+                answer = await self._weigh(ask, inbox, vet)
+            elif yields and self._state.outcome:
+                answer = Answered(ask=ask.id, verdict="withdrawn")
+            elif left <= 0:
+                answer = Answered(ask=ask.id, verdict="expired")
+            else:
+                with contextlib.suppress(TimeoutError):
+                    await workflow.wait_condition(
+                        lambda: bool(inbox) or (yields and self._state.outcome is not None),
+                        timeout=left,
+                        timeout_summary=label(f"{ask.kind} {ask.id}: {ask.prompt}"),
+                    )
+        answer = self._journal.record(answer.model_copy(update={"seconds": workflow.time() - ask.opened_at}))
+        for late in self._inbox.pop(ask.id):
+            self.ignore(late, objection(self._state, late) or "")
+        return answer
+
+    async def _weigh(self, ask: Ask, inbox: list[Response], vet: Vet | None) -> Answered | None:
+        # With no worker up, a signal is delivered before a timer that fired earlier. So go by when it was sent.
+        sent_at = inbox[0].at.timestamp() if inbox[0].at else workflow.time()
+        if ask.expires_at is not None and sent_at > ask.expires_at:
+            return Answered(ask=ask.id, verdict="expired")
+        response = inbox.pop(0)
+        text = getattr(response, "text", None) or getattr(response, "reason", None) or ""
+        answer: Answered | str = Answered(
+            ask=ask.id, verdict=response.verdict, by=response.by, token=response.token, sent_at=sent_at, text=text
+        )
+        if vet and response.needs_vetting and isinstance(answer, Answered):
+            answer = await vet(response, answer)
+        if isinstance(answer, Answered):
+            return answer
+        self.ignore(response, answer)
+        return None
+
+
+def declined(answer: Answered) -> str:
+    """A refusal, in words for the model or for the run's outcome."""
+    if answer.verdict == "expired":
+        return "Nobody answered in time, which counts as a rejection."
+    who = f"A person ({answer.by})" if answer.by else "A person"
+    return f"{who} declined" + (f": {clip(answer.text, 2000)}" if answer.text else ", and gave no reason.")

@@ -1,0 +1,139 @@
+"""All that stands between a proposal and its first attempt: the gate, validation, the check, and a person."""
+
+from dataclasses import dataclass
+
+from surefoot.contracts import messages as m
+from surefoot.contracts.base import Arguments, signature
+from surefoot.contracts.contract import Card
+from surefoot.contracts.entries import Admitted, Answered, Failure, Result, Validated
+from surefoot.contracts.signals import Approve, Response
+from surefoot.contracts.state import Call
+from surefoot.workflows import gate
+from surefoot.workflows.asks import Asks, declined
+from surefoot.workflows.dispatch import STOPPED, Dispatch
+from surefoot.workflows.intake import Intake
+from surefoot.workflows.journal import Journal
+
+
+class Refused(Exception):
+    """Ends a call with no result."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+@dataclass(frozen=True)
+class Need:
+    """Why a person must approve a call, and in which role."""
+
+    note: str = ""
+    approver: str | None = None
+
+
+class Clearance:
+    def __init__(self, journal: Journal, dispatch: Dispatch, asks: Asks, intake: Intake) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._dispatch = dispatch
+        self._asks = asks
+        self._intake = intake
+
+    async def screen(self, call: Call) -> Need | None:
+        """Refuse the call, or admit it and say whether it needs a person. Nobody is asked about an invalid call."""
+        card, arguments = await self._validate(call, call.arguments)
+        risk = gate.risk_of(card, call)
+        self._journal.record(
+            Admitted(call=call.id, arguments=arguments, writes=card.writes, risk=risk, card=card.digest)
+        )
+        _raise(gate.admit(self._state, call, arguments))
+        await self.check(call)
+        return await self._need(call)
+
+    async def approve(self, call: Call, need: Need | None) -> None:
+        while need and not gate.covered(call, need.approver):
+            before = call.arguments
+            prompt = f"Approve {signature(call.tool, call.arguments, 600)}? {need.note}".strip()
+            answer = await self._asks.ask(
+                "approval",
+                "call",
+                prompt,
+                call,
+                approver=need.approver,
+                vet=lambda response, answer: self._vet_edit(call, response, answer),
+            )
+            if answer.verdict == "withdrawn":
+                raise Refused(STOPPED)
+            if answer.verdict != "approved":
+                raise Refused(Failure(code="rejected", message=declined(answer)))
+            if call.arguments != before:
+                # The edit may need another approver than the one who made it.
+                need = await self._need(call)
+
+    async def check(self, call: Call, edit: Arguments | None = None) -> None:
+        if "check" not in self._state.contract.cards[call.tool].hooks:
+            return
+        while True:
+            report = await self._dispatch.consult("check", call, arguments=edit)
+            if report.failure is None or report.failure.code not in ("changed", "not_run"):
+                problem = report.failure.message if report.failure else None
+                self._journal.record(Validated(what="check", call=call.id, problem=problem, seconds=report.seconds))
+            if report.failure is None:
+                return
+            if edit is not None or call.doubt or not await self.unblocked(call, report.failure):
+                # A check that cannot be made refuses too, and no fallback gets round it.
+                broken = Failure(code="check_failed", message=f"Its check could not be made: {report.failure.message}")
+                raise Refused(broken if report.failure.systemic else report.failure)
+
+    async def unblocked(self, call: Call, failure: Failure) -> bool:
+        """Deal with the failures that the model cannot: True if a person has put it right and says to try again."""
+        if failure.code == "fatal":
+            self._journal.fail("fatal_error", f"{call.tool} hit a fatal error: {failure.message}")
+        if failure.code != "permission":
+            return False
+        prompt = f"{call.tool} was denied: {failure.message} Approve to try again, or reject to stop the run."
+        answer = await self._asks.ask("blocked", "call", prompt, call)
+        if answer.verdict != "approved":
+            self._journal.stop("blocked", f"{call.tool} was denied: {failure.message} {declined(answer)}")
+        return answer.verdict == "approved"
+
+    async def _validate(self, call: Call, arguments: Arguments) -> tuple[Card, Arguments]:
+        _raise(STOPPED if self._state.outcome else gate.screen(self._state, call))
+        card = self._state.contract.cards[call.tool]
+        specimen = m.Specimen(result=Result(value=arguments), tool=call.tool, card=card.digest)
+        report = await self._dispatch.validate(m.VALIDATE_ARGUMENTS, specimen, f"{call.id}: {call.tool}")
+        if report.failure is None or report.failure.code != "changed":
+            problem = report.failure.message if report.failure else None
+            self._journal.record(Validated(what="arguments", call=call.id, problem=problem, seconds=report.seconds))
+        _raise(report.failure)
+        return card, report.result.value
+
+    async def _need(self, call: Call) -> Need | None:
+        card = self._state.contract.cards[call.tool]
+        caution = gate.caution(self._state, call)
+        if "approval" not in card.hooks:
+            return Need(caution or "") if caution or gate.needs_approval(card, call) else None
+        report = await self._dispatch.consult("approval", call)
+        if report.failure:
+            _raise(report.failure if report.failure.code in ("changed", "not_run", "refused") else None)
+            return Need(f"Its approval hook failed, so a person decides: {report.failure.message}")
+        wanted = report.result.value
+        return Need(caution or "", wanted if isinstance(wanted, str) else None) if wanted or caution else None
+
+    async def _vet_edit(self, call: Call, response: Response, answer: Answered) -> Answered | str:
+        assert isinstance(response, Approve)
+        while True:
+            try:
+                _, edit = await self._validate(call, call.arguments | (response.arguments or {}))
+                _raise(gate.admit(self._state, call, edit))
+                await self.check(call, edit)
+            except Refused as refused:
+                if refused.failure.code != "changed" or not await self._intake.refresh(call):
+                    return f"The edit was refused, and the ask is still open. {refused.failure.message}"
+            else:
+                return answer if edit == call.arguments else answer.model_copy(update={"arguments": edit})
+
+
+def _raise(failure: Failure | None) -> None:
+    if failure:
+        raise Refused(failure)

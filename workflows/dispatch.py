@@ -1,0 +1,206 @@
+"""Schedules activities, each under its own timeout and finite retry policy, and turns their errors into data."""
+
+import builtins
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError, TimeoutType
+
+from surefoot.contracts import messages as m
+from surefoot.contracts.base import Arguments, Record, clip
+from surefoot.contracts.contract import MAX_BACKOFF, Timing
+from surefoot.contracts.effects import effect_of
+from surefoot.contracts.entries import Action, Failure, Result, Validated
+from surefoot.contracts.state import Call
+from surefoot.workflows.display import caption, label
+from surefoot.workflows.journal import Journal
+
+R = TypeVar("R", bound=Record)
+
+# The worker enforces each timeout itself and says what timed out. The server's own comes this much later.
+GRACE = 5.0
+_SCOPE_BYTES = 4000
+STOPPED = Failure(code="not_run", message="The run was stopped first.")
+
+
+class Dispatch:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._state = journal.state
+
+    async def run(
+        self, name: str, message: Record, returns: type[R], timing: Timing, summary: str, *, yields: bool = True
+    ) -> R | Failure:
+        """An activity that is safe to repeat. If it `yields`, it is abandoned when the run concludes."""
+        while not (yields and self._state.outcome):
+            handle = workflow.start_activity(
+                name,
+                message,
+                result_type=returns,
+                start_to_close_timeout=timedelta(seconds=timing.timeout + GRACE),
+                heartbeat_timeout=timedelta(seconds=self._state.fixed.heartbeat) if self._state.fixed else None,
+                retry_policy=_retries(timing),
+                summary=label(summary),
+            )
+            if await self._interrupted(handle, yields):
+                break
+            if (error := handle.exception()) is None:
+                result: R = handle.result()
+                return result
+            if (failure := _failure(error)).code != m.WORKER_STOPPED:
+                return failure
+        return STOPPED
+
+    async def validate(self, name: str, specimen: m.Specimen, summary: str) -> m.Report:
+        """Schema validation is pure, so it can be a local activity, which may run twice."""
+        timing = self._state.contract.validating
+        try:
+            report: m.Report = await workflow.execute_local_activity(
+                name,
+                specimen,
+                result_type=m.Report,
+                start_to_close_timeout=timedelta(seconds=timing.timeout),
+                retry_policy=_retries(timing),
+                summary=label(summary),
+            )
+        except (ActivityError, ApplicationError, TimeoutError) as error:
+            return m.Report(failure=Failure(code="error", message=f"Validation failed: {_failure(error).message}"))
+        return report
+
+    async def validated(self, call: Call, report: m.Report) -> m.Report:
+        """The report, turned into a failure if its result is an error or breaks the tool's type."""
+        if report.failure or report.result.absent:
+            return report
+        specimen = m.Specimen(result=report.result, tool=call.tool, typed=report.typed)
+        verdict = await self.validate(m.VALIDATE_RESULT, specimen, f"{call.id}: {call.tool}")
+        problem = verdict.failure.message if verdict.failure else None
+        self._journal.record(Validated(what="result", call=call.id, problem=problem, seconds=verdict.seconds))
+        return report.model_copy(update={"failure": verdict.failure}) if verdict.failure else report
+
+    async def consult(
+        self, part: m.Part, call: Call, *, arguments: Arguments | None = None, yields: bool = True
+    ) -> m.Report:
+        """Run a read, or a hook that changes nothing. `NotYet` is waited out on a durable timer."""
+        card = self._state.contract.cards[call.tool]
+        timing, waits = (card.timing, 0) if part == "call" else (card.hooks[part].timing, card.hooks[part].waits)
+        for waited in range(waits + 1):
+            invocation = self._invocation(part, call, timing, arguments)
+            summary = caption(part, call)
+            report = await self.run(m.activity_for(part), invocation, m.Report, timing, summary, yields=yields)
+            if isinstance(report, Failure):
+                return m.Report(failure=report)
+            if report.failure is None or report.failure.code != "not_yet":
+                return report
+            reason = report.failure.message
+            if waited < waits:
+                await self.pause(report.failure.retry_after or 0, f"{summary}: not yet. {reason}", yields=yields)
+        return m.Report(failure=Failure(code="not_ready", message=f"Still not ready after {waits} waits. {reason}"))
+
+    async def attempt(self, action: Action, call: Call) -> m.Report:
+        """One attempt at a write or an undo. Temporal never retries it: a last failure can hide one that landed."""
+        card = self._state.contract.cards[call.tool]
+        part: m.Part = "call" if action == "do" else "undo"
+        timing = card.timing if action == "do" else card.hooks["undo"].timing
+        handle = workflow.start_activity(
+            m.activity_for(part),
+            self._invocation(part, call, timing).model_copy(update={"settle": card.settle}),
+            result_type=m.Report,
+            start_to_close_timeout=timedelta(seconds=timing.timeout + card.settle + GRACE),
+            heartbeat_timeout=timedelta(seconds=self._state.contract.heartbeat),
+            retry_policy=RetryPolicy(maximum_attempts=1),
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+            summary=label(caption(part, call)),
+        )
+        # Cancelling only sets `ctx.cancelled`. The attempt is still seen to its end.
+        await self._interrupted(handle, action == "do")
+        error = None if handle.cancelled() else handle.exception()
+        if error is None and not handle.cancelled():
+            report: m.Report = handle.result()
+            return report
+        return _lost(error, timing)
+
+    async def pause(self, seconds: float, summary: str, *, yields: bool = True) -> None:
+        if seconds <= 0:
+            return
+        try:
+            await workflow.wait_condition(
+                lambda: yields and self._state.outcome is not None, timeout=seconds, timeout_summary=label(summary)
+            )
+        except builtins.TimeoutError:
+            return
+
+    async def _interrupted(self, handle: workflow.ActivityHandle[Any], yields: bool) -> bool:
+        """Wait for the activity, cancelling it if the run concludes first."""
+        await workflow.wait_condition(lambda: handle.done() or (yields and self._state.outcome is not None))
+        if handle.done():
+            return False
+        handle.cancel()
+        await workflow.wait_condition(handle.done)
+        if not handle.cancelled():
+            handle.exception()  # Marks it as seen, or asyncio logs it.
+        return True
+
+    def _invocation(self, part: m.Part, call: Call, timing: Timing, arguments: Arguments | None = None) -> m.Invocation:
+        state = self._state
+        before_the_write = part in ("call", "check", "approval", "once")
+        # Another call may have refreshed the contract. This one goes by the card that it was admitted under.
+        card = call.card if arguments is None else state.contract.cards[call.tool].digest
+        return m.Invocation(
+            run=state.run,
+            step=call.step,
+            call=call.id,
+            tool=call.tool,
+            arguments=call.arguments if arguments is None else arguments,
+            key=state.key(call, "undo" if part in ("undo", "undo_reconcile") else "do"),
+            timeout=timing.timeout,
+            scope=self._scope(call),
+            card=card if before_the_write else None,
+            result=None if before_the_write else call.result or Result(absent=True),
+            user=state.request.user,
+            role=state.request.role,
+        )
+
+    def _scope(self, call: Call) -> m.Scope | m.Tail:
+        state = self._state
+        if len(state.effects) * 80 <= _SCOPE_BYTES:
+            effects = [effect_of(other) for other in state.written() if other is not call]
+            scope = m.Scope(input=state.request.input, effects=effects)
+            if len(scope.model_dump_json()) <= _SCOPE_BYTES:
+                return scope
+        return self._journal.tail(len(self._journal.entries))
+
+
+def _retries(timing: Timing) -> RetryPolicy:
+    return RetryPolicy(
+        maximum_attempts=timing.attempts,
+        initial_interval=timedelta(seconds=max(timing.backoff, 0.001)),
+        maximum_interval=timedelta(seconds=max(timing.backoff, MAX_BACKOFF)),
+    )
+
+
+def _failure(error: BaseException | None) -> Failure:
+    cause = error.cause if isinstance(error, ActivityError) else error
+    if isinstance(cause, ApplicationError):
+        if cause.details and isinstance(cause.details[0], dict) and "code" in cause.details[0]:
+            return Failure.model_validate(cause.details[0])
+        return Failure(code="error", message=clip(cause.message, 2000))
+    if isinstance(cause, TimeoutError) and cause.type != TimeoutType.HEARTBEAT:
+        return Failure(code="timeout", message="It did not finish in time.")
+    return Failure(code="lost", message="The worker that ran it was lost.")
+
+
+def _lost(error: BaseException | None, timing: Timing) -> m.Report:
+    """The report for an attempt that sent none. Whatever the error says, the write may have happened."""
+    cause = error.cause if isinstance(error, ActivityError) else None
+    failure = _failure(error)
+    if isinstance(error, ActivityError) and not error.started_event_id and isinstance(cause, CancelledError):
+        return m.Report(failure=Failure(code="unavailable", message="It was cancelled before any worker began it."))
+    if failure.definite:
+        failure = Failure(code="error", message=failure.message)
+    # With no heartbeat to go by, the attempt may have begun just now.
+    deadline = workflow.time() + timing.timeout
+    if isinstance(cause, TimeoutError) and cause.last_heartbeat_details:
+        deadline = m.Beat.model_validate(cause.last_heartbeat_details[0]).deadline or deadline
+    return m.Report(failure=failure, deadline=deadline, alive=failure.code == "timeout")

@@ -1,0 +1,117 @@
+"""What a run says about itself where no journal is read: the Temporal Web UI, lists, and the log."""
+
+import re
+
+import structlog
+from temporalio import workflow
+
+from surefoot.contracts import entries as e
+from surefoot.contracts.base import Record, clip, compact, signature
+from surefoot.contracts.messages import Part
+from surefoot.contracts.state import Call, State
+
+MEMO = "surefoot"
+_MEMO_ASK_BYTES = 1500
+_SIGNALS = {"approval": "approve", "blocked": "approve", "question": "answer", "resolution": "resolve"}
+_PAYLOADS: dict[str, dict[str, object]] = {"question": {"text": "..."}, "resolution": {"happened": True}}
+
+log = structlog.get_logger("surefoot")
+
+
+class Memo(Record):
+    """Enough for `list` and `pending`, which then need no history."""
+
+    goal: str
+    status: e.Status = "running"
+    reason: str | None = None
+    asks: list[e.Ask] | None = []
+    """None where they are too large for a memo, and must be read from history."""
+    wrote: bool = False
+
+
+def memo_for(goal: str) -> Memo:
+    return Memo(goal=label(goal, 200))
+
+
+def label(text: str, size: int = 200) -> str:
+    """One short line, for a summary."""
+    return clip(" ".join(text[: size * 4].split()), size)
+
+
+def literal(text: str, size: int = 200) -> str:
+    """Text that stays text where the Web UI renders Markdown."""
+    text = label(text, size)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if text else ""
+
+
+def caption(part: Part, call: Call) -> str:
+    what = signature(call.tool, call.arguments, 110)
+    if part != "call":
+        return f"{part} {call.id}: {what}"
+    return f"{call.id}: {what}" + (f" · {call.proposal.reason}" if call.proposal.reason else "")
+
+
+class Display:
+    def __init__(self) -> None:
+        self._memo = workflow.memo_value(MEMO, None, type_hint=Memo)
+
+    def __call__(self, state: State, entry: e.Entry) -> None:
+        first_write = isinstance(entry, e.Attempted) and len(state.effects) == 1
+        if first_write or isinstance(entry, e.Requested | e.Resumed | e.Asked | e.Answered | e.Closed):
+            memo = _memo(state)
+            if memo != self._memo:
+                self._memo = memo
+                workflow.upsert_memo({MEMO: memo})
+        if isinstance(entry, e.Requested | e.Resumed | e.Decided | e.Asked | e.Answered | e.Ignored | e.Closed):
+            workflow.set_current_details(_details(state, entry))
+        if not workflow.unsafe.is_replaying():
+            _log(state, entry)
+
+
+def _memo(state: State) -> Memo:
+    asks = list(state.asks.values())
+    return Memo(
+        goal=label(state.request.goal, 200),
+        status=state.status,
+        reason=state.outcome.reason if state.outcome and state.closed_at is not None else None,
+        asks=asks if sum(len(ask.model_dump_json().encode()) for ask in asks) <= _MEMO_ASK_BYTES else None,
+        wrote=bool(state.effects),
+    )
+
+
+def _details(state: State, entry: e.Entry) -> str:
+    lines = [f"**{state.status}** · {literal(state.request.goal, 500)}"]
+    if state.outcome:
+        lines.append(literal(state.outcome.detail or compact(state.outcome.answer), 1000))
+    if isinstance(entry, e.Ignored):
+        lines.append(f"**Ignored** {literal(entry.signal)}: {literal(entry.reason, 500)}")
+    for ask in list(state.asks.values())[:8]:
+        payload = compact({"ask": ask.id, **_PAYLOADS.get(ask.kind, {}), "by": "your name"})
+        lines.append(f"**Waiting ({ask.kind}):** {literal(ask.prompt, 600)}")
+        lines.append(f"Send the signal `{_SIGNALS[ask.kind]}` with `{payload}`")
+    for step in state.steps[-8:]:
+        proposals = step.decision.calls[:3]
+        said = [f"{signature(call.tool, call.arguments, 120)} {label(call.reason, 120)}" for call in proposals]
+        lines.append(f"Step {step.number}: {literal('; '.join(said) or step.decision.text, 500)}")
+    return "\n\n".join(lines)
+
+
+def _log(state: State, entry: e.Entry) -> None:
+    """Names and codes only: arguments and results may be personal data."""
+    fields: dict[str, object] = {"run": state.run, "step": state.spent.steps}
+    if isinstance(entry, e.OfCall):
+        fields |= {"call": entry.call, "tool": state.calls[entry.call].tool}
+    match entry:
+        case e.Validated() | e.Admitted() | e.Claimed() | e.Contracted():
+            return
+        case e.Asked():
+            fields |= {"ask": entry.ask.id, "kind": entry.ask.kind}
+        case e.Answered():
+            fields |= {"ask": entry.ask, "verdict": entry.verdict}
+        case e.Concluded():
+            fields |= {"status": entry.outcome.status, "reason": entry.outcome.reason}
+        case e.Failed() | e.Doubted() | e.Missed() | e.UndoFailed():
+            fields["code"] = entry.failure.code
+    grave = isinstance(entry, e.Doubted | e.UndoFailed) or fields.get("status") == "failed"
+    (log.warning if grave else log.info)(entry.type, **fields)

@@ -1,0 +1,122 @@
+"""Writes and undos: never twice without someone deciding so."""
+
+from itertools import count
+
+from temporalio import workflow
+
+from surefoot.contracts.entries import Action, Attempted, Doubted, Failure, Missed, Returned, Undone, Validated
+from surefoot.contracts.state import Call
+from surefoot.workflows.claims import Claims
+from surefoot.workflows.clearance import Clearance, Refused
+from surefoot.workflows.dispatch import STOPPED, Dispatch
+from surefoot.workflows.journal import Journal
+from surefoot.workflows.settlement import Settlement
+
+
+class Effects:
+    def __init__(
+        self, journal: Journal, dispatch: Dispatch, clearance: Clearance, settlement: Settlement, claims: Claims
+    ) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._dispatch = dispatch
+        self._clearance = clearance
+        self._settlement = settlement
+        self._claims = claims
+
+    async def perform(self, call: Call, *, waited: bool) -> None:
+        """Make an approved write and verify it. Raises `Refused` once it is certain that nothing changed."""
+        try:
+            if self._state.outcome:
+                raise Refused(STOPPED)
+            waited |= await self._claims.take(call)
+            if waited:
+                await self._clearance.check(call)
+            while failure := await self.carry_out("do", call):
+                if not await self._clearance.unblocked(call, failure):
+                    raise Refused(failure)
+                await self._clearance.check(call)
+        except Refused:
+            await self._claims.report(call)
+            raise
+        await self._claims.report(call)
+        await self.verify(call)
+
+    async def carry_out(self, action: Action, call: Call) -> Failure | None:
+        """Attempt it until it has happened (None) or is known not to have (why not). It never returns in doubt."""
+        card = self._state.contract.cards[call.tool]
+        policy = card if action == "do" else card.hooks["undo"]
+        for attempt in count(1):
+            if action == "do" and self._state.outcome and not call.doubt:
+                return STOPPED
+            failure = await self._attempt(action, call)
+            if failure is None:
+                return None
+            more = attempt < policy.timing.attempts
+            wait = failure.retry_after or policy.timing.pause(attempt)
+            if call.doubt:
+                await self._claims.report(call)
+                repeatable = more and policy.idempotent and failure.systemic and not call.alive
+                if repeatable and await self._ready_to_repeat(action, call, wait):
+                    continue
+                missed = await self._settlement.settle(action, call)
+                if missed is None:
+                    return None
+                # A person who says that it did not happen has not said to do it now.
+                more = more and not missed.by_person and failure.code != "fatal"
+                failure = missed.failure
+            if not (more and failure.systemic):
+                return failure
+            await self._dispatch.pause(wait, f"Wait to try {call.id} again", yields=action == "do")
+            if action == "do":
+                await self._clearance.check(call)
+        raise AssertionError
+
+    async def verify(self, call: Call) -> None:
+        hook = self._state.contract.cards[call.tool].hooks.get("verify")
+        if hook is None or (hook.needs_result and not await self._settlement.result_for("verify", call)):
+            return
+        report = await self._dispatch.consult("verify", call)
+        if report.failure != STOPPED:
+            problem = report.failure.message if report.failure else None
+            self._journal.record(Validated(what="verify", call=call.id, problem=problem, seconds=report.seconds))
+
+    async def _attempt(self, action: Action, call: Call) -> Failure | None:
+        self._journal.record(Attempted(call=call.id, action=action))
+        report = await self._dispatch.attempt(action, call)
+        if action == "do":
+            report = await self._dispatch.validated(call, report)
+        failure = report.failure
+        if failure is None and action == "do":
+            self._journal.record(Returned(call=call.id, result=report.result, seconds=report.seconds))
+        elif failure is None:
+            self._journal.record(Undone(call=call.id, seconds=report.seconds))
+        elif failure.definite and not call.doubt:
+            self._journal.record(Missed(call=call.id, action=action, failure=failure, seconds=report.seconds))
+        else:
+            # A refusal after an ambiguous attempt settles nothing: "already done" is what a service says then.
+            settle = self._state.contract.cards[call.tool].settle
+            self._journal.record(
+                Doubted(
+                    call=call.id,
+                    action=action,
+                    failure=call.doubt if call.doubt and failure.definite else failure,
+                    settles_at=0 if failure.definite else (report.deadline or workflow.time()) + settle,
+                    alive=report.alive,
+                    seconds=report.seconds,
+                )
+            )
+            if failure.code == "fatal":
+                await self._clearance.unblocked(call, failure)
+        return failure
+
+    async def _ready_to_repeat(self, action: Action, call: Call, wait: float) -> bool:
+        """Whether an idempotent write may go again. Its check can fail just because the first attempt landed."""
+        await self._dispatch.pause(wait, f"Wait to try {call.id} again, under the same key", yields=action == "do")
+        if action == "undo":
+            return True
+        try:
+            await self._clearance.check(call)
+        except Refused:
+            return False
+        return self._state.outcome is None

@@ -1,0 +1,51 @@
+"""Fixes the agent's contract at the start of a run, and again when the agent is found to have changed."""
+
+from collections import Counter
+
+from surefoot.contracts import messages as m
+from surefoot.contracts.contract import Timing
+from surefoot.contracts.entries import Contracted, Failure
+from surefoot.contracts.state import Call
+from surefoot.workflows.dispatch import Dispatch
+from surefoot.workflows.journal import Journal
+
+_TIMING = Timing(timeout=5, attempts=10, backoff=0.5)
+_MAX_REFRESHES = 8
+
+
+class Intake:
+    def __init__(self, journal: Journal, dispatch: Dispatch) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._dispatch = dispatch
+        self._refreshes: Counter[str] = Counter()
+
+    async def accept(self) -> None:
+        if failure := await self._fetch(m.Intake(request=self._state.request), "Validate the request", yields=True):
+            self._journal.fail("invalid_request" if failure.code == "refused" else "intake_failed", failure.message)
+
+    async def refresh(self, call: Call | None = None) -> bool:
+        """Take the worker's contract. Bounded for a call, since old and new workers may take turns for a while."""
+        if call:
+            self._refreshes[call.id] += 1
+            count = self._refreshes[call.id]
+            if count > _MAX_REFRESHES:
+                return False
+            if count > 1:
+                await self._dispatch.pause(_TIMING.pause(count - 1), "Workers disagree about the agent")
+        request = self._state.request.model_copy(update={"goal": "(unchanged)", "input": None})
+        return not await self._fetch(m.Intake(request=request, refresh=True), "Read the agent again", yields=False)
+
+    async def _fetch(self, intake: m.Intake, summary: str, *, yields: bool) -> Failure | None:
+        accepted = await self._dispatch.run(m.INTAKE, intake, m.Accepted, _TIMING, summary, yields=yields)
+        if isinstance(accepted, Failure):
+            return accepted
+        contract = accepted.contract
+        if before := self._state.fixed:
+            # A tool that has gone keeps its card, unoffered, for the sake of the calls and effects that name it.
+            gone = (card for name, card in before.cards.items() if name not in contract.cards)
+            kept = {card.name: card.model_copy(update={"offered": False}) for card in gone}
+            contract = contract.model_copy(update={"cards": contract.cards | kept})
+        if contract != before:
+            self._journal.record(Contracted(contract=contract, nonce=accepted.nonce))
+        return None

@@ -1,0 +1,57 @@
+"""The run's journal inside the workflow: the only way in which its state changes."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from temporalio import workflow
+
+from surefoot.contracts.entries import Concluded, Entry, Outcome, Stamped
+from surefoot.contracts.fold import apply
+from surefoot.contracts.messages import PAGE_BYTES, Page, Tail, chain
+from surefoot.contracts.state import State
+
+E = TypeVar("E", bound=Stamped)
+
+
+class Journal:
+    def __init__(self, listener: Callable[[State, Entry], None]) -> None:
+        self.entries: list[Entry] = []
+        self.state = State()
+        self._listener = listener
+        self._digests = [""]
+        self._offsets = [0]
+
+    def record(self, entry: E) -> E:
+        entry = entry.model_copy(update={"at": entry.at or workflow.time()})
+        known = cast(Entry, entry)
+        encoded = entry.model_dump_json().encode()
+        self.entries.append(known)
+        self._digests.append(chain(self._digests[-1], encoded))
+        self._offsets.append(self._offsets[-1] + len(encoded))
+        apply(self.state, known)
+        self._listener(self.state, known)
+        return entry
+
+    def conclude(self, outcome: Outcome) -> None:
+        """End the run's decisions. The first cause stands."""
+        if self.state.outcome is None:
+            self.record(Concluded(outcome=outcome))
+
+    def stop(self, reason: str, detail: str) -> None:
+        self.conclude(Outcome(status="stopped", reason=reason, detail=detail))
+
+    def fail(self, reason: str, detail: str) -> None:
+        self.conclude(Outcome(status="failed", reason=reason, detail=detail))
+
+    def tail(self, start: int) -> Tail:
+        """The journal for an activity that may have seen the first `start` entries. A long rest is left to a query."""
+        if self._offsets[-1] - self._offsets[start] > PAGE_BYTES:
+            start = len(self.entries)
+        return Tail(start=start, digest=self._digests[start], entries=self.entries[start:])
+
+    def page(self, start: int) -> Page:
+        start = max(0, min(start, len(self.entries)))
+        end = start + 1
+        while end < len(self.entries) and self._offsets[end + 1] - self._offsets[start] <= PAGE_BYTES:
+            end += 1
+        return Page(entries=self.entries[start:end], length=len(self.entries))

@@ -1,0 +1,48 @@
+"""How a closed workflow reads, and what the next workflow of its run starts from. Pure: clients use these."""
+
+from surefoot.contracts import entries as e
+from surefoot.contracts.base import Json
+from surefoot.contracts.effects import to_undo
+from surefoot.contracts.fold import apply
+from surefoot.contracts.state import State
+from surefoot.workflows.asks import compose
+from surefoot.workflows.settlement import question
+
+
+def seal(state: State, closed_at: float, how: str) -> list[e.Entry]:
+    """Apply and return the entries that a workflow could not write, because Temporal closed it from outside."""
+    added: list[e.Entry] = []
+
+    def add(entry: e.Entry) -> None:
+        added.append(entry.model_copy(update={"at": closed_at}))
+        apply(state, added[-1])
+
+    if state.outcome is None:
+        add(e.Concluded(outcome=e.Outcome(status="stopped", reason="terminated", detail=f"The workflow was {how}.")))
+    for ask in list(state.asks.values()):
+        if ask.kind != "resolution" or ask.subject == "result":
+            add(e.Answered(ask=ask.id, verdict="withdrawn"))
+    for call in state.written():
+        action: e.Action = "undo" if call.effect == "undoing" else "do"
+        if call.in_flight:
+            card = state.contract.cards[call.tool]
+            timing = card.hooks["undo"].timing if action == "undo" and "undo" in card.hooks else card.timing
+            failure = e.Failure(code="lost", message=f"The workflow was {how} during the attempt.")
+            settles_at = closed_at + timing.timeout + card.settle
+            add(e.Doubted(call=call.id, action=action, failure=failure, settles_at=settles_at))
+        if call.doubt and not any(ask.call == call.id for ask in state.asks.values()):
+            ask = compose(state, "resolution", action, question(state, action, call), call)
+            add(e.Asked(ask=ask.model_copy(update={"opened_at": closed_at})))
+    if state.rollbacks:
+        add(e.RollbackEnded(standing=[call.id for call in to_undo(state, state.rollbacks)]))
+    add(e.Closed())
+    return added
+
+
+def checkpoint(state: State) -> dict[str, Json]:
+    """The state without its conversation: effects, claims, asks and totals."""
+    calls = {name: call for name, call in state.calls.items() if call.effect or call.claim}
+    small = state.model_copy(
+        update={"steps": [], "calls": calls, "cache": {}, "declined": {}, "read_outcomes": {}, "write_outcomes": {}}
+    )
+    return small.model_dump(mode="json", exclude_defaults=True)
