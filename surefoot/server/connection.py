@@ -1,6 +1,7 @@
 """Connects to Temporal: the user's own server if their settings name one, and otherwise the embedded one."""
 
 import asyncio
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -33,7 +34,12 @@ class Connection:
         """The workflow's page in the Web UI, if we know where that is."""
         if self.ui is None:
             return None
-        return f"{self.ui}/namespaces/{quote(self.temporal.namespace, safe='')}/workflows/{quote(workflow_id, safe='')}"
+        workflows = f"{self.ui}/namespaces/{quote(self.temporal.namespace, safe='')}/workflows"
+        # The UI decodes an id twice, and these names are other pages. Its list, narrowed to the id, does open.
+        if "%" in workflow_id or workflow_id in (".", "..", "start-workflow"):
+            query = f"WorkflowId={json.dumps(workflow_id, ensure_ascii=False)}"
+            return f"{workflows}?query={quote(query, safe='')}"
+        return f"{workflows}/{quote(workflow_id, safe='')}"
 
 
 async def connect(*, start: bool = True) -> Connection:
@@ -64,8 +70,10 @@ async def connect_to(server: Server) -> Connection:
 
 
 def _standard_settings() -> ClientConnectConfig:
+    # A blank variable means unset. The SDK would take a blank key as a key, and turn TLS on.
+    variables = {name: value.strip() for name, value in os.environ.items() if name.startswith("TEMPORAL_")}
     try:
-        return ClientConfig.load_client_connect_config()
+        return ClientConfig.load_client_connect_config(override_env_vars={k: v for k, v in variables.items() if v})
     except (RuntimeError, ValueError, OSError) as error:
         # After its first line, a TOML error quotes the file, and that may be the line with the key.
         reason = redact(str(error).partition("\n")[0])
@@ -120,4 +128,11 @@ def _explain(error: Exception, reason: str, config: ClientConnectConfig, source:
 
 
 def _reason(error: Exception) -> str:
-    return f"no answer in {CONNECT_SECONDS:g} seconds" if isinstance(error, TimeoutError) else str(error)
+    if isinstance(error, TimeoutError):
+        return f"no answer in {CONNECT_SECONDS:g} seconds"
+    # The SDK reports a failure to connect as a dump of nested Rust errors.
+    text = str(error)
+    if "InvalidContentType" in text:
+        return "it does not speak TLS, which an API key turns on unless TEMPORAL_TLS=false"
+    messages = re.findall(r'(?:message|error): "([^"]+)"', text)
+    return (messages[-1] if messages else text).rstrip(".")

@@ -15,7 +15,7 @@ from surefoot.server import blocking, flags, ports, process
 from surefoot.server.binary import find_temporal
 from surefoot.server.ports import HOST, Ports
 
-START_SECONDS = 60.0
+START_SECONDS = 30.0
 _PORT_RACES = 5
 _LOG_BYTES = 10_000_000
 
@@ -34,6 +34,7 @@ class _Layout:
         self.home = home.absolute()
         self.root = self.home / "server"
         self.data = self.root / "data"
+        self.database = self.data / flags.DATABASE
         self.draft = self.root / "data.new"
         self.ports = self.root / "ports.json"
         self.log = self.root / "server.log"
@@ -44,17 +45,20 @@ def up(home: Path, *, scratch: bool = False) -> Server:
     """This home's server, started if need be. `scratch` is for tests: never the usual ports, and fewer disk syncs."""
     files = _Layout(home)
     with _locked(files):
-        # A server that is there but not listening was left, starting or stopping, by a command that was killed.
-        found = process.listener(files.data) or _await_ready(files.data, process.find(files.data))
-        pid, chosen = found or _start(files, scratch)
+        if not files.database.exists():
+            # A server whose home was deleted goes on answering, and keeps nothing.
+            process.kill(process.find(files.data))
+        # One that is there may still be starting or stopping, for a command that was killed.
+        pid, chosen = _await_ready(files.data, process.find(files.data)) or _start(files, scratch)
         ports.remember(files.ports, chosen)
         return _server(pid, chosen)
 
 
 def running(home: Path) -> Server | None:
     """This home's server, if it is up. Changes nothing."""
-    found = process.listener(_Layout(home).data)
-    return _server(*found) if found else None
+    files = _Layout(home)
+    found = process.listener(files.data)
+    return _server(*found) if found and files.database.exists() else None
 
 
 def down(home: Path) -> bool:
@@ -90,7 +94,7 @@ def _start(files: _Layout, scratch: bool) -> tuple[int, Ports]:
     temporal = str(find_temporal())
     if files.log.exists() and files.log.stat().st_size > _LOG_BYTES:
         files.log.replace(files.log.with_suffix(".log.old"))
-    if not (files.data / flags.DATABASE).exists():
+    if not files.database.exists():
         _create_database(temporal, files, scratch)
     preferred = [] if scratch else [ports.USUAL]
     if last := ports.recall(files.ports):

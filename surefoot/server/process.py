@@ -52,7 +52,7 @@ def find(folder: Path) -> list[psutil.Process]:
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            if {"start-dev", flags.DATABASE} <= set(process.cmdline()) and folder.samefile(process.cwd() or "/"):
+            if {"start-dev", flags.DATABASE} <= set(process.cmdline()) and _same(folder, Path(process.cwd())):
                 found.append(process)
     return found
 
@@ -93,6 +93,11 @@ def kill(processes: list[psutil.Process]) -> None:
         with suppress(psutil.NoSuchProcess):
             process.kill()
     _await_exit(processes)
+
+
+def _same(folder: Path, working: Path) -> bool:
+    # By name too, for a folder that was deleted under its server. An unknown working folder reads as empty.
+    return working.is_absolute() and (working == folder.resolve() or working.samefile(folder))
 
 
 def _await_exit(processes: list[psutil.Process]) -> None:

@@ -1,0 +1,388 @@
+import json
+import os
+import shutil
+import signal
+import socket
+import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import timedelta
+
+import httpx
+import psutil
+import pytest
+from temporalio import workflow
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from surefoot.errors import SurefootError
+from surefoot.server import embedded, namespace, ports, process
+from surefoot.server.binary import find_temporal
+from surefoot.server.connection import connect_to
+from surefoot.server.embedded import down, running, up
+from tests.server.helpers import crash, eventually, ports_of, script, servers_in
+
+UP = """
+import pathlib, signal, sys
+from surefoot.server.embedded import up
+print(up(pathlib.Path(sys.argv[1]), scratch=True).pid, flush=True)
+if sys.argv[2:]:
+    signal.pause()
+"""
+
+
+def up_command(home, *stay):
+    command = [sys.executable, "-c", UP, str(home), *stay]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
+
+
+async def client_of(server):
+    return (await connect_to(server)).temporal
+
+
+async def retention(server):
+    service = (await client_of(server)).workflow_service
+    found = await service.describe_namespace(DescribeNamespaceRequest(namespace="default"))
+    return found.config.workflow_execution_retention_ttl.ToTimedelta()
+
+
+async def start_run(server):
+    await (await client_of(server)).start_workflow("Waits", id="kept", task_queue="q")
+
+
+async def runs_kept(server):
+    description = await (await client_of(server)).get_workflow_handle("kept").describe()
+    return description.status == WorkflowExecutionStatus.RUNNING
+
+
+@workflow.defn
+class Waits:
+    released = False
+
+    @workflow.run
+    async def run(self) -> str:
+        await workflow.wait_condition(lambda: self.released)
+        return "released"
+
+    @workflow.signal
+    def release(self) -> None:
+        self.released = True
+
+
+def test_server_is_up_until_down(home):
+    assert running(home) is None
+    assert down(home) is False
+    assert not home.exists()
+
+    server = up(home)
+    started = psutil.Process(server.pid)
+    assert up(home) == running(home) == server
+    assert httpx.get(server.ui, trust_env=False, timeout=60).status_code == 200
+
+    assert down(home) is True
+    assert not process.alive(started)
+    assert running(home) is None
+    assert down(home) is False
+
+
+def test_server_is_private_and_syncs_fully(home):
+    server = psutil.Process(up(home).pid)
+    assert {socket.laddr.ip for socket in server.net_connections("inet")} == {"127.0.0.1"}
+    assert stat.S_IMODE(home.stat().st_mode) == 0o700
+    assert {"synchronous=FULL", "journal_mode=WAL"} <= set(server.cmdline())
+
+
+def test_home_that_the_user_made_keeps_its_mode(home):
+    home.mkdir()
+    home.chmod(0o755)
+    up(home, scratch=True)
+    assert stat.S_IMODE(home.stat().st_mode) == 0o755
+    assert stat.S_IMODE((home / "server").stat().st_mode) == 0o700
+
+
+def test_settings_for_another_server_do_not_reach_ours(home, monkeypatch):
+    monkeypatch.setenv("TEMPORAL_API_KEY", "for-the-cloud")
+    variables = psutil.Process(up(home, scratch=True).pid).environ()
+    assert [name for name in variables if name.startswith("TEMPORAL_")] == ["TEMPORAL_VERSION_CHECK_DISABLED"]
+
+
+@pytest.mark.parametrize("name", ["with space", "q?x=1#y%41 é'\"$z", "-dash\nline"])
+async def test_odd_home_holds_its_own_database(home_at, name, tmp_path):
+    home = home_at(name)
+    server = up(home, scratch=True)
+    assert running(home) == server
+    assert await retention(server) == timedelta(days=3650)
+    assert list(tmp_path.rglob("*.db")) == [home / "server" / "data" / "temporal.db"]
+
+
+def test_home_is_the_same_through_a_link(home, tmp_path):
+    server = up(home, scratch=True)
+    (tmp_path / "link").symlink_to(home)
+    assert up(tmp_path / "link", scratch=True) == server
+
+
+@pytest.mark.parametrize("name", ["file", "file/below"])
+def test_unusable_home_names_the_setting(tmp_path, name):
+    (tmp_path / "file").touch()
+    with pytest.raises(SurefootError, match="SUREFOOT_HOME"):
+        up(tmp_path / name, scratch=True)
+    assert running(tmp_path / name) is None
+    assert down(tmp_path / name) is False
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+def test_server_outlives_the_command_and_holds_none_of_its_pipes(home, ending):
+    with up_command(home, "stay") as command:
+        try:
+            pid = int(command.stdout.readline())
+            assert psutil.Process(command.pid).children(recursive=True) == []
+            assert os.getsid(pid) != command.pid
+            os.killpg(command.pid, ending)
+            command.terminate()  # Under nohup or in the background, the command ignores the first two.
+            command.communicate(timeout=60)
+        finally:
+            command.kill()
+    assert up(home, scratch=True).pid == pid
+
+
+def test_commands_at_once_share_one_server(home):
+    commands = [up_command(home) for _ in range(4)]
+    pids = {int(command.communicate(timeout=150)[0]) for command in commands}
+    assert [command.returncode for command in commands] == [0] * 4
+    assert servers_in(home) == list(pids)
+    assert len(pids) == 1
+
+
+@pytest.mark.parametrize("moment", ["data.new/temporal.db", "data/temporal.db"])
+@pytest.mark.parametrize("server_too", [False, True])
+async def test_first_start_that_was_killed_is_made_good(home, moment, server_too):
+    find_temporal()
+    with up_command(home, "stay") as command:
+        try:
+            eventually(lambda: (home / "server" / moment).exists() or running(home))
+        finally:
+            os.killpg(command.pid, signal.SIGKILL)
+    if server_too:
+        process.kill(process.find(home / "server" / "data.new") + process.find(home / "server" / "data"))
+
+    server = up(home, scratch=True)
+    assert await retention(server) == timedelta(days=3650)
+    assert servers_in(home) == [server.pid]
+
+
+def test_server_that_is_still_starting_is_adopted(home, monkeypatch):
+    crash(up(home, scratch=True))
+    launch, launched = process.launch, []
+
+    def launch_and_die(*arguments):
+        launched.extend(launch(*arguments))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(process, "launch", launch_and_die)
+    with pytest.raises(KeyboardInterrupt):
+        up(home, scratch=True)
+    monkeypatch.setattr(process, "launch", launch)
+    assert up(home, scratch=True).pid == launched[0].pid
+
+
+@pytest.mark.parametrize("ending", ["down", "kill"])
+async def test_run_and_live_worker_survive_a_restart(home, ending):
+    before = up(home)
+    client = await client_of(before)
+    async with Worker(client, task_queue="q", workflows=[Waits], workflow_runner=UnsandboxedWorkflowRunner()):
+        run = await client.start_workflow(Waits.run, id="kept", task_queue="q")
+        if ending == "down":
+            down(home)
+        else:
+            os.kill(before.pid, signal.SIGKILL)
+        after = up(home)
+        assert after.pid != before.pid
+        assert ports_of(after) == ports_of(before)
+        await run.signal(Waits.release)
+        assert await run.result() == "released"
+    assert await retention(after) == timedelta(days=3650)
+
+
+def test_usual_ports_are_preferred_but_not_for_scratch(home_at):
+    assert set(ports_of(up(home_at("scratch"), scratch=True))).isdisjoint(ports.USUAL)
+    assert ports_of(up(home_at("real"))) == ports.USUAL
+
+
+def test_ports_found_when_the_usual_were_taken_are_kept(home):
+    with ExitStack() as taken:
+        for port in ports.USUAL:
+            taken.enter_context(socket.create_server(("127.0.0.1", port)))
+        first = up(home)
+    assert set(ports_of(first)).isdisjoint(ports.USUAL)
+    crash(first)
+    assert ports_of(up(home)) == ports_of(first)
+
+
+async def test_another_homes_server_on_our_ports_is_not_ours(home_at):
+    ours, theirs = home_at("ours"), home_at("theirs")
+    first = up(ours)
+    await start_run(first)
+    crash(first)
+    other = up(theirs)
+    assert ports_of(other) == ports_of(first)
+
+    assert running(ours) is None
+    assert down(ours) is False
+    moved = up(ours)
+    assert set(ports_of(moved)).isdisjoint(ports_of(other))
+    assert await runs_kept(moved)
+    assert running(theirs) == other
+
+
+@pytest.mark.parametrize("lost", ["grpc", "ui"])
+def test_port_lost_to_another_server_at_the_last_moment_is_replaced(home, server, monkeypatch, lost):
+    crash(up(home, scratch=True))
+    choose = ports.choose
+    contested = [choose()._replace(**{lost: getattr(ports_of(server), lost)})]
+    monkeypatch.setattr(ports, "choose", lambda *preferred: contested.pop() if contested else choose(*preferred))
+    ours = up(home, scratch=True)
+    assert not contested
+    assert set(ports_of(ours)).isdisjoint(ports_of(server))
+
+
+def test_homes_that_start_at_once_each_get_their_own(home_at):
+    homes = [home_at(name) for name in "abc"]
+    with ThreadPoolExecutor(3) as pool:
+        servers = list(pool.map(up, homes))
+    assert len({port for server in servers for port in ports_of(server)}) == 6
+    assert [servers_in(home) for home in homes] == [[server.pid] for server in servers]
+
+
+def test_other_process_in_the_servers_folder_is_left_alone(home):
+    crash(up(home, scratch=True))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=home / "server" / "data") as shell:
+        assert running(home) is None
+        assert down(home) is False
+        assert up(home, scratch=True).pid != shell.pid
+        assert shell.poll() is None
+
+
+def test_running_server_is_found_whatever_its_state_file_says(home):
+    server = up(home, scratch=True)
+    (home / "server" / "ports.json").write_text('{"grpc": ')
+    assert running(home) == up(home, scratch=True) == server
+    assert json.loads((home / "server" / "ports.json").read_text()) == ports_of(server)._asdict()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [b"", b"\xff\x00", b"[]", b"null", b'{"grpc": 1}', b'{"grpc": "x", "ui": 2000}', b'{"grpc": 70000, "ui": 2000}'],
+)
+def test_damaged_state_file_counts_as_none(tmp_path, damage):
+    (tmp_path / "ports.json").write_bytes(damage)
+    assert ports.recall(tmp_path / "ports.json") is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux names a deleted working folder.")
+def test_server_whose_home_was_deleted_is_replaced(home):
+    orphan = psutil.Process(up(home, scratch=True).pid)
+    shutil.rmtree(home)
+    assert running(home) is None
+    assert servers_in(home) == [orphan.pid]
+    fresh = up(home, scratch=True)
+    assert not process.alive(orphan)
+    assert servers_in(home) == [fresh.pid]
+
+
+def test_backup_beside_a_removed_database_is_kept(home):
+    crash(up(home, scratch=True))
+    (home / "server" / "data" / "temporal.db").rename(home / "server" / "data" / "backup.db")
+    up(home, scratch=True)
+    assert len(list(home.rglob("backup.db"))) == 1
+
+
+def test_damaged_database_is_reported_and_kept(home):
+    up(home, scratch=True)
+    down(home)
+    data = home / "server" / "data"
+    for file in data.iterdir():
+        file.write_text("damaged " * 1000)
+    with pytest.raises(SurefootError, match=r"(?s)server\.log.*not a database"):
+        up(home, scratch=True)
+    assert (data / "temporal.db").read_text() == "damaged " * 1000
+
+
+def test_server_that_dies_at_start_shows_the_end_of_its_log(home, tmp_path, monkeypatch):
+    broken = script(tmp_path / "temporal", 'seq 1000; echo "out of disk" >&2; exit 1')
+    monkeypatch.setattr(embedded, "find_temporal", lambda: broken)
+    with pytest.raises(SurefootError, match=r"1000\n  out of disk") as error:
+        up(home, scratch=True)
+    assert len(str(error.value).splitlines()) < 20
+
+
+def test_server_that_never_listens_is_not_left_behind(home, tmp_path, monkeypatch):
+    stuck = script(tmp_path / "temporal", f"exec '{sys.executable}' -c 'import signal; signal.pause()' \"$@\"")
+    monkeypatch.setattr(embedded, "find_temporal", lambda: stuck)
+    monkeypatch.setattr(embedded, "START_SECONDS", 0.5)
+    with pytest.raises(SurefootError, match="did not start"):
+        up(home, scratch=True)
+    assert servers_in(home) == []
+
+
+def test_server_behind_a_wrapper_script_is_found_and_stopped(home, tmp_path, monkeypatch):
+    wrapper = script(tmp_path / "temporal", f"'{find_temporal()}' \"$@\"; echo ended")
+    monkeypatch.setattr(embedded, "find_temporal", lambda: wrapper)
+    server = up(home, scratch=True)
+    assert running(home) == server
+    assert len(servers_in(home)) == 2
+    assert down(home) is True
+    assert servers_in(home) == []
+
+
+def test_frozen_server_is_killed_by_down(home, monkeypatch):
+    frozen = psutil.Process(up(home, scratch=True).pid)
+    frozen.suspend()
+    monkeypatch.setattr(process, "STOP_SECONDS", 0.2)
+    assert down(home) is True
+    eventually(lambda: not process.alive(frozen))
+
+
+async def test_frozen_server_is_replaced_by_up(home, monkeypatch):
+    frozen = up(home, scratch=True)
+    await start_run(frozen)
+    psutil.Process(frozen.pid).suspend()
+    start = embedded._start
+    with monkeypatch.context() as impatient:
+        impatient.setattr(embedded, "START_SECONDS", 0.5)
+        impatient.setattr(namespace, "ANSWER_SECONDS", 0.5)
+        impatient.setattr(embedded, "_start", lambda *arguments: impatient.undo() or start(*arguments))
+        fresh = up(home, scratch=True)
+    assert servers_in(home) == [fresh.pid] != [frozen.pid]
+    assert await runs_kept(fresh)
+
+
+def test_long_log_is_set_aside_at_the_next_start(home, monkeypatch):
+    crash(up(home, scratch=True))
+    log = home / "server" / "server.log"
+    log.write_text("old\n" * 100)
+    monkeypatch.setattr(embedded, "_LOG_BYTES", 100)
+    up(home, scratch=True)
+    assert log.with_suffix(".log.old").read_text() == "old\n" * 100
+    assert "old\n" not in log.read_text()
+
+
+@workflow.defn
+class Naps:
+    @workflow.run
+    async def run(self) -> float:
+        """The shortest of several short sleeps, which a busy machine hardly moves."""
+        naps = []
+        for _ in range(10):
+            began = workflow.time()
+            await workflow.sleep(0.05)
+            naps.append(workflow.time() - began)
+        return min(naps[1:])
+
+
+async def test_short_timer_is_not_stretched_to_a_second(server):
+    client = await client_of(server)
+    async with Worker(client, task_queue="naps", workflows=[Naps], workflow_runner=UnsandboxedWorkflowRunner()):
+        assert await client.execute_workflow(Naps.run, id="naps", task_queue="naps") < 0.7
