@@ -5,14 +5,12 @@ import math
 import re
 from collections.abc import Sequence
 
-from surefoot.contracts.base import Arguments, Json
+from surefoot.contracts.base import Arguments, Json, flaw, mend
 from surefoot.contracts.model import ProposedCall
 from surefoot.redaction import hide
 
 # pydantic and Temporal refuse values that nest a few hundred deep, and records add levels of their own.
 _DEEPEST_VALUE = 100
-_DEEPEST_ARGUMENTS = 32
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _THINK, _END_THINK = "<think>", "</think>"
 _QUOTE_OR_TAG = re.compile(r'\\.|["`\n]|</?think>')
 
@@ -66,7 +64,7 @@ def joined(content: Json) -> str:
 def storable(value: Json, secrets: Sequence[str] = (), depth: int = 0) -> Json:
     """A copy that is valid JSON and valid Unicode, and holds none of the secrets."""
     if isinstance(value, str):
-        return hide(value if value.isascii() else _SURROGATE.sub("\ufffd", value), secrets)
+        return hide(mend(value), secrets)
     if depth > _DEEPEST_VALUE or (isinstance(value, float) and not math.isfinite(value)):
         return None
     if isinstance(value, dict):
@@ -95,22 +93,16 @@ def _arguments(value: Json) -> Arguments:
         return {}
     if not isinstance(value, dict):
         raise ValueError("are not a JSON object")
-    _refuse_ambiguity(value, 0)
+    if why := flaw(value):
+        raise ValueError(f"are JSON that {why}")
+    if _repeats_a_key(value):
+        raise ValueError("hold the same key twice")
     return value
 
 
-def _refuse_ambiguity(value: Json, depth: int) -> None:
-    if depth > _DEEPEST_ARGUMENTS:
-        raise ValueError(f"nest more than {_DEEPEST_ARGUMENTS} deep")
-    if isinstance(value, Repeated):
-        raise ValueError("hold the same key twice")
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("hold a number that is not finite")
-    if isinstance(value, str) and _SURROGATE.search(value):
-        raise ValueError("hold text that is not valid Unicode")
-    if isinstance(value, dict | list):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _refuse_ambiguity(item, depth + 1)
+def _repeats_a_key(value: Json) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return isinstance(value, Repeated) or any(map(_repeats_a_key, items))
 
 
 def split_reasoning(content: str) -> tuple[str, str]:

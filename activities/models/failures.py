@@ -12,7 +12,7 @@ import httpx
 from surefoot.activities.models.decoding import as_count, as_object, as_objects, as_text, storable
 from surefoot.activities.models.endpoints import Endpoint
 from surefoot.activities.models.transport import Response
-from surefoot.contracts.base import Json
+from surefoot.contracts.base import Json, compact
 from surefoot.contracts.model import ModelError
 
 
@@ -115,13 +115,13 @@ def failure_in(response: Response) -> Failure | None:
         status = next((number for number in numbers if 400 <= number < 600), 500)
     # OpenRouter keeps the words of the provider behind it under `metadata`.
     messages = (fields.get("message"), fields.get("detail"), as_object(fields.get("metadata")).get("raw"))
-    words = " ".join(filter(None, map(as_text, messages))) or _plain(response.text)
+    words = " ".join(filter(None, map(as_text, messages))) or _plain(response)
     return Failure(status, storable(f"{words} ({', '.join(codes)})" if codes else words), response)
 
 
 def shapeless(response: Response, endpoint: Endpoint) -> ModelError:
     """For a success that holds no reply: an overloaded gateway, or a URL that is not this API."""
-    held = endpoint.quote(storable(_plain(response.text))) or "nothing"
+    held = endpoint.quote(storable(_plain(response))) or "nothing"
     return ModelError(
         f"{endpoint.address} answered {response.status} with no reply in it: {held}. "
         f"If this lasts, check {endpoint.url_source}."
@@ -137,8 +137,11 @@ def _status_of(code: str) -> int:
     return int(code) if re.fullmatch("[0-9]{3}", code) else _STATUSES.get(code, 0)
 
 
-def _plain(text: str) -> str:
-    """The words of a body, which may be a proxy's HTML page."""
+def _plain(response: Response) -> str:
+    """The words of a body, which may be a proxy's HTML page. Escapes are undone, or a key could hide behind them."""
+    if response.body is not None:
+        return compact(storable(response.body))
+    text = response.text
     if not text.lstrip().startswith("<"):
         return text
     pieces = (piece.partition(">") for piece in text.split("<"))

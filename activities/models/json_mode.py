@@ -5,16 +5,16 @@ import re
 from surefoot.activities.models.decoding import Repeated, as_object, as_text, loads, proposed_call, storable
 from surefoot.activities.models.grammar import decision_schema
 from surefoot.activities.models.schemas import Schema, normalised
-from surefoot.activities.models.signatures import signature
+from surefoot.activities.models.signatures import tool_line
 from surefoot.contracts.base import Json, compact
 from surefoot.contracts.model import DECISION_FIELD, Exchange, Packet, Reply, Turn
 
 # A small model under a grammar can stay inside one string until its window is full.
 MAX_OUTPUT_TOKENS = 2048
-_FORMS = """Reply with one JSON object. To call a tool:
-{"reason":"why, briefly","tool":"its name","arguments":{...}}
+_FORMS = """Every reply is one JSON object, never plain text. To call a tool:
+{"reason":<one short sentence>,"tool":<name>,"arguments":<object>}
 To end the task with your answer:
-{"reason":"why, briefly","answer":"your answer"}"""
+{"reason":<one short sentence>,"answer":<text>}"""
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 
@@ -23,7 +23,7 @@ def as_plain_messages(packet: Packet) -> tuple[Packet, Schema]:
     tools = [tool.model_copy(update={"parameters": normalised(tool.parameters)}) for tool in packet.tools]
     instructions = packet.instructions
     if tools:
-        listing = "\n".join(map(signature, tools))
+        listing = "\n".join(map(tool_line, tools))
         instructions = f"{instructions}\n\nTools (? marks an optional argument):\n{listing}\n\n{_FORMS}".lstrip()
     turns = [plain for turn in packet.turns for plain in _plain_turns(turn)]
     return Packet(instructions=instructions, task=packet.task, turns=turns), decision_schema(tools)
@@ -46,7 +46,7 @@ def _written(call: Exchange) -> str:
     reason = as_text(decision.pop("reason", ""))
     if decision:
         arguments[DECISION_FIELD] = decision
-    return compact({"reason": reason, "tool": call.tool, "arguments": arguments})
+    return compact(({"reason": reason} if reason else {}) | {"tool": call.tool, "arguments": arguments})
 
 
 def read_decision(reply: Reply) -> Reply:

@@ -15,7 +15,7 @@ _HINTS = {
 }
 
 
-def signature(tool: ToolSpec) -> str:
+def tool_line(tool: ToolSpec) -> str:
     """Like `- refund {order_id: string, note?: string = ""}: Send money back.`"""
     properties = {name: schema for name, schema in tool.parameters["properties"].items() if name != DECISION_FIELD}
     arguments = _Writer(tool.parameters).object(tool.parameters | {"properties": properties})

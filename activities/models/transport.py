@@ -1,7 +1,10 @@
 """One HTTP exchange with a model's server. It never retries, and never follows a redirect with the key."""
 
 import asyncio
+import os
+import ssl
 from dataclasses import dataclass
+from functools import cache
 
 import httpx
 
@@ -24,6 +27,12 @@ class Response:
     text: str
     body: Json
     """None where the text is not JSON."""
+
+
+@cache
+def _tls(*_settings: str | None) -> ssl.SSLContext:
+    """Loading the certificates holds up the event loop, so it is done once for the settings that httpx reads."""
+    return httpx.create_ssl_context()
 
 
 class Transport:
@@ -79,6 +88,7 @@ class Transport:
                 self._clients.pop(closed, None)
             try:
                 self._clients[loop] = httpx.AsyncClient(
+                    verify=_tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
                     timeout=_TIMEOUT,
                     limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
                     mounts=dict.fromkeys(_NO_PROXY),
