@@ -1,0 +1,58 @@
+import os
+
+import pytest
+
+from surefoot.models import Anthropic, Ollama, OpenAI, OpenAIChat
+from tests.models.mock import MockServer
+from tests.models.vendors import check_request
+
+ADAPTERS = {adapter.provider: adapter for adapter in (OpenAI, OpenAIChat, Anthropic, Ollama)}
+
+
+@pytest.fixture(autouse=True)
+def no_model_settings(monkeypatch):
+    """A developer's own keys and servers must never be used."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "OLLAMA_", "SUREFOOT_")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def extensions():
+    """A test adds the fields that its server knows and the vendor's SDK does not."""
+    return set()
+
+
+@pytest.fixture
+def server(no_model_settings, monkeypatch, extensions):
+    """Every provider points here, and every request that any test makes is checked against the vendor's types."""
+    with MockServer() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+    for request in server.requests:
+        if request.api:
+            check_request(request.api, request.body, extensions)
+
+
+@pytest.fixture(params=ADAPTERS)
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+async def make(server):
+    made = []
+
+    def make(api, name="m", **keywords):
+        made.append(ADAPTERS[api](name, **keywords))
+        return made[-1]
+
+    yield make
+    for model in made:
+        await model.aclose()
+
+
+@pytest.fixture
+def model(make, api):
+    return make(api)
