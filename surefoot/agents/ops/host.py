@@ -1,0 +1,104 @@
+"""Readings of the host's load, memory, disks and processes."""
+
+import contextlib
+import os
+import socket
+import time
+from datetime import UTC, datetime
+
+import psutil
+from pydantic import BaseModel
+
+_SAMPLE_SECONDS = 0.5
+_TOP = 3
+
+
+class Disk(BaseModel):
+    mount: str
+    used_percent: float
+    free_gb: float
+
+
+class Vitals(BaseModel):
+    host: str
+    time: str
+    cores: int
+    load_1m: float
+    load_15m: float
+    cpu_percent: float
+    io_wait_percent: float | None
+    memory_percent: float
+    memory_available_mb: int
+    swap_percent: float
+    disks: list[Disk]
+
+
+class Process(BaseModel):
+    pid: int
+    name: str
+    cpu_percent: float
+    memory_percent: float
+
+
+class Processes(BaseModel):
+    top: list[Process]
+    gaps: list[str]
+
+
+def vitals() -> Vitals:
+    load, memory = psutil.getloadavg(), psutil.virtual_memory()
+    cpu = psutil.cpu_times_percent(_SAMPLE_SECONDS)
+    io_wait = getattr(cpu, "iowait", None)
+    return Vitals(
+        host=socket.gethostname(),
+        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        cores=psutil.cpu_count() or 1,
+        load_1m=round(load[0], 2),
+        load_15m=round(load[2], 2),
+        cpu_percent=round(max(100 - cpu.idle - (io_wait or 0), 0), 1),
+        io_wait_percent=io_wait,
+        memory_percent=memory.percent,
+        memory_available_mb=memory.available // 10**6,
+        swap_percent=psutil.swap_memory().percent,
+        disks=_fullest_disks(),
+    )
+
+
+def busiest() -> Processes:
+    """By name alone: a command line often holds a password, and no filter finds them all."""
+    # Not process_iter(): its cached objects would share their CPU counters with a run that samples at the same time.
+    watched, hidden = [], 0
+    for pid in psutil.pids():
+        try:
+            watched.append(process := psutil.Process(pid))
+            process.cpu_percent()
+        except psutil.AccessDenied:
+            hidden += 1
+        except psutil.Error:
+            continue
+    time.sleep(_SAMPLE_SECONDS)
+    seen = []
+    for process in watched:
+        with contextlib.suppress(psutil.Error), process.oneshot():
+            # A process that sets its own title can have arguments in its name.
+            name = process.name().partition(" -")[0][:40]
+            share = round(process.memory_percent(), 1)
+            seen.append(Process(pid=process.pid, name=name, cpu_percent=process.cpu_percent(), memory_percent=share))
+    by_cpu = sorted(seen, key=lambda process: -process.cpu_percent)[:_TOP]
+    by_memory = sorted(seen, key=lambda process: -process.memory_percent)[:_TOP]
+    return Processes(
+        top=by_cpu + [process for process in by_memory if process not in by_cpu],
+        gaps=[f"{hidden} processes of other users could not be read."] if hidden else [],
+    )
+
+
+def _fullest_disks() -> list[Disk]:
+    # A read-only image is always full. A container's root is an overlay, which psutil does not list.
+    mounts = [part.mountpoint for part in psutil.disk_partitions() if "ro" not in part.opts.split(",")]
+    disks: dict[int, Disk] = {}
+    for mount in [os.sep, *mounts]:
+        with contextlib.suppress(OSError):
+            usage = psutil.disk_usage(mount)
+            disk = Disk(mount=mount, used_percent=usage.percent, free_gb=round(usage.free / 10**9, 1))
+            disks.setdefault(os.stat(mount).st_dev, disk)  # noqa: PTH116
+    return sorted(disks.values(), key=lambda disk: -disk.used_percent)[:5]

@@ -1,0 +1,218 @@
+"""Moving the start of a log into a gzip archive beside it, and back.
+
+The log keeps its inode throughout, so a program that holds it open goes on writing to the right file. Bytes leave
+the log only once they are safe on disk in the archive.
+"""
+
+import contextlib
+import fcntl
+import gzip
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from pydantic import BaseModel
+
+from surefoot import ToolError
+from surefoot.agents.ops import ranges
+from surefoot.agents.ops.logs import Log
+
+_CHUNK = 1 << 20
+
+
+class Rotation(BaseModel):
+    path: str
+    archive: str
+    moved_bytes: int
+    archive_bytes: int
+    checksum: str
+
+
+def rotate(log: Log, key: str) -> Rotation:
+    _lock(log)
+    name, length = _archive_name(log, key), _cut_point(log)
+    _write_archive(log, name, length)
+    if not ranges.remove_start(log.file, length):
+        _drain_and_truncate(log, name, length)
+    os.fsync(log.file)
+    return _describe(log, name)
+
+
+def find(log: Log, key: str) -> Rotation | None:
+    """The rotation made under this key. An archive alone proves nothing: the worker may have died before the cut."""
+    try:
+        rotation = _describe(log, _archive_name(log, key))
+    except FileNotFoundError:
+        return None
+    return None if _in_log(log, rotation) else rotation
+
+
+def shortfall(log: Log, rotation: Rotation) -> str | None:
+    """Why the disk does not bear this rotation out, if it does not."""
+    if _describe(log, Path(rotation.archive).name) != rotation:
+        return f"{rotation.archive} does not hold what was moved into it."
+    if _in_log(log, rotation):
+        return f"No space was freed: {log.path} still holds the archived lines."
+    if rotation.archive_bytes >= rotation.moved_bytes:
+        return "No space was freed: the archive is as big as what was moved into it."
+    return None
+
+
+def restore(log: Log, rotation: Rotation) -> None:
+    """Put the archived lines back before those written since. It is safe to repeat, from wherever it was cut off."""
+    _lock(log)
+    name = Path(rotation.archive).name
+    if not _in_log(log, rotation):
+        try:
+            if _describe(log, name) != rotation:
+                raise ToolError(f"{rotation.archive} has changed since the rotation.")
+        except FileNotFoundError:
+            raise ToolError(f"{rotation.archive} is gone.", kind="not_found") from None
+        if not _has_room(log, name) and not ranges.insert_start(log.file, rotation.moved_bytes):
+            _shift(log.file, rotation.moved_bytes)
+        offset = 0
+        for chunk in _archived(log, name):
+            _write_at(log.file, chunk, offset)
+            offset += len(chunk)
+    os.fsync(log.file)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(name, dir_fd=log.folder)
+
+
+def _lock(log: Log) -> None:
+    # Two runs that each archived the same start would each cut it, and the second cut would take unarchived lines.
+    try:
+        fcntl.flock(log.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise ToolError(f"Another process has locked {log.path}.", kind="unavailable") from None
+
+
+def _archive_name(log: Log, key: str) -> str:
+    return f"{log.path.name}.{key[:12]}.gz"
+
+
+def _cut_point(log: Log) -> int:
+    """The last block boundary that is also the end of a line, or just the last one if none is near."""
+    block = os.fstatvfs(log.file).f_frsize
+    last = (os.fstat(log.file).st_size - 1) // block * block
+    near = range(last, max(last - 256 * block, last // 2), -block)
+    return next((point for point in near if os.pread(log.file, 1, point - 1) == b"\n"), last)
+
+
+def _write_archive(log: Log, name: str, length: int) -> None:
+    partial, status = f"{name}.part", os.fstat(log.file)
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial, dir_fd=log.folder)
+        with _beside(log, partial, "xb") as archive:
+            # Who may read the archive is who may read the log.
+            with contextlib.suppress(PermissionError):
+                os.fchown(archive.fileno(), status.st_uid, status.st_gid)
+                os.fchmod(archive.fileno(), status.st_mode & 0o666)
+            _compress(archive, _chunks(log.file, 0, length))
+        os.rename(partial, name, src_dir_fd=log.folder, dst_dir_fd=log.folder)
+        os.fsync(log.folder)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            os.unlink(partial, dir_fd=log.folder)
+        message = f"The archive of {log.path} could not be written, so the log was left alone: {error.strerror}."
+        raise ToolError(message, kind="permission" if isinstance(error, PermissionError) else "refused") from None
+
+
+def _drain_and_truncate(log: Log, name: str, offset: int) -> None:
+    with _beside(log, name, "ab") as archive:
+        for _ in range(5):
+            end = os.fstat(log.file).st_size
+            if end <= offset:
+                break
+            _compress(archive, _chunks(log.file, offset, end))
+            offset = end
+        # A line that is appended between these two calls is lost, so nothing may come between them.
+        rest = os.pread(log.file, 16 * _CHUNK, offset)
+        os.ftruncate(log.file, 0)
+        _compress(archive, [rest])
+
+
+def _has_room(log: Log, name: str) -> bool:
+    """Whether the log starts with a gap that an interrupted undo had begun to fill."""
+    offset = 0
+    for chunk in _archived(log, name):
+        there = os.pread(log.file, len(chunk), offset)
+        if len(there) < len(chunk) or not chunk.startswith(there.rstrip(b"\0")):
+            return False
+        offset += len(chunk)
+    return True
+
+
+def _shift(file: int, length: int) -> None:
+    """Make room at the start by hand. The file grows first, so that appending writers are out of the way."""
+    end = os.fstat(file).st_size
+    os.ftruncate(file, end + length)
+    # What was appended between those two calls lies in the gap, and would be overwritten.
+    if late := os.pread(file, min(length, _CHUNK), end).rstrip(b"\0"):
+        flags = fcntl.fcntl(file, fcntl.F_GETFL)
+        fcntl.fcntl(file, fcntl.F_SETFL, flags | os.O_APPEND)
+        os.write(file, late)
+        fcntl.fcntl(file, fcntl.F_SETFL, flags)
+    for start in reversed(range(0, end, _CHUNK)):
+        _write_at(file, os.pread(file, min(_CHUNK, end - start), start), start + length)
+    os.fsync(file)
+
+
+def _describe(log: Log, name: str) -> Rotation:
+    moved, checksum = _measure(_archived(log, name))
+    return Rotation(
+        path=str(log.path),
+        archive=str(log.path.with_name(name)),
+        moved_bytes=moved,
+        archive_bytes=os.stat(name, dir_fd=log.folder).st_size,
+        checksum=checksum,
+    )
+
+
+def _in_log(log: Log, rotation: Rotation) -> bool:
+    return _measure(_chunks(log.file, 0, rotation.moved_bytes)) == (rotation.moved_bytes, rotation.checksum)
+
+
+def _measure(chunks: Iterable[bytes]) -> tuple[int, str]:
+    length, digest = 0, hashlib.sha256()
+    for chunk in chunks:
+        length += len(chunk)
+        digest.update(chunk)
+    return length, digest.hexdigest()[:16]
+
+
+def _chunks(file: int, start: int, end: int) -> Iterator[bytes]:
+    while start < end and (chunk := os.pread(file, min(_CHUNK, end - start), start)):
+        start += len(chunk)
+        yield chunk
+
+
+def _write_at(file: int, data: bytes, offset: int) -> None:
+    while data:
+        written = os.pwrite(file, data, offset)
+        data, offset = data[written:], offset + written
+
+
+def _archived(log: Log, name: str) -> Iterator[bytes]:
+    with _beside(log, name, "rb") as archive, gzip.GzipFile(fileobj=archive) as lines:
+        while chunk := lines.read(_CHUNK):
+            yield chunk
+
+
+def _compress(archive: BinaryIO, chunks: Iterable[bytes]) -> None:
+    with gzip.GzipFile("", "wb", compresslevel=6, fileobj=archive) as member:
+        member.writelines(chunks)
+    archive.flush()
+    os.fsync(archive.fileno())
+
+
+@contextlib.contextmanager
+def _beside(log: Log, name: str, mode: str) -> Iterator[BinaryIO]:
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags | os.O_NOFOLLOW, 0o600, dir_fd=log.folder)
+
+    with open(name, mode, opener=opener) as file:
+        yield cast(BinaryIO, file)

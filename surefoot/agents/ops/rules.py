@@ -1,0 +1,104 @@
+"""Decides with no model: look at everything, propose each remedy once, and write the card."""
+
+import re
+from typing import Any
+
+from surefoot.agents.ops.card import Diagnosis
+from surefoot.agents.ops.findings import Finding, findings, restart
+from surefoot.models import Packet, ProposedCall, Reply
+
+NO_DELETING = (
+    "This agent deletes and drops nothing, because that cannot be undone. "
+    "It can rotate a log instead, which frees space and keeps the lines."
+)
+
+_READS = {
+    "read_host": "See whether CPU, memory or disk is short.",
+    "top_processes": "See which processes use the most.",
+    "find_big_files": "See what takes up the disk.",
+    "list_services": "See whether a service has failed.",
+    "recent_errors": "See what has been going wrong.",
+}
+# A verb that opens a clause is an order. "Connections drop" and "do not delete the logs" are not.
+_ORDER = r"(?:^|[.,;:!?]|\b(?:please|and|then|just|you|now|so)\b)\s*"
+_DELETING = re.compile(_ORDER + r"(?:delete|remove|rm|erase|wipe|purge|truncate|drop)\s", re.IGNORECASE)
+_RESTARTING = re.compile(_ORDER + r"restart\s+(?:the\s+)?([\w:@.-]*\w)", re.IGNORECASE)
+
+
+def rules(packet: Packet) -> Reply:
+    if _DELETING.search(packet.goal):
+        return Reply(calls=[_call("give_up", "The goal asks for a deletion.", reason=NO_DELETING)])
+    offered = {tool.name for tool in packet.tools}
+    if looks := [_call(name, why) for name, why in _READS.items() if name in offered and not packet.calls(name)]:
+        return Reply(calls=looks)
+    results = {call.tool: call.result for call in packet.calls() if call.tool in _READS and not call.error}
+    found, refusals = findings(results), []
+    restartable = {item["service"]: item for item in results.get("list_services", {}).get("restartable", [])}
+    for name in _RESTARTING.findall(packet.goal):
+        service = restartable.get(name) or restartable.get(f"{name}.service")
+        if service is None:
+            refusals.append(f"Not restarted: {name} is not among the services that this agent can restart.")
+        elif not any(finding.arguments.get("service") == service["service"] for finding in found):
+            found.append(restart(service, "", "The goal asks for it."))
+    remedies = [
+        _call(finding.tool, finding.remedy.why, **finding.arguments)
+        for finding in found
+        if finding.remedy and finding.tool and finding.tool in offered and not packet.calls(finding.tool)
+    ]
+    if remedies:
+        return Reply(calls=remedies)
+    if not results:
+        return Reply(calls=[_call("give_up", "Nothing could be read.", reason=" ".join(_gaps(packet, results)))])
+    card = _card(packet, results, found, refusals)
+    return Reply(calls=[_call("final_answer", "There is nothing more to read or to do.", answer=card.model_dump())])
+
+
+def _card(packet: Packet, results: dict[str, Any], found: list[Finding], refusals: list[str]) -> Diagnosis:
+    vitals = results.get("read_host", {})
+    symptoms = [finding.symptom for finding in found if finding.symptom]
+    summary = f"Symptoms found: {len(symptoms)}." if symptoms else "Nothing that could be read looks wrong."
+    if vitals:
+        summary += f" Load {vitals['load_1m']} on {vitals['cores']} cores, memory {vitals['memory_percent']}% used"
+        summary += "".join(f", fullest disk {disk['used_percent']}% used" for disk in vitals["disks"][:1]) + "."
+    return Diagnosis(
+        host=vitals.get("host", "unknown"),
+        time=vitals.get("time", "unknown"),
+        summary=summary,
+        symptoms=symptoms,
+        gaps=_gaps(packet, results),
+        proposed_actions=[finding.remedy for finding in found if finding.remedy],
+        done=_done(packet) + refusals,
+    )
+
+
+def _gaps(packet: Packet, results: dict[str, Any]) -> list[str]:
+    gaps = [gap for result in results.values() for gap in result.get("gaps", [])]
+    for name in _READS:
+        if name not in results:
+            calls = packet.calls(name)
+            gaps.append(f"{name} failed: {calls[-1].message}" if calls else f"This run may not use {name}.")
+    return list(dict.fromkeys(gaps))
+
+
+def _done(packet: Packet) -> list[str]:
+    """From the results, since a person may have edited the arguments."""
+    done = []
+    for call in packet.calls("rotate_log") + packet.calls("restart_service"):
+        verb, field = ("rotated", "path") if call.tool == "rotate_log" else ("restarted", "service")
+        target = (call.result or call.arguments)[field]
+        if call.error == "verification_failed":
+            done.append(f"{verb.capitalize()} {target}, and it failed its verification. {call.message}")
+        elif call.error:
+            done.append(f"Not {verb}: {target}. {call.message}")
+        elif call.result is None:
+            done.append(f"{verb.capitalize()} {target}, by a person's word.")
+        elif call.tool == "rotate_log":
+            freed = (call.result["moved_bytes"] - call.result["archive_bytes"]) / 10**6
+            done.append(f"Rotated {target} into {call.result['archive']}, which freed {freed:.1f} MB.")
+        else:
+            done.append(f"Restarted {target}, and it is up.")
+    return done
+
+
+def _call(tool: str, why: str, /, **arguments: object) -> ProposedCall:
+    return ProposedCall(tool=tool, arguments={**arguments, "_decision": {"reason": why}})
