@@ -1,0 +1,144 @@
+import sqlite3
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+import surefoot
+from surefoot import Agent, Budget, DefinitionError, NotYet, Policy, ToolContext, ToolError, tool
+
+
+def plain(order_id: str) -> None: ...
+
+
+def untyped(order_id): ...
+
+
+def starred(*ids: str): ...
+
+
+def reserved(result: str): ...
+
+
+def misnamed(context: ToolContext): ...
+
+
+def foreign(db: sqlite3.Connection): ...
+
+
+def yielding():
+    yield
+
+
+def unknown(order: "Missing"): ...  # noqa: F821
+
+
+def two(order_id: str, amount: int): ...
+
+
+def twice():
+    made = tool(plain)
+    made.check(lambda: None)
+    made.check(lambda: None)
+
+
+MISTAKES = {
+    r"Tool 'plain' has timeout=-1\. Pass a positive number of seconds": lambda: tool(timeout=-1)(plain),
+    "timeout=nan": lambda: tool(timeout=float("nan"))(plain),
+    "attempts=0": lambda: tool(attempts=0)(plain),
+    "effect='reads'. Pass one of: 'read', 'write'": lambda: tool(effect="reads")(plain),
+    "risk='critical'": lambda: tool(risk="critical")(plain),
+    "approval='no'": lambda: tool(approval="no")(plain),
+    "idempotent='false'": lambda: tool(idempotent="false")(plain),
+    "no option 'timeuot'. Did you mean 'timeout'": lambda: tool(timeuot=1)(plain),
+    "once='order_id'": lambda: tool(once="order_id")(plain),
+    "once_for but no once": lambda: tool(once_for=5)(plain),
+    "cache_for, but is a write": lambda: tool(cache_for=5)(plain),
+    "is a read, so it can have no undo": lambda: tool(effect="read")(plain).undo(lambda: None),
+    "Options go by keyword": lambda: tool("read"),
+    "needs a name": lambda: tool(lambda: None),
+    "built-in action": lambda: tool(name="give_up")(plain),
+    "no type for 'order_id'": lambda: tool(untyped),
+    "Give each argument a name": lambda: tool(starred),
+    "'result', which is reserved": lambda: tool(reserved),
+    "Name that parameter `ctx`": lambda: tool(misnamed),
+    "no JSON form": lambda: tool(foreign),
+    "is a generator": lambda: tool(yielding),
+    "'Missing' is not defined": lambda: tool(unknown),
+    "takes 'orderid'. Did you mean 'order_id'": lambda: tool(plain).check(lambda orderid: None),
+    "check hook of tool 'plain' takes 'result'": lambda: tool(plain).check(lambda result: None),
+    "once hook of tool 'plain' takes 'id'": lambda: tool(once=lambda id: id)(plain),
+    "already has a check hook": twice,
+    "also needs amount": lambda: tool(fallback=tool(two))(plain),
+    "fallback 'other' is a write": lambda: tool(effect="read", fallback=tool(name="other")(plain))(plain),
+    "Agent 'my agent' needs a name": lambda: Agent("my agent"),
+    "lists 'plain', which is not a tool": lambda: Agent("a", tools=[plain]),
+    "Pass a list": lambda: Agent("a", tools=tool(plain)),
+    "two tools named 'plain'": lambda: Agent("a", tools=[tool(plain), tool(plain)]),
+    "budget=20. Pass a Budget": lambda: Agent("a", budget=20),
+    "on_failure='undo'": lambda: Agent("a", on_failure="undo"),
+    "input='Ticket'": lambda: Agent("a", input="Ticket"),
+    "has no rules": lambda: Agent("a", model="rules"),
+    "gpt-5": lambda: Agent("a", model="gpt-5"),
+    "steps='many'": lambda: Budget(steps="many"),
+    "usd=0": lambda: Budget(usd=0),
+    "Policy has attempts=True": lambda: Policy(attempts=True),
+    "kind='oops'": lambda: ToolError("No.", kind="oops"),
+    "after=-1": lambda: NotYet(after=-1),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_mistake_fails_where_it_is_written_and_names_the_remedy(message):
+    with pytest.raises(DefinitionError, match=message):
+        MISTAKES[message]()
+
+
+def test_card_comes_from_the_types_and_the_docstring():
+    class Receipt(BaseModel):
+        id: str
+        state: Literal["sent", "held"]
+
+    @tool(risk="high", timeout=timedelta(minutes=1.5))
+    def refund(json: str, amount: Annotated[Decimal, Field(gt=0)], ctx: ToolContext, note: str = "") -> "Receipt":
+        """Send money back.
+
+        Not for store credit.
+
+        Args:
+            json: The order,
+                by its id.
+
+        Raises:
+            ToolError: The order is too old.
+        """
+        return Receipt(id=json, state="sent")
+
+    card = refund._card()
+    assert card.description.splitlines() == [
+        "Send money back.",
+        "",
+        "Not for store credit.",
+        "",
+        "Raises:",
+        "    ToolError: The order is too old.",
+        "Output: {id: string, state: sent | held}",
+        "Side effects: changes things; high risk; cannot be undone.",
+    ]
+    assert (list(card.parameters["properties"]), card.parameters["required"]) == (
+        ["json", "amount", "note"],
+        ["json", "amount"],
+    )
+    assert (card.parameters["properties"]["json"]["description"], card.timing.timeout) == ("The order,\nby its id.", 90)
+    assert refund("7", Decimal(1), ToolContext()).id == "7"
+
+
+def test_tool_that_declares_nothing_is_a_write_of_medium_risk():
+    card = tool(plain)._card()
+    assert (card.writes, card.risk, card.approval, card.idempotent) == (True, "medium", None, False)
+
+
+def test_every_public_name_loads():
+    assert all(getattr(surefoot, name) for name in surefoot.__all__)

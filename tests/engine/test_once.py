@@ -1,0 +1,72 @@
+import asyncio
+
+from surefoot import Agent, ToolError, tool
+from surefoot.testing import ScriptedModel, call
+from tests.engine.support import Bank, heard, start, states, until
+
+
+def paying():
+    return ScriptedModel(call("pay", amount=5), "Done.")
+
+
+async def test_racing_runs_write_once_and_the_others_are_told_of_the_first(harness):
+    bank = Bank(risk="low", once=lambda to: to)
+    agent = bank.agent(model=paying())
+    await harness.serve(agent)
+    runs = await asyncio.gather(*(harness.run(agent, "Pay") for _ in range(6)))
+    (winner,) = [run for run in runs if run.effects]
+    assert bank.paid == [("A", 5)]
+    assert [run.calls[0].error for run in runs if winner.id in run.calls[0].message] == ["already_done"] * 5
+
+
+async def test_later_run_hears_the_result_and_the_key_can_hold_a_tenant(harness):
+    bank, model = Bank(risk="low", once=lambda to, ctx: (ctx.user, to)), paying()
+    await harness.run(bank.agent(), "Pay", model=model, user="tenant-1")
+    await harness.run(bank.agent(), "Pay", model=model, user="tenant-1")
+    assert 'Its result was {"receipt":1}' in heard(model)["error"]["description"]
+    await harness.run(bank.agent(), "Pay", model=model, user="tenant-2")
+    assert len(bank.paid) == 2
+
+
+async def test_key_is_free_again_after_an_undo_and_after_once_for(harness):
+    bank = Bank(risk="low", once=lambda to: to)
+    bank.pay.undo(lambda: None)
+    agent = bank.agent(model=paying())
+    await harness.rollback(await harness.run(agent, "Pay"))
+    assert states(await harness.run(agent, "Pay")) == ["done"]
+
+    brief = Bank(risk="low", once=lambda: "brief", once_for=0.2).agent(model=paying())
+
+    async def written():
+        return (await harness.run(brief, "Pay")).effects
+
+    assert await written()
+    assert await until(written)
+
+
+async def test_key_is_released_when_the_write_fails_and_never_while_it_is_unknown(harness):
+    fates = [ToolError("No."), ConnectionError()]
+
+    @tool(risk="low", once=lambda: "key")
+    def pay(amount: int) -> None:
+        raise fates.pop(0)
+
+    agent = Agent("bank", tools=[pay], model=paying())
+    assert states(await harness.run(agent, "Pay")) == ["failed"]
+    assert states(await harness.run(agent, "Pay")) == ["unknown"]
+    assert "not yet known" in (await harness.run(agent, "Pay")).calls[0].message
+
+
+async def test_run_that_waits_for_approval_holds_no_key(harness):
+    bank = Bank(once=lambda to: to)
+    agent = bank.agent(model=paying())
+    first, second = await harness.run(agent, "Pay"), await harness.run(agent, "Pay")
+    assert (states(await harness.approve(second)), states(await harness.approve(first))) == (["done"], [])
+
+
+async def test_key_is_released_when_the_check_refuses_after_the_wait(harness):
+    bank, checks = Bank(once=lambda to: to), []
+    bank.pay.check(lambda: checks.append(1) or len(checks) != 2)
+    agent = bank.agent(model=paying())
+    for expected in [], ["done"]:
+        assert states(await harness.approve(await harness.wait(await start(harness, agent)))) == expected
