@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint chaos
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 
@@ -30,3 +30,7 @@ lint: setup .venv/dev-ready
 
 test: lint
 	$(BIN)/pytest -q -n 3
+
+# For example: make chaos CHAOS="--seed 2 --runs 100"
+chaos: setup
+	$(BIN)/python -m tests.chaos $(CHAOS)

@@ -1,0 +1,72 @@
+"""The long set: `python -m tests.chaos`. It exits 1 on any violation, or if it did too little to prove anything."""
+
+import argparse
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
+
+from tests.chaos.scenarios import mix
+from tests.chaos.suite import play
+
+RUNS = 500
+FAULTS = 200
+
+
+def positive(text):
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        "python -m tests.chaos", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    parser.add_argument("--seed", type=int, default=1, help="fixes the runs and the faults, but not their timing")
+    parser.add_argument("--runs", type=positive, default=RUNS, help="at least this many, and every scenario once")
+    parser.add_argument("--workers", type=positive, default=3, help="worker processes")
+    parser.add_argument("--at-once", type=positive, default=40, help="scenarios under way at a time")
+    parser.add_argument("--patience", type=positive, default=300, help="seconds after which a run counts as stuck")
+    options = parser.parse_args()
+    if options.workers < 2:
+        parser.error("--workers must be 2 or more: one takes over while another is frozen")
+
+    # Each client warns, at length, of every call that it retries while the server is down.
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(filter="off"))))
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    home = Path(tempfile.mkdtemp(prefix="surefoot-chaos-"))
+    print(f"Seed {options.seed}. The server's database and the logs are in {home}, which is kept if this fails.")
+    try:
+        report = play(
+            home,
+            mix(options.seed, options.runs),
+            seed=options.seed,
+            workers=options.workers,
+            at_once=options.at_once,
+            patience=options.patience,
+            progress=show_progress,
+        )
+    except KeyboardInterrupt:
+        shutil.rmtree(home)
+        return 130
+    print(report)
+    too_little = options.runs >= RUNS and (len(report.stories) < RUNS or report.landed.total() < FAULTS)
+    if too_little:
+        print(f"That is too little: the full set needs {RUNS} runs, and {FAULTS} faults that landed.")
+    if report.violations or too_little:
+        return 1
+    shutil.rmtree(home)
+    return 0
+
+
+def show_progress(stories):
+    if sys.stderr.isatty():
+        print(f"{len(stories)} runs", end="\r", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

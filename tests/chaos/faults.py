@@ -1,0 +1,194 @@
+"""Does the harm. Each method runs while the service holds the request that it is aimed at.
+
+A fault is marked as landed only once it has been seen to do what its name says.
+"""
+
+import asyncio
+import signal
+import subprocess
+import threading
+import time
+from collections import defaultdict
+from concurrent.futures import Future
+
+import psutil
+from temporalio.service import RPCError
+
+from tests.chaos.plans import SETTLE
+from tests.chaos.service import Cut
+
+_PATIENCE = 60
+
+
+class Faults:
+    def __init__(self, ledger, fleet, server):
+        self._ledger = ledger
+        self._fleet = fleet
+        self._server = server
+        self._armed = defaultdict(list)
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._aftermath = defaultdict(list)
+        self._loop = self._temporal = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._closed.set()
+
+    def attach(self, temporal):
+        self._loop, self._temporal = asyncio.get_running_loop(), temporal
+
+    def arm(self, fault):
+        with self._lock:
+            self._armed[fault.ref, fault.op, fault.point].append(fault)
+
+    def take(self, ref, op, point="during"):
+        with self._lock:
+            armed = self._armed.get((ref, op, point))
+            return armed.pop() if armed else None
+
+    def reach(self, request, point):
+        # An attempt that is already over is not what the fault was aimed at.
+        fault = self.take(request.ref, request.op, point) if time.time() < request.deadline else None
+        if fault and not getattr(self, "_" + fault.harm.replace(" ", "_"))(fault, request):
+            self.arm(fault)
+
+    async def played_out(self, fault):
+        """Wait for what outlasts the hold: a worker's sleep or exit, or the server's restart."""
+        for outcome in self._aftermath[fault]:
+            await asyncio.wrap_future(outcome)
+
+    def _drop(self, fault, request):
+        fault.landed = True
+        raise Cut
+
+    def _delay(self, fault, request):
+        """The request lands when the engine has given up on it, and before it has settled."""
+        self._sleep_until(request.deadline + SETTLE / 2)
+        fault.landed = time.time() < request.settles_at
+        return True
+
+    def _kill(self, fault, request):
+        if not (worker := self._fleet.take(request.pid)):
+            return False
+        worker.kill()
+        fault.landed = worker.wait() == -signal.SIGKILL
+        if fault.point == "during" and fault.op in ("write", "undo"):
+            # The request outlives its sender, and lands when the engine has already noticed the loss.
+            self._sleep_until(request.deadline + SETTLE / 2)
+        return True
+
+    def _sigterm(self, fault, request):
+        if not (worker := self._fleet.take(request.pid)):
+            return False
+        worker.terminate()
+        self._fleet.retire(worker)
+        stopping = worker.stdout.readline()
+        # Long enough for a worker that does not wait for its writes to be gone.
+        self._sleep_until(time.time() + 0.5)
+        waiting = worker.poll() is None
+
+        def exited():
+            try:
+                fault.landed = worker.wait(_PATIENCE) == 0 and bool(stopping) and waiting
+            except subprocess.TimeoutExpired:
+                raise AssertionError(f"A worker had not exited {_PATIENCE} seconds after SIGTERM.") from None
+
+        return self._afterwards(fault, exited)
+
+    def _freeze(self, fault, request):
+        if not (worker := self._stop(request)):
+            return False
+
+        def wake():
+            self._sleep_until(request.deadline + SETTLE / 3)
+            fault.landed = self._wake(worker) and time.time() < request.settles_at
+
+        return self._afterwards(fault, wake)
+
+    def _oversleep(self, fault, request):
+        """The worker sleeps until the write has been made by another, and then sends its own request."""
+        if not (worker := self._stop(request)):
+            return False
+
+        def wake():
+            self._sleep_until(request.settles_at)
+            overtaken = self._until(lambda: self._ledger.find(ref=request.ref))
+            if overtaken:
+                self._ledger.never_expire.add(request.ref)
+            woken = self._wake(worker)
+            arrived = self._until(lambda: request in self._ledger.requests or worker.poll() is not None)
+            fault.landed = overtaken and woken and arrived and request in self._ledger.requests
+
+        return self._afterwards(fault, wake)
+
+    def _kill_server(self, fault, request):
+        down = threading.Event()
+
+        def crash():
+            try:
+                fault.landed = self._server.crash(while_down=down.set)
+            finally:
+                down.set()
+
+        self._afterwards(fault, crash)
+        return down.wait()
+
+    def _cancel(self, fault, request):
+        async def cancel():
+            run = self._temporal.get_workflow_handle(request.run)
+            await run.signal("cancel", {"by": "chaos"})
+            if request.op == "undo":
+                await run.cancel()
+
+        try:
+            asyncio.run_coroutine_threadsafe(cancel(), self._loop).result(_PATIENCE)
+        except (RPCError, TimeoutError):
+            return False
+        fault.landed = time.time() < request.deadline
+        return True
+
+    def _stop(self, request):
+        if worker := self._fleet.take(request.pid):
+            worker.send_signal(signal.SIGSTOP)
+            self._until(lambda: worker.poll() is not None or _stopped(worker))
+        return worker
+
+    def _wake(self, worker):
+        slept = worker.poll() is None and _stopped(worker)
+        worker.send_signal(signal.SIGCONT)
+        self._fleet.give_back(worker)
+        return slept
+
+    def _afterwards(self, fault, work):
+        outcome = Future()
+        outcome.set_running_or_notify_cancel()
+
+        def run():
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        self._aftermath[fault].append(outcome)
+        threading.Thread(target=run, daemon=True).start()
+        return True
+
+    def _sleep_until(self, moment):
+        self._closed.wait(max(0, moment - time.time()))
+
+    def _until(self, condition):
+        deadline = time.monotonic() + _PATIENCE
+        while not condition():
+            if self._closed.wait(0.02) or time.monotonic() > deadline:
+                return False
+        return True
+
+
+def _stopped(worker):
+    try:
+        return psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED
+    except psutil.NoSuchProcess:
+        return False

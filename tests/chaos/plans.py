@@ -1,0 +1,92 @@
+"""What a scenario is made of: kinds of write, the runs that make them, and the faults aimed at them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+HEARTBEAT = 3.0
+TIMEOUT = 3.0
+SETTLE = 5.0
+
+Safeguard = Literal["none", "reconcile", "key"]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How a tool is declared. With the safeguard "none", only a person can say what became of a lost attempt."""
+
+    do: Safeguard
+    undo: Safeguard | None = None
+    approval: bool = False
+    check: bool = False
+    once: bool = False
+    verify: bool = False
+
+
+KINDS = {
+    "plain": Kind("none"),
+    "reconciled": Kind("reconcile", undo="reconcile"),
+    "keyed": Kind("key", undo="key"),
+    "verified": Kind("none", undo="none", verify=True),
+    "once": Kind("reconcile", undo="reconcile", once=True),
+    "onceplain": Kind("none", undo="none", once=True),
+    "guarded": Kind("reconcile", undo="none", approval=True, check=True),
+    "guardedplain": Kind("none", approval=True),
+}
+STYLES = ("sync", "async")
+
+
+def kind_of(tool):
+    return KINDS[tool.rpartition("_")[0]]
+
+
+@dataclass(frozen=True)
+class Write:
+    tool: str
+    ref: str
+    """Names the thing that is changed. Only runs that race for a `once=` key share one."""
+    amount: int = 10
+    answer: Literal["approve", "edit", "reject"] = "approve"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One run. Each step is the writes of one decision."""
+
+    id: str
+    steps: list[list[Write]]
+    on_failure: Literal["keep", "rollback"] = "keep"
+    ending: Literal["answer", "give_up", "question"] = "answer"
+    """The person answers a question by rolling the run back."""
+    rollbacks: int = 0
+    """How many people roll it back at the same moment, once it has closed."""
+
+    @property
+    def writes(self):
+        return [write for step in self.steps for write in step]
+
+
+@dataclass(eq=False)
+class Fault:
+    """Harm that is done when a request about `ref` reaches a point. It stays armed until it has landed.
+
+    At "before", the tool has begun and has not sent its request. At "during", the service has the request and has not
+    acted. At "after", it has acted and has not replied.
+    """
+
+    harm: str
+    ref: str
+    op: Literal["write", "undo", "verify", "reconcile", "ask"] = "write"
+    point: Literal["before", "during", "after"] = "during"
+    landed: bool = False
+
+    @property
+    def name(self):
+        return self.harm if self.op == "ask" else f"{self.harm} {self.point} {self.op}"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Runs that start together."""
+
+    plans: list[Plan]
+    faults: list[Fault] = field(default_factory=list)

@@ -1,0 +1,146 @@
+"""The scenarios. To add one, write a function from a `Draw` to a `Scenario`, and give it a weight in `WEIGHTS`."""
+
+import random
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+from tests.chaos.plans import KINDS, STYLES, Fault, Plan, Scenario, Write
+
+UNDOABLE = [name for name, kind in KINDS.items() if kind.undo and not kind.approval]
+UNGUARDED = [name for name, kind in KINDS.items() if not kind.approval]
+GUARDED = [name for name, kind in KINDS.items() if kind.approval]
+
+
+class Draw(random.Random):
+    """One scenario's seeded choices, and names that no other scenario has."""
+
+    def __init__(self, name):
+        super().__init__(name)
+        self._names = (f"{name}-{number}" for number in count(1))
+
+    def write(self, kinds, style=None, **fields):
+        tool = f"{self.choice(kinds)}_{style or self.choice(STYLES)}"
+        return Write(tool, f"ref-{next(self._names)}", self.randint(1, 99), **fields)
+
+    def plan(self, *writes, **fields):
+        steps = [list(writes)] if self.random() < 0.3 else [[write] for write in writes]
+        return Plan(next(self._names), steps, **fields)
+
+
+def struck_write(harm, point, draw, kinds=tuple(KINDS), style=None):
+    target = draw.write(kinds, style)
+    writes = [target, *(draw.write(UNGUARDED) for _ in range(draw.randint(0, 1)))]
+    draw.shuffle(writes)
+    # Some are then undone, which must not overtake an attempt that is still on its way.
+    plan = draw.plan(*writes, on_failure="rollback", ending=draw.choice(["answer", "answer", "give_up"]))
+    return Scenario([plan], [Fault(harm, target.ref, "write", point)])
+
+
+def struck_undo(harm, point, draw, style=None):
+    older, target = draw.write(UNDOABLE), draw.write(UNDOABLE, style)
+    how = draw.choice([{"on_failure": "rollback", "ending": "give_up"}, {"ending": "question"}, {"rollbacks": 2}])
+    return Scenario([draw.plan(older, target, **how)], [Fault(harm, target.ref, "undo", point)])
+
+
+def killed_in_verify(draw):
+    write = draw.write(["verified"])
+    return Scenario([draw.plan(write)], [Fault("kill", write.ref, "verify")])
+
+
+def killed_in_reconcile(draw):
+    write = draw.write(["reconciled", "once"])
+    faults = [Fault("drop", write.ref, "write", "after"), Fault("kill", write.ref, "reconcile")]
+    return Scenario([draw.plan(write)], faults)
+
+
+def woken_too_late(draw, kind="keyed"):
+    # Sync, because a woken worker cancels an async tool before it can send.
+    write = draw.write([kind], "sync")
+    return Scenario([draw.plan(write)], [Fault("oversleep", write.ref, "write", "before")])
+
+
+def race_for_a_key(draw):
+    """A racer that gives up undoes its write, which frees the key for the others."""
+    write = draw.write(["once", "onceplain"])
+    endings = draw.choices(["answer", "give_up"], [3, 1], k=draw.randint(3, 5))
+    plans = [draw.plan(write, on_failure="rollback", ending=ending) for ending in endings]
+    harm, point = draw.choice([("drop", "during"), ("drop", "after"), ("delay", "during")])
+    return Scenario(plans, [Fault(harm, write.ref, "write", point)])
+
+
+def cancelled_twice(draw):
+    """Once just as a write finishes, and again while it is being undone."""
+    older, target, never = (draw.write(UNDOABLE) for _ in range(3))
+    faults = [Fault("cancel", target.ref, "write", "after"), Fault("cancel", target.ref, "undo", "during")]
+    return Scenario([draw.plan(older, target, never, on_failure="rollback")], faults)
+
+
+def rolled_back_by_several(draw):
+    writes = [draw.write(UNDOABLE), draw.write(UNGUARDED), draw.write(UNDOABLE)]
+    return Scenario([draw.plan(*writes, rollbacks=draw.randint(2, 4))])
+
+
+def stray_answers(harm, draw):
+    writes = [draw.write(GUARDED, answer=answer) for answer in draw.sample(["approve", "edit", "reject"], 2)]
+    return Scenario([draw.plan(*writes)], [Fault(harm, writes[0].ref, "ask")])
+
+
+def stray_resolutions(draw):
+    write = draw.write(["plain", "verified"])
+    lost = Fault("drop", write.ref, "write", draw.choice(["during", "after"]))
+    stray = Fault(draw.choice(["duplicate signal", "late signal"]), write.ref, "ask")
+    return Scenario([draw.plan(write, draw.write(UNGUARDED))], [lost, stray])
+
+
+def bystander(draw):
+    """Nothing is aimed at it. It is hit by what is aimed at others, at moments that nobody chose."""
+    write = draw.write(tuple(KINDS))
+    return Scenario([draw.plan(replace(write, answer=draw.choice(["approve", "edit", "reject"])))])
+
+
+WEIGHTS = {
+    partial(struck_write, "kill", "before"): 3,
+    partial(struck_write, "kill", "during"): 3,
+    partial(struck_write, "kill", "after"): 4,
+    partial(struck_undo, "kill", "before"): 1,
+    partial(struck_undo, "kill", "during"): 2,
+    partial(struck_undo, "kill", "after"): 2,
+    killed_in_verify: 2,
+    killed_in_reconcile: 1,
+    partial(struck_write, "freeze", "before", style="sync"): 2,
+    partial(struck_write, "freeze", "after"): 1,
+    partial(struck_undo, "freeze", "before", style="sync"): 1,
+    woken_too_late: 1,
+    partial(struck_write, "sigterm", "during"): 2,
+    partial(struck_write, "kill server", "after"): 1,
+    partial(struck_write, "drop", "after"): 12,
+    partial(struck_write, "drop", "during"): 5,
+    partial(struck_write, "delay", "during"): 6,
+    partial(struck_undo, "drop", "after"): 6,
+    partial(struck_undo, "drop", "during"): 3,
+    partial(struck_undo, "delay", "during"): 3,
+    race_for_a_key: 6,
+    cancelled_twice: 5,
+    rolled_back_by_several: 4,
+    partial(stray_answers, "duplicate signal"): 4,
+    partial(stray_answers, "late signal"): 4,
+    stray_resolutions: 4,
+    bystander: 16,
+}
+
+
+def mix(seed, runs):
+    """Enough scenarios for that many runs. Each comes once before any comes again, and then they go by weight."""
+    chance = random.Random(seed)
+    makers, planned, deck = [], 0, list(WEIGHTS)
+    while planned < runs or len(makers) < len(WEIGHTS):
+        if not deck:
+            deck = [maker for maker, weight in WEIGHTS.items() for _ in range(weight)]
+        makers.append(deck.pop(chance.randrange(len(deck))))
+        planned += len(makers[-1](draw_for(seed, len(makers) - 1)).plans)
+    return makers
+
+
+def draw_for(seed, number, take=0):
+    return Draw(f"s{seed}-{number}-{take}")

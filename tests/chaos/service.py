@@ -1,0 +1,61 @@
+"""The ledger over loopback HTTP. Each request passes points at which a fault can hold it, or cut it off."""
+
+import contextlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.chaos.ledger import Request
+
+
+class Cut(Exception):
+    """Close the connection with no reply."""
+
+
+class _Listener(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
+@contextlib.contextmanager
+def serving(ledger, reach):
+    """Yields the service's address. `reach(request, point)` holds the request for as long as it takes to return."""
+
+    def answer(path, request):
+        if path == "/begin":
+            reach(request, "before")
+            return None
+        reach(request, "during")
+        if path == "/find":
+            found = ledger.find(key=request.key)
+            return found and found.receipt
+        made = ledger.execute(request)
+        if made is None:
+            raise Cut
+        reach(request, "after")
+        return made.receipt
+
+    class Handler(BaseHTTPRequestHandler):
+        def handle(self):
+            with contextlib.suppress(Cut, ConnectionError):
+                super().handle()
+
+        def do_POST(self):
+            size = int(self.headers.get("Content-Length", 0))
+            body = self.rfile.read(size)
+            if not body or len(body) < size:  # The sender was killed half way.
+                raise Cut
+            reply = json.dumps(answer(self.path, Request(**json.loads(body)))).encode()
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(reply)
+
+        def log_message(self, *_):
+            pass
+
+    with _Listener(("127.0.0.1", 0), Handler) as listener:
+        threading.Thread(target=listener.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{listener.server_port}"
+        finally:
+            listener.shutdown()

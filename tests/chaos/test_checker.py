@@ -1,0 +1,149 @@
+"""Each rule of the checker catches what it names, and lets the lawful neighbour of that pass."""
+
+import time
+from dataclasses import replace
+
+import pytest
+
+from tests.chaos.checker import RULES, STRAY, Approval, Story, check
+from tests.chaos.ledger import Execution, Ledger, Request
+from tests.chaos.plans import SETTLE, Plan
+
+
+def write(ref="a", tool="reconciled_sync", run="r", amount=10):
+    return Request("write", run, tool, ref, amount)
+
+
+def undo(ref="a", **fields):
+    return replace(write(ref, **fields), op="undo")
+
+
+def effect(ref="a", state="done", number=1, tool="reconciled_sync", amount=10):
+    result = None if state == "failed" else {"number": number}
+    return {
+        "tool": tool,
+        "arguments": {"ref": ref, "amount": amount},
+        "state": state,
+        "result": result,
+        "verified": None,
+    }
+
+
+def story(*effects, run="r", plan=None, approvals=(), events=(), finished=True, **shown):
+    view = {"status": "ok", "closed_at": "then", "pending": [], "effects": list(effects)}
+    view |= {"stop_reason": None, "stop_detail": None} | shown
+    return Story(Plan(run, [], **plan or {}), view, list(events), list(approvals), finished)
+
+
+def broken(requests, *stories, journalled=None):
+    """The rules that are broken if each request was executed, the first at time 1, the second at 2, and so on."""
+    for told in stories:
+        for request in requests if journalled is None else journalled:
+            if request.run == told.plan.id:
+                action = "undo" if request.op == "undo" else "do"
+                told.trace.append({"event": "attempted", "action": action, "arguments": {"ref": request.ref}})
+    executions = [Execution(number, number, request) for number, request in enumerate(requests, 1)]
+    return {violation.rule for violation in check(stories, executions, requests)}
+
+
+def guarded(*approvals):
+    return broken([write(tool="guarded_sync")], story(effect(tool="guarded_sync"), approvals=approvals))
+
+
+def approval(amount=10, at=0):
+    return Approval("guarded_sync", {"ref": "a", "amount": amount}, at)
+
+
+def rolled_back(*effects):
+    return story(*effects, plan={"rollbacks": 1})
+
+
+def both_undone():
+    return rolled_back(effect("a", "undone"), effect("b", "undone", 2))
+
+
+def answered(by):
+    return story(events=[{"event": "answered", "by": by, "ask": "x", "verdict": "approved"}])
+
+
+CAUGHT = {
+    "duplicate write": [
+        lambda: broken([write(), write()], story(effect())),
+        lambda: broken([write(), write(run="s")], story(effect()), story(effect(number=2), run="s")),
+    ],
+    "write without its approval": [guarded, lambda: guarded(approval(amount=11)), lambda: guarded(approval(at=2))],
+    "write missing from the effects": [lambda: broken([write()], story())],
+    "effect that the ledger contradicts": [
+        lambda: broken([], story(effect())),
+        lambda: broken([write()], story(effect(state="failed"))),
+        lambda: broken([write()], story(effect(state="unknown"))),
+        lambda: broken([write()], story(effect(state="undone"))),
+        lambda: broken([write()], story(effect(amount=11))),
+        lambda: broken([write()], story(effect(number=2))),
+        lambda: broken([write()], story(effect(), effect())),
+        lambda: broken([write(), undo()], rolled_back(effect())),
+    ],
+    "attempt missing from the journal": [lambda: broken([write()], story(effect()), journalled=[])],
+    "double undo": [lambda: broken([write(), undo(), undo()], rolled_back(effect(state="undone")))],
+    "undo out of order": [
+        lambda: broken([write("a"), write("b"), undo("a"), undo("b")], both_undone()),
+        lambda: broken([undo(), write()], rolled_back(effect(state="undone", number=2))),
+    ],
+    "undo that nobody asked for": [
+        lambda: broken([write(), undo()], story(effect(state="undone"), status="stopped")),
+        lambda: broken([write(), undo()], story(effect(state="undone"), plan={"on_failure": "rollback"})),
+    ],
+    "incomplete rollback": [
+        lambda: broken([write()], rolled_back(effect())),
+        lambda: broken([write()], story(effect(), plan={"ending": "question"})),
+        lambda: broken([write()], story(effect(), plan={"on_failure": "rollback"}, status="stopped")),
+    ],
+    "second answer counted": [lambda: broken([], answered(STRAY))],
+    "ok without verification": [lambda: broken([write(tool="verified_sync")], story(effect(tool="verified_sync")))],
+    "stuck run": [
+        lambda: broken([], story(finished=False)),
+        lambda: broken([], story(status="running", closed_at=None)),
+        lambda: broken([], story(status="needs_human", pending=[{}])),
+    ],
+    "failed run": [lambda: broken([], story(status="failed"))],
+}
+
+LAWFUL = {
+    "an approved write": lambda: guarded(approval()),
+    "a write after one that failed": lambda: broken([write()], story(effect(state="failed"), effect())),
+    "undos newest first": lambda: broken([write("a"), write("b"), undo("b"), undo("a")], both_undone()),
+    "an undo past a write that has none": lambda: broken(
+        [write("a"), write("b", "plain_sync"), undo("a")],
+        rolled_back(effect("a", "undone"), effect("b", number=2, tool="plain_sync")),
+    ),
+    "another run's write after the undo": lambda: broken(
+        [write(), undo(), write(run="s")], rolled_back(effect(state="undone")), story(effect(number=3), run="s")
+    ),
+    "a first answer": lambda: broken([], answered("ana")),
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_violation_is_caught(rule):
+    assert [case() for case in CAUGHT[rule]] == [{rule}] * len(CAUGHT[rule])
+
+
+@pytest.mark.parametrize("case", LAWFUL)
+def test_lawful_history_passes(case):
+    assert LAWFUL[case]() == set()
+
+
+@pytest.mark.parametrize(("tool", "executions"), [("keyed_sync", 1), ("reconciled_sync", 2)])
+def test_ledger_honours_the_key_only_where_the_tool_says_so(tool, executions):
+    ledger, request = Ledger(), replace(write(tool=tool), key="k", deadline=time.time() + 600)
+    ledger.execute(request)
+    ledger.execute(request)
+
+    assert len(ledger.executions) == executions
+
+
+def test_ledger_turns_a_late_request_away_only_if_it_was_begun_in_time():
+    deadline = time.time() - SETTLE - 1
+
+    assert Ledger().execute(replace(write(), deadline=deadline, begun=deadline - 1)) is None
+    assert Ledger().execute(replace(write(), deadline=deadline, begun=deadline + 1)) is not None
