@@ -20,6 +20,8 @@ class Ask(Record):
     """The Temporal workflow to signal: the run's id, or RUN~2 and so on once it has been reopened."""
     agent: str
     kind: e.AskKind
+    subject: e.Subject
+    """What it is about. Only an `approval` whose subject is `call` asks whether a call may run."""
     prompt: str
     call: str | None
     tool: str | None

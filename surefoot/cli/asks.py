@@ -1,0 +1,66 @@
+"""An ask as a person sees it, with the commands that answer it."""
+
+from datetime import datetime
+
+from surefoot.cli import cards
+from surefoot.cli.screen import Screen
+from surefoot.cli.text import command, one_line
+from surefoot.client.views import Ask
+from surefoot.contracts.base import signature
+
+_TITLES = {
+    "approval": "Approval needed",
+    "question": "Question",
+    "resolution": "Did it happen?",
+    "blocked": "Blocked",
+}
+
+
+def approves_a_call(ask: Ask) -> bool:
+    return (ask.kind, ask.subject) == ("approval", "call")
+
+
+def local(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def show_ask(screen: Screen, ask: Ask) -> None:
+    screen.verbatim((f"? {_TITLES[ask.kind]}", "bold yellow"), (f"  {ask.id}", "dim"))
+    # The engine's prompt abridges the call, which is shown whole below.
+    prompt = ask.prompt
+    if ask.kind == "question":
+        prompt = str(ask.arguments.get("question", prompt))
+    elif approves_a_call(ask):
+        prompt = prompt.removeprefix(f"Approve {signature(ask.tool or '', ask.arguments, 600)}?").strip()
+    if prompt:
+        screen.say(prompt if ask.kind == "question" else one_line(prompt), indent=2)
+    if ask.tool and ask.kind != "question":
+        facts = [f"{ask.risk} risk"] if ask.risk else []
+        if approves_a_call(ask):
+            facts.append("can be undone" if ask.undoable else "has no undo")
+        style = "red" if ask.risk == "high" else "dim"
+        screen.say((ask.tool, "bold"), (f"  {', '.join(facts)}", style), indent=2, hang=2)
+        cards.arguments(screen, ask.arguments, indent=4)
+    notes = {
+        "Reason": ask.reason,
+        "For the role": ask.approver,
+        "Expires": ask.expires_at and f"{local(ask.expires_at)}, which counts as a rejection",
+        "Queued": ask.queued and f"an answer ({ask.queued}) waits for a worker",
+    }
+    for label, note in notes.items():
+        if note:
+            screen.say((f"{label}: ", "dim"), one_line(note), indent=2, hang=2)
+
+
+def show_commands(screen: Screen, ask: Ask) -> None:
+    ids = (ask.run, ask.id)
+    if ask.kind == "question":
+        lines = [command("answer", *ids, "YOUR ANSWER"), command("reject", *ids)]
+    elif ask.subject == "result":
+        lines = [command("resolve", *ids, options=["--happened", *more]) for more in (["--result", "JSON"], [])]
+    elif ask.kind == "resolution":
+        lines = [command("resolve", *ids, options=[option]) for option in ("--happened", "--not-happened")]
+    else:
+        lines = [command("approve", *ids), command("reject", *ids)]
+    for line in lines:
+        screen.verbatim((line, "bold"), indent=2)

@@ -1,0 +1,114 @@
+"""What `doctor` looks at. Nothing here starts, downloads or writes anything."""
+
+import os
+import platform
+import sys
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Literal
+
+from surefoot import settings
+from surefoot.activities.models.adapter import Adapter
+from surefoot.activities.models.endpoints import resolve
+from surefoot.activities.models.specs import from_spec
+from surefoot.cli.options import MODEL_HELP
+from surefoot.cli.text import counted
+from surefoot.client.client import Client
+from surefoot.errors import SurefootError
+from surefoot.models import Anthropic, ModelError, Ollama, OpenAI
+from surefoot.server import embedded
+from surefoot.server.binary import installed_temporal
+from surefoot.server.connection import _standard_settings, connect
+
+
+@dataclass(frozen=True)
+class Finding:
+    health: Literal["well", "note", "broken"]
+    subject: str
+    fact: str
+    remedy: str = ""
+
+
+async def examine() -> AsyncIterator[Finding]:
+    versions = (
+        f"{platform.python_version()}, with surefoot {version('surefoot')} and temporalio {version('temporalio')}"
+    )
+    yield Finding("well", "Python", f"{versions}, at {sys.executable}")
+    yield _home()
+    try:
+        async for finding in _server():
+            yield finding
+    except SurefootError as error:
+        yield Finding("broken", "Server", str(error))
+    yield _model()
+    for finding in _variables():
+        yield finding
+
+
+def _home() -> Finding:
+    home = settings.home()
+    nearest = next(folder for folder in (home, *home.parents) if os.path.lexists(folder))
+    if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.is_dir()):
+        return Finding("broken", "Home", f"{home} cannot be written.", "Set SUREFOOT_HOME to a folder of your own.")
+    return Finding("well", "Home", str(home) if nearest == home else f"{home}, to be made on first use")
+
+
+async def _server() -> AsyncIterator[Finding]:
+    if "target_host" in _standard_settings():
+        yield Finding("well", "Temporal", "No binary is needed: your settings name a server.")
+    else:
+        if binary := installed_temporal():
+            yield Finding("well", "Temporal", str(binary))
+        else:
+            remedy = "`surefoot up` downloads one. Or put Temporal's CLI on PATH."
+            yield Finding("note", "Temporal", "No usable binary is on PATH or in the cache.", remedy)
+        if embedded.running(settings.home()) is None:
+            remedy = "It starts when a command needs it, or with `surefoot up`."
+            yield Finding("note", "Server", "The embedded server is not running.", remedy)
+            return
+    connection = await connect(start=False)
+    whose = "embedded" if connection.embedded else f"your own, namespace {connection.temporal.namespace}"
+    ui = f", Web UI at {connection.ui}" if connection.ui else ""
+    yield Finding(
+        "well", "Server", f"{connection.address} ({whose}){ui}", "" if ui else "Set SUREFOOT_UI_URL for links."
+    )
+    workers = await Client(connection).workers()
+    if not workers:
+        yield Finding("note", "Workers", "None.", "`surefoot run` brings its own. `surefoot worker AGENT` stays up.")
+    for agent, count in sorted(workers.items()):
+        if count:
+            yield Finding("well", "Workers", f"{agent}: {counted(count, 'worker')} seen in the last 90 seconds")
+        else:
+            remedy = "Serve it with `surefoot worker AGENT`."
+            yield Finding("note", "Workers", f"{agent} has open runs, and no worker.", remedy)
+
+
+def _model() -> Finding:
+    spec = settings.default_model()
+    if spec is None:
+        fact = "SUREFOOT_MODEL is not set, so an agent uses its own model, or else its rules."
+        return Finding("note", "Model", fact, f"Set it to {MODEL_HELP}")
+    if spec == "rules":
+        return Finding("well", "Model", "SUREFOOT_MODEL is rules: agents decide by their rules, with no model.")
+    try:
+        model = from_spec(spec)
+        assert isinstance(model, Adapter)
+        endpoint = resolve(model.vendor, None, None)
+    except (SurefootError, ModelError) as error:
+        return Finding("broken", "Model", f"SUREFOOT_MODEL: {error}")
+    key = f"the key in {endpoint.key_source}" if endpoint.key else "no key"
+    return Finding("well", "Model", f"{model.name} at {endpoint.address}, with {key}. It was not called.")
+
+
+def _variables() -> Iterator[Finding]:
+    vendors = [adapter.vendor for adapter in (OpenAI, Anthropic, Ollama)]
+    names = [name for vendor in vendors for name in (vendor.key_variable, vendor.url_variable)]
+    if present := [name for name in names if os.environ.get(name, "").strip()]:
+        yield Finding("well", "Keys", f"Set: {', '.join(present)}")
+    else:
+        yield Finding("note", "Keys", "None is set.", "A hosted model needs OPENAI_API_KEY or ANTHROPIC_API_KEY.")
+    try:
+        settings.heartbeat()
+    except SurefootError as error:
+        yield Finding("broken", "Settings", str(error))

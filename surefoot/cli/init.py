@@ -1,0 +1,129 @@
+"""`init`, and the two files that it writes."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from surefoot.errors import SurefootError
+
+AGENT = '''\
+"""An agent that keeps a shopping list. Try: surefoot run agent.py "Add milk" """
+
+from pathlib import Path
+
+from surefoot import Agent, ToolError, tool
+from surefoot.models import Packet, ProposedCall, Reply
+
+LIST = Path(__file__).with_name("shopping.txt")
+
+
+@tool(effect="read")
+def read_list() -> list[str]:
+    """What is on the shopping list."""
+    return LIST.read_text(encoding="utf-8").splitlines() if LIST.exists() else []
+
+
+@tool  # A tool that declares nothing is a write, and needs approval.
+def add_item(item: str) -> str:
+    """Put one item on the shopping list."""
+    save([*read_list(), item])
+    return f"Added {item}."
+
+
+@add_item.check  # Runs before anyone is asked, and again after the wait.
+def is_new(item: str) -> None:
+    if item in read_list():
+        raise ToolError(f"{item} is already on the list.", kind="refused")
+
+
+@add_item.undo  # Runs on `surefoot rollback`.
+def remove_item(item: str) -> None:
+    save([line for line in read_list() if line != item])
+
+
+def save(items: list[str]) -> None:
+    LIST.write_text("".join(f"{item}\\n" for item in items), encoding="utf-8")
+
+
+def rules(packet: Packet) -> Reply:
+    """Decides in place of a model, so that this runs with no API key. --model or SUREFOOT_MODEL replaces it."""
+    verb, _, item = packet.goal.strip().partition(" ")
+    looks, adds = packet.calls("read_list"), packet.calls("add_item")
+    if verb.lower() != "add" or not item:
+        return Reply(text='These rules know only "Add ITEM". A model would understand more.')
+    if not looks:
+        return Reply(calls=[ProposedCall(tool="read_list")])
+    if item in (looks[-1].result or []):
+        return Reply(text=f"{item} is already on the list.")
+    if not adds:
+        return Reply(calls=[ProposedCall(tool="add_item", arguments={"item": item})])
+    return Reply(text=f"Not added. {adds[-1].message}" if adds[-1].error else adds[-1].result or "Added.")
+
+
+agent = Agent(
+    "shopping",
+    instructions="Keep the user's shopping list. Read it before you add to it.",
+    tools=[read_list, add_item],
+    rules=rules,
+)
+'''
+
+TEST = '''\
+"""The `harness` fixture runs the agent through the real engine, on a Temporal server of the test's own."""
+
+import pytest
+from agent import add_item, agent, read_list
+
+from surefoot.testing import ScriptedModel, call
+
+
+@pytest.mark.asyncio
+async def test_item_is_added_only_once_approved(harness, monkeypatch, tmp_path):
+    monkeypatch.setattr("agent.LIST", tmp_path / "shopping.txt")
+    model = ScriptedModel(call(read_list), call(add_item, item="milk"), "Added milk.")
+
+    run = await harness.run(agent, "Add milk", model=model)
+    assert run.pending[0].arguments == {"item": "milk"}
+    assert read_list() == []
+
+    run = await harness.approve(run)
+    assert run.status == "ok"
+    assert read_list() == ["milk"]
+
+    await harness.rollback(run)
+    assert read_list() == []
+'''
+
+
+def init(folder: Annotated[Path, Argument(metavar="DIR", help="Where to write them.")] = Path()) -> None:
+    """Write a small working agent and its test."""
+    from surefoot.cli.screen import Screen
+    from surefoot.cli.text import command, program, quote
+
+    agent, test = folder / "agent.py", folder / "test_agent.py"
+    try:
+        if taken := [str(path) for path in (agent, test) if path.exists() or path.is_symlink()]:
+            raise SurefootError(f"Nothing was written, so as not to overwrite {' and '.join(taken)}. Name another DIR.")
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, text in ((agent, AGENT), (test, TEST)):
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+    except OSError as error:
+        raise SurefootError(f"Cannot write {error.filename or folder}: {error.strerror}. Name another DIR.") from None
+    testing = [[*program("pytest"), str(test)]]
+    if not (find_spec("pytest") and find_spec("pytest_asyncio")):
+        testing.insert(0, [*program("pip"), "install", "pytest", "pytest-asyncio"])
+    steps = {
+        "Run it. It has rules, so it needs no model:": [command("run", str(agent), "Add milk")],
+        "Give it a model:": [command("run", str(agent), "We are out of eggs", options=["--model", "anthropic:NAME"])],
+        "Test it:": [" ".join(map(quote, words)) for words in testing],
+    }
+    out = Screen(sys.stdout)
+    out.say(f"Wrote {agent} and {test}.")
+    for title, lines in steps.items():
+        out.say(f"\n{title}")
+        for line in lines:
+            out.verbatim((line, "bold"), indent=2)

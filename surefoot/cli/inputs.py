@@ -1,0 +1,81 @@
+"""JSON as people type it and save it. Whatever could mean two things is refused."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from surefoot.cli.options import UsageError
+
+
+def read_json(given: str | None, option: str) -> Any:
+    """The value of an option that takes JSON or @FILE."""
+    if given is None:
+        return None
+    source = given[1:] if given.startswith("@") else option
+    text = _read(source, option) if given.startswith("@") else given
+    try:
+        return _parse(text.lstrip("\ufeff"), source)
+    except json.JSONDecodeError as error:
+        if not text.strip("\ufeff \t\r\n"):
+            raise UsageError(f"{source} is empty. Give JSON, such as {{}}.") from None
+        remedy = "" if given.startswith("@") else """ Write it as '{"key": "value"}', or name a file as @FILE."""
+        where = f"line {error.lineno}, column {error.colno}"
+        raise UsageError(f"{source} is not JSON: {error.msg.removesuffix(' at')} at {where}.{remedy}") from None
+
+
+def read_edits(settings: Sequence[str], current: dict[str, Any]) -> dict[str, Any]:
+    """Edits to a call's arguments, from KEY=VALUE."""
+    edits: dict[str, Any] = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not key or not equals:
+            raise UsageError(f"{setting!r} is not KEY=VALUE. Write an edit as, for example, amount=40.")
+        if key in edits:
+            raise UsageError(f"{key!r} is set twice. Set it once.")
+        edits[key] = value if isinstance(current.get(key), str) else _json_or_text(value, key)
+    return edits
+
+
+def _json_or_text(value: str, key: str) -> Any:
+    try:
+        return value if value in ("NaN", "Infinity", "-Infinity") else _parse(value, key)
+    except json.JSONDecodeError:
+        return value
+
+
+def _read(name: str, option: str) -> str:
+    try:
+        data = Path(name).expanduser().read_bytes()
+    except (OSError, RuntimeError) as error:
+        raise UsageError(f"Cannot read {name!r} for {option}: {getattr(error, 'strerror', error)}.") from None
+    try:
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{name} is not {error.encoding.upper()}: line {line} has the byte {error.object[error.start]:#04x}. "
+            "Save it as UTF-8."
+        ) from None
+
+
+def _parse(text: str, source: str) -> Any:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise UsageError(f"{source} has the key {key!r} twice in one object, which is ambiguous. Remove one.")
+        return dict(pairs)
+
+    def finite(number: str) -> float:
+        if not math.isfinite(float(number)):
+            raise UsageError(f"{source} has {number[:40]}, which is not a JSON number. Use null or a string.")
+        return float(number)
+
+    try:
+        return json.loads(text, object_pairs_hook=unique, parse_float=finite, parse_constant=finite)
+    except json.JSONDecodeError:
+        raise
+    except (RecursionError, ValueError):
+        raise UsageError(f"{source} is nested too deeply, or has a number with thousands of digits.") from None

@@ -1,0 +1,102 @@
+"""Logs go to standard error, whether they come from structlog, the standard library or Temporal's core."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import sys
+from collections.abc import Coroutine, Iterator
+from typing import Any, TypeVar
+
+import structlog
+from structlog.typing import EventDict, Processor
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
+
+from surefoot.cli.screen import Screen
+from surefoot.cli.text import as_json, printable
+from surefoot.redaction import redact
+
+T = TypeVar("T")
+
+# Beside a command's own account of a run, the engine's log would say everything twice.
+QUIET = {"": logging.WARNING, "surefoot": logging.ERROR, "temporalio.core": logging.ERROR}
+FULL = {"": logging.INFO, "httpx": logging.WARNING, "temporalio": logging.WARNING}
+
+
+def execute(work: Coroutine[Any, Any, T], levels: dict[str, int] = QUIET) -> T:
+    """Run the async part of a command."""
+    _forward_core_logs()
+    with _to_stderr(levels):
+        return asyncio.run(work)
+
+
+@functools.cache
+def _forward_core_logs() -> None:
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"), append_target_to_name=False)
+    telemetry = TelemetryConfig(logging=LoggingConfig(LoggingConfig.default.filter, forwarding))
+    with contextlib.suppress(RuntimeError):  # The agent's file has chosen a runtime, perhaps for its metrics.
+        Runtime.set_default(Runtime(telemetry=telemetry))
+
+
+@contextlib.contextmanager
+def _to_stderr(levels: dict[str, int]) -> Iterator[None]:
+    screen, root = Screen(sys.stderr), logging.getLogger()
+    stamps: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.stdlib.add_log_level,
+        structlog.stdlib.add_logger_name,
+        structlog.processors.TimeStamper("%H:%M:%S" if screen.terminal else "iso", utc=not screen.terminal),
+        # Plain text: the prettier tracebacks show local variables, and those hold keys.
+        structlog.processors.format_exc_info,
+    ]
+    handler = logging.StreamHandler(screen)
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=stamps,
+            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, _renderer(screen)],
+        )
+    )
+    with contextlib.ExitStack() as restore:
+        restore.callback(structlog.configure, **structlog.get_config())
+        restore.callback(setattr, root, "handlers", root.handlers)
+        structlog.configure(
+            processors=[
+                structlog.stdlib.filter_by_level,
+                structlog.stdlib.PositionalArgumentsFormatter(),
+                *stamps,
+                structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
+            ],
+            logger_factory=structlog.stdlib.LoggerFactory(),
+            wrapper_class=structlog.stdlib.BoundLogger,
+        )
+        # A file or a service that the agent's code logs to goes on getting its lines.
+        root.handlers = [handler, *(other for other in root.handlers if type(other) is not logging.StreamHandler)]
+        for name, level in levels.items():
+            restore.callback(logging.getLogger(name).setLevel, logging.getLogger(name).level)
+            logging.getLogger(name).setLevel(level)
+        yield
+
+
+def _renderer(screen: Screen) -> Processor:
+    readable = structlog.dev.ConsoleRenderer(
+        colors=screen.colours, sort_keys=False, pad_event_to=14, exception_formatter=structlog.dev.plain_traceback
+    )
+
+    def render(logger: Any, method: str, event: EventDict) -> str:
+        fields = _redacted(dict(event))
+        if not screen.terminal:
+            return as_json(fields, ascii_only=not screen.unicode)
+        if fields["logger"] == "surefoot":
+            del fields["logger"]
+        shown = {printable(key): printable(value) if isinstance(value, str) else value for key, value in fields.items()}
+        return readable(logger, method, shown)
+
+    return render
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _redacted(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(item) for item in value]
+    return value if isinstance(value, int | float | None) else redact(str(value))

@@ -1,0 +1,132 @@
+"""All output goes through a `Screen`, which takes text as text: never as markup, and never as terminal codes."""
+
+import atexit
+import codecs
+import contextlib
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO, TypeAlias
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from surefoot.cli.text import as_json, one_line, printable
+from surefoot.errors import SurefootError
+
+Part: TypeAlias = str | tuple[str, str]
+"""Text, or text and its rich style."""
+
+_IN_ASCII = str.maketrans({"✓": "+", "✗": "x", "→": ">", "↩": "<", "·": "-", "•": "*", "│": "|", "…": "..."})
+_WIDEST_PROSE = 120
+_WIDTH_IN_FILES = 200
+
+
+class Screen:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.terminal = stream.isatty()
+        self._console = Console(file=io.StringIO(), force_terminal=self.terminal, highlight=False, soft_wrap=True)
+        self.colours = self._console.color_system is not None and not self._console.no_color
+        self.unicode = codecs.lookup(getattr(stream, "encoding", None) or "utf-8").name == "utf-8"
+
+    @property
+    def width(self) -> int:
+        with contextlib.suppress(OSError):
+            return os.get_terminal_size(self._stream.fileno()).columns or 80
+        return _WIDTH_IN_FILES
+
+    def mark(self, glyphs: str, style: str = "dim") -> Part:
+        """Decoration, in what this terminal can show."""
+        return glyphs if self.unicode else glyphs.translate(_IN_ASCII), style
+
+    def say(self, *parts: Part, indent: int = 0, hang: int = 0) -> None:
+        """Prose. On a terminal it wraps, at spaces only, so that an id or a link stays whole."""
+        tidied = [(text.replace("\r\n", "\n").expandtabs(4), style) for text, style in map(_styled, parts)]
+        room = min(self.width, _WIDEST_PROSE) - indent if self.terminal else sys.maxsize
+        margin = 0
+        for line in _text(tidied).split(allow_blank=True):
+            for piece in line.divide(list(_breaks(line.plain, room - margin, room - hang))):
+                piece.rstrip()
+                self._print(Text(" " * (indent + margin) if piece else "") + piece)
+                margin = hang
+
+    def verbatim(self, *parts: Part, indent: int = 0, end: str = "\n") -> None:
+        """Never wrapped or cut: ids, links, commands, and whatever a person approves."""
+        self._print(_text([" " * indent, *parts]), end)
+
+    def glimpse(self, *parts: Part, rest: Part, indent: int = 0) -> None:
+        """One line: the parts in full, and as much of the rest as fits."""
+        head, (text, style) = _text([" " * indent, *parts]), _styled(rest)
+        room = max(self.width - head.cell_len, 24)
+        tail = _text([(one_line(text[: room * 8]), style)])
+        if tail.cell_len > room:
+            ellipsis = _text([self.mark("…")])
+            tail.truncate(room - ellipsis.cell_len, overflow="crop")
+            tail += ellipsis
+        self._print(head + tail)
+
+    def json(self, value: Any, *, indent: int | None = 2) -> None:
+        self.write(as_json(value, indent=indent, ascii_only=not self.unicode) + "\n")
+
+    def write(self, safe: str) -> None:
+        try:
+            self._stream.write(safe)
+            self._stream.flush()
+        except OSError as error:
+            # Python flushes once more as it exits. And a reader that leaves is no reason to abandon a run.
+            with Path(os.devnull).open("w") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+            if not isinstance(error, BrokenPipeError):
+                raise SurefootError(f"Cannot write the output: {error.strerror}.") from None
+
+    def _print(self, text: Text, end: str = "\n") -> None:
+        # Captured, because rich exits the process when it finds a pipe closed.
+        with self._console.capture() as captured:
+            self._console.print(text, end=end)
+        self.write(captured.get())
+
+
+@contextlib.contextmanager
+def stdout_reserved() -> Iterator[Screen]:
+    """Standard output, for the caller alone. What users' code and its child processes print goes to standard error."""
+    original = sys.stdout
+    original.flush()
+    with contextlib.ExitStack() as stack:
+        reserved = original
+        with contextlib.suppress(io.UnsupportedOperation):
+            out, err = original.fileno(), sys.stderr.fileno()
+            reserved = stack.enter_context(
+                os.fdopen(os.dup(out), "w", encoding=original.encoding, errors="backslashreplace")
+            )
+            os.dup2(err, out)
+            stack.callback(os.dup2, reserved.fileno(), out)
+            stack.callback(original.flush)
+            if original is sys.__stdout__:
+                # Exit handlers run newest first, so this comes before any that the user's file left behind.
+                stack.callback(atexit.register, os.dup2, err, out)
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        yield Screen(reserved)
+
+
+def _styled(part: Part) -> tuple[str, str]:
+    return (part, "") if isinstance(part, str) else part
+
+
+def _text(parts: list[Any]) -> Text:
+    return Text.assemble(*((printable(text), style) for text, style in map(_styled, parts)), end="")
+
+
+def _breaks(line: str, room: int, later_room: int) -> Iterator[int]:
+    used = 0
+    for word in re.finditer(r" *[^ ]+ *", line):
+        # A word that fits on no line gains nothing from a new one.
+        size = cell_len(word[0].rstrip(" "))
+        if used and used + size > room and (size <= later_room or used > room // 2):
+            yield word.start()
+            used, room = 0, later_room
+        used += cell_len(word[0])

@@ -1,0 +1,123 @@
+"""Tells a run's story as it happens: a line or two for each event of its trace that a person would care about."""
+
+from collections import Counter
+from typing import Any, TypeAlias
+
+from surefoot.cli.report import decider
+from surefoot.cli.screen import Screen
+from surefoot.cli.text import as_json, one_line, signature
+from surefoot.client.views import Run
+from surefoot.contracts.model import ASK_USER, FINAL_ANSWER, GIVE_UP
+
+Event: TypeAlias = dict[str, Any]
+
+_PASSED = {"check": "passed its check", "verify": "verified"}
+_SOURCES = {"cache": "from the cache", "reconcile": "found by its reconcile hook", "person": "by a person's word"}
+
+
+class Steps:
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._attempts: Counter[tuple[str, str]] = Counter()
+        self._lulls: dict[str | int, str] = {}
+
+    def tell(self, event: Event) -> None:
+        """A validation that fails is told by the refusal that follows it, except for `verify`, which has none."""
+        match event:
+            case {"event": "contracted", "model": model}:
+                self._screen.say((f"Deciding with {decider(model)}.", "dim"))
+            case {"event": "decided"}:
+                self._decided(event)
+            case {"event": "corrected", "text": text}:
+                self._line(event, "✗", "yellow", f"not taken as an answer: {text}")
+            case {"event": "validated", "what": "verify", "passed": False, "problem": problem}:
+                self._line(event, "✗", "red", f"failed its verification: {problem}")
+            case {"event": "validated", "what": "answer", "passed": True}:
+                self._line(event, "✓", "green", "the answer has the right form")
+            case {"event": "validated", "what": what, "passed": True} if what in _PASSED:
+                self._line(event, "✓", "green", _PASSED[what])
+            case {"event": "asked", "kind": kind}:
+                self._line(event, "?", "yellow", f"waits for a person ({kind})")
+            case {"event": "answered"}:
+                self._answered(event)
+            case {"event": "ignored", "signal": signal, "reason": reason}:
+                self._line(event, "✗", "yellow", f"{signal} ignored: {reason}")
+            case {"event": "attempted"}:
+                self._attempted(event)
+            case {"event": "returned", "tool": tool} if tool != ASK_USER:
+                self._returned(event)
+            case {"event": "failed", "call": call, "failure": {"code": code, "message": message}}:
+                how = "failed" if self._attempts[call, "do"] else "refused"
+                self._line(event, "✗", "red", "not run" if code == "rejected" else f"{how} ({code}): {message}")
+            case {"event": "doubted", "failure": {"message": message}}:
+                self._line(event, "!", "red", f"outcome unknown: {message}")
+            case {"event": "missed", "failure": {"code": "not_happened" | "unavailable", "message": message}}:
+                self._line(event, "·", "yellow", f"changed nothing: {message}")
+            case {"event": "fell_back", "fallback": tool, "to": call}:
+                self._line(event, "→", "yellow", f"falls back to {call} {tool}")
+            case {"event": "rollback_asked", "by": by}:
+                self._line(event, "↩", "cyan", f"rolling back, as asked by {by or 'a person'}")
+            case {"event": "undone"}:
+                self._line(event, "↩", "green", "undone")
+            case {"event": "undo_failed", "failure": {"message": message}}:
+                self._line(event, "✗", "red", f"not undone: {message}")
+
+    def lull(self, run: Run) -> None:
+        """Say, once, what a run that has gone quiet is waiting for."""
+        unfinished = [call for call in run.calls if call.state in ("waiting", "running")]
+        news: dict[str | int, str] = {
+            call.id: f"{call.id} {call.tool}: {call.progress or 'still running'}"
+            for call in unfinished
+            if call.state == "running"
+        }
+        if run.model and not (unfinished or run.pending or run.stop_reason or run.answer is not None):
+            news[run.usage.steps] = f"waiting for {run.model}"
+        for key, text in news.items():
+            if self._lulls.get(key) != text:
+                self._screen.say(self._screen.mark("… "), (one_line(text), "dim"), indent=2, hang=2)
+        self._lulls |= news
+
+    def _decided(self, event: Event) -> None:
+        screen, calls = self._screen, event["calls"]
+        screen.verbatim()
+        screen.verbatim((f"Step {event['step']}", "bold"), (f"  {one_line(event['model'])}{_took(event)}", "dim"))
+        if not calls and not event["problem"]:
+            screen.say(screen.mark("→ ", "cyan"), "answers", indent=2)
+        reason = None
+        for call in calls:
+            if call["reason"] and call["reason"] != reason:
+                screen.say((one_line(call["reason"]), "italic"), indent=2)
+            reason = call["reason"]
+            ending = {FINAL_ANSWER: "answers", GIVE_UP: "gives up"}.get(call["tool"])
+            label = "" if ending else f"{call['id']} "
+            rest = ending or signature(call["tool"], call["arguments"])
+            screen.glimpse(screen.mark("→ ", "cyan"), (label, "dim"), rest=rest, indent=2)
+
+    def _answered(self, event: Event) -> None:
+        verdict = event["verdict"]
+        said = verdict.replace("_", " ") + (f" by {event['by']}" if event["by"] else "")
+        if event["edited"]:
+            said += f", edited to {signature(event['tool'], event['arguments'])}"
+        glyph, colour = ("✗", "yellow") if verdict in ("rejected", "expired", "withdrawn") else ("✓", "green")
+        self._line(event, glyph, colour, said + (f": {event['text']}" if event["text"] else ""))
+
+    def _attempted(self, event: Event) -> None:
+        self._attempts[event["call"], event["action"]] += 1
+        count = self._attempts[event["call"], event["action"]]
+        if event["effect"] or count > 1:
+            doing = "running" if event["action"] == "do" else "undoing"
+            self._line(event, "·", "cyan", doing + (f", attempt {count}" if count > 1 else ""))
+
+    def _returned(self, event: Event) -> None:
+        source = f" ({_SOURCES[event['source']]})" if event["source"] in _SOURCES else _took(event)
+        result = "done" if event["result"] is None and event["effect"] else as_json(event["result"])
+        head = (f"{event['call']} ", "dim"), f"{event['tool']}{source}: "
+        self._screen.glimpse(self._screen.mark("✓ ", "green"), *head, rest=(result, "dim"), indent=2)
+
+    def _line(self, event: Event, glyph: str, colour: str, text: str) -> None:
+        call, tool = (f"{event['call']} ", f"{one_line(event['tool'])}: ") if event.get("tool") else ("", "")
+        self._screen.say(self._screen.mark(f"{glyph} ", colour), (call, "dim"), tool, one_line(text), indent=2, hang=2)
+
+
+def _took(event: Event) -> str:
+    return f" ({event['duration']:.1f} s)" if (event["duration"] or 0) >= 1 else ""

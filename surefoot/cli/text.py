@@ -1,0 +1,75 @@
+"""Keeps other people's text from acting on a terminal or a shell."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+import unicodedata
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+_NOT_ASCII = re.compile(r"[^\n\x20-\x7e]")
+_UNSEEN = ("Cc", "Cf", "Cs", "Zl", "Zp")
+_JOINERS = "\u200c\u200d"
+
+
+def printable(text: str) -> str:
+    """The text with each control, direction and invisible character spelled out. Line feeds stay."""
+    return _spelled(text, lambda character: ascii(character)[1:-1])
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def as_json(value: Any, *, indent: int | None = None, ascii_only: bool = False) -> str:
+    """JSON that means the same, and is safe to show."""
+    text = json.dumps(value, ensure_ascii=ascii_only, indent=indent)
+    return _spelled(text, lambda character: json.dumps(character)[1:-1])
+
+
+def signature(tool: str, arguments: dict[str, Any]) -> str:
+    """A whole call on one line."""
+    listed = ", ".join(f"{one_line(name)}={as_json(value)}" for name, value in arguments.items())
+    return f"{one_line(tool)}({listed})"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def command(verb: str, *arguments: str, options: Sequence[str] = ()) -> str:
+    """A `surefoot` command that can be pasted into a shell."""
+    dashed = any(argument.startswith("-") for argument in arguments)
+    words = [*options, "--", *arguments] if dashed else [*arguments, *options]
+    return " ".join(map(quote, [*program("surefoot"), verb, *words]))
+
+
+def program(name: str) -> list[str]:
+    """How to call one of this environment's scripts from here. The environment need not be activated."""
+    script, on_path = shutil.which(name, path=sysconfig.get_path("scripts")), shutil.which(name)
+    if script is None or (on_path and Path(on_path).samefile(script)):
+        from_checkout = name == "surefoot" and Path(sys.argv[0]).name == "starter.py" and not on_path
+        return [sys.executable, sys.argv[0]] if from_checkout else [name]
+    nearby = os.path.relpath(script) if Path(script).is_relative_to(Path.cwd()) else ""
+    return [nearby if os.sep in nearby else script]
+
+
+def quote(word: str) -> str:
+    if "\n" not in word and printable(word) == word:
+        return shlex.quote(word)
+    spelled = (chr(byte) if 32 <= byte < 127 and byte not in b"\\'" else f"\\{byte:03o}" for byte in os.fsencode(word))
+    return f"$'{''.join(spelled)}'"
+
+
+def _spelled(text: str, spell: Callable[[str], str]) -> str:
+    def replace(match: re.Match[str]) -> str:
+        # Persian, Indic scripts and emoji need the joiners. After an ASCII character, one can only be hiding.
+        joins = match[0] in _JOINERS and not text[match.start() - 1 : match.start()].isascii()
+        return spell(match[0]) if unicodedata.category(match[0]) in _UNSEEN and not joins else match[0]
+
+    return _NOT_ASCII.sub(replace, text)
