@@ -1,0 +1,98 @@
+"""Decides with no model: the main account, then the backup, then the administrator."""
+
+import re
+
+from surefoot.agents.invoice.records import InvoiceRequest, Outcome
+from surefoot.agents.payments.client import INSUFFICIENT_BALANCE
+from surefoot.agents.payments.fields import amounts_in
+from surefoot.models import Packet, ProposedCall, Reply
+
+_CUSTOMER = re.compile(r"\bcustomer[-_][A-Za-z0-9_-]+|(?<=\bcustomer )(?=[A-Za-z_-]*\d)[A-Za-z0-9_-]+", re.IGNORECASE)
+_WHO = "Which one customer is the invoice for? Please give the id alone, such as customer-17."
+_HOW_MUCH = "What is the invoice's amount? Please give it alone, such as 120.00."
+
+
+def rules(packet: Packet) -> Reply:
+    if any(call.error for call in packet.calls("ask_user")):
+        return _give_up("The user did not give a detail that the invoice needs.")
+    if packet.input is not None:
+        request = InvoiceRequest.model_validate(packet.input)
+        return _issue(packet, request.customer, str(request.amount), request.description or packet.goal)
+    customers = [_CUSTOMER.findall(packet.goal), *(_CUSTOMER.findall(a) or a.split() for a in _answers(packet, _WHO))]
+    customer = next((found[0] for found in customers if len(set(found)) == 1), None)
+    if customer is None:
+        return _ask(packet, _WHO, "The goal does not name one customer.")
+    amounts = map(amounts_in, [packet.goal, *_answers(packet, _HOW_MUCH)])
+    amount = next((found[0] for found in amounts if len(found) == 1), None)
+    if amount is None:
+        return _ask(packet, _HOW_MUCH, "The goal does not name one amount.")
+    return _issue(packet, customer, str(amount), packet.goal)
+
+
+def _issue(packet: Packet, customer: str, amount: str, description: str) -> Reply:
+    if not packet.calls("get_accounts"):
+        return _call("get_accounts", "See which accounts the invoice can be issued from.")
+    lookup, attempts = packet.calls("get_accounts")[-1], packet.calls("issue_invoice")
+    if lookup.error:
+        return _give_up(f"The accounts could not be read, so nothing was issued. {lookup.message}")
+    if attempts and not (attempts[-1].error == "refused" and attempts[-1].message.startswith(INSUFFICIENT_BALANCE)):
+        return _report(packet)
+    if len(attempts) >= 2:
+        return _escalate(packet)
+    # The main account is tried whatever its balance reads: the service alone knows what it will cover.
+    account = lookup.result["backup" if attempts else "main"]
+    why = f"{attempts[-1].message} The backup" if attempts else "The main account"
+    return _call(
+        "issue_invoice",
+        f"{why} has a balance of {account['balance'] or 'unknown size'}.",
+        account=account["id"],
+        customer=customer,
+        amount=amount,
+        description=description[:200],
+    )
+
+
+def _report(packet: Packet) -> Reply:
+    call = packet.calls("issue_invoice")[-1]
+    if call.error in ("refused", "rejected", "already_done", "not_found"):
+        return _finish(Outcome(outcome="not_issued", message=call.message))
+    if call.error:
+        return _give_up(f"The invoice did not go as it should. {call.message}")
+    if call.result is None:
+        return _finish(Outcome(outcome="issued", message="A person confirmed that it was issued."))
+    # From the result, since a person may have edited the arguments.
+    invoice = call.result
+    message = f"Issued {invoice['id']} to {invoice['customer']} for {invoice['amount']}, from {invoice['account']}."
+    return _finish(Outcome(outcome="issued", invoice_id=invoice["id"], message=message))
+
+
+def _escalate(packet: Packet) -> Reply:
+    message = " ".join(["An invoice could not be issued.", *(call.message for call in packet.calls("issue_invoice"))])
+    if not packet.calls("tell_administrator"):
+        return _call("tell_administrator", "Neither account covers the invoice.", message=message)
+    notice = packet.calls("tell_administrator")[-1]
+    if notice.error:
+        return _give_up(f"{message} The administrator could not be told: {notice.message}")
+    return _finish(Outcome(outcome="escalated", message=f"{message} The administrator has been told."))
+
+
+def _answers(packet: Packet, question: str) -> list[str]:
+    return [str(call.result) for call in packet.calls("ask_user") if call.arguments.get("question") == question]
+
+
+def _ask(packet: Packet, question: str, why: str) -> Reply:
+    if len(_answers(packet, question)) >= 2:
+        return _give_up(f"{why} Nor did the user's two answers.")
+    return _call("ask_user", why, question=question)
+
+
+def _finish(outcome: Outcome) -> Reply:
+    return _call("final_answer", "There is nothing more to try.", answer=outcome.model_dump())
+
+
+def _give_up(reason: str) -> Reply:
+    return _call("give_up", "The invoice cannot be seen through.", reason=reason)
+
+
+def _call(tool: str, why: str, /, **arguments: object) -> Reply:
+    return Reply(calls=[ProposedCall(tool=tool, arguments={**arguments, "_decision": {"reason": why}})])

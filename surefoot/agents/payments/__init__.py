@@ -1,0 +1,1 @@
+"""A small payments service for the `refund` and `invoice` agents to work on, and their client for its API."""

@@ -1,0 +1,49 @@
+"""What a `refund` run takes, reads and gives."""
+
+from decimal import Decimal
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from surefoot.agents.payments.fields import Amount, Id
+
+
+class Ticket(BaseModel):
+    # A misspelt `amount` would otherwise mean the whole total.
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    id: str | None = None
+    text: str = ""
+    order_id: Id | None = None
+    amount: Amount | None = None
+
+
+class Order(BaseModel):
+    id: str
+    customer: str
+    status: str
+    total: Decimal
+    refunded: Decimal
+    age_days: int
+    risk_flags: list[str]
+
+
+class Case(BaseModel):
+    user: str | None
+    order: Order
+    policy_version: str
+    policy: str
+
+
+class Refund(BaseModel):
+    id: Id
+    reference: str
+    order_id: str
+    amount: Decimal
+    state: str
+
+
+class Resolution(BaseModel):
+    outcome: Literal["refunded", "rejected"]
+    order_id: str | None
+    message: str = Field(description="What was refunded, or why nothing was")

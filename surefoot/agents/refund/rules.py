@@ -1,0 +1,82 @@
+"""Decides with no model: find the order, look it up, propose the refund, and report what came of it."""
+
+import re
+
+from surefoot.agents.payments.fields import amounts_in
+from surefoot.agents.refund.records import Resolution, Ticket
+from surefoot.models import Packet, ProposedCall, Reply
+
+_ID = r"((?=[A-Za-z_-]*\d)[A-Za-z0-9][A-Za-z0-9_-]*)"
+_ORDER = re.compile(rf"\borders?(?: number| no\.?| id)?(?: is)?[ :#]*{_ID}", re.IGNORECASE)
+_WHICH_ORDER = "Which one order is this about? Please give its number."
+_HOW_MUCH = "Several amounts are mentioned. How much should be refunded?"
+
+
+def rules(packet: Packet) -> Reply:
+    ticket = Ticket.model_validate(packet.input or {})
+    text = f"{packet.goal}\n{ticket.text}".strip()
+    if any(call.error for call in packet.calls("ask_user")):
+        return _give_up("The user did not give a detail that the refund needs.")
+
+    named = [_ORDER.findall(text), *(re.findall(_ID, answer) for answer in _answers(packet, _WHICH_ORDER))]
+    order_id = ticket.order_id or next((ids[0] for ids in named if len(set(ids)) == 1), None)
+    if order_id is None:
+        return _ask(packet, _WHICH_ORDER, "The ticket does not name one order.")
+
+    if not packet.calls("get_order"):
+        return _call("get_order", "The decision rests on the order's status and the policy.", order_id=order_id)
+    lookup = packet.calls("get_order")[-1]
+    if lookup.error == "not_found":
+        return _finish(Resolution(outcome="rejected", order_id=order_id, message=lookup.message))
+    if lookup.error:
+        return _give_up(f"Order {order_id} could not be looked up, so its status is unknown. {lookup.message}")
+    if packet.calls("refund_order"):
+        return _report(packet, order_id)
+
+    order = lookup.result["order"]
+    asked = [ticket.amount] if ticket.amount else amounts_in(text)
+    if len(asked) > 1:
+        asked = next((found for found in map(amounts_in, _answers(packet, _HOW_MUCH)) if len(found) == 1), [])
+        if not asked:
+            return _ask(packet, _HOW_MUCH, "The ticket does not name one amount.")
+    why = (
+        f"Order {order_id} of {order['customer']} is {order['status']} and {order['age_days']} days old, "
+        f"with a total of {order['total']}. Risk flags: {', '.join(order['risk_flags']) or 'none'}."
+    )
+    return _call("refund_order", why, order_id=order_id, amount=str(asked[0] if asked else order["total"]))
+
+
+def _report(packet: Packet, order_id: str) -> Reply:
+    call = packet.calls("refund_order")[-1]
+    if call.error in ("refused", "rejected", "already_done", "not_found"):
+        return _finish(Resolution(outcome="rejected", order_id=order_id, message=call.message))
+    if call.error:
+        return _give_up(f"The refund of order {order_id} did not go as it should. {call.message}")
+    if call.result is None:
+        return _finish(Resolution(outcome="refunded", order_id=order_id, message="A person confirmed the refund."))
+    # From the result, since a person may have edited the arguments.
+    refund = call.result
+    message = f"Refunded {refund['amount']} on order {refund['order_id']}, as {refund['id']}."
+    return _finish(Resolution(outcome="refunded", order_id=refund["order_id"], message=message))
+
+
+def _answers(packet: Packet, question: str) -> list[str]:
+    return [str(call.result) for call in packet.calls("ask_user") if call.arguments.get("question") == question]
+
+
+def _ask(packet: Packet, question: str, why: str) -> Reply:
+    if len(_answers(packet, question)) >= 2:
+        return _give_up(f"{why} Nor did the user's two answers.")
+    return _call("ask_user", why, question=question)
+
+
+def _finish(resolution: Resolution) -> Reply:
+    return _call("final_answer", "The ticket is settled.", answer=resolution.model_dump())
+
+
+def _give_up(reason: str) -> Reply:
+    return _call("give_up", "The ticket cannot be settled.", reason=reason)
+
+
+def _call(tool: str, why: str, /, **arguments: object) -> Reply:
+    return Reply(calls=[ProposedCall(tool=tool, arguments={**arguments, "_decision": {"reason": why}})])

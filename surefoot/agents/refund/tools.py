@@ -1,0 +1,91 @@
+"""The look-up and the refund, with its guards."""
+
+from decimal import Decimal
+
+from surefoot import NOT_HAPPENED, NotYet, ToolContext, ToolError, tool
+from surefoot.agents.payments.client import LONGEST_TIMEOUT
+from surefoot.agents.payments.fields import Amount, Id
+from surefoot.agents.refund import policy
+from surefoot.agents.refund.records import Case, Order, Refund
+
+
+@tool(effect="read", fresh_for=300, timeout=LONGEST_TIMEOUT + 5, backoff=0.5)
+async def get_order(order_id: Id, ctx: ToolContext) -> Case:
+    """Look up one order, with its status, its risk flags and the refund policy. Use it before you say anything of it.
+
+    It cannot search: ask the user if you have no id. `not_found` means that this user has no such order. After any
+    other error, the order's status is unknown.
+    """
+    order = await _own_order(order_id, ctx)
+    return Case(user=ctx.user, order=order, policy_version=policy.VERSION, policy=policy.SUMMARY)
+
+
+@tool(risk="high", timeout=LONGEST_TIMEOUT + 5, once=lambda order_id, ctx: ctx.deps.once_key(order_id))
+async def refund_order(order_id: Id, amount: Amount, ctx: ToolContext) -> Refund:
+    """Send money back to the customer, once a person has confirmed it. Use it after get_order.
+
+    An order is refunded only once, so do not split a refund. `refused` gives the rule of the policy that forbids it,
+    and `already_done` means that another ticket has the refund. Do not try again after either.
+    """
+    made = await ctx.deps.post("/refunds", order_id=order_id, amount=str(amount), reference=ctx.idempotency_key)
+    return Refund.model_validate(made)
+
+
+@refund_order.check
+async def within_policy(order_id: str, amount: Decimal, ctx: ToolContext) -> None:
+    if ctx.input and ctx.input.order_id not in (None, order_id):
+        raise ToolError(f"The ticket is about order {ctx.input.order_id}, not {order_id}.")
+    if objection := policy.objection(await _own_order(order_id, ctx), amount):
+        raise ToolError(f"{objection} (Refund policy, version {policy.VERSION}.)")
+
+
+@refund_order.reconcile
+async def find_refund(ctx: ToolContext) -> object:
+    found = await ctx.deps.find("/refunds", ctx.idempotency_key)
+    return Refund.model_validate(found) if found else NOT_HAPPENED
+
+
+@refund_order.verify
+async def settled(order_id: str, amount: Decimal, ctx: ToolContext) -> None:
+    found = await ctx.deps.find("/refunds", ctx.idempotency_key)
+    if found is None:
+        raise ToolError("The payments service has no record of the refund.")
+    refund = Refund.model_validate(found)
+    if refund.state == "pending":
+        raise NotYet(f"Refund {refund.id} is pending.")
+    if (refund.state, refund.order_id, refund.amount) != ("settled", order_id, amount):
+        raise ToolError(f"Refund {refund.id} is {refund.state}, and for {refund.amount} on order {refund.order_id}.")
+
+
+@refund_order.undo
+async def reverse(result: Refund, ctx: ToolContext) -> None:
+    # Somebody may have reversed it by hand, and the service would take the money back again.
+    if not await _is_reversed(result, ctx):
+        await ctx.deps.post(f"/refunds/{result.id}/reverse", reference=ctx.idempotency_key)
+
+
+@reverse.reconcile
+async def find_reversal(result: Refund, ctx: ToolContext) -> object:
+    return await _is_reversed(result, ctx) or NOT_HAPPENED
+
+
+async def _is_reversed(refund: Refund, ctx: ToolContext) -> bool:
+    found = await ctx.deps.find("/refunds", refund.reference)
+    if found is None:
+        raise ToolError(f"The payments service has no record of refund {refund.id}.", kind="not_found")
+    return Refund.model_validate(found).state == "reversed"
+
+
+async def _own_order(order_id: str, ctx: ToolContext) -> Order:
+    """A run with no user is the staff's, and reaches any order."""
+    try:
+        order = Order.model_validate(await ctx.deps.get(f"/orders/{order_id}"))
+    except ToolError as error:
+        if error.kind != "not_found":
+            raise
+    else:
+        # A service that also finds 1001 under "01001" would give that order a second `once` key.
+        if order.id == order_id and ctx.user in (None, order.customer):
+            return order
+    # The same words for both, so that a customer cannot learn which orders exist.
+    raise ToolError(f"There is no order {order_id}{' for this customer' if ctx.user else ''}.", kind="not_found")
