@@ -1,0 +1,95 @@
+"""The invoice agent, judged by the payments service's own ledger."""
+
+import pytest
+
+from surefoot import SurefootError, ToolContext, ToolError
+from surefoot.agents.invoice import InvoiceRequest, agent, tools
+from surefoot.agents.invoice.billing import Billing, billing
+from surefoot.contracts.messages import Effect
+from tests.agents.helpers import decide
+
+ACCOUNTS = {
+    "tool": "get_accounts",
+    "result": {"main": {"id": "main", "balance": "5.00"}, "backup": {"id": "backup", "balance": "900.00"}},
+}
+
+
+async def test_rollback_voids_it_once_though_the_reply_is_lost(service, harness):
+    before = await service.get("/accounts")
+    run = await harness.run(agent, "Invoice customer-17 for $120")
+    assert await service.ledger() == []
+    run = await harness.approve(run)
+    assert (run.status, run.answer["invoice_id"], run.effects[0].verified) == ("ok", "inv-1", True)
+    await service.fault("void", "drop_reply")
+    assert (await harness.rollback(run)).effects[0].state == "undone"
+    assert await service.ledger() == [("invoice", "main", "120.00"), ("void", "inv-1", "120.00")]
+    assert await service.get("/accounts") == before
+
+
+async def test_insufficient_balance_is_not_retried_and_leads_to_the_backup(service, harness):
+    run = await harness.approve(await harness.approve(await harness.run(agent, "Invoice customer-17 for 800.00")))
+    assert (run.answer["outcome"], [effect.state for effect in run.effects]) == ("issued", ["failed", "done"])
+    events = await harness.client.trace(run)
+    assert sum(event["event"] == "attempted" and event["tool"] == "issue_invoice" for event in events) == 2
+    assert await service.ledger() == [("invoice", "backup", "800.00")]
+
+
+async def test_when_neither_account_covers_it_the_administrator_is_told(service, harness):
+    run = await harness.approve(await harness.approve(await harness.run(agent, "Invoice customer-17 for $9,000")))
+    assert (run.answer["outcome"], await service.ledger()) == ("escalated", [("notice", "administrator", None)])
+    assert "customer-17 needs 9000.00" in (await service.get("/notices"))[0]["message"]
+
+
+async def test_timeout_is_reconciled_and_the_request_is_never_issued_twice(service, harness, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_INVOICE_TIMEOUT", "2")
+    await service.fault("invoice", "delay_after", seconds=600)
+    request = InvoiceRequest(id="r-1", customer="customer-17", amount=120)
+    run = await harness.approve(await harness.run(agent, "Issue this", input=request))
+    assert run.answer["outcome"] == "issued"
+    assert "reconcile" in [event.get("source") for event in await harness.client.trace(run)]
+    again = await harness.approve(await harness.run(agent, "Issue this", input=request))
+    assert (again.answer["outcome"], again.calls[-1].error) == ("not_issued", "already_done")
+    assert await service.ledger() == [("invoice", "main", "120.00")]
+
+
+@pytest.mark.parametrize(
+    ("account", "customer", "earlier", "refusal"),
+    [
+        ("payroll", "customer-17", "failed", "only from main and backup"),
+        ("main", "customer-23", "failed", "is for customer-17"),
+        ("backup", "customer-17", "done", "already issued"),
+    ],
+)
+def test_check_holds_the_invoice_to_the_request(account, customer, earlier, refusal):
+    ctx = ToolContext(
+        deps=Billing(None, "main", "backup"),
+        input=InvoiceRequest(customer="customer-17", amount=1),
+        effects=[Effect(call="c1", tool="issue_invoice", arguments={}, state=earlier)],
+    )
+    with pytest.raises(ToolError, match=refusal):
+        tools.as_requested(account, customer, ctx)
+
+
+@pytest.mark.parametrize(
+    ("error", "then"), [("not_happened", "give_up"), ("unavailable", "give_up"), ("rejected", "final_answer")]
+)
+def test_rules_turn_to_the_backup_for_no_other_error(error, then):
+    failed = {"tool": "issue_invoice", "error": error, "message": "No."}
+    assert decide(agent, "Invoice customer-17 for $10", ACCOUNTS, failed)[0].tool == then
+
+
+def test_rules_ask_for_what_is_missing():
+    calls = []
+    for text in ("customer-23", "75"):
+        (asked,) = decide(agent, "Send an invoice", *calls)
+        calls.append({"tool": asked.tool, "arguments": asked.arguments, "result": text})
+    (proposed,) = decide(agent, "Send an invoice", *calls, ACCOUNTS)
+    assert [proposed.arguments[name] for name in ("account", "customer", "amount")] == ["main", "customer-23", "75"]
+
+
+@pytest.mark.parametrize(("name", "value"), [("ACCOUNT", "a/b"), ("BACKUP_ACCOUNT", "main")])
+async def test_bad_setting_is_named(monkeypatch, name, value):
+    monkeypatch.setenv(f"SUREFOOT_INVOICE_{name}", value)
+    with pytest.raises(SurefootError, match=f"SUREFOOT_INVOICE_{name}"):
+        async with billing():
+            pass
