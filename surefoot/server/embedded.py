@@ -16,7 +16,7 @@ from surefoot.server.binary import find_temporal
 from surefoot.server.ports import HOST, Ports
 
 START_SECONDS = 30.0
-_PORT_RACES = 5
+_ATTEMPTS = 5
 _LOG_BYTES = 10_000_000
 
 
@@ -94,17 +94,32 @@ def _start(files: _Layout, scratch: bool) -> tuple[int, Ports]:
     temporal = str(find_temporal())
     if files.log.exists() and files.log.stat().st_size > _LOG_BYTES:
         files.log.replace(files.log.with_suffix(".log.old"))
-    if not files.database.exists():
-        _create_database(temporal, files, scratch)
+    files.log.touch()
     preferred = [] if scratch else [ports.USUAL]
     if last := ports.recall(files.ports):
         ports.await_release(last)
         preferred.insert(0, last)
-    return _launch([temporal], files.data, files.log, preferred, scratch)
+
+    # A free port can be taken before the server opens it. It may then crash with no word of the port, so every quick
+    # failure earns another try.
+    deadline = time.monotonic() + START_SECONDS
+    for _ in range(_ATTEMPTS):
+        offset = files.log.stat().st_size
+        if files.database.exists() or _create_database(temporal, files, scratch):
+            command = [temporal, *flags.arguments(ports.choose(*preferred), scratch=scratch)]
+            if found := _await_ready(files.data, process.launch(command, files.data, files.log)):
+                return found
+        if time.monotonic() > deadline:
+            break
+    raise SurefootError(
+        f"The embedded Temporal server ({temporal}) did not start. The end of {files.log}:\n"
+        f"{_last_words(files.log, offset)}\n"
+        f"If its database is at fault, move {files.root} away to begin again with no runs."
+    )
 
 
-def _create_database(temporal: str, files: _Layout, scratch: bool) -> None:
-    """Have a short-lived server make the database aside, then move it into place.
+def _create_database(temporal: str, files: _Layout, scratch: bool) -> bool:
+    """Have a short-lived server make the database aside, then move it into place. False if that server fails.
 
     The dev server never repairs a schema that it was killed while writing. And it caches its namespace, so a run that
     closed just after retention was raised would still be deleted a day later.
@@ -112,35 +127,27 @@ def _create_database(temporal: str, files: _Layout, scratch: bool) -> None:
     process.kill(process.find(files.draft))
     shutil.rmtree(files.draft, ignore_errors=True)
     files.draft.mkdir()
+    # With the timeout, it ends by itself if we are killed.
+    command = [temporal, f"--command-timeout={2 * START_SECONDS:g}s", *flags.arguments(ports.choose(), scratch=scratch)]
     try:
-        # With the timeout, it ends by itself if we are killed.
-        _launch([temporal, f"--command-timeout={2 * START_SECONDS:g}s"], files.draft, files.log, [], scratch)
+        if not _await_ready(files.draft, process.launch(command, files.draft, files.log)):
+            return False
     finally:
         process.kill(process.find(files.draft))
     if files.data.exists():
         # It may hold the user's backup, or a write-ahead log that would corrupt the new database.
         files.data.rename(files.root / f"data.old-{time.time_ns()}")
     files.draft.rename(files.data)
+    return True
 
 
-def _launch(program: list[str], folder: Path, log: Path, preferred: list[Ports], scratch: bool) -> tuple[int, Ports]:
-    for _ in range(_PORT_RACES):
-        log.touch()
-        offset = log.stat().st_size
-        command = [*program, *flags.arguments(ports.choose(*preferred), scratch=scratch)]
-        if found := _await_ready(folder, process.launch(command, folder, log)):
-            return found
-        with log.open("rb") as file:
-            file.seek(offset)
-            said = file.read().decode(errors="replace")
-        # A port that was free a moment ago can be taken before the server opens it.
-        if "bind: " not in said:
-            break
-    ending = "".join(f"  {line[:400]}\n" for line in said.strip().splitlines()[-15:]) or "  (nothing)\n"
-    raise SurefootError(
-        f"The embedded Temporal server ({program[0]}) did not start. The end of {log}:\n{ending}"
-        f"If its database is at fault, move {log.parent} away to begin again with no runs."
-    )
+def _last_words(log: Path, offset: int) -> str:
+    with log.open("rb") as file:
+        file.seek(offset)
+        said = file.read().decode(errors="replace")
+    # A crash gives its cause first, and then pages of stack.
+    lines = said.partition("\ngoroutine ")[0].strip().splitlines()[-15:] or ["(nothing)"]
+    return "\n".join(f"  {line[:400]}" for line in lines)
 
 
 def _await_ready(folder: Path, started: list[psutil.Process]) -> tuple[int, Ports] | None:

@@ -3,12 +3,13 @@ import os
 import shutil
 import signal
 import socket
+import sqlite3
 import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from datetime import timedelta
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import psutil
@@ -93,6 +94,15 @@ def test_server_is_private_and_syncs_fully(home):
     assert {socket.laddr.ip for socket in server.net_connections("inet")} == {"127.0.0.1"}
     assert stat.S_IMODE(home.stat().st_mode) == 0o700
     assert {"synchronous=FULL", "journal_mode=WAL"} <= set(server.cmdline())
+
+
+async def test_run_that_closes_right_after_the_first_start_is_kept_for_years(home):
+    client = await client_of(up(home, scratch=True))
+    await (await client.start_workflow("Waits", id="first", task_queue="q")).terminate()
+    # No API tells when a run will be deleted, and the namespace's setting can differ from what was applied.
+    with closing(sqlite3.connect(home / "server" / "data" / "temporal.db")) as database:
+        [(deletion,)] = database.execute("select max(visibility_timestamp) from timer_tasks")
+    assert int(deletion[:4]) >= datetime.now(UTC).year + 9
 
 
 def test_home_that_the_user_made_keeps_its_mode(home):
@@ -316,6 +326,22 @@ def test_server_that_dies_at_start_shows_the_end_of_its_log(home, tmp_path, monk
     with pytest.raises(SurefootError, match=r"1000\n  out of disk") as error:
         up(home, scratch=True)
     assert len(str(error.value).splitlines()) < 20
+
+
+def test_crash_shows_its_cause_and_not_its_stack(home, tmp_path, monkeypatch):
+    broken = script(tmp_path / "temporal", 'echo "panic: no memory"; echo; echo "goroutine 1 [running]:"; seq 1000')
+    monkeypatch.setattr(embedded, "find_temporal", lambda: broken)
+    with pytest.raises(SurefootError, match="panic: no memory"):
+        up(home, scratch=True)
+
+
+def test_crash_that_leaves_half_a_database_is_tried_again_from_nothing(home, tmp_path, monkeypatch):
+    crashed = tmp_path / "crashed"
+    crash_once = f"[ -e '{crashed}' ] || {{ touch '{crashed}'; echo half > temporal.db; exit 2; }}"
+    unlucky = script(tmp_path / "temporal", f"{crash_once}\nexec '{find_temporal()}' \"$@\"")
+    monkeypatch.setattr(embedded, "find_temporal", lambda: unlucky)
+    assert up(home, scratch=True) == running(home)
+    assert crashed.exists()
 
 
 def test_server_that_never_listens_is_not_left_behind(home, tmp_path, monkeypatch):
