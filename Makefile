@@ -13,7 +13,7 @@ setup: .venv/ready surefoot/activities surefoot/workflows
 	@touch $@
 
 .venv/dev-ready: .venv/ready
-	$(BIN)/pip install -q -c constraints.txt --group dev
+	$(BIN)/pip install -q -c constraints.txt -e '.[embeddings,postgres]' --group dev
 	@touch $@
 
 surefoot/activities surefoot/workflows:

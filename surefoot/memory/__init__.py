@@ -1,0 +1,16 @@
+"""The store of long-term memory. Importing this package is cheap: the database's libraries load when one is opened."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from surefoot.memory.store import SqlMemory
+
+__all__ = ["open_store"]
+
+
+def open_store(url: str | None = None) -> "SqlMemory":
+    """The store at this URL, else at SUREFOOT_DATABASE_URL, else in Surefoot's home. Close it when you are done."""
+    from surefoot.database.engine import Database
+    from surefoot.memory.store import SqlMemory
+
+    return SqlMemory(Database(url))

@@ -1,0 +1,49 @@
+"""What a lesson must be to be kept, and when two are the same."""
+
+import unicodedata
+from datetime import UTC, datetime
+
+from surefoot.contracts.base import digest, mend
+from surefoot.contracts.memory import MAX_MEMORY_CHARACTERS, Lesson
+from surefoot.errors import SurefootError
+
+MAX_KEY_CHARACTERS = 500
+_EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+
+
+def admit(lesson: Lesson) -> Lesson:
+    """The lesson as it will be stored."""
+    for field, value, most in (("key", lesson.key, MAX_KEY_CHARACTERS), ("text", lesson.text, MAX_MEMORY_CHARACTERS)):
+        if not value.strip():
+            raise SurefootError(f"A memory's {field} is empty. Give it one.")
+        if len(value) > most:
+            raise SurefootError(f"A memory's {field} has {len(value):,} characters. Shorten it to {most:,} or fewer.")
+    if lesson.expires_at and lesson.expires_at.utcoffset() is None:
+        raise SurefootError(f"A memory's expiry, {lesson.expires_at}, has no time zone. Give it one, such as UTC.")
+    return Lesson(
+        kind=lesson.kind,
+        key=mend(lesson.key),
+        text=mend(lesson.text),
+        source=_abridged(lesson.source),
+        writer=_abridged(lesson.writer),
+        expires_at=lesson.expires_at and min(max(lesson.expires_at, _EARLIEST), _LATEST).astimezone(UTC),
+    )
+
+
+def key_digest(key: str) -> str:
+    """The same for keys that differ only in case, spacing or the width of their characters."""
+    return digest("".join(unicodedata.normalize("NFKC", mend(key)).casefold().split()))
+
+
+def repeats(held: Lesson, lesson: Lesson) -> bool:
+    """Expiry is left out: a caller that counts it from the present gives another on each attempt."""
+    return all(getattr(held, field) == getattr(lesson, field) for field in ("kind", "text", "source", "writer"))
+
+
+def wording(key: str, text: str) -> str:
+    """What a memory is found by."""
+    return f"{key}: {text}"
+
+
+def _abridged(text: str) -> str:
+    return mend(text if len(text) <= MAX_MEMORY_CHARACTERS else text[: MAX_MEMORY_CHARACTERS - 1] + "…")

@@ -1,0 +1,99 @@
+"""Long-term memory in SQLite or PostgreSQL."""
+
+import builtins
+import secrets
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import select
+
+from surefoot.contracts.base import mend
+from surefoot.contracts.memory import Lesson, Memory, MemoryKind, Owner
+from surefoot.database.engine import Database
+from surefoot.database.tables import memories, owners
+from surefoot.memory import keywords, lessons, rows
+from surefoot.memory.expiry import unexpired
+
+MAX_RECALLED = 1000
+# An expired memory is kept this long, unseen, so that the next under its key carries on its versions.
+_KEPT_EXPIRED = timedelta(days=30)
+
+
+class SqlMemory:
+    """A `MemoryStore`. Any number of threads may share one, and any number of processes its database."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def remember(self, owner: Owner, lesson: Lesson) -> Memory:
+        lesson = lessons.admit(lesson)
+        under_key = memories.c.key_digest == lessons.key_digest(lesson.key)
+        with self._database.writing() as connection:
+            number = rows.enrol(connection, owner)
+            now = datetime.now(UTC)
+            row = connection.execute(select(memories).filter_by(owner=number).where(under_key)).first()
+            held = rows.as_memory(owner, row) if row else None
+            if held and lessons.repeats(held, lesson):
+                if held.expires_at == lesson.expires_at:
+                    return held
+                memory = held.model_copy(update={"expires_at": lesson.expires_at})
+            else:
+                memory = Memory(
+                    **lesson.model_dump(),
+                    id=f"m-{secrets.token_hex(8)}",
+                    agent=owner.agent,
+                    user=owner.user,
+                    version=held.version + 1 if held else 1,
+                    written_at=now,
+                )
+            if held:
+                rows.remove(connection, number, under_key)
+            rows.remove(connection, number, memories.c.expires_at < now - _KEPT_EXPIRED)
+            rows.add(connection, number, [memory])
+        return memory
+
+    def recall(self, owner: Owner, query: str, limit: int) -> builtins.list[Memory]:
+        query, limit = mend(query).strip(), min(limit, MAX_RECALLED)
+        with self._database.reading() as connection:
+            account = rows.find(connection, owner)
+        if account is None or limit < 1 or not query:
+            return []
+        with self._database.reading() as connection:
+            best = keywords.search(connection, account.number, account.size, query, limit)
+            wanted = select(memories).where(memories.c.number.in_(best), unexpired(memories))
+            found = {row.number: row for row in connection.execute(wanted) if row.owner == account.number}
+        return [rows.as_memory(owner, found[number]) for number in best if number in found]
+
+    def list(self, owner: Owner, kind: MemoryKind | None, limit: int) -> builtins.list[Memory]:
+        with self._database.reading() as connection:
+            account = rows.find(connection, owner)
+            if account is None or limit < 1:
+                return []
+            query = select(memories).filter_by(owner=account.number).where(unexpired(memories))
+            if kind:
+                query = query.filter_by(kind=kind)
+            newest = query.order_by(memories.c.number.desc()).limit(min(limit, account.size))
+            return [rows.as_memory(owner, row) for row in connection.execute(newest)]
+
+    def forget(self, owner: Owner, key: str | None) -> int:
+        """Expired memories are erased and counted too."""
+        with self._database.writing() as connection:
+            account = rows.find(connection, owner, lock=True)
+            if account is None:
+                return 0
+            erased = account.size
+            if key is not None:
+                erased = rows.remove(connection, account.number, memories.c.key_digest == lessons.key_digest(key))
+            if erased == account.size:
+                rows.remove_owner(connection, account.number)
+        if erased:
+            self._database.scrub()
+        return erased
+
+    def owners(self) -> builtins.list[Owner]:
+        """Everyone of whom anything is stored, even if it has all expired, by agent and then user."""
+        with self._database.reading() as connection:
+            names = connection.execute(select(owners.c.agent, owners.c.user))
+            return [Owner(agent=agent, user=user) for agent, user in sorted(map(tuple, names))]
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,71 @@
+"""Splits text into the terms that it is found by. Both databases index these, so both find the same memories."""
+
+import functools
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from snowballstemmer.english_stemmer import EnglishStemmer
+
+from surefoot.memory import stop_words
+
+_HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
+_HIRAGANA = "\u3041-\u3096"
+_KATAKANA = "\u30a1-\u30fa\u30fc"
+_HANGUL = "\uac00-\ud7a3"
+CJK = re.compile(f"[{_HAN}{_HIRAGANA}{_KATAKANA}{_HANGUL}]+")
+_ONE_SCRIPT = re.compile(f"(?P<han>[{_HAN}]+)|(?P<hangul>[{_HANGUL}]+)|[{_HIRAGANA}]{{2,}}|[{_KATAKANA}]{{2,}}")
+# The vowel signs of Indic scripts and Thai are part of a word, though not of `\w`.
+_LETTERS = r"(?:[^\W_]|[\u0900-\u0963\u0966-\u0e4e])+"
+_COMPOUND = re.compile(f"{_LETTERS}(?:[-_./:@]{_LETTERS})*")
+_JOINT = re.compile("[-_./:@]")
+_JOINT_BESIDE_LETTER = re.compile(r"(?<!\d)[-_./:@]|[-_./:@](?!\d)")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_CONTRACTION = re.compile(r"\b[a-z]{2,6}n't\b|(?<=\w)'(?:s|d|m|ll|re|ve)\b")
+_PUNCTUATION = str.maketrans({"\u2019": "'", "\u2010": "-", "\u2011": "-", "\u2013": "-"})
+_LONGEST_PREFIX = 3
+_LONGEST_WORD = 40
+
+
+def of_memory(text: str) -> list[str]:
+    return _terms(text, alone="=", anywhere="~")
+
+
+def of_query(text: str) -> list[str]:
+    # The marks are swapped, so one character matches only if it is a word by itself in the query or in the memory.
+    return _terms(text, alone="~", anywhere="=")
+
+
+def _terms(text: str, *, alone: str, anywhere: str) -> list[str]:
+    """Each term once, in the order of the text within each script."""
+    plain = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
+    plain = unicodedata.normalize("NFC", plain).translate(_PUNCTUATION)
+    found = list(_words(_CONTRACTION.sub(" ", CJK.sub(" ", plain))))
+    for match in _ONE_SCRIPT.finditer(stop_words.UNSPACED.sub(" ", " ".join(CJK.findall(plain)))):
+        run = stop_words.KOREAN_ENDING.sub("", match[0]) if match["hangul"] else match[0]
+        found += map("".join, itertools.pairwise(run))
+        if match["han"]:
+            found += (anywhere + character for character in run)
+        if len(run) == 1:
+            found.append(alone + run if match["han"] else run)
+    return list(dict.fromkeys(found))
+
+
+def _words(text: str) -> Iterator[str]:
+    for compound in _COMPOUND.findall(text):
+        parts = _JOINT.split(compound)
+        if len(parts) > 1:
+            yield _JOINT_BESIDE_LETTER.sub("", compound)
+            if not all(map(str.isalpha, parts)):
+                # The prefix of an id such as INV-1042 would match every other invoice.
+                parts = [part for part in parts if len(part) > _LONGEST_PREFIX or not part.isalpha()]
+        for part in parts:
+            if part not in stop_words.ENGLISH:
+                yield _stem(part) if part.isalpha() and len(part) <= _LONGEST_WORD else part
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _stem(word: str) -> str:
+    # A stemmer holds the word that it is working on, so threads cannot share one.
+    return str(EnglishStemmer().stemWord(word))

@@ -1,0 +1,125 @@
+"""Vectors, and the search for those nearest to a query.
+
+Each vector has a sketch: the sign of each dimension, one bit apiece. A search scans the owner's sketches for a
+shortlist, and ranks that by the vectors themselves. A graph index would be shared by all owners, and loses matches when
+it is filtered down to one.
+"""
+
+import itertools
+import json
+import math
+import operator
+import struct
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple, TypeAlias
+
+from sqlalchemy import Connection, Float, Select, cast, delete, func, insert, select
+
+from surefoot.database.columns import BITS, VECTOR
+from surefoot.database.engine import is_sqlite
+from surefoot.database.tables import memories, sketches, vectors
+from surefoot.memory.expiry import unexpired
+
+Vector: TypeAlias = Sequence[float]
+
+_SHORTLIST = 500
+
+
+class Entry(NamedTuple):
+    memory: int
+    vector: Vector
+    expires_at: datetime | None
+
+
+def unit(vector: Vector) -> Vector:
+    length = math.hypot(*vector) or 1
+    return [value / length for value in vector]
+
+
+def similarity(one: Vector, other: Vector) -> float:
+    """The cosine, for vectors of length 1."""
+    return float(sum(map(operator.mul, one, other)))
+
+
+def embedded_through(connection: Connection, owner: int, model: int) -> int:
+    """An owner's memories are embedded in order, so none up to this number lacks a vector."""
+    newest = select(sketches.c.memory).filter_by(owner=owner, model=model).order_by(sketches.c.memory.desc()).limit(1)
+    return connection.scalar(newest) or 0
+
+
+def add(connection: Connection, owner: int, model: int, entries: Sequence[Entry]) -> None:
+    if not entries:
+        return
+    connection.execute(
+        insert(vectors).values(model=model),
+        [{"memory": entry.memory, "vector": _stored(connection, entry.vector)} for entry in entries],
+    )
+    connection.execute(
+        insert(sketches).values(owner=owner, model=model),
+        [
+            {"memory": memory, "expires_at": expires_at, "sketch": _stored_sketch(connection, vector)}
+            for memory, vector, expires_at in entries
+        ],
+    )
+
+
+def remove(connection: Connection, owner: int, numbers: Sequence[int]) -> None:
+    gone = delete(vectors).where(vectors.c.memory.in_(numbers)).returning(vectors.c.model)
+    for model in set(connection.scalars(gone)):
+        connection.execute(delete(sketches).filter_by(owner=owner, model=model).where(sketches.c.memory.in_(numbers)))
+
+
+def remove_all(connection: Connection, owner: int) -> None:
+    connection.execute(delete(vectors).where(vectors.c.memory.in_(select(memories.c.number).filter_by(owner=owner))))
+    connection.execute(delete(sketches).filter_by(owner=owner))
+
+
+def search(connection: Connection, owner: int, model: int, query: Vector, floor: float, limit: int) -> list[int]:
+    """The numbers of the memories whose similarity to the query is above the floor, nearest first."""
+    live = select(sketches.c.memory).filter_by(owner=owner, model=model).where(unexpired(sketches))
+    score = _score_here if is_sqlite(connection) else _score_with_pgvector
+    scored = sorted(score(connection, live, model, query, max(limit, _SHORTLIST)), reverse=True)
+    return [number for closeness, number in scored[:limit] if closeness > floor]
+
+
+def _score_with_pgvector(
+    connection: Connection, live: Select[int], model: int, query: Vector, size: int
+) -> list[tuple[float, int]]:
+    distance = sketches.c.sketch.op("<~>")(cast(_signs(query), BITS))
+    shortlist = connection.scalars(live.order_by(distance, sketches.c.memory.desc()).limit(size)).all()
+    opposite = vectors.c.vector.op("<#>", return_type=Float)(cast(_stored(connection, query), VECTOR))
+    found = select(opposite, vectors.c.memory).where(vectors.c.model == model, vectors.c.memory.in_(shortlist))
+    return [(-product, number) for product, number in connection.execute(found)]
+
+
+def _score_here(
+    connection: Connection, live: Select[int], model: int, query: Vector, size: int
+) -> list[tuple[float, int]]:
+    # All in one row: the driver gives up the GIL for each row, and in a busy worker waits long to get it back.
+    joined = live.with_only_columns(
+        func.group_concat(sketches.c.memory), func.group_concat(func.hex(sketches.c.sketch))
+    )
+    numbers, held = connection.execute(joined).one()
+    if numbers is None:
+        return []
+    differences = map(int(_signs(query), 2).__xor__, map(int, held.split(","), itertools.repeat(16)))
+    distances = list(map(int.bit_count, differences))
+    nearest = sorted(range(len(distances))[::-1], key=distances.__getitem__)[:size]
+    shortlist = list(map(int, map(numbers.split(",").__getitem__, nearest)))
+    found = select(vectors.c.vector, vectors.c.memory).where(vectors.c.model == model, vectors.c.memory.in_(shortlist))
+    layout = struct.Struct(f"<{len(query)}f")
+    return [(similarity(query, layout.unpack(packed)), number) for packed, number in connection.execute(found)]
+
+
+def _stored(connection: Connection, vector: Vector) -> bytes | str:
+    return struct.pack(f"<{len(vector)}f", *vector) if is_sqlite(connection) else json.dumps(vector)
+
+
+def _stored_sketch(connection: Connection, vector: Vector) -> bytes | str:
+    signs = _signs(vector)
+    return int(signs, 2).to_bytes(math.ceil(len(signs) / 8)) if is_sqlite(connection) else signs
+
+
+def _signs(vector: Vector) -> str:
+    return "".join(["1" if value > 0 else "0" for value in vector])
