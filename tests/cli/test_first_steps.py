@@ -1,0 +1,72 @@
+import shlex
+import sys
+
+from surefoot.cli.app import SECTIONS
+from surefoot.server import embedded
+from tests.processes import CHECKOUT
+
+
+def test_init_writes_an_agent_that_runs_and_a_test_that_passes(surefoot, cli, tmp_path):
+    steps = cli("init", "my agent").out
+    assert "1 passed" in surefoot.run("-m", "pytest", "my agent", program=(sys.executable,)).out
+
+    first = next(line for line in steps.splitlines() if line.startswith("  surefoot run"))
+    assert "Answer, from rules" in cli(*shlex.split(first)[1:], "--yes").out
+    assert (tmp_path / "my agent/shopping.txt").read_text() == "milk\n"
+
+
+def test_init_overwrites_nothing(cli, tmp_path):
+    (tmp_path / "test_agent.py").write_text("mine")
+    assert "Nothing was written" in cli("init", code=1).err
+    assert (tmp_path / "test_agent.py").read_text() == "mine"
+    assert not (tmp_path / "agent.py").exists()
+
+
+def test_demo_with_no_terminal_approves_its_own_action_and_leaves_the_server_up(surefoot, cli, monkeypatch, tmp_path):
+    del surefoot.env["TEMPORAL_ADDRESS"]
+    monkeypatch.delenv("TEMPORAL_ADDRESS")
+    home = tmp_path / "home"
+    server = embedded.up(home, scratch=True)
+    try:
+        done = surefoot.run("demo")
+        assert "the demo approves its own action" in done.err
+        for expected in ("Answer, from rules", "symptoms:", "approved by the demo", f"{server.ui}/", "surefoot down"):
+            assert expected in done.out
+        assert server.ui in cli("up").out
+        assert cli("list", "--json").json == []
+        assert "has stopped" in cli("down").out
+        assert embedded.running(home) is None
+    finally:
+        embedded.down(home)
+
+
+def test_doctor_starts_nothing_and_shows_no_key(cli, monkeypatch, tmp_path):
+    monkeypatch.delenv("TEMPORAL_ADDRESS")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-canary-0123456789")
+    monkeypatch.setenv("SUREFOOT_MODEL", "openai:m")
+    healthy = cli("doctor").out
+    assert "not running" in healthy
+    assert "the key in OPENAI_API_KEY" in healthy
+    assert "canary" not in healthy
+    assert not (tmp_path / "home").exists()
+
+    monkeypatch.setenv("SUREFOOT_MODEL", "anthropic:m")
+    monkeypatch.setenv("SUREFOOT_HOME", str(tmp_path / "shop.py" / "home"))
+    broken = cli("doctor", code=1).out
+    assert "Set ANTHROPIC_API_KEY" in broken
+    assert "Set SUREFOOT_HOME" in broken
+
+
+def test_help_imports_nothing_slow(surefoot, cli):
+    done = surefoot.run("--help", PYTHONPROFILEIMPORTTIME="1")
+    imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"asyncio", "httpx", "pydantic", "rich.console", "structlog", "temporalio"}
+    assert cli("--version").out.startswith("surefoot 0.")
+
+
+def test_every_command_has_help_and_is_in_the_manual(cli):
+    manual = (CHECKOUT / "docs/commands.md").read_text()
+    for name in (command.__name__.rstrip("_") for commands in SECTIONS.values() for command in commands):
+        assert f"Usage: surefoot {name}" in cli(name, "--help").out
+        assert f"`{name}" in manual

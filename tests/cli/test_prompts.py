@@ -1,0 +1,63 @@
+from tests.cli.scripts import QUESTION, goal, open_ask, pay, reaches
+
+APPROVAL = "[a]pprove, [e]dit, [r]eject, [l]ater?"
+
+
+def test_every_kind_of_ask_is_put_to_the_person(surefoot, cli, ledger, name, tmp_path):
+    hostile = "[red]\x1b]0;title\x07\u202e" + "x" * 700 + "END"
+    script = goal(pay("ana", 100), pay(hostile), QUESTION, {"guarded": {}}, {"flaky": {}})
+    terminal = surefoot.terminal("run", "shop.py", script, "--id", name, columns=50)
+
+    terminal.answer(APPROVAL, "")
+    for amount in ("lots", "40"):
+        terminal.answer(APPROVAL, "e")
+        terminal.answer("Set:", f"amount={amount}")
+        terminal.answer("Set:", "")
+        terminal.answer("Approve it as edited? [y/N]", "y")
+    terminal.shows(r'to: "[red]\u001b]0;title\u0007\u202e' + "x" * 700 + 'END"')
+    terminal.answer(APPROVAL, "r")
+    terminal.answer("Why?", "Looks odd")
+    terminal.answer("Your answer:", "Blue")
+    terminal.shows("Blocked")
+    (tmp_path / "access").touch()
+    terminal.answer("[a]pprove, [r]eject, [l]ater?", "a")
+    terminal.answer("[h]appened, [n]ot happened, [l]ater?", "h")
+    terminal.answer("Its result", '{"n": 7}')
+    shown = terminal.wait()
+
+    calls = cli("show", name, "--json").json["calls"]
+    assert ledger("pay") == ["pay ana 40"]
+    assert "Looks odd" in calls[1]["message"]
+    assert [call["result"] for call in calls[2:]] == ["Blue", "in", {"n": 7}]
+    assert not {"\x1b", "\x07", "\u202e"} & set(shown)
+    assert f"/workflows/{name}\n" in shown
+
+
+def test_prompt_gives_way_when_its_ask_is_answered_elsewhere(surefoot, cli, ledger, name):
+    terminal = surefoot.terminal("run", "shop.py", goal(pay("ana"), pay("bo")), "--id", name)
+    terminal.shows(APPROVAL)
+    terminal.type("a")
+    cli("reject", name, open_ask(cli, name), "--by", "cy")
+    terminal.shows("rejected by cy")
+    # The "a" was meant for the first call, and must not approve the second.
+    terminal.answer(APPROVAL, "")
+    terminal.shows(APPROVAL)
+    terminal.type("\x04")
+    assert f"surefoot run shop.py --id {name}" in terminal.wait(3)
+    assert ledger("pay") == []
+
+    confirming = surefoot.terminal("approve", name, "--set", "amount=4")
+    confirming.shows('to: "bo"')
+    confirming.shows("amount: 4")
+    confirming.answer("[y/N]", "y")
+    confirming.wait()
+    cli("run", "shop.py", "--id", name)
+    assert ledger("pay") == ["pay bo 4"]
+
+
+def test_prompt_gives_way_when_its_ask_expires(surefoot, cli, ledger, name):
+    terminal = surefoot.terminal("run", "shop.py", goal(pay()), "--id", name, SHOP_ASK_TIMEOUT="2")
+    terminal.shows("c1 pay: expired")
+    terminal.wait()
+    assert reaches(cli, name, "ok")["calls"][0]["error"] == "rejected"
+    assert ledger("pay") == []
