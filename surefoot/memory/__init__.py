@@ -11,6 +11,8 @@ __all__ = ["open_store"]
 def open_store(url: str | None = None) -> "SqlMemory":
     """The store at this URL, else at SUREFOOT_DATABASE_URL, else in Surefoot's home. Close it when you are done."""
     from surefoot.database.engine import Database
+    from surefoot.memory import embedders
     from surefoot.memory.store import SqlMemory
 
-    return SqlMemory(Database(url))
+    embedder = embedders.choose()
+    return SqlMemory(Database(url), embedder)

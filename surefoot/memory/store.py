@@ -2,6 +2,7 @@
 
 import builtins
 import secrets
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
@@ -11,18 +12,23 @@ from surefoot.contracts.memory import Lesson, Memory, MemoryKind, Owner
 from surefoot.database.engine import Database
 from surefoot.database.tables import memories, owners
 from surefoot.memory import keywords, lessons, rows
+from surefoot.memory.embedders import Embedder
 from surefoot.memory.expiry import unexpired
+from surefoot.memory.meaning import Meaning
 
 MAX_RECALLED = 1000
 # An expired memory is kept this long, unseen, so that the next under its key carries on its versions.
 _KEPT_EXPIRED = timedelta(days=30)
+_LEAST_FUSED = 20
+_RANK_OFFSET = 10
 
 
 class SqlMemory:
     """A `MemoryStore`. Any number of threads may share one, and any number of processes its database."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, embedder: Embedder | None) -> None:
         self._database = database
+        self._meaning = Meaning(database, embedder) if embedder else None
 
     def remember(self, owner: Owner, lesson: Lesson) -> Memory:
         lesson = lessons.admit(lesson)
@@ -49,6 +55,8 @@ class SqlMemory:
                 rows.remove(connection, number, under_key)
             rows.remove(connection, number, memories.c.expires_at < now - _KEPT_EXPIRED)
             rows.add(connection, number, [memory])
+        if self._meaning:
+            self._meaning.embed_later(number)
         return memory
 
     def recall(self, owner: Owner, query: str, limit: int) -> builtins.list[Memory]:
@@ -57,11 +65,14 @@ class SqlMemory:
             account = rows.find(connection, owner)
         if account is None or limit < 1 or not query:
             return []
+        depth = max(limit, _LEAST_FUSED)
+        # Outside a transaction: the embedder may take seconds.
+        by_meaning = self._meaning.search(account.number, query, depth) if self._meaning else []
         with self._database.reading() as connection:
-            best = keywords.search(connection, account.number, account.size, query, limit)
+            best = _fused(keywords.search(connection, account.number, account.size, query, depth), by_meaning)
             wanted = select(memories).where(memories.c.number.in_(best), unexpired(memories))
             found = {row.number: row for row in connection.execute(wanted) if row.owner == account.number}
-        return [rows.as_memory(owner, found[number]) for number in best if number in found]
+        return [rows.as_memory(owner, found[number]) for number in best if number in found][:limit]
 
     def list(self, owner: Owner, kind: MemoryKind | None, limit: int) -> builtins.list[Memory]:
         with self._database.reading() as connection:
@@ -96,4 +107,15 @@ class SqlMemory:
             return [Owner(agent=agent, user=user) for agent, user in sorted(map(tuple, names))]
 
     def close(self) -> None:
+        if self._meaning:
+            self._meaning.close()
         self._database.close()
+
+
+def _fused(*rankings: list[int]) -> list[int]:
+    """Reciprocal rank fusion. A tie goes to the earlier ranking."""
+    scores: dict[int, float] = defaultdict(float)
+    for ranking in rankings:
+        for rank, number in enumerate(ranking, start=_RANK_OFFSET):
+            scores[number] += 1 / rank
+    return sorted(scores, key=scores.__getitem__, reverse=True)

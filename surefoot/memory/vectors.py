@@ -105,7 +105,8 @@ def _score_here(
         return []
     differences = map(int(_signs(query), 2).__xor__, map(int, held.split(","), itertools.repeat(16)))
     distances = list(map(int.bit_count, differences))
-    nearest = sorted(range(len(distances))[::-1], key=distances.__getitem__)[:size]
+    newest_first = reversed(range(len(distances)))
+    nearest = sorted(newest_first, key=distances.__getitem__)[:size]
     shortlist = list(map(int, map(numbers.split(",").__getitem__, nearest)))
     found = select(vectors.c.vector, vectors.c.memory).where(vectors.c.model == model, vectors.c.memory.in_(shortlist))
     layout = struct.Struct(f"<{len(query)}f")

@@ -1,0 +1,60 @@
+"""Finds how alike a model takes unrelated texts to be, so that recall can tell a match from the nearest stranger.
+
+No one threshold would do. Some models put unrelated sentences near 0 and others above 0.7, and a model that knows only
+English takes all Chinese for much the same.
+"""
+
+import itertools
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from surefoot.contracts.base import digest
+from surefoot.memory import vectors
+from surefoot.memory.terms import CJK
+
+_ENGLISH = (
+    "How deep should tulip bulbs be planted?",
+    "The violin was restrung before the concert.",
+    "Explain why glaciers look blue.",
+    "chess: She opens with the queen's pawn.",
+    "The printer on the second floor jams on thick paper.",
+    "Find a recipe for lentil soup.",
+)
+_CHINESE = (
+    "郁金香的球根应该种多深",
+    "音乐会之前小提琴换了新的弦。",
+    "请解释冰川为什么是蓝色的。",
+    "象棋: 她开局的时候总是先走中间的兵。",
+    "二楼的打印机一用厚纸就会卡住。",
+    "帮我找一个做扁豆汤的方法。",
+)
+PROBES = _ENGLISH + _CHINESE
+# How far a match must be along the way from unrelated to identical.
+_MARGIN = 0.3
+
+
+class Calibration(NamedTuple):
+    model: int
+    """Marks the vectors that can be compared with each other."""
+    dimensions: int
+    usual_floor: float
+    cjk_floor: float
+
+    def floor(self, query: str) -> float:
+        """The similarity that a memory must pass to bear on this query."""
+        # A character of these scripts says about as much as three letters.
+        share = 3 * sum(map(len, CJK.findall(query))) / len(query)
+        return self.cjk_floor if share >= 1 else self.usual_floor
+
+
+def calibrate(name: str, probes: Sequence[vectors.Vector]) -> Calibration:
+    """From the model's vectors for `PROBES`."""
+    dimensions = len(probes[0])
+    english, chinese = probes[: len(_ENGLISH)], probes[len(_ENGLISH) :]
+    return Calibration(int(digest(name, dimensions)[:15], 16), dimensions, _floor(english), _floor(chinese))
+
+
+def _floor(strangers: Sequence[vectors.Vector]) -> float:
+    unrelated = statistics.fmean(itertools.starmap(vectors.similarity, itertools.combinations(strangers, 2)))
+    return unrelated + _MARGIN * (1 - unrelated)

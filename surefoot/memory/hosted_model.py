@@ -1,0 +1,61 @@
+"""Embeddings from OpenAI's `/embeddings`, or from any server that speaks it."""
+
+import os
+from collections.abc import Sequence
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from surefoot.activities.models.endpoints import Vendor, resolve
+from surefoot.contracts.model import ModelError
+from surefoot.errors import SurefootError
+from surefoot.memory.embedders import VARIABLE, Refused
+
+_URL = "https://api.openai.com/v1"
+_OPENAI = Vendor(_URL, "OPENAI_BASE_URL", "OPENAI_API_KEY", prices="openai")
+# An address of its own comes with a key of its own, so that the key for OpenAI is never sent to it.
+_SEPARATE = Vendor(_URL, f"{VARIABLE}_URL", f"{VARIABLE}_KEY", prices="openai")
+_SECONDS = 10
+_ABOUT_THE_TEXTS = (400, 413, 422)
+
+
+class _Item(BaseModel):
+    index: int = 0
+    embedding: list[float]
+
+
+class _Reply(BaseModel):
+    data: list[_Item]
+
+
+class HostedModel:
+    def __init__(self, name: str) -> None:
+        vendor = _SEPARATE if os.environ.get(_SEPARATE.url_variable, "").strip() else _OPENAI
+        try:
+            self._endpoint = endpoint = resolve(vendor, None, None)
+        except ModelError as error:
+            raise SurefootError(str(error)) from None
+        self.name = name
+        self._url = endpoint.url.copy_with(path=endpoint.url.path.rstrip("/") + "/embeddings")
+        headers = {"user-agent": "surefoot"} | ({"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {})
+        # A proxy from the environment cannot reach this machine's loopback.
+        self._client = httpx.Client(headers=headers, timeout=_SECONDS, trust_env=not endpoint.is_local)
+
+    def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        endpoint = self._endpoint
+        check = f"Check {VARIABLE}, {endpoint.url_source} and {endpoint.key_source}."
+        try:
+            response = self._client.post(self._url, json={"model": self.name, "input": list(texts)})
+        except httpx.HTTPError as error:
+            raise SurefootError(f"No answer from {endpoint.address}: {endpoint.quote(repr(error))}. {check}") from None
+        if not response.is_success:
+            kind = Refused if response.status_code in _ABOUT_THE_TEXTS else SurefootError
+            raise kind(f"{endpoint.address} answered {response.status_code}: {endpoint.quote(response.text)} {check}")
+        try:
+            items = _Reply.model_validate_json(response.content).data
+        except ValidationError:
+            raise SurefootError(f"The answer from {endpoint.address} holds no embeddings. {check}") from None
+        return [item.embedding for item in sorted(items, key=lambda item: item.index)]
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,97 @@
+"""Embeddings from an ONNX model on this machine: the mean of its vectors for a text's tokens."""
+
+import importlib.util
+import os
+import re
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from surefoot.contracts.base import clip
+from surefoot.errors import SurefootError
+from surefoot.memory.embedders import VARIABLE
+from surefoot.redaction import redact
+
+if TYPE_CHECKING:
+    from tokenizers import CompiledTokenizer
+
+_LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_TOKENIZER = "tokenizer.json"
+_WEIGHTS = ("onnx/model.onnx", "model.onnx")
+_MOST_TOKENS = 256
+
+
+class LocalModel:
+    def __init__(self, name: str) -> None:
+        if not all(map(importlib.util.find_spec, _LIBRARIES)):
+            raise SurefootError("A local embedding model needs more packages: pip install 'surefoot[embeddings]'")
+        folder = Path(name).expanduser()
+        self._files = None
+        if folder.is_dir() or not _HUB_NAME.fullmatch(name):
+            name = str(folder.resolve())
+            self._files = _in_folder(Path(name))
+        self.name = name
+        self._loading = threading.Lock()
+        self._loaded: tuple[CompiledTokenizer, Any] | None = None
+
+    def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        try:
+            with self._loading:
+                loaded = self._loaded = self._loaded or _load(*(self._files or _from_hub(self.name)))
+            # One at a time: a batch is padded to its longest text, which costs a CPU more than batching saves.
+            return [_embed(*loaded, text) for text in texts]
+        except Exception as error:  # The errors of these libraries have no base class in common.
+            cause = clip(" ".join(redact(str(error)).split()), 400)
+            raise SurefootError(
+                f"Cannot use the model {self.name}: {cause} Check that {VARIABLE} names an embedding model with "
+                f"{_TOKENIZER} and {_WEIGHTS[0]}."
+            ) from None
+
+    def close(self) -> None:
+        self._loaded = None
+
+
+def _in_folder(folder: Path) -> tuple[Path, Path]:
+    for weights in _WEIGHTS:
+        if (folder / weights).is_file() and (folder / _TOKENIZER).is_file():
+            return folder / _TOKENIZER, folder / weights
+    raise SurefootError(
+        f"{VARIABLE} names {folder}, which is not a folder with {_TOKENIZER} and {' or '.join(_WEIGHTS)}. Name such a "
+        "folder, or a model on Hugging Face as OWNER/NAME."
+    )
+
+
+def _from_hub(name: str) -> tuple[Path, Path]:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    def fetch(file: str) -> Path:
+        # The copy at hand comes first: newer weights would not match the vectors already stored under this name.
+        cached = try_to_load_from_cache(name, file)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(name, file))
+
+    return fetch(_TOKENIZER), fetch(_WEIGHTS[0])
+
+
+def _load(tokenizer_file: Path, weights: Path) -> tuple["CompiledTokenizer", Any]:
+    # Unless told before its import, ONNX Runtime reports its use to its maker.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+    from tokenizers import Tokenizer, Truncation
+
+    tokenizer = Tokenizer.from_file(tokenizer_file)
+    tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=_MOST_TOKENS)
+    options = onnxruntime.SessionOptions()
+    # By default it takes every core, and keeps them spinning between calls, at the cost of the worker's runs.
+    options.intra_op_num_threads = 1
+    return tokenizer.compile(), onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+
+
+def _embed(tokenizer: "CompiledTokenizer", session: Any, text: str) -> list[float]:
+    import numpy
+
+    tokens = tokenizer.encode(text)
+    offered = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
+    inputs = {wanted.name: numpy.array([offered[wanted.name]], dtype=numpy.int64) for wanted in session.get_inputs()}
+    return list(numpy.atleast_2d(session.run(None, inputs)[0][0]).mean(axis=0).tolist())

@@ -1,0 +1,144 @@
+"""Recall by meaning: embeds memories after they are written, and stands aside when the embedder is down."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+import structlog
+from sqlalchemy import select
+
+from surefoot.contracts.memory import MAX_MEMORY_CHARACTERS
+from surefoot.database.engine import Database
+from surefoot.database.tables import memories, owners
+from surefoot.errors import SurefootError
+from surefoot.memory import lessons, vectors
+from surefoot.memory.calibration import PROBES, Calibration, calibrate
+from surefoot.memory.embedders import Embedder, Refused
+from surefoot.memory.expiry import unexpired
+
+BATCH = 16
+REST_SECONDS = 30.0
+
+log = structlog.get_logger("surefoot")
+
+
+class Meaning:
+    """Owners and memories are given by their numbers."""
+
+    def __init__(self, database: Database, embedder: Embedder) -> None:
+        self._database = database
+        self._embedder = embedder
+        self._calibration: Calibration | None = None
+        self._failed_at = -math.inf
+        self._changing = threading.Lock()
+        self._waiting: dict[int, None] = {}
+        self._thread: threading.Thread | None = None
+        self._closed = False
+
+    def search(self, owner: int, query: str, limit: int) -> list[int]:
+        """The memories nearest in meaning, best first. Nothing, with a warning, if the embedder fails."""
+        if self._resting():
+            return []
+        with self._degrading():
+            calibration = self._calibrated()
+            # One batch now, so that a new memory is found at once, and a short-lived process does its share.
+            if self._embed_batch(owner, calibration):
+                self.embed_later(owner)
+            query = query[:MAX_MEMORY_CHARACTERS]
+            [vector] = self._embed([query], calibration)
+            with self._database.reading() as connection:
+                return vectors.search(connection, owner, calibration.model, vector, calibration.floor(query), limit)
+        return []
+
+    def embed_later(self, owner: int) -> None:
+        """Have a thread embed whatever of this owner's has no vector. If it fails, the next call takes that up."""
+        with self._changing:
+            self._waiting[owner] = None
+            if self._thread is None and not self._closed:
+                self._thread = threading.Thread(target=self._work, name="surefoot-embeddings")
+                self._thread.start()
+
+    def close(self) -> None:
+        with self._changing:
+            self._closed, thread = True, self._thread
+        if thread:
+            thread.join()
+        self._embedder.close()
+
+    def _work(self) -> None:
+        while (owner := self._next()) is not None:
+            with self._degrading():
+                if self._embed_batch(owner, self._calibrated()):
+                    self.embed_later(owner)
+
+    def _next(self) -> int | None:
+        with self._changing:
+            # A backlog must not hold up an exit. Nor can this be a daemon: one that is ended in native code may crash.
+            exiting = not threading.main_thread().is_alive()
+            if exiting or self._closed or self._resting() or not self._waiting:
+                self._thread = None
+                return None
+            owner = next(iter(self._waiting))
+            del self._waiting[owner]
+            return owner
+
+    def _embed_batch(self, owner: int, calibration: Calibration) -> bool:
+        """Embed the oldest memories that lack a vector. True if there may be more."""
+        with self._database.reading() as connection:
+            through = vectors.embedded_through(connection, owner, calibration.model)
+            lacking = select(memories.c.number, memories.c.key, memories.c.text).filter_by(owner=owner)
+            lacking = lacking.where(memories.c.number > through, unexpired(memories)).order_by(memories.c.number)
+            texts = {row.number: lessons.wording(row.key, row.text) for row in connection.execute(lacking.limit(BATCH))}
+        if not texts:
+            return False
+        embedded = dict(zip(texts, self._embed_memories(list(texts.values()), calibration), strict=True))
+        with self._database.writing() as connection:
+            # Meanwhile, some may have been forgotten, and others embedded by another thread or process.
+            connection.execute(select(owners.c.number).filter_by(number=owner).with_for_update())
+            through = vectors.embedded_through(connection, owner, calibration.model)
+            left = select(memories.c.number, memories.c.expires_at).where(
+                memories.c.number.in_([number for number in texts if number > through])
+            )
+            entries = [vectors.Entry(number, embedded[number], expiry) for number, expiry in connection.execute(left)]
+            vectors.add(connection, owner, calibration.model, entries)
+        return len(texts) == BATCH
+
+    def _embed_memories(self, texts: list[str], calibration: Calibration) -> list[vectors.Vector]:
+        try:
+            return self._embed(texts, calibration)
+        except Refused as error:
+            if len(texts) > 1:
+                return [vector for text in texts for vector in self._embed_memories([text], calibration)]
+            # If this is refused too, the fault is the embedder's, and the memory must have another try.
+            self._embed(PROBES[:1], calibration)
+            log.warning("One memory cannot be embedded, so only keywords will find it.", cause=str(error))
+            # Near to nothing. With no vector at all, it would hold up every memory after it.
+            return [[0.0] * calibration.dimensions]
+
+    def _embed(self, texts: Sequence[str], calibration: Calibration | None) -> list[vectors.Vector]:
+        found = self._embedder.embed(texts)
+        sizes = set(map(len, found)) | ({calibration.dimensions} if calibration else set())
+        if len(found) != len(texts) or len(sizes) != 1 or not all(0 < math.hypot(*one) < math.inf for one in found):
+            self._calibration = None
+            raise SurefootError(f"{self._embedder.name} did not give one usable vector of one size for each text.")
+        return [vectors.unit(vector) for vector in found]
+
+    def _calibrated(self) -> Calibration:
+        calibration = self._calibration or calibrate(self._embedder.name, self._embed(PROBES, None))
+        self._calibration = calibration
+        return calibration
+
+    def _resting(self) -> bool:
+        return time.monotonic() < self._failed_at + REST_SECONDS
+
+    @contextlib.contextmanager
+    def _degrading(self) -> Iterator[None]:
+        try:
+            yield
+        except SurefootError as error:
+            log.warning("Embeddings failed, so recall uses keywords alone for now.", cause=str(error))
+            # Resting spares each recall the wait for a timeout. One text that is refused says nothing of the next.
+            if not (isinstance(error, Refused) and self._calibration):
+                self._failed_at = time.monotonic()
