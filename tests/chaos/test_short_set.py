@@ -4,14 +4,37 @@ from functools import partial
 
 import pytest
 
-from tests.chaos.scenarios import WEIGHTS, woken_too_late
+from tests.chaos import scenarios
+from tests.chaos.scenarios import struck_undo, struck_write, woken_too_late
 from tests.chaos.suite import play
+
+# Each kind of fault. Every worker that is killed or frozen costs seconds, so those are not crossed with every point.
+SHORT = [
+    partial(struck_write, "kill", "before"),
+    partial(struck_write, "kill", "during", kinds=["reconciled"]),
+    partial(struck_write, "kill", "after", kinds=["plain"]),
+    partial(struck_undo, "kill", "during"),
+    scenarios.killed_in_verify,
+    partial(struck_write, "freeze", "before", kinds=["reconciled"], style="sync"),
+    woken_too_late,
+    partial(struck_write, "sigterm", "during"),
+    partial(struck_write, "kill server", "after"),
+    partial(struck_write, "drop", "after", kinds=["keyed"]),
+    partial(struck_write, "drop", "during"),
+    partial(struck_write, "delay", "during"),
+    partial(struck_undo, "drop", "after"),
+    scenarios.race_for_a_key,
+    scenarios.cancelled_twice,
+    scenarios.rolled_back_by_several,
+    partial(scenarios.stray_answers, "duplicate signal"),
+    partial(scenarios.stray_answers, "late signal"),
+]
 
 
 # Longer than the patience, so that a stuck run is reported as one, and a slow machine is not.
 @pytest.mark.timeout(600)
 def test_no_fault_breaks_a_promise(tmp_path):
-    report = play(tmp_path, list(WEIGHTS), seed=1, workers=3, at_once=len(WEIGHTS), patience=240, takes=6)
+    report = play(tmp_path, SHORT, seed=1, workers=4, at_once=len(SHORT), patience=240, takes=6)
 
     assert not report.violations, str(report)
     assert set(report.landed) == {fault.name for fault in report.aimed}, str(report)
