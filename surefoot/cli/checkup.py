@@ -13,8 +13,8 @@ from surefoot.activities.models.adapter import Adapter
 from surefoot.activities.models.endpoints import resolve
 from surefoot.activities.models.specs import from_spec
 from surefoot.cli.options import MODEL_HELP
-from surefoot.cli.text import counted
 from surefoot.client.client import Client
+from surefoot.client.workers import RECENT_SECONDS
 from surefoot.errors import SurefootError
 from surefoot.models import Anthropic, ModelError, Ollama, OpenAI
 from surefoot.server import embedded
@@ -78,7 +78,7 @@ async def _server() -> AsyncIterator[Finding]:
         yield Finding("note", "Workers", "None.", "`surefoot run` brings its own. `surefoot worker AGENT` stays up.")
     for agent, count in sorted(workers.items()):
         if count:
-            yield Finding("well", "Workers", f"{agent}: {counted(count, 'worker')} seen in the last 90 seconds")
+            yield Finding("well", "Workers", f"{agent}: {count} seen in the last {RECENT_SECONDS} seconds")
         else:
             remedy = "Serve it with `surefoot worker AGENT`."
             yield Finding("note", "Workers", f"{agent} has open runs, and no worker.", remedy)

@@ -6,6 +6,7 @@ import functools
 import logging
 import sys
 from collections.abc import Coroutine, Iterator
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import structlog
@@ -25,17 +26,18 @@ FULL = {"": logging.INFO, "httpx": logging.WARNING, "temporalio": logging.WARNIN
 
 def execute(work: Coroutine[Any, Any, T], levels: dict[str, int] = QUIET) -> T:
     """Run the async part of a command."""
-    _forward_core_logs()
+    _install_runtime()
     with _to_stderr(levels):
         return asyncio.run(work)
 
 
 @functools.cache
-def _forward_core_logs() -> None:
+def _install_runtime() -> None:
     forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"), append_target_to_name=False)
     telemetry = TelemetryConfig(logging=LoggingConfig(LoggingConfig.default.filter, forwarding))
     with contextlib.suppress(RuntimeError):  # The agent's file has chosen a runtime, perhaps for its metrics.
-        Runtime.set_default(Runtime(telemetry=telemetry))
+        # By default a worker first reports to the server after a minute, and `doctor` would miss it until then.
+        Runtime.set_default(Runtime(telemetry=telemetry, worker_heartbeat_interval=timedelta(seconds=5)))
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ from surefoot.client.reader import Reader, Reading
 from surefoot.client.sender import Sender, patience
 from surefoot.client.trace import Tracer
 from surefoot.client.views import Ask, Effect, Receipt, Run, Summary, effect_view, run_view
+from surefoot.client.workers import count_workers
 from surefoot.contracts.base import Arguments, Json, explain
 from surefoot.contracts.effects import to_undo
 from surefoot.contracts.entries import Entry, Requested, Status
@@ -143,6 +144,14 @@ class Client:
         """The open asks of all runs, oldest first."""
         with self._talking():
             return sorted([ask async for ask in self._listing.asks(agent)], key=lambda ask: ask.opened_at)
+
+    async def workers(self) -> dict[str, int]:
+        """How many workers each agent has, with 0 for one that has open runs and none. A killed one counts for 90 s."""
+        runs = await self.list(limit=1000)
+        with self._talking():
+            counts = await count_workers(self._temporal, self._scope, {run.agent for run in runs})
+        waiting = {run.agent for run in runs if run.closed_at is None}
+        return {agent: count for agent, count in counts.items() if count or agent in waiting}
 
     async def approve(
         self, run: str | Summary, ask: str | Ask, *, arguments: Arguments | None = None, by: str | None = None
