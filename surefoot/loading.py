@@ -181,6 +181,6 @@ def _blaming(place: str, path: Path | None = None) -> Iterator[None]:
 
 def _is_users(file: str) -> bool:
     ours = Path(surefoot.__file__).parent
-    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
     roots = [*libraries, ours, *(Path(root, "activities") for root in surefoot.__path__)]
     return not file.startswith("<") and not any(Path(file).is_relative_to(root) for root in roots)

@@ -22,6 +22,8 @@ def read_json(given: str | None, option: str) -> Any:
         if not text.strip("\ufeff \t\r\n"):
             raise UsageError(f"{source} is empty. Give JSON, such as {{}}.") from None
         remedy = "" if given.startswith("@") else """ Write it as '{"key": "value"}', or name a file as @FILE."""
+        if text[error.pos :].startswith(("//", "/*", "#", "```", "}", "]")):
+            remedy = " JSON has no comments, Markdown fences or trailing commas."
         where = f"line {error.lineno}, column {error.colno}"
         raise UsageError(f"{source} is not JSON: {error.msg.removesuffix(' at')} at {where}.{remedy}") from None
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import sys
-from concurrent.futures import Future
 
 from surefoot.cli.screen import Screen
 from surefoot.server import blocking
@@ -23,7 +22,6 @@ def at_terminal() -> bool:
 class Keyboard:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
-        self._reading: Future[bytes] | None = None
 
     async def line(self, prompt: str) -> str:
         """Raises EOFError at Ctrl-D. It can be cancelled."""
@@ -33,12 +31,10 @@ class Keyboard:
 
             with contextlib.suppress(termios.error):
                 termios.tcflush(sys.stdin, termios.TCIFLUSH)
-        if self._reading is None or self._reading.done():
-            self._reading = blocking.in_thread(_read)
         self._screen.verbatim((prompt, "bold"), " ", indent=2, end="")
         typed = b""
         try:
-            typed = await asyncio.shield(asyncio.wrap_future(self._reading))
+            typed = await _next_line()
         finally:
             if not typed.endswith(b"\n"):
                 self._screen.verbatim()
@@ -61,8 +57,21 @@ class Keyboard:
             return False
 
 
+async def _next_line() -> bytes:
+    # A thread goes on reading after its prompt has gone, and eats a line. It is for loops that cannot watch a terminal.
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    try:
+        loop.add_reader(sys.stdin.fileno(), ready.set)
+    except (NotImplementedError, OSError):
+        return await asyncio.wrap_future(blocking.in_thread(_read))
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(sys.stdin.fileno())
+    return _read()
+
+
 def _read() -> bytes:
-    # Not `sys.stdin`: a thread that waits in its buffer holds a lock that Python needs in order to exit.
     try:
         return os.read(sys.stdin.fileno(), 1 << 16)
     except OSError:  # The terminal has gone.

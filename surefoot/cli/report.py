@@ -85,7 +85,7 @@ def show_footer(screen: Screen, run: Run) -> None:
     usage = run.usage
     spent = [counted(usage.steps, "step"), counted(usage.calls, "call")]
     if run.model == "rules":
-        spent.append("decided by rules, with no model")
+        spent.append("no tokens (rules)")
     elif usage.steps:
         spent.append(("about " if usage.estimated else "") + counted(usage.tokens, "token"))
         spent.append("price unknown" if usage.usd is None else f"${usage.usd:.4f}")

@@ -108,7 +108,7 @@ def stdout_reserved() -> Iterator[Screen]:
             stack.callback(original.flush)
             if original is sys.__stdout__:
                 # Exit handlers run newest first, so this comes before any that the user's file left behind.
-                stack.callback(atexit.register, os.dup2, err, out)
+                stack.callback(lambda: atexit.register(os.dup2, err, out))
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))
         yield Screen(reserved)
 

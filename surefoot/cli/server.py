@@ -4,7 +4,7 @@ import sys
 
 
 async def up() -> None:
-    """Start the embedded Temporal server, and print its Web UI's address."""
+    """Start the embedded server, and print its Web UI's address."""
     from surefoot.cli.screen import Screen
     from surefoot.server.connection import connect
 

@@ -16,12 +16,13 @@ def test_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
         (b'{"a": {"b": 1, "b": 2}}', "the key 'b' twice"),
         (b'{\n"name": "Zo\xeb"}', "line 2 has the byte 0xeb"),
         (b'{\r\n"a": 1\r\n"b": 2}', "line 3, column 1"),
+        (b'// note\n{"a": 1}', "no comments"),
         (b"[NaN]", "NaN, which is not a JSON number"),
         (b"[1e999]", "1e999"),
         (b"[" * 5000, "nested too deeply"),
         (b"\xef\xbb\xbf\n", "is empty"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_file_that_could_be_misread_is_refused(tmp_path, content, message):
     (tmp_path / "in.json").write_bytes(content)

@@ -1,3 +1,4 @@
+from surefoot.server.binary import find_temporal
 from tests.cli.scripts import QUESTION, goal, open_ask, pay, reaches
 
 APPROVAL = "[a]pprove, [e]dit, [r]eject, [l]ater?"
@@ -61,3 +62,13 @@ def test_prompt_gives_way_when_its_ask_expires(surefoot, cli, ledger, name):
     terminal.wait()
     assert reaches(cli, name, "ok")["calls"][0]["error"] == "rejected"
     assert ledger("pay") == []
+
+
+def test_write_left_in_doubt_by_a_terminated_run_is_resolved_at_the_prompt(surefoot, cli, name):
+    cli("run", "shop.py", goal({"flaky": {}}), "--id", name, code=3)
+    surefoot.run("workflow", "terminate", "-w", name, program=(str(find_temporal()),))
+    terminal = surefoot.terminal("run", "shop.py", "--id", name)
+    terminal.answer("[h]appened, [n]ot happened, [l]ater?", "n")
+    shown = terminal.wait(1)
+    assert shown.count("Step 1") == 1
+    assert "c1 failed flaky()" in shown
