@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint chaos
+.PHONY: setup demo test lint chaos bench-recall
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 
@@ -34,3 +34,7 @@ test: lint
 # For example: make chaos CHAOS="--seed 2 --runs 100"
 chaos: setup
 	$(BIN)/python -m tests.chaos $(CHAOS)
+
+# For example: make bench-recall RECALL="--memories 5000"
+bench-recall: setup .venv/dev-ready
+	$(BIN)/python -m benchmarks.recall $(RECALL)

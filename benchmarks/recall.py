@@ -1,0 +1,172 @@
+"""How often recall finds the memory that answers a paraphrased question, and how long it takes among many memories.
+
+Hit rates are measured on the questions' own memories and a little filler, all embedded by the real model. The owner's
+memory is then filled up, and recall is timed. That later filler has random vectors, since embedding it would take many
+minutes. A search reads every sketch whatever it holds, so they cost it the same. Queries always go through the model.
+"""
+
+import argparse
+import itertools
+import os
+import platform
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy
+from sqlalchemy import select
+
+from surefoot.contracts.memory import Memory, Owner
+from surefoot.database.engine import Database
+from surefoot.database.tables import memories
+from surefoot.memory import lessons, rows, vectors
+from surefoot.memory.calibration import PROBES, calibrate
+from surefoot.memory.local_model import LocalModel
+from surefoot.memory.store import SqlMemory
+from surefoot.memory.terms import CJK
+from tests import postgres
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
+OWNER = Owner(agent="benchmark", user="one")
+LIMIT = 5
+EMBEDDED_FILLER = 1000
+
+_THINGS = "order invoice refund parcel ticket payment booking report backup deploy contract quote shipment licence"
+_EVENTS = "approved delayed cancelled reopened checked escalated archived corrected merged split signed disputed"
+_TEAMS = "finance support warehouse legal sales platform security billing travel research"
+_PLACES = "Leeds Porto Osaka Denver Lagos Tallinn Quito Perth Pune Lyon Gdansk Tunis Cork Bergen Austin Hanoi"
+_CAUSES = (
+    "the customer asked for a change|the address was incomplete|the total did not match|a server was restarted|"
+    "the supplier sent a new price|the manager was away|a meeting ran late|the card was declined|stock ran out"
+)
+
+
+class Question(NamedTuple):
+    text: str
+    key: str | None = None
+    answer: str = ""
+
+    @property
+    def language(self) -> str:
+        return "Chinese" if CJK.search(self.text) else "English"
+
+
+def read_questions() -> list[Question]:
+    lines = Path(__file__).with_name("recall_questions.txt").read_text(encoding="utf-8").splitlines()
+    fields = [line.split(" | ") for line in lines if not line.startswith("#")]
+    return [Question(text, *memory) for *memory, text in fields]
+
+
+def filler(seed: int) -> Iterator[tuple[str, str]]:
+    """Keys and texts from a small vocabulary, so that thousands of memories share each word. A tenth are Chinese."""
+    pick = random.Random(seed).choice
+    for number in itertools.count(100_000):
+        if number % 10:
+            thing, event, team, place = (pick(words.split()) for words in (_THINGS, _EVENTS, _TEAMS, _PLACES))
+            yield f"{thing} {number}", f"Was {event} by {team} in {place} because {pick(_CAUSES.split('|'))}."
+        else:
+            team, event = pick(["财务部", "客服", "仓库", "供应商"]), pick(["取消", "批准", "推迟", "核对"])
+            yield (
+                f"{pick(['订单', '发票', '合同', '包裹'])} {number}",
+                f"{team}在{pick(['上海', '成都'])}{event}了申请。",
+            )
+
+
+def load(database: Database, texts: list[tuple[str, str]], model: LocalModel, *, real_vectors: bool) -> None:
+    """Writes the rows that `remember` would, but thousands to a transaction."""
+    calibration = calibrate(model.name, model.embed(PROBES))
+    noise = numpy.random.default_rng(0)
+    common = {"kind": "fact", "source": "filler", "writer": "benchmark", "written_at": datetime.now(UTC), "version": 1}
+    for start in range(0, len(texts), 5000):
+        batch = texts[start : start + 5000]
+        if real_vectors:
+            embedded = numpy.array(model.embed([lessons.wording(*pair) for pair in batch]))
+        else:
+            embedded = noise.standard_normal((len(batch), calibration.dimensions))
+        embedded = (embedded / numpy.linalg.norm(embedded, axis=1, keepdims=True)).round(6)
+        new = [Memory.model_validate(common | dict(OWNER, id=key, key=key, text=text)) for key, text in batch]
+        with database.writing() as connection:
+            owner = rows.enrol(connection, OWNER)
+            through = vectors.embedded_through(connection, owner, calibration.model)
+            rows.add(connection, owner, new)
+            added = select(memories.c.key, memories.c.number).where(memories.c.number > through)
+            numbers = dict(connection.execute(added).all())
+            entries = [
+                vectors.Entry(numbers[memory.key], vector, None)
+                for memory, vector in zip(new, embedded.tolist(), strict=True)
+            ]
+            vectors.add(connection, owner, calibration.model, entries)
+
+
+def hit_rates(store: SqlMemory, questions: list[Question]) -> list[str]:
+    cells = []
+    for language in ("English", "Chinese"):
+        asked = [question for question in questions if question.language == language]
+        found = [(one.key, [memory.key for memory in store.recall(OWNER, one.text, LIMIT)]) for one in asked]
+        first = [keys[:1] == [key] for key, keys in found if key]
+        among = [key in keys for key, keys in found if key]
+        silent = [not keys for key, keys in found if not key]
+        cells += [f"{sum(outcomes)}/{len(outcomes)}" for outcomes in (first, among, silent)]
+    return cells
+
+
+def timings(store: SqlMemory, questions: list[Question]) -> list[str]:
+    sentences = [text for _, text in itertools.islice(filler(seed=1), 20)]
+    goals = [" ".join(sentences + [question.text for question in questions[start::2]]) for start in range(10)]
+    cells = []
+    for queries in ([question.text for question in questions], sentences, goals):
+        taken = []
+        for query in queries:
+            started = time.perf_counter()
+            store.recall(OWNER, query, LIMIT)
+            taken.append((time.perf_counter() - started) * 1000)
+        cells.append(f"{statistics.median(taken):.0f} / {max(taken):.0f}")
+    return cells
+
+
+def measure(name: str, url: str, size: int) -> tuple[list[list[str]], list[list[str]]]:
+    questions, model, more = read_questions(), LocalModel(MODEL), filler(seed=0)
+    texts = [(question.key, question.answer) for question in questions if question.key]
+    texts += itertools.islice(more, EMBEDDED_FILLER)
+    with (
+        closing(Database(url)) as database,
+        closing(SqlMemory(Database(url), None)) as plain,
+        closing(SqlMemory(Database(url), model)) as embedding,
+    ):
+        stores = {"keywords": plain, "with embeddings": embedding}
+        load(database, texts, model, real_vectors=True)
+        hits = [[name, mode, *hit_rates(store, questions)] for mode, store in stores.items()]
+        load(database, list(itertools.islice(more, max(size - len(texts), 0))), model, real_vectors=False)
+        return hits, [[name, mode, *timings(store, questions)] for mode, store in stores.items()]
+
+
+def print_table(title: str, headings: list[str], lines: list[list[str]]) -> None:
+    print(f"\n{title}\n")
+    for cells in (["Database", "Recall", *headings], ["---"] * (len(headings) + 2), *lines):
+        print(f"| {' | '.join(cells)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--memories", type=int, default=100_000, help="how many to time recall among")
+    size = parser.parse_args().memories
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, {MODEL}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        hits, times = measure("SQLite", f"sqlite:///{folder}/recall.db", size)
+    with postgres.running() as server:
+        more_hits, more_times = measure("PostgreSQL", server.create_database(), size)
+    outcomes = ("first", f"in top {LIMIT}", "nothing for unrelated")
+    headings = [f"{language}: {outcome}" for language in ("English", "Chinese") for outcome in outcomes]
+    print_table(f"Hits, among {EMBEDDED_FILLER:,} other memories", headings, hits + more_hits)
+    headings = ["Questions", "Common words", "Long goals"]
+    print_table(f"Milliseconds among {size:,} memories, median / slowest", headings, times + more_times)
+
+
+if __name__ == "__main__":
+    main()
