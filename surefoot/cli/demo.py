@@ -58,9 +58,8 @@ async def _diagnose() -> int:
             await stop.interrupts(Attendant(client, run.id, err, approve_as=approver).attend())
             if not (run := await client.show(run)).closed_at:
                 # No worker will ever serve this queue again, so the run must not be left waiting.
-                await client.cancel(
-                    run, reason=" ".join(["the demo was left.", *(a.prompt for a in run.pending)])[:500]
-                )
+                causes = [ask.prompt for ask in run.pending if ask.kind == "blocked"]
+                await client.cancel(run, reason=" ".join(["the demo was left.", *causes])[:500])
                 with contextlib.suppress(TimeoutError):
                     run = await client.wait(run, timeout=30)
     show_ending(out, run, commands=False)

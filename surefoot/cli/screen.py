@@ -62,7 +62,7 @@ class Screen:
     def glimpse(self, *parts: Part, rest: Part, indent: int = 0) -> None:
         """One line: the parts in full, and as much of the rest as fits."""
         head, (text, style) = _text([" " * indent, *parts]), _styled(rest)
-        room = max(self.width - head.cell_len, 24)
+        room = max(self.width - head.cell_len, 8)
         tail = _text([(one_line(text[: room * 8]), style)])
         if tail.cell_len > room:
             ellipsis = _text([self.mark("…")])

@@ -1,4 +1,6 @@
+import base64
 import json
+import re
 import signal
 
 from surefoot.server.binary import find_temporal
@@ -101,6 +103,7 @@ def test_api_key_that_a_server_echoes_is_in_no_history_log_or_trace(surefoot, cl
         until(lambda: "Did it happen?" in cli("show", run).out)
     assert key in server.requests[0].headers["authorization"]
     history = surefoot.run("workflow", "show", "-w", run, "-o", "json", program=(str(find_temporal()),)).out
+    history += "".join(base64.b64decode(data).decode() for data in re.findall(r'"data": +"(.*?)"', history))
     trace, logs = cli("trace", run).out, worker.stop().err
     assert "Incorrect API key provided" in history
     assert "The line dropped" in history
