@@ -14,17 +14,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from surefoot.cli import answers, demo, doctor, init, reading, rollback, server, starting, worker
+from surefoot.cli import answers, demo, doctor, init, memory, reading, rollback, server, starting, worker
 from surefoot.cli.options import UsageError
 from surefoot.errors import DefinitionError, SurefootError
 
-SECTIONS: dict[str, list[Callable[..., Any]]] = {
-    "Begin here": [demo.demo, init.init, doctor.doctor],
-    "Run agents": [starting.run, starting.start, worker.worker],
-    "Look at runs": [reading.show, reading.list_, reading.pending, reading.trace],
-    "Answer asks": [answers.approve, answers.reject, answers.answer, answers.resolve],
-    "Stop and undo": [answers.cancel, rollback.rollback],
-    "The embedded server": [server.up, server.down],
+SECTIONS: dict[str, tuple[Callable[..., object], ...]] = {
+    "Begin here": (demo.demo, init.init, doctor.doctor),
+    "Run agents": (starting.run, starting.start, worker.worker),
+    "Look at runs": (reading.show, reading.list_, reading.pending, reading.trace),
+    "Answer asks": (answers.approve, answers.reject, answers.answer, answers.resolve),
+    "Stop and undo": (answers.cancel, rollback.rollback),
+    "Long-term memory": (memory.memory,),
+    "The embedded server": (server.up, server.down),
 }
 
 
