@@ -80,7 +80,7 @@ def filler(seed: int) -> Iterator[tuple[str, str]]:
 
 def load(database: Database, texts: list[tuple[str, str]], model: LocalModel, *, real_vectors: bool) -> None:
     """Writes the rows that `remember` would, but thousands to a transaction."""
-    calibration = calibrate(model.name, model.embed(PROBES))
+    calibration = calibrate(model.name, [vectors.unit(probe) for probe in model.embed(PROBES)])
     noise = numpy.random.default_rng(0)
     common = {"kind": "fact", "source": "filler", "writer": "benchmark", "written_at": datetime.now(UTC), "version": 1}
     for start in range(0, len(texts), 5000):
@@ -89,7 +89,7 @@ def load(database: Database, texts: list[tuple[str, str]], model: LocalModel, *,
             embedded = numpy.array(model.embed([lessons.wording(*pair) for pair in batch]))
         else:
             embedded = noise.standard_normal((len(batch), calibration.dimensions))
-        embedded = (embedded / numpy.linalg.norm(embedded, axis=1, keepdims=True)).round(6)
+        embedded = embedded / numpy.linalg.norm(embedded, axis=1, keepdims=True)
         new = [Memory.model_validate(common | dict(OWNER, id=key, key=key, text=text)) for key, text in batch]
         with database.writing() as connection:
             owner = rows.enrol(connection, OWNER)

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, delete, func, insert, select, union_all
+from sqlalchemy import ARRAY, Connection, bindparam, case, cast, delete, func, insert, select, union_all
 
-from surefoot.database.engine import upsert
+from surefoot.database.engine import is_sqlite, upsert
 from surefoot.database.tables import memories, postings, vocabulary
 from surefoot.memory import terms
 from surefoot.memory.expiry import unexpired
@@ -44,7 +44,12 @@ def pack(text: str) -> bytes:
 
 def add(connection: Connection, owner: int, entries: Sequence[Entry]) -> None:
     if rows := _postings(owner, entries):
-        connection.execute(insert(postings), rows)
+        if is_sqlite(connection):
+            connection.execute(insert(postings), rows)
+        else:
+            # One statement of arrays: a memory can have thousands of terms, and a statement for each is slow.
+            arrays = [cast([row[column.name] for row in rows], ARRAY(column.type)) for column in postings.c]
+            connection.execute(insert(postings).from_select(postings.c.keys(), select(*map(func.unnest, arrays))))
         _count(connection, owner, Counter(term for entry in entries for term in _unpack(entry.terms)))
 
 
@@ -66,13 +71,18 @@ def remove_all(connection: Connection, owner: int) -> None:
 
 def search(connection: Connection, owner: int, size: int, query: str, limit: int) -> list[int]:
     """The numbers of the memories that share terms with the query, best first. `size` is how many the owner has."""
-    asked = _codes(terms.of_query(query[:MAX_QUERY_CHARACTERS])[:_MAX_QUERY_TERMS])
-    known = select(vocabulary.c.term, vocabulary.c.uses).filter_by(owner=owner).where(vocabulary.c.term.in_(asked))
+    words = terms.of_query(query[:MAX_QUERY_CHARACTERS])[:_MAX_QUERY_TERMS]
+    asked = dict(zip(_codes(words), map(terms.strength, words), strict=True))
+    known = (
+        select(vocabulary.c.term, vocabulary.c.uses).filter_by(owner=owner).where(vocabulary.c.term.in_(list(asked)))
+    )
     counted = dict(connection.execute(known).all())
     uses = {term: counted[term] for term in asked if term in counted}
     if not uses:
         return []
-    weights = {term: math.log(1 + (max(size - count, 0) + 0.5) / (count + 0.5)) for term, count in uses.items()}
+    weights = {
+        term: asked[term] * math.log1p((max(size - count, 0) + 0.5) / (count + 0.5)) for term, count in uses.items()
+    }
     numbers = _candidates(connection, owner, uses, weights, max(limit, _CANDIDATES))
     found = connection.execute(select(memories.c.number, memories.c.terms).where(memories.c.number.in_(numbers)))
     return _ranked({number: _unpack(packed) for number, packed in found}, weights)[:limit]

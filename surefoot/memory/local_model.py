@@ -20,7 +20,7 @@ _LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
-_MOST_TOKENS = 256
+_MOST_TOKENS = 128
 
 
 class LocalModel:

@@ -37,6 +37,11 @@ def of_query(text: str) -> list[str]:
     return _terms(text, alone="~", anywhere="=")
 
 
+def strength(term: str) -> float:
+    """What a match is worth. One Chinese character is a part of many words, so it says less than two."""
+    return 0.4 if term[0] in "=~" else 1
+
+
 def _terms(text: str, *, alone: str, anywhere: str) -> list[str]:
     """Each term once, in the order of the text within each script."""
     plain = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())

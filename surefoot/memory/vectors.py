@@ -5,8 +5,9 @@ shortlist, and ranks that by the vectors themselves. A graph index would be shar
 it is filtered down to one.
 """
 
+import functools
+import heapq
 import itertools
-import json
 import math
 import operator
 import struct
@@ -14,7 +15,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeAlias
 
-from sqlalchemy import Connection, Float, Select, cast, delete, func, insert, select
+from sqlalchemy import Connection, Float, LargeBinary, Select, cast, delete, func, insert, select
 
 from surefoot.database.columns import BITS, VECTOR
 from surefoot.database.engine import is_sqlite
@@ -38,8 +39,8 @@ def unit(vector: Vector) -> Vector:
 
 
 def similarity(one: Vector, other: Vector) -> float:
-    """The cosine, for vectors of length 1."""
-    return float(sum(map(operator.mul, one, other)))
+    """The dot product, where `one` has length 1. It goes by distances, which Python works out much faster."""
+    return (1 + math.hypot(*other) ** 2 - math.dist(one, other) ** 2) / 2
 
 
 def embedded_through(connection: Connection, owner: int, model: int) -> int:
@@ -97,29 +98,50 @@ def _score_here(
     connection: Connection, live: Select[int], model: int, query: Vector, size: int
 ) -> list[tuple[float, int]]:
     # All in one row: the driver gives up the GIL for each row, and in a busy worker waits long to get it back.
-    joined = live.with_only_columns(
-        func.group_concat(sketches.c.memory), func.group_concat(func.hex(sketches.c.sketch))
-    )
-    numbers, held = connection.execute(joined).one()
-    if numbers is None:
+    end_to_end = cast(func.group_concat(sketches.c.sketch, ""), LargeBinary)
+    listed, held = connection.execute(live.with_only_columns(func.group_concat(sketches.c.memory), end_to_end)).one()
+    if listed is None:
         return []
-    differences = map(int(_signs(query), 2).__xor__, map(int, held.split(","), itertools.repeat(16)))
-    distances = list(map(int.bit_count, differences))
-    newest_first = reversed(range(len(distances)))
-    nearest = sorted(newest_first, key=distances.__getitem__)[:size]
-    shortlist = list(map(int, map(numbers.split(",").__getitem__, nearest)))
+    numbers, distances = listed.split(","), _distances(_sketch(query), held)
+    newest_first = reversed(range(len(numbers)))
+    shortlist = [int(numbers[at]) for at in heapq.nsmallest(size, newest_first, key=distances.__getitem__)]
     found = select(vectors.c.vector, vectors.c.memory).where(vectors.c.model == model, vectors.c.memory.in_(shortlist))
     layout = struct.Struct(f"<{len(query)}f")
     return [(similarity(query, layout.unpack(packed)), number) for packed, number in connection.execute(found)]
 
 
+def _distances(sketch: bytes, held: bytes) -> list[int]:
+    """In how many bits each of the sketches, laid end to end, differs from this one.
+
+    A loop over 100,000 sketches is too slow, so this loops over their columns. A column of counts is read as one huge
+    number, and adding two of those adds every pair of counts at once.
+    """
+    width, count = len(sketch), len(held) // len(sketch)
+    columns = (held[at::width].translate(_differing_bits(byte)) for at, byte in enumerate(sketch))
+    distances = [0] * count
+    # More than 31 counts of up to 8 could overflow their byte, into the next sketch's.
+    while group := [int.from_bytes(column) for column in itertools.islice(columns, 31)]:
+        distances = list(map(operator.add, distances, sum(group).to_bytes(count)))
+    return distances
+
+
+@functools.cache
+def _differing_bits(byte: int) -> bytes:
+    return bytes((byte ^ other).bit_count() for other in range(256))
+
+
 def _stored(connection: Connection, vector: Vector) -> bytes | str:
-    return struct.pack(f"<{len(vector)}f", *vector) if is_sqlite(connection) else json.dumps(vector)
+    if is_sqlite(connection):
+        return struct.pack(f"<{len(vector)}f", *vector)
+    return f"[{','.join(['%.7f'] * len(vector))}]" % tuple(vector)
 
 
 def _stored_sketch(connection: Connection, vector: Vector) -> bytes | str:
-    signs = _signs(vector)
-    return int(signs, 2).to_bytes(math.ceil(len(signs) / 8)) if is_sqlite(connection) else signs
+    return _sketch(vector) if is_sqlite(connection) else _signs(vector)
+
+
+def _sketch(vector: Vector) -> bytes:
+    return int(_signs(vector), 2).to_bytes(math.ceil(len(vector) / 8))
 
 
 def _signs(vector: Vector) -> str:
