@@ -1,0 +1,88 @@
+import contextlib
+import json
+import re
+import threading
+import zlib
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
+
+from sqlalchemy import func, select
+
+from surefoot.contracts.memory import Lesson, Owner
+from surefoot.database.engine import Database
+from surefoot.database.tables import metadata
+
+ANA = Owner(agent="shop", user="ana")
+BEN = Owner(agent="shop", user="ben")
+MODEL = "Xenova/all-MiniLM-L6-v2"
+MOCK = "openai:mock"
+
+_SYNONYMS = {"dog": "puppy", "hound": "puppy", "car": "automobile"}
+
+
+def lesson(key, text, **fields):
+    return Lesson(**{"kind": "fact", "source": "a test", "writer": "run-1"} | fields, key=key, text=text)
+
+
+def in_days(days):
+    return datetime.now(UTC) + timedelta(days=days)
+
+
+def recalled(store, query, owner=ANA, limit=10):
+    return [memory.key for memory in store.recall(owner, query, limit)]
+
+
+def row_counts(url):
+    with contextlib.closing(Database(url)) as database, database.reading() as connection:
+        return {
+            name.removeprefix("surefoot_"): connection.scalar(select(func.count()).select_from(table))
+            for name, table in metadata.tables.items()
+        }
+
+
+class MockEmbeddings(ThreadingHTTPServer):
+    """OpenAI's `/embeddings`. A text's vector is the sum of a random one for each word, and synonyms share theirs."""
+
+    daemon_threads = False
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.dimensions = 250
+        self.bias = 0.0
+        self.requests = []
+        self.intercept = lambda texts: None
+        """May give a status and a body to send instead."""
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.01]).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def vector(self, model, text):
+        words = [_SYNONYMS.get(word, word) for word in re.findall(r"\w+", text.lower())] or [""]
+        randoms = [Random(zlib.crc32(f"{model} {word}".encode())) for word in words]
+        return [sum(one.gauss() for one in randoms) / len(words) ** 0.5 + self.bias for _ in range(self.dimensions)]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.requests.append({"path": self.path, "authorization": self.headers["authorization"], **asked})
+        status, reply = self.server.intercept(asked["input"]) or (200, self._embedded(asked))
+        body = json.dumps(reply).encode()
+        self.send_response(status)
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def _embedded(self, asked):
+        vectors = [self.server.vector(asked["model"], text) for text in asked["input"]]
+        return {"data": [{"index": at, "embedding": vector} for at, vector in enumerate(vectors)][::-1]}
+
+    def log_message(self, *_):
+        pass
