@@ -5,9 +5,15 @@ from typing import Any
 from surefoot import settings
 from surefoot.activities.journals import Journals
 from surefoot.activities.models.specs import from_spec
+from surefoot.activities.supervision import interruptible
 from surefoot.authoring.agent import RULES, Agent
+from surefoot.authoring.context import ToolContext
+from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.tools import Tool
+from surefoot.contracts.memory import MemoryStore, Owner
+from surefoot.contracts.messages import Scope, Tail
 from surefoot.contracts.model import Model, Packet, Reply, Usage
+from surefoot.contracts.state import State
 from surefoot.errors import DefinitionError
 from surefoot.store import Store
 
@@ -15,7 +21,7 @@ NO_MODEL = "(no model)"
 
 
 class Rules:
-    """An agent's `rules` in the place of a model. They cost nothing."""
+    """An agent's `rules` in the place of a model. They cost nothing, and write no summaries."""
 
     name = RULES
 
@@ -24,29 +30,49 @@ class Rules:
 
     async def complete(self, packet: Packet) -> Reply:
         assert self._agent.rules is not None
-        return self._agent.rules(packet).model_copy(update={"usage": Usage(usd=0)})
+        reply = self._agent.rules(packet) if packet.purpose == "decide" else Reply()
+        return reply.model_copy(update={"usage": Usage(usd=0)})
 
 
 class Host:
     def __init__(self, agent: Agent, model: str | Model | None, store: Store, scope: str) -> None:
         self.agent = agent
         self.store = store
-        self.journals = Journals()
         self.deps: Any = None
+        self.remembering: MemoryStore | None = None
+        self._journals = Journals()
         self._models: dict[str, Model] = {RULES: Rules(agent)} if agent.rules else {}
-        chosen = model or agent.model or settings.default_model() or (RULES if agent.rules else NO_MODEL)
-        for given in (agent.model, chosen):
-            if given is not None and not isinstance(given, str):
-                self._models[given.name] = given
-        name = chosen if isinstance(chosen, str) else chosen.name
-        self.contract = agent._contract(name, settings.heartbeat(), scope)
-        if name != NO_MODEL:
-            self.model(name)
+        main = self._named(model or agent.model or settings.default_model()) or (RULES if agent.rules else NO_MODEL)
+        self._named(agent.model)  # Runs that began under it go on with it.
+        self.contract = agent._contract(main, settings.heartbeat()).model_copy(
+            update={
+                "scope": scope,
+                "small_model": self._named(agent.small_model or settings.text("SUREFOOT_SMALL_MODEL")),
+                "fallback_model": self._named(agent.fallback_model or settings.text("SUREFOOT_FALLBACK_MODEL")),
+                "rollover": settings.rollover(),
+            }
+        )
+
+    @property
+    def memory(self) -> MemoryStore:
+        if self.remembering is None:
+            raise DefinitionError(f"Agent {self.agent.name!r} has no memory on this worker. Pass memory=True.")
+        return self.remembering
+
+    async def state(self, tail: Tail) -> State:
+        return await interruptible(self._journals.state(tail), 120)
 
     def tool(self, name: str, card: str | None) -> Tool[..., Any] | None:
         """The tool, unless this worker lacks it, or has another version than the call was gated under."""
         mine = self.contract.cards.get(name)
         return self.agent._registry[name] if mine and card in (None, mine.digest) else None
+
+    def furnish(self, ctx: ToolContext, scope: Scope, writer: str) -> None:
+        # A copy, so that a tool which changes what it was given changes nothing in the cached journal.
+        scope = scope.model_copy(deep=True)
+        ctx.goal, ctx.input, ctx.effects = scope.goal, self.agent._typed_input(scope.input), tuple(scope.effects)
+        owner = Owner(agent=self.agent.name, user=ctx.user or "")
+        ctx.memory = UserMemory(self.remembering, owner, f"{ctx.run} {writer}")
 
     def model(self, name: str) -> Model:
         if name == NO_MODEL:
@@ -58,7 +84,27 @@ class Host:
             self._models[name] = from_spec(name)
         return self._models[name]
 
+    def window(self, name: str) -> int | None:
+        """What the model can be sent, with room left for its reply. This may load a table of models."""
+        try:
+            window = getattr(self.model(name), "window", None)
+        except Exception:  # The first decision will say what is wrong with the model.
+            return None
+        return window - min(window // 4, 4000) if isinstance(window, int) else None
+
     async def aclose(self) -> None:
         for model in self._models.values():
             if close := getattr(model, "aclose", None):
                 await close()
+
+    def _named(self, model: str | Model | None) -> str | None:
+        if model is None:
+            return None
+        if isinstance(model, str):
+            self.model(model)
+            return model
+        # Two models can share a name, such as one model behind two addresses.
+        name = model.name
+        while self._models.setdefault(name, model) is not model:
+            name += "'"
+        return name

@@ -6,6 +6,7 @@ from temporalio import activity
 
 from surefoot.activities.failures import failure, final
 from surefoot.activities.host import Host
+from surefoot.activities.supervision import in_thread
 from surefoot.contracts import messages as m
 
 
@@ -18,6 +19,8 @@ class Intake:
         request, contract = intake.request, self._host.contract
         if not intake.refresh and (problem := self._host.agent._objection(request)):
             raise final(failure("refused", problem))
-        if request.model:
-            contract = contract.model_copy(update={"model": request.model})
+        model = request.model or contract.model
+        known = await in_thread(lambda: self._host.window(model))
+        window = min(contract.window, known or contract.window)
+        contract = contract.model_copy(update={"model": model, "window": window})
         return m.Accepted(contract=contract, nonce=secrets.token_hex(16))

@@ -23,7 +23,7 @@ from surefoot.authoring.tools import Tool
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import clip, compact, mend
 from surefoot.contracts.contract import HookName
-from surefoot.contracts.effects import effect_of
+from surefoot.contracts.effects import scope_of
 from surefoot.redaction import redact
 
 log = structlog.get_logger("surefoot")
@@ -77,7 +77,11 @@ class _Attempt:
                 self._ctx.cancelled = True
         if settle is None and report.failure and report.failure.systemic and report.failure.code not in _VERDICTS:
             raise retryable(report.failure) from None
-        return report.model_copy(update={"seconds": time.monotonic() - began, "deadline": self._deadline})
+        recalled = [
+            memory.model_copy(update={"text": clip(memory.text, 200)}) for memory in self._ctx.memory._read[:20]
+        ]
+        update = {"seconds": time.monotonic() - began, "deadline": self._deadline, "recalled": recalled}
+        return report.model_copy(update=update)
 
     async def _abandonable(self) -> m.Report:
         try:
@@ -164,13 +168,8 @@ class _Attempt:
     async def _context(self) -> ToolContext:
         scope = self._invocation.scope
         if isinstance(scope, m.Tail):
-            state = await self._host.journals.state(scope)
-            effects = [effect_of(call) for call in state.written() if call.id != self._invocation.call]
-            scope = m.Scope(input=state.request.input, effects=effects)
-        # A copy, so that a tool which changes what it was given changes nothing in the cached journal.
-        scope = scope.model_copy(deep=True)
-        self._ctx.input = self._host.agent._typed_input(scope.input)
-        self._ctx.effects = tuple(scope.effects)
+            scope = scope_of(await self._host.state(scope), self._invocation.call)
+        self._host.furnish(self._ctx, scope, f"{self._invocation.call} {self._tool.name}")
         return self._ctx
 
     def _raised(self, error: Exception) -> m.Report:

@@ -4,9 +4,10 @@ import re
 
 from pydantic_core import from_json
 
-from surefoot.contracts.base import RISKS, Json, clip, compact, digest, flaw, mend
+from surefoot.contracts.base import RISKS, Json, clip, compact, flaw, mend
 from surefoot.contracts.entries import Decision, Proposal
 from surefoot.contracts.model import DECISION_FIELD, Packet, ProposedCall, Reply, Usage, estimate_tokens
+from surefoot.contracts.packet import head_bytes, turn_bytes, version
 
 MAX_CALLS = 64
 MAX_ARGUMENT_BYTES = 256_000
@@ -21,11 +22,8 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
 
 
 def decision_from(reply: Reply, packet: Packet, model: str, proposed: int) -> Decision:
-    shown = packet.model_dump_json()
-    usage = reply.usage or Usage(
-        input_tokens=estimate_tokens(shown), output_tokens=estimate_tokens(ascii(reply)), estimated=True
-    )
-    blank = Decision(context=digest(shown), model=model, usage=usage)
+    usage = usage_of(reply, packet)
+    blank = Decision(context=version(packet), model=model, usage=usage, warning=_cut_prompt(usage, packet))
     if len(reply.calls) > MAX_CALLS:
         return blank.model_copy(update={"problem": f"That was over {MAX_CALLS} calls, so none ran. Propose fewer."})
     text = mend(reply.text).strip()
@@ -41,6 +39,26 @@ def decision_from(reply: Reply, packet: Packet, model: str, proposed: int) -> De
     if len(decision.model_dump_json().encode()) > MAX_REPLY_BYTES:
         return blank.model_copy(update={"problem": f"That reply was over {MAX_REPLY_BYTES:,} bytes. Say less."})
     return decision
+
+
+def usage_of(reply: Reply, packet: Packet) -> Usage:
+    return reply.usage or Usage(
+        input_tokens=_bytes(packet) // 3, output_tokens=estimate_tokens(ascii(reply)), estimated=True
+    )
+
+
+def _bytes(packet: Packet) -> int:
+    return head_bytes(packet) + sum(map(turn_bytes, packet.turns))
+
+
+def _cut_prompt(usage: Usage, packet: Packet) -> str | None:
+    """Some servers drop what does not fit, and say nothing. No tokenizer gets ten bytes of real text into a token."""
+    if usage.estimated or not usage.input_tokens or (size := _bytes(packet)) < max(10 * usage.input_tokens, 12_000):
+        return None
+    return (
+        f"The server counted {usage.input_tokens:,} prompt tokens, and about {size // 4:,} were sent. "
+        "It has probably cut the prompt. Raise the server's context size, or lower the agent's window to match it."
+    )
 
 
 def _proposal(call: ProposedCall, name: str, reply: Reply) -> Proposal:

@@ -17,8 +17,8 @@ from surefoot.contracts.preview import preview
 from surefoot.redaction import hide, known_secrets
 from surefoot.store import Store
 
-INLINE_BYTES = 32_000
-PREVIEW_BYTES = 8_000
+INLINE_BYTES = 16_000
+PREVIEW_BYTES = 4_000
 _MAX_ITEMS = 10_000_000
 
 

@@ -5,10 +5,11 @@ from surefoot.activities.models.chat import OpenAIChat
 from surefoot.activities.models.ollama import Ollama
 from surefoot.activities.models.prices import Price
 from surefoot.activities.models.responses import OpenAI
-from surefoot.contracts.model import Model, ModelError, Packet, ProposedCall, Reply, Usage
+from surefoot.contracts.model import Exchange, Model, ModelError, Packet, ProposedCall, Reply, Usage, propose
 
 __all__ = [
     "Anthropic",
+    "Exchange",
     "Model",
     "ModelError",
     "Ollama",
@@ -19,4 +20,5 @@ __all__ = [
     "ProposedCall",
     "Reply",
     "Usage",
+    "propose",
 ]

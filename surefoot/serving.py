@@ -13,8 +13,10 @@ from temporalio.worker import Worker
 
 from surefoot import settings
 from surefoot.activities import invocations
+from surefoot.activities.answers import Answers
 from surefoot.activities.claims import read_claim
 from surefoot.activities.decide import Decide
+from surefoot.activities.errands import Errands
 from surefoot.activities.failures import from_exception
 from surefoot.activities.host import Host
 from surefoot.activities.intake import Intake
@@ -24,6 +26,7 @@ from surefoot.authoring.agent import Agent
 from surefoot.contracts.model import Model
 from surefoot.contracts.request import task_queue
 from surefoot.errors import SurefootError
+from surefoot.memory import open_store
 from surefoot.store import Store
 from surefoot.workflows.agent_run import AgentRun
 from surefoot.workflows.claims import ClaimWorkflow
@@ -45,7 +48,14 @@ async def serve(
     store = Store(home or settings.home())
     hosts = [Host(agent, model, store, scope) for agent in agents]
     async with contextlib.AsyncExitStack() as stack:
+        shared = None
+        if any(agent.memory is True for agent in agents):
+            # A home of the caller's choosing, as in a test, has a database of its own.
+            shared = await asyncio.to_thread(open_store, f"sqlite:///{home / 'surefoot.db'}" if home else None)
+            stack.callback(shared.close)
         for host in hosts:
+            memory = host.agent.memory
+            host.remembering = (shared if memory else None) if isinstance(memory, bool) else memory
             stack.push_async_callback(host.aclose)
             host.deps = await _enter(stack, host.agent)
         workers = [_worker(temporal, host) for host in hosts]
@@ -77,7 +87,9 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
         workflows=[AgentRun, ClaimWorkflow],
         activities=[
             Intake(host).intake,
-            Decide(host).decide,
+            *Decide(host).activities(),
+            *Errands(host).activities(),
+            Answers(host).check,
             read_claim,
             *Validation(host).activities(),
             *invocations.activities(host),

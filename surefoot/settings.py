@@ -15,13 +15,24 @@ def home() -> Path:
     return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("surefoot")
 
 
+def text(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
 def default_model() -> str | None:
-    return os.environ.get("SUREFOOT_MODEL", "").strip() or None
+    return text("SUREFOOT_MODEL")
+
+
+def rollover() -> int | None:
+    chosen = text("SUREFOOT_ROLLOVER_EVENTS")
+    if chosen is None or (chosen.isdecimal() and len(chosen) < 9):
+        return None if chosen is None else int(chosen)
+    raise SurefootError(f"SUREFOOT_ROLLOVER_EVENTS is {chosen!r}. Set it to a number of events, or unset it.")
 
 
 def heartbeat() -> float:
     """Seconds of silence after which a worker counts as lost."""
-    chosen = os.environ.get("SUREFOOT_HEARTBEAT", "").strip() or "8"
+    chosen = text("SUREFOOT_HEARTBEAT") or "8"
     with contextlib.suppress(ValueError):
         if 1 <= float(chosen) <= 86400:
             return float(chosen)

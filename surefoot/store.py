@@ -38,4 +38,4 @@ class Store:
     def _path(self, name: str) -> Path:
         if not re.fullmatch("[0-9a-f]{64}", name):
             raise SurefootError(f"{name!r} is not the name of a stored result.")
-        return self._folder / name[:2] / f"{name}.json"
+        return self._folder / name[:2] / name

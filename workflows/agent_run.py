@@ -17,19 +17,24 @@ from surefoot.contracts.messages import JOURNAL_QUERY, Page
 from surefoot.contracts.request import REOPENED, WORKFLOW, Request, agent_of, id_problem
 from surefoot.contracts.signals import Cancel, Unreadable, read_signal
 from surefoot.contracts.state import State
+from surefoot.workflows.asks import Asks
 from surefoot.workflows.display import Display
 from surefoot.workflows.engine import Engine
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.reception import receive
+from surefoot.workflows.reopening import checkpoint
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def opening(workflow_id: str, queue: str, payload: bytes) -> tuple[Requested | Resumed, str | None]:
+def opening(
+    workflow_id: str, queue: str, payload: bytes, *, rolled_over: bool
+) -> tuple[Requested | Resumed, str | None]:
     """The journal's first entry, and what is wrong with the input if the run must fail at once."""
     body = None
     try:
         body = from_json(payload)
-        if REOPENED in workflow_id and isinstance(body, dict) and "checkpoint" in body:
+        if (rolled_over or REOPENED in workflow_id) and isinstance(body, dict) and "checkpoint" in body:
             State.model_validate(body["checkpoint"])
             return Resumed(checkpoint=body["checkpoint"]), None
         request = Request.model_validate(body)
@@ -61,17 +66,20 @@ class AgentRun:
         # The input arrives undecoded, because one that does not decode would leave the run retrying for ever.
         payload = request.payload.data if isinstance(request, RawValue) and not extra else b""
         info = workflow.info()
-        first, problem = opening(info.workflow_id, info.task_queue, payload)
+        first, problem = opening(info.workflow_id, info.task_queue, payload, rolled_over=bool(info.continued_run_id))
         self.journal = Journal(Display())
-        self._engine = Engine(self.journal)
+        self._asks = Asks(self.journal)
         self.journal.record(first.model_copy(update={"at": info.workflow_start_time.timestamp()}))
+        self._reopened = self.journal.state.outcome is not None
+        self._steps_before = self.journal.state.spent.steps
         if problem:
             self.journal.fail("invalid_request", problem)
 
     @workflow.run
     @_takes_one_payload
     async def run(self, request: RawValue = None, *extra: object) -> dict[str, Json]:  # type: ignore[assignment]
-        life = asyncio.create_task(self._engine.run())
+        state = self.journal.state
+        life = asyncio.create_task(Engine(self.journal, self._asks).run(reopened=self._reopened))
         while not life.done():
             try:
                 await workflow.wait_condition(life.done)
@@ -79,12 +87,15 @@ class AgentRun:
                 # Temporal's own cancel means the same as ours. Eviction from the cache also lands here.
                 if (reason := workflow.cancellation_reason()) is None:
                     raise
-                if self.journal.state.outcome is None:
-                    self._engine.receive(Cancel(reason=clip(reason, 400) or None))
+                if state.outcome is None:
+                    receive(self.journal, self._asks, Cancel(reason=clip(reason, 400) or None))
         life.result()
-        outcome = self.journal.state.outcome
-        assert outcome is not None
-        if outcome.status == "failed" and isinstance(self.journal.entries[0], Requested):
+        outcome = state.outcome
+        if outcome is None:
+            # Nothing waits between the last step and here, so the checkpoint holds every signal.
+            workflow.continue_as_new({"checkpoint": checkpoint(state)})
+        # A workflow that only rolled back a failed run has not failed itself.
+        if outcome.status == "failed" and not (self._reopened and state.spent.steps == self._steps_before):
             raise ApplicationError(outcome.detail, type=outcome.reason, non_retryable=True)
         return {
             "status": outcome.status,
@@ -100,7 +111,7 @@ class AgentRun:
         if isinstance(signal, Unreadable):
             self.journal.record(Ignored(signal=clip(mend(name), 80), **signal.model_dump()))
         else:
-            self._engine.receive(signal)
+            receive(self.journal, self._asks, signal)
 
     @workflow.query(name=JOURNAL_QUERY)
     def page(self, start: int = 0) -> Page:

@@ -7,7 +7,8 @@ from temporalio import workflow
 
 from surefoot.contracts.base import clip, digest
 from surefoot.contracts.effects import undoable
-from surefoot.contracts.entries import Answered, Ask, Asked, AskKind, Ignored, Subject
+from surefoot.contracts.entries import Answered, Ask, Asked, AskKind, Basis, Ignored, Subject
+from surefoot.contracts.evidence import evidence_for
 from surefoot.contracts.signals import Response, Signal, objection
 from surefoot.contracts.state import Call, State
 from surefoot.workflows.display import label
@@ -36,6 +37,11 @@ def compose(state: State, kind: AskKind, subject: Subject, prompt: str, call: Ca
         reason=call.proposal.reason,
         risk=call.risk if call.admitted else None,
         undoable=undoable(state, call),
+        evidence=[
+            Basis(id=name, tool=found.tool, read_at=found.call.finished_at or 0, expires_at=found.call.expires_at)
+            for name in call.rests_on[-20:]
+            if (found := evidence_for(state, name))
+        ],
     )
 
 

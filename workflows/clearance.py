@@ -6,6 +6,7 @@ from surefoot.contracts import messages as m
 from surefoot.contracts.base import Arguments, signature
 from surefoot.contracts.contract import Card
 from surefoot.contracts.entries import Admitted, Answered, Failure, Result, Validated
+from surefoot.contracts.evidence import resting_on
 from surefoot.contracts.signals import Approve, Response
 from surefoot.contracts.state import Call
 from surefoot.workflows import gate
@@ -43,12 +44,15 @@ class Clearance:
         """Refuse the call, or admit it and say whether it needs a person. Nobody is asked about an invalid call."""
         card, arguments = await self._validate(call, call.arguments)
         risk = gate.risk_of(card, call)
+        rests_on = resting_on(self._state, call.model_copy(update={"arguments": arguments})) if card.writes else []
         self._journal.record(
-            Admitted(call=call.id, arguments=arguments, writes=card.writes, risk=risk, card=card.digest)
+            Admitted(
+                call=call.id, arguments=arguments, writes=card.writes, risk=risk, card=card.digest, rests_on=rests_on
+            )
         )
         _raise(gate.admit(self._state, call, arguments))
         await self.check(call)
-        return await self._need(call)
+        return None if call.by_engine else await self._need(call)
 
     async def approve(self, call: Call, need: Need | None) -> None:
         while need and not gate.covered(call, need.approver):

@@ -11,8 +11,8 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import Arguments, Record, clip
 from surefoot.contracts.contract import MAX_BACKOFF, Timing
-from surefoot.contracts.effects import effect_of
-from surefoot.contracts.entries import Action, Failure, Result, Validated
+from surefoot.contracts.effects import scope_of
+from surefoot.contracts.entries import Action, Failure, Recalled, Result, Validated
 from surefoot.contracts.state import Call
 from surefoot.workflows.display import caption, label
 from surefoot.workflows.journal import Journal
@@ -53,6 +53,12 @@ class Dispatch:
                 return failure
         return STOPPED
 
+    async def errand(self, name: str, summary: str, arguments: Arguments | None = None, call: str = "") -> m.Report:
+        """Work on the run's own state, under the policy for validations."""
+        errand = m.Errand(tail=self._journal.news(), arguments=arguments or {}, call=call)
+        report = await self.run(name, errand, m.Report, self._state.contract.validating, summary)
+        return m.Report(failure=report) if isinstance(report, Failure) else report
+
     async def validate(self, name: str, specimen: m.Specimen, summary: str) -> m.Report:
         """Schema validation is pure, so it can be a local activity, which may run twice."""
         timing = self._state.contract.validating
@@ -91,6 +97,7 @@ class Dispatch:
             report = await self.run(m.activity_for(part), invocation, m.Report, timing, summary, yields=yields)
             if isinstance(report, Failure):
                 return m.Report(failure=report)
+            self._note_memories(call, report)
             if report.failure is None or report.failure.code != "not_yet":
                 return report
             reason = report.failure.message
@@ -118,6 +125,7 @@ class Dispatch:
         error = None if handle.cancelled() else handle.exception()
         if error is None and not handle.cancelled():
             report: m.Report = handle.result()
+            self._note_memories(call, report)
             return report
         return _lost(error, timing)
 
@@ -130,6 +138,10 @@ class Dispatch:
             )
         except builtins.TimeoutError:
             return
+
+    def _note_memories(self, call: Call, report: m.Report) -> None:
+        if report.recalled:
+            self._journal.record(Recalled(memories=report.recalled, call=call.id))
 
     async def _interrupted(self, handle: workflow.ActivityHandle[Any], yields: bool) -> bool:
         """Wait for the activity, cancelling it if the run concludes first."""
@@ -164,12 +176,11 @@ class Dispatch:
 
     def _scope(self, call: Call) -> m.Scope | m.Tail:
         state = self._state
-        if len(state.effects) * 80 <= _SCOPE_BYTES:
-            effects = [effect_of(other) for other in state.written() if other is not call]
-            scope = m.Scope(input=state.request.input, effects=effects)
+        if len(state.effects) * 80 + len(state.request.goal) <= _SCOPE_BYTES:
+            scope = scope_of(state, call.id)
             if len(scope.model_dump_json()) <= _SCOPE_BYTES:
                 return scope
-        return self._journal.tail(len(self._journal.entries))
+        return self._journal.news()
 
 
 def _retries(timing: Timing) -> RetryPolicy:

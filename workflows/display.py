@@ -103,7 +103,7 @@ def _log(state: State, entry: e.Entry) -> None:
     if isinstance(entry, e.OfCall):
         fields |= {"call": entry.call, "tool": state.calls[entry.call].tool}
     match entry:
-        case e.Validated() | e.Admitted() | e.Claimed() | e.Contracted():
+        case e.Validated() | e.Admitted() | e.Claimed() | e.Contracted() | e.Delivered():
             return
         case e.Asked():
             fields |= {"ask": entry.ask.id, "kind": entry.ask.kind}

@@ -5,64 +5,90 @@ import contextlib
 
 from temporalio import workflow
 
-from surefoot.contracts.entries import Action, Closed, Concluded, Outcome, RollbackAsked
-from surefoot.contracts.signals import Approve, Cancel, Response, Rollback, Signal, objection
-from surefoot.workflows import gate, rollback
+from surefoot.contracts.entries import Action, Closed, Continued
+from surefoot.workflows import gate
+from surefoot.workflows.actions import Actions
+from surefoot.workflows.answers import Answers, ends_the_run
 from surefoot.workflows.asks import Asks
 from surefoot.workflows.calls import Calls
 from surefoot.workflows.claims import Claims
 from surefoot.workflows.clearance import Clearance
+from surefoot.workflows.context import Context
 from surefoot.workflows.decisions import Decisions
 from surefoot.workflows.dispatch import Dispatch
 from surefoot.workflows.effects import Effects
 from surefoot.workflows.intake import Intake
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.reads import Reads
+from surefoot.workflows.rollback import Rollback
 from surefoot.workflows.settlement import Settlement
 
 
 class Engine:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, asks: Asks) -> None:
         self._journal = journal
         self._state = journal.state
         dispatch = Dispatch(journal)
-        self._asks = asks = Asks(journal)
         self._intake = intake = Intake(journal, dispatch)
         self._claims = claims = Claims(journal, dispatch)
         self._settlement = settlement = Settlement(journal, dispatch, asks)
         clearance = Clearance(journal, dispatch, asks, intake)
         effects = Effects(journal, dispatch, clearance, settlement, claims)
-        self._decisions = Decisions(journal, dispatch, asks, intake)
-        self._calls = Calls(journal, dispatch, asks, intake, clearance, effects)
-        self._rollback = rollback.Rollback(journal, asks, effects, settlement, claims)
+        reads, actions = Reads(journal, dispatch, clearance), Actions(journal, dispatch, asks)
+        self._calls = Calls(journal, intake, clearance, reads, effects, actions)
+        self._decisions = Decisions(journal, dispatch, asks, intake, Context(journal, dispatch, self._calls))
+        self._answers = Answers(journal, dispatch, asks)
+        self._rollback = Rollback(journal, asks, effects, settlement, claims)
 
-    async def run(self) -> None:
-        if self._state.outcome is None:
-            await self._intake.accept()
-            await asyncio.gather(self._loop(), self._keep_time())
-            await self._rollback.by_policy()
-        else:
+    async def run(self, *, reopened: bool) -> None:
+        """Returns when the run has closed, or is between two steps and should roll over."""
+        state = self._state
+        if reopened:
             await self._settle_leftovers()
-        while self._state.rollbacks:
-            await self._rollback.run()
+        elif state.fixed is None:
+            await self._intake.accept()
+        while True:
+            if not reopened:
+                await self._work()
+                if state.outcome is None:
+                    return
+                await self._rollback.by_policy()
+            while state.rollbacks:
+                await self._rollback.run()
+            if not (state.wake and state.fixed):
+                break
+            reopened = False
+            self._journal.record(Continued())
+            await self._intake.refresh()
         self._journal.record(Closed())
 
-    async def _loop(self) -> None:
+    async def _work(self) -> None:
+        clock = asyncio.create_task(self._keep_time())
         while not self._state.outcome:
             if outcome := gate.reason_to_stop(self._state):
                 self._journal.conclude(outcome)
+            elif self._should_roll_over():
+                break
             elif step := await self._decisions.next():
-                if self._decisions.ends_the_run(step):
-                    await self._decisions.finish(step)
+                if ends_the_run(step):
+                    await self._answers.finish(step)
                     continue
                 if outcome := gate.overspent(self._state):
                     self._journal.conclude(outcome)
-                await self._calls.perform(step)
+                await self._calls.perform()
+        clock.cancel()
+
+    def _should_roll_over(self) -> bool:
+        info, limit = workflow.info(), self._state.contract.rollover
+        due = info.is_continue_as_new_suggested() or (limit is not None and info.get_current_history_length() >= limit)
+        # A checkpoint can be large enough to earn the suggestion by itself.
+        return due and self._journal.has_decided
 
     async def _keep_time(self) -> None:
         """Stop the run when its budget of seconds is spent. The clock stands still while an ask is open."""
         state = self._state
         while not state.outcome and (budget := state.contract.budget.seconds) is not None:
-            if (left := budget - state.worked(workflow.time())) <= 0:
+            if (left := budget - state.worked(workflow.time()) + state.earlier.seconds) <= 0:
                 self._journal.stop("budget_seconds", f"The run used its budget of {budget:g} seconds.")
                 return
             with contextlib.suppress(TimeoutError):
@@ -73,32 +99,9 @@ class Engine:
 
     async def _settle_leftovers(self) -> None:
         """In a reopened run: what a terminated workflow left in doubt, and the claims that it could not see to."""
-        for call in self._state.calls.values():
+        for call in list(self._state.calls.values()):
             if call.doubt:
                 action: Action = "do" if call.effect == "unknown" else "undo"
                 await self._settlement.settle(action, call)
             if call.claim and (call.source != "tool" or not call.standing):
                 await self._claims.report(call)
-
-    def receive(self, signal: Signal) -> None:
-        if reason := objection(self._state, signal):
-            self._asks.ignore(signal, reason)
-        elif isinstance(signal, Response):
-            self._asks.receive(signal)
-        elif isinstance(signal, Cancel):
-            detail = f"Cancelled by {signal.by or 'a person'}" + (f": {signal.reason}" if signal.reason else ".")
-            outcome = Outcome(status="stopped", reason="cancelled", detail=detail)
-            self._journal.record(Concluded(outcome=outcome, by=signal.by, token=signal.token))
-        elif isinstance(signal, Rollback):
-            self._roll_back(signal)
-
-    def _roll_back(self, signal: Rollback) -> None:
-        self._journal.record(RollbackAsked(to=signal.to, by=signal.by, token=signal.token))
-        # An answer does not outlive the effects that it reports.
-        if self._state.outcome is None or self._state.outcome.status == "ok":
-            detail = f"Rollback was asked for by {signal.by or 'a person'}."
-            self._journal.record(Concluded(outcome=Outcome(status="stopped", reason="rolled_back", detail=detail)))
-        # Asking for a rollback answers "roll back?", and "try that undo again?".
-        for ask in self._state.asks.values():
-            if ask.subject == "rollback" or (ask.kind, ask.subject) == ("blocked", "undo"):
-                self._asks.receive(Approve(ask=ask.id, by=signal.by))

@@ -5,7 +5,9 @@ from difflib import get_close_matches
 from surefoot.contracts.base import RISKS, Arguments, Risk, clip, digest, signature
 from surefoot.contracts.contract import Card
 from surefoot.contracts.entries import Failure, Outcome
+from surefoot.contracts.evidence import evidence_for, is_done, required_for
 from surefoot.contracts.state import Call, State, Step
+from surefoot.contracts.state_card import unmet
 
 MAX_REPEATS = 3
 MAX_CORRECTIONS = 3
@@ -16,18 +18,20 @@ def screen(state: State, call: Call) -> Failure | None:
     """What can be said against a call before its arguments are read."""
     offered = state.offered()
     card = state.contract.cards.get(call.tool)
-    if card is None or not (card.offered or call.fallback_for):
+    if card is None or not (card.offered or call.fallback_for or call.by_engine):
         nearest = "".join(f" Did you mean {name!r}?" for name in get_close_matches(call.tool, offered, n=1))
         listed = ", ".join(offered) or "none"
         return Failure(
             code="unknown_tool", message=f"There is no tool {call.tool!r}.{nearest} The tools are: {listed}."
         )
+    if call.by_engine:
+        return None
     if not state.permits(call.tool):
         return Failure(code="forbidden", message=f"This run may not use {call.tool}.")
     if call.proposal.problem:
         return Failure(code="invalid_arguments", message=call.proposal.problem)
     limit = state.contract.budget.calls
-    if limit is not None and call.started_at is None and state.spent.calls + _waiting_ahead(state, call) >= limit:
+    if limit is not None and call.started_at is None and _used(state, call) >= limit:
         return Failure(code="over_budget", message=f"The run has used its budget of {limit} calls.")
     return None
 
@@ -35,11 +39,20 @@ def screen(state: State, call: Call) -> Failure | None:
 def admit(state: State, call: Call, arguments: Arguments) -> Failure | None:
     """What can be said against a call once its arguments are valid and complete."""
     fingerprint = digest(call.tool, arguments)
-    if told := state.declined.get(fingerprint):
-        return Failure(code="rejected", message=told, advice="Nobody will be asked about the same call again.")
-    if not state.contract.cards[call.tool].writes:
+    if refusal := None if call.by_engine else state.declined.get(fingerprint):
+        return Failure(code="rejected", message=refusal.told, advice="Nobody will be asked about the same call again.")
+    card = state.contract.cards[call.tool]
+    for tool in () if call.by_engine else card.requires:
+        if not required_for(state, call.model_copy(update={"arguments": arguments}), tool):
+            message = f"{call.tool} needs a fresh result of {tool}, about the same thing, from an earlier step."
+            return Failure(code="missing_evidence", message=message)
+    if not card.writes:
         return None
-    for other in calls_of(state, state.steps[-1]):
+    if stale := _stale(state, call.proposal.evidence):
+        return Failure(code="stale_evidence", message=stale)
+    if state.contract.plan and not state.plan:
+        return Failure(code="no_plan", message="There is no plan yet.")
+    for other in calls_of(state, state.batch):
         if other is not call and other.admitted and not other.failure and other.fingerprint == fingerprint:
             return Failure(code="duplicate", message=f"This decision already holds the same write, as {other.id}.")
     return None
@@ -59,7 +72,11 @@ def caution(state: State, call: Call) -> str | None:
     """A reason to ask a person that no policy of the tool's can waive."""
     for earlier in state.written() if call.writes else ():
         doubtful = earlier.hasty or (earlier.standing and earlier.verified is False)
-        if doubtful and earlier is not call and earlier.fingerprint == call.fingerprint:
+        if (
+            doubtful
+            and earlier is not call
+            and (earlier.fallback == call.id or earlier.fingerprint == call.fingerprint)
+        ):
             if earlier.hasty:
                 return f"The same write, {earlier.id}, was said not to have happened while it could still land."
             return f"The same write was already made, as {earlier.id}, and failed its verification."
@@ -69,7 +86,7 @@ def caution(state: State, call: Call) -> str | None:
 def covered(call: Call, approver: str | None) -> bool:
     """Whether an approval that was given still covers the call as it now is."""
     given = call.approval
-    if given is None or given.arguments != call.arguments or approver not in (None, given.approver):
+    if given is None or given.lapsed or given.arguments != call.arguments or approver not in (None, given.approver):
         return False
     return RISKS.index(call.risk) <= RISKS.index(given.risk or "low")
 
@@ -77,14 +94,34 @@ def covered(call: Call, approver: str | None) -> bool:
 def cached(state: State, call: Call, now: float) -> Call | None:
     keep = state.contract.cards[call.tool].cache_for
     earlier = state.calls.get(state.cache.get(call.fingerprint, "")) if keep else None
-    return earlier if keep and earlier and now - (earlier.started_at or 0) < keep else None
+    if not keep or not earlier or call.by_engine or (earlier.expires_at or float("inf")) <= now:
+        return None
+    return earlier if now - (earlier.started_at or 0) < keep else None
+
+
+def against_answering(state: State, cited: list[str]) -> str | None:
+    """Why no answer can be `ok` as things stand, whatever it says."""
+    if state.gaps:
+        failed = " ".join(list(state.gaps.values())[:5])
+        return f"It follows a look-up that failed. {failed} Get that another way, or call give_up."
+    if missing := unmet(state):
+        return f"The job needs a successful call to {' and '.join(missing)}, and has none. Make it, or call give_up."
+    if open_tasks := [task.subtask.goal for task in state.plan if not is_done(state, task)]:
+        return f"These subtasks are not verified: {'; '.join(open_tasks)}. Do them, revise the plan, or call give_up."
+    return _stale(state, cited)
+
+
+def went_wrong(state: State) -> bool:
+    """Whether anything in the last step was refused, or failed."""
+    step = state.steps[-1] if state.steps else None
+    return bool(step and (step.correction or any(call.failure for call in calls_of(state, step.calls))))
 
 
 def overspent(state: State) -> Outcome | None:
     """Tokens and dollars are known only after a decision, so they are checked before its calls run."""
-    budget, spent = state.contract.budget, state.spent
-    if budget.tokens is not None and spent.tokens >= budget.tokens:
-        return _stop("budget_tokens", f"The run used {spent.tokens:,} tokens of its budget of {budget.tokens:,}.")
+    budget, spent, earlier = state.contract.budget, state.spent, state.earlier
+    if budget.tokens is not None and (tokens := spent.tokens - earlier.tokens) >= budget.tokens:
+        return _stop("budget_tokens", f"The run used {tokens:,} tokens of its budget of {budget.tokens:,}.")
     if budget.usd is None:
         return None
     if spent.usd is None:
@@ -93,32 +130,33 @@ def overspent(state: State) -> Outcome | None:
             f"The run has a dollar budget, but the price of {state.contract.model} is not known. "
             "Give the model a price, or budget in tokens.",
         )
-    if spent.usd >= budget.usd:
-        return _stop("budget_usd", f"The run cost ${spent.usd:.4f} of its budget of ${budget.usd:g}.")
+    if (usd := spent.usd - (earlier.usd or 0)) >= budget.usd:
+        return _stop("budget_usd", f"The run cost ${usd:.4f} of its budget of ${budget.usd:g}.")
     return None
 
 
 def reason_to_stop(state: State) -> Outcome | None:
     """Asked before each decision."""
-    for call in calls_of(state, state.steps[-1]) if state.steps else ():
+    recent = [step for step in state.steps[-MAX_CORRECTIONS - 1 :] if step.number > state.earlier.steps]
+    for call in calls_of(state, recent[-1].calls) if recent else ():
         if call.failure and call.failure.code == "over_budget":
             return _stop("budget_calls", call.failure.message)
         if call.repeats >= MAX_REPEATS:
             outcome = f"error ({clip(call.failure.message, 300)})" if call.failure else "result"
             what = signature(call.tool, call.arguments)
             return _stop("repeated_call", f"The model proposed {what} {call.repeats} times, with the same {outcome}.")
-    mistakes = [_mistake(state, step) for step in state.steps[-MAX_CORRECTIONS - 1 :]]
+    mistakes = [_mistake(state, step) for step in recent]
     if len(mistakes) > MAX_CORRECTIONS and all(mistakes):
         return _stop("invalid_decisions", f"{len(mistakes)} decisions in a row were refused. The last: {mistakes[-1]}")
-    if state.spent.steps >= state.contract.budget.steps:
+    if state.spent.steps - state.earlier.steps >= state.contract.budget.steps:
         return _stop("budget_steps", f"The run used its budget of {state.contract.budget.steps} steps.")
     return overspent(state)
 
 
-def calls_of(state: State, step: Step) -> list[Call]:
-    """A step's calls in order, each followed by its fallbacks."""
+def calls_of(state: State, names: list[str]) -> list[Call]:
+    """These calls in order, each followed by its fallbacks."""
     calls = []
-    for first in step.calls:
+    for first in names:
         name: str | None = first
         while name:
             calls.append(state.calls[name])
@@ -126,11 +164,19 @@ def calls_of(state: State, step: Step) -> list[Call]:
     return calls
 
 
-def _waiting_ahead(state: State, call: Call) -> int:
-    calls = calls_of(state, state.steps[-1])
+def _stale(state: State, cited: list[str]) -> str | None:
+    stale = [name for name in cited if (found := evidence_for(state, name)) and found.call.stale]
+    return (
+        f"It cites {', '.join(stale)}, which has expired. Read that again, and cite the new result." if stale else None
+    )
+
+
+def _used(state: State, call: Call) -> int:
+    """The calls made so far, and those of this decision that come first."""
+    calls = calls_of(state, state.batch)
     rivals = calls if call.fallback_for else calls[: calls.index(call)]
     waiting = (other for other in rivals if other is not call and other.started_at is None and not other.finished)
-    return sum(other.tool in state.contract.cards for other in waiting)
+    return state.spent.calls - state.earlier.calls + sum(other.tool in state.contract.cards for other in waiting)
 
 
 def _mistake(state: State, step: Step) -> str:

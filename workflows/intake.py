@@ -9,7 +9,7 @@ from surefoot.contracts.state import Call
 from surefoot.workflows.dispatch import Dispatch
 from surefoot.workflows.journal import Journal
 
-_TIMING = Timing(timeout=5, attempts=10, backoff=0.5)
+_TIMING = Timing(timeout=10, attempts=10, backoff=0.5)
 _MAX_REFRESHES = 8
 
 

@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 
 from temporalio import workflow
 
-from surefoot.contracts.entries import Concluded, Entry, Outcome, Stamped
+from surefoot.contracts.entries import Concluded, Decided, Entry, Outcome, Stamped
 from surefoot.contracts.fold import apply
 from surefoot.contracts.messages import PAGE_BYTES, Page, Tail, chain
 from surefoot.contracts.state import State
@@ -20,6 +20,8 @@ class Journal:
         self._listener = listener
         self._digests = [""]
         self._offsets = [0]
+        self._sent = 0
+        self.has_decided = False
 
     def record(self, entry: E) -> E:
         entry = entry.model_copy(update={"at": entry.at or workflow.time()})
@@ -28,6 +30,7 @@ class Journal:
         self.entries.append(known)
         self._digests.append(chain(self._digests[-1], encoded))
         self._offsets.append(self._offsets[-1] + len(encoded))
+        self.has_decided |= isinstance(entry, Decided)
         apply(self.state, known)
         self._listener(self.state, known)
         return entry
@@ -43,8 +46,9 @@ class Journal:
     def fail(self, reason: str, detail: str) -> None:
         self.conclude(Outcome(status="failed", reason=reason, detail=detail))
 
-    def tail(self, start: int) -> Tail:
-        """The journal for an activity that may have seen the first `start` entries. A long rest is left to a query."""
+    def news(self) -> Tail:
+        """The journal for an activity: the entries that none has been sent yet. Too many are left to a query."""
+        start, self._sent = self._sent, len(self.entries)
         if self._offsets[-1] - self._offsets[start] > PAGE_BYTES:
             start = len(self.entries)
         return Tail(start=start, digest=self._digests[start], entries=self.entries[start:])

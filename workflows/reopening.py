@@ -40,9 +40,5 @@ def seal(state: State, closed_at: float, how: str) -> list[e.Entry]:
 
 
 def checkpoint(state: State) -> dict[str, Json]:
-    """The state without its conversation: effects, claims, asks and totals."""
-    calls = {name: call for name, call in state.calls.items() if call.effect or call.claim}
-    small = state.model_copy(
-        update={"steps": [], "calls": calls, "cache": {}, "declined": {}, "read_outcomes": {}, "write_outcomes": {}}
-    )
-    return small.model_dump(mode="json", exclude_defaults=True)
+    """Compaction keeps the state bounded, so all of it goes."""
+    return state.model_dump(mode="json", exclude_defaults=True)

@@ -23,11 +23,11 @@ class Rollback:
     async def by_policy(self) -> None:
         """Ask for the rollback that the agent's `on_failure` wants, if the run did not end well."""
         state = self._state
-        standing = to_undo(state, [None])
+        standing = to_undo(state, [state.kept])
         if not standing or state.rollbacks or (state.outcome and state.outcome.status == "ok"):
             return
         if state.contract.on_failure == "rollback":
-            self._journal.record(RollbackAsked(by="on_failure"))
+            self._journal.record(RollbackAsked(to=state.kept, by="on_failure"))
         elif state.contract.on_failure == "ask" and any(undoable(state, call) for call in standing):
             plan = "; ".join(
                 signature(call.tool, call.arguments) + ("" if undoable(state, call) else " (cannot be undone)")
@@ -36,7 +36,7 @@ class Rollback:
             prompt = f"The run did not finish. {state.outcome.detail if state.outcome else ''} Roll back {plan}?"
             answer = await self._asks.ask("approval", "rollback", prompt, yields=False)
             if answer.verdict == "approved" and not state.rollbacks:
-                self._journal.record(RollbackAsked(by=answer.by))
+                self._journal.record(RollbackAsked(to=state.kept, by=answer.by))
 
     async def run(self) -> None:
         passed: set[str] = set()

@@ -45,7 +45,7 @@ def for_wire(packet: Packet, stamp: str, legal_id: re.Pattern[str]) -> Packet:
         return call.model_copy(update=changes)
 
     def turn_of(turn: Turn) -> Turn:
-        text, correction = turn.text.strip(), turn.correction.strip()
+        text, correction = turn.text.strip(), "\n\n".join(filter(None, [turn.correction, *turn.messages])).strip()
         ours = turn.native is not None and turn.native.endpoint == stamp
         return Turn(
             text=text,

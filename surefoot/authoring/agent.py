@@ -1,19 +1,21 @@
 """`Agent`: instructions, tools and limits under one name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.errors import PydanticUserError
 
 from surefoot.activities.models.specs import from_spec
-from surefoot.authoring.policy import Budget, Duration, Policy, choose, optional_seconds
-from surefoot.authoring.signatures import schema_of
-from surefoot.authoring.tools import Tool
+from surefoot.authoring.policy import Budget, Duration, Policy, choose, count, optional_seconds
+from surefoot.authoring.tools import Tool, tool_names
 from surefoot.contracts.base import Json, compact, explain
+from surefoot.contracts.built_ins import built_ins
 from surefoot.contracts.contract import Contract, Timing
+from surefoot.contracts.memory import MemoryStore
 from surefoot.contracts.model import Model, Packet, Reply
 from surefoot.contracts.request import AGENT_NAME, Request
+from surefoot.contracts.schemas import schema_of
 from surefoot.errors import DefinitionError
 
 RULES = "rules"
@@ -38,6 +40,17 @@ class Agent:
         lifespan: A context manager function, sync or async. What it yields on the worker is `ctx.deps`.
         decide: The timeout and retries of a model call.
         validate: The timeout and retries of a schema validation.
+        context: Functions, or read tools, that take only `ctx`. The engine calls them before the first decision.
+        window: The packet's budget in tokens. The model's own window applies if it is smaller.
+        evidence: Each figure, id and quotation of the answer must be in the run's results.
+        requires: Tools that must have succeeded before the run can be `ok`.
+        validators: Functions of the answer (and `ctx`) that refuse it by raising ValueError or returning False.
+        notes: The model can note assumptions and open questions on its state card.
+        plan: The model plans before it writes, and a subtask is done only when its verification holds.
+        memory: Long-term memory for each user: True for the default database, or a store.
+        small_model: A cheaper model, for summaries and routing. SUREFOOT_SMALL_MODEL stands in.
+        fallback_model: Decides when the main model is down. SUREFOOT_FALLBACK_MODEL stands in.
+        route: The small model takes the tasks that it finds simple, until one of its steps goes wrong.
         rules: A plain function from packet to reply, which decides in place of a model under the name "rules".
     """
 
@@ -56,6 +69,17 @@ class Agent:
         lifespan: Callable[[], Any] | None = None,
         decide: Policy | None = None,
         validate: Policy | None = None,
+        context: Sequence[Callable[..., Any]] = (),
+        window: int = 32_000,
+        evidence: bool = False,
+        requires: Sequence[Tool[..., Any] | str] = (),
+        validators: Sequence[Callable[..., Any]] = (),
+        notes: bool = False,
+        plan: bool = False,
+        memory: bool | MemoryStore = False,
+        small_model: str | Model | None = None,
+        fallback_model: str | Model | None = None,
+        route: bool = False,
         rules: Callable[[Packet], Reply] | None = None,
     ) -> None:
         self._owner = owner = f"Agent {name!r}"
@@ -65,7 +89,14 @@ class Agent:
         self._expect("budget", budget, Budget | None, "a Budget, such as Budget(steps=20)")
         self._expect("decide", decide, Policy | None, "a Policy, such as Policy(timeout=120)")
         self._expect("validate", validate, Policy | None, "a Policy, such as Policy(timeout=10)")
-        self._expect("model", model, (str, Model, type(None)), 'a spec such as "anthropic:NAME", or a model object')
+        for option, given in {"model": model, "small_model": small_model, "fallback_model": fallback_model}.items():
+            self._expect(option, given, (str, Model, type(None)), 'a spec such as "anthropic:NAME", or a model object')
+        for option, flag in {"evidence": evidence, "notes": notes, "plan": plan, "route": route}.items():
+            choose(owner, option, flag, (True, False))
+        for option, functions in {"context": context, "validators": validators}.items():
+            if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
+                raise DefinitionError(f"{owner} has {option}={functions!r}. Pass a list of functions.")
+        self._expect("memory", memory, (bool, MemoryStore), "True, or a store")
         self._expect("lifespan", lifespan, (Callable, type(None)), "the function, without calling it")
         self._expect("rules", rules, (Callable, type(None)), "a function from a packet to a reply")
         choose(owner, "on_failure", on_failure, ("keep", "rollback", "ask"))
@@ -76,20 +107,30 @@ class Agent:
         self.lifespan = lifespan
         self.budget = budget or Budget()
         self.on_failure = on_failure
+        self.small_model = small_model
+        self.fallback_model = fallback_model
+        self.memory = memory
+        self.validators = tuple(validators)
         self.tools = self._listed(tools)
+        self._providers = [self._provider(each) for each in context]
+        self._features = {"evidence": evidence, "notes": notes, "plan": plan, "route": route}
+        self._window = count(owner, "window", window)
+        self._requires = tool_names(owner, requires)
         self._registry = self._with_fallbacks()
         self._input = self._adapter("input", input)
         self._output = self._adapter("output", output)
         self._ask_timeout = optional_seconds(owner, "ask_timeout", ask_timeout)
         self._deciding = (decide or Policy())._over(_DECIDING)
         self._validating = (validate or Policy())._over(_VALIDATING)
-        if isinstance(model, str):
-            self._check_spec(model)
+        for spec in (model, small_model, fallback_model):
+            if isinstance(spec, str):
+                self._check_spec(spec)
+        self._check_names()
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"
 
-    def _contract(self, model: str, heartbeat: float, scope: str) -> Contract:
+    def _contract(self, model: str, heartbeat: float) -> Contract:
         return Contract(
             agent=self.name,
             instructions=self.instructions,
@@ -105,8 +146,12 @@ class Agent:
             output=schema_of(self._output) if self._output else None,
             on_failure=self.on_failure,
             ask_timeout=self._ask_timeout,
-            scope=scope,
-        )
+            window=self._window,
+            context=[provider.name for provider in self._providers],
+            requires=self._requires,
+            validators=bool(self.validators),
+            memory=self.memory is not False,
+        ).model_copy(update=self._features)
 
     def _typed_input(self, value: Json) -> Any:
         return self._input.validate_json(compact(value), by_name=True) if self._input else value
@@ -151,9 +196,26 @@ class Agent:
                 raise DefinitionError(f"{self._owner} lists the tool {item.name!r} twice. Remove one.")
         return listed
 
+    def _provider(self, function: Callable[..., Any]) -> Tool[..., Any]:
+        provider = function if isinstance(function, Tool) else Tool(function, {"effect": "read"})
+        if provider._policy.writes or provider._signature.required:
+            raise DefinitionError(
+                f"{self._owner} has the context provider {provider.name!r}, which writes or needs arguments. "
+                "Make it a read that takes only `ctx`."
+            )
+        return provider
+
+    def _check_names(self) -> None:
+        contract = self._contract("", 0)
+        for name in contract.cards.keys() & built_ins(contract).keys():
+            raise DefinitionError(f"{self._owner} has a tool with the name of the built-in action {name!r}. Rename it.")
+        wanted = [*self._requires, *(name for card in contract.cards.values() for name in card.requires)]
+        for name in set(wanted) - contract.cards.keys():
+            raise DefinitionError(f"{self._owner} requires {name!r}, or a tool of its does. Add that to its tools.")
+
     def _with_fallbacks(self) -> dict[str, Tool[..., Any]]:
         registry: dict[str, Tool[..., Any]] = {}
-        for listed in self.tools:
+        for listed in (*self.tools, *self._providers):
             item: Tool[..., Any] | None = listed
             while item:
                 if registry.setdefault(item.name, item) is not item:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from surefoot.authoring.remembering import UserMemory
 from surefoot.contracts.messages import Effect
 
 
@@ -12,12 +13,16 @@ from surefoot.contracts.messages import Effect
 class ToolContext:
     """Given to any tool or hook with a parameter named `ctx`. Make one yourself to test a tool as a plain function."""
 
+    goal: str = ""
+    """What the user said last: the run's goal, or the newest message of its conversation."""
     input: Any = None
     """The run's input, as the agent's `input` type."""
     user: str | None = None
     role: str | None = None
     deps: Any = field(default=None, repr=False)
     """What the agent's `lifespan` yields on this worker. Never serialised."""
+    memory: UserMemory = field(default_factory=UserMemory, repr=False)
+    """Long-term memory for this user and agent, where the agent has `memory=True`."""
     run: str = ""
     effects: Sequence[Effect] = ()
     """The run's other writes so far, oldest first."""

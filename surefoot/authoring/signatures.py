@@ -10,11 +10,11 @@ from typing import Annotated, Any, get_type_hints
 import docstring_parser
 from pydantic import BaseModel, Field, TypeAdapter, create_model
 from pydantic.errors import PydanticUserError
-from pydantic.json_schema import GenerateJsonSchema
 
 from surefoot.authoring.context import ToolContext
 from surefoot.contracts.base import Arguments, Json
 from surefoot.contracts.model import DECISION_FIELD
+from surefoot.contracts.schemas import schema_of
 from surefoot.errors import DefinitionError
 
 _ARGUMENT_DOCS = re.compile(
@@ -22,20 +22,6 @@ _ARGUMENT_DOCS = re.compile(
     r"|^:(?:param|type) .*\n?(?:[ \t]+.*\n?)*",  # Sphinx
     re.MULTILINE,
 )
-
-
-class _Untitled(GenerateJsonSchema):
-    """Titles only repeat the names, and cost tokens in each request."""
-
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
-
-
-def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Json]:
-    schema = adapter.json_schema(schema_generator=_Untitled)
-    for part in (schema, *schema.get("$defs", {}).values()):
-        part.pop("title", None)
-    return schema
 
 
 class Signature:

@@ -1,7 +1,7 @@
 """`@tool`: a plain function, with the policy that the engine holds it to."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
@@ -10,7 +10,6 @@ from surefoot.authoring.policy import Duration, choose, optional_seconds, second
 from surefoot.authoring.signatures import Signature
 from surefoot.contracts.base import RISKS, Json, Risk, clip, digest
 from surefoot.contracts.contract import Card, HookCard, HookName, Timing
-from surefoot.contracts.model import BUILT_INS
 from surefoot.errors import DefinitionError
 
 P = ParamSpec("P")
@@ -37,6 +36,8 @@ class Options(TypedDict, total=False):
     attempts: int | None
     backoff: Duration | None
     detect_errors: bool
+    requires: "Sequence[Tool[..., Any] | str]"
+    needed: bool
 
 
 class Tool(Generic[P, R]):
@@ -69,6 +70,8 @@ class Tool(Generic[P, R]):
             fresh_for=optional_seconds(owner, "fresh_for", options.get("fresh_for")),
             cache_for=optional_seconds(owner, "cache_for", options.get("cache_for")),
             fallback=self._checked_fallback(writes),
+            requires=tool_names(owner, options.get("requires", ())),
+            needed=options.get("needed", True),
         )
         if callable(approval):
             self._attach("approval", approval, HookCard(timing=HOOK_TIMING))
@@ -94,6 +97,8 @@ class Tool(Generic[P, R]):
         lines = [self._signature.description or self.name.replace("_", " ").capitalize() + "."]
         if self._signature.output:
             lines.append(f"Output: {clip(_sketch(self._signature.output, self._signature.output), 400)}")
+        if self._policy.requires:
+            lines.append(f"Use only after: {', '.join(self._policy.requires)}.")
         if self._policy.writes:
             undo = "can be undone" if "undo" in self._hooks else "cannot be undone"
             lines.append(f"Side effects: changes things; {self._policy.risk} risk; {undo}.")
@@ -128,6 +133,12 @@ class Tool(Generic[P, R]):
         return other.name
 
 
+def tool_names(owner: str, requires: object) -> list[str]:
+    if isinstance(requires, list | tuple) and all(isinstance(each, Tool | str) for each in requires):
+        return [each if isinstance(each, str) else each.name for each in requires]
+    raise DefinitionError(f"{owner} has requires={requires!r}. Pass a list of tools, or of their names.")
+
+
 def _check_options(owner: str, name: object, options: Options) -> None:
     known = list(Options.__annotations__)
     for option in options.keys() - known:
@@ -135,8 +146,7 @@ def _check_options(owner: str, name: object, options: Options) -> None:
         raise DefinitionError(f"{owner} has no option {option!r}.{nearest} The options are: {', '.join(known)}.")
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise DefinitionError(f"{owner} needs a name of up to 128 letters, digits, '_', '.' or '-'. Pass name=.")
-    if name in BUILT_INS:
-        raise DefinitionError(f"{owner} has the name of a built-in action. Rename it.")
+    choose(owner, "needed", options.get("needed", True), (True, False))
     choose(owner, "effect", options.get("effect", "write"), ("read", "write"))
     choose(owner, "risk", options.get("risk", "low"), RISKS)
     choose(owner, "idempotent", options.get("idempotent", False), (True, False))
@@ -151,6 +161,8 @@ def _check_options(owner: str, name: object, options: Options) -> None:
         )
     if options.get("once_for") is not None and once is None:
         raise DefinitionError(f"{owner} has once_for but no once. Add once=, or remove once_for.")
+    if options.get("fresh_for") is not None and options.get("effect") != "read":
+        raise DefinitionError(f'{owner} has fresh_for, but is a write. Remove that, or pass effect="read".')
     if options.get("cache_for") is not None and options.get("effect") != "read":
         raise DefinitionError(f'{owner} has cache_for, but is a write. Remove that, or pass effect="read".')
 
@@ -197,6 +209,8 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) 
         timeout: Of one attempt; 60 seconds by default.
         attempts: 3 by default.
         backoff: The first wait between attempts, which then doubles; 1 second by default.
+        requires: Tools that must have given a fresh result first, with the same values for the arguments they share.
+        needed: Pass False for a read that an answer can do without, so that its failure does not bar `ok`.
         detect_errors: Pass False where a result such as {"error": ...} is data, and not a failure.
     """
     return Tool(function, options) if function is not None else lambda function: Tool(function, options)

@@ -7,11 +7,15 @@ from surefoot.cli.report import decider
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import as_json, one_line, signature
 from surefoot.client.views import Run
-from surefoot.contracts.model import ASK_USER, FINAL_ANSWER, GIVE_UP
+from surefoot.contracts.built_ins import AskUser, FinalAnswer, GiveUp
 
 Event: TypeAlias = dict[str, Any]
 
-_PASSED = {"check": "passed its check", "verify": "verified"}
+_PASSED = {
+    "check": "passed its check",
+    "verify": "verified",
+    "evidence": "its evidence was read again, and is unchanged",
+}
 _SOURCES = {"cache": "from the cache", "reconcile": "found by its reconcile hook", "person": "by a person's word"}
 
 
@@ -28,12 +32,24 @@ class Steps:
                 self._screen.say((f"Deciding with {decider(model)}.", "dim"))
             case {"event": "decided"}:
                 self._decided(event)
+            case {"event": "messaged", "text": text}:
+                self._line(event, "»", "cyan", f"message: {text}")
+            case {"event": "recalled", "memories": [*memories]} if memories:
+                self._line(event, "·", "cyan", f"recalled {', '.join(memory['key'] for memory in memories)}")
+            case {"event": "expired", "calls": calls}:
+                self._line(event, "·", "yellow", f"no longer evidence: {', '.join(calls)}")
+            case {"event": "compacted", "through": through, "summary": summary} if through:
+                self._line(event, "·", "cyan", f"steps 1 to {through} {'summarised' if summary else 'set aside'}")
+            case {"event": "routed", "model": model, "reason": reason}:
+                self._line(event, "→", "yellow", f"{model or 'the main model'} decides. {reason}")
+            case {"event": "validated", "what": "evidence", "passed": False, "problem": problem}:
+                self._line(event, "!", "yellow", problem)
             case {"event": "corrected", "text": text}:
                 self._line(event, "✗", "yellow", f"not taken as an answer: {text}")
             case {"event": "validated", "what": "verify", "passed": False, "problem": problem}:
                 self._line(event, "✗", "red", f"failed its verification: {problem}")
             case {"event": "validated", "what": "answer", "passed": True}:
-                self._line(event, "✓", "green", "the answer has the right form")
+                self._line(event, "✓", "green", "the answer passed its checks")
             case {"event": "validated", "what": what, "passed": True} if what in _PASSED:
                 self._line(event, "✓", "green", _PASSED[what])
             case {"event": "asked", "kind": kind}:
@@ -44,7 +60,7 @@ class Steps:
                 self._line(event, "✗", "yellow", f"{signal} ignored: {reason}")
             case {"event": "attempted"}:
                 self._attempted(event)
-            case {"event": "returned", "tool": tool} if tool != ASK_USER:
+            case {"event": "returned", "tool": tool} if tool not in (AskUser.name, FinalAnswer.name, GiveUp.name):
                 self._returned(event)
             case {"event": "failed", "call": call, "failure": {"code": code, "message": message}}:
                 how = "failed" if self._attempts[call, "do"] else "refused"
@@ -83,12 +99,14 @@ class Steps:
         screen.verbatim((f"Step {event['step']}", "bold"), (f"  {one_line(event['model'])}{_took(event)}", "dim"))
         if not calls and not event["problem"]:
             screen.say(screen.mark("→ ", "cyan"), "answers", indent=2)
+        if event["warning"]:
+            self._line(event, "!", "yellow", event["warning"])
         reason = None
         for call in calls:
             if call["reason"] and call["reason"] != reason:
                 screen.say((one_line(call["reason"]), "italic"), indent=2)
             reason = call["reason"]
-            ending = {FINAL_ANSWER: "answers", GIVE_UP: "gives up"}.get(call["tool"])
+            ending = {FinalAnswer.name: "answers", GiveUp.name: "gives up"}.get(call["tool"])
             label = "" if ending else f"{call['id']} "
             rest = ending or signature(call["tool"], call["arguments"])
             screen.glimpse(screen.mark("→ ", "cyan"), (label, "dim"), rest=rest, indent=2)

@@ -14,16 +14,18 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
+from surefoot.client.changes import worked_on
 from surefoot.client.listing import Listing
-from surefoot.client.reader import Reader, Reading
+from surefoot.client.reader import NEWEST, Reader, Reading
 from surefoot.client.sender import Sender, patience
-from surefoot.client.trace import Tracer
+from surefoot.client.trace import Tracer, packet_at
 from surefoot.client.views import Ask, Effect, Receipt, Run, Summary, effect_view, run_view
 from surefoot.client.workers import count_workers
 from surefoot.contracts.base import Arguments, Json, explain
 from surefoot.contracts.effects import to_undo
 from surefoot.contracts.entries import Entry, Requested, Status
 from surefoot.contracts.fold import fold
+from surefoot.contracts.model import Packet
 from surefoot.contracts.request import AGENT_NAME, WORKFLOW, Request, id_problem, task_queue
 from surefoot.contracts.signals import Rollback, objection
 from surefoot.errors import SurefootError
@@ -111,13 +113,20 @@ class Client:
             latest = (await self._reader.chain(_id(run)))[-1]
             seconds = await patience(self._temporal, latest.task_queue)
             with contextlib.suppress(TimeoutError):
-                return await asyncio.wait_for(self._reader.picked_up(latest.id), seconds)
+                async with asyncio.timeout(seconds), contextlib.aclosing(worked_on(self._temporal, latest.id)) as tasks:
+                    await anext(tasks, None)
+                    return True
         return False
 
     async def trace(self, run: str | Summary) -> builtins.list[dict[str, Json]]:
         """All that has happened in the run, as flat events."""
         with self._talking():
             return builtins.list(map(Tracer().event, (await self._reader.read(_id(run))).entries))
+
+    async def packet(self, run: str | Summary, step: int) -> Packet:
+        """What the model was shown for that step, built again from the journal."""
+        with self._talking():
+            return packet_at((await self._reader.read(_id(run))).entries, step)
 
     async def watch(self, run: str | Summary) -> AsyncGenerator[dict[str, Json]]:
         """The events of `trace`, and then each new one as it happens, until the run closes."""
@@ -173,6 +182,10 @@ class Client:
         """Say whether a write, or an undo, happened."""
         return await self._send(run, "resolve", ask=_id(ask), happened=happened, result=result, by=by)
 
+    async def send(self, run: str | Summary, text: str, *, by: str | None = None) -> Receipt:
+        """The next turn of the conversation, in a run that is open or has ended. It answers an open question."""
+        return await self._send(run, "send", text=text, by=by)
+
     async def cancel(self, run: str | Summary, *, reason: str | None = None, by: str | None = None) -> Receipt:
         """Stop the run. A write in flight is seen to its end first."""
         return await self._send(run, "cancel", reason=reason, by=by)
@@ -180,7 +193,7 @@ class Client:
     async def rollback_plan(self, run: str | Summary, *, to: str | None = None) -> builtins.list[Effect]:
         """The effects that still stand, newest first: all of them, or those after the call `to`."""
         with self._talking():
-            state = (await self._reader.read(_id(run))).state
+            state = (await self._reader.read(_id(run), since=NEWEST)).state
         if problem := objection(state, Rollback.model_construct(to=to)):
             raise SurefootError(problem)
         return [effect_view(state, call) for call in to_undo(state, [to])]

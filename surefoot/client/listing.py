@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
-from surefoot.client.reader import Reader
+from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.views import Ask, Summary, ask_view, run_view
 from surefoot.contracts.request import WORKFLOW, agent_of, id_problem, run_of, scope_of
 from surefoot.workflows.display import MEMO, Memo
@@ -21,10 +21,12 @@ class Listing:
 
     async def runs(self, agent: str | None) -> AsyncGenerator[Summary]:
         """Open runs first, then the most recently closed."""
-        async for row, memo in self._rows("", agent):
+        async for row, memo in self._rows(" AND ExecutionStatus != 'ContinuedAsNew'", agent):
             run, cut_short = run_of(row.id), row.status in _FROM_OUTSIDE
             if cut_short and memo.wrote:
-                yield Summary.model_validate(dict(run_view(await self._reader.read(run), None)) | {"goal": memo.goal})
+                yield Summary.model_validate(
+                    dict(run_view(await self._reader.read(run, NEWEST), None)) | {"goal": memo.goal}
+                )
                 continue
             yield Summary(
                 id=run,
@@ -41,7 +43,7 @@ class Listing:
         async for row, memo in self._rows(" AND ExecutionStatus IN ('Running', 'Terminated', 'TimedOut')", agent):
             cut_short = row.status in _FROM_OUTSIDE
             if memo.wrote if cut_short else memo.asks is None:
-                for view in run_view(await self._reader.read(row.id), None).pending:
+                for view in run_view(await self._reader.read(row.id, NEWEST), None).pending:
                     yield view
             elif not cut_short:
                 for ask in memo.asks or ():

@@ -1,29 +1,27 @@
-"""Reads a whole run, across the workflows that it has been reopened as, and follows it as it goes."""
+"""Reads a whole run, across its rollovers and the workflows that it was reopened as, and follows it as it goes."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
 
-from temporalio.api.enums.v1 import EventType
 from temporalio.client import Client as Temporal
-from temporalio.client import WorkflowExecutionDescription, WorkflowHandle, WorkflowQueryFailedError
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowQueryFailedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.client.changes import changes
 from surefoot.client.replay import Replayed, replay
-from surefoot.contracts.entries import Closed, Entry
+from surefoot.contracts.entries import Closed, Compacted, Entry
 from surefoot.contracts.fold import apply
 from surefoot.contracts.messages import JOURNAL_QUERY, Beat, Page
 from surefoot.contracts.request import WORKFLOW, id_problem, next_workflow, run_of
 from surefoot.contracts.signals import Signal
-from surefoot.contracts.state import State
+from surefoot.contracts.state import Call, State
 from surefoot.errors import SurefootError
 from surefoot.workflows.display import MEMO, Memo
 from surefoot.workflows.reopening import seal
 
-_QUIET = 0.03
+NEWEST = "newest"
 
 
 @dataclass
@@ -33,8 +31,11 @@ class Reading:
     queue: str
     state: State = field(default_factory=State)
     entries: list[Entry] = field(default_factory=list)
+    execution: str = ""
     offset: int = 0
-    """Where the newest workflow's entries begin."""
+    """Where the newest execution's entries begin."""
+    calls: dict[str, Call] = field(default_factory=dict)
+    """Every call, also those that compaction has dropped from the state."""
     queued: list[Signal] = field(default_factory=list)
     progress: dict[str, str] = field(default_factory=dict)
 
@@ -42,11 +43,23 @@ class Reading:
     def open(self) -> bool:
         return self.state.closed_at is None
 
+    def add(self, replayed: Replayed) -> None:
+        self.execution, self.offset = replayed.execution, len(self.entries)
+        for entry in replayed.entries:
+            if isinstance(entry, Compacted):
+                self.calls |= self.state.calls
+            self.entries.append(entry)
+            apply(self.state, entry)
+        if replayed.closed and self.open:
+            self.entries += seal(self.state, *replayed.closed)
+        self.calls |= self.state.calls
+        self.queued = replayed.queued if self.open else []
+
 
 class Reader:
     def __init__(self, temporal: Temporal) -> None:
         self._temporal = temporal
-        self._last_closed: dict[str, Replayed] = {}
+        self._finished: dict[str, Replayed] = {}
 
     async def chain(self, run: str) -> list[WorkflowExecutionDescription]:
         """The run's workflows, oldest first."""
@@ -54,7 +67,7 @@ class Reader:
         name = run = run_of(run)
         while not id_problem(run) and (described := await self._describe(name)):
             found.append(described)
-            if described.close_time is None:
+            if not _has_ended(described):
                 break
             name = next_workflow(name)
         if not found:
@@ -63,78 +76,78 @@ class Reader:
             raise SurefootError(f"{run!r} is a workflow of the type {found[0].workflow_type}, and not a Surefoot run.")
         return found
 
-    async def read(self, run: str) -> Reading:
+    async def read(self, run: str, since: str | None = None) -> Reading:
+        """All of it, or from one execution on. Each starts from a checkpoint, so the state is whole either way."""
         chain = await self.chain(run)
-        reading, closed = Reading(chain[-1].id, chain[-1].task_queue), {}
-        for described in chain:
-            replayed = self._last_closed.get(described.run_id) or await self._replay(described)
-            reading.offset = len(reading.entries)
-            for entry in replayed.entries:
-                reading.entries.append(entry)
-                apply(reading.state, entry)
-            if described.close_time:
-                closed[described.run_id] = replayed
-                if reading.state.closed_at is None:
-                    how = described.status.name.lower().replace("_", " ") if described.status else "closed"
-                    reading.entries += seal(reading.state, described.close_time.timestamp(), how)
-            reading.queued = replayed.queued if reading.open else []
-        self._last_closed = closed
-        reading.progress = await self._progress(chain[-1])
+        parts = []
+        async with contextlib.aclosing(self._backwards(chain)) as executions:
+            async for part in executions:
+                parts.append(part)
+                if since in (NEWEST, part.execution):
+                    break
+        reading = Reading(chain[-1].id, chain[-1].task_queue, progress=await self._progress(chain[-1]))
+        for part in reversed(parts):
+            reading.add(part)
+        # Only the run that was read last is kept, which is what a client that waits or watches needs.
+        same_run = any(part.execution in self._finished for part in parts) or since is not None
+        finished = {part.execution: part for part in parts if part.finished}
+        self._finished = self._finished | finished if same_run and len(self._finished) < 100 else finished
         return reading
 
     async def at_rest(self, run: str, *, asks: bool) -> Reading:
         """Wait until the run has closed or, with `asks`, waits for a person with no answer on its way."""
         while True:
             latest = (await self.chain(run))[-1]
-            async with self.changes(latest.id) as changed:
+            async with changes(self._temporal, latest.id) as changed:
                 while True:
                     # The memo saves a replay for each step of a run that is only working.
                     memo = await latest.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
-                    if latest.close_time or (asks and memo.status == "needs_human"):
+                    if _has_ended(latest) or (asks and memo.status == "needs_human"):
                         reading = await self.read(run)
                         if not reading.open or (asks and reading.state.asks and not reading.queued):
                             return reading
-                    if latest.close_time:  # And has been reopened since.
+                    if _has_ended(latest):  # And has been reopened since.
                         break
                     await changed()
                     latest = await self._temporal.get_workflow_handle(latest.id).describe()
 
-    async def picked_up(self, workflow_id: str) -> bool:
-        async for event in self._temporal.get_workflow_handle(workflow_id).fetch_history_events(wait_new_event=True):
-            if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
-                break
-        return True
-
     async def follow(self, run: str) -> AsyncGenerator[Entry]:
-        """The entries so far, and then each new one, until the run's workflow closes."""
-        reading = await self.read(run)
-        for entry in reading.entries:
-            yield entry
-        if not reading.open:
-            return
-        seen = len(reading.entries)
-        async with self.changes(reading.workflow) as changed:
-            while True:
+        """The entries so far, and then each new one, until the run closes."""
+        seen = 0
+        while True:
+            reading = await self.read(run)
+            for entry in reading.entries[seen:]:
+                seen += 1
+                yield entry
+            if not reading.open:
+                return
+            async with changes(self._temporal, reading.workflow) as changed:
                 await changed()
-                news = await self._query(reading.workflow, seen - reading.offset)
-                for entry in (await self.read(run)).entries[seen:] if news is None else news:
-                    seen += 1
-                    yield entry
-                    if isinstance(entry, Closed):
+                while (news := await self._query(reading, seen - reading.offset)) is not None:
+                    for entry in news:
+                        seen += 1
+                        yield entry
+                        if isinstance(entry, Closed):
+                            return
+                    await changed()
+
+    async def _backwards(self, chain: list[WorkflowExecutionDescription]) -> AsyncGenerator[Replayed]:
+        for described in reversed(chain):
+            execution = described.run_id
+            while execution:
+                try:
+                    part = self._finished.get(execution) or await self._replay(described.id, execution)
+                except RPCError as error:
+                    # Retention has deleted the older ones. The checkpoint after them still has every effect.
+                    if error.status == RPCStatusCode.NOT_FOUND and execution != described.run_id:
                         return
+                    raise
+                yield part
+                execution = part.previous
 
-    @contextlib.asynccontextmanager
-    async def changes(self, workflow_id: str) -> AsyncIterator["Changes"]:
-        changes = Changes(self._temporal.get_workflow_handle(workflow_id))
-        try:
-            yield changes
-        finally:
-            changes.task.cancel()
-            await asyncio.gather(changes.task, return_exceptions=True)
-
-    async def _query(self, workflow_id: str, start: int) -> list[Entry] | None:
+    async def _query(self, reading: Reading, start: int) -> list[Entry] | None:
         """New entries from a worker, which is quicker than a replay. None if history must be read after all."""
-        handle = self._temporal.get_workflow_handle(workflow_id)
+        handle = self._temporal.get_workflow_handle(reading.workflow, run_id=reading.execution)
         if (await handle.describe()).close_time:
             return None
         entries: list[Entry] = []
@@ -156,9 +169,9 @@ class Reader:
                 return None
             raise
 
-    async def _replay(self, described: WorkflowExecutionDescription) -> Replayed:
-        history = await self._temporal.get_workflow_handle(described.id, run_id=described.run_id).fetch_history()
-        return await replay(history, self._temporal.data_converter)
+    async def _replay(self, workflow_id: str, execution: str) -> Replayed:
+        history = await self._temporal.get_workflow_handle(workflow_id, run_id=execution).fetch_history()
+        return await replay(history, execution, self._temporal.data_converter)
 
     async def _progress(self, described: WorkflowExecutionDescription) -> dict[str, str]:
         beats: list[Beat] = []
@@ -168,23 +181,5 @@ class Reader:
         return {beat.call: beat.progress for beat in beats if beat.call and beat.progress}
 
 
-class Changes:
-    """Await it to wait until a worker has moved the workflow on, or it has closed. It can wake early, never late."""
-
-    def __init__(self, handle: WorkflowHandle[Any, Any]) -> None:
-        self._moved = asyncio.Event()
-        self.task = asyncio.create_task(self._watch(handle))
-        self.task.add_done_callback(lambda _: self._moved.set())
-
-    async def __call__(self) -> None:
-        if not self.task.done():
-            await self._moved.wait()
-        await asyncio.sleep(_QUIET)
-        self._moved.clear()
-        if self.task.done():
-            self.task.result()
-
-    async def _watch(self, handle: WorkflowHandle[Any, Any]) -> None:
-        async for event in handle.fetch_history_events(wait_new_event=True):
-            if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
-                self._moved.set()
+def _has_ended(described: WorkflowExecutionDescription) -> bool:
+    return described.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)

@@ -9,6 +9,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import WorkflowHistory
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter
+from temporalio.exceptions import TemporalError
 from temporalio.worker import ExecuteWorkflowInput, Interceptor, Replayer, WorkflowInboundInterceptor
 
 from surefoot.contracts.entries import Entry
@@ -16,45 +17,73 @@ from surefoot.contracts.signals import Signal, read_signal
 from surefoot.errors import SurefootError
 from surefoot.workflows.agent_run import AgentRun, opening
 
+_TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+_ENDINGS = {
+    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED: "closed",
+    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED: "failed",
+    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED: "cancelled",
+    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED: "terminated",
+    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT: "timed out",
+}
+
 
 @dataclass(frozen=True)
 class Replayed:
+    execution: str
+    previous: str
+    """The execution that rolled over into this one, if any."""
     entries: list[Entry]
     queued: list[Signal]
     """Signals that no worker has read yet."""
+    closed: tuple[float, str] | None
+    """When and how the workflow closed."""
+    finished: bool
+    """It has closed or rolled over, so this will not change."""
 
 
-async def replay(history: WorkflowHistory, converter: DataConverter) -> Replayed:
+async def replay(history: WorkflowHistory, execution: str, converter: DataConverter) -> Replayed:
     events = list(history.events)
-    completed = [
-        n for n, event in enumerate(events) if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
-    ]
-    # A replay is told neither the task queue nor the start time, so the first entry is made from the first event.
-    first = await _first_entry(history, converter)
-    if not completed:
-        return Replayed([first], await _signals(events, converter))
     # Past the last completed workflow task, a replay would run ahead, and show things that the run has not done.
-    end = completed[-1] + 1
-    while end < len(events) and _is_command(events[end]):
+    end = max((n + 1 for n, event in enumerate(events) if event.event_type == _TASK_COMPLETED), default=0)
+    while 0 < end < len(events) and _is_command(events[end]):
         end += 1
+    # A replay is told neither the task queue nor the start time, so the first entry is made from the first event.
+    entries = [await _first_entry(history, converter)]
+    if end:
+        entries += (await _journal(WorkflowHistory(history.workflow_id, events[:end]), converter))[1:]
+    last = events[-1]
+    how = _ENDINGS.get(last.event_type)
+    return Replayed(
+        execution=execution,
+        previous=events[0].workflow_execution_started_event_attributes.continued_execution_run_id,
+        entries=entries,
+        queued=await _signals(events[end:], converter),
+        closed=(last.event_time.ToNanoseconds() / 1e9, how) if how else None,
+        finished=bool(how) or last.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW,
+    )
+
+
+async def _journal(history: WorkflowHistory, converter: DataConverter) -> list[Entry]:
     capture = _Capture()
     replayer = Replayer(workflows=[AgentRun], data_converter=converter, interceptors=[capture])
-    outcome = await replayer.replay_workflow(
-        WorkflowHistory(history.workflow_id, events[:end]), raise_on_replay_failure=False
-    )
+    outcome = await replayer.replay_workflow(history, raise_on_replay_failure=False)
     if outcome.replay_failure or capture.run is None:
         raise SurefootError(
             f"The history of {history.workflow_id} does not replay with this version of Surefoot "
             f"({outcome.replay_failure}). Use the version that its worker has, or a newer one."
         )
-    return Replayed([first, *capture.run.journal.entries[1:]], await _signals(events[end:], converter))
+    return capture.run.journal.entries
 
 
 async def _first_entry(history: WorkflowHistory, converter: DataConverter) -> Entry:
     event = history.events[0]
     started = event.workflow_execution_started_event_attributes
-    payloads = await _payloads(started.input.payloads, converter)
-    first, _ = opening(history.workflow_id, started.task_queue.name, payloads[0] if len(payloads) == 1 else b"")
+    try:
+        payloads = await _payloads(started.input.payloads, converter)
+    except TemporalError as error:
+        raise SurefootError(str(error.__cause__ or error)) from None
+    payload, rolled_over = payloads[0] if len(payloads) == 1 else b"", bool(started.continued_execution_run_id)
+    first, _ = opening(history.workflow_id, started.task_queue.name, payload, rolled_over=rolled_over)
     return first.model_copy(update={"at": event.event_time.ToNanoseconds() / 1e9})
 
 

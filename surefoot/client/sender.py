@@ -15,21 +15,21 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.client.reader import Reader, Reading
+from surefoot.client.changes import changes
+from surefoot.client.reader import NEWEST, Reader, Reading
 from surefoot.client.views import Receipt, moment
-from surefoot.contracts.base import Json, compact
+from surefoot.contracts.base import Json
 from surefoot.contracts.effects import to_undo
 from surefoot.contracts.entries import Answered, Ignored, Signalled
 from surefoot.contracts.request import WORKFLOW, next_workflow
-from surefoot.contracts.signals import Resolve, Response, Rollback, Signal, Unreadable, objection, read_signal
+from surefoot.contracts.signals import Resolve, Response, Rollback, Send, Signal, Unreadable, objection, read_signal
 from surefoot.errors import SurefootError
-from surefoot.workflows.display import literal
+from surefoot.workflows.display import MEMO, literal, memo_for
 from surefoot.workflows.reopening import checkpoint
 
 # A killed worker stays listed for minutes, so only silence tells. A live one takes over its runs in 2 seconds.
 _PATIENCE = 5.0
 _VETTING = 60.0
-_MAX_CHECKPOINT_BYTES = 1_900_000
 
 
 async def patience(temporal: Temporal, queue: str) -> float:
@@ -51,7 +51,7 @@ class Sender:
     async def send(self, run: str, name: str, **fields: Json) -> Receipt:
         signal = _signal(name, fields)
         while True:
-            reading = await self._reader.read(run)
+            reading = await self._reader.read(run, since=NEWEST)
             if reading.open:
                 sent = await self._signal(reading, signal)
             elif receipt := _without_reopening(reading, signal):
@@ -59,7 +59,7 @@ class Sender:
             else:
                 sent = await self._reopen(reading, signal)
             if sent:
-                return await self._receipt(run, signal)
+                return await self._receipt(run, signal, reading.execution)
 
     async def _signal(self, reading: Reading, signal: Signal) -> bool:
         try:
@@ -72,19 +72,14 @@ class Sender:
 
     async def _reopen(self, reading: Reading, signal: Signal) -> bool:
         """No id is used twice. Of two who reopen a run at once, one starts the workflow and the other signals it."""
-        start = {"checkpoint": checkpoint(reading.state)}
-        if len(compact(start).encode()) > _MAX_CHECKPOINT_BYTES:
-            raise SurefootError(
-                f"The effects of run {reading.state.run} come to over {_MAX_CHECKPOINT_BYTES:,} bytes, which is more "
-                "than a reopened run can carry. `surefoot show --json` lists them, to be seen to by hand."
-            )
         try:
             await self._temporal.start_workflow(
                 WORKFLOW,
-                start,
+                {"checkpoint": checkpoint(reading.state)},
                 id=next_workflow(reading.workflow),
                 task_queue=reading.queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                memo={MEMO: memo_for(reading.state.request.goal)},
                 static_summary=literal(f"{signal.name}: {reading.state.request.goal}", 180),
                 start_signal=signal.name,
                 start_signal_args=[_body(signal)],
@@ -93,13 +88,13 @@ class Sender:
             return False
         return True
 
-    async def _receipt(self, run: str, signal: Signal) -> Receipt:
+    async def _receipt(self, run: str, signal: Signal, since: str) -> Receipt:
         latest = (await self._reader.chain(run))[-1]
         began = time.monotonic()
         seconds = await patience(self._temporal, latest.task_queue)
-        async with self._reader.changes(latest.id) as changed:
+        async with changes(self._temporal, latest.id) as changed:
             while True:
-                reading = await self._reader.read(run)
+                reading = await self._reader.read(run, since)
                 if receipt := _recorded(reading, signal):
                     return receipt
                 unread = any(queued.token == signal.token for queued in reading.queued)
@@ -127,8 +122,8 @@ def _body(signal: Signal) -> dict[str, Json]:
 
 def _without_reopening(reading: Reading, signal: Signal) -> Receipt | None:
     state = reading.state
-    reason = objection(state, signal) if isinstance(signal, Response | Rollback) else None
-    if reason is None and isinstance(signal, Resolve):
+    reason = objection(state, signal) if isinstance(signal, Response | Rollback | Send) else None
+    if reason is None and isinstance(signal, Resolve | Send):
         return None
     if reason is None and isinstance(signal, Rollback):
         undos = to_undo(state, [signal.to])
@@ -149,6 +144,8 @@ def _recorded(reading: Reading, signal: Signal) -> Receipt | None:
             if isinstance(entry, Answered) and entry.verdict == "not_happened" and call and call.doubt:
                 until = f"{moment(call.settles_at):%H:%M:%S} UTC"
                 return Receipt(status="accepted", reason=f"The attempt could land until {until}. It counts from then.")
+            if isinstance(signal, Send) and signal.text in reading.state.inbox and reading.state.asks:
+                return Receipt(status="accepted", reason="The model will read it once the open asks are answered.")
             return Receipt(status="accepted")
     return None
 

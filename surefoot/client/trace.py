@@ -4,7 +4,19 @@ from surefoot.client.views import moment
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import Json
 from surefoot.contracts.fold import apply
+from surefoot.contracts.model import Packet
+from surefoot.contracts.packet import build
 from surefoot.contracts.state import State
+from surefoot.errors import SurefootError
+
+
+def packet_at(entries: list[e.Entry], step: int) -> Packet:
+    state = State()
+    for entry in entries:
+        if isinstance(entry, e.Decided) and state.spent.steps + 1 == step:
+            return build(state)
+        apply(state, entry)
+    raise SurefootError(f"The run {state.run} has no step {step}. It has made {state.spent.steps} decisions.")
 
 
 class Tracer:
@@ -47,7 +59,7 @@ class Tracer:
                 wanted = ("id", "tool", "arguments", "reason", "evidence", "risk", "confirm", "problem")
                 calls = [{key: call[key] for key in wanted} for call in decision["calls"]]
                 reason = " ".join(dict.fromkeys(call["reason"] for call in calls)).strip()
-                return {key: decision[key] for key in ("model", "text", "reasoning", "usage", "problem")} | {
+                return {key: decision[key] for key in ("model", "text", "reasoning", "usage", "problem", "warning")} | {
                     "calls": calls,
                     "reason": reason,
                 }
@@ -64,6 +76,10 @@ class Tracer:
                 return fields | {"result": entry.result.value, "size": entry.result.size}
             case e.Doubted():
                 return fields | {"settles_at": moment(entry.settles_at).isoformat(timespec="milliseconds")}
+            case e.Prepared():
+                return {"calls": [{"id": call.id, "tool": call.tool} for call in entry.calls]}
+            case e.Reread():
+                return {"evidence": entry.evidence, "by": entry.by.id}
             case e.FellBack():
                 return {"to": entry.to.id, "fallback": entry.to.tool}
         return fields

@@ -7,10 +7,22 @@ from surefoot.client.reader import Reading
 from surefoot.contracts import entries as e
 from surefoot.contracts import messages
 from surefoot.contracts.base import Arguments, Json, Record, Risk
+from surefoot.contracts.built_ins import FinalAnswer, GiveUp
 from surefoot.contracts.effects import effect_of, undoable
-from surefoot.contracts.model import FINAL_ANSWER, GIVE_UP
 from surefoot.contracts.signals import Response
 from surefoot.contracts.state import Call, State
+from surefoot.contracts.state_card import state_card
+
+_ENDINGS = (FinalAnswer.name, GiveUp.name)
+
+
+class Basis(Record):
+    """A result that an ask rests on."""
+
+    id: str
+    tool: str
+    read_at: datetime
+    expires_at: datetime | None
 
 
 class Ask(Record):
@@ -32,6 +44,7 @@ class Ask(Record):
     approver: str | None
     """The role that the tool's `approval` hook named."""
     undoable: bool
+    evidence: list[Basis]
     opened_at: datetime
     expires_at: datetime | None
     queued: str | None = None
@@ -57,6 +70,8 @@ class CallView(Record):
     """The code of its failure."""
     message: str = ""
     progress: str | None = None
+    finished_at: datetime | None = None
+    expires_at: datetime | None = None
 
 
 class IgnoredSignal(Record):
@@ -64,6 +79,12 @@ class IgnoredSignal(Record):
     ask: str | None
     by: str | None
     reason: str
+    at: datetime
+
+
+class Message(Record):
+    role: Literal["user", "agent"]
+    content: Json
     at: datetime
 
 
@@ -98,6 +119,10 @@ class Run(Summary):
     usage: Usage
     calls: list[CallView]
     ignored: list[IgnoredSignal]
+    conversation: list[Message]
+    card: dict[str, list[str]]
+    """The state card as it now stands."""
+    warnings: list[str]
     user: str | None
     role: str | None
     model: str | None
@@ -119,7 +144,7 @@ def moment(at: float) -> datetime:
 
 
 def ask_view(ask: e.Ask, run: str, workflow: str, agent: str, queued: str | None = None) -> Ask:
-    return Ask.model_validate(dict(ask) | {"run": run, "workflow": workflow, "agent": agent, "queued": queued})
+    return Ask.model_validate(ask.model_dump() | {"run": run, "workflow": workflow, "agent": agent, "queued": queued})
 
 
 def effect_view(state: State, call: Call) -> Effect:
@@ -151,16 +176,32 @@ def run_view(reading: Reading, link: str | None) -> Run:
         usage=Usage(
             **dict(spent) | {"usd": spent.usd if spent.steps else None, "seconds": _worked(reading)},
         ),
-        calls=[_call_view(call, reading) for call in state.calls.values() if call.tool not in (FINAL_ANSWER, GIVE_UP)],
+        calls=[_call_view(call, reading) for call in reading.calls.values() if call.tool not in _ENDINGS],
         ignored=[
             IgnoredSignal.model_validate(dict(entry)) for entry in reading.entries if isinstance(entry, e.Ignored)
         ],
+        conversation=[message for entry in reading.entries if (message := _message(entry))],
+        card=state_card(state) if state.fixed else {},
+        warnings=[step.decision.warning for step in state.steps if step.decision.warning][-1:],
         user=state.request.user,
         role=state.request.role,
         model=state.fixed.model if state.fixed else None,
         workflow=workflow,
         link=link,
     )
+
+
+def _message(entry: e.Entry) -> Message | None:
+    match entry:
+        case e.Requested():
+            return Message(role="user", content=entry.request.goal, at=moment(entry.at))
+        case e.Messaged() | e.Answered(verdict="answered"):
+            return Message(role="user", content=entry.text, at=moment(entry.at))
+        case e.Asked(ask=e.Ask(kind="question")):
+            return Message(role="agent", content=entry.ask.prompt, at=moment(entry.at))
+        case e.Concluded(outcome=e.Outcome(status="ok")):
+            return Message(role="agent", content=entry.outcome.answer, at=moment(entry.at))
+    return None
 
 
 def _worked(reading: Reading) -> float:
@@ -181,4 +222,6 @@ def _call_view(call: Call, reading: Reading) -> CallView:
         error=call.failure.code if call.failure else None,
         message=call.failure.message if call.failure else "",
         progress=reading.progress.get(call.id),
+        finished_at=moment(call.finished_at) if call.finished_at else None,
+        expires_at=moment(call.expires_at) if call.expires_at else None,
     )

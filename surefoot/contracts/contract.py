@@ -45,9 +45,11 @@ class Card(Record):
     fresh_for: float | None = None
     cache_for: float | None = None
     fallback: str | None = None
+    requires: list[str] = []
+    needed: bool = True
     hooks: dict[HookName, HookCard] = {}
     offered: bool = True
-    """False for a tool that is only another's fallback."""
+    """False for a tool that only the engine calls: a context provider, or another's fallback."""
     digest: str = ""
 
 
@@ -73,3 +75,17 @@ class Contract(Record):
     on_failure: Literal["keep", "rollback", "ask"] = "keep"
     ask_timeout: float | None = None
     scope: str = ""
+    window: int = 32_000
+    """The packet's budget, in tokens."""
+    context: list[str] = []
+    requires: list[str] = []
+    evidence: bool = False
+    validators: bool = False
+    notes: bool = False
+    plan: bool = False
+    memory: bool = False
+    small_model: str | None = None
+    fallback_model: str | None = None
+    route: bool = False
+    rollover: int | None = None
+    """Continue as new after this many events, where Temporal has not suggested it sooner."""

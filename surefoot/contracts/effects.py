@@ -1,6 +1,6 @@
 """Pure questions about a run's effects, asked by the workflow and by readers alike."""
 
-from surefoot.contracts.messages import Effect
+from surefoot.contracts.messages import Effect, Scope
 from surefoot.contracts.state import Call, State
 
 
@@ -14,6 +14,11 @@ def effect_of(call: Call) -> Effect:
         result=call.result.value if call.result else None,
         verified=call.verified,
     )
+
+
+def scope_of(state: State, caller: str = "") -> Scope:
+    effects = [effect_of(call) for call in state.written() if call.id != caller]
+    return Scope(goal=state.latest_message or state.request.goal, input=state.request.input, effects=effects)
 
 
 def undoable(state: State, call: Call) -> bool:

@@ -5,7 +5,9 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from surefoot.contracts.base import Arguments, Json, Record, Risk
+from surefoot.contracts.built_ins import Subtask, TakeNote
 from surefoot.contracts.contract import Contract
+from surefoot.contracts.memory import Memory
 from surefoot.contracts.model import Native, Usage
 from surefoot.contracts.request import Request
 
@@ -13,7 +15,7 @@ Status: TypeAlias = Literal["running", "needs_human", "ok", "stopped", "failed"]
 AskKind: TypeAlias = Literal["approval", "question", "resolution", "blocked"]
 EffectState: TypeAlias = Literal["running", "done", "failed", "unknown", "undoing", "undone", "undo_failed"]
 Action: TypeAlias = Literal["do", "undo"]
-Source: TypeAlias = Literal["tool", "cache", "reconcile", "person", "engine"]
+Source: TypeAlias = Literal["tool", "cache", "reconcile", "person", "memory", "engine"]
 Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "not_happened", "expired", "withdrawn"]
 Subject: TypeAlias = Literal["call", "model", "do", "undo", "result", "unverified", "rollback"]
 
@@ -72,6 +74,16 @@ class Decision(Record):
     calls: list[Proposal] = []
     usage: Usage = Usage()
     problem: str | None = None
+    warning: str | None = None
+
+
+class Basis(Record):
+    """A piece of evidence that an ask rests on."""
+
+    id: str
+    tool: str
+    read_at: float
+    expires_at: float | None = None
 
 
 class Ask(Record):
@@ -86,6 +98,7 @@ class Ask(Record):
     risk: Risk | None = None
     approver: str | None = None
     undoable: bool = False
+    evidence: list[Basis] = []
     opened_at: float = 0
     expires_at: float | None = None
 
@@ -140,6 +153,80 @@ class Contracted(Stamped):
     nonce: str
 
 
+class Prepared(Stamped):
+    """The engine's own calls to the agent's context providers."""
+
+    type: Literal["prepared"] = "prepared"
+    calls: list[Proposal]
+
+
+class Recalled(Stamped):
+    type: Literal["recalled"] = "recalled"
+    memories: list[Memory]
+    call: str | None = None
+    """The call that read them. With none, they are for the packet."""
+
+
+class Expired(Stamped):
+    type: Literal["expired"] = "expired"
+    calls: list[str]
+
+
+class Compacted(Stamped):
+    """The steps up to `through` leave the packet. With no summary, the older one stays."""
+
+    type: Literal["compacted"] = "compacted"
+    through: int
+    window: int
+    summary: str | None = None
+    usage: Usage | None = None
+
+
+class Routed(Stamped):
+    """Another model decides from now on: until that time, or until it is routed again. None is the agent's own."""
+
+    type: Literal["routed"] = "routed"
+    model: str | None
+    reason: str
+    until: float | None = None
+    usage: Usage | None = None
+
+
+class Messaged(Signalled):
+    type: Literal["messaged"] = "messaged"
+    text: str
+
+
+class Delivered(Stamped):
+    """The messages so far go into the packet. One that came during a decision was not seen by it."""
+
+    type: Literal["delivered"] = "delivered"
+
+
+class Continued(Stamped):
+    """A run that had concluded takes up its conversation again, with a fresh budget."""
+
+    type: Literal["continued"] = "continued"
+
+
+class Noted(OfCall):
+    type: Literal["noted"] = "noted"
+    note: TakeNote
+
+
+class Planned(OfCall):
+    type: Literal["planned"] = "planned"
+    subtasks: list[Subtask]
+
+
+class Reread(OfCall):
+    """Evidence for this write has expired, and the engine reads it again."""
+
+    type: Literal["reread"] = "reread"
+    evidence: str
+    by: Proposal
+
+
 class Decided(Stamped):
     type: Literal["decided"] = "decided"
     decision: Decision
@@ -158,11 +245,12 @@ class Admitted(OfCall):
     writes: bool
     risk: Risk
     card: str
+    rests_on: list[str] = []
 
 
 class Validated(Stamped):
     type: Literal["validated"] = "validated"
-    what: Literal["arguments", "check", "result", "verify", "answer"]
+    what: Literal["arguments", "check", "evidence", "result", "verify", "answer"]
     call: str | None = None
     problem: str | None = None
 
@@ -227,6 +315,7 @@ class Returned(OfCall):
     type: Literal["returned"] = "returned"
     result: Result
     source: Source = "tool"
+    expires_at: float | None = None
 
 
 class Failed(OfCall):
@@ -277,6 +366,17 @@ Entry: TypeAlias = Annotated[
     Requested
     | Resumed
     | Contracted
+    | Prepared
+    | Recalled
+    | Expired
+    | Compacted
+    | Routed
+    | Messaged
+    | Delivered
+    | Continued
+    | Noted
+    | Planned
+    | Reread
     | Decided
     | Corrected
     | Admitted

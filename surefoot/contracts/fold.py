@@ -1,11 +1,15 @@
-"""From entries to state. The workflow, the decide activity and every reader use this one function."""
+"""From entries to state. The workflow, the activities and every reader use this one function."""
 
 from collections.abc import Iterable
 
 from surefoot.contracts import entries as e
-from surefoot.contracts.base import digest
-from surefoot.contracts.model import BUILT_INS
-from surefoot.contracts.state import Approval, Call, State, Step
+from surefoot.contracts.base import clip, signature
+from surefoot.contracts.evidence import advance_plan
+from surefoot.contracts.fold_calls import apply_to_call
+from surefoot.contracts.forgetting import forget
+from surefoot.contracts.model import Usage
+from surefoot.contracts.state import Approval, Call, Said, State, Step
+from surefoot.contracts.state_card import render, state_card
 
 
 def fold(entries: Iterable[e.Entry]) -> State:
@@ -20,7 +24,7 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.Requested():
             state.run, state.agent, state.request, state.started_at = entry.run, entry.agent, entry.request, entry.at
         case e.Resumed():
-            # A reader that has the earlier workflows' entries knows more than the checkpoint does.
+            # A reader that has the earlier workflows' entries has this state already.
             if not state.run:
                 vars(state).update(vars(State.model_validate(entry.checkpoint)))
             state.closed_at = None
@@ -30,15 +34,15 @@ def apply(state: State, entry: e.Entry) -> None:
             _decided(state, entry.decision)
         case e.Corrected():
             state.steps[-1].correction = entry.text
-        case e.Validated(what="verify", call=str(call)):
-            state.calls[call].verified, state.calls[call].note = entry.problem is None, entry.problem or ""
+        case e.Validated():
+            _validated(state, entry)
         case e.Asked():
             state.asks[entry.ask.id] = entry.ask
             state.asked += 1
         case e.Answered():
             _answered(state, entry)
         case e.Concluded():
-            state.outcome = entry.outcome
+            state.outcome, state.wake = entry.outcome, False
         case e.RollbackAsked():
             state.rollbacks.append(entry.to)
         case e.RollbackEnded():
@@ -46,7 +50,15 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.Closed():
             state.closed_at = entry.at
         case e.OfCall():
-            _happened(state, state.calls[entry.call], entry)
+            apply_to_call(state, state.calls[entry.call], entry)
+        case e.Messaged() | e.Delivered() | e.Continued():
+            _conversation(state, entry)
+        case _:
+            _context(state, entry)
+    if isinstance(entry, e.Contracted | e.Compacted | e.Expired) or (
+        isinstance(entry, e.Continued) and state.compacted
+    ):
+        state.card = render(state_card(state, facts_through=state.compacted), state.room // 5)
     _clock(state, entry.at)
 
 
@@ -57,16 +69,34 @@ def _clock(state: State, now: float) -> None:
         state.working_since = now if working else None
 
 
+def _spend(state: State, usage: Usage | None) -> None:
+    if usage:
+        spent = state.spent
+        spent.tokens += usage.input_tokens + usage.output_tokens
+        spent.usd = None if spent.usd is None or usage.usd is None else spent.usd + usage.usd
+        spent.estimated |= usage.estimated
+
+
 def _decided(state: State, decision: e.Decision) -> None:
-    spent, usage = state.spent, decision.usage
-    spent.steps += 1
-    spent.tokens += usage.input_tokens + usage.output_tokens
-    spent.usd = None if spent.usd is None or usage.usd is None else spent.usd + usage.usd
-    spent.estimated |= usage.estimated
+    _spend(state, decision.usage)
+    state.spent.steps += 1
     state.proposed += len(decision.calls)
-    state.steps.append(Step(number=spent.steps, decision=decision, calls=[call.id for call in decision.calls]))
+    state.batch = [call.id for call in decision.calls]
+    kept = decision.model_copy(update={"reasoning": ""})
+    state.steps.append(Step(number=state.spent.steps, decision=kept, calls=state.batch))
     for proposal in decision.calls:
-        state.calls[proposal.id] = Call(proposal=proposal, step=spent.steps, arguments=proposal.arguments)
+        state.calls[proposal.id] = Call(proposal=proposal, step=state.spent.steps, arguments=proposal.arguments)
+
+
+def _validated(state: State, entry: e.Validated) -> None:
+    call = state.calls[entry.call] if entry.call else None
+    if entry.what == "answer":
+        state.refused_answers += entry.problem is not None
+    elif call and entry.what == "verify":
+        call.verified, call.note = entry.problem is None, entry.problem or ""
+        advance_plan(state)
+    elif call and entry.what == "evidence" and entry.problem and call.approval:
+        call.approval.lapsed = True
 
 
 def _answered(state: State, answer: e.Answered) -> None:
@@ -74,6 +104,9 @@ def _answered(state: State, answer: e.Answered) -> None:
     state.answers[ask.id] = e.Answered(ask=ask.id, verdict=answer.verdict, by=answer.by, at=answer.at)
     if answer.verdict == "answered":
         state.read_outcomes.clear()
+        state.said.append(Said(occasion=f"Asked {clip(ask.prompt, 300)!r}, the user answered", words=answer.text))
+    elif answer.verdict == "rejected" and ask.subject == "call" and ask.tool:
+        state.said.append(Said(occasion=f"Declined {signature(ask.tool, ask.arguments)}", words=answer.text))
     if ask.call is None or answer.verdict not in ("approved", "happened"):
         return
     call = state.calls[ask.call]
@@ -90,76 +123,46 @@ def _answered(state: State, answer: e.Answered) -> None:
         )
 
 
-def _happened(state: State, call: Call, entry: e.OfCall) -> None:
+def _conversation(state: State, entry: e.Messaged | e.Delivered | e.Continued) -> None:
     match entry:
-        case e.Admitted():
-            call.card, call.arguments, call.writes, call.risk = entry.card, entry.arguments, entry.writes, entry.risk
-        case e.Claimed():
-            call.claim = entry.claim
-        case e.Attempted():
-            _attempted(state, call, entry)
-        case e.Doubted():
-            call.effect = "unknown" if entry.action == "do" else "undoing"
-            call.in_flight, call.doubt = False, entry.failure
-            call.settles_at, call.alive = max(call.settles_at, entry.settles_at), call.alive or entry.alive
-        case e.Missed():
-            _settled(call, "failed" if entry.action == "do" else "done")
-            call.hasty |= entry.hasty
-        case e.Undone():
-            _settled(call, "undone")
-        case e.UndoFailed():
-            _settled(call, "undo_failed")
-            call.note = entry.failure.message
-        case e.Returned():
-            call.result, call.source = entry.result, entry.source
-            if call.writes:
-                _settled(call, "done")
-            elif call.started_at is not None and call.started_at > state.wrote_at and not _writing(state):
-                state.cache[call.fingerprint] = call.id
-            _finished(state, call, entry.at, digest(entry.result.value, entry.result.stored))
-        case e.Failed():
-            call.failure = entry.failure
-            if entry.failure.code == "rejected":
-                state.declined.setdefault(call.fingerprint, entry.failure.message)
-            _finished(state, call, entry.at, entry.failure.code)
-        case e.FellBack():
-            call.fallback = entry.to.id
-            state.calls[entry.to.id] = Call(
-                proposal=entry.to, step=call.step, arguments=entry.to.arguments, fallback_for=call.id
-            )
-    if call.effect is not None:
-        # A read that overlaps a write may have seen either side of it, so any news of a write drops the cache.
-        state.cache.clear()
-        state.wrote_at = entry.at
+        case e.Messaged():
+            state.inbox.append(entry.text)
+            state.wake = state.outcome is not None
+        case e.Delivered():
+            (state.steps[-1].messages if state.steps else state.opening).extend(state.inbox)
+            state.said += [Said(occasion="The user wrote", words=text) for text in state.inbox]
+            state.latest_message, state.inbox = state.inbox[-1], []
+            # The user may now want what they declined, or want a thing looked at again.
+            state.declined, state.read_outcomes, state.write_outcomes, state.refused_answers = {}, {}, {}, 0
+        case e.Continued():
+            state.outcome, state.wake, state.earlier = None, False, state.spent.model_copy()
+            state.kept = state.effects[-1] if state.effects else None
+            state.gaps, state.plan, state.cache, state.routed = {}, [], {}, None
 
 
-def _attempted(state: State, call: Call, entry: e.Attempted) -> None:
-    if call.started_at is None:
-        call.started_at = entry.at
-        state.spent.calls += call.tool not in BUILT_INS
-        if call.writes:
-            state.effects.append(call.id)
-    call.attempts += entry.action == "do"
-    if call.writes:
-        call.in_flight = True
-        call.effect = "undoing" if entry.action == "undo" else "unknown" if call.doubt else "running"
-
-
-def _settled(call: Call, effect: e.EffectState) -> None:
-    call.effect, call.in_flight, call.doubt, call.alive = effect, False, None, False
-
-
-def _writing(state: State) -> bool:
-    return bool(state.effects) and state.calls[state.effects[-1]].effect in ("running", "unknown")
-
-
-def _finished(state: State, call: Call, now: float, outcome: str) -> None:
-    call.finished_at = now
-    seen = state.write_outcomes if call.writes else state.read_outcomes
-    mark = digest(call.fingerprint, outcome)
-    count, step = seen.get(mark, (0, 0))
-    call.repeats = count + (step != call.step)
-    seen[mark] = (call.repeats, call.step)
-    if call.effect == "done" and call.repeats == 1:
-        # The world has changed, so looking at it again is no loop.
-        state.read_outcomes.clear()
+def _context(state: State, entry: e.Entry) -> None:
+    match entry:
+        case e.Prepared():
+            state.batch = [call.id for call in entry.calls]
+            state.prepared += len(entry.calls)
+            for proposal in entry.calls:
+                state.context[proposal.tool] = proposal.id
+                state.calls[proposal.id] = Call(proposal=proposal, step=state.spent.steps, arguments={}, by_engine=True)
+        case e.Recalled(call=None):
+            if state.steps and state.steps[-1].messages:
+                known = {memory.id for memory in state.memories}
+                state.steps[-1].memories = [memory for memory in entry.memories if memory.id not in known]
+            else:
+                state.memories = entry.memories
+        case e.Expired():
+            for name in entry.calls:
+                state.calls[name].stale = True
+            # Reading again what has expired is what the model is told to do, so it is no loop.
+            state.read_outcomes.clear()
+        case e.Compacted():
+            _spend(state, entry.usage)
+            state.window, state.summary = entry.window, entry.summary or state.summary
+            forget(state, entry.through)
+        case e.Routed():
+            _spend(state, entry.usage)
+            state.routed = entry

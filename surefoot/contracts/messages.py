@@ -5,7 +5,9 @@ from typing import Literal, TypeAlias
 
 from surefoot.contracts.base import Arguments, Json, Record
 from surefoot.contracts.contract import Contract, HookName
-from surefoot.contracts.entries import EffectState, Entry, Failure, Result
+from surefoot.contracts.entries import Decision, EffectState, Entry, Failure, Result
+from surefoot.contracts.memory import Memory
+from surefoot.contracts.model import Usage
 from surefoot.contracts.request import Request
 
 INTAKE = "surefoot.intake"
@@ -13,6 +15,12 @@ DECIDE = "surefoot.decide"
 VALIDATE_ARGUMENTS = "surefoot.validate_arguments"
 VALIDATE_RESULT = "surefoot.validate_result"
 VALIDATE_ANSWER = "surefoot.validate_answer"
+CHECK_ANSWER = "surefoot.check_answer"
+SUMMARISE = "surefoot.summarise"
+ROUTE = "surefoot.route"
+READ_MORE = "surefoot.read_more"
+RECALL = "surefoot.recall"
+REMEMBER = "surefoot.remember"
 READ_CLAIM = "surefoot.read_claim"
 
 JOURNAL_QUERY = "journal"
@@ -50,6 +58,42 @@ class Page(Record):
     """Of the whole journal."""
 
 
+class Cut(Record):
+    """How to make the packet fit: drop the steps up to `through`, and go by this window from now on."""
+
+    through: int
+    window: int
+
+
+class Deciding(Record):
+    tail: Tail
+    model: str
+
+
+class Deliberation(Record):
+    """A decision, or else the cut that must come first."""
+
+    decision: Decision | None = None
+    cut: Cut | None = None
+    overflow: str | None = None
+    """What the server said, if it was the server that found the packet too long."""
+
+
+class Errand(Record):
+    """Work on the run's own state: a built-in action, a summary, or the check of an answer."""
+
+    tail: Tail
+    arguments: Arguments = {}
+    call: str = ""
+
+
+class Aside(Record):
+    """What a model said outside a decision. None if it was not whole."""
+
+    text: str | None
+    usage: Usage
+
+
 class Intake(Record):
     request: Request
     refresh: bool = False
@@ -74,6 +118,7 @@ class Effect(Record):
 class Scope(Record):
     """The parts of `ctx` that can be large."""
 
+    goal: str = ""
     input: Json = None
     effects: list[Effect] = []
 
@@ -116,6 +161,7 @@ class Report(Record):
     deadline: float | None = None
     alive: bool = False
     """The function was still running when the activity gave up on it."""
+    recalled: list[Memory] = []
     typed: bool = False
     """The function returned an instance of the very class that it declares."""
 

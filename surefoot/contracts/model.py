@@ -3,12 +3,7 @@
 from typing import Literal, Protocol, runtime_checkable
 
 from surefoot.contracts.base import Arguments, Json, Record
-
-# Actions that the engine offers to the model beside the agent's tools.
-ASK_USER = "ask_user"
-FINAL_ANSWER = "final_answer"
-GIVE_UP = "give_up"
-BUILT_INS = (ASK_USER, FINAL_ANSWER, GIVE_UP)
+from surefoot.contracts.memory import Memory
 
 # The optional field that each tool gains on the wire: reason, evidence, risk and confirm.
 DECISION_FIELD = "_decision"
@@ -40,6 +35,8 @@ class Exchange(Record):
     """As the model spelled it, so it may name no tool."""
     arguments: Arguments
     """As the model proposed them; empty if they could not be read."""
+    final_arguments: Arguments = {}
+    """After validation and any edit by a person."""
     content: str
     """What to show the model: JSON with the result or the error, and any notes."""
     result: Json = None
@@ -56,6 +53,8 @@ class Turn(Record):
     calls: list[Exchange] = []
     native: Native | None = None
     correction: str = ""
+    messages: list[str] = []
+    """What the user said next."""
 
 
 class Packet(Record):
@@ -63,16 +62,21 @@ class Packet(Record):
 
     instructions: str
     task: str
-    """The first user message: the goal, with the input if there is one."""
+    """The first user message: goal, input, context, memories, state card and summary."""
+    purpose: Literal["decide", "summarise", "route"] = "decide"
     step: int = 1
     goal: str = ""
+    """What the user said last: the run's goal, or the newest message of its conversation."""
     input: Json = None
+    context: list[Exchange] = []
+    memories: list[Memory] = []
     tools: list[ToolSpec] = []
     turns: list[Turn] = []
 
-    def calls(self, tool: str | None = None) -> list[Exchange]:
-        """The calls so far, oldest first: all of them, or those of one tool."""
-        return [call for turn in self.turns for call in turn.calls if tool in (None, call.tool)]
+    def calls(self, tool: str | None = None, *, since_message: bool = False) -> list[Exchange]:
+        """The calls that are still shown, oldest first: all or one tool's, and all or those since the user spoke."""
+        spoke = max((n for n, turn in enumerate(self.turns, 1) if turn.messages and since_message), default=0)
+        return [call for turn in self.turns[spoke:] for call in turn.calls if tool in (None, call.tool)]
 
 
 class ProposedCall(Record):
@@ -81,6 +85,11 @@ class ProposedCall(Record):
     wire_id: str = ""
     problem: str | None = None
     """Why this call must not run, in words for the model: its arguments were cut off, or are not a JSON object."""
+
+
+def propose(tool: str, reason: str, /, **arguments: Json) -> ProposedCall:
+    """A call with its reason, for an agent's `rules` or a model of your own."""
+    return ProposedCall(tool=tool, arguments=arguments | {DECISION_FIELD: {"reason": reason}})
 
 
 class Usage(Record):

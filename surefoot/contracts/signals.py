@@ -118,13 +118,22 @@ class Cancel(Signal):
     reason: Short | None = None
 
 
+class Send(Signal):
+    name = "send"
+    example = '{"text": "..."}'
+
+    text: Annotated[str, Field(pattern=r"\S")]
+
+
 class Rollback(Signal):
     name = "rollback"
 
     to: Short | None = None
 
 
-SIGNALS: dict[str, type[Signal]] = {kind.name: kind for kind in (Approve, Reject, Answer, Resolve, Cancel, Rollback)}
+SIGNALS: dict[str, type[Signal]] = {
+    kind.name: kind for kind in (Approve, Reject, Answer, Resolve, Cancel, Send, Rollback)
+}
 
 
 class Unreadable(Record):
@@ -163,7 +172,9 @@ def read_signal(name: str, payloads: list[bytes]) -> Signal | Unreadable:
 def objection(state: State, signal: Signal) -> str | None:
     """Why this signal changes nothing, or None if it can count. Expiry and edits are judged by whoever waits."""
     if isinstance(signal, Cancel):
-        return "The run is already ending." if state.outcome else None
+        return "The run is already ending." if state.outcome and not state.wake else None
+    if isinstance(signal, Send):
+        return "The run failed before it began. Start another." if state.outcome and not state.fixed else None
     if isinstance(signal, Rollback):
         known = signal.to is None or signal.to in state.effects
         return None if known else f"{signal.to!r} is not one of this run's effects: {', '.join(state.effects[-20:])}."

@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from surefoot.contracts.base import Arguments, Risk, digest
+from surefoot.contracts.built_ins import Subtask, TakeNote
 from surefoot.contracts.contract import Contract
 from surefoot.contracts.entries import (
     Action,
@@ -15,9 +16,11 @@ from surefoot.contracts.entries import (
     Outcome,
     Proposal,
     Result,
+    Routed,
     Source,
     Status,
 )
+from surefoot.contracts.memory import Memory
 from surefoot.contracts.request import Request
 
 
@@ -33,6 +36,8 @@ class Approval(Mutable):
     approver: str | None
     by: str | None
     edited: bool = False
+    lapsed: bool = False
+    """The evidence that it rested on has changed."""
 
 
 class Call(Mutable):
@@ -47,13 +52,21 @@ class Call(Mutable):
     fallback: str | None = None
     """The call that took this one's place."""
     fallback_for: str | None = None
+    by_engine: bool = False
+    """A context provider, or evidence read again."""
+    rests_on: list[str] = []
+    reread: list[str] = []
 
     attempts: int = 0
     started_at: float | None = None
     finished_at: float | None = None
     result: Result | None = None
     source: Source | None = None
+    expires_at: float | None = None
+    stale: bool = False
     failure: Failure | None = None
+    remark: str = ""
+    """Something more for the model to hear with the outcome."""
     repeats: int = 0
     """In how many steps this call has had this outcome."""
 
@@ -101,6 +114,24 @@ class Step(Mutable):
     decision: Decision
     calls: list[str]
     correction: str = ""
+    messages: list[str] = []
+    memories: list[Memory] = []
+    """Those that were recalled for its messages."""
+
+
+class Task(Mutable):
+    subtask: Subtask
+    shown_by: str | None = None
+
+
+class Said(Mutable):
+    occasion: str
+    words: str
+
+
+class Refusal(Mutable):
+    call: str
+    told: str
 
 
 class Spent(Mutable):
@@ -124,18 +155,49 @@ class State(Mutable):
     working_since: float | None = None
 
     steps: list[Step] = []
+    """Those that have not been compacted."""
     calls: dict[str, Call] = {}
+    """Those of the steps, every write, and a bounded number of older reads."""
+    batch: list[str] = []
+    """The calls that are being made now."""
     proposed: int = 0
     effects: list[str] = []
     """The writes that were attempted, oldest first."""
     spent: Spent = Spent()
+    earlier: Spent = Spent()
+    """What had been spent when the conversation was last taken up again. Budgets count from there."""
+    kept: str | None = None
+    """The last effect from before then, which `on_failure` leaves alone."""
+
+    window: int | None = None
+    compacted: int = 0
+    summary: str = ""
+    card: str = ""
+    """The state card as of the last change to the packet's start, so that the packet otherwise only grows."""
+    context: dict[str, str] = {}
+    prepared: int = 0
+    memories: list[Memory] = []
+    notes: dict[str, TakeNote] = {}
+    plan: list[Task] = []
+    routed: Routed | None = None
+    gaps: dict[str, str] = {}
+    """Look-ups that failed, with nothing learnt since."""
+    refused_answers: int = 0
+
+    inbox: list[str] = []
+    wake: bool = False
+    """A message has come since the run concluded."""
+    opening: list[str] = []
+    """Messages that came before the first step."""
+    latest_message: str | None = None
+    said: list[Said] = []
 
     asks: dict[str, Ask] = {}
     """Those that are open."""
     asked: int = 0
     answers: dict[str, Answered] = {}
 
-    declined: dict[str, str] = {}
+    declined: dict[str, Refusal] = {}
     """What the model was told of each call that a person rejected, by fingerprint."""
     read_outcomes: dict[str, tuple[int, int]] = {}
     """For each call and outcome: in how many steps it was seen, and the last of them."""
@@ -160,9 +222,23 @@ class State(Mutable):
             return "needs_human"
         return self.outcome.status if self.outcome and self.closed_at is not None else "running"
 
+    @property
+    def room(self) -> int:
+        """The packet's budget in bytes, by the same measure as `estimate_tokens`."""
+        return 3 * min(self.window or self.contract.window, self.contract.window)
+
+    def model(self, now: float) -> str:
+        routed = self.routed
+        if routed and routed.model and (routed.until is None or now < routed.until):
+            return routed.model
+        return self.contract.model
+
     def worked(self, now: float) -> float:
         """Seconds spent so far, leaving out those in which an ask was open."""
         return self.spent.seconds + (0 if self.working_since is None else now - self.working_since)
+
+    def recalled(self) -> list[Memory]:
+        return [*self.memories, *(memory for step in self.steps for memory in step.memories)]
 
     def written(self) -> list[Call]:
         return [self.calls[call] for call in self.effects]

@@ -5,19 +5,21 @@ import json
 import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import quote
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot import settings
 from surefoot.errors import SurefootError
+from surefoot.payloads import converter
 from surefoot.redaction import redact
 from surefoot.server import blocking, embedded
 from surefoot.server.embedded import Server
+from surefoot.store import Store
 
 CONNECT_SECONDS = 10.0
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?", re.ASCII)
@@ -57,10 +59,10 @@ async def connect(*, start: bool = True) -> Connection:
     return await connect_to(server)
 
 
-async def connect_to(server: Server) -> Connection:
+async def connect_to(server: Server, home: Path | None = None) -> Connection:
     """Connect to this embedded server, whatever the settings say."""
     try:
-        client = await _open({"target_host": server.address})
+        client = await _open({"target_host": server.address}, home)
     except (RuntimeError, RPCError, TimeoutError) as error:
         raise SurefootError(
             f"The embedded server at {server.address} does not answer: {_reason(error)}. "
@@ -99,9 +101,9 @@ async def _connect_to_own(config: ClientConnectConfig) -> Connection:
     return Connection(client, address, ui or None, embedded=False)
 
 
-async def _open(config: ClientConnectConfig) -> Client:
+async def _open(config: ClientConnectConfig, home: Path | None = None) -> Client:
     async with asyncio.timeout(CONNECT_SECONDS):
-        client = await Client.connect(**config, data_converter=pydantic_data_converter)
+        client = await Client.connect(**config, data_converter=converter(Store(home or settings.home())))
         # Connecting does not look at the namespace.
         request = DescribeNamespaceRequest(namespace=client.namespace)
         await client.workflow_service.describe_namespace(request, retry=True)

@@ -39,7 +39,8 @@ else:
         from surefoot.server.connection import connect_to
         from surefoot.testing.harness import Harness
 
-        made = Harness(await connect_to(surefoot_server), tmp_path / "surefoot-home")
+        home = tmp_path / "surefoot-home"
+        made = Harness(await connect_to(surefoot_server, home), home)
         try:
             yield made
         finally:

@@ -65,6 +65,9 @@ class Harness:
     async def resolve(self, run: Run, *, happened: bool, result: Any = None) -> Run:
         return await self._after(run, await self.client.resolve(run, _first(run), happened=happened, result=result))
 
+    async def send(self, run: Run, text: str) -> Run:
+        return await self._after(run, await self.client.send(run, text))
+
     async def rollback(self, run: Run, *, to: str | None = None) -> Run:
         return await self._after(run, await self.client.rollback(run, to=to))
 

@@ -19,7 +19,7 @@ class ScriptedModel:
     """One line for each step: an answer, a call, a list of calls, a whole `Reply`, or a function of the packet.
 
     It goes by the packet's step, so one script serves many runs, and survives a worker's restart. With `repeat`, the
-    last line is said for ever. `packets` keeps all that it was shown.
+    last line is said for ever. `packets` keeps what it was shown for each decision. It writes no summaries.
     """
 
     name = "scripted"
@@ -30,6 +30,8 @@ class ScriptedModel:
         self.packets: list[Packet] = []
 
     async def complete(self, packet: Packet) -> Reply:
+        if packet.purpose != "decide":
+            return Reply()
         self.packets.append(packet)
         step = packet.step
         if step > len(self._lines) and not (self._repeat and self._lines):

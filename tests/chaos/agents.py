@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import httpx
 
 from surefoot import NOT_HAPPENED, Agent, Budget, Policy, ToolContext, tool
-from surefoot.contracts.model import ASK_USER, GIVE_UP
 from surefoot.testing.scripted import ScriptedModel, call
 from tests.chaos.plans import KINDS, SETTLE, STYLES, TIMEOUT
 
@@ -49,7 +48,10 @@ def propose(packet):
     for step in packet.input["steps"]:
         if writes := list(filter(wanted, step)):
             return [call(write["tool"], ref=write["ref"], amount=write["amount"]) for write in writes]
-    endings = {"give_up": call(GIVE_UP, reason="As planned."), "question": call(ASK_USER, question="Keep all this?")}
+    endings = {
+        "give_up": call("give_up", reason="As planned."),
+        "question": call("ask_user", question="Keep all this?"),
+    }
     return endings.get(packet.input["ending"], "Done.")
 
 

@@ -36,7 +36,7 @@ def flaky(*outcomes, name="work", **options):
 
 
 async def once_through(harness, work):
-    model = ScriptedModel(call(work), "Done.")
+    model = ScriptedModel(call(work), "Done.", repeat=True)
     return await harness.run(Agent("desk", tools=[work]), "Go", model=model), model
 
 
@@ -135,7 +135,7 @@ async def test_fallback_does_not_get_round_a_refusal_or_the_gate(harness):
     backup, used = flaky("from backup", name="backup", effect="read")
     await once_through(harness, flaky(ToolError("No."), effect="read", fallback=backup)[0])
     work, _ = flaky(OSError(), effect="read", fallback=backup)
-    model = ScriptedModel(call(work), call(backup), "Done.")
+    model = ScriptedModel(call(work), call(backup), "Done.", repeat=True)
     await harness.run(Agent("desk", tools=[work]), "Go", model=model, forbid=["backup"])
     assert (used, [each.error for each in model.packets[-1].calls()]) == ([], ["forbidden", "unknown_tool"])
 

@@ -2,7 +2,7 @@ import asyncio
 
 from surefoot import Agent, ToolError, tool
 from surefoot.testing import ScriptedModel, call
-from tests.engine.support import Bank, heard, start, states, until
+from tests.engine.support import Bank, heard, raw, shown, start, states, until
 
 
 def paying():
@@ -70,3 +70,16 @@ async def test_key_is_released_when_the_check_refuses_after_the_wait(harness):
     agent = bank.agent(model=paying())
     for expected in [], ["done"]:
         assert states(await harness.approve(await harness.wait(await start(harness, agent)))) == expected
+
+
+async def test_early_word_that_it_did_not_happen_does_not_free_the_key(harness):
+    @tool(risk="low", once=lambda: "key", timeout=2, settle=0)
+    def pay(amount: int) -> None:
+        raise ConnectionError
+
+    run = await harness.run(Agent("bank", tools=[pay], model=paying()), "Pay")
+    early = {"ask": run.pending[0].id, "happened": False, "at": run.started_at.isoformat()}
+    await raw(harness, run).signal("resolve", early)
+    run = await shown(harness, run, lambda now: now.pending and now.pending[0].id != early["ask"])
+    assert (states(run), run.pending[0].kind) == (["unknown"], "resolution")
+    assert states(await harness.resolve(run, happened=False)) == ["failed"]

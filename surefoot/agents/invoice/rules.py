@@ -5,7 +5,7 @@ import re
 from surefoot.agents.invoice.records import InvoiceRequest, Outcome
 from surefoot.agents.payments.client import INSUFFICIENT_BALANCE
 from surefoot.agents.payments.fields import amounts_in
-from surefoot.models import Packet, ProposedCall, Reply
+from surefoot.models import Packet, Reply, propose
 
 _CUSTOMER = re.compile(r"\bcustomer[-_][A-Za-z0-9_-]+|(?<=\bcustomer )(?=[A-Za-z_-]*\d)[A-Za-z0-9_-]+", re.IGNORECASE)
 _WHO = "Which one customer is the invoice for? Please give the id alone, such as customer-17."
@@ -95,4 +95,4 @@ def _give_up(reason: str) -> Reply:
 
 
 def _call(tool: str, why: str, /, **arguments: object) -> Reply:
-    return Reply(calls=[ProposedCall(tool=tool, arguments={**arguments, "_decision": {"reason": why}})])
+    return Reply(calls=[propose(tool, why, **arguments)])

@@ -5,7 +5,7 @@ from typing import Any
 
 from surefoot.agents.ops.card import Diagnosis
 from surefoot.agents.ops.findings import Finding, findings, restart
-from surefoot.models import Packet, ProposedCall, Reply
+from surefoot.models import Packet, Reply, propose
 
 NO_DELETING = (
     "This agent deletes and drops nothing, because that cannot be undone. "
@@ -27,9 +27,9 @@ _RESTARTING = re.compile(_ORDER + r"restart\s+(?:the\s+)?([\w:@.-]*\w)", re.IGNO
 
 def rules(packet: Packet) -> Reply:
     if _DELETING.search(packet.goal):
-        return Reply(calls=[_call("give_up", "The goal asks for a deletion.", reason=NO_DELETING)])
+        return Reply(calls=[propose("give_up", "The goal asks for a deletion.", reason=NO_DELETING)])
     offered = {tool.name for tool in packet.tools}
-    if looks := [_call(name, why) for name, why in _READS.items() if name in offered and not packet.calls(name)]:
+    if looks := [propose(name, why) for name, why in _READS.items() if name in offered and not packet.calls(name)]:
         return Reply(calls=looks)
     results = {call.tool: call.result for call in packet.calls() if call.tool in _READS and not call.error}
     found, refusals = findings(results), []
@@ -41,16 +41,16 @@ def rules(packet: Packet) -> Reply:
         elif not any(finding.arguments.get("service") == service["service"] for finding in found):
             found.append(restart(service, "", "The goal asks for it."))
     remedies = [
-        _call(finding.tool, finding.remedy.why, **finding.arguments)
+        propose(finding.tool, finding.remedy.why, **finding.arguments)
         for finding in found
         if finding.remedy and finding.tool and finding.tool in offered and not packet.calls(finding.tool)
     ]
     if remedies:
         return Reply(calls=remedies)
     if not results:
-        return Reply(calls=[_call("give_up", "Nothing could be read.", reason=" ".join(_gaps(packet, results)))])
+        return Reply(calls=[propose("give_up", "Nothing could be read.", reason=" ".join(_gaps(packet, results)))])
     card = _card(packet, results, found, refusals)
-    return Reply(calls=[_call("final_answer", "There is nothing more to read or to do.", answer=card.model_dump())])
+    return Reply(calls=[propose("final_answer", "There is nothing more to read or to do.", answer=card.model_dump())])
 
 
 def _card(packet: Packet, results: dict[str, Any], found: list[Finding], refusals: list[str]) -> Diagnosis:
@@ -98,7 +98,3 @@ def _done(packet: Packet) -> list[str]:
         else:
             done.append(f"Restarted {target}, and it is up.")
     return done
-
-
-def _call(tool: str, why: str, /, **arguments: object) -> ProposedCall:
-    return ProposedCall(tool=tool, arguments={**arguments, "_decision": {"reason": why}})

@@ -4,7 +4,7 @@ import re
 
 from surefoot.agents.payments.fields import amounts_in
 from surefoot.agents.refund.records import Resolution, Ticket
-from surefoot.models import Packet, ProposedCall, Reply
+from surefoot.models import Packet, Reply, propose
 
 _ID = r"((?=[A-Za-z_-]*\d)[A-Za-z0-9][A-Za-z0-9_-]*)"
 _ORDER = re.compile(rf"\borders?(?: number| no\.?| id)?(?: is)?[ :#]*{_ID}", re.IGNORECASE)
@@ -79,4 +79,4 @@ def _give_up(reason: str) -> Reply:
 
 
 def _call(tool: str, why: str, /, **arguments: object) -> Reply:
-    return Reply(calls=[ProposedCall(tool=tool, arguments={**arguments, "_decision": {"reason": why}})])
+    return Reply(calls=[propose(tool, why, **arguments)])

@@ -1,0 +1,81 @@
+"""The activity that checks an answer: by the user's validators, and against the evidence."""
+
+import inspect
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from surefoot.activities.failures import failure, from_exception, retryable
+from surefoot.activities.grounding import Sources
+from surefoot.activities.host import Host
+from surefoot.activities.supervision import heartbeating, in_thread, interruptible, is_async
+from surefoot.activities.values import unpack
+from surefoot.authoring.context import ToolContext
+from surefoot.authoring.outcomes import ToolError
+from surefoot.contracts import messages as m
+from surefoot.contracts.base import Json, compact
+from surefoot.contracts.built_ins import FinalAnswer
+from surefoot.contracts.effects import scope_of
+from surefoot.contracts.evidence import all_evidence
+from surefoot.contracts.state import State
+
+
+class Answers:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    @activity.defn(name=m.CHECK_ANSWER)
+    async def check(self, errand: m.Errand) -> m.Report:
+        began = time.monotonic()
+        async with heartbeating():
+            state, final = await self._host.state(errand.tail), FinalAnswer.model_validate(errand.arguments)
+            try:
+                problem = await interruptible(self._problem(state, final), state.contract.validating.timeout)
+            except (ToolError, ValueError, AssertionError) as error:
+                problem = str(error) or "A validator refused it."
+            except ApplicationError:
+                raise
+            except Exception as error:
+                raise retryable(from_exception(error)) from None
+        return m.Report(failure=failure("refused", problem) if problem else None, seconds=time.monotonic() - began)
+
+    async def _problem(self, state: State, final: FinalAnswer) -> str | None:
+        if state.contract.evidence and (problem := await in_thread(lambda: self._ungrounded(state, final))):
+            return problem
+        agent = self._host.agent
+        answer = agent._output.validate_json(compact(final.answer)) if agent._output else final.answer
+        ctx = ToolContext(user=state.request.user, role=state.request.role, deps=self._host.deps, run=state.run)
+        self._host.furnish(ctx, scope_of(state), "validator")
+        for validator in agent.validators:
+            verdict = await _run(validator, answer, ctx)
+            if verdict is False or (isinstance(verdict, str) and verdict is not answer):
+                return verdict or f"The validator {getattr(validator, '__name__', '')} refused it."
+        return None
+
+    def _ungrounded(self, state: State, final: FinalAnswer) -> str | None:
+        fresh = [each for each in all_evidence(state) if each.fresh and each.call.result]
+        named = {*final.evidence, *re.findall(r"\b[cx]\d+\w*", compact(final.answer))}
+        cited = [each for each in fresh if each.id in named]
+        values: list[Json] = [state.request.goal, state.request.input, *(said.words for said in state.said)]
+        values += [memory.text for memory in state.recalled()]
+        for each in cited or fresh:
+            # The arguments of a write are what was done. Those of a read are only what the model said.
+            values += [unpack(each.call.result, self._host.store)] if each.call.result else []
+            values += [each.call.arguments] if each.call.writes else []
+        missing = Sources(values).unsupported(final.answer, final.derived, known=state.calls)
+        if not missing:
+            return None
+        where = f"the cited results ({', '.join(each.id for each in cited)})" if cited else "any fresh result"
+        return (
+            f"Not found in {where}: {'; '.join(missing[:12])}. "
+            "Cite the result that has each, list it under `derived` with its formula, or leave it out."
+        )
+
+
+async def _run(validator: Callable[..., Any], answer: object, ctx: ToolContext) -> Any:
+    extra = {"ctx": ctx} if "ctx" in inspect.signature(validator).parameters else {}
+    return await (validator(answer, **extra) if is_async(validator) else in_thread(lambda: validator(answer, **extra)))

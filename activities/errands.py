@@ -1,0 +1,145 @@
+"""The built-in actions that need I/O: paging through a long result, and long-term memory."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from surefoot.activities.failures import failure, from_exception, retryable
+from surefoot.activities.grounding import Sources
+from surefoot.activities.host import Host
+from surefoot.activities.supervision import heartbeating, in_thread, interruptible
+from surefoot.activities.values import jsonable, unpack
+from surefoot.authoring.outcomes import ToolError
+from surefoot.authoring.remembering import KEEP_FOR
+from surefoot.contracts import messages as m
+from surefoot.contracts.base import clip, compact, signature
+from surefoot.contracts.built_ins import ReadMore, Recall, Remember
+from surefoot.contracts.entries import Result
+from surefoot.contracts.evidence import evidence_for
+from surefoot.contracts.memory import Lesson, Owner
+from surefoot.contracts.packet import GOAL, INPUT, result_room
+from surefoot.contracts.state import State
+from surefoot.contracts.state_card import STATE, render, state_card
+
+_RECALLED = 8
+_PREFERENCES = 10
+
+
+class Errands:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def activities(self) -> list[Callable[..., Any]]:
+        works = {m.READ_MORE: self._read_more, m.RECALL: self._recall, m.REMEMBER: self._remember}
+        return [self._activity(name, work) for name, work in works.items()]
+
+    def _activity(self, name: str, work: Callable[[State, m.Errand], m.Report]) -> Callable[..., Any]:
+        @activity.defn(name=name)
+        async def run(errand: m.Errand) -> m.Report:
+            async with heartbeating():
+                state = await self._host.state(errand.tail)
+                try:
+                    return await interruptible(
+                        in_thread(lambda: work(state, errand)), state.contract.validating.timeout
+                    )
+                except ToolError as error:
+                    return m.Report(failure=from_exception(error))
+                except ApplicationError:
+                    raise
+                except Exception as error:
+                    raise retryable(failure("unavailable", from_exception(error).message)) from None
+
+        return run
+
+    def _read_more(self, state: State, errand: m.Errand) -> m.Report:
+        wanted = ReadMore.model_validate(errand.arguments)
+        text, start = self._text(state, wanted.id), wanted.offset
+        if wanted.find:
+            found = re.compile(re.escape(wanted.find), re.IGNORECASE).search(text, start)
+            if found is None:
+                raise ToolError(f"{wanted.find!r} is not in {wanted.id} from offset {start}.", kind="not_found")
+            start = max(found.start() - 200, start)
+        room = max(result_room(state, len(state.batch)) - 100, 100)
+        page = text[start : start + room]
+        while len(compact(page).encode()) > room:
+            page = page[: len(page) * 9 // 10]
+        end = start + len(page)
+        return m.Report(
+            result=Result(value={"text": page, "next_offset": end if end < len(text) else None, "length": len(text)})
+        )
+
+    def _text(self, state: State, name: str) -> str:
+        if name in (GOAL, INPUT, STATE):
+            value = {GOAL: state.request.goal, INPUT: state.request.input}.get(name) or render(state_card(state))
+        else:
+            found = evidence_for(state, name)
+            if found is None or found.call.result is None or found.call.stale:
+                raise ToolError(f"There is no fresh result {name!r}. Make its call again.", kind="not_found")
+            value = unpack(found.call.result, self._host.store)
+        return value if isinstance(value, str) else compact(value)
+
+    def _recall(self, state: State, errand: m.Errand) -> m.Report:
+        """For the model's own query, or else for where the run stands. Preferences hold whatever the task is."""
+        store, owner = self._host.memory, _owner(state)
+        if errand.call:
+            memories = store.recall(owner, Recall.model_validate(errand.arguments).query, _RECALLED)
+        else:
+            standing = [note.text for note in state.notes.values() if note.kind == "question"] + [*state.gaps.values()]
+            query = " ".join([clip(state.latest_message or state.request.goal, 2000), *standing[-5:]])
+            found = [*store.recall(owner, query, _RECALLED), *store.list(owner, "preference", _PREFERENCES)]
+            memories = list({memory.id: memory for memory in found}.values())
+        shown = [memory.model_dump(mode="json", include={"kind", "key", "text", "written_at"}) for memory in memories]
+        return m.Report(result=Result(value=shown if errand.call else None), recalled=memories)
+
+    def _remember(self, state: State, errand: m.Errand) -> m.Report:
+        wanted = Remember.model_validate(errand.arguments)
+        source, expires_at = self._grounds(state, wanted)
+        lesson = Lesson(
+            kind=wanted.kind,
+            key=wanted.key,
+            text=jsonable(wanted.text),
+            source=source,
+            writer=f"{state.run} {errand.call}",
+            expires_at=expires_at or datetime.now(UTC) + timedelta(seconds=KEEP_FOR[wanted.kind]),
+        )
+        memory = self._host.memory.remember(_owner(state), lesson)
+        return m.Report(result=Result(value={"remembered": memory.key, "version": memory.version}))
+
+    def _grounds(self, state: State, wanted: Remember) -> tuple[str, datetime | None]:
+        """Only what was verified, was said by the user, or really failed may outlast the run."""
+        found = evidence_for(state, wanted.source)
+        call, expires_at = found.call if found else None, None
+        if wanted.kind == "preference":
+            values: list[object] = [state.request.goal, *(said.words for said in state.said)]
+            words = wanted.source.strip("\"'")
+            if len(re.sub(r"\W|\[[^]]*\]", "", words)) < 3 or not Sources(values).quotes(words):
+                raise ToolError("The user did not say that. As `source`, give their exact words.")
+            source = f"The user said: {words}"
+        elif wanted.kind == "failure":
+            failed = state.calls.get(wanted.source)
+            if not failed or failed.started_at is None or not (failed.failure or failed.verified is False):
+                raise ToolError("As `source`, give the id of a call that ran and failed.")
+            cause = failed.failure.message if failed.failure else failed.note
+            values, source = (
+                [cause, failed.arguments],
+                f"{signature(failed.tool, failed.arguments)}: {clip(cause, 200)}",
+            )
+        elif found and call and call.result and found.fresh and found.tool in state.contract.cards:
+            values, source = (
+                [unpack(call.result, self._host.store), call.arguments],
+                signature(found.tool, call.arguments),
+            )
+            expires_at = datetime.fromtimestamp(call.expires_at, UTC) if call.expires_at else None
+        else:
+            raise ToolError("As `source`, give the id of a fresh result of a tool that shows this fact.")
+        if missing := Sources([*values, state.request.goal]).unsupported(wanted.text, known=state.calls):
+            raise ToolError(f"Its source does not have {'; '.join(missing[:5])}.")
+        return source, expires_at
+
+
+def _owner(state: State) -> Owner:
+    return Owner(agent=state.contract.agent, user=state.request.user or "")

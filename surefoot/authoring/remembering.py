@@ -1,0 +1,53 @@
+"""`ctx.memory`: long-term memory, bound to the run's user and agent."""
+
+from datetime import UTC, datetime, timedelta
+
+from surefoot.authoring.policy import Duration, seconds
+from surefoot.contracts.memory import Lesson, Memory, MemoryKind, MemoryStore, Owner
+from surefoot.errors import DefinitionError
+
+_DAY = 86400
+KEEP_FOR: dict[MemoryKind, float] = {"fact": 90 * _DAY, "preference": 365 * _DAY, "failure": 30 * _DAY}
+
+
+class UserMemory:
+    """Its methods block. From an async tool, call them through `asyncio.to_thread`."""
+
+    def __init__(self, store: MemoryStore | None = None, owner: Owner | None = None, writer: str = "") -> None:
+        self._store = store
+        self._owner = owner
+        self._writer = writer
+        self._read: list[Memory] = []
+
+    def recall(self, query: str, limit: int = 8) -> list[Memory]:
+        store, owner = self._open()
+        return self._noted(store.recall(owner, query, limit))
+
+    def newest(self, kind: MemoryKind | None = None, limit: int = 100) -> list[Memory]:
+        store, owner = self._open()
+        return self._noted(store.list(owner, kind, limit))
+
+    def remember(
+        self, key: str, text: str, *, kind: MemoryKind = "fact", source: str = "", keep_for: Duration | None = None
+    ) -> Memory:
+        """The same key replaces what was there."""
+        store, owner = self._open()
+        lifetime = KEEP_FOR[kind] if keep_for is None else seconds("remember", "keep_for", keep_for)
+        expires_at = datetime.now(UTC) + timedelta(seconds=lifetime)
+        writer = self._writer
+        return store.remember(
+            owner, Lesson(kind=kind, key=key, text=text, source=source or writer, writer=writer, expires_at=expires_at)
+        )
+
+    def forget(self, key: str) -> bool:
+        store, owner = self._open()
+        return store.forget(owner, str(key)) > 0
+
+    def _noted(self, memories: list[Memory]) -> list[Memory]:
+        self._read += memories
+        return memories
+
+    def _open(self) -> tuple[MemoryStore, Owner]:
+        if self._store is None or self._owner is None:
+            raise DefinitionError("This agent has no long-term memory. Pass memory=True to Agent.")
+        return self._store, self._owner

@@ -1,0 +1,139 @@
+"""The part of the fold that follows one call: its attempts, its outcome and its effect."""
+
+from surefoot.contracts import entries as e
+from surefoot.contracts.base import clip, digest, signature
+from surefoot.contracts.evidence import advance_plan, is_done
+from surefoot.contracts.state import Call, Refusal, State, Task
+
+_MAX_NOTES = 50
+
+
+def apply_to_call(state: State, call: Call, entry: e.OfCall) -> None:
+    match entry:
+        case e.Admitted():
+            call.card, call.arguments, call.writes, call.risk = entry.card, entry.arguments, entry.writes, entry.risk
+            call.rests_on = list(entry.rests_on)
+        case e.Claimed():
+            call.claim = entry.claim
+        case e.Attempted():
+            _attempted(state, call, entry)
+        case e.Doubted():
+            call.effect = "unknown" if entry.action == "do" else "undoing"
+            call.in_flight, call.doubt = False, entry.failure
+            call.settles_at, call.alive = max(call.settles_at, entry.settles_at), call.alive or entry.alive
+        case e.Missed():
+            _settled(call, "failed" if entry.action == "do" else "done")
+            call.hasty |= entry.hasty
+        case e.Undone():
+            _settled(call, "undone")
+        case e.UndoFailed():
+            _settled(call, "undo_failed")
+            call.note = entry.failure.message
+        case e.Returned():
+            _returned(state, call, entry)
+        case e.Failed():
+            _failed(state, call, entry)
+        case e.FellBack():
+            call.fallback = entry.to.id
+            state.gaps.pop(call.id, None)
+            _add(state, call, entry.to, fallback_for=call.id, by_engine=call.by_engine)
+        case e.Reread():
+            call.rests_on = [entry.by.id if name == entry.evidence else name for name in call.rests_on]
+            call.reread.append(entry.by.id)
+            _add(state, call, entry.by, by_engine=True)
+        case e.Noted():
+            notes = [item for item in state.notes.items() if item[0] != entry.note.replaces]
+            state.notes = dict([*notes, (call.id, entry.note)][-_MAX_NOTES:])
+        case e.Planned():
+            _planned(state, entry)
+    if call.effect is not None:
+        # A read that overlaps a write may have seen either side of it, so any news of a write drops the cache.
+        state.cache.clear()
+        state.wrote_at = entry.at
+
+
+def _add(state: State, beside: Call, proposal: e.Proposal, *, by_engine: bool, fallback_for: str | None = None) -> None:
+    state.calls[proposal.id] = Call(
+        proposal=proposal,
+        step=beside.step,
+        arguments=proposal.arguments,
+        by_engine=by_engine,
+        fallback_for=fallback_for,
+    )
+
+
+def _attempted(state: State, call: Call, entry: e.Attempted) -> None:
+    if call.started_at is None:
+        call.started_at = entry.at
+        state.spent.calls += not call.by_engine
+        if call.writes:
+            state.effects.append(call.id)
+    call.attempts += entry.action == "do"
+    if call.writes:
+        call.in_flight = True
+        call.effect = "undoing" if entry.action == "undo" else "unknown" if call.doubt else "running"
+
+
+def _settled(call: Call, effect: e.EffectState) -> None:
+    call.effect, call.in_flight, call.doubt, call.alive = effect, False, None, False
+
+
+def _returned(state: State, call: Call, entry: e.Returned) -> None:
+    call.result, call.source, call.expires_at = entry.result, entry.source, entry.expires_at
+    writing = bool(state.effects) and state.calls[state.effects[-1]].effect in ("running", "unknown")
+    if call.writes:
+        _settled(call, "done")
+    elif call.started_at is not None and call.started_at > state.wrote_at and not writing:
+        state.cache[call.fingerprint] = call.id
+    if entry.source != "engine":
+        _learnt(state, call)
+    _finished(state, call, entry.at, digest(entry.result.value, entry.result.stored))
+    if state.plan and call.admitted:
+        before = [is_done(state, task) for task in state.plan]
+        advance_plan(state)
+        done = [str(n) for n, task in enumerate(state.plan, 1) if is_done(state, task) and not before[n - 1]]
+        call.remark = f"This meets the verification of subtask {' and '.join(done)}." if done else ""
+
+
+def _failed(state: State, call: Call, entry: e.Failed) -> None:
+    failure = call.failure = entry.failure
+    if failure.code == "rejected":
+        refusal = Refusal(call=signature(call.tool, call.arguments), told=failure.message)
+        state.declined.setdefault(call.fingerprint, refusal)
+    if call.started_at is not None and not call.writes:
+        # "There is no such order" is a finding. A timeout is none.
+        if failure.code in ("not_found", "refused"):
+            _learnt(state, call)
+        elif state.contract.cards[call.tool].needed:
+            state.gaps[call.id] = f"{signature(call.tool, call.arguments)} failed: {clip(failure.message, 300)}"
+    _finished(state, call, entry.at, failure.code)
+
+
+def _learnt(state: State, call: Call) -> None:
+    for name in list(state.gaps):
+        gap = state.calls[name]
+        if gap.step < call.step and (not call.by_engine or gap.tool == call.tool):
+            del state.gaps[name]
+
+
+def _finished(state: State, call: Call, now: float, outcome: str) -> None:
+    call.finished_at = now
+    if call.by_engine:
+        return
+    seen = state.write_outcomes if call.writes else state.read_outcomes
+    mark = digest(call.fingerprint, outcome)
+    count, step = seen.pop(mark, (0, 0))
+    call.repeats = count + (step != call.step)
+    seen[mark] = (call.repeats, call.step)
+    if call.effect == "done" and call.repeats == 1:
+        # The world has changed, so looking at it again is no loop.
+        state.read_outcomes.clear()
+
+
+def _planned(state: State, entry: e.Planned) -> None:
+    earlier, state.plan = state.plan, []
+    for subtask in entry.subtasks:
+        same = next((task for task in earlier if task.subtask.verification == subtask.verification), None)
+        earlier = [task for task in earlier if task is not same]
+        state.plan.append(Task(subtask=subtask, shown_by=same.shown_by if same else None))
+    advance_plan(state)

@@ -1,0 +1,90 @@
+"""The built-in actions that do not end the run."""
+
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from surefoot.contracts import built_ins as b
+from surefoot.contracts import messages as m
+from surefoot.contracts.base import Json, explain
+from surefoot.contracts.entries import Failure, Noted, Planned, Recalled, Result, Returned
+from surefoot.contracts.evidence import evidence_for, is_done
+from surefoot.contracts.state import Call
+from surefoot.workflows.asks import Asks, declined
+from surefoot.workflows.clearance import Refused
+from surefoot.workflows.dispatch import STOPPED, Dispatch
+from surefoot.workflows.journal import Journal
+
+A = TypeVar("A", bound=b.BuiltIn)
+
+
+def parsed(action: type[A], call: Call) -> A:
+    try:
+        if not call.proposal.problem:
+            return action.model_validate(call.arguments)
+        problem = call.proposal.problem
+    except ValidationError as error:
+        problem = f"{explain(error)}."
+    raise _invalid(problem)
+
+
+class Actions:
+    def __init__(self, journal: Journal, dispatch: Dispatch, asks: Asks) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._dispatch = dispatch
+        self._asks = asks
+
+    async def perform(self, kind: type[b.BuiltIn], call: Call) -> None:
+        if self._state.outcome:
+            raise Refused(STOPPED)
+        match action := parsed(kind, call):
+            case b.AskUser():
+                await self._ask(call, action.question)
+            case b.TakeNote():
+                self._journal.record(Noted(call=call.id, note=action))
+                self._done(call, "Noted.")
+            case b.UpdatePlan():
+                self._plan(call, action)
+            case b.ReadMore():
+                result = await self._errand(m.READ_MORE, call)
+                source = evidence_for(self._state, action.id)
+                self._done(call, result.value, source.call.expires_at if source else None)
+            case b.Recall():
+                self._journal.record(Returned(call=call.id, result=await self._errand(m.RECALL, call), source="memory"))
+            case b.Remember():
+                self._done(call, (await self._errand(m.REMEMBER, call)).value)
+            case _:
+                raise _invalid(f"{call.tool} must be the only call in its decision. Read the other results first.")
+
+    async def _ask(self, call: Call, question: str) -> None:
+        if refusal := self._state.declined.get(call.fingerprint):
+            raise Refused(Failure(code="rejected", message=refusal.told))
+        answer = await self._asks.ask("question", "call", question, call)
+        if answer.verdict != "answered":
+            raise Refused(STOPPED if self._state.outcome else Failure(code="rejected", message=declined(answer)))
+        self._journal.record(Returned(call=call.id, result=Result(value=answer.text), source="person"))
+
+    def _plan(self, call: Call, plan: b.UpdatePlan) -> None:
+        state = self._state
+        tools = [*state.offered(), b.AskUser.name]
+        for subtask in plan.subtasks:
+            if subtask.verification.tool not in tools:
+                raise _invalid(f"No tool {subtask.verification.tool!r} can verify a subtask. Use: {', '.join(tools)}.")
+        self._journal.record(Planned(call=call.id, subtasks=plan.subtasks))
+        self._done(call, {task.subtask.goal: "done" if is_done(state, task) else "open" for task in state.plan})
+
+    async def _errand(self, name: str, call: Call) -> Result:
+        report = await self._dispatch.errand(name, f"{call.id}: {call.tool}", call.arguments, call.id)
+        if report.failure:
+            raise Refused(report.failure)
+        if report.recalled:
+            self._journal.record(Recalled(memories=report.recalled, call=call.id))
+        return report.result
+
+    def _done(self, call: Call, value: Json, expires_at: float | None = None) -> None:
+        self._journal.record(Returned(call=call.id, result=Result(value=value), source="engine", expires_at=expires_at))
+
+
+def _invalid(problem: str) -> Refused:
+    return Refused(Failure(code="invalid_arguments", message=problem))
