@@ -62,6 +62,7 @@ class Answers:
         cited = [each for each in fresh if each.id in named]
         values: list[Json] = [state.request.goal, state.request.input, *(said.words for said in state.said)]
         values += [memory.text for memory in state.recalled()]
+        values += [unpack(item.result, self._host.store) for item in state.workspace.values()]
         for each in cited or fresh:
             # The arguments of a write are what was done. Those of a read are only what the model said.
             values += [unpack(each.call.result, self._host.store)] if each.call.result else []

@@ -1,4 +1,4 @@
-"""The built-in actions that need I/O: paging through a long result, and long-term memory."""
+"""The built-in actions that need I/O: paging, long-term memory, and the items of a batch."""
 
 import re
 from collections.abc import Callable
@@ -25,6 +25,8 @@ from surefoot.contracts.packet import GOAL, INPUT, result_room
 from surefoot.contracts.state import State
 from surefoot.contracts.state_card import STATE, render, state_card
 
+MAX_BATCH = 1000
+_BATCH_BYTES = 1_000_000
 _RECALLED = 8
 _PREFERENCES = 10
 
@@ -34,7 +36,12 @@ class Errands:
         self._host = host
 
     def activities(self) -> list[Callable[..., Any]]:
-        works = {m.READ_MORE: self._read_more, m.RECALL: self._recall, m.REMEMBER: self._remember}
+        works = {
+            m.READ_MORE: self._read_more,
+            m.RECALL: self._recall,
+            m.REMEMBER: self._remember,
+            m.LIST_ITEMS: self._items,
+        }
         return [self._activity(name, work) for name, work in works.items()]
 
     def _activity(self, name: str, work: Callable[[State, m.Errand], m.Report]) -> Callable[..., Any]:
@@ -75,12 +82,26 @@ class Errands:
     def _text(self, state: State, name: str) -> str:
         if name in (GOAL, INPUT, STATE):
             value = {GOAL: state.request.goal, INPUT: state.request.input}.get(name) or render(state_card(state))
+        elif name in state.workspace:
+            value = unpack(state.workspace[name].result, self._host.store)
         else:
             found = evidence_for(state, name)
             if found is None or found.call.result is None or found.call.stale:
                 raise ToolError(f"There is no fresh result {name!r}. Make its call again.", kind="not_found")
             value = unpack(found.call.result, self._host.store)
         return value if isinstance(value, str) else compact(value)
+
+    def _items(self, state: State, errand: m.Errand) -> m.Report:
+        """A batch's items by id: from a mapping, from objects with an `id`, or from the ids alone."""
+        listed = unpack(Result.model_validate(errand.arguments), self._host.store)
+        if isinstance(listed, list):
+            ids = [item.get("id") if isinstance(item, dict) else item for item in listed]
+            if not all(type(name) in (str, int) for name in ids) or len(set(map(str, ids))) < len(ids):
+                raise ToolError("Each item of a batch needs an `id` of its own, or must be one.")
+            listed = dict(zip(map(str, ids), listed, strict=True))
+        if not isinstance(listed, dict) or len(listed) > MAX_BATCH or len(compact(listed).encode()) > _BATCH_BYTES:
+            raise ToolError(f"A batch is a list of up to {MAX_BATCH:,} items, and {_BATCH_BYTES:,} bytes. List fewer.")
+        return m.Report(result=Result(value=listed))
 
     def _recall(self, state: State, errand: m.Errand) -> m.Report:
         """For the model's own query, or else for where the run stands. Preferences hold whatever the task is."""

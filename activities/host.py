@@ -6,10 +6,12 @@ from surefoot import settings
 from surefoot.activities.journals import Journals
 from surefoot.activities.models.specs import from_spec
 from surefoot.activities.supervision import interruptible
+from surefoot.activities.values import unpack
 from surefoot.authoring.agent import RULES, Agent
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.tools import Tool
+from surefoot.authoring.workspace import Workspace
 from surefoot.contracts.memory import MemoryStore, Owner
 from surefoot.contracts.messages import Scope, Tail
 from surefoot.contracts.model import Model, Packet, Reply, Usage
@@ -47,6 +49,7 @@ class Host:
         self.contract = agent._contract(main, settings.heartbeat()).model_copy(
             update={
                 "scope": scope,
+                "environment": settings.text("SUREFOOT_ENV"),
                 "small_model": self._named(agent.small_model or settings.text("SUREFOOT_SMALL_MODEL")),
                 "fallback_model": self._named(agent.fallback_model or settings.text("SUREFOOT_FALLBACK_MODEL")),
                 "rollover": settings.rollover(),
@@ -71,6 +74,8 @@ class Host:
         # A copy, so that a tool which changes what it was given changes nothing in the cached journal.
         scope = scope.model_copy(deep=True)
         ctx.goal, ctx.input, ctx.effects = scope.goal, self.agent._typed_input(scope.input), tuple(scope.effects)
+        ctx.environment = scope.environment
+        ctx.workspace = Workspace(scope.workspace, lambda result: unpack(result, self.store), scope.writable)
         owner = Owner(agent=self.agent.name, user=ctx.user or "")
         ctx.memory = UserMemory(self.remembering, owner, f"{ctx.run} {writer}")
 

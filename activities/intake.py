@@ -8,6 +8,8 @@ from surefoot.activities.failures import failure, final
 from surefoot.activities.host import Host
 from surefoot.activities.supervision import in_thread
 from surefoot.contracts import messages as m
+from surefoot.contracts.contract import Contract, Limits
+from surefoot.contracts.request import Parent, Request
 
 
 class Intake:
@@ -16,11 +18,32 @@ class Intake:
 
     @activity.defn(name=m.INTAKE)
     async def intake(self, intake: m.Intake) -> m.Accepted:
-        request, contract = intake.request, self._host.contract
-        if not intake.refresh and (problem := self._host.agent._objection(request)):
+        request, contract, agent = intake.request, self._host.contract, self._host.agent
+        if not intake.refresh and (problem := agent._objection(request) or _elsewhere(request, contract)):
             raise final(failure("refused", problem))
-        model = request.model or contract.model
+        # A sub-agent that has a model of its own keeps it.
+        model = contract.model if request.parent and agent.model else request.model or contract.model
         known = await in_thread(lambda: self._host.window(model))
-        window = min(contract.window, known or contract.window)
-        contract = contract.model_copy(update={"model": model, "window": window})
+        contract = contract.model_copy(
+            update={"model": model, "window": min(contract.window, known or contract.window)}
+        )
+        if request.parent:
+            contract = _within(contract, request.parent)
         return m.Accepted(contract=contract, nonce=secrets.token_hex(16))
+
+
+def _elsewhere(request: Request, contract: Contract) -> str | None:
+    if contract.environment and request.environment not in (None, contract.environment):
+        return f"The run is for {request.environment!r}, but this worker's SUREFOOT_ENV is {contract.environment!r}."
+    return None
+
+
+def _within(contract: Contract, parent: Parent) -> Contract:
+    share = dict(parent.budget)
+    limits = {
+        name: min((each for each in (own, share[name]) if each is not None), default=None)
+        for name, own in contract.budget
+    }
+    alone = parent.one_of_many and contract.on_failure == "keep"
+    update = {"budget": Limits.model_validate(limits), "on_failure": "rollback" if alone else contract.on_failure}
+    return contract.model_copy(update=update)

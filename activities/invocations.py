@@ -15,7 +15,7 @@ from surefoot.activities import arguments
 from surefoot.activities.failures import failure, from_exception, from_result, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.supervision import contained, heartbeating, in_thread, interruptible, is_async
-from surefoot.activities.values import unpack
+from surefoot.activities.values import pack, unpack
 from surefoot.activities.verdicts import report_for
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import NotYet, ToolError
@@ -142,6 +142,9 @@ class _Attempt:
             report = report_for(self._part, value, returns, self._host.store)
         else:
             report = await in_thread(lambda: report_for(self._part, value, returns, self._host.store))
+        if put := self._ctx.workspace._put:
+            shared = await in_thread(lambda: {name: pack(item, self._host.store) for name, item in put.items()})
+            report = report.model_copy(update={"shared": shared})
         if self._part == "undo" and self._tool._detect_errors and (error_result := from_result(report.result.value)):
             return m.Report(failure=error_result)
         return report
@@ -174,7 +177,9 @@ class _Attempt:
 
     def _raised(self, error: Exception) -> m.Report:
         cause = from_exception(error)
-        if not isinstance(error, ToolError | NotYet):
+        if kind := next((self._tool._errors[each] for each in type(error).__mro__ if each in self._tool._errors), None):
+            cause = cause if isinstance(error, ToolError | NotYet) else cause.model_copy(update={"code": kind})
+        elif not isinstance(error, ToolError | NotYet):
             trace = redact(mend("".join(traceback.format_exception(error))))
             log.warning("raised", tool=self._tool.name, part=self._part, exception=trace)
         if cause.code == "not_yet" and self._part not in ("check", "verify", "reconcile", "undo_reconcile"):

@@ -23,6 +23,7 @@ from surefoot.activities.intake import Intake
 from surefoot.activities.supervision import beat_interval
 from surefoot.activities.validation import Validation
 from surefoot.authoring.agent import Agent
+from surefoot.client.kin import roll_back_child
 from surefoot.contracts.model import Model
 from surefoot.contracts.request import task_queue
 from surefoot.errors import SurefootError
@@ -42,11 +43,16 @@ async def serve(
     home: Path | None = None,
 ) -> AsyncIterator[list[Host]]:
     """Serve the agents for the length of the block. On the way out, writes in flight are left to finish."""
+    # A sub-agent is served with its parent. It keeps a model of its own, and otherwise takes its parent's.
+    models = dict.fromkeys(agents, model)
+    for agent in agents:
+        models |= {below: below.model or model or agent.model for below in agent._family() if below not in models}
+    agents = list(models)
     names = [agent.name for agent in agents]
     if twice := {name for name in names if names.count(name) > 1}:
         raise SurefootError(f"Two agents are named {twice.pop()!r}. Rename one, or list it once.")
     store = Store(home or settings.home())
-    hosts = [Host(agent, model, store, scope) for agent in agents]
+    hosts = [Host(agent, models[agent], store, scope) for agent in agents]
     async with contextlib.AsyncExitStack() as stack:
         shared = None
         if any(agent.memory is True for agent in agents):
@@ -91,6 +97,7 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
             *Errands(host).activities(),
             Answers(host).check,
             read_claim,
+            roll_back_child,
             *Validation(host).activities(),
             *invocations.activities(host),
         ],

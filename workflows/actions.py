@@ -1,18 +1,22 @@
 """The built-in actions that do not end the run."""
 
+import contextlib
 from typing import TypeVar
 
 from pydantic import ValidationError
+from temporalio import workflow
 
 from surefoot.contracts import built_ins as b
 from surefoot.contracts import messages as m
-from surefoot.contracts.base import Json, explain
-from surefoot.contracts.entries import Failure, Noted, Planned, Recalled, Result, Returned
+from surefoot.contracts.base import Json, clip, explain
+from surefoot.contracts.entries import Failure, Found, Noted, Planned, Recalled, Result, Returned, Slept
 from surefoot.contracts.evidence import evidence_for, is_done
+from surefoot.contracts.relevance import rank
 from surefoot.contracts.state import Call
 from surefoot.workflows.asks import Asks, declined
 from surefoot.workflows.clearance import Refused
 from surefoot.workflows.dispatch import STOPPED, Dispatch
+from surefoot.workflows.display import caption, label
 from surefoot.workflows.journal import Journal
 
 A = TypeVar("A", bound=b.BuiltIn)
@@ -46,6 +50,13 @@ class Actions:
                 self._done(call, "Noted.")
             case b.UpdatePlan():
                 self._plan(call, action)
+            case b.SearchTools():
+                cards = self._state.contract.cards
+                found = rank([cards[name] for name in self._state.offered()], action.query)[:5]
+                self._journal.record(Found(call=call.id, tools=found))
+                self._done(call, {name: clip(cards[name].description.partition("\n")[0], 200) for name in found})
+            case b.Wait():
+                await self._wait(call, action.days * 86400 + action.hours * 3600 + action.seconds)
             case b.ReadMore():
                 result = await self._errand(m.READ_MORE, call)
                 source = evidence_for(self._state, action.id)
@@ -64,6 +75,22 @@ class Actions:
         if answer.verdict != "answered":
             raise Refused(STOPPED if self._state.outcome else Failure(code="rejected", message=declined(answer)))
         self._journal.record(Returned(call=call.id, result=Result(value=answer.text), source="person"))
+
+    async def _wait(self, call: Call, seconds: float) -> None:
+        state, began = self._state, workflow.time()
+        longest = state.contract.longest_wait or 0
+        if not 0 < seconds <= longest or state.asleep_until:
+            raise _invalid(f"Wait once in a decision, for more than 0 and at most {longest:g} seconds.")
+        self._journal.record(Slept(call=call.id, until=began + seconds))
+        with contextlib.suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: bool(state.inbox or state.outcome),
+                timeout=seconds,
+                timeout_summary=label(caption("call", call)),
+            )
+        self._done(
+            call, {"waited_seconds": round(workflow.time() - began), "now": f"{workflow.now():%Y-%m-%dT%H:%M:%SZ}"}
+        )
 
     def _plan(self, call: Call, plan: b.UpdatePlan) -> None:
         state = self._state

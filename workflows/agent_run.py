@@ -11,9 +11,9 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from surefoot.contracts.base import Json, clip, explain, mend
-from surefoot.contracts.entries import Ignored, Requested, Resumed
-from surefoot.contracts.messages import JOURNAL_QUERY, Page
+from surefoot.contracts.base import clip, explain, mend
+from surefoot.contracts.entries import Ignored, Relayed, Requested, Resumed
+from surefoot.contracts.messages import JOURNAL_QUERY, RELAY_SIGNAL, Ending, Page
 from surefoot.contracts.request import REOPENED, WORKFLOW, Request, agent_of, id_problem
 from surefoot.contracts.signals import Cancel, Unreadable, read_signal
 from surefoot.contracts.state import State
@@ -21,6 +21,7 @@ from surefoot.workflows.asks import Asks
 from surefoot.workflows.display import Display
 from surefoot.workflows.engine import Engine
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.parent import ending, relay_asks
 from surefoot.workflows.reception import receive
 from surefoot.workflows.reopening import checkpoint
 
@@ -42,7 +43,7 @@ def opening(
         if request.id not in (None, workflow_id):
             problem = f"The input's id, {request.id!r}, is not the workflow's id. Leave it out."
     except ValueError as error:
-        fields = ", ".join(Request.model_fields)
+        fields = ", ".join(name for name in Request.model_fields if name != "parent")
         cause = explain(error) if isinstance(error, ValidationError) and isinstance(body, dict) else "not an object"
         problem = f'The input is not valid ({cause}). Pass one JSON object, such as {{"goal": "..."}}, with: {fields}.'
         goal = body.get("goal") if isinstance(body, dict) else None
@@ -77,9 +78,10 @@ class AgentRun:
 
     @workflow.run
     @_takes_one_payload
-    async def run(self, request: RawValue = None, *extra: object) -> dict[str, Json]:  # type: ignore[assignment]
+    async def run(self, request: RawValue = None, *extra: object) -> Ending:  # type: ignore[assignment]
         state = self.journal.state
         life = asyncio.create_task(Engine(self.journal, self._asks).run(reopened=self._reopened))
+        relay = asyncio.create_task(relay_asks(state))
         while not life.done():
             try:
                 await workflow.wait_condition(life.done)
@@ -90,19 +92,15 @@ class AgentRun:
                 if state.outcome is None:
                     receive(self.journal, self._asks, Cancel(reason=clip(reason, 400) or None))
         life.result()
+        relay.cancel()
         outcome = state.outcome
         if outcome is None:
             # Nothing waits between the last step and here, so the checkpoint holds every signal.
             workflow.continue_as_new({"checkpoint": checkpoint(state)})
         # A workflow that only rolled back a failed run has not failed itself.
         if outcome.status == "failed" and not (self._reopened and state.spent.steps == self._steps_before):
-            raise ApplicationError(outcome.detail, type=outcome.reason, non_retryable=True)
-        return {
-            "status": outcome.status,
-            "stop_reason": outcome.reason,
-            "stop_detail": outcome.detail or None,
-            "answer": outcome.answer,
-        }
+            raise ApplicationError(outcome.detail, ending(state, outcome), type=outcome.reason, non_retryable=True)
+        return ending(state, outcome)
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
@@ -112,6 +110,12 @@ class AgentRun:
             self.journal.record(Ignored(signal=clip(mend(name), 80), **signal.model_dump()))
         else:
             receive(self.journal, self._asks, signal)
+
+    @workflow.signal(name=RELAY_SIGNAL)
+    def relay(self, relayed: Relayed) -> None:
+        state = self.journal.state
+        if any(relayed.run in call.children and not call.finished for call in state.calls.values()):
+            self.journal.record(relayed)
 
     @workflow.query(name=JOURNAL_QUERY)
     def page(self, start: int = 0) -> Page:

@@ -7,7 +7,7 @@ from temporalio import workflow
 
 from surefoot.contracts.base import clip, digest
 from surefoot.contracts.effects import undoable
-from surefoot.contracts.entries import Answered, Ask, Asked, AskKind, Basis, Ignored, Subject
+from surefoot.contracts.entries import Answered, Ask, Asked, AskKind, Basis, Ignored, Subject, Vetting
 from surefoot.contracts.evidence import evidence_for
 from surefoot.contracts.signals import Response, Signal, objection
 from surefoot.contracts.state import Call, State
@@ -119,7 +119,9 @@ class Asks:
             ask=ask.id, verdict=response.verdict, by=response.by, token=response.token, sent_at=sent_at, text=text
         )
         if vet and response.needs_vetting and isinstance(answer, Answered):
+            self._journal.record(Vetting(ask=ask.id, signal=response.name))
             answer = await vet(response, answer)
+            self._journal.record(Vetting(ask=ask.id, signal=response.name, done=True))
         if isinstance(answer, Answered):
             return answer
         self.ignore(response, answer)

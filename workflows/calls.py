@@ -8,6 +8,7 @@ from surefoot.contracts.built_ins import AskUser, built_ins
 from surefoot.contracts.entries import Failed, Failure, FellBack
 from surefoot.contracts.state import Call
 from surefoot.workflows.actions import Actions
+from surefoot.workflows.children import Children
 from surefoot.workflows.clearance import Clearance, Need, Refused
 from surefoot.workflows.effects import Effects
 from surefoot.workflows.intake import Intake
@@ -17,7 +18,14 @@ from surefoot.workflows.reads import Reads
 
 class Calls:
     def __init__(
-        self, journal: Journal, intake: Intake, clearance: Clearance, reads: Reads, effects: Effects, actions: Actions
+        self,
+        journal: Journal,
+        intake: Intake,
+        clearance: Clearance,
+        reads: Reads,
+        effects: Effects,
+        actions: Actions,
+        children: Children,
     ) -> None:
         self._journal = journal
         self._state = journal.state
@@ -26,6 +34,7 @@ class Calls:
         self._reads = reads
         self._effects = effects
         self._actions = actions
+        self._children = children
         self._unscreened: set[str] = set()
         self._unfinished: list[Call] = []
 
@@ -57,14 +66,17 @@ class Calls:
         await self._clearance.approve(call, need)
         if action:
             await self._actions.perform(action, call)
-        elif call.writes:
+            return
+        if call.writes:
             await workflow.wait_condition(lambda: self._next_write() is first)
             await self._renew_evidence(call, need)
-            await self._effects.perform(call, waited=need is not None or workflow.time() > checked_at)
-        else:
-            if need:
-                await self._clearance.check(call)
-            await self._reads.perform(call)
+        waited, child = need is not None or workflow.time() > checked_at, self._state.contract.cards[call.tool].child
+        if call.writes and not child:
+            await self._effects.perform(call, waited=waited)
+            return
+        if waited:
+            await self._clearance.check(call)
+        await (self._children.perform(call, child) if child else self._reads.perform(call))
 
     async def _renew_evidence(self, call: Call, need: Need | None) -> None:
         """An approval stands if its evidence reads the same again. If not, whoever decided decides again."""

@@ -26,7 +26,7 @@ class Context:
             self._journal.record(Delivered())
         if expired := newly_expired(state, workflow.time()):
             self._journal.record(Expired(calls=expired))
-        if due := [name for name in contract.context if beginning or self._stale(name)]:
+        if due := [name for name in contract.context if state.reaches(name) and (beginning or self._stale(name))]:
             calls = [Proposal(id=f"x{state.prepared + n}", tool=name) for n, name in enumerate(due, 1)]
             self._journal.record(Prepared(calls=calls))
             await self._calls.perform()

@@ -12,7 +12,7 @@ from surefoot.contracts import messages as m
 from surefoot.contracts.base import Arguments, Record, clip
 from surefoot.contracts.contract import MAX_BACKOFF, Timing
 from surefoot.contracts.effects import scope_of
-from surefoot.contracts.entries import Action, Failure, Recalled, Result, Validated
+from surefoot.contracts.entries import Action, Failure, Recalled, Result, Shared, Validated
 from surefoot.contracts.state import Call
 from surefoot.workflows.display import caption, label
 from surefoot.workflows.journal import Journal
@@ -83,7 +83,11 @@ class Dispatch:
         verdict = await self.validate(m.VALIDATE_RESULT, specimen, f"{call.id}: {call.tool}")
         problem = verdict.failure.message if verdict.failure else None
         self._journal.record(Validated(what="result", call=call.id, problem=problem, seconds=verdict.seconds))
-        return report.model_copy(update={"failure": verdict.failure}) if verdict.failure else report
+        if verdict.failure:
+            return report.model_copy(update={"failure": verdict.failure})
+        for name, result in report.shared.items():
+            self._journal.record(Shared(call=call.id, name=name, result=result))
+        return report
 
     async def consult(
         self, part: m.Part, call: Call, *, arguments: Arguments | None = None, yields: bool = True

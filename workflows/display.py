@@ -26,6 +26,8 @@ class Memo(Record):
     reason: str | None = None
     asks: list[e.Ask] | None = []
     """None where they are too large for a memo, and must be read from history."""
+    open: list[str] = []
+    """The ids of its own open asks."""
     wrote: bool = False
 
 
@@ -58,7 +60,9 @@ class Display:
 
     def __call__(self, state: State, entry: e.Entry) -> None:
         first_write = isinstance(entry, e.Attempted) and len(state.effects) == 1
-        if first_write or isinstance(entry, e.Requested | e.Resumed | e.Asked | e.Answered | e.Closed):
+        if first_write or isinstance(
+            entry, e.Requested | e.Resumed | e.Asked | e.Answered | e.Relayed | e.Joined | e.Closed
+        ):
             memo = _memo(state)
             if memo != self._memo:
                 self._memo = memo
@@ -76,6 +80,7 @@ def _memo(state: State) -> Memo:
         status=state.status,
         reason=state.outcome.reason if state.outcome and state.closed_at is not None else None,
         asks=asks if sum(len(ask.model_dump_json().encode()) for ask in asks) <= _MEMO_ASK_BYTES else None,
+        open=list(state.asks),
         wrote=bool(state.effects),
     )
 
@@ -103,7 +108,7 @@ def _log(state: State, entry: e.Entry) -> None:
     if isinstance(entry, e.OfCall):
         fields |= {"call": entry.call, "tool": state.calls[entry.call].tool}
     match entry:
-        case e.Validated() | e.Admitted() | e.Claimed() | e.Contracted() | e.Delivered():
+        case e.Validated() | e.Vetting() | e.Admitted() | e.Claimed() | e.Contracted() | e.Delivered():
             return
         case e.Asked():
             fields |= {"ask": entry.ask.id, "kind": entry.ask.kind}

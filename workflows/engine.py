@@ -11,6 +11,7 @@ from surefoot.workflows.actions import Actions
 from surefoot.workflows.answers import Answers, ends_the_run
 from surefoot.workflows.asks import Asks
 from surefoot.workflows.calls import Calls
+from surefoot.workflows.children import Children
 from surefoot.workflows.claims import Claims
 from surefoot.workflows.clearance import Clearance
 from surefoot.workflows.context import Context
@@ -35,10 +36,11 @@ class Engine:
         clearance = Clearance(journal, dispatch, asks, intake)
         effects = Effects(journal, dispatch, clearance, settlement, claims)
         reads, actions = Reads(journal, dispatch, clearance), Actions(journal, dispatch, asks)
-        self._calls = Calls(journal, intake, clearance, reads, effects, actions)
+        children = Children(journal, dispatch)
+        self._calls = Calls(journal, intake, clearance, reads, effects, actions, children)
         self._decisions = Decisions(journal, dispatch, asks, intake, Context(journal, dispatch, self._calls))
         self._answers = Answers(journal, dispatch, asks)
-        self._rollback = Rollback(journal, asks, effects, settlement, claims)
+        self._rollback = Rollback(journal, asks, effects, settlement, claims, children)
 
     async def run(self, *, reopened: bool) -> None:
         """Returns when the run has closed, or is between two steps and should roll over."""
@@ -85,7 +87,7 @@ class Engine:
         return due and self._journal.has_decided
 
     async def _keep_time(self) -> None:
-        """Stop the run when its budget of seconds is spent. The clock stands still while an ask is open."""
+        """Stop the run when its budget of seconds is spent. The clock stands still while it waits."""
         state = self._state
         while not state.outcome and (budget := state.contract.budget.seconds) is not None:
             if (left := budget - state.worked(workflow.time()) + state.earlier.seconds) <= 0:
@@ -93,9 +95,9 @@ class Engine:
                 return
             with contextlib.suppress(TimeoutError):
                 await workflow.wait_condition(
-                    lambda: bool(state.asks or state.outcome), timeout=left, timeout_summary="Budget of seconds"
+                    lambda: bool(state.waiting or state.outcome), timeout=left, timeout_summary="Budget of seconds"
                 )
-            await workflow.wait_condition(lambda: not state.asks or state.outcome is not None)
+            await workflow.wait_condition(lambda: not state.waiting or state.outcome is not None)
 
     async def _settle_leftovers(self) -> None:
         """In a reopened run: what a terminated workflow left in doubt, and the claims that it could not see to."""

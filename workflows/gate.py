@@ -20,14 +20,14 @@ def screen(state: State, call: Call) -> Failure | None:
     card = state.contract.cards.get(call.tool)
     if card is None or not (card.offered or call.fallback_for or call.by_engine):
         nearest = "".join(f" Did you mean {name!r}?" for name in get_close_matches(call.tool, offered, n=1))
-        listed = ", ".join(offered) or "none"
+        listed = clip(", ".join(offered), 1500) or "none"
         return Failure(
             code="unknown_tool", message=f"There is no tool {call.tool!r}.{nearest} The tools are: {listed}."
         )
+    if not (state.reaches if call.by_engine else state.permits)(call.tool):
+        return Failure(code="forbidden", message=f"This run may not use {call.tool}.")
     if call.by_engine:
         return None
-    if not state.permits(call.tool):
-        return Failure(code="forbidden", message=f"This run may not use {call.tool}.")
     if call.proposal.problem:
         return Failure(code="invalid_arguments", message=call.proposal.problem)
     limit = state.contract.budget.calls

@@ -24,7 +24,13 @@ def seal(state: State, closed_at: float, how: str) -> list[e.Entry]:
             add(e.Answered(ask=ask.id, verdict="withdrawn"))
     for call in state.written():
         action: e.Action = "undo" if call.effect == "undoing" else "do"
-        if call.in_flight:
+        if call.in_flight and call.children:
+            # Each child knows what became of its own effects, and is asked when this is rolled back.
+            failure = e.Failure(code="lost", message=f"The workflow was {how} while its sub-agents ran.")
+            undoing = e.UndoFailed(call=call.id, failure=failure)
+            add(undoing if action == "undo" else e.Returned(call=call.id, result=e.Result(absent=True)))
+            add(e.Validated(what="verify", call=call.id, problem=failure.message))
+        elif call.in_flight:
             card = state.contract.cards[call.tool]
             timing = card.hooks["undo"].timing if action == "undo" and "undo" in card.hooks else card.timing
             failure = e.Failure(code="lost", message=f"The workflow was {how} during the attempt.")

@@ -5,6 +5,7 @@ from surefoot.contracts.effects import to_undo, undoable
 from surefoot.contracts.entries import RollbackAsked, RollbackEnded, UndoFailed
 from surefoot.contracts.state import Call
 from surefoot.workflows.asks import Asks
+from surefoot.workflows.children import Children
 from surefoot.workflows.claims import Claims
 from surefoot.workflows.effects import Effects
 from surefoot.workflows.journal import Journal
@@ -12,13 +13,16 @@ from surefoot.workflows.settlement import Settlement
 
 
 class Rollback:
-    def __init__(self, journal: Journal, asks: Asks, effects: Effects, settlement: Settlement, claims: Claims) -> None:
+    def __init__(
+        self, journal: Journal, asks: Asks, effects: Effects, settlement: Settlement, claims: Claims, children: Children
+    ) -> None:
         self._journal = journal
         self._state = journal.state
         self._asks = asks
         self._effects = effects
         self._settlement = settlement
         self._claims = claims
+        self._children = children
 
     async def by_policy(self) -> None:
         """Ask for the rollback that the agent's `on_failure` wants, if the run did not end well."""
@@ -42,10 +46,14 @@ class Rollback:
         passed: set[str] = set()
         while call := self._next(passed):
             passed.add(call.id)
-            hook = self._state.contract.cards[call.tool].hooks["undo"]
-            if hook.needs_result and not await self._settlement.result_for("undo", call):
+            card = self._state.contract.cards[call.tool]
+            if (
+                not card.child
+                and card.hooks["undo"].needs_result
+                and not await self._settlement.result_for("undo", call)
+            ):
                 continue
-            if not await self._undo(call):
+            if not await (self._children.undo(call) if card.child else self._undo(call)):
                 break
         standing = [call.id for call in to_undo(self._state, self._state.rollbacks)]
         self._journal.record(RollbackEnded(standing=standing))

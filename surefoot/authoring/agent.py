@@ -1,14 +1,15 @@
 """`Agent`: instructions, tools and limits under one name."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.errors import PydanticUserError
 
 from surefoot.activities.models.specs import from_spec
 from surefoot.authoring.policy import Budget, Duration, Policy, choose, count, optional_seconds
-from surefoot.authoring.tools import Tool, tool_names
+from surefoot.authoring.subagents import SubAgent, child_of, delegation
+from surefoot.authoring.tools import Options, Tool, tool_names
 from surefoot.contracts.base import Json, compact, explain
 from surefoot.contracts.built_ins import built_ins
 from surefoot.contracts.contract import Contract, Timing
@@ -30,7 +31,7 @@ class Agent:
     Args:
         name: Runs are started by this name, on the task queue `surefoot.<name>`.
         instructions: The job, for the model. The engine adds a short prompt of its own.
-        tools: Functions made with `@tool`.
+        tools: Functions made with `@tool`, and other agents.
         model: A spec such as "anthropic:NAME", or a model object. `--model` overrides it; SUREFOOT_MODEL stands in.
         input: The type of a run's input.
         output: The type of a run's answer. With none, the answer is text.
@@ -51,6 +52,7 @@ class Agent:
         small_model: A cheaper model, for summaries and routing. SUREFOOT_SMALL_MODEL stands in.
         fallback_model: Decides when the main model is down. SUREFOOT_FALLBACK_MODEL stands in.
         route: The small model takes the tasks that it finds simple, until one of its steps goes wrong.
+        longest_wait: Lets the model sleep on a durable timer, for up to this long at a time.
         rules: A plain function from packet to reply, which decides in place of a model under the name "rules".
     """
 
@@ -59,7 +61,7 @@ class Agent:
         name: str,
         instructions: str = "",
         *,
-        tools: Iterable[Tool[..., Any]] = (),
+        tools: "Iterable[Tool[..., Any] | Agent]" = (),
         model: str | Model | None = None,
         input: Any = None,
         output: Any = None,
@@ -80,6 +82,7 @@ class Agent:
         small_model: str | Model | None = None,
         fallback_model: str | Model | None = None,
         route: bool = False,
+        longest_wait: Duration | None = None,
         rules: Callable[[Packet], Reply] | None = None,
     ) -> None:
         self._owner = owner = f"Agent {name!r}"
@@ -114,6 +117,8 @@ class Agent:
         self.tools = self._listed(tools)
         self._providers = [self._provider(each) for each in context]
         self._features = {"evidence": evidence, "notes": notes, "plan": plan, "route": route}
+        self.input = input
+        self._longest_wait = optional_seconds(owner, "longest_wait", longest_wait)
         self._window = count(owner, "window", window)
         self._requires = tool_names(owner, requires)
         self._registry = self._with_fallbacks()
@@ -129,6 +134,53 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"
+
+    def as_tool(
+        self,
+        description: str | None = None,
+        *,
+        share: float = 0.5,
+        reads: Sequence[str] = (),
+        writes: Sequence[str] = (),
+        **options: Unpack[Options],
+    ) -> Tool[..., Any]:
+        """This agent as a tool of another. Each call is a child run, with its own context, tools and effects.
+
+        Args:
+            description: What the calling model reads. By default, the first line of the instructions.
+            share: The part of the parent's remaining calls, tokens and dollars that it may spend.
+            reads: The workspace items that it is given.
+            writes: The workspace items that it may hand back.
+            options: `name`, `approval`, `risk`, `roles`, `environments`, `requires` and `needed`, as for `@tool`.
+        """
+        return SubAgent(self, delegation(self, description), child_of(self, share, reads, writes), options)
+
+    def for_each(
+        self,
+        items: Callable[..., Any],
+        goal: str,
+        *,
+        at_once: int = 10,
+        share: float = 0.9,
+        reads: Sequence[str] = (),
+        **options: Unpack[Options],
+    ) -> Tool[..., Any]:
+        """A tool that runs this agent once for each item that a function lists. The item is that run's input.
+
+        `items` is written like a read tool, and returns a mapping of ids to items, or a list of items with an `id`.
+        A run that waits for a person does not count towards `at_once`.
+        """
+        if not isinstance(goal, str) or not goal.strip():
+            raise DefinitionError(f"{self._owner} has for_each(goal={goal!r}). Say what to do with each item.")
+        return SubAgent(self, items, child_of(self, share, reads, (), goal, at_once), options)
+
+    def _family(self) -> "list[Agent]":
+        """This agent and all its sub-agents, each once."""
+        below = (tool.agent._family() for tool in self._registry.values() if isinstance(tool, SubAgent))
+        return list(dict.fromkeys([self, *(agent for family in below for agent in family)]))
+
+    def _writes(self) -> bool:
+        return any(tool._policy.writes for tool in self._registry.values())
 
     def _contract(self, model: str, heartbeat: float) -> Contract:
         return Contract(
@@ -147,6 +199,7 @@ class Agent:
             on_failure=self.on_failure,
             ask_timeout=self._ask_timeout,
             window=self._window,
+            longest_wait=self._longest_wait,
             context=[provider.name for provider in self._providers],
             requires=self._requires,
             validators=bool(self.validators),
@@ -159,12 +212,13 @@ class Agent:
     def _objection(self, request: Request) -> str | None:
         """Why this agent cannot take the request."""
         # A misspelt name in `forbid` would forbid nothing.
-        for name in [*(request.allow or ()), *request.forbid]:
-            if name not in self._registry:
-                return f"{self._owner} has no tool {name!r} to allow or forbid. It has: {', '.join(self._registry)}."
+        known = [name for agent in self._family() for name in agent._registry]
+        for name in () if request.parent else [*(request.allow or ()), *request.forbid]:
+            if name not in known:
+                return f"{self._owner} has no tool {name!r} to allow or forbid. It has: {', '.join(known)}."
         try:
             self._typed_input(request.input)
-            if request.model:
+            if request.model and not (request.parent and self.model):
                 self._check_spec(request.model)
         except ValidationError as error:
             if request.input is None:
@@ -184,10 +238,10 @@ class Agent:
         if not isinstance(value, kind) or isinstance(value, type):
             raise DefinitionError(f"{self._owner} has {name}={value!r}. Pass {remedy}.")
 
-    def _listed(self, tools: Iterable[Tool[..., Any]]) -> tuple[Tool[..., Any], ...]:
+    def _listed(self, tools: "Iterable[Tool[..., Any] | Agent]") -> tuple[Tool[..., Any], ...]:
         if isinstance(tools, str) or not isinstance(tools, Iterable):
             raise DefinitionError(f"{self._owner} has tools={tools!r}. Pass a list.")
-        listed = tuple(tools)
+        listed = tuple(item.as_tool() if isinstance(item, Agent) else item for item in tools)
         for item in listed:
             if not isinstance(item, Tool):
                 what = getattr(item, "__name__", item)

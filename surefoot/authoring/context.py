@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from surefoot.authoring.remembering import UserMemory
+from surefoot.authoring.workspace import Workspace
 from surefoot.contracts.messages import Effect
 
 
@@ -19,10 +20,12 @@ class ToolContext:
     """The run's input, as the agent's `input` type."""
     user: str | None = None
     role: str | None = None
+    environment: str | None = None
     deps: Any = field(default=None, repr=False)
     """What the agent's `lifespan` yields on this worker. Never serialised."""
     memory: UserMemory = field(default_factory=UserMemory, repr=False)
     """Long-term memory for this user and agent, where the agent has `memory=True`."""
+    workspace: Workspace = field(default_factory=Workspace, repr=False)
     run: str = ""
     effects: Sequence[Effect] = ()
     """The run's other writes so far, oldest first."""

@@ -1,11 +1,12 @@
 """`@tool`: a plain function, with the policy that the engine holds it to."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
 from surefoot.authoring.hooks import HOOK_TIMING, Decorator, Hook, UndoDecorator, require_function
+from surefoot.authoring.outcomes import Kind
 from surefoot.authoring.policy import Duration, choose, optional_seconds, seconds, timing
 from surefoot.authoring.signatures import Signature
 from surefoot.contracts.base import RISKS, Json, Risk, clip, digest
@@ -38,6 +39,10 @@ class Options(TypedDict, total=False):
     detect_errors: bool
     requires: "Sequence[Tool[..., Any] | str]"
     needed: bool
+    roles: Sequence[str] | None
+    environments: Sequence[str] | None
+    errors: Mapping[type[Exception], Kind]
+    advice: Mapping[str, str]
 
 
 class Tool(Generic[P, R]):
@@ -53,6 +58,7 @@ class Tool(Generic[P, R]):
         self._signature = Signature(owner, function)
         self._hooks: dict[HookName, Hook] = {}
         self._detect_errors = options.get("detect_errors", True)
+        self._errors = dict(options.get("errors", {}))
         self._fallback = options.get("fallback")
         approval, once = options.get("approval"), options.get("once")
         writes = options.get("effect", "write") == "write"
@@ -72,6 +78,9 @@ class Tool(Generic[P, R]):
             fallback=self._checked_fallback(writes),
             requires=tool_names(owner, options.get("requires", ())),
             needed=options.get("needed", True),
+            roles=_names(owner, "roles", options.get("roles")),
+            environments=_names(owner, "environments", options.get("environments")),
+            advice=dict(options.get("advice", {})),
         )
         if callable(approval):
             self._attach("approval", approval, HookCard(timing=HOOK_TIMING))
@@ -109,6 +118,8 @@ class Tool(Generic[P, R]):
     def _attach(self, name: HookName, function: Callable[..., Any], card: HookCard) -> None:
         if name in self._hooks:
             raise DefinitionError(f"{self._owner} already has a {name} hook. Put both in one function.")
+        if self._policy.child and name not in ("approval", "check"):
+            raise DefinitionError(f"{self._owner} is a sub-agent. Put the {name} hook on the tools inside it.")
         if not self._policy.writes and name not in ("approval", "check"):
             raise DefinitionError(
                 f"{self._owner} is a read, so it can have no {name}. Remove that, or make it a write."
@@ -139,6 +150,27 @@ def tool_names(owner: str, requires: object) -> list[str]:
     raise DefinitionError(f"{owner} has requires={requires!r}. Pass a list of tools, or of their names.")
 
 
+def _names(owner: str, option: str, names: object) -> list[str] | None:
+    if names is None or (isinstance(names, list | tuple) and names and all(isinstance(each, str) for each in names)):
+        return None if names is None else list(names)
+    raise DefinitionError(f"{owner} has {option}={names!r}. Pass a list of names.")
+
+
+def _check_policy(owner: str, errors: object, advice: object) -> None:
+    if not isinstance(errors, Mapping) or not all(
+        isinstance(each, type) and issubclass(each, Exception) for each in errors
+    ):
+        raise DefinitionError(
+            f'{owner} has errors={errors!r}. Map exception classes to kinds: {{KeyError: "not_found"}}'
+        )
+    if not isinstance(advice, Mapping) or not all(isinstance(text, str) for text in advice.values()):
+        raise DefinitionError(f'{owner} has advice={advice!r}. Map kinds to text: {{"not_found": "Search by name."}}')
+    for kind in errors.values():
+        choose(owner, "errors", kind, get_args(Kind))
+    for code in advice:
+        choose(owner, "advice", code, (*get_args(Kind), "error", "bad_result", "rejected", "already_done"))
+
+
 def _check_options(owner: str, name: object, options: Options) -> None:
     known = list(Options.__annotations__)
     for option in options.keys() - known:
@@ -146,6 +178,7 @@ def _check_options(owner: str, name: object, options: Options) -> None:
         raise DefinitionError(f"{owner} has no option {option!r}.{nearest} The options are: {', '.join(known)}.")
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise DefinitionError(f"{owner} needs a name of up to 128 letters, digits, '_', '.' or '-'. Pass name=.")
+    _check_policy(owner, options.get("errors", {}), options.get("advice", {}))
     choose(owner, "needed", options.get("needed", True), (True, False))
     choose(owner, "effect", options.get("effect", "write"), ("read", "write"))
     choose(owner, "risk", options.get("risk", "low"), RISKS)
@@ -211,6 +244,10 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) 
         backoff: The first wait between attempts, which then doubles; 1 second by default.
         requires: Tools that must have given a fresh result first, with the same values for the arguments they share.
         needed: Pass False for a read that an answer can do without, so that its failure does not bar `ok`.
+        roles: Only runs with one of these roles are shown the tool, or can use it.
+        environments: The same, by the run's environment.
+        errors: The kind of failure that each exception class means, as in {KeyError: "not_found"}.
+        advice: What the model is told to do after each kind of failure.
         detect_errors: Pass False where a result such as {"error": ...} is data, and not a failure.
     """
     return Tool(function, options) if function is not None else lambda function: Tool(function, options)

@@ -67,6 +67,7 @@ class Client:
         role: str | None = None,
         allow: Sequence[str] | None = None,
         forbid: Sequence[str] = (),
+        environment: str | None = None,
         model: str | None = None,
     ) -> Run:
         """Start a run. A known id gives that run again, if the request is the same, so this is safe to repeat.
@@ -76,7 +77,16 @@ class Client:
         name = agent if isinstance(agent, str) else agent.name
         if not AGENT_NAME.fullmatch(name):
             raise SurefootError(f"{name!r} is not an agent's name. Those have only letters, digits, '_', '.' and '-'.")
-        request = _request(goal=goal, input=input, user=user, role=role, allow=allow, forbid=forbid, model=model)
+        request = _request(
+            goal=goal,
+            input=input,
+            user=user,
+            role=role,
+            allow=allow,
+            forbid=forbid,
+            environment=environment,
+            model=model,
+        )
         run = f"{name[:40]}-{uuid.uuid4().hex[:12]}" if id is None else id
         if problem := id_problem(run) or (None if isinstance(agent, str) else agent._objection(request)):
             raise SurefootError(problem)

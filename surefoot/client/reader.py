@@ -104,7 +104,7 @@ class Reader:
                     memo = await latest.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
                     if _has_ended(latest) or (asks and memo.status == "needs_human"):
                         reading = await self.read(run)
-                        if not reading.open or (asks and reading.state.asks and not reading.queued):
+                        if not reading.open or (asks and not reading.queued and await self._waits(reading.state)):
                             return reading
                     if _has_ended(latest):  # And has been reopened since.
                         break
@@ -130,6 +130,14 @@ class Reader:
                         if isinstance(entry, Closed):
                             return
                     await changed()
+
+    async def _waits(self, state: State) -> bool:
+        """A parent hears of an answer to a child's ask a moment after the child does."""
+        for below in (each for asks in state.relayed.values() for each in asks):
+            described = await self._describe(below.workflow)
+            if described and below.ask.id not in (await described.memo_value(MEMO, Memo(goal=""), type_hint=Memo)).open:
+                return False
+        return bool(state.asks or state.relayed) and not state.vetting
 
     async def _backwards(self, chain: list[WorkflowExecutionDescription]) -> AsyncGenerator[Replayed]:
         for described in reversed(chain):

@@ -19,7 +19,7 @@ from surefoot.client.changes import changes
 from surefoot.client.reader import NEWEST, Reader, Reading
 from surefoot.client.views import Receipt, moment
 from surefoot.contracts.base import Json
-from surefoot.contracts.effects import to_undo
+from surefoot.contracts.effects import to_undo, undoable
 from surefoot.contracts.entries import Answered, Ignored, Signalled
 from surefoot.contracts.request import WORKFLOW, next_workflow
 from surefoot.contracts.signals import Resolve, Response, Rollback, Send, Signal, Unreadable, objection, read_signal
@@ -52,6 +52,9 @@ class Sender:
         signal = _signal(name, fields)
         while True:
             reading = await self._reader.read(run, since=NEWEST)
+            if owner := _owner(reading, signal):
+                run = owner
+                continue
             if reading.open:
                 sent = await self._signal(reading, signal)
             elif receipt := _without_reopening(reading, signal):
@@ -120,6 +123,12 @@ def _body(signal: Signal) -> dict[str, Json]:
     return signal.model_dump(mode="json", exclude_none=True)
 
 
+def _owner(reading: Reading, signal: Signal) -> str | None:
+    """The sub-agent whose ask this answers."""
+    below = (each for asks in reading.state.relayed.values() for each in asks)
+    return next((each.workflow for each in below if isinstance(signal, Response) and each.ask.id == signal.ask), None)
+
+
 def _without_reopening(reading: Reading, signal: Signal) -> Receipt | None:
     state = reading.state
     reason = objection(state, signal) if isinstance(signal, Response | Rollback | Send) else None
@@ -127,7 +136,7 @@ def _without_reopening(reading: Reading, signal: Signal) -> Receipt | None:
         return None
     if reason is None and isinstance(signal, Rollback):
         undos = to_undo(state, [signal.to])
-        wanted = any(call.doubt or "undo" in state.contract.cards[call.tool].hooks for call in undos)
+        wanted = any(call.doubt or undoable(state, call) for call in undos)
         idle_claim = any(call.claim and not call.standing for call in state.calls.values())
         return (
             None if wanted or idle_claim else Receipt(status="accepted", reason="There is nothing that can be undone.")

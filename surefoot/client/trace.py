@@ -78,6 +78,19 @@ class Tracer:
                 return fields | {"settles_at": moment(entry.settles_at).isoformat(timespec="milliseconds")}
             case e.Prepared():
                 return {"calls": [{"id": call.id, "tool": call.tool} for call in entry.calls]}
+            case e.Relayed():
+                asks = [{"ask": each.ask.id, "kind": each.ask.kind, "prompt": each.ask.prompt} for each in entry.asks]
+                return {"child": entry.run, "asks": asks}
+            case e.Spawned() | e.Joined():
+                return (
+                    fields
+                    | {"child": entry.run}
+                    | ({"child_status": entry.status} if isinstance(entry, e.Joined) else {})
+                )
+            case e.Shared():
+                return {"item": entry.name, "version": self._state.workspace[entry.name].version}
+            case e.Slept():
+                return {"until": moment(entry.until).isoformat(timespec="seconds")}
             case e.Reread():
                 return {"evidence": entry.evidence, "by": entry.by.id}
             case e.FellBack():

@@ -9,6 +9,7 @@ from surefoot.contracts import messages
 from surefoot.contracts.base import Arguments, Json, Record, Risk
 from surefoot.contracts.built_ins import FinalAnswer, GiveUp
 from surefoot.contracts.effects import effect_of, undoable
+from surefoot.contracts.request import run_of
 from surefoot.contracts.signals import Response
 from surefoot.contracts.state import Call, State
 from surefoot.contracts.state_card import state_card
@@ -48,7 +49,7 @@ class Ask(Record):
     opened_at: datetime
     expires_at: datetime | None
     queued: str | None = None
-    """The name of a signal for it that waits for a worker."""
+    """The name of a signal for it that waits for a worker, or is being checked."""
 
 
 class Effect(messages.Effect):
@@ -70,6 +71,8 @@ class CallView(Record):
     """The code of its failure."""
     message: str = ""
     progress: str | None = None
+    children: list[str] = []
+    """The runs of its sub-agents."""
     finished_at: datetime | None = None
     expires_at: datetime | None = None
 
@@ -125,6 +128,11 @@ class Run(Summary):
     warnings: list[str]
     user: str | None
     role: str | None
+    environment: str | None
+    parent: str | None
+    workspace: dict[str, int]
+    """The version of each item."""
+    asleep_until: datetime | None
     model: str | None
     """None until a worker has taken the run in."""
     workflow: str
@@ -161,6 +169,7 @@ def run_view(reading: Reading, link: str | None) -> Run:
     state, workflow = reading.state, reading.workflow
     outcome, spent = state.outcome, state.spent
     queued = {signal.ask: signal.name for signal in reversed(reading.queued) if isinstance(signal, Response)}
+    queued |= state.vetting
     return Run(
         id=state.run,
         agent=state.agent,
@@ -171,7 +180,10 @@ def run_view(reading: Reading, link: str | None) -> Run:
         answer=outcome.answer if outcome else None,
         started_at=moment(state.started_at),
         closed_at=None if state.closed_at is None else moment(state.closed_at),
-        pending=[ask_view(ask, state.run, workflow, state.agent, queued.get(ask.id)) for ask in state.asks.values()],
+        pending=[
+            ask_view(each.ask, run_of(each.workflow), each.workflow, each.agent, queued.get(each.ask.id))
+            for each in state.all_asks(workflow)
+        ],
         effects=[effect_view(state, call) for call in state.written()],
         usage=Usage(
             **dict(spent) | {"usd": spent.usd if spent.steps else None, "seconds": _worked(reading)},
@@ -185,6 +197,10 @@ def run_view(reading: Reading, link: str | None) -> Run:
         warnings=[step.decision.warning for step in state.steps if step.decision.warning][-1:],
         user=state.request.user,
         role=state.request.role,
+        environment=state.environment if state.fixed else state.request.environment,
+        parent=run_of(state.request.parent.workflow) if state.request.parent else None,
+        workspace={name: item.version for name, item in state.workspace.items()},
+        asleep_until=moment(state.asleep_until) if state.asleep_until else None,
         model=state.fixed.model if state.fixed else None,
         workflow=workflow,
         link=link,
@@ -221,6 +237,7 @@ def _call_view(call: Call, reading: Reading) -> CallView:
         result=call.result.value if call.result else None,
         error=call.failure.code if call.failure else None,
         message=call.failure.message if call.failure else "",
+        children=list(call.children),
         progress=reading.progress.get(call.id),
         finished_at=moment(call.finished_at) if call.finished_at else None,
         expires_at=moment(call.expires_at) if call.expires_at else None,

@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from surefoot.contracts.base import Json, Record
 from surefoot.contracts.contract import Contract
 from surefoot.contracts.memory import MAX_MEMORY_CHARACTERS, MemoryKind
+from surefoot.contracts.relevance import MAX_SHOWN
 
 
 def _decoded(value: Json) -> Json:
@@ -128,8 +129,27 @@ class Recall(BuiltIn):
     query: Line
 
 
+class SearchTools(BuiltIn):
+    """You are shown only some of your tools. Search the rest by keywords, and those that match are shown too."""
+
+    name = "search_tools"
+
+    query: Line
+
+
+class Wait(BuiltIn):
+    """Sleep, and then go on, as to follow something up in three days. A message from the user wakes you."""
+
+    name = "wait"
+
+    days: Annotated[float, Field(ge=0)] = 0
+    hours: Annotated[float, Field(ge=0)] = 0
+    seconds: Annotated[float, Field(ge=0)] = 0
+
+
 def built_ins(contract: Contract) -> dict[str, type[BuiltIn]]:
     """Those that this agent uses."""
     used: list[type[BuiltIn]] = [AskUser, GiveUp, FinalAnswer, ReadMore]
     used += [TakeNote] * contract.notes + [UpdatePlan] * contract.plan + [Remember, Recall] * contract.memory
+    used += [SearchTools] * (len(contract.cards) > MAX_SHOWN) + [Wait] * (contract.longest_wait is not None)
     return {action.name: action for action in used}

@@ -29,6 +29,18 @@ class HookCard(Record):
     """How often it may say `NotYet`."""
 
 
+class Child(Record):
+    """What makes a tool a sub-agent."""
+
+    agent: str
+    share: float
+    reads: list[str] = []
+    writes: list[str] = []
+    each: str | None = None
+    """For a batch: the goal of each item's run."""
+    at_once: int = 1
+
+
 class Card(Record):
     """A tool: what the model reads about it, and the policy that the engine holds it to."""
 
@@ -47,6 +59,10 @@ class Card(Record):
     fallback: str | None = None
     requires: list[str] = []
     needed: bool = True
+    roles: list[str] | None = None
+    environments: list[str] | None = None
+    advice: dict[str, str] = {}
+    child: Child | None = None
     hooks: dict[HookName, HookCard] = {}
     offered: bool = True
     """False for a tool that only the engine calls: a context provider, or another's fallback."""
@@ -87,5 +103,7 @@ class Contract(Record):
     small_model: str | None = None
     fallback_model: str | None = None
     route: bool = False
+    longest_wait: float | None = None
+    environment: str | None = None
     rollover: int | None = None
     """Continue as new after this many events, where Temporal has not suggested it sooner."""

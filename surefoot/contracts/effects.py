@@ -18,12 +18,20 @@ def effect_of(call: Call) -> Effect:
 
 def scope_of(state: State, caller: str = "") -> Scope:
     effects = [effect_of(call) for call in state.written() if call.id != caller]
-    return Scope(goal=state.latest_message or state.request.goal, input=state.request.input, effects=effects)
+    request = state.request
+    return Scope(
+        goal=state.latest_message or request.goal,
+        input=request.input,
+        environment=state.environment,
+        effects=effects,
+        workspace=state.workspace,
+        writable=request.parent.writable if request.parent else None,
+    )
 
 
 def undoable(state: State, call: Call) -> bool:
     card = state.contract.cards.get(call.tool)
-    return card is not None and "undo" in card.hooks
+    return card is not None and ("undo" in card.hooks or card.child is not None)
 
 
 def to_undo(state: State, keeping: list[str | None]) -> list[Call]:

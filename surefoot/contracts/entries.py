@@ -103,6 +103,26 @@ class Ask(Record):
     expires_at: float | None = None
 
 
+class ChildAsk(Record):
+    """An open ask of a sub-agent's, at any depth."""
+
+    ask: Ask
+    workflow: str
+    agent: str
+
+
+class Item(Record):
+    """A workspace item."""
+
+    result: Result
+    version: int
+
+
+class Cost(Record):
+    calls: int = 0
+    usage: Usage = Usage(usd=0)
+
+
 class Outcome(Record):
     status: Literal["ok", "stopped", "failed"]
     reason: str | None = None
@@ -227,6 +247,45 @@ class Reread(OfCall):
     by: Proposal
 
 
+class Spawned(OfCall):
+    type: Literal["spawned"] = "spawned"
+    run: str
+
+
+class Relayed(Stamped):
+    """The asks that are now open in a child and below it."""
+
+    type: Literal["relayed"] = "relayed"
+    run: str
+    asks: list[ChildAsk]
+
+
+class Joined(OfCall):
+    type: Literal["joined"] = "joined"
+    run: str
+    status: Status
+    standing: bool
+    spent: Cost
+
+
+class Shared(OfCall):
+    type: Literal["shared"] = "shared"
+    name: str
+    result: Result
+
+
+class Found(OfCall):
+    """Tools that the model searched for, and is shown from now on."""
+
+    type: Literal["found"] = "found"
+    tools: list[str]
+
+
+class Slept(OfCall):
+    type: Literal["slept"] = "slept"
+    until: float
+
+
 class Decided(Stamped):
     type: Literal["decided"] = "decided"
     decision: Decision
@@ -258,6 +317,15 @@ class Validated(Stamped):
 class Asked(Stamped):
     type: Literal["asked"] = "asked"
     ask: Ask
+
+
+class Vetting(Stamped):
+    """An answer with an edit or a result is being checked. The ask is open, but waits for nobody."""
+
+    type: Literal["vetting"] = "vetting"
+    ask: str
+    signal: str
+    done: bool = False
 
 
 class Answered(Signalled):
@@ -377,11 +445,18 @@ Entry: TypeAlias = Annotated[
     | Noted
     | Planned
     | Reread
+    | Spawned
+    | Relayed
+    | Joined
+    | Shared
+    | Found
+    | Slept
     | Decided
     | Corrected
     | Admitted
     | Validated
     | Asked
+    | Vetting
     | Answered
     | Ignored
     | Claimed

@@ -23,6 +23,7 @@ _CAUSES = {
     "missing_evidence": ("The tool may be used only after another has shown how things stand.", True),
     "evidence_changed": ("The world moved after you looked. Decide again on the new result.", True),
     "no_plan": ("This agent plans before it changes anything. Call update_plan.", True),
+    "child_stopped": ("The sub-agent could not do the task. It left nothing changed.", False),
     "permission": ("The tool's credentials do not allow it.", False),
     "unavailable": ("The service is down or busy. Nothing was changed.", True),
     "timeout": ("The service is slow or down.", True),
@@ -46,7 +47,9 @@ def exchange(state: State, first: Call, size: int) -> Exchange:
     if failure := _failure(call):
         cause, retry = _CAUSES.get(failure.code, ("See the description.", False))
         error = {"tool": call.tool, "code": failure.code, "description": failure.message, "likely_cause": cause}
-        body["error"] = error | {"retry": retry} | ({"advice": failure.advice} if failure.advice else {})
+        card = state.contract.cards.get(call.tool)
+        advice = failure.advice or (card.advice.get(failure.code) if card else None)
+        body["error"] = error | {"retry": retry} | ({"advice": advice} if advice else {})
     proposal = first.proposal
     arguments = proposal.arguments | ({DECISION_FIELD: proposal.remarks} if proposal.remarks is not None else {})
     if len(compact(arguments)) > size:

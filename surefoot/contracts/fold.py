@@ -8,6 +8,7 @@ from surefoot.contracts.evidence import advance_plan
 from surefoot.contracts.fold_calls import apply_to_call
 from surefoot.contracts.forgetting import forget
 from surefoot.contracts.model import Usage
+from surefoot.contracts.relevance import MAX_SHOWN, rank
 from surefoot.contracts.state import Approval, Call, Said, State, Step
 from surefoot.contracts.state_card import render, state_card
 
@@ -23,6 +24,8 @@ def apply(state: State, entry: e.Entry) -> None:
     match entry:
         case e.Requested():
             state.run, state.agent, state.request, state.started_at = entry.run, entry.agent, entry.request, entry.at
+            given = entry.request.parent.items if entry.request.parent else {}
+            state.workspace = {name: e.Item.model_validate(item) for name, item in given.items()}
         case e.Resumed():
             # A reader that has the earlier workflows' entries has this state already.
             if not state.run:
@@ -39,6 +42,10 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.Asked():
             state.asks[entry.ask.id] = entry.ask
             state.asked += 1
+        case e.Vetting():
+            state.vetting[entry.ask] = entry.signal
+            if entry.done:
+                del state.vetting[entry.ask]
         case e.Answered():
             _answered(state, entry)
         case e.Concluded():
@@ -48,13 +55,22 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.RollbackEnded():
             state.rollbacks = []
         case e.Closed():
-            state.closed_at = entry.at
+            state.closed_at, state.asleep_until, state.relayed = entry.at, None, {}
+        case e.Relayed():
+            state.relayed = {run: asks for run, asks in (state.relayed | {entry.run: entry.asks}).items() if asks}
+        case e.Joined():
+            state.calls[entry.call].children[entry.run] = entry.standing
+            state.relayed.pop(entry.run, None)
+            state.spent.calls += entry.spent.calls
+            _spend(state, entry.spent.usage)
         case e.OfCall():
             apply_to_call(state, state.calls[entry.call], entry)
         case e.Messaged() | e.Delivered() | e.Continued():
             _conversation(state, entry)
         case _:
             _context(state, entry)
+    if isinstance(entry, e.Contracted | e.Delivered):
+        _show_relevant(state)
     if isinstance(entry, e.Contracted | e.Compacted | e.Expired) or (
         isinstance(entry, e.Continued) and state.compacted
     ):
@@ -62,8 +78,14 @@ def apply(state: State, entry: e.Entry) -> None:
     _clock(state, entry.at)
 
 
+def _show_relevant(state: State) -> None:
+    if len(offered := state.offered()) > MAX_SHOWN:
+        ranked = rank([state.contract.cards[name] for name in offered], state.latest_message or state.request.goal)
+        state.show([*state.contract.requires, *ranked[: MAX_SHOWN - 3]] or offered[: MAX_SHOWN - 3])
+
+
 def _clock(state: State, now: float) -> None:
-    working = state.fixed is not None and not state.asks and state.outcome is None
+    working = state.fixed is not None and not state.waiting and state.outcome is None
     if working != (state.working_since is not None):
         state.spent.seconds = state.worked(now)
         state.working_since = now if working else None
@@ -101,6 +123,7 @@ def _validated(state: State, entry: e.Validated) -> None:
 
 def _answered(state: State, answer: e.Answered) -> None:
     ask = state.asks.pop(answer.ask)
+    state.vetting.pop(ask.id, None)
     state.answers[ask.id] = e.Answered(ask=ask.id, verdict=answer.verdict, by=answer.by, at=answer.at)
     if answer.verdict == "answered":
         state.read_outcomes.clear()

@@ -2,6 +2,7 @@
 
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import clip, digest, signature
+from surefoot.contracts.built_ins import Wait
 from surefoot.contracts.evidence import advance_plan, is_done
 from surefoot.contracts.state import Call, Refusal, State, Task
 
@@ -44,6 +45,15 @@ def apply_to_call(state: State, call: Call, entry: e.OfCall) -> None:
         case e.Noted():
             notes = [item for item in state.notes.items() if item[0] != entry.note.replaces]
             state.notes = dict([*notes, (call.id, entry.note)][-_MAX_NOTES:])
+        case e.Spawned():
+            call.children[entry.run] = True
+        case e.Shared():
+            version = state.workspace[entry.name].version if entry.name in state.workspace else 0
+            state.workspace[entry.name] = e.Item(result=entry.result, version=version + 1)
+        case e.Found():
+            state.show(entry.tools)
+        case e.Slept():
+            state.asleep_until = entry.until
         case e.Planned():
             _planned(state, entry)
     if call.effect is not None:
@@ -85,6 +95,9 @@ def _returned(state: State, call: Call, entry: e.Returned) -> None:
         _settled(call, "done")
     elif call.started_at is not None and call.started_at > state.wrote_at and not writing:
         state.cache[call.fingerprint] = call.id
+    if call.tool == Wait.name and not call.admitted:
+        # Time has passed, so looking again is no loop.
+        state.asleep_until, state.cache, state.read_outcomes = None, {}, {}
     if entry.source != "engine":
         _learnt(state, call)
     _finished(state, call, entry.at, digest(entry.result.value, entry.result.stored))
@@ -100,7 +113,7 @@ def _failed(state: State, call: Call, entry: e.Failed) -> None:
     if failure.code == "rejected":
         refusal = Refusal(call=signature(call.tool, call.arguments), told=failure.message)
         state.declined.setdefault(call.fingerprint, refusal)
-    if call.started_at is not None and not call.writes:
+    if call.started_at is not None and (not call.writes or failure.code == "child_stopped"):
         # "There is no such order" is a finding. A timeout is none.
         if failure.code in ("not_found", "refused"):
             _learnt(state, call)

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from surefoot.contracts.base import Arguments, Json, Record
 from surefoot.contracts.contract import Contract, HookName
-from surefoot.contracts.entries import Decision, EffectState, Entry, Failure, Result
+from surefoot.contracts.entries import ChildAsk, Cost, Decision, EffectState, Entry, Failure, Item, Result
 from surefoot.contracts.memory import Memory
 from surefoot.contracts.model import Usage
 from surefoot.contracts.request import Request
@@ -21,10 +21,14 @@ ROUTE = "surefoot.route"
 READ_MORE = "surefoot.read_more"
 RECALL = "surefoot.recall"
 REMEMBER = "surefoot.remember"
+LIST_ITEMS = "surefoot.list_items"
+ROLL_BACK_CHILD = "surefoot.roll_back_child"
 READ_CLAIM = "surefoot.read_claim"
 
 JOURNAL_QUERY = "journal"
 PAGE_BYTES = 200_000
+
+RELAY_SIGNAL = "surefoot.relay"
 
 CLAIM_WORKFLOW = "SurefootClaim"
 CLAIM_SIGNAL = "report"
@@ -120,7 +124,10 @@ class Scope(Record):
 
     goal: str = ""
     input: Json = None
+    environment: str | None = None
     effects: list[Effect] = []
+    workspace: dict[str, Item] = {}
+    writable: list[str] | None = None
 
 
 class Invocation(Record):
@@ -162,6 +169,7 @@ class Report(Record):
     alive: bool = False
     """The function was still running when the activity gave up on it."""
     recalled: list[Memory] = []
+    shared: dict[str, Result] = {}
     typed: bool = False
     """The function returned an instance of the very class that it declares."""
 
@@ -173,6 +181,33 @@ class Specimen(Record):
     tool: str = ""
     card: str | None = None
     typed: bool = False
+
+
+class Ending(Record):
+    """An `AgentRun` workflow's result, and the details of its failure."""
+
+    status: Literal["ok", "stopped", "failed"]
+    stop_reason: str | None = None
+    stop_detail: str | None = None
+    answer: Json = None
+    standing: bool = False
+    """Whether any of its effects is still in the world."""
+    spent: Cost = Cost()
+    items: dict[str, Result] = {}
+
+
+class Watch(Record):
+    run: str
+    parent: str
+    known: list[str] = []
+
+
+class Sighting(Record):
+    """A child's rollback: the asks that hold it up or, once it is over, what it left."""
+
+    asks: list[ChildAsk] = []
+    standing: list[str] = []
+    irreversible: list[str] = []
 
 
 class Holding(Record):

@@ -6,9 +6,10 @@ import inspect
 from pydantic import TypeAdapter
 
 from surefoot.contracts.base import RISKS, Json
-from surefoot.contracts.built_ins import BuiltIn, FinalAnswer, built_ins
+from surefoot.contracts.built_ins import BuiltIn, FinalAnswer, SearchTools, built_ins
 from surefoot.contracts.contract import Contract
 from surefoot.contracts.model import DECISION_FIELD, ToolSpec
+from surefoot.contracts.relevance import MAX_SHOWN
 from surefoot.contracts.schemas import schema_of
 from surefoot.contracts.state import State
 
@@ -24,14 +25,16 @@ _REMARKS = {
 
 
 def offer(state: State) -> list[ToolSpec]:
-    contract, tools = state.contract, []
-    for name in state.offered():
+    contract, tools, offered = state.contract, [], state.offered()
+    many = len(offered) > MAX_SHOWN
+    for name in [name for name in offered if name in state.shown] if many else offered:
         card = contract.cards[name]
         parameters = card.parameters | {
             "properties": card.parameters.get("properties", {}) | {DECISION_FIELD: _REMARKS}
         }
         tools.append(ToolSpec(name=name, description=card.description, parameters=parameters))
-    tools += [_spec(action) for action in built_ins(contract).values() if action is not FinalAnswer]
+    unlisted = (FinalAnswer,) if many else (FinalAnswer, SearchTools)
+    tools += [_spec(action) for action in built_ins(contract).values() if action not in unlisted]
     return [*tools, _final_answer(contract)] if wants_final_answer(contract) else tools
 
 

@@ -5,15 +5,28 @@ from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from surefoot.contracts.base import Json, Record, compact, flaw
+from surefoot.contracts.base import Json, Record, flaw
+from surefoot.contracts.contract import Limits
 
 WORKFLOW = "AgentRun"
 MAX_REQUEST_BYTES = 1_000_000
 MAX_ID_LENGTH = 200
+MAX_DEPTH = 4
 REOPENED = "~"
 AGENT_NAME = re.compile(r"\w[\w.-]{0,99}")
 
 Name = Annotated[str, Field(min_length=1, max_length=500)]
+
+
+class Parent(Record):
+    """What a run that is a sub-agent is given by the run that started it."""
+
+    workflow: str
+    depth: int
+    budget: Limits
+    items: dict[str, Json] = {}
+    writable: list[str] = []
+    one_of_many: bool = False
 
 
 class Request(Record):
@@ -28,7 +41,9 @@ class Request(Record):
     role: Name | None = None
     allow: list[Name] | None = None
     forbid: list[Name] = []
+    environment: Name | None = None
     model: Name | None = None
+    parent: Parent | None = None
 
     @model_validator(mode="after")
     def _storable(self) -> Self:
@@ -37,7 +52,7 @@ class Request(Record):
         for name, value in self:
             if found := flaw(value):
                 raise ValueError(f"the {name} {found}")
-        size = len(compact(dict(self)).encode())
+        size = len(self.model_dump_json().encode())
         if size > MAX_REQUEST_BYTES:
             raise ValueError(
                 f"it is {size:,} bytes and the limit is {MAX_REQUEST_BYTES:,}; pass a reference that a tool can fetch"

@@ -185,6 +185,9 @@ def objection(state: State, signal: Signal) -> str | None:
         return f"The ask was already answered: {earlier.verdict.replace('_', ' ')}, by {earlier.by or 'no name'}."
     ask = state.asks.get(signal.ask)
     if ask is None:
+        for below in state.all_asks(""):
+            if below.ask.id == signal.ask:
+                return f"That ask is a sub-agent's. Send the signal to the workflow {below.workflow!r}."
         return f"There is no open ask {signal.ask!r}. Open now: {', '.join(state.asks) or 'none'}."
     if ask.kind not in signal.fits:
         fitting = [name for name, kind in SIGNALS.items() if issubclass(kind, Response) and ask.kind in kind.fits]

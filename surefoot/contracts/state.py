@@ -9,10 +9,12 @@ from surefoot.contracts.entries import (
     Action,
     Answered,
     Ask,
+    ChildAsk,
     Claim,
     Decision,
     EffectState,
     Failure,
+    Item,
     Outcome,
     Proposal,
     Result,
@@ -82,6 +84,8 @@ class Call(Mutable):
     note: str = ""
     """Why it failed verification, or why its undo failed."""
     claim: Claim | None = None
+    children: dict[str, bool] = {}
+    """Its sub-agents' runs, and whether each may have effects standing."""
 
     @property
     def id(self) -> str:
@@ -179,6 +183,9 @@ class State(Mutable):
     memories: list[Memory] = []
     notes: dict[str, TakeNote] = {}
     plan: list[Task] = []
+    workspace: dict[str, Item] = {}
+    shown: list[str] = []
+    """Where there are many tools, those that the model is shown."""
     routed: Routed | None = None
     gaps: dict[str, str] = {}
     """Look-ups that failed, with nothing learnt since."""
@@ -194,6 +201,10 @@ class State(Mutable):
 
     asks: dict[str, Ask] = {}
     """Those that are open."""
+    vetting: dict[str, str] = {}
+    relayed: dict[str, list[ChildAsk]] = {}
+    """Those that are open in each child that has any."""
+    asleep_until: float | None = None
     asked: int = 0
     answers: dict[str, Answered] = {}
 
@@ -218,9 +229,18 @@ class State(Mutable):
 
     @property
     def status(self) -> Status:
-        if self.asks:
+        if self.asks or self.relayed:
             return "needs_human"
         return self.outcome.status if self.outcome and self.closed_at is not None else "running"
+
+    @property
+    def environment(self) -> str | None:
+        return self.request.environment or self.contract.environment
+
+    @property
+    def waiting(self) -> bool:
+        """For a person, or on purpose. Neither spends the budget of seconds."""
+        return bool(self.asks or self.relayed or self.asleep_until)
 
     @property
     def room(self) -> int:
@@ -234,7 +254,7 @@ class State(Mutable):
         return self.contract.model
 
     def worked(self, now: float) -> float:
-        """Seconds spent so far, leaving out those in which an ask was open."""
+        """Seconds spent so far, leaving out those in which it was waiting."""
         return self.spent.seconds + (0 if self.working_since is None else now - self.working_since)
 
     def recalled(self) -> list[Memory]:
@@ -249,7 +269,22 @@ class State(Mutable):
 
     def permits(self, tool: str) -> bool:
         allow = self.request.allow
-        return tool not in self.request.forbid and (allow is None or tool in allow)
+        return self.reaches(tool) and tool not in self.request.forbid and (allow is None or tool in allow)
+
+    def reaches(self, tool: str) -> bool:
+        """Whether the run has a role and an environment that the tool is bound to, where it is bound."""
+        card = self.contract.cards[tool]
+        in_role = card.roles is None or self.request.role in card.roles
+        return in_role and (card.environments is None or self.environment in card.environments)
+
+    def all_asks(self, workflow: str) -> list[ChildAsk]:
+        own = [ChildAsk(ask=ask, workflow=workflow, agent=self.agent) for ask in self.asks.values()]
+        return own + [each for asks in self.relayed.values() for each in asks]
+
+    def show(self, tools: list[str]) -> None:
+        """With the tools that they require. The longest shown make room."""
+        wanted = [name for tool in tools for name in (*self.contract.cards[tool].requires, tool)]
+        self.shown = [*(name for name in self.shown if name not in wanted), *dict.fromkeys(wanted)][-25:]
 
     def offered(self) -> list[str]:
         """The tools that the model may propose."""

@@ -40,6 +40,9 @@ def state_card(state: State, facts_through: int | None = None) -> Sections:
         "Plan": plan,
         "Your notes": [f"{name} ({note.kind}): {note.text}" for name, note in state.notes.items()],
         "Verified facts": facts,
+        "Workspace items, for read_more": [
+            f"{name} (version {item.version})" for name, item in state.workspace.items()
+        ],
         "Allowed next": [clip(", ".join(state.offered()), 1000)] if state.offered() else [],
         "Forbidden next": forbidden + [f"{refusal.call}: a person declined it" for refusal in state.declined.values()],
         "Needed before you finish": [f"a successful call to {tool}" for tool in unmet(state)],

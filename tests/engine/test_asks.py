@@ -167,9 +167,10 @@ async def test_later_answer_does_not_overtake_an_edit_that_is_being_vetted(harne
     run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=100), "Done."))
     await raw(harness, run).signal("approve", {"ask": run.pending[0].id, "arguments": {"amount": 40}})
     await vetting.wait()
+    assert (await harness.client.show(run)).pending[0].queued == "approve"
     await raw(harness, run).signal("approve", {"ask": run.pending[0].id})
     release.set()
-    await harness.client.wait(run, asks=False)
+    await harness.wait(run)
     assert bank.paid == [("A", 40)]
 
 

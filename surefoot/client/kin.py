@@ -1,0 +1,36 @@
+"""The activity by which a parent has a child roll back. It does what a person's `rollback` does, through a client."""
+
+from temporalio import activity
+
+from surefoot.activities.supervision import heartbeating, interruptible
+from surefoot.client.changes import changes
+from surefoot.client.reader import NEWEST, Reader
+from surefoot.client.sender import Sender
+from surefoot.contracts import messages as m
+from surefoot.contracts.base import signature
+from surefoot.contracts.effects import to_undo, undoable
+
+
+@activity.defn(name=m.ROLL_BACK_CHILD)
+async def roll_back_child(watch: m.Watch) -> m.Sighting:
+    """Ends when the child has closed, or when its open asks are no longer the known ones."""
+    async with heartbeating():
+        return await interruptible(_see(watch), 86400)
+
+
+async def _see(watch: m.Watch) -> m.Sighting:
+    temporal = activity.client()
+    reader = Reader(temporal)
+    if not watch.known:
+        await Sender(temporal, reader).send(watch.run, "rollback", by=watch.parent)
+    async with changes(temporal, (await reader.chain(watch.run))[-1].id) as changed:
+        while (reading := await reader.read(watch.run, NEWEST)).open:
+            asks = reading.state.all_asks(reading.workflow)
+            if asks and not reading.queued and [each.ask.id for each in asks] != watch.known:
+                return m.Sighting(asks=asks)
+            await changed()
+    state = reading.state
+    left = {signature(call.tool, call.arguments): undoable(state, call) for call in to_undo(state, [None])}
+    return m.Sighting(
+        standing=[what for what in left if left[what]], irreversible=[what for what in left if not left[what]]
+    )

@@ -1,0 +1,181 @@
+"""Sub-agents, batches and the workspace."""
+
+import pytest
+
+from surefoot import Agent, Budget, ToolContext, ToolError, tool
+from surefoot.models import Reply, Usage
+from surefoot.testing import ScriptedModel, call
+from tests.engine.support import Bank, heard, raw, shown, states, until
+
+GIVE_UP = call("give_up", reason="No.")
+DELEGATE = call("bank", goal="Pay them")
+
+
+def boss(*tools, lines=(DELEGATE, "Done."), **options):
+    return Agent("boss", tools=tools, model=ScriptedModel(*lines, repeat=True), **options)
+
+
+def undoable(**options):
+    bank = Bank(**options)
+    bank.pay.undo(lambda amount, to: bank.paid.remove((to, amount)))
+    return bank
+
+
+async def test_childs_ask_shows_in_the_parent_and_once_in_pending_and_rollback_reaches_it(harness):
+    bank, inner = undoable(), ScriptedModel(call("pay", amount=5), "Paid.")
+    middle = Agent("middle", tools=[bank.agent(model=inner)], model=ScriptedModel(DELEGATE, "Passed on."))
+    agent = boss(middle, lines=[call("middle", goal="See to it"), "Done."])
+    run = await harness.run(agent, "A secret goal")
+    (ask,) = run.pending
+    assert (run.status, ask.run, ask.agent, ask.tool) == ("needs_human", f"{run.id}/c1/c1", "bank", "pay")
+    assert (await until(lambda: harness.client.pending()), "secret" in inner.packets[0].task) == ([ask], False)
+    run = await harness.approve(run)
+    assert (run.status, heard(agent.model)["result"]["answer"], bank.paid, run.usage.calls) == (
+        "ok",
+        "Passed on.",
+        [("A", 5)],
+        3,
+    )
+    assert (states(await harness.rollback(run)), bank.paid) == (["undone"], [])
+    assert states(await harness.client.show(ask.run)) == ["undone"]
+
+
+async def test_child_has_no_more_rights_than_its_parent(harness):
+    seen = []
+
+    @tool(effect="read")
+    def who(ctx: ToolContext) -> None:
+        seen.append((ctx.user, ctx.role, ctx.environment))
+
+    restart = tool(name="restart", roles=["operator"], risk="low")(lambda: seen.append("restarted"))
+    bank, inner = Bank(risk="low"), ScriptedModel([call(who), call(restart), call("pay", amount=1)], "Tried.")
+    child = Agent("bank", tools=[who, restart, bank.pay], model=inner)
+    await harness.run(boss(child), "Go", user="u1", role="developer", environment="staging", forbid=["pay"])
+    assert (seen, bank.paid) == ([("u1", "developer", "staging")], [])
+
+
+async def test_child_spends_only_its_share_and_the_parent_pays_for_it(harness):
+    def spending(packet):
+        return Reply(calls=[call("balance", account=str(packet.step))], usage=Usage(input_tokens=1000))
+
+    child = Agent("bank", tools=[Bank().balance], model=ScriptedModel(spending, repeat=True))
+    lines = [Reply(calls=[DELEGATE], usage=Usage()), Reply(text="All is well.", usage=Usage())]
+    run = await harness.run(boss(child.as_tool(share=0.3), lines=lines, budget=Budget(tokens=10_000)), "Go")
+    assert (run.usage.tokens, "budget_tokens" in run.calls[0].message, run.stop_reason) == (
+        3000,
+        True,
+        "insufficient_evidence",
+    )
+
+
+async def test_cancel_reaches_the_child_and_the_parents_policy_undoes_what_it_did(harness):
+    bank = undoable(risk="low")
+    child = bank.agent(model=ScriptedModel(call("pay", amount=5), call("ask_user", question="More?")))
+    run = await harness.run(boss(child, on_failure="rollback"), "Go")
+    await harness.client.cancel(run)
+    run = await harness.client.wait(run, asks=False)
+    assert (run.stop_reason, states(run), bank.paid) == ("cancelled", ["undone"], [])
+
+
+async def test_terminated_parent_can_still_roll_its_child_back(harness):
+    bank = undoable(risk="low")
+    run = await harness.run(
+        boss(bank.agent(model=ScriptedModel(call("pay", amount=5), call("ask_user", question="?")))), "Go"
+    )
+    await raw(harness, run).terminate()
+    assert (await harness.client.wait(f"{run.id}/c1", asks=False)).stop_reason == "cancelled"
+    assert (states(await harness.rollback(run)), bank.paid) == (["undone"], [])
+
+
+async def test_parent_is_not_ok_over_a_child_that_stopped_half_way(harness):
+    run = await harness.run(boss(Bank(risk="low").agent(model=ScriptedModel(call("pay", amount=5), GIVE_UP))), "Go")
+    assert (run.effects[0].verified, "effects standing" in run.pending[0].prompt) == (False, True)
+    run = await harness.rollback(run)
+    assert (states(run), 'pay(amount="5"' in run.effects[0].note) == (["undo_failed"], True)
+
+
+async def test_childs_failed_undo_shows_in_the_parent(harness):
+    bank, fates = Bank(risk="low"), [ToolError("Locked.")]
+
+    @bank.pay.undo
+    def back():
+        if fates:
+            raise fates.pop()
+
+    run = await harness.rollback(
+        await harness.run(boss(bank.agent(model=ScriptedModel(call("pay", amount=5), "Paid."))), "Go")
+    )
+    assert (states(run), run.pending[0].kind, run.pending[0].workflow) == (["undoing"], "blocked", f"{run.id}/c1~2")
+    assert states(await harness.approve(run)) == ["undone"]
+
+
+async def test_depth_is_limited(harness):
+    agent = Agent("level0", model=ScriptedModel("Bottom."))
+    bottom = agent.model
+    for level in range(1, 6):
+        agent = Agent(
+            f"level{level}", tools=[agent], model=ScriptedModel(call(agent.name, goal="Down"), "Up.", repeat=True)
+        )
+    run = await harness.run(agent, "Go")
+    deepest = await harness.client.show(run.id + "/c1" * 4)
+    assert ("at most 4 deep" in deepest.calls[0].message, bottom.packets) == (True, [])
+
+
+async def test_agents_share_only_the_named_items(harness):
+    @tool(effect="read")
+    def fetch(ctx: ToolContext) -> None:
+        ctx.workspace.put("rows", list(range(20_000)))
+        ctx.workspace.put("secret", "salaries")
+
+    @tool(effect="read", attempts=1, needed=False)
+    def add_up(item: str, into: str, ctx: ToolContext) -> None:
+        ctx.workspace.put(into, sum(ctx.workspace.get(item)))
+
+    @tool(effect="read")
+    def report(ctx: ToolContext) -> list:
+        return [ctx.workspace.get("total"), ctx.workspace.version("total")]
+
+    tries = [
+        call(add_up, item=item, into=into)
+        for item, into in [("secret", "total"), ("rows", "secret"), ("rows", "total")]
+    ]
+    inner = ScriptedModel(tries, "Added.")
+    child = Agent("bank", tools=[add_up], model=inner).as_tool(reads=["rows"], writes=["total"])
+    run = await harness.run(
+        boss(fetch, child, report, lines=[call(fetch), DELEGATE, DELEGATE, call(report), "Done."]), "Go"
+    )
+    assert [each.error for each in inner.packets[-1].calls()] == ["not_found", "error", None]
+    assert (run.calls[-1].result, run.workspace) == ([199_990_000, 2], {"rows": 1, "secret": 1, "total": 2})
+
+
+async def test_batch_leaves_none_out_waits_for_none_and_rolls_a_failure_back_alone(harness):
+    bank = undoable(approval=lambda amount: amount <= 2)
+
+    def clerk(packet):
+        number = packet.input["number"]
+        return call("pay", amount=number) if packet.step == 1 else GIVE_UP if number == 5 else "Paid."
+
+    def invoices(month: str) -> list[dict]:
+        """Pay a month's invoices."""
+        return [{"id": f"INV-{number}", "number": number} for number in range(1, 9)]
+
+    batch = bank.agent(model=ScriptedModel(clerk, repeat=True)).for_each(invoices, "Pay this invoice.", at_once=2)
+    agent = boss(batch, lines=[call("invoices", month="May"), call("invoices", month="may"), "Done."])
+    run = await harness.run(agent, "Go")
+    run = await shown(harness, run, lambda run: len(run.pending) == 2 and run.usage.calls == 7)
+    assert sorted(amount for _, amount in bank.paid) == [3, 4, 6, 7, 8]
+    assert sorted(ask.run for ask in run.pending) == [f"{run.id}/invoices/INV-1", f"{run.id}/invoices/INV-2"]
+    run = await harness.approve(await harness.approve(run))
+    first, again = (each.result for each in run.calls)
+    assert (first["items"], first["ok"], list(first["not_ok"])) == (8, 7, [f"{run.id}/invoices/INV-5"])
+    assert (run.status, again["ok"], len(bank.paid)) == ("ok", 0, 7)
+    assert (states(await harness.rollback(run)), bank.paid) == (["undone", "undone"], [])
+
+
+@pytest.mark.parametrize("items", [[{"id": 1}, {"id": "1"}], [{"name": "a"}], list(range(1001))])
+async def test_batch_whose_items_have_no_ids_of_their_own_starts_nothing(harness, items):
+    def listing() -> list:
+        return items
+
+    run = await harness.run(boss(Agent("bank").for_each(listing, "Go."), lines=[call("listing"), GIVE_UP]), "Go")
+    assert (run.calls[0].error, run.calls[0].children) == ("refused", [])

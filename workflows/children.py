@@ -1,0 +1,200 @@
+"""Sub-agents, as child workflows. Each child owns its effects: a parent only asks it to stop, or to undo them."""
+
+import asyncio
+import re
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, ChildWorkflowError, WorkflowAlreadyStartedError
+
+from surefoot.contracts import entries as e
+from surefoot.contracts import messages as m
+from surefoot.contracts.base import Json, clip, compact, digest
+from surefoot.contracts.contract import Child, Limits, Timing
+from surefoot.contracts.preview import preview
+from surefoot.contracts.request import MAX_DEPTH, MAX_ID_LENGTH, WORKFLOW, Parent, Request, task_queue
+from surefoot.contracts.state import Call, State
+from surefoot.workflows import gate
+from surefoot.workflows.clearance import Refused
+from surefoot.workflows.dispatch import STOPPED, Dispatch
+from surefoot.workflows.display import MEMO, literal, memo_for
+from surefoot.workflows.journal import Journal
+
+_WATCHING = Timing(timeout=86400, attempts=100, backoff=1)
+_UNDOS_AT_ONCE = 10
+_ANSWER_BYTES = 15_000
+
+
+class Children:
+    def __init__(self, journal: Journal, dispatch: Dispatch) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._dispatch = dispatch
+
+    async def perform(self, call: Call, child: Child) -> None:
+        state = self._state
+        if state.request.parent and state.request.parent.depth >= MAX_DEPTH:
+            raise Refused(e.Failure(code="refused", message=f"Sub-agents go at most {MAX_DEPTH} deep."))
+        jobs = await self._items(call, child) if child.each else {child_id(state.run, call.id): call.arguments}
+        if state.outcome:
+            raise Refused(STOPPED)
+        budget = _share(state, child, len(jobs))
+        self._journal.record(e.Attempted(call=call.id))
+        tasks: dict[str, asyncio.Task[m.Ending]] = {}
+        working: set[str] = set()
+        for run, job in jobs.items():
+            # A child that waits for a person takes up no place.
+            await workflow.wait_condition(lambda: len(working - state.relayed.keys()) < child.at_once)
+            working.add(run)
+            tasks[run] = asyncio.create_task(self._run(call, child, run, job, budget))
+            tasks[run].add_done_callback(lambda _, run=run: working.discard(run))  # type: ignore[misc]
+        endings = {run: await task for run, task in tasks.items()}
+        self._conclude(call, child, endings)
+
+    async def undo(self, call: Call) -> bool:
+        """False if a person stopped a child's rollback."""
+        self._journal.record(e.Attempted(call=call.id, action="undo"))
+        runs = [run for run, standing in reversed(call.children.items()) if standing]
+        turn = asyncio.Semaphore(_UNDOS_AT_ONCE)
+        sightings = await asyncio.gather(*(self._undo(run, turn) for run in runs))
+        left = {run: seen for run, seen in zip(runs, sightings, strict=True) if seen.standing or seen.irreversible}
+        if not left:
+            self._journal.record(e.Undone(call=call.id))
+            return True
+        listed = "; ".join(f"{run}: {', '.join(seen.standing + seen.irreversible)}" for run, seen in left.items())
+        failure = e.Failure(code="refused", message=clip(f"These still stand. {listed}", 2000))
+        self._journal.record(e.UndoFailed(call=call.id, failure=failure))
+        return not any(seen.standing for seen in left.values())
+
+    async def _undo(self, run: str, turn: asyncio.Semaphore) -> m.Sighting:
+        async with turn:
+            seen = await self._watch(m.Watch(run=run, parent=self._state.run))
+        while seen.asks:
+            seen = await self._watch(m.Watch(run=run, parent=self._state.run, known=[ask.ask.id for ask in seen.asks]))
+        return seen
+
+    async def _watch(self, watch: m.Watch) -> m.Sighting:
+        summary = f"Roll back {watch.run}"
+        seen = await self._dispatch.run(m.ROLL_BACK_CHILD, watch, m.Sighting, _WATCHING, summary, yields=False)
+        seen = m.Sighting(standing=[seen.message]) if isinstance(seen, e.Failure) else seen
+        if seen.asks != self._state.relayed.get(watch.run, []):
+            self._journal.record(e.Relayed(run=watch.run, asks=seen.asks))
+        return seen
+
+    async def _items(self, call: Call, child: Child) -> dict[str, Json]:
+        """Code lists the items, so the model can leave none out."""
+        report = await self._dispatch.validated(call, await self._dispatch.consult("call", call))
+        if not report.failure:
+            report = await self._dispatch.errand(m.LIST_ITEMS, f"{call.id}: its items", report.result.model_dump())
+        if report.failure:
+            raise Refused(report.failure)
+        return {
+            child_id(self._state.run, call.tool, name): {"goal": f"{child.each} Item: {name}", "input": item}
+            for name, item in report.result.value.items()
+        }
+
+    async def _run(self, call: Call, child: Child, run: str, job: Json, budget: Limits) -> m.Ending:
+        state = self._state
+        if state.outcome:
+            return m.Ending(status="stopped", stop_reason="cancelled", stop_detail="It was not started.")
+        try:
+            handle = await workflow.start_child_workflow(
+                WORKFLOW,
+                _request(state, child, job, budget),
+                id=run,
+                task_queue=task_queue(child.agent, state.contract.scope),
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+                memo={MEMO: memo_for(job["goal"])},
+                static_summary=literal(job["goal"], 180),
+            )
+        except WorkflowAlreadyStartedError:
+            return m.Ending(status="stopped", stop_reason="already_run", stop_detail="It has had its run already.")
+        self._journal.record(e.Spawned(call=call.id, run=run))
+        await workflow.wait_condition(lambda: handle.done() or state.outcome is not None)
+        if not handle.done():
+            handle.cancel()
+            await workflow.wait_condition(handle.done)
+        ending = _ending(handle)
+        self._journal.record(
+            e.Joined(call=call.id, run=run, status=ending.status, standing=ending.standing, spent=ending.spent)
+        )
+        for name in child.writes if ending.status == "ok" else ():
+            if name in ending.items:
+                self._journal.record(e.Shared(call=call.id, name=name, result=ending.items[name]))
+        return ending
+
+    def _conclude(self, call: Call, child: Child, endings: dict[str, m.Ending]) -> None:
+        unfinished = {
+            run: f"{end.stop_reason}: {end.stop_detail}" for run, end in endings.items() if end.status != "ok"
+        }
+        half_done = [run for run in unfinished if endings[run].standing]
+        if unfinished and not child.each and not half_done:
+            failure = e.Failure(
+                code="child_stopped", message=clip(f"The agent did not finish. {compact(unfinished)}", 2000)
+            )
+            if call.writes:
+                self._journal.record(e.Missed(call=call.id, action="do", failure=failure))
+            raise Refused(failure)
+        if child.each:
+            answers = {run.rpartition("/")[2]: end.answer for run, end in endings.items() if end.status == "ok"}
+            value: Json = {"items": len(endings), "ok": len(answers), "not_ok": unfinished, "answers": answers}
+        else:
+            ((run, end),) = endings.items()
+            value = {"run": run, "answer": end.answer} | ({"items": list(end.items)} if end.items else {})
+        self._journal.record(e.Returned(call=call.id, result=e.Result(value=preview(value, _ANSWER_BYTES))))
+        if half_done:
+            problem = f"Stopped with effects standing: {'; '.join(f'{run} ({unfinished[run]})' for run in half_done)}"
+            self._journal.record(e.Validated(what="verify", call=call.id, problem=clip(problem, 2000)))
+
+
+def child_id(*parts: str) -> str:
+    """Readable where it can be, and always the same for the same parts."""
+    whole = "/".join(parts)
+    if re.fullmatch(r"[\w.@:+=-]+", parts[-1]) and len(whole.encode()) <= MAX_ID_LENGTH:
+        return whole
+    return f"{clip('/'.join(parts[:-1]), MAX_ID_LENGTH - 20)}/{digest(*parts)[:16]}"
+
+
+def _request(state: State, child: Child, job: Json, budget: Limits) -> dict[str, Json]:
+    """Who it acts for, and what it may use, come from the parent's request. The model sets only goal and input."""
+    own = state.request
+    parent = Parent(
+        workflow=workflow.info().workflow_id,
+        depth=own.parent.depth + 1 if own.parent else 1,
+        budget=budget,
+        items={name: state.workspace[name].model_dump() for name in child.reads if name in state.workspace},
+        writable=child.writes,
+        one_of_many=child.each is not None,
+    )
+    inherited = own.model_dump(include={"user", "role", "allow", "forbid", "model"}, exclude_defaults=True)
+    request = Request.model_construct(
+        goal=job["goal"], input=job.get("input"), environment=state.environment, parent=parent
+    )
+    return request.model_dump(mode="json", exclude_defaults=True) | inherited
+
+
+def _share(state: State, child: Child, runs: int) -> Limits:
+    """Its share of what is left, split among the children of this decision, so that together they cannot overspend."""
+    budget, spent, earlier = state.contract.budget, state.spent, state.earlier
+    cards = (state.contract.cards.get(call.tool) for call in gate.calls_of(state, state.batch) if not call.finished)
+    part = child.share / max(runs, 1) / max(sum(bool(card and card.child) for card in cards), 1)
+    return Limits(
+        steps=2**31 - 1,
+        calls=budget.calls and max(int((budget.calls - spent.calls + earlier.calls - 1) * part), 0),
+        tokens=budget.tokens and max(int((budget.tokens - spent.tokens + earlier.tokens) * part), 0),
+        usd=budget.usd and max((budget.usd - (spent.usd or 0) + (earlier.usd or 0)) * part, 0),
+    )
+
+
+def _ending(handle: workflow.ChildWorkflowHandle[Any, Any]) -> m.Ending:
+    error = None if handle.cancelled() else handle.exception()
+    if not handle.cancelled() and error is None:
+        return m.Ending.model_validate(handle.result())
+    cause = error.cause if isinstance(error, ChildWorkflowError) else None
+    if isinstance(cause, ApplicationError) and cause.details:
+        return m.Ending.model_validate(cause.details[0])
+    return m.Ending(
+        status="stopped", stop_reason="terminated", stop_detail="It was closed from outside.", standing=True
+    )

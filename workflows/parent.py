@@ -1,0 +1,46 @@
+"""What a run tells the run that started it: its open asks as they change, and how it ended."""
+
+import contextlib
+
+from temporalio import workflow
+from temporalio.exceptions import FailureError
+
+from surefoot.contracts.entries import ChildAsk, Cost, Outcome, Relayed
+from surefoot.contracts.messages import RELAY_SIGNAL, Ending
+from surefoot.contracts.model import Usage
+from surefoot.contracts.state import State
+
+
+async def relay_asks(state: State) -> None:
+    told: list[ChildAsk] = []
+    own = workflow.info().workflow_id
+    # A reopened child is watched by its parent instead, which may be another workflow by then.
+    while state.request.parent and own == state.run:
+        await workflow.wait_condition(lambda: _ids(state.all_asks(own)) != _ids(told))  # noqa: B023
+        told = state.all_asks(own)
+        with contextlib.suppress(FailureError):
+            parent = workflow.get_external_workflow_handle(state.request.parent.workflow)
+            await parent.signal(RELAY_SIGNAL, Relayed(run=state.run, asks=told))
+
+
+def ending(state: State, outcome: Outcome) -> Ending:
+    spent, parent = state.spent, state.request.parent
+    given = parent.items if parent else {}
+    written = (name for name in (parent.writable if parent else ()) if name in state.workspace)
+    return Ending(
+        status=outcome.status,
+        stop_reason=outcome.reason,
+        stop_detail=outcome.detail or None,
+        answer=outcome.answer,
+        standing=any(call.standing for call in state.written()),
+        spent=Cost(calls=spent.calls, usage=Usage(input_tokens=spent.tokens, usd=spent.usd, estimated=spent.estimated)),
+        items={
+            name: state.workspace[name].result
+            for name in written
+            if state.workspace[name].version > given.get(name, {}).get("version", 0)
+        },
+    )
+
+
+def _ids(asks: list[ChildAsk]) -> list[str]:
+    return [each.ask.id for each in asks]
