@@ -19,7 +19,7 @@ from surefoot.errors import SurefootError
 from surefoot.models import Anthropic, ModelError, Ollama, OpenAI
 from surefoot.server import embedded
 from surefoot.server.binary import installed_temporal
-from surefoot.server.connection import _standard_settings, connect
+from surefoot.server.connection import standard_settings, connect
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _home() -> Finding:
 
 
 async def _server() -> AsyncIterator[Finding]:
-    if "target_host" in _standard_settings():
+    if "target_host" in standard_settings():
         yield Finding("well", "Temporal", "No binary is needed: your settings name a server.")
     else:
         if binary := installed_temporal():

@@ -46,7 +46,7 @@ class Connection:
 
 async def connect(*, start: bool = True) -> Connection:
     """Connect to the server that the settings name, else to the embedded one, which `start` allows us to start."""
-    config = _standard_settings()
+    config = standard_settings()
     if "target_host" in config:
         return await _connect_to_own(config)
     home = settings.home()
@@ -71,7 +71,7 @@ async def connect_to(server: Server, home: Path | None = None) -> Connection:
     return Connection(client, server.address, server.ui, embedded=True)
 
 
-def _standard_settings() -> ClientConnectConfig:
+def standard_settings() -> ClientConnectConfig:
     # A blank variable means unset. The SDK would take a blank key as a key, and turn TLS on.
     variables = {name: value.strip() for name, value in os.environ.items() if name.startswith("TEMPORAL_")}
     try:
