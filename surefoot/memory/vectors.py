@@ -25,6 +25,8 @@ from surefoot.memory.expiry import unexpired
 Vector: TypeAlias = Sequence[float]
 
 _SHORTLIST = 500
+# On SQLite a sketch ends with its memory's number, so that a search reads one column alone.
+_NUMBER = struct.Struct("<q")
 
 
 class Entry(NamedTuple):
@@ -59,7 +61,7 @@ def add(connection: Connection, owner: int, model: int, entries: Sequence[Entry]
     connection.execute(
         insert(sketches).values(owner=owner, model=model),
         [
-            {"memory": memory, "expires_at": expires_at, "sketch": _stored_sketch(connection, vector)}
+            {"memory": memory, "expires_at": expires_at, "sketch": _stored_sketch(connection, memory, vector)}
             for memory, vector, expires_at in entries
         ],
     )
@@ -99,24 +101,27 @@ def _score_here(
 ) -> list[tuple[float, int]]:
     # All in one row: the driver gives up the GIL for each row, and in a busy worker waits long to get it back.
     end_to_end = cast(func.group_concat(sketches.c.sketch, ""), LargeBinary)
-    listed, held = connection.execute(live.with_only_columns(func.group_concat(sketches.c.memory), end_to_end)).one()
-    if listed is None:
+    held = connection.scalar(live.with_only_columns(end_to_end))
+    if not held:
         return []
-    numbers, distances = listed.split(","), _distances(_sketch(query), held)
-    newest_first = reversed(range(len(numbers)))
-    shortlist = [int(numbers[at]) for at in heapq.nsmallest(size, newest_first, key=distances.__getitem__)]
+    sketch = _sketch(query)
+    distances, width = _distances(sketch, held), len(sketch) + _NUMBER.size
+    newest_first = reversed(range(len(distances)))
+    nearest = heapq.nsmallest(size, newest_first, key=distances.__getitem__)
+    shortlist = [_NUMBER.unpack_from(held, at * width + len(sketch))[0] for at in nearest]
     found = select(vectors.c.vector, vectors.c.memory).where(vectors.c.model == model, vectors.c.memory.in_(shortlist))
     layout = struct.Struct(f"<{len(query)}f")
     return [(similarity(query, layout.unpack(packed)), number) for packed, number in connection.execute(found)]
 
 
 def _distances(sketch: bytes, held: bytes) -> list[int]:
-    """In how many bits each of the sketches, laid end to end, differs from this one.
+    """In how many bits each of the stored sketches, laid end to end, differs from this one.
 
     A loop over 100,000 sketches is too slow, so this loops over their columns. A column of counts is read as one huge
     number, and adding two of those adds every pair of counts at once.
     """
-    width, count = len(sketch), len(held) // len(sketch)
+    width = len(sketch) + _NUMBER.size
+    count = len(held) // width
     columns = (held[at::width].translate(_differing_bits(byte)) for at, byte in enumerate(sketch))
     distances = [0] * count
     # More than 31 counts of up to 8 could overflow their byte, into the next sketch's.
@@ -136,8 +141,8 @@ def _stored(connection: Connection, vector: Vector) -> bytes | str:
     return f"[{','.join(['%.7f'] * len(vector))}]" % tuple(vector)
 
 
-def _stored_sketch(connection: Connection, vector: Vector) -> bytes | str:
-    return _sketch(vector) if is_sqlite(connection) else _signs(vector)
+def _stored_sketch(connection: Connection, memory: int, vector: Vector) -> bytes | str:
+    return _sketch(vector) + _NUMBER.pack(memory) if is_sqlite(connection) else _signs(vector)
 
 
 def _sketch(vector: Vector) -> bytes:

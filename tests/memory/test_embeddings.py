@@ -95,7 +95,7 @@ def test_sketches_compared_in_bulk_differ_as_they_do_one_by_one(data, width):
     sketch, held = data.draw(one_sketch), data.draw(st.lists(one_sketch, max_size=5))
     held.append(bytes(255 - byte for byte in sketch))
     expected = [(int.from_bytes(sketch) ^ int.from_bytes(other)).bit_count() for other in held]
-    assert vectors._distances(sketch, b"".join(held)) == expected
+    assert vectors._distances(sketch, b"".join(other + bytes(8) for other in held)) == expected
 
 
 def test_outage_loses_no_write_and_ends_by_itself(endpoint, opened, logged, monkeypatch):
