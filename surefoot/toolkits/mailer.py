@@ -1,0 +1,111 @@
+"""`Mailer`: sends email for the toolkit, and for an agent's own tools. See docs/toolkits/email.md."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from surefoot import DefinitionError, ToolContext, ToolError, settings
+from surefoot.toolkits.mail_addresses import Recipients, addresses, parse
+from surefoot.toolkits.mail_delivery import deliver
+from surefoot.toolkits.mail_message import Attachment, compose, token
+from surefoot.toolkits.mail_server import server_from
+
+__all__ = ["Attachment", "Mailer", "Recipients", "Sent", "addresses"]
+
+_LONGEST = 600
+_MARGIN = 0.5
+
+
+class Sent(BaseModel):
+    message_id: str
+    accepted: list[str]
+    refused: dict[str, str] = {}
+    """Recipients that the server turned down while it took the others, with its reasons."""
+    saved_to: str | None = None
+    """The file in the outbox, where there is no server."""
+    summary: str
+    """What happened, as a sentence for the user."""
+
+
+class Mailer:
+    """Sends through the server that the keywords name, or else SUREFOOT_SMTP_*. With neither, it saves to `outbox`."""
+
+    def __init__(
+        self,
+        *,
+        outbox: str | Path | None = None,
+        sender: str | None = None,
+        host: str | None = None,
+        port: int | str | None = None,
+        user: str | None = None,
+        password: str | None = None,
+        security: str | None = None,
+        ca_file: str | Path | None = None,
+    ) -> None:
+        self.server = server_from(
+            {"host": host, "port": port, "user": user, "password": password, "security": security, "ca_file": ca_file}
+        )
+        if not isinstance(outbox, str | Path | None):
+            raise DefinitionError(f"The email toolkit has outbox={outbox!r}. Name a folder.")
+        if self.server is None and not outbox:
+            raise DefinitionError("No mail server is set. Set SUREFOOT_SMTP_HOST, or pass host or an outbox folder.")
+        self._outbox = Path(outbox or "").expanduser().absolute()
+        login = (self.server.user or "") if self.server else "surefoot@localhost"
+        self._sender = str(sender or settings.text("SUREFOOT_SMTP_FROM") or (login if "@" in login else ""))
+        if not self._sender:
+            raise DefinitionError("Mail needs a sender. Set SUREFOOT_SMTP_FROM, or pass sender.")
+        try:
+            self._address = parse(self._sender)[1]
+        except ValueError as error:
+            raise DefinitionError(f"The sender (SUREFOOT_SMTP_FROM) cannot be used: {error}") from None
+
+    def send(
+        self,
+        ctx: ToolContext,
+        to: str | Sequence[str],
+        subject: str,
+        text: str,
+        *,
+        cc: str | Sequence[str] = (),
+        html: str | None = None,
+        attachments: Sequence[Attachment] = (),
+    ) -> Sent:
+        """Blocks, at most until the call's deadline. Every failure is a `ToolError` of its true kind."""
+        to, cc = addresses(to), addresses(cc)
+        if not to:
+            raise ToolError("The message has no recipient. Name at least one.")
+        everyone, name = addresses([*to, *cc]), token(ctx.idempotency_key)
+        message_id = f"<{name}@{self._address.partition('@')[2]}>"
+        content = compose(
+            message_id=message_id,
+            sender=self._sender,
+            to=to,
+            cc=cc,
+            subject=subject,
+            text=text,
+            html=html,
+            attachments=attachments,
+        )
+        if self.server is None:
+            path = self._save(name, content)
+            summary = f"No mail server is set, so nothing was emailed. The message is saved as {path}."
+            return Sent(message_id=message_id, accepted=[], saved_to=str(path), summary=summary)
+        seconds = min((ctx.deadline - datetime.now(UTC)).total_seconds() - _MARGIN, _LONGEST)
+        refused = deliver(self.server, self._address, everyone, content, seconds)
+        accepted = [each for each in everyone if each not in refused]
+        summary = f"Emailed to {', '.join(accepted)}."
+        summary += "".join(f" Not sent to {each}: {reason}." for each, reason in refused.items())
+        return Sent(message_id=message_id, accepted=accepted, refused=refused, summary=summary)
+
+    def _save(self, name: str, content: bytes) -> Path:
+        path = self._outbox / f"{name}.eml"
+        try:
+            self._outbox.mkdir(mode=0o700, parents=True, exist_ok=True)
+            partial = path.with_suffix(".part")
+            partial.write_bytes(content)
+            partial.replace(path)
+        except OSError as error:
+            raise ToolError(f"The outbox {self._outbox} cannot be written: {error.strerror}.", "permission") from None
+        return path
