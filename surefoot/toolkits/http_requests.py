@@ -1,0 +1,198 @@
+"""Requests to listed hosts, capped in size and time, whose failures say whether anything can have changed."""
+
+import asyncio
+import contextlib
+import ipaddress
+import ssl
+import zlib
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from surefoot import ToolError
+from surefoot.authoring.outcomes import Kind
+from surefoot.toolkits.http_hosts import Hosts, origin
+from surefoot.toolkits.http_text import readable
+
+MAX_REDIRECTS = 10
+_REDIRECTS = (301, 302, 303, 307, 308)
+_HEADERS = {"user-agent": "surefoot", "accept-encoding": "gzip, deflate"}
+_KINDS: dict[int, Kind] = {
+    401: "permission",
+    403: "permission",
+    404: "not_found",
+    408: "timeout",
+    410: "not_found",
+    429: "unavailable",
+}
+
+
+@dataclass
+class Response:
+    url: httpx.URL
+    status: int
+    headers: httpx.Headers
+    content: bytes = field(default=b"", repr=False)
+    unread: ToolError | None = None
+    """Why there is no content. The status stands all the same: a write is done even if its reply is too long."""
+
+    @property
+    def content_type(self) -> str:
+        return str(self.headers.get("content-type", ""))
+
+
+@dataclass
+class Web:
+    hosts: Hosts
+    timeout: float = 30
+    max_bytes: int = 5_000_000
+    cookies: httpx.Cookies | None = field(default=None, repr=False)
+
+    async def get(self, address: str) -> Response:
+        """The whole, successful response, after any redirects."""
+        url, deadline = self.hosts.check(address), asyncio.get_running_loop().time() + self.timeout
+        for _ in range(MAX_REDIRECTS + 1):
+            response = await self.exchange("GET", url, deadline=deadline)
+            if response.status not in _REDIRECTS or "location" not in response.headers:
+                if not 200 <= response.status < 300:
+                    raise await self._failure(response, write=False)
+                if response.unread:
+                    raise response.unread
+                return response
+            try:
+                url = self.hosts.check(str(url.join(response.headers["location"])))
+            except (ToolError, httpx.InvalidURL, ValueError) as error:
+                raise self._error(f"{url} redirects, and was not followed: {error}") from None
+        raise self._error(f"{address} redirects more than {MAX_REDIRECTS} times.")
+
+    async def write(self, method: str, address: str, key: str, **body: Any) -> Response:
+        """Sent once. No redirect is followed."""
+        response = await self.exchange(method, self.hosts.check(address), {"idempotency-key": key}, **body)
+        if 200 <= response.status < 300 or response.status == 303:
+            return response
+        raise await self._failure(response, write=True)
+
+    async def exchange(
+        self,
+        method: str,
+        url: httpx.URL,
+        headers: dict[str, str] | None = None,
+        *,
+        deadline: float | None = None,
+        **body: Any,
+    ) -> Response:
+        """One request and its response, whatever the status."""
+        fields = _HEADERS | self.hosts.headers(self.hosts.check(str(url))) | (headers or {})
+        response, begun = None, False
+
+        async def trace(event: str, _: object) -> None:
+            nonlocal begun
+            begun = begun or event.endswith("send_request_headers.started")
+
+        try:
+            async with (
+                asyncio.timeout_at(deadline or asyncio.get_running_loop().time() + self.timeout),
+                await asyncio.to_thread(self._client, url) as client,
+                client.stream(method, url, headers=fields, extensions={"trace": trace}, **body) as raw,
+            ):
+                response = Response(url, raw.status_code, raw.headers)
+                response.content = await self._content(raw)
+        except ToolError as error:
+            if response is None:
+                raise
+            response.unread = error
+        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+            if response is None:
+                raise self._broken(url, error, begun) from None
+            response.unread = self._broken(url, error, begun)
+        return response
+
+    def _client(self, url: httpx.URL) -> httpx.AsyncClient:
+        try:
+            return httpx.AsyncClient(
+                verify=httpx.create_ssl_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                trust_env=not _is_loopback(url.host),
+                timeout=None,
+                cookies=None if self.cookies is None else self.cookies.jar,
+            )
+        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+            raise self._error(f"Check SSL_CERT_FILE and the proxy variables: {error}") from None
+
+    async def _content(self, raw: httpx.Response) -> bytes:
+        too_long = self._error(f"The reply from {raw.url} is over the limit of {self.max_bytes:,} bytes.")
+        declared = raw.headers.get("content-length", "")
+        if declared.isdecimal() and int(declared) > self.max_bytes:
+            raise too_long
+        received = bytearray()
+        async for chunk in raw.aiter_raw():
+            received += chunk
+            if len(received) > self.max_bytes:
+                raise too_long
+        coding = raw.headers.get("content-encoding", "").strip().lower()
+        try:
+            content = bytes(received) if coding in ("", "identity") else _inflate(bytes(received), self.max_bytes)
+        except zlib.error:
+            raise self._error(f"The reply from {raw.url} cannot be unpacked as {coding}.") from None
+        if len(content) > self.max_bytes:
+            raise too_long
+        return content
+
+    def _broken(self, url: httpx.URL, error: Exception, begun: bool) -> ToolError:
+        why = f"the limit of {self.timeout:g} seconds passed" if isinstance(error, TimeoutError) else repr(error)
+        if "CERTIFICATE_VERIFY_FAILED" in why:
+            return self._error(f"The certificate of {origin(url)} is not trusted: {error}. See SSL_CERT_FILE.")
+        if not begun or isinstance(error, httpx.ConnectError | httpx.ProxyError):
+            return self._error(f"{origin(url)} could not be reached, so nothing was sent: {why}.", "unavailable")
+        return self._error(f"{url} gave no whole reply: {why}.", "timeout")
+
+    async def _failure(self, response: Response, *, write: bool) -> ToolError:
+        status, said = response.status, ""
+        with contextlib.suppress(ToolError):
+            text = await asyncio.to_thread(readable, response.content[:200_000], response.content_type)
+            said = " ".join(self.hosts.hide(text).split())[:500]
+        if status in _REDIRECTS:
+            said = f"It redirects to {response.headers.get('location', 'nowhere')}, which was not followed."
+        # After a 301 or 302 a server may well have made the write, as it may have before a 5xx.
+        if write and (status >= 500 or status in (301, 302)):
+            kind: Kind = "timeout"
+        else:
+            kind = _KINDS.get(status, "unavailable" if status >= 500 else "refused")
+        message = self.hosts.hide(f"{response.url} answered {status}. {said}".strip())
+        return ToolError(message, kind, retry_after=_retry_after(response.headers.get("retry-after", "")))
+
+    def _error(self, message: str, kind: Kind = "refused") -> ToolError:
+        return ToolError(self.hosts.hide(message), kind)
+
+
+def _inflate(packed: bytes, limit: int) -> bytes:
+    """At most one byte over the limit. httpx's own decoder would unpack all of a chunk, whatever its size."""
+    content = b""
+    for _ in range(100):
+        if not packed or len(content) > limit:
+            return content
+        wrapped = packed[:2] == b"\x1f\x8b" or (packed[0] & 15 == 8 and int.from_bytes(packed[:2]) % 31 == 0)
+        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32 if wrapped else -zlib.MAX_WBITS)
+        content += unpacker.decompress(packed, limit + 1 - len(content))
+        if not unpacker.eof and len(content) <= limit:
+            break
+        packed = unpacker.unused_data
+    raise zlib.error
+
+
+def _retry_after(header: str) -> float | None:
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        wait = (
+            int(header) if header.isdecimal() else (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+        )
+        return min(max(wait, 0), 3600)
+    return None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,127 @@
+"""A response's bytes as text that a model can read."""
+
+import codecs
+import contextlib
+import re
+from html.parser import HTMLParser
+from urllib.parse import urljoin
+
+from surefoot import ToolError
+
+_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF8: "utf-8-sig", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+_CHARSET = re.compile(r"""(?:charset|<\?xml[^>]*encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+# Pages that declare the first are written in the second, and browsers read them so.
+_WIDER = {"iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
+_BINARY = re.compile(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip|gzip))", re.IGNORECASE)
+
+_UNSEEN = {"script", "style", "template", "svg"}
+_BLOCKS = {"address", "article", "aside", "blockquote", "br", "caption", "dd", "div", "dl", "dt", "figure", "footer"}
+_BLOCKS |= {"form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "li", "main", "nav", "ol", "option", "p"}
+_BLOCKS |= {"pre", "section", "title", "ul"}
+
+
+def decode(content: bytes, content_type: str) -> str:
+    """By its byte-order mark, else its header, else its own declaration, else as UTF-8, else by a guess."""
+    marked = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
+    head = content[:4096].decode("latin-1")
+    inner = _CHARSET.findall(head)[:1] if head.lstrip().startswith("<") else []
+    labels = [marked] if marked else _CHARSET.findall(content_type) + inner
+    wide = any(label.lower().startswith(("utf-16", "utf-32")) for label in labels)
+    if _BINARY.match(content_type) or (b"\0" in content and not wide):
+        raise ToolError(f"It is not text, but {len(content):,} bytes of {content_type[:100] or 'an unknown type'}.")
+    names = []
+    for label in labels:
+        with contextlib.suppress(LookupError):
+            names.append(codecs.lookup(label).name)
+    # Servers say Latin-1 by default, and text that is valid UTF-8 is hardly ever anything else.
+    for name in ["utf-8"] * (names[:1] == ["iso8859-1"]) + names + ["utf-8"]:
+        with contextlib.suppress(UnicodeError, LookupError):
+            return content.decode(_WIDER.get(name, name))
+    for name in names:
+        with contextlib.suppress(UnicodeError, LookupError):
+            return content.decode(_WIDER.get(name, name), "replace")
+    return _guessed(content)
+
+
+def is_html(text: str, content_type: str) -> bool:
+    return "html" in content_type.lower() or (not content_type and bool(re.match(r"(?i)\s*<(!doctype )?html", text)))
+
+
+def readable(content: bytes, content_type: str, base: str | None = None) -> str:
+    text = decode(content, content_type)
+    return html_text(text, base) if is_html(text, content_type) else text
+
+
+def html_text(html: str, base: str | None = None) -> str:
+    """A line for each block and table row. With `base`, each link is followed by its address."""
+    reader = _Reader(base)
+    # Python's parser asserts on a marked section that it does not know, where a browser sees a comment.
+    reader.feed(html.replace("<![", "<! ["))
+    reader.close()
+    lines = (line.rstrip(" |") for line in "".join(reader.parts).split("\n"))
+    tidy = (line.replace("\0", " ").rstrip() for line in (" ".join(filter(None, line.split(" "))) for line in lines))
+    return "\n".join(filter(None, tidy))
+
+
+def _guessed(content: bytes) -> str:
+    """Western text has its accents among ASCII letters. Other scripts have long runs of high bytes."""
+    if re.search(rb"[\x80-\xff]{4}", content):
+        from charset_normalizer import from_bytes
+
+        if best := from_bytes(content).best():
+            return str(best)
+    return content.decode("cp1252", "replace")
+
+
+class _Reader(HTMLParser):
+    def __init__(self, base: str | None) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+        self._base = base
+        self._unseen: list[str] = []
+        self._link = ""
+        self._in_cell = False
+        self._in_pre = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        given = dict(attrs)
+        if tag in _UNSEEN:
+            self._unseen.append(tag)
+        if self._unseen:
+            return
+        if tag in ("td", "th"):
+            self.parts.append(" | " * self._in_cell)
+            self._in_cell = True
+        elif tag == "a" and self._base and not (href := given.get("href") or "#").startswith(("#", "javascript:")):
+            with contextlib.suppress(ValueError):
+                self._link = urljoin(self._base, href)
+        elif tag == "img" and given.get("alt"):
+            self.handle_data(f" [{given['alt']}] ")
+        else:
+            self._break(tag)
+            # Without the caret, a footnote's mark would become one more digit of its figure.
+            self.parts.append({"li": "- ", "sup": "^"}.get(tag, ""))
+        self._in_pre |= tag == "pre"
+
+    def handle_endtag(self, tag: str) -> None:
+        if self._unseen:
+            if tag == self._unseen[-1]:
+                self._unseen.pop()
+        elif tag == "a" and self._link:
+            self.handle_data(f" ({self._link})")
+            self._link = ""
+        else:
+            self._in_pre &= tag != "pre"
+            self._break(tag)
+
+    def handle_data(self, data: str) -> None:
+        if not self._unseen:
+            # NUL stands for a space that must outlast the tidying of lines.
+            self.parts.append(data.replace(" ", "\0") if self._in_pre else re.sub(r"\s+", " ", data))
+
+    def _break(self, tag: str) -> None:
+        if tag in ("tr", "table"):
+            self._in_cell = False
+            self.parts.append("\n")
+        elif tag in _BLOCKS:
+            self.parts.append(" " if self._in_cell else "\n")

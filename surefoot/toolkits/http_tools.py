@@ -1,0 +1,103 @@
+"""The HTTP toolkit. See docs/toolkits/http.md."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from surefoot import DefinitionError, Tool, ToolContext, ToolError, tool
+from surefoot.authoring.policy import choose, count, seconds
+from surefoot.toolkits.http_hosts import Hosts
+from surefoot.toolkits.http_requests import Response, Web
+from surefoot.toolkits.http_text import readable
+
+_OWNER = "The HTTP toolkit"
+_WRITES = ("POST", "PUT", "PATCH", "DELETE")
+# The request's own limit must come first, since only it knows whether anything was sent.
+_GRACE = 15
+
+
+def http(
+    *,
+    hosts: Sequence[str],
+    methods: Sequence[str] = ("GET",),
+    headers: Mapping[str, str | Mapping[str, str]] | None = None,
+    approval: bool = True,
+    idempotent: bool = False,
+    timeout: float = 30,
+    max_bytes: int = 5_000_000,
+) -> list[Tool[..., Any]]:
+    """One tool for each method: `http_get`, `http_post`, `http_put`, `http_patch` and `http_delete`.
+
+    Args:
+        hosts: Each as `api.example.com`, which means https on port 443, or as `http://localhost:8000`.
+        methods: GET is a read, and any other a write.
+        headers: For each host, the headers that it alone is sent. With one host, just the headers.
+        approval: Whether a person approves each write.
+        idempotent: The hosts honour the Idempotency-Key header, so a write whose reply was lost may be sent again.
+        timeout: Seconds for a whole request, with its redirects.
+        max_bytes: The longest reply, once it is unpacked.
+    """
+    web = Web(Hosts(hosts, headers), seconds(_OWNER, "timeout", timeout), count(_OWNER, "max_bytes", max_bytes))
+    if not isinstance(methods, list | tuple) or not methods:
+        raise DefinitionError(f'{_OWNER} has methods={methods!r}. Pass a list, such as ["GET", "POST"].')
+    wanted = dict.fromkeys(str(method).upper() for method in methods)
+    for method in wanted:
+        choose(_OWNER, "methods", method, ("GET", *_WRITES))
+    choose(_OWNER, "approval", approval, (True, False))
+    choose(_OWNER, "idempotent", idempotent, (True, False))
+    return [_reader(web) if method == "GET" else _writer(web, method, approval, idempotent) for method in wanted]
+
+
+def _reader(web: Web) -> Tool[..., Any]:
+    async def http_get(url: str) -> dict[str, Any]:
+        response = await web.get(url)
+        return _head(web, response) | {"body": await asyncio.to_thread(_body, web, response)}
+
+    http_get.__doc__ = f"Fetch a URL. JSON comes back as data, and HTML as text. Only these hosts: {web.hosts}."
+    return tool(http_get, effect="read", timeout=web.timeout + _GRACE)
+
+
+def _writer(web: Web, method: str, approval: bool, idempotent: bool) -> Tool[..., Any]:
+    def permitted(url: str, body: object, encoding: str) -> None:
+        web.hosts.check(url)
+        flat = isinstance(body, dict) and all(isinstance(each, str | int | float) for each in body.values())
+        if body is not None and encoding == "form" and not flat:
+            raise ToolError("A form's body must be an object whose values are text or numbers.")
+
+    async def send(
+        url: str,
+        ctx: ToolContext,
+        body: dict[str, Any] | list[Any] | None = None,
+        encoding: Literal["json", "form"] = "json",
+    ) -> dict[str, Any]:
+        permitted(url, body, encoding)
+        content: dict[str, Any] = {"data" if encoding == "form" else "json": body}
+        response = await web.write(method, url, ctx.idempotency_key, **content)
+        try:
+            if response.unread:
+                raise response.unread
+            return _head(web, response) | {"body": await asyncio.to_thread(_body, web, response)}
+        except ToolError as error:
+            return _head(web, response) | {"note": f"The request succeeded, but its reply was not read. {error}"}
+
+    send.__doc__ = f"Send a {method} request. Only these hosts: {web.hosts}."
+    name, timeout = f"http_{method.lower()}", web.timeout + _GRACE
+    risk: Literal["medium", "high"] = "high" if method == "DELETE" else "medium"
+    writer = tool(send, name=name, risk=risk, approval=approval, idempotent=idempotent, timeout=timeout)
+    writer.check(permitted)
+    return writer
+
+
+def _head(web: Web, response: Response) -> dict[str, Any]:
+    shown = {name: response.headers[name] for name in ("content-type", "location", "link") if name in response.headers}
+    return {"url": web.hosts.hide(str(response.url)), "status": response.status, "headers": web.hosts.hide(shown)}
+
+
+def _body(web: Web, response: Response) -> Any:
+    text = readable(response.content, response.content_type, str(response.url))
+    if "json" in response.content_type.lower():
+        with contextlib.suppress(ValueError, RecursionError):
+            return web.hosts.hide(json.loads(text))
+    return web.hosts.hide(text)
