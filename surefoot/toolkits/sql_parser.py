@@ -8,7 +8,7 @@ from typing import Literal
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from surefoot.authoring.outcomes import ToolError
 

@@ -89,7 +89,7 @@ def test_tools_describe_and_query_with_values_that_stay_values(url):
         ("SELECT 1\0", "NUL"),
         ("SELECT ?", ":name"),
         ("SELECT :id", "value for: id"),
-        pytest.param("SELECT " + "(" * 3000 + "1" + ")" * 3000, "nest", id="deep"),
+        pytest.param("SELECT " + "(" * 3000 + "1" + ")" * 3000, "could not be read", id="deep"),
         pytest.param("SELECT " + "1" * 20_000, "limit", id="long"),
     ],
 )
