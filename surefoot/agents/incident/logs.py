@@ -1,0 +1,54 @@
+"""The ends of a service's logs, as groups of like lines."""
+
+import codecs
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from surefoot import ToolError
+from surefoot.agents.incident.records import Logs
+from surefoot.agents.ops.messages import error_lines, grouped
+from surefoot.redaction import redact
+
+_TAIL = 2**20
+_FILES = _GROUPS = 20
+_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+def read(places: Sequence[Path], find: str) -> Logs:
+    groups = []
+    try:
+        for path in (path for place in places for path in _files(place)):
+            text = _tail(path)
+            lines = [line for line in text.splitlines() if find.lower() in line.lower()] if find else error_lines(text)
+            groups += grouped(path.name, lines)
+    except PermissionError as error:
+        raise ToolError(f"The worker may not read {error.filename}. Give its user access.", "permission") from None
+    groups.sort(key=lambda group: -group.count)
+    return Logs(lines=[group.model_copy(update={"latest": redact(group.latest)}) for group in groups[:_GROUPS]])
+
+
+def _files(place: Path) -> list[Path]:
+    found = [each for each in place.iterdir() if each.suffix == ".log"] if place.is_dir() else [place]
+    if files := [each for each in found if each.is_file()]:
+        return sorted(files, key=lambda each: -each.stat().st_mtime)[:_FILES]
+    raise ToolError(f"{place} is neither a file nor a folder with .log files. Correct the setting.", "not_found")
+
+
+def _tail(path: Path) -> str:
+    with path.open("rb") as file:
+        encoding = _MARKS.get(file.read(2))
+        # An even offset, so as not to split a character of UTF-16.
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL) // 2 * 2)
+        data = file.read(_TAIL + 1)
+    if start == 0 and data.startswith((b"\x1f\x8b", b"PK\x03\x04", b"LPKSHHRH")):
+        raise ToolError(f"{path} is compressed or binary. Name a log that is plain text.")
+    text = data.decode(encoding, "replace") if encoding else "\n".join(map(_decoded, data.splitlines()))
+    return text.partition("\n")[2] if start else text.lstrip("\ufeff")
+
+
+def _decoded(line: bytes) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("cp1252", "replace")

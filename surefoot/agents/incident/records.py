@@ -1,0 +1,36 @@
+"""What the tools give, and the answer."""
+
+from pydantic import BaseModel
+
+from surefoot.agents.ops.messages import Repeated
+
+
+class Scope(BaseModel):
+    environment: str
+    sample: bool
+    sources: list[str]
+
+
+class Health(BaseModel):
+    healthy: bool
+    detail: str
+
+
+class Logs(BaseModel):
+    lines: list[Repeated]
+    """The most frequent first."""
+
+
+class Metrics(BaseModel):
+    values: dict[str, float]
+    saturated: list[str]
+    left_out: int
+
+
+class Diagnosis(BaseModel):
+    environment: str
+    likely_cause: str | None
+    findings: list[str]
+    seen_before: str | None = None
+    next_step: str
+    gaps: list[str] = []
