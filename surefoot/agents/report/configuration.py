@@ -1,0 +1,103 @@
+"""The agent's settings, from SUREFOOT_REPORT_*."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from surefoot import DefinitionError, ToolError, settings
+from surefoot.toolkits.mailer import Mailer, addresses
+from surefoot.toolkits.sql_database import Database
+from surefoot.toolkits.tables import Reading
+
+LONGEST_WAIT = 30 * 86400
+MAX_ROWS = 200_000
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_COUNTS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_DURATION = re.compile(
+    rf"\b(\d{{1,9}}(?:\.\d+)? ?|(?:an?|{'|'.join(_COUNTS)}) )(sec(?:ond)?s?|min(?:ute)?s?|hours?|days?|weeks?|[smhdw])\b"
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    mailer: Mailer
+    to: list[str]
+    file: Path | None
+    database: Database | None = field(repr=False)
+    query: str
+    reading: Reading
+    date_column: str | None
+    group_column: str | None
+    value_columns: list[str]
+    follow_up: float | None
+
+    @property
+    def source(self) -> str:
+        return self.file.name if self.file else "the database" if self.database else "the built-in sample data"
+
+
+def variable(name: str) -> str:
+    return f"SUREFOOT_REPORT_{name.upper()}"
+
+
+def duration_in(text: str) -> float | None:
+    """In seconds, from words such as `3 days`, `a week` or `90s`."""
+    if not (found := _DURATION.search(text.lower())):
+        return None
+    count = found[1].strip()
+    number = float(count) if count[0].isdigit() else _COUNTS.index(count) + 1 if count in _COUNTS else 1
+    return number * _SECONDS[found[2][0]]
+
+
+@contextlib.contextmanager
+def configured() -> Iterator[Setup]:
+    file, url, query = _text("file"), _text("database"), _text("query")
+    if file and url:
+        raise DefinitionError(f"{variable('file')} and {variable('database')} are both set. Unset one.")
+    if bool(url) != bool(query):
+        raise DefinitionError(f"{variable('database')} and {variable('query')} go together. Set both, or neither.")
+    mailer = Mailer(outbox=settings.home() / "outbox")
+    try:
+        to = addresses(_text("to") or "")
+    except ToolError as error:
+        raise DefinitionError(f"{variable('to')} cannot be used: {error}") from None
+    if mailer.server and not to:
+        raise DefinitionError(f"A mail server is set, but not {variable('to')}. Set it to the report's recipients.")
+    yield Setup(
+        mailer=mailer,
+        to=to,
+        file=Path(file).expanduser().absolute() if file else None,
+        database=Database(url, max_rows=MAX_ROWS, max_bytes=50_000_000, timeout=60) if url else None,
+        query=query or "",
+        reading=_reading(),
+        date_column=_text("date_column"),
+        group_column=_text("group_column"),
+        value_columns=[name.strip() for name in (_text("value_columns") or "").split(",") if name.strip()],
+        follow_up=_follow_up(),
+    )
+
+
+def _text(name: str) -> str | None:
+    return settings.text(variable(name))
+
+
+def _reading() -> Reading:
+    given = {name: _text(name) for name in Reading.model_fields}
+    try:
+        return Reading.model_validate(given | ({"separator": "\t"} if given["separator"] == "tab" else {}))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise DefinitionError(f"{variable(str(first['loc'][0]))} is {first['input']!r}. {first['msg']}.") from None
+
+
+def _follow_up() -> float | None:
+    if (given := _text("follow_up")) is None:
+        return None
+    if _DURATION.fullmatch(given.lower()) and 0 < (seconds := duration_in(given) or 0) <= LONGEST_WAIT:
+        return seconds
+    raise DefinitionError(f"{variable('follow_up')} is {given!r}. Set it to a time of up to 30 days, such as '3 days'.")

@@ -1,0 +1,26 @@
+"""The agent itself."""
+
+from surefoot import Agent, Budget
+from surefoot.agents.report.configuration import LONGEST_WAIT, configured
+from surefoot.agents.report.rules import rules
+from surefoot.agents.report.team import analyse, fetch, write
+from surefoot.agents.report.tools import assignment, read_draft, send_report
+
+INSTRUCTIONS = """\
+Make this week's report and email it. Call fetch, analyse and write, one after another, then read_draft, then \
+send_report. If one fails, give up with its reason: never report on older data, or on figures of your own.
+Only if the assignment has follow_up_after_seconds, then wait that long and do it all once more, with new goals. That \
+gives the follow-up.
+Finish with the report's summary, and with what send_report said of its delivery."""
+
+agent = Agent(
+    "report",
+    INSTRUCTIONS,
+    tools=[fetch, analyse, write, read_draft, send_report],
+    context=[assignment],
+    requires=[send_report],
+    budget=Budget(steps=20),
+    longest_wait=LONGEST_WAIT,
+    lifespan=configured,
+    rules=rules,
+)

@@ -1,0 +1,91 @@
+"""The report. Code writes every figure; a model can add only a comment, whose numbers must be among them."""
+
+import re
+from html import escape
+
+from surefoot import ToolError
+from surefoot.agents.report.anomalies import METHOD
+from surefoot.agents.report.chart import as_html, as_svg, number
+from surefoot.agents.report.records import Analysis, Anomaly, Delivery, Draft, Figure
+
+_MOST_LISTED = 20
+
+
+def sections(analysis: Analysis, earlier: Delivery | None) -> dict[str, list[str]]:
+    data = analysis.data
+    anomalies = [_anomaly(each) for each in analysis.anomalies[:_MOST_LISTED]]
+    if len(analysis.anomalies) > _MOST_LISTED:
+        anomalies.append(f"And {len(analysis.anomalies) - _MOST_LISTED} smaller ones.")
+    if analysis.unjudged:
+        anomalies.append(f"Too few days to judge: {'; '.join(analysis.unjudged[:_MOST_LISTED])}.")
+    return ({"Since the last report": _since(analysis, earlier)} if earlier else {}) | {
+        "Figures": [_figure(each) for each in analysis.figures],
+        "Anomalies": anomalies or ["None."],
+        "Data": [f"{data.rows:,} rows of this week, from {data.source}.", *analysis.gaps, *data.notes],
+        "Method": [METHOD],
+    }
+
+
+def draft(analysis: Analysis, comment: str, earlier: Delivery | None) -> Draft:
+    data, parts = analysis.data, sections(analysis, earlier)
+    subject = f"{'Follow-up' if earlier else 'Weekly report'}: {data.week[0]} to {data.end}"
+    count = len(analysis.anomalies)
+    found = f"{count} anomalies" if count > 1 else "1 anomaly" if count else "No anomalies found"
+    if len(analysis.unjudged) == len(data.series):
+        found = "Too few days to look for anomalies"
+    summary = " ".join([f"{found} in {data.source}.", *map(_anomaly, analysis.anomalies[:1]), *analysis.gaps[:1]])
+    body = "".join(f"\n\n{title}" + "".join(f"\n- {line}" for line in lines) for title, lines in parts.items())
+    for figure in _numbers(comment).keys() - _numbers(subject + summary + body).keys():
+        raise ToolError(f"The comment has {_numbers(comment)[figure]}, which is not in the findings. Copy or drop it.")
+    summary = " ".join(f"{summary} {comment}".split())
+    totals = [series for series in data.series if series.group is None]
+    flagged = {anomaly.series for anomaly in analysis.anomalies}
+    worst = analysis.anomalies[0].series if count else None
+    charted = next((series for series in data.series if series.name == worst), totals[0])
+    days = [anomaly.day for anomaly in analysis.anomalies if anomaly.series == charted.name]
+    lists = "".join(
+        f"<h2>{title}</h2><ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>"
+        for title, lines in parts.items()
+    )
+    html = f"<h1>{subject}</h1><p>{escape(summary)}</p>{as_html(charted, data.week, days)}{lists}"
+    return Draft(
+        end=data.end,
+        subject=subject,
+        summary=summary,
+        text=f"{subject}\n\n{summary}{body}\n",
+        html=f'<!doctype html><html><body style="font-family:sans-serif">{html}</body></html>',
+        chart=as_svg(charted, data.week, days),
+        flagged=sorted(flagged),
+    )
+
+
+def _numbers(text: str) -> dict[float, str]:
+    return {float(found.replace(",", "")): found for found in re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", text)}
+
+
+def _figure(figure: Figure) -> str:
+    amount = f"{number(figure.value)} {figure.unit}".strip()
+    change = "" if figure.change is None else f", {figure.change:+}% on the same days of the week before"
+    days = f"{figure.days} day{'s' * (figure.days > 1)}"
+    return f"{figure.measure}: {amount} {'on average' if figure.averaged else 'in all'} over {days}{change}."
+
+
+def _anomaly(anomaly: Anomaly) -> str:
+    return (
+        f"{anomaly.series}: {number(anomaly.value)} on {anomaly.day:%a} {anomaly.day}, "
+        f"where {number(anomaly.expected)} is usual (score {anomaly.score:+})."
+    )
+
+
+def _since(analysis: Analysis, earlier: Delivery) -> list[str]:
+    newest = {series.name: max(series.days) for series in analysis.data.series}
+    if max(newest.values()) <= earlier.end:
+        return [f"No day after {earlier.end} has data yet."]
+    again = {anomaly.series for anomaly in analysis.anomalies if anomaly.day > earlier.end}
+    lines = []
+    for name in earlier.flagged[:_MOST_LISTED]:
+        if newest.get(name, earlier.end) <= earlier.end:
+            lines.append(f"{name}: no newer data.")
+        else:
+            lines.append(f"{name}: {'unusual again' if name in again else 'no anomaly'} after {earlier.end}.")
+    return lines or ["It had no anomalies to follow."]

@@ -1,0 +1,100 @@
+"""The files toolkit. See docs/toolkits/files.md."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from surefoot import DefinitionError, Tool, ToolContext, ToolError
+from surefoot.authoring.tools import Options
+from surefoot.toolkits.file_changes import Change, Changes
+from surefoot.toolkits.file_folders import MAX_BYTES, Folders
+from surefoot.toolkits.file_reads import Reads
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def files(
+    folders: Paths = (),
+    *,
+    writable: Paths = (),
+    prefix: str = "",
+    roles: Sequence[str] | None = None,
+    environments: Sequence[str] | None = None,
+) -> list[Tool[..., Any]]:
+    """`list_files`, `read_file`, `search_files` and `read_table`; with `writable`, `write_file` and `delete_file` too.
+
+    Args:
+        folders: What may be read. The model's relative paths start in the first.
+        writable: What may be read and changed.
+        prefix: Goes before each tool's name, as in `logs_read_file`.
+        roles: Only runs with one of these roles can use the tools.
+        environments: The same, by the run's environment.
+    """
+    reach = Folders(_existing("folders", folders), _existing("writable", writable))
+    if not reach.roots:
+        raise DefinitionError('The files toolkit has no folder. List those that it may read: folders=["data"].')
+    if not isinstance(prefix, str) or not re.fullmatch(r"[\w-]*", prefix):
+        raise DefinitionError(f"The files toolkit has prefix={prefix!r}. Pass a word, such as 'logs'.")
+    shared: Options = {"roles": roles, "environments": environments}
+
+    def made(function: Callable[..., Any], options: Options, more: str = "") -> Tool[..., Any]:
+        def named(*args: Any, **kwargs: Any) -> Any:
+            return function(*args, **kwargs)
+
+        functools.update_wrapper(named, function)
+        named.__doc__ = f"{more}{function.__doc__}"
+        name = "_".join(filter(None, [prefix.rstrip("_"), function.__name__]))
+        return Tool(named, shared | options | {"name": name})
+
+    reads = Reads(reach)
+    where = f"The folders are {', '.join(map(str, reach.roots))}. Relative paths start in the first. "
+    tools = [made(reads.list_files, {"effect": "read"}, where)]
+    tools += [made(each, {"effect": "read"}) for each in (reads.read_file, reads.search_files, reads.read_table)]
+    if not reach.writable:
+        return tools
+    changes = Changes(reach)
+
+    def write_file(path: str, text: str, ctx: ToolContext) -> Change:
+        """Create a file, or replace all that it holds, with UTF-8 text. Missing folders are made."""
+        return changes.make(path, _encoded(text), ctx.idempotency_key)
+
+    def delete_file(path: str, ctx: ToolContext) -> Change:
+        """Delete one file. It cannot delete a folder."""
+        return changes.make(path, None, ctx.idempotency_key)
+
+    def can_write(path: str, text: str) -> None:
+        _encoded(text)
+        changes.check(path, deleting=False)
+
+    def can_delete(path: str) -> None:
+        changes.check(path, deleting=True)
+
+    where = f"Only inside {', '.join(map(str, reach.writable))}. "
+    writing, deleting = made(write_file, {}, where), made(delete_file, {"risk": "high"}, where)
+    writing.check(can_write)
+    deleting.check(can_delete)
+    for each in (writing, deleting):
+        each.reconcile(lambda ctx: changes.find(ctx.idempotency_key))
+        each.verify(lambda result: changes.stands(Change.model_validate(result)))
+        each.undo(idempotent=True)(lambda result: changes.undo(Change.model_validate(result)))
+    return [*tools, writing, deleting]
+
+
+def _encoded(text: str) -> bytes:
+    content = text.encode(errors="replace")
+    if len(content) > MAX_BYTES:
+        raise ToolError(f"The text has {len(content):,} bytes, and the limit is {MAX_BYTES:,}. Split it.")
+    return content
+
+
+def _existing(option: str, given: object) -> list[Path]:
+    listed = [given] if isinstance(given, str | os.PathLike) else given
+    if not isinstance(listed, list | tuple) or not all(isinstance(each, str | os.PathLike) and each for each in listed):
+        raise DefinitionError(f'The files toolkit has {option}={given!r}. List folders, such as ["data"].')
+    for each in listed:
+        if not os.path.isdir(os.path.expanduser(each)):  # noqa: PTH111, PTH112  (these two never raise)
+            raise DefinitionError(f"The files toolkit has {str(each)!r} in {option}, which is not a folder. Create it.")
+    return [Path(each).expanduser().resolve() for each in listed]

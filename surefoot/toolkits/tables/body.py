@@ -1,0 +1,114 @@
+"""Which rows under the header are data, and which are units, repeated headers, totals and footnotes."""
+
+import re
+from collections import Counter
+from decimal import Decimal
+from statistics import median_high
+
+from surefoot.toolkits.tables.columns import as_number
+from surefoot.toolkits.tables.header import is_figure
+from surefoot.toolkits.tables.numbers import UNIT
+from surefoot.toolkits.tables.shapes import Grid, Mark, Row, TableError, Uncomputed, quoted
+
+_WORDS = (
+    r"(grand |sub-? ?)?totals?|sum|average|(gesamt|zwischen)?summe|gesamt|totale|totaal|итого|[合总総小][计計]|합계"
+)
+_TOTAL = re.compile(rf"({_WORDS})(\b.{{0,40}})?|.{{1,40}} total:?", re.IGNORECASE)
+_FOOTNOTE = re.compile(r"[*#©]|(source|notes?|generated|exported|printed|page|end of)\b|\(?\d+ (rows?|records?)", re.I)
+_UNIT = re.compile(rf"-|[(\[].{{1,12}}[)\]]|{UNIT}")
+
+
+def data_rows(grid: Grid, header: Row | None, rows: list[Row]) -> list[Row]:
+    """What is left out is named in the grid's notes."""
+    left_out: dict[str, list[Row]] = {"units": [], "a repeated header": [], "totals": [], "a footnote": []}
+    if header and len(rows) > 1 and _is_units(rows[0], rows[1]):
+        left_out["units"], rows = rows[:1], rows[1:]
+    sample = rows[:200] or [Row(0, [])]
+    labels = median_high(_labels(row) for row in sample[: max(len(sample) - 1, 1)])
+    figures = Counter(index for row in sample for index, cell in enumerate(row.cells) if is_figure(cell))
+    wide = len(header.filled) > 1 if header else len(sample[0].filled) > 1
+    kept: list[Row] = []
+    since_total = 0
+    for row in rows:
+        if header and wide and row.filled == header.filled:
+            left_out["a repeated header"].append(row)
+        elif kept and wide and _is_total(row, kept, since_total, labels, grid):
+            left_out["totals"].append(row)
+            since_total = len(kept)
+        else:
+            kept.append(row)
+    end = len(kept)
+    while wide and end > 1 and len(kept[end - 1].filled) == 1 and not is_figure(kept[end - 1].filled[0]):
+        end -= 1
+    for index in range(end, len(kept)):
+        row = kept[index]
+        column = row.cells.index(row.filled[0])
+        apart = row.line > kept[index - 1].line + 1 and bool(figures)
+        if apart or _FOOTNOTE.match(str(row.filled[0])) or figures[column] * 2 >= len(sample):
+            left_out["a footnote"], kept = kept[index:], kept[:index]
+            break
+    for what, dropped in left_out.items():
+        note_left_out(grid, dropped, what)
+    if header:
+        _check_overflow(grid, header, kept)
+    return kept
+
+
+def note_left_out(grid: Grid, rows: list[Row], what: str) -> None:
+    if rows:
+        listed = ", ".join(f"{grid.place} {row.line} ({quoted(row.filled[0])})" for row in rows[:5])
+        grid.notes.append(f"Left out as {what}: {listed}{f' and {len(rows) - 5} more' if len(rows) > 5 else ''}.")
+
+
+def _labels(row: Row) -> int:
+    return sum(not as_number(cell) and not isinstance(cell, Uncomputed) for cell in row.filled)
+
+
+def _is_units(row: Row, below: Row) -> bool:
+    units = all(isinstance(cell, str) and _UNIT.fullmatch(cell) for cell in row.filled)
+    return units and any(row.at(index) and as_number(cell) for index, cell in enumerate(below.cells))
+
+
+def _is_total(row: Row, above: list[Row], since_total: int, labels: int, grid: Grid) -> bool:
+    """The word alone does not decide: Total is also the name of a company."""
+    label = next((cell for cell in row.cells if isinstance(cell, str) and _TOTAL.fullmatch(cell)), None)
+    if label is None or _labels(row) > 1:
+        return False
+    exact = re.fullmatch(rf"({_WORDS}):?", label, re.IGNORECASE)
+    if any(isinstance(cell, Uncomputed) for cell in row.cells) or (exact and labels > 1):
+        return True
+    # Only a bare "Total" is tried against the whole table, so that the work stays linear.
+    if _adds_up(row, above[since_total:][-5000:]) or (exact and _adds_up(row, above)):
+        return True
+    if exact:
+        grid.notes.append(f"Kept {grid.place} {row.line} ({quoted(label)}): it is not the sum of the rows above it.")
+    return False
+
+
+def _adds_up(row: Row, above: list[Row]) -> bool:
+    marks: tuple[Mark, ...] = (".", ",")
+    for index, cell in enumerate(row.cells):
+        if total := as_number(cell):
+            parts = [number for each in above if (number := as_number(each.at(index)))]
+            for mark in (mark for mark in marks if total.readings.get(mark)):
+                gap = total.readings[mark] - sum(part.readings.get(mark, 0) for part in parts)
+                if parts and abs(gap) <= abs(total.readings[mark]) * Decimal("0.0005"):
+                    return True
+    return False
+
+
+def _check_overflow(grid: Grid, header: Row, rows: list[Row]) -> None:
+    width = len(header.cells)
+    longer = [row for row in rows if any(cell is not None for cell in row.cells[width:])]
+    if not longer or grid.separator is None:
+        return
+    for row in longer if grid.separator == "," else ():
+        if found := re.search(r"(?:^|,)([-$€£]?\d+,\d+(\.\d+)?)(?:,|$)", ",".join(map(str, row.cells))):
+            raise TableError(
+                f"Line {row.line} has more fields than the header, and {quoted(found[1])} in it may be one number. "
+                "Put quotes around the number, or name the extra column."
+            )
+    grid.notes.append(
+        f"{len(longer)} rows have more fields than the header, first line {longer[0].line}. The rest is in extra "
+        "columns. If a value there holds the separator and has no quotes, the fields after it are shifted."
+    )

@@ -1,0 +1,103 @@
+"""From a file's bytes to a table."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from datetime import date
+from decimal import Decimal
+
+from surefoot.toolkits.tables.body import data_rows, note_left_out
+from surefoot.toolkits.tables.columns import typed_columns
+from surefoot.toolkits.tables.delimited import read_delimited
+from surefoot.toolkits.tables.encodings import decode
+from surefoot.toolkits.tables.header import column_names, distinct, find_header
+from surefoot.toolkits.tables.records import read_records
+from surefoot.toolkits.tables.shapes import Grid, Reading, Row, Table, TableError, Uncomputed, Value, check_size
+
+_JSON = re.compile(r'\s*+(//[^\r\n]*+\s*+)*+(\{\s*["}]|\[\s*([\[{"\]]|-?[\d.]+\s*,))')
+_OPENING_FENCE = re.compile(r"\s*```\w*[ \t]*(?=[\r\n])")
+_NOISE = re.compile(r"\x1b\[[\d;]*m|[\0\x1a\ufeff\u200b]")
+
+
+def parse_table(data: bytes, reading: Reading | None = None) -> Table:
+    """The format goes by the content, since exports are often misnamed."""
+    reading = reading or Reading()
+    if data.startswith(b"PK\x03\x04"):
+        from surefoot.toolkits.tables.workbook import read_workbook
+
+        return _table(read_workbook(data, reading.sheet), reading)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise TableError("It is an old .xls workbook, or has a password. Save it as .xlsx with none, or as CSV.")
+    text, encoding = decode(data, reading.encoding)
+    if fence := _OPENING_FENCE.match(text):
+        text = text[fence.end() :].rstrip().removesuffix("```")
+    if re.match(r"\s*(<(\?xml|!doctype|html|table)|%PDF)", text, re.IGNORECASE):
+        raise TableError("It is HTML, XML or PDF. Save the table as xlsx or CSV.")
+    is_json = _JSON.match(text) and not reading.separator
+    grid = read_records(text, reading.sheet) if is_json else read_delimited(text, reading.separator)
+    if not reading.encoding and not encoding.startswith("utf"):
+        grid.notes.append(f"The encoding is taken to be {encoding}.")
+    return _table(grid, reading)
+
+
+def table_of(names: Sequence[str], records: Iterable[Sequence[object]], reading: Reading | None = None) -> Table:
+    """A table from rows that are already apart, such as a query's."""
+    rows = [Row(number, [_given(cell) for cell in record]) for number, record in enumerate(records, 1)]
+    return _table(Grid(rows, list(names), place="row", usual_mark="."), reading or Reading())
+
+
+def _given(cell: object) -> Value:
+    if cell is None or isinstance(cell, str | bool | date | Decimal):
+        return cell
+    return Decimal(str(cell)) if isinstance(cell, int | float) else str(cell)
+
+
+def _table(grid: Grid, reading: Reading) -> Table:
+    rows = [row for each in grid.rows if (row := Row(each.line, [_clean(cell) for cell in each.cells])).filled]
+    if grid.names is None:
+        names, grid.rows = _layout(grid, rows, reading.header_line)
+    else:
+        names, grid.rows = [str(_clean(name) or "") for name in grid.names], rows
+    check_size(len(names) * len(grid.rows))
+    typed = typed_columns(grid, distinct(names), reading)
+    columns = [column for column, name in zip(typed, names, strict=True) if name or column.type != "empty"]
+    return Table(columns, [row.line for row in grid.rows], grid.place, grid.notes[:50])
+
+
+def _clean(cell: Value) -> Value:
+    if not isinstance(cell, str) or isinstance(cell, Uncomputed):
+        return cell
+    if not (cell.isascii() and cell.isprintable()):
+        cell = unicodedata.normalize("NFC", _NOISE.sub("", cell)).replace("\xa0", " ").replace("\r\n", "\n")
+    # ="007" is how exporters keep a spreadsheet from dropping the zeros.
+    return (cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell).strip() or None
+
+
+def _layout(grid: Grid, rows: list[Row], header_line: int | None) -> tuple[list[str], list[Row]]:
+    comments = 0
+    while header_line is None and comments < len(rows) - 1 and _is_comment(rows[comments], rows[-1]):
+        comments += 1
+    if not rows:
+        return [], []
+    if header_line is None:
+        start, named = find_header(rows[comments:])
+        start += comments
+    elif header_line == 0:
+        start, named = 0, False
+    else:
+        start, named = next((index for index, row in enumerate(rows) if row.line == header_line), -1), True
+        if start < 0:
+            raise TableError(f"There is nothing in {grid.place} {header_line}.", "header_line", "the header's number")
+    note_left_out(grid, rows[:start], "a title")
+    if not named and header_line is None:
+        grid.notes.append("No row looks like a header, so the columns are numbered.")
+    header = rows[start] if named else None
+    body = data_rows(grid, header, rows[start + named :])
+    width = max(len(row.cells) for row in (rows[start], *body))
+    return column_names(header, rows[start - 1] if start > comments else None, width), body
+
+
+def _is_comment(row: Row, last: Row) -> bool:
+    """A header may begin with # too, but then it is as wide as the table."""
+    first = str(row.at(0))
+    return first.startswith("#") and first != "#" and (len(row.filled) == 1 or len(row.cells) < len(last.cells))

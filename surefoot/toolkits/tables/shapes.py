@@ -1,0 +1,101 @@
+"""What the readers take and give."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from surefoot.errors import SurefootError
+
+MAX_CELLS = 2_000_000
+
+DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
+Mark: TypeAlias = Literal[".", ","]
+Separator: TypeAlias = Annotated[str, Field(pattern=r'^[^"\r\n]$')]
+Value: TypeAlias = str | Decimal | bool | date | None
+
+
+class TableError(SurefootError):
+    """The file cannot be read with certainty. `option` is the field of `Reading` that would settle it."""
+
+    def __init__(self, problem: str, option: str = "", choices: str = "") -> None:
+        super().__init__(f"{problem} Set {option} to {choices}." if option else problem)
+        self.problem = problem
+        self.option = option
+        self.choices = choices
+
+
+class Reading(BaseModel):
+    """What the file itself may leave open."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: Separator | None = None
+    header_line: Annotated[int, Field(ge=0)] | None = None
+    date_order: DateOrder | None = None
+    decimal: Mark | None = None
+
+
+class Uncomputed(str):
+    """The address of a formula that was saved without its value."""
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[Value]
+
+    @property
+    def filled(self) -> list[Value]:
+        return [cell for cell in self.cells if cell is not None]
+
+    def at(self, index: int) -> Value:
+        return self.cells[index] if index < len(self.cells) else None
+
+
+@dataclass
+class Grid:
+    """A file's cells, before anything is known of what they mean."""
+
+    rows: list[Row]
+    names: list[str] | None = None
+    """Where the format itself names the columns."""
+    place: str = "line"
+    separator: str | None = None
+    usual_mark: Mark | None = None
+    """The decimal mark that the format implies, if no value shows one."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Column:
+    name: str
+    type: Literal["text", "number", "date", "boolean", "empty"]
+    values: list[Value]
+    unit: str = ""
+    mostly: str = ""
+    """Set where a column of numbers or of dates is text because of the `problem`."""
+    problem: str = ""
+
+
+@dataclass
+class Table:
+    columns: list[Column]
+    lines: list[int]
+    """Where each row is in the file."""
+    place: str
+    notes: list[str]
+    """All that was left out or assumed."""
+
+
+def check_size(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise TableError(f"The table has more than {MAX_CELLS:,} cells. Split it, or load it into a database.")
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:60] + "…")
