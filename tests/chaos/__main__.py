@@ -9,7 +9,9 @@ from pathlib import Path
 
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 
+from tests.chaos import marathon
 from tests.chaos.scenarios import mix
+from tests.chaos.server import Server
 from tests.chaos.suite import play
 
 RUNS = 500
@@ -50,17 +52,26 @@ def main():
             patience=options.patience,
             progress=show_progress,
         )
+        print(report)
+        troubles = long_runs(home / "marathon") if options.runs >= RUNS else []
     except KeyboardInterrupt:
         shutil.rmtree(home)
         return 130
-    print(report)
     too_little = options.runs >= RUNS and (len(report.stories) < RUNS or report.landed.total() < FAULTS)
     if too_little:
         print(f"That is too little: the full set needs {RUNS} runs, and {FAULTS} faults that landed.")
-    if report.violations or too_little:
+    if report.violations or troubles or too_little:
         return 1
     shutil.rmtree(home)
     return 0
+
+
+def long_runs(home, runs=30, steps=80):
+    with Server(home) as server:
+        server.start()
+        troubles = marathon.play(server.current, home, runs=runs, steps=steps)
+    print(f"{runs} runs of {steps} steps lost their worker: {len(troubles)} troubles", *troubles, sep="\n")
+    return troubles
 
 
 def show_progress(stories):

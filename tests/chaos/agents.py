@@ -9,7 +9,7 @@ import httpx
 
 from surefoot import NOT_HAPPENED, Agent, Budget, Policy, ToolContext, tool
 from surefoot.testing.scripted import ScriptedModel, call
-from tests.chaos.plans import KINDS, SETTLE, STYLES, TIMEOUT
+from tests.chaos.plans import FOLLOW_UP, HANDOVERS, KINDS, QUESTIONS, SETTLE, STYLES, TIMEOUT
 
 # What is safe to repeat has attempts to spare: one run can lose many workers.
 PATIENT = {"timeout": 20, "attempts": 20, "backoff": 0.05}
@@ -24,35 +24,51 @@ def agents(address):
                 yield SimpleNamespace(blocking=blocking, awaited=awaited)
 
     tools = [_tool(name, style) for name in KINDS for style in STYLES]
-    return [
-        Agent(
+
+    def agent(on_failure, *more):
+        return Agent(
             on_failure,
-            tools=tools,
+            tools=[*tools, *more],
             model=ScriptedModel(propose, repeat=True),
+            input=dict,
             on_failure=on_failure,
             lifespan=connections,
             budget=Budget(steps=30),
             decide=Policy(**PATIENT),
+            validate=Policy(**PATIENT),
         )
-        for on_failure in ("keep", "rollback")
-    ]
+
+    keep = agent("keep")
+    delegate, batch = keep.as_tool(name="delegate"), keep.for_each(items, "Follow the plan.", name="batch", at_once=2)
+    return [keep, agent("rollback", delegate, batch)]
+
+
+async def items(ref: str, ctx: ToolContext) -> list[dict]:
+    return next(call["plans"] for step in ctx.input["steps"] for call in step if call["ref"] == ref)
 
 
 def propose(packet):
     """Like a real model, it proposes again what it is told has failed. So a false report becomes a duplicate."""
 
-    def wanted(write):
-        tries = [earlier for earlier in packet.calls() if earlier.arguments.get("ref") == write["ref"]]
-        return len(tries) < 2 and all(earlier.error for earlier in tries)
+    def wanted(planned):
+        ref = planned["ref"]
+        tries = [made for made in packet.calls() if ref in (made.arguments.get("ref"), made.arguments.get("goal"))]
+        return len(tries) < (1 if planned["tool"] in HANDOVERS else 2) and all(made.error for made in tries)
 
-    for step in packet.input["steps"]:
-        if writes := list(filter(wanted, step)):
-            return [call(write["tool"], ref=write["ref"], amount=write["amount"]) for write in writes]
-    endings = {
-        "give_up": call("give_up", reason="As planned."),
-        "question": call("ask_user", question="Keep all this?"),
-    }
-    return endings.get(packet.input["ending"], "Done.")
+    plan = packet.input
+    steps, ending = ([plan["later"]], "answer") if packet.goal == FOLLOW_UP else (plan["steps"], plan["ending"])
+    for step in steps:
+        if calls := [_call(**planned) for planned in step if wanted(planned)]:
+            return calls
+    if ending in QUESTIONS:
+        return call("ask_user", question=QUESTIONS[ending])
+    return call("give_up", reason="As planned.") if ending == "give_up" else "Done."
+
+
+def _call(tool, ref, amount=None, plans=(), **_):
+    if tool == "delegate":
+        return call(tool, goal=ref, input=plans[0])
+    return call(tool, ref=ref) if tool == "batch" else call(tool, ref=ref, amount=amount)
 
 
 def _tool(kind_name, style):

@@ -12,9 +12,9 @@ from collections import defaultdict
 from concurrent.futures import Future
 
 import psutil
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
-from tests.chaos.plans import SETTLE
+from tests.chaos.plans import FOLLOW_UP, SETTLE
 from tests.chaos.service import Cut
 
 _PATIENCE = 60
@@ -30,6 +30,8 @@ class Faults:
         self._closed = threading.Event()
         self._aftermath = defaultdict(list)
         self._loop = self._temporal = None
+        self.messages = defaultdict(list)
+        """What the server has taken for each run."""
 
     def __enter__(self):
         return self
@@ -137,18 +139,41 @@ class Faults:
         return down.wait()
 
     def _cancel(self, fault, request):
-        async def cancel():
-            run = self._temporal.get_workflow_handle(request.run)
-            await run.signal("cancel", {"by": "chaos"})
+        async def cancel(workflow):
+            await workflow.signal("cancel", {"by": "chaos"})
             if request.op == "undo":
-                await run.cancel()
+                await workflow.cancel()
+
+        return self._tell(fault, request, cancel)
+
+    def _send(self, fault, request):
+        async def send(workflow):
+            await workflow.signal("send", {"text": FOLLOW_UP, "by": "chaos"})
+            self.messages[request.run].append(FOLLOW_UP)
+
+        return self._tell(fault, request, send)
+
+    def _tell(self, fault, request, say):
+        """Signal the open workflow of the run at the top of the family. A `Client` would hold the request too long."""
+        top = request.run.partition("/")[0]
+
+        async def tell():
+            for name in (top, f"{top}~2", f"{top}~3"):
+                try:
+                    await say(self._temporal.get_workflow_handle(name))
+                except RPCError as error:
+                    if error.status != RPCStatusCode.NOT_FOUND:
+                        return False
+                else:
+                    return True
+            return False
 
         try:
-            asyncio.run_coroutine_threadsafe(cancel(), self._loop).result(_PATIENCE)
-        except (RPCError, TimeoutError):
+            told = asyncio.run_coroutine_threadsafe(tell(), self._loop).result(_PATIENCE)
+        except TimeoutError:
             return False
-        fault.landed = time.time() < request.deadline
-        return True
+        fault.landed = told and time.time() < request.deadline
+        return told
 
     def _stop(self, request):
         if worker := self._fleet.take(request.pid):

@@ -6,7 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from tests.chaos.plans import HEARTBEAT
+from tests.chaos.plans import HEARTBEAT, ROLLOVER_EVENTS
 
 _ROOT = Path(__file__).parents[2]
 
@@ -69,7 +69,11 @@ class Fleet:
                     self._serving.append(self.started[-1])
 
     def _spawn(self):
-        settings = {"SUREFOOT_HOME": str(self._home), "SUREFOOT_HEARTBEAT": str(HEARTBEAT)}
+        settings = {
+            "SUREFOOT_HOME": str(self._home),
+            "SUREFOOT_HEARTBEAT": str(HEARTBEAT),
+            "SUREFOOT_ROLLOVER_EVENTS": str(ROLLOVER_EVENTS),
+        }
         with (self._home / "workers.log").open("ab") as log:
             return subprocess.Popen(
                 self._command,

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 
 from temporalio.service import RPCError
 
 from surefoot import SurefootError
 from tests.chaos.checker import STRAY, Approval, Story
+from tests.chaos.plans import QUESTIONS
 
 NAME = "ana"
 
@@ -24,6 +25,8 @@ class Person:
         self._approvals = []
         self._duplicated = []
         self._overdue = []
+        self._hasty = []
+        self._messages = faults.messages[plan.id]
 
     async def see_through(self, patience):
         finished = False
@@ -31,23 +34,42 @@ class Person:
             async with asyncio.timeout(patience):
                 await self._live()
                 finished = True
-        async with asyncio.timeout(60):
-            run = await _insist(self._client.show, self._plan.id)
-            trace = await _insist(self._client.trace, self._plan.id)
+        async with asyncio.timeout(120):
+            story = await self._story(self._plan.id, finished)
         for fault, ask in self._duplicated:
-            fault.landed = any(signal.by == STRAY and signal.ask == ask.id for signal in run.ignored)
-        return Story(self._plan, run.model_dump(mode="json"), trace, self._approvals, finished)
+            fault.landed = any(signal["by"] == STRAY and signal["ask"] == ask.id for signal in story.run["ignored"])
+        for fault, ask in self._hasty:
+            fault.landed = bool(self._ledger.find(run=ask.run, ref=fault.ref))
+        if rollover := self._faults.take(self._plan.id, "run"):
+            rollover.landed = any(member.rollovers for member in story.family)
+        return replace(story, messages=self._messages)
+
+    async def _story(self, name, finished):
+        run, trace = await _insist(self._client.show, name), await _insist(self._client.trace, name)
+        plan = next(plan for plan in (self._plan, *self._plan.children) if plan.id == trace[0]["input"]["id"])
+        children = [await self._story(child, finished) for call in run.calls for child in call.children]
+        return Story(replace(plan, id=name), run.model_dump(mode="json"), trace, self._approvals, finished, children)
 
     async def _live(self):
         plan, client = self._plan, self._client
-        tools = sorted({write.tool for write in plan.writes})
+        tools = sorted({call.tool for call in (*plan.calls, *plan.writes)})
         await _insist(client.start, plan.on_failure, "Follow the plan.", id=plan.id, input=asdict(plan), allow=tools)
+        if plan.chatter:
+            await asyncio.gather(self._attend(), self._chat())
         run = await self._attend()
         if plan.rollbacks:
             # One of them would keep the first write. The others undo everything, and so must win.
-            keeping = [run.effects[0].call if run.effects else None] + [None] * (plan.rollbacks - 1)
+            keeping = [None] * plan.rollbacks
+            if plan.rollbacks > 1 and run.effects:
+                keeping[0] = run.effects[0].call
             await asyncio.gather(*(_insist(client.rollback, plan.id, to=to, by=NAME) for to in keeping))
             await self._attend()
+
+    async def _chat(self):
+        for number in range(self._plan.chatter):
+            text = f"Message {number}."
+            if (await _insist(self._client.send, self._plan.id, text, by=NAME)).status != "ignored":
+                self._messages.append(text)
 
     async def _attend(self):
         while True:
@@ -59,16 +81,23 @@ class Person:
 
     async def _answer(self, run, ask):
         if ask.kind == "question":
-            await _insist(self._client.rollback, run.id, by=NAME)
+            stop = self._client.cancel if ask.prompt == QUESTIONS["cancel"] else self._client.rollback
+            await _insist(stop, run.id, by=NAME)
             return
-        effect = next((effect for effect in run.effects if effect.call == ask.call), None)
+        owner = run if ask.run == run.id else await _insist(self._client.show, ask.run)
+        if all(ask.id != still.id for still in owner.pending):  # The parent has yet to hear that it was answered.
+            return
+        effect = next((effect for effect in owner.effects if effect.call == ask.call), None)
+        fault = self._faults.take(ask.arguments.get("ref"), "ask")
+        if fault and fault.harm == "hasty answer":
+            await self._deny_at_once(fault, ask)
+            return
         if ask.kind == "resolution":
             answer, opposite = await self._resolution(ask, effect)
         elif ask.kind == "approval" and effect is None:
             answer, opposite = self._approval(ask)
         else:
             answer, opposite = ("approve", {}), ("reject", {})
-        fault = self._faults.take(ask.arguments.get("ref"), "ask")
         if fault and fault.harm == "duplicate signal":
             self._duplicated.append((fault, ask))
             await self._burst(ask, [(answer, NAME), (answer, STRAY), (opposite, STRAY)])
@@ -85,14 +114,25 @@ class Person:
         self._approvals.append(Approval(ask.tool, ask.arguments | (edit or {}), time.time()))
         return ("approve", {"arguments": edit}), ("approve" if edit else "reject", {})
 
+    async def _deny_at_once(self, fault, ask):
+        """Say that it did not happen while that is true, and could yet stop being so."""
+        settles_at = await self._settles_at(ask)
+        if time.time() < settles_at - 1 and not self._ledger.find(run=ask.run, ref=fault.ref):
+            # Sent once: a repeat would bear a later time, at which nobody has looked.
+            with contextlib.suppress(SurefootError):
+                if (await self._client.resolve(ask.run, ask.id, happened=False, by=NAME)).status != "ignored":
+                    self._hasty.append((fault, ask))
+
+    async def _settles_at(self, ask):
+        trace = await _insist(self._client.trace, ask.run)
+        doubts = [event for event in trace if event["event"] == "doubted" and event["call"] == ask.call]
+        return max(datetime.fromisoformat(event["settles_at"]).timestamp() for event in doubts)
+
     async def _resolution(self, ask, effect):
         """To say "it did not happen" truthfully, one must look after the moment that the engine names."""
         wanted = {"run": ask.run, "ref": ask.arguments["ref"], "op": "undo" if effect.state == "undoing" else "write"}
         if not self._ledger.find(**wanted):
-            trace = await _insist(self._client.trace, ask.run)
-            doubts = [event for event in trace if event["event"] == "doubted" and event["call"] == ask.call]
-            settles_at = max(datetime.fromisoformat(event["settles_at"]).timestamp() for event in doubts)
-            await asyncio.sleep(settles_at + 0.01 - time.time())
+            await asyncio.sleep(await self._settles_at(ask) + 0.01 - time.time())
         made = self._ledger.find(**wanted)
         result = made.receipt if made and wanted["op"] == "write" else None
         return ("resolve", {"happened": bool(made), "result": result}), ("resolve", {"happened": not made})
@@ -112,8 +152,9 @@ class Person:
                 fault.landed = (await self._send(ask, opposite, STRAY)).status == "ignored"
 
     async def _send(self, ask, answer, by):
+        """A child's ask is answered through its parent."""
         name, fields = answer
-        return await _insist(getattr(self._client, name), ask.run, ask.id, by=by, **fields)
+        return await _insist(getattr(self._client, name), self._plan.id, ask.id, by=by, **fields)
 
 
 async def _insist(command, *arguments, **keywords):

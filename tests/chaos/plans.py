@@ -6,6 +6,12 @@ from typing import Literal
 HEARTBEAT = 3.0
 TIMEOUT = 3.0
 SETTLE = 5.0
+ROLLOVER_EVENTS = 40
+"""About two steps, so that short runs stay in one workflow and longer ones do not."""
+
+HANDOVERS = ("delegate", "batch")
+QUESTIONS = {"question": "Keep all this?", "cancel": "Go on?"}
+FOLLOW_UP = "Now make the later writes."
 
 Safeguard = Literal["none", "reconcile", "key"]
 
@@ -49,20 +55,43 @@ class Write:
 
 
 @dataclass(frozen=True)
+class Handover:
+    """A call that starts children: one for "delegate", and any number for "batch". Only "rollback" agents have it."""
+
+    tool: str
+    ref: str
+    plans: "list[Plan]"
+
+
+@dataclass(frozen=True)
 class Plan:
     """One run. Each step is the writes of one decision."""
 
     id: str
-    steps: list[list[Write]]
+    steps: list[list[Write | Handover]]
     on_failure: Literal["keep", "rollback"] = "keep"
-    ending: Literal["answer", "give_up", "question"] = "answer"
-    """The person answers a question by rolling the run back."""
+    ending: Literal["answer", "give_up", "question", "cancel"] = "answer"
+    """The last two ask the person, who then rolls back or cancels the run at the top of the family."""
     rollbacks: int = 0
     """How many people roll it back at the same moment, once it has closed."""
+    later: list[Write] = field(default_factory=list)
+    """What it writes if it is sent `FOLLOW_UP`."""
+    chatter: int = 0
+    """How many messages the person sends while it works."""
+
+    @property
+    def calls(self):
+        return [call for step in self.steps for call in step]
+
+    @property
+    def children(self):
+        return [plan for call in self.calls if isinstance(call, Handover) for plan in call.plans]
 
     @property
     def writes(self):
-        return [write for step in self.steps for write in step]
+        """Its own, and its children's."""
+        own = [call for call in self.calls if isinstance(call, Write)]
+        return own + self.later + [write for child in self.children for write in child.writes]
 
 
 @dataclass(eq=False)
@@ -71,17 +100,19 @@ class Fault:
 
     At "before", the tool has begun and has not sent its request. At "during", the service has the request and has not
     acted. At "after", it has acted and has not replied.
+
+    A "rollover" needs no doing: its `ref` is a run, whose family must be seen to roll over.
     """
 
     harm: str
     ref: str
-    op: Literal["write", "undo", "verify", "reconcile", "ask"] = "write"
+    op: Literal["write", "undo", "verify", "reconcile", "ask", "run"] = "write"
     point: Literal["before", "during", "after"] = "during"
     landed: bool = False
 
     @property
     def name(self):
-        return self.harm if self.op == "ask" else f"{self.harm} {self.point} {self.op}"
+        return self.harm if self.op in ("ask", "run") else f"{self.harm} {self.point} {self.op}"
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,8 @@ class Report:
         return sum(len(pids) > 1 for pids in senders.values())
 
     def __str__(self):
-        events = [event for story in self.stories for event in story.trace]
+        everyone = [member for story in self.stories for member in story.family]
+        events = [event for story in everyone for event in story.trace]
         ends = Counter(story.run["stop_reason"] or story.run["status"] for story in self.stories)
         made = Counter(execution.request.op for execution in self.ledger.executions)
         settled = Counter(event["source"] for event in events if event.get("source") in ("reconcile", "person"))
@@ -41,6 +42,7 @@ class Report:
         broken, landed = Counter(violation.rule for violation in self.violations), self.landed
         lines = [
             f"{len(self.stories)} runs in {self.seconds:.0f} s: {_listed(ends)}",
+            f"{len(everyone) - len(self.stories)} children, and {sum(story.rollovers for story in everyone)} rollovers",
             f"{made['write']} writes and {made['undo']} undos were executed",
             f"{doubted} attempts ended in doubt; found to have happened, by: {_listed(settled)}",
             f"{len(self.ledger.expired)} requests came after their settling time by accident, and were turned away",

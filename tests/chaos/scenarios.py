@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from tests.chaos.plans import KINDS, STYLES, Fault, Plan, Scenario, Write
+from tests.chaos.plans import KINDS, STYLES, Fault, Handover, Plan, Scenario, Write
 
 UNDOABLE = [name for name, kind in KINDS.items() if kind.undo and not kind.approval]
 UNGUARDED = [name for name, kind in KINDS.items() if not kind.approval]
@@ -26,6 +26,13 @@ class Draw(random.Random):
     def plan(self, *writes, **fields):
         steps = [list(writes)] if self.random() < 0.3 else [[write] for write in writes]
         return Plan(next(self._names), steps, **fields)
+
+    def long_plan(self, *calls, **fields):
+        """A step for each call, so that it rolls over."""
+        return Plan(next(self._names), [[call] for call in calls], **fields)
+
+    def handover(self, tool, *plans):
+        return Handover(tool, f"ref-{next(self._names)}", list(plans))
 
 
 def struck_write(harm, point, draw, kinds=tuple(KINDS), style=None):
@@ -93,6 +100,58 @@ def stray_resolutions(draw):
     return Scenario([draw.plan(write, draw.write(UNGUARDED))], [lost, stray])
 
 
+def hasty_answer(draw):
+    """The request lands after a person has said that it did not happen. A freed key would let the rival repeat it."""
+    # Async, because nobody is asked while a sync tool still runs.
+    write = draw.write(["onceplain"], "async")
+    faults = [Fault("delay", write.ref), Fault("hasty answer", write.ref, "ask")]
+    return Scenario([draw.plan(write), draw.plan(write)], faults)
+
+
+def struck_around_rollovers(harm, draw):
+    """The rollback must then reach what the first workflow wrote."""
+    writes = [draw.write(UNDOABLE) for _ in range(draw.randint(4, 5))]
+    how = draw.choice([{"ending": "give_up"}, {"ending": "question"}, {"rollbacks": 2}])
+    plan = draw.long_plan(*writes, on_failure="rollback", **how)
+    struck = Fault(harm, draw.choice(writes[2:]).ref, "write", "after")
+    return Scenario([plan], [struck, Fault("rollover", plan.id, "run")])
+
+
+def messages_around_rollovers(draw):
+    writes = [draw.write(UNDOABLE), draw.write(["guarded"]), draw.write(UNDOABLE), draw.write(UNDOABLE)]
+    plan = draw.long_plan(*writes, chatter=6, rollbacks=draw.randint(0, 1))
+    return Scenario([plan], [Fault("rollover", plan.id, "run")])
+
+
+def sent_during_a_rollback(draw):
+    """The rollback must finish first, and leave alone what the message leads to."""
+    older, target = draw.write(UNDOABLE), draw.write(UNDOABLE)
+    how = draw.choice([{"on_failure": "rollback", "ending": "give_up"}, {"ending": "question"}, {"rollbacks": 1}])
+    plan = draw.plan(older, target, later=[draw.write(UNDOABLE)], **how)
+    return Scenario([plan], [Fault("send", target.ref, "undo")])
+
+
+def struck_child(harm, op, draw, tool=None):
+    """Its approval goes through the parent, and so does the rollback."""
+    tool, target = tool or draw.choice(["delegate", "batch"]), draw.write(UNDOABLE)
+    children = [draw.long_plan(draw.write(["guarded"], answer=draw.choice(["approve", "edit"])), target)]
+    if tool == "batch":
+        children += [draw.plan(draw.write(["guarded"], answer="reject")), draw.plan(draw.write(UNDOABLE))]
+    how = draw.choice([{"ending": "give_up"}, {"rollbacks": 2}] + [{}] * (op == "write"))
+    plan = draw.long_plan(draw.write(UNDOABLE), draw.handover(tool, *children), on_failure="rollback", **how)
+    return Scenario([plan], [Fault(harm, target.ref, op, draw.choice(["during", "after"]))])
+
+
+def stopped_through_the_parent(draw, ending=None):
+    """A child that has rolled over waits for an answer that never comes. Only its parent's end can end it."""
+    writes = [draw.write(UNDOABLE) for _ in range(3)]
+    child = draw.long_plan(*writes, ending=ending or draw.choice(["question", "cancel"]))
+    tool = draw.choice(["delegate", "batch"])
+    siblings = [draw.plan(draw.write(UNDOABLE))] * (tool == "batch")
+    plan = draw.long_plan(draw.handover(tool, child, *siblings), on_failure="rollback")
+    return Scenario([plan], [Fault("rollover", plan.id, "run")])
+
+
 def bystander(draw):
     """Nothing is aimed at it. It is hit by what is aimed at others, at moments that nobody chose."""
     write = draw.write(tuple(KINDS))
@@ -126,6 +185,17 @@ WEIGHTS = {
     partial(stray_answers, "duplicate signal"): 4,
     partial(stray_answers, "late signal"): 4,
     stray_resolutions: 4,
+    hasty_answer: 3,
+    partial(struck_around_rollovers, "kill"): 1,
+    partial(struck_around_rollovers, "drop"): 1,
+    partial(struck_around_rollovers, "cancel"): 2,
+    messages_around_rollovers: 2,
+    sent_during_a_rollback: 3,
+    partial(struck_child, "kill", "write"): 1,
+    partial(struck_child, "kill", "undo"): 1,
+    partial(struck_child, "drop", "undo"): 1,
+    partial(struck_child, "cancel", "write"): 2,
+    stopped_through_the_parent: 2,
     bystander: 16,
 }
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.chaos.checker import RULES, STRAY, Approval, Story, check
 from tests.chaos.ledger import Execution, Ledger, Request
-from tests.chaos.plans import SETTLE, Plan
+from tests.chaos.plans import FOLLOW_UP, SETTLE, Handover, Plan, Write
 
 
 def write(ref="a", tool="reconciled_sync", run="r", amount=10):
@@ -37,7 +37,7 @@ def story(*effects, run="r", plan=None, approvals=(), events=(), finished=True, 
 
 def broken(requests, *stories, journalled=None):
     """The rules that are broken if each request was executed, the first at time 1, the second at 2, and so on."""
-    for told in stories:
+    for told in (member for top in stories for member in top.family):
         for request in requests if journalled is None else journalled:
             if request.run == told.plan.id:
                 action = "undo" if request.op == "undo" else "do"
@@ -66,6 +66,29 @@ def answered(by):
     return story(events=[{"event": "answered", "by": by, "ask": "x", "verdict": "approved"}])
 
 
+def messaged(*events, text="Hello"):
+    return replace(story(events=[{"event": event, "text": text} for event in events]), messages=[text])
+
+
+def followed_up(*effects):
+    return story(*effects, plan={"rollbacks": 1, "later": [Write("reconciled_sync", "b")]})
+
+
+def family(requests, state, *effects, tool="batch", planned=None, **plan):
+    """The run "r", whose one call started a child for each effect."""
+    children = [story(made, run=f"r/{tool}/{made['arguments']['ref']}") for made in effects]
+    calls = [{"id": "c1", "children": [child.plan.id for child in children]}]
+    top = story({"tool": tool, "call": "c1", "state": state}, calls=calls)
+    handover = Handover(tool, "h", [Plan("child", [])] * (planned or len(children)))
+    top = replace(top, plan=Plan("r", [[handover]], **plan), children=children)
+    return broken([replace(request, run=f"r/{tool}/{request.ref}") for request in requests], top)
+
+
+def oldest_child_first(tool):
+    requests = [write("a"), write("b"), undo("a"), undo("b")]
+    return family(requests, "undone", effect("a", "undone"), effect("b", "undone", 2), tool=tool, rollbacks=1)
+
+
 CAUGHT = {
     "duplicate write": [
         lambda: broken([write(), write()], story(effect())),
@@ -86,20 +109,36 @@ CAUGHT = {
     "attempt missing from the journal": [lambda: broken([write()], story(effect()), journalled=[])],
     "double undo": [lambda: broken([write(), undo(), undo()], rolled_back(effect(state="undone")))],
     "undo out of order": [
+        lambda: oldest_child_first("delegate"),
         lambda: broken([write("a"), write("b"), undo("a"), undo("b")], both_undone()),
         lambda: broken([undo(), write()], rolled_back(effect(state="undone", number=2))),
     ],
     "undo that nobody asked for": [
+        lambda: broken([write("b"), undo("b")], followed_up(effect("b", "undone"))),
         lambda: broken([write(), undo()], story(effect(state="undone"), status="stopped")),
         lambda: broken([write(), undo()], story(effect(state="undone"), plan={"on_failure": "rollback"})),
     ],
     "incomplete rollback": [
+        lambda: family([write()], "done", effect(), rollbacks=1),
         lambda: broken([write()], rolled_back(effect())),
         lambda: broken([write()], story(effect(), plan={"ending": "question"})),
         lambda: broken([write()], story(effect(), plan={"on_failure": "rollback"}, status="stopped")),
     ],
     "second answer counted": [lambda: broken([], answered(STRAY))],
     "ok without verification": [lambda: broken([write(tool="verified_sync")], story(effect(tool="verified_sync")))],
+    "lost message": [
+        lambda: broken([], messaged()),
+        lambda: broken([], messaged("decided", "messaged")),
+        lambda: broken([], replace(messaged("messaged", "decided", text=FOLLOW_UP), plan=followed_up().plan)),
+    ],
+    "write during a rollback": [
+        lambda: broken(
+            [write("a"), write("b", "plain_sync"), undo("a")],
+            followed_up(effect("a", "undone"), effect("b", number=2, tool="plain_sync")),
+        )
+    ],
+    "child left out": [lambda: family([write()], "done", effect(), planned=2)],
+    "child that its parent misreports": [lambda: family([write()], "undone", effect())],
     "stuck run": [
         lambda: broken([], story(finished=False)),
         lambda: broken([], story(status="running", closed_at=None)),
@@ -118,6 +157,11 @@ LAWFUL = {
     ),
     "another run's write after the undo": lambda: broken(
         [write(), undo(), write(run="s")], rolled_back(effect(state="undone")), story(effect(number=3), run="s")
+    ),
+    "a batch undone in any order": lambda: oldest_child_first("batch"),
+    "a message that the model read": lambda: broken([], messaged("messaged", "delivered", "decided")),
+    "a follow-up's write after the rollback": lambda: broken(
+        [write("a"), undo("a"), write("b")], followed_up(effect("a", "undone"), effect("b", number=3))
     ),
     "a first answer": lambda: broken([], answered("ana")),
 }

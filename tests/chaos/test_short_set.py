@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tests.chaos import scenarios
+from tests.chaos import marathon, scenarios
 from tests.chaos.scenarios import struck_undo, struck_write, woken_too_late
 from tests.chaos.suite import play
 
@@ -28,6 +28,13 @@ SHORT = [
     scenarios.rolled_back_by_several,
     partial(scenarios.stray_answers, "duplicate signal"),
     partial(scenarios.stray_answers, "late signal"),
+    scenarios.hasty_answer,
+    partial(scenarios.struck_around_rollovers, "kill"),
+    scenarios.messages_around_rollovers,
+    scenarios.sent_during_a_rollback,
+    partial(scenarios.struck_child, "kill", "write", tool="delegate"),
+    partial(scenarios.struck_child, "kill", "undo", tool="batch"),
+    partial(scenarios.stopped_through_the_parent, ending="cancel"),
 ]
 
 
@@ -39,6 +46,11 @@ def test_no_fault_breaks_a_promise(tmp_path):
     assert not report.violations, str(report)
     assert set(report.landed) == {fault.name for fault in report.aimed}, str(report)
     assert report.shared, str(report)
+
+
+@pytest.mark.timeout(600)
+def test_long_runs_all_finish_after_their_worker_is_killed(surefoot_server, tmp_path):
+    assert marathon.play(surefoot_server, tmp_path, runs=20, steps=40) == []
 
 
 def test_waking_after_the_settling_time_duplicates_a_write_whose_service_ignores_the_key(tmp_path):
