@@ -2,6 +2,8 @@
 
 import codecs
 import os
+import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,7 +21,7 @@ def read(places: Sequence[Path], find: str) -> Logs:
     groups = []
     try:
         for path in (path for place in places for path in _files(place)):
-            text = _tail(path)
+            text = _plain(_tail(path))
             lines = [line for line in text.splitlines() if find.lower() in line.lower()] if find else error_lines(text)
             groups += grouped(path.name, lines)
     except PermissionError as error:
@@ -45,6 +47,12 @@ def _tail(path: Path) -> str:
         raise ToolError(f"{path} is compressed or binary. Name a log that is plain text.")
     text = data.decode(encoding, "replace") if encoding else "\n".join(map(_decoded, data.splitlines()))
     return text.partition("\n")[2] if start else text.lstrip("\ufeff")
+
+
+def _plain(text: str) -> str:
+    """Without colour codes, which would hide a level: there is no word boundary in `[31mERROR`."""
+    text = unicodedata.normalize("NFC", re.sub(r"\x1b\[[\d;]*[A-Za-z]|\x00", "", text))
+    return "\n".join(" ".join(line.split()) for line in text.splitlines())
 
 
 def _decoded(line: bytes) -> str:

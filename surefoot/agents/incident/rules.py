@@ -10,12 +10,18 @@ from surefoot.models import Exchange, Packet, ProposedCall, Reply, propose
 _LOOKS = {"health": "check_health", "logs": "read_logs", "metrics": "read_metrics", "database": "describe_database"}
 _CHANGES = re.compile(r"(\w+\.)?(\w+_)?(deploy(ment)?|release)s?(_\w+)?", re.IGNORECASE)
 _WHEN = re.compile(r"\b(\w+_at)\b", re.IGNORECASE)
+_CALENDAR = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec AM PM".split()  # noqa: SIM905
 
 
 def rules(packet: Packet) -> Reply:
     case = _Case(packet)
     calls = case.look() or case.dig() or case.note() or case.restart() or case.remember()
     return Reply(calls=calls or [propose("final_answer", "Every source was tried.", answer=case.answer().model_dump())])
+
+
+def _items(result: object, field: str, kind: type) -> list[Any]:
+    """A list that the engine cut short ends with a remark, which is no item."""
+    return [each for each in result.get(field, []) if isinstance(each, kind)] if isinstance(result, dict) else []
 
 
 class _Case:
@@ -25,23 +31,27 @@ class _Case:
         self._environment = self._scope.environment
         self._health = self._result("check_health")
         self._down = self._health.get("healthy") is False
-        self._errors = self._result("read_logs").get("lines", [])
+        self._label = self._environment + " (sample)" * self._scope.sample
+        self._errors = _items(self._result("read_logs"), "lines", dict)
         self._saturated = self._result("read_metrics").get("saturated", [])
         # The words of the most frequent error, so that the same failure has the same key on another day.
         words = re.findall(r"\b[^\W\d]{2,}\b", self._errors[0]["latest"]) if self._errors else []
-        self._pattern = " ".join(words)
-        self._key = f"{self._environment}: {self._pattern}"[:100].strip()
+        self._pattern = " ".join(word for word in words if word not in _CALENDAR)
+        self._key = f"{self._label}: {self._pattern}"[:100].strip()
 
     def look(self) -> list[ProposedCall]:
         return [
-            propose(self._name(tool), f"The {source} may show what is wrong.")
+            propose(self._name(tool), f"The {source} may show what is wrong.", **arguments)
             for source, tool in _LOOKS.items()
             if source in self._scope.sources and self._can(self._name(tool))
+            # By name, since the whole of a big schema would be cut short.
+            for arguments in ([{"name": "deploy"}, {"name": "release"}] if source == "database" else [{}])
         ]
 
     def dig(self) -> list[ProposedCall]:
         calls = []
-        tables = [row for row in self._result("describe_database").get("rows", []) if _CHANGES.fullmatch(row[0])]
+        described = self._packet.calls(self._name("describe_database"), since_message=True)
+        tables = [row for call in described for row in _items(call.result, "rows", list) if _CHANGES.fullmatch(row[0])]
         if tables and self._can(name := self._name("query_database")):
             order = next(iter(_WHEN.findall(tables[0][2])), "1")
             statement = f"SELECT * FROM {tables[0][0]} ORDER BY {order} DESC NULLS LAST LIMIT 1"
@@ -66,14 +76,14 @@ class _Case:
             return []
         if self._seen_before() and not self._restarted():
             return []
-        text = f"{self._environment} was down with: {self._pattern}." + " A restart cleared it." * self._restarted()
+        text = f"{self._label} was down with: {self._pattern}." + " A restart cleared it." * self._restarted()
         return [propose("remember", "It may come back.", kind="fact", key=self._key, text=text, source=logs.id)]
 
     def answer(self) -> Diagnosis:
         unset = [source for source in _LOOKS if source not in self._scope.sources]
         failed = [call for tool in (*_LOOKS.values(), "query_database") if (call := self._call(tool)) and call.error]
         return Diagnosis(
-            environment=self._environment + " (sample)" * self._scope.sample,
+            environment=self._label,
             likely_cause=self._cause(),
             findings=self._findings(),
             seen_before=self._seen_before(),
@@ -91,7 +101,7 @@ class _Case:
 
     def _findings(self) -> list[str]:
         change = self._result("query_database")
-        rows = [zip(change["columns"], row, strict=True) for row in change.get("rows", [])]
+        rows = [zip(change["columns"], row, strict=False) for row in _items(change, "rows", list)]
         return [
             *([self._health["detail"].rstrip(".") + "."] if self._health else []),
             *(f"{each['count']} in {each['source']} like: {each['latest']}." for each in self._errors[:3]),

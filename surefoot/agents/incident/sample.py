@@ -23,7 +23,7 @@ class Sample:
         self._process = self._start()
         try:
             for path in _TRAFFIC:
-                connection = HTTPConnection(*self._socket.getsockname(), timeout=60)
+                connection = HTTPConnection(self.url.removeprefix("http://"), timeout=60)
                 connection.request("GET", path)
                 connection.getresponse().read()
                 connection.close()
