@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint chaos bench-recall
+.PHONY: setup demo test lint chaos bench-recall bench-long
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 
@@ -29,6 +29,7 @@ lint: setup .venv/dev-ready
 	$(BIN)/lint-imports
 
 test: lint
+	$(BIN)/python -m tests.browser
 	$(BIN)/pytest -q -n 3
 
 # For example: make chaos CHAOS="--seed 2 --runs 100"
@@ -38,3 +39,6 @@ chaos: setup
 # For example: make bench-recall RECALL="--memories 5000"
 bench-recall: setup .venv/dev-ready
 	$(BIN)/python -m benchmarks.recall $(RECALL)
+
+bench-long: setup
+	$(BIN)/python -m benchmarks.long_runs

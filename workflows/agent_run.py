@@ -1,6 +1,7 @@
 """The `AgentRun` workflow as Temporal sees it: its input, signals, query and result."""
 
 import asyncio
+import contextlib
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import from_json
 from temporalio import workflow
+from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
@@ -54,8 +56,19 @@ def opening(
 def _takes_one_payload(method: F) -> F:
     """Hide `*extra`. Temporal ignores the types of a method that has it; without it, a second input hangs the run."""
     signature = inspect.signature(method)
-    method.__signature__ = signature.replace(parameters=list(signature.parameters.values())[:2])  # type: ignore[attr-defined]
+    method.__signature__ = signature.replace(parameters=list(signature.parameters.values())[:-1])  # type: ignore[attr-defined]
     return method
+
+
+def _named(name: str) -> Callable[..., None]:
+    # With an annotation on `self`, Temporal would take it for the payload.
+    @workflow.signal(name=name)
+    @_takes_one_payload
+    def handler(self, payload: RawValue = None, *extra: object) -> None:  # type: ignore[no-untyped-def, assignment]  # noqa: ANN001
+        given = [] if payload is None and not extra else [payload, *extra]
+        self.signal(name, [each if isinstance(each, RawValue) else RawValue(Payload()) for each in given])
+
+    return handler
 
 
 # No sandbox: this imports no user code, and import-linter keeps clocks and I/O out of it.
@@ -105,17 +118,24 @@ class AgentRun:
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
         # Undecoded too: Temporal drops a signal that does not decode, and tells nobody.
-        signal = read_signal(name, [arg.payload.data for arg in args])
-        if isinstance(signal, Unreadable):
+        payloads = [arg.payload.data for arg in args]
+        if name == RELAY_SIGNAL:
+            self._relay(b"".join(payloads))
+        elif isinstance(signal := read_signal(name, payloads), Unreadable):
             self.journal.record(Ignored(signal=clip(mend(name), 80), **signal.model_dump()))
         else:
             receive(self.journal, self._asks, signal)
 
-    @workflow.signal(name=RELAY_SIGNAL)
-    def relay(self, relayed: Relayed) -> None:
-        state = self.journal.state
-        if any(relayed.run in call.children and not call.finished for call in state.calls.values()):
-            self.journal.record(relayed)
+    # The dynamic handler would take these too, but the Web UI offers only the signals that have a name.
+    approve, reject, answer, resolve, send, cancel, rollback = map(
+        _named, ["approve", "reject", "answer", "resolve", "send", "cancel", "rollback"]
+    )
+
+    def _relay(self, payload: bytes) -> None:
+        with contextlib.suppress(ValidationError):
+            relayed = Relayed.model_validate_json(payload)
+            if any(relayed.run in call.children and not call.finished for call in self.journal.state.calls.values()):
+                self.journal.record(relayed)
 
     @workflow.query(name=JOURNAL_QUERY)
     def page(self, start: int = 0) -> Page:

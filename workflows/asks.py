@@ -101,7 +101,7 @@ class Asks:
                     await workflow.wait_condition(
                         lambda: bool(inbox) or (yields and self._state.outcome is not None),
                         timeout=left,
-                        timeout_summary=label(f"{ask.kind} {ask.id}: {ask.prompt}"),
+                        timeout_summary=label(f"{ask.kind} {ask.id}: {ask.prompt} {ask.reason}"),
                     )
         answer = self._journal.record(answer.model_copy(update={"seconds": workflow.time() - ask.opened_at}))
         for late in self._inbox.pop(ask.id):

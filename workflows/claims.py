@@ -78,6 +78,8 @@ class Claims:
             except WorkflowAlreadyStartedError:
                 await self._refuse_if_held(name)
             else:
+                # Another run may terminate it once it is released. Unread, that would be logged as an error.
+                child.add_done_callback(lambda done: done.cancelled() or done.exception())
                 claim = Claim(workflow=name, execution=child.first_execution_run_id or "")
                 self._journal.record(Claimed(call=call.id, claim=claim))
                 return tries > 0

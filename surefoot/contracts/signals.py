@@ -156,9 +156,11 @@ def read_signal(name: str, payloads: list[bytes]) -> Signal | Unreadable:
         body = from_json(payloads[0]) if payloads and payloads[0] else None
     except ValueError:
         return Unreadable(reason=f"The signal is not JSON. {remedy}")
+    if len(payloads) > 1:
+        return Unreadable(reason=f"The signal is not one object. {remedy}")
     if body is None and not issubclass(kind, Response):
         body = {}
-    if len(payloads) > 1 or not isinstance(body, dict):
+    if not isinstance(body, dict):
         return Unreadable(reason=f"The signal {'has no payload' if body is None else 'is not one object'}. {remedy}")
     if found := flaw(body):
         return Unreadable(reason=f"The signal {found}. {remedy}")

@@ -35,7 +35,7 @@ def choose(given: str | None) -> URL:
     if re.search("[@?].*@", text):
         raise SurefootError(f"{source} can be read in two ways. In its password, write @ as %40 and ? as %3F.")
     if importlib.util.find_spec("psycopg") is None:
-        raise SurefootError("PostgreSQL needs a driver. Install it with: pip install 'surefoot[postgres]'")
+        raise SurefootError("PostgreSQL needs a driver. Install it with: pip install 'psycopg[binary]'")
     return url.set(drivername="postgresql+psycopg")
 
 

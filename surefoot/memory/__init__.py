@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from surefoot.contracts.memory import Lesson, Memory, MemoryStore, Owner
+
 if TYPE_CHECKING:
     from surefoot.memory.store import SqlMemory
 
-__all__ = ["open_store"]
+__all__ = ["Lesson", "Memory", "MemoryStore", "Owner", "open_store"]
 
 
 def open_store(url: str | None = None) -> "SqlMemory":

@@ -26,7 +26,7 @@ _MOST_TOKENS = 128
 class LocalModel:
     def __init__(self, name: str) -> None:
         if not all(map(importlib.util.find_spec, _LIBRARIES)):
-            raise SurefootError("A local embedding model needs more packages: pip install 'surefoot[embeddings]'")
+            raise SurefootError("A local embedding model needs Surefoot's extra: pip install '.[embeddings]'")
         folder = Path(name).expanduser()
         self._files = None
         if folder.is_dir() or not _HUB_NAME.fullmatch(name):

@@ -216,5 +216,5 @@ def test_bad_setting_is_refused_when_the_store_opens(monkeypatch, setting, remed
 def test_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     monkeypatch.setenv("SUREFOOT_EMBEDDINGS", f"onnx:{MODEL}")
-    with pytest.raises(SurefootError, match=r"pip install 'surefoot\[embeddings\]'"):
+    with pytest.raises(SurefootError, match=r"pip install '\.\[embeddings\]'"):
         open_store()

@@ -1,16 +1,15 @@
 import asyncio
-import shutil
 import threading
 import traceback
 
 import pytest
-from playwright.async_api import async_playwright
 from temporalio.contrib.pydantic import pydantic_data_converter
 
 from surefoot.errors import SurefootError
 from surefoot.server import connection, embedded
 from surefoot.server.connection import connect, connect_to
 from surefoot.server.embedded import Server
+from tests.browser import open_page
 from tests.server.helpers import address_of
 
 
@@ -140,17 +139,11 @@ async def test_setting_that_points_at_nothing_is_reported(monkeypatch, variable)
         await connect()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Needs chromium on PATH.")
 @pytest.mark.parametrize("workflow_id", ["a/b c~2?d#e&é", "50% off/a%2Fb", "start-workflow"])
 async def test_link_shows_the_workflow_in_a_browser(server, workflow_id):
     found = await connect_to(server)
     await found.temporal.start_workflow("Marker", id=workflow_id, task_queue="nobody")
-    async with async_playwright() as playwright:
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[only_loopback])
-        page = await browser.new_page()
-        page.set_default_timeout(120_000)
+    async with open_page() as page:
         await page.goto(found.link(workflow_id))
         await page.get_by_text("Marker").first.wait_for()
         assert workflow_id in await page.inner_text("body")
-        await browser.close()

@@ -1,0 +1,36 @@
+"""A real browser for tests. `python -m tests.browser` installs one if there is none."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+
+from playwright.async_api import async_playwright
+
+_NAMES = ("chromium", "chromium-browser", "google-chrome")
+
+
+def _on_path():
+    return next(filter(None, map(shutil.which, _NAMES)), None)
+
+
+@contextlib.asynccontextmanager
+async def open_page(**options):
+    async with async_playwright() as playwright:
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = await playwright.chromium.launch(executable_path=_on_path(), args=[only_loopback])
+        try:
+            page = await browser.new_page(**options)
+            page.set_default_timeout(120_000)
+            yield page
+        finally:
+            await browser.close()
+
+
+if __name__ == "__main__" and not _on_path():
+    if os.geteuid() == 0 and shutil.which("apt-get"):
+        subprocess.run(["apt-get", "update", "-q"], check=False)
+        subprocess.run(["apt-get", "install", "-q", "-y", "--no-install-recommends", "chromium"], check=False)
+    if not _on_path():
+        subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
