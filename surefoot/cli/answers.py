@@ -2,7 +2,7 @@
 
 import re
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 from typer import Argument, Option
 
@@ -38,7 +38,7 @@ async def approve(
     elif settings:
         current = next((found.arguments for found in (await client.show(run)).pending if found.id == ask), {})
         edits = read_edits(settings, current)
-    return _told(await client.approve(run, ask, arguments=edits or None, by=signer(by)))
+    return told(await client.approve(run, ask, arguments=edits or None, by=signer(by)))
 
 
 async def reject(run: RunId, ask: AskId = None, reason: Reason = None, by: By = None) -> int:
@@ -49,7 +49,7 @@ async def reject(run: RunId, ask: AskId = None, reason: Reason = None, by: By = 
     client = await Client.connect()
     if ask is None:
         ask = await choosing.confirm(await choosing.choose(client, run, "reject"), "Reject?")
-    return _told(await client.reject(run, ask, reason=reason, by=signer(by)))
+    return told(await client.reject(run, ask, reason=reason, by=signer(by)))
 
 
 async def answer(
@@ -71,7 +71,7 @@ async def answer(
         chosen = await choosing.choose(client, run, "answer")
         ask = chosen.id if text is None else await choosing.confirm(chosen, f"Answer {text!r}?")
     text = text or await choosing.typed("Your answer:")
-    return _told(await client.answer(run, ask, text, by=signer(by)))
+    return told(await client.answer(run, ask, text, by=signer(by)))
 
 
 async def resolve(
@@ -97,20 +97,23 @@ async def resolve(
     if ask is None:
         question = f"Record that it {'happened' if happened else 'did not happen'}?"
         ask = await choosing.confirm(await choosing.choose(client, run, "resolve"), question)
-    return _told(await client.resolve(run, ask, happened=happened, result=value, by=signer(by)))
+    return told(await client.resolve(run, ask, happened=happened, result=value, by=signer(by)))
 
 
 async def cancel(run: RunId, reason: Reason = None, by: By = None) -> int:
     """Stop a run. A write in flight is seen to its end first."""
     from surefoot import Client
 
-    return _told(await (await Client.connect()).cancel(run, reason=reason, by=signer(by)))
+    return told(await (await Client.connect()).cancel(run, reason=reason, by=signer(by)))
 
 
-def _told(receipt: "Receipt") -> int:
+def told(receipt: "Receipt", stream: TextIO | None = None) -> int:
+    """Say what became of a signal, and give the exit code for that."""
     from surefoot.cli.report import COLOURS
     from surefoot.cli.screen import Screen
 
     reason = receipt.reason + (" It is stored until one does." if receipt.status == "queued" else "")
-    Screen(sys.stdout).say((receipt.status, f"bold {COLOURS[receipt.status]}"), f": {reason}" if reason else "", hang=2)
+    Screen(stream or sys.stdout).say(
+        (receipt.status, f"bold {COLOURS[receipt.status]}"), f": {reason}" if reason else "", hang=2
+    )
     return int(receipt.status == "ignored")

@@ -14,14 +14,28 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from surefoot.cli import answers, demo, doctor, init, memory, reading, rollback, server, starting, worker
+from surefoot.cli import (
+    answers,
+    audit,
+    demo,
+    doctor,
+    init,
+    memory,
+    reading,
+    rollback,
+    schedule,
+    send,
+    server,
+    starting,
+    worker,
+)
 from surefoot.cli.options import UsageError
 from surefoot.errors import DefinitionError, SurefootError
 
 SECTIONS: dict[str, tuple[Callable[..., object], ...]] = {
     "Begin here": (demo.demo, init.init, doctor.doctor),
-    "Run agents": (starting.run, starting.start, worker.worker),
-    "Look at runs": (reading.show, reading.list_, reading.pending, reading.trace),
+    "Run agents": (starting.run, starting.start, send.send, worker.worker),
+    "Look at runs": (reading.show, reading.list_, reading.pending, reading.trace, audit.audit),
     "Answer asks": (answers.approve, answers.reject, answers.answer, answers.resolve),
     "Stop and undo": (answers.cancel, rollback.rollback),
     "Long-term memory": (memory.memory,),
@@ -45,6 +59,10 @@ def invoke(argv: list[str] | None) -> None:
     for commands in SECTIONS.values():
         for command in commands:
             app.command(_name(command))(_exiting(command))
+    group = typer.Typer(help=schedule.HELP, no_args_is_help=True, rich_markup_mode=None)
+    for command in schedule.COMMANDS:
+        group.command(_name(command))(_exiting(command))
+    app.add_typer(group, name="schedule")
     typer.main.get_command(app).main(argv, prog_name="surefoot")
 
 
@@ -94,3 +112,5 @@ class _Sections(TyperGroup):
         for title, commands in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl([(_name(c).ljust(width), (c.__doc__ or "").partition("\n")[0]) for c in commands])
+        with formatter.section("Schedules"):
+            formatter.write_dl([("schedule".ljust(width), schedule.HELP)])

@@ -1,11 +1,11 @@
 """An ask as a person sees it, with the commands that answer it."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from surefoot.cli import cards
 from surefoot.cli.screen import Screen
-from surefoot.cli.text import command, one_line
-from surefoot.client.views import Ask
+from surefoot.cli.text import command, one_line, span
+from surefoot.client.views import Ask, Basis
 from surefoot.contracts.base import signature
 
 _TITLES = {
@@ -24,8 +24,11 @@ def local(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def show_ask(screen: Screen, ask: Ask) -> None:
+def show_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
+    """`within` is the run that it is shown as part of."""
     screen.verbatim((f"? {_TITLES[ask.kind]}", "bold yellow"), (f"  {ask.id}", "dim"))
+    if within not in (None, ask.run):
+        screen.verbatim(("From the sub-agent ", "dim"), ask.agent, (", run ", "dim"), ask.run, indent=2)
     # The engine's prompt abridges the call, which is shown whole below.
     prompt = ask.prompt
     if ask.kind == "question":
@@ -50,6 +53,18 @@ def show_ask(screen: Screen, ask: Ask) -> None:
     for label, note in notes.items():
         if note:
             screen.say((f"{label}: ", "dim"), one_line(note), indent=2, hang=2)
+    for basis in ask.evidence:
+        screen.say(("Evidence: ", "dim"), f"{basis.id} {one_line(basis.tool)}, ", _age(basis), indent=2, hang=2)
+
+
+def _age(basis: Basis) -> tuple[str, str]:
+    now = datetime.now(UTC)
+    read = f"read {span(now - basis.read_at)} ago"
+    if basis.expires_at is None:
+        return read, ""
+    if basis.expires_at <= now:
+        return f"{read}, expired: it is read again before the call runs", "yellow"
+    return f"{read}, fresh for {span(basis.expires_at - now)} more", ""
 
 
 def show_commands(screen: Screen, ask: Ask) -> None:

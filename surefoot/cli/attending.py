@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 
 from surefoot.cli.asks import approves_a_call, show_ask
@@ -11,16 +12,23 @@ from surefoot.cli.screen import Screen
 from surefoot.cli.steps import Event, Steps
 from surefoot.cli.stopping import finishes
 from surefoot.client.client import Client
-from surefoot.client.views import Ask, Run
+from surefoot.client.views import Ask
 from surefoot.errors import SurefootError
 
 _LULL = 5.0
+_GLANCE = 0.5
 
 
 class Attendant:
-    """With `approve_as`, it approves calls by itself, under that name. Every other ask needs a person."""
+    """With `approve_as`, it approves calls by itself, under that name. Every other ask needs a person.
 
-    def __init__(self, client: Client, run: str, screen: Screen, *, approve_as: str | None = None) -> None:
+    It tells the events that follow the first `after`.
+    """
+
+    def __init__(
+        self, client: Client, run: str, screen: Screen, *, approve_as: str | None = None, after: int = 0
+    ) -> None:
+        self._after = after
         self._client = client
         self._run = run
         self._screen = screen
@@ -31,9 +39,12 @@ class Attendant:
         self._open: set[str] = set()
         """The open asks that have been told of, and to which no answer of ours is on its way."""
         self._left: set[str] = set()
+        """Those that nobody here will answer."""
+        self._relayed: set[str] = set()
+        self._heard_at = time.monotonic()
 
     async def attend(self) -> None:
-        """Return when the run has closed, or can get no further without somebody who is not here."""
+        """Return when the run has closed, or can get no further without somebody who is not here, or sleeps long."""
         try:
             while not await self._turn():
                 pass
@@ -41,36 +52,59 @@ class Attendant:
             await self._feed.close()
 
     async def _turn(self) -> bool:
-        if not await self._feed.news(_LULL):
+        # A sub-agent comes to rest with no event in this run, so a run that may be stuck is looked at often.
+        lull = not await self._feed.news(_GLANCE if self._open or self._feed.asleep else _LULL)
+        if lull := lull and time.monotonic() - self._heard_at >= _LULL:
+            self._heard_at = time.monotonic()
             self._steps.lull(await self._client.show(self._run))
         closed = self._feed.ended
         self._tell()
-        if not self._open:
+        if not (self._approve_as or at_terminal()):
+            self._left |= self._open
+        if self._open - self._left and await self._answer():
+            self._feed.nudge()
+            return False
+        if closed or not (self._open or self._feed.asleep or lull):
             return closed
-        run = await self._client.show(self._run)
-        asks = [ask for ask in run.pending if ask.id in self._open and not ask.queued]
-        if self._approve_as and (ask := next(filter(approves_a_call, asks), None)):
-            self._present(ask)
-            await self._client.approve(run, ask, by=self._approve_as)
-            self._open.discard(ask.id)
-            self._screen.verbatim()
-        elif at_terminal() and (ask := next((ask for ask in asks if ask.id not in self._left), None)):
-            await self._put(ask)
+        if not await self._client.idle(self._run):
+            return False
+        pending = {ask.id for ask in (await self._client.show(self._run)).pending}
+        return pending == self._open <= self._left and not self._feed.events
+
+    async def _answer(self) -> bool:
+        """Whether any ask was dealt with."""
+        waiting = self._open - self._left
+        asks = [ask for ask in (await self._client.show(self._run)).pending if ask.id in waiting and not ask.queued]
+        if self._approve_as and (calls := list(filter(approves_a_call, asks))):
+            for ask in calls:
+                self._present(ask)
+                await self._client.approve(ask.run, ask, by=self._approve_as)
+                self._open.discard(ask.id)
+                self._screen.verbatim()
+        elif asks and at_terminal():
+            await self._put(asks[0])
         else:
-            return closed or (bool(asks) and len(asks) == len(run.pending) and not _can_go_on(run))
-        return False
+            self._left |= {ask.id for ask in asks}
+            return False
+        return True
 
     def _tell(self) -> None:
         while self._feed.events:
-            event = self._feed.events.popleft()
-            self._steps.tell(event)
-            if event["event"] in ("asked", "ignored") and event["ask"] in self._feed.open:
+            event, self._heard_at = self._feed.events.popleft(), time.monotonic()
+            if event["seq"] > self._after:
+                self._steps.tell(event)
+            if event["event"] in ("asked", "ignored"):
                 self._open.add(event["ask"])
+            elif event["event"] == "relayed":
+                # Each relay lists all that is open in the child, so it may list one that we have just answered.
+                new = {ask["ask"] for ask in event["asks"]} - self._relayed
+                self._relayed |= new
+                self._open |= new
         self._open &= self._feed.open
 
     def _present(self, ask: Ask) -> None:
         self._screen.verbatim()
-        show_ask(self._screen, ask)
+        show_ask(self._screen, ask, self._run)
 
     async def _put(self, ask: Ask) -> None:
         self._present(ask)
@@ -79,7 +113,6 @@ class Attendant:
             self._screen.say(("This ask no longer waits for you.", "yellow"), indent=2)
         elif (choice := prompt.result()) is None:
             self._left.add(ask.id)
-            self._feed.nudge()
         else:
             await self._send(ask, choice)
         self._screen.verbatim()
@@ -89,20 +122,16 @@ class Attendant:
             receipt = await choice()
         except SurefootError as error:
             self._screen.say((str(error), "red"), indent=2)
-            self._feed.nudge()
+            return
+        if receipt.status == "ignored" and ask.run != self._run:
+            # A sub-agent's refusal is not in this feed.
+            self._screen.say((receipt.reason, "red"), indent=2)
             return
         # If the run refuses it, the feed says so, and the ask is put again.
         self._open.discard(ask.id)
         if receipt.status == "accepted" and receipt.reason:
             self._screen.say(receipt.reason, indent=2)
         self._feed.resume()
-
-
-def _can_go_on(run: Run) -> bool:
-    """Whether a call that waits for nobody is running, or is next in line."""
-    asked = {ask.call for ask in run.pending}
-    unfinished = [call for call in run.calls if call.state in ("waiting", "running")]
-    return any(call.id not in asked and (call.state == "running" or call is unfinished[0]) for call in unfinished)
 
 
 class _Feed:
@@ -115,7 +144,17 @@ class _Feed:
         self._moved = asyncio.Event()
         self._task = asyncio.create_task(self._gather())
         self.events: deque[Event] = deque()
-        self.open: set[str] = set()
+        self._asks: dict[str, set[str]] = {run: set()}
+        """The open ones: of the run, and of each sub-agent."""
+        self._sleeper: str | None = None
+
+    @property
+    def open(self) -> set[str]:
+        return set().union(*self._asks.values())
+
+    @property
+    def asleep(self) -> bool:
+        return self._sleeper is not None
 
     @property
     def ended(self) -> bool:
@@ -162,8 +201,19 @@ class _Feed:
     def _add(self, event: Event) -> None:
         self._seen = event["seq"]
         self.events.append(event)
-        if event["event"] == "asked":
-            self.open.add(event["ask"])
-        elif event["event"] == "answered":
-            self.open.discard(event["ask"])
+        match event["event"]:
+            case "asked":
+                self._asks[self._run].add(event["ask"])
+            case "answered":
+                self._asks[self._run].discard(event["ask"])
+            case "relayed":
+                self._asks[event["child"]] = {ask["ask"] for ask in event["asks"]}
+            case "joined":
+                self._asks.pop(event["child"], None)
+            case "closed":
+                self._asks, self._sleeper = {self._run: self._asks[self._run]}, None
+            case "slept":
+                self._sleeper = event["call"]
+            case "returned" if event["call"] == self._sleeper:
+                self._sleeper = None
         self._moved.set()

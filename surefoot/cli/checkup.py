@@ -19,7 +19,7 @@ from surefoot.errors import SurefootError
 from surefoot.models import Anthropic, ModelError, Ollama, OpenAI
 from surefoot.server import embedded
 from surefoot.server.binary import installed_temporal
-from surefoot.server.connection import standard_settings, connect
+from surefoot.server.connection import connect, standard_settings
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ async def choose(client: Client, run: str, signal: str) -> Ask:
     fitting = [ask for ask in view.pending if ask.kind in kind.fits]
     if not (fitting and at_terminal()):
         for ask in view.pending:
-            show_ask(screen, ask)
+            show_ask(screen, ask, view.id)
             show_commands(screen, ask)
             screen.verbatim()
         if at_terminal():
@@ -32,12 +32,12 @@ async def choose(client: Client, run: str, signal: str) -> Ask:
         listed = ", ".join(ask.id for ask in view.pending) or f"none (the run is {view.status})"
         raise UsageError(f"ASK is missing, and there is no terminal to confirm on. The open asks are: {listed}.")
     if len(fitting) == 1:
-        show_ask(screen, fitting[0])
+        show_ask(screen, fitting[0], view.id)
         return fitting[0]
     choices = {str(number): ask for number, ask in enumerate(fitting, 1)}
     for number, ask in choices.items():
         screen.verbatim((f"{number}. ", "bold"), end="")
-        show_ask(screen, ask)
+        show_ask(screen, ask, view.id)
         screen.verbatim()
     while (number := await typed(f"Which one? [1-{len(fitting)}]")) not in choices:
         pass

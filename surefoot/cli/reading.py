@@ -1,26 +1,75 @@
 """`show`, `list`, `pending` and `trace`. None of them needs a worker."""
 
 import sys
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from surefoot.cli.options import AsJson, RunId
+from surefoot.cli.options import AsJson, RunId, UsageError
+from surefoot.errors import SurefootError
+
+if TYPE_CHECKING:
+    from surefoot import Client
+    from surefoot.cli.screen import Screen
 
 OfAgent = Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent's.")]
 
 
-async def show(run: RunId, as_json: AsJson = False) -> None:
+async def show(
+    run: RunId,
+    step: Annotated[
+        int | None, Option("--step", metavar="N", min=1, help="Only that step: its decision, calls and results.")
+    ] = None,
+    packet: Annotated[bool, Option("--packet", help="With --step: exactly what the model saw.")] = False,
+    card: Annotated[bool, Option("--card", help="Only the state card, as it now stands.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Show one run: its answer, asks, calls and effects."""
+    if packet and step is None:
+        raise UsageError("--packet needs a step. Add --step N.")
+    if card and step is not None:
+        raise UsageError("--card is the run's as it now stands. For the card that a step saw, use --step N --packet.")
+
     from surefoot import Client
+    from surefoot.cli.closeups import show_card, show_step
     from surefoot.cli.report import show_run
     from surefoot.cli.screen import Screen
 
-    view, out = await (await Client.connect()).show(run), Screen(sys.stdout)
-    if as_json:
-        out.json(view.model_dump(mode="json"))
+    client, out = await Client.connect(), Screen(sys.stdout)
+    if step is None:
+        view = await client.show(run)
+        if as_json:
+            out.json(view.card if card else view.model_dump(mode="json"))
+        elif card:
+            show_card(out, view.card)
+        else:
+            show_run(out, view, await client.children(view) if any(call.children for call in view.calls) else [])
+    elif packet:
+        await _packet(client, run, step, out, as_json=as_json)
+    elif as_json:
+        out.json((await client.step(run, step)).model_dump(mode="json"))
     else:
-        show_run(out, view)
+        show_step(out, await client.step(run, step))
+
+
+async def _packet(client: "Client", run: str, number: int, out: "Screen", *, as_json: bool) -> None:
+    from surefoot.cli.closeups import show_packet
+    from surefoot.contracts.packet import version
+
+    step, packet = await client.step(run, number), await client.packet(run, number)
+    digest, context = version(packet), step.decision.context
+    if as_json:
+        marks = {"run": step.run, "step": number, "digest": digest, "context": context}
+        out.json(marks | {"packet": packet.model_dump(mode="json")})
+    else:
+        out.verbatim((f"{step.run}  the packet of step {number}", "bold"))
+        out.verbatim(("Digest ", "dim"), digest, ", as in the trace" if digest == context else "")
+        show_packet(out, packet)
+    if digest != context:
+        raise SurefootError(
+            f"This is not what the model saw: its digest is {digest}, and the trace has {context}. "
+            "Use the version of Surefoot that the run's worker had."
+        )
 
 
 async def list_(

@@ -16,17 +16,21 @@ Id = Annotated[str | None, Option("--id", metavar="ID", help="The run's id. A kn
 Input = Annotated[str | None, Option("--input", metavar="JSON", help="The run's input: JSON, or @FILE.")]
 User = Annotated[str | None, Option("--user", metavar="NAME", help="Whom the run acts for. Tools see it.")]
 Role = Annotated[str | None, Option("--role", metavar="NAME", help="The role that the run acts in. Tools see it.")]
+Env = Annotated[str | None, Option("--env", metavar="NAME", help="Its environment. Tools can be bound to one.")]
+Yes = Annotated[bool, Option("--yes", help="Approve its calls, and its sub-agents'. Other asks still need a person.")]
+Startable = Annotated[str, Argument(metavar="AGENT", help=f"{AGENT_HELP} Or the name of one that a worker serves.")]
 Allow = Annotated[list[str] | None, Option("--allow", metavar="TOOL", help="Offer only these tools. Repeatable.")]
 Forbid = Annotated[list[str] | None, Option("--forbid", metavar="TOOL", help="Withhold these tools. Repeatable.")]
 
 
 def start(
-    agent: Annotated[str, Argument(metavar="AGENT", help=f"{AGENT_HELP} Or the name of one that a worker serves.")],
+    agent: Startable,
     goal: Annotated[str, Argument(metavar="GOAL", help=GOAL_HELP)],
     id: Id = None,
     input: Input = None,
     user: User = None,
     role: Role = None,
+    env: Env = None,
     allow: Allow = None,
     forbid: Forbid = None,
 ) -> int:
@@ -35,11 +39,11 @@ def start(
     from surefoot.cli import logs, running
     from surefoot.cli.screen import stdout_reserved
 
-    request = _request(id=id, input=input, user=user, role=role, allow=allow, forbid=forbid)
+    request = read_request(id=id, input=input, user=user, role=role, environment=env, allow=allow, forbid=forbid)
     with stdout_reserved() as out:
         # A worker may serve an agent of its own under a ready-made name, so a name is left for the worker to judge.
         target = agent if loading.is_name(agent) else loading.load(agent)
-        return logs.execute(running.hand_over(agent, target, goal, request, out))
+        return logs.execute(running.hand_over(None if isinstance(target, str) else agent, target, goal, request, out))
 
 
 def run(
@@ -49,22 +53,25 @@ def run(
     input: Input = None,
     user: User = None,
     role: Role = None,
+    env: Env = None,
     allow: Allow = None,
     forbid: Forbid = None,
     model: Annotated[str | None, Option("--model", metavar="MODEL", help=f"For this run: {MODEL_HELP}")] = None,
     as_json: AsJson = False,
-    yes: Annotated[bool, Option("--yes", help="Approve this run's calls. Other asks still need a person.")] = False,
+    yes: Yes = False,
 ) -> int:
     """Run an agent here, with live steps and prompts.
 
     It starts the server if need be, a worker, and the run. Exit codes: 0 ok, 1 stopped or failed, 2 usage, 3 left
-    waiting for a person.
+    waiting for a person, or asleep.
     """
     from surefoot import loading, settings
     from surefoot.cli import logs, running
     from surefoot.cli.screen import Screen, stdout_reserved
 
-    request = _request(id=id, input=input, user=user, role=role, allow=allow, forbid=forbid, model=model)
+    request = read_request(
+        id=id, input=input, user=user, role=role, environment=env, allow=allow, forbid=forbid, model=model
+    )
     if goal is None and list(request) != ["id"]:
         raise UsageError("GOAL is missing. Say what the agent should do, or give only --id to pick a run up again.")
     with stdout_reserved() if as_json else contextlib.nullcontext(Screen(sys.stdout)) as out:
@@ -74,7 +81,7 @@ def run(
         return logs.execute(running.run_here(agent, loaded, goal, request, out, as_json=as_json, yes=yes))
 
 
-def _request(**given: Any) -> "Request":
+def read_request(**given: Any) -> "Request":
     from surefoot.cli.inputs import read_json
 
     request = {name: value for name, value in given.items() if value is not None}

@@ -1,8 +1,10 @@
 """Tells a run's story as it happens: a line or two for each event of its trace that a person would care about."""
 
 from collections import Counter
+from datetime import datetime
 from typing import Any, TypeAlias
 
+from surefoot.cli.asks import local
 from surefoot.cli.report import decider
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import as_json, one_line, signature
@@ -17,6 +19,8 @@ _PASSED = {
     "evidence": "its evidence was read again, and is unchanged",
 }
 _SOURCES = {"cache": "from the cache", "reconcile": "found by its reconcile hook", "person": "by a person's word"}
+_TOLD_SINGLY = 10
+"""Of the sub-agents of one call. After that come those that did not end well, and a count now and then."""
 
 
 class Steps:
@@ -24,6 +28,9 @@ class Steps:
         self._screen = screen
         self._attempts: Counter[tuple[str, str]] = Counter()
         self._lulls: dict[str | int, str] = {}
+        self._started: Counter[str] = Counter()
+        self._ended: Counter[str] = Counter()
+        self._relayed: set[str] = set()
 
     def tell(self, event: Event) -> None:
         """A validation that fails is told by the refusal that follows it, except for `verify`, which has none."""
@@ -71,6 +78,21 @@ class Steps:
                 self._line(event, "·", "yellow", f"changed nothing: {message}")
             case {"event": "fell_back", "fallback": tool, "to": call}:
                 self._line(event, "→", "yellow", f"falls back to {call} {tool}")
+            case {"event": "spawned", "call": call, "child": child}:
+                self._started[call] += 1
+                if self._started[call] <= _TOLD_SINGLY:
+                    self._line(event, "→", "cyan", f"started {child}")
+            case {"event": "relayed", "child": child, "asks": asks}:
+                for ask in asks:
+                    if ask["ask"] not in self._relayed:
+                        self._relayed.add(ask["ask"])
+                        self._line(event, "?", "yellow", f"{child} waits for a person ({ask['kind']})")
+            case {"event": "joined"}:
+                self._joined(event)
+            case {"event": "shared", "item": item, "version": version}:
+                self._line(event, "·", "cyan", f"workspace item {item}, version {version}")
+            case {"event": "slept", "until": until}:
+                self._line(event, "·", "cyan", f"sleeps until {local(datetime.fromisoformat(until))}")
             case {"event": "rollback_asked", "by": by}:
                 self._line(event, "↩", "cyan", f"rolling back, as asked by {by or 'a person'}")
             case {"event": "undone"}:
@@ -82,7 +104,7 @@ class Steps:
         """Say, once, what a run that has gone quiet is waiting for."""
         unfinished = [call for call in run.calls if call.state in ("waiting", "running")]
         news: dict[str | int, str] = {
-            call.id: f"{call.id} {call.tool}: {call.progress or 'still running'}"
+            call.id: f"{call.id} {call.tool}: {call.progress or self._headcount(call.id) or 'still running'}"
             for call in unfinished
             if call.state == "running"
         }
@@ -92,6 +114,20 @@ class Steps:
             if self._lulls.get(key) != text:
                 self._screen.say(self._screen.mark("… "), (one_line(text), "dim"), indent=2, hang=2)
         self._lulls |= news
+
+    def _headcount(self, call: str) -> str:
+        started = self._started[call]
+        return f"{self._ended[call]:,} of the {started:,} sub-agents started have ended" if started > 1 else ""
+
+    def _joined(self, event: Event) -> None:
+        call, status = event["call"], event["child_status"]
+        self._ended[call] += 1
+        if status != "ok":
+            self._line(event, "✗", "yellow", f"{event['child']} {status}")
+        elif self._ended[call] <= _TOLD_SINGLY:
+            self._line(event, "✓", "green", f"{event['child']} ok")
+        elif self._ended[call] % _TOLD_SINGLY == 0:
+            self._line(event, "·", "cyan", self._headcount(call))
 
     def _decided(self, event: Event) -> None:
         screen, calls = self._screen, event["calls"]

@@ -8,7 +8,9 @@ import shutil
 import sys
 import sysconfig
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +42,21 @@ def signature(tool: str, arguments: dict[str, Any]) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(words: Iterable[str]) -> str:
+    """As in "260 ok, 40 needs_human"."""
+    counts = Counter(words).most_common()
+    rest = [f"{sum(count for _, count in counts[6:]):,} other"] if counts[6:] else []
+    return ", ".join([*(f"{count:,} {one_line(word)}" for word, count in counts[:6]), *rest])
+
+
+def span(length: timedelta) -> str:
+    """Roughly, in one unit."""
+    seconds = max(length.total_seconds(), 0)
+    units = (("day", 86400), ("hour", 3600), ("minute", 60))
+    unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("second", 1))
+    return counted(round(seconds / size), unit)
 
 
 def command(verb: str, *arguments: str, options: Sequence[str] = ()) -> str:

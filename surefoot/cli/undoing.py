@@ -4,16 +4,17 @@ import asyncio
 import contextlib
 import sys
 import time
+from typing import NamedTuple
 
-from surefoot.agents import READY_MADE
 from surefoot.authoring.agent import Agent
 from surefoot.cli import cards
 from surefoot.cli.keyboard import Keyboard, at_terminal
 from surefoot.cli.options import UsageError, signer
-from surefoot.cli.report import show_asks, show_effects
+from surefoot.cli.report import show_asks, show_effects, worker_command
+from surefoot.cli.running import agents_of
 from surefoot.cli.screen import Screen
 from surefoot.cli.stopping import stoppable
-from surefoot.cli.text import command, counted
+from surefoot.cli.text import counted, tally
 from surefoot.client.client import Client
 from surefoot.client.views import Effect, Run
 from surefoot.errors import SurefootError
@@ -21,25 +22,32 @@ from surefoot.server.connection import connect
 from surefoot.serving import serve
 
 PATIENCE = 15.0
+_SPELLED_OUT = 20
+
+
+class _Inner(NamedTuple):
+    """An effect that stands in a sub-agent's run."""
+
+    run: str
+    effect: Effect
 
 
 async def roll_back(id: str, to: str | None, spec: str | None, agents: list[Agent], *, yes: bool) -> int:
     connection, out, err = await connect(), Screen(sys.stdout), Screen(sys.stderr)
     client = Client(connection)
     run = await client.show(id)
-    own = [agent for agent in agents if agent.name == run.agent]
-    if agents and not own:
-        raise UsageError(f"The run belongs to the agent {run.agent!r}, not {agents[0].name!r}. Give that agent.")
+    own = agents_of(run, agents)
     plan = await client.rollback_plan(run, to=to)
     if not plan and run.closed_at:
         out.say("There is nothing to undo.")
         return 0
-    _show_plan(out, run, plan, to)
+    inside = await _inside(client, run, plan)
+    _show_plan(out, run, plan, inside, to)
     if not yes:
         if not at_terminal():
             raise UsageError("Nothing was undone: there is no terminal to confirm on. Pass --yes to go ahead.")
         if not out.terminal:
-            _show_plan(err, run, plan, to)
+            _show_plan(err, run, plan, inside, to)
         if not await Keyboard(err).confirm("Roll back?"):
             raise SurefootError("Nothing was undone.")
     seen, deadline = len(await client.trace(run)), time.monotonic() + PATIENCE
@@ -70,21 +78,47 @@ async def roll_back(id: str, to: str | None, spec: str | None, agents: list[Agen
         out.say("The rollback waits for a person. Once answered, it goes on wherever the agent is served:")
     else:
         out.say("The rollback has not ended. It goes on wherever the agent is served:")
-    out.verbatim((command("worker", spec or (run.agent if run.agent in READY_MADE else "FILE.py")), "bold"), indent=2)
+    out.verbatim((worker_command(run.agent, spec), "bold"), indent=2)
     return stop.code or 1
 
 
-def _show_plan(screen: Screen, run: Run, plan: list[Effect], to: str | None) -> None:
+async def _inside(client: Client, run: Run, plan: list[Effect]) -> dict[str, list[_Inner]]:
+    """For each effect of the plan that started sub-agents, what stands in them at any depth, newest first."""
+    children = {call.id: call.children for call in run.calls}
+    found: dict[str, list[_Inner]] = {effect.call: [] for effect in plan if children.get(effect.call)}
+    for call, inner in found.items():
+        for child in reversed(children[call]):
+            if standing := await client.rollback_plan(child):
+                deeper = await _inside(client, await client.show(child), standing)
+                inner += [each for effect in standing for each in deeper.get(effect.call, [_Inner(child, effect)])]
+    return found
+
+
+def _show_plan(screen: Screen, run: Run, plan: list[Effect], inside: dict[str, list[_Inner]], to: str | None) -> None:
     screen.verbatim(("Plan for ", "bold"), (run.id, "bold"), ", newest first")
     if not run.closed_at:
         screen.say("Stop the run, which is still open, and undo any write that it makes until then.", indent=2)
     for effect in plan:
-        verdict = ("undo ", "cyan") if effect.undoable else ("cannot be undone: ", "red")
-        state = "" if effect.state == "done" else f" ({effect.state})"
-        screen.verbatim((f"{effect.call} ", "dim"), verdict, (effect.tool, "bold"), state, indent=2)
-        cards.arguments(screen, effect.arguments, indent=5)
+        if effect.call not in inside:
+            _show_effect(screen, effect.call, effect, indent=2)
+            continue
+        inner = inside[effect.call]
+        said = ", in its sub-agents:" if inner else ": nothing stands in its sub-agents"
+        screen.verbatim((f"{effect.call} ", "dim"), (effect.tool, "bold"), said, indent=2)
+        for number, each in enumerate(inner):
+            if number < _SPELLED_OUT or not each.effect.undoable:
+                _show_effect(screen, f"{each.run} {each.effect.call}", each.effect, indent=4)
+        if more := [each.effect.tool for each in inner[_SPELLED_OUT:] if each.effect.undoable]:
+            screen.say(("undo ", "cyan"), f"{len(more):,} more: {tally(more)}", indent=4)
     if to:
         screen.say(f"Keep {to}, and everything before it.", indent=2)
+
+
+def _show_effect(screen: Screen, label: str, effect: Effect, indent: int) -> None:
+    verdict = ("undo ", "cyan") if effect.undoable else ("cannot be undone: ", "red")
+    state = "" if effect.state == "done" else f" ({effect.state})"
+    screen.verbatim((f"{label} ", "dim"), verdict, (effect.tool, "bold"), state, indent=indent)
+    cards.arguments(screen, effect.arguments, indent=indent + 3)
 
 
 async def _taken_up(client: Client, run: Run, seen: int, seconds: float | None) -> bool:

@@ -5,7 +5,8 @@ import builtins
 import contextlib
 import time
 import uuid
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ValidationError
@@ -14,9 +15,13 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
+from surefoot.client.audit import AuditRecord, audit
 from surefoot.client.changes import worked_on
+from surefoot.client.idleness import idle_asks
 from surefoot.client.listing import Listing
+from surefoot.client.parts import Child, Step, child_views, step_view
 from surefoot.client.reader import NEWEST, Reader, Reading
+from surefoot.client.schedules import Schedule, Schedules
 from surefoot.client.sender import Sender, patience
 from surefoot.client.trace import Tracer, packet_at
 from surefoot.client.views import Ask, Effect, Receipt, Run, Summary, effect_view, run_view
@@ -25,7 +30,7 @@ from surefoot.contracts.base import Arguments, Json, explain
 from surefoot.contracts.effects import to_undo
 from surefoot.contracts.entries import Entry, Requested, Status
 from surefoot.contracts.fold import fold
-from surefoot.contracts.model import Packet
+from surefoot.contracts.model import Model, Packet
 from surefoot.contracts.request import AGENT_NAME, WORKFLOW, Request, id_problem, task_queue
 from surefoot.contracts.signals import Rollback, objection
 from surefoot.errors import SurefootError
@@ -50,11 +55,20 @@ class Client:
         self._reader = Reader(self._temporal)
         self._sender = Sender(self._temporal, self._reader)
         self._listing = Listing(self._temporal, self._reader, scope)
+        self._schedules = Schedules(self._temporal, self._reader, scope)
 
     @classmethod
     async def connect(cls) -> Self:
         """Connect to the server that Temporal's standard settings name, or else start and use the embedded one."""
         return cls(await connect())
+
+    @contextlib.asynccontextmanager
+    async def serving(self, *agents: "Agent", model: "str | Model | None" = None) -> AsyncIterator[None]:
+        """Run a worker for the agents in this process, for the length of an `async with` block."""
+        from surefoot.serving import serve
+
+        async with serve(self._temporal, agents, model=model, scope=self._scope):
+            yield
 
     async def start(
         self,
@@ -74,10 +88,8 @@ class Client:
 
         Given the `Agent` and not just its name, a request that the agent would refuse is refused here.
         """
-        name = agent if isinstance(agent, str) else agent.name
-        if not AGENT_NAME.fullmatch(name):
-            raise SurefootError(f"{name!r} is not an agent's name. Those have only letters, digits, '_', '.' and '-'.")
-        request = _request(
+        name, request = _request(
+            agent,
             goal=goal,
             input=input,
             user=user,
@@ -88,8 +100,11 @@ class Client:
             model=model,
         )
         run = f"{name[:40]}-{uuid.uuid4().hex[:12]}" if id is None else id
-        if problem := id_problem(run) or (None if isinstance(agent, str) else agent._objection(request)):
+        if problem := id_problem(run):
             raise SurefootError(problem)
+        return await self._start(run, name, request)
+
+    async def _start(self, run: str, name: str, request: Request) -> Run:
         queue = task_queue(name, self._scope)
         with self._talking():
             try:
@@ -99,8 +114,8 @@ class Client:
                     id=run,
                     task_queue=queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                    memo={MEMO: memo_for(goal)},
-                    static_summary=literal(goal, 180),
+                    memo={MEMO: memo_for(request.goal)},
+                    static_summary=literal(request.goal, 180),
                 )
             except WorkflowAlreadyStartedError:
                 return await self._same_run(run, name, request)
@@ -117,6 +132,11 @@ class Client:
             with self._talking():
                 return self._view(await self._reader.at_rest(_id(run), asks=asks))
 
+    async def idle(self, run: str | Summary) -> bool:
+        """Whether an open run, and each of its sub-agents, only waits for a person or sleeps for over a minute more."""
+        with self._talking():
+            return await idle_asks(self._reader, _id(run)) is not None
+
     async def picked_up(self, run: str | Summary) -> bool:
         """Whether a worker has taken the run. It waits a few seconds for one."""
         with self._talking():
@@ -132,6 +152,16 @@ class Client:
         """All that has happened in the run, as flat events."""
         with self._talking():
             return builtins.list(map(Tracer().event, (await self._reader.read(_id(run))).entries))
+
+    async def step(self, run: str | Summary, step: int) -> Step:
+        """One decision, with its calls and their results."""
+        with self._talking():
+            return step_view(await self._reader.read(_id(run)), step)
+
+    async def children(self, run: str | Summary) -> builtins.list[Child]:
+        """The runs of its sub-agents, in the order that they were started."""
+        with self._talking():
+            return child_views(await self._reader.read(_id(run)))
 
     async def packet(self, run: str | Summary, step: int) -> Packet:
         """What the model was shown for that step, built again from the journal."""
@@ -212,6 +242,73 @@ class Client:
         """Stop the run if it is open, and undo its plan. `wait` for it; it is complete when the plan is then empty."""
         return await self._send(run, "rollback", to=to, by=by)
 
+    async def add_schedule(
+        self,
+        agent: "str | Agent",
+        goal: str,
+        *,
+        cron: str | None = None,
+        every: str | float | timedelta | None = None,
+        timezone: str = "UTC",
+        id: str | None = None,
+        input: Any = None,
+        user: str | None = None,
+        role: str | None = None,
+        allow: Sequence[str] | None = None,
+        forbid: Sequence[str] = (),
+        environment: str | None = None,
+        model: str | None = None,
+    ) -> Schedule:
+        """Start such a run by `cron`, or `every` so long. The same schedule again gives the one that exists."""
+        name, request = _request(
+            agent,
+            goal=goal,
+            input=input,
+            user=user,
+            role=role,
+            allow=allow,
+            forbid=forbid,
+            environment=environment,
+            model=model,
+        )
+        with self._talking():
+            return await self._schedules.add(id, name, request, cron, every, timezone)
+
+    async def schedules(self) -> builtins.list[Schedule]:
+        with self._talking():
+            return await self._schedules.all()
+
+    async def pause_schedule(self, schedule: str | Schedule) -> Schedule:
+        with self._talking():
+            return await self._schedules.set_paused(_id(schedule), True)
+
+    async def resume_schedule(self, schedule: str | Schedule) -> Schedule:
+        with self._talking():
+            return await self._schedules.set_paused(_id(schedule), False)
+
+    async def run_schedule(self, schedule: str | Schedule) -> Run:
+        """Start one more of its runs now, even if it is paused."""
+        with self._talking():
+            return await self._start(*await self._schedules.extra_run(_id(schedule)))
+
+    async def remove_schedule(self, schedule: str | Schedule) -> None:
+        """Its runs are kept, and open ones go on."""
+        with self._talking():
+            await self._schedules.remove(_id(schedule))
+
+    async def audit(
+        self, *, since: datetime | None = None, until: datetime | None = None, agent: str | None = None
+    ) -> AsyncGenerator[AuditRecord]:
+        """Every write, undo and refusal from `since` and before `until`, a run at a time. A naive time is local.
+
+        If some runs cannot be read, it yields all the rest, and then raises a SurefootError that names them.
+        """
+        found = audit(self._temporal, self._scope, since and since.astimezone(), until and until.astimezone(), agent)
+        with self._talking():
+            async with contextlib.aclosing(found) as records:
+                async for record in records:
+                    yield record
+
     async def _send(self, run: str | Summary, name: str, **fields: Json) -> Receipt:
         with self._talking():
             return await self._sender.send(_id(run), name, **fields)
@@ -237,14 +334,21 @@ class Client:
             ) from error
 
 
-def _id(thing: str | Summary | Ask) -> str:
+def _id(thing: str | Summary | Ask | Schedule) -> str:
     return thing if isinstance(thing, str) else thing.id
 
 
-def _request(**fields: Any) -> Request:
+def _request(agent: "str | Agent", **fields: Any) -> tuple[str, Request]:
+    """The agent's name, and a request that it has no known objection to."""
+    name = agent if isinstance(agent, str) else agent.name
+    if not AGENT_NAME.fullmatch(name):
+        raise SurefootError(f"{name!r} is not an agent's name. Those have only letters, digits, '_', '.' and '-'.")
     try:
-        return Request.model_validate(fields | {"input": to_jsonable_python(fields["input"], round_trip=True)})
+        request = Request.model_validate(fields | {"input": to_jsonable_python(fields["input"], round_trip=True)})
     except ValidationError as error:
         raise SurefootError(f"The request is not valid: {explain(error)}.") from None
     except (PydanticSerializationError, ValueError) as error:
         raise SurefootError(f"The input cannot be sent as JSON ({error}). Use plain values or a model.") from None
+    if not isinstance(agent, str) and (problem := agent._objection(request)):
+        raise SurefootError(problem)
+    return name, request

@@ -20,8 +20,9 @@ def name():
 
 @pytest.fixture
 def surefoot(surefoot_server, tmp_path, name):
-    """Real processes, in a folder that holds shop.py."""
-    shutil.copy(Path(__file__).with_name("shop.py"), tmp_path)
+    """Real processes, in a folder that holds shop.py and team.py."""
+    for file in ("shop.py", "team.py"):
+        shutil.copy(Path(__file__).with_name(file), tmp_path)
     with Commands(surefoot_server, tmp_path) as commands:
         commands.env["SHOP_NAME"] = name
         yield commands

@@ -1,9 +1,11 @@
 """Goals for shop.py, and waiting on its runs."""
 
 import json
+import shlex
 
 from tests.processes import until
 
+APPROVAL = "[a]pprove, [e]dit, [r]eject, [l]ater?"
 QUESTION = {"ask_user": {"question": "Which colour?"}}
 
 
@@ -22,3 +24,7 @@ def reaches(cli, run, status):
 
 def open_ask(cli, run):
     return reaches(cli, run, "needs_human")["pending"][0]["id"]
+
+
+def printed_command(text, verb):
+    return shlex.split(next(line for line in text.splitlines() if line.startswith(f"  surefoot {verb} ")))[1:]

@@ -1,7 +1,5 @@
 from surefoot.server.binary import find_temporal
-from tests.cli.scripts import QUESTION, goal, open_ask, pay, reaches
-
-APPROVAL = "[a]pprove, [e]dit, [r]eject, [l]ater?"
+from tests.cli.scripts import APPROVAL, QUESTION, goal, open_ask, pay, reaches
 
 
 def test_every_kind_of_ask_is_put_to_the_person(surefoot, cli, ledger, name, tmp_path):

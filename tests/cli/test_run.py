@@ -1,17 +1,12 @@
 import json
-import shlex
 import signal
 import subprocess
 
 import pytest
 
-from tests.cli.scripts import QUESTION, goal, pay
+from tests.cli.scripts import QUESTION, goal, pay, printed_command
 from tests.models.mock import MockServer, Say
 from tests.processes import SUREFOOT, until
-
-
-def printed_command(text, verb):
-    return shlex.split(next(line for line in text.splitlines() if line.startswith(f"  surefoot {verb} ")))[1:]
 
 
 def test_run_left_waiting_goes_on_by_the_commands_that_it_printed(cli, ledger, name):
@@ -145,6 +140,12 @@ def test_run_outlives_its_reader_and_a_terminal_that_is_not_unicode(surefoot, le
         (["resolve", "r", "a"], 2, "Give one of"),
         (["resolve", "r", "a", "--not-happened", "--result", "1"], 2, "has no result"),
         (["answer", "r", "c1-00000000"], 2, "TEXT is missing"),
+        (["send", "nope", "Hi"], 1, "There is no run 'nope'"),
+        (["send", "r", " "], 2, "TEXT is empty"),
+        (["send", "r", "Hi", "--yes"], 2, "Add --agent AGENT or --wait"),
+        (["show", "r", "--packet"], 2, "Add --step N"),
+        (["audit", "--since", "03/04/2026"], 2, "Write it as 2026-03-01"),
+        (["audit", "--since", "1h", "--until", "2h"], 2, "Swap them"),
         (["list", "--status", "fine"], 2, "needs_human"),
     ],
 )

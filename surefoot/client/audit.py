@@ -1,0 +1,209 @@
+"""Every write, undo and refusal across runs, from their journals."""
+
+from collections.abc import AsyncGenerator, Iterable
+from datetime import datetime
+from typing import Any, Literal
+
+from temporalio.client import Client as Temporal
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.client.reader import Reader
+from surefoot.client.views import moment
+from surefoot.contracts import entries as e
+from surefoot.contracts.base import Arguments, Record, clip
+from surefoot.contracts.built_ins import built_ins
+from surefoot.contracts.fold import apply
+from surefoot.contracts.request import WORKFLOW, agent_of, id_problem, run_of, scope_of
+from surefoot.contracts.state import Call, State
+from surefoot.errors import SurefootError
+from surefoot.redaction import redact
+
+
+class AuditRecord(Record):
+    time: datetime
+    """Of the first attempt, or of the refusal."""
+    run: str
+    parent: str | None
+    agent: str
+    call: str
+    action: e.Action
+    tool: str
+    arguments: Arguments
+    outcome: Literal["running", "done", "failed", "unknown", "undone", "undo_failed", "rejected", "refused"]
+    verified: bool | None = None
+    detail: str = ""
+    asked_by: str | None
+    """The sender of the message that it followed, or else the run's user. For an undo, who asked for the rollback."""
+    user: str | None
+    role: str | None
+    environment: str | None
+    reason: str = ""
+    """The model's."""
+    verdict: e.Verdict | None = None
+    """None where nobody was asked."""
+    approved_by: str | None = None
+    declined_by: str | None = None
+    resolved_by: str | None = None
+    """Who said whether it happened, or accepted its failed verification."""
+    comment: str = ""
+    """The reason that the person gave."""
+    edited_from: Arguments | None = None
+
+
+async def audit(
+    temporal: Temporal, scope: str, since: datetime | None, until: datetime | None, agent: str | None
+) -> AsyncGenerator[AuditRecord]:
+    # All ids come first: a run that closed between two pages of the list would move, and could be missed.
+    began: dict[str, datetime] = {}
+    async for row in temporal.list_workflows(f"WorkflowType = '{WORKFLOW}'"):
+        run = run_of(row.id)
+        wanted = scope_of(row.task_queue) == scope and agent in (None, agent_of(row.task_queue))
+        outside = (since and row.close_time and row.close_time < since) or (until and row.start_time >= until)
+        if wanted and not outside and not id_problem(run):
+            began[run] = min(row.start_time, began.get(run, row.start_time))
+    reader, unreadable = Reader(temporal), []
+    for run in sorted(began, key=began.__getitem__):
+        try:
+            found = records((await reader.read(run)).entries)
+        except Exception as error:
+            if isinstance(error, RPCError) and error.status == RPCStatusCode.UNAVAILABLE:
+                raise
+            unreadable.append(f"{run}: {clip(redact(str(error) or type(error).__name__), 400)}")
+            continue
+        for record in found:
+            if (since is None or since <= record.time) and (until is None or record.time < until):
+                yield record
+    if unreadable:
+        raise SurefootError("\n  ".join(["The audit has every run but these, which could not be read:", *unreadable]))
+
+
+def records(entries: Iterable[e.Entry]) -> list[AuditRecord]:
+    """One run's, oldest first."""
+    book = _Book()
+    for entry in entries:
+        book.enter(entry)
+    return sorted((AuditRecord(**row) for row in book.rows if "time" in row), key=lambda record: record.time)
+
+
+class _Book:
+    """A row opens when a call is first heard of. It has a time, and counts, once the call is attempted or refused."""
+
+    def __init__(self) -> None:
+        self.rows: list[dict[str, Any]] = []
+        self._open: dict[tuple[str, e.Action], dict[str, Any]] = {}
+        self._state = State()
+        self._sender: str | None = None
+        self._speaker: str | None = None
+        self._undoer: str | None = None
+
+    def enter(self, entry: e.Entry) -> None:
+        state = self._state
+        first, ask = not state.run, state.asks.get(entry.ask) if isinstance(entry, e.Answered) else None
+        apply(state, entry)
+        match entry:
+            case e.Resumed() if first:
+                self._inherit()
+            case e.Messaged():
+                self._sender = entry.by
+            case e.Delivered():
+                self._speaker = self._sender
+            case e.RollbackAsked():
+                self._undoer = entry.by
+            case e.RollbackEnded():
+                # An undo that is in doubt is settled by a later workflow, and is still the same undo.
+                self._open = {key: row for key, row in self._open.items() if key[1] == "do" or _unsettled(row)}
+            case e.Answered() if ask and ask.call and ask.kind != "question":
+                self._answered(state.calls[ask.call], ask, entry)
+            case e.Validated(what="verify", call=str(name)):
+                self._row(state.calls[name], "do").update(verified=entry.problem is None, detail=entry.problem or "")
+            case e.Failed():
+                self._failed(state.calls[entry.call], entry)
+            case e.Attempted() | e.Doubted() | e.Missed():
+                self._moved(state.calls[entry.call], entry.action, entry)
+            case e.Returned():
+                self._moved(state.calls[entry.call], "do", entry)
+            case e.Undone() | e.UndoFailed():
+                self._moved(state.calls[entry.call], "undo", entry)
+
+    def _inherit(self) -> None:
+        """Retention has deleted the run's start. Its checkpoint still has each write, though no refusal."""
+        for call in self._state.written():
+            if call.children:
+                continue
+            row = self._row(call, "do")
+            undone = call.effect in ("undoing", "undone", "undo_failed")
+            row.update(time=moment(call.started_at or 0), outcome="done" if undone else call.effect)
+            row.update(verified=call.verified, detail=f"It is now {call.effect}." if undone else call.note)
+            if call.approval:
+                edited_from = call.proposal.arguments if call.approval.edited else None
+                row.update(verdict="approved", approved_by=call.approval.by, edited_from=edited_from)
+
+    def _row(self, call: Call, action: e.Action) -> dict[str, Any]:
+        state, request = self._state, self._state.request
+        if (call.id, action) not in self._open:
+            self.rows.append(
+                {
+                    "run": state.run,
+                    "parent": run_of(request.parent.workflow) if request.parent else None,
+                    "agent": state.agent,
+                    "call": call.id,
+                    "action": action,
+                    "tool": call.tool,
+                    "asked_by": (self._speaker or request.user) if action == "do" else self._undoer,
+                    "user": request.user,
+                    "role": request.role,
+                    "environment": state.environment,
+                    "reason": call.proposal.reason if action == "do" else "",
+                }
+            )
+            self._open[call.id, action] = self.rows[-1]
+        self._open[call.id, action]["arguments"] = call.arguments
+        return self._open[call.id, action]
+
+    def _answered(self, call: Call, ask: e.Ask, answer: e.Answered) -> None:
+        undoing = ask.subject == "undo"
+        if undoing and answer.verdict == "approved":
+            self._open.pop((call.id, "undo"), None)
+        row = self._row(call, "undo" if undoing else "do")
+        if ask.kind == "resolution" or ask.subject == "unverified":
+            if answer.verdict in ("happened", "not_happened", "approved"):
+                row["resolved_by"] = answer.by
+            return
+        # Whoever lets a blocked call try again has not taken the approver's place.
+        if ask.kind == "blocked" and answer.verdict == "approved" and row.get("verdict") == "approved":
+            return
+        row.update(verdict=answer.verdict, comment=answer.text)
+        if answer.verdict in ("approved", "rejected"):
+            row["approved_by" if answer.verdict == "approved" else "declined_by"] = answer.by
+        if answer.arguments is not None:
+            row.setdefault("edited_from", ask.arguments)
+
+    def _failed(self, call: Call, entry: e.Failed) -> None:
+        code = entry.failure.code
+        if call.tool in built_ins(self._state.contract):
+            return
+        if call.started_at is None or (not call.writes and code in ("refused", "permission")):
+            outcome = "rejected" if code == "rejected" else "refused"
+            self._row(call, "do").update(time=moment(entry.at), outcome=outcome, detail=_told(entry.failure))
+        else:
+            self._moved(call, "do", entry)
+
+    def _moved(self, call: Call, action: e.Action, entry: e.OfCall) -> None:
+        if call.effect is None:
+            return
+        # A sub-agent's writes are in its own run. Starting it is worth a record only if somebody approved that.
+        if self._state.contract.cards[call.tool].child and (action == "undo" or not call.approval):
+            return
+        row, failure = self._row(call, action), getattr(entry, "failure", None)
+        row.setdefault("time", moment(entry.at))
+        undoing = {"undoing": "unknown" if call.doubt else "running", "done": "undo_failed"}
+        row["outcome"] = undoing.get(call.effect, call.effect) if action == "undo" else call.effect
+        row["detail"] = _told(failure) if failure else row.get("detail", "") if call.doubt else ""
+
+
+def _unsettled(row: dict[str, Any]) -> bool:
+    return row.get("outcome") in ("running", "unknown")
+
+
+def _told(failure: e.Failure) -> str:
+    return f"{failure.code}: {failure.message}"

@@ -1,0 +1,57 @@
+"""Parts of a run that `Run` leaves out: one step in full, and how each sub-agent stands."""
+
+from surefoot.client.reader import Reading
+from surefoot.client.views import CallView, run_view
+from surefoot.contracts import entries as e
+from surefoot.contracts.base import Record
+from surefoot.errors import SurefootError
+
+
+class Step(Record):
+    run: str
+    step: int
+    decision: e.Decision
+    calls: list[CallView]
+    """With their outcomes. The engine's own, such as a fallback, are among them."""
+    correction: str
+    """Why its answer was not taken."""
+
+
+class Child(Record):
+    id: str
+    call: str
+    status: e.Status
+    """As the parent last heard it."""
+
+
+def step_view(reading: Reading, number: int) -> Step:
+    decided = [at for at, entry in enumerate(reading.entries) if isinstance(entry, e.Decided)]
+    steps = reading.state.spent.steps
+    first = steps - len(decided) + 1
+    if not first <= number <= steps:
+        known = f"Its steps are {first} to {steps}." if decided else "It has made no decision yet."
+        raise SurefootError(f"The run {reading.state.run} has no step {number}. {known}")
+    start, end = [*decided, len(reading.entries)][number - first : number - first + 2]
+    entries = reading.entries[start:end]
+    assert isinstance(entries[0], e.Decided)
+    refusals = [entry.text for entry in entries if isinstance(entry, e.Corrected)] or [
+        entry.problem or "" for entry in entries if isinstance(entry, e.Validated) and entry.what == "answer"
+    ]
+    return Step(
+        run=reading.state.run,
+        step=number,
+        decision=entries[0].decision,
+        calls=[call for call in run_view(reading, None).calls if call.step == number],
+        correction=" ".join(refusals),
+    )
+
+
+def child_views(reading: Reading) -> list[Child]:
+    ended = {entry.run: entry.status for entry in reading.entries if isinstance(entry, e.Joined)}
+    # A parent that was terminated hears no more, and its children are cancelled.
+    unheard: e.Status = "running" if reading.open else "stopped"
+    return [
+        Child(id=run, call=call.id, status="needs_human" if run in reading.state.relayed else ended.get(run, unheard))
+        for call in reading.calls.values()
+        for run in call.children
+    ]

@@ -1,0 +1,216 @@
+"""Runs that start by the clock, on Temporal Schedules."""
+
+import asyncio
+import contextlib
+import re
+import uuid
+from datetime import datetime, timedelta
+
+from temporalio import client as temporal_client
+from temporalio.client import Client as Temporal
+from temporalio.client import ScheduleActionStartWorkflow, ScheduleDescription, ScheduleOverlapPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.client.reader import Reader
+from surefoot.client.recurrence import CRON_FORM, by_cron, by_interval, interval_of, spell_duration
+from surefoot.client.workers import count_workers
+from surefoot.contracts.base import Record, digest
+from surefoot.contracts.entries import Status
+from surefoot.contracts.request import WORKFLOW, Request, agent_of, scope_of, task_queue
+from surefoot.errors import SurefootError
+from surefoot.workflows.display import MEMO, Memo, literal, memo_for
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_SHOWN = 5
+_LISTED_WITHIN = 5
+
+
+class When(Record):
+    """As it was given. The server keeps only what it has made of it."""
+
+    cron: str | None = None
+    every: str | None = None
+    timezone: str
+
+
+class ScheduledRun(Record):
+    id: str
+    started_at: datetime
+    status: Status
+
+
+class Schedule(When):
+    id: str
+    agent: str
+    goal: str
+    paused: bool
+    next_times: list[datetime]
+    """Empty while it is paused."""
+    recent_runs: list[ScheduledRun]
+    """Newest first."""
+    missed: int
+    """The times that were skipped because the server was down."""
+    workers: int
+    """How many serve its agent. With none, its runs start and then wait."""
+
+
+class Schedules:
+    def __init__(self, temporal: Temporal, reader: Reader, scope: str) -> None:
+        self._temporal = temporal
+        self._reader = reader
+        self._scope = scope
+
+    async def add(
+        self,
+        id: str | None,
+        agent: str,
+        request: Request,
+        cron: str | None,
+        every: str | float | timedelta | None,
+        timezone: str,
+    ) -> Schedule:
+        if cron is not None and every is None:
+            when = When(cron=" ".join(cron.split()), timezone=timezone)
+            spec, grace = by_cron(when.cron or "", timezone)
+        elif every is not None and cron is None:
+            when = When(every=spell_duration(interval_of(every)), timezone=timezone)
+            spec, grace = by_interval(interval_of(every), timezone)
+        else:
+            raise SurefootError("Say when it runs, with one of cron and every.")
+        body = request.model_dump(mode="json", exclude_defaults=True)
+        if id is None:
+            stem = agent[:40] if _NAME.fullmatch(agent) else "schedule"
+            id = f"{stem}-{digest(agent, body, when.model_dump())[:8]}"
+        if not _NAME.fullmatch(id):
+            raise SurefootError(
+                f"{id!r} cannot name a schedule. Use up to 100 ASCII letters, digits, '_', '.' and '-'."
+            )
+        action = ScheduleActionStartWorkflow(
+            WORKFLOW,
+            body,
+            id=self._prefix(id),
+            task_queue=task_queue(agent, self._scope),
+            memo={MEMO: memo_for(request.goal)},
+            static_summary=literal(request.goal, 180),
+        )
+        # By default a run that waits for a person suppresses later ones, and a year of missed ones is made up.
+        policy = temporal_client.SchedulePolicy(overlap=ScheduleOverlapPolicy.ALLOW_ALL, catchup_window=grace)
+        try:
+            handle = await self._temporal.create_schedule(
+                self._key(id), temporal_client.Schedule(action, spec, policy), memo={MEMO: when}
+            )
+        except temporal_client.ScheduleAlreadyRunningError:
+            known = await self._find(id)
+            if known and (await self._definition(known), await _when(known)) == ((agent, request), when):
+                return await self._view(id, known)
+            raise SurefootError(f"Another schedule is named {id!r}. Remove it first, or choose another id.") from None
+        except RPCError as error:
+            if error.status == RPCStatusCode.INVALID_ARGUMENT and cron and "spec" in error.message:
+                cause = error.message.removeprefix("Invalid schedule spec: ")
+                raise SurefootError(f"The cron expression {cron!r} is not valid: {cause}. {CRON_FORM}") from None
+            raise
+        described = await handle.describe()
+        if not described.info.next_action_times:
+            await handle.delete()
+            raise SurefootError(f"The cron expression {cron!r} names no date that exists. Check its day and month.")
+        with contextlib.suppress(TimeoutError):
+            # The server's list lags a little, and a caller may well read it next.
+            async with asyncio.timeout(_LISTED_WITHIN):
+                while id not in await self._ids():
+                    await asyncio.sleep(0.1)
+        return await self._view(id, described)
+
+    async def all(self) -> list[Schedule]:
+        return [await self._view(id, described) for id in await self._ids() if (described := await self._find(id))]
+
+    async def set_paused(self, id: str, paused: bool) -> Schedule:
+        handle = self._temporal.get_schedule_handle((await self._known(id)).id)
+        await (handle.pause() if paused else handle.unpause())
+        return await self._view(id, await self._known(id))
+
+    async def remove(self, id: str) -> None:
+        await self._temporal.get_schedule_handle((await self._known(id)).id).delete()
+
+    async def extra_run(self, id: str) -> tuple[str, str, Request]:
+        """Its id, agent and request. Temporal's own trigger names a run by the second, so two in one second are one."""
+        agent, request = await self._definition(await self._known(id))
+        return f"{self._prefix(id)}-manual-{uuid.uuid4().hex[:12]}", agent, request
+
+    def _key(self, id: str) -> str:
+        return f"{id}/{self._scope}" if self._scope else id
+
+    def _prefix(self, id: str) -> str:
+        return f"{id}@{digest(self._scope)[:8]}" if self._scope else id
+
+    async def _ids(self) -> list[str]:
+        keys = [row.id async for row in await self._temporal.list_schedules()]
+        return sorted({id for key in keys if self._key(id := key.partition("/")[0]) == key})
+
+    async def _find(self, id: str) -> ScheduleDescription | None:
+        """None also for another program's schedule, which must be left alone."""
+        if not _NAME.fullmatch(id):
+            return None
+        try:
+            described = await self._temporal.get_schedule_handle(self._key(id)).describe()
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                return None
+            raise
+        action = _action(described)
+        ours = action.workflow == WORKFLOW and MEMO in described.raw_description.memo.fields
+        return described if ours and scope_of(action.task_queue) == self._scope else None
+
+    async def _known(self, id: str) -> ScheduleDescription:
+        if described := await self._find(id):
+            return described
+        raise SurefootError(f"There is no schedule {id!r}. `surefoot schedule list` shows those on this server.")
+
+    async def _definition(self, described: ScheduleDescription) -> tuple[str, Request]:
+        action = _action(described)
+        (request,) = await self._temporal.data_converter.decode(action.args, [Request])
+        return agent_of(action.task_queue), request
+
+    async def _view(self, id: str, described: ScheduleDescription) -> Schedule:
+        agent, request = await self._definition(described)
+        paused = described.schedule.state.paused
+        return Schedule(
+            **dict(await _when(described)),
+            id=id,
+            agent=agent,
+            goal=request.goal,
+            paused=paused,
+            next_times=[] if paused else list(described.info.next_action_times[:_SHOWN]),
+            recent_runs=await self._recent(id, described),
+            missed=described.info.num_actions_missed_catchup_window,
+            workers=(await count_workers(self._temporal, self._scope, [agent]))[agent],
+        )
+
+    async def _recent(self, id: str, described: ScheduleDescription) -> list[ScheduledRun]:
+        started = {
+            each.action.workflow_id: each.started_at
+            for each in described.info.recent_actions
+            if isinstance(each.action, temporal_client.ScheduleActionExecutionStartWorkflow)
+        }
+        prefix = f"{self._prefix(id)}-manual-"
+        async for row in self._temporal.list_workflows(f"WorkflowId STARTS_WITH '{prefix}'", limit=1000):
+            if re.fullmatch("[0-9a-f]{12}", row.id.removeprefix(prefix)) and row.start_time > described.info.created_at:
+                started[row.id] = min(row.start_time, started.get(row.id, row.start_time))
+        runs = []
+        for run in sorted(started, key=started.__getitem__, reverse=True)[:_SHOWN]:
+            with contextlib.suppress(SurefootError):  # Retention has deleted it.
+                latest = (await self._reader.chain(run))[-1]
+                memo = await latest.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
+                terminated = latest.close_time and memo.status in ("running", "needs_human")
+                runs.append(
+                    ScheduledRun(id=run, started_at=started[run], status="stopped" if terminated else memo.status)
+                )
+        return runs
+
+
+def _action(described: ScheduleDescription) -> ScheduleActionStartWorkflow:
+    assert isinstance(described.schedule.action, ScheduleActionStartWorkflow)
+    return described.schedule.action
+
+
+async def _when(described: ScheduleDescription) -> When:
+    return await described.memo_value(MEMO, type_hint=When)
