@@ -16,7 +16,7 @@ from temporalio.exceptions import ApplicationError
 from surefoot.contracts.base import clip, explain, mend
 from surefoot.contracts.entries import Ignored, Relayed, Requested, Resumed
 from surefoot.contracts.messages import JOURNAL_QUERY, RELAY_SIGNAL, Ending, Page
-from surefoot.contracts.request import REOPENED, WORKFLOW, Request, agent_of, id_problem
+from surefoot.contracts.request import REOPENED, WORKFLOW, Request, agent_of, id_problem, run_of
 from surefoot.contracts.signals import Cancel, Unreadable, read_signal
 from surefoot.contracts.state import State
 from surefoot.workflows.asks import Asks
@@ -37,15 +37,16 @@ def opening(
     body = None
     try:
         body = from_json(payload)
-        if (rolled_over or REOPENED in workflow_id) and isinstance(body, dict) and "checkpoint" in body:
-            State.model_validate(body["checkpoint"])
-            return Resumed(checkpoint=body["checkpoint"]), None
+        if isinstance(body, dict) and "checkpoint" in body:
+            state = State.model_validate(body["checkpoint"])
+            if state.run == run_of(workflow_id) and (rolled_over or REOPENED in workflow_id or state.origin):
+                return Resumed(checkpoint=body["checkpoint"]), None
         request = Request.model_validate(body)
         problem = id_problem(workflow_id)
         if request.id not in (None, workflow_id):
             problem = f"The input's id, {request.id!r}, is not the workflow's id. Leave it out."
     except ValueError as error:
-        fields = ", ".join(name for name in Request.model_fields if name != "parent")
+        fields = ", ".join(name for name in Request.model_fields if name not in ("parent", "stubs"))
         cause = explain(error) if isinstance(error, ValidationError) and isinstance(body, dict) else "not an object"
         problem = f'The input is not valid ({cause}). Pass one JSON object, such as {{"goal": "..."}}, with: {fields}.'
         goal = body.get("goal") if isinstance(body, dict) else None

@@ -5,8 +5,9 @@ import asyncio
 from temporalio import workflow
 
 from surefoot.contracts.built_ins import AskUser, built_ins
-from surefoot.contracts.entries import Failed, Failure, FellBack
+from surefoot.contracts.entries import Attempted, Failed, Failure, FellBack, Returned
 from surefoot.contracts.state import Call
+from surefoot.workflows import gate
 from surefoot.workflows.actions import Actions
 from surefoot.workflows.children import Children
 from surefoot.workflows.clearance import Clearance, Need, Refused
@@ -71,11 +72,16 @@ class Calls:
             await workflow.wait_condition(lambda: self._next_write() is first)
             await self._renew_evidence(call, need)
         waited, child = need is not None or workflow.time() > checked_at, self._state.contract.cards[call.tool].child
-        if call.writes and not child:
+        stand_in = gate.stand_in(self._state, call) if call.writes else None
+        if call.writes and not child and not stand_in:
             await self._effects.perform(call, waited=waited)
             return
         if waited:
             await self._clearance.check(call)
+        if stand_in:
+            self._journal.record(Attempted(call=call.id))
+            self._journal.record(Returned(call=call.id, result=stand_in[0], source=stand_in[1]))
+            return
         await (self._children.perform(call, child) if child else self._reads.perform(call))
 
     async def _renew_evidence(self, call: Call, need: Need | None) -> None:

@@ -168,7 +168,7 @@ def _request(state: State, child: Child, job: Json, budget: Limits) -> dict[str,
         writable=child.writes,
         one_of_many=child.each is not None,
     )
-    inherited = own.model_dump(include={"user", "role", "allow", "forbid", "model"}, exclude_defaults=True)
+    inherited = own.model_dump(include={"user", "role", "allow", "forbid", "model", "stubs"}, exclude_defaults=True)
     request = Request.model_construct(
         goal=job["goal"], input=job.get("input"), environment=state.environment, parent=parent
     )

@@ -49,6 +49,8 @@ class Engine:
             await self._settle_leftovers()
         elif state.fixed is None:
             await self._intake.accept()
+        elif state.origin and not state.origin.contracted and not await self._intake.refresh():
+            self._journal.fail("intake_failed", "The worker gave the fork no contract.")
         while True:
             if not reopened:
                 await self._work()

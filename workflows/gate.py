@@ -4,7 +4,7 @@ from difflib import get_close_matches
 
 from surefoot.contracts.base import RISKS, Arguments, Risk, clip, digest, signature
 from surefoot.contracts.contract import Card
-from surefoot.contracts.entries import Failure, Outcome
+from surefoot.contracts.entries import Failure, Outcome, Result, Source
 from surefoot.contracts.evidence import evidence_for, is_done, required_for
 from surefoot.contracts.state import Call, State, Step
 from surefoot.contracts.state_card import unmet
@@ -48,6 +48,11 @@ def admit(state: State, call: Call, arguments: Arguments) -> Failure | None:
             return Failure(code="missing_evidence", message=message)
     if not card.writes:
         return None
+    if (origin := state.origin) and (
+        origin.later.get(fingerprint, True) is None
+        or any(each.inherited and each.standing and each.fingerprint == fingerprint for each in state.written())
+    ):
+        return Failure(code="already_done", message=f"Run {origin.run} has made this write, or may have.")
     if stale := _stale(state, call.proposal.evidence):
         return Failure(code="stale_evidence", message=stale)
     if state.contract.plan and not state.plan:
@@ -109,6 +114,15 @@ def against_answering(state: State, cited: list[str]) -> str | None:
     if open_tasks := [task.subtask.goal for task in state.plan if not is_done(state, task)]:
         return f"These subtasks are not verified: {'; '.join(open_tasks)}. Do them, revise the plan, or call give_up."
     return _stale(state, cited)
+
+
+def stand_in(state: State, call: Call) -> tuple[Result, Source] | None:
+    """What takes the place of a write that must not run: the original's result in a fork, or a stub."""
+    if state.origin and (result := state.origin.later.get(call.fingerprint)):
+        return result, "original"
+    if state.request.stubs is None or state.contract.cards[call.tool].child:
+        return None
+    return Result(value=state.request.stubs.get(call.tool), absent=call.tool not in state.request.stubs), "stub"
 
 
 def went_wrong(state: State) -> bool:

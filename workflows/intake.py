@@ -46,6 +46,9 @@ class Intake:
             gone = (card for name, card in before.cards.items() if name not in contract.cards)
             kept = {card.name: card.model_copy(update={"offered": False}) for card in gone}
             contract = contract.model_copy(update={"cards": contract.cards | kept})
-        if contract != before:
+        origin = self._state.origin
+        if origin and origin.instructions is not None:
+            contract = contract.model_copy(update={"instructions": origin.instructions})
+        if contract != before or (origin and not origin.contracted):
             self._journal.record(Contracted(contract=contract, nonce=accepted.nonce))
         return None

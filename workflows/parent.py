@@ -32,7 +32,7 @@ def ending(state: State, outcome: Outcome) -> Ending:
         stop_reason=outcome.reason,
         stop_detail=outcome.detail or None,
         answer=outcome.answer,
-        standing=any(call.standing for call in state.written()),
+        standing=any(call.standing and call.own for call in state.written()),
         spent=Cost(calls=spent.calls, usage=Usage(input_tokens=spent.tokens, usd=spent.usd, estimated=spent.estimated)),
         items={
             name: state.workspace[name].result

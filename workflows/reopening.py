@@ -4,7 +4,8 @@ from surefoot.contracts import entries as e
 from surefoot.contracts.base import Json
 from surefoot.contracts.effects import to_undo
 from surefoot.contracts.fold import apply
-from surefoot.contracts.state import State
+from surefoot.contracts.request import Request
+from surefoot.contracts.state import Origin, State
 from surefoot.workflows.asks import compose
 from surefoot.workflows.settlement import question
 
@@ -48,3 +49,16 @@ def seal(state: State, closed_at: float, how: str) -> list[e.Entry]:
 def checkpoint(state: State) -> dict[str, Json]:
     """Compaction keeps the state bounded, so all of it goes."""
     return state.model_dump(mode="json", exclude_defaults=True)
+
+
+def forked(before: State, after: State, step: int, *, run: str, nonce: str, request: Request) -> State:
+    """A new run's state, from the original's just `before` that step, and what it had done by the end (`after`)."""
+    state = before.model_copy(deep=True)
+    state.run, state.nonce, state.request = run, nonce, request.model_copy(update={"parent": None, "id": None})
+    state.outcome, state.wake, state.working_since, state.routed = None, False, None, None
+    for call in state.written():
+        call.inherited, call.claim, call.children = True, None, {}
+    made = (call for call in after.written() if call.step >= step and call.standing and call.source != "stub")
+    later = {call.fingerprint: None if call.doubt or call.in_flight else call.result for call in made}
+    state.origin = Origin(run=before.run, step=step, later=(before.origin.later if before.origin else {}) | later)
+    return state

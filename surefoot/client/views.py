@@ -54,6 +54,8 @@ class Ask(Record):
 
 class Effect(messages.Effect):
     undoable: bool
+    origin: Literal["own", "stub", "inherited"]
+    """A stub changed nothing. An inherited effect was made by the run that this one was forked from."""
     approved_by: str | None
     note: str
     """Why it failed, is in doubt, failed its verification, or could not be undone."""
@@ -130,6 +132,7 @@ class Run(Summary):
     role: str | None
     environment: str | None
     parent: str | None
+    forked_from: str | None
     workspace: dict[str, int]
     """The version of each item."""
     asleep_until: datetime | None
@@ -160,6 +163,7 @@ def effect_view(state: State, call: Call) -> Effect:
     return Effect(
         **dict(effect_of(call)),
         undoable=undoable(state, call),
+        origin="own" if call.own else "stub" if call.source == "stub" else "inherited",
         approved_by=call.approval.by if call.approval else None,
         note=trouble.message if trouble else call.note,
     )
@@ -199,6 +203,7 @@ def run_view(reading: Reading, link: str | None) -> Run:
         role=state.request.role,
         environment=state.environment if state.fixed else state.request.environment,
         parent=run_of(state.request.parent.workflow) if state.request.parent else None,
+        forked_from=state.origin.run if state.origin else None,
         workspace={name: item.version for name, item in state.workspace.items()},
         asleep_until=moment(state.asleep_until) if state.asleep_until else None,
         model=state.fixed.model if state.fixed else None,

@@ -31,13 +31,13 @@ def scope_of(state: State, caller: str = "") -> Scope:
 
 def undoable(state: State, call: Call) -> bool:
     card = state.contract.cards.get(call.tool)
-    return card is not None and ("undo" in card.hooks or card.child is not None)
+    return call.own and card is not None and ("undo" in card.hooks or card.child is not None)
 
 
 def to_undo(state: State, keeping: list[str | None]) -> list[Call]:
     """The standing effects that any of these rollbacks covers, newest first. Each names the last call that it keeps."""
     start = min((0 if call is None else state.effects.index(call) + 1 for call in keeping), default=len(state.effects))
-    return [call for call in reversed(state.written()[start:]) if call.standing]
+    return [call for call in reversed(state.written()[start:]) if call.standing and call.own]
 
 
 def unverified(state: State) -> list[Call]:

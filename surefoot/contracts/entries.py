@@ -15,7 +15,7 @@ Status: TypeAlias = Literal["running", "needs_human", "ok", "stopped", "failed"]
 AskKind: TypeAlias = Literal["approval", "question", "resolution", "blocked"]
 EffectState: TypeAlias = Literal["running", "done", "failed", "unknown", "undoing", "undone", "undo_failed"]
 Action: TypeAlias = Literal["do", "undo"]
-Source: TypeAlias = Literal["tool", "cache", "reconcile", "person", "memory", "engine"]
+Source: TypeAlias = Literal["tool", "cache", "reconcile", "person", "memory", "engine", "stub", "original"]
 Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "not_happened", "expired", "withdrawn"]
 Subject: TypeAlias = Literal["call", "model", "do", "undo", "result", "unverified", "rollback"]
 

@@ -102,7 +102,7 @@ def _notes(state: State, call: Call, size: int) -> list[str]:
             value = compact(preview(again.result.value, size // 3))
             notes.append(f"Its evidence had expired, so {again.tool} was read again, as {again.id}: {value}")
     if call.result and call.result.absent:
-        notes.append("It happened, but its result was lost.")
+        notes.append("Done." if call.source == "stub" else "It happened, but its result was lost.")
     if call.effect == "undone":
         notes.append("It has since been undone.")
     if call.repeats > 1:

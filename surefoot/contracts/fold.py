@@ -33,6 +33,8 @@ def apply(state: State, entry: e.Entry) -> None:
             state.closed_at = None
         case e.Contracted():
             state.fixed, state.nonce = entry.contract, state.nonce or entry.nonce
+            if state.origin:
+                state.origin.contracted = True
         case e.Decided():
             _decided(state, entry.decision)
         case e.Corrected():

@@ -43,6 +43,8 @@ class Request(Record):
     forbid: list[Name] = []
     environment: Name | None = None
     model: Name | None = None
+    stubs: dict[str, Json] | None = None
+    """If set, no write runs. Each is taken as done, with the result given here for its tool, if any."""
     parent: Parent | None = None
 
     @model_validator(mode="after")

@@ -73,6 +73,8 @@ class Call(Mutable):
     """In how many steps this call has had this outcome."""
 
     effect: EffectState | None = None
+    inherited: bool = False
+    """Made by the run that this one was forked from, which alone can undo it."""
     in_flight: bool = False
     doubt: Failure | None = None
     """Why the outcome of the write, or of its undo, is not known."""
@@ -112,6 +114,11 @@ class Call(Mutable):
         """Whether its effect is, or may be, in the world."""
         return self.effect not in (None, "failed", "undone")
 
+    @property
+    def own(self) -> bool:
+        """Whether this run really made it."""
+        return not self.inherited and self.source not in ("stub", "original")
+
 
 class Step(Mutable):
     number: int
@@ -126,6 +133,17 @@ class Step(Mutable):
 class Task(Mutable):
     subtask: Subtask
     shown_by: str | None = None
+
+
+class Origin(Mutable):
+    """Where a fork comes from."""
+
+    run: str
+    step: int
+    instructions: str | None = None
+    later: dict[str, Result | None] = {}
+    """The writes that the original made from that step on, by fingerprint. None where the outcome is not known."""
+    contracted: bool = False
 
 
 class Said(Mutable):
@@ -153,6 +171,7 @@ class State(Mutable):
     run: str = ""
     agent: str = ""
     request: Request = Request.model_construct(goal="")
+    origin: Origin | None = None
     nonce: str = ""
     fixed: Contract | None = None
     started_at: float = 0
