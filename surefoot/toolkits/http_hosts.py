@@ -34,6 +34,17 @@ def origin(url: httpx.URL) -> str:
     return f"{url.scheme}://{(url.copy_with(port=None) if usual else url).netloc.decode()}"
 
 
+def with_aliases(addresses: Sequence[str]) -> list[str]:
+    """Their hosts, and where sites commonly redirect to: the same over https, and with or without `www.`."""
+    hosts = []
+    for url in map(parse, addresses):
+        bare = url.raw_host.decode().removeprefix("www.")
+        hosts.append(origin(url))
+        if url.port is None and re.search(r"\.[a-z][\w-]*$", bare):
+            hosts += [f"{scheme}://{www}{bare}" for scheme in (url.scheme, "https") for www in ("", "www.")]
+    return hosts
+
+
 class Hosts:
     def __init__(self, hosts: Sequence[str], headers: Mapping[str, Any] | None = None) -> None:
         if not isinstance(hosts, list | tuple) or not hosts:

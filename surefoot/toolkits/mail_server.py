@@ -1,14 +1,13 @@
 """Which SMTP server to use, and how to reach it."""
 
 import ipaddress
-import os
 import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surefoot import DefinitionError
+from surefoot import DefinitionError, settings
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _NAMES = ("host", "port", "user", "password", "security", "ca_file")
@@ -37,7 +36,7 @@ def server_from(given: Mapping[str, object]) -> Server | None:
         raise DefinitionError(f"The email toolkit has {', '.join(values)} but no host. Add host.")
     # The two sources are never mixed, or one server's password could be sent to another.
     label = {name: f"The email toolkit's {name}" if values else f"SUREFOOT_SMTP_{name.upper()}" for name in _NAMES}
-    values = values or {name: value for name in _NAMES if (value := os.environ.get(label[name], "").strip())}
+    values = values or {name: found for name in _NAMES if (found := settings.text(label[name]))}
     if "host" not in values:
         if values:
             raise DefinitionError(f"{label[next(iter(values))]} is set, but not SUREFOOT_SMTP_HOST. Set that too.")

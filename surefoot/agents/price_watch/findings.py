@@ -1,0 +1,78 @@
+"""What a product's nights say about its newest one. Pure."""
+
+from collections.abc import Iterator, Mapping
+from datetime import date, timedelta
+from decimal import Decimal
+
+from surefoot.agents.price_watch.records import Finding, Sighting
+
+DAYS_TO_ESCALATE = 3
+
+
+def findings(nights: Mapping[date, Sighting], threshold: Decimal) -> Iterator[Finding]:
+    today = max(nights)
+    now = nights[today]
+    name = next((nights[day].name for day in sorted(nights, reverse=True) if nights[day].name), "")
+
+    def found(level: str, kind: str, text: str) -> Finding:
+        label = f"{name} ({now.url})" if name else now.url
+        return Finding.model_validate({"level": level, "key": f"{today} {kind} {now.url}", "text": f"{label} {text}"})
+
+    read = [nights[day] for day in sorted(nights) if day < today and nights[day].state != "unreadable"]
+    if now.state == "unreadable":
+        if _days_unreadable(nights, today) == DAYS_TO_ESCALATE:
+            yield found("escalation", "unreadable", f"has been unreadable for three days in a row. {now.note}")
+        else:
+            yield found("note", "unreadable", f"is unreadable. {now.note}")
+        return
+    if now.state == "missing":
+        yield found("note", "missing", f"is missing. {now.note}")
+        return
+    if read and read[-1].state == "missing":
+        yield found("note", "back", "is listed again.")
+    if now.in_stock is not None and now.in_stock != (read[-1].in_stock is not False if read else True):
+        yield found("note", "stock", "is back in stock." if now.in_stock else "is out of stock.")
+    prices = {day: each.price for day, each in sorted(nights.items()) if each.price and each.currency == now.currency}
+    if now.price and len(prices) > 1:
+        before = list(prices.values())[-2]
+        baseline, days = _streak(prices, threshold)
+        if days == DAYS_TO_ESCALATE:
+            text = f"has been off its earlier price for three days in a row: {_move(baseline, now)}."
+            yield found("escalation", "third day", text)
+        elif _jumped(before, now.price, threshold):
+            way = "rose" if now.price > before else "fell"
+            yield found("alert", way, f"{way} {_move(before, now)}.")
+    elif now.price and any(each.price for each in read):
+        yield found("note", "currency", f"is now priced in {now.currency or 'no currency'}, so it was not compared.")
+
+
+def _streak(prices: Mapping[date, Decimal], threshold: Decimal) -> tuple[Decimal, int]:
+    """The price before the present run of unsettled days, and that run's length. After three, the new price is normal.
+
+    A day is unsettled if its price has jumped from the day before, or still stands a jump away from where it began.
+    """
+    (last, before), *later = prices.items()
+    baseline, days = before, 0
+    for day, price in later:
+        if days in (0, DAYS_TO_ESCALATE):
+            baseline, days = before, 0
+        unsettled = _jumped(before, price, threshold) or _jumped(baseline, price, threshold)
+        days = 0 if not unsettled else days + 1 if day - last == timedelta(days=1) else 1
+        last, before = day, price
+    return baseline, days
+
+
+def _days_unreadable(nights: Mapping[date, Sighting], today: date) -> int:
+    days = 0
+    while (night := nights.get(today - timedelta(days=days))) and night.state == "unreadable":
+        days += 1
+    return days
+
+
+def _jumped(before: Decimal, after: Decimal, threshold: Decimal) -> bool:
+    return abs(after - before) * 100 >= threshold * before
+
+
+def _move(before: Decimal, now: Sighting) -> str:
+    assert now.price
+    return f"from {before:f} to {f'{now.price:f} {now.currency}'.strip()} ({now.price / before - 1:+.1%})"

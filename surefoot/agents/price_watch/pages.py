@@ -1,0 +1,136 @@
+"""A product's name, price and stock, from its page. Raises ValueError where that would be a guess."""
+
+import contextlib
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from surefoot.agents.price_watch.records import Sighting
+from surefoot.agents.price_watch.watchlist import Shop
+from surefoot.toolkits.tables.numbers import spelled_number
+from surefoot.toolkits.tables.shapes import Mark
+
+if TYPE_CHECKING:
+    from bs4 import BeautifulSoup, Tag
+
+_STOCK = dict.fromkeys(["instock", "limitedavailability", "onlineonly", "instoreonly", "true"], True)
+_STOCK |= dict.fromkeys(["outofstock", "soldout", "backorder", "preorder", "oos", "false"], False)
+_META = {
+    "name": "meta[property='og:title'], h1",
+    "price": "[itemprop=price], meta[property='product:price:amount'], meta[property='og:price:amount']",
+    "priceCurrency": "[itemprop=priceCurrency], meta[property$=':price:currency']",
+    "availability": "[itemprop=availability], meta[property$=':availability']",
+}
+
+
+def parsed(html: str) -> "BeautifulSoup":
+    from bs4 import BeautifulSoup, UnusualUsageWarning
+
+    with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
+        return BeautifulSoup(html.replace("<![", "<! ["), "html.parser")
+
+
+def sighting(url: str, text: str, shop: Shop) -> Sighting | None:
+    """None if the page shows no product."""
+    offer = _from_json(text) if text.lstrip().startswith("{") else _from_html(parsed(text), shop)
+    availability = re.sub(r"[\s_-]", "", str(offer.get("availability", "")).rpartition("/")[2]).lower()
+    name, in_stock = _line(offer.get("name") or ""), _STOCK.get(availability)
+    if availability == "discontinued":
+        return Sighting(url=url, state="missing", name=name, note="Its page says that it is discontinued.")
+    price, symbol = _amount(offer.get("price"), shop.decimal, shown=bool(shop.price))
+    if price is None and in_stock is not False:
+        if offer.get("price") is None:
+            return None
+        raise ValueError(f"Its price reads {_line(offer['price'])!r}, which is no price.")
+    currency = _line(offer.get("priceCurrency") or symbol)
+    return Sighting(url=url, state="listed", name=name, price=price, currency=currency, in_stock=in_stock)
+
+
+def _from_json(text: str) -> dict[str, Any]:
+    try:
+        found = json.loads(text, parse_float=Decimal)
+    except (ValueError, RecursionError):
+        return {}
+    if "offers" in found:
+        return _best_offer(found)
+    names = {"currency": "priceCurrency", "in_stock": "availability", "title": "name"}
+    return {names.get(key, key): value for key, value in found.items()}
+
+
+def _from_html(page: "BeautifulSoup", shop: Shop) -> dict[str, Any]:
+    offer: dict[str, Any] = {key: _value(tag) for key, selector in _META.items() if (tag := page.select_one(selector))}
+    offers: list[dict[str, Any]] = []
+    for script in page.select("script[type='application/ld+json']"):
+        with contextlib.suppress(ValueError, RecursionError):
+            offers += map(_best_offer, _products(json.loads(script.get_text(), parse_float=Decimal, strict=False)))
+    offer |= offers[0] if offers else {}
+    if shop.price:
+        prices = [_value(tag) for tag in page.select(shop.price)]
+    else:
+        prices = [each["price"] for each in offers if "price" in each] or list(map(_value, page.select(_META["price"])))
+    if len({_amount(each, shop.decimal, shown=bool(shop.price))[0] for each in prices}) > 1:
+        raise ValueError("Its page has several prices. Give the shop a `price` selector that matches one.")
+    offer["price"] = prices[0] if prices else None
+    if shop.sold_out and (prices or page.select_one(shop.sold_out)):
+        offer["availability"] = page.select_one(shop.sold_out) is None
+    return offer
+
+
+def _products(data: Any) -> Iterator[dict[str, Any]]:
+    """Those that the page is about, and not those in a list of related ones."""
+    for item in _objects(data):
+        if "Product" in str(item.get("@type")):
+            yield item
+        yield from _products(item.get("@graph") or item.get("mainEntity"))
+
+
+def _best_offer(product: dict[str, Any]) -> dict[str, Any]:
+    """Of a product's variants, the cheapest."""
+    offers = []
+    for offer in _objects(product.get("offers")):
+        detail = next(iter(_objects(offer.get("priceSpecification"))), {})
+        found = {key: offer.get(key, detail.get(key)) for key in ("price", "priceCurrency", "availability")}
+        found["price"] = offer.get("lowPrice", found["price"])
+        offers.append({key: value for key, value in found.items() if value is not None})
+    best = min(offers, key=lambda each: _amount(each.get("price"), ".", shown=False)[0] or Decimal("inf"), default={})
+    return best | ({"name": product["name"]} if product.get("name") else {})
+
+
+def _objects(data: Any) -> list[dict[str, Any]]:
+    return [each for each in (data if isinstance(data, list) else [data]) if isinstance(each, dict)]
+
+
+def _amount(given: object, decimal: Mark | None, *, shown: bool) -> tuple[Decimal | None, str]:
+    """Shops put 0 where they have no price. Markup has a decimal point by its standard; what is `shown` may not."""
+    text = re.sub(r"[.,][-\u2013]+(?=\D*$)", "", _line(given))
+    words = re.fullmatch(r"\D*?(\d(?:[\d.,'\u2019 ]*\d)?)\D*", text)
+    number = spelled_number(text) or (spelled_number(words[1]) if words else None)
+    if number is None:
+        return None, ""
+    readings = number.readings
+    if len(set(readings.values())) > 1:
+        mark: Mark | None = "." if "," not in text and not (shown and isinstance(given, str)) else decimal
+        if mark is None:
+            raise ValueError(f'Its price {text!r} can be read in two ways. Give the shop decimal = "." or ",".')
+        readings = {mark: readings[mark]}
+    price = next(iter(readings.values()))
+    return (price if price > 0 else None), number.unit
+
+
+def _value(tag: "Tag") -> str:
+    if given := tag.get("content") or (tag.name == "link" and tag.get("href")):
+        return str(given)
+    # In 19<sup>99</sup>, the cents must not run into the dollars.
+    parts = [(part, bool(part.parent and part.parent.name == "sup")) for part in tag.find_all(string=True)]
+    text = ""
+    for part, raised in parts:
+        cents = raised and re.fullmatch(r"\d\d", part.strip()) and text.rstrip()[-1:].isdigit()
+        text = text.rstrip() + ("," if "." in text else ".") + part.strip() if cents else text + part
+    return text
+
+
+def _line(value: object) -> str:
+    return "".join(each for each in " ".join(str(value).split()) if each.isprintable())[:120]

@@ -1,0 +1,122 @@
+"""A source's type and its facts, from its text. Pure."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import get_args
+
+from surefoot.agents.research.records import Fact, Source, Statement
+from surefoot.memory.terms import of_query
+
+YEAR = re.compile(r"(?<![\d.,])(?:19|20)\d\d(?!\d|[.,]\d{3})")
+FIGURE = re.compile(r"[-\u2212(]?[$€£¥]? ?\(?\d(?:[\d.,']*\d)?\)?")
+
+_ITEMS = {
+    "revenue": r"(total )?(net |operating )?(revenues?|sales|turnover)|营业总?收入",
+    "operating income": r"operating (income|profit|loss)|(income|profit|loss) from operations|营业利润",
+    "net income": r"net (income|profit|earnings|loss)|(profit|loss) (for the (year|period)|after tax)|净利润",
+    "assets": r"total assets|资产总计",
+    "liabilities": r"total liabilities|负债合计",
+    "equity": r"(total )?((share|stock)holders['\u2019]? )?equity|(所有者|股东)权益合计",
+    "operating cash": r"(net )?cash [a-z /]{0,40}(operating activities|operations)|operating cash flows?"
+    r"|经营活动产生的现金流量净额",
+    "capital expenditure": r"capital expenditures?|capex",
+    "free cash": r"free cash flow",
+}
+_LABELS = {item: re.compile(pattern, re.IGNORECASE) for item, pattern in _ITEMS.items()}
+# A statement counts as given by its rows of figures. A text that only speaks of it has none.
+_SHOWN_BY: dict[Statement, list[set[str]]] = {
+    "income statement": [{"revenue"}, {"net income", "operating income"}],
+    "balance sheet": [{"assets"}, {"liabilities", "equity"}],
+    "cash flow statement": [{"operating cash"}],
+}
+_ASIDE = re.compile(r"\([^()]*[^\W\d][^()]*\)|^[\s|*#-]+|[*_.:/\s]+$|^\w、")
+_ONLY_FIGURES = re.compile(r"(?:[\d\W]|USD|EUR|GBP|CNY|[mbt]illion|thousand|bn|n/a|[kmb万亿元])*+", re.IGNORECASE)
+_UNITS = re.compile(
+    r"\b((USD|EUR|GBP|CNY|CHF|JPY|in) )+(thousands|millions|billions)\b|单位.[千万亿]?元", re.IGNORECASE
+)
+_ASSERTION = re.compile(
+    r"\b(expects?|will|forecasts?|believes?|aims?|plans? to|guarantee[sd]?|leading|best|unrivall?ed)\b|预计|领先", re.I
+)
+_INVESTING = re.compile(
+    r"\binvest(ing|ments?|ors?)?\b|\bacqui(re|ring|sition)\b|\b(buy|sell)\b.{0,40}\b(stock|shares|company)\b"
+    r"|\b(stock|shares|company)\b.{0,40}\bbuy|financially|投资",
+    re.IGNORECASE,
+)
+_LONGEST = 300
+
+
+def needs_of(question: str) -> list[Statement]:
+    return list(get_args(Statement)) if _INVESTING.search(question) else []
+
+
+def source_of(location: str, text: str, question: str, *, financial: bool) -> Source:
+    """Where the question is not `financial`, only the figures that it names are facts."""
+    lines = text.split("\n")
+    figures: dict[str, Fact] = {}
+    for item, fact in _figures(lines):
+        figures.setdefault(item, fact)
+    types = [name for name, needed in _SHOWN_BY.items() if all(either & figures.keys() for either in needed)]
+    rows, wanted = (
+        {each.quote for each in figures.values()},
+        {term.removesuffix("i") for term in of_query(question) if term[0].isalnum()},
+    )
+    sentences = [each for line in lines if line not in rows for each in re.split(r"(?<=[a-z\d%)][.!?]) |(?<=。)", line)]
+    sentences = list(dict.fromkeys(each for each in sentences if 8 <= len(each) <= _LONGEST))
+    asserted = list(islice(filter(_ASSERTION.search, sentences), 3))
+    overlap = {each: _matches(wanted, each) for each in sentences if not _ASSERTION.search(each)}
+    bearing = [
+        each
+        for each in sorted(overlap, key=lambda each: -overlap[each])[:3]
+        if overlap[each] * 2 >= max(len(wanted), 1)
+    ]
+    facts = [
+        *(
+            each
+            for item, each in figures.items()
+            if financial or _matches(wanted, f"{item} {split_row(each.quote)[0]}")
+        ),
+        *(Fact(kind="passage", quote=each) for each in bearing),
+        *(Fact(kind="assertion", quote=each) for each in asserted),
+    ]
+    return Source(location=location, types=[*types] or ["web page" if "://" in location else "document"], facts=facts)
+
+
+def split_row(line: str) -> tuple[str, str]:
+    """The label, and all from the first figure on."""
+    first = FIGURE.search(line)
+    return (line[: first.start()].strip(" |:*"), line[first.start() :]) if first else (line, "")
+
+
+def _matches(stems: set[str], text: str) -> int:
+    plain = text.casefold()
+    return sum(stem in plain for stem in stems)
+
+
+def _figures(lines: list[str]) -> Iterator[tuple[str, Fact]]:
+    periods = units = ""
+    columns: list[tuple[str, str]] = []
+    for line in (each for each in lines if len(each) <= _LONGEST):
+        units = found[0] if (found := _UNITS.search(line)) else units
+        label, rest = split_row(line)
+        if (item := _item(label)) and rest and _ONLY_FIGURES.fullmatch(rest):
+            yield item, Fact(kind="figure", quote=line, periods=periods, units=units)
+        elif not rest and "|" in line:
+            columns = [(item, line) for cell in line.split("|") if (item := _item(cell))]
+        elif columns and "|" in line:
+            # A table with a column for each item: its last row is taken with its header.
+            last = _rows_from(lines, line)[-1]
+            yield from ((item, Fact(kind="figure", quote=last, periods=head, units=units)) for item, head in columns)
+            columns = []
+        elif YEAR.search(line) and not re.search(r"\d{3}", YEAR.sub("", line)):
+            periods = line
+
+
+def _rows_from(lines: list[str], first: str) -> list[str]:
+    rest = lines[lines.index(first) :]
+    return rest[: next((n for n, line in enumerate(rest) if line.count("|") != first.count("|")), len(rest))]
+
+
+def _item(label: str) -> str | None:
+    plain = " ".join(_ASIDE.sub("", _ASIDE.sub("", label)).replace("_", " ").split())
+    return next((item for item, pattern in _LABELS.items() if pattern.fullmatch(plain)), None)
