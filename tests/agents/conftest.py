@@ -11,7 +11,16 @@ from tests.agents.helpers import FakeHost, Service
 def settings(monkeypatch, tmp_path):
     """None of the developer's own settings, so that no test reaches their services, logs or model."""
     for name in list(os.environ):
-        if name.startswith(("SUREFOOT_OPS_", "SUREFOOT_REFUND_", "SUREFOOT_INVOICE_", "SUREFOOT_MODEL")):
+        if name.startswith(
+            (
+                "SUREFOOT_OPS_",
+                "SUREFOOT_CALENDAR_",
+                "SUREFOOT_SMTP_",
+                "SUREFOOT_REFUND_",
+                "SUREFOOT_INVOICE_",
+                "SUREFOOT_MODEL",
+            )
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("SUREFOOT_HOME", str(tmp_path / "home"))
     # On a busy machine, a worker that is only slow must not count as lost.

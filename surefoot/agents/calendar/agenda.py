@@ -130,7 +130,7 @@ def parsed(text: str) -> Any:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", icalendar.error.GloballyUniqueTZIDGuessed)
-        event = icalendar.Event.from_ical(unfolded(text))
+        event: Any = icalendar.Event.from_ical(unfolded(text))
     for name, problem in event.errors:
         if name in _TIMES:
             raise ValueError(f"its {name} is not valid ({problem}).")

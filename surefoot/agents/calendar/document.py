@@ -12,7 +12,7 @@ from surefoot import ToolError
 MAX_BYTES = 50 * 10**6
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", b"": "utf-8"}
 _BREAK = r"(?:\r\n|\n|\r(?!\n))"
-_EDGE = re.compile(rf"(?<![^\r\n])(BEGIN|END):(VEVENT|VCALENDAR)[ \t]*(?:{_BREAK}|\Z)", re.IGNORECASE)
+_EDGE = re.compile(rf"(?<![^\r\n])(BEGIN|END):(VEVENT|VCALENDAR)[ \t]*(?:{_BREAK}+|\Z)", re.IGNORECASE)
 _FOLD = re.compile(rf"{_BREAK}+[ \t]")
 _LINE = re.compile(rf"[^\r\n]+(?:{_BREAK}+[ \t][^\r\n]*)*{_BREAK}*")
 _NAME = re.compile(r"[\w-]*")

@@ -95,4 +95,4 @@ def _spell(name: str, when: date, text: str, found: Occurrence, agenda: Agenda) 
 def _fold(line: str) -> str:
     from icalendar.parser import Contentline
 
-    return str(Contentline(line).to_ical().decode())
+    return str(Contentline(line).to_ical().decode())  # type: ignore[no-untyped-call]

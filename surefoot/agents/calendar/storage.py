@@ -59,7 +59,7 @@ class Storage:
     def find(self, key: str) -> Change | None:
         with self._locked():
             record = self._made(_name(key))
-        return record and Change(edit=_name(key), event=record.event)
+        return Change(edit=_name(key), event=record.event) if record else None
 
     def record(self, change: Change) -> Record:
         if not change.edit.isalnum() or not (record := self._made(change.edit)):
