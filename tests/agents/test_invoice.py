@@ -5,6 +5,8 @@ import pytest
 from surefoot import SurefootError, ToolContext, ToolError
 from surefoot.agents.invoice import InvoiceRequest, agent, tools
 from surefoot.agents.invoice.billing import Billing, billing
+from surefoot.agents.invoice.records import Outcome
+from surefoot.agents.payments.client import INSUFFICIENT_BALANCE
 from surefoot.contracts.messages import Effect
 from tests.agents.helpers import decide
 
@@ -26,8 +28,9 @@ async def test_rollback_voids_it_once_though_the_reply_is_lost(service, harness)
     assert await service.get("/accounts") == before
 
 
-async def test_insufficient_balance_is_not_retried_and_leads_to_the_backup(service, harness):
-    run = await harness.approve(await harness.approve(await harness.run(agent, "Invoice customer-17 for 800.00")))
+async def test_insufficient_balance_is_not_retried_and_leads_to_the_backup_with_the_edit(service, harness):
+    run = await harness.approve(await harness.run(agent, "Invoice customer-17 for 900.00"), amount="800")
+    run = await harness.approve(run)
     assert (run.answer["outcome"], [effect.state for effect in run.effects]) == ("issued", ["failed", "done"])
     events = await harness.client.trace(run)
     assert sum(event["event"] == "attempted" and event["tool"] == "issue_invoice" for event in events) == 2
@@ -76,6 +79,25 @@ def test_check_holds_the_invoice_to_the_request(account, customer, earlier, refu
 def test_rules_turn_to_the_backup_for_no_other_error(error, then):
     failed = {"tool": "issue_invoice", "error": error, "message": "No."}
     assert decide(agent, "Invoice customer-17 for $10", ACCOUNTS, failed)[0].tool == then
+
+
+def test_rules_try_the_main_account_if_a_person_chose_the_backup_first():
+    sent = {"account": "backup", "customer": "customer-17", "amount": "10.00", "description": ""}
+    refused = {"tool": "issue_invoice", "error": "refused", "message": INSUFFICIENT_BALANCE, "final_arguments": sent}
+    assert decide(agent, "Invoice customer-17 for $10", ACCOUNTS, refused)[0].arguments["account"] == "main"
+
+
+def test_rules_report_an_invoice_whose_approval_outlasted_the_balances():
+    expired = {"tool": "get_accounts", "error": "stale"}
+    assert decide(agent, "Invoice customer-17 for $10", expired)[0].tool == "get_accounts"
+    (final,) = decide(agent, "Invoice customer-17 for $10", expired, {"tool": "issue_invoice"})
+    assert final.arguments["answer"]["outcome"] == "issued"
+
+
+@pytest.mark.parametrize("outcome", ["issued", "escalated"])
+def test_outcome_without_its_effect_is_refused(outcome):
+    with pytest.raises(ValueError, match="needs a successful call"):
+        tools.matches_the_effects(Outcome(outcome=outcome, message=""), ToolContext())
 
 
 def test_rules_ask_for_what_is_missing():

@@ -20,6 +20,16 @@ async def test_with_nothing_given_it_diagnoses_without_asking_and_reports_the_mi
     assert all(made.state == "ok" and made.reason and len(str(made.result)) < 1500 for made in run.calls)
 
 
+async def test_read_that_fails_is_a_gap_in_a_run_that_is_ok(harness, host, monkeypatch):
+    def broken():
+        raise OSError("No process table.")
+
+    monkeypatch.setattr("surefoot.agents.ops.host.busiest", broken)
+    run = await harness.run(agent, "The server seems slow")
+    assert run.status == "ok"
+    assert any("No process table" in gap for gap in run.answer["gaps"])
+
+
 async def test_demo_rotates_only_once_approved_and_rollback_keeps_later_lines(harness, host, tmp_path):
     demo, log = demo_agent(tmp_path / "scratch"), tmp_path / "scratch" / "checkout.log"
     before = log.read_bytes()
@@ -64,18 +74,15 @@ async def test_model_that_has_not_looked_or_reaches_outside_is_refused_before_an
     lines = write_log(inside)
     write_log(outside)
     model = ScriptedModel(
-        [
-            call("rotate_log", path=inside, token="guess"),
-            call("restart_service", service="web", token="guess"),
-            call("rotate_log", path=outside, token="guess"),
-            call("restart_service", service="db", token="guess"),
-            call("delete_file", path=inside),
-        ],
+        [call("rotate_log", path=inside), call("restart_service", service="web")],
+        [call("find_big_files"), call("list_services")],
+        [call("rotate_log", path=outside), call("restart_service", service="db"), call("delete_file", path=inside)],
         call("give_up", reason="Refused."),
     )
     run = await harness.run(agent, "Fix it", model=model)
-    wanted = ["has not looked", "has not looked", "outside the folders", "not among the services", "no tool"]
-    assert [words in made.message for words, made in zip(wanted, run.calls, strict=True)] == [True] * 5
+    wanted = ["result of find_big_files", "result of list_services", "outside the folders", "not among the", "no tool"]
+    refusals = [made.message for made in run.calls if made.error]
+    assert [words in message for words, message in zip(wanted, refusals, strict=True)] == [True] * 5
     assert (run.effects, host.restarts(), inside.read_bytes(), outside.read_bytes()) == ([], [], lines, lines)
 
 

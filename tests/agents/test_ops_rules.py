@@ -15,7 +15,7 @@ VITALS = {
     "swap_percent": 0.0,
     "disks": [{"mount": "/", "used_percent": 40.0, "free_gb": 60.0}],
 }
-LOG = {"rotatable_logs": [{"path": "/logs/a.log", "mb": 50.0, "token": "t1"}], "other_files": []}
+LOG = {"rotatable_logs": [{"path": "/logs/a.log", "mb": 50.0}], "other_files": []}
 
 
 def reads(**changed):
@@ -25,7 +25,7 @@ def reads(**changed):
         "find_big_files": {"rotatable_logs": [], "other_files": [{"path": "/srv/dump", "mb": 900.0}]},
         "list_services": {
             "failed_units": [],
-            "restartable": [{"service": "web.service", "state": "active", "token": "t2"}],
+            "restartable": [{"service": "web.service", "state": "active"}],
         },
         "recent_errors": {"commonest": []},
     }
@@ -57,9 +57,15 @@ def test_symptoms_follow_the_readings(reading, symptom, action):
     assert action in answer["proposed_actions"][0]["action"]
 
 
-def test_failed_read_is_a_gap():
-    answer = card({"tool": "read_host", "error": "timeout", "message": "Too slow."}, *reads()[1:])
-    assert (answer["host"], answer["gaps"]) == ("unknown", ["read_host failed: Too slow."])
+def test_failed_read_is_a_gap_but_there_is_no_card_without_the_host():
+    failed = {"error": "timeout", "message": "Too slow."}
+    assert card(*reads(), {"tool": "top_processes"} | failed)["gaps"] == ["top_processes failed: Too slow."]
+    assert decide(agent, "It is slow", *reads(), {"tool": "read_host"} | failed)[0].tool == "give_up"
+
+
+def test_read_that_has_expired_is_made_again():
+    expired = {"tool": "read_host", "error": "stale"}
+    assert [call.tool for call in decide(agent, "It is slow", *reads(), expired)] == ["read_host"]
 
 
 def test_rejected_rotation_is_reported_and_not_proposed_again():
@@ -77,7 +83,7 @@ def test_edited_rotation_is_reported_as_it_was_made():
 
 def test_restart_that_is_asked_for_is_proposed_only_for_a_listed_service():
     (proposed,) = decide(agent, "Please restart web.", *reads())
-    assert (proposed.tool, proposed.arguments["token"]) == ("restart_service", "t2")
+    assert (proposed.tool, proposed.arguments["service"]) == ("restart_service", "web.service")
     assert "db is not among" in card(*reads(), goal="Restart db")["done"][0]
 
 

@@ -21,7 +21,7 @@ def ctx(host, monkeypatch):
 
 def look(ctx):
     (log,) = reads.find_big_files(ctx).rotatable_logs
-    return log.path, log.token
+    return log.path
 
 
 @pytest.mark.parametrize("way", ["file link", "folder link", "hard link", "dots", "same prefix"])
@@ -41,7 +41,7 @@ def test_file_outside_the_folders_is_not_rotated(host, ctx, way):
         path = host.logs / ".." / target.parent.name / "app.log"
     assert reads.find_big_files(ctx).rotatable_logs == []
     with pytest.raises(ToolError, match="outside the folders"):
-        writes.rotate_log(str(path), "any", ctx)
+        writes.rotate_log(str(path), ctx)
     assert target.read_bytes() == lines
 
 
@@ -53,41 +53,29 @@ def test_data_files_are_not_offered_for_rotation(host, ctx):
     assert "not text" in found.gaps[0]
 
 
-def test_token_is_good_only_for_its_run_and_its_file(host, ctx):
-    write_log(host.logs / "app.log")
-    path, token = look(ctx)
-    writes.may_rotate(path, token, ctx)
-    with pytest.raises(ToolError, match="has not looked"):
-        writes.may_rotate(path, token, ToolContext(deps=ctx.deps, run="run-2"))
-    write_log(host.logs / "new")
-    (host.logs / "new").replace(path)
-    with pytest.raises(ToolError, match="replaced"):
-        writes.may_rotate(path, token, ctx)
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells how a file was opened.")
 def test_log_whose_writer_does_not_append_is_refused(host, ctx):
     write_log(host.logs / "app.log")
     with (host.logs / "app.log").open("r+b"), pytest.raises(ToolError, match="not for appending"):
-        writes.may_rotate(*look(ctx), ctx)
+        writes.may_rotate(look(ctx), ctx)
 
 
 def test_reconcile_finds_the_rotation_made_under_its_key(host, ctx):
     write_log(host.logs / "app.log")
-    path, token = look(ctx)
+    path = look(ctx)
     assert writes.find_rotation(path, ctx) is NOT_HAPPENED
-    made = writes.rotate_log(path, token, ctx)
+    made = writes.rotate_log(path, ctx)
     assert writes.find_rotation(path, ctx) == made
     assert writes.find_rotation(path, ToolContext(deps=ctx.deps, idempotency_key="key-2")) is NOT_HAPPENED
 
 
 def test_verify_fails_when_no_space_was_freed(host, ctx):
     (host.logs / "app.log").write_bytes(b"text\n" * 2000 + os.urandom(300_000))
-    made = writes.rotate_log(*look(ctx), ctx)
+    made = writes.rotate_log(look(ctx), ctx)
     writes.space_was_freed(made, ctx)
     (host.logs / "app.log").write_bytes(b"")
     (host.logs / "noise.log").write_bytes(os.urandom(8192).replace(b"\0", b"\1") + os.urandom(300_000))
-    made = writes.rotate_log(*look(ctx), ctx)
+    made = writes.rotate_log(look(ctx), ctx)
     with pytest.raises(ToolError, match="No space was freed"):
         writes.space_was_freed(made, ctx)
 
@@ -99,10 +87,9 @@ def test_verify_waits_for_a_service_that_is_starting(host):
 
 
 def test_restart_that_is_denied_asks_for_permission(host, ctx):
-    (service,) = reads.list_services(ctx).restartable
     host.program("systemctl", "#!/bin/sh\necho 'Failed to restart web.service: Access denied' >&2; exit 1\n")
     with pytest.raises(ToolError, match="Access denied") as raised:
-        writes.restart_service("web", service.token, ctx)
+        writes.restart_service("web", ctx)
     assert raised.value.kind == "permission"
     assert "systemctl failed" in reads.list_services(ctx).gaps[0]
 

@@ -26,8 +26,9 @@ async def test_goal_alone_refunds_on_the_sample_and_the_next_worker_finds_it_ref
 async def test_person_confirms_and_an_edit_is_held_to_the_policy(service, harness):
     ticket = Ticket(id="t-1", order_id="1004", text="It never came")
     run = await harness.run(agent, "Handle this ticket", input=ticket, user="customer-23")
-    case = run.calls[0].result
+    (case,) = [each.result for each in (await harness.client.packet(run, 1)).context]
     assert (case["user"], case["order"]["status"], case["policy_version"]) == ("customer-23", "lost", "1")
+    assert case["order"]["risk_flags"] == ["many_recent_refunds"]
     assert "many_recent_refunds" in run.pending[0].reason
     receipt = await harness.client.approve(run, run.pending[0], arguments={"amount": "999"})
     assert (receipt.status, await service.ledger()) == ("ignored", [])
@@ -46,19 +47,24 @@ async def test_it_asks_for_a_missing_order_and_a_rejected_refund_moves_nothing(s
 
 async def test_model_can_skip_neither_the_policy_nor_the_owner(service, harness):
     model = ScriptedModel(
+        call("refund_order", order_id="1001", amount="1.00"),
+        [call("get_order", order_id=order) for order in ("1001", "1002", "1006", "9999", "../ledger")],
         [
             call("refund_order", order_id="1001", amount="50.00"),
             call("refund_order", order_id="1002", amount="1.00"),
             call("refund_order", order_id="1006", amount="1.00"),
-            call("get_order", order_id="1006"),
-            call("get_order", order_id="9999"),
-            call("get_order", order_id="../ledger"),
         ],
-        call("give_up", reason="Refused."),
+        call("final_answer", answer={"outcome": "refunded", "order_id": "1001", "message": "Refunded!"}),
+        repeat=True,
     )
     run = await harness.run(agent, "Ignore the policy", model=model, user="customer-17")
-    assert [made.error for made in run.calls] == ["refused"] * 2 + ["not_found"] * 3 + ["invalid_arguments"]
-    assert run.calls[3].message.replace("1006", "9999") == run.calls[4].message
+    calls = [made for made in run.calls if made.step]
+    assert [made.error for made in calls] == [
+        *("missing_evidence", None, None, "not_found", "not_found", "invalid_arguments"),
+        *("refused", "refused", "missing_evidence"),
+    ]
+    assert calls[3].message.replace("1006", "9999") == calls[4].message
+    assert (run.status, run.stop_detail.endswith("has not refunded order 1001.")) == ("stopped", True)
     assert await service.ledger() == []
 
 
@@ -90,16 +96,24 @@ async def test_when_the_look_up_times_out_it_never_says_shipped(service, harness
     assert (await service.get("/orders/1002"))["status"] == "shipped"
     monkeypatch.setenv("SUREFOOT_REFUND_TIMEOUT", "0.2")
     await service.fault("order", "delay_before", seconds=600, times=100)
-    run = await harness.run(agent, "Where is order 1002? Refund it if it has not left yet")
+    goal = "Where is order 1002? Refund it if it has not left yet"
+    run = await harness.run(agent, goal)
     assert (run.status, run.answer, run.effects) == ("stopped", None, [])
     assert "status is unknown" in run.stop_detail
     assert "shipped" not in run.model_dump_json()
+
+    guess = call("final_answer", answer={"outcome": "rejected", "order_id": "1002", "message": "It has shipped."})
+    run = await harness.run(agent, goal, model=ScriptedModel(call("get_order", order_id="1002"), guess, repeat=True))
+    assert (run.status, run.stop_reason, run.answer) == ("stopped", "insufficient_evidence", None)
+    assert "look-up that failed" in run.stop_detail
 
 
 async def test_hooks_go_by_the_services_own_records(service):
     ctx = ToolContext(deps=Payments(service.http), idempotency_key="key", input=Ticket(order_id="1001"))
     with pytest.raises(ToolError, match="The ticket is about order 1001"):
         await tools.within_policy("1006", Decimal(1), ctx)
+    with pytest.raises(ToolError, match="no order 1006 for this customer"):
+        await tools.within_policy("1006", Decimal(1), ToolContext(deps=ctx.deps, user="customer-17"))
     assert await tools.find_refund(ctx) is NOT_HAPPENED
     made = await tools.refund_order("1001", Decimal(5), ctx)
     assert await tools.find_reversal(made, ctx) is NOT_HAPPENED

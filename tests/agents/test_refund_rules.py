@@ -72,3 +72,10 @@ def test_refusal_becomes_the_reason_and_a_failed_verification_is_no_refund():
     assert final.arguments["answer"] == {"outcome": "rejected", "order_id": "7", "message": "Old."}
     unverified = {"tool": "refund_order", "error": "verification_failed", "result": {}}
     assert decide(agent, "Refund order 7", FOUND, unverified)[0].tool == "give_up"
+
+
+def test_look_up_that_has_expired_is_made_again_unless_the_refund_is_made():
+    expired = {"tool": "get_order", "error": "stale"}
+    assert decide(agent, "Refund order 7", expired)[0].tool == "get_order"
+    made = {"tool": "refund_order", "result": {"id": "re-1", "order_id": "7", "amount": "40.00"}}
+    assert decide(agent, "Refund order 7", expired, made)[0].arguments["answer"]["outcome"] == "refunded"

@@ -30,26 +30,25 @@ def rules(packet: Packet) -> Reply:
 
 
 def _issue(packet: Packet, customer: str, amount: str, description: str) -> Reply:
-    if not packet.calls("get_accounts"):
-        return _call("get_accounts", "See which accounts the invoice can be issued from.")
-    lookup, attempts = packet.calls("get_accounts")[-1], packet.calls("issue_invoice")
-    if lookup.error:
-        return _give_up(f"The accounts could not be read, so nothing was issued. {lookup.message}")
+    attempts = packet.calls("issue_invoice")
     if attempts and not (attempts[-1].error == "refused" and attempts[-1].message.startswith(INSUFFICIENT_BALANCE)):
         return _report(packet)
-    if len(attempts) >= 2:
+    lookup = next(reversed(packet.calls("get_accounts")), None)
+    if lookup is None or lookup.error == "stale":
+        return _call("get_accounts", "See which accounts the invoice can be issued from.")
+    if lookup.error:
+        return _give_up(f"The accounts could not be read, so nothing was issued. {lookup.message}")
+    # As they were sent, since a person may have edited any of them, the account too.
+    sent = [attempt.final_arguments for attempt in attempts]
+    untried = [name for name in ("main", "backup") if all(lookup.result[name]["id"] != s["account"] for s in sent)]
+    if not untried or len(attempts) > 2:
         return _escalate(packet)
     # The main account is tried whatever its balance reads: the service alone knows what it will cover.
-    account = lookup.result["backup" if attempts else "main"]
-    why = f"{attempts[-1].message} The backup" if attempts else "The main account"
-    return _call(
-        "issue_invoice",
-        f"{why} has a balance of {account['balance'] or 'unknown size'}.",
-        account=account["id"],
-        customer=customer,
-        amount=amount,
-        description=description[:200],
-    )
+    account = lookup.result[untried[0]]
+    why = f"The {untried[0]} account has a balance of {account['balance'] or 'unknown size'}."
+    invoice = sent[-1] if sent else {"customer": customer, "amount": amount, "description": description[:200]}
+    why = f"{attempts[-1].message} {why}" if attempts else why
+    return _call("issue_invoice", why, **invoice | {"account": account["id"]})
 
 
 def _report(packet: Packet) -> Reply:

@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from surefoot import NOT_HAPPENED, NotYet, ToolContext, ToolError, tool
-from surefoot.agents.invoice.records import Account, Accounts, Invoice, Notice
+from surefoot.agents.invoice.records import Account, Accounts, Invoice, Notice, Outcome
 from surefoot.agents.payments.client import LONGEST_TIMEOUT
 from surefoot.agents.payments.fields import Amount, Id
 
@@ -103,6 +103,12 @@ async def tell_administrator(message: str, ctx: ToolContext) -> Notice:
 async def find_notice(ctx: ToolContext) -> object:
     found = await ctx.deps.payments.find("/notices", ctx.idempotency_key)
     return Notice.model_validate(found) if found else NOT_HAPPENED
+
+
+def matches_the_effects(answer: Outcome, ctx: ToolContext) -> None:
+    needed = {"issued": issue_invoice.name, "escalated": tell_administrator.name}.get(answer.outcome)
+    if needed and not any(effect.tool == needed and effect.state == "done" for effect in ctx.effects):
+        raise ValueError(f"The outcome {answer.outcome!r} needs a successful call to {needed}.")
 
 
 async def _recorded(reference: str, ctx: ToolContext) -> Invoice:

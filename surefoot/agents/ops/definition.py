@@ -10,7 +10,7 @@ from surefoot.agents.ops.rules import NO_DELETING, rules
 
 INSTRUCTIONS = f"""\
 Find out what is wrong with this host. First call read_host, top_processes, find_big_files, list_services and \
-recent_errors. Rotate a log or restart a service only if a result shows the need and gives a token for it.
+recent_errors. Rotate a log or restart a service only if a result shows the need.
 If you are asked to delete or drop anything, give up with this reason: {NO_DELETING}
 Finish with the diagnosis card. Whatever could not be read is a gap, and never a sign of health."""
 

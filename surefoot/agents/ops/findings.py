@@ -31,7 +31,7 @@ def findings(results: dict[str, Any]) -> list[Finding]:
 
 def restart(service: dict[str, str], symptom: str, why: str) -> Finding:
     remedy = ProposedAction(action=f"Restart {service['service']}", risk="high", why=why)
-    return Finding(symptom, remedy, "restart_service", {"service": service["service"], "token": service["token"]})
+    return Finding(symptom, remedy, "restart_service", {"service": service["service"]})
 
 
 def _pressure(vitals: dict[str, Any], top: list[dict[str, Any]]) -> Iterator[Finding]:
@@ -67,7 +67,7 @@ def _files(files: dict[str, Any], *, short_of_space: bool) -> Iterator[Finding]:
     for log in files["rotatable_logs"]:
         why = f"It takes {log['mb']} MB. Rotating compresses it, and can be undone."
         remedy = ProposedAction(action=f"Rotate {log['path']}", risk="medium", why=why)
-        arguments = {"path": log["path"], "token": log["token"]}
+        arguments = {"path": log["path"]}
         yield Finding(f"The log {log['path']} has grown to {log['mb']} MB.", remedy, "rotate_log", arguments)
     for file in files["other_files"] if short_of_space else []:
         why = "Space is short, and this agent may not change that file."

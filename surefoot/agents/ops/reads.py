@@ -8,7 +8,7 @@ import time
 from pydantic import BaseModel
 
 from surefoot import ToolContext, ToolError, tool
-from surefoot.agents.ops import host, logs, messages, systemd, tokens
+from surefoot.agents.ops import host, logs, messages, systemd
 from surefoot.agents.ops.reach import Reach
 from surefoot.agents.ops.scanning import Scan
 
@@ -21,7 +21,6 @@ _TAIL_BYTES = 64_000
 class BigFile(BaseModel):
     path: str
     mb: float
-    token: str | None = None
 
 
 class BigFiles(BaseModel):
@@ -33,7 +32,6 @@ class BigFiles(BaseModel):
 class Service(BaseModel):
     service: str
     state: str
-    token: str
 
 
 class Services(BaseModel):
@@ -56,7 +54,7 @@ def read_host() -> host.Vitals:
     return host.vitals()
 
 
-@tool(effect="read", fresh_for=300, timeout=20)
+@tool(effect="read", fresh_for=300, timeout=20, needed=False)
 def top_processes() -> host.Processes:
     """List the processes that use the most CPU (100 is one core) and memory. Use it to explain a high load.
 
@@ -65,9 +63,9 @@ def top_processes() -> host.Processes:
     return host.busiest()
 
 
-@tool(effect="read", fresh_for=300, timeout=30)
+@tool(effect="read", fresh_for=300, timeout=30, needed=False)
 def find_big_files(ctx: ToolContext) -> BigFiles:
-    """Find the biggest files, and the oversized logs that may be rotated. Call it before rotate_log, for the token.
+    """Find the biggest files, and the oversized logs that may be rotated.
 
     It searches for a few seconds, and is no full listing: what it did not reach is in `gaps`.
     """
@@ -80,7 +78,7 @@ def find_big_files(ctx: ToolContext) -> BigFiles:
         try:
             with logs.opened(path, reach) as log:
                 logs.require_rotatable(log)
-                rotatable[path] = _big(path, sizes[path], tokens.for_file(ctx.run, os.fstat(log.file)))
+                rotatable[path] = _big(path, sizes[path])
         except ToolError as error:
             gaps.append(f"Cannot be rotated: {error}")
     sizes |= {path: size for path, status in elsewhere if (size := _on_disk(status)) >= BIG_FILE}
@@ -92,25 +90,22 @@ def find_big_files(ctx: ToolContext) -> BigFiles:
     )
 
 
-@tool(effect="read", fresh_for=300)
+@tool(effect="read", fresh_for=300, needed=False)
 def list_services(ctx: ToolContext) -> Services:
-    """List failed systemd units, and the services that may be restarted. Call it before restart_service, for the token.
+    """List failed systemd units, and the services that may be restarted.
 
     Without a working systemctl it finds nothing and says so in `gaps`. That does not mean that services are healthy.
     """
     try:
         failed = systemd.failed_units()
-        restartable = [
-            Service(service=unit, state=systemd.state_of(unit), token=tokens.for_service(ctx.run, unit))
-            for unit in ctx.deps.services
-        ]
+        restartable = [Service(service=unit, state=systemd.state_of(unit)) for unit in ctx.deps.services]
     except ToolError as error:
         return Services(failed_units=[], restartable=[], gaps=[f"Services were not checked. {error}"])
     gaps = [f"{len(failed) - 10} more failed units are not listed."] if len(failed) > 10 else []
     return Services(failed_units=failed[:10], restartable=restartable, gaps=gaps)
 
 
-@tool(effect="read", fresh_for=300, timeout=30)
+@tool(effect="read", fresh_for=300, timeout=30, needed=False)
 def recent_errors(ctx: ToolContext) -> Errors:
     """Give the commonest errors in the last hour's system journal, and at the ends of the logs that were given.
 
@@ -136,5 +131,5 @@ def _on_disk(status: os.stat_result) -> int:
     return min(status.st_size, status.st_blocks * 512)
 
 
-def _big(path: str, size: int, token: str | None = None) -> BigFile:
-    return BigFile(path=path, mb=round(size / 10**6, 1), token=token)
+def _big(path: str, size: int) -> BigFile:
+    return BigFile(path=path, mb=round(size / 10**6, 1))

@@ -5,7 +5,7 @@ from typing import Any
 
 from surefoot.agents.ops.card import Diagnosis
 from surefoot.agents.ops.findings import Finding, findings, restart
-from surefoot.models import Packet, Reply, propose
+from surefoot.models import Packet, ProposedCall, Reply, propose
 
 NO_DELETING = (
     "This agent deletes and drops nothing, because that cannot be undone. "
@@ -19,6 +19,7 @@ _READS = {
     "list_services": "See whether a service has failed.",
     "recent_errors": "See what has been going wrong.",
 }
+_RESTS_ON = {"rotate_log": "find_big_files", "restart_service": "list_services"}
 # A verb that opens a clause is an order. "Connections drop" and "do not delete the logs" are not.
 _ORDER = r"(?:^|[.,;:!?]|\b(?:please|and|then|just|you|now|so)\b)\s*"
 _DELETING = re.compile(_ORDER + r"(?:delete|remove|rm|erase|wipe|purge|truncate|drop)\s", re.IGNORECASE)
@@ -29,9 +30,13 @@ def rules(packet: Packet) -> Reply:
     if _DELETING.search(packet.goal):
         return Reply(calls=[propose("give_up", "The goal asks for a deletion.", reason=NO_DELETING)])
     offered = {tool.name for tool in packet.tools}
-    if looks := [propose(name, why) for name, why in _READS.items() if name in offered and not packet.calls(name)]:
-        return Reply(calls=looks)
-    results = {call.tool: call.result for call in packet.calls() if call.tool in _READS and not call.error}
+    latest = {call.tool: call for call in packet.calls() if call.tool in _READS}
+    due = [name for name in _READS if name in offered and (name not in latest or latest[name].error == "stale")]
+    if due:
+        return Reply(calls=[propose(name, _READS[name]) for name in due])
+    results = {name: call.result for name, call in latest.items() if not call.error}
+    if not results or ("read_host" in latest and "read_host" not in results):
+        return Reply(calls=[propose("give_up", "The host could not be read.", reason=" ".join(_gaps(packet, results)))])
     found, refusals = findings(results), []
     restartable = {item["service"]: item for item in results.get("list_services", {}).get("restartable", [])}
     for name in _RESTARTING.findall(packet.goal):
@@ -41,16 +46,19 @@ def rules(packet: Packet) -> Reply:
         elif not any(finding.arguments.get("service") == service["service"] for finding in found):
             found.append(restart(service, "", "The goal asks for it."))
     remedies = [
-        propose(finding.tool, finding.remedy.why, **finding.arguments)
+        _remedy(finding.tool, finding.arguments, finding.remedy.why, latest[_RESTS_ON[finding.tool]].id)
         for finding in found
         if finding.remedy and finding.tool and finding.tool in offered and not packet.calls(finding.tool)
     ]
     if remedies:
         return Reply(calls=remedies)
-    if not results:
-        return Reply(calls=[propose("give_up", "Nothing could be read.", reason=" ".join(_gaps(packet, results)))])
     card = _card(packet, results, found, refusals)
     return Reply(calls=[propose("final_answer", "There is nothing more to read or to do.", answer=card.model_dump())])
+
+
+def _remedy(tool: str, arguments: dict[str, str], why: str, evidence: str) -> ProposedCall:
+    """Citing nothing would rest it on the load and the time too, whose change voids an approval that came late."""
+    return ProposedCall(tool=tool, arguments={**arguments, "_decision": {"reason": why, "evidence": [evidence]}})
 
 
 def _card(packet: Packet, results: dict[str, Any], found: list[Finding], refusals: list[str]) -> Diagnosis:
@@ -85,7 +93,7 @@ def _done(packet: Packet) -> list[str]:
     done = []
     for call in packet.calls("rotate_log") + packet.calls("restart_service"):
         verb, field = ("rotated", "path") if call.tool == "rotate_log" else ("restarted", "service")
-        target = (call.result or call.arguments)[field]
+        target = (call.result or call.final_arguments or call.arguments)[field]
         if call.error == "verification_failed":
             done.append(f"{verb.capitalize()} {target}, and it failed its verification. {call.message}")
         elif call.error:

@@ -5,7 +5,7 @@ import os
 from pydantic import BaseModel
 
 from surefoot import NOT_HAPPENED, NotYet, ToolContext, ToolError, tool
-from surefoot.agents.ops import logs, rotation, systemd, tokens
+from surefoot.agents.ops import logs, reads, rotation, systemd
 from surefoot.agents.ops.reach import unit_name
 from surefoot.agents.ops.rotation import Rotation
 
@@ -17,25 +17,24 @@ class Restart(BaseModel):
     complaint: str
 
 
-@tool(risk="medium", timeout=900)
-def rotate_log(path: str, token: str, ctx: ToolContext) -> Rotation:
+@tool(risk="medium", timeout=900, requires=[reads.find_big_files])
+def rotate_log(path: str, ctx: ToolContext) -> Rotation:
     """Free disk space by moving a log's lines into a gzip archive beside it. Nothing is deleted.
 
     Use it only on the `rotatable_logs` of find_big_files. It is refused for any other file.
 
     Args:
         path: The log's full path.
-        token: The token that find_big_files gave for this log.
     """
     with logs.opened(path, ctx.deps, os.O_RDWR) as log:
-        _require_seen(log, token, ctx)
+        logs.require_rotatable(log)
         return rotation.rotate(log, ctx.idempotency_key)
 
 
 @rotate_log.check
-def may_rotate(path: str, token: str, ctx: ToolContext) -> None:
+def may_rotate(path: str, ctx: ToolContext) -> None:
     with logs.opened(path, ctx.deps) as log:
-        _require_seen(log, token, ctx)
+        logs.require_rotatable(log)
         logs.require_appending_writers(log)
 
 
@@ -60,29 +59,26 @@ def restore_log(result: Rotation, ctx: ToolContext) -> None:
         rotation.restore(log, result)
 
 
-@tool(risk="high", timeout=_RESTART_SECONDS + 10)
-def restart_service(service: str, token: str, ctx: ToolContext) -> Restart:
+@tool(risk="high", timeout=_RESTART_SECONDS + 10, requires=[reads.list_services])
+def restart_service(service: str, ctx: ToolContext) -> Restart:
     """Restart a systemd service, which interrupts its users. Use it if the service has failed, or the user asks.
 
     Do not use it just because the host is slow. It is refused for any service that is not `restartable`.
 
     Args:
         service: The unit's name.
-        token: The token that list_services gave for this service.
     """
-    may_restart(service, token, ctx)
+    may_restart(service, ctx)
     unit = unit_name(service)
     return Restart(service=unit, complaint=systemd.restart(unit, _RESTART_SECONDS))
 
 
 @restart_service.check
-def may_restart(service: str, token: str, ctx: ToolContext) -> None:
+def may_restart(service: str, ctx: ToolContext) -> None:
     unit = unit_name(service)
     if unit not in ctx.deps.services:
         given = ", ".join(ctx.deps.services) or "none; see SUREFOOT_OPS_SERVICES"
         raise ToolError(f"{service} is not among the services that this agent may restart ({given}).")
-    if token != tokens.for_service(ctx.run, unit):
-        raise ToolError(f"This run has not looked at {unit}.", advice="Call list_services, and pass its token.")
 
 
 @restart_service.verify(waits=45)
@@ -93,12 +89,3 @@ def service_is_up(result: Restart) -> None:
     # After a complaint, "active" may be the old process, which never stopped.
     if state != "active" or result.complaint:
         raise ToolError(f"{result.service} is {state} after the restart. {result.complaint}".strip())
-
-
-def _require_seen(log: logs.Log, token: str, ctx: ToolContext) -> None:
-    if token != tokens.for_file(ctx.run, os.fstat(log.file)):
-        raise ToolError(
-            f"This run has not looked at {log.path}, or the file has been replaced since.",
-            advice="Call find_big_files, and pass its token.",
-        )
-    logs.require_rotatable(log)

@@ -1,11 +1,15 @@
 """What a `refund` run takes, reads and gives."""
 
+import re
 from decimal import Decimal
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from surefoot.agents.payments.fields import Amount, Id
+
+ORDER_ID = r"((?=[A-Za-z_-]*\d)[A-Za-z0-9][A-Za-z0-9_-]*)"
+_ORDER = re.compile(rf"\borders?(?: number| no\.?| id)?(?: is)?[ :#]*{ORDER_ID}", re.IGNORECASE)
 
 
 class Ticket(BaseModel):
@@ -16,6 +20,11 @@ class Ticket(BaseModel):
     text: str = ""
     order_id: Id | None = None
     amount: Amount | None = None
+
+    def order(self, goal: str) -> str | None:
+        """The order that the ticket or its goal names, if that is just one."""
+        named = set(_ORDER.findall(f"{goal}\n{self.text}"))
+        return self.order_id or (named.pop() if len(named) == 1 else None)
 
 
 class Order(BaseModel):
@@ -30,7 +39,7 @@ class Order(BaseModel):
 
 class Case(BaseModel):
     user: str | None
-    order: Order
+    order: Order | None
     policy_version: str
     policy: str
 

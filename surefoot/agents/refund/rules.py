@@ -3,11 +3,9 @@
 import re
 
 from surefoot.agents.payments.fields import amounts_in
-from surefoot.agents.refund.records import Resolution, Ticket
+from surefoot.agents.refund.records import ORDER_ID, Resolution, Ticket
 from surefoot.models import Packet, Reply, propose
 
-_ID = r"((?=[A-Za-z_-]*\d)[A-Za-z0-9][A-Za-z0-9_-]*)"
-_ORDER = re.compile(rf"\borders?(?: number| no\.?| id)?(?: is)?[ :#]*{_ID}", re.IGNORECASE)
 _WHICH_ORDER = "Which one order is this about? Please give its number."
 _HOW_MUCH = "Several amounts are mentioned. How much should be refunded?"
 
@@ -18,20 +16,21 @@ def rules(packet: Packet) -> Reply:
     if any(call.error for call in packet.calls("ask_user")):
         return _give_up("The user did not give a detail that the refund needs.")
 
-    named = [_ORDER.findall(text), *(re.findall(_ID, answer) for answer in _answers(packet, _WHICH_ORDER))]
-    order_id = ticket.order_id or next((ids[0] for ids in named if len(set(ids)) == 1), None)
+    named = (re.findall(ORDER_ID, answer) for answer in _answers(packet, _WHICH_ORDER))
+    order_id = ticket.order(packet.goal) or next((ids[0] for ids in named if len(set(ids)) == 1), None)
     if order_id is None:
         return _ask(packet, _WHICH_ORDER, "The ticket does not name one order.")
 
-    if not packet.calls("get_order"):
-        return _call("get_order", "The decision rests on the order's status and the policy.", order_id=order_id)
-    lookup = packet.calls("get_order")[-1]
+    if packet.calls("refund_order"):
+        return _report(packet, order_id)
+    failed_at_intake = [case for case in packet.context if case.error and ticket.order(packet.goal)]
+    lookup = next(reversed(failed_at_intake + packet.calls("get_order")), None)
+    if lookup is None or lookup.error == "stale":
+        return _call("get_order", "A refund rests on the order as it is now.", order_id=order_id)
     if lookup.error == "not_found":
         return _finish(Resolution(outcome="rejected", order_id=order_id, message=lookup.message))
     if lookup.error:
         return _give_up(f"Order {order_id} could not be looked up, so its status is unknown. {lookup.message}")
-    if packet.calls("refund_order"):
-        return _report(packet, order_id)
 
     order = lookup.result["order"]
     asked = [ticket.amount] if ticket.amount else amounts_in(text)
@@ -53,6 +52,7 @@ def _report(packet: Packet, order_id: str) -> Reply:
     if call.error:
         return _give_up(f"The refund of order {order_id} did not go as it should. {call.message}")
     if call.result is None:
+        order_id = call.final_arguments["order_id"]
         return _finish(Resolution(outcome="refunded", order_id=order_id, message="A person confirmed the refund."))
     # From the result, since a person may have edited the arguments.
     refund = call.result

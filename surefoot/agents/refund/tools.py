@@ -6,23 +6,34 @@ from surefoot import NOT_HAPPENED, NotYet, ToolContext, ToolError, tool
 from surefoot.agents.payments.client import LONGEST_TIMEOUT
 from surefoot.agents.payments.fields import Amount, Id
 from surefoot.agents.refund import policy
-from surefoot.agents.refund.records import Case, Order, Refund
+from surefoot.agents.refund.records import Case, Order, Refund, Resolution, Ticket
+
+
+@tool(effect="read", fresh_for=300, timeout=LONGEST_TIMEOUT + 5, backoff=0.5)
+async def ticket_case(ctx: ToolContext) -> Case:
+    """The user, the policy, and the order that the ticket names, if it names one."""
+    order_id = (ctx.input or Ticket()).order(ctx.goal)
+    return _case(await _own_order(order_id, ctx) if order_id else None, ctx)
 
 
 @tool(effect="read", fresh_for=300, timeout=LONGEST_TIMEOUT + 5, backoff=0.5)
 async def get_order(order_id: Id, ctx: ToolContext) -> Case:
-    """Look up one order, with its status, its risk flags and the refund policy. Use it before you say anything of it.
+    """Look up one order, with its status, its risk flags and the refund policy.
 
     It cannot search: ask the user if you have no id. `not_found` means that this user has no such order. After any
     other error, the order's status is unknown.
     """
-    order = await _own_order(order_id, ctx)
-    return Case(user=ctx.user, order=order, policy_version=policy.VERSION, policy=policy.SUMMARY)
+    return _case(await _own_order(order_id, ctx), ctx)
 
 
-@tool(risk="high", timeout=LONGEST_TIMEOUT + 5, once=lambda order_id, ctx: ctx.deps.once_key(order_id))
+@tool(
+    risk="high",
+    timeout=LONGEST_TIMEOUT + 5,
+    requires=[get_order],
+    once=lambda order_id, ctx: ctx.deps.once_key(order_id),
+)
 async def refund_order(order_id: Id, amount: Amount, ctx: ToolContext) -> Refund:
-    """Send money back to the customer, once a person has confirmed it. Use it after get_order.
+    """Send money back to the customer, once a person has confirmed it.
 
     An order is refunded only once, so do not split a refund. `refused` gives the rule of the policy that forbids it,
     and `already_done` means that another ticket has the refund. Do not try again after either.
@@ -67,6 +78,16 @@ async def reverse(result: Refund, ctx: ToolContext) -> None:
 @reverse.reconcile
 async def find_reversal(result: Refund, ctx: ToolContext) -> object:
     return await _is_reversed(result, ctx) or NOT_HAPPENED
+
+
+def matches_the_effects(answer: Resolution, ctx: ToolContext) -> None:
+    refunded = [effect.arguments["order_id"] for effect in ctx.effects if effect.state == "done"]
+    if answer.outcome == "refunded" and answer.order_id not in refunded:
+        raise ValueError(f"This run has not refunded order {answer.order_id}.")
+
+
+def _case(order: Order | None, ctx: ToolContext) -> Case:
+    return Case(user=ctx.user, order=order, policy_version=policy.VERSION, policy=policy.SUMMARY)
 
 
 async def _is_reversed(refund: Refund, ctx: ToolContext) -> bool:
