@@ -47,7 +47,7 @@ class Folders:
         """What a folder holds, by name. Links are given as links."""
         found = []
         with opened(real) as folder:
-            for name in sorted(os.listdir(folder)):
+            for name in sorted(os.listdir(folder)):  # noqa: PTH208
                 with contextlib.suppress(FileNotFoundError):
                     found.append((real / name, os.stat(name, dir_fd=folder, follow_symlinks=False)))
         return found

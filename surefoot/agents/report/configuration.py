@@ -19,7 +19,8 @@ MAX_ROWS = 200_000
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _COUNTS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _DURATION = re.compile(
-    rf"\b(\d{{1,9}}(?:\.\d+)? ?|(?:an?|{'|'.join(_COUNTS)}) )(sec(?:ond)?s?|min(?:ute)?s?|hours?|days?|weeks?|[smhdw])\b"
+    rf"\b(\d{{1,9}}(?:\.\d+)? ?|(?:an?|{'|'.join(_COUNTS)}) )"
+    r"((?:sec|second|min|minute|hour|day|week)s?|[smhdw])\b"
 )
 
 

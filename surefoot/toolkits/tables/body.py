@@ -16,6 +16,7 @@ _WORDS = (
 _TOTAL = re.compile(rf"({_WORDS})(\b.{{0,40}})?|.{{1,40}} total:?", re.IGNORECASE)
 _FOOTNOTE = re.compile(r"[*#©]|(source|notes?|generated|exported|printed|page|end of)\b|\(?\d+ (rows?|records?)", re.I)
 _UNIT = re.compile(rf"-|[(\[].{{1,12}}[)\]]|{UNIT}")
+_MOST_NAMESAKES = 10
 
 
 def data_rows(grid: Grid, header: Row | None, rows: list[Row]) -> list[Row]:
@@ -29,14 +30,21 @@ def data_rows(grid: Grid, header: Row | None, rows: list[Row]) -> list[Row]:
     wide = len(header.filled) > 1 if header else len(sample[0].filled) > 1
     kept: list[Row] = []
     since_total = 0
+    namesakes: list[Row] = []
     for row in rows:
+        # Each try adds up the rows above. Once many have failed, the word is just data in this table.
+        label = _total_label(row) if kept and wide and len(namesakes) < _MOST_NAMESAKES else None
         if header and wide and row.filled == header.filled:
             left_out["a repeated header"].append(row)
-        elif kept and wide and _is_total(row, kept, since_total, labels, grid):
+        elif label and _is_total(row, label, kept, since_total, labels):
             left_out["totals"].append(row)
             since_total = len(kept)
         else:
             kept.append(row)
+            namesakes += [row] if label else []
+    if namesakes and figures:
+        label = quoted(_total_label(namesakes[0]))
+        grid.notes.append(f"Kept {grid.place} {namesakes[0].line} ({label}): it is not the sum of the rows above it.")
     end = len(kept)
     while wide and end > 1 and len(kept[end - 1].filled) == 1 and not is_figure(kept[end - 1].filled[0]):
         end -= 1
@@ -69,20 +77,18 @@ def _is_units(row: Row, below: Row) -> bool:
     return units and any(row.at(index) and as_number(cell) for index, cell in enumerate(below.cells))
 
 
-def _is_total(row: Row, above: list[Row], since_total: int, labels: int, grid: Grid) -> bool:
+def _total_label(row: Row) -> str | None:
+    return next((cell for cell in row.cells if isinstance(cell, str) and _TOTAL.fullmatch(cell)), None)
+
+
+def _is_total(row: Row, label: str, above: list[Row], since_total: int, labels: int) -> bool:
     """The word alone does not decide: Total is also the name of a company."""
-    label = next((cell for cell in row.cells if isinstance(cell, str) and _TOTAL.fullmatch(cell)), None)
-    if label is None or _labels(row) > 1:
-        return False
     exact = re.fullmatch(rf"({_WORDS}):?", label, re.IGNORECASE)
+    if _labels(row) > 1:
+        return len(above) - since_total > 1 and _adds_up(row, above[since_total:])
     if any(isinstance(cell, Uncomputed) for cell in row.cells) or (exact and labels > 1):
         return True
-    # Only a bare "Total" is tried against the whole table, so that the work stays linear.
-    if _adds_up(row, above[since_total:][-5000:]) or (exact and _adds_up(row, above)):
-        return True
-    if exact:
-        grid.notes.append(f"Kept {grid.place} {row.line} ({quoted(label)}): it is not the sum of the rows above it.")
-    return False
+    return _adds_up(row, above[since_total:]) or (since_total > 0 and _adds_up(row, above))
 
 
 def _adds_up(row: Row, above: list[Row]) -> bool:

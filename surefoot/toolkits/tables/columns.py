@@ -51,7 +51,7 @@ class _Draft:
         for cell in cells:
             if isinstance(cell, Uncomputed):
                 raise TableError(
-                    f"Cell {cell} has a formula with no saved value. Open the file in a spreadsheet program and save it."
+                    f"Cell {cell} has a formula with no saved value. Open and save the file in a spreadsheet program."
                 )
         self.present = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
         coded = any(isinstance(cell, str) and is_identifier(cell) for cell in self.present) or (
@@ -60,7 +60,7 @@ class _Draft:
         numbers = {} if coded else {cell: found for cell in self.present if (found := as_number(cell))}
         self.units = {number.unit: cell for cell, number in numbers.items() if number.unit}
         self.numbers = {cell: number.readings for cell, number in numbers.items()}
-        self.dates = {cell: found for cell in self.present if cell not in numbers and (found := as_date(cell))}
+        self.dates = {cell: read for cell in self.present if cell not in numbers and (read := as_date(cell))}
         self.counted = False
         if numbers and not self.units and _DATE_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)):
             days = {cell: counted_date(next(iter(found.values()))) for cell, found in self.numbers.items()}

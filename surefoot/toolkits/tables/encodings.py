@@ -91,7 +91,7 @@ def _surprise(data: bytes, encoding: str, cost: Callable[[str, str, str], float]
 
 
 def _latin(letters: str, before: str, char: str, after: str) -> float:
-    crowded = 0 if before.isascii() else 4
+    crowded = 0 if before.isascii() else 4 if after.isascii() and after.isalpha() else 6
     if char in _SYMBOLS:
         inside = char not in "’\xa0–—·" and (after.isalpha() and (before.isalpha() or char in "£¥³©®"))
         return 5 + crowded + 8 * inside
@@ -106,7 +106,9 @@ def _cyrillic(before: str, char: str, after: str) -> float:
     if not re.match("[а-яёіїє]", char.lower()):
         return 16
     mixed = 8 * any(side.isascii() and side.isalpha() for side in (before, after))
-    return mixed + (14 if char.isupper() and before.islower() else 6 if char.isupper() and before == " " else 4.5)
+    capital = 0 if char.islower() else 10 if before.islower() else 1
+    late_lower = 4 * (char.isupper() and before.isupper() and after.islower())
+    return mixed + capital + late_lower + (7 if char.lower() in "эъщфцшжюхё" else 4)
 
 
 def _double(encoding: str, ranges: dict[tuple[int, int], float], before: str, char: str, after: str) -> float:

@@ -9,6 +9,7 @@ from surefoot.toolkits.tables.columns import as_date, as_number, is_missing
 from surefoot.toolkits.tables.shapes import Row, Value
 
 _LOOKED_AT = 60
+_NAME_OF_FIGURES = re.compile(r"(^|[ _])(amount|count|cost|date|id|price|qty|quantity|revenue|sales|value)\b", re.I)
 
 
 def is_figure(cell: Value) -> bool:
@@ -100,7 +101,9 @@ def _outranks(row: Row, earlier: Row, below: list[Row], usual: int) -> bool:
     # In a table of figures, the row of names has no digits where the rows below it have a figure.
     plain = not any(is_missing(cell) or re.search(r"\d", str(cell)) for cell in row.filled)
     grouped = len(set(earlier.filled)) < len(earlier.filled) or str(earlier.at(0)).endswith(":")
-    return over_figures and plain and grouped and len(row.filled) == len(earlier.filled)
+    # Otherwise it may be data with a word for a number, as in `Ann, pending`.
+    named = any(_NAME_OF_FIGURES.search(str(cell)) for cell in row.filled)
+    return over_figures and plain and (grouped or named) and len(row.filled) == len(earlier.filled)
 
 
 def _after_details(rows: list[Row], usual: int) -> int:
