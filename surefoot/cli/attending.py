@@ -69,7 +69,11 @@ class Attendant:
         if not await self._client.idle(self._run):
             return False
         pending = {ask.id for ask in (await self._client.show(self._run)).pending}
-        return pending == self._open <= self._left and not self._feed.events
+        if self._feed.events:
+            return False
+        # An idle run has no answer on its way, so whatever is still open has to be put again.
+        self._open |= pending & self._feed.open
+        return pending == self._open <= self._left
 
     async def _answer(self) -> bool:
         """Whether any ask was dealt with."""

@@ -87,7 +87,7 @@ class _Scene:
 
     async def verdict(self) -> int:
         screen, run, ledger = self._screen, await self._client.show(self._run), await self._payments.get("/ledger")
-        show_effects(screen, run.effects)
+        show_effects(screen, run)
         screen.verbatim()
         screen.verbatim(("The payments service's own ledger", "bold"))
         for entry in ledger:

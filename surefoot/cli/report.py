@@ -8,7 +8,7 @@ from surefoot.cli.cards import card
 from surefoot.cli.screen import Part, Screen
 from surefoot.cli.text import as_json, command, counted, one_line, signature, tally
 from surefoot.client.parts import Child
-from surefoot.client.views import Effect, Run
+from surefoot.client.views import Run
 from surefoot.contracts.base import clip
 
 COLOURS = {
@@ -51,7 +51,7 @@ def show_run(screen: Screen, run: Run, children: Sequence[Child] = ()) -> None:
     _outcome(screen, run)
     _calls(screen, run, "Calls")
     _children(screen, children)
-    show_effects(screen, run.effects)
+    show_effects(screen, run)
     if run.ignored:
         heading(screen, "Ignored signals")
     _left_out(screen, len(run.ignored) - _FEW, "earlier signal")
@@ -68,7 +68,7 @@ def show_ending(screen: Screen, run: Run, *, commands: bool = True) -> None:
     _outcome(screen, run)
     if run.status in ("stopped", "failed"):
         _calls(screen, run, "What it had done")
-    show_effects(screen, run.effects)
+    show_effects(screen, run)
     if commands:
         show_asks(screen, run)
     show_footer(screen, run)
@@ -85,7 +85,8 @@ def show_asks(screen: Screen, run: Run) -> None:
         screen.verbatim((command("pending"), "bold"), indent=2)
 
 
-def show_effects(screen: Screen, effects: Sequence[Effect]) -> None:
+def show_effects(screen: Screen, run: Run) -> None:
+    effects, delegations = run.effects, {call.id for call in run.calls if call.children}
     if effects:
         heading(screen, "Effects")
     troubled = [each for each in effects if each.state not in ("done", "undone") or each.verified is False]
@@ -98,7 +99,9 @@ def show_effects(screen: Screen, effects: Sequence[Effect]) -> None:
         notes = [f"approved by {effect.approved_by}"] if effect.approved_by else []
         if effect.verified is not None:
             notes.append("verified" if effect.verified else "failed its verification")
-        if effect.state == "done":
+        if effect.state == "done" and effect.call in delegations:
+            notes.append("by sub-agents: `rollback` shows what can be undone in them")
+        elif effect.state == "done":
             notes.append("can be undone" if effect.undoable else "cannot be undone")
         for note, style in ((", ".join(notes), "red" if effect.verified is False else "dim"), (effect.note, "")):
             if note:

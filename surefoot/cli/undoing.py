@@ -62,7 +62,7 @@ async def roll_back(id: str, to: str | None, spec: str | None, agents: list[Agen
             if not await stop.interrupts(taken) and taken.result():
                 await stop.interrupts(client.wait(run))
     run, standing = await client.show(run), await client.rollback_plan(run, to=to)
-    show_effects(out, run.effects)
+    show_effects(out, run)
     show_asks(out, run)
     out.verbatim()
     if run.closed_at and not standing:
@@ -88,7 +88,12 @@ async def _inside(client: Client, run: Run, plan: list[Effect]) -> dict[str, lis
     found: dict[str, list[_Inner]] = {effect.call: [] for effect in plan if children.get(effect.call)}
     for call, inner in found.items():
         for child in reversed(children[call]):
-            if standing := await client.rollback_plan(child):
+            try:
+                standing = await client.rollback_plan(child)
+            except SurefootError as error:  # Retention may have deleted it, and the rest can still be undone.
+                Screen(sys.stderr).say((f"The plan leaves out {child}. {error}", "yellow"))
+                continue
+            if standing:
                 deeper = await _inside(client, await client.show(child), standing)
                 inner += [each for effect in standing for each in deeper.get(effect.call, [_Inner(child, effect)])]
     return found

@@ -24,7 +24,12 @@ def follow_the_item(packet):
     return line if isinstance(line, str) else [call(name, **given) for name, given in line.items()]
 
 
-clerk = Agent(f"{shop.name}-clerk", tools=[pay, mail, slow], model=ScriptedModel(follow_the_item, repeat=True))
+clerk = Agent(
+    f"{shop.name}-clerk",
+    tools=[pay, mail, slow],
+    model=ScriptedModel(follow_the_item, repeat=True),
+    longest_wait=7 * 86400,
+)
 agent = Agent(
     f"{shop.name}-boss",
     tools=[shop.as_tool(name="shop"), clerk.for_each(orders, "Do this order.", at_once=1), price, pay],

@@ -40,10 +40,17 @@ def test_sub_agents_ask_is_prompted_for_and_again_after_a_bad_edit(surefoot, led
     assert ledger("pay") == ["pay ana 40"]
 
 
+def test_run_whose_sub_agent_sleeps_for_days_is_left_to_a_worker(cli):
+    left = cli("run", "team.py", goal({"orders": {"scripts": [[{"wait": {"days": 3}}]]}}), code=3)
+    assert printed_command(left.out, "worker") == ["worker", "team.py"]
+
+
 def test_thousand_steps_and_hundreds_of_children_fit_a_page_with_their_trouble_shown():
     calls = [CallView(id=f"c{n}", step=n, tool="pay", arguments={}, reason="", state="ok") for n in range(1000)]
-    plain = {"tool": "pay", "arguments": {}, "undoable": True, "approved_by": None, "note": ""}
-    effects = [Effect(call=f"c{n}", state="unknown" if n == 3 else "done", **plain) for n in range(1000)]
+    plain = {"tool": "pay", "arguments": {}, "undoable": True, "origin": "own", "approved_by": None, "note": ""}
+    effects = [
+        Effect.model_construct(call=f"c{n}", state="unknown" if n == 3 else "done", **plain) for n in range(1000)
+    ]
     run = Run.model_construct(
         **dict.fromkeys(Run.model_fields)
         | {"id": "r", "status": "running", "started_at": datetime.now(UTC), "calls": calls, "effects": effects}
