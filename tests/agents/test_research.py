@@ -10,7 +10,7 @@ from surefoot import ToolContext, ToolError
 from surefoot.agents.research import Brief, agent
 from surefoot.agents.research.checks import claims_are_supported
 from surefoot.agents.research.documents import text_of
-from surefoot.agents.research.facts import source_of
+from surefoot.agents.research.facts import by_year, source_of
 from surefoot.agents.research.library import opened
 from surefoot.agents.research.naming import named_in
 from surefoot.agents.research.records import Findings
@@ -153,13 +153,20 @@ def pdf(*lines):
     [
         (f"Accounts\n\n{INCOME}".replace(",", ";").replace("\n", "\r\n").encode("utf-16"), "csv"),
         (b"year,revenue,net_income\n2024,4200,290\n2025,5040,395\n", "csv"),
+        (b"2025,Note,Item\n5040,audited,Revenue\n395,audited,Net income\n", "csv"),
         (b'{"revenue": 5040, "net_income": 395}', "json"),
         ("项目,2024,2025\n一、营业收入,4200,5040\n净利润,290,395\n".encode("gbk"), "csv"),
         (b"| **Total revenue** | $5040 |\n| Net income (loss) | (395) |", "md"),
         (pdf("Net sales 4200 5040", "Net profit 290 395"), "pdf"),
     ],
-    ids=["spreadsheet", "by-year", "json", "gbk", "markdown", "pdf"],
+    ids=["spreadsheet", "by-year", "label-last", "json", "gbk", "markdown", "pdf"],
 )
 def test_a_statement_is_known_however_it_is_saved(content, suffix):
     source = source_of("file", text_of(content, suffix), GOAL, financial=True)
     assert (source.types, "5040" in source.facts[0].quote) == (["income statement"], True)
+
+
+def test_a_figure_gets_a_year_only_where_that_is_certain():
+    assert by_year("Revenue | 4 | 50 | 42", "Item | Note | 2025 | 2024") == [("2024", "42"), ("2025", "50")]
+    assert by_year("Revenue | 4 | | 42", "Item | Note | 2025 | 2024") == []
+    assert by_year("Revenue 42 50", "2024 Q1 2025") == by_year("Revenue 4 200 5 040", "2024 2025") == []

@@ -43,6 +43,7 @@ _INVESTING = re.compile(
     r"|\b(stock|shares|company)\b.{0,40}\bbuy|financially|投资",
     re.IGNORECASE,
 )
+_NOT_A_YEAR = re.compile(r"[qh]\d|quarter|half|month|budget|forecast|estimate|plan|\d{4}[a-z/-]|[季月]", re.IGNORECASE)
 _LONGEST = 300
 
 
@@ -83,9 +84,26 @@ def source_of(location: str, text: str, question: str, *, financial: bool) -> So
 
 
 def split_row(line: str) -> tuple[str, str]:
-    """The label, and all from the first figure on."""
+    """The label and the figures. In a table the label can be in any column, and other text is left out."""
+    cells = [cell.strip() for cell in line.split("|")]
+    if len(cells) > 1 and (label := next(filter(_item, cells), None)):
+        return label.strip("*"), " | ".join(
+            each for each in cells if FIGURE.search(each) and _ONLY_FIGURES.fullmatch(each)
+        )
     first = FIGURE.search(line)
     return (line[: first.start()].strip(" |:*"), line[first.start() :]) if first else (line, "")
+
+
+def by_year(row: str, periods: str) -> list[tuple[str, str]]:
+    """Each year with its figure, oldest first. Nothing, unless the heading leaves no doubt which is which."""
+    rest, years = split_row(row)[1], YEAR.findall(periods)
+    figures = [each.strip() for each in FIGURE.findall(rest)]
+    if "|" in row and row.count("|") == periods.count("|"):
+        cells = zip(periods.split("|"), row.split("|"), strict=True)
+        figures = [cell.strip() for head, cell in cells if YEAR.search(head) and FIGURE.fullmatch(cell.strip())]
+    if _NOT_A_YEAR.search(periods) or re.search(r"[^\W\d]", rest) or not len(figures) == len(set(years)) == len(years):
+        return []
+    return sorted(zip(years, figures, strict=True))
 
 
 def _matches(stems: set[str], text: str) -> int:

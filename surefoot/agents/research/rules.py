@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from surefoot.agents.research.facts import FIGURE, YEAR, split_row
+from surefoot.agents.research.facts import by_year, split_row
 from surefoot.models import Packet, Reply, propose
 
 # Not 4.200, which is four thousand in much of the world.
@@ -51,10 +51,8 @@ def rules(packet: Packet) -> Reply:
 
 def _claim(location: str, fact: dict[str, str]) -> dict[str, Any]:
     text, derived = fact["quote"], []
-    label, rest = split_row(text)
-    figures, years = [each.strip() for each in FIGURE.findall(rest)], YEAR.findall(fact["periods"])
-    if fact["kind"] == "figure" and len(figures) == len(set(years)) == len(years) and not re.search(r"[^\W\d]", rest):
-        pairs = sorted(zip(years, figures, strict=True))
+    if pairs := by_year(text, fact["periods"]):
+        label = split_row(text)[0]
         text = f"{label}: {', '.join(f'{figure} in {year}' for year, figure in pairs)}"
         if len(pairs) > 1 and all(_PLAIN.fullmatch(figure) for _, figure in pairs):
             old, new = (Decimal(figure.replace(",", "")) for _, figure in pairs[-2:])
