@@ -103,7 +103,7 @@ class AgentRun:
                 # Temporal's own cancel means the same as ours. Eviction from the cache also lands here.
                 if (reason := workflow.cancellation_reason()) is None:
                     raise
-                if state.outcome is None:
+                if state.outcome is None or state.wake:
                     receive(self.journal, self._asks, Cancel(reason=clip(reason, 400) or None))
         life.result()
         relay.cancel()

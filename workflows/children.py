@@ -69,7 +69,7 @@ class Children:
 
     async def _undo(self, run: str, turn: asyncio.Semaphore) -> m.Sighting:
         async with turn:
-            seen = await self._watch(m.Watch(run=run, parent=self._state.run))
+            seen = await self._watch(m.Watch(run=run, parent=self._state.run, since=workflow.time()))
         while seen.asks:
             seen = await self._watch(m.Watch(run=run, parent=self._state.run, known=[ask.ask.id for ask in seen.asks]))
         return seen
@@ -98,6 +98,8 @@ class Children:
         state = self._state
         if state.outcome:
             return m.Ending(status="stopped", stop_reason="cancelled", stop_detail="It was not started.")
+        # Journalled first: the child's first ask can arrive together with the news that it has started.
+        self._journal.record(e.Spawned(call=call.id, run=run))
         try:
             handle = await workflow.start_child_workflow(
                 WORKFLOW,
@@ -110,8 +112,8 @@ class Children:
                 static_summary=literal(job["goal"], 180),
             )
         except WorkflowAlreadyStartedError:
+            self._journal.record(e.Joined(call=call.id, run=run, status="stopped", standing=False, spent=e.Cost()))
             return m.Ending(status="stopped", stop_reason="already_run", stop_detail="It has had its run already.")
-        self._journal.record(e.Spawned(call=call.id, run=run))
         await workflow.wait_condition(lambda: handle.done() or state.outcome is not None)
         if not handle.done():
             handle.cancel()
@@ -130,7 +132,7 @@ class Children:
             run: f"{end.stop_reason}: {end.stop_detail}" for run, end in endings.items() if end.status != "ok"
         }
         half_done = [run for run in unfinished if endings[run].standing]
-        if unfinished and not child.each and not half_done:
+        if unfinished and len(unfinished) == len(endings) and not half_done:
             failure = e.Failure(
                 code="child_stopped", message=clip(f"The agent did not finish. {compact(unfinished)}", 2000)
             )

@@ -2,7 +2,7 @@
 
 from surefoot.contracts.base import signature
 from surefoot.contracts.effects import to_undo, undoable
-from surefoot.contracts.entries import RollbackAsked, RollbackEnded, UndoFailed
+from surefoot.contracts.entries import BY_POLICY, RollbackAsked, RollbackEnded, UndoFailed
 from surefoot.contracts.state import Call
 from surefoot.workflows.asks import Asks
 from surefoot.workflows.children import Children
@@ -31,7 +31,7 @@ class Rollback:
         if not standing or state.rollbacks or (state.outcome and state.outcome.status == "ok"):
             return
         if state.contract.on_failure == "rollback":
-            self._journal.record(RollbackAsked(to=state.kept, by="on_failure"))
+            self._journal.record(RollbackAsked(to=state.kept, by=BY_POLICY))
         elif state.contract.on_failure == "ask" and any(undoable(state, call) for call in standing):
             plan = "; ".join(
                 signature(call.tool, call.arguments) + ("" if undoable(state, call) else " (cannot be undone)")

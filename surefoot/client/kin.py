@@ -9,6 +9,8 @@ from surefoot.client.sender import Sender
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import signature
 from surefoot.contracts.effects import to_undo, undoable
+from surefoot.contracts.entries import RollbackAsked
+from surefoot.contracts.signals import Rollback
 
 
 @activity.defn(name=m.ROLL_BACK_CHILD)
@@ -21,7 +23,8 @@ async def roll_back_child(watch: m.Watch) -> m.Sighting:
 async def _see(watch: m.Watch) -> m.Sighting:
     temporal = activity.client()
     reader = Reader(temporal)
-    if not watch.known:
+    # Asking twice would answer "try that undo again?" for the person, so a retry of this activity must not.
+    if watch.since is not None and not await _asked(reader, watch.run, watch.since):
         await Sender(temporal, reader).send(watch.run, "rollback", by=watch.parent)
     async with changes(temporal, (await reader.chain(watch.run))[-1].id) as changed:
         while (reading := await reader.read(watch.run, NEWEST)).open:
@@ -34,3 +37,10 @@ async def _see(watch: m.Watch) -> m.Sighting:
     return m.Sighting(
         standing=[what for what in left if left[what]], irreversible=[what for what in left if not left[what]]
     )
+
+
+async def _asked(reader: Reader, run: str, since: float) -> bool:
+    reading = await reader.read(run, NEWEST)
+    recorded = (entry for entry in reading.entries if isinstance(entry, RollbackAsked) and entry.at >= since)
+    queued = (signal for signal in reading.queued if isinstance(signal, Rollback))
+    return any(each.to is None for each in recorded) or any(each.to is None for each in queued)

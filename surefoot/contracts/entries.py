@@ -19,6 +19,8 @@ Source: TypeAlias = Literal["tool", "cache", "reconcile", "person", "memory", "e
 Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "not_happened", "expired", "withdrawn"]
 Subject: TypeAlias = Literal["call", "model", "do", "undo", "result", "unverified", "rollback"]
 
+BY_POLICY = "on_failure"
+
 
 class Result(Record):
     """What a tool returned. A long one is stored aside, and `value` is then a preview."""

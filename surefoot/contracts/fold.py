@@ -54,6 +54,7 @@ def apply(state: State, entry: e.Entry) -> None:
             state.outcome, state.wake = entry.outcome, False
         case e.RollbackAsked():
             state.rollbacks.append(entry.to)
+            state.wake = state.wake and entry.by == e.BY_POLICY
         case e.RollbackEnded():
             state.rollbacks = []
         case e.Closed():

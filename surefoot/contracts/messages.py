@@ -199,6 +199,8 @@ class Ending(Record):
 class Watch(Record):
     run: str
     parent: str
+    since: float | None = None
+    """If set, ask the child to roll back, unless that has been asked since then."""
     known: list[str] = []
 
 

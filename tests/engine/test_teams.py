@@ -166,10 +166,14 @@ async def test_batch_leaves_none_out_waits_for_none_and_rolls_a_failure_back_alo
     assert sorted(amount for _, amount in bank.paid) == [3, 4, 6, 7, 8]
     assert sorted(ask.run for ask in run.pending) == [f"{run.id}/invoices/INV-1", f"{run.id}/invoices/INV-2"]
     run = await harness.approve(await harness.approve(run))
-    first, again = (each.result for each in run.calls)
+    first = run.calls[0].result
     assert (first["items"], first["ok"], list(first["not_ok"])) == (8, 7, [f"{run.id}/invoices/INV-5"])
-    assert (run.status, again["ok"], len(bank.paid)) == ("ok", 0, 7)
-    assert (states(await harness.rollback(run)), bank.paid) == (["undone", "undone"], [])
+    assert (run.stop_reason, "already_run" in run.calls[1].message, len(bank.paid)) == (
+        "insufficient_evidence",
+        True,
+        7,
+    )
+    assert (states(await harness.rollback(run)), bank.paid) == (["undone", "failed"], [])
 
 
 @pytest.mark.parametrize("items", [[{"id": 1}, {"id": "1"}], [{"name": "a"}], list(range(1001))])
