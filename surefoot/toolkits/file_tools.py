@@ -52,7 +52,8 @@ def files(
     reads = Reads(reach)
     where = f"The folders are {', '.join(map(str, reach.roots))}. Relative paths start in the first. "
     tools = [made(reads.list_files, {"effect": "read"}, where)]
-    tools += [made(each, {"effect": "read"}) for each in (reads.read_file, reads.search_files, reads.read_table)]
+    tools += [made(each, {"effect": "read"}) for each in (reads.read_file, reads.search_files)]
+    tools.append(made(reads.read_table, {"effect": "read", "timeout": 180}))
     if not reach.writable:
         return tools
     changes = Changes(reach)

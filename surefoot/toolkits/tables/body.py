@@ -46,7 +46,7 @@ def data_rows(grid: Grid, header: Row | None, rows: list[Row]) -> list[Row]:
         label = quoted(_total_label(namesakes[0]))
         grid.notes.append(f"Kept {grid.place} {namesakes[0].line} ({label}): it is not the sum of the rows above it.")
     end = len(kept)
-    while wide and end > 1 and len(kept[end - 1].filled) == 1 and not is_figure(kept[end - 1].filled[0]):
+    while wide and end > 1 and _may_be_footnote(kept[end - 1], figures[0] * 2 >= len(sample)):
         end -= 1
     for index in range(end, len(kept)):
         row = kept[index]
@@ -70,6 +70,12 @@ def note_left_out(grid: Grid, rows: list[Row], what: str) -> None:
 
 def _labels(row: Row) -> int:
     return sum(not as_number(cell) and not isinstance(cell, Uncomputed) for cell in row.filled)
+
+
+def _may_be_footnote(row: Row, among_figures: bool) -> bool:
+    first = str(row.filled[0])
+    detail = len(row.filled) == 2 and (first.endswith(":") or (among_figures and bool(_FOOTNOTE.match(first))))
+    return (len(row.filled) == 1 or detail) and not is_figure(row.filled[0])
 
 
 def _is_units(row: Row, below: Row) -> bool:

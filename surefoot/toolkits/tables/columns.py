@@ -166,11 +166,12 @@ def _other(draft: _Draft) -> Column:
     if all(str(cell).lower() in ("true", "false") for cell in draft.present):
         return Column(draft.name, "boolean", [None if is_missing(c) else str(c).lower() == "true" for c in draft.cells])
     mostly = problem = ""
+    filled = [cell for cell in draft.cells if not is_missing(cell)]
     if draft.whole(draft.numbers):
         mostly, (one, two, *_) = "number", draft.units.values()
         problem = f"The column {quoted(draft.name)} mixes units: {draft.where(one)} and {draft.where(two)}."
     for kind, fitting in (("number", draft.numbers), ("date", draft.dates)):
-        if not draft.whole(fitting) and len(fitting) * 2 >= len(draft.present):
+        if not draft.whole(fitting) and sum(cell in fitting for cell in filled) * 2 >= len(filled):
             mostly, odd = kind, next(cell for cell in draft.present if cell not in fitting)
             problem = f"In the column {quoted(draft.name)}, {draft.where(odd)}, which is not a {kind}."
     values: list[Value] = [None if cell is None else str(cell) for cell in draft.cells]

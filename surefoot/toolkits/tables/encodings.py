@@ -95,7 +95,8 @@ def _latin(letters: str, before: str, char: str, after: str) -> float:
     if char in _SYMBOLS:
         inside = char not in "’\xa0–—·" and (after.isalpha() and (before.isalpha() or char in "£¥³©®"))
         return 5 + crowded + 8 * inside
-    if char.lower() not in letters:
+    # Czech, misread as Western, shows as ì inside a word and as øí.
+    if char.lower() not in letters or (char == "ì" and after.isalpha()) or char + after == "øí":
         return 14 + crowded
     return crowded + (4 if char.islower() else 14 if before.islower() else 6)
 

@@ -34,7 +34,7 @@ def find_header(rows: list[Row]) -> tuple[int, bool]:
             corner = row.at(0) is None and len(row.filled) == usual - 1 and bool(below) and _has_figures(below[0])
             if len(row.filled) * 2 > usual or corner:
                 found = index
-        elif len(row.filled) >= usual:
+        elif len(row.filled) >= usual and not (usual == 2 and any(map(_names_figures, below))):
             return index, False
     return (0, _is_labels(rows[0], rows[1:6])) if found is None else (found, True)
 
@@ -71,6 +71,10 @@ def _has_figures(row: Row) -> bool:
     return any(map(is_figure, row.filled))
 
 
+def _names_figures(row: Row) -> bool:
+    return not _has_figures(row) and any(_NAME_OF_FIGURES.search(str(cell)) for cell in row.filled)
+
+
 def _is_labels(row: Row, below: list[Row]) -> bool:
     figures = {index: cell for index, cell in enumerate(row.cells) if is_figure(cell)}
     if not figures:
@@ -102,8 +106,7 @@ def _outranks(row: Row, earlier: Row, below: list[Row], usual: int) -> bool:
     plain = not any(is_missing(cell) or re.search(r"\d", str(cell)) for cell in row.filled)
     grouped = len(set(earlier.filled)) < len(earlier.filled) or str(earlier.at(0)).endswith(":")
     # Otherwise it may be data with a word for a number, as in `Ann, pending`.
-    named = any(_NAME_OF_FIGURES.search(str(cell)) for cell in row.filled)
-    return over_figures and plain and (grouped or named) and len(row.filled) == len(earlier.filled)
+    return over_figures and plain and (grouped or _names_figures(row)) and len(row.filled) == len(earlier.filled)
 
 
 def _after_details(rows: list[Row], usual: int) -> int:
