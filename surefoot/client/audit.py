@@ -128,7 +128,7 @@ class _Book:
     def _inherit(self) -> None:
         """Retention has deleted the run's start. Its checkpoint still has each write, though no refusal."""
         for call in self._state.written():
-            if call.children:
+            if call.children or not call.own:
                 continue
             row = self._row(call, "do")
             undone = call.effect in ("undoing", "undone", "undo_failed")
@@ -190,6 +190,9 @@ class _Book:
 
     def _moved(self, call: Call, action: e.Action, entry: e.OfCall) -> None:
         if call.effect is None:
+            return
+        if not call.own:  # In a fork, it was only stood in for.
+            self._row(call, action).pop("time", None)
             return
         # A sub-agent's writes are in its own run. Starting it is worth a record only if somebody approved that.
         if self._state.contract.cards[call.tool].child and (action == "undo" or not call.approval):
