@@ -7,9 +7,25 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, from_json
 
-from surefoot.contracts.base import Json, compact, flaw
+from surefoot.authoring.schema_signatures import SchemaSignature, pointed_at
+from surefoot.authoring.signatures import Signature
+from surefoot.contracts.base import Arguments, Json, compact, flaw
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d{1,15})?")
+
+
+def accept(signature: Signature | SchemaSignature, value: Json) -> Json:
+    """A call's arguments as they will be shown, approved and used. Raises ValidationError or InvalidArguments."""
+    if isinstance(signature, SchemaSignature):
+        return signature.complete(_convert(value, [signature.parameters], signature.parameters))
+    return normalise(signature.adapter, signature.parameters, value)
+
+
+def by_name(signature: Signature | SchemaSignature, accepted: Arguments) -> Arguments:
+    """Accepted arguments as a tool's functions take them."""
+    if isinstance(signature, SchemaSignature):
+        return signature.values(accepted)
+    return signature.values(parse(signature.adapter, accepted))
 
 
 def parse(adapter: TypeAdapter[Any], value: Json) -> Any:
@@ -68,8 +84,10 @@ def _options(schema: Json, root: dict[str, Json], depth: int = 0) -> list[dict[s
     if not isinstance(schema, dict) or depth > 16:
         return [{}]
     if "$ref" in schema:
-        return _options(root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2]), root, depth + 1)
-    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        return _options(pointed_at(schema["$ref"], root), root, depth + 1)
+    if len(schema.get("allOf", ())) == 1 and "type" not in schema:
+        return _options(schema["allOf"][0], root, depth + 1)
+    if "properties" not in schema and (choices := schema.get("anyOf") or schema.get("oneOf")):
         return [option for choice in choices for option in _options(choice, root, depth + 1)]
     if isinstance(schema.get("type"), list):
         return [schema | {"type": kind} for kind in schema["type"]]

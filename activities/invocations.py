@@ -151,13 +151,10 @@ class _Attempt:
 
     async def _given(self) -> dict[str, Any]:
         signature, invocation = self._tool._signature, self._invocation
-        if self._part == "call":
-            names = signature.names + ["ctx"] * signature.takes_ctx
-        else:
-            names = self._tool._hooks[self._part].names
+        names = signature.takes if self._part == "call" else self._tool._hooks[self._part].names
         values: dict[str, Any] = {}
-        if set(names) & set(signature.names):
-            values = signature.values(arguments.parse(signature.adapter, invocation.arguments))
+        if set(names) & set(signature.offered):
+            values = arguments.by_name(signature, invocation.arguments)
         if "ctx" in names:
             values["ctx"] = await self._context()
         if "result" in names and invocation.result:

@@ -8,12 +8,13 @@ from typing import Any
 from pydantic import ValidationError
 from temporalio import activity
 
-from surefoot.activities.arguments import normalise
+from surefoot.activities.arguments import accept, normalise
 from surefoot.activities.failures import failure, from_exception, from_result
 from surefoot.activities.host import Host
 from surefoot.activities.invocations import CHANGED
 from surefoot.activities.supervision import in_thread
 from surefoot.activities.values import jsonable, unpack
+from surefoot.authoring.schema_signatures import InvalidArguments
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import compact, explain
 from surefoot.contracts.entries import Result
@@ -36,7 +37,7 @@ class Validation:
         signature = tool._signature
 
         def check() -> m.Report:
-            return _valid(normalise(signature.adapter, signature.parameters, specimen.result.value))
+            return _valid(accept(signature, specimen.result.value))
 
         takes = f" {tool.name} takes: {', '.join(signature.names) or 'no arguments'}."
         return _judged(check, "invalid_arguments", "{}." + takes)
@@ -80,6 +81,8 @@ def _judged(check: Callable[[], m.Report], code: str, template: str) -> m.Report
         report = check()
     except ValidationError as error:
         report = m.Report(failure=failure(code, template.replace("{}", explain(error), 1)))
+    except InvalidArguments as error:
+        report = m.Report(failure=failure(code, template.replace("{}", str(error), 1)))
     except Exception as error:  # From a validator of the user's.
         report = m.Report(failure=failure(code, template.replace("{}", from_exception(error).message, 1)))
     return report.model_copy(update={"seconds": time.monotonic() - began})

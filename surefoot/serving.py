@@ -23,6 +23,7 @@ from surefoot.activities.intake import Intake
 from surefoot.activities.supervision import beat_interval
 from surefoot.activities.validation import Validation
 from surefoot.authoring.agent import Agent
+from surefoot.authoring.registry import equipped
 from surefoot.client.kin import roll_back_child
 from surefoot.contracts.model import Model
 from surefoot.contracts.request import task_queue
@@ -43,19 +44,10 @@ async def serve(
     home: Path | None = None,
 ) -> AsyncIterator[list[Host]]:
     """Serve the agents for the length of the block. On the way out, writes in flight are left to finish."""
-    # A sub-agent is served with its parent. It keeps a model of its own, and otherwise takes its parent's.
-    models = dict.fromkeys(agents, model)
-    for agent in agents:
-        models |= {below: below.model or model or agent.model for below in agent._family() if below not in models}
-    agents = list(models)
-    names = [agent.name for agent in agents]
-    if twice := {name for name in names if names.count(name) > 1}:
-        raise SurefootError(f"Two agents are named {twice.pop()!r}. Rename one, or list it once.")
-    store = Store(home or settings.home())
-    hosts = [Host(agent, models[agent], store, scope) for agent in agents]
     async with contextlib.AsyncExitStack() as stack:
+        hosts = _hosts(await equipped(agents, stack), model, Store(home or settings.home()), scope)
         shared = None
-        if any(agent.memory is True for agent in agents):
+        if any(host.agent.memory is True for host in hosts):
             # A home of the caller's choosing, as in a test, has a database of its own.
             shared = await asyncio.to_thread(open_store, f"sqlite:///{home / 'surefoot.db'}" if home else None)
             stack.callback(shared.close)
@@ -78,6 +70,18 @@ async def serve(
             for outcome in await asyncio.gather(*running, return_exceptions=True):
                 if isinstance(outcome, Exception):
                     raise SurefootError(f"The worker failed: {from_exception(outcome).message}") from outcome
+
+
+def _hosts(agents: Sequence[Agent], model: str | Model | None, store: Store, scope: str) -> list[Host]:
+    # A sub-agent is served with its parent. It keeps a model of its own, and otherwise takes its parent's.
+    models = dict.fromkeys(agents, model)
+    for agent in agents:
+        models |= {below: below.model or model or agent.model for below in agent._family() if below not in models}
+    agents = list(models)
+    names = [agent.name for agent in agents]
+    if twice := {name for name in names if names.count(name) > 1}:
+        raise SurefootError(f"Two agents are named {twice.pop()!r}. Rename one, or list it once.")
+    return [Host(agent, models[agent], store, scope) for agent in agents]
 
 
 def _worker(temporal: Temporal, host: Host) -> Worker:

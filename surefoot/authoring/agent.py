@@ -8,6 +8,8 @@ from pydantic.errors import PydanticUserError
 
 from surefoot.activities.models.specs import from_spec
 from surefoot.authoring.policy import Budget, Duration, Policy, choose, count, optional_seconds
+from surefoot.authoring.registry import provider, sort_out, with_fallbacks
+from surefoot.authoring.sources import ToolSource
 from surefoot.authoring.subagents import SubAgent, child_of, delegation
 from surefoot.authoring.tools import Options, Tool, tool_names
 from surefoot.contracts.base import Json, compact, explain
@@ -31,7 +33,7 @@ class Agent:
     Args:
         name: Runs are started by this name, on the task queue `surefoot.<name>`.
         instructions: The job, for the model. The engine adds a short prompt of its own.
-        tools: Functions made with `@tool`, and other agents.
+        tools: Functions made with `@tool`, other agents, and MCP servers.
         model: A spec such as "anthropic:NAME", or a model object. `--model` overrides it; SUREFOOT_MODEL stands in.
         input: The type of a run's input.
         output: The type of a run's answer. With none, the answer is text.
@@ -61,7 +63,7 @@ class Agent:
         name: str,
         instructions: str = "",
         *,
-        tools: "Iterable[Tool[..., Any] | Agent]" = (),
+        tools: "Iterable[Tool[..., Any] | Agent | ToolSource]" = (),
         model: str | Model | None = None,
         input: Any = None,
         output: Any = None,
@@ -114,14 +116,17 @@ class Agent:
         self.fallback_model = fallback_model
         self.memory = memory
         self.validators = tuple(validators)
-        self.tools = self._listed(tools)
-        self._providers = [self._provider(each) for each in context]
+        if isinstance(tools, str) or not isinstance(tools, Iterable):
+            raise DefinitionError(f"{owner} has tools={tools!r}. Pass a list.")
+        listed = [item.as_tool() if isinstance(item, Agent) else item for item in tools]
+        self.tools, self._sources = sort_out(owner, listed)
+        self._providers = [provider(owner, each) for each in context]
         self._features = {"evidence": evidence, "notes": notes, "plan": plan, "route": route}
         self.input = input
         self._longest_wait = optional_seconds(owner, "longest_wait", longest_wait)
         self._window = count(owner, "window", window)
         self._requires = tool_names(owner, requires)
-        self._registry = self._with_fallbacks()
+        self._registry = with_fallbacks(owner, (*self.tools, *self._providers))
         self._input = self._adapter("input", input)
         self._output = self._adapter("output", output)
         self._ask_timeout = optional_seconds(owner, "ask_timeout", ask_timeout)
@@ -180,7 +185,8 @@ class Agent:
         return list(dict.fromkeys([self, *(agent for family in below for agent in family)]))
 
     def _writes(self) -> bool:
-        return any(tool._policy.writes for tool in self._registry.values())
+        known = any(tool._policy.writes for tool in self._registry.values())
+        return known or any(source.may_write for source in self._sources)
 
     def _contract(self, model: str, heartbeat: float) -> Contract:
         return Contract(
@@ -213,7 +219,9 @@ class Agent:
         """Why this agent cannot take the request."""
         # A misspelt name in `forbid` would forbid nothing.
         known = [name for agent in self._family() for name in agent._registry]
-        for name in () if request.parent else [*(request.allow or ()), *request.forbid]:
+        # The tools of a source are known only on a worker, whose intake asks again.
+        unsure = any(agent._sources for agent in self._family())
+        for name in () if request.parent or unsure else [*(request.allow or ()), *request.forbid]:
             if name not in known:
                 return f"{self._owner} has no tool {name!r} to allow or forbid. It has: {', '.join(known)}."
         try:
@@ -238,44 +246,13 @@ class Agent:
         if not isinstance(value, kind) or isinstance(value, type):
             raise DefinitionError(f"{self._owner} has {name}={value!r}. Pass {remedy}.")
 
-    def _listed(self, tools: "Iterable[Tool[..., Any] | Agent]") -> tuple[Tool[..., Any], ...]:
-        if isinstance(tools, str) or not isinstance(tools, Iterable):
-            raise DefinitionError(f"{self._owner} has tools={tools!r}. Pass a list.")
-        listed = tuple(item.as_tool() if isinstance(item, Agent) else item for item in tools)
-        for item in listed:
-            if not isinstance(item, Tool):
-                what = getattr(item, "__name__", item)
-                raise DefinitionError(f"{self._owner} lists {what!r}, which is not a tool. Decorate it with @tool.")
-            if listed.count(item) > 1:
-                raise DefinitionError(f"{self._owner} lists the tool {item.name!r} twice. Remove one.")
-        return listed
-
-    def _provider(self, function: Callable[..., Any]) -> Tool[..., Any]:
-        provider = function if isinstance(function, Tool) else Tool(function, {"effect": "read"})
-        if provider._policy.writes or provider._signature.required:
-            raise DefinitionError(
-                f"{self._owner} has the context provider {provider.name!r}, which writes or needs arguments. "
-                "Make it a read that takes only `ctx`."
-            )
-        return provider
-
     def _check_names(self) -> None:
         contract = self._contract("", 0)
         for name in contract.cards.keys() & built_ins(contract).keys():
             raise DefinitionError(f"{self._owner} has a tool with the name of the built-in action {name!r}. Rename it.")
         wanted = [*self._requires, *(name for card in contract.cards.values() for name in card.requires)]
-        for name in set(wanted) - contract.cards.keys():
+        for name in () if self._sources else set(wanted) - contract.cards.keys():
             raise DefinitionError(f"{self._owner} requires {name!r}, or a tool of its does. Add that to its tools.")
-
-    def _with_fallbacks(self) -> dict[str, Tool[..., Any]]:
-        registry: dict[str, Tool[..., Any]] = {}
-        for listed in (*self.tools, *self._providers):
-            item: Tool[..., Any] | None = listed
-            while item:
-                if registry.setdefault(item.name, item) is not item:
-                    raise DefinitionError(f"{self._owner} has two tools named {item.name!r}. Give one another name=.")
-                item = item._fallback
-        return registry
 
     def _adapter(self, name: str, kind: Any) -> TypeAdapter[Any] | None:
         if kind is None:

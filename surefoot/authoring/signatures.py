@@ -32,8 +32,9 @@ class Signature:
         described = {item.arg_name: item.description for item in docstring_parser.parse(doc).params}
         self.description = re.sub(r"\n{3,}", "\n\n", _ARGUMENT_DOCS.sub("", doc)).strip()
         parameters = inspect.signature(function).parameters
-        self.takes_ctx = "ctx" in parameters
         self.names = [name for name in parameters if name != "ctx"]
+        self.takes = list(parameters)
+        self.offered = self.names
         self.required = [name for name in self.names if parameters[name].default is inspect.Parameter.empty]
         # Fields go by position, under an alias, so that a parameter may be called `json`, `schema` or `_id`.
         fields: dict[str, Any] = {

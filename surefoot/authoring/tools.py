@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack,
 from surefoot.authoring.hooks import HOOK_TIMING, Decorator, Hook, UndoDecorator, require_function
 from surefoot.authoring.outcomes import Kind
 from surefoot.authoring.policy import Duration, choose, optional_seconds, seconds, timing
+from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.signatures import Signature
 from surefoot.contracts.base import RISKS, Json, Risk, clip, digest
 from surefoot.contracts.contract import Card, HookCard, HookName, Timing
@@ -48,14 +49,14 @@ class Options(TypedDict, total=False):
 class Tool(Generic[P, R]):
     """What `@tool` makes. Calling it calls the plain function; `check`, `reconcile`, `verify` and `undo` add hooks."""
 
-    def __init__(self, function: Callable[P, R], options: Options) -> None:
+    def __init__(self, function: Callable[P, R], options: Options, signature: SchemaSignature | None = None) -> None:
         self.name: str = options.get("name", getattr(function, "__name__", ""))
         self._owner = owner = f"Tool {self.name!r}"
         require_function("What @tool was given", function)
         _check_options(owner, self.name, options)
         self.__wrapped__ = function
         self.__doc__ = function.__doc__
-        self._signature = Signature(owner, function)
+        self._signature = signature or Signature(owner, function)
         self._hooks: dict[HookName, Hook] = {}
         self._detect_errors = options.get("detect_errors", True)
         self._errors = dict(options.get("errors", {}))
@@ -124,7 +125,7 @@ class Tool(Generic[P, R]):
             raise DefinitionError(
                 f"{self._owner} is a read, so it can have no {name}. Remove that, or make it a write."
             )
-        self._hooks[name] = Hook(name, self.name, self._signature.names, function, card)
+        self._hooks[name] = Hook(name, self.name, self._signature.offered, function, card)
 
     def _checked_fallback(self, writes: bool) -> str | None:
         other = self._fallback

@@ -1,0 +1,144 @@
+"""A tool's signature that is a JSON Schema, and not a function's types."""
+
+import contextlib
+import copy
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from surefoot.contracts.base import Arguments, Json, clip, flaw
+from surefoot.contracts.model import DECISION_FIELD
+from surefoot.errors import DefinitionError
+
+_OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
+_VALUES = ("const", "default", "enum", "examples")
+
+
+class InvalidArguments(ValueError):
+    """Arguments that do not fit a schema."""
+
+
+class SchemaSignature:
+    """The tool's function takes `arguments`, a dict, and `ctx`. Its hooks may also take each argument by name."""
+
+    returns: Any = Any
+    result = None
+    takes = ["arguments", "ctx"]
+
+    def __init__(self, owner: str, description: str, schema: dict[str, Json]) -> None:
+        if problem := flaw(schema) or _stray_reference(schema, schema):
+            raise DefinitionError(f"{owner} has a schema that {problem}.")
+        self._schema = schema
+        self._validator = _validator(owner, schema)
+        self.description = description
+        self.output: dict[str, Json] = {}
+        parts = list(self._parts(schema, None))
+        self.names = list(dict.fromkeys(name for part in parts for name in part.get("properties", ())))
+        self.required = list(schema.get("required", ()))
+        self.offered = ["arguments", *(name for name in self.names if name not in ("arguments", "ctx", "result"))]
+        if DECISION_FIELD in self.names:
+            raise DefinitionError(f"{owner} has a parameter named {DECISION_FIELD!r}, which is reserved.")
+        shown = {key: value for key, value in schema.items() if key not in ("$schema", "title")}
+        closed = {"additionalProperties": False} if len(parts) == 1 else {}
+        self.parameters: dict[str, Json] = {"type": "object", "properties": {}} | closed | shown
+
+    def complete(self, value: Json) -> Arguments:
+        """The arguments with defaults filled in. Raises InvalidArguments."""
+        if not isinstance(value, dict):
+            raise InvalidArguments("The arguments must be an object")
+        filled, unknown = copy.deepcopy(value), list[str]()
+        self._fill(filled, [self._schema], (), unknown)
+        problems = [f"{clip(path, 120)}: there is no such field" for path in unknown]
+        for error in self._validator.iter_errors(value):
+            where = ".".join(map(str, error.absolute_path))
+            if not (unknown and error.validator == "additionalProperties"):
+                problems.append(clip(f"{where}: {error.message}" if where else error.message, 300))
+        if problems:
+            raise InvalidArguments("; ".join(problems[:8]))
+        # A default can break a rule about the whole, such as "this one or that one".
+        return filled if self._validator.is_valid(filled) else value
+
+    def values(self, arguments: Arguments) -> Arguments:
+        return {name: arguments.get(name) for name in self.offered} | {"arguments": arguments}
+
+    def _fill(self, value: Json, schemas: list[Json], path: tuple[object, ...], unknown: list[str]) -> None:
+        if not isinstance(value, dict | list):
+            return
+        parts = [part for schema in schemas for part in self._parts(schema, value)]
+        if isinstance(value, list):
+            for index, item in enumerate(value):
+                items = [part.get("items") for part in parts if index >= len(part.get("prefixItems", ()))]
+                self._fill(item, items, (*path, index), unknown)
+            return
+        fields = [(name, field) for part in parts for name, field in part.get("properties", {}).items()]
+        known = {name for name, _ in fields} | {name for part in parts for name in part.get("required", ())}
+        free = any(part.get(key, False) is not False for part in parts for key in _OPENERS) or (path and not fields)
+        unknown += [".".join(map(str, (*path, name))) for name in value if name not in known and not free]
+        for name, item in value.items():
+            self._fill(item, [field for named, field in fields if named == name], (*path, name), unknown)
+        for name, field in fields:
+            # Many schemas give null as the default of a string.
+            if isinstance(field, dict) and "default" in field and self._fits(field["default"], field):
+                value.setdefault(name, copy.deepcopy(field["default"]))
+
+    def _parts(self, schema: Json, value: Json, seen: tuple[int, ...] = ()) -> Iterator[dict[str, Json]]:
+        """The schema and all that it takes in, with those alternatives that the value fits."""
+        if not isinstance(schema, dict) or id(schema) in seen:
+            return
+        yield schema
+        choices = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
+        choices = [choice for choice in choices if value is None or self._fits(value, choice)] or choices
+        referred = pointed_at(schema["$ref"], self._schema) if "$ref" in schema else None
+        for part in (referred, *schema.get("allOf", ()), *choices, schema.get("then"), schema.get("else")):
+            yield from self._parts(part, value, (*seen, id(schema)))
+
+    def _fits(self, value: Json, schema: Json) -> bool:
+        return bool(self._validator.evolve(schema=schema).is_valid(value))
+
+
+def pointed_at(reference: str, root: dict[str, Json]) -> Json:
+    """The part of a schema that a `$ref` such as "#/$defs/Line" means, or None."""
+    start, *steps = unquote(reference).split("/")
+    part: Json = root if start == "#" else None
+    for step in steps:
+        if isinstance(part, list):
+            part = {str(index): item for index, item in enumerate(part)}
+        part = part.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(part, dict) else None
+    return part
+
+
+def _validator(owner: str, schema: dict[str, Json]) -> Any:
+    import jsonschema
+    from referencing import Registry
+
+    def pattern(validator: Any, wanted: str, value: Json, part: Json) -> Iterator[Any]:
+        # Some of JavaScript's expressions, such as \p{L}, are not Python's. Those are left to the tool.
+        with contextlib.suppress(re.error):
+            yield from kind.VALIDATORS["pattern"](validator, wanted, value, part)
+
+    try:
+        kind: Any = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+        kind.check_schema(schema, format_checker=None)
+    except (jsonschema.SchemaError, AttributeError, TypeError) as error:
+        message = clip(str(error).partition("\n")[0], 200)
+        raise DefinitionError(f"{owner} has a schema that is not valid: {message}.") from None
+    extend: Any = jsonschema.validators.extend
+    formats = jsonschema.FormatChecker(["date", "uuid"])
+    # With no registry of its own, a validator fetches whatever address a $ref gives.
+    return extend(kind, {"pattern": pattern})(schema, registry=Registry(), format_checker=formats)
+
+
+def _stray_reference(part: Json, root: dict[str, Json], naming: bool = False) -> str | None:
+    if isinstance(part, list):
+        return next(filter(None, (_stray_reference(item, root) for item in part)), None)
+    if not isinstance(part, dict):
+        return None
+    if isinstance(reference := part.get("$ref"), str) and pointed_at(reference, root) is None:
+        return f"refers to {clip(reference, 200)!r}, which is not a part of it, and is never fetched"
+    found = (
+        _stray_reference(item, root, key == "properties" and not naming)
+        for key, item in part.items()
+        if naming or key not in _VALUES
+    )
+    return next(filter(None, found), None)
