@@ -1,16 +1,18 @@
-"""From what a user types as AGENT to the agent: a ready-made name, FILE.py[:ATTRIBUTE] or MODULE:ATTRIBUTE."""
+"""From what a user types as AGENT to the agent: a ready-made name, FILE.yaml, FILE.py[:NAME] or MODULE:NAME."""
 
 import contextlib
 import difflib
+import functools
 import importlib
 import importlib.util
 import sys
 import sysconfig
 import traceback
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 import surefoot
 from surefoot.agents import READY_MADE
@@ -19,7 +21,10 @@ from surefoot.contracts.request import AGENT_NAME
 from surefoot.errors import DefinitionError, SurefootError
 from surefoot.redaction import redact
 
-_FORMS = f"Give a .py file, MODULE:ATTRIBUTE, or a ready-made agent ({', '.join(READY_MADE)})."
+if TYPE_CHECKING:
+    from surefoot.declarative.building import Files
+
+_FORMS = f"Give a .py or .yaml file, MODULE:ATTRIBUTE, or a ready-made agent ({', '.join(READY_MADE)})."
 _folders: set[Path] = set()
 
 
@@ -30,7 +35,7 @@ def is_name(spec: str) -> bool:
 
 def load(spec: str) -> Agent:
     """The one agent that the spec means. In a file, that is its `agent`, or else its only Agent."""
-    found = _agents(spec)
+    found = _agents(spec, _yaml_files)
     if "agent" in found:
         return found["agent"]
     if len(set(found.values())) > 1:
@@ -42,21 +47,28 @@ def load(spec: str) -> Agent:
 
 def load_all(*specs: str) -> list[Agent]:
     """Every agent that the specs hold, each once."""
-    return list(dict.fromkeys(agent for spec in specs for agent in _agents(spec).values()))
+    files = functools.cache(_yaml_files)
+    return list(dict.fromkeys(agent for spec in specs for agent in _agents(spec, files).values()))
 
 
-def _agents(spec: str) -> dict[str, Agent]:
+def _yaml_files() -> "Files":
+    from surefoot.declarative.building import Files
+
+    return Files(_import_beside)
+
+
+def _agents(spec: str, files: "Callable[[], Files]") -> dict[str, Agent]:
     if spec in READY_MADE:
         spec = f"surefoot.agents.{spec.replace('-', '_')}:agent"
     if spec.lower().endswith((".yaml", ".yml")):
-        raise DefinitionError(f"{spec} is YAML, which this version cannot load. {_FORMS}")
+        return {"agent": files().agent(spec)}
     place, _, attribute = (spec, "", "") if spec.lower().endswith(".py") else spec.rpartition(":")
     if place.lower().endswith(".py"):
         module = _import_file(place)
     elif attribute and all(part.isidentifier() for part in place.split(".")):
         module = _import_module(place)
     else:
-        near = [f"{spec}.py", str(Path(spec, "agent.py"))]
+        near = [f"{spec}.py", f"{spec}.yaml", f"{spec}.yml", str(Path(spec, "agent.py"))]
         near = [path for path in near if _is_file(Path(path))] or difflib.get_close_matches(spec, READY_MADE, n=1)
         raise DefinitionError(f"There is no agent {spec!r}. {_FORMS}" + (f" Did you mean {near[0]}?" if near else ""))
     found = {name: value for name, value in vars(module).items() if isinstance(value, Agent)}
@@ -70,6 +82,31 @@ def _agents(spec: str) -> dict[str, Agent]:
     if not found:
         raise DefinitionError(f'{place} has no agent. Add one at its top level: agent = Agent("NAME", tools=[...]).')
     return found
+
+
+def _import_beside(folder: Path, reference: str) -> object:
+    """MODULE:NAME or FILE.py:NAME as a YAML file means it: in its own folder first, then among what is installed."""
+    place, _, attribute = reference.rpartition(":")
+    is_file = place.lower().endswith(".py")
+    if not attribute.isidentifier() or not (is_file or all(part.isidentifier() for part in place.split("."))):
+        raise DefinitionError(f"{reference!r} is not MODULE:NAME. Write it as in mytools:send_mail.")
+    stem = folder.joinpath(*place.split("."))
+    files = [folder / Path(place).expanduser()] if is_file else [stem.with_suffix(".py"), stem / "__init__.py"]
+    if file := next(filter(_is_file, files), None):
+        _reach(folder, place.partition(".")[0])
+        module = _import_file(str(file))
+    elif is_file:
+        raise DefinitionError(f"There is no file {files[0]}.")
+    elif _origin(place.partition(".")[0]):
+        module = _import_module(place)
+    else:
+        near = difflib.get_close_matches(place, [path.stem for path in folder.glob("*.py")], n=1)
+        hint = f" Did you mean {near[0]}?" if near else ""
+        raise DefinitionError(f"There is no module {place!r} in {folder}, or installed.{hint}")
+    if not hasattr(module, attribute):
+        near = difflib.get_close_matches(attribute, dir(module), n=1)
+        raise DefinitionError(f"{place} has no {attribute!r}." + (f" Did you mean {near[0]}?" if near else ""))
+    return getattr(module, attribute)
 
 
 def _import_module(name: str) -> ModuleType:

@@ -1,0 +1,1 @@
+"""Agents in YAML. `surefoot.loading.load` reads them."""

@@ -1,0 +1,123 @@
+"""From a file's bytes to YAML nodes. Nothing is constructed here: what a scalar means depends on where it stands."""
+
+import codecs
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from surefoot.errors import DefinitionError
+
+UNTAGGED = "?"
+_LARGEST = 1_000_000
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_VARIABLE = re.compile(r"\$\{[^{}\n\"'\\]*\}")
+_STAND_IN = re.compile("\U0010fff0(\\d+)\U0010fff1")
+_REMEDIES = {
+    "mapping values are not allowed": "Check the indentation, and put quotes around a text that holds ': '.",
+    "'\\t'": "Indent with spaces: YAML does not allow a tab here.",
+    "escape": "Within double quotes a backslash is special. Use single quotes.",
+    "alias": "Put quotes around a text that starts with '*'.",
+    "'`'": "Remove any ``` lines, and put quotes around a text that starts with '`'.",
+    "cannot start any token": "Put quotes around the value.",
+    "block end": "Check the indentation and the quotes.",
+}
+
+
+class _Loader(yaml.BaseLoader):
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        return UNTAGGED
+
+    def scan_to_next_token(self) -> None:
+        """YAML allows a tab anywhere but in indentation. PyYAML allows none."""
+        scanner: Any = self
+        while True:
+            super().scan_to_next_token()
+            if scanner.peek() != "\t":
+                return
+            text, at = scanner.buffer, scanner.pointer
+            before, after = text[text.rfind("\n", 0, at) + 1 : at], text[at : text.find("\n", at)]
+            if not (scanner.flow_level or before.strip() or after.strip()[:1] in ("", "#")):
+                return
+            scanner.forward(len(after) - len(after.lstrip(" \t")))
+
+
+class Source:
+    def __init__(self, path: Path, shown: str) -> None:
+        self.shown = shown
+        self._variables: list[str] = []
+        text = re.sub(r"\r\n?", "\n", self._decode(self._read(path))).lstrip("\ufeff") + "\n"
+        # Text that was pasted from a web page is indented with no-break spaces.
+        text = re.sub(r"(?m)^[ \xa0]+|(?<=[:-])\xa0", lambda match: " " * len(match[0]), text)
+        # Within [ ] or { }, the braces of ${NAME} would be taken for YAML's.
+        self.root = self._compose(_VARIABLE.sub(self._set_aside, text))
+
+    def text(self, node: yaml.ScalarNode) -> str:
+        """The scalar as it was written, with its variables not yet filled in."""
+        return _STAND_IN.sub(lambda match: self._variables[int(match[1])], node.value)
+
+    def error(self, line: int, message: str) -> DefinitionError:
+        return DefinitionError(f"{self.shown}:{line}: {message}")
+
+    def _set_aside(self, match: re.Match[str]) -> str:
+        self._variables.append(match[0])
+        return f"\U0010fff0{len(self._variables) - 1}\U0010fff1"
+
+    def _read(self, path: Path) -> bytes:
+        try:
+            with path.open("rb") as file:
+                data = file.read(_LARGEST + 1)
+        except OSError as error:
+            raise DefinitionError(f"Cannot read the YAML file {self.shown}: {error.strerror}.") from None
+        if len(data) > _LARGEST:
+            raise DefinitionError(f"{self.shown} is larger than 1 MB, which is the limit for an agent file.")
+        return data
+
+    def _decode(self, data: bytes) -> str:
+        encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+        if encoding is None and b"\0" in data[:2]:
+            encoding = "utf-16-le" if data[0] else "utf-16-be"
+        try:
+            return data.decode(encoding or "utf-8")
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+        # A file with some good UTF-8 in it is damaged, and not in another encoding.
+        if encoding or not data.decode(errors="ignore").isascii() or re.search(b"[\x81\x8d\x8f\x90\x9d]", data):
+            raise self.error(line, "This line is not valid text. Save the file as UTF-8.")
+        logging.getLogger(__name__).warning(
+            "%s:%d is not UTF-8, so the file is read as Windows-1252.", self.shown, line
+        )
+        return data.decode("cp1252")
+
+    def _compose(self, text: str) -> yaml.Node:
+        try:
+            documents = [node for node in yaml.compose_all(text, _Loader) if node.value != ""]
+        except yaml.MarkedYAMLError as error:
+            problem, mark, start = str(error.problem), error.problem_mark, error.context_mark
+            remedy = next(
+                (f" {remedy}" for sign, remedy in _REMEDIES.items() if sign in f"{problem}{error.context}"), ""
+            )
+            within = (
+                f" ({error.context} from line {start.line + 1})" if start and mark and start.line < mark.line else ""
+            )
+            line = min(mark.line + 1, text.rstrip().count("\n") + 1) if mark else 1
+            raise self.error(line, f"This is not valid YAML: {problem}{within}.{remedy}") from None
+        except yaml.reader.ReaderError as error:
+            line = text.count("\n", 0, error.position) + 1
+            raise self.error(line, f"Remove the control character U+{error.character:04X}.") from None
+        except RecursionError:
+            raise self.error(1, "The file is nested too deeply.") from None
+        if not documents:
+            raise self.error(1, "The file is empty. An agent needs at least a name, as in `name: shop`.")
+        if len(documents) > 1:
+            raise self.error(documents[1].start_mark.line + 1, "A second document starts here. Keep one to a file.")
+        root: yaml.Node = documents[0]
+        return root

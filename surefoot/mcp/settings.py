@@ -1,0 +1,182 @@
+"""What a user says about a server and its tools, in Python or in YAML."""
+
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
+
+from surefoot.authoring.outcomes import Kind
+from surefoot.contracts.base import Risk
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+DURATION = rf"^(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})$"
+
+
+def as_seconds(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, str) and (match := re.match(DURATION, value)):
+        return float(match[1]) * _UNITS[match[2]]
+    if isinstance(value, str | bool):
+        raise ValueError("Give a number of seconds, or a number and a unit, as in 90s, 5m, 2h or 3d")
+    return value
+
+
+Seconds = Annotated[
+    float,
+    BeforeValidator(as_seconds),
+    WithJsonSchema({"anyOf": [{"type": "number", "minimum": 0}, {"type": "string", "pattern": DURATION}]}),
+]
+Count = Annotated[int, Field(ge=1, strict=True)]
+Names = Annotated[list[str], Field(min_length=1)]
+Function = SkipJsonSchema[Callable[..., Any]]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True, hide_input_in_errors=True
+    )
+
+    def given(self, kind: "type[Settings] | None" = None) -> dict[str, Any]:
+        """The fields that were set; with `kind`, only those that it has too."""
+        wanted = self.model_fields_set & (kind or type(self)).model_fields.keys()
+        return {name: value for name, value in self if name in wanted and value is not None}
+
+
+class Retries(Settings):
+    timeout: Seconds | None = None
+    """Of one attempt."""
+    attempts: Count | None = None
+    backoff: Seconds | None = None
+    """The first wait between attempts, which then doubles."""
+
+
+class Access(Settings):
+    name: str | None = None
+    """What the model calls it."""
+    risk: Risk | None = None
+    """Reads and low-risk writes need no approval."""
+    approval: StrictBool | Function | None = None
+    """Overrides what the risk implies."""
+    roles: Names | None = None
+    """Only runs with one of these roles can use it."""
+    environments: Names | None = None
+    """Only runs in one of these environments can use it."""
+    requires: list[str] | None = None
+    """Tools that must have given a fresh result first."""
+    needed: StrictBool | None = None
+    """False for a read that an answer can do without."""
+
+
+class Policy(Retries, Access):
+    """The options of `@tool` that are plain data."""
+
+    effect: Literal["read", "write"] | None = None
+    """A write, unless this says otherwise."""
+    idempotent: StrictBool | None = None
+    """A write whose outcome was lost may be sent again."""
+    settle: Seconds | None = None
+    """How long after its deadline an attempt could still land."""
+    fresh_for: Seconds | None = None
+    """How long a read's result stays good as evidence."""
+    cache_for: Seconds | None = None
+    """How long a read's result is reused within a run."""
+    advice: dict[str, str] | None = None
+    """What the model is told to do after each kind of failure."""
+    detect_errors: StrictBool | None = None
+    """False where a result with an `error` field is data."""
+
+
+class Condition(Settings):
+    """What a reply looks like. All that is given must hold."""
+
+    fields: Annotated[dict[str, Any], Field(min_length=1)] | None = None
+    """These fields have these values. A dot goes one level down."""
+    equals: Any = None
+    """The whole reply is this."""
+    contains: Annotated[str, Field(min_length=1)] | None = None
+    """The reply holds this text, as whole words."""
+    error: Annotated[str, Field(min_length=1)] | None = None
+    """The tool reported an error that holds this text."""
+
+
+class Use(Retries):
+    tool: str
+    """A tool of the same server, by the server's name for it."""
+    arguments: dict[str, Any] | None = None
+    """Values may use $arguments.NAME, $result.FIELD and $key. By default, the call's arguments of the same names."""
+
+
+class Verify(Use):
+    expect: Condition
+
+
+class Reconcile(Use):
+    happened: Condition
+    not_happened: Condition | None = None
+    """If neither holds, a person decides."""
+    result: Any = None
+    """What stands for the write's lost result, such as $reply or $reply.FIELD."""
+
+
+class Undo(Use):
+    idempotent: StrictBool = False
+    reconcile: Reconcile | None = None
+    """Finds out what became of an undo whose outcome was lost."""
+
+
+class ToolSettings(Policy):
+    description: str | None = None
+    """What the model reads, in place of the server's text."""
+    approver: str | None = None
+    """The role that its approval is addressed to."""
+    arguments: dict[str, Any] = {}
+    """Arguments that are fixed, and hidden from the model. $key is the idempotency key."""
+    errors: dict[str, Kind] = {}
+    """The kind of failure that an error with this text means. "*" stands for any that the tool itself reports."""
+    once: Names | None = None
+    """Across all runs, the write is made once for each value of these arguments."""
+    once_for: Seconds | None = None
+    check: str | Function | None = None
+    """MODULE:FUNCTION, run before anyone is asked."""
+    verify: Verify | str | Function | None = None
+    """Checks that the write had its effect: another tool, or MODULE:FUNCTION."""
+    reconcile: Reconcile | str | Function | None = None
+    """Finds out what became of a write whose outcome was lost: another tool, or MODULE:FUNCTION."""
+    undo: Undo | str | Function | None = None
+    """Takes the write back: another tool, its bare name, or MODULE:FUNCTION."""
+
+
+class ServerSettings(Settings):
+    command: Names | None = None
+    """The program and its arguments, for a server on stdio."""
+    env: dict[str, str] = {}
+    """The command's environment, beyond HOME, PATH and a few more."""
+    cwd: str | None = None
+    """The folder that the command runs in."""
+    url: str | None = None
+    """The address of a server on streamable HTTP."""
+    headers: dict[str, str] = {}
+    tools: dict[str, ToolSettings] = {}
+    """Settings by the server's name for each tool. A tool with none is a write that needs approval."""
+    only: Names | None = None
+    """Offer the model only these tools."""
+    start_timeout: Seconds = 60
+    """For starting or connecting, and listing the tools."""
+    stateless: StrictBool = False
+    """The server keeps nothing between calls, so a run need not hear that it restarted."""
+
+
+def first_problem(error: ValidationError, data: Any) -> tuple[tuple[str | int, ...], str]:
+    """The keys that lead to the deepest fault, and what it is. The value is left out, since it may be a secret."""
+    problem = max(error.errors(), key=lambda item: (len(item["loc"]), item["type"] == "extra_forbidden"))
+    keys: list[str | int] = []
+    # The location also names the members of unions, which the data does not have.
+    for key in problem["loc"]:
+        if key in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
+            keys, data = [*keys, key], data[key]
+    plain = {"extra_forbidden": "There is no such setting", "missing": f"It needs {problem['loc'][-1]}"}
+    return tuple(keys), plain.get(problem["type"], problem["msg"].removeprefix("Value error, ")) + "."

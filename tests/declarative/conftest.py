@@ -1,0 +1,3 @@
+from tests.cli.conftest import own_imports
+
+__all__ = ["own_imports"]
