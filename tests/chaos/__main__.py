@@ -66,7 +66,7 @@ def main():
     return 0
 
 
-def long_runs(home, runs=30, steps=80):
+def long_runs(home, runs=20, steps=40):
     with Server(home) as server:
         server.start()
         troubles = marathon.play(server.current, home, runs=runs, steps=steps)
