@@ -9,11 +9,22 @@ from temporalio import workflow
 from surefoot.contracts import built_ins as b
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import Json, clip, explain
-from surefoot.contracts.entries import Failure, Found, Noted, Planned, Recalled, Result, Returned, Slept
+from surefoot.contracts.entries import (
+    Answered,
+    Asked,
+    Failure,
+    Found,
+    Noted,
+    Planned,
+    Recalled,
+    Result,
+    Returned,
+    Slept,
+)
 from surefoot.contracts.evidence import evidence_for, is_done
 from surefoot.contracts.relevance import rank
 from surefoot.contracts.state import Call
-from surefoot.workflows.asks import Asks, declined
+from surefoot.workflows.asks import Asks, compose, declined
 from surefoot.workflows.clearance import Refused
 from surefoot.workflows.dispatch import STOPPED, Dispatch
 from surefoot.workflows.display import caption, label
@@ -63,6 +74,9 @@ class Actions:
                 self._done(call, result.value, source.call.expires_at if source else None)
             case b.Recall():
                 self._journal.record(Returned(call=call.id, result=await self._errand(m.RECALL, call), source="memory"))
+            case b.Remember() if self._state.request.stubs is not None:
+                result = Result(value={"remembered": action.key})
+                self._journal.record(Returned(call=call.id, result=result, source="stub"))
             case b.Remember():
                 self._done(call, (await self._errand(m.REMEMBER, call)).value)
             case _:
@@ -71,7 +85,13 @@ class Actions:
     async def _ask(self, call: Call, question: str) -> None:
         if refusal := self._state.declined.get(call.fingerprint):
             raise Refused(Failure(code="rejected", message=refusal.told))
-        answer = await self._asks.ask("question", "call", question, call)
+        if (origin := self._state.origin) and question in origin.answers:
+            ask = compose(self._state, "question", "call", question, call)
+            self._journal.record(Asked(ask=ask.model_copy(update={"opened_at": workflow.time()})))
+            given = Answered(ask=ask.id, verdict="answered", text=origin.answers[question], by=origin.run)
+            answer = self._journal.record(given)
+        else:
+            answer = await self._asks.ask("question", "call", question, call)
         if answer.verdict != "answered":
             raise Refused(STOPPED if self._state.outcome else Failure(code="rejected", message=declined(answer)))
         self._journal.record(Returned(call=call.id, result=Result(value=answer.text), source="person"))

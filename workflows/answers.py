@@ -77,11 +77,9 @@ class Answers:
         return report
 
     def _conclude(self, call: Call | None, outcome: Outcome) -> None:
-        """A message that came during the decision is owed a reply, so the run goes on."""
         if call:
             self._journal.record(Returned(call=call.id, result=Result(value="The user was told."), source="engine"))
-        if not self._state.inbox:
-            self._journal.conclude(outcome)
+        self._journal.conclude(outcome)
 
     def _correct(self, call: Call | None, problem: str) -> None:
         if call:

@@ -5,12 +5,24 @@ import asyncio
 from temporalio import workflow
 
 from surefoot.contracts.built_ins import AskUser, built_ins
-from surefoot.contracts.entries import Attempted, Failed, Failure, FellBack, Returned
+from surefoot.contracts.entries import (
+    Admitted,
+    Attempted,
+    Failed,
+    Failure,
+    FellBack,
+    Result,
+    Returned,
+    Shared,
+    Validated,
+)
+from surefoot.contracts.request import Made
 from surefoot.contracts.state import Call
 from surefoot.workflows import gate
 from surefoot.workflows.actions import Actions
 from surefoot.workflows.children import Children
 from surefoot.workflows.clearance import Clearance, Need, Refused
+from surefoot.workflows.dispatch import STOPPED
 from surefoot.workflows.effects import Effects
 from surefoot.workflows.intake import Intake
 from surefoot.workflows.journal import Journal
@@ -60,6 +72,9 @@ class Calls:
     async def _use(self, call: Call, first: Call) -> None:
         action = built_ins(self._state.contract).get(call.tool)
         need = None if action else await self._clearance.screen(call)
+        # In an eval the asks are under test. In a fork, nobody need approve what changes nothing.
+        if would_ask := bool(need and self._state.made is not None and gate.stub(self._state, call)):
+            need = None
         checked_at = workflow.time()
         self._unscreened.discard(first.id)
         if need or action is AskUser:
@@ -70,19 +85,39 @@ class Calls:
             return
         if call.writes:
             await workflow.wait_condition(lambda: self._next_write() is first)
-            await self._renew_evidence(call, need)
+            if not gate.made_already(self._state, call):
+                await self._renew_evidence(call, need)
+        if made := gate.made_already(self._state, call):
+            self._inherit(call, made)
+            return
         waited, child = need is not None or workflow.time() > checked_at, self._state.contract.cards[call.tool].child
-        stand_in = gate.stand_in(self._state, call) if call.writes else None
-        if call.writes and not child and not stand_in:
+        stub = gate.stub(self._state, call)
+        if call.writes and not child and not stub:
             await self._effects.perform(call, waited=waited)
             return
         if waited:
             await self._clearance.check(call)
-        if stand_in:
-            self._journal.record(Attempted(call=call.id))
-            self._journal.record(Returned(call=call.id, result=stand_in[0], source=stand_in[1]))
+        if stub:
+            self._stand_in(Returned(call=call.id, result=stub, source="stub"), would_ask=would_ask)
             return
         await (self._children.perform(call, child) if child else self._reads.perform(call))
+
+    def _inherit(self, call: Call, made: Made) -> None:
+        if made.edited is not None:
+            self._journal.record(
+                Admitted(call=call.id, arguments=made.edited, writes=True, risk=call.risk, card=call.card or "")
+            )
+        self._stand_in(Returned(call=call.id, result=Result.model_validate(made.result), source="original"))
+        for name, item in made.shared.items():
+            self._journal.record(Shared(call=call.id, name=name, result=item))
+        if made.problem:
+            self._journal.record(Validated(what="verify", call=call.id, problem=made.problem))
+
+    def _stand_in(self, returned: Returned, *, would_ask: bool = False) -> None:
+        if self._state.outcome:
+            raise Refused(STOPPED)
+        self._journal.record(Attempted(call=returned.call, stood_in=True, would_ask=would_ask))
+        self._journal.record(returned)
 
     async def _renew_evidence(self, call: Call, need: Need | None) -> None:
         """An approval stands if its evidence reads the same again. If not, whoever decided decides again."""

@@ -13,7 +13,7 @@ from surefoot.contracts import messages as m
 from surefoot.contracts.base import Json, clip, compact, digest
 from surefoot.contracts.contract import Child, Limits, Timing
 from surefoot.contracts.preview import preview
-from surefoot.contracts.request import MAX_DEPTH, MAX_ID_LENGTH, WORKFLOW, Parent, Request, task_queue
+from surefoot.contracts.request import MAX_DEPTH, MAX_ID_LENGTH, WORKFLOW, Made, Parent, Request, task_queue
 from surefoot.contracts.state import Call, State
 from surefoot.workflows import gate
 from surefoot.workflows.clearance import Refused
@@ -24,6 +24,7 @@ from surefoot.workflows.journal import Journal
 _WATCHING = Timing(timeout=86400, attempts=100, backoff=1)
 _UNDOS_AT_ONCE = 10
 _ANSWER_BYTES = 15_000
+_MADE_BYTES = 200_000
 
 
 class Children:
@@ -40,6 +41,9 @@ class Children:
         if state.outcome:
             raise Refused(STOPPED)
         budget = _share(state, child, len(jobs))
+        if jobs and 0 in (budget.calls, budget.tokens):
+            message = f"What is left of the run's budget is too little to share among {len(jobs)} sub-agents."
+            raise Refused(e.Failure(code="over_budget", message=message))
         self._journal.record(e.Attempted(call=call.id))
         tasks: dict[str, asyncio.Task[m.Ending]] = {}
         working: set[str] = set()
@@ -58,14 +62,14 @@ class Children:
         runs = [run for run, standing in reversed(call.children.items()) if standing]
         turn = asyncio.Semaphore(_UNDOS_AT_ONCE)
         sightings = await asyncio.gather(*(self._undo(run, turn) for run in runs))
-        left = {run: seen for run, seen in zip(runs, sightings, strict=True) if seen.standing or seen.irreversible}
+        left = {run: seen for run, seen in zip(runs, sightings, strict=True) if seen.standing}
         if not left:
             self._journal.record(e.Undone(call=call.id))
             return True
-        listed = "; ".join(f"{run}: {', '.join(seen.standing + seen.irreversible)}" for run, seen in left.items())
+        listed = "; ".join(f"{run}: {', '.join(seen.standing)}" for run, seen in left.items())
         failure = e.Failure(code="refused", message=clip(f"These still stand. {listed}", 2000))
         self._journal.record(e.UndoFailed(call=call.id, failure=failure))
-        return not any(seen.standing for seen in left.values())
+        return not any(seen.halted for seen in left.values())
 
     async def _undo(self, run: str, turn: asyncio.Semaphore) -> m.Sighting:
         async with turn:
@@ -77,7 +81,7 @@ class Children:
     async def _watch(self, watch: m.Watch) -> m.Sighting:
         summary = f"Roll back {watch.run}"
         seen = await self._dispatch.run(m.ROLL_BACK_CHILD, watch, m.Sighting, _WATCHING, summary, yields=False)
-        seen = m.Sighting(standing=[seen.message]) if isinstance(seen, e.Failure) else seen
+        seen = m.Sighting(standing=[seen.message], halted=True) if isinstance(seen, e.Failure) else seen
         if seen.asks != self._state.relayed.get(watch.run, []):
             self._journal.record(e.Relayed(run=watch.run, asks=seen.asks))
         return seen
@@ -131,7 +135,7 @@ class Children:
         unfinished = {
             run: f"{end.stop_reason}: {end.stop_detail}" for run, end in endings.items() if end.status != "ok"
         }
-        half_done = [run for run in unfinished if endings[run].standing]
+        half_done = [run for run in unfinished if endings[run].standing and call.writes]
         if unfinished and len(unfinished) == len(endings) and not half_done:
             failure = e.Failure(
                 code="child_stopped", message=clip(f"The agent did not finish. {compact(unfinished)}", 2000)
@@ -169,12 +173,22 @@ def _request(state: State, child: Child, job: Json, budget: Limits) -> dict[str,
         items={name: state.workspace[name].model_dump() for name in child.reads if name in state.workspace},
         writable=child.writes,
         one_of_many=child.each is not None,
+        made=state.made and _briefly(state.made),
     )
     inherited = own.model_dump(include={"user", "role", "allow", "forbid", "model", "stubs"}, exclude_defaults=True)
     request = Request.model_construct(
         goal=job["goal"], input=job.get("input"), environment=state.environment, parent=parent
     )
     return request.model_dump(mode="json", exclude_defaults=True) | inherited
+
+
+def _briefly(made: dict[str, Made]) -> dict[str, Made]:
+    """A request has a limit. Past it the results are left out, and those writes are refused."""
+    room, brief = _MADE_BYTES, {}
+    for fingerprint, each in made.items():
+        room -= len(each.model_dump_json(exclude_defaults=True).encode())
+        brief[fingerprint] = each if room > 0 else Made(run=each.run)
+    return brief
 
 
 def _share(state: State, child: Child, runs: int) -> Limits:

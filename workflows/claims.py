@@ -55,14 +55,17 @@ class Claims:
 
     async def take(self, call: Call) -> bool:
         """Claim the call's key, or refuse the call and say who holds it. True if that meant waiting for another run."""
-        if "once" not in self._state.contract.cards[call.tool].hooks:
+        holder = self._keyed(call)
+        if holder is None:
             return False
-        keyed = await self._dispatch.consult("once", call)
+        edited = call.arguments if call.approval and call.approval.edited else {}
+        shared = {name: edited.get(name, value) for name, value in holder.arguments.items()}
+        keyed = await self._dispatch.consult("once", holder, arguments=None if holder is call else shared)
         if keyed.failure:
             raise Refused(keyed.failure)
         key = keyed.result.value
         scope = self._state.contract.scope
-        name = f"surefoot.once{'/' if scope else ''}{scope}~{call.tool}~{digest(key)}"
+        name = f"surefoot.once{'/' if scope else ''}{scope}~{holder.tool}~{digest(key)}"
         for tries in range(_TRIES):
             if self._state.outcome:
                 raise Refused(STOPPED)
@@ -73,7 +76,7 @@ class Claims:
                     id=name,
                     parent_close_policy=workflow.ParentClosePolicy.ABANDON,
                     cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
-                    static_summary=literal(f"Once: {call.tool} for {key}"),
+                    static_summary=literal(f"Once: {holder.tool} for {key}"),
                 )
             except WorkflowAlreadyStartedError:
                 await self._refuse_if_held(name)
@@ -99,6 +102,11 @@ class Claims:
         if holding.state == "released":
             self._journal.record(Claimed(call=call.id, claim=None))
 
+    def _keyed(self, call: Call) -> Call | None:
+        """The call whose key this one takes. A fallback makes the same write, so it takes the first tool's."""
+        first = self._keyed(self._state.calls[call.fallback_for]) if call.fallback_for else None
+        return first or (call if "once" in self._state.contract.cards[call.tool].hooks else None)
+
     async def _refuse_if_held(self, name: str) -> None:
         other = await self._dispatch.run(m.READ_CLAIM, Claim(workflow=name), m.Holding, _READING, "Who holds the key?")
         if isinstance(other, Failure):
@@ -116,7 +124,7 @@ class Claims:
         return m.Holding(
             run=self._state.run,
             call=call.id,
-            keep=self._state.contract.cards[call.tool].once_for or 1,
+            keep=self._state.contract.cards[(self._keyed(call) or call).tool].once_for or 1,
             state="unknown" if call.effect == "unknown" else "done" if call.standing else "running",
             arguments=_brief(call.arguments),
             result=_brief(call.result.value) if call.result else None,

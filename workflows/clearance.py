@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from surefoot.contracts import messages as m
-from surefoot.contracts.base import Arguments, signature
+from surefoot.contracts.base import Arguments, Risk, signature
 from surefoot.contracts.contract import Card
 from surefoot.contracts.entries import Admitted, Answered, Failure, Result, Validated
 from surefoot.contracts.evidence import resting_on
@@ -43,14 +43,11 @@ class Clearance:
     async def screen(self, call: Call) -> Need | None:
         """Refuse the call, or admit it and say whether it needs a person. Nobody is asked about an invalid call."""
         card, arguments = await self._validate(call, call.arguments)
-        risk = gate.risk_of(card, call)
-        rests_on = resting_on(self._state, call.model_copy(update={"arguments": arguments})) if card.writes else []
-        self._journal.record(
-            Admitted(
-                call=call.id, arguments=arguments, writes=card.writes, risk=risk, card=card.digest, rests_on=rests_on
-            )
-        )
+        self._admit(call, arguments, card.writes, gate.risk_of(card, call), card.digest)
         _raise(gate.admit(self._state, call, arguments))
+        if gate.made_already(self._state, call):
+            # Its check would see the world after this very write.
+            return None
         await self.check(call)
         return None if call.by_engine else await self._need(call)
 
@@ -71,7 +68,8 @@ class Clearance:
             if answer.verdict != "approved":
                 raise Refused(Failure(code="rejected", message=declined(answer)))
             if call.arguments != before:
-                # The edit may need another approver than the one who made it.
+                # The edit may rest on other evidence, and may need another approver than the one who made it.
+                self._admit(call, call.arguments, call.writes, call.risk, call.card or "")
                 need = await self._need(call)
 
     async def check(self, call: Call, edit: Arguments | None = None) -> None:
@@ -100,6 +98,12 @@ class Clearance:
         if answer.verdict != "approved":
             self._journal.stop("blocked", f"{call.tool} was denied: {failure.message} {declined(answer)}")
         return answer.verdict == "approved"
+
+    def _admit(self, call: Call, arguments: Arguments, writes: bool, risk: Risk, card: str) -> None:
+        rests_on = resting_on(self._state, call.model_copy(update={"arguments": arguments})) if writes else []
+        self._journal.record(
+            Admitted(call=call.id, arguments=arguments, writes=writes, risk=risk, card=card, rests_on=rests_on)
+        )
 
     async def _validate(self, call: Call, arguments: Arguments) -> tuple[Card, Arguments]:
         _raise(STOPPED if self._state.outcome else gate.screen(self._state, call))

@@ -94,6 +94,8 @@ class Dispatch:
     ) -> m.Report:
         """Run a read, or a hook that changes nothing. `NotYet` is waited out on a durable timer."""
         card = self._state.contract.cards[call.tool]
+        if part != "call" and part not in card.hooks:
+            return m.Report(failure=Failure(code="changed", message=f"{call.tool} no longer has a {part} hook."))
         timing, waits = (card.timing, 0) if part == "call" else (card.hooks[part].timing, card.hooks[part].waits)
         for waited in range(waits + 1):
             invocation = self._invocation(part, call, timing, arguments)
@@ -113,7 +115,7 @@ class Dispatch:
         """One attempt at a write or an undo. Temporal never retries it: a last failure can hide one that landed."""
         card = self._state.contract.cards[call.tool]
         part: m.Part = "call" if action == "do" else "undo"
-        timing = card.timing if action == "do" else card.hooks["undo"].timing
+        timing = card.timing if action == "do" else card.hooks.get("undo", card).timing
         handle = workflow.start_activity(
             m.activity_for(part),
             self._invocation(part, call, timing).model_copy(update={"settle": card.settle}),
@@ -162,7 +164,7 @@ class Dispatch:
         state = self._state
         before_the_write = part in ("call", "check", "approval", "once")
         # Another call may have refreshed the contract. This one goes by the card that it was admitted under.
-        card = call.card if arguments is None else state.contract.cards[call.tool].digest
+        card = call.card if arguments is None and part != "undo" else state.contract.cards[call.tool].digest
         return m.Invocation(
             run=state.run,
             step=call.step,
@@ -172,7 +174,7 @@ class Dispatch:
             key=state.key(call, "undo" if part in ("undo", "undo_reconcile") else "do"),
             timeout=timing.timeout,
             scope=self._scope(call),
-            card=card if before_the_write else None,
+            card=card if before_the_write or part == "undo" else None,
             result=None if before_the_write else call.result or Result(absent=True),
             user=state.request.user,
             role=state.request.role,

@@ -10,12 +10,21 @@ from surefoot.workflows.claims import Claims
 from surefoot.workflows.clearance import Clearance, Refused
 from surefoot.workflows.dispatch import STOPPED, Dispatch
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.reads import Reads
 from surefoot.workflows.settlement import Settlement
+
+_A_MOMENT = 5.0
 
 
 class Effects:
     def __init__(
-        self, journal: Journal, dispatch: Dispatch, clearance: Clearance, settlement: Settlement, claims: Claims
+        self,
+        journal: Journal,
+        dispatch: Dispatch,
+        clearance: Clearance,
+        settlement: Settlement,
+        claims: Claims,
+        reads: Reads,
     ) -> None:
         self._journal = journal
         self._state = journal.state
@@ -23,19 +32,21 @@ class Effects:
         self._clearance = clearance
         self._settlement = settlement
         self._claims = claims
+        self._reads = reads
 
     async def perform(self, call: Call, *, waited: bool) -> None:
         """Make an approved write and verify it. Raises `Refused` once it is certain that nothing changed."""
         try:
             if self._state.outcome:
                 raise Refused(STOPPED)
+            began = workflow.time()
             waited |= await self._claims.take(call)
             if waited:
-                await self._clearance.check(call)
+                await self._recheck(call, renewed_at=began)
             while failure := await self.carry_out("do", call):
                 if not await self._clearance.unblocked(call, failure):
                     raise Refused(failure)
-                await self._clearance.check(call)
+                await self._recheck(call)
         except Refused:
             await self._claims.report(call)
             raise
@@ -45,7 +56,7 @@ class Effects:
     async def carry_out(self, action: Action, call: Call) -> Failure | None:
         """Attempt it until it has happened (None) or is known not to have (why not). It never returns in doubt."""
         card = self._state.contract.cards[call.tool]
-        policy = card if action == "do" else card.hooks["undo"]
+        policy = card if action == "do" else card.hooks.get("undo", card)
         for attempt in count(1):
             if action == "do" and self._state.outcome and not call.doubt:
                 return STOPPED
@@ -69,7 +80,7 @@ class Effects:
                 return failure
             await self._dispatch.pause(wait, f"Wait to try {call.id} again", yields=action == "do")
             if action == "do":
-                await self._clearance.check(call)
+                await self._recheck(call)
         raise AssertionError
 
     async def verify(self, call: Call) -> None:
@@ -80,6 +91,12 @@ class Effects:
         if report.failure != STOPPED:
             problem = report.failure.message if report.failure else None
             self._journal.record(Validated(what="verify", call=call.id, problem=problem, seconds=report.seconds))
+
+    async def _recheck(self, call: Call, renewed_at: float = 0) -> None:
+        """After a wait, the check must still pass and the evidence must still hold. The check can be a wait itself."""
+        await self._clearance.check(call)
+        if workflow.time() - renewed_at > _A_MOMENT and (change := await self._reads.renew(call)):
+            raise Refused(Failure(code="evidence_changed", message=change))
 
     async def _attempt(self, action: Action, call: Call) -> Failure | None:
         self._journal.record(Attempted(call=call.id, action=action))

@@ -5,7 +5,7 @@ import contextlib
 
 from temporalio import workflow
 
-from surefoot.contracts.entries import Action, Closed, Continued
+from surefoot.contracts.entries import Action, Closed, Continued, Messaged
 from surefoot.workflows import gate
 from surefoot.workflows.actions import Actions
 from surefoot.workflows.answers import Answers, ends_the_run
@@ -34,23 +34,21 @@ class Engine:
         self._claims = claims = Claims(journal, dispatch)
         self._settlement = settlement = Settlement(journal, dispatch, asks)
         clearance = Clearance(journal, dispatch, asks, intake)
-        effects = Effects(journal, dispatch, clearance, settlement, claims)
         reads, actions = Reads(journal, dispatch, clearance), Actions(journal, dispatch, asks)
+        self._effects = effects = Effects(journal, dispatch, clearance, settlement, claims, reads)
         children = Children(journal, dispatch)
         self._calls = Calls(journal, intake, clearance, reads, effects, actions, children)
         self._decisions = Decisions(journal, dispatch, asks, intake, Context(journal, dispatch, self._calls))
         self._answers = Answers(journal, dispatch, asks)
-        self._rollback = Rollback(journal, asks, effects, settlement, claims, children)
+        self._rollback = Rollback(journal, asks, effects, settlement, claims, children, intake)
 
     async def run(self, *, reopened: bool) -> None:
         """Returns when the run has closed, or is between two steps and should roll over."""
         state = self._state
         if reopened:
             await self._settle_leftovers()
-        elif state.fixed is None:
+        elif state.fixed is None or (state.origin and not state.origin.contracted):
             await self._intake.accept()
-        elif state.origin and not state.origin.contracted and not await self._intake.refresh():
-            self._journal.fail("intake_failed", "The worker gave the fork no contract.")
         while True:
             if not reopened:
                 await self._work()
@@ -59,12 +57,25 @@ class Engine:
                 await self._rollback.by_policy()
             while state.rollbacks:
                 await self._rollback.run()
+            if not reopened:
+                self._next_message()
             if not (state.wake and state.fixed):
                 break
             reopened = False
             self._journal.record(Continued())
             await self._intake.refresh()
+            # A stop skips verification, and the turn that follows could end `ok` on that write.
+            for call in state.written():
+                if call.effect == "done" and call.own and call.verified is None and not call.unverifiable:
+                    await self._effects.verify(call)
         self._journal.record(Closed())
+
+    def _next_message(self) -> None:
+        """A fork is told what the original was told next, unless it has failed or a person has ended it."""
+        origin, outcome = self._state.origin, self._state.outcome
+        going = outcome and outcome.status != "failed" and outcome.reason not in ("cancelled", "rolled_back", "blocked")
+        if origin and origin.messages and going and not self._state.wake:
+            self._journal.record(Messaged(text=origin.messages[0], by=origin.run, inherited=True))
 
     async def _work(self) -> None:
         clock = asyncio.create_task(self._keep_time())

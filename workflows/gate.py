@@ -4,8 +4,9 @@ from difflib import get_close_matches
 
 from surefoot.contracts.base import RISKS, Arguments, Risk, clip, digest, signature
 from surefoot.contracts.contract import Card
-from surefoot.contracts.entries import Failure, Outcome, Result, Source
+from surefoot.contracts.entries import Failure, Outcome, Result
 from surefoot.contracts.evidence import evidence_for, is_done, required_for
+from surefoot.contracts.request import Made
 from surefoot.contracts.state import Call, State, Step
 from surefoot.contracts.state_card import unmet
 
@@ -48,11 +49,9 @@ def admit(state: State, call: Call, arguments: Arguments) -> Failure | None:
             return Failure(code="missing_evidence", message=message)
     if not card.writes:
         return None
-    if (origin := state.origin) and (
-        origin.later.get(fingerprint, True) is None
-        or any(each.inherited and each.standing and each.fingerprint == fingerprint for each in state.written())
-    ):
-        return Failure(code="already_done", message=f"Run {origin.run} has made this write, or may have.")
+    if (made := (state.made or {}).get(fingerprint)) and not _stands_in(state, made):
+        what = "made this write and undid it" if made.undone else "has made this write, or may have"
+        return Failure(code="already_done", message=f"Run {made.run} {what}. A fork does not make it again.")
     if stale := _stale(state, call.proposal.evidence):
         return Failure(code="stale_evidence", message=stale)
     if state.contract.plan and not state.plan:
@@ -116,13 +115,23 @@ def against_answering(state: State, cited: list[str]) -> str | None:
     return _stale(state, cited)
 
 
-def stand_in(state: State, call: Call) -> tuple[Result, Source] | None:
-    """What takes the place of a write that must not run: the original's result in a fork, or a stub."""
-    if state.origin and (result := state.origin.later.get(call.fingerprint)):
-        return result, "original"
-    if state.request.stubs is None or state.contract.cards[call.tool].child:
+def made_already(state: State, call: Call) -> Made | None:
+    """In a fork, the original's write whose result takes the place of this one."""
+    made = (state.made or {}).get(call.fingerprint) if call.writes else None
+    return made if made and _stands_in(state, made) else None
+
+
+def stub(state: State, call: Call) -> Result | None:
+    """The result of a write that must not run. A sub-agent does run, and stubs its own writes."""
+    stubs = state.request.stubs
+    if stubs is None or not call.writes or state.contract.cards[call.tool].child:
         return None
-    return Result(value=state.request.stubs.get(call.tool), absent=call.tool not in state.request.stubs), "stub"
+    return Result(value=stubs.get(call.tool), absent=call.tool not in stubs)
+
+
+def _stands_in(state: State, made: Made) -> bool:
+    # Real writes must not be built on one that has been taken back.
+    return made.result is not None and (state.request.stubs is not None or not made.undone)
 
 
 def went_wrong(state: State) -> bool:

@@ -10,14 +10,17 @@ from surefoot.contracts.messages import RELAY_SIGNAL, Ending
 from surefoot.contracts.model import Usage
 from surefoot.contracts.state import State
 
+# Each change sends the whole list. The rest show in `pending`, and here as these are answered.
+_MAX_RELAYED = 20
+
 
 async def relay_asks(state: State) -> None:
     told: list[ChildAsk] = []
     own = workflow.info().workflow_id
     # A reopened child is watched by its parent instead, which may be another workflow by then.
     while state.request.parent and own == state.run:
-        await workflow.wait_condition(lambda: _ids(state.all_asks(own)) != _ids(told))  # noqa: B023
-        told = state.all_asks(own)
+        await workflow.wait_condition(lambda: _ids(state.all_asks(own)[:_MAX_RELAYED]) != _ids(told))  # noqa: B023
+        told = state.all_asks(own)[:_MAX_RELAYED]
         with contextlib.suppress(FailureError):
             parent = workflow.get_external_workflow_handle(state.request.parent.workflow)
             await parent.signal(RELAY_SIGNAL, Relayed(run=state.run, asks=told))

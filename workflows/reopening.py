@@ -51,14 +51,12 @@ def checkpoint(state: State) -> dict[str, Json]:
     return state.model_dump(mode="json", exclude_defaults=True)
 
 
-def forked(before: State, after: State, step: int, *, run: str, nonce: str, request: Request) -> State:
-    """A new run's state, from the original's just `before` that step, and what it had done by the end (`after`)."""
+def forked(before: State, origin: Origin, request: Request, *, run: str, now: float) -> State:
+    """A new run's state, from the original's just `before` a decision. Its intake gives it a nonce of its own."""
     state = before.model_copy(deep=True)
-    state.run, state.nonce, state.request = run, nonce, request.model_copy(update={"parent": None, "id": None})
+    state.run, state.origin, state.request, state.nonce, state.started_at = run, origin, request, "", now
     state.outcome, state.wake, state.working_since, state.routed = None, False, None, None
-    for call in state.written():
-        call.inherited, call.claim, call.children = True, None, {}
-    made = (call for call in after.written() if call.step >= step and call.standing and call.source != "stub")
-    later = {call.fingerprint: None if call.doubt or call.in_flight else call.result for call in made}
-    state.origin = Origin(run=before.run, step=step, later=(before.origin.later if before.origin else {}) | later)
+    state.inbox, state.rollbacks = [], []
+    for call in state.calls.values():
+        call.inherited, call.claim, call.children = call.effect is not None, None, {}
     return state

@@ -8,13 +8,21 @@ from surefoot.workflows.asks import Asks
 from surefoot.workflows.children import Children
 from surefoot.workflows.claims import Claims
 from surefoot.workflows.effects import Effects
+from surefoot.workflows.intake import Intake
 from surefoot.workflows.journal import Journal
 from surefoot.workflows.settlement import Settlement
 
 
 class Rollback:
     def __init__(
-        self, journal: Journal, asks: Asks, effects: Effects, settlement: Settlement, claims: Claims, children: Children
+        self,
+        journal: Journal,
+        asks: Asks,
+        effects: Effects,
+        settlement: Settlement,
+        claims: Claims,
+        children: Children,
+        intake: Intake,
     ) -> None:
         self._journal = journal
         self._state = journal.state
@@ -23,6 +31,7 @@ class Rollback:
         self._settlement = settlement
         self._claims = claims
         self._children = children
+        self._intake = intake
 
     async def by_policy(self) -> None:
         """Ask for the rollback that the agent's `on_failure` wants, if the run did not end well."""
@@ -55,8 +64,8 @@ class Rollback:
                 continue
             if not await (self._children.undo(call) if card.child else self._undo(call)):
                 break
-        standing = [call.id for call in to_undo(self._state, self._state.rollbacks)]
-        self._journal.record(RollbackEnded(standing=standing))
+        standing = [each.id for each in to_undo(self._state, self._state.rollbacks)]
+        self._journal.record(RollbackEnded(standing=standing, halted=call is not None))
 
     def _next(self, passed: set[str]) -> Call | None:
         # Planned afresh each time: a second rollback can widen the first.
@@ -72,6 +81,8 @@ class Rollback:
             if failure is None:
                 await self._claims.report(call)
                 return True
+            if failure.code == "changed" and await self._intake.refresh(call) and undoable(self._state, call):
+                continue
             if failure.code != "not_happened":
                 self._journal.record(UndoFailed(call=call.id, failure=failure))
             prompt = (

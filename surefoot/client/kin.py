@@ -8,8 +8,8 @@ from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.sender import Sender
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import signature
-from surefoot.contracts.effects import to_undo, undoable
-from surefoot.contracts.entries import RollbackAsked
+from surefoot.contracts.effects import to_undo
+from surefoot.contracts.entries import RollbackAsked, RollbackEnded
 from surefoot.contracts.signals import Rollback
 
 
@@ -32,11 +32,9 @@ async def _see(watch: m.Watch) -> m.Sighting:
             if asks and not reading.queued and [each.ask.id for each in asks] != watch.known:
                 return m.Sighting(asks=asks)
             await changed()
-    state = reading.state
-    left = {signature(call.tool, call.arguments): undoable(state, call) for call in to_undo(state, [None])}
-    return m.Sighting(
-        standing=[what for what in left if left[what]], irreversible=[what for what in left if not left[what]]
-    )
+    standing = [signature(call.tool, call.arguments) for call in to_undo(reading.state, [None])]
+    halted = any(isinstance(entry, RollbackEnded) and entry.halted for entry in reading.entries)
+    return m.Sighting(standing=standing, halted=halted)
 
 
 async def _asked(reader: Reader, run: str, since: float) -> bool:

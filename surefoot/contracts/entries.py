@@ -217,6 +217,8 @@ class Routed(Stamped):
 class Messaged(Signalled):
     type: Literal["messaged"] = "messaged"
     text: str
+    inherited: bool = False
+    """It was sent to the run that this one was forked from."""
 
 
 class Delivered(Stamped):
@@ -359,6 +361,10 @@ class Attempted(OfCall):
 
     type: Literal["attempted"] = "attempted"
     action: Action = "do"
+    stood_in: bool = False
+    """Nothing is scheduled: a stub, or the original's result, follows."""
+    would_ask: bool = False
+    """Had it been real, it would have needed approval."""
 
 
 class Doubted(OfCall):
@@ -426,6 +432,8 @@ class RollbackEnded(Stamped):
     type: Literal["rollback_ended"] = "rollback_ended"
     standing: list[str] = []
     """The calls whose effects it should have undone, and did not."""
+    halted: bool = False
+    """A person stopped it at a failed undo."""
 
 
 class Closed(Stamped):

@@ -58,12 +58,20 @@ def required_for(state: State, call: Call, tool: str) -> Evidence | None:
 
 def resting_on(state: State, call: Call) -> list[str]:
     """What a write rests on: what it cites and what its tool requires. If it cites nothing, all that can expire."""
-    cited = [found for name in call.proposal.evidence if (found := evidence_for(state, name)) and found.fresh]
+    cited = [found for name in call.proposal.evidence if (found := _source(state, name)) and found.fresh]
     if not cited and any(card.fresh_for for card in state.contract.cards.values()):
         seen = (each for each in all_evidence(state) if each.fresh and each.call.step < call.step)
         cited = list({each.call.fingerprint: each for each in seen if each.call.expires_at}.values())
     required = [required_for(state, call, tool) for tool in state.contract.cards[call.tool].requires]
     return list(dict.fromkeys(found.id for found in [*cited, *required] if found))
+
+
+def _source(state: State, name: str) -> Evidence | None:
+    """A page stands for the result that it was read from. What else the engine says is no evidence."""
+    found = evidence_for(state, name)
+    if found and found.call.source == "engine":
+        found = evidence_for(state, str(found.call.arguments.get("id")))
+    return found if found and found.call.source != "engine" else None
 
 
 def newly_expired(state: State, now: float) -> list[str]:

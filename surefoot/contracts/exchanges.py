@@ -94,7 +94,8 @@ def _failure(call: Call) -> Failure | None:
 
 def _notes(state: State, call: Call, size: int) -> list[str]:
     notes = [call.remark] if call.remark and call.verified is not False else []
-    if call.approval and call.approval.edited:
+    made = (state.made or {}).get(call.fingerprint) if call.source == "original" else None
+    if (call.approval and call.approval.edited) or (made and made.edited is not None):
         edited = compact(preview(call.arguments, size))
         notes.append(f"A person edited the arguments before approving. They became {edited}.")
     for again in filter(None, map(state.calls.get, call.reread[-3:])):

@@ -51,7 +51,9 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.Answered():
             _answered(state, entry)
         case e.Concluded():
-            state.outcome, state.wake = entry.outcome, False
+            # A message that came during the last decision is owed a turn, unless the run was stopped over it.
+            state.outcome = entry.outcome
+            state.wake = bool(state.inbox) and entry.outcome.reason in (None, "gave_up")
         case e.RollbackAsked():
             state.rollbacks.append(entry.to)
             state.wake = state.wake and entry.by == e.BY_POLICY
@@ -138,8 +140,8 @@ def _answered(state: State, answer: e.Answered) -> None:
     call = state.calls[ask.call]
     if ask.subject == "unverified":
         call.accepted = True
-    elif ask.subject == "result" and answer.result:
-        call.result = answer.result
+    elif ask.subject == "result":
+        call.result, call.unverifiable = answer.result or call.result, answer.result is None
     elif ask.kind == "approval":
         if answer.arguments is not None:
             call.arguments = answer.arguments
@@ -153,6 +155,8 @@ def _conversation(state: State, entry: e.Messaged | e.Delivered | e.Continued) -
     match entry:
         case e.Messaged():
             state.inbox.append(entry.text)
+            if entry.inherited and state.origin:
+                del state.origin.messages[0]
             state.wake = state.outcome is not None
         case e.Delivered():
             (state.steps[-1].messages if state.steps else state.opening).extend(state.inbox)

@@ -36,7 +36,6 @@ def apply_to_call(state: State, call: Call, entry: e.OfCall) -> None:
             _failed(state, call, entry)
         case e.FellBack():
             call.fallback = entry.to.id
-            state.gaps.pop(call.id, None)
             _add(state, call, entry.to, fallback_for=call.id, by_engine=call.by_engine)
         case e.Reread():
             call.rests_on = [entry.by.id if name == entry.evidence else name for name in call.rests_on]
@@ -76,8 +75,8 @@ def _attempted(state: State, call: Call, entry: e.Attempted) -> None:
     if call.started_at is None:
         call.started_at = entry.at
         state.spent.calls += not call.by_engine
-        if call.writes:
-            state.effects.append(call.id)
+    if call.writes and call.effect is None:
+        state.effects.append(call.id)
     call.attempts += entry.action == "do"
     if call.writes:
         call.in_flight = True
@@ -113,7 +112,7 @@ def _failed(state: State, call: Call, entry: e.Failed) -> None:
     if failure.code == "rejected":
         refusal = Refusal(call=signature(call.tool, call.arguments), told=failure.message)
         state.declined.setdefault(call.fingerprint, refusal)
-    if call.started_at is not None and (not call.writes or failure.code == "child_stopped"):
+    if _was_a_look_up(state, call, failure):
         # "There is no such order" is a finding. A timeout is none.
         if failure.code in ("not_found", "refused"):
             _learnt(state, call)
@@ -122,10 +121,20 @@ def _failed(state: State, call: Call, entry: e.Failed) -> None:
     _finished(state, call, entry.at, failure.code)
 
 
+def _was_a_look_up(state: State, call: Call, failure: e.Failure) -> bool:
+    """A read that ran or whose check broke, a sub-agent, or the listing of a batch."""
+    if not call.admitted:
+        return False
+    if state.contract.cards[call.tool].child and (failure.systemic or failure.code == "child_stopped"):
+        return True
+    return not call.writes and (call.started_at is not None or failure.code in ("check_failed", "not_ready"))
+
+
 def _learnt(state: State, call: Call) -> None:
     for name in list(state.gaps):
         gap = state.calls[name]
-        if gap.step < call.step and (not call.by_engine or gap.tool == call.tool):
+        stood_in = call.id.startswith(f"{name}f")
+        if stood_in or (gap.step < call.step and (not call.by_engine or gap.tool == call.tool)):
             del state.gaps[name]
 
 

@@ -209,7 +209,7 @@ class Sighting(Record):
 
     asks: list[ChildAsk] = []
     standing: list[str] = []
-    irreversible: list[str] = []
+    halted: bool = False
 
 
 class Holding(Record):

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from surefoot.contracts.base import Json, Record, flaw
+from surefoot.contracts.base import Arguments, Json, Record, flaw
 from surefoot.contracts.contract import Limits
 
 WORKFLOW = "AgentRun"
@@ -18,6 +18,21 @@ AGENT_NAME = re.compile(r"\w[\w.-]{0,99}")
 Name = Annotated[str, Field(min_length=1, max_length=500)]
 
 
+class Made(Record):
+    """A write of a run that was forked. The fork, and its sub-agents, get this result in its place, or a refusal."""
+
+    run: str
+    result: dict[str, Json] | None = None
+    """A `Result`. None where the fork has seen it already, or the outcome is not known."""
+    undone: bool = False
+    edited: Arguments | None = None
+    """What a person changed the arguments to."""
+    problem: str = ""
+    """Why it failed its verification."""
+    shared: dict[str, Json] = {}
+    """The workspace items that it wrote."""
+
+
 class Parent(Record):
     """What a run that is a sub-agent is given by the run that started it."""
 
@@ -27,6 +42,8 @@ class Parent(Record):
     items: dict[str, Json] = {}
     writable: list[str] = []
     one_of_many: bool = False
+    made: dict[str, Made] | None = None
+    """Set below a fork."""
 
 
 class Request(Record):

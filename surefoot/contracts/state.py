@@ -23,7 +23,7 @@ from surefoot.contracts.entries import (
     Status,
 )
 from surefoot.contracts.memory import Memory
-from surefoot.contracts.request import Request
+from surefoot.contracts.request import Made, Request
 
 
 class Mutable(BaseModel):
@@ -82,6 +82,8 @@ class Call(Mutable):
     alive: bool = False
     hasty: bool = False
     verified: bool | None = None
+    unverifiable: bool = False
+    """A person was asked for the result that its hooks need, and had none."""
     accepted: bool = False
     note: str = ""
     """Why it failed verification, or why its undo failed."""
@@ -141,8 +143,12 @@ class Origin(Mutable):
     run: str
     step: int
     instructions: str | None = None
-    later: dict[str, Result | None] = {}
-    """The writes that the original made from that step on, by fingerprint. None where the outcome is not known."""
+    made: dict[str, Made] = {}
+    """Every write of the original and of its sub-agents, by fingerprint."""
+    messages: list[str] = []
+    """The original's later messages that the fork has yet to be given."""
+    answers: dict[str, str] = {}
+    """What the original's later questions were answered."""
     contracted: bool = False
 
 
@@ -255,6 +261,12 @@ class State(Mutable):
     @property
     def environment(self) -> str | None:
         return self.request.environment or self.contract.environment
+
+    @property
+    def made(self) -> dict[str, Made] | None:
+        """In a fork and its sub-agents, the writes that must not be made again. Elsewhere None."""
+        parent = self.request.parent
+        return self.origin.made if self.origin else parent.made if parent else None
 
     @property
     def waiting(self) -> bool:

@@ -4,7 +4,7 @@ import pytest
 
 from surefoot import Agent, Budget, ToolContext, ToolError, tool
 from surefoot.testing import ScriptedModel, call
-from tests.engine.support import Bank, heard, raw, start, states
+from tests.engine.support import Bank, heard, raw, start, states, until
 
 
 async def test_finished_run_goes_on_with_its_calls_still_structured_and_a_fresh_budget(harness):
@@ -36,7 +36,9 @@ async def test_message_that_comes_during_the_last_decision_gets_its_reply(harnes
             await release.wait()
             return await super().complete(packet)
 
-    run = await start(harness, Agent("desk"), Slow(lambda packet: f"About {packet.goal}", repeat=True))
+    run = await start(
+        harness, Agent("desk", budget=Budget(steps=1)), Slow(lambda packet: f"About {packet.goal}", repeat=True)
+    )
     await thinking.wait()
     await harness.client.send(run, "this")
     release.set()
@@ -189,3 +191,19 @@ async def test_tools_have_the_users_memory_and_the_trace_shows_what_they_read(ha
         for event in await harness.client.trace(runs[2])
         if event["event"] == "recalled" and event["memories"]
     ] == ["c1"]
+
+
+async def test_verification_that_a_cancel_skipped_is_made_before_the_next_turn(harness):
+    writing = asyncio.Event()
+
+    @tool(risk="low")
+    async def pay(ctx: ToolContext) -> None:
+        writing.set()
+        await until(lambda: ctx.cancelled)
+
+    pay.verify(lambda: False)
+    run = await start(harness, Agent("bank", tools=[pay]), ScriptedModel(call(pay), "Paid."))
+    await writing.wait()
+    await harness.client.cancel(run)
+    run = await harness.send(await harness.wait(run), "Go on")
+    assert (run.status, run.effects[0].verified) == ("needs_human", False)

@@ -181,3 +181,41 @@ async def test_revised_plan_keeps_what_is_done(harness):
         "ok",
         6,
     )
+
+
+async def test_failed_look_up_stands_if_its_fallback_is_refused_or_its_check_breaks(harness):
+    backup = tool(name="backup", effect="read")(lambda: "fine")
+    look = tool(name="look", effect="read", attempts=1, fallback=backup)(lambda: 1 / 0)
+    checked = tool(name="checked", effect="read")(lambda: "fine")
+    checked.check(attempts=1)(lambda: 1 / 0)
+    agent = Agent(
+        "desk", tools=[look, checked], model=ScriptedModel(lambda packet: call(packet.goal), "Shipped.", repeat=True)
+    )
+    runs = [
+        await harness.run(agent, goal, forbid=forbid)
+        for goal, forbid in [("look", []), ("look", ["backup"]), ("checked", [])]
+    ]
+    assert [run.status for run in runs] == ["ok", "stopped", "stopped"]
+
+
+async def test_edited_write_rests_on_the_evidence_for_what_it_became(harness):
+    shop = Shop(fresh_for=4, requires=["order"])
+    proposed = call("refund", order_id="7", _decision={"evidence": ["c1"]})
+    run = await expired(await shop.run(harness, [LOOK, call("order", order_id="8")], proposed, "Done."))
+    run = await harness.approve(run, order_id="8")
+    assert {each.arguments["order_id"] for each in run.calls if each.id.startswith("c3r")} >= {"8"}
+
+
+async def test_evidence_that_changed_while_a_write_was_blocked_stops_it(harness):
+    shop, tries = Shop(fresh_for=4), []
+
+    @tool(risk="low")
+    def refund(order_id: str) -> None:
+        tries.append(1)
+        raise ToolError("Log in.", kind="permission")
+
+    shop.tools[1] = refund
+    run = await expired(await shop.run(harness, LOOK, REFUND, "Done."))
+    shop.total = 60
+    await harness.approve(run)
+    assert (tries, heard(shop.model, 1)["error"]["code"]) == ([1], "evidence_changed")

@@ -83,3 +83,17 @@ async def test_early_word_that_it_did_not_happen_does_not_free_the_key(harness):
     run = await shown(harness, run, lambda now: now.pending and now.pending[0].id != early["ask"])
     assert (states(run), run.pending[0].kind) == (["unknown"], "resolution")
     assert states(await harness.resolve(run, happened=False)) == ["failed"]
+
+
+async def test_fallback_takes_the_key_of_the_write_that_it_stands_in_for(harness):
+    backup, up = Bank(risk="low", name="backup"), []
+
+    @tool(risk="low", attempts=1, once=lambda amount: amount, fallback=backup.pay)
+    def pay(amount: int) -> None:
+        if not up:
+            raise ToolError("Down.", kind="unavailable")
+
+    agent = Agent("bank", tools=[pay], model=paying())
+    assert states(await harness.run(agent, "Pay")) == ["failed", "done"]
+    up.append(True)
+    assert (await harness.run(agent, "Pay")).calls[0].error == "already_done"
