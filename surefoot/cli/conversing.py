@@ -32,14 +32,14 @@ async def converse(
     connection, err = await connect(), Screen(sys.stderr)
     client = Client(connection)
     run, events = await client.show(id), await client.trace(id)
-    own = agents_of(run, agents)
+    own, scope = agents_of(run, agents), await client._scope_of(run)
     if own:
         _check_model(run, own[0], model, started_with=events[0].get("model"))
     # A run with work in hand must have the message before our worker lets it go on.
     early = not own or not (run.closed_at or await client.idle(run))
     receipt = await client.send(run, text, by=by) if early else None
     with stoppable(lambda notice: err.say(f"\n{notice}" if own else "")) as stop:
-        async with serve(connection.temporal, own, model=model) if own else contextlib.nullcontext():
+        async with serve(connection.temporal, own, model=model, scope=scope) if own else contextlib.nullcontext():
             receipt = receipt or await client.send(run, text, by=by)
             if not (own and receipt.status == "queued") and told(receipt, sys.stderr):
                 return 1

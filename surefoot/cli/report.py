@@ -40,6 +40,7 @@ def show_run(screen: Screen, run: Run, children: Sequence[Child] = ()) -> None:
         "Role": run.role,
         "Env": run.environment,
         "Parent": run.parent,
+        "Fork of": run.forked_from,
         "Items": ", ".join(f"{name} (version {version})" for name, version in run.workspace.items()),
         "Started": local(run.started_at),
         "Ended": run.closed_at and local(run.closed_at),
@@ -94,12 +95,14 @@ def show_effects(screen: Screen, run: Run) -> None:
     hidden = [each.state for each in effects if each.call not in shown]
     _left_out(screen, len(hidden), "earlier effect", f": {tally(hidden)}. `show --json` has them all")
     for effect in (each for each in effects if each.call in shown):
-        state = (effect.state, COLOURS[effect.state])
+        state = (effect.state, COLOURS[effect.state]) if effect.origin == "own" else (effect.origin, "magenta")
         screen.say((f"{effect.call} ", "dim"), state, " ", signature(effect.tool, effect.arguments), indent=2, hang=3)
         notes = [f"approved by {effect.approved_by}"] if effect.approved_by else []
         if effect.verified is not None:
             notes.append("verified" if effect.verified else "failed its verification")
-        if effect.state == "done" and effect.call in delegations:
+        if effect.origin != "own":
+            notes.append("not run: nothing was changed" if effect.origin == "stub" else "the original's to undo")
+        elif effect.state == "done" and effect.call in delegations:
             notes.append("by sub-agents: `rollback` shows what can be undone in them")
         elif effect.state == "done":
             notes.append("can be undone" if effect.undoable else "cannot be undone")
@@ -183,7 +186,7 @@ def _calls(screen: Screen, run: Run, title: str) -> None:
     earlier = [call.tool for call in run.calls[:-_MOST]]
     _left_out(screen, len(earlier), "earlier call", f": {tally(earlier)}. `show --step N` has any step")
     for call in run.calls[-_MOST:]:
-        state = (call.state, COLOURS[call.state])
+        state = (call.stand_in, "magenta") if call.stand_in else (call.state, COLOURS[call.state])
         rest = signature(call.tool, call.arguments)
         screen.glimpse((f"{call.id} ", "dim"), state, " ", rest=rest, indent=2)
         if call.message:

@@ -18,7 +18,13 @@ _PASSED = {
     "verify": "verified",
     "evidence": "its evidence was read again, and is unchanged",
 }
-_SOURCES = {"cache": "from the cache", "reconcile": "found by its reconcile hook", "person": "by a person's word"}
+_SOURCES = {
+    "cache": "from the cache",
+    "reconcile": "found by its reconcile hook",
+    "person": "by a person's word",
+    "stub": "stub, not run",
+    "original": "the original's result, not run again",
+}
 _TOLD_SINGLY = 10
 """Of the sub-agents of one call. After that come those that did not end well, and a count now and then."""
 
@@ -65,7 +71,9 @@ class Steps:
                 self._answered(event)
             case {"event": "ignored", "signal": signal, "reason": reason}:
                 self._line(event, "✗", "yellow", f"{signal} ignored: {reason}")
-            case {"event": "attempted"}:
+            case {"event": "attempted", "would_ask": True}:
+                self._line(event, "?", "yellow", "would have asked for approval, but it is a stub")
+            case {"event": "attempted", "stood_in": False}:
                 self._attempted(event)
             case {"event": "returned", "tool": tool} if tool not in (AskUser.name, FinalAnswer.name, GiveUp.name):
                 self._returned(event)

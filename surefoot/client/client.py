@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ValidationError
@@ -17,9 +18,13 @@ from temporalio.service import RPCError
 
 from surefoot.client.audit import AuditRecord, audit
 from surefoot.client.changes import worked_on
+from surefoot.client.comparison import Comparison, compare
+from surefoot.client.exports import Export, gather
+from surefoot.client.forks import Writes, start_fork
 from surefoot.client.idleness import idle_asks
 from surefoot.client.listing import Listing
 from surefoot.client.parts import Child, Step, child_views, step_view
+from surefoot.client.playback import Replay, play
 from surefoot.client.reader import NEWEST, Reader, Reading
 from surefoot.client.schedules import Schedule, Schedules
 from surefoot.client.sender import Sender, patience
@@ -31,7 +36,7 @@ from surefoot.contracts.effects import to_undo
 from surefoot.contracts.entries import Entry, Requested, Status
 from surefoot.contracts.fold import fold
 from surefoot.contracts.model import Model, Packet
-from surefoot.contracts.request import AGENT_NAME, WORKFLOW, Request, id_problem, task_queue
+from surefoot.contracts.request import AGENT_NAME, WORKFLOW, Request, id_problem, scope_of, task_queue
 from surefoot.contracts.signals import Rollback, objection
 from surefoot.errors import SurefootError
 from surefoot.redaction import redact
@@ -167,6 +172,41 @@ class Client:
         """What the model was shown for that step, built again from the journal."""
         with self._talking():
             return packet_at((await self._reader.read(_id(run))).entries, step)
+
+    async def replay(self, run: str | Summary) -> Replay:
+        """Each step again, with no model, tool or worker. `problems` says where today's code does not replay it."""
+        with self._talking():
+            return await play(await gather(self._temporal, self._reader, _id(run)))
+
+    @staticmethod
+    async def replay_file(path: str | Path) -> Replay:
+        """`replay` for what `export` gave. It needs no server."""
+        return await play(Export.read(Path(path)))
+
+    async def export(self, run: str | Summary) -> str:
+        """The run and its sub-agents as the text of one JSON file, with all of their data."""
+        with self._talking():
+            return (await gather(self._temporal, self._reader, _id(run))).text()
+
+    async def fork(
+        self,
+        run: str | Summary,
+        at: int,
+        *,
+        model: str | None = None,
+        instructions: str | None = None,
+        writes: Writes = "stub",
+        id: str | None = None,
+    ) -> Run:
+        """Start a new run from just before that step's decision. It never repeats or undoes the original's writes."""
+        with self._talking():
+            fork = await start_fork(self._temporal, self._scope, _id(run), at, model, instructions, writes, id)
+        return await self.show(fork)
+
+    async def compare(self, fork: str | Summary) -> Comparison:
+        """Where a fork parts from its original, and how each stands now."""
+        with self._talking():
+            return await compare(self._reader, _id(fork), self._view)
 
     async def watch(self, run: str | Summary) -> AsyncGenerator[dict[str, Json]]:
         """The events of `trace`, and then each new one as it happens, until the run closes."""
@@ -308,6 +348,11 @@ class Client:
             async with contextlib.aclosing(found) as records:
                 async for record in records:
                     yield record
+
+    async def _scope_of(self, run: str | Summary) -> str:
+        """Where a worker for this run must serve. A fork with stubs has queues of its own."""
+        with self._talking():
+            return scope_of((await self._reader.chain(_id(run)))[-1].task_queue)
 
     async def _send(self, run: str | Summary, name: str, **fields: Json) -> Receipt:
         with self._talking():

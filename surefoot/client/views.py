@@ -68,6 +68,8 @@ class CallView(Record):
     arguments: Arguments
     reason: str
     state: Literal["waiting", "running", "ok", "failed", "refused"]
+    stand_in: Literal["stub", "inherited"] | None = None
+    """Set where this run did not really make the call."""
     result: Json = None
     error: str | None = None
     """The code of its failure."""
@@ -239,6 +241,7 @@ def _call_view(call: Call, reading: Reading) -> CallView:
         arguments=call.arguments,
         reason=call.proposal.reason,
         state=ended if call.finished else "running" if started else "waiting",
+        stand_in=None if call.own else "stub" if call.source == "stub" else "inherited",
         result=call.result.value if call.result else None,
         error=call.failure.code if call.failure else None,
         message=call.failure.message if call.failure else "",

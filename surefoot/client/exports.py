@@ -1,0 +1,151 @@
+"""A run as one file: its histories, those of its sub-agents, and what they point to in the store."""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Self, cast
+
+from google.protobuf.json_format import ParseError
+from temporalio.client import Client as Temporal
+from temporalio.client import WorkflowHistory
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.client.reader import Reader
+from surefoot.contracts.base import Json, Record, digest
+from surefoot.contracts.request import WORKFLOW, run_of
+from surefoot.errors import SurefootError
+from surefoot.payloads import _Driver
+from surefoot.store import Store
+
+FORMAT = "surefoot-run"
+VERSION = 1
+# Found in the bytes, since a history that no longer replays must export too.
+_POINTER = re.compile(rb'(?:"stored"|"claimData":\s*\{\s*"digest"):\s*"([0-9a-f]{64})"')
+
+
+class Execution(Record):
+    workflow: str
+    execution: str
+    history: dict[str, Json]
+    """In Temporal's own JSON."""
+
+    def events(self) -> WorkflowHistory:
+        return WorkflowHistory.from_json(self.workflow, self.history)
+
+
+class Export(Record):
+    run: str
+    runs: dict[str, list[Execution]]
+    """The run first, and then its sub-agents. Executions are oldest first."""
+    stored: dict[str, str]
+    """In base64, by digest."""
+    missing: list[str]
+    """What could not be found, in words."""
+
+    def text(self) -> str:
+        content = self.model_dump(mode="json")
+        return json.dumps({"format": FORMAT, "version": VERSION, "checksum": digest(content), **content}) + "\n"
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise SurefootError(f"Cannot read {path}: {error.strerror}.") from None
+        damaged = SurefootError(f"{path} is damaged or cut short. Copy it again, or export the run again.")
+        try:
+            content = json.loads(data)
+        except (ValueError, RecursionError):
+            if FORMAT.encode() in data[:400].replace(b"\0", b""):
+                raise damaged from None
+            content = None
+        if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
+            raise SurefootError(f"{path} is not an exported run. Make one with `surefoot export RUN -o FILE`.")
+        if (version := content.pop("version", None)) != VERSION:
+            raise SurefootError(
+                f"{path} has format version {version!r}, and this Surefoot reads {VERSION}. "
+                "Use the version of Surefoot that exported it."
+            )
+        if content.pop("checksum", None) != digest(content):
+            raise damaged
+        try:
+            export = cls.model_validate(content)
+            whole = all(parts and all(part.events().events for part in parts) for parts in export.runs.values())
+        except (ValueError, ParseError):
+            raise damaged from None
+        if not whole or export.run not in export.runs:
+            raise damaged
+        return export
+
+
+class Carried(Store):
+    """The store as an export holds it. It touches no folder."""
+
+    def __init__(self, export: Export) -> None:
+        self._stored = export.stored
+
+    def put(self, data: bytes) -> str:
+        """A replay encodes its commands again, and then drops them."""
+        return hashlib.sha256(data).hexdigest()
+
+    def get(self, name: str) -> bytes:
+        if name not in self._stored:
+            raise SurefootError(f"The stored result {name[:12]} is missing. Use the SUREFOOT_HOME of the run's worker.")
+        return base64.b64decode(self._stored[name])
+
+
+async def gather(temporal: Temporal, reader: Reader, run: str) -> Export:
+    runs: dict[str, list[Execution]] = {}
+    pointers: set[bytes] = set()
+    missing, family = [], [run_of(run)]
+    for member in family:
+        try:
+            histories = [each async for each in _backwards(temporal, reader, member)]
+        except SurefootError:
+            if not runs:
+                raise
+            missing.append(f"The sub-agent {member} is no longer on the server.")
+            continue
+        for execution, history in reversed(histories):
+            part = Execution(workflow=history.workflow_id, execution=execution, history=history.to_json_dict())
+            runs.setdefault(member, []).append(part)
+            for event in history.events:
+                pointers.update(_POINTER.findall(event.SerializeToString()))
+                child = event.child_workflow_execution_started_event_attributes
+                if child.workflow_type.name == WORKFLOW:
+                    family.append(child.workflow_execution.workflow_id)
+    store, stored = _store_of(temporal), {}
+    names = sorted(pointers)
+    for name in names:
+        try:
+            data = store.get(name.decode())
+        except SurefootError as error:
+            missing.append(str(error))
+            continue
+        stored[name.decode()] = base64.b64encode(data).decode()
+        names += sorted(set(_POINTER.findall(data)) - set(names))
+    return Export(run=family[0], runs=runs, stored=stored, missing=missing)
+
+
+def _store_of(temporal: Temporal) -> Store:
+    """The one that this connection uses. A test's is not in SUREFOOT_HOME."""
+    storage = temporal.data_converter.external_storage
+    assert storage is not None
+    return cast(_Driver, storage.drivers[0])._store
+
+
+async def _backwards(temporal: Temporal, reader: Reader, run: str) -> AsyncIterator[tuple[str, WorkflowHistory]]:
+    for described in reversed(await reader.chain(run)):
+        execution = described.run_id
+        while execution:
+            try:
+                history = await temporal.get_workflow_handle(described.id, run_id=execution).fetch_history()
+            except RPCError as error:
+                if error.status == RPCStatusCode.NOT_FOUND and execution != described.run_id:  # Past retention.
+                    return
+                raise
+            yield execution, history
+            execution = history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
