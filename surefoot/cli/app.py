@@ -17,8 +17,10 @@ from typer.core import TyperGroup
 from surefoot.cli import (
     answers,
     audit,
+    debugging,
     demo,
     doctor,
+    evals,
     init,
     memory,
     reading,
@@ -36,8 +38,10 @@ SECTIONS: dict[str, tuple[Callable[..., object], ...]] = {
     "Begin here": (demo.demo, init.init, doctor.doctor),
     "Run agents": (starting.run, starting.start, send.send, worker.worker),
     "Look at runs": (reading.show, reading.list_, reading.pending, reading.trace, audit.audit),
+    "Debug a run": (debugging.replay, debugging.export, debugging.fork),
     "Answer asks": (answers.approve, answers.reject, answers.answer, answers.resolve),
     "Stop and undo": (answers.cancel, rollback.rollback),
+    "Evaluate agents": (evals.eval_,),
     "Long-term memory": (memory.memory,),
     "The embedded server": (server.up, server.down),
 }

@@ -1,0 +1,108 @@
+"""Mistakes in a suite that its types cannot show. A misspelt `never` would otherwise pass for ever."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from surefoot.authoring.agent import Agent
+from surefoot.client.client import _request
+from surefoot.contracts.built_ins import built_ins
+from surefoot.errors import DefinitionError, SurefootError
+from surefoot.evals.faults import befalls
+from surefoot.evals.functions import OFFERED, name_of, wanted
+from surefoot.evals.suite import Case, Earlier, Expect, Suite, as_calls
+from surefoot.mcp.checks import Keys, nearest
+
+Mistakes: TypeAlias = Iterator[tuple[Keys, str]]
+
+
+def check(suite: Suite, family: Sequence[Agent]) -> None:
+    for keys, message in mistakes(suite, family):
+        case = f"Case {suite.cases[int(keys[1])].name!r}: " if keys[0] == "cases" else ""
+        raise DefinitionError(f"{case}{'.'.join(map(str, keys[2:] if case else keys))}: {message}")
+
+
+def mistakes(suite: Suite, family: Sequence[Agent]) -> Mistakes:
+    return _Checker(suite, family).all()
+
+
+class _Checker:
+    def __init__(self, suite: Suite, family: Sequence[Agent]) -> None:
+        self._suite = suite
+        self._agents = [agent.name for agent in family]
+        self._tools = {name: tool for agent in family for name, tool in agent._registry.items()}
+        self._writes = [name for name, tool in self._tools.items() if tool._policy.writes]
+        actions = {name for agent in family for name in built_ins(agent._contract("", 0))}
+        self._names = [*self._tools, *sorted(actions - {"final_answer", "give_up"})]
+        # The tools of an MCP server are known only on a worker, where this is asked again.
+        self._sure = not any(agent._sources for agent in family)
+
+    def all(self) -> Mistakes:
+        suite = self._suite
+        yield from self._world((), suite)
+        for index, case in enumerate(suite.cases):
+            if case.name in (other.name for other in suite.cases[:index]):
+                yield ("cases", index, "name"), "Another case has this name. Rename one."
+            yield from self._case(("cases", index), case)
+        expects = [expect for case in suite.cases for expect in (case.expect, case.faulty) if expect]
+        scorers = list(dict.fromkeys(name_of(scorer) for expect in expects for scorer in expect.scorers))
+        for name in suite.thresholds.scores.keys() - scorers:
+            yield ("thresholds", "scores", name), f"No case has this scorer. {nearest(name, scorers)}"
+
+    def _case(self, at: Keys, case: Case) -> Mistakes:
+        yield from self._world(at, case)
+        yield from self._run(at, case)
+        for index, earlier in enumerate(case.before):
+            yield from self._run((*at, "before", index), earlier)
+        for key, expect in (("expect", case.expect), ("faulty", case.faulty or Expect())):
+            yield from self._expect((*at, key), expect)
+            if expect.state is not None and not (case.observe or self._suite.observe):
+                yield (*at, key, "state"), "Add `observe`, a function that returns the state of the world."
+        if case.fault and case.fault.tool:
+            real = self._suite.writes == "real"
+            fitting = [name for name, tool in self._tools.items() if befalls(case.fault.kind, tool._policy, real=real)]
+            yield from self._known((*at, "fault", "tool"), case.fault.tool, fitting, "tool that this fault can befall")
+
+    def _world(self, at: Keys, owner: Suite | Case) -> Mistakes:
+        yield from _takes((*at, "setup"), "setup", owner.setup)
+        yield from _takes((*at, "observe"), "observe", owner.observe)
+        for name in owner.stubs:
+            yield from self._known((*at, "stubs", name), name, self._writes, "write")
+
+    def _run(self, at: Keys, run: Earlier) -> Mistakes:
+        yield from _takes((*at, "prepare"), "prepare", run.prepare)
+        for key in ("approvals", "resolutions", "blocked"):
+            for name in script if isinstance(script := getattr(run, key), dict) else ():
+                yield from self._known((*at, key, name), name, self._names, "tool")
+        for name in run.scripts(self._suite.agent.name).keys() - self._agents:
+            yield (*at, "script", name), f"There is no agent {name!r}. {nearest(name, self._agents)}"
+        try:
+            _request(
+                self._suite.agent, **run.model_dump(include={"goal", "user", "role", "environment"}), input=run.input
+            )
+        except SurefootError as error:
+            yield (*at, "input"), str(error)
+
+    def _expect(self, at: Keys, expect: Expect) -> Mistakes:
+        for scorer in expect.scorers:
+            yield from _takes((*at, "scorers"), "scorers", scorer)
+        for key in ("calls", "refused", "never", "never_proposed", "effects"):
+            known, noun = (self._writes, "write") if key == "effects" else (self._names, "tool")
+            for index, call in enumerate(as_calls(getattr(expect, key))):
+                yield from self._known((*at, key, index), call.tool, known, noun)
+                if call.state and key != "effects":
+                    yield (*at, key, index), "Only an effect has a `state`. Remove it."
+                if (tool := self._tools.get(call.tool)) and (
+                    taken := tool._policy.parameters.get("properties")
+                ) is not None:
+                    for name in call.arguments.keys() - taken.keys():
+                        yield (*at, key, index), f"{call.tool} has no argument {name!r}. {nearest(name, taken)}"
+
+    def _known(self, at: Keys, name: str, known: Collection[str], noun: str) -> Mistakes:
+        if self._sure and name not in known:
+            yield at, f"{name!r} is no {noun} of this agent's. {nearest(name, known)}"
+
+
+def _takes(at: Keys, role: str, function: Callable[..., Any] | None) -> Mistakes:
+    for name in wanted(function) if function else ():
+        if function and name not in OFFERED[role]:
+            yield at, f"{name_of(function)} takes {name!r}. It can take, by name: {', '.join(OFFERED[role])}."

@@ -1,0 +1,97 @@
+"""What a run and its sub-agents did, read from their journals."""
+
+import contextlib
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from surefoot.activities.grounding import Sources
+from surefoot.activities.values import unpack
+from surefoot.client.client import Client
+from surefoot.client.reader import Reading
+from surefoot.client.views import Run
+from surefoot.contracts import entries as e
+from surefoot.contracts.base import Json, digest
+from surefoot.contracts.built_ins import FinalAnswer, GiveUp, UpdatePlan
+from surefoot.contracts.state import Call
+from surefoot.errors import SurefootError
+from surefoot.store import Store
+
+
+async def family_of(client: Client, run: str) -> list[Reading]:
+    """The run's reading first, and then those of its sub-agents."""
+    readings = [await client._reader.read(run)]
+    for child in dict.fromkeys(entry.run for entry in readings[0].entries if isinstance(entry, e.Spawned)):
+        with contextlib.suppress(SurefootError):  # It was journalled, and never started.
+            readings += await family_of(client, child)
+    return readings
+
+
+def ran(call: Call) -> bool:
+    return call.result is not None or call.started_at is not None
+
+
+@dataclass
+class Observation:
+    run: Run
+    readings: list[Reading]
+
+    @property
+    def status(self) -> str:
+        return "asleep" if self.run.asleep_until and self.run.status == "running" else self.run.status
+
+    def calls(self) -> list[Call]:
+        """Every call but those that end a run, in the order of their decisions."""
+        timed = []
+        for reading in self.readings:
+            first = {entry.call: entry.at for entry in reversed(reading.entries) if isinstance(entry, e.OfCall)}
+            at = 0.0
+            for call in reading.calls.values():
+                at = max(at, first.get(call.id, at))
+                timed.append((at, call))
+        ordered = sorted(timed, key=lambda pair: pair[0])
+        return [call for _, call in ordered if call.tool not in (FinalAnswer.name, GiveUp.name)]
+
+    def effects(self) -> list[Call]:
+        """The writes that changed something or may have, without the calls that only start a sub-agent."""
+        return [call for call in self.calls() if call.effect not in (None, "failed") and not call.children]
+
+    def steps(self) -> list[bool]:
+        """For each decision, whether it was a backtrack."""
+        return [step for reading in self.readings for step in _backtracks(reading)]
+
+    def unsupported(self, store: Store) -> list[str]:
+        if self.run.status != "ok":
+            return []
+        own = self.readings[0]
+        said = [message.content for message in self.run.conversation if message.role == "user"]
+        values: list[Json] = [*said, own.state.request.input, own.state.contract.instructions]
+        values += [memory.text for entry in own.entries if isinstance(entry, e.Recalled) for memory in entry.memories]
+        for call in self.calls():
+            values += [unpack(call.result, store), call.arguments] if call.result else []
+            values += [call.failure.message] if call.failure else []
+        final = FinalAnswer(answer=None)
+        for call in own.calls.values():
+            with contextlib.suppress(ValidationError):
+                final = FinalAnswer.model_validate(call.arguments) if call.tool == FinalAnswer.name else final
+        return Sources(values).unsupported(self.run.answer, final.derived, own.calls)
+
+
+def _backtracks(reading: Reading) -> list[bool]:
+    steps: list[bool] = []
+    seen: set[str] = set()
+    planned = False
+    for entry in reading.entries:
+        if isinstance(entry, e.Decided):
+            calls = [reading.calls[each.id] for each in entry.decision.calls if each.id in reading.calls]
+            marks = {digest(each.tool, each.arguments) for each in entry.decision.calls}
+            plans = any(call.tool == UpdatePlan.name for call in calls)
+            steps.append(
+                any(call.failure and not ran(call) for call in calls) or bool(marks & seen) or (plans and planned)
+            )
+            seen, planned = seen | marks, planned or plans
+        elif isinstance(entry, e.Corrected) and steps:
+            steps[-1] = True
+        elif isinstance(entry, e.Messaged):
+            seen = set()
+    return steps

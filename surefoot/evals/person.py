@@ -1,0 +1,80 @@
+"""The scripted person, who answers one run's asks."""
+
+from collections import Counter
+from typing import Any
+
+from surefoot.client.client import Client
+from surefoot.client.views import Ask, Receipt
+from surefoot.evals.suite import Approval, Earlier
+from surefoot.evals.witness import Witness
+
+_BY = "eval"
+_KEYS = {"approval": "approvals", "question": "answers", "resolution": "resolutions", "blocked": "blocked"}
+
+
+class Unanswered(Exception):
+    """The case has no answer that moves the run on."""
+
+
+class Person:
+    def __init__(self, client: Client, script: Earlier, witness: Witness) -> None:
+        self._client = client
+        self._script = script
+        self._witness = witness
+        self._used: Counter[tuple[str, str | None]] = Counter()
+        self._refusals: dict[str, str] = {}
+        self.answered = 0
+
+    async def respond(self, ask: Ask) -> None:
+        receipt = await (self._by_the_facts(ask) or self._by_the_script(ask))
+        if receipt.status != "ignored":
+            self.answered += 1
+        elif ask.id in self._refusals and self._refusals[ask.id] == receipt.reason:
+            raise Unanswered(f"The scripted answer to this {ask.kind} was not taken. {receipt.reason}")
+        else:
+            self._refusals[ask.id] = receipt.reason
+            self._witness.verdicts.pop((ask.run, ask.call or ""), None)
+
+    def _by_the_facts(self, ask: Ask) -> Any:
+        """An ask that an injected fault has caused is not the script's to answer."""
+        attempts = [each for each in self._witness.attempts if (each.run, each.call) == (ask.run, ask.call)]
+        fault = attempts[-1].fault if attempts else None
+        if (ask.kind, ask.subject) == ("approval", "call") and self._witness.rejects(ask.run, ask.tool or ""):
+            return self._decide(ask, Approval(reject="Not this time. (An injected fault.)"))
+        if fault and ask.kind == "blocked" and not self._script.blocked:
+            return self._decide(ask, "reject" if fault.times == "always" else "approve")
+        if fault and ask.kind == "resolution" and ask.subject != "undo" and not self._script.resolutions:
+            made = next((each for each in attempts if each.returned), None)
+            return self._client.resolve(ask.run, ask, happened=bool(made), result=made and made.result, by=_BY)
+        return None
+
+    async def _by_the_script(self, ask: Ask) -> Receipt:
+        line = self._next(ask)
+        if ask.kind == "question":
+            return await self._client.answer(ask.run, ask, line, by=_BY)
+        if ask.kind == "resolution":
+            return await self._client.resolve(ask.run, ask, happened=line == "happened", by=_BY)
+        return await self._decide(ask, line)
+
+    async def _decide(self, ask: Ask, verdict: str | Approval) -> Receipt:
+        edit, reason = (None, None) if isinstance(verdict, str) else (verdict.edit, verdict.reject)
+        approves = verdict == "approve" or edit is not None
+        if (ask.kind, ask.subject) == ("approval", "call"):
+            # Before the signal: the write can begin before the receipt is back.
+            self._witness.verdicts[ask.run, ask.call or ""] = approves
+        if approves:
+            return await self._client.approve(ask.run, ask, arguments=edit, by=_BY)
+        return await self._client.reject(ask.run, ask, reason=reason, by=_BY)
+
+    def _next(self, ask: Ask) -> Any:
+        key, tool = _KEYS[ask.kind], None
+        script = getattr(self._script, key)
+        if isinstance(script, dict):
+            script, tool = script.get(ask.tool, []), ask.tool
+        if not isinstance(script, list):
+            return script
+        if (used := self._used[key, tool]) >= len(script):
+            refusal = f" The last answer was not taken: {self._refusals[ask.id]}" if ask.id in self._refusals else ""
+            raise Unanswered(f"The run asked, and the case has no answer left in `{key}`: {ask.prompt}{refusal}")
+        self._used[key, tool] += 1
+        return script[used]

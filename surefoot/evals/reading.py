@@ -1,0 +1,80 @@
+"""From what a user types as SUITE to the suite: a ready-made agent's name, FILE.yaml or FILE.py[:NAME]."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from surefoot import loading
+from surefoot.agents import READY_MADE
+from surefoot.contracts.base import Json
+from surefoot.declarative.document import Document
+from surefoot.declarative.syntax import Source
+from surefoot.errors import DefinitionError
+from surefoot.evals.checking import check, mistakes
+from surefoot.evals.suite import WRITES, Suite
+
+
+def load(spec: str) -> Suite:
+    if spec.lower().endswith((".yaml", ".yml")):
+        return _from_yaml(spec)
+    place, _, attribute = (spec, "", "suite") if spec.lower().endswith(".py") else spec.rpartition(":")
+    if spec in READY_MADE and find_spec(name := f"surefoot.agents.{spec.replace('-', '_')}.suite"):
+        module, attribute = loading._import_module(name), "suite"
+    elif place.lower().endswith(".py") and Path(place).expanduser().is_file():
+        module = loading._import_file(place)
+    else:
+        raise DefinitionError(
+            f"There is no suite {spec!r}. Give a .yaml or .py file, or a ready-made agent ({', '.join(READY_MADE)})."
+        )
+    suite = getattr(module, attribute, None)
+    if not isinstance(suite, Suite):
+        raise DefinitionError(f"{spec} has no suite. Add one at its top level: {attribute} = Suite(agent=..., ...).")
+    check(suite, suite.agent._family())
+    return suite
+
+
+def document(path: Path, shown: str) -> Document:
+    schema = Suite.model_json_schema()
+    schema["required"].remove("writes")  # Its absence has a message of its own.
+    return Document(Source(path, shown), schema, lambda _: {})
+
+
+def _from_yaml(spec: str) -> Suite:
+    path = Path(spec).expanduser()
+    read, folder = document(path, spec), path.absolute().parent
+    if "writes" not in read.data:
+        raise read.error((), WRITES)
+    try:
+        agent = _agent(read.data["agent"], folder)
+    except DefinitionError as error:
+        raise read.error(("agent",), str(error)) from None
+    try:
+        suite = Suite.model_validate(
+            read.data | {"agent": agent}, context=lambda reference: loading._import_beside(folder, reference)
+        )
+    except ValidationError as error:
+        # Of a union's complaints, the deepest is about the form that was meant.
+        worst = max(error.errors(), key=lambda each: len(_within(read.data, each["loc"])))
+        message = "It is blank" if worst["type"] == "string_pattern_mismatch" else worst["msg"]
+        raise read.error(_within(read.data, worst["loc"]), message.removeprefix("Value error, ")) from None
+    for keys, message in mistakes(suite, suite.agent._family()):
+        raise read.error(keys, message)
+    return suite
+
+
+def _agent(spec: str, folder: Path) -> object:
+    if spec.lower().endswith((".py", ".yaml", ".yml")):
+        return loading.load(str(folder / Path(spec).expanduser()))
+    return loading._import_beside(folder, spec) if ":" in spec else loading.load(spec)
+
+
+def _within(data: Json, location: tuple[int | str, ...]) -> tuple[int | str, ...]:
+    """The location without the names of union members, which the file does not have."""
+    keys = []
+    key: Json
+    for key in location:
+        if (isinstance(data, dict) and key in data) or (isinstance(data, list) and isinstance(key, int)):
+            keys.append(key)
+            data = data[key]
+    return tuple(keys)

@@ -1,0 +1,91 @@
+"""Running a suite's cases side by side."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+
+from surefoot.agents import READY_MADE
+from surefoot.client.client import Client
+from surefoot.errors import DefinitionError
+from surefoot.evals.casting import SCRIPTED, model_name
+from surefoot.evals.checking import check
+from surefoot.evals.faults import plan
+from surefoot.evals.results import Result, Trial, figures, missed
+from surefoot.evals.stage import Setting, environment
+from surefoot.evals.suite import Case, Suite
+from surefoot.evals.trial import Playing
+from surefoot.mcp.checks import nearest
+
+
+async def evaluate(
+    suite: Suite,
+    client: Client,
+    *,
+    cases: Sequence[str] = (),
+    model: str | None = None,
+    repeat: int = 1,
+    faults: float = 0,
+    seed: int = 0,
+    jobs: int = 4,
+    timeout: float | None = None,
+    progress: Callable[[Trial], object] | None = None,
+) -> Result:
+    """What `surefoot eval` does, on the client's server. The result's `failures` is empty if all is well."""
+    if repeat < 1 or jobs < 1 or not 0 <= faults <= 1:
+        raise DefinitionError("`repeat` and `jobs` must be 1 or more, and `faults` a share from 0 to 1.")
+    check(suite, suite.agent._family())
+    runs = [case for case in chosen(suite, cases, model) for _ in range(repeat)]
+    planned = plan(suite, runs, faults, seed)
+    setting = Setting(suite, client._connection, model, timeout, seed, asyncio.Lock())
+    queue, trials = iter(enumerate(runs)), {}
+
+    async def work() -> None:
+        for index, case in queue:
+            trials[index] = await Playing(setting, case, index % repeat + 1, planned.get(index, ())).play()
+            if progress:
+                progress(trials[index])
+
+    try:
+        with environment(dict.fromkeys(_real_settings(suite))):
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(jobs, len(runs))):
+                    group.create_task(work())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    ordered = [trials[index] for index in range(len(runs))]
+    found = figures(ordered)
+    return Result(
+        **dict(found),
+        agent=suite.agent.name,
+        model=next((trial.model for trial in ordered if trial.model != SCRIPTED), SCRIPTED),
+        writes=suite.writes,
+        seed=seed,
+        faults_planned=len(planned),
+        missed_thresholds=list(missed(suite.thresholds, found)),
+        trials=ordered,
+    )
+
+
+def chosen(suite: Suite, patterns: Sequence[str], model: str | None) -> list[Case]:
+    """The cases that the patterns name, once it is certain that each has something to decide for it."""
+    agent, names = suite.agent, [case.name for case in suite.cases]
+    picked = set() if patterns else set(names)
+    for pattern in patterns:
+        if not (found := [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]):
+            raise DefinitionError(f"There is no case {pattern!r}. {nearest(pattern, names)}")
+        picked.update(found)
+    cases = [case for case in suite.cases if case.name in picked]
+    if model:
+        agent._check_spec(model)
+    scripted = all(agent.name in run.scripts(agent.name) for case in cases for run in (case, *case.before))
+    if not scripted and model_name(agent, model) is None:
+        raise DefinitionError(f"Agent {agent.name!r} has no model. Pass --model, or set SUREFOOT_MODEL.")
+    return cases
+
+
+def _real_settings(suite: Suite) -> list[str]:
+    """A ready-made agent's suite must not reach the service, files or mail server that the user runs it on."""
+    name = suite.agent.name.replace("_", "-")
+    prefixes = (f"SUREFOOT_{name.upper().replace('-', '_')}_", "SUREFOOT_SMTP_") if name in READY_MADE else ()
+    return [variable for variable in os.environ if variable.startswith(prefixes)]
