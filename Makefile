@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# setuptools warns at each editable install of a mapped package.
+INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
 
 .PHONY: setup demo test lint chaos bench-recall bench-long
 
@@ -8,12 +10,12 @@ setup: .venv/ready surefoot/activities surefoot/workflows
 .venv/ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Surefoot needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt --upgrade pip
-	$(BIN)/pip install -q -c constraints.txt -e '.[test]'
+	$(INSTALL) --upgrade pip
+	$(INSTALL) -e '.[test]'
 	@touch $@
 
 .venv/dev-ready: .venv/ready
-	$(BIN)/pip install -q -c constraints.txt -e '.[embeddings,postgres]' --group dev
+	$(INSTALL) -e '.[embeddings,postgres]' --group dev
 	@touch $@
 
 surefoot/activities surefoot/workflows:

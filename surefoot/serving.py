@@ -105,6 +105,8 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
             *Validation(host).activities(),
             *invocations.activities(host),
         ],
+        # Replays share the interpreter. Many at once, as after a restart, would all pass their timeout together.
+        max_concurrent_workflow_tasks=6,
         # The default of 10 seconds is added to each recovery from a dead worker.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         max_heartbeat_throttle_interval=timedelta(seconds=beat_interval(host.contract.heartbeat)),

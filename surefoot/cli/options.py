@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from surefoot.errors import SurefootError
 
-AGENT_HELP = "A ready-made name, FILE.py, FILE.py:ATTRIBUTE or MODULE:ATTRIBUTE."
+AGENT_HELP = "A ready-made name, FILE.py, FILE.yaml, FILE.py:ATTRIBUTE or MODULE:ATTRIBUTE."
 MODEL_HELP = "openai:NAME, openai-chat:NAME, anthropic:NAME, ollama:NAME or rules."
 
 RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
