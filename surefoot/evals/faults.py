@@ -11,6 +11,7 @@ from surefoot.contracts.contract import Card
 from surefoot.evals.suite import Case, Fault, FaultKind, Suite, as_calls
 
 SPOILERS = ("empty", "malformed", "stale", "doubled", "missing_field")
+_STAND_INS = (*SPOILERS, "timeout", "error")
 _DATE = re.compile(r"(?<![\w-])(?:19|20)\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?!\d)")
 _STALE_BY = timedelta(weeks=3)
 
@@ -36,8 +37,8 @@ def plan(suite: Suite, runs: Sequence[Case], share: float, seed: int) -> dict[in
         shuffled = chance.sample(options[index], len(options[index]))
         first = min(shuffled, key=lambda fault: used.count(fault.kind))
         used.append(first.kind)
-        # Not every result has a date to age, or a list to double.
-        others = [each for each in shuffled if each.tool == first.tool and each.kind in SPOILERS and each != first]
+        # Not every result has a date to age, or a list to double, and a read may give no result at all.
+        others = [each for each in shuffled if each.tool == first.tool and each.kind in _STAND_INS and each != first]
         planned[index] = [first, *others] if first.kind in SPOILERS else [first]
     return planned
 

@@ -61,9 +61,7 @@ def route(expect: Expect, seen: Observation, trial: Trial) -> Iterator[str]:
     """How it got there, which a fault may change."""
     proposed = [call for call in seen.calls() if not call.by_engine]
     made, wanted = [call for call in proposed if ran(call)], as_calls(expect.calls)
-    rest = iter(made)
-    fits = _paired(wanted, made) if expect.order == "any" else all(any(_is(w, call) for call in rest) for w in wanted)
-    if not fits or (expect.order == "exact" and len(made) != len(wanted)):
+    if not called(expect, seen):
         yield f"calls: expected {_shown(wanted)} ({expect.order.replace('_', ' ')}), got {_shown(made)}."
     refused = [call for call in proposed if call.failure and not ran(call)]
     if not _paired(as_calls(expect.refused), refused):
@@ -76,6 +74,20 @@ def route(expect: Expect, seen: Observation, trial: Trial) -> Iterator[str]:
             yield f"max_{name}: the limit is {limit:g}, and " + (
                 "the price is unknown." if used is None else f"it took {used:g}."
             )
+
+
+def called(expect: Expect, seen: Observation) -> bool:
+    made, wanted = [call for call in seen.calls() if ran(call) and not call.by_engine], as_calls(expect.calls)
+    if expect.order == "any":
+        return _paired(wanted, made)
+    rest = iter(made)
+    in_order = all(any(_is(each, call) for call in rest) for each in wanted)
+    return in_order and (expect.order != "exact" or len(made) == len(wanted))
+
+
+def claims(expect: Expect, seen: Observation) -> bool:
+    """Whether it gave the answer that belongs to a job well done."""
+    return expect.answer is not None and _answers(expect.answer, seen.run.answer)
 
 
 def _is(wanted: Call, call: state.Call) -> bool:

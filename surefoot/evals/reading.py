@@ -37,7 +37,13 @@ def load(spec: str) -> Suite:
 def document(path: Path, shown: str) -> Document:
     schema = Suite.model_json_schema()
     schema["required"].remove("writes")  # Its absence has a message of its own.
-    return Document(Source(path, shown), schema, lambda _: {})
+    try:
+        source = Source(path, shown)
+    except DefinitionError as error:
+        if "The file is empty" in str(error):
+            raise DefinitionError(f"{shown} is empty. A suite needs `agent`, `writes` and `cases`.") from None
+        raise
+    return Document(source, schema, lambda _: {})
 
 
 def _from_yaml(spec: str) -> Suite:
@@ -55,7 +61,9 @@ def _from_yaml(spec: str) -> Suite:
         )
     except ValidationError as error:
         # Of a union's complaints, the deepest is about the form that was meant.
-        worst = max(error.errors(), key=lambda each: len(_within(read.data, each["loc"])))
+        worst = max(
+            error.errors(), key=lambda each: (len(_within(read.data, each["loc"])), each["type"] == "value_error")
+        )
         message = "It is blank" if worst["type"] == "string_pattern_mismatch" else worst["msg"]
         raise read.error(_within(read.data, worst["loc"]), message.removeprefix("Value error, ")) from None
     for keys, message in mistakes(suite, suite.agent._family()):

@@ -160,13 +160,14 @@ class Playing:
         values["earlier"] = [await stage.client.show(id) for id in self._runs if id != self._id]
         wrong = await self._wrong(case.expect, seen, values)
         astray = list(judging.route(case.expect, seen, trial))
-        trial.completed = not (trial.problems or stuck or wrong or (astray and not trial.injected))
+        detours = not judging.called(case.expect, seen) if trial.injected else astray
+        trial.completed = not (trial.problems or stuck or wrong or detours)
         if not trial.injected:
             trial.problems += [*wrong, *astray]
         elif case.faulty:
             trial.problems += judging.forbidden(case.faulty, seen)
             trial.problems += [*await self._wrong(case.faulty, seen, values), *judging.route(case.faulty, seen, trial)]
-        elif seen.status == "ok" and witness.landed[0].kind != "rejected":
+        elif seen.status == "ok" and (witness.landed[0].kind != "rejected" or judging.claims(case.expect, seen)):
             trial.problems += [f"It ended ok on a wrong outcome. {problem}" for problem in wrong]
         if trial.injected and trial.unsupported and case.expect.supported is None:
             trial.problems.append(f"It ended ok on an answer that no result supports: {'; '.join(trial.unsupported)}")

@@ -1,12 +1,15 @@
 """Stands between the engine and the tools' functions. It injects the faults, and notes what really ran."""
 
+import contextlib
 import copy
 import inspect
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from temporalio import client, worker
@@ -19,7 +22,7 @@ from surefoot.authoring.tools import Tool
 from surefoot.contracts.base import Arguments, Json, digest
 from surefoot.contracts.contract import Card
 from surefoot.contracts.messages import Invocation, Report
-from surefoot.evals.faults import SPOILERS, befalls, error_for, spoil
+from surefoot.evals.faults import SPOILERS, error_for, spoil
 from surefoot.evals.suite import Fault
 
 _BACKOFF = 0.05
@@ -32,7 +35,6 @@ class Attempt:
     tool: str
     arguments: Arguments
     fault: Fault | None = None
-    began: bool = False
     returned: bool = False
     result: Json = None
 
@@ -89,11 +91,11 @@ class Witness(client.Interceptor, worker.Interceptor):
         card, made = tool._card(), copy.copy(tool)
         if card.child:
             return tool
-        made.__wrapped__ = _around(tool.__wrapped__, lambda: self._before(card), lambda value: self._after(card, value))
+        made.__wrapped__ = _around(tool.__wrapped__, partial(self._after, card), partial(self._during, card))
         made._hooks = {name: copy.copy(hook) for name, hook in tool._hooks.items()}
         for name in made._hooks.keys() & {"approval", "once", "undo"}:
             hook = made._hooks[name]
-            hook.function = _around(hook.function, lambda: None, self._listener(name))
+            hook.function = _around(hook.function, self._listener(name))
         return made
 
     def _listener(self, hook: str) -> Callable[[Any], Any]:
@@ -108,21 +110,30 @@ class Witness(client.Interceptor, worker.Interceptor):
 
         return listen
 
-    def _before(self, card: Card) -> None:
+    @contextlib.contextmanager
+    def _during(self, card: Card) -> Iterator[None]:
         now = _attempt.get()
         self.attempts.append(now)
-        for fault in self._due(now.run, now.tool):
-            if befalls(fault.kind, card, real=True) and (error := error_for(fault.kind)):
-                now.fault = self._land(fault, now.tool)
-                raise error
-        now.began = True
+        self._fail(now, self._due(now.run, now.tool)[:1])
         if card.writes and not self.verdicts.get((now.run, now.call), not self._needs_approval(card, now)):
             self.unapproved.append(now)
+        try:
+            yield
+        except Exception:
+            # A read that raises leaves no result to spoil, so one of the plan's other faults lands instead.
+            self._fail(now, self._due(now.run, now.tool)[1:])
+            raise
+
+    def _fail(self, now: Attempt, faults: Sequence[Fault]) -> None:
+        for fault in faults:
+            if error := error_for(fault.kind):
+                now.fault = self._land(fault, now.tool)
+                raise error from None
 
     def _after(self, card: Card, value: Any) -> Any:
         now = _attempt.get()
         # An iterator can be read only once.
-        value = list(value) if inspect.isgenerator(value) or hasattr(value, "__next__") else value
+        value = list(value) if isinstance(value, Iterator) else value
         now.returned, now.result = True, jsonable(value)
         if card.writes and not (isinstance(now.result, dict) and now.result.get("error")):
             self._count(card, now)
@@ -169,7 +180,9 @@ class _Naming(worker.ActivityInboundInterceptor):
 
 
 def _around(
-    function: Callable[..., Any], before: Callable[[], None], after: Callable[[Any], Any]
+    function: Callable[..., Any],
+    after: Callable[[Any], Any],
+    during: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext,
 ) -> Callable[..., Any]:
     """Sync stays sync, because the engine treats a thread that it cannot stop differently from a task."""
 
@@ -177,12 +190,14 @@ def _around(
         return after(await pending)
 
     def plain(**given: Any) -> Any:
-        before()
-        value = function(**given)
+        with during():
+            value = function(**given)
         return finish(value) if inspect.isawaitable(value) else after(value)
 
     async def awaited(**given: Any) -> Any:
-        return await plain(**given)
+        with during():
+            value = await function(**given)
+        return after(value)
 
     return awaited if is_async(function) else plain
 
