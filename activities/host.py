@@ -6,6 +6,7 @@ from surefoot import settings
 from surefoot.activities.journals import Journals
 from surefoot.activities.models.specs import from_spec
 from surefoot.activities.supervision import interruptible
+from surefoot.activities.unchanging import Unchanging
 from surefoot.activities.values import unpack
 from surefoot.authoring.agent import RULES, Agent
 from surefoot.authoring.context import ToolContext
@@ -77,7 +78,8 @@ class Host:
         ctx.environment = scope.environment
         ctx.workspace = Workspace(scope.workspace, lambda result: unpack(result, self.store), scope.writable)
         owner = Owner(agent=self.agent.name, user=ctx.user or "")
-        ctx.memory = UserMemory(self.remembering, owner, f"{ctx.run} {writer}")
+        store = Unchanging(self.remembering) if self.remembering and scope.stubbed else self.remembering
+        ctx.memory = UserMemory(store, owner, f"{ctx.run} {writer}")
 
     def model(self, name: str) -> Model:
         if name == NO_MODEL:

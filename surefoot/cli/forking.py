@@ -20,7 +20,6 @@ from surefoot.cli.text import as_json, command, counted, one_line, printable, si
 from surefoot.client.client import Client
 from surefoot.client.comparison import Comparison
 from surefoot.client.forks import Writes, new_id
-from surefoot.client.unchanging import Unchanging
 from surefoot.client.views import Run
 from surefoot.contracts.base import clip, digest
 from surefoot.contracts.entries import Decision
@@ -59,8 +58,6 @@ async def fork_here(
             for host in hosts or ():
                 if wanted.model:  # One that is misspelt is refused before there is a run.
                     host.model(wanted.model)
-                if stubbed and host.remembering:
-                    host.remembering = Unchanging(host.remembering)
             with as_usage():
                 fork = await client.fork(
                     original,

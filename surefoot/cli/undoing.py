@@ -55,8 +55,9 @@ async def roll_back(id: str, to: str | None, spec: str | None, agents: list[Agen
     receipt = await client.rollback(run, to=to, by=signer())
     if receipt.status == "ignored":
         raise SurefootError(f"The rollback was ignored. {receipt.reason}")
+    scope = await client._scope_of(run)
     with stoppable(lambda notice: err.say(f"\n{notice}" if own else "")) as stop:
-        async with serve(connection.temporal, own) if own else contextlib.nullcontext():
+        async with serve(connection.temporal, own, scope=scope) if own else contextlib.nullcontext():
             seconds = PATIENCE if own else deadline - time.monotonic()
             taken = asyncio.create_task(_taken_up(client, run, seen, seconds if receipt.status == "queued" else None))
             if not await stop.interrupts(taken) and taken.result():

@@ -25,6 +25,7 @@ def scope_of(state: State, caller: str = "") -> Scope:
         environment=state.environment,
         effects=effects,
         workspace=state.workspace,
+        stubbed=request.stubs is not None,
         writable=request.parent.writable if request.parent else None,
     )
 

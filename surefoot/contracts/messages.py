@@ -128,6 +128,7 @@ class Scope(Record):
     effects: list[Effect] = []
     workspace: dict[str, Item] = {}
     writable: list[str] | None = None
+    stubbed: bool = False
 
 
 class Invocation(Record):

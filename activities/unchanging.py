@@ -1,4 +1,4 @@
-"""Long-term memory for the tools of a fork with stubs: it can be read, and takes every change without keeping it."""
+"""Long-term memory for the tools of a run with stubs: it can be read, and takes every change without keeping it."""
 
 import builtins
 from datetime import UTC, datetime
