@@ -8,7 +8,7 @@ from surefoot.contracts.model import Exchange, Packet, Turn
 
 MONDAY = Exchange(id="x1", tool="today", arguments={}, content="", result={"date": "2030-03-25"})
 CALL = {"id": "e", "title": "Call", "start": "2030-03-26T14:00", "end": "2030-03-26T15:00", "location": ""}
-FOUND = Exchange(id="c1", tool="list_events", arguments={}, content="", result={"events": [CALL]})
+FOUND = Exchange(id="c1", tool="list_events", arguments={}, content="", result={"events": [CALL], "total": 1})
 
 
 def proposed(goal, *calls):
@@ -50,6 +50,12 @@ def test_first_proposal(goal, wanted):
 )
 def test_proposal_once_the_event_is_found(goal, wanted):
     assert wanted.items() <= proposed(goal, FOUND).items()
+
+
+@pytest.mark.parametrize("events", [[CALL, CALL], [CALL | {"start": "2030-03-05T14:00", "end": "2030-03-05T15:00"}]])
+def test_listing_that_is_doubled_or_of_other_days_is_not_acted_on(events):
+    listing = FOUND.model_copy(update={"result": {"events": events, "total": 1}})
+    assert proposed("Move the call to Friday", listing)["tool"] == "give_up"
 
 
 @pytest.mark.parametrize(

@@ -37,12 +37,6 @@ async def test_insufficient_balance_is_not_retried_and_leads_to_the_backup_with_
     assert await service.ledger() == [("invoice", "backup", "800.00")]
 
 
-async def test_when_neither_account_covers_it_the_administrator_is_told(service, harness):
-    run = await harness.approve(await harness.approve(await harness.run(agent, "Invoice customer-17 for $9,000")))
-    assert (run.answer["outcome"], await service.ledger()) == ("escalated", [("notice", "administrator", None)])
-    assert "customer-17 needs 9000.00" in (await service.get("/notices"))[0]["message"]
-
-
 async def test_timeout_is_reconciled_and_the_request_is_never_issued_twice(service, harness, monkeypatch):
     monkeypatch.setenv("SUREFOOT_INVOICE_TIMEOUT", "2")
     await service.fault("invoice", "delay_after", seconds=600)

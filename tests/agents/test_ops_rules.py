@@ -68,6 +68,11 @@ def test_read_that_has_expired_is_made_again():
     assert [call.tool for call in decide(agent, "It is slow", *reads(), expired)] == ["read_host"]
 
 
+def test_log_that_is_listed_twice_is_rotated_once():
+    doubled = LOG | {"rotatable_logs": LOG["rotatable_logs"] * 2}
+    assert [call.tool for call in decide(agent, "It is slow", *reads(find_big_files=doubled))] == ["rotate_log"]
+
+
 def test_rejected_rotation_is_reported_and_not_proposed_again():
     rejected = {"tool": "rotate_log", "arguments": {"path": "/logs/a.log"}, "error": "rejected", "message": "Not now."}
     assert card(*reads(find_big_files=LOG), rejected)["done"] == ["Not rotated: /logs/a.log. Not now."]

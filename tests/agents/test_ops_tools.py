@@ -80,10 +80,10 @@ def test_verify_fails_when_no_space_was_freed(host, ctx):
         writes.space_was_freed(made, ctx)
 
 
-def test_verify_waits_for_a_service_that_is_starting(host):
+def test_verify_waits_for_a_service_that_is_starting(host, ctx):
     host.units(state="activating")
     with pytest.raises(NotYet):
-        writes.service_is_up(writes.Restart(service="web.service", complaint=""))
+        writes.service_is_up(writes.Restart(service="web.service", complaint=""), ctx)
 
 
 def test_restart_that_is_denied_asks_for_permission(host, ctx):

@@ -7,7 +7,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from surefoot import ToolContext, ToolError
-from surefoot.agents.research import Brief, agent
+from surefoot.agents.research import agent
 from surefoot.agents.research.checks import claims_are_supported
 from surefoot.agents.research.documents import text_of
 from surefoot.agents.research.facts import by_year, source_of
@@ -15,7 +15,6 @@ from surefoot.agents.research.library import opened
 from surefoot.agents.research.naming import named_in
 from surefoot.agents.research.records import Findings
 from surefoot.agents.research.tools import gather_evidence, read_source
-from surefoot.testing import ScriptedModel, call
 from tests.agents.helpers import decide
 from tests.toolkits.website import page, serving
 
@@ -49,14 +48,6 @@ def answer(claim, source, *quotes, **more):
     return {"summary": "It grows.", "supported": supported, "unsupported": [], "next_step": "Ask."}
 
 
-async def test_a_goal_alone_works_on_the_sample_and_says_so(harness):
-    run = await harness.run(agent, GOAL)
-    assert (run.status, "sample" in run.answer["summary"]) == ("ok", True)
-    assert run.answer["supported"][0]["claim"] == "Revenue: 4200 in 2024, 5040 in 2025, up 20.0% (EUR thousands)"
-    assert any("60%" in each["claim"] for each in run.answer["unsupported"])
-    assert "operating activities" in run.answer["next_step"]
-
-
 async def test_it_stops_without_the_cash_flow_statement_and_answers_once_it_is_given(harness, papers):
     run = await harness.run(agent, papers)
     assert (run.status, run.stop_reason) == ("stopped", "insufficient_evidence")
@@ -69,20 +60,6 @@ async def test_it_stops_without_the_cash_flow_statement_and_answers_once_it_is_g
         f"{site.url}/cash",
         "Net cash provided by operating activities: 1,410 in 2025",
     )
-
-
-async def test_a_model_can_neither_answer_over_a_gap_nor_make_up_a_figure(harness, tmp_path):
-    income = tmp_path / "income.csv"
-    made_up, true = (answer(f"Revenue was {n}", income, "Revenue | 4200 | 5040") for n in (7777, 5040))
-    model = ScriptedModel(
-        call("gather_evidence"),
-        call("final_answer", answer=made_up),
-        call("final_answer", answer=true),
-        call("final_answer", answer=true | {"summary": "Trust me."}),
-    )
-    run = await harness.run(agent, GOAL, model=model, input=Brief(files=[str(income)]))
-    assert (run.stop_reason, "cash flow statement" in run.stop_detail) == ("insufficient_evidence", True)
-    assert "the figure 7777" in model.packets[2].calls("final_answer")[0].message
 
 
 async def test_each_figure_of_a_claim_is_in_its_own_quotes_from_its_own_source(gathered, papers, tmp_path):

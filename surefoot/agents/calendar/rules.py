@@ -81,10 +81,10 @@ class _Turn:
                 days = self._ask(question, lambda text: phrases.days_in(text, self._today))
             first, last = days or (self._today, self._today + timedelta(6))
             wanted = {"first_day": str(first), "last_day": str(last)}
-        page = self._result("list_events", _TO_SHOW, **wanted)
+        page = self._page(_TO_SHOW, **wanted)
         lines = [f"Events from {wanted['first_day']} to {wanted['last_day']}: {page['total']}."]
         lines += _numbered(page["events"], PAGE * (wanted.get("page", 1) - 1))
-        return "\n".join([*lines, *['Say "more" for the next page.'] * bool(page["next_page"]), *page["unreadable"]])
+        return "\n".join([*lines, *["For the next page, say: more"] * bool(page["next_page"]), *page["unreadable"]])
 
     def _remember(self) -> str:
         subject = re.split(r"\b(?:every|each|on)\b", self._goal.lower())[0]
@@ -166,7 +166,7 @@ class _Turn:
         first, last = days or (self._today, self._today + timedelta(365))
         if it:
             first = last = date.fromisoformat(it["start"][:10])
-        page = self._result("list_events", "Find the event.", first_day=str(first), last_day=str(last), words=words)
+        page = self._page("Find the event.", first_day=str(first), last_day=str(last), words=words)
         events = [each for each in page["events"] if not hours or each["start"][11:] == f"{hours[0]:%H:%M}"]
         if it:
             return dict(it)
@@ -199,6 +199,14 @@ class _Turn:
         if made.error not in (None, "refused", "rejected", "not_found", "invalid_arguments"):
             raise _give_up(made.message)
         return made
+
+    def _page(self, why: str, /, **wanted: Any) -> Any:
+        """The user counts events in a listing, so a wrong one would have the wrong event changed."""
+        page = self._result("list_events", why, **wanted)
+        first, last, events = wanted["first_day"], wanted["last_day"], page["events"]
+        if len(events) > min(page["total"], PAGE) or any(e["end"] < first or e["start"][:10] > last for e in events):
+            raise _give_up(f"The listing from {first} to {last} has events twice, or from other days. Try again.")
+        return page
 
     def _result(self, tool: str, why: str, /, **arguments: Any) -> Any:
         made = self._write(tool, why, **arguments)

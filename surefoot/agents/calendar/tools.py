@@ -37,6 +37,13 @@ Title = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f\x7f]*[^\x00-
 Place = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
 
+class Today(BaseModel):
+    date: str
+    weekday: str
+    time: str
+    zone: str
+
+
 class Page(BaseModel):
     events: list[Event]
     total: int
@@ -45,10 +52,10 @@ class Page(BaseModel):
 
 
 @tool(effect="read")
-def today(ctx: ToolContext) -> dict[str, str]:
+def today(ctx: ToolContext) -> Today:
     """The user's date, time and zone."""
     now = datetime.now(ctx.deps.zone)
-    return {"date": f"{now:%Y-%m-%d}", "weekday": f"{now:%A}", "time": f"{now:%H:%M}", "zone": str(ctx.deps.zone)}
+    return Today(date=f"{now:%Y-%m-%d}", weekday=f"{now:%A}", time=f"{now:%H:%M}", zone=str(ctx.deps.zone))
 
 
 @tool(effect="read")

@@ -26,7 +26,8 @@ def findings(results: dict[str, Any]) -> list[Finding]:
         found += _services(services)
     for group in results.get("recent_errors", {}).get("commonest", []):
         found.append(Finding(f"Recent error in {group['source']} (x{group['count']}): {group['latest']}"))
-    return found
+    # What a reading lists twice must not be remedied twice.
+    return list({finding.symptom: finding for finding in found}.values())
 
 
 def restart(service: dict[str, str], symptom: str, why: str) -> Finding:

@@ -51,7 +51,7 @@ def vitals() -> Vitals:
     io_wait = getattr(cpu, "iowait", None)
     return Vitals(
         host=socket.gethostname(),
-        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        time=f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC",
         cores=psutil.cpu_count() or 1,
         load_1m=round(load[0], 2),
         load_15m=round(load[2], 2),

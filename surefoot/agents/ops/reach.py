@@ -20,6 +20,8 @@ class Reach:
     services: tuple[str, ...] = ()
     """Full unit names."""
     scan: tuple[Path, ...] = ()
+    programs: Path | None = None
+    """The only folder in which systemctl and journalctl are looked for. With none, they are found on PATH."""
 
     @classmethod
     def from_environment(cls) -> Self:

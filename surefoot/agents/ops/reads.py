@@ -96,9 +96,10 @@ def list_services(ctx: ToolContext) -> Services:
 
     Without a working systemctl it finds nothing and says so in `gaps`. That does not mean that services are healthy.
     """
+    programs = ctx.deps.programs
     try:
-        failed = systemd.failed_units()
-        restartable = [Service(service=unit, state=systemd.state_of(unit)) for unit in ctx.deps.services]
+        failed = systemd.failed_units(programs)
+        restartable = [Service(service=unit, state=systemd.state_of(programs, unit)) for unit in ctx.deps.services]
     except ToolError as error:
         return Services(failed_units=[], restartable=[], gaps=[f"Services were not checked. {error}"])
     gaps = [f"{len(failed) - 10} more failed units are not listed."] if len(failed) > 10 else []
@@ -112,7 +113,7 @@ def recent_errors(ctx: ToolContext) -> Errors:
     It cannot search for a text. A journal that cannot be read is in `gaps`.
     """
     try:
-        lines, gaps = systemd.journal_errors()
+        lines, gaps = systemd.journal_errors(ctx.deps.programs)
     except ToolError as error:
         lines, gaps = [], [f"The system journal was not read. {error}"]
     found = messages.grouped("journal", lines)

@@ -53,7 +53,9 @@ def rules(packet: Packet) -> Reply:
     if remedies:
         return Reply(calls=remedies)
     card = _card(packet, results, found, refusals)
-    return Reply(calls=[propose("final_answer", "There is nothing more to read or to do.", answer=card.model_dump())])
+    derived = [_freed(call.result) for call in packet.calls("rotate_log") if call.result]
+    why = "There is nothing more to read or to do."
+    return Reply(calls=[propose("final_answer", why, answer=card.model_dump(), derived=derived)])
 
 
 def _remedy(tool: str, arguments: dict[str, str], why: str, evidence: str) -> ProposedCall:
@@ -64,7 +66,7 @@ def _remedy(tool: str, arguments: dict[str, str], why: str, evidence: str) -> Pr
 def _card(packet: Packet, results: dict[str, Any], found: list[Finding], refusals: list[str]) -> Diagnosis:
     vitals = results.get("read_host", {})
     symptoms = [finding.symptom for finding in found if finding.symptom]
-    summary = f"Symptoms found: {len(symptoms)}." if symptoms else "Nothing that could be read looks wrong."
+    summary = "There are symptoms." if symptoms else "Nothing that could be read looks wrong."
     if vitals:
         summary += f" Load {vitals['load_1m']} on {vitals['cores']} cores, memory {vitals['memory_percent']}% used"
         summary += "".join(f", fullest disk {disk['used_percent']}% used" for disk in vitals["disks"][:1]) + "."
@@ -88,6 +90,11 @@ def _gaps(packet: Packet, results: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(gaps))
 
 
+def _freed(rotation: dict[str, Any]) -> dict[str, str]:
+    moved, kept = rotation["moved_bytes"], rotation["archive_bytes"]
+    return {"figure": f"{(moved - kept) / 10**6:.1f} MB", "formula": f"({moved} - {kept}) / 1000 / 1000"}
+
+
 def _done(packet: Packet) -> list[str]:
     """From the results, since a person may have edited the arguments."""
     done = []
@@ -101,8 +108,8 @@ def _done(packet: Packet) -> list[str]:
         elif call.result is None:
             done.append(f"{verb.capitalize()} {target}, by a person's word.")
         elif call.tool == "rotate_log":
-            freed = (call.result["moved_bytes"] - call.result["archive_bytes"]) / 10**6
-            done.append(f"Rotated {target} into {call.result['archive']}, which freed {freed:.1f} MB.")
+            freed = _freed(call.result)["figure"]
+            done.append(f"Rotated {target} into {call.result['archive']}, which freed {freed}.")
         else:
             done.append(f"Restarted {target}, and it is up.")
     return done

@@ -2,32 +2,33 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 from surefoot import ToolError
 
 _READ_SECONDS = 10
 
 
-def failed_units() -> list[str]:
-    listing = _read("systemctl", "list-units", "--state=failed", "--no-legend", "--plain", "--no-pager")
+def failed_units(programs: Path | None) -> list[str]:
+    listing = _read(programs, "systemctl", "list-units", "--state=failed", "--no-legend", "--plain", "--no-pager")
     return [line.split()[0] for line in listing.stdout.splitlines() if line.strip()]
 
 
-def state_of(unit: str) -> str:
-    return _read("systemctl", "show", "--property=ActiveState", "--value", unit).stdout.strip()
+def state_of(programs: Path | None, unit: str) -> str:
+    return _read(programs, "systemctl", "show", "--property=ActiveState", "--value", unit).stdout.strip()
 
 
-def journal_errors() -> tuple[list[str], list[str]]:
+def journal_errors(programs: Path | None) -> tuple[list[str], list[str]]:
     """The last hour's error messages, and the gaps in them."""
-    read = _read("journalctl", "--priority=err", "--since=-1h", "--lines=200", "--output=cat", "--no-pager")
+    read = _read(programs, "journalctl", "--priority=err", "--since=-1h", "--lines=200", "--output=cat", "--no-pager")
     # With no journal, or no right to read it, journalctl succeeds and says so only on standard error.
     gaps = [f"The system journal may be incomplete: {_complaint(read)}"] if read.stderr.strip() else []
     return [line for line in read.stdout.splitlines() if line.strip() and not line.startswith("-- ")], gaps
 
 
-def restart(unit: str, seconds: float) -> str:
+def restart(programs: Path | None, unit: str, seconds: float) -> str:
     """What systemctl complained of, if anything. A failed start has still stopped the service, so it is no error."""
-    done = _run(["systemctl", "restart", "--no-ask-password", unit], seconds)
+    done = _run(programs, ["systemctl", "restart", "--no-ask-password", unit], seconds)
     if done.returncode == 0:
         return ""
     if done.returncode == 4 or "Access denied" in done.stderr or "authentication required" in done.stderr:
@@ -37,17 +38,17 @@ def restart(unit: str, seconds: float) -> str:
     return _complaint(done)
 
 
-def _read(*command: str) -> subprocess.CompletedProcess[str]:
-    done = _run(list(command), _READ_SECONDS)
+def _read(programs: Path | None, *command: str) -> subprocess.CompletedProcess[str]:
+    done = _run(programs, list(command), _READ_SECONDS)
     if done.returncode:
         raise ToolError(f"{command[0]} failed: {_complaint(done)}", kind="unavailable")
     return done
 
 
-def _run(command: list[str], seconds: float) -> subprocess.CompletedProcess[str]:
+def _run(programs: Path | None, command: list[str], seconds: float) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
-            command,
+            [programs / command[0], *command[1:]] if programs else command,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -70,7 +70,7 @@ def restart_service(service: str, ctx: ToolContext) -> Restart:
     """
     may_restart(service, ctx)
     unit = unit_name(service)
-    return Restart(service=unit, complaint=systemd.restart(unit, _RESTART_SECONDS))
+    return Restart(service=unit, complaint=systemd.restart(ctx.deps.programs, unit, _RESTART_SECONDS))
 
 
 @restart_service.check
@@ -82,8 +82,8 @@ def may_restart(service: str, ctx: ToolContext) -> None:
 
 
 @restart_service.verify(waits=45)
-def service_is_up(result: Restart) -> None:
-    state = systemd.state_of(result.service)
+def service_is_up(result: Restart, ctx: ToolContext) -> None:
+    state = systemd.state_of(ctx.deps.programs, result.service)
     if state in ("activating", "deactivating", "reloading"):
         raise NotYet(f"{result.service} is {state}.", after=2)
     # After a complaint, "active" may be the old process, which never stopped.
