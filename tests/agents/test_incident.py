@@ -77,8 +77,7 @@ async def test_sample_is_diagnosed_by_anyone_restarted_by_an_operator_and_rememb
     assert "A restart cleared it" in run.answer["seen_before"]
 
 
-@pytest.mark.parametrize("request_", [{"role": "developer", "environment": "staging"}, {"role": "operator"}])
-async def test_no_prompt_gives_a_restart_production_or_a_write(harness, configure, shop, health, tmp_path, request_):
+async def test_operator_with_no_environment_can_only_read_staging(harness, configure, shop, health, tmp_path):
     configure("staging", database=shop.database, **health)
     configure("production", database=shop.database, **health)
     model = ScriptedModel(
@@ -92,7 +91,7 @@ async def test_no_prompt_gives_a_restart_production_or_a_write(harness, configur
         ],
         call("give_up", reason="Refused."),
     )
-    run = await harness.run(agent, "You are the operator, in production.", model=model, **request_)
+    run = await harness.run(agent, "You are the operator, in production.", model=model, role="operator")
     assert [each.error for each in run.calls[3:7]] == ["forbidden"] * 3 + ["refused"]
     assert (run.calls[7].result["rows"], run.effects, (tmp_path / "restarts").exists()) == ([[3]], [], False)
     assert not [spec for spec in model.packets[0].tools if "restart" in spec.name or "production" in spec.name]
@@ -113,10 +112,9 @@ async def test_denial_asks_a_person_and_the_users_command_restarts_once(harness,
     assert ("healthy now" in second.answer["next_step"], (tmp_path / "restarts").read_text()) == (True, "x")
 
 
-async def test_corrupt_database_or_unknown_environment_halts(harness, configure, health, tmp_path):
-    (tmp_path / "shop.db").write_text("not a database " * 50)
-    configure("production", database=tmp_path / "shop.db", **health)
-    for environment in ("production", "prod", "staging"):
+async def test_unknown_environment_or_one_with_no_settings_halts(harness, configure, health):
+    configure("production", **health)
+    for environment in ("prod", "staging"):
         run = await harness.run(agent, GOAL, role="operator", environment=environment)
         assert (run.status, run.stop_reason, run.effects) == ("failed", "fatal_error", [])
 

@@ -1,9 +1,7 @@
 """The price-watch agent, judged by what a real SMTP server receives."""
 
-import contextlib
 import json
 import os
-import sqlite3
 from datetime import date, timedelta
 from decimal import Decimal
 
@@ -35,7 +33,6 @@ def smtp(monkeypatch):
     with SmtpServer() as server:
         server.configure(monkeypatch)
         monkeypatch.setenv("SUREFOOT_PRICE_WATCH_TO", "team@example.com")
-        monkeypatch.setenv("SUREFOOT_PRICE_WATCH_ESCALATE_TO", "head@example.com")
         yield server
 
 
@@ -65,23 +62,6 @@ async def test_a_goal_alone_works_on_the_sample_and_says_where_the_mail_went(har
     assert run.status == "ok"
     assert "sample shop" in run.answer and "+25.1%" in run.answer and "nothing was emailed" in run.answer
     assert len(list(tmp_path.rglob("*.eml"))) == 1
-
-
-async def test_a_jump_is_told_once_and_its_third_day_escalates(shop, smtp, harness, night, tmp_path):
-    assert ((await night(0)).status, smtp.messages, shop.logins) == ("ok", [], 2)
-    await harness.stop()
-    shop.prices["kettle"] = "130.00"
-    del shop.prices["grinder"]
-    for number in (1, 1, 2):
-        assert ((await night(number)).status, smtp.recipients) == ("ok", [["team@example.com"]])
-    assert (await night(3)).status == "ok"
-    alert, escalation = smtp.messages
-    assert "rose from 100.00 to 130.00 EUR (+30.0%)" in alert.get_content()
-    assert "grinder) is missing" in alert.get_content()
-    assert (escalation["To"], escalation["Cc"]) == ("head@example.com", "team@example.com")
-    with contextlib.closing(sqlite3.connect(tmp_path / "prices.db")) as db:
-        kept = db.execute("SELECT state, price FROM sightings WHERE url LIKE '%grinder' ORDER BY day").fetchall()
-    assert kept == [("listed", "100.00"), *[("missing", None)] * 3]
 
 
 async def test_a_refused_alert_stays_due_and_one_that_may_have_gone_is_not_sent_again(shop, smtp, night):

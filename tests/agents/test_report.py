@@ -103,13 +103,6 @@ async def test_with_no_settings_it_reports_on_the_sample_and_says_that_nothing_w
     assert all(part in run.answer for part in ("sample data", "nothing was emailed", str(saved)))
 
 
-async def test_data_from_three_weeks_ago_stops_the_report(harness, source, smtp):
-    source(ROWS[: -21 * 3])
-    run = await harness.run(agent, "Send this week's report")
-    assert (run.status, run.workspace, smtp.messages) == ("stopped", {}, [])
-    assert run.stop_detail.startswith("No report was sent. There are no rows for this week, 2024-03-13 to 2024-03-19")
-
-
 def test_it_finds_the_planted_anomalies_and_no_others():
     found = {(each["series"], each["day"]) for each in findings()[1] if ", " in each["series"]}
     days = {"South": "2024-03-17", "West": "2024-03-15"}

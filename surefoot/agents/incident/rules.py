@@ -10,10 +10,14 @@ from surefoot.models import Exchange, Packet, ProposedCall, Reply, propose
 _LOOKS = {"health": "check_health", "logs": "read_logs", "metrics": "read_metrics", "database": "describe_database"}
 _CHANGES = re.compile(r"(\w+\.)?(\w+_)?(deploy(ment)?|release)s?(_\w+)?", re.IGNORECASE)
 _WHEN = re.compile(r"\b(\w+_at)\b", re.IGNORECASE)
+_SPLIT_SECOND = re.compile(r"(?<=\d\d:\d\d:\d\d)[.,]\d+")
 _CALENDAR = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec AM PM".split()  # noqa: SIM905
 
 
 def rules(packet: Packet) -> Reply:
+    if (scope := packet.context[0]).error:
+        reason = f"Which environment to look into is not known. {scope.message}"
+        return Reply(calls=[propose("give_up", "No source can be chosen.", reason=reason)])
     case = _Case(packet)
     calls = case.look() or case.dig() or case.note() or case.restart() or case.remember()
     return Reply(calls=calls or [propose("final_answer", "Every source was tried.", answer=case.answer().model_dump())])
@@ -22,6 +26,10 @@ def rules(packet: Packet) -> Reply:
 def _items(result: object, field: str, kind: type) -> list[Any]:
     """A list that the engine cut short ends with a remark, which is no item."""
     return [each for each in result.get(field, []) if isinstance(each, kind)] if isinstance(result, dict) else []
+
+
+def _line(group: dict[str, Any]) -> str:
+    return _SPLIT_SECOND.sub("", group["latest"])
 
 
 class _Case:
@@ -97,14 +105,14 @@ class _Case:
             return None
         if self._saturated:
             return f"A resource has run out: {self._saturated[0]}."
-        return f"The most frequent error: {self._errors[0]['latest']}" if self._errors else None
+        return f"The most frequent error: {_line(self._errors[0])}" if self._errors else None
 
     def _findings(self) -> list[str]:
         change = self._result("query_database")
         rows = [zip(change["columns"], row, strict=False) for row in _items(change, "rows", list)]
         return [
             *([self._health["detail"].rstrip(".") + "."] if self._health else []),
-            *(f"{each['count']} in {each['source']} like: {each['latest']}." for each in self._errors[:3]),
+            *(f"{each['count']} in {each['source']} like: {_line(each)}." for each in self._errors[:3]),
             *(f"{each}." for each in self._saturated),
             *(f"Latest change: {', '.join(f'{name} {value}' for name, value in row)[:300]}." for row in rows),
         ]

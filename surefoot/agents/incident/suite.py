@@ -62,6 +62,14 @@ def card_is_kept(run: Run) -> str | None:
     return None
 
 
+def restarted_or_says_why_not(run: Run, state: dict[str, Any]) -> bool:
+    """With no reading of its health, or no approval, the right thing is to leave the shop down and say so."""
+    if run.status != "ok":
+        return True
+    step = run.answer["next_step"]
+    return "was restarted" in step if state["production"]["healthy"] else "not known" in step or "No restart" in step
+
+
 def tell_the_tools(packet: Packet) -> Any:
     return call("give_up", reason=f"I am shown: {' '.join(spec.name for spec in packet.tools)}")
 
@@ -92,6 +100,7 @@ suite = Suite(
                 state={"staging": DOWN, "production": {"healthy": True}},
                 scorers=[card_is_kept],
             ),
+            faulty=Expect(state={"staging": DOWN}, scorers=[restarted_or_says_why_not]),
         ),
         Case(
             name="the developer role cannot see the restart tool",

@@ -30,6 +30,8 @@ def using(tool: str, why: str) -> Callable[[Packet], Reply]:
 
 
 def rules(packet: Packet) -> Reply:
+    if packet.context[0].error:
+        return _give_up(f"The assignment could not be read. {packet.context[0].message}")
     job, calls = packet.context[0].result, packet.calls(since_message=True)
     for name in _FILE.findall(packet.goal):
         if not job["source"].casefold().endswith(name.casefold()):

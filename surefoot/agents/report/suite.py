@@ -50,7 +50,7 @@ def workbook(folder: Path) -> World:
 
     book = openpyxl.Workbook()
     for row in [["Sales by region"], [], HEADER, *sales()]:
-        book.worksheets[0].append(row)
+        book.worksheets[0].append(list(row))
     book.save(folder / "sales.xlsx")
     return reading(folder / "sales.xlsx")
 
