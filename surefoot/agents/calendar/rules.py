@@ -121,7 +121,7 @@ class _Turn:
         cuts = [cut for cut in re.finditer(r"\b(?:to|until) ", request) if self._new_time(request[cut.end() :])]
         cuts = [cut for cut in cuts if not _title(request[cut.end() :])] or cuts[-1:]
         which, where = (request[: cuts[0].start()], request[cuts[0].end() :]) if cuts else (request, "")
-        event = self._event(which if cuts else re.sub(r"\bto \S+$", "", which))
+        event = self._event(which if cuts else re.sub(r"\bto (next |this )?\S+( at \S+)?$", "", which))
         where = where or self._ask(_WHEN, self._new_time)
         day = phrases.day_in(where, self._today) or date.fromisoformat(event["start"][:10])
         hours = phrases.hours_in(where)

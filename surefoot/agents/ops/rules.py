@@ -66,7 +66,7 @@ def _remedy(tool: str, arguments: dict[str, str], why: str, evidence: str) -> Pr
 def _card(packet: Packet, results: dict[str, Any], found: list[Finding], refusals: list[str]) -> Diagnosis:
     vitals = results.get("read_host", {})
     symptoms = [finding.symptom for finding in found if finding.symptom]
-    summary = "There are symptoms." if symptoms else "Nothing that could be read looks wrong."
+    summary = "Something needs attention." if symptoms else "Nothing that could be read looks wrong."
     if vitals:
         summary += f" Load {vitals['load_1m']} on {vitals['cores']} cores, memory {vitals['memory_percent']}% used"
         summary += "".join(f", fullest disk {disk['used_percent']}% used" for disk in vitals["disks"][:1]) + "."
