@@ -26,9 +26,9 @@ _WORD = re.compile(r"[a-z0-9][\w@.:/+-]*", re.ASCII)
 _MEASURE = re.compile(
     r"[\d.,:/+-]+[a-z]{0,8}|[\d.]+-[a-z-]+|(?:usd|eur|gbp|rmb|cny|fy|q|h)[\d.,]+[a-z]{0,8}|[\d-]+t[\d:.+-]+z?"
 )
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d)(?:t(?=\d\d:))?")
 _LIST_MARK = re.compile(r"^[ \t]*\(?\d{1,2}[.)] ", re.MULTILINE)
-_TIME = re.compile(r"(?<![\d:])(\d{1,2}):(\d\d)(?::\d\d)?(?: ?([ap])m)?")
+_TIME = re.compile(r"(?<![\d:])(\d{1,2}):(\d\d)(?::\d\d(?:[.,]\d+)?)?(?:\+\d\d:\d\d)?(?: ?([ap])m)?")
 _PLAIN = str.maketrans({"“": '"', "”": '"', "\u2018": "'", "\u2019": "'", "\u2212": "-", "\u2013": " - ", "—": " - "})
 _OPERATORS: dict[type, Callable[[Decimal, Decimal], Decimal]] = {
     ast.Add: operator.add,

@@ -28,6 +28,7 @@ SOURCES = [
         "Revenue was $4.2 million (4.18M), at a margin of 12.7% or 13 percent.",
         "A loss of 52,000, that is -52k.",
         "It takes 2.0 GiB.",
+        "At 2026-03-07T15:30:00+00:00, or 15:30:00,447 by the log.",
         "Due on March 7, 2026 at 3:30 pm (2026-03-07, 15:30).",
         "1. It has 3 lines.\n2. Write to billing@shop.test.",
         'They wrote "Modest growth, despite higher costs" and "the board ... higher costs".',
