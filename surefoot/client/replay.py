@@ -65,7 +65,8 @@ async def replay(history: WorkflowHistory, execution: str, converter: DataConver
 
 async def _journal(history: WorkflowHistory, converter: DataConverter) -> list[Entry]:
     capture = _Capture()
-    replayer = Replayer(workflows=[AgentRun], data_converter=converter, interceptors=[capture])
+    # Debug mode turns off the deadlock detector, which on a busy machine would fail a read that is only slow.
+    replayer = Replayer(workflows=[AgentRun], data_converter=converter, interceptors=[capture], debug_mode=True)
     outcome = await replayer.replay_workflow(history, raise_on_replay_failure=False)
     if outcome.replay_failure or capture.run is None:
         raise SurefootError(

@@ -21,6 +21,13 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+def build_schemas(base: type[BaseModel]) -> None:
+    """Schemas are built on first use, which keeps imports quick. A worker must not do that inside a workflow task."""
+    for record in base.__subclasses__():
+        record.model_rebuild(raise_errors=False)
+        build_schemas(record)
+
+
 def compact(value: Json) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
