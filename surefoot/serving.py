@@ -25,8 +25,10 @@ from surefoot.activities.validation import Validation
 from surefoot.authoring.agent import Agent
 from surefoot.authoring.registry import equipped
 from surefoot.client.kin import roll_back_child
+from surefoot.contracts.base import Record, build_schemas
 from surefoot.contracts.model import Model
 from surefoot.contracts.request import task_queue
+from surefoot.contracts.state import Mutable
 from surefoot.errors import SurefootError
 from surefoot.memory import open_store
 from surefoot.store import Store
@@ -44,6 +46,8 @@ async def serve(
     home: Path | None = None,
 ) -> AsyncIterator[list[Host]]:
     """Serve the agents for the length of the block. On the way out, writes in flight are left to finish."""
+    build_schemas(Record)
+    build_schemas(Mutable)
     async with contextlib.AsyncExitStack() as stack:
         hosts = _hosts(await equipped(agents, stack), model, Store(home or settings.home()), scope)
         shared = None

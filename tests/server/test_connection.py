@@ -3,7 +3,7 @@ import threading
 import traceback
 
 import pytest
-from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.contrib.pydantic import PydanticPayloadConverter
 
 from surefoot.errors import SurefootError
 from surefoot.server import connection, embedded
@@ -28,7 +28,7 @@ async def test_embedded_server_starts_when_needed(home):
     first = await connect()
     server = embedded.running(home)
     assert (first.address, first.ui, first.embedded) == (server.address, server.ui, True)
-    assert first.temporal.data_converter is pydantic_data_converter
+    assert first.temporal.data_converter.payload_converter_class is PydanticPayloadConverter
     assert (await connect(start=False)).address == server.address
 
 
@@ -59,7 +59,7 @@ async def test_named_server_is_used_and_nothing_starts(server, home, monkeypatch
     monkeypatch.setenv("TEMPORAL_NAMESPACE", "")
     found = await connect()
     assert (found.address, found.embedded, found.link("t-42")) == (server.address, False, None)
-    assert found.temporal.data_converter is pydantic_data_converter
+    assert found.temporal.data_converter.payload_converter_class is PydanticPayloadConverter
     assert not home.exists()
 
 
