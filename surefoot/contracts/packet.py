@@ -4,6 +4,7 @@ Each part has a share of the window. Between compactions and expiries a packet o
 """
 
 from surefoot.contracts.base import clip, compact, digest
+from surefoot.contracts.built_ins import ReadMore
 from surefoot.contracts.contract import Contract
 from surefoot.contracts.exchanges import exchange
 from surefoot.contracts.memory import Memory
@@ -30,16 +31,20 @@ knows, and give_up if the job cannot be done."""
 def build(state: State) -> Packet:
     request, providers = state.request, state.context.values()
     context = [exchange(state, state.calls[name], result_room(state, len(providers))) for name in providers]
+    task, turns = _task(state, context), [turn(state, step) for step in state.steps]
+    # Offered with nothing to page through, it lures small models into paging through things that do not exist.
+    texts = [task, *(text for each in turns for text in (*each.messages, *(call.content for call in each.calls)))]
+    paging = state.compacted > 0 or any(ReadMore.name in text for text in texts)
     return Packet(
         instructions=_instructions(state.contract),
-        task=_task(state, context),
+        task=task,
         step=state.spent.steps + 1,
         goal=state.latest_message or request.goal,
         input=request.input,
         context=context,
         memories=state.recalled(),
-        tools=offer(state),
-        turns=[turn(state, step) for step in state.steps],
+        tools=[spec for spec in offer(state) if paging or spec.name != ReadMore.name],
+        turns=turns,
     )
 
 

@@ -128,6 +128,7 @@ async def test_model_can_page_through_a_long_result_and_a_long_goal(harness):
         call(page, n=1, size=30_000), call("read_more", id="goal", find="NEEDLE"), read_on, repeat=True
     )
     assert (await harness.run(Agent("reader", tools=[page]), goal, model=model)).status == "ok"
+    assert "read_more" in [spec.name for spec in model.packets[0].tools]
     first, needle, *pages = model.packets[-1].calls()
     assert (first.result["last"], "read_more" in heard(model, 0)["notes"][0]) == ("the end", True)
     assert (
@@ -155,7 +156,7 @@ async def test_context_providers_run_before_the_first_decision_and_again_when_st
     )
     assert '{"version":3,"for":"c-17","about":"Sell"}' in model.packets[0].task
     assert ([packet.context[1].result for packet in model.packets], run.usage.calls) == ([1, 2], 1)
-    assert "policy" not in [spec.name for spec in model.packets[0].tools]
+    assert [spec.name for spec in model.packets[0].tools] == ["page", "ask_user", "give_up"]
 
 
 async def test_fallback_model_decides_while_the_main_one_is_down(harness):
