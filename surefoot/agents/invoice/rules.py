@@ -5,7 +5,8 @@ import re
 from surefoot.agents.invoice.records import InvoiceRequest, Outcome
 from surefoot.agents.payments.client import INSUFFICIENT_BALANCE
 from surefoot.agents.payments.fields import amounts_in
-from surefoot.models import Packet, Reply, propose
+from surefoot.agents.replies import answers_to, ask_twice, one_call
+from surefoot.models import Packet, Reply
 
 _CUSTOMER = re.compile(r"\bcustomer[-_][A-Za-z0-9_-]+|(?<=\bcustomer )(?=[A-Za-z_-]*\d)[A-Za-z0-9_-]+", re.IGNORECASE)
 _WHO = "Which one customer is the invoice for? Please give the id alone, such as customer-17."
@@ -18,14 +19,14 @@ def rules(packet: Packet) -> Reply:
     if packet.input is not None:
         request = InvoiceRequest.model_validate(packet.input)
         return _issue(packet, request.customer, str(request.amount), request.description or packet.goal)
-    customers = [_CUSTOMER.findall(packet.goal), *(_CUSTOMER.findall(a) or a.split() for a in _answers(packet, _WHO))]
+    customers = [_CUSTOMER.findall(packet.goal), *(_CUSTOMER.findall(a) or a.split() for a in answers_to(packet, _WHO))]
     customer = next((found[0] for found in customers if len(set(found)) == 1), None)
     if customer is None:
-        return _ask(packet, _WHO, "The goal does not name one customer.")
-    amounts = map(amounts_in, [packet.goal, *_answers(packet, _HOW_MUCH)])
+        return ask_twice(packet, _WHO, "The goal does not name one customer.", _give_up)
+    amounts = map(amounts_in, [packet.goal, *answers_to(packet, _HOW_MUCH)])
     amount = next((found[0] for found in amounts if len(found) == 1), None)
     if amount is None:
-        return _ask(packet, _HOW_MUCH, "The goal does not name one amount.")
+        return ask_twice(packet, _HOW_MUCH, "The goal does not name one amount.", _give_up)
     return _issue(packet, customer, str(amount), packet.goal)
 
 
@@ -35,7 +36,7 @@ def _issue(packet: Packet, customer: str, amount: str, description: str) -> Repl
         return _report(packet)
     lookup = next(reversed(packet.calls("get_accounts")), None)
     if lookup is None or lookup.error == "stale":
-        return _call("get_accounts", "See which accounts the invoice can be issued from.")
+        return one_call("get_accounts", "See which accounts the invoice can be issued from.")
     if lookup.error:
         return _give_up(f"The accounts could not be read, so nothing was issued. {lookup.message}")
     # As they were sent, since a person may have edited any of them, the account too.
@@ -48,7 +49,7 @@ def _issue(packet: Packet, customer: str, amount: str, description: str) -> Repl
     why = f"The {untried[0]} account has a balance of {account['balance'] or 'unknown size'}."
     invoice = sent[-1] if sent else {"customer": customer, "amount": amount, "description": description[:200]}
     why = f"{attempts[-1].message} {why}" if attempts else why
-    return _call("issue_invoice", why, **invoice | {"account": account["id"]})
+    return one_call("issue_invoice", why, **invoice | {"account": account["id"]})
 
 
 def _report(packet: Packet) -> Reply:
@@ -68,30 +69,16 @@ def _report(packet: Packet) -> Reply:
 def _escalate(packet: Packet) -> Reply:
     message = " ".join(["An invoice could not be issued.", *(call.message for call in packet.calls("issue_invoice"))])
     if not packet.calls("tell_administrator"):
-        return _call("tell_administrator", "Neither account covers the invoice.", message=message)
+        return one_call("tell_administrator", "Neither account covers the invoice.", message=message)
     notice = packet.calls("tell_administrator")[-1]
     if notice.error:
         return _give_up(f"{message} The administrator could not be told: {notice.message}")
     return _finish(Outcome(outcome="escalated", message=f"{message} The administrator has been told."))
 
 
-def _answers(packet: Packet, question: str) -> list[str]:
-    return [str(call.result) for call in packet.calls("ask_user") if call.arguments.get("question") == question]
-
-
-def _ask(packet: Packet, question: str, why: str) -> Reply:
-    if len(_answers(packet, question)) >= 2:
-        return _give_up(f"{why} Nor did the user's two answers.")
-    return _call("ask_user", why, question=question)
-
-
 def _finish(outcome: Outcome) -> Reply:
-    return _call("final_answer", "There is nothing more to try.", answer=outcome.model_dump())
+    return one_call("final_answer", "There is nothing more to try.", answer=outcome.model_dump())
 
 
 def _give_up(reason: str) -> Reply:
-    return _call("give_up", "The invoice cannot be seen through.", reason=reason)
-
-
-def _call(tool: str, why: str, /, **arguments: object) -> Reply:
-    return Reply(calls=[propose(tool, why, **arguments)])
+    return one_call("give_up", "The invoice cannot be seen through.", reason=reason)

@@ -4,7 +4,8 @@ import re
 
 from surefoot.agents.payments.fields import amounts_in
 from surefoot.agents.refund.records import ORDER_ID, Resolution, Ticket
-from surefoot.models import Packet, Reply, propose
+from surefoot.agents.replies import answers_to, ask_twice, one_call
+from surefoot.models import Packet, Reply
 
 _WHICH_ORDER = "Which one order is this about? Please give its number."
 _HOW_MUCH = "Several amounts are mentioned. How much should be refunded?"
@@ -16,17 +17,17 @@ def rules(packet: Packet) -> Reply:
     if any(call.error for call in packet.calls("ask_user")):
         return _give_up("The user did not give a detail that the refund needs.")
 
-    named = (re.findall(ORDER_ID, answer) for answer in _answers(packet, _WHICH_ORDER))
+    named = (re.findall(ORDER_ID, answer) for answer in answers_to(packet, _WHICH_ORDER))
     order_id = ticket.order(packet.goal) or next((ids[0] for ids in named if len(set(ids)) == 1), None)
     if order_id is None:
-        return _ask(packet, _WHICH_ORDER, "The ticket does not name one order.")
+        return ask_twice(packet, _WHICH_ORDER, "The ticket does not name one order.", _give_up)
 
     if packet.calls("refund_order"):
         return _report(packet, order_id)
     failed_at_intake = [case for case in packet.context if case.error and ticket.order(packet.goal)]
     lookup = next(reversed(failed_at_intake + packet.calls("get_order")), None)
     if lookup is None or lookup.error == "stale":
-        return _call("get_order", "A refund rests on the order as it is now.", order_id=order_id)
+        return one_call("get_order", "A refund rests on the order as it is now.", order_id=order_id)
     if lookup.error == "not_found":
         return _finish(Resolution(outcome="rejected", order_id=order_id, message=lookup.message))
     if lookup.error:
@@ -35,14 +36,14 @@ def rules(packet: Packet) -> Reply:
     order = lookup.result["order"]
     asked = [ticket.amount] if ticket.amount else amounts_in(text)
     if len(asked) > 1:
-        asked = next((found for found in map(amounts_in, _answers(packet, _HOW_MUCH)) if len(found) == 1), [])
+        asked = next((found for found in map(amounts_in, answers_to(packet, _HOW_MUCH)) if len(found) == 1), [])
         if not asked:
-            return _ask(packet, _HOW_MUCH, "The ticket does not name one amount.")
+            return ask_twice(packet, _HOW_MUCH, "The ticket does not name one amount.", _give_up)
     why = (
         f"Order {order_id} of {order['customer']} is {order['status']} and {order['age_days']} days old, "
         f"with a total of {order['total']}. Risk flags: {', '.join(order['risk_flags']) or 'none'}."
     )
-    return _call("refund_order", why, order_id=order_id, amount=str(asked[0] if asked else order["total"]))
+    return one_call("refund_order", why, order_id=order_id, amount=str(asked[0] if asked else order["total"]))
 
 
 def _report(packet: Packet, order_id: str) -> Reply:
@@ -60,23 +61,9 @@ def _report(packet: Packet, order_id: str) -> Reply:
     return _finish(Resolution(outcome="refunded", order_id=refund["order_id"], message=message))
 
 
-def _answers(packet: Packet, question: str) -> list[str]:
-    return [str(call.result) for call in packet.calls("ask_user") if call.arguments.get("question") == question]
-
-
-def _ask(packet: Packet, question: str, why: str) -> Reply:
-    if len(_answers(packet, question)) >= 2:
-        return _give_up(f"{why} Nor did the user's two answers.")
-    return _call("ask_user", why, question=question)
-
-
 def _finish(resolution: Resolution) -> Reply:
-    return _call("final_answer", "The ticket is settled.", answer=resolution.model_dump())
+    return one_call("final_answer", "The ticket is settled.", answer=resolution.model_dump())
 
 
 def _give_up(reason: str) -> Reply:
-    return _call("give_up", "The ticket cannot be settled.", reason=reason)
-
-
-def _call(tool: str, why: str, /, **arguments: object) -> Reply:
-    return Reply(calls=[propose(tool, why, **arguments)])
+    return one_call("give_up", "The ticket cannot be settled.", reason=reason)
