@@ -15,7 +15,7 @@ setup: .venv/ready surefoot/activities surefoot/workflows
 	@touch $@
 
 .venv/dev-ready: .venv/ready
-	$(INSTALL) -e '.[embeddings,postgres]' --group dev
+	$(INSTALL) -e '.[embeddings,encryption,otel,postgres]' --group dev
 	@touch $@
 
 surefoot/activities surefoot/workflows:

@@ -20,6 +20,7 @@ from surefoot.activities.errands import Errands
 from surefoot.activities.failures import from_exception
 from surefoot.activities.host import Host
 from surefoot.activities.intake import Intake
+from surefoot.activities.notify import sending
 from surefoot.activities.supervision import beat_interval
 from surefoot.activities.validation import Validation
 from surefoot.authoring.agent import Agent
@@ -32,6 +33,8 @@ from surefoot.contracts.state import Mutable
 from surefoot.errors import SurefootError
 from surefoot.memory import open_store
 from surefoot.store import Store
+from surefoot.telemetry.worker import interceptors
+from surefoot.workflows import notices
 from surefoot.workflows.agent_run import AgentRun
 from surefoot.workflows.claims import ClaimWorkflow
 
@@ -98,7 +101,8 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
     return Worker(
         temporal,
         task_queue=task_queue(host.agent.name, host.contract.scope),
-        workflows=[AgentRun, ClaimWorkflow],
+        workflows=[AgentRun, ClaimWorkflow, *notices.WORKFLOWS],
+        interceptors=interceptors(host),
         activities=[
             Intake(host).intake,
             *Decide(host).activities(),
@@ -108,6 +112,7 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
             roll_back_child,
             *Validation(host).activities(),
             *invocations.activities(host),
+            *sending.activities(host),
         ],
         # Replays share the interpreter. Many at once, as after a restart, would all pass their timeout together.
         max_concurrent_workflow_tasks=6,

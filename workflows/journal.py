@@ -17,7 +17,7 @@ class Journal:
     def __init__(self, listener: Callable[[State, Entry], None]) -> None:
         self.entries: list[Entry] = []
         self.state = State()
-        self._listener = listener
+        self.listeners = [listener]
         self._digests = [""]
         self._offsets = [0]
         self._sent = 0
@@ -32,7 +32,8 @@ class Journal:
         self._offsets.append(self._offsets[-1] + len(encoded))
         self.has_decided |= isinstance(entry, Decided)
         apply(self.state, known)
-        self._listener(self.state, known)
+        for listener in self.listeners:
+            listener(self.state, known)
         return entry
 
     def conclude(self, outcome: Outcome) -> None:

@@ -17,6 +17,7 @@ from typer.core import TyperGroup
 from surefoot.cli import (
     answers,
     audit,
+    backups,
     debugging,
     demo,
     doctor,
@@ -27,6 +28,7 @@ from surefoot.cli import (
     rollback,
     schedule,
     send,
+    serve,
     server,
     starting,
     worker,
@@ -43,6 +45,7 @@ SECTIONS: dict[str, tuple[Callable[..., object], ...]] = {
     "Stop and undo": (answers.cancel, rollback.rollback),
     "Evaluate agents": (evals.eval_,),
     "Long-term memory": (memory.memory,),
+    "Operate": (serve.serve, backups.backup, backups.restore, backups.prune),
     "The embedded server": (server.up, server.down),
 }
 

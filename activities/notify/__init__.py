@@ -1,0 +1,1 @@
+"""Tells people of asks, halts and failed undos."""

@@ -1,0 +1,5 @@
+"""`serve`."""
+
+
+def serve() -> None:
+    """Serve the HTTP API and the approval inbox."""

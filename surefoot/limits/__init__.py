@@ -1,0 +1,1 @@
+"""Limits of rate and concurrency, for models and tools."""

@@ -1,0 +1,1 @@
+"""What is kept beside history, how it is encrypted, and how it is backed up and cleaned up."""

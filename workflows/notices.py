@@ -1,0 +1,3 @@
+"""Notices of asks, halts and failed undos."""
+
+WORKFLOWS: list[type] = []
