@@ -105,5 +105,7 @@ class Contract(Record):
     route: bool = False
     longest_wait: float | None = None
     environment: str | None = None
+    notices: dict[str, Json] | None = None
+    """How the run tells people of asks and halts. None where no channel is set."""
     rollover: int | None = None
     """Continue as new after this many events, where Temporal has not suggested it sooner."""
