@@ -78,3 +78,13 @@ vectors = Table(
     Column("model", BigInteger, primary_key=True),
     Column("vector", VECTOR, nullable=False),
 )
+
+# Each Temporal namespace has its own rows, so that pruning one never takes what another's runs refer to.
+results = Table(
+    "surefoot_results",
+    metadata,
+    Column("namespace", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("put_at", Moment, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
