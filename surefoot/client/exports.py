@@ -1,12 +1,13 @@
 """A run as one file: its histories, those of its sub-agents, and what they point to in the store."""
 
+import asyncio
 import base64
 import hashlib
 import json
 import re
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Self, cast
+from typing import Self
 
 from google.protobuf.json_format import ParseError
 from temporalio.client import Client as Temporal
@@ -17,8 +18,10 @@ from surefoot.client.reader import Reader
 from surefoot.contracts.base import Json, Record, digest
 from surefoot.contracts.request import WORKFLOW, run_of
 from surefoot.errors import SurefootError
-from surefoot.payloads import _Driver
-from surefoot.store import Store
+from surefoot.payloads import store_of
+from surefoot.storage.codec import Codec
+from surefoot.storage.keys import Keys, MissingKey
+from surefoot.store import Store, StoreUnavailable
 
 FORMAT = "surefoot-run"
 VERSION = 1
@@ -85,6 +88,7 @@ class Carried(Store):
     """The store as an export holds it. It touches no folder."""
 
     def __init__(self, export: Export) -> None:
+        self.keys, self._database = Keys(), None
         self._stored = export.stored
 
     def put(self, data: bytes) -> str:
@@ -93,11 +97,13 @@ class Carried(Store):
 
     def get(self, name: str) -> bytes:
         if name not in self._stored:
-            raise SurefootError(f"The stored result {name[:12]} is missing. Use the SUREFOOT_HOME of the run's worker.")
+            raise SurefootError(f"The stored result {name[:12]} is missing. Use the settings of the run's worker.")
         return base64.b64decode(self._stored[name])
 
 
 async def gather(temporal: Temporal, reader: Reader, run: str) -> Export:
+    """All of it is decrypted, so that the file replays where there is no key."""
+    store = store_of(temporal)
     runs: dict[str, list[Execution]] = {}
     pointers: set[bytes] = set()
     missing, family = [], [run_of(run)]
@@ -110,6 +116,8 @@ async def gather(temporal: Temporal, reader: Reader, run: str) -> Export:
             missing.append(f"The sub-agent {member} is no longer on the server.")
             continue
         for execution, history in reversed(histories):
+            for event in history.events:
+                Codec(store.keys).decrypt(event)
             part = Execution(workflow=history.workflow_id, execution=execution, history=history.to_json_dict())
             runs.setdefault(member, []).append(part)
             for event in history.events:
@@ -117,24 +125,19 @@ async def gather(temporal: Temporal, reader: Reader, run: str) -> Export:
                 child = event.child_workflow_execution_started_event_attributes
                 if child.workflow_type.name == WORKFLOW:
                     family.append(child.workflow_execution.workflow_id)
-    store, stored = _store_of(temporal), {}
+    stored = {}
     names = sorted(pointers)
     for name in names:
         try:
-            data = store.get(name.decode())
+            data = await asyncio.to_thread(store.get, name.decode())
+        except (MissingKey, StoreUnavailable):
+            raise
         except SurefootError as error:
             missing.append(str(error))
             continue
         stored[name.decode()] = base64.b64encode(data).decode()
         names += sorted(set(_POINTER.findall(data)) - set(names))
     return Export(run=family[0], runs=runs, stored=stored, missing=missing)
-
-
-def _store_of(temporal: Temporal) -> Store:
-    """The one that this connection uses. A test's is not in SUREFOOT_HOME."""
-    storage = temporal.data_converter.external_storage
-    assert storage is not None
-    return cast(_Driver, storage.drivers[0])._store
 
 
 async def _backwards(temporal: Temporal, reader: Reader, run: str) -> AsyncIterator[tuple[str, WorkflowHistory]]:

@@ -83,8 +83,8 @@ vectors = Table(
 results = Table(
     "surefoot_results",
     metadata,
-    Column("namespace", Text, primary_key=True),
     Column("name", Text, primary_key=True),
+    Column("namespace", Text, primary_key=True),
     Column("put_at", Moment, nullable=False),
     Column("data", LargeBinary, nullable=False),
 )

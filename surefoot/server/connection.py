@@ -102,11 +102,13 @@ async def _connect_to_own(config: ClientConnectConfig) -> Connection:
 
 
 async def _open(config: ClientConnectConfig, home: Path | None = None) -> Client:
+    store = Store(home) if home else Store.configured()
     async with asyncio.timeout(CONNECT_SECONDS):
-        client = await Client.connect(**config, data_converter=converter(Store(home or settings.home())))
+        client = await Client.connect(**config, data_converter=converter(store))
         # Connecting does not look at the namespace.
         request = DescribeNamespaceRequest(namespace=client.namespace)
-        await client.workflow_service.describe_namespace(request, retry=True)
+        described = await client.workflow_service.describe_namespace(request, retry=True)
+    store.namespace = described.namespace_info.id
     return client
 
 

@@ -10,8 +10,8 @@ down_revision = "0001"
 def upgrade() -> None:
     op.create_table(
         "surefoot_results",
-        Column("namespace", Text, primary_key=True),
         Column("name", Text, primary_key=True),
+        Column("namespace", Text, primary_key=True),
         Column("put_at", BigInteger, nullable=False),
         Column("data", LargeBinary, nullable=False),
     )

@@ -1,0 +1,53 @@
+"""Encrypts Temporal's payloads. Plain ones pass, so older histories and signals from the Temporal CLI still count."""
+
+from collections.abc import Iterator, Sequence
+
+from google.protobuf.message import Message
+from temporalio.api.common.v1 import Payload
+from temporalio.converter import PayloadCodec
+
+from surefoot.storage.keys import Keys
+
+# Not the "binary/encrypted" of Temporal's samples, which a team's own codec may be using in the same namespace.
+_ENCODING = b"binary/surefoot-encrypted"
+
+
+class Codec(PayloadCodec):
+    """Needed with no keys too: a run would take an encrypted input for a malformed one, and fail."""
+
+    def __init__(self, keys: Keys) -> None:
+        self.keys = keys
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [self._sealed(payload) for payload in payloads] if self.keys else list(payloads)
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [self.opened(payload) for payload in payloads]
+
+    def opened(self, payload: Payload) -> Payload:
+        if payload.metadata.get("encoding") == _ENCODING:
+            return Payload.FromString(self.keys.open(payload.data))
+        return payload
+
+    def decrypt(self, message: Message) -> None:
+        """Open every payload of a history or any other message, in place."""
+        for payload in _payloads_in(message):
+            payload.CopyFrom(self.opened(payload))
+
+    def _sealed(self, payload: Payload) -> Payload:
+        metadata = {"encoding": _ENCODING, "encryption-key-id": self.keys.ids[0].encode()}
+        return Payload(metadata=metadata, data=self.keys.seal(payload.SerializeToString()))
+
+
+def _payloads_in(message: Message) -> Iterator[Payload]:
+    if isinstance(message, Payload):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type is None:
+            continue
+        if field.message_type.GetOptions().map_entry:
+            value = value.values()
+        for each in [value] if isinstance(value, Message) else value:
+            if isinstance(each, Message):
+                yield from _payloads_in(each)

@@ -1,0 +1,71 @@
+"""Copies a home's stored results to the database: those from before there was one, and those put while it was down."""
+
+import hashlib
+import os
+import threading
+import time
+from typing import TYPE_CHECKING
+
+import structlog
+
+from surefoot.errors import SurefootError
+from surefoot.storage.files import Files
+
+if TYPE_CHECKING:
+    from surefoot.storage.rows import Rows
+
+_RETRY_SECONDS = 0.5
+# A file's time is set before it is renamed into place, and some file systems round it.
+_OVERLAP_SECONDS = 60
+
+log = structlog.get_logger("surefoot")
+
+
+class Copier:
+    def __init__(self, files: Files, rows: "Rows") -> None:
+        self._files = files
+        self._rows = rows
+        self._lock = threading.Lock()
+        self._wanted = self._running = False
+        self.failing = False
+
+    def start(self, namespace: str) -> None:
+        """Copy in the background, and keep trying until all that is in the home now has been copied."""
+        with self._lock:
+            self._wanted = True
+            if not self._running:
+                self._running = True
+                threading.Thread(target=self._run, args=(namespace,), daemon=True).start()
+
+    def failed(self, error: Exception) -> None:
+        if not self.failing:
+            log.warning("Stored results wait in this worker's home for the database.", cause=str(error))
+        self.failing = True
+
+    def _run(self, namespace: str) -> None:
+        while True:
+            with self._lock:
+                if not self._wanted:
+                    self._running = self.failing = False
+                    return
+                self._wanted = False
+            try:
+                self._copy(namespace)
+            except (SurefootError, OSError) as error:
+                self.failed(error)
+                self._wanted = True
+                time.sleep(_RETRY_SECONDS)
+
+    def _copy(self, namespace: str) -> None:
+        target = hashlib.sha256(f"{self._rows.address} {namespace}".encode()).hexdigest()[:16]
+        mark, began = self._files.folder / f"copied-{target}", time.time()
+        since = mark.stat().st_mtime - _OVERLAP_SECONDS if mark.exists() else 0
+        names = [kept.name for kept in self._files.kept() if kept.put_at.timestamp() >= since]
+        for name in names:
+            if (data := self._files.get(name)) is not None:
+                self._rows.put(name, data, namespace)
+                self.failing = False
+        if names:
+            mark.touch()
+            os.utime(mark, (began, began))
+            log.info("Copied stored results to the database.", count=len(names))

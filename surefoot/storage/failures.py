@@ -1,0 +1,42 @@
+"""How errors become Temporal failures: encrypted if there is a key, unless they say that a task could not be read."""
+
+import structlog
+from temporalio.api.failure.v1 import Failure
+from temporalio.converter import DefaultFailureConverter, PayloadConverter
+from temporalio.exceptions import ApplicationError, FailureError
+
+from surefoot.storage.keys import MissingKey
+from surefoot.store import StoreUnavailable
+
+HELD_UP = "held_up"
+# The SDK's words for an activity that it never began.
+_UNREAD = "Failed decoding arguments"
+
+log = structlog.get_logger("surefoot")
+
+
+class Failures(DefaultFailureConverter):
+    def to_failure(self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure) -> None:
+        cause = _obstacle(exception)
+        unread = isinstance(exception, ApplicationError) and exception.message == _UNREAD
+        if cause is None or (isinstance(exception, FailureError) and not unread):
+            super().to_failure(exception, payload_converter, failure)
+            return
+        if unread:
+            log.error("This worker cannot read an activity, and hands it back.", cause=str(cause))
+        # With no payload: what a worker with the wrong key encrypts, the others cannot read.
+        failure.message = str(cause)
+        failure.application_failure_info.type = HELD_UP
+
+
+class EncryptedFailures(Failures):
+    def __init__(self) -> None:
+        super().__init__(encode_common_attributes=True)
+
+
+def _obstacle(error: BaseException | None) -> BaseException | None:
+    for _ in range(5):
+        if error is None or isinstance(error, MissingKey | StoreUnavailable):
+            return error
+        error = error.__cause__
+    return None

@@ -1,0 +1,123 @@
+"""The encryption keys that the settings hold, and AES-256-GCM under them."""
+
+import base64
+import hashlib
+import hmac
+import importlib.util
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from surefoot import settings
+from surefoot.errors import SurefootError
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+VARIABLE = "SUREFOOT_ENCRYPTION_KEYS"
+FILE_VARIABLE = f"{VARIABLE}_FILE"
+_MAKE = "Make one with `openssl rand -base64 32`."
+_KEY = re.compile(r"[A-Za-z0-9+/_-]{43}=?")
+_FILE_BYTES = 65_536
+# What is sealed: this mark, 4 bytes of key id, 12 of salt and 12 of nonce, and then the ciphertext with its tag.
+_MARK = b"\0sf1"
+_ID, _SALT, _NONCE, _HEADER = slice(4, 8), slice(8, 20), slice(20, 32), 32
+
+
+class MissingKey(SurefootError):
+    """The data was encrypted with a key that this process lacks."""
+
+
+class Keys:
+    """The first encrypts, and all decrypt. A key's id is derived from it, so a wrong key is a missing one."""
+
+    def __init__(self, keys: Sequence[bytes] = ()) -> None:
+        self._keys = {_derive(key, b"id")[:4]: key for key in keys}
+
+    @classmethod
+    def configured(cls) -> Self:
+        text, file = settings.text(VARIABLE), settings.text(FILE_VARIABLE)
+        if text and file:
+            raise SurefootError(f"Both {VARIABLE} and {FILE_VARIABLE} are set. Unset one.")
+        if not text and not file:
+            return cls()
+        keys = _parse(_read(file), FILE_VARIABLE) if file else _parse(text or "", VARIABLE)
+        if importlib.util.find_spec("cryptography") is None:
+            raise SurefootError("Encryption needs the `encryption` extra. Install it with: pip install cryptography")
+        return cls(keys)
+
+    def __bool__(self) -> bool:
+        return bool(self._keys)
+
+    @property
+    def ids(self) -> list[str]:
+        return [each.hex() for each in self._keys]
+
+    def name(self, data: bytes) -> str:
+        """The same for the same data. With a key, nobody who lacks it can test a guess against the name."""
+        key = next(iter(self._keys.values()), None)
+        return (hmac.digest(_derive(key, b"name"), data, "sha256") if key else hashlib.sha256(data).digest()).hex()
+
+    def seal(self, data: bytes, label: bytes = b"") -> bytes:
+        """It opens only under the same label."""
+        key_id, key = next(iter(self._keys.items()))
+        header = _MARK + key_id + os.urandom(24)
+        return header + _cipher(key, header).encrypt(header[_NONCE], data, header + label)
+
+    def open(self, sealed: bytes, label: bytes = b"") -> bytes:
+        header = sealed[:_HEADER]
+        damaged = SurefootError("Encrypted data was changed or cut short, and does not open. Restore it from a backup.")
+        if len(header) < _HEADER or not header.startswith(_MARK):
+            raise damaged
+        if (key := self._keys.get(header[_ID])) is None:
+            held = f"only {', '.join(self.ids)}" if self else "no key"
+            raise MissingKey(
+                f"This was encrypted with the key {header[_ID].hex()}, and this process has {held}. "
+                f"Add that key to {VARIABLE}, or to the file that {FILE_VARIABLE} names."
+            )
+        from cryptography.exceptions import InvalidTag
+
+        try:
+            return _cipher(key, header).decrypt(header[_NONCE], sealed[_HEADER:], header + label)
+        except InvalidTag:
+            raise damaged from None
+
+
+def is_sealed(data: bytes) -> bool:
+    return data.startswith(_MARK)
+
+
+def _cipher(key: bytes, header: bytes) -> "AESGCM":
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    # Random nonces are safe for 2**32 messages under one key, which a busy fleet sends in weeks. So each has its own.
+    return AESGCM(_derive(key, b"seal" + header[_SALT]))
+
+
+def _derive(key: bytes, purpose: bytes) -> bytes:
+    return hmac.digest(key, b"surefoot " + purpose, "sha256")
+
+
+def _read(file: str) -> str:
+    # No error here quotes the setting: what was put there by mistake may be a key.
+    try:
+        with Path(file).expanduser().open("rb") as opened:
+            data = opened.read(_FILE_BYTES + 1)
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or "no such home folder"
+        raise SurefootError(f"Cannot read the file that {FILE_VARIABLE} names: {reason}. Check its path.") from None
+    if len(data) > _FILE_BYTES:
+        raise SurefootError(f"The file that {FILE_VARIABLE} names is over {_FILE_BYTES:,} bytes. Put only keys in it.")
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+
+
+def _parse(text: str, source: str) -> list[bytes]:
+    words = re.sub(r"#[^\r\n]*", "", text).replace(",", " ").split()
+    if not words:
+        raise SurefootError(f"{source} gives no key. {_MAKE}")
+    for number, word in enumerate(words, 1):
+        if not _KEY.fullmatch(word):
+            raise SurefootError(f"Key {number} of {source} is not 32 bytes in base64. {_MAKE}")
+    return [base64.urlsafe_b64decode(word.rstrip("=") + "=") for word in words]
