@@ -1,0 +1,6 @@
+"""Surefoot in a Temporal worker of your own, and agents as children of your workflows. See docs/plugin.md."""
+
+from surefoot.plugin.child import Ending, run_agent
+from surefoot.plugin.worker import SurefootPlugin
+
+__all__ = ["Ending", "SurefootPlugin", "run_agent"]

@@ -1,0 +1,110 @@
+"""A run as the child of someone else's workflow. Their histories replay this: what it schedules must never change."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from temporalio import workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue, WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, ChildWorkflowError, TerminatedError
+
+with workflow.unsafe.imports_passed_through():
+    from pydantic import ValidationError
+    from pydantic_core import from_json, to_jsonable_python
+
+    from surefoot.contracts.base import compact, explain
+    from surefoot.contracts.request import AGENT_NAME, WORKFLOW, Request, id_problem, task_queue
+
+# In the metadata of a request, so that the worker's own codec is not applied to it.
+MARK = "surefoot-request"
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a run ended. `answer` is text, or plain JSON where the agent has an output type."""
+
+    run: str
+    status: Literal["ok", "stopped", "failed"]
+    answer: Any = None
+    stop_reason: str | None = None
+    stop_detail: str | None = None
+
+
+async def run_agent(
+    agent: str,
+    goal: str,
+    *,
+    id: str | None = None,
+    input: Any = None,
+    user: str | None = None,
+    role: str | None = None,
+    allow: Sequence[str] | None = None,
+    forbid: Sequence[str] = (),
+    environment: str | None = None,
+    model: str | None = None,
+) -> Ending:
+    """In a workflow: run the agent of this name as a child, and wait for its end. It takes what `Client.start` takes.
+
+    A run that stops or fails is an `Ending` too. If the caller is cancelled, so is the run, and the cancellation is
+    raised once the run has seen its writes through.
+    """
+    if not isinstance(agent, str) or not AGENT_NAME.fullmatch(agent):
+        raise _refusal(f"{agent!r} is not an agent's name. Pass the name as a string.")
+    run = f"{agent[:40]}-{workflow.uuid4().hex[:12]}" if id is None else id
+    if problem := id_problem(run) if isinstance(run, str) else f"The run id {run!r} is not a string. Pass one.":
+        raise _refusal(problem)
+    request = _request(
+        input, goal=goal, user=user, role=role, allow=allow, forbid=forbid, environment=environment, model=model
+    )
+    child = asyncio.create_task(
+        workflow.execute_child_workflow(
+            WORKFLOW,
+            request,
+            id=run,
+            task_queue=task_queue(agent),
+            result_type=RawValue,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            # The default terminates the child, perhaps in the middle of a write.
+            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+        )
+    )
+    try:
+        await workflow.wait_condition(child.done)
+    except asyncio.CancelledError:
+        # A cancelled run still returns an ending. Awaited directly, it would swallow the caller's cancellation.
+        child.cancel()
+        child.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await workflow.wait_condition(child.done)
+        raise
+    return _ending(run, child)
+
+
+def _request(given: Any, **fields: Any) -> RawValue:
+    """Encoded here, since the worker's converter may write anything."""
+    try:
+        request = Request.model_validate(fields | {"input": to_jsonable_python(given, round_trip=True)})
+    except ValidationError as error:
+        raise _refusal(f"The request is not valid: {explain(error)}.") from None
+    except ValueError as error:
+        raise _refusal(f"The input cannot be sent as JSON ({error}). Use plain values or a model.") from None
+    body = compact(request.model_dump(mode="json", exclude_defaults=True))
+    return RawValue(Payload(metadata={"encoding": b"json/plain", MARK: b"1"}, data=body.encode()))
+
+
+def _ending(run: str, child: "asyncio.Task[RawValue]") -> Ending:
+    try:
+        said = from_json(child.result().payload.data)
+    except ChildWorkflowError as error:
+        if isinstance(error.cause, TerminatedError):
+            return Ending(run, "stopped", stop_reason="terminated", stop_detail="It was closed from outside.")
+        if not (isinstance(error.cause, ApplicationError) and error.cause.details):
+            raise
+        said = error.cause.details[0]
+    return Ending(run, said["status"], said.get("answer"), said.get("stop_reason"), said.get("stop_detail"))
+
+
+def _refusal(message: str) -> ApplicationError:
+    # Any other error would have Temporal retry the caller's workflow task for ever.
+    return ApplicationError(message, type="invalid_request", non_retryable=True)

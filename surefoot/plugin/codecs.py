@@ -1,0 +1,62 @@
+"""Two codecs in one history: Surefoot's for a child's request and ending, and the worker's own for all the rest."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+
+from temporalio.api.common.v1 import Payload
+from temporalio.converter import DataConverter, PayloadCodec, SerializationContext, WithSerializationContext
+
+from surefoot import settings
+from surefoot.payloads import converter
+from surefoot.plugin.child import MARK
+from surefoot.store import Store
+
+# Any worker may have served the run, so an ending that is not encrypted carries no mark but its own first fields.
+_ENDING = re.compile(rb'\{"status":"(ok|stopped|failed)","stop_reason":')
+
+
+def ours() -> DataConverter:
+    return converter(Store(settings.home()))
+
+
+def beside_ours(theirs: DataConverter) -> DataConverter:
+    """The same converter where neither side has a codec."""
+    codec = ours().payload_codec
+    if codec is None and theirs.payload_codec is None:
+        return theirs
+    return dataclasses.replace(theirs, payload_codec=_Either(codec, theirs.payload_codec))
+
+
+class _Either(PayloadCodec, WithSerializationContext):
+    def __init__(self, ours: PayloadCodec | None, theirs: PayloadCodec | None) -> None:
+        self._ours = ours
+        self._theirs = theirs
+
+    def with_context(self, context: SerializationContext) -> "_Either":
+        ours, theirs = (
+            codec.with_context(context) if isinstance(codec, WithSerializationContext) else codec
+            for codec in (self._ours, self._theirs)
+        )
+        return _Either(ours, theirs)
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        encoded: list[Payload] = []
+        # In batches, as they came: a codec may make one payload of several.
+        for mine, batch in itertools.groupby(payloads, lambda payload: MARK in payload.metadata):
+            codec = self._ours if mine else self._theirs
+            encoded += await codec.encode(list(batch)) if codec else batch
+        return encoded
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        decoded: list[Payload] = []
+        for mine, batch in itertools.groupby(payloads, _is_ours):
+            codec = self._ours if mine else self._theirs
+            decoded += await codec.decode(list(batch)) if codec else batch
+        return decoded
+
+
+def _is_ours(payload: Payload) -> bool:
+    encoding = payload.metadata.get("encoding", b"")
+    return b"surefoot" in encoding or (encoding == b"json/plain" and _ENDING.match(payload.data) is not None)
