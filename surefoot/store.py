@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from surefoot import settings
 from surefoot.errors import SurefootError
+from surefoot.storage import HeldUp
 from surefoot.storage.copying import Copier
 from surefoot.storage.files import Files
 from surefoot.storage.keys import Keys, is_sealed
@@ -17,10 +18,6 @@ if TYPE_CHECKING:
 
 # A write has happened by now, and its report waits for this. The server allows a report five seconds past its time.
 _PUT_SECONDS = 2.0
-
-
-class StoreUnavailable(SurefootError):
-    """The database that holds stored results cannot be read just now."""
 
 
 class Store:
@@ -90,7 +87,7 @@ class Store:
             try:
                 data = self.rows.get(name)
             except SurefootError as error:
-                raise StoreUnavailable(str(error)) from None
+                raise HeldUp(str(error)) from None
         if data is None:
             raise SurefootError(f"The stored result {name[:12]} is not in {self._advice()}")
         if is_sealed(data) and hashlib.sha256(data).hexdigest() != name:

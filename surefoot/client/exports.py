@@ -19,9 +19,10 @@ from surefoot.contracts.base import Json, Record, digest
 from surefoot.contracts.request import WORKFLOW, run_of
 from surefoot.errors import SurefootError
 from surefoot.payloads import store_of
+from surefoot.storage import HeldUp
 from surefoot.storage.codec import Codec
-from surefoot.storage.keys import Keys, MissingKey
-from surefoot.store import Store, StoreUnavailable
+from surefoot.storage.keys import Keys
+from surefoot.store import Store
 
 FORMAT = "surefoot-run"
 VERSION = 1
@@ -130,7 +131,7 @@ async def gather(temporal: Temporal, reader: Reader, run: str) -> Export:
     for name in names:
         try:
             data = await asyncio.to_thread(store.get, name.decode())
-        except (MissingKey, StoreUnavailable):
+        except HeldUp:
             raise
         except SurefootError as error:
             missing.append(str(error))

@@ -5,8 +5,7 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.converter import DefaultFailureConverter, PayloadConverter
 from temporalio.exceptions import ApplicationError, FailureError
 
-from surefoot.storage.keys import MissingKey
-from surefoot.store import StoreUnavailable
+from surefoot.storage import HeldUp
 
 HELD_UP = "held_up"
 # The SDK's words for an activity that it never began.
@@ -36,7 +35,7 @@ class EncryptedFailures(Failures):
 
 def _obstacle(error: BaseException | None) -> BaseException | None:
     for _ in range(5):
-        if error is None or isinstance(error, MissingKey | StoreUnavailable):
+        if error is None or isinstance(error, HeldUp):
             return error
         error = error.__cause__
     return None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 from surefoot import settings
 from surefoot.errors import SurefootError
+from surefoot.storage import HeldUp
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -24,10 +25,6 @@ _FILE_BYTES = 65_536
 # What is sealed: this mark, 4 bytes of key id, 12 of salt and 12 of nonce, and then the ciphertext with its tag.
 _MARK = b"\0sf1"
 _ID, _SALT, _NONCE, _HEADER = slice(4, 8), slice(8, 20), slice(20, 32), 32
-
-
-class MissingKey(SurefootError):
-    """The data was encrypted with a key that this process lacks."""
 
 
 class Keys:
@@ -73,7 +70,7 @@ class Keys:
             raise damaged
         if (key := self._keys.get(header[_ID])) is None:
             held = f"only {', '.join(self.ids)}" if self else "no key"
-            raise MissingKey(
+            raise HeldUp(
                 f"This was encrypted with the key {header[_ID].hex()}, and this process has {held}. "
                 f"Add that key to {VARIABLE}, or to the file that {FILE_VARIABLE} names."
             )

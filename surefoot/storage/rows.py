@@ -16,7 +16,8 @@ from surefoot.storage.files import Kept
 
 T = TypeVar("T")
 
-_PATIENCE = 20.0
+# Well within the 30 seconds that a hook or a validation has by default.
+_PATIENCE = 12.0
 
 
 class Rows:
