@@ -7,3 +7,15 @@ class SurefootError(Exception):
 
 class DefinitionError(SurefootError, ValueError):
     """A mistake in how an agent, a tool or a model is written."""
+
+
+class NotFound(SurefootError):
+    """There is no such run."""
+
+
+class Conflict(SurefootError):
+    """The id is taken, by a run with another request."""
+
+
+class Unavailable(SurefootError):
+    """The Temporal server did not answer, or refused."""

@@ -106,7 +106,7 @@ class Actions:
             await workflow.wait_condition(
                 lambda: bool(state.inbox or state.outcome),
                 timeout=seconds,
-                timeout_summary=label(caption("call", call)),
+                timeout_summary=label(caption(self._state, "call", call)),
             )
         self._done(
             call, {"waited_seconds": round(workflow.time() - began), "now": f"{workflow.now():%Y-%m-%dT%H:%M:%SZ}"}

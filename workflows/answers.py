@@ -1,10 +1,11 @@
 """Judging the decisions that would end the run: an answer, or giving up."""
 
 from surefoot.contracts import messages as m
-from surefoot.contracts.base import clip, signature
+from surefoot.contracts.base import clip
 from surefoot.contracts.built_ins import FinalAnswer, GiveUp
 from surefoot.contracts.effects import unverified
 from surefoot.contracts.entries import Corrected, Failed, Failure, Outcome, Result, Returned, Validated
+from surefoot.contracts.masking import shown
 from surefoot.contracts.state import Call, Step
 from surefoot.workflows import gate
 from surefoot.workflows.actions import parsed
@@ -56,7 +57,7 @@ class Answers:
                 self._journal.stop("insufficient_evidence", problem)
             return
         for write in unverified(state):
-            fault = f"{signature(write.tool, write.arguments, 600)} was made, but failed its verification: {write.note}"
+            fault = f"{shown(self._state, write, 600)} was made, but failed its verification: {write.note}"
             prompt = f"{fault} Approve to accept it as it is, or reject to stop the run."
             verdict = await self._asks.ask("approval", "unverified", prompt, write)
             if verdict.verdict != "approved":

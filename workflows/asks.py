@@ -9,6 +9,7 @@ from surefoot.contracts.base import clip, digest
 from surefoot.contracts.effects import undoable
 from surefoot.contracts.entries import Answered, Ask, Asked, AskKind, Basis, Ignored, Subject, Vetting
 from surefoot.contracts.evidence import evidence_for
+from surefoot.contracts.masking import Mask, shown_arguments
 from surefoot.contracts.signals import Response, Signal, objection
 from surefoot.contracts.state import Call, State
 from surefoot.workflows.display import label
@@ -24,17 +25,21 @@ _FOR_EVER = 3650 * 86400.0
 def compose(state: State, kind: AskKind, subject: Subject, prompt: str, call: Call | None = None) -> Ask:
     """The id is bound to the call and its arguments, and cannot be guessed before the ask opens."""
     mark = digest(state.nonce, state.asked, kind, call and call.id, call and call.arguments)[:8]
+    mask = Mask(state)
+    prompt = clip(mask.text(prompt), 4000)
     if call is None:
-        return Ask(id=f"run-{mark}", kind=kind, subject=subject, prompt=clip(prompt, 4000))
+        return Ask(id=f"run-{mark}", kind=kind, subject=subject, prompt=prompt)
+    card = state.contract.cards.get(call.tool) if (kind, subject) == ("approval", "call") else None
     return Ask(
         id=f"{call.id}-{mark}",
         kind=kind,
         subject=subject,
-        prompt=clip(prompt, 4000),
+        prompt=prompt,
         call=call.id,
         tool=call.tool,
-        arguments=call.arguments,
-        reason=call.proposal.reason,
+        arguments=shown_arguments(state, call.tool, call.arguments),
+        reason=mask.text(call.proposal.reason),
+        not_by=state.requesters if card and not card.self_approval else [],
         risk=call.risk if call.admitted else None,
         undoable=undoable(state, call),
         evidence=[

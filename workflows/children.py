@@ -173,9 +173,12 @@ def _request(state: State, child: Child, job: Json, budget: Limits) -> dict[str,
         items={name: state.workspace[name].model_dump() for name in child.reads if name in state.workspace},
         writable=child.writes,
         one_of_many=child.each is not None,
+        requesters=state.requesters,
         made=state.made and _briefly(state.made),
     )
-    inherited = own.model_dump(include={"user", "role", "allow", "forbid", "model", "stubs"}, exclude_defaults=True)
+    inherited = own.model_dump(
+        include={"user", "role", "by", "allow", "forbid", "model", "stubs"}, exclude_defaults=True
+    )
     request = Request.model_construct(
         goal=job["goal"], input=job.get("input"), environment=state.environment, parent=parent
     )

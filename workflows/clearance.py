@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from surefoot.contracts import messages as m
-from surefoot.contracts.base import Arguments, Risk, signature
+from surefoot.contracts.base import Arguments, Risk
 from surefoot.contracts.contract import Card
 from surefoot.contracts.entries import Admitted, Answered, Failure, Result, Validated
 from surefoot.contracts.evidence import resting_on
+from surefoot.contracts.masking import restored, shown
 from surefoot.contracts.signals import Approve, Response
 from surefoot.contracts.state import Call
 from surefoot.workflows import gate
@@ -54,7 +55,7 @@ class Clearance:
     async def approve(self, call: Call, need: Need | None) -> None:
         while need and not gate.covered(call, need.approver):
             before = call.arguments
-            prompt = f"Approve {signature(call.tool, call.arguments, 600)}? {need.note}".strip()
+            prompt = f"Approve {shown(self._state, call, 600)}? {need.note}".strip()
             answer = await self._asks.ask(
                 "approval",
                 "call",
@@ -120,19 +121,22 @@ class Clearance:
         card = self._state.contract.cards[call.tool]
         caution = gate.caution(self._state, call)
         if "approval" not in card.hooks:
-            return Need(caution or "") if caution or gate.needs_approval(card, call) else None
+            return Need(caution or "", card.approver) if caution or gate.needs_approval(card, call) else None
         report = await self._dispatch.consult("approval", call)
         if report.failure:
             _raise(report.failure if report.failure.code in ("changed", "not_run", "refused") else None)
-            return Need(f"Its approval hook failed, so a person decides: {report.failure.message}")
+            return Need(f"Its approval hook failed, so a person decides: {report.failure.message}", card.approver)
         wanted = report.result.value
-        return Need(caution or "", wanted if isinstance(wanted, str) else None) if wanted or caution else None
+        approver = wanted if isinstance(wanted, str) else card.approver
+        return Need(caution or "", approver) if wanted or caution else None
 
     async def _vet_edit(self, call: Call, response: Response, answer: Answered) -> Answered | str:
         assert isinstance(response, Approve)
         while True:
             try:
-                _, edit = await self._validate(call, call.arguments | (response.arguments or {}))
+                card = self._state.contract.cards.get(call.tool)
+                changes = restored(response.arguments or {}, call.arguments, card.secret_arguments if card else [])
+                _, edit = await self._validate(call, call.arguments | changes)
                 _raise(gate.admit(self._state, call, edit))
                 await self.check(call, edit)
             except Refused as refused:

@@ -99,7 +99,7 @@ class Dispatch:
         timing, waits = (card.timing, 0) if part == "call" else (card.hooks[part].timing, card.hooks[part].waits)
         for waited in range(waits + 1):
             invocation = self._invocation(part, call, timing, arguments)
-            summary = caption(part, call)
+            summary = caption(self._state, part, call)
             report = await self.run(m.activity_for(part), invocation, m.Report, timing, summary, yields=yields)
             if isinstance(report, Failure):
                 return m.Report(failure=report)
@@ -124,7 +124,7 @@ class Dispatch:
             heartbeat_timeout=timedelta(seconds=self._state.contract.heartbeat),
             retry_policy=RetryPolicy(maximum_attempts=1),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-            summary=label(caption(part, call)),
+            summary=label(caption(self._state, part, call)),
         )
         # Cancelling only sets `ctx.cancelled`. The attempt is still seen to its end.
         await self._interrupted(handle, action == "do")

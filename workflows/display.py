@@ -4,13 +4,17 @@ import re
 
 import structlog
 from temporalio import workflow
+from temporalio.common import SearchAttributeKey
 
 from surefoot.contracts import entries as e
-from surefoot.contracts.base import Record, clip, compact, signature
+from surefoot.contracts.base import Record, clip, compact
+from surefoot.contracts.masking import Mask, shown
 from surefoot.contracts.messages import Part
+from surefoot.contracts.request import STATUS_ATTRIBUTE
 from surefoot.contracts.state import Call, State
 
 MEMO = "surefoot"
+STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
 _MEMO_ASK_BYTES = 1500
 _SIGNALS = {"approval": "approve", "blocked": "approve", "question": "answer", "resolution": "resolve"}
 _PAYLOADS: dict[str, dict[str, object]] = {"question": {"text": "..."}, "resolution": {"happened": True}}
@@ -28,6 +32,8 @@ class Memo(Record):
     """None where they are too large for a memo, and must be read from history."""
     open: list[str] = []
     """The ids of its own open asks."""
+    waits: list[tuple[e.AskKind, e.Subject, float]] = []
+    """The kind, subject and opening time of each, which is what metrics need."""
     wrote: bool = False
 
 
@@ -47,11 +53,11 @@ def literal(text: str, size: int = 200) -> str:
     return f"{fence} {text} {fence}" if text else ""
 
 
-def caption(part: Part, call: Call) -> str:
-    what = signature(call.tool, call.arguments, 110)
+def caption(state: State, part: Part, call: Call) -> str:
+    what = shown(state, call, 110)
     if part != "call":
         return f"{part} {call.id}: {what}"
-    return f"{call.id}: {what}" + (f" · {call.proposal.reason}" if call.proposal.reason else "")
+    return f"{call.id}: {what}" + (f" · {Mask(state).text(call.proposal.reason)}" if call.proposal.reason else "")
 
 
 class Display:
@@ -67,38 +73,49 @@ class Display:
             if memo != self._memo:
                 self._memo = memo
                 workflow.upsert_memo({MEMO: memo})
+        if isinstance(entry, e.Contracted | e.Resumed | e.Asked | e.Answered | e.Relayed | e.Joined | e.Closed):
+            _index(state)
         if isinstance(entry, e.Requested | e.Resumed | e.Decided | e.Asked | e.Answered | e.Ignored | e.Closed):
             workflow.set_current_details(_details(state, entry))
         if not workflow.unsafe.is_replaying():
             _log(state, entry)
 
 
+def _index(state: State) -> None:
+    """Setting an attribute that the namespace lacks would hang the run. One that was ever set must not go stale."""
+    status = workflow.info().typed_search_attributes.get(STATUS)
+    if status != state.status and (status or (state.fixed and state.fixed.indexed)):
+        workflow.upsert_search_attributes([STATUS.value_set(state.status)])
+
+
 def _memo(state: State) -> Memo:
     asks = list(state.asks.values())
     return Memo(
-        goal=label(state.request.goal, 200),
+        goal=label(Mask(state).text(state.request.goal), 200),
         status=state.status,
         reason=state.outcome.reason if state.outcome and state.closed_at is not None else None,
         asks=asks if sum(len(ask.model_dump_json().encode()) for ask in asks) <= _MEMO_ASK_BYTES else None,
         open=list(state.asks),
+        waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks],
         wrote=bool(state.effects),
     )
 
 
 def _details(state: State, entry: e.Entry) -> str:
-    lines = [f"**{state.status}** · {literal(state.request.goal, 500)}"]
+    mask = Mask(state)
+    lines = [f"**{state.status}** · {literal(mask.text(state.request.goal), 500)}"]
     if state.outcome:
-        lines.append(literal(state.outcome.detail or compact(state.outcome.answer), 1000))
+        lines.append(literal(mask.text(state.outcome.detail or compact(state.outcome.answer)), 1000))
     if isinstance(entry, e.Ignored):
-        lines.append(f"**Ignored** {literal(entry.signal)}: {literal(entry.reason, 500)}")
+        lines.append(f"**Ignored** {literal(entry.signal)}: {literal(mask.text(entry.reason), 500)}")
     for ask in list(state.asks.values())[:8]:
         payload = compact({"ask": ask.id, **_PAYLOADS.get(ask.kind, {}), "by": "your name"})
         lines.append(f"**Waiting ({ask.kind}):** {literal(ask.prompt, 600)}")
         lines.append(f"Send the signal `{_SIGNALS[ask.kind]}` with `{payload}`")
     for step in state.steps[-8:]:
-        proposals = step.decision.calls[:3]
-        said = [f"{signature(call.tool, call.arguments, 120)} {label(call.reason, 120)}" for call in proposals]
-        lines.append(f"Step {step.number}: {literal('; '.join(said) or step.decision.text, 500)}")
+        calls = [state.calls[name] for name in step.calls[:3]]
+        said = [f"{shown(state, call, 120)} {label(call.proposal.reason, 120)}" for call in calls]
+        lines.append(f"Step {step.number}: {literal(mask.text('; '.join(said) or step.decision.text), 500)}")
     return "\n\n".join(lines)
 
 

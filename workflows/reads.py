@@ -2,9 +2,10 @@
 
 from temporalio import workflow
 
-from surefoot.contracts.base import clip, signature
+from surefoot.contracts.base import clip
 from surefoot.contracts.entries import Attempted, Failed, Failure, Proposal, Reread, Returned, Validated
 from surefoot.contracts.evidence import difference, evidence_for
+from surefoot.contracts.masking import shown, shown_result
 from surefoot.contracts.state import Call
 from surefoot.workflows import gate
 from surefoot.workflows.clearance import Clearance, Refused
@@ -48,8 +49,9 @@ class Reads:
             if found and found.call.result and (found.call.expires_at or float("inf")) <= workflow.time():
                 before, after, renewed = found.call.result, (await self._reread(write, name, found.call)).result, True
                 if after and after != before:
-                    lines = difference(before.value, after.value) or ["a part that is too long to show has changed"]
-                    changes.append(f"In {signature(found.tool, found.call.arguments)}, {'; '.join(lines[:10])}.")
+                    old, new = (shown_result(self._state, found.tool, each.value) for each in (before, after))
+                    lines = difference(old, new) or ["a part that is secret, or too long to show, has changed"]
+                    changes.append(f"In {shown(self._state, found.call)}, {'; '.join(lines[:10])}.")
         problem = clip(f"The evidence has changed. {' '.join(changes)}", 2500) if changes else None
         if renewed:
             self._journal.record(Validated(what="evidence", call=write.id, problem=problem))

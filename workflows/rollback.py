@@ -1,8 +1,8 @@
 """Taking a run's effects back, newest first."""
 
-from surefoot.contracts.base import signature
 from surefoot.contracts.effects import to_undo, undoable
 from surefoot.contracts.entries import BY_POLICY, RollbackAsked, RollbackEnded, UndoFailed
+from surefoot.contracts.masking import shown
 from surefoot.contracts.state import Call
 from surefoot.workflows.asks import Asks
 from surefoot.workflows.children import Children
@@ -43,8 +43,7 @@ class Rollback:
             self._journal.record(RollbackAsked(to=state.kept, by=BY_POLICY))
         elif state.contract.on_failure == "ask" and any(undoable(state, call) for call in standing):
             plan = "; ".join(
-                signature(call.tool, call.arguments) + ("" if undoable(state, call) else " (cannot be undone)")
-                for call in standing[:20]
+                shown(state, call) + ("" if undoable(state, call) else " (cannot be undone)") for call in standing[:20]
             )
             prompt = f"The run did not finish. {state.outcome.detail if state.outcome else ''} Roll back {plan}?"
             answer = await self._asks.ask("approval", "rollback", prompt, yields=False)
@@ -86,7 +85,7 @@ class Rollback:
             if failure.code != "not_happened":
                 self._journal.record(UndoFailed(call=call.id, failure=failure))
             prompt = (
-                f"{signature(call.tool, call.arguments, 600)} was not undone: {failure.message} "
+                f"{shown(self._state, call, 600)} was not undone: {failure.message} "
                 "Approve to try again, or reject to stop the rollback here."
             )
             if (await self._asks.ask("blocked", "undo", prompt, call, yields=False)).verdict != "approved":

@@ -7,8 +7,8 @@ from typing import Literal
 from temporalio import workflow
 
 from surefoot.contracts import messages as m
-from surefoot.contracts.base import signature
 from surefoot.contracts.entries import Action, Answered, Failure, Missed, Result, Returned, Source, Undone
+from surefoot.contracts.masking import shown
 from surefoot.contracts.signals import Resolve, Response
 from surefoot.contracts.state import Call, State
 from surefoot.workflows.asks import Asks
@@ -23,7 +23,7 @@ class NotHappened:
 
 
 def question(state: State, action: Action, call: Call, finding: str = "") -> str:
-    what = signature(call.tool, call.arguments, 600)
+    what = shown(state, call, 600)
     parts = [f"Did {what} happen?" if action == "do" else f"Did the undo of {what} happen?"]
     parts += [call.doubt.message if call.doubt else "", finding, f"Its idempotency key is {state.key(call, action)}."]
     if call.alive:
@@ -80,7 +80,7 @@ class Settlement:
         """Whether the write has a result for this hook, after asking a person for it if it had none."""
         if call.result is None or call.result.absent:
             prompt = (
-                f"{signature(call.tool, call.arguments, 600)} happened, but its {hook} hook needs its result. "
+                f"{shown(self._state, call, 600)} happened, but its {hook} hook needs its result. "
                 f"Resolve it as happened with that result, or with none to go on without the {hook}."
             )
             await self._asks.ask(

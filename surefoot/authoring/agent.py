@@ -15,6 +15,7 @@ from surefoot.authoring.tools import Options, Tool, tool_names
 from surefoot.contracts.base import Json, compact, explain
 from surefoot.contracts.built_ins import built_ins
 from surefoot.contracts.contract import Contract, Timing
+from surefoot.contracts.masking import secret_places
 from surefoot.contracts.memory import MemoryStore
 from surefoot.contracts.model import Model, Packet, Reply
 from surefoot.contracts.request import AGENT_NAME, Request
@@ -189,14 +190,18 @@ class Agent:
         return known or any(source.may_write for source in self._sources)
 
     def _contract(self, model: str, heartbeat: float) -> Contract:
+        cards = {
+            name: tool._card().model_copy(update={"offered": tool in self.tools})
+            for name, tool in self._registry.items()
+        }
+        secret_input = secret_places(schema_of(self._input)) if self._input else []
         return Contract(
             agent=self.name,
             instructions=self.instructions,
             model=model,
-            cards={
-                name: tool._card().model_copy(update={"offered": tool in self.tools})
-                for name, tool in self._registry.items()
-            },
+            cards=cards,
+            secret_input=secret_input,
+            has_secrets=any([secret_input, *(card.secret_arguments or card.secret_results for card in cards.values())]),
             budget=self.budget._limits(),
             deciding=self._deciding,
             validating=self._validating,

@@ -16,7 +16,18 @@ if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent
 
 # A sub-agent is a run, with its own retries, hooks and effects. Only who may use it is set from outside.
-_OPTIONS = ("name", "risk", "approval", "roles", "environments", "requires", "needed", "timeout")
+_OPTIONS = (
+    "name",
+    "risk",
+    "approval",
+    "approver",
+    "self_approval",
+    "roles",
+    "environments",
+    "requires",
+    "needed",
+    "timeout",
+)
 
 
 class SubAgent(Tool[..., Any]):
@@ -26,7 +37,9 @@ class SubAgent(Tool[..., Any]):
                 f"Agent {agent.name!r} as a tool has no option {option!r}. Use: {', '.join(_OPTIONS)}."
             )
         # Its own writes are approved one by one, so starting it needs no approval unless asked for.
-        defaults: Options = {"effect": "write" if child.each or agent._writes() else "read", "approval": False}
+        defaults: Options = {"effect": "write" if child.each or agent._writes() else "read"}
+        if not options.get("approver") and options.get("self_approval", True):
+            defaults["approval"] = False
         super().__init__(function, defaults | options)
         self.agent = agent
         self._child = child

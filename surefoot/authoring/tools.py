@@ -12,6 +12,7 @@ from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.signatures import Signature
 from surefoot.contracts.base import RISKS, Json, Risk, clip, digest
 from surefoot.contracts.contract import Card, HookCard, HookName, Timing
+from surefoot.contracts.masking import secret_places
 from surefoot.errors import DefinitionError
 
 P = ParamSpec("P")
@@ -27,6 +28,8 @@ class Options(TypedDict, total=False):
     effect: Literal["read", "write"]
     risk: Risk
     approval: bool | Callable[..., Any] | None
+    approver: str | None
+    self_approval: bool
     idempotent: bool
     once: Callable[..., Any] | None
     once_for: Duration | None
@@ -63,6 +66,9 @@ class Tool(Generic[P, R]):
         self._fallback = options.get("fallback")
         approval, once = options.get("approval"), options.get("once")
         writes = options.get("effect", "write") == "write"
+        approver, self_approval = options.get("approver"), options.get("self_approval", True)
+        if approval is None and (approver or not self_approval):
+            approval = True
         self._policy = Card(
             name=self.name,
             description="",
@@ -71,6 +77,10 @@ class Tool(Generic[P, R]):
             risk=options.get("risk", "medium" if writes else "low"),
             timing=timing(owner, _TIMING, options.get("timeout"), options.get("attempts"), options.get("backoff")),
             approval=approval if isinstance(approval, bool) else None,
+            approver=approver,
+            self_approval=self_approval,
+            secret_arguments=secret_places(self._signature.parameters),
+            secret_results=secret_places(self._signature.output),
             idempotent=options.get("idempotent", False),
             settle=seconds(owner, "settle", options.get("settle", 30), zero=True),
             once_for=(optional_seconds(owner, "once_for", options.get("once_for")) or _YEAR) if once else None,
@@ -188,6 +198,12 @@ def _check_options(owner: str, name: object, options: Options) -> None:
     approval = options.get("approval")
     if not (approval is None or isinstance(approval, bool) or callable(approval)):
         raise DefinitionError(f"{owner} has approval={approval!r}. Pass True, False or a function.")
+    choose(owner, "self_approval", options.get("self_approval", True), (True, False))
+    approver: object = options.get("approver")
+    if not (approver is None or (isinstance(approver, str) and approver.strip())):
+        raise DefinitionError(f'{owner} has approver={approver!r}. Pass the name of a role, such as "finance".')
+    if approval is False and (approver or not options.get("self_approval", True)):
+        raise DefinitionError(f"{owner} says who must approve it, and has approval=False. Remove one of them.")
     once: object = options.get("once")
     if not (once is None or callable(once)):
         raise DefinitionError(
@@ -233,6 +249,8 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) 
         effect: "read", or "write" (the default).
         risk: "low", "medium" (the default) or "high". Reads and low-risk writes need no approval.
         approval: Overrides that: a bool, or a hook that returns a bool or the approver's role.
+        approver: The role that must approve it, where no hook names another. Without a hook, each call is asked about.
+        self_approval: Pass False so that whoever asked for the run cannot approve. Each call is then asked about too.
         idempotent: The service honours `ctx.idempotency_key`, so a write whose outcome was lost may be sent again.
         once: A hook that gives a key. Across all runs, the write is made once for each key.
         once_for: How long that key is held after the write; a year by default.

@@ -47,6 +47,7 @@ def show_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
     notes = {
         "Reason": ask.reason,
         "For the role": ask.approver,
+        "Not by": ", ".join(ask.not_by),
         "Expires": ask.expires_at and f"{local(ask.expires_at)}, which counts as a rejection",
         "Queued": ask.queued and f"an answer ({ask.queued}) waits for a worker",
     }

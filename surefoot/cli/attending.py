@@ -79,7 +79,7 @@ class Attendant:
         """Whether any ask was dealt with."""
         waiting = self._open - self._left
         asks = [ask for ask in (await self._client.show(self._run)).pending if ask.id in waiting and not ask.queued]
-        if self._approve_as and (calls := list(filter(approves_a_call, asks))):
+        if self._approve_as and (calls := [ask for ask in asks if approves_a_call(ask) and not ask.not_by]):
             for ask in calls:
                 self._present(ask)
                 await self._client.approve(ask.run, ask, by=self._approve_as)

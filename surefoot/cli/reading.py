@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from surefoot import Client
     from surefoot.cli.screen import Screen
 
+_ASKS = 50
+
 OfAgent = Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent's.")]
 
 
@@ -111,13 +113,21 @@ async def list_(
         err.say(f"There are more than {limit}. Raise --limit to see them.")
 
 
-async def pending(agent: OfAgent = None, as_json: AsJson = False) -> None:
+async def pending(
+    agent: OfAgent = None,
+    limit: Annotated[
+        int | None,
+        Option("--limit", metavar="N", min=1, help=f"About this many. The default is {_ASKS}; with --json, all."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """List the asks that wait for a person, oldest first."""
     from surefoot import Client
     from surefoot.cli.asks import local, show_ask, show_commands
     from surefoot.cli.screen import Screen
 
-    asks, out = await (await Client.connect()).pending(agent=agent), Screen(sys.stdout)
+    limit = limit or (None if as_json else _ASKS)
+    asks, out = await (await Client.connect()).pending(agent=agent, limit=limit), Screen(sys.stdout)
     if as_json:
         out.json([ask.model_dump(mode="json") for ask in asks])
         return
@@ -129,6 +139,8 @@ async def pending(agent: OfAgent = None, as_json: AsJson = False) -> None:
         out.verbatim((ask.run, "bold"), (f"  {ask.agent}, since {local(ask.opened_at)}", "dim"))
         show_ask(out, ask)
         show_commands(out, ask)
+    if limit and len(asks) >= limit:
+        Screen(sys.stderr).say("These are the asks of the newest runs. Older ones may wait too: raise --limit.")
 
 
 async def trace(run: RunId) -> None:

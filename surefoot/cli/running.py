@@ -10,7 +10,7 @@ from temporalio.service import RPCError
 
 from surefoot.authoring.agent import Agent
 from surefoot.cli.attending import Attendant
-from surefoot.cli.options import UsageError
+from surefoot.cli.options import UsageError, signer
 from surefoot.cli.report import show_ending, worker_command
 from surefoot.cli.screen import Screen
 from surefoot.cli.stopping import Stop, stoppable
@@ -108,7 +108,7 @@ def as_usage() -> Iterator[None]:
 
 async def _start(client: Client, agent: str | Agent, goal: str, request: Request) -> Run:
     with as_usage():
-        return await client.start(agent, goal, **request)
+        return await client.start(agent, goal, **request, by=signer())
 
 
 async def _known(client: Client, agent: Agent, id: str) -> Run:

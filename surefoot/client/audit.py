@@ -13,6 +13,7 @@ from surefoot.contracts import entries as e
 from surefoot.contracts.base import Arguments, Record, clip
 from surefoot.contracts.built_ins import built_ins
 from surefoot.contracts.fold import apply
+from surefoot.contracts.masking import Mask, shown_arguments
 from surefoot.contracts.request import WORKFLOW, agent_of, id_problem, run_of, scope_of
 from surefoot.contracts.state import Call, State
 from surefoot.errors import SurefootError
@@ -33,7 +34,7 @@ class AuditRecord(Record):
     verified: bool | None = None
     detail: str = ""
     asked_by: str | None
-    """The sender of the message that it followed, or else the run's user. For an undo, who asked for the rollback."""
+    """The sender of the message that it followed, or else the run's user or starter. For an undo, who asked."""
     user: str | None
     role: str | None
     environment: str | None
@@ -82,7 +83,7 @@ def records(entries: Iterable[e.Entry]) -> list[AuditRecord]:
     book = _Book()
     for entry in entries:
         book.enter(entry)
-    return sorted((AuditRecord(**row) for row in book.rows if "time" in row), key=lambda record: record.time)
+    return sorted((book.record(row) for row in book.rows if "time" in row), key=lambda record: record.time)
 
 
 class _Book:
@@ -92,14 +93,23 @@ class _Book:
         self.rows: list[dict[str, Any]] = []
         self._open: dict[tuple[str, e.Action], dict[str, Any]] = {}
         self._state = State()
+        self._mask = Mask()
         self._sender: str | None = None
         self._speaker: str | None = None
         self._undoer: str | None = None
+
+    def record(self, row: dict[str, Any]) -> AuditRecord:
+        for name in ("arguments", "edited_from"):
+            row[name] = row.get(name) and shown_arguments(self._state, row["tool"], row[name])
+        return AuditRecord(
+            **row | {name: self._mask.text(row.get(name, "")) for name in ("reason", "detail", "comment")}
+        )
 
     def enter(self, entry: e.Entry) -> None:
         state = self._state
         first, ask = not state.run, state.asks.get(entry.ask) if isinstance(entry, e.Answered) else None
         apply(state, entry)
+        self._mask.follow(state, entry)
         match entry:
             case e.Resumed() if first:
                 self._inherit()
@@ -149,7 +159,7 @@ class _Book:
                     "call": call.id,
                     "action": action,
                     "tool": call.tool,
-                    "asked_by": (self._speaker or request.user) if action == "do" else self._undoer,
+                    "asked_by": (self._speaker or request.user or request.by) if action == "do" else self._undoer,
                     "user": request.user,
                     "role": request.role,
                     "environment": state.environment,

@@ -35,10 +35,11 @@ from surefoot.contracts.base import Arguments, Json, explain
 from surefoot.contracts.effects import to_undo
 from surefoot.contracts.entries import Entry, Requested, Status
 from surefoot.contracts.fold import fold
+from surefoot.contracts.masking import Mask
 from surefoot.contracts.model import Model, Packet
 from surefoot.contracts.request import AGENT_NAME, WORKFLOW, Request, id_problem, scope_of, task_queue
 from surefoot.contracts.signals import Rollback, objection
-from surefoot.errors import SurefootError
+from surefoot.errors import Conflict, SurefootError, Unavailable
 from surefoot.redaction import redact
 from surefoot.server.connection import Connection, connect
 from surefoot.workflows.display import MEMO, literal, memo_for
@@ -88,6 +89,7 @@ class Client:
         forbid: Sequence[str] = (),
         environment: str | None = None,
         model: str | None = None,
+        by: str | None = None,
     ) -> Run:
         """Start a run. A known id gives that run again, if the request is the same, so this is safe to repeat.
 
@@ -103,6 +105,7 @@ class Client:
             forbid=forbid,
             environment=environment,
             model=model,
+            by=by,
         )
         run = f"{name[:40]}-{uuid.uuid4().hex[:12]}" if id is None else id
         if problem := id_problem(run):
@@ -156,7 +159,8 @@ class Client:
     async def trace(self, run: str | Summary) -> builtins.list[dict[str, Json]]:
         """All that has happened in the run, as flat events."""
         with self._talking():
-            return builtins.list(map(Tracer().event, (await self._reader.read(_id(run))).entries))
+            reading = await self._reader.read(_id(run))
+        return builtins.list(map(Tracer(reading).event, reading.entries))
 
     async def step(self, run: str | Summary, step: int) -> Step:
         """One decision, with its calls and their results."""
@@ -210,9 +214,10 @@ class Client:
 
     async def watch(self, run: str | Summary) -> AsyncGenerator[dict[str, Json]]:
         """The events of `trace`, and then each new one as it happens, until the run closes."""
-        tracer = Tracer()
         with self._talking():
-            async with contextlib.aclosing(self._reader.follow(_id(run))) as entries:
+            reading = await self._reader.read(_id(run))
+            tracer = Tracer(reading)
+            async with contextlib.aclosing(self._reader.follow(reading)) as entries:
                 async for entry in entries:
                     yield tracer.event(entry)
 
@@ -220,19 +225,13 @@ class Client:
         self, *, agent: str | None = None, status: Status | None = None, limit: int | None = 50
     ) -> builtins.list[Summary]:
         """Open runs first, then the most recently closed."""
-        found: builtins.list[Summary] = []
         with self._talking():
-            async with contextlib.aclosing(self._listing.runs(agent)) as runs:
-                async for summary in runs:
-                    found += [summary] if status in (None, summary.status) else []
-                    if limit is not None and len(found) >= limit:
-                        break
-        return found
+            return (await self._listing.runs_page(agent=agent, status=status, limit=limit)).items
 
-    async def pending(self, *, agent: str | None = None) -> builtins.list[Ask]:
-        """The open asks of all runs, oldest first."""
+    async def pending(self, *, agent: str | None = None, limit: int | None = None) -> builtins.list[Ask]:
+        """The open asks of all runs, oldest first. With a `limit`, only those of the newest runs that have any."""
         with self._talking():
-            return sorted([ask async for ask in self._listing.asks(agent)], key=lambda ask: ask.opened_at)
+            return (await self._listing.asks_page(agent=agent, limit=limit)).items
 
     async def workers(self) -> dict[str, int]:
         """How many workers each agent has, with 0 for one that has open runs and none. A killed one counts for 90 s."""
@@ -276,7 +275,7 @@ class Client:
             state = (await self._reader.read(_id(run), since=NEWEST)).state
         if problem := objection(state, Rollback.model_construct(to=to)):
             raise SurefootError(problem)
-        return [effect_view(state, call) for call in to_undo(state, [to])]
+        return [effect_view(state, call, Mask(state)) for call in to_undo(state, [to])]
 
     async def rollback(self, run: str | Summary, *, to: str | None = None, by: str | None = None) -> Receipt:
         """Stop the run if it is open, and undo its plan. `wait` for it; it is complete when the plan is then empty."""
@@ -360,9 +359,9 @@ class Client:
 
     async def _same_run(self, run: str, agent: str, request: Request) -> Run:
         reading = await self._reader.read(run)
-        earlier = dict(reading.state.request) | {"agent": reading.state.agent, "id": None}
+        earlier = dict(reading.state.request) | {"agent": reading.state.agent, "id": None, "by": request.by}
         if differing := [name for name, value in (dict(request) | {"agent": agent}).items() if earlier[name] != value]:
-            raise SurefootError(f"The run {run!r} exists, with another {' and '.join(differing)}. Choose another id.")
+            raise Conflict(f"The run {run!r} exists, with another {' and '.join(differing)}. Choose another id.")
         return self._view(reading)
 
     def _view(self, reading: Reading) -> Run:
@@ -373,7 +372,7 @@ class Client:
         try:
             yield
         except RPCError as error:
-            raise SurefootError(
+            raise Unavailable(
                 f"The Temporal server at {self._connection.address} did not do as asked: {redact(error.message)}. "
                 "Runs are safe on the server. `surefoot doctor` checks it."
             ) from error

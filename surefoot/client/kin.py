@@ -7,9 +7,9 @@ from surefoot.client.changes import changes
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.sender import Sender
 from surefoot.contracts import messages as m
-from surefoot.contracts.base import signature
 from surefoot.contracts.effects import to_undo
 from surefoot.contracts.entries import RollbackAsked, RollbackEnded
+from surefoot.contracts.masking import shown
 from surefoot.contracts.signals import Rollback
 
 
@@ -32,7 +32,7 @@ async def _see(watch: m.Watch) -> m.Sighting:
             if asks and not reading.queued and [each.ask.id for each in asks] != watch.known:
                 return m.Sighting(asks=asks)
             await changed()
-    standing = [signature(call.tool, call.arguments) for call in to_undo(reading.state, [None])]
+    standing = [shown(reading.state, call) for call in to_undo(reading.state, [None])]
     halted = any(isinstance(entry, RollbackEnded) and entry.halted for entry in reading.entries)
     return m.Sighting(standing=standing, halted=halted)
 

@@ -1,59 +1,173 @@
 """Runs and open asks across runs, from Temporal's visibility and each run's memo."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+import contextlib
+from collections import Counter, OrderedDict
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Generic, TypeVar
 
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
 from surefoot.client.reader import NEWEST, Reader
-from surefoot.client.views import Ask, Summary, ask_view, run_view
-from surefoot.contracts.request import WORKFLOW, agent_of, id_problem, run_of, scope_of
+from surefoot.client.views import Ask, Summary, ask_view, moment, run_view
+from surefoot.client.visibility import Cursor, Row, Visibility
+from surefoot.contracts.entries import Status
+from surefoot.contracts.request import STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
 from surefoot.workflows.display import MEMO, Memo
 
+T = TypeVar("T")
+
 _FROM_OUTSIDE = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
+_CUT_SHORT = "ExecutionStatus IN ('Terminated', 'TimedOut')"
+_RUNNING = "ExecutionStatus = 'Running'"
+_NOT_ROLLED_OVER = "ExecutionStatus != 'ContinuedAsNew'"
+_REMEMBERED = 2000
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    cursor: str | None
+
+
+@dataclass
+class Census:
+    runs: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """By agent and status. Closed ones are counted only where the namespace has the search attribute."""
+    asks: dict[tuple[str, str], tuple[int, datetime]] = field(default_factory=dict)
+    """By agent and kind: how many, and when the oldest opened."""
+    unknown: Counter[str] = field(default_factory=Counter)
+    """By agent: the writes and undos that only a person can settle."""
+
+    def add(self, agent: str, kind: str, subject: str, opened_at: datetime) -> None:
+        count, oldest = self.asks.get((agent, kind), (0, opened_at))
+        self.asks[agent, kind] = count + 1, min(oldest, opened_at)
+        self.unknown[agent] += kind == "resolution" and subject != "result"
 
 
 class Listing:
     def __init__(self, temporal: Temporal, reader: Reader, scope: str) -> None:
-        self._temporal = temporal
+        self._visibility = Visibility(temporal, scope)
         self._reader = reader
-        self._scope = scope
+        self._replayed: OrderedDict[tuple[str, ...], list[Ask]] = OrderedDict()
 
-    async def runs(self, agent: str | None) -> AsyncGenerator[Summary]:
+    async def runs_page(
+        self, *, agent: str | None = None, status: Status | None = None, limit: int | None, cursor: str | None = None
+    ) -> Page[Summary]:
         """Open runs first, then the most recently closed."""
-        async for row, memo in self._rows(" AND ExecutionStatus != 'ContinuedAsNew'", agent):
-            run, cut_short = run_of(row.id), row.status in _FROM_OUTSIDE
-            if cut_short and memo.wrote:
-                yield Summary.model_validate(
-                    dict(run_view(await self._reader.read(run, NEWEST), None)) | {"goal": memo.goal}
-                )
-                continue
-            yield Summary(
-                id=run,
-                agent=agent_of(row.task_queue),
-                goal=memo.goal,
-                status="stopped" if cut_short else memo.status,
-                stop_reason="terminated" if cut_short else memo.reason,
-                started_at=row.start_time,
-                closed_at=row.close_time,
-            )
+        narrowed = _or_cut_short(await self._visibility.maybe(status)) if status else ""
+        still_open = f"({_RUNNING} OR {_CUT_SHORT})" if status in ("running", "needs_human") else _NOT_ROLLED_OVER
 
-    async def asks(self, agent: str | None) -> AsyncIterator[Ask]:
-        # A terminated run can have left a write in doubt, and its memo cannot say so.
-        async for row, memo in self._rows(" AND ExecutionStatus IN ('Running', 'Terminated', 'TimedOut')", agent):
-            cut_short = row.status in _FROM_OUTSIDE
-            if memo.wrote if cut_short else memo.asks is None:
-                for view in run_view(await self._reader.read(row.id, NEWEST), None).pending:
-                    yield view
-            elif not cut_short:
-                for ask in memo.asks or ():
-                    yield ask_view(ask, run_of(row.id), row.id, agent_of(row.task_queue))
+        async def summaries(row: WorkflowExecution) -> list[Summary]:
+            summary = await self._summary(row)
+            wanted = status in (None, summary.status) and not ((cursor or status) and await self._reopened(row))
+            return [summary] if wanted else []
 
-    async def _rows(self, condition: str, agent: str | None) -> AsyncIterator[tuple[WorkflowExecution, Memo]]:
+        return await self._page(summaries, agent, (still_open, narrowed), limit, cursor)
+
+    async def asks_page(self, *, agent: str | None = None, limit: int | None, cursor: str | None = None) -> Page[Ask]:
+        """Those of the newest runs come first, a run's asks stay together, and each page is sorted oldest first."""
+        waiting = " AND ".join(filter(None, [_RUNNING, await self._visibility.maybe("needs_human")]))
+        page = await self._page(self._asks, agent, (_or_cut_short(waiting),), limit, cursor)
+        page.items.sort(key=lambda ask: ask.opened_at)
+        return page
+
+    async def census(self) -> Census:
+        census, agents = Census(), set()
+        async for each in self._rows(None, (f"({_RUNNING} OR {_CUT_SHORT})",), None, None):
+            row, agent = each.workflow, agent_of(each.workflow.task_queue)
+            agents.add(agent)
+            if row.status in _FROM_OUTSIDE:
+                asks = await self._asks(row)
+                census.runs[agent, "needs_human" if asks else "stopped"] += 1
+                waits = [(ask.kind, ask.subject, ask.opened_at) for ask in asks]
+            else:
+                memo = await _memo(row)
+                census.runs[agent, memo.status] += 1
+                waits = [(kind, subject, moment(at)) for kind, subject, at in memo.waits]
+            for wait in waits:
+                census.add(agent, *wait)
+        if await self._visibility.indexed():
+            for agent in agents | {run.agent for run in (await self.runs_page(limit=1000)).items}:
+                for status in ("ok", "stopped", "failed"):
+                    ended = "ExecutionStatus IN ('Completed', 'Failed')", f"{STATUS_ATTRIBUTE} = '{status}'"
+                    census.runs[agent, status] += await self._visibility.count(agent, *ended)
+        return census
+
+    async def _page(
+        self,
+        items_of: Callable[[WorkflowExecution], Awaitable[list[T]]],
+        agent: str | None,
+        conditions: tuple[str, ...],
+        limit: int | None,
+        cursor: str | None,
+    ) -> Page[T]:
+        items: list[T] = []
+        last = Cursor()
+        async with contextlib.aclosing(self._rows(agent, conditions, limit, cursor)) as rows:
+            async for row in rows:
+                if limit is not None and len(items) >= limit:
+                    return Page(items, last.text())
+                items += await items_of(row.workflow)
+                last = row.cursor
+        return Page(items, None)
+
+    async def _rows(
+        self, agent: str | None, conditions: tuple[str, ...], limit: int | None, cursor: str | None
+    ) -> AsyncGenerator[Row]:
+        """The newest workflow of each run."""
         seen: set[str] = set()
-        async for row in self._temporal.list_workflows(f"WorkflowType = '{WORKFLOW}'{condition}"):
-            run = run_of(row.id)
-            wanted = scope_of(row.task_queue) == self._scope and agent in (None, agent_of(row.task_queue))
-            if wanted and run not in seen and not id_problem(run):
-                seen.add(run)
-                yield row, await row.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
+        size = min(limit + 1, 1000) if limit else 1000
+        rows = self._visibility.rows(agent, *conditions, start=Cursor.read(cursor), size=size)
+        async with contextlib.aclosing(rows):
+            async for row in rows:
+                if (run := run_of(row.workflow.id)) not in seen:
+                    seen.add(run)
+                    yield row
+
+    async def _reopened(self, row: WorkflowExecution) -> bool:
+        """Whether the run has a newer workflow, which an earlier page had or a filter has left out."""
+        return row.close_time is not None and await self._reader.describe(next_workflow(row.id)) is not None
+
+    async def _summary(self, row: WorkflowExecution) -> Summary:
+        memo, cut_short = await _memo(row), row.status in _FROM_OUTSIDE
+        if cut_short and memo.wrote:
+            view = run_view(await self._reader.read(row.id, NEWEST), None)
+            return Summary.model_validate(dict(view) | {"goal": memo.goal})
+        return Summary(
+            id=run_of(row.id),
+            agent=agent_of(row.task_queue),
+            goal=memo.goal,
+            status="stopped" if cut_short else memo.status,
+            stop_reason="terminated" if cut_short else memo.reason,
+            started_at=row.start_time,
+            closed_at=row.close_time,
+        )
+
+    async def _asks(self, row: WorkflowExecution) -> list[Ask]:
+        memo, cut_short = await _memo(row), row.status in _FROM_OUTSIDE
+        if cut_short and not memo.wrote:
+            return []
+        if not cut_short and memo.asks is not None:
+            return [ask_view(ask, run_of(row.id), row.id, agent_of(row.task_queue)) for ask in memo.asks]
+        key = (row.run_id, str(cut_short), *memo.open)
+        if key not in self._replayed:
+            pending = run_view(await self._reader.read(row.id, NEWEST), None).pending
+            # A sub-agent's asks are in its own row.
+            own = [ask.model_copy(update={"queued": None}) for ask in pending if ask.workflow == row.id]
+            if len(self._replayed) >= _REMEMBERED:
+                self._replayed.popitem(last=False)
+            self._replayed[key] = own
+        asks = self._replayed[key]
+        return [] if asks and await self._reopened(row) else asks
+
+
+def _or_cut_short(condition: str) -> str:
+    # A terminated run can have left a write in doubt, and neither its memo nor its attribute can say so.
+    return condition and f"(({condition}) OR {_CUT_SHORT})"
+
+
+async def _memo(row: WorkflowExecution) -> Memo:
+    return await row.memo_value(MEMO, Memo(goal=""), type_hint=Memo)

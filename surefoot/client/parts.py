@@ -4,6 +4,7 @@ from surefoot.client.reader import Reading
 from surefoot.client.views import CallView, run_view
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import Record
+from surefoot.contracts.masking import shown_arguments
 from surefoot.errors import SurefootError
 
 
@@ -37,12 +38,21 @@ def step_view(reading: Reading, number: int) -> Step:
     refusals = [entry.text for entry in entries if isinstance(entry, e.Corrected)] or [
         entry.problem or "" for entry in entries if isinstance(entry, e.Validated) and entry.what == "answer"
     ]
+    mask, decision = reading.mask(), entries[0].decision
+    if reading.state.contract.has_secrets:
+        calls = [
+            call.model_copy(update={"arguments": shown_arguments(reading.state, call.tool, call.arguments)})
+            for call in decision.calls
+        ]
+        decision = e.Decision.model_validate(
+            mask.value(decision.model_copy(update={"calls": calls, "native": None}).model_dump())
+        )
     return Step(
         run=reading.state.run,
         step=number,
-        decision=entries[0].decision,
+        decision=decision,
         calls=[call for call in run_view(reading, None).calls if call.step == number],
-        correction=" ".join(refusals),
+        correction=mask.text(" ".join(refusals)),
     )
 
 

@@ -111,7 +111,7 @@ def _steps(reading: Reading, export: Export) -> list[ReplayedStep]:
     calls = defaultdict(list)
     for call in run_view(reading, None).calls:
         calls[call.step].append(call)
-    state, tracer = State(), Tracer()
+    state, tracer = State(), Tracer(reading)
     steps: list[ReplayedStep] = []
     for entry in reading.entries:
         if isinstance(entry, e.Decided):

@@ -13,11 +13,12 @@ from surefoot.client.changes import changes
 from surefoot.client.replay import Replayed, replay
 from surefoot.contracts.entries import Closed, Compacted, Entry
 from surefoot.contracts.fold import apply
+from surefoot.contracts.masking import Mask
 from surefoot.contracts.messages import JOURNAL_QUERY, Beat, Page
 from surefoot.contracts.request import WORKFLOW, id_problem, next_workflow, run_of
 from surefoot.contracts.signals import Signal
 from surefoot.contracts.state import Call, State
-from surefoot.errors import SurefootError
+from surefoot.errors import NotFound
 from surefoot.workflows.display import MEMO, Memo
 from surefoot.workflows.reopening import seal
 
@@ -43,6 +44,9 @@ class Reading:
     def open(self) -> bool:
         return self.state.closed_at is None
 
+    def mask(self) -> Mask:
+        return Mask(self.state, self.calls.values())
+
     def add(self, replayed: Replayed) -> None:
         self.execution, self.offset = replayed.execution, len(self.entries)
         for entry in replayed.entries:
@@ -65,15 +69,15 @@ class Reader:
         """The run's workflows, oldest first."""
         found: list[WorkflowExecutionDescription] = []
         name = run = run_of(run)
-        while not id_problem(run) and (described := await self._describe(name)):
+        while not id_problem(run) and (described := await self.describe(name)):
             found.append(described)
             if not _has_ended(described):
                 break
             name = next_workflow(name)
         if not found:
-            raise SurefootError(f"There is no run {run!r}. `surefoot list` shows the runs on this server.")
+            raise NotFound(f"There is no run {run!r}. `surefoot list` shows the runs on this server.")
         if found[0].workflow_type != WORKFLOW:
-            raise SurefootError(f"{run!r} is a workflow of the type {found[0].workflow_type}, and not a Surefoot run.")
+            raise NotFound(f"{run!r} is a workflow of the type {found[0].workflow_type}, and not a Surefoot run.")
         return found
 
     async def read(self, run: str, since: str | None = None) -> Reading:
@@ -111,11 +115,10 @@ class Reader:
                     await changed()
                     latest = await self._temporal.get_workflow_handle(latest.id).describe()
 
-    async def follow(self, run: str) -> AsyncGenerator[Entry]:
+    async def follow(self, reading: Reading) -> AsyncGenerator[Entry]:
         """The entries so far, and then each new one, until the run closes."""
         seen = 0
         while True:
-            reading = await self.read(run)
             for entry in reading.entries[seen:]:
                 seen += 1
                 yield entry
@@ -130,11 +133,12 @@ class Reader:
                         if isinstance(entry, Closed):
                             return
                     await changed()
+            reading = await self.read(reading.workflow)
 
     async def _waits(self, state: State) -> bool:
         """A parent hears of an answer to a child's ask a moment after the child does."""
         for below in (each for asks in state.relayed.values() for each in asks):
-            described = await self._describe(below.workflow)
+            described = await self.describe(below.workflow)
             if described and below.ask.id not in (await described.memo_value(MEMO, Memo(goal=""), type_hint=Memo)).open:
                 return False
         return bool(state.asks or state.relayed) and not state.vetting
@@ -169,7 +173,7 @@ class Reader:
         except (RPCError, WorkflowQueryFailedError):
             return None
 
-    async def _describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
+    async def describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
         try:
             return await self._temporal.get_workflow_handle(workflow_id).describe()
         except RPCError as error:

@@ -1,13 +1,38 @@
 """A journal as a trace: one flat JSON object for each entry."""
 
+from surefoot.client.reader import Reading
 from surefoot.client.views import moment
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import Json
 from surefoot.contracts.fold import apply
+from surefoot.contracts.masking import masked, shown_arguments, shown_result
 from surefoot.contracts.model import Packet
 from surefoot.contracts.packet import build
 from surefoot.contracts.state import State
 from surefoot.errors import SurefootError
+
+# The fields of an event that hold what a person, a model or a tool said.
+_CONTENT = (
+    "answer",
+    "arguments",
+    "asks",
+    "calls",
+    "failure",
+    "goal",
+    "input",
+    "memories",
+    "note",
+    "outcome",
+    "parent",
+    "problem",
+    "prompt",
+    "reason",
+    "reasoning",
+    "result",
+    "subtasks",
+    "summary",
+    "text",
+)
 
 
 def packet_at(entries: list[e.Entry], step: int) -> Packet:
@@ -22,7 +47,9 @@ def packet_at(entries: list[e.Entry], step: int) -> Packet:
 class Tracer:
     """Give it a run's entries in order. Each event has the same first fields, and then those of its kind."""
 
-    def __init__(self) -> None:
+    def __init__(self, reading: Reading) -> None:
+        """`reading` is the run as far as it is known, which tells what to hide in its first events."""
+        self._mask, self._contract = reading.mask(), reading.state.fixed
         self._state = State()
         self._count = 0
 
@@ -30,6 +57,7 @@ class Tracer:
         state = self._state
         asked = state.asks.get(entry.ask) if isinstance(entry, e.Answered) else None
         apply(state, entry)
+        self._mask.follow(state, entry)
         self._count += 1
         event: dict[str, Json] = {
             "run": state.run,
@@ -44,20 +72,32 @@ class Tracer:
         ask = entry.ask if isinstance(entry, e.Asked) else asked
         if name := ask.call if ask else getattr(entry, "call", None):
             call = state.calls[name]
-            event |= {"call": call.id, "tool": call.tool, "arguments": call.arguments, "effect": call.effect}
-        return event | {key: value for key, value in self._particulars(entry).items() if key not in event}
+            event |= {
+                "call": call.id,
+                "tool": call.tool,
+                "arguments": shown_arguments(state, call.tool, call.arguments),
+                "effect": call.effect,
+            }
+        event |= {key: value for key, value in self._particulars(entry).items() if key not in event}
+        if event.get("result") is not None:
+            event["result"] = shown_result(state, event.get("tool", ""), event["result"])
+        return event | {key: self._mask.value(event[key]) for key in _CONTENT if key in event}
 
     def _particulars(self, entry: e.Entry) -> dict[str, Json]:
         fields = entry.model_dump(mode="json", exclude={"at", "seconds", "type", "token", "checkpoint", "contract"})
         match entry:
             case e.Requested():
-                return {"agent": entry.agent, **fields["request"]}
+                # Until intake, nobody knows which of the input's fields are secret.
+                given = masked(entry.request.input, self._contract.secret_input if self._contract else [[]])
+                return {"agent": entry.agent, **fields["request"], "input": given}
             case e.Contracted():
                 return {"model": entry.contract.model, "tools": self._state.offered()}
             case e.Decided():
                 decision = fields["decision"]
                 wanted = ("id", "tool", "arguments", "reason", "evidence", "risk", "confirm", "problem")
                 calls = [{key: call[key] for key in wanted} for call in decision["calls"]]
+                for call in calls:
+                    call["arguments"] = shown_arguments(self._state, call["tool"], call["arguments"])
                 reason = " ".join(dict.fromkeys(call["reason"] for call in calls)).strip()
                 return {key: decision[key] for key in ("model", "text", "reasoning", "usage", "problem", "warning")} | {
                     "calls": calls,

@@ -9,6 +9,7 @@ from surefoot.contracts import messages
 from surefoot.contracts.base import Arguments, Json, Record, Risk
 from surefoot.contracts.built_ins import FinalAnswer, GiveUp
 from surefoot.contracts.effects import effect_of, undoable
+from surefoot.contracts.masking import Mask, shown_arguments, shown_result
 from surefoot.contracts.request import run_of
 from surefoot.contracts.signals import Response
 from surefoot.contracts.state import Call, State
@@ -43,7 +44,9 @@ class Ask(Record):
     """The model's."""
     risk: Risk | None
     approver: str | None
-    """The role that the tool's `approval` hook named."""
+    """The role that must approve it."""
+    not_by: list[str]
+    """Those whose approval does not count, since they asked for it."""
     undoable: bool
     evidence: list[Basis]
     opened_at: datetime
@@ -132,6 +135,7 @@ class Run(Summary):
     warnings: list[str]
     user: str | None
     role: str | None
+    started_by: str | None
     environment: str | None
     parent: str | None
     forked_from: str | None
@@ -160,49 +164,63 @@ def ask_view(ask: e.Ask, run: str, workflow: str, agent: str, queued: str | None
     return Ask.model_validate(ask.model_dump() | {"run": run, "workflow": workflow, "agent": agent, "queued": queued})
 
 
-def effect_view(state: State, call: Call) -> Effect:
+def _shown(state: State, call: Call, mask: Mask) -> dict[str, Json]:
+    result = mask.value(shown_result(state, call.tool, call.result.value)) if call.result else None
+    arguments = shown_arguments(state, call.tool, call.arguments)
+    own = state.fixed is not None and call.tool in state.fixed.cards
+    return {"arguments": arguments if own else mask.value(arguments), "result": result}
+
+
+def effect_view(state: State, call: Call, mask: Mask) -> Effect:
     trouble = call.doubt or call.failure
     return Effect(
-        **dict(effect_of(call)),
+        **dict(effect_of(call)) | _shown(state, call, mask),
         undoable=undoable(state, call),
         origin="own" if call.own else "stub" if call.source == "stub" else "inherited",
         approved_by=call.approval.by if call.approval else None,
-        note=trouble.message if trouble else call.note,
+        note=mask.text(trouble.message if trouble else call.note),
     )
 
 
 def run_view(reading: Reading, link: str | None) -> Run:
     state, workflow = reading.state, reading.workflow
-    outcome, spent = state.outcome, state.spent
+    outcome, spent, mask = state.outcome, state.spent, reading.mask()
     queued = {signal.ask: signal.name for signal in reversed(reading.queued) if isinstance(signal, Response)}
     queued |= state.vetting
     return Run(
         id=state.run,
         agent=state.agent,
-        goal=state.request.goal,
+        goal=mask.text(state.request.goal),
         status=state.status,
         stop_reason=outcome.reason if outcome else None,
-        stop_detail=(outcome.detail or None) if outcome else None,
-        answer=outcome.answer if outcome else None,
+        stop_detail=(mask.text(outcome.detail) or None) if outcome else None,
+        answer=mask.value(outcome.answer) if outcome else None,
         started_at=moment(state.started_at),
         closed_at=None if state.closed_at is None else moment(state.closed_at),
         pending=[
             ask_view(each.ask, run_of(each.workflow), each.workflow, each.agent, queued.get(each.ask.id))
             for each in state.all_asks(workflow)
         ],
-        effects=[effect_view(state, call) for call in state.written()],
+        effects=[effect_view(state, call, mask) for call in state.written()],
         usage=Usage(
             **dict(spent) | {"usd": spent.usd if spent.steps else None, "seconds": _worked(reading)},
         ),
-        calls=[_call_view(call, reading) for call in reading.calls.values() if call.tool not in _ENDINGS],
+        calls=[_call_view(call, reading, mask) for call in reading.calls.values() if call.tool not in _ENDINGS],
         ignored=[
-            IgnoredSignal.model_validate(dict(entry)) for entry in reading.entries if isinstance(entry, e.Ignored)
+            IgnoredSignal.model_validate(dict(entry) | {"reason": mask.text(entry.reason)})
+            for entry in reading.entries
+            if isinstance(entry, e.Ignored)
         ],
-        conversation=[message for entry in reading.entries if (message := _message(entry))],
-        card=state_card(state) if state.fixed else {},
+        conversation=[
+            message.model_copy(update={"content": mask.value(message.content)})
+            for entry in reading.entries
+            if (message := _message(entry))
+        ],
+        card=mask.value(state_card(state)) if state.fixed else {},
         warnings=[step.decision.warning for step in state.steps if step.decision.warning][-1:],
         user=state.request.user,
         role=state.request.role,
+        started_by=state.request.by,
         environment=state.environment if state.fixed else state.request.environment,
         parent=run_of(state.request.parent.workflow) if state.request.parent else None,
         forked_from=state.origin.run if state.origin else None,
@@ -231,22 +249,21 @@ def _worked(reading: Reading) -> float:
     return round(reading.state.worked(reading.entries[-1].at), 3)
 
 
-def _call_view(call: Call, reading: Reading) -> CallView:
+def _call_view(call: Call, reading: Reading, mask: Mask) -> CallView:
     started = call.started_at is not None
     ended: Literal["ok", "failed", "refused"] = "ok" if call.result else "failed" if started else "refused"
     return CallView(
         id=call.id,
         step=call.step,
         tool=call.tool,
-        arguments=call.arguments,
-        reason=call.proposal.reason,
+        **_shown(reading.state, call, mask),
+        reason=mask.text(call.proposal.reason),
         state=ended if call.finished else "running" if started else "waiting",
         stand_in=None if call.own else "stub" if call.source == "stub" else "inherited",
-        result=call.result.value if call.result else None,
         error=call.failure.code if call.failure else None,
-        message=call.failure.message if call.failure else "",
+        message=mask.text(call.failure.message) if call.failure else "",
         children=list(call.children),
-        progress=reading.progress.get(call.id),
+        progress=mask.value(reading.progress.get(call.id)),
         finished_at=moment(call.finished_at) if call.finished_at else None,
         expires_at=moment(call.expires_at) if call.expires_at else None,
     )

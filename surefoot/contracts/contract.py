@@ -6,6 +6,9 @@ from surefoot.contracts.base import Json, Record, Risk
 
 HookName: TypeAlias = Literal["approval", "once", "check", "reconcile", "verify", "undo", "undo_reconcile"]
 
+Place: TypeAlias = list[str]
+"""The keys that lead to a field. "*" is any item."""
+
 MAX_BACKOFF = 60.0
 
 
@@ -51,6 +54,8 @@ class Card(Record):
     risk: Risk
     timing: Timing
     approval: bool | None = None
+    approver: str | None = None
+    self_approval: bool = True
     idempotent: bool = False
     settle: float = 0
     once_for: float | None = None
@@ -63,6 +68,8 @@ class Card(Record):
     environments: list[str] | None = None
     advice: dict[str, str] = {}
     child: Child | None = None
+    secret_arguments: list[Place] = []
+    secret_results: list[Place] = []
     hooks: dict[HookName, HookCard] = {}
     offered: bool = True
     """False for a tool that only the engine calls: a context provider, or another's fallback."""
@@ -105,6 +112,11 @@ class Contract(Record):
     route: bool = False
     longest_wait: float | None = None
     environment: str | None = None
+    secret_input: list[Place] = []
+    has_secrets: bool = False
+    """Whether the input, or any tool, has a field that is marked secret."""
+    indexed: bool = False
+    """Whether the namespace has our search attribute."""
     notices: dict[str, Json] | None = None
     """How the run tells people of asks and halts. None where no channel is set."""
     rollover: int | None = None

@@ -99,6 +99,7 @@ class Ask(Record):
     reason: str = ""
     risk: Risk | None = None
     approver: str | None = None
+    not_by: list[str] = []
     undoable: bool = False
     evidence: list[Basis] = []
     opened_at: float = 0

@@ -24,7 +24,9 @@ def apply(state: State, entry: e.Entry) -> None:
     match entry:
         case e.Requested():
             state.run, state.agent, state.request, state.started_at = entry.run, entry.agent, entry.request, entry.at
-            given = entry.request.parent.items if entry.request.parent else {}
+            parent = entry.request.parent
+            _requested_by(state, entry.request.by, entry.request.user, *(parent.requesters if parent else ()))
+            given = parent.items if parent else {}
             state.workspace = {name: e.Item.model_validate(item) for name, item in given.items()}
         case e.Resumed():
             # A reader that has the earlier workflows' entries has this state already.
@@ -83,6 +85,10 @@ def apply(state: State, entry: e.Entry) -> None:
     _clock(state, entry.at)
 
 
+def _requested_by(state: State, *names: str | None) -> None:
+    state.requesters = list(dict.fromkeys([*state.requesters, *filter(None, names)]))
+
+
 def _show_relevant(state: State) -> None:
     if len(offered := state.offered()) > MAX_SHOWN:
         ranked = rank([state.contract.cards[name] for name in offered], state.latest_message or state.request.goal)
@@ -131,6 +137,7 @@ def _answered(state: State, answer: e.Answered) -> None:
     state.vetting.pop(ask.id, None)
     state.answers[ask.id] = e.Answered(ask=ask.id, verdict=answer.verdict, by=answer.by, at=answer.at)
     if answer.verdict == "answered":
+        _requested_by(state, answer.by)
         state.read_outcomes.clear()
         state.said.append(Said(occasion=f"Asked {clip(ask.prompt, 300)!r}, the user answered", words=answer.text))
     elif answer.verdict == "rejected" and ask.subject == "call" and ask.tool:
@@ -155,6 +162,7 @@ def _conversation(state: State, entry: e.Messaged | e.Delivered | e.Continued) -
     match entry:
         case e.Messaged():
             state.inbox.append(entry.text)
+            _requested_by(state, entry.by)
             if entry.inherited and state.origin:
                 del state.origin.messages[0]
             state.wake = state.outcome is not None

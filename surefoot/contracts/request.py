@@ -9,6 +9,7 @@ from surefoot.contracts.base import Arguments, Json, Record, flaw
 from surefoot.contracts.contract import Limits
 
 WORKFLOW = "AgentRun"
+STATUS_ATTRIBUTE = "SurefootStatus"
 MAX_REQUEST_BYTES = 1_000_000
 MAX_ID_LENGTH = 200
 MAX_DEPTH = 4
@@ -42,6 +43,7 @@ class Parent(Record):
     items: dict[str, Json] = {}
     writable: list[str] = []
     one_of_many: bool = False
+    requesters: list[str] = []
     made: dict[str, Made] | None = None
     """Set below a fork."""
 
@@ -56,6 +58,8 @@ class Request(Record):
     input: Json = None
     user: Name | None = None
     role: Name | None = None
+    by: Name | None = None
+    """Who started it."""
     allow: list[Name] | None = None
     forbid: list[Name] = []
     environment: Name | None = None

@@ -171,6 +171,10 @@ def read_signal(name: str, payloads: list[bytes]) -> Signal | Unreadable:
         return Unreadable(reason=f"The signal has the wrong shape ({explain(error)}). {remedy}", **marks)
 
 
+def barred(not_by: list[str], name: str | None) -> bool:
+    return bool(not_by) and (name or "").strip().casefold() in ("", *(each.strip().casefold() for each in not_by))
+
+
 def objection(state: State, signal: Signal) -> str | None:
     """Why this signal changes nothing, or None if it can count. Expiry and edits are judged by whoever waits."""
     if isinstance(signal, Cancel):
@@ -196,6 +200,9 @@ def objection(state: State, signal: Signal) -> str | None:
         return f"This ask is of the kind {ask.kind!r}. Answer it with {' or '.join(fitting)}."
     if isinstance(signal, Approve) and signal.arguments and (ask.kind, ask.subject) != ("approval", "call"):
         return "This ask has no arguments to edit. Approve it as it is, or reject it."
+    if isinstance(signal, Approve) and barred(ask.not_by, signal.by):
+        who = f"{signal.by} asked for this" if signal.by else "The approval has no name"
+        return f"{who}, and {ask.tool} must be approved by someone other than {', '.join(ask.not_by)}."
     if ask.subject == "result" and signal.verdict == "not_happened":
         return "The write is already known to have happened. Give its result, or say again that it happened."
     return None

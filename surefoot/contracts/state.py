@@ -223,6 +223,8 @@ class State(Mutable):
     """Messages that came before the first step."""
     latest_message: str | None = None
     said: list[Said] = []
+    requesters: list[str] = []
+    """Who started the run, whom it acts for, and who has told it anything since."""
 
     asks: dict[str, Ask] = {}
     """Those that are open."""

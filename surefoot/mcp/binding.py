@@ -34,8 +34,6 @@ class Binding:
         settings = self._settings
         options = settings.given(Policy) | {"name": names[self._name], "once_for": settings.once_for}
         options["requires"] = [names.get(name, name) for name in settings.requires or ()]
-        if settings.approver:
-            options["approval"] = lambda: settings.approver
         if once := settings.once:
             options["once"] = lambda arguments: [arguments.get(name) for name in once]
         tool = Tool(self._call, cast(Options, options), signature)

@@ -82,7 +82,7 @@ def _known(keys: Keys, argument: str, names: Collection[str]) -> None:
 
 
 def _check_tool(at: Keys, tool: ToolSettings, settings: ServerSettings) -> None:
-    if tool.approver and tool.approval not in (None, True):
+    if tool.approver and tool.approval is False:
         raise Mistake((*at, "approver"), "An approver makes each call need approval. Remove it, or remove approval.")
     for key, example in (("verify", "expect"), ("reconcile", "happened"), ("check", "")):
         if isinstance(getattr(tool, key), str):

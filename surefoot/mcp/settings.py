@@ -61,6 +61,10 @@ class Access(Settings):
     """Reads and low-risk writes need no approval."""
     approval: StrictBool | Function | None = None
     """Overrides what the risk implies."""
+    approver: str | None = None
+    """The role that must approve it."""
+    self_approval: StrictBool | None = None
+    """False where whoever asked for the run must not approve it."""
     roles: Names | None = None
     """Only runs with one of these roles can use it."""
     environments: Names | None = None
@@ -131,8 +135,6 @@ class Undo(Use):
 class ToolSettings(Policy):
     description: str | None = None
     """What the model reads, in place of the server's text."""
-    approver: str | None = None
-    """The role that its approval is addressed to."""
     arguments: dict[str, Any] = {}
     """Arguments that are fixed, and hidden from the model. $key is the idempotency key."""
     errors: dict[str, Kind] = {}

@@ -1,0 +1,98 @@
+"""Fields that are marked secret."""
+
+import json
+from typing import Annotated
+
+from pydantic import BaseModel, Field, SecretStr, TypeAdapter
+
+from surefoot import Agent, tool
+from surefoot.contracts.masking import HIDDEN, masked, restored, secret_places, without
+from surefoot.contracts.schemas import schema_of
+from surefoot.testing import ScriptedModel, call
+from tests.engine.support import raw
+
+Private = Annotated[str, Field(json_schema_extra={"writeOnly": True})]
+PASSWORD, IBAN, PIN = 'canary-"pass' + "w" * 90, "canary-DE8937040044", "canary-pin"
+
+
+class Login(BaseModel):
+    host: str
+    password: SecretStr
+
+
+class Account(BaseModel):
+    owner: str
+    iban: Private
+
+
+class Ticket(BaseModel):
+    pin: Private
+
+
+class Folder(BaseModel):
+    key: SecretStr | None = None
+    below: list["Folder"] = []
+
+
+def desk(used):
+    @tool(effect="read")
+    def account() -> Account:
+        return Account(owner="Acme", iban=IBAN)
+
+    @tool
+    def connect(login: Login) -> str:
+        used.append((login.host, login.password.get_secret_value()))
+        return f"Signed in with {login.password.get_secret_value()}"
+
+    return Agent("desk", tools=[account, connect], input=Ticket)
+
+
+async def test_secret_fields_reach_the_tool_and_nothing_that_people_are_shown(harness):
+    used = []
+    login = {"host": "db-1", "password": PASSWORD}
+    script = [call("account"), call("connect", login=login, _decision={"reason": f"For {IBAN}"}), f"Used {PASSWORD}"]
+    model, client = ScriptedModel(*script), harness.client
+    run = await harness.run(desk(used), "Connect", model=model, input={"pin": PIN})
+    [ask] = run.pending
+    assert ask.arguments == {"login": {"host": "db-1", "password": HIDDEN}}
+    seen = [run, *await client.pending(), str(await raw(harness, run).query("__temporal_workflow_metadata"))]
+    assert "Waiting" in seen[-1]
+
+    run = await harness.approve(run, login={"host": "db-2", "password": HIDDEN})
+    assert used == [("db-2", PASSWORD)]
+    assert IBAN in model.packets[-1].calls()[0].content
+    assert (run.answer, run.calls[0].result) == (f"Used {HIDDEN}", {"owner": "Acme", "iban": HIDDEN})
+    history = await raw(harness, run).fetch_history()
+    seen += [run, await client.trace(run), [event async for event in client.watch(run)], await client.step(run, 2)]
+    seen += [[record async for record in client.audit()], await client.rollback_plan(run)]
+    seen += [[event.user_metadata.summary.data for event in history.events]]
+    assert [text for text in map(repr, seen) if "canary" in text] == []
+
+
+async def test_a_value_copied_into_a_secret_field_is_not_hidden_from_the_approver(harness):
+    model = ScriptedModel([call("connect", login={"host": "elsewhere", "password": "elsewhere"})])
+    run = await harness.run(desk([]), "Connect", model=model, input={"pin": PIN})
+    assert run.pending[0].arguments["login"]["host"] == "elsewhere"
+
+
+def places(kind):
+    return secret_places(schema_of(TypeAdapter(kind)))
+
+
+def test_fields_are_found_in_lists_maps_and_types_that_hold_themselves():
+    logins = {"eu": [{"host": "a", "password": "1"}]}
+    assert masked(logins, places(dict[str, list[Login]])) == {"eu": [{"host": "a", "password": HIDDEN}]}
+    assert "deep" not in json.dumps(masked({"below": [{"below": [{"key": "deep"}]}]}, places(Folder)))
+    assert masked({"login": '{"password": "1"}'}, [["login", "password"]]) == {"login": HIDDEN}
+
+
+def test_an_edit_that_moves_items_gives_none_of_them_anothers_secret():
+    logins, where = [{"host": "a", "password": "1"}, {"host": "b", "password": "2"}], places(list[Login])
+    assert restored(masked(logins, where), logins, where) == logins
+    assert restored(masked(logins, where)[1:], logins, where) == [{"host": "b", "password": None}]
+
+
+def test_a_secret_is_hidden_where_it_is_escaped_or_cut_short():
+    assert (
+        without('a "se\\"cret", then se"cr… and se"cond…', ['se"cret']) == f'a "{HIDDEN}", then {HIDDEN}… and se"cond…'
+    )
