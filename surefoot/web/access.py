@@ -1,0 +1,138 @@
+"""Turns a token, a session or a proxy's headers into a caller, by the access file as it is now."""
+
+import base64
+import contextlib
+import hashlib
+import hmac
+import ipaddress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import structlog
+from cryptography.fernet import Fernet, InvalidToken
+from starlette.requests import Request
+
+from surefoot.errors import SurefootError
+from surefoot.web.access_file import MAX_BYTES, AccessFile, Proxy, Token, caller_with, is_name, parse
+from surefoot.web.callers import EVERY, RIGHTS, Caller
+from surefoot.web.refusals import Refusal
+
+SESSION_SECONDS = 12 * 3600
+ADMIN = "admin"
+_SHORT = 20
+
+log = structlog.get_logger("surefoot")
+
+
+@dataclass(frozen=True)
+class _Key:
+    """A session is the token itself, sealed under a key made from its hash.
+
+    So replicas share nothing but their settings, a session ends with its token, a stolen cookie expires and does not
+    give the token away, and whoever reads a hash in the file cannot make a session from it.
+    """
+
+    caller: Caller
+    digest: bytes = field(repr=False)
+    seal: Fernet
+
+    @classmethod
+    def of(cls, token: Token) -> "_Key":
+        if token.token and len(token.token) < _SHORT:
+            log.warning("short token", name=token.name, remedy="It can be guessed. Use `openssl rand -hex 32`.")
+        secret = hmac.digest(token.digest, b"surefoot session", "sha256")
+        return cls(caller_with(token.name, token), token.digest, Fernet(base64.urlsafe_b64encode(secret)))
+
+    def fits(self, token: bytes) -> bool:
+        return hmac.compare_digest(hashlib.sha256(token).digest(), self.digest)
+
+
+class Access:
+    def __init__(self, token: str | None, path: Path | None) -> None:
+        every = frozenset({EVERY})
+        everything = {"rights": frozenset(RIGHTS), "roles": every, "users": every, "environments": every}
+        self._fixed = [_Key.of(Token.model_validate(everything | {"name": ADMIN, "token": token}))] if token else []
+        self._path = path
+        self._seen: bytes | str | None = None
+        self._problem: str | None = None
+        self._keys = self._fixed
+        self._proxy: Proxy | None = None
+        self._load()
+        if self._problem:
+            raise SurefootError(self._problem)
+
+    def refresh(self) -> None:
+        if self._load():
+            if self._problem:
+                log.error("access file refused", problem=self._problem, note="It admits nobody until it is mended.")
+            else:
+                log.info("access file read", tokens=len(self._keys) - len(self._fixed))
+
+    def unknown(self, detail: str) -> Refusal:
+        """The refusal for someone whom nothing identifies."""
+        if self._problem:
+            return Refusal(503, "The server cannot read its access file, and its log says why.")
+        return Refusal(401, detail, {"WWW-Authenticate": "Bearer"})
+
+    def by_token(self, token: bytes) -> Caller | None:
+        key = self._key(token)
+        return key.caller if key else None
+
+    def open_session(self, token: bytes) -> str | None:
+        key = self._key(token)
+        return key.seal.encrypt(token).decode().rstrip("=") if key else None
+
+    def by_session(self, session: str) -> Caller | None:
+        for key in self._keys:
+            with contextlib.suppress(InvalidToken, ValueError):
+                if key.fits(key.seal.decrypt(session + "==", SESSION_SECONDS)):
+                    return key.caller
+        return None
+
+    def by_proxy(self, request: Request) -> Caller | None:
+        proxy = self._proxy
+        if not proxy or not request.client or not (names := _values(request, proxy.name_header)):
+            return None
+        peer = ipaddress.ip_address(request.client.host)
+        peer = getattr(peer, "ipv4_mapped", None) or peer
+        if not any(peer in ipaddress.ip_network(network) for network in proxy.addresses):
+            return None
+        # A page whose own name was rebound to this address can set any header, but not Host.
+        if request.headers.get("host", "").partition(":")[0].lower() not in proxy.hosts:
+            raise Refusal(403, "The Host header is not one of the proxy's `hosts`. Have the proxy pass it on.")
+        groups = _values(request, proxy.groups_header) if proxy.groups_header else []
+        if len(names) > 1 or len(groups) > 1 or not is_name(names[0]):
+            raise Refusal(403, "The proxy must send one name, and replace any such headers that it was sent.")
+        grants = [grant for name, grant in proxy.names.items() if name.casefold() in (names[0].casefold(), EVERY)]
+        joined = {group.strip() for line in groups for group in line.split(",")}
+        return caller_with(names[0], *grants, *(grant for group, grant in proxy.groups.items() if group in joined))
+
+    def _key(self, token: bytes) -> _Key | None:
+        return next((key for key in self._keys if key.fits(token)), None)
+
+    def _load(self) -> bool:
+        """Whether the file has changed. Its bytes are compared: two saves can share a time and a size."""
+        if self._path is None:
+            return False
+        found: bytes | str
+        try:
+            with self._path.open("rb") as file:
+                found = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            found = error.strerror or "it cannot be opened"
+        if found == self._seen:
+            return False
+        # A file with a mistake admits nobody: the edit may have been meant to revoke a token.
+        self._seen, self._problem, access = found, None, AccessFile()
+        try:
+            if isinstance(found, str):
+                raise SurefootError(found)
+            access = parse(found)
+        except SurefootError as error:
+            self._problem = f"Cannot use {self._path} (SUREFOOT_ACCESS_FILE): {str(error).rstrip('.')}."
+        self._keys, self._proxy = self._fixed + [_Key.of(token) for token in access.tokens], access.proxy
+        return True
+
+
+def _values(request: Request, header: str) -> list[str]:
+    return [value.encode("latin-1").decode(errors="replace") for value in request.headers.getlist(header) if value]

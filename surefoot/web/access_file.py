@@ -1,0 +1,156 @@
+"""The file that says who may do what. It holds tokens, so no error about it quotes a value."""
+
+import hashlib
+import ipaddress
+import re
+from collections.abc import Hashable
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from surefoot.errors import SurefootError
+from surefoot.web.callers import Caller, Right
+
+MAX_BYTES = 1_000_000
+
+
+def is_name(text: str) -> bool:
+    return 0 < len(text) <= 200 and text.isprintable() and text == text.strip()
+
+
+def _name(text: str) -> str:
+    if not is_name(text := text.strip()):
+        raise ValueError("it must be 1 to 200 printable characters")
+    return text
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, str) and "," in value:
+        raise ValueError("write a list in brackets, such as [view, approve]")
+    return [value] if isinstance(value, str) else value
+
+
+def _network(text: str) -> str:
+    try:
+        network = ipaddress.ip_network(text)
+    except ValueError:
+        raise ValueError("write an address or a network, such as 10.0.0.7 or 10.0.0.0/24") from None
+    if network.prefixlen == 0:
+        raise ValueError("that would let anyone claim any name; give the proxy's own address")
+    return text
+
+
+def _host(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", text):
+        raise ValueError("write a host name with no scheme or port, such as inbox.example.com")
+    return text.lower()
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Names = Annotated[frozenset[Name], BeforeValidator(_listed)]
+Header = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_left_out(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value != ""} if isinstance(given, dict) else given
+
+
+class Grant(_Section):
+    rights: Annotated[frozenset[Right], BeforeValidator(_listed)] = frozenset()
+    roles: Names = frozenset()
+    users: Names = frozenset()
+    environments: Names = frozenset()
+
+
+def caller_with(name: str, *grants: Grant) -> Caller:
+    return Caller(name, *(frozenset().union(*(getattr(each, key) for each in grants)) for key in Grant.model_fields))
+
+
+class Token(Grant):
+    name: Name
+    token: str | None = Field(None, repr=False)
+    sha256: str | None = Field(None, repr=False)
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if (self.token is None) == (self.sha256 is None):
+            raise ValueError("give either `token` or `sha256`")
+        if self.sha256 is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", self.sha256):
+            raise ValueError("`sha256` must be 64 hexadecimal digits")
+        if self.digest == hashlib.sha256().digest():
+            raise ValueError("the token is empty, or `sha256` is the hash of nothing")
+        if not self.rights:
+            raise ValueError("give it `rights`, such as [view, approve]")
+        return self
+
+    @property
+    def digest(self) -> bytes:
+        if self.sha256:
+            return bytes.fromhex(self.sha256)
+        return hashlib.sha256((self.token or "").strip().encode(errors="surrogatepass")).digest()
+
+
+class Proxy(_Section):
+    addresses: Annotated[list[Annotated[str, AfterValidator(_network)]], BeforeValidator(_listed), Field(min_length=1)]
+    hosts: Annotated[list[Annotated[str, AfterValidator(_host)]], BeforeValidator(_listed), Field(min_length=1)]
+    name_header: Header
+    groups_header: Header | None = None
+    names: dict[Name, Grant] = {}
+    groups: dict[Name, Grant] = {}
+
+
+class AccessFile(_Section):
+    tokens: list[Token] = []
+    proxy: Proxy | None = None
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        seen: dict[bytes, Token] = {}
+        for token in self.tokens:
+            if (first := seen.setdefault(token.digest, token)) is not token:
+                raise ValueError(f"{first.name!r} and {token.name!r} have the same token; give each its own")
+        return self
+
+
+class _Loader(yaml.BaseLoader):
+    """Every value is text, so a token of digits and a role called `no` stay as they were typed."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            raise SurefootError(f"the entry at line {node.start_mark.line + 1} has a key twice; is a `-` missing?")
+        return mapping
+
+
+def parse(data: bytes) -> AccessFile:
+    if len(data) > MAX_BYTES:
+        raise SurefootError(f"it is over {MAX_BYTES:,} bytes")
+    try:
+        document = yaml.load(data, _Loader) or {}
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = 'Indent with spaces, and put quotes round "*" and any value with punctuation'
+        raise SurefootError(f"line {line} is not valid YAML. {hint}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise SurefootError("it is not YAML in UTF-8") from None
+    try:
+        return AccessFile.model_validate(document)
+    except ValidationError as error:
+        raise SurefootError("; ".join(map(_problem, error.errors()[:5]))) from None
+
+
+def _problem(item: Any) -> str:
+    parts = [f"#{part + 1}" if isinstance(part, int) else part for part in item["loc"]]
+    problem = item["msg"].removeprefix("Value error, ")
+    if item["type"] == "extra_forbidden":
+        # What is taken for a key can be a token that lost the space after its colon.
+        parts[-1], problem = parts[-1] if re.fullmatch(r"[a-z_]{1,14}", parts[-1]) else "...", "there is no such key"
+    elif item["type"] == "model_type":
+        problem = "write it as `key: value` lines" if parts else "it must hold `tokens:`, `proxy:` or both"
+    return f"{' '.join(parts)}: {problem}" if parts else problem

@@ -1,0 +1,86 @@
+"""The JSON that the API takes, and what it gives beyond the client's own views."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+
+from surefoot.client.views import Receipt
+from surefoot.contracts.base import Arguments, Json
+from surefoot.contracts.request import MAX_ID_LENGTH, Name
+from surefoot.contracts.signals import Short
+from surefoot.web.callers import Right
+
+Text = Annotated[str, Field(pattern=r"\S")]
+
+
+class Body(BaseModel):
+    # A misspelt "arguments" must not approve the call as it stood.
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Start(Body):
+    agent: Annotated[str, Field(min_length=1, max_length=100, examples=["refund"])]
+    goal: Text
+    id: Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)] | None = None
+    """The same request under a known id gives that run again, so it is safe to repeat."""
+    input: Json = None
+    user: Name | None = None
+    role: Name | None = None
+    allow: list[Name] | None = None
+    forbid: list[Name] = []
+    environment: Name | None = None
+    model: Name | None = None
+
+
+class Approve(Body):
+    arguments: Arguments | None = None
+    """Edits the call: those that are named are replaced, and the rest stay."""
+    reason: str | None = None
+
+
+class Reject(Body):
+    reason: str | None = None
+
+
+class Say(Body):
+    text: Text
+
+
+class Resolve(Body):
+    happened: StrictBool
+    result: Json = None
+    reason: str | None = None
+
+
+class Cancel(Body):
+    reason: Short | None = None
+
+
+class Rollback(Body):
+    to: Short | None = None
+    """Keep this effect and those before it."""
+
+
+class Ignored(Receipt):
+    detail: str
+
+
+class Me(BaseModel):
+    name: str
+    rights: list[Right]
+    roles: list[str]
+
+
+class TraceEvent(BaseModel):
+    """These fields, and then those of its kind."""
+
+    model_config = ConfigDict(extra="allow")
+
+    run: str
+    seq: int
+    step: int
+    context: str | None
+    event: str
+    status: str
+    time: str
+    duration: float | None

@@ -1,0 +1,73 @@
+"""Temporal's codec server protocol, by which its Web UI shows encrypted payloads."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from fastapi import APIRouter
+from google.protobuf import json_format
+from pydantic import BaseModel
+from temporalio.api.common.v1 import Payload
+from temporalio.api.common.v1 import Payloads as Wire
+
+from surefoot.web.callers import EVERY, RIGHTS
+from surefoot.web.parameters import VIEW, Engine, Who
+from surefoot.web.refusals import Refusal, documented
+
+PREFIX = "/codec"
+ROLE = "codec"
+MAX_BODY_BYTES = 8 * 1_048_576
+_LOOPBACK = ("localhost", "127.0.0.1")
+
+router = APIRouter(prefix=PREFIX, tags=["codec"], dependencies=VIEW, responses=documented(413))
+
+
+class Payloads(BaseModel):
+    payloads: list[dict[str, Any]] = []
+
+
+def origins(ui: str | None) -> set[str]:
+    """The Web UI's origin, as a browser spells it."""
+    parts = urlsplit((ui or "").lower())
+    if not parts.hostname:
+        return set()
+    place = parts.netloc.rpartition("@")[2].removesuffix(":443" if parts.scheme == "https" else ":80")
+    hosts = _LOOPBACK if parts.hostname in _LOOPBACK else (parts.hostname,)
+    return {f"{parts.scheme}://{place.replace(parts.hostname, host)}" for host in hosts}
+
+
+def cors(origin: str) -> dict[str, str]:
+    return {
+        "Access-Control-Allow-Origin": origin,
+        "Access-Control-Allow-Credentials": "true",
+        "Access-Control-Allow-Methods": "POST",
+        "Access-Control-Allow-Headers": "Authorization, Authorization-Extras, Content-Type, X-Namespace",
+        "Access-Control-Max-Age": "600",
+        "Vary": "Origin",
+    }
+
+
+@router.post("/decode")
+async def decode(body: Payloads, client: Engine, caller: Who) -> Payloads:
+    """Needs `view` and the role `codec`: a payload holds the secret fields that every other route masks."""
+    caller.need_role(ROLE, "decrypt payloads")
+    codec = client._temporal.data_converter.payload_codec
+    return await _through(codec.decode if codec else None, body)
+
+
+@router.post("/encode")
+async def encode(body: Payloads, client: Engine, caller: Who) -> Payloads:
+    """Needs every right and every role: a signal made with it can approve anything, in any name."""
+    for right in RIGHTS:
+        caller.need(right, "encrypt payloads")
+    caller.need_role(EVERY, "encrypt payloads")
+    codec = client._temporal.data_converter.payload_codec
+    return await _through(codec.encode if codec else None, body)
+
+
+async def _through(step: Callable[[Sequence[Payload]], Awaitable[list[Payload]]] | None, body: Payloads) -> Payloads:
+    try:
+        payloads = list(json_format.ParseDict(body.model_dump(), Wire(), ignore_unknown_fields=True).payloads)
+    except json_format.ParseError:
+        raise Refusal(422, "Those are not Temporal payloads. Each has `metadata` and `data`, in base64.") from None
+    return Payloads.model_validate(json_format.MessageToDict(Wire(payloads=await step(payloads) if step else payloads)))

@@ -1,0 +1,42 @@
+"""What routes take from a request."""
+
+from typing import Annotated
+from urllib.parse import unquote, urlencode
+
+from fastapi import Depends, Path, Query, Request, Response
+from pydantic import AfterValidator
+
+from surefoot.client.client import Client
+from surefoot.web.callers import Caller
+
+
+async def _client(request: Request) -> Client:
+    client: Client = request.app.state.client
+    return client
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+Engine = Annotated[Client, Depends(_client)]
+Who = Annotated[Caller, Depends(_caller)]
+Segment = Annotated[str, Path(description="Percent-encoded."), AfterValidator(unquote)]
+OfAgent = Annotated[str | None, Query(max_length=100, description="Only this agent's.")]
+Limit = Annotated[int, Query(ge=1, le=500)]
+Cursor = Annotated[str | None, Query(description="From the `Link` header of the page before.")]
+
+
+async def _viewer(caller: Who) -> None:
+    caller.need("view", "read this")
+
+
+VIEW = [Depends(_viewer)]
+PAGED = {"headers": {"Link": {"description": '`<...>; rel="next"`, if there is more.', "schema": {"type": "string"}}}}
+
+
+def link_next(request: Request, response: Response, cursor: str | None) -> None:
+    if cursor:
+        query = urlencode(dict(request.query_params) | {"cursor": cursor})
+        response.headers["Link"] = f'<{request.scope["path"]}?{query}>; rel="next"'

@@ -1,0 +1,62 @@
+"""Every error as `{"detail": "cause and remedy"}`, with the status that says who must act."""
+
+from typing import Any
+
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from surefoot.contracts.base import clip
+from surefoot.errors import Conflict, NotFound, Unavailable
+
+_MEANINGS = {
+    400: "The address or the body cannot be read.",
+    401: "No valid token.",
+    403: "The caller may not do this.",
+    404: "There is no such run.",
+    409: "The id is taken by another request.",
+    413: "The body is too large.",
+    422: "A parameter or a field is not valid.",
+    429: "Too many streams are open.",
+    503: "Temporal does not answer, or the access file cannot be read.",
+}
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Refusal(HTTPException):
+    pass
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Problem, "description": _MEANINGS[status]} for status in statuses}
+
+
+async def respond(request: Request, error: Exception) -> JSONResponse:
+    headers: dict[str, str] = {}
+    if isinstance(error, HTTPException):
+        status, detail = error.status_code, error.detail
+        headers |= error.headers or {}
+        if not isinstance(error, Refusal) and status in (404, 405):
+            detail = f"There is no {request.method} {request.scope['path']}. /openapi.json lists the routes."
+    elif isinstance(error, RequestValidationError):
+        status, detail = 422, f"The request is not valid: {'; '.join(map(_problem, error.errors()[:8]))}."
+    else:
+        kinds = {NotFound: 404, Conflict: 409, Unavailable: 503}
+        status, detail = next((code for kind, code in kinds.items() if isinstance(error, kind)), 422), str(error)
+    if status in (429, 503):
+        headers["Retry-After"] = "5"
+    return JSONResponse({"detail": clip(detail, 3000)}, status, headers)
+
+
+def _problem(item: dict[str, Any]) -> str:
+    where = clip(".".join(map(str, item["loc"][1:] or item["loc"])), 120)
+    if item["type"] == "extra_forbidden":
+        return f"{where}: {'the name comes from the token; leave it out' if where == 'by' else 'there is no such field'}"
+    if where == "body":
+        return "the body must be one JSON object"
+    return f"{where}: {item['msg'].removeprefix('Value error, ')}"
