@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from surefoot.client.views import Ask, Run
+from surefoot.contracts.signals import barred
 from surefoot.web.refusals import Refusal
 
 Right: TypeAlias = Literal["view", "start", "approve"]
@@ -41,9 +42,9 @@ class Caller:
         if not ("start" in self.rights and run.started_by == self.name):
             self.need("approve", f"{to} a run that it did not start")
 
-    def need_standing(self, ask: Ask, *, consenting: bool) -> None:
+    def need_standing(self, ask: Ask, *, approving: bool) -> None:
         self.need_role(ask.approver, "answer this ask")
-        if consenting and self.name.casefold() in map(str.casefold, ask.not_by):
+        if approving and barred(ask.not_by, self.name):
             raise Refusal(403, f"{self.name!r} asked for this, so someone else must approve it.")
 
 

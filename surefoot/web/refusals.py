@@ -56,7 +56,9 @@ async def respond(request: Request, error: Exception) -> JSONResponse:
 def _problem(item: dict[str, Any]) -> str:
     where = clip(".".join(map(str, item["loc"][1:] or item["loc"])), 120)
     if item["type"] == "extra_forbidden":
-        return f"{where}: {'the name comes from the token; leave it out' if where == 'by' else 'there is no such field'}"
+        return (
+            f"{where}: {'the name comes from the token; leave it out' if where == 'by' else 'there is no such field'}"
+        )
     if where == "body":
         return "the body must be one JSON object"
     return f"{where}: {item['msg'].removeprefix('Value error, ')}"

@@ -60,7 +60,9 @@ async def list_asks(
     return page.items
 
 
-@router.get("/runs/{id:path}/trace", dependencies=VIEW, responses=documented(404), response_model=list[bodies.TraceEvent])
+@router.get(
+    "/runs/{id:path}/trace", dependencies=VIEW, responses=documented(404), response_model=list[bodies.TraceEvent]
+)
 async def trace_run(id: Segment, client: Engine) -> list[dict[str, Json]]:
     """All that has happened in the run."""
     return await client.trace(id)

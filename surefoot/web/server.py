@@ -23,7 +23,9 @@ def listen(host: str, port: int) -> socket.socket:
         raise SurefootError(f"{host!r} is not an address. Give --host one of this machine's, or 0.0.0.0.") from None
     except OSError as error:
         reason = os.strerror(error.errno or 0)
-        raise SurefootError(f"Cannot listen on {host}, port {port}: {reason}. Choose another --port or --host.") from None
+        raise SurefootError(
+            f"Cannot listen on {host}, port {port}: {reason}. Choose another --port or --host."
+        ) from None
 
 
 def url_of(listener: socket.socket) -> str:

@@ -52,7 +52,7 @@ async def answer(id: Segment, ask: Segment, client: Engine, caller: Who, body: b
 
 @router.post("/asks/{ask}/resolve")
 async def resolve(id: Segment, ask: Segment, client: Engine, caller: Who, body: bodies.Resolve) -> JSONResponse:
-    """Say whether a write, or an undo, happened. Needs what approving needs."""
+    """Say whether a write, or an undo, happened. Needs `approve`."""
     caller.need("approve", "resolve an ask")
     return await _respond(client, caller, id, ask, signals.Resolve, body)
 
@@ -80,12 +80,9 @@ async def cancel(id: Segment, client: Engine, caller: Who, body: bodies.Cancel |
 @router.post("/rollback")
 async def roll_back(id: Segment, client: Engine, caller: Who, body: bodies.Rollback | None = None) -> JSONResponse:
     """Stop the run if it is open, and undo its plan. Needs `approve`."""
+    # Even in one's own run: an undo is a write, and this also approves an open "roll back?" or "undo again?".
     caller.need("approve", "roll a run back")
-    run, _ = await _read(client, id)
-    for ask in run.pending:
-        if ask.subject in ("rollback", "undo"):  # The run takes a rollback as the approval of these.
-            caller.need_standing(ask, consenting=True)
-    return _reply(await client.rollback(run, to=body.to if body else None, by=caller.name))
+    return _reply(await client.rollback(id, to=body.to if body else None, by=caller.name))
 
 
 def _need_either(caller: Caller, to: str) -> None:
@@ -103,7 +100,7 @@ async def _respond(
         # Not sent. A sub-agent's ask could reach its parent meanwhile, and be answered with its role unchecked.
         reason = signals.objection(state, kind.model_construct(ask=name))
         return _reply(Receipt(status="ignored", reason=reason or "The ask is no longer open."))
-    caller.need_standing(ask, consenting=kind in (signals.Approve, signals.Resolve))
+    caller.need_standing(ask, approving=kind is signals.Approve)
     return _reply(await client._send(run, kind.name, ask=ask.id, by=caller.name, **dict(body or {})))
 
 
