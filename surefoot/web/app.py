@@ -5,24 +5,26 @@ from pathlib import Path
 
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from surefoot.client.client import Client
 from surefoot.errors import SurefootError
+from surefoot.telemetry import fleet
 from surefoot.web import codec, events, runs, signals, signin
 from surefoot.web.access import Access
 from surefoot.web.bodies import Me
 from surefoot.web.callers import RIGHTS
 from surefoot.web.door import Door
 from surefoot.web.lookout import Lookout
-from surefoot.web.parameters import Who
+from surefoot.web.parameters import VIEW, Engine, Who
 from surefoot.web.refusals import documented, respond
 from surefoot.web.streams import Streams
 
 _STATIC = Path(__file__).parent / "static"
+_TEXT = {"text/plain": {"schema": {"type": "string"}}}
 
 _router = APIRouter(tags=["server"])
 
@@ -31,6 +33,13 @@ _router = APIRouter(tags=["server"])
 async def me(caller: Who) -> Me:
     """Who the server takes the caller for. The role `*` is every role."""
     return Me(name=caller.name, rights=[each for each in RIGHTS if each in caller.rights], roles=sorted(caller.roles))
+
+
+@_router.get("/metrics", dependencies=VIEW, response_class=Response, responses={200: {"content": _TEXT}})
+async def metrics(client: Engine) -> Response:
+    """Gauges for all runs, in Prometheus's format. Needs `view`."""
+    with client._talking():
+        return Response(await fleet.exposition(client), media_type=fleet.CONTENT_TYPE)
 
 
 async def health() -> dict[str, str]:
