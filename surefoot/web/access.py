@@ -85,7 +85,7 @@ class Access:
     def by_session(self, session: str) -> Caller | None:
         for key in self._keys:
             with contextlib.suppress(InvalidToken, ValueError):
-                if key.fits(key.seal.decrypt(session + "==", SESSION_SECONDS)):
+                if key.fits(key.seal.decrypt(session + "=" * (-len(session) % 4), SESSION_SECONDS)):
                     return key.caller
         return None
 

@@ -58,7 +58,9 @@ class _Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _empty_is_left_out(cls, given: Any) -> Any:
-        return {key: value for key, value in given.items() if value != ""} if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value != "" or key not in cls.model_fields}
 
 
 class Grant(_Section):
