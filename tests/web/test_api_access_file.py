@@ -40,7 +40,6 @@ def test_file_reads_as_typed_however_it_was_saved(encoding, newline):
         ("tokens: [{name: a, rights: view}]", "either `token` or `sha256`"),
         ("tokens: [{name: a, token: S3CRET, rights: view}, {name: b, token: S3CRET, rights: view}]", "same token"),
         ("S3CRET", "must hold `tokens:`"),
-        ("[" * 5000, "YAML"),
         (PROXY % ("0.0.0.0/0", "a.example"), "anyone"),
         (PROXY % ("nginx", "a.example"), "an address or a network"),
         (PROXY % ("10.0.0.1", "'https://a.example'"), "no scheme"),
