@@ -6,6 +6,7 @@ from temporalio import activity
 
 from surefoot.activities.failures import failure, final
 from surefoot.activities.host import Host
+from surefoot.activities.notify.channels import from_settings
 from surefoot.activities.supervision import in_thread
 from surefoot.contracts import messages as m
 from surefoot.contracts.contract import Contract, Limits
@@ -15,6 +16,8 @@ from surefoot.contracts.request import Parent, Request
 class Intake:
     def __init__(self, host: Host) -> None:
         self._host = host
+        channels = from_settings(host.contract.scope)
+        self._notices = channels.notifying.model_dump() if channels else None
 
     @activity.defn(name=m.INTAKE)
     async def intake(self, intake: m.Intake) -> m.Accepted:
@@ -25,7 +28,7 @@ class Intake:
         model = contract.model if request.parent and agent.model else request.model or contract.model
         known = await in_thread(lambda: self._host.window(model))
         contract = contract.model_copy(
-            update={"model": model, "window": min(contract.window, known or contract.window)}
+            update={"model": model, "window": min(contract.window, known or contract.window), "notices": self._notices}
         )
         if request.parent:
             contract = _within(contract, request.parent)

@@ -23,6 +23,7 @@ from surefoot.workflows.asks import Asks
 from surefoot.workflows.display import Display
 from surefoot.workflows.engine import Engine
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.notices import Notices
 from surefoot.workflows.parent import ending, relay_asks
 from surefoot.workflows.reception import receive
 from surefoot.workflows.reopening import checkpoint
@@ -83,6 +84,8 @@ class AgentRun:
         info = workflow.info()
         first, problem = opening(info.workflow_id, info.task_queue, payload, rolled_over=bool(info.continued_run_id))
         self.journal = Journal(Display())
+        self._notices = Notices()
+        self.journal.listeners.append(self._notices)
         self._asks = Asks(self.journal)
         self.journal.record(first.model_copy(update={"at": info.workflow_start_time.timestamp()}))
         self._reopened = self.journal.state.outcome is not None
@@ -94,7 +97,8 @@ class AgentRun:
     @_takes_one_payload
     async def run(self, request: RawValue = None, *extra: object) -> Ending:  # type: ignore[assignment]
         state = self.journal.state
-        life = asyncio.create_task(Engine(self.journal, self._asks).run(reopened=self._reopened))
+        engine = Engine(self.journal, self._asks)
+        life = asyncio.create_task(engine.run(reopened=self._reopened, announced=self._notices.announced))
         relay = asyncio.create_task(relay_asks(state))
         while not life.done():
             try:

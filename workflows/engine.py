@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 
 from temporalio import workflow
 
@@ -42,7 +43,7 @@ class Engine:
         self._answers = Answers(journal, dispatch, asks)
         self._rollback = Rollback(journal, asks, effects, settlement, claims, children, intake)
 
-    async def run(self, *, reopened: bool) -> None:
+    async def run(self, *, reopened: bool, announced: Callable[[], Awaitable[None]]) -> None:
         """Returns when the run has closed, or is between two steps and should roll over."""
         state = self._state
         if reopened:
@@ -52,11 +53,14 @@ class Engine:
         while True:
             if not reopened:
                 await self._work()
+                # Here, and not at the very end: a signal that comes during this wait must still be acted on.
+                await announced()
                 if state.outcome is None:
                     return
                 await self._rollback.by_policy()
             while state.rollbacks:
                 await self._rollback.run()
+                await announced()
             if not reopened:
                 self._next_message()
             if not (state.wake and state.fixed):

@@ -1,10 +1,105 @@
-"""The activities that send notices."""
+"""The activity that sends a notice on one channel."""
 
+import asyncio
+import random
+import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import structlog
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.activities.failures import failure, final, retryable
 from surefoot.activities.host import Host
+from surefoot.activities.notify.channels import Channels, from_settings
+from surefoot.activities.notify.posting import Undelivered
+from surefoot.activities.supervision import interruptible
+from surefoot.contracts.notices import BUSY, SEND_NOTICE, SENDING_SECONDS, Delivery, Notice
+
+# Notices share the worker's slots with tools, and a channel that hangs must not take them all.
+_AT_ONCE = 8
+_LOOKING_SECONDS = 5
+
+log = structlog.get_logger("surefoot")
 
 
 def activities(host: Host) -> list[Callable[..., Any]]:
-    return []
+    """Registered with no channel set too, since another worker of the agent may have begun a notice."""
+    return [Sending(from_settings(host.contract.scope)).send]
+
+
+class Sending:
+    def __init__(self, channels: Channels | None) -> None:
+        self._channels = channels
+        self._in_flight: Counter[str] = Counter()
+
+    @activity.defn(name=SEND_NOTICE)
+    async def send(self, delivery: Delivery) -> bool:
+        """Whether a reminder could still be of use."""
+        notice = delivery.notice
+        said = log.bind(
+            run=notice.run,
+            notice=notice.type,
+            channel=delivery.channel,
+            reminder=delivery.reminder,
+            attempt=activity.info().attempt,
+        )
+        try:
+            sent = await self._deliver(delivery)
+        except Undelivered as error:
+            problem = error
+        except ApplicationError:  # The worker is stopping.
+            raise
+        except Exception as error:
+            # Only its name: its text may hold the address.
+            problem = Undelivered(type(error).__name__)
+        else:
+            if sent:
+                said.info("notice_sent")
+            return sent
+        # An error, so that `surefoot run` shows it too.
+        (said.info if problem.code == BUSY else said.error)("notice_failed", code=problem.code)
+        cause = failure(
+            problem.code, f"Not sent by {delivery.channel}: {problem.code}.", retry_after=problem.retry_after
+        )
+        raise (final if problem.final else retryable)(cause)
+
+    async def _deliver(self, delivery: Delivery) -> bool:
+        notice, channel, channels = delivery.notice, delivery.channel, self._channels
+        # That an undo failed is news even when its ask has been answered.
+        if (notice.type == "ask.opened" or delivery.reminder) and not await _still_open(notice):
+            return False
+        if channels is None or channel not in channels.destinations:
+            raise Undelivered("not_set_on_this_worker")
+        if (destination := channels.destination(delivery)) is None:
+            return False
+        if self._in_flight[channel] >= _AT_ONCE:
+            # At random, or a burst would come back as a burst.
+            pause = min(2 ** activity.info().attempt, 900) * random.uniform(0.25, 1)
+            raise Undelivered(BUSY, retry_after=pause)
+        link = channels.link(notice.run)
+        self._in_flight[channel] += 1
+        try:
+            await interruptible(destination.send(delivery, link), SENDING_SECONDS)
+        finally:
+            self._in_flight[channel] -= 1
+        return True
+
+
+async def _still_open(notice: Notice) -> bool:
+    """By the run's memo, which costs it no event and no replay."""
+    ask = notice.ask
+    if ask is None or (ask.expires_at is not None and ask.expires_at <= time.time()):
+        return False
+    try:
+        async with asyncio.timeout(_LOOKING_SECONDS):
+            described = await activity.client().get_workflow_handle(notice.workflow).describe()
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return False
+        raise
+    memo: dict[str, Any] = await described.memo_value("surefoot", {})
+    return described.close_time is None and ask.id in memo.get("open", ())

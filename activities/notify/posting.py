@@ -1,0 +1,44 @@
+"""One HTTP POST, of which nothing but a code reaches a log or a history."""
+
+import contextvars
+import functools
+import logging
+import ssl
+
+import httpx
+
+from surefoot.activities.supervision import in_thread
+
+_LONGEST_PAUSE = 3600
+_posting = contextvars.ContextVar("posting", default=False)
+# httpx logs each request's URL, and a Slack URL is a secret.
+logging.getLogger("httpx").addFilter(lambda record: not _posting.get())
+
+
+class Undelivered(Exception):
+    def __init__(self, code: str, *, final: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(code)
+        self.code, self.final, self.retry_after = code, final, retry_after
+
+
+async def post(url: httpx.URL, body: bytes, headers: dict[str, str]) -> None:
+    """The caller sets the deadline. Redirects are not followed, and the reply's body is never read."""
+    headers = headers | {"Content-Type": "application/json", "User-Agent": "Surefoot"}
+    mark = _posting.set(True)
+    try:
+        async with (
+            httpx.AsyncClient(verify=await in_thread(_trust), timeout=None) as client,
+            client.stream("POST", url, content=body, headers=headers) as reply,
+        ):
+            status, pause = reply.status_code, reply.headers.get("Retry-After", "").strip()
+    finally:
+        _posting.reset(mark)
+    if not 200 <= status < 300:
+        # A 401 or a 404 is tried again too: someone may put the receiver or the setting right in the meantime.
+        wait = min(max(int(pause[:9]), 1), _LONGEST_PAUSE) if pause.isdecimal() else None
+        raise Undelivered(f"http_{status}", final=status == 410, retry_after=wait)
+
+
+@functools.cache
+def _trust() -> ssl.SSLContext:
+    return httpx.create_ssl_context()

@@ -1,0 +1,58 @@
+"""A notice in words for people. Each part is one line, so that no goal or result can forge another."""
+
+from datetime import UTC, datetime
+
+from surefoot.contracts.base import clip
+from surefoot.contracts.entries import Ask
+from surefoot.contracts.notices import Delivery
+
+_WAITS = {
+    "approval": "needs an approval",
+    "question": "has a question",
+    "resolution": "needs to be told what happened",
+    "blocked": "is blocked",
+}
+_BEFELL = {"run.halted": "has halted", "undo.failed": "could not undo a write"}
+# Some scripts cannot be spelt without these.
+_JOINERS = "\u200c\u200d"
+
+
+def headline(delivery: Delivery) -> str:
+    """It holds nothing that a user, a model or a tool wrote."""
+    notice, ask = delivery.notice, delivery.notice.ask
+    what = _WAITS[ask.kind] if ask and notice.type == "ask.opened" else _BEFELL[notice.type]
+    about = ask.tool if ask else notice.stop_reason
+    return _line(f"{'Reminder: ' * bool(delivery.reminder)}{notice.agent} {what}{f': {about}' if about else ''}", 300)
+
+
+def facts(delivery: Delivery) -> dict[str, str]:
+    notice, ask = delivery.notice, delivery.notice.ask
+    said = {
+        **(_of_ask(ask) if ask else {"What": notice.detail}),
+        "Writes that stand": ", ".join(f"{each.call} {each.tool} ({each.state})" for each in notice.standing),
+        "Goal": notice.goal,
+        "Run": notice.run,
+    }
+    return {label: line for label, text in said.items() if (line := _line(text, 2000))}
+
+
+def _of_ask(ask: Ask) -> dict[str, str]:
+    whom = f"the role {ask.approver}" if ask.approver else "any approver"
+    undo = "It can be undone." if ask.undoable else "It cannot be undone."
+    return {
+        "What": ask.prompt,
+        "The model's reason": ask.reason,
+        "Risk": f"{ask.risk}. {undo}" if ask.risk and ask.kind == "approval" else "",
+        "For": whom + (f", but not {' or '.join(ask.not_by)}" if ask.not_by else ""),
+        "Since": _when(ask.opened_at),
+        "Until": "it is answered" if ask.expires_at is None else f"{_when(ask.expires_at)}, when it counts as rejected",
+    }
+
+
+def _when(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def _line(text: str, size: int) -> str:
+    shown = (each if each.isprintable() or each in _JOINERS else "\ufffd" for each in " ".join(text.split()))
+    return clip("".join(shown), size)

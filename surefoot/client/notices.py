@@ -1,0 +1,42 @@
+"""Lets the notices that a worker has just begun go out before it exits, as the one of `surefoot run` soon does."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Collection
+
+from temporalio.client import Client as Temporal
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.contracts.notices import BUSY
+from surefoot.workflows.notices import begun
+
+PATIENCE = 10.0
+_RECENT = 60.0
+
+
+async def see_out(temporal: Temporal, queues: Collection[str]) -> None:
+    """Wait until each channel has been tried once. What is left is sent by the agent's next worker."""
+    recent = [each.workflow for each in begun.copy() if each.queue in queues and time.time() - each.at < _RECENT]
+    with contextlib.suppress(TimeoutError, RPCError):
+        async with asyncio.timeout(PATIENCE):
+            for name in recent:
+                while not await _tried(temporal, name):
+                    await asyncio.sleep(0.05)
+
+
+async def _tried(temporal: Temporal, name: str) -> bool:
+    try:
+        described = await temporal.get_workflow_handle(name).describe()
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:  # It is being started.
+            return False
+        raise
+    raw = described.raw_description
+    # A child has only its first event until its parent has been told that it started.
+    unread = described.history_length < 3 or raw.HasField("pending_workflow_task")
+    untried = any(
+        not each.HasField("last_failure") or each.last_failure.application_failure_info.type == BUSY
+        for each in raw.pending_activities
+    )
+    return described.close_time is not None or not (unread or untried)
