@@ -26,6 +26,7 @@ from surefoot.activities.validation import Validation
 from surefoot.authoring.agent import Agent
 from surefoot.authoring.registry import equipped
 from surefoot.client.kin import roll_back_child
+from surefoot.client.notices import see_out
 from surefoot.contracts.base import Record, build_schemas
 from surefoot.contracts.model import Model
 from surefoot.contracts.request import task_queue
@@ -73,7 +74,10 @@ async def serve(
             yield hosts
         finally:
             alive = [worker for worker, task in zip(workers, running, strict=True) if not task.done()]
-            await asyncio.gather(*(worker.shutdown() for worker in alive))
+            try:
+                await see_out(temporal, [worker.task_queue for worker in alive])
+            finally:
+                await asyncio.gather(*(worker.shutdown() for worker in alive))
             for outcome in await asyncio.gather(*running, return_exceptions=True):
                 if isinstance(outcome, Exception):
                     raise SurefootError(f"The worker failed: {from_exception(outcome).message}") from outcome

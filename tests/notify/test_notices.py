@@ -8,12 +8,15 @@ import pytest
 import structlog
 from pydantic import SecretStr
 from standardwebhooks import Webhook, WebhookVerificationError
+from temporalio.client import WorkflowExecutionStatus
 
 from surefoot import Agent, Budget, Client, ToolError, tool
+from surefoot.agents import incident
 from surefoot.contracts.notices import NOTICE_WORKFLOW
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, raw, start, until
 from tests.notify.receiver import HANG, SECRET
+from tests.processes import Commands
 from tests.smtp import SmtpServer
 
 PAY = call("pay", amount="40")
@@ -208,3 +211,15 @@ async def test_fork_with_stubs_pages_nobody(live, receiver):
     fork = await live.wait(await live.client.fork(run, 1))
     assert (run.stop_reason, fork.stop_reason) == ("budget_steps", "budget_steps")
     assert (len(await notices_of(live, run.id)), await notices_of(live, fork.id)) == (1, [])
+
+
+async def test_run_command_sends_the_incident_agents_halt_before_it_exits(live, surefoot_server, receiver, tmp_path):
+    with Commands(surefoot_server, tmp_path) as commands:
+        settings = {"SUREFOOT_NOTIFY_WEBHOOK": f"{receiver.url}/hook", "SUREFOOT_NOTIFY_WEBHOOK_SECRET": SECRET}
+        await asyncio.to_thread(commands.run, "run", "incident", "Why?", "--env", "prod", code=1, **settings)
+    (event,) = receiver.events
+    data = event["data"]
+    assert (event["type"], data["agent"], data["stop_reason"]) == ("run.halted", incident.agent.name, "fatal_error")
+    assert ("no environment 'prod'" in data["detail"], data["url"]) == (True, None)
+    (notice,) = await notices_of(live, data["run"])
+    assert (await notice.describe()).status == WorkflowExecutionStatus.COMPLETED
