@@ -1,5 +1,6 @@
 """`worker`."""
 
+import contextlib
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -13,6 +14,15 @@ if TYPE_CHECKING:
 def worker(
     agents: Annotated[list[str], Argument(metavar="AGENT...", help=f"{AGENT_HELP} A file gives all its agents.")],
     model: Annotated[str | None, Option("--model", metavar="MODEL", help=MODEL_HELP)] = None,
+    metrics_port: Annotated[
+        int | None, Option("--metrics-port", metavar="PORT", min=0, max=65535, help="Serve Prometheus metrics here.")
+    ] = None,
+    metrics_host: Annotated[
+        str | None,
+        Option(
+            "--metrics-host", metavar="HOST", help="Their address: 127.0.0.1 unless given. In a container, 0.0.0.0."
+        ),
+    ] = None,
 ) -> None:
     """Serve agents until stopped.
 
@@ -20,11 +30,20 @@ def worker(
     """
     from surefoot import loading
     from surefoot.cli import logs
+    from surefoot.errors import SurefootError
 
-    logs.execute(_serve(loading.load_all(*agents), model), logs.FULL)
+    if metrics_host and metrics_port is None:
+        raise SurefootError("--metrics-host needs a port. Add one, such as --metrics-port 9464.")
+    loaded, metrics = loading.load_all(*agents), None
+    with contextlib.ExitStack() as stack:
+        if metrics_port is not None:
+            from surefoot.telemetry.endpoint import serving_metrics
+
+            metrics = stack.enter_context(serving_metrics(metrics_host or "127.0.0.1", metrics_port))
+        logs.execute(_serve(loaded, model, metrics), logs.FULL)
 
 
-async def _serve(agents: list["Agent"], model: str | None) -> None:
+async def _serve(agents: list["Agent"], model: str | None, metrics: str | None) -> None:
     import structlog
 
     from surefoot.activities.host import NO_MODEL
@@ -41,6 +60,8 @@ async def _serve(agents: list["Agent"], model: str | None) -> None:
                 if host.contract.model == NO_MODEL:
                     remedy = "Pass --model or set SUREFOOT_MODEL, unless each of its runs names a model."
                     log.warning("no model", agent=host.agent.name, remedy=remedy)
+            if metrics:
+                log.info("metrics", url=metrics)
             log.info("ready", server=connection.address, ui=connection.ui)
             await stop.asked.wait()
     log.info("stopped")

@@ -1,9 +1,24 @@
-"""What a worker measures and traces."""
+"""What a worker measures and traces. With both off, nothing is imported and nothing is intercepted."""
+
+import sys
 
 from temporalio.worker import Interceptor
 
 from surefoot.activities.host import Host
+from surefoot.telemetry.provider import tracer_provider
 
 
 def interceptors(host: Host) -> list[Interceptor]:
-    return []
+    found: list[Interceptor] = []
+    if provider := tracer_provider():
+        from surefoot.telemetry.observing import Observing
+        from surefoot.telemetry.spans import Spans
+
+        found.append(Observing(host, Spans(provider, host.agent.name)))
+    # Only a process that has imported it can be serving its registry.
+    if "prometheus_client" in sys.modules:
+        from surefoot.telemetry.metrics import Metrics
+        from surefoot.telemetry.observing import Observing
+
+        found.append(Observing(host, Metrics(host.contract)))
+    return found
