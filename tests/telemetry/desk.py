@@ -15,7 +15,7 @@ def look(what: str) -> str:
         return "PRIVATE result"
 
 
-@tool(effect="read", attempts=2, backoff=0.01)
+@tool(effect="read", attempts=2, backoff=0.01, needed=False)
 async def broken() -> str:
     raise RuntimeError("PRIVATE message")
 

@@ -16,9 +16,11 @@ from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 from prometheus_client import generate_latest
 
 from surefoot import Agent, SurefootError, ToolError, tool
-from surefoot.models import ModelError
+from surefoot.models import ModelError, Usage
 from surefoot.telemetry import fleet
 from surefoot.telemetry.endpoint import serving_metrics
+from surefoot.telemetry.metrics import MAX_MODELS, Metrics
+from surefoot.telemetry.observing import Work
 from surefoot.telemetry.provider import tracer_provider
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import QUICKLY_SETTLED, Bank, until
@@ -130,11 +132,15 @@ async def test_provider_that_hides_its_sdk_still_gives_one_trace(harness, own_pr
     assert len({span.context.trace_id for span in spans()}) == 1
 
 
-async def test_model_that_a_request_made_up_gets_no_label(harness):
+def test_models_that_requests_name_get_a_bounded_number_of_labels():
     name = f"desk{uuid.uuid4().hex[:8]}"
-    await harness.serve(Agent(name, model=ScriptedModel("Hello.")))
-    await harness.wait(await harness.client.start(name, "Hi", model="made-up"))
-    assert total(generate_latest().decode(), "surefoot_model_errors_total", agent=name, model="(other)") == 1
+    metrics = Metrics(Agent(name)._contract("own", 8))
+    for work in [Work("misspelt", code="blocked"), *(Work(f"m{n}", usage=Usage()) for n in range(MAX_MODELS + 5))]:
+        with metrics.model("decide", work):
+            pass
+    counters = generate_latest().decode()
+    assert total(counters, "surefoot_model_errors_total", agent=name, model="(other)") == 1
+    assert total(counters, "surefoot_model_duration_seconds_count", agent=name, model="(other)") == 7
 
 
 @pytest.mark.parametrize(

@@ -44,13 +44,14 @@ def seen(surefoot_server, tmp_path_factory):
         await client.approve(run, run.pending[0], by="PRIVATE name")
         second = commands.worker("desk.py", "--metrics-port", 0)
 
-        async def reaches(status):
-            return (await client.show(run)).status == status
+        async def answered():
+            return not (await client.show(run)).pending
 
-        await until(lambda: reaches("ok"))
+        await until(answered)
+        run = await client.wait(run)
+        assert run.status == "ok", run.stop_detail
         await client.rollback(run)
-        await until(lambda: reaches("needs_human"))
-        await client.reject(run, (await client.show(run)).pending[0], reason="PRIVATE reason")
+        await client.reject(run, (await client.wait(run)).pending[0], reason="PRIVATE reason")
         await client.wait(run)
         after = scrape(second)
         second.stop()
