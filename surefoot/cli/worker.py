@@ -20,7 +20,7 @@ def worker(
     metrics_host: Annotated[
         str | None,
         Option(
-            "--metrics-host", metavar="HOST", help="Their address: 127.0.0.1 unless given. In a container, 0.0.0.0."
+            "--metrics-host", metavar="ADDRESS", help="Their address: 127.0.0.1 unless given. In a container, 0.0.0.0."
         ),
     ] = None,
 ) -> None:

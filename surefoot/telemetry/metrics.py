@@ -53,8 +53,12 @@ class Metrics:
 
     @contextlib.contextmanager
     def tool(self, part: str, invocation: Invocation, work: Work) -> Iterator[None]:
-        with _TOOL_TIME.labels(self._agent, invocation.tool, part).time():
+        began = time.monotonic()
+        try:
             yield
+        finally:
+            if work.begun:
+                _TOOL_TIME.labels(self._agent, invocation.tool, part).observe(time.monotonic() - began)
 
     @contextlib.contextmanager
     def model(self, purpose: str, work: Work) -> Iterator[None]:
@@ -68,7 +72,7 @@ class Metrics:
     def entry(self, past: Past, state: State, entry: e.Entry) -> None:
         agent = self._agent
         match entry:
-            case e.Closed() if past.concluded and state.outcome:
+            case e.Closed() if past.worked and state.outcome:
                 _ENDED.labels(agent, state.outcome.status).inc()
             case e.Answered():
                 ask = past.asks[entry.ask]

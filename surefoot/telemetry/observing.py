@@ -53,11 +53,11 @@ class Observer(Protocol):
 class Past:
     """What the state has forgotten by the time an entry is seen. A replay builds it again."""
 
-    def __init__(self, state: State, entries: list[e.Entry]) -> None:
+    def __init__(self, state: State, first: e.Entry) -> None:
         self.asks = dict(state.asks)
         self.spawned: dict[str, float] = {}
         self.doubted = {call.id for call in state.written() if call.doubt}
-        self.concluded = any(isinstance(entry, e.Concluded) for entry in entries)
+        self.worked = not (isinstance(first, e.Resumed) and first.checkpoint.get("outcome"))
         """False in a workflow that only rolls back a run which had ended."""
 
     def add(self, entry: e.Entry) -> None:
@@ -74,8 +74,8 @@ class Past:
                 self.doubted.add(entry.call)
             case e.Returned() | e.Missed() | e.Undone() | e.UndoFailed():
                 self.doubted.discard(entry.call)
-            case e.Concluded():
-                self.concluded = True
+            case e.Continued():
+                self.worked = True
 
 
 def tool_of(state: State, call: Call) -> str:
@@ -102,7 +102,7 @@ class Observing(worker.Interceptor):
                 # A team's own worker has other workflows too.
                 if workflow.info().workflow_type == WORKFLOW:
                     journal = workflow.instance().journal
-                    journal.listeners.append(_listener(observer, Past(journal.state, journal.entries)))
+                    journal.listeners.append(_listener(observer, Past(journal.state, journal.entries[0])))
                 return await self.next.execute_workflow(input)
 
         return Runs

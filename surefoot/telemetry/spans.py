@@ -113,7 +113,7 @@ class Spans:
             links=[trace.Link(self._ids(info.namespace, parent.workflow, state.run))] if parent else [],
             start_time=_nanoseconds(info.workflow_start_time.timestamp() if reopened else state.started_at),
         )
-        _end(span, (outcome.reason or "error") if outcome.status == "failed" and past.concluded else None, entry.at)
+        _end(span, (outcome.reason or "error") if outcome.status == "failed" and past.worked else None, entry.at)
 
     def _joined(self, past: Past, state: State, entry: e.Joined) -> None:
         """A sub-agent's run is a trace of its own: a batch can have thousands. This call and that run are linked."""
