@@ -99,7 +99,6 @@ class Observing(worker.Interceptor):
 
         class Runs(worker.WorkflowInboundInterceptor):
             async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
-                # A team's own worker has other workflows too.
                 if workflow.info().workflow_type == WORKFLOW:
                     journal = workflow.instance().journal
                     journal.listeners.append(_listener(observer, Past(journal.state, journal.entries[0])))

@@ -72,14 +72,11 @@ class Spans:
     def _attempt(self, name: str, kind: trace.SpanKind, attributes: dict[str, Any], work: Work) -> Iterator[trace.Span]:
         info = activity.info()
         workflow_id = info.workflow_id or ""
-        # The span of another interceptor, such as Temporal's own.
-        around = trace.get_current_span().get_span_context()
         span = self._tracer.start_span(
             name,
             ids.under(self._ids(info.namespace, workflow_id)),
             kind,
             self._common(workflow_id) | attributes | {"surefoot.attempt": info.attempt},
-            [trace.Link(around)] if around.is_valid else [],
         )
         try:
             # An exception's message and stack can hold anything.
