@@ -1,0 +1,89 @@
+// One ask, with all that a person needs to answer it.
+
+import { runPage } from "./api.js";
+import { Controls } from "./controls.js";
+import { badge, el, fact, newId } from "./dom.js";
+import { evidenceOf } from "./evidence.js";
+import { withGoal } from "./goals.js";
+import { prose, spoken } from "./text.js";
+import { ago, clock, span } from "./time.js";
+import { valueOf } from "./values.js";
+import { KINDS, approvesACall, noteOf, wordsFor } from "./words.js";
+
+const TONES = { approval: "accent", question: "info", resolution: "warn", blocked: "bad" };
+const RISKS = { low: "plain", medium: "warn", high: "bad" };
+
+export const riskOf = (ask) => ask.risk && badge(`${spoken(ask.risk)} risk`, RISKS[ask.risk]);
+
+export const undoOf = (thing) => (thing.undoable ? badge("Can be undone") : badge("Cannot be undone", "bad"));
+
+export class Card {
+  #outcome = null;
+
+  /** With `onSelect`, it has a checkbox. */
+  constructor(ask, me, { onAnswer, onSelect }) {
+    const words = wordsFor(ask);
+    const [title, origin] = [el("h2", { id: newId() }, prose(words.title)), originOf(ask)];
+    const names = `${title.id} ${origin.id}`;
+    this.controls = new Controls(ask, words.ways, me, onAnswer);
+    if (onSelect) {
+      const onchange = () => onSelect(this.checkbox.checked);
+      this.checkbox = el("input", { type: "checkbox", "data-key": "x", "aria-describedby": names, onchange });
+    }
+    const select = this.checkbox && el("label.select", this.checkbox, el("span.unseen", "Select"));
+    const asked = el("span.asked", ago(ask.opened_at));
+    const head = el("header", select, el("div", el("div.titled", title, badge(KINDS[ask.kind], TONES[ask.kind])), origin), asked);
+    const body = el("div.body", el("div.what", what(ask, words)), el("div.grounds", grounds(ask)));
+    this.node = el("article.card", { tabindex: -1, "aria-labelledby": names }, head, body, terms(ask), this.controls.node);
+  }
+
+  show(outcome) {
+    if (outcome?.text === this.#outcome?.text) return;
+    this.#outcome = outcome;
+    this.node.classList.toggle("closed", outcome !== null);
+    if (outcome && document.activeElement === this.checkbox) this.node.focus({ preventScroll: true });
+    if (this.checkbox) this.checkbox.disabled = outcome !== null;
+    this.controls.close(outcome);
+  }
+}
+
+function originOf(ask) {
+  const page = runPage(ask.run);
+  const link = location.pathname !== page && withGoal(el("a", { href: page }, ask.run), ask.run);
+  return el("p.origin", { id: newId() }, `${ask.agent} agent`, link && [" · ", link]);
+}
+
+const section = (heading, ...content) => el("section", el("h3", heading), content);
+
+function what(ask, words) {
+  const note = noteOf(ask);
+  if (ask.kind === "question") return section("In the model’s words", el("blockquote.question", prose(note)));
+  const details = Object.keys(ask.arguments).length ? valueOf(ask.arguments) : el("p.soft", "It takes no details.");
+  return [
+    note && el("p.note", prose(note)),
+    words.heading && section(words.heading, details),
+    words.advice && el("p.soft", words.advice),
+  ];
+}
+
+function grounds(ask) {
+  if (!approvesACall(ask) && !ask.reason && !ask.evidence.length) return null;
+  const why = ask.reason ? el("blockquote", prose(ask.reason)) : el("p.soft", "The model gave no reason.");
+  return [
+    section("Why, in the model’s words", why),
+    (approvesACall(ask) || ask.evidence.length > 0) && section("Evidence", evidenceOf(ask)),
+  ];
+}
+
+function terms(ask) {
+  const left = (seconds) => (seconds > 0 ? [`In ${span(seconds)}`, seconds < 900 ? "warn" : ""] : ["Expired", "bad"]);
+  const others = ask.not_by?.length > 0 && [", but not ", prose(ask.not_by.join(" or "))];
+  const who = [ask.approver ? ["The role ", prose(ask.approver)] : "Any approver", others];
+  return el(
+    "dl.terms",
+    ask.risk && ask.kind !== "question" && fact("Risk", riskOf(ask)),
+    approvesACall(ask) && fact("Afterwards", undoOf(ask)),
+    fact(ask.kind === "approval" ? "Who must approve" : "Who can answer", who),
+    fact(ask.expires_at ? "Expires, as a no" : "Expires", ask.expires_at ? clock(ask.expires_at, left) : "Never"),
+  );
+}

@@ -1,0 +1,82 @@
+// The list of runs. Rows keep their place; newer runs come in when the person asks for them.
+
+import { getPage, query, runPage } from "./api.js";
+import { refresher } from "./connection.js";
+import { button, choice, el, enable, fill, redraw } from "./dom.js";
+import { filterBar, offerAgents } from "./filters.js";
+import { STATUSES, statusOf } from "./status.js";
+import { follow } from "./stream.js";
+import { prose } from "./text.js";
+import { ago, count } from "./time.js";
+
+const ROWS = 50;
+const POLL_MS = 10_000;
+
+export function showRuns(page) {
+  const rows = new Map();
+  let pages = 1;
+  let latest = [];
+  let adding = true;
+  const agent = choice({ "": "All" });
+  const status = choice({ "": "All", ...STATUSES });
+  const filters = filterBar({ agent: ["Agent", agent], status: ["Status", status] }, restart);
+  const list = el("ul.runs");
+  const empty = el("div.empty");
+  const news = button("Up to date", "quiet", () => (clear(), add(latest), describe()));
+  const more = button("Show more", "", () => ((pages += 1), (adding = true), refresh()), { hidden: true });
+  const refresh = refresher(load);
+  document.title = "Runs · Surefoot";
+  fill(page, el("div.heading", el("h1", "Runs"), news), filters, list, empty, el("div.end", more));
+  refresh();
+  follow("/api/events", { onEvent: refresh });
+  // That stream tells only of asks, and a run can start and end without one.
+  setInterval(() => document.hidden || refresh(), POLL_MS);
+
+  function clear() {
+    rows.clear();
+    fill(list);
+  }
+
+  function restart() {
+    [pages, adding, latest] = [1, true, []];
+    clear();
+    refresh();
+  }
+
+  async function load() {
+    const first = () => `/api/runs${query({ agent: agent.value, status: status.value, limit: ROWS })}`;
+    const [path, depth, runs] = [first(), pages, []];
+    let next = path;
+    for (let number = 0; next && number < depth; number++) {
+      const found = await getPage(next);
+      runs.push(...found.items);
+      next = found.next;
+    }
+    if (path !== first() || depth !== pages) return;
+    latest = runs;
+    if (adding || !rows.size) add(runs);
+    adding = false;
+    more.hidden = !next;
+    offerAgents(agent, runs.map((run) => run.agent).sort());
+    describe();
+  }
+
+  function add(runs) {
+    for (const run of runs.filter((each) => !rows.has(each.id))) {
+      const about = el("span.soft", `${run.agent} agent · ${run.id}`);
+      rows.set(run.id, el("span.status"));
+      const link = el("a", { href: runPage(run.id) }, el("span.goal", prose(run.goal)), about, rows.get(run.id), ago(run.started_at));
+      list.append(el("li", link));
+    }
+  }
+
+  function describe() {
+    for (const run of latest) if (rows.has(run.id)) redraw(rows.get(run.id), run.status, () => statusOf(run));
+    const ids = new Set(latest.map((run) => run.id));
+    const unseen = latest.filter((run) => !rows.has(run.id)).length;
+    const outdated = [...rows.keys()].some((id) => !ids.has(id));
+    news.textContent = unseen ? `Show ${count(unseen, "new run")}` : outdated ? "Update the list" : "Up to date";
+    enable(news, unseen > 0 || outdated);
+    redraw(empty, !rows.size, () => !rows.size && [el("h2", "No runs"), el("p.soft", "Runs that match appear here.")]);
+  }
+}

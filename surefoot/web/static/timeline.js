@@ -1,0 +1,106 @@
+// A run's story: a line for each event of its trace that a person would care about. Temporal's Web UI has the rest.
+
+import { runPage } from "./api.js";
+import { button, el, fold } from "./dom.js";
+import { prose, spoken } from "./text.js";
+import { inFull } from "./time.js";
+import { readingOf, valueOf } from "./values.js";
+
+const LINES = 200;
+const UNTOLD = ["final_answer", "give_up", "ask_user"];
+const ASKED = {
+  approval: "asked for approval",
+  question: "asked a question",
+  resolution: "asked what happened",
+  blocked: "blocked, and asked for help",
+};
+const VERDICTS = {
+  approved: ["Approved", "good"],
+  rejected: ["Rejected", "warn"],
+  answered: ["Answered", "good"],
+  happened: ["Confirmed as having happened", "good"],
+  not_happened: ["Confirmed as not having happened", "warn"],
+  expired: ["Nobody answered in time", "warn"],
+  withdrawn: ["The ask was withdrawn", "plain"],
+};
+const ENDINGS = { ok: ["Finished", "good"], stopped: ["Stopped", "warn"], failed: ["Failed", "bad"] };
+
+const by = (event) => (event.by ? ` by ${event.by}` : "");
+const about = (event, words) => `${event.tool && !UNTOLD.includes(event.tool) ? spoken(event.tool) : "The agent"}: ${words}`;
+const said = (text) => text && el("div.soft", readingOf(text));
+const runLink = (id) => el("a", { href: runPage(id) }, id);
+
+/** For each kind of event: its words, its tone, and anything that goes under them. Or nothing. */
+const TELLERS = {
+  requested: (event) => [`Started${by(event)}`],
+  messaged: (event) => [`Message sent${by(event)}`, "info", said(event.text)],
+  decided: (event) => {
+    const tools = [...new Set(event.calls.map((call) => call.tool))].filter((tool) => !UNTOLD.includes(tool));
+    const why = event.reason && el("blockquote", readingOf(event.reason));
+    return tools.length > 0 && [`The model proposed: ${tools.map(spoken).join(", ")}`, "plain", why];
+  },
+  asked: (event) => [about(event, ASKED[event.kind]), "warn", event.kind === "question" && said(event.prompt)],
+  answered: (event) => {
+    const [words, tone] = VERDICTS[event.verdict];
+    return [words + (event.edited ? " with changes" : "") + by(event), tone, [said(event.text), event.edited && valueOf(event.arguments)]];
+  },
+  ignored: (event) => [`An answer${by(event)} changed nothing`, "warn", said(event.reason)],
+  returned: (event) =>
+    !UNTOLD.includes(event.tool) && [
+      about(event, event.effect ? "done" : "read"),
+      event.effect ? "good" : "plain",
+      event.result !== null && fold("Result", () => valueOf(event.result)),
+    ],
+  failed: (event) => [about(event, "not done"), "warn", said(event.failure.message)],
+  doubted: (event) => [about(event, "outcome unknown"), "bad", said(event.failure.message)],
+  missed: (event) => [about(event, "the attempt changed nothing"), "warn", said(event.failure.message)],
+  validated: (event) =>
+    event.what === "verify"
+      ? [about(event, event.passed ? "verified" : "failed its verification"), event.passed ? "good" : "bad", said(event.problem)]
+      : event.what === "evidence" && [about(event, "its evidence was read again"), "plain", said(event.problem)],
+  corrected: (event) => ["The model’s answer was sent back", "warn", said(event.text)],
+  fell_back: (event) => [about(event, `fell back to ${spoken(event.fallback)}`), "warn"],
+  routed: (event) => [`Switched to ${event.model ?? "the main model"}`, "plain", said(event.reason)],
+  spawned: (event) => ["Started a sub-agent", "info", runLink(event.child)],
+  joined: (event) => [`A sub-agent ${event.child_status === "ok" ? "finished" : "did not finish"}`, "plain", runLink(event.child)],
+  slept: (event) => [`Sleeps until ${inFull(event.until)}`],
+  rollback_asked: (event) => [`Rollback asked for${by(event)}`, "info"],
+  undone: (event) => [about(event, "undone"), "good"],
+  undo_failed: (event) => [about(event, "could not be undone"), "bad", said(event.failure.message)],
+  rollback_ended: (event) => (event.standing.length ? ["Rollback ended, and some changes still stand", "bad"] : ["Rollback complete", "good"]),
+  concluded: (event) => [...ENDINGS[event.outcome.status], said(event.outcome.detail)],
+};
+
+export class Timeline {
+  #list = el("ol.timeline");
+  #held = [];
+  #room = LINES;
+  #seen = 0;
+  #day = new Date().toDateString();
+  #more = button("Show later events", "", () => ((this.#room += LINES), this.#draw()), { hidden: true });
+  node = el("div", this.#list, this.#more);
+
+  add(event) {
+    if (!(event.seq > this.#seen)) return;
+    this.#seen = event.seq;
+    if (TELLERS[event.event]) this.#held.push(event);
+    this.#draw();
+  }
+
+  #draw() {
+    while (this.#held.length && this.#list.childElementCount < this.#room) {
+      const event = this.#held.shift();
+      const told = TELLERS[event.event](event);
+      if (told) this.#list.append(this.#line(event.time, ...told));
+    }
+    this.#more.hidden = !this.#held.length;
+  }
+
+  #line(time, words, tone = "plain", detail = null) {
+    const moment = new Date(time);
+    const dateStyle = moment.toDateString() === this.#day ? undefined : "medium";
+    this.#day = moment.toDateString();
+    const when = el("time", { datetime: time, title: inFull(time) }, moment.toLocaleString([], { dateStyle, timeStyle: "medium" }));
+    return el("li", { "data-tone": tone }, el("div.line", el("span", prose(words)), when), detail);
+  }
+}
