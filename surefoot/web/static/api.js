@@ -13,7 +13,8 @@ export class Refusal extends Error {
   }
 }
 
-export const runPage = (id) => `/runs/${encodeURIComponent(id)}`;
+// A browser would read the ids "." and ".." as steps in the path. The server takes the tilde off again.
+export const runPage = (id) => `/runs/${encodeURIComponent(id)}${/^\.\.?$/.test(id) ? "~" : ""}`;
 
 export const runPath = (id) => `/api${runPage(id)}`;
 

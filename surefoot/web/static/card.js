@@ -77,7 +77,7 @@ function grounds(ask) {
 
 function terms(ask) {
   const left = (seconds) => (seconds > 0 ? [`In ${span(seconds)}`, seconds < 900 ? "warn" : ""] : ["Expired", "bad"]);
-  const others = ask.not_by?.length > 0 && [", but not ", prose(ask.not_by.join(" or "))];
+  const others = ask.not_by.length > 0 && [", but not ", prose(ask.not_by.join(" or "))];
   const who = [ask.approver ? ["The role ", prose(ask.approver)] : "Any approver", others];
   return el(
     "dl.terms",

@@ -13,7 +13,7 @@ import { count } from "./time.js";
 import { keyOf } from "./words.js";
 
 const CARDS = 20;
-const PER_REQUEST = 200;
+const PER_REQUEST = 500;
 const ASKS = 2000;
 
 export function showInbox(page, me) {

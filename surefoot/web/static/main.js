@@ -17,6 +17,6 @@ refresher(async () => {
   const me = await get("/api/me");
   showAccount(me);
   if (!section) showInbox(page, me);
-  else if (run) showRun(page, me, decodeURIComponent(run));
+  else if (run) showRun(page, me, decodeURIComponent(run).replace(/^(\.\.?)~$/, "$1"));
   else showRuns(page);
 })();

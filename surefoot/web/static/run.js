@@ -5,7 +5,7 @@ import { refresher } from "./connection.js";
 import { Deck } from "./deck.js";
 import { announce, button, el, enable, fact, fill, newId, redraw } from "./dom.js";
 import { effectOf } from "./effects.js";
-import { lacking } from "./rights.js";
+import { barredFromCancelling, lacking } from "./rights.js";
 import { STATUSES, statusOf } from "./status.js";
 import { confirmCancel, confirmRollback } from "./stopping.js";
 import { follow } from "./stream.js";
@@ -25,7 +25,6 @@ export function showRun(page, me, id) {
   const [status, outcome, facts] = [el("span"), el("section.panel"), el("dl.facts")];
   const [effects, noEffects] = [el("ol.items"), el("p.soft", "Nothing has been changed.")];
   const [receipt, why, link] = [el("p.soft", { role: "status" }), el("p.why", { id: newId() }), el("p")];
-  const bars = { cancel: lacking(me, "start", "cancel runs"), rollback: lacking(me, "approve", "roll back") };
   const described = { "aria-describedby": why.id };
   const cancel = button("Cancel run…", "", () => confirmCancel(run, onReceipt), described);
   const rollback = button("Roll back…", "", () => confirmRollback(run, onReceipt), described);
@@ -77,8 +76,8 @@ export function showRun(page, me, id) {
       redraw(effects.children[index] ?? effects.appendChild(el("li")), effect, () => effectOf(effect));
     });
     const standing = run.effects.some((effect) => effect.origin === "own" && STANDING.includes(effect.state));
-    const cannotCancel = run.closed_at ? "The run has ended." : bars.cancel;
-    const cannotRollBack = standing ? bars.rollback : "There is nothing to roll back.";
+    const cannotCancel = run.closed_at ? "The run has ended." : barredFromCancelling(me, run);
+    const cannotRollBack = standing ? lacking(me, "approve", "roll back") : "There is nothing to roll back.";
     enable(cancel, !cannotCancel);
     enable(rollback, !cannotRollBack);
     why.textContent = [cannotRollBack, cannotCancel].filter(Boolean).join(" ");

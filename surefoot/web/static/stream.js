@@ -11,7 +11,7 @@ const AFTER_END_MS = 15_000;
 
 /** Follow `path` for the life of the page. Returns a function that reconnects at once, if the stream has ended. */
 export function follow(path, { onOpen, onEvent }) {
-  let lastId, abort, wake;
+  let lastId, abort, wake, ended, hurried;
 
   async function listen() {
     abort = new AbortController();
@@ -22,7 +22,8 @@ export function follow(path, { onOpen, onEvent }) {
       if (!response.ok) throw new Refusal(response.status, "Live updates have stopped.");
       report(path);
       onOpen?.();
-      if (response.status === 204) return;
+      ended = response.status === 204;
+      if (ended) return;
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       let rest = "";
       for (let chunk; !(chunk = await reader.read()).done; ) {
@@ -40,23 +41,22 @@ export function follow(path, { onOpen, onEvent }) {
 
   function deliver(block) {
     const field = (name) => block.match(new RegExp(`(?:^|\n)${name}: ?([^\r\n]*)`))?.[1];
-    if (field("event") === "error") throw new Refusal(503, "Live updates have stopped.");
+    if (field("event") === "problem") throw new Refusal(503, parse(field("data")).detail);
+    ended = field("event") === "end";
     lastId = field("id") ?? lastId;
     if (field("data")) onEvent(parse(field("data")));
   }
 
   async function keepListening() {
     for (;;) {
-      let wait = AFTER_END_MS;
+      ended = hurried = false;
       try {
-        const before = lastId;
         if (!document.hidden) await listen();
-        // Only a stream of numbered events that had nothing new has really ended. Any other was cut short.
-        if (!lastId || lastId !== before) wait = RETRY_MS;
       } catch (error) {
         if (!document.hidden) report(path, error instanceof Refusal ? error : new Refusal(0, error.message));
-        wait = RETRY_MS;
       }
+      // A run that has ended can be reopened, by a rollback or a message.
+      const wait = ended && !hurried ? AFTER_END_MS : RETRY_MS;
       await new Promise((resolve) => setTimeout((wake = resolve), wait));
     }
   }
@@ -66,5 +66,8 @@ export function follow(path, { onOpen, onEvent }) {
   addEventListener("offline", () => abort?.abort());
   addEventListener("online", () => wake?.());
   keepListening();
-  return () => wake?.();
+  return () => {
+    hurried = true;
+    wake?.();
+  };
 }

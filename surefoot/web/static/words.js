@@ -102,6 +102,8 @@ export function noteOf(ask) {
   const call = signature(ask);
   if (approvesACall(ask)) return ask.prompt.replace(`Approve ${call}?`, "").trim();
   return ask.prompt
+    .replace(`Did ${call} happen? `, "")
+    .replace(`Did the undo of ${call} happen? `, "")
     .replace(call, () => `“${spoken(ask.tool)}”`)
     .replace(/ Approve to [a-z ]+, or reject to [a-z ]+\.$| Resolve it as [a-z ,]+\.$/, "");
 }
