@@ -43,8 +43,9 @@ agent = Agent(
     os.environ["DESK_NAME"],
     tools=[look, broken, pay, clerk.as_tool(name="clerk")],
     model=Priced(
-        [call(look, what="PRIVATE argument"), call("PRIVATE_tool"), call("clerk", goal="PRIVATE errand")],
-        call(pay, to="PRIVATE payee"),
+        [call(look, what="PRIVATE argument"), call("clerk", goal="PRIVATE errand")],
+        # The made-up call ends before the wait, so the second worker replays it.
+        [call("PRIVATE_tool"), call(pay, to="PRIVATE payee")],
         call(broken),
         "PRIVATE answer",
     ),

@@ -132,6 +132,16 @@ async def test_provider_that_hides_its_sdk_still_gives_one_trace(harness, own_pr
     assert len({span.context.trace_id for span in spans()}) == 1
 
 
+async def test_routing_is_a_chat_with_the_small_model(harness, own_provider):
+    class Small(ScriptedModel):
+        name = "ollama:small:1b"
+
+    spans = own_provider()
+    await harness.run(Agent("desk", model=ScriptedModel("Hello."), small_model=Small("Hello."), route=True), "Hi")
+    chats = [(span.name, span.attributes["surefoot.purpose"]) for span in spans()[:-1]]
+    assert chats == [("chat small:1b", "route"), ("chat scripted", "decide")]
+
+
 def test_models_that_requests_name_get_a_bounded_number_of_labels():
     name = f"desk{uuid.uuid4().hex[:8]}"
     metrics = Metrics(Agent(name)._contract("own", 8))
