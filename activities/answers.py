@@ -22,6 +22,7 @@ from surefoot.contracts.built_ins import FinalAnswer
 from surefoot.contracts.effects import scope_of
 from surefoot.contracts.evidence import all_evidence
 from surefoot.contracts.state import State
+from surefoot.storage import HeldUp
 
 
 class Answers:
@@ -37,6 +38,8 @@ class Answers:
                 problem = await interruptible(self._problem(state, final), state.contract.validating.timeout)
             except (ToolError, ValueError, AssertionError) as error:
                 problem = str(error) or "A validator refused it."
+            except HeldUp as error:
+                raise retryable(failure(m.HELD_UP, str(error))) from None
             except ApplicationError:
                 raise
             except Exception as error:

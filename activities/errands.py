@@ -24,6 +24,7 @@ from surefoot.contracts.memory import Lesson, Owner
 from surefoot.contracts.packet import GOAL, INPUT, result_room
 from surefoot.contracts.state import State
 from surefoot.contracts.state_card import STATE, render, state_card
+from surefoot.storage import HeldUp
 
 MAX_BATCH = 1000
 _BATCH_BYTES = 1_000_000
@@ -55,6 +56,8 @@ class Errands:
                     )
                 except ToolError as error:
                     return m.Report(failure=from_exception(error))
+                except HeldUp as error:
+                    raise retryable(failure(m.HELD_UP, str(error))) from None
                 except ApplicationError:
                     raise
                 except Exception as error:

@@ -25,6 +25,7 @@ from surefoot.contracts.base import clip, compact, mend
 from surefoot.contracts.contract import HookName
 from surefoot.contracts.effects import scope_of
 from surefoot.redaction import redact
+from surefoot.storage import HeldUp
 
 log = structlog.get_logger("surefoot")
 
@@ -58,7 +59,7 @@ class _Attempt:
         self._function = tool.__wrapped__ if part == "call" else tool._hooks[part].function
         # Counted from when the server handed it out, which is what the workflow assumes when this worker goes silent.
         self._deadline = activity.info().started_time.timestamp() + invocation.timeout
-        self._begun = False
+        self._begun = self._returned = False
         self._ctx = ToolContext(
             user=invocation.user,
             role=invocation.role,
@@ -93,11 +94,14 @@ class _Attempt:
         """A write. Nothing interrupts it before its deadline, and a result that comes while it settles still counts."""
         work = asyncio.create_task(self._perform())
         await self._wait(work, self._deadline)
-        if not work.done():
+        if not work.done() and not self._returned:
             self._ctx.cancelled = True
             if is_async(self._function) or not self._begun:
                 work.cancel()
             await self._wait(work, max(self._deadline + settle, time.time() + 0.1))
+        if self._returned:
+            # It has happened. A slow database must not turn that into a timeout.
+            await self._wait(work, time.time() + _STORING_SECONDS)
         if not self._begun and (not work.done() or work.cancelled()):
             return _TOO_LATE
         if not work.done():
@@ -118,6 +122,8 @@ class _Attempt:
     async def _perform(self) -> m.Report:
         try:
             given = await self._given()
+        except HeldUp as error:
+            raise retryable(failure(m.HELD_UP, str(error))) from None
         except Exception as error:
             return m.Report(failure=failure("unavailable", f"It was not begun: {from_exception(error).message}"))
 
@@ -137,7 +143,7 @@ class _Attempt:
             return self._raised(error)
         if value is _TOO_LATE:
             return _TOO_LATE
-        returns = self._tool._signature.returns
+        self._returned, returns = True, self._tool._signature.returns
         if value is None or isinstance(value, int | float):
             report = report_for(self._part, value, returns, self._host.store)
         else:
@@ -191,6 +197,9 @@ class _Attempt:
         shown = progress and clip(redact(mend(progress[:2000])), 300)
         return m.Beat(call=self._invocation.call, deadline=self._deadline, progress=shown)
 
+
+# Less than the server's grace.
+_STORING_SECONDS = 4.0
 
 # What a hook says on purpose. Asking again would not change it.
 _VERDICTS = ("not_happened", "bad_result")

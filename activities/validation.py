@@ -18,6 +18,7 @@ from surefoot.authoring.schema_signatures import InvalidArguments
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import compact, explain
 from surefoot.contracts.entries import Result
+from surefoot.errors import SurefootError
 
 _FENCE = re.compile(r"\A```\w*\s*|\s*```\Z")
 
@@ -50,7 +51,10 @@ class Validation:
         adapter = None if specimen.typed or (result.size and not result.stored) else tool._signature.result
 
         def check() -> m.Report:
-            value = unpack(result, self._host.store)
+            try:
+                value = unpack(result, self._host.store)
+            except SurefootError:  # A store that cannot be read must not put a write in doubt.
+                return m.Report(failure=from_result(result.value) if tool._detect_errors else None)
             if tool._detect_errors and (error := from_result(value)):
                 return m.Report(failure=error)
             if adapter:

@@ -23,6 +23,8 @@ R = TypeVar("R", bound=Record)
 GRACE = 5.0
 _SCOPE_BYTES = 4000
 STOPPED = Failure(code="not_run", message="The run was stopped first.")
+_UNBEGUN = m.Report(failure=Failure(code="unavailable", message="It was cancelled before any worker began it."))
+_LONGEST_HOLD = 300.0
 
 
 class Dispatch:
@@ -34,6 +36,7 @@ class Dispatch:
         self, name: str, message: Record, returns: type[R], timing: Timing, summary: str, *, yields: bool = True
     ) -> R | Failure:
         """An activity that is safe to repeat. If it `yields`, it is abandoned when the run concludes."""
+        holds = 0
         while not (yields and self._state.outcome):
             handle = workflow.start_activity(
                 name,
@@ -49,7 +52,10 @@ class Dispatch:
             if (error := handle.exception()) is None:
                 result: R = handle.result()
                 return result
-            if (failure := _failure(error)).code != m.WORKER_STOPPED:
+            if (failure := _failure(error)).code == m.HELD_UP:
+                holds += 1
+                await self._hold(failure, holds, yields)
+            elif failure.code != m.WORKER_STOPPED:
                 return failure
         return STOPPED
 
@@ -113,6 +119,20 @@ class Dispatch:
 
     async def attempt(self, action: Action, call: Call) -> m.Report:
         """One attempt at a write or an undo. Temporal never retries it: a last failure can hide one that landed."""
+        holds = 0
+        while isinstance(outcome := await self._attempt(action, call), Failure):
+            holds += 1
+            await self._hold(outcome, holds, action == "do")
+            if action == "do" and self._state.outcome:
+                return _UNBEGUN
+        return outcome
+
+    async def _hold(self, failure: Failure, holds: int, yields: bool) -> None:
+        """A missing key or a database that is down says nothing of the call, so it uses up no attempt."""
+        await self.pause(min(2 ** min(holds, 10) / 2, _LONGEST_HOLD), f"Held up: {failure.message}", yields=yields)
+
+    async def _attempt(self, action: Action, call: Call) -> m.Report | Failure:
+        """A failure only if it was held up, and so never began."""
         card = self._state.contract.cards[call.tool]
         part: m.Part = "call" if action == "do" else "undo"
         timing = card.timing if action == "do" else card.hooks.get("undo", card).timing
@@ -133,7 +153,7 @@ class Dispatch:
             report: m.Report = handle.result()
             self._note_memories(call, report)
             return report
-        return _lost(error, timing)
+        return failure if (failure := _failure(error)).code == m.HELD_UP else _lost(error, timing)
 
     async def pause(self, seconds: float, summary: str, *, yields: bool = True) -> None:
         if seconds <= 0:
@@ -202,7 +222,7 @@ def _failure(error: BaseException | None) -> Failure:
     if isinstance(cause, ApplicationError):
         if cause.details and isinstance(cause.details[0], dict) and "code" in cause.details[0]:
             return Failure.model_validate(cause.details[0])
-        return Failure(code="error", message=clip(cause.message, 2000))
+        return Failure(code=m.HELD_UP if cause.type == m.HELD_UP else "error", message=clip(cause.message, 2000))
     if isinstance(cause, TimeoutError) and cause.type != TimeoutType.HEARTBEAT:
         return Failure(code="timeout", message="It did not finish in time.")
     return Failure(code="lost", message="The worker that ran it was lost.")
@@ -213,7 +233,7 @@ def _lost(error: BaseException | None, timing: Timing) -> m.Report:
     cause = error.cause if isinstance(error, ActivityError) else None
     failure = _failure(error)
     if isinstance(error, ActivityError) and not error.started_event_id and isinstance(cause, CancelledError):
-        return m.Report(failure=Failure(code="unavailable", message="It was cancelled before any worker began it."))
+        return _UNBEGUN
     if failure.definite:
         failure = Failure(code="error", message=failure.message)
     # With no heartbeat to go by, the attempt may have begun just now.

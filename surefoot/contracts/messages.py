@@ -35,6 +35,8 @@ CLAIM_SIGNAL = "report"
 
 # The type of the error with which an activity gives way when its worker stops.
 WORKER_STOPPED = "WorkerStopped"
+# And that of one which changed nothing, since its worker lacks a key or cannot reach the stored results.
+HELD_UP = "held_up"
 
 Part: TypeAlias = Literal["call"] | HookName
 

@@ -5,9 +5,9 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.converter import DefaultFailureConverter, PayloadConverter
 from temporalio.exceptions import ApplicationError, FailureError
 
+from surefoot.contracts.messages import HELD_UP
 from surefoot.storage import HeldUp
 
-HELD_UP = "held_up"
 # The SDK's words for an activity that it never began.
 _UNREAD = "Failed decoding arguments"
 
