@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
 
-.PHONY: setup demo test lint chaos bench-recall bench-long
+.PHONY: setup demo test lint chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-recall
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 
@@ -42,5 +43,18 @@ chaos: setup
 bench-recall: setup .venv/dev-ready
 	$(BIN)/python -m benchmarks.recall $(RECALL)
 
-bench-long: setup
-	$(BIN)/python -m benchmarks.long_runs
+$(PEERS)/ready: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install -q -r $<
+	@touch $@
+
+# For example: make bench BENCH="--only step,load --contestants surefoot,langgraph"
+bench: setup $(PEERS)/ready
+	$(BIN)/python -m benchmarks.side_by_side --peers $(PEERS) $(BENCH)
+
+# For example: make bench-tune BENCH="--profile py-spy"
+bench-tune: setup
+	$(BIN)/python -m benchmarks.side_by_side --only step,load --contestants surefoot,floor --load-rounds 2 --out build/tune $(BENCH)
+
+bench-scale bench-soak bench-tenfold: setup
+	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(BENCH)

@@ -1,120 +1,105 @@
-"""Long runs across a kill -9 of their worker: history, worker memory, and a rollback of the write from step 1.
+"""How far a run gets, what it has stored by then, and what it has sent the model.
 
-python -m benchmarks.long_runs [STEPSxBYTES ...]
+Nothing here is timed, so Surefoot runs beside the peers, who go one at a time. Its runs are also made harder: the
+worker is killed halfway, and at the end the write of the first step is rolled back.
 """
 
 import asyncio
-import os
-import subprocess
-import sys
-import tempfile
+import contextlib
 import time
-from pathlib import Path
+from argparse import Namespace
 
-import psutil
+from temporalio.service import RPCError
 
-from surefoot import Agent, Budget, Client, tool
-from surefoot.contracts.packet import head_bytes, turn_bytes
-from surefoot.models import Packet, Reply, propose
-from surefoot.server import embedded
-from surefoot.server.connection import connect_to
+from benchmarks import histories, targets
+from benchmarks.arena import Arena, Broken, Worker, kill, megabytes
+from benchmarks.job import FINISHED, Job, ask_mock
+from benchmarks.results import OURS, Results
 
-
-@tool(risk="low")
-def mark(path: str) -> None:
-    """Make a file."""
-    Path(path).touch(exist_ok=False)
+_STALL = 20
 
 
-@mark.undo
-def unmark(path: str) -> None:
-    Path(path).unlink()
+async def measure(arena: Arena, results: Results, options: Namespace) -> None:
+    async def lane(names: list[str]) -> None:
+        for row, steps, size in (("long", options.long_steps, 2000), ("heavy", options.heavy_steps, 100_000)):
+            for name in names if row in options.only else ():
+                with results.attempting(f"{row} run of {name}"):
+                    job = arena.job(name, steps, size=size, writes=1)
+                    await _run(arena, results, options, name, job, row == "long")
+
+    await asyncio.gather(*(lane([n for n in options.contestants if n in side]) for side in ([OURS], targets.PEERS)))
 
 
-@tool(effect="read")
-def page(number: int, size: int) -> str:
-    """Read a page."""
-    return f"{number:07} " * (size // 8)
-
-
-def rules(packet: Packet) -> Reply:
-    job = packet.input
-    with Path(job["log"]).open("a") as log:
-        log.write(f"{packet.step} {head_bytes(packet) + sum(map(turn_bytes, packet.turns))}\n")
-    if packet.step == 1:
-        return Reply(calls=[propose("mark", "First.", path=job["mark"])])
-    if packet.step < job["steps"]:
-        return Reply(calls=[propose("page", "Next.", number=packet.step, size=job["size"])])
-    return Reply(text="Read them all.")
-
-
-agent = Agent("long", tools=[mark, page], rules=rules, budget=Budget(steps=100_000))
-
-
-async def measure(client: Client, home: Path, steps: int, size: int) -> str:
-    log, marked = home / f"{steps}x{size}.log", home / f"{steps}x{size}.mark"
-    log.touch()
-    worker, killed, peak = _worker(home), False, 0
+async def _run(arena: Arena, results: Results, options: Namespace, name: str, job: Job, long: bool) -> None:
+    marks = [mark for mark in options.marks if long and mark <= job.steps]
+    worker = await Worker.start(arena, name, options.peers)
+    answer, killed, reached, peak, note = worker.play(job), False, 0, 0.0, ""
+    began = moved = told = time.monotonic()
     try:
-        job = {"steps": steps, "size": size, "log": str(log), "mark": str(marked)}
-        run, began = await client.start("long", "Read every page", input=job), time.monotonic()
-        handle = client._temporal.get_workflow_handle(run.id)
-        result = asyncio.create_task(handle.result())
-        while not (await asyncio.wait([result], timeout=0.25))[0]:
-            peak = max(peak, psutil.Process(worker.pid).memory_info().rss)
-            if not killed and log.read_text().count("\n") >= steps // 2:
-                worker.kill()
-                worker.wait()
-                worker, killed = _worker(home), True
-        took, status = time.monotonic() - began, result.result()["status"]
-        executions = [row async for row in client._temporal.list_workflows(f"WorkflowId = '{run.id}'")]
-        histories = [
-            await client._temporal.get_workflow_handle(run.id, run_id=row.run_id).fetch_history() for row in executions
-        ]
-        stood = marked.exists()
-        await client.rollback(run)
-        undone = [effect.state for effect in (await client.wait(run)).effects] == ["undone"] and not marked.exists()
+        while not note and not (await asyncio.wait([answer], timeout=0.25))[0]:
+            now, seen, peak = time.monotonic(), (await arena.tally(job.run))["seen"], max(peak, megabytes(worker.usage))
+            moved, reached = now if seen > reached else moved, seen
+            # A peer gets longer to reach the last mark, since the comparison needs its figure.
+            patience = options.patience * ((3 if reached < max(marks, default=0) else 1) if long else 0.5)
+            if now - told > 20:
+                told = now
+                results.say(f"{name} is at step {reached} of {job.steps}")
+            if name == OURS and not killed and reached >= job.steps // 2:
+                await kill(worker.process)
+                worker, killed = await Worker.start(arena, name, options.peers), True
+                answer = worker.play(job, resume=True)
+            elif now - moved > _STALL * (6 if name == OURS else 1):
+                note = f"hangs{await _last_failure(arena, name, job)}"
+            elif name != OURS and now - began > patience and now - moved < _STALL / 4:
+                note = f"still going when stopped, after {now - began:.0f} s"
+        if not note and answer.result() == FINISHED:
+            await arena.check(job, FINISHED)
+            note = f"finishes{await _roll_back(arena, job, killed) if name == OURS else ''}"
+        note = note or f"dies ({answer.result()})"
     finally:
-        worker.kill()
-        worker.wait()
-    if not (status == "ok" and killed and stood and undone):
-        raise SystemExit(f"{steps}x{size}: status {status}, killed {killed}, written {stood}, undone {undone}")
-    events = [event for history in histories for event in history.events]
-    total = sum(event.ByteSize() for event in events)
-    sent = sum(int(line.split()[1]) for line in log.read_text().splitlines())
-    cells = [
-        f"{steps:,}",
-        f"{size:,}",
-        f"{took:.0f}",
-        len(histories) - 1,
-        f"{total / 1e6:.2f}",
-        f"{total / steps / 1e3:.1f}",
-    ]
-    cells += [f"{len(events) / steps:.1f}", f"{peak / 1e6:.0f}", f"{sent / 1e6:.1f}"]
-    return f"| {' | '.join(map(str, cells))} |"
+        await kill(worker.process)
+        if name != "langgraph":
+            with contextlib.suppress(RPCError):
+                await arena.temporal.get_workflow_handle(job.run).terminate()
+    reached = (await arena.tally(job.run))["seen"]
+    if name == OURS and not note.startswith("finishes"):
+        results.errors.append(f"{job.goal} {note}")
+        reached = min(reached, job.steps - 1)
+    results.add(targets.LONGEST if long else targets.HEAVIEST, name, reached, note)
+    if long:
+        results.add(targets.PEAK, name, peak)
+    await _record_marks(arena, results, name, job, marks)
 
 
-def _worker(home: Path) -> subprocess.Popen[bytes]:
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("TEMPORAL_", "SUREFOOT_"))}
-    command = [sys.executable, "worker.py", "benchmarks.long_runs:agent"]
-    with (home / "worker.log").open("ab") as output:
-        return subprocess.Popen(command, env=env | {"SUREFOOT_HOME": str(home)}, stderr=output)
+async def _record_marks(arena: Arena, results: Results, name: str, job: Job, marks: list[int]) -> None:
+    passed = {mark: seen for mark in marks if (seen := await ask_mock(arena.mock, f"/seen/{job.run}/{mark}"))}
+    if name == "langgraph":
+        sizes = [await asyncio.to_thread(histories.checkpoint_bytes, arena.home, job.run, mark) for mark in passed]
+    else:
+        sizes = await histories.bytes_until(arena.temporal, job.run, [at for at, _ in passed.values()])
+    stored = dict(zip(passed, sizes, strict=True))
+    for measure, sized in (
+        (targets.HISTORY, stored),
+        (targets.SENT, {mark: sent for mark, (_, sent) in passed.items()}),
+    ):
+        for mark in marks:
+            value, note = (sized[mark] / 1e6, "") if mark in passed else (None, "not reached")
+            results.add(measure.format(mark), name, value, note)
 
 
-async def main(sizes: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        home = Path(folder)
-        try:
-            client = Client(await connect_to(embedded.up(home), home))
-            print("| Steps | Result bytes | Seconds | Rollovers | History MB |", end="")
-            print(" KB a step | Events a step | Worker MB | Packets MB |")
-            print("|---" * 9 + "|")
-            for each in sizes:
-                steps, size = map(int, each.split("x"))
-                print(await measure(client, home, steps, size), flush=True)
-        finally:
-            embedded.down(home)
+async def _roll_back(arena: Arena, job: Job, killed: bool) -> str:
+    await arena.client.rollback(job.run)
+    run = await arena.client.wait(job.run, timeout=180)
+    states, ledger = [effect.state for effect in run.effects], (await arena.tally(job.run))["writes"]
+    if (states, ledger) != (["undone"], {"1": 0}):
+        raise Broken(f"After the rollback of {job.goal}, its effects are {states} and the ledger has {ledger}")
+    return f"{' across a kill -9,' if killed else ''} and rolls back"
 
 
-if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1:] or ["50x2000", "200x2000", "500x2000", "1000x2000", "200x100000"]))
+async def _last_failure(arena: Arena, name: str, job: Job) -> str:
+    if name == "langgraph":
+        return ""
+    handle = arena.temporal.get_workflow_handle(job.run)
+    messages = [each.last_failure.message for each in (await handle.describe()).raw_description.pending_activities]
+    messages += [e.workflow_task_failed_event_attributes.failure.message async for e in handle.fetch_history_events()]
+    return next((f" ({message[:100]})" for message in reversed(messages) if message), "")
