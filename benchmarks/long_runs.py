@@ -54,7 +54,11 @@ async def _run(arena: Arena, results: Results, options: Namespace, name: str, jo
                 note = f"still going when stopped, after {now - began:.0f} s"
         if not note and answer.result() == FINISHED:
             await arena.check(job, FINISHED)
-            note = f"finishes{await _roll_back(arena, job, killed) if name == OURS else ''}"
+            note = "finishes across a kill -9" if killed else "finishes"
+            if name == OURS:
+                with results.attempting(f"rolling back {job.run}"):
+                    await _roll_back(arena, job)
+                    note += ", and rolls back"
         note = note or f"dies ({answer.result()})"
     finally:
         await kill(worker.process)
@@ -87,13 +91,12 @@ async def _record_marks(arena: Arena, results: Results, name: str, job: Job, mar
             results.add(measure.format(mark), name, value, note)
 
 
-async def _roll_back(arena: Arena, job: Job, killed: bool) -> str:
+async def _roll_back(arena: Arena, job: Job) -> None:
     await arena.client.rollback(job.run)
     run = await arena.client.wait(job.run, timeout=180)
     states, ledger = [effect.state for effect in run.effects], (await arena.tally(job.run))["writes"]
     if (states, ledger) != (["undone"], {"1": 0}):
         raise Broken(f"After the rollback of {job.goal}, its effects are {states} and the ledger has {ledger}")
-    return f"{' across a kill -9,' if killed else ''} and rolls back"
 
 
 async def _last_failure(arena: Arena, name: str, job: Job) -> str:

@@ -109,7 +109,7 @@ class Results:
         if samples and min(samples) != max(samples):
             text += f" ({number(min(samples))} to {number(max(samples))})"
         note = " ".join(self.notes.get(measure, {}).get(who, "").replace("|", "/").split())
-        return ": ".join(filter(None, [text, note]))
+        return (" " if note.startswith("of ") else ": ").join(filter(None, [text, note]))
 
 
 def number(value: float) -> str:
