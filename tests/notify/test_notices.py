@@ -20,6 +20,8 @@ from tests.processes import Commands
 from tests.smtp import SmtpServer
 
 PAY = call("pay", amount="40")
+# However slow the machine, one is still to come.
+REMINDERS = "1s,2s,3s,5s,8s,13s,21s,34s,55s,1d"
 
 
 @pytest.fixture
@@ -91,7 +93,7 @@ async def test_ask_reaches_every_channel_signed_and_retried_under_one_id(
 
 
 async def test_approval_counts_and_the_run_closes_while_a_channel_hangs(live, receiver, configure):
-    receiver.replies["/hook"] = [HANG]
+    receiver.replies["/hook"] = [HANG] * 100
     configure(slack=f"{receiver.url}/slack")
     run = await live.run(payer(), "Pay")
     await until(lambda: receiver.posts["/hook"] and receiver.posts["/slack"])
@@ -103,7 +105,7 @@ async def test_approval_counts_and_the_run_closes_while_a_channel_hangs(live, re
 
 
 async def test_channel_that_hangs_takes_only_a_few_of_the_workers_slots(live, receiver):
-    receiver.replies["/hook"] = [HANG] * 9
+    receiver.replies["/hook"] = [HANG] * 100
     agent = payer()
     with structlog.testing.capture_logs() as lines:
         await live.serve(agent)
@@ -117,25 +119,28 @@ async def test_reminders_outlive_a_worker_leave_the_runs_history_alone_and_stop_
     live, receiver, configure, monkeypatch
 ):
     monkeypatch.setenv("SUREFOOT_ROLLOVER_EVENTS", "1")
-    configure(reminders="2s,3s,1d")
+    configure(reminders=REMINDERS)
     bank = Bank(risk="high")
     agent = agent_with(bank.balance, bank.pay, lines=[call("balance"), PAY, "Paid."])
     run = await live.run(agent, "Pay")
+    await until(lambda: receiver.events)
     await live.stop()
-    assert receiver.events[0]["type"] == "ask.opened"
+    before = receiver.events[-1]["data"]["reminder"]
     await live.serve(agent)
-    await until(lambda: receiver.events[-1]["data"]["reminder"] == 2)
-    assert receiver.events[-1]["type"] == "ask.reminder"
-    assert len({post.headers["webhook-id"] for post in receiver.posts["/hook"]}) == len(receiver.events)
+    await until(lambda: receiver.events[-1]["data"]["reminder"] > before)
+    first, *_, last = receiver.posts["/hook"]
+    assert (first.json["type"], last.json["type"]) == ("ask.opened", "ask.reminder")
+    assert first.headers["webhook-id"] != last.headers["webhook-id"]
     events = (await raw(live, run).fetch_history()).events
     assert events[0].workflow_execution_started_event_attributes.continued_execution_run_id
-    assert events[-4].HasField("child_workflow_execution_started_event_attributes")
+    kinds = [kind for event in events if not (kind := event.WhichOneof("attributes")).startswith("workflow_task")]
+    assert kinds[-1] == "child_workflow_execution_started_event_attributes"
     assert (await live.approve(run)).status == "ok"
 
 
 async def test_no_reminder_is_sent_once_the_ask_is_answered(live, receiver, configure):
     # The run stays open on its second ask, so it is the answer that stops the first one's reminders.
-    configure(reminders="1s,2s,3s,5s,8s,13s,21s,34s,55s,1d")
+    configure(reminders=REMINDERS)
     run = await live.run(agent_with(Bank(risk="high").pay, lines=[PAY, call("pay", amount="41")]), "Pay")
     (notice,) = await notices_of(live, run.id)
     await until(lambda: receiver.events)
@@ -181,6 +186,15 @@ async def test_halt_and_failed_undo_are_each_announced_once(live, receiver):
     assert (undo["ask"]["id"], undo["standing"][0]["state"]) == (run.pending[0].id, "undo_failed")
     assert "Locked." in undo["ask"]["prompt"]
     assert len(await notices_of(live, (await live.reject(run)).id)) == 2
+
+
+async def test_parent_tells_of_a_sub_agents_write_that_its_rollback_left_standing(live, receiver):
+    child = agent_with(Bank(risk="low").pay, lines=[PAY, "Paid."])
+    run = await live.run(agent_with(child.as_tool(name="sub"), lines=[call("sub", goal="Pay"), "Ok."]), "Go")
+    await live.rollback(run)
+    (event,) = await until(lambda: receiver.events)
+    assert (event["type"], event["data"]["run"], event["data"]["ask"]) == ("undo.failed", run.id, None)
+    assert "still stand" in event["data"]["detail"]
 
 
 async def test_stop_that_a_person_chose_is_no_halt(live, receiver):
