@@ -11,6 +11,7 @@ from surefoot.activities.failures import failure, final, from_exception, retryab
 from surefoot.activities.host import Host
 from surefoot.activities.proposals import decision_from, usage_of
 from surefoot.activities.supervision import heartbeating, in_thread, interruptible
+from surefoot.activities.turns import take_turn
 from surefoot.contracts import messages as m
 from surefoot.contracts import packet as packets
 from surefoot.contracts.base import clip, compact, mend
@@ -100,7 +101,10 @@ class Decide:
     async def _ask(self, state: State, name: str, packet: Packet) -> Reply:
         timeout = state.contract.deciding.timeout
         try:
-            reply = await interruptible(self._host.model(name).complete(packet), timeout)
+            model = self._host.model(name)
+            turn = await take_turn(self._host, m.Line(kind="model", name=name))
+            with turn():
+                reply = await interruptible(model.complete(packet), timeout)
             if isinstance(reply, Reply):
                 return reply
             cause = failure("fatal", f"The model {name} gave a {type(reply).__name__}. It must return a Reply.")

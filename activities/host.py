@@ -1,9 +1,10 @@
 """An agent on one worker: its code, its connections, its models, and what it remembers of journals."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot import settings
 from surefoot.activities.journals import Journals
+from surefoot.activities.models.options import limit_for
 from surefoot.activities.models.specs import from_spec
 from surefoot.activities.supervision import interruptible
 from surefoot.activities.unchanging import Unchanging
@@ -14,11 +15,15 @@ from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.tools import Tool
 from surefoot.authoring.workspace import Workspace
 from surefoot.contracts.memory import MemoryStore, Owner
-from surefoot.contracts.messages import Scope, Tail
+from surefoot.contracts.messages import Line, Scope, Tail
 from surefoot.contracts.model import Model, Packet, Reply, Usage
 from surefoot.contracts.state import State
 from surefoot.errors import DefinitionError
 from surefoot.store import Store
+
+if TYPE_CHECKING:
+    from surefoot.limits.limit import Limit
+    from surefoot.limits.turnstile import Turnstile
 
 NO_MODEL = "(no model)"
 
@@ -43,6 +48,7 @@ class Host:
         self.store = store
         self.deps: Any = None
         self.remembering: MemoryStore | None = None
+        self.turnstile: Turnstile | None = None
         self._journals = Journals()
         self._models: dict[str, Model] = {RULES: Rules(agent)} if agent.rules else {}
         main = self._named(model or agent.model or settings.default_model()) or (RULES if agent.rules else NO_MODEL)
@@ -90,6 +96,18 @@ class Host:
             self.agent._check_spec(name)
             self._models[name] = from_spec(name)
         return self._models[name]
+
+    def limit(self, line: Line) -> "Limit | None":
+        """This worker's own, so that a change holds for open runs too."""
+        if line.kind == "tool":
+            tool = self.agent._registry.get(line.name)
+            return tool._limit if tool else None
+        return None if line.name == RULES else limit_for(self.model(line.name))
+
+    def has_limits(self) -> bool:
+        # A run can name a model that no agent has, and the settings apply to that too.
+        models = [limit_for(model) for model in (None, *self._models.values())]
+        return any(models) or any(tool._limit for tool in self.agent._registry.values())
 
     def window(self, name: str) -> int | None:
         """What the model can be sent, with room left for its reply. This may load a table of models."""

@@ -1,6 +1,7 @@
 """The activities that run a user's tool or hook. Each kind is an activity type of its own."""
 
 import asyncio
+import contextlib
 import inspect
 import time
 import traceback
@@ -15,6 +16,7 @@ from surefoot.activities import arguments
 from surefoot.activities.failures import failure, from_exception, from_result, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.supervision import contained, heartbeating, in_thread, interruptible, is_async
+from surefoot.activities.turns import take_turn
 from surefoot.activities.values import pack, unpack
 from surefoot.activities.verdicts import report_for
 from surefoot.authoring.context import ToolContext
@@ -24,6 +26,7 @@ from surefoot.contracts import messages as m
 from surefoot.contracts.base import clip, compact, mend
 from surefoot.contracts.contract import HookName
 from surefoot.contracts.effects import scope_of
+from surefoot.contracts.masking import secrets_in, without
 from surefoot.redaction import redact
 from surefoot.storage import HeldUp
 
@@ -60,6 +63,7 @@ class _Attempt:
         # Counted from when the server handed it out, which is what the workflow assumes when this worker goes silent.
         self._deadline = activity.info().started_time.timestamp() + invocation.timeout
         self._begun = self._returned = False
+        self._turn: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         self._ctx = ToolContext(
             user=invocation.user,
             role=invocation.role,
@@ -72,8 +76,12 @@ class _Attempt:
     async def run(self) -> m.Report:
         began, settle = time.monotonic(), self._invocation.settle
         async with heartbeating(self._beat, at_once=settle is not None):
+            if self._part == "call" and self._tool._limit:
+                line = m.Line(kind="tool", name=self._tool.name, call=self._invocation.call)
+                self._turn = await take_turn(self._host, line)
             try:
-                report = await (self._abandonable() if settle is None else self._seen_through(settle))
+                with self._turn():
+                    report = await (self._abandonable() if settle is None else self._seen_through(settle))
             finally:
                 self._ctx.cancelled = True
         if settle is None and report.failure and report.failure.systemic and report.failure.code not in _VERDICTS:
@@ -133,12 +141,14 @@ class _Attempt:
             if time.time() >= self._deadline:
                 self._begun = False
                 return _TOO_LATE
-            return self._function(**given)
+            with self._turn():
+                return self._function(**given)
 
         try:
             value = begin() if is_async(self._function) else await in_thread(begin)
             if inspect.isawaitable(value):
-                value = await _guarded(value)
+                with self._turn():
+                    value = await _guarded(value)
         except Exception as error:
             return self._raised(error)
         if value is _TOO_LATE:
@@ -183,7 +193,8 @@ class _Attempt:
         if kind := next((self._tool._errors[each] for each in type(error).__mro__ if each in self._tool._errors), None):
             cause = cause if isinstance(error, ToolError | NotYet) else cause.model_copy(update={"code": kind})
         elif not isinstance(error, ToolError | NotYet):
-            trace = redact(mend("".join(traceback.format_exception(error))))
+            secrets = secrets_in(self._invocation.arguments, self._tool._policy.secret_arguments)
+            trace = redact(without(mend("".join(traceback.format_exception(error))), secrets))
             log.warning("raised", tool=self._tool.name, part=self._part, exception=trace)
         if cause.code == "not_yet" and self._part not in ("check", "verify", "reconcile", "undo_reconcile"):
             cause = failure("error", f"NotYet is only for check, verify and reconcile hooks. {cause.message}")

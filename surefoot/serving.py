@@ -2,17 +2,15 @@
 
 import asyncio
 import contextlib
-import inspect
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 from temporalio.client import Client as Temporal
 from temporalio.worker import Worker
 
 from surefoot import settings
-from surefoot.activities import invocations
+from surefoot.activities import invocations, turns
 from surefoot.activities.answers import Answers
 from surefoot.activities.claims import read_claim
 from surefoot.activities.decide import Decide
@@ -20,6 +18,7 @@ from surefoot.activities.errands import Errands
 from surefoot.activities.failures import from_exception
 from surefoot.activities.host import Host
 from surefoot.activities.intake import Intake
+from surefoot.activities.lifespans import enter_lifespan
 from surefoot.activities.notify import sending
 from surefoot.activities.supervision import beat_interval
 from surefoot.activities.validation import Validation
@@ -27,12 +26,14 @@ from surefoot.authoring.agent import Agent
 from surefoot.authoring.registry import equipped
 from surefoot.client.kin import roll_back_child
 from surefoot.client.notices import see_out
+from surefoot.client.visibility import indexed
 from surefoot.contracts.base import Record, build_schemas
 from surefoot.contracts.model import Model
 from surefoot.contracts.request import task_queue
 from surefoot.contracts.state import Mutable
 from surefoot.errors import SurefootError
 from surefoot.memory import open_store
+from surefoot.payloads import open_store_of
 from surefoot.store import Store
 from surefoot.telemetry.worker import interceptors
 from surefoot.workflows import notices
@@ -53,17 +54,26 @@ async def serve(
     build_schemas(Record)
     build_schemas(Mutable)
     async with contextlib.AsyncExitStack() as stack:
-        hosts = _hosts(await equipped(agents, stack), model, Store(home or settings.home()), scope)
-        shared = None
+        store = Store(home) if home else await open_store_of(temporal)
+        hosts = _hosts(await equipped(agents, stack), model, store, scope)
+        # A home of the caller's choosing, as in a test, has a database of its own.
+        database = f"sqlite:///{home / 'surefoot.db'}" if home else None
+        shared = gate = None
         if any(host.agent.memory is True for host in hosts):
-            # A home of the caller's choosing, as in a test, has a database of its own.
-            shared = await asyncio.to_thread(open_store, f"sqlite:///{home / 'surefoot.db'}" if home else None)
+            shared = await asyncio.to_thread(open_store, database)
             stack.callback(shared.close)
+        if [host for host in hosts if host.has_limits()]:
+            from surefoot.limits.turnstile import turnstile
+
+            gate = await stack.enter_async_context(turnstile(temporal, database, scope, settings.heartbeat()))
+        found = await indexed(temporal)
         for host in hosts:
+            host.turnstile = gate
+            host.contract = host.contract.model_copy(update={"indexed": found})
             memory = host.agent.memory
             host.remembering = (shared if memory else None) if isinstance(memory, bool) else memory
             stack.push_async_callback(host.aclose)
-            host.deps = await _enter(stack, host.agent)
+            host.deps = await enter_lifespan(stack, host.agent)
         workers = [_worker(temporal, host) for host in hosts]
         running = [asyncio.create_task(worker.run()) for worker in workers]
         body = asyncio.current_task()
@@ -116,6 +126,7 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
             roll_back_child,
             *Validation(host).activities(),
             *invocations.activities(host),
+            *turns.activities(host),
             *sending.activities(host),
         ],
         # Replays share the interpreter. Many at once, as after a restart, would all pass their timeout together.
@@ -125,23 +136,3 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
         max_heartbeat_throttle_interval=timedelta(seconds=beat_interval(host.contract.heartbeat)),
         graceful_shutdown_timeout=timedelta(seconds=max(longest, default=0) + 10),
     )
-
-
-async def _enter(stack: contextlib.AsyncExitStack, agent: Agent) -> Any:
-    lifespan: Callable[[], Any] | None = agent.lifespan
-    if lifespan is None:
-        return None
-    if inspect.isasyncgenfunction(lifespan):
-        lifespan = contextlib.asynccontextmanager(lifespan)
-    elif inspect.isgeneratorfunction(lifespan):
-        lifespan = contextlib.contextmanager(lifespan)
-    try:
-        opened: Any = lifespan()
-        opened = await opened if inspect.iscoroutine(opened) else opened
-        if hasattr(opened, "__aenter__"):
-            return await stack.enter_async_context(opened)
-        return stack.enter_context(opened) if hasattr(opened, "__enter__") else opened
-    except SurefootError:
-        raise
-    except Exception as error:
-        raise SurefootError(f"The lifespan of agent {agent.name!r} failed: {from_exception(error).message}") from error

@@ -16,6 +16,7 @@ from surefoot.contracts.entries import Action, Failure, Recalled, Result, Shared
 from surefoot.contracts.state import Call
 from surefoot.workflows.display import caption, label
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.turns import Wait, turned_away
 
 R = TypeVar("R", bound=Record)
 
@@ -25,6 +26,7 @@ _SCOPE_BYTES = 4000
 STOPPED = Failure(code="not_run", message="The run was stopped first.")
 _UNBEGUN = m.Report(failure=Failure(code="unavailable", message="It was cancelled before any worker began it."))
 _LONGEST_HOLD = 300.0
+NO_TURN = Failure(code="unavailable", message="It was not begun: its tool was at its limit.")
 
 
 class Dispatch:
@@ -36,7 +38,7 @@ class Dispatch:
         self, name: str, message: Record, returns: type[R], timing: Timing, summary: str, *, yields: bool = True
     ) -> R | Failure:
         """An activity that is safe to repeat. If it `yields`, it is abandoned when the run concludes."""
-        holds = 0
+        holds, wait = 0, None
         while not (yields and self._state.outcome):
             handle = workflow.start_activity(
                 name,
@@ -52,11 +54,19 @@ class Dispatch:
             if (error := handle.exception()) is None:
                 result: R = handle.result()
                 return result
-            if (failure := _failure(error)).code == m.HELD_UP:
+            if away := turned_away(error):
+                # Each real attempt takes a turn of its own, and only those count.
+                wait = Wait(self._state) if wait is None or away.failures else wait
+                left = {"attempts": timing.attempts - away.failures, "backoff": timing.pause(away.failures + 1)}
+                timing = timing.model_copy(update=left)
+                await wait.for_turn(away.line)
+            elif (failure := _failure(error)).code == m.HELD_UP:
                 holds += 1
                 await self._hold(failure, holds, yields)
             elif failure.code != m.WORKER_STOPPED:
                 return failure
+        if wait:
+            await wait.give_up()
         return STOPPED
 
     async def errand(self, name: str, summary: str, arguments: Arguments | None = None, call: str = "") -> m.Report:
@@ -153,6 +163,8 @@ class Dispatch:
             report: m.Report = handle.result()
             self._note_memories(call, report)
             return report
+        if turned_away(error):
+            return m.Report(failure=NO_TURN)
         return failure if (failure := _failure(error)).code == m.HELD_UP else _lost(error, timing)
 
     async def pause(self, seconds: float, summary: str, *, yields: bool = True) -> None:

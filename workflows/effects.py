@@ -5,13 +5,15 @@ from itertools import count
 from temporalio import workflow
 
 from surefoot.contracts.entries import Action, Attempted, Doubted, Failure, Missed, Returned, Undone, Validated
+from surefoot.contracts.messages import Line
 from surefoot.contracts.state import Call
 from surefoot.workflows.claims import Claims
 from surefoot.workflows.clearance import Clearance, Refused
-from surefoot.workflows.dispatch import STOPPED, Dispatch
+from surefoot.workflows.dispatch import NO_TURN, STOPPED, Dispatch
 from surefoot.workflows.journal import Journal
 from surefoot.workflows.reads import Reads
 from surefoot.workflows.settlement import Settlement
+from surefoot.workflows.turns import Wait
 
 _A_MOMENT = 5.0
 
@@ -60,7 +62,7 @@ class Effects:
         for attempt in count(1):
             if action == "do" and self._state.outcome and not call.doubt:
                 return STOPPED
-            failure = await self._attempt(action, call)
+            failure = await (self._attempt_in_turn(call) if action == "do" else self._attempt(action, call))
             if failure is None:
                 return None
             more = attempt < policy.timing.attempts
@@ -97,6 +99,32 @@ class Effects:
         await self._clearance.check(call)
         if workflow.time() - renewed_at > _A_MOMENT and (change := await self._reads.renew(call)):
             raise Refused(Failure(code="evidence_changed", message=change))
+
+    async def _attempt_in_turn(self, call: Call) -> Failure | None:
+        """The wait for a turn comes before the attempt is journalled, so nothing that befalls it leaves a doubt."""
+        wait, limited = Wait(self._state), self._state.contract.cards[call.tool].limited
+        while not limited or await self._cleared_in_turn(call, wait):
+            if (failure := await self._attempt("do", call)) != NO_TURN:
+                return failure
+            # Its turn lapsed, or the limit is newer than the run.
+            limited = True
+        return STOPPED
+
+    async def _cleared_in_turn(self, call: Call, wait: Wait) -> bool:
+        began = workflow.time()
+        try:
+            waited = await wait.for_turn(Line(kind="tool", name=call.tool, call=call.id))
+            if not self._state.outcome and (waited or workflow.time() - began > _A_MOMENT):
+                await self._recheck(call)
+            if self._state.outcome:
+                raise Refused(STOPPED)
+        except Refused:
+            await wait.give_up()
+            # An earlier attempt that is in doubt must be settled, whatever bars this one.
+            if call.doubt:
+                return False
+            raise
+        return True
 
     async def _attempt(self, action: Action, call: Call) -> Failure | None:
         self._journal.record(Attempted(call=call.id, action=action))

@@ -15,7 +15,7 @@ from surefoot.activities.models.conversation import Names, for_wire
 from surefoot.activities.models.decoding import as_object, storable
 from surefoot.activities.models.endpoints import Endpoint, Vendor, locate, parse_url, resolve
 from surefoot.activities.models.failures import failure_in, shapeless
-from surefoot.activities.models.options import Options
+from surefoot.activities.models.options import Options, limit_for
 from surefoot.activities.models.prices import Price, Tokens
 from surefoot.activities.models.schemas import Schema
 from surefoot.activities.models.transport import Response, Transport
@@ -73,6 +73,8 @@ class Adapter(ABC):
         price: Price | None = None,
         json_mode: bool | None = None,
         extra_body: Mapping[str, Json] | None = None,
+        rate: str | None = None,
+        concurrency: int | None = None,
     ) -> None:
         """Keywords override the environment, which is read for each request. Nothing is opened until the first."""
         if not isinstance(model, str) or not model.isprintable() or not 0 < len(model.strip()) <= 256:
@@ -91,6 +93,9 @@ class Adapter(ABC):
         self._base_url, self._api_key = base_url, api_key
         self._options = Options(max_output_tokens, window, price, json_mode)
         self._options.check(self.name)
+        self.rate, self.concurrency = rate, concurrency
+        if rate is not None or concurrency is not None:
+            limit_for(self)
         self._extra_body = self._checked(extra_body or {})
         self._transport = Transport()
         # What servers have told of themselves, by address.

@@ -3,14 +3,18 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from surefoot.activities.models.prices import Price
 from surefoot.contracts.base import clip
-from surefoot.contracts.model import ModelError
+from surefoot.contracts.model import Model, ModelError
 from surefoot.errors import DefinitionError
 
+if TYPE_CHECKING:
+    from surefoot.limits.limit import Limit
+
 _Value = TypeVar("_Value")
+_LIMITS = ("RATE", "CONCURRENCY")
 _SWITCH = {"1": True, "true": True, "on": True, "0": False, "false": False, "off": False, "auto": None}
 
 
@@ -41,6 +45,21 @@ class Options:
             _setting(self.price, "SUREFOOT_PRICE", _price, rates),
             _setting(self.json_mode, "SUREFOOT_JSON_MODE", lambda text: _SWITCH[text.lower()], "on, off or auto"),
         )
+
+
+def limit_for(model: Model | None) -> "Limit | None":
+    """Any model can have the attributes `rate` and `concurrency`. The variables stand in for those that it lacks."""
+    rate, concurrency = getattr(model, "rate", None), getattr(model, "concurrency", None)
+    set_rate, set_concurrency = (os.environ.get(f"SUREFOOT_MODEL_{name}", "").strip() for name in _LIMITS)
+    if rate is None and concurrency is None and not set_rate and not set_concurrency:
+        return None
+    from surefoot.limits.limit import limit_of
+
+    number = int(set_concurrency) if set_concurrency.isdecimal() and len(set_concurrency) < 10 else None
+    limit_of("SUREFOOT_MODEL_RATE", set_rate or None, None)
+    limit_of("SUREFOOT_MODEL_CONCURRENCY", None, number or set_concurrency or None)
+    owner = f"Model {model.name!r}" if model else "The model"
+    return limit_of(owner, set_rate or None if rate is None else rate, number if concurrency is None else concurrency)
 
 
 def _setting(given: _Value | None, variable: str, parse: Callable[[str], _Value | None], form: str) -> _Value | None:

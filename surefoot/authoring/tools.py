@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
 from surefoot.authoring.hooks import HOOK_TIMING, Decorator, Hook, UndoDecorator, require_function
 from surefoot.authoring.outcomes import Kind
@@ -14,6 +14,9 @@ from surefoot.contracts.base import RISKS, Json, Risk, clip, digest
 from surefoot.contracts.contract import Card, HookCard, HookName, Timing
 from surefoot.contracts.masking import secret_places
 from surefoot.errors import DefinitionError
+
+if TYPE_CHECKING:
+    from surefoot.limits.limit import Limit
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,6 +43,8 @@ class Options(TypedDict, total=False):
     timeout: Duration | None
     attempts: int | None
     backoff: Duration | None
+    rate: str | None
+    concurrency: int | None
     detect_errors: bool
     requires: "Sequence[Tool[..., Any] | str]"
     needed: bool
@@ -64,6 +69,7 @@ class Tool(Generic[P, R]):
         self._detect_errors = options.get("detect_errors", True)
         self._errors = dict(options.get("errors", {}))
         self._fallback = options.get("fallback")
+        self._limit = _limit(owner, options.get("rate"), options.get("concurrency"))
         approval, once = options.get("approval"), options.get("once")
         writes = options.get("effect", "write") == "write"
         approver, self_approval = options.get("approver"), options.get("self_approval", True)
@@ -92,6 +98,7 @@ class Tool(Generic[P, R]):
             roles=_names(owner, "roles", options.get("roles")),
             environments=_names(owner, "environments", options.get("environments")),
             advice=dict(options.get("advice", {})),
+            limited=self._limit is not None,
         )
         if callable(approval):
             self._attach("approval", approval, HookCard(timing=HOOK_TIMING))
@@ -111,7 +118,9 @@ class Tool(Generic[P, R]):
     def _card(self) -> Card:
         hooks = {name: hook.card for name, hook in self._hooks.items()}
         card = self._policy.model_copy(update={"hooks": hooks})
-        return card.model_copy(update={"description": self._describe(), "digest": digest(card.model_dump())})
+        # A new digest has waiting approvals asked again, and a limit changes nothing that was approved.
+        version = digest(card.model_dump(exclude={"limited"}))
+        return card.model_copy(update={"description": self._describe(), "digest": version})
 
     def _describe(self) -> str:
         lines = [self._signature.description or self.name.replace("_", " ").capitalize() + "."]
@@ -159,6 +168,14 @@ def tool_names(owner: str, requires: object) -> list[str]:
     if isinstance(requires, list | tuple) and all(isinstance(each, Tool | str) for each in requires):
         return [each if isinstance(each, str) else each.name for each in requires]
     raise DefinitionError(f"{owner} has requires={requires!r}. Pass a list of tools, or of their names.")
+
+
+def _limit(owner: str, rate: object, concurrency: object) -> "Limit | None":
+    if rate is None and concurrency is None:
+        return None
+    from surefoot.limits.limit import limit_of
+
+    return limit_of(owner, rate, concurrency)
 
 
 def _names(owner: str, option: str, names: object) -> list[str] | None:
@@ -261,6 +278,8 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) 
         timeout: Of one attempt; 60 seconds by default.
         attempts: 3 by default.
         backoff: The first wait between attempts, which then doubles; 1 second by default.
+        rate: How often it may start, across all workers: "10/s", "500/min", "1/5s". Calls wait their turn.
+        concurrency: How many of its calls may run at once, across all workers.
         requires: Tools that must have given a fresh result first, with the same values for the arguments they share.
         needed: Pass False for a read that an answer can do without, so that its failure does not bar `ok`.
         roles: Only runs with one of these roles are shown the tool, or can use it.

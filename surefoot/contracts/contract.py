@@ -73,6 +73,8 @@ class Card(Record):
     hooks: dict[HookName, HookCard] = {}
     offered: bool = True
     """False for a tool that only the engine calls: a context provider, or another's fallback."""
+    limited: bool = False
+    """It has a rate or a concurrency. The figures stay on the worker, and this is no part of the digest."""
     digest: str = ""
 
 

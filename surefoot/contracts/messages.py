@@ -24,6 +24,8 @@ REMEMBER = "surefoot.remember"
 LIST_ITEMS = "surefoot.list_items"
 ROLL_BACK_CHILD = "surefoot.roll_back_child"
 READ_CLAIM = "surefoot.read_claim"
+WAIT_IN_LINE = "surefoot.wait_in_line"
+LEAVE_LINE = "surefoot.leave_line"
 
 JOURNAL_QUERY = "journal"
 PAGE_BYTES = 200_000
@@ -37,6 +39,8 @@ CLAIM_SIGNAL = "report"
 WORKER_STOPPED = "WorkerStopped"
 # And that of one which changed nothing, since its worker lacks a key or cannot reach the stored results.
 HELD_UP = "held_up"
+# The type of the error with which one that has not begun gives way to a limit.
+NO_TURN = "NoTurn"
 
 Part: TypeAlias = Literal["call"] | HookName
 
@@ -152,6 +156,27 @@ class Invocation(Record):
     result: Result | None = None
     user: str | None = None
     role: str | None = None
+
+
+class Line(Record):
+    """The tool or model whose limit a run must wait under, and for which of its calls."""
+
+    kind: Literal["tool", "model"]
+    name: str
+    call: str = ""
+
+
+class TurnedAway(Record):
+    line: Line
+    failures: int
+    """The attempts that this activity had really made."""
+
+
+class Place(Record):
+    line: Line
+    since: float
+    keep: float
+    """How many seconds its turn is kept for it."""
 
 
 class Beat(Record):

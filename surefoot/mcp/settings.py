@@ -88,6 +88,10 @@ class Policy(Retries, Access):
     """How long a read's result stays good as evidence."""
     cache_for: Seconds | None = None
     """How long a read's result is reused within a run."""
+    rate: str | None = None
+    """How often it may start, across all workers, such as 10/s."""
+    concurrency: Count | None = None
+    """How many of its calls may run at once, across all workers."""
     advice: dict[str, str] | None = None
     """What the model is told to do after each kind of failure."""
     detect_errors: StrictBool | None = None

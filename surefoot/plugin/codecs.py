@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter, PayloadCodec, SerializationContext, WithSerializationContext
 
-from surefoot import settings
 from surefoot.payloads import converter
 from surefoot.plugin.child import MARK
 from surefoot.store import Store
@@ -18,15 +17,11 @@ _ENDING = re.compile(rb'\{"status":"(ok|stopped|failed)","stop_reason":')
 
 
 def ours() -> DataConverter:
-    return converter(Store(settings.home()))
+    return converter(Store.configured())
 
 
 def beside_ours(theirs: DataConverter) -> DataConverter:
-    """The same converter where neither side has a codec."""
-    codec = ours().payload_codec
-    if codec is None and theirs.payload_codec is None:
-        return theirs
-    return dataclasses.replace(theirs, payload_codec=_Either(codec, theirs.payload_codec))
+    return dataclasses.replace(theirs, payload_codec=_Either(ours().payload_codec, theirs.payload_codec))
 
 
 class _Either(PayloadCodec, WithSerializationContext):
@@ -44,16 +39,16 @@ class _Either(PayloadCodec, WithSerializationContext):
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         encoded: list[Payload] = []
         # In batches, as they came: a codec may make one payload of several.
-        for mine, batch in itertools.groupby(payloads, lambda payload: MARK in payload.metadata):
-            codec = self._ours if mine else self._theirs
-            encoded += await codec.encode(list(batch)) if codec else batch
+        for mine, group in itertools.groupby(payloads, lambda payload: MARK in payload.metadata):
+            codec, batch = self._ours if mine else self._theirs, list(group)
+            encoded += await codec.encode(batch) if codec else batch
         return encoded
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         decoded: list[Payload] = []
-        for mine, batch in itertools.groupby(payloads, _is_ours):
-            codec = self._ours if mine else self._theirs
-            decoded += await codec.decode(list(batch)) if codec else batch
+        for mine, group in itertools.groupby(payloads, _is_ours):
+            codec, batch = self._ours if mine else self._theirs, list(group)
+            decoded += await codec.decode(batch) if codec else batch
         return decoded
 
 

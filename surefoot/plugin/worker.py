@@ -41,11 +41,9 @@ class SurefootPlugin(SimplePlugin):
 
         config = super().configure_worker(config)
         given = config["client"].config(active_config=True)
-        converter = beside_ours(given["data_converter"])
-        if converter is not given["data_converter"]:
-            # The client's plugins have had their say in `given`.
-            given["data_converter"], given["plugins"] = converter, []
-            config["client"] = Client(**given)
+        # The client's plugins have had their say in `given`.
+        given["data_converter"], given["plugins"] = beside_ours(given["data_converter"]), []
+        config["client"] = Client(**given)
         # The default would cut off a write after a minute. The agents' own timeouts bound the wait.
         config["plugin_shutdown_timeout"] = None
         return config

@@ -15,6 +15,7 @@ from surefoot.database.engine import Database, DatabaseUnavailable
 from surefoot.database.tables import metadata
 from surefoot.database.upgrade import VERSION_TABLE
 from surefoot.errors import SurefootError
+from surefoot.limits import table  # noqa: F401  # Adds its table to the metadata.
 from surefoot.memory import open_store
 from tests.memory.support import ANA, lesson, recalled
 

@@ -1,6 +1,8 @@
 import asyncio
+import base64
 import contextlib
 import dataclasses
+import os
 import re
 import sys
 import uuid
@@ -47,7 +49,10 @@ async def first_ask(client, agent):
     return (await until(lambda: client.pending(agent=agent.name)))[0]
 
 
-async def test_child_is_an_ordinary_run_beside_a_codec_of_theirs(surefoot_server):
+@pytest.mark.parametrize("encrypted", [False, True])
+async def test_child_is_an_ordinary_run_beside_a_codec_of_theirs(surefoot_server, monkeypatch, encrypted):
+    if encrypted:
+        monkeypatch.setenv("SUREFOOT_ENCRYPTION_KEYS", base64.b64encode(os.urandom(32)).decode())
     ledger = []
 
     @tool
@@ -82,6 +87,7 @@ async def test_child_is_an_ordinary_run_beside_a_codec_of_theirs(surefoot_server
         (scheduled,) = (e for e in history.events if e.HasField("activity_task_scheduled_event_attributes"))
         (sent,) = scheduled.activity_task_scheduled_event_attributes.input.payloads
         assert sent.metadata["encoding"] == b"binary/encrypted"
+        assert any(b"PAY" in event.SerializeToString() for event in history.events) != encrypted
 
 
 @pytest.mark.parametrize("how", ["cancel", "terminate"])
@@ -109,7 +115,7 @@ async def test_write_is_seen_through_when_the_parent_goes(surefoot_server, how):
         with pytest.raises(WorkflowFailureError):
             await parent.result()
     assert (await parent.describe()).status.name == {"cancel": "CANCELED", "terminate": "TERMINATED"}[how]
-    await Replayer(workflows=[Delegate], plugins=[SurefootPlugin()]).replay_workflow(await parent.fetch_history())
+    await Replayer(workflows=[Delegate]).replay_workflow(await parent.fetch_history())
 
 
 async def test_bad_request_fails_the_caller_and_a_terminated_run_is_an_ending(surefoot_server):
@@ -127,6 +133,18 @@ async def test_bad_request_fails_the_caller_and_a_terminated_run_is_an_ending(su
         (run,) = await until(lambda: client.list(agent=unserved))
         await client._temporal.get_workflow_handle(run.id).terminate()
         assert (await parent.result()).stop_reason == "terminated"
+
+
+async def test_plugin_on_a_client_serves_its_agents_once_for_all_workers(surefoot_server):
+    opened = []
+    agent = Agent(unique(), lifespan=lambda: opened.append(True), model=ScriptedModel("Hello."))
+    theirs = await Temporal.connect(surefoot_server.address, plugins=[SurefootPlugin(agent)])
+    one, other = (Worker(theirs, task_queue=unique(), workflows=[Delegate], activities=[shout]) for _ in range(2))
+    async with one, other:
+        ending = await theirs.execute_workflow(
+            Delegate.run, args=[agent.name, "greet", {}], id=unique(), task_queue=other.task_queue
+        )
+    assert (ending.answer, opened) == ("Hello.", [True])
 
 
 async def test_agent_that_cannot_be_served_stops_their_worker_with_the_cause(surefoot_server):
