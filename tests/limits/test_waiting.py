@@ -203,3 +203,20 @@ async def test_variable_limits_a_model_and_its_wait_gives_way_to_cancel(harness,
     run = await in_line(harness, await harness.client.start(agent, "Greet"))
     await harness.client.cancel(run)
     assert ((await harness.wait(run)).stop_reason, len(model.packets)) == ("cancelled", 1)
+
+
+async def test_write_in_doubt_is_settled_when_its_repeat_is_cancelled_in_line(harness):
+    tries = []
+
+    @tool(risk="low", idempotent=True, rate="1/d", backoff=0)
+    def pay() -> str:
+        tries.append(True)
+        raise ConnectionResetError
+
+    @pay.reconcile
+    def found() -> str:
+        return "paid"
+
+    run = await in_line(harness, await start(harness, Agent("payer", tools=[pay]), ScriptedModel(call(pay))))
+    await harness.client.cancel(run)
+    assert (states(await harness.wait(run)), len(tries)) == (["done"], 1)
