@@ -35,6 +35,7 @@ class Work:
     """Why it gave no result."""
     usage: Usage | None = None
     begun: bool = True
+    """False if a limit turned it away, or the packet had to be cut first. It is then neither traced nor counted."""
 
     @property
     def error(self) -> str | None:
@@ -150,6 +151,7 @@ class _Activities(worker.ActivityInboundInterceptor):
         except BaseException as error:
             # The code alone: a message can quote arguments or results.
             work.code = (error.type if isinstance(error, ApplicationError) else None) or _code(error)
+            work.begun = work.code != m.NO_TURN
             raise
         match result:
             case m.Report(failure=e.Failure(code=code)):

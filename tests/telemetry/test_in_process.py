@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 from prometheus_client import generate_latest
 
 from surefoot import Agent, SurefootError, ToolError, tool
+from surefoot.contracts.messages import WAIT_IN_LINE
 from surefoot.models import ModelError, Usage
 from surefoot.telemetry import fleet
 from surefoot.telemetry.endpoint import serving_metrics
@@ -23,7 +24,7 @@ from surefoot.telemetry.metrics import MAX_MODELS, Metrics
 from surefoot.telemetry.observing import Work
 from surefoot.telemetry.provider import tracer_provider
 from surefoot.testing import ScriptedModel, call
-from tests.engine.support import QUICKLY_SETTLED, Bank, until
+from tests.engine.support import QUICKLY_SETTLED, Bank, raw, start, until
 from tests.telemetry.collector import samples, total
 
 ROOT = Path(__file__).parents[2]
@@ -140,6 +141,24 @@ async def test_routing_is_a_chat_with_the_small_model(harness, own_provider):
     await harness.run(Agent("desk", model=ScriptedModel("Hello."), small_model=Small("Hello."), route=True), "Hi")
     chats = [(span.name, span.attributes["surefoot.purpose"]) for span in spans()[:-1]]
     assert chats == [("chat small:1b", "route"), ("chat scripted", "decide")]
+
+
+async def test_call_that_a_limit_turns_away_is_no_attempt(harness, own_provider):
+    @tool(effect="read", rate="1/h")
+    def count(to: int) -> int:
+        return to
+
+    async def in_line():
+        history = await raw(harness, run).fetch_history()
+        return WAIT_IN_LINE in [
+            event.activity_task_scheduled_event_attributes.activity_type.name for event in history.events
+        ]
+
+    spans, name = own_provider(), f"desk{uuid.uuid4().hex[:8]}"
+    run = await start(harness, Agent(name, tools=[count]), ScriptedModel(call(count, to=1), call(count, to=2)))
+    await until(in_line)
+    assert [span.name for span in spans()] == ["chat scripted", "execute_tool count", "chat scripted"]
+    assert total(generate_latest().decode(), "surefoot_tool_duration_seconds_count", agent=name) == 1
 
 
 def test_models_that_requests_name_get_a_bounded_number_of_labels():
