@@ -32,7 +32,7 @@ class Answers:
     @activity.defn(name=m.CHECK_ANSWER)
     async def check(self, errand: m.Errand) -> m.Report:
         began = time.monotonic()
-        async with heartbeating():
+        with heartbeating():
             state, final = await self._host.state(errand.tail), FinalAnswer.model_validate(errand.arguments)
             try:
                 problem = await interruptible(self._problem(state, final), state.contract.validating.timeout)

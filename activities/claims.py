@@ -18,7 +18,7 @@ _FREE = m.Holding(run="", call="", keep=0, state="released")
 
 @activity.defn(name=m.READ_CLAIM)
 async def read_claim(claim: Claim) -> m.Holding:
-    async with heartbeating():
+    with heartbeating():
         return await interruptible(_watch(claim.workflow), _PATIENCE * 2.5)
 
 

@@ -47,7 +47,7 @@ class Decide:
 
     @activity.defn(name=m.DECIDE)
     async def decide(self, deciding: m.Deciding) -> m.Deliberation:
-        async with heartbeating():
+        with heartbeating():
             state = await self._host.state(deciding.tail)
             packet = packets.build(state)
             head, turns = packets.head_bytes(packet), [*map(packets.turn_bytes, packet.turns)]
@@ -62,14 +62,14 @@ class Decide:
                 known = await in_thread(lambda: self._host.window(deciding.model))
                 window = max(min(min(size, state.room) // 3 * 2 // 3, known or size), _SMALLEST_WINDOW)
                 return m.Deliberation(cut=_cut(state, head, turns, window), overflow=str(overflow))
-        decision = decision_from(reply, packet, deciding.model, state.proposed)
+        decision = decision_from(reply, packet, size, deciding.model, state.proposed)
         if decision.warning:
             log.warning("prompt cut", run=state.run, step=packet.step, cause=decision.warning)
         return m.Deliberation(decision=decision)
 
     @activity.defn(name=m.SUMMARISE)
     async def summarise(self, errand: m.Errand) -> m.Aside:
-        async with heartbeating():
+        with heartbeating():
             state, cut = await self._host.state(errand.tail), m.Cut.model_validate(errand.arguments)
             room = 3 * cut.window
             steps = [_told(state, step.number) for step in state.steps if step.number <= cut.through]
@@ -83,7 +83,7 @@ class Decide:
 
     @activity.defn(name=m.ROUTE)
     async def route(self, errand: m.Errand) -> m.Aside:
-        async with heartbeating():
+        with heartbeating():
             state = await self._host.state(errand.tail)
             instructions = _ROUTE.format(tools=clip(", ".join(state.offered()), 2000))
             task = clip(state.latest_message or state.request.goal, 4000)

@@ -48,7 +48,7 @@ class Errands:
     def _activity(self, name: str, work: Callable[[State, m.Errand], m.Report]) -> Callable[..., Any]:
         @activity.defn(name=name)
         async def run(errand: m.Errand) -> m.Report:
-            async with heartbeating():
+            with heartbeating():
                 state = await self._host.state(errand.tail)
                 try:
                     return await interruptible(

@@ -70,6 +70,8 @@ class Host:
         return self.remembering
 
     async def state(self, tail: Tail) -> State:
+        if self._journals.follows(tail):
+            return await self._journals.state(tail)
         return await interruptible(self._journals.state(tail), 120)
 
     def tool(self, name: str, card: str | None) -> Tool[..., Any] | None:

@@ -17,7 +17,7 @@ from surefoot.activities.failures import failure, from_exception, from_result, r
 from surefoot.activities.host import Host
 from surefoot.activities.supervision import contained, heartbeating, in_thread, interruptible, is_async
 from surefoot.activities.turns import take_turn
-from surefoot.activities.values import pack, unpack
+from surefoot.activities.values import is_slight, pack, unpack
 from surefoot.activities.verdicts import report_for
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import NotYet, ToolError
@@ -75,7 +75,7 @@ class _Attempt:
 
     async def run(self) -> m.Report:
         began, settle = time.monotonic(), self._invocation.settle
-        async with heartbeating(self._beat, at_once=settle is not None):
+        with heartbeating(self._beat, at_once=settle is not None):
             if self._part == "call" and self._tool._limit:
                 line = m.Line(kind="tool", name=self._tool.name, call=self._invocation.call)
                 self._turn = await take_turn(self._host, line)
@@ -154,7 +154,7 @@ class _Attempt:
         if value is _TOO_LATE:
             return _TOO_LATE
         self._returned, returns = True, self._tool._signature.returns
-        if value is None or isinstance(value, int | float):
+        if is_slight(value):
             report = report_for(self._part, value, returns, self._host.store)
         else:
             report = await in_thread(lambda: report_for(self._part, value, returns, self._host.store))

@@ -38,6 +38,13 @@ class Journals:
     def __init__(self) -> None:
         self._known: OrderedDict[str, _Known] = OrderedDict()
 
+    def follows(self, tail: Tail) -> bool:
+        """Whether `state` can answer at once, with no query."""
+        known = self._known.get(activity.info().workflow_run_id or "")
+        if known is None:
+            return tail.start == 0
+        return not known.lock.locked() and known.digests[tail.start : tail.start + 1] == [tail.digest]
+
     async def state(self, tail: Tail) -> State:
         """The state of the calling run, at the end of `tail` or later. Use it before the next `await`."""
         key = activity.info().workflow_run_id or ""

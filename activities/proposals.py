@@ -21,9 +21,9 @@ _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
 
 
-def decision_from(reply: Reply, packet: Packet, model: str, proposed: int) -> Decision:
+def decision_from(reply: Reply, packet: Packet, size: int, model: str, proposed: int) -> Decision:
     usage = usage_of(reply, packet)
-    blank = Decision(context=version(packet), model=model, usage=usage, warning=_cut_prompt(usage, packet))
+    blank = Decision(context=version(packet), model=model, usage=usage, warning=_cut_prompt(usage, size))
     if len(reply.calls) > MAX_CALLS:
         return blank.model_copy(update={"problem": f"That was over {MAX_CALLS} calls, so none ran. Propose fewer."})
     text = mend(reply.text).strip()
@@ -51,9 +51,9 @@ def _bytes(packet: Packet) -> int:
     return head_bytes(packet) + sum(map(turn_bytes, packet.turns))
 
 
-def _cut_prompt(usage: Usage, packet: Packet) -> str | None:
+def _cut_prompt(usage: Usage, size: int) -> str | None:
     """Some servers drop what does not fit, and say nothing. No tokenizer gets ten bytes of real text into a token."""
-    if usage.estimated or not usage.input_tokens or (size := _bytes(packet)) < max(10 * usage.input_tokens, 12_000):
+    if usage.estimated or not usage.input_tokens or size < max(10 * usage.input_tokens, 12_000):
         return None
     return (
         f"The server counted {usage.input_tokens:,} prompt tokens, and about {size // 4:,} were sent. "

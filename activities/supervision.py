@@ -5,7 +5,7 @@ import contextlib
 import contextvars
 import inspect
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 from temporalio import activity
@@ -20,22 +20,23 @@ def beat_interval(heartbeat: float) -> float:
     return min(1.0, heartbeat / 5)
 
 
-@contextlib.asynccontextmanager
-async def heartbeating(details: Callable[[], Beat] = Beat, *, at_once: bool = False) -> AsyncIterator[None]:
-    timeout = activity.info().heartbeat_timeout
+@contextlib.contextmanager
+def heartbeating(details: Callable[[], Beat] = Beat, *, at_once: bool = False) -> Iterator[None]:
+    timeout, loop = activity.info().heartbeat_timeout, asyncio.get_running_loop()
+    interval = beat_interval(timeout.total_seconds() if timeout else 5)
 
-    async def beat() -> None:
-        while True:
-            await asyncio.sleep(beat_interval(timeout.total_seconds() if timeout else 5))
-            activity.heartbeat(details())
+    def beat() -> None:
+        nonlocal timer
+        timer = loop.call_later(interval, beat)
+        activity.heartbeat(details())
 
     if at_once:
         activity.heartbeat(details())
-    task = asyncio.create_task(beat())
+    timer = loop.call_later(interval, beat)
     try:
         yield
     finally:
-        task.cancel()
+        timer.cancel()
 
 
 async def interruptible(work: Awaitable[T], seconds: float) -> T:

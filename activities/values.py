@@ -34,6 +34,23 @@ def pack(value: object, store: Store) -> Result:
     return Result(value=preview(plain, PREVIEW_BYTES), size=len(data), stored=stored)
 
 
+def is_slight(value: object) -> bool:
+    """Whether it is plain, and so small that `pack` runs none of the user's code and stores nothing."""
+    unseen, room = [value], INLINE_BYTES // 6  # An escape can take six bytes.
+    while unseen and room > 0:
+        item = unseen.pop()
+        if type(item) is str:
+            room -= len(item) + 1
+        elif type(item) in (dict, list) and isinstance(item, dict | list):
+            room -= len(item) + 1
+            unseen += [] if room < 0 else [*item, *item.values()] if isinstance(item, dict) else item
+        elif item is None or type(item) in (bool, float) or (type(item) is int and abs(item) < 2**63):
+            room -= 4
+        else:
+            return False
+    return room > 0
+
+
 def unpack(result: Result, store: Store) -> Json:
     return json.loads(store.get(result.stored)) if result.stored else result.value
 

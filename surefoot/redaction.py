@@ -1,8 +1,9 @@
 """Keeps secrets out of text that is bound for a history, a log or a trace."""
 
+import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 HIDDEN = "[hidden]"
 _SECRET_NAME = re.compile(r"(KEY|ENCRYPTION_KEYS|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
@@ -12,8 +13,13 @@ _IN_QUERY = re.compile(r"([?&][\w-]{0,40}(?:key|token|secret|password|signature|
 
 def known_secrets(shortest: int) -> list[str]:
     """Values of the environment variables that are named like secrets, longest first."""
-    values = (os.environ[name].strip() for name in os.environ if _SECRET_NAME.search(name))
+    values = (os.environ.get(name, "").strip() for name in _secret_names(tuple(os.environ)))
     return sorted((value for value in values if len(value) >= shortest), key=len, reverse=True)
+
+
+@functools.lru_cache(1)
+def _secret_names(names: tuple[str, ...]) -> list[str]:
+    return list(filter(_SECRET_NAME.search, names))
 
 
 def hide(text: str, secrets: Iterable[str]) -> str:
@@ -24,5 +30,16 @@ def hide(text: str, secrets: Iterable[str]) -> str:
 
 def redact(message: str, *secrets: str) -> str:
     """An error message without the given secrets, those in the environment, or credentials in its URLs."""
-    message = hide(message, [*filter(None, secrets), *known_secrets(shortest=8)])
-    return _IN_QUERY.sub(rf"\1{HIDDEN}", _IN_URL.sub(HIDDEN, message))
+    return redactor(*secrets)(message)
+
+
+def redactor(*secrets: str) -> Callable[[str], str]:
+    """`redact` for many messages, with one look at the environment."""
+    known = [*filter(None, secrets), *known_secrets(shortest=8)]
+
+    def clean(message: str) -> str:
+        message = hide(message, known)
+        message = _IN_URL.sub(HIDDEN, message) if "@" in message else message
+        return _IN_QUERY.sub(rf"\1{HIDDEN}", message) if "=" in message else message
+
+    return clean

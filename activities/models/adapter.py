@@ -1,6 +1,8 @@
 """One decision over HTTP: what is the same for every API. A subclass writes the request and reads the response."""
 
 import asyncio
+import contextlib
+import functools
 import json
 import re
 from abc import ABC, abstractmethod
@@ -98,6 +100,8 @@ class Adapter(ABC):
             limit_for(self)
         self._extra_body = self._checked(extra_body or {})
         self._transport = Transport()
+        self._target: tuple[Endpoint | None, httpx.URL] = None, httpx.URL()
+        self._priced = False
         # What servers have told of themselves, by address.
         self._toolless: set[str] = set()
         self._windows: dict[str, int] = {}
@@ -162,9 +166,9 @@ class Adapter(ABC):
         request = self.write(prompt)
         for name, value in self._extra_body.items():
             request[name] = as_object(request.get(name)) | value if isinstance(value, dict) else value
-        request = storable(request)
-        url = self._url(prompt.endpoint, self.path)
-        return request, await self._transport.send(prompt.endpoint, url, self.headers, compact(request).encode())
+        if prompt.endpoint is not self._target[0]:
+            self._target = prompt.endpoint, self._url(prompt.endpoint, self.path)
+        return request, await self._transport.send(prompt.endpoint, self._target[1], self.headers, _body(request))
 
     def _url(self, endpoint: Endpoint, path: str) -> httpx.URL:
         base, mark, query = endpoint.url.raw_path.partition(b"?")
@@ -218,7 +222,10 @@ class Adapter(ABC):
     async def _listed_usd(self, tokens: Tokens, endpoint: Endpoint) -> float | None:
         if not self.vendor.prices:
             return None
-        return await asyncio.to_thread(prices.listed_usd, tokens, self.model, endpoint.address, self.vendor.prices)
+        price = functools.partial(prices.listed_usd, tokens, self.model, endpoint.address, self.vendor.prices)
+        usd = price() if self._priced else await asyncio.to_thread(price)
+        self._priced = True
+        return usd
 
     def _checked(self, extra_body: Mapping[str, Json]) -> dict[str, Json]:
         try:
@@ -230,6 +237,15 @@ class Adapter(ABC):
                 f"Model {self.name!r} has {own[0]!r} in extra_body. Remove it: Surefoot decides that."
             )
         return copy
+
+
+def _body(request: dict[str, Json]) -> bytes:
+    """Nearly every request is clean already, and walking a long one costs more than sending it."""
+    with contextlib.suppress(ValueError, RecursionError):
+        body = json.dumps(request, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+        if b"\\u0000" not in body:
+            return body
+    return compact(storable(request)).encode()
 
 
 def _fields(reply: Reply) -> dict[str, Json]:

@@ -4,6 +4,7 @@ import ipaddress
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 import httpx
 
@@ -22,7 +23,7 @@ class Vendor:
     complete_url: Callable[[str], str] = str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Endpoint:
     url: httpx.URL = field(repr=False)
     key: str = field(repr=False)
@@ -30,7 +31,7 @@ class Endpoint:
     key_source: str
     """Each source is the name of the variable or keyword that a person would change."""
 
-    @property
+    @cached_property
     def address(self) -> str:
         """The base URL without credentials or query, fit to be shown."""
         return str(self.url.copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
@@ -71,7 +72,12 @@ def parse_url(vendor: Vendor, text: str) -> httpx.URL | None:
 def locate(vendor: Vendor, base_url: str | None) -> Endpoint:
     """The endpoint with no key, for look-ups that send nothing."""
     source = "base_url" if base_url else vendor.url_variable
-    url = parse_url(vendor, base_url or os.environ.get(source, "").strip() or vendor.url)
+    return _located(vendor, source, base_url or os.environ.get(source, "").strip() or vendor.url)
+
+
+@lru_cache(32)
+def _located(vendor: Vendor, source: str, text: str) -> Endpoint:
+    url = parse_url(vendor, text)
     if url is None:
         # The value is not shown: it may be a key that was pasted into the wrong variable.
         raise ModelError(f"{source} is not a URL. Set it to one like {vendor.url}.", kind="blocked")
@@ -81,7 +87,11 @@ def locate(vendor: Vendor, base_url: str | None) -> Endpoint:
 def resolve(vendor: Vendor, base_url: str | None, api_key: str | None) -> Endpoint:
     endpoint = locate(vendor, base_url)
     source = vendor.key_variable if api_key is None else "api_key"
-    key = (os.environ.get(source, "") if api_key is None else api_key).strip()
+    return _keyed(vendor, endpoint, source, (os.environ.get(source, "") if api_key is None else api_key).strip())
+
+
+@lru_cache(32)
+def _keyed(vendor: Vendor, endpoint: Endpoint, source: str, key: str) -> Endpoint:
     if not (key.isascii() and key.isprintable()):
         raise ModelError(f"{source} holds characters that no key has. Set it again.", kind="blocked")
     if not key and vendor.prices and endpoint.url.host == httpx.URL(vendor.url).host:

@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from surefoot.errors import DefinitionError
@@ -66,6 +67,7 @@ def listed_window(model: str, address: str, vendor: str) -> int | None:
     return listing[1].context_window if listing else None
 
 
+@lru_cache(64)
 def _listing(model: str, address: str, vendor: str) -> "tuple[Provider, ModelInfo] | None":
     from genai_prices.data_snapshot import get_snapshot
 

@@ -55,7 +55,7 @@ class Transport:
             async with client.stream(
                 "GET" if content is None else "POST",
                 # httpx logs the URL, so a password must not stay in it.
-                url.copy_with(userinfo=b""),
+                url.copy_with(userinfo=b"") if url.userinfo else url,
                 auth=(url.username, url.password) if url.userinfo else None,
                 headers=headers,
                 content=content,

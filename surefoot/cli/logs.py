@@ -5,7 +5,7 @@ import contextlib
 import functools
 import logging
 import sys
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import as_json, printable
-from surefoot.redaction import redact
+from surefoot.redaction import redactor
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ def _renderer(screen: Screen) -> Processor:
     )
 
     def render(logger: Any, method: str, event: EventDict) -> str:
-        fields = _redacted(dict(event))
+        fields = _redacted(dict(event), redactor())
         if not screen.terminal:
             return as_json(fields, ascii_only=not screen.unicode)
         if fields["logger"] == "surefoot":
@@ -96,9 +96,9 @@ def _renderer(screen: Screen) -> Processor:
     return render
 
 
-def _redacted(value: Any) -> Any:
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {str(key): _redacted(item) for key, item in value.items()}
+        return {str(key): _redacted(item, redact) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_redacted(item) for item in value]
+        return [_redacted(item, redact) for item in value]
     return value if isinstance(value, int | float | None) else redact(str(value))

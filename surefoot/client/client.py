@@ -124,6 +124,7 @@ class Client:
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                     memo={MEMO: memo_for(request.goal)},
                     static_summary=literal(request.goal, 180),
+                    request_eager_start=True,
                 )
             except WorkflowAlreadyStartedError:
                 return await self._same_run(run, name, request)

@@ -16,7 +16,7 @@ from surefoot.contracts.signals import Rollback
 @activity.defn(name=m.ROLL_BACK_CHILD)
 async def roll_back_child(watch: m.Watch) -> m.Sighting:
     """Ends when the child has closed, or when its open asks are no longer the known ones."""
-    async with heartbeating():
+    with heartbeating():
         return await interruptible(_see(watch), 86400)
 
 

@@ -12,6 +12,8 @@ Json: TypeAlias = Any
 Arguments: TypeAlias = dict[str, Json]
 Risk: TypeAlias = Literal["low", "medium", "high"]
 RISKS: tuple[Risk, ...] = ("low", "medium", "high")
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -29,12 +31,12 @@ def build_schemas(base: type[BaseModel]) -> None:
 
 
 def compact(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _COMPACT.encode(value)
 
 
 def digest(*parts: Json) -> str:
     """The same for equal values, whatever the order of their keys."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:32]
+    return hashlib.sha256(_SORTED.encode(parts).encode()).hexdigest()[:32]
 
 
 def clip(text: str, size: int) -> str:

@@ -3,7 +3,9 @@
 Each part has a share of the window. Between compactions and expiries a packet only grows at its end.
 """
 
-from surefoot.contracts.base import clip, compact, digest
+import hashlib
+
+from surefoot.contracts.base import clip, compact
 from surefoot.contracts.built_ins import ReadMore
 from surefoot.contracts.contract import Contract
 from surefoot.contracts.exchanges import exchange
@@ -67,7 +69,8 @@ def turn(state: State, step: Step) -> Turn:
 def version(packet: Packet) -> str:
     """The context version: a digest of all that goes to the model."""
     calls = {"__all__": {"calls": {"__all__": {"final_arguments", "result", "error", "message"}}}}
-    return digest(packet.model_dump_json(include={"instructions", "task", "tools", "turns"}, exclude={"turns": calls}))
+    sent = packet.model_dump_json(include={"instructions", "task", "tools", "turns"}, exclude={"turns": calls})
+    return hashlib.sha256(sent.encode()).hexdigest()[:32]
 
 
 def head_bytes(packet: Packet) -> int:

@@ -136,12 +136,12 @@ PACKET = Packet(instructions="", task="", tools=[{"name": "lookup", "description
     ],
 )
 def test_call_written_as_text_is_told_from_an_answer(text, is_answer):
-    assert (decision_from(Reply(text=text), PACKET, "m", 0).problem is None) == is_answer
+    assert (decision_from(Reply(text=text), PACKET, 100, "m", 0).problem is None) == is_answer
 
 
 def test_calls_get_our_own_ids_and_unstorable_arguments_never_run():
     calls = [
         ProposedCall(tool="lookup", wire_id="x", arguments=each) for each in ({}, {"a": "\ud83d"}, {"a": "x" * 300_000})
     ]
-    decision = decision_from(Reply(calls=calls), PACKET, "m", 4)
+    decision = decision_from(Reply(calls=calls), PACKET, 100, "m", 4)
     assert [(call.id, bool(call.problem)) for call in decision.calls] == [("c5", False), ("c6", True), ("c7", True)]
