@@ -81,9 +81,11 @@ class Arena:
             raise Broken(f"`surefoot {' '.join(words)}` failed: see {self.out}/commands.log")
         return time.perf_counter() - began, printed
 
-    async def serve(self, agent: str) -> Process:
+    async def serve(self, agent: str, **env: str) -> Process:
         """The real `surefoot worker`, for one of the agents in desk.py."""
-        return await self.spawn(agent, SUREFOOT, "worker", f"benchmarks.desk:{agent}", BENCH_CONTESTANT="surefoot")
+        return await self.spawn(
+            agent, SUREFOOT, "worker", f"benchmarks.desk:{agent}", BENCH_CONTESTANT="surefoot", **env
+        )
 
     def job(self, contestant: str, steps: int, **rest: Any) -> Job:
         return Job(f"{contestant}-{next(self._numbers)}", steps, **rest)
