@@ -1,6 +1,8 @@
 import json
 
-from benchmarks import targets
+import pytest
+
+from benchmarks import soak, targets
 from benchmarks.results import Results
 
 
@@ -24,3 +26,10 @@ def test_a_target_is_met_missed_or_not_measured_as_its_figures_say(tmp_path):
         "Worker CPU a step, over the best Temporal peer's": "met",
     }
     assert "| <= 1.15 | 1.2 | missed |" in results.path.with_suffix(".md").read_text()
+
+
+@pytest.mark.parametrize(("leak", "verdict"), [(0, "met"), (0.2, "missed")])
+def test_a_soak_is_flat_only_if_memory_stops_growing_after_the_warm_up(tmp_path, leak, verdict):
+    results = Results(tmp_path / "soak.json", soak.TARGETS, {})
+    results.figures = {soak.MEMORY: {"surefoot": [100 + 3 * min(n, 15) + leak * n for n in range(100)]}}
+    assert [target.judge(results)[1] for target in soak.TARGETS if "memory" in target.text] == [verdict]
