@@ -27,6 +27,14 @@ def converter(store: Store) -> DataConverter:
     )
 
 
+def for_replay(given: DataConverter) -> DataConverter:
+    """A replay encodes its commands again, and then drops them. They must not be left in the store."""
+    if given.external_storage is None:
+        return given
+    storage = dataclasses.replace(given.external_storage, driver_selector=lambda context, payload: None)
+    return dataclasses.replace(given, external_storage=storage)
+
+
 def store_of(temporal: Temporal) -> Store:
     """The one that this connection uses, which in a test is not the one that the settings name."""
     storage = temporal.data_converter.external_storage
@@ -52,7 +60,7 @@ class _Driver(StorageDriver):
         return "surefoot"
 
     async def store(self, context: object, payloads: Sequence[Payload]) -> list[StorageDriverClaim]:
-        # The store encrypts for itself. As ciphertext, a checkpoint would get a new name each time it was replayed.
+        # The store encrypts for itself. As ciphertext, a checkpoint would get a new name at each attempt.
         plain = [Codec(self.results.keys).opened(payload).SerializeToString(deterministic=True) for payload in payloads]
         names = [await asyncio.to_thread(self.results.publish, data) for data in plain]
         return [StorageDriverClaim(claim_data={"digest": name}) for name in names]

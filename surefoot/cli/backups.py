@@ -63,7 +63,8 @@ def restore(file: Annotated[Path, Argument(metavar="FILE", help="A file from `ba
             out.say(f"and {len(runs) - _RUNS_SHOWN:,} more, which `surefoot list` shows.", indent=2)
         out.say(
             "Compare `surefoot show RUN` with your own systems. Stop each run that has gone further than it shows "
-            "with `surefoot cancel RUN`, and only then start a worker."
+            "with `surefoot cancel RUN`, and only then start a worker. If it shows a write under way, or would roll "
+            "back on a cancel, use `temporal workflow terminate` instead."
         )
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import hashlib
 import json
 import re
 from collections.abc import AsyncIterator
@@ -89,12 +88,8 @@ class Carried(Store):
     """The store as an export holds it. It touches no folder."""
 
     def __init__(self, export: Export) -> None:
-        self.keys, self._database = Keys(), None
+        self.keys = Keys()
         self._stored = export.stored
-
-    def put(self, data: bytes) -> str:
-        """A replay encodes its commands again, and then drops them."""
-        return hashlib.sha256(data).hexdigest()
 
     def get(self, name: str) -> bytes:
         if name not in self._stored:

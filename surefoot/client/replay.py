@@ -15,6 +15,7 @@ from temporalio.worker import ExecuteWorkflowInput, Interceptor, Replayer, Workf
 from surefoot.contracts.entries import Entry
 from surefoot.contracts.signals import Signal, read_signal
 from surefoot.errors import SurefootError
+from surefoot.payloads import for_replay
 from surefoot.storage.codec import Codec
 from surefoot.workflows.agent_run import AgentRun, opening
 
@@ -67,7 +68,7 @@ async def replay(history: WorkflowHistory, execution: str, converter: DataConver
 async def _journal(history: WorkflowHistory, converter: DataConverter) -> list[Entry]:
     if isinstance(converter.payload_codec, Codec):
         converter.payload_codec.require_keys(history.events)
-    capture = _Capture()
+    capture, converter = _Capture(), for_replay(converter)
     # Debug mode turns off the deadlock detector, which on a busy machine would fail a read that is only slow.
     replayer = Replayer(workflows=[AgentRun], data_converter=converter, interceptors=[capture], debug_mode=True)
     outcome = await replayer.replay_workflow(history, raise_on_replay_failure=False)

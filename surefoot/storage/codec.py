@@ -34,7 +34,7 @@ class Codec(PayloadCodec):
 
     def decrypt(self, message: Message) -> None:
         """Open every payload of a history or any other message, in place."""
-        for payload in payloads_in(message):
+        for payload in _payloads_in(message):
             payload.CopyFrom(self.opened(payload))
 
     def require_keys(self, events: Sequence[HistoryEvent]) -> None:
@@ -42,8 +42,9 @@ class Codec(PayloadCodec):
         known = {each.encode() for each in self.keys.ids}
         for event in events:
             # A replay never reads why a task failed, and the worker that failed it may have had any key.
-            if set(_KEY_ID.findall(event.SerializeToString())) - known and not event.workflow_task_failed_event_attributes.cause:
-                for payload in payloads_in(event):
+            unread = event.HasField("workflow_task_failed_event_attributes")
+            if not unread and set(_KEY_ID.findall(event.SerializeToString())) - known:
+                for payload in _payloads_in(event):
                     self.opened(payload)
 
     def _sealed(self, payload: Payload) -> Payload:
@@ -51,7 +52,7 @@ class Codec(PayloadCodec):
         return Payload(metadata=metadata, data=self.keys.seal(payload.SerializeToString()))
 
 
-def payloads_in(message: Message) -> Iterator[Payload]:
+def _payloads_in(message: Message) -> Iterator[Payload]:
     if isinstance(message, Payload):
         yield message
         return
@@ -62,4 +63,4 @@ def payloads_in(message: Message) -> Iterator[Payload]:
             value = value.values()
         for each in [value] if isinstance(value, Message) else value:
             if isinstance(each, Message):
-                yield from payloads_in(each)
+                yield from _payloads_in(each)

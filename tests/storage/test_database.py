@@ -73,6 +73,7 @@ async def test_outage_neither_repeats_nor_fails_a_write_and_its_undo_waits(suref
 
     @ship.verify
     def counted(result) -> bool:
+        done.append("verify")
         return result == PARCELS
 
     @ship.undo(attempts=1)
@@ -86,7 +87,7 @@ async def test_outage_neither_repeats_nor_fails_a_write_and_its_undo_waits(suref
     ]
     async with first.serving(agent):
         run = await first.wait(await first.start(agent, "Ship them"), timeout=60)
-        assert (run.status, states(run), run.calls[0].verified, done) == ("ok", ["done"], True, ["ship"])
+        assert (run.status, states(run), done) == ("ok", ["done"], ["ship", "verify"])
         outage(False)
         await until(lambda: sql(url, "SELECT name FROM surefoot_results"))
 
@@ -101,7 +102,7 @@ async def test_outage_neither_repeats_nor_fails_a_write_and_its_undo_waits(suref
 
         await until(held_up_twice)
         outage(False)
-        assert (states(await second.wait(run, timeout=60)), done) == (["undone"], ["ship", "recall 5000"])
+        assert (states(await second.wait(run, timeout=60)), done) == (["undone"], ["ship", "verify", "recall 5000"])
 
 
 async def test_database_that_hangs_does_not_time_out_a_write_that_has_returned(surefoot_server, url):
