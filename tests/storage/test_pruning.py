@@ -19,6 +19,10 @@ def url(request):
     return request.getfixturevalue("postgres").create_database() if request.param == "postgres" else ""
 
 
+def names(store):
+    return {kept.name for kept in (store.rows.kept(store.namespace) if store.rows else store.files.kept())}
+
+
 def age(store, url):
     if url:
         sql(url, "UPDATE surefoot_results SET put_at = 0")
@@ -42,6 +46,8 @@ async def test_prune_deletes_only_what_is_old_and_nothing_refers_to(surefoot_ser
         run = await client.wait(await client.start(agent, "List them"), timeout=60)
     await listed(client, run)
     used = set(json.loads(await client.export(run))["stored"])
+    # The input of a local activity is stored aside too, and no history has it.
+    spare = len(names(store) - used)
     orphan, revived, overtaken = (store.put(data) for data in (b'"orphan"', b'"revived"', b'"overtaken"'))
     age(store, url)
     young = store.put(b'"young"')
@@ -53,7 +59,7 @@ async def test_prune_deletes_only_what_is_old_and_nothing_refers_to(surefoot_ser
         for name, value in (settings | {"TEMPORAL_ADDRESS": surefoot_server.address}).items():
             patch.setenv(name, value)
         said = await asyncio.to_thread(command, capsys, "prune", "--dry-run")
-    assert said.out.startswith("Would delete 2 stored results")
+    assert said.out.startswith(f"Would delete {spare + 2} stored results")
 
     # Another namespace, with the same home or database, sees no run that refers to any of them.
     stranger = await pruning.prune(
@@ -71,9 +77,8 @@ async def test_prune_deletes_only_what_is_old_and_nothing_refers_to(surefoot_ser
         sweep(*arguments)
 
     monkeypatch.setattr(pruning, "_sweep", put_again_and_sweep)
-    assert (await pruning.prune(connection, HOUR, dry_run=False)).deleted == 1
-    left = store.rows.kept(store.namespace) if url else store.files.kept()
-    assert {kept.name for kept in left} == used | {young, revived, overtaken}
+    assert (await pruning.prune(connection, HOUR, dry_run=False)).deleted == spare + 1
+    assert names(store) == used | {young, revived, overtaken}
     played = await client.replay(run)
     assert (len(used) > 1, played.ok, played.missing) == (True, True, [])
 
