@@ -60,6 +60,8 @@ class Access:
         self._load()
         if self._problem:
             raise SurefootError(self._problem)
+        if not self._keys and not self._proxy:
+            log.warning("nobody can sign in", remedy=f"Add `tokens` or a `proxy` to {path}.")
 
     def refresh(self) -> None:
         if self._load():

@@ -61,7 +61,7 @@ def build(client: Client, access: Access) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys((HTTPException, RequestValidationError, SurefootError), respond),
+        exception_handlers=dict.fromkeys((HTTPException, RequestValidationError, SurefootError, Exception), respond),
     )
     app.state.client, app.state.access = client, access
     app.state.streams, app.state.lookout = Streams(), Lookout(client)
@@ -75,5 +75,5 @@ def build(client: Client, access: Access) -> FastAPI:
     app.include_router(signin.router)
     for page in ("/", "/runs", "/runs/{id:path}"):
         app.get(page, include_in_schema=False)(_inbox)
-    app.mount("/static", StaticFiles(directory=_STATIC, check_dir=False))
+    app.mount("/static", StaticFiles(directory=_STATIC))
     return app

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from temporalio.api.common.v1 import Payload
 from temporalio.api.common.v1 import Payloads as Wire
 
+from surefoot.errors import SurefootError
 from surefoot.web.callers import EVERY, RIGHTS
 from surefoot.web.parameters import VIEW, Engine, Who
 from surefoot.web.refusals import Refusal, documented
@@ -70,4 +71,8 @@ async def _through(step: Callable[[Sequence[Payload]], Awaitable[list[Payload]]]
         payloads = list(json_format.ParseDict(body.model_dump(), Wire(), ignore_unknown_fields=True).payloads)
     except json_format.ParseError:
         raise Refusal(422, "Those are not Temporal payloads. Each has `metadata` and `data`, in base64.") from None
-    return Payloads.model_validate(json_format.MessageToDict(Wire(payloads=await step(payloads) if step else payloads)))
+    try:
+        payloads = await step(payloads) if step else payloads
+    except SurefootError as error:  # The caller chose the payloads, so even a missing key is no fault of the server's.
+        raise Refusal(422, str(error)) from None
+    return Payloads.model_validate(json_format.MessageToDict(Wire(payloads=payloads)))

@@ -54,6 +54,8 @@ class Door:
         async def sending(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
+                if scope["raw_path"].startswith(b"/static/") and message["status"] < 400:
+                    headers["Cache-Control"] = "private, no-cache"
                 for name, value in (browsers.HEADERS | cors).items():
                     headers.setdefault(name, value)
                 _log(request, message["status"], time.monotonic() - began)

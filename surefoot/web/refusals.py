@@ -9,8 +9,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from surefoot.contracts.base import clip
-from surefoot.errors import Conflict, NotFound, Unavailable
+from surefoot.errors import Conflict, NotFound, SurefootError, Unavailable
+from surefoot.storage import HeldUp
 
+_STATUSES = {NotFound: 404, Conflict: 409, Unavailable: 503, HeldUp: 503}
 _MEANINGS = {
     400: "The address or the body cannot be read.",
     401: "No valid token.",
@@ -20,7 +22,7 @@ _MEANINGS = {
     413: "The body is too large.",
     422: "A parameter or a field is not valid.",
     429: "Too many streams are open.",
-    503: "Temporal does not answer, or the access file cannot be read.",
+    503: "Temporal does not answer, or the server lacks its access file, its database or an encryption key.",
 }
 
 
@@ -45,9 +47,10 @@ async def respond(request: Request, error: Exception) -> JSONResponse:
             detail = f"There is no {request.method} {request.scope['path']}. /openapi.json lists the routes."
     elif isinstance(error, RequestValidationError):
         status, detail = 422, f"The request is not valid: {'; '.join(map(_problem, error.errors()[:8]))}."
+    elif isinstance(error, SurefootError):
+        status, detail = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422), str(error)
     else:
-        kinds = {NotFound: 404, Conflict: 409, Unavailable: 503}
-        status, detail = next((code for kind, code in kinds.items() if isinstance(error, kind)), 422), str(error)
+        status, detail = 500, "The server met an error that it did not expect. Its log has the details."
     if status in (429, 503):
         headers["Retry-After"] = "5"
     return JSONResponse({"detail": clip(detail, 3000)}, status, headers)

@@ -1,10 +1,15 @@
 """Starting, reading, answering and following runs over HTTP."""
 
 import asyncio
+import contextlib
 import json
 from urllib.parse import quote
 
-from surefoot import Agent
+from temporalio.client import Client as Temporal
+from temporalio.service import RetryConfig
+
+from surefoot import Agent, Client
+from surefoot.server.connection import Connection
 from surefoot.testing import ScriptedModel, call
 from surefoot.web import streams
 from tests.engine.support import Bank, until
@@ -111,6 +116,35 @@ async def test_bad_requests_are_refused_with_their_cause(site):
     as_curl_sends = {"Content-Type": "application/x-www-form-urlencoded"}
     saved = await http.post("/api/runs", content=b"\xef\xbb\xbf" + start(b'"input": 1\r\n'), headers=as_curl_sends)
     assert saved.status_code == 201
+
+
+async def test_temporal_being_down_is_a_503_and_health_still_answers(site, surefoot_server):
+    writers = []
+
+    async def pipe(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def relay(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection(*surefoot_server.address.split(":"))
+        writers.append(writer)
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    with contextlib.closing(await asyncio.start_server(relay, "127.0.0.1", 0)) as link:
+        address = f"127.0.0.1:{link.sockets[0].getsockname()[1]}"
+        converter = site.harness.client._temporal.data_converter
+        temporal = await Temporal.connect(address, data_converter=converter, retry_config=RetryConfig(max_retries=1))
+        _, url = await site.replica(Client(Connection(temporal, address, None, embedded=False)))
+        http = site.http(site.token)
+        refused(await http.get(f"{url}/api/runs/r"), 404, "no run")
+    for writer in writers:
+        writer.close()
+    for path in "api/runs/r", "api/runs/r/events", "api/asks", "metrics":
+        refused(await http.get(f"{url}/{path}"), 503, address)
+    started = await http.post(f"{url}/api/runs", json={"agent": "idle", "goal": "Go"})
+    assert (started.status_code, started.headers["retry-after"]) == (503, "5")
+    assert (await http.get(f"{url}/health")).status_code == 200
 
 
 async def test_events_follow_a_run_live_and_resume_where_they_stopped(site):
