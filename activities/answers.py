@@ -19,7 +19,7 @@ from surefoot.authoring.outcomes import ToolError
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import Json, compact
 from surefoot.contracts.built_ins import FinalAnswer
-from surefoot.contracts.effects import scope_of
+from surefoot.contracts.effects import background_of
 from surefoot.contracts.evidence import all_evidence
 from surefoot.contracts.state import State
 from surefoot.storage import HeldUp
@@ -52,7 +52,7 @@ class Answers:
         agent = self._host.agent
         answer = agent._output.validate_json(compact(final.answer)) if agent._output else final.answer
         ctx = ToolContext(user=state.request.user, role=state.request.role, deps=self._host.deps, run=state.run)
-        self._host.furnish(ctx, scope_of(state), "validator")
+        self._host.furnish(ctx, background_of(state), "validator")
         for validator in agent.validators:
             verdict = await _run(validator, answer, ctx)
             if verdict is False or (isinstance(verdict, str) and verdict is not answer):

@@ -15,7 +15,7 @@ from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.tools import Tool
 from surefoot.authoring.workspace import Workspace
 from surefoot.contracts.memory import MemoryStore, Owner
-from surefoot.contracts.messages import Line, Scope, Tail
+from surefoot.contracts.messages import Background, Line, Tail
 from surefoot.contracts.model import Model, Packet, Reply, Usage
 from surefoot.contracts.state import State
 from surefoot.errors import DefinitionError
@@ -79,14 +79,18 @@ class Host:
         mine = self.contract.cards.get(name)
         return self.agent._registry[name] if mine and card in (None, mine.digest) else None
 
-    def furnish(self, ctx: ToolContext, scope: Scope, writer: str) -> None:
+    def furnish(self, ctx: ToolContext, background: Background, writer: str) -> None:
         # A copy, so that a tool which changes what it was given changes nothing in the cached journal.
-        scope = scope.model_copy(deep=True)
-        ctx.goal, ctx.input, ctx.effects = scope.goal, self.agent._typed_input(scope.input), tuple(scope.effects)
-        ctx.environment = scope.environment
-        ctx.workspace = Workspace(scope.workspace, lambda result: unpack(result, self.store), scope.writable)
+        background = background.model_copy(deep=True)
+        ctx.goal, ctx.input, ctx.effects = (
+            background.goal,
+            self.agent._typed_input(background.input),
+            tuple(background.effects),
+        )
+        ctx.environment = background.environment
+        ctx.workspace = Workspace(background.workspace, lambda result: unpack(result, self.store), background.writable)
         owner = Owner(agent=self.agent.name, user=ctx.user or "")
-        store = Unchanging(self.remembering) if self.remembering and scope.stubbed else self.remembering
+        store = Unchanging(self.remembering) if self.remembering and background.stubbed else self.remembering
         ctx.memory = UserMemory(store, owner, f"{ctx.run} {writer}")
 
     def model(self, name: str) -> Model:

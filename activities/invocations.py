@@ -25,7 +25,7 @@ from surefoot.authoring.tools import Tool
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import clip, compact, mend
 from surefoot.contracts.contract import HookName
-from surefoot.contracts.effects import scope_of
+from surefoot.contracts.effects import background_of
 from surefoot.contracts.masking import secrets_in, without
 from surefoot.redaction import redact
 from surefoot.storage import HeldUp
@@ -182,10 +182,10 @@ class _Attempt:
         return {name: values[name] for name in names}
 
     async def _context(self) -> ToolContext:
-        scope = self._invocation.scope
-        if isinstance(scope, m.Tail):
-            scope = scope_of(await self._host.state(scope), self._invocation.call)
-        self._host.furnish(self._ctx, scope, f"{self._invocation.call} {self._tool.name}")
+        background = self._invocation.background
+        if isinstance(background, m.Tail):
+            background = background_of(await self._host.state(background), self._invocation.call)
+        self._host.furnish(self._ctx, background, f"{self._invocation.call} {self._tool.name}")
         return self._ctx
 
     def _raised(self, error: Exception) -> m.Report:

@@ -5,24 +5,12 @@ import asyncio
 from temporalio import workflow
 
 from surefoot.contracts.built_ins import AskUser, built_ins
-from surefoot.contracts.entries import (
-    Admitted,
-    Attempted,
-    Failed,
-    Failure,
-    FellBack,
-    Result,
-    Returned,
-    Shared,
-    Validated,
-)
-from surefoot.contracts.request import Made
+from surefoot.contracts.entries import Failed, Failure, FellBack
 from surefoot.contracts.state import Call
-from surefoot.workflows import gate
+from surefoot.workflows import gate, stand_ins
 from surefoot.workflows.actions import Actions
 from surefoot.workflows.children import Children
 from surefoot.workflows.clearance import Clearance, Need, Refused
-from surefoot.workflows.dispatch import STOPPED
 from surefoot.workflows.effects import Effects
 from surefoot.workflows.intake import Intake
 from surefoot.workflows.journal import Journal
@@ -88,7 +76,7 @@ class Calls:
             if not gate.made_already(self._state, call):
                 await self._renew_evidence(call, need)
         if made := gate.made_already(self._state, call):
-            self._inherit(call, made)
+            stand_ins.inherit(self._journal, call, made)
             return
         waited, child = need is not None or workflow.time() > checked_at, self._state.contract.cards[call.tool].child
         stub = gate.stub(self._state, call)
@@ -98,26 +86,9 @@ class Calls:
         if waited:
             await self._clearance.check(call)
         if stub:
-            self._stand_in(Returned(call=call.id, result=stub, source="stub"), would_ask=would_ask)
+            stand_ins.stub(self._journal, call, stub, would_ask=would_ask)
             return
         await (self._children.perform(call, child) if child else self._reads.perform(call))
-
-    def _inherit(self, call: Call, made: Made) -> None:
-        if made.edited is not None:
-            self._journal.record(
-                Admitted(call=call.id, arguments=made.edited, writes=True, risk=call.risk, card=call.card or "")
-            )
-        self._stand_in(Returned(call=call.id, result=Result.model_validate(made.result), source="original"))
-        for name, item in made.shared.items():
-            self._journal.record(Shared(call=call.id, name=name, result=item))
-        if made.problem:
-            self._journal.record(Validated(what="verify", call=call.id, problem=made.problem))
-
-    def _stand_in(self, returned: Returned, *, would_ask: bool = False) -> None:
-        if self._state.outcome:
-            raise Refused(STOPPED)
-        self._journal.record(Attempted(call=returned.call, stood_in=True, would_ask=would_ask))
-        self._journal.record(returned)
 
     async def _renew_evidence(self, call: Call, need: Need | None) -> None:
         """An approval stands if its evidence reads the same again. If not, whoever decided decides again."""

@@ -11,7 +11,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import Arguments, Record, clip
 from surefoot.contracts.contract import MAX_BACKOFF, Timing
-from surefoot.contracts.effects import scope_of
+from surefoot.contracts.effects import background_of
 from surefoot.contracts.entries import Action, Failure, Recalled, Result, Shared, Validated
 from surefoot.contracts.state import Call
 from surefoot.workflows.display import caption, label
@@ -22,7 +22,7 @@ R = TypeVar("R", bound=Record)
 
 # The worker enforces each timeout itself and says what timed out. The server's own comes this much later.
 GRACE = 5.0
-_SCOPE_BYTES = 4000
+_BACKGROUND_BYTES = 4000
 STOPPED = Failure(code="not_run", message="The run was stopped first.")
 _UNBEGUN = m.Report(failure=Failure(code="unavailable", message="It was cancelled before any worker began it."))
 _LONGEST_HOLD = 300.0
@@ -205,19 +205,19 @@ class Dispatch:
             arguments=call.arguments if arguments is None else arguments,
             key=state.key(call, "undo" if part in ("undo", "undo_reconcile") else "do"),
             timeout=timing.timeout,
-            scope=self._scope(call),
+            background=self._background(call),
             card=card if before_the_write or part == "undo" else None,
             result=None if before_the_write else call.result or Result(absent=True),
             user=state.request.user,
             role=state.request.role,
         )
 
-    def _scope(self, call: Call) -> m.Scope | m.Tail:
+    def _background(self, call: Call) -> m.Background | m.Tail:
         state = self._state
-        if len(state.effects) * 80 + len(state.request.goal) <= _SCOPE_BYTES:
-            scope = scope_of(state, call.id)
-            if len(scope.model_dump_json()) <= _SCOPE_BYTES:
-                return scope
+        if len(state.effects) * 80 + len(state.request.goal) <= _BACKGROUND_BYTES:
+            background = background_of(state, call.id)
+            if len(background.model_dump_json()) <= _BACKGROUND_BYTES:
+                return background
         return self._journal.news()
 
 

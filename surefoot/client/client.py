@@ -10,8 +10,6 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import ValidationError
-from pydantic_core import PydanticSerializationError, to_jsonable_python
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
@@ -26,18 +24,19 @@ from surefoot.client.listing import Listing
 from surefoot.client.parts import Child, Step, child_views, step_view
 from surefoot.client.playback import Replay, play
 from surefoot.client.reader import NEWEST, Reader, Reading
+from surefoot.client.requests import checked_request
 from surefoot.client.schedules import Schedule, Schedules
 from surefoot.client.sender import Sender, patience
 from surefoot.client.trace import Tracer, packet_at
 from surefoot.client.views import Ask, Effect, Receipt, Run, Summary, effect_view, run_view
 from surefoot.client.workers import count_workers
-from surefoot.contracts.base import Arguments, Json, explain
+from surefoot.contracts.base import Arguments, Json
 from surefoot.contracts.effects import to_undo
 from surefoot.contracts.entries import Entry, Requested, Status
 from surefoot.contracts.fold import fold
 from surefoot.contracts.masking import Mask
 from surefoot.contracts.model import Model, Packet
-from surefoot.contracts.request import AGENT_NAME, WORKFLOW, Request, id_problem, scope_of, task_queue
+from surefoot.contracts.request import WORKFLOW, Request, id_problem, scope_of, task_queue
 from surefoot.contracts.signals import Rollback, objection
 from surefoot.errors import Conflict, SurefootError, Unavailable
 from surefoot.redaction import redact
@@ -95,7 +94,7 @@ class Client:
 
         Given the `Agent` and not just its name, a request that the agent would refuse is refused here.
         """
-        name, request = _request(
+        name, request = checked_request(
             agent,
             goal=goal,
             input=input,
@@ -300,7 +299,7 @@ class Client:
         model: str | None = None,
     ) -> Schedule:
         """Start such a run by `cron`, or `every` so long. The same schedule again gives the one that exists."""
-        name, request = _request(
+        name, request = checked_request(
             agent,
             goal=goal,
             input=input,
@@ -381,19 +380,3 @@ class Client:
 
 def _id(thing: str | Summary | Ask | Schedule) -> str:
     return thing if isinstance(thing, str) else thing.id
-
-
-def _request(agent: "str | Agent", **fields: Any) -> tuple[str, Request]:
-    """The agent's name, and a request that it has no known objection to."""
-    name = agent if isinstance(agent, str) else agent.name
-    if not AGENT_NAME.fullmatch(name):
-        raise SurefootError(f"{name!r} is not an agent's name. Those have only letters, digits, '_', '.' and '-'.")
-    try:
-        request = Request.model_validate(fields | {"input": to_jsonable_python(fields["input"], round_trip=True)})
-    except ValidationError as error:
-        raise SurefootError(f"The request is not valid: {explain(error)}.") from None
-    except (PydanticSerializationError, ValueError) as error:
-        raise SurefootError(f"The input cannot be sent as JSON ({error}). Use plain values or a model.") from None
-    if not isinstance(agent, str) and (problem := agent._objection(request)):
-        raise SurefootError(problem)
-    return name, request

@@ -70,7 +70,10 @@ async def _journal(history: WorkflowHistory, converter: DataConverter) -> list[E
         converter.payload_codec.require_keys(history.events)
     capture, converter = _Capture(), for_replay(converter)
     # Debug mode turns off the deadlock detector, which on a busy machine would fail a read that is only slow.
-    replayer = Replayer(workflows=[AgentRun], data_converter=converter, interceptors=[capture], debug_mode=True)
+    # With no build id, the SDK makes one by reading every loaded module from disk.
+    replayer = Replayer(
+        workflows=[AgentRun], data_converter=converter, interceptors=[capture], debug_mode=True, build_id="reader"
+    )
     outcome = await replayer.replay_workflow(history, raise_on_replay_failure=False)
     if outcome.replay_failure or capture.run is None:
         raise SurefootError(

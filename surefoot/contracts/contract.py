@@ -6,7 +6,7 @@ from surefoot.contracts.base import Json, Record, Risk
 
 HookName: TypeAlias = Literal["approval", "once", "check", "reconcile", "verify", "undo", "undo_reconcile"]
 
-Place: TypeAlias = list[str]
+FieldPath: TypeAlias = list[str]
 """The keys that lead to a field. "*" is any item."""
 
 MAX_BACKOFF = 60.0
@@ -68,8 +68,8 @@ class Card(Record):
     environments: list[str] | None = None
     advice: dict[str, str] = {}
     child: Child | None = None
-    secret_arguments: list[Place] = []
-    secret_results: list[Place] = []
+    secret_arguments: list[FieldPath] = []
+    secret_results: list[FieldPath] = []
     hooks: dict[HookName, HookCard] = {}
     offered: bool = True
     """False for a tool that only the engine calls: a context provider, or another's fallback."""
@@ -114,7 +114,7 @@ class Contract(Record):
     route: bool = False
     longest_wait: float | None = None
     environment: str | None = None
-    secret_input: list[Place] = []
+    secret_input: list[FieldPath] = []
     has_secrets: bool = False
     """Whether the input, or any tool, has a field that is marked secret."""
     indexed: bool = False

@@ -1,6 +1,6 @@
 """Pure questions about a run's effects, asked by the workflow and by readers alike."""
 
-from surefoot.contracts.messages import Effect, Scope
+from surefoot.contracts.messages import Background, Effect
 from surefoot.contracts.state import Call, State
 
 
@@ -16,10 +16,10 @@ def effect_of(call: Call) -> Effect:
     )
 
 
-def scope_of(state: State, caller: str = "") -> Scope:
+def background_of(state: State, caller: str = "") -> Background:
     effects = [effect_of(call) for call in state.written() if call.id != caller]
     request = state.request
-    return Scope(
+    return Background(
         goal=state.latest_message or request.goal,
         input=request.input,
         environment=state.environment,

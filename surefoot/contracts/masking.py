@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from surefoot.contracts.base import Arguments, Json, compact, signature
 from surefoot.contracts.built_ins import ReadMore
-from surefoot.contracts.contract import Place
+from surefoot.contracts.contract import FieldPath
 from surefoot.contracts.entries import Contracted, Decided, Entry, OfCall, Resumed
 from surefoot.contracts.state import Call, State
 
@@ -20,7 +20,7 @@ _SHORTEST = 4
 _DEEPEST = 12
 
 
-def secret_places(schema: dict[str, Json]) -> list[Place]:
+def secret_places(schema: dict[str, Json]) -> list[FieldPath]:
     """Where a schema has `writeOnly` or the format `password`, as pydantic's SecretStr does."""
     return [list(place) for place in dict.fromkeys(_marked(schema, schema, (), ()))]
 
@@ -55,11 +55,11 @@ def _target(ref: str, root: Json) -> Json:
     return root
 
 
-def _below(places: list[Place], key: str) -> list[Place]:
+def _below(places: list[FieldPath], key: str) -> list[FieldPath]:
     return [place[1:] for place in places if place[0] in (key, _ANY)]
 
 
-def masked(value: Json, places: list[Place]) -> Json:
+def masked(value: Json, places: list[FieldPath]) -> Json:
     if not places or value is None:
         return value
     if [] in places:
@@ -72,7 +72,7 @@ def masked(value: Json, places: list[Place]) -> Json:
     return HIDDEN if isinstance(value, str) and any(name in value for place in places for name in place) else value
 
 
-def restored(edit: Json, original: Json, places: list[Place]) -> Json:
+def restored(edit: Json, original: Json, places: list[FieldPath]) -> Json:
     """An edit of what was shown masked, with the secrets that it left alone put back."""
     if [] in places:
         return original if edit == HIDDEN else edit
@@ -86,7 +86,7 @@ def restored(edit: Json, original: Json, places: list[Place]) -> Json:
     return restored(edit, type(edit)(), places) if places and isinstance(edit, dict | list) else edit
 
 
-def secrets_in(value: Json, places: list[Place]) -> Iterator[str]:
+def secrets_in(value: Json, places: list[FieldPath]) -> Iterator[str]:
     whole = [] in places
     if places and isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else ((_ANY, item) for item in value):

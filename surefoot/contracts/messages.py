@@ -125,7 +125,7 @@ class Effect(Record):
     verified: bool | None = None
 
 
-class Scope(Record):
+class Background(Record):
     """The parts of `ctx` that can be large."""
 
     goal: str = ""
@@ -147,7 +147,7 @@ class Invocation(Record):
     arguments: Arguments
     key: str
     timeout: float
-    scope: Scope | Tail
+    background: Background | Tail
     """Small ones travel whole. Large ones are read from the journal, so that history stays linear."""
     card: str | None = None
     """The digest of the card that the call was gated under. If the worker's differs, nothing runs."""

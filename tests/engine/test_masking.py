@@ -3,9 +3,10 @@
 import json
 from typing import Annotated
 
+import pytest
 from pydantic import BaseModel, Field, SecretStr, TypeAdapter
 
-from surefoot import Agent, tool
+from surefoot import Agent, SurefootError, tool
 from surefoot.contracts.masking import HIDDEN, masked, restored, secret_places, without
 from surefoot.contracts.schemas import schema_of
 from surefoot.testing import ScriptedModel, call
@@ -73,6 +74,11 @@ async def test_a_value_copied_into_a_secret_field_is_not_hidden_from_the_approve
     model = ScriptedModel([call("connect", login={"host": "elsewhere", "password": "elsewhere"})])
     run = await harness.run(desk([]), "Connect", model=model, input={"pin": PIN})
     assert run.pending[0].arguments["login"]["host"] == "elsewhere"
+
+
+async def test_an_input_whose_secret_would_be_sent_as_asterisks_is_refused(harness):
+    with pytest.raises(SurefootError, match="asterisks"):
+        await harness.client.start("desk", "Connect", input=Login(host="db-1", password=SecretStr("1234")))
 
 
 def places(kind):

@@ -1,0 +1,30 @@
+"""Writes that a fork or an eval takes as done, and does not make."""
+
+from surefoot.contracts.entries import Admitted, Attempted, Result, Returned, Shared, Validated
+from surefoot.contracts.request import Made
+from surefoot.contracts.state import Call
+from surefoot.workflows.clearance import Refused
+from surefoot.workflows.dispatch import STOPPED
+from surefoot.workflows.journal import Journal
+
+
+def inherit(journal: Journal, call: Call, made: Made) -> None:
+    """Give the call the outcome that the original run's write had."""
+    if made.edited is not None:
+        journal.record(Admitted(call=call.id, arguments=made.edited, writes=True, risk=call.risk, card=call.card or ""))
+    _record(journal, Returned(call=call.id, result=Result.model_validate(made.result), source="original"))
+    for name, item in made.shared.items():
+        journal.record(Shared(call=call.id, name=name, result=item))
+    if made.problem:
+        journal.record(Validated(what="verify", call=call.id, problem=made.problem))
+
+
+def stub(journal: Journal, call: Call, result: Result, *, would_ask: bool) -> None:
+    _record(journal, Returned(call=call.id, result=result, source="stub"), would_ask=would_ask)
+
+
+def _record(journal: Journal, returned: Returned, *, would_ask: bool = False) -> None:
+    if journal.state.outcome:
+        raise Refused(STOPPED)
+    journal.record(Attempted(call=returned.call, stood_in=True, would_ask=would_ask))
+    journal.record(returned)
