@@ -1,0 +1,9 @@
+# The embedded server's tuning. docs/server.md gives the reason for each.
+system.enableActivityEagerExecution:
+  - value: true
+history.transferProcessorMaxPollRPS:
+  - value: 10000
+history.timerProcessorMaxTimeShift:
+  - value: 10ms
+frontend.namespaceRPS.visibility:
+  - value: 10000
