@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -82,10 +83,19 @@ class Arena:
         return time.perf_counter() - began, printed
 
     async def serve(self, agent: str, **env: str) -> Process:
-        """The real `surefoot worker`, for one of the agents in desk.py."""
-        return await self.spawn(
-            agent, SUREFOOT, "worker", f"benchmarks.desk:{agent}", BENCH_CONTESTANT="surefoot", **env
-        )
+        """The real `surefoot worker`, for one of the agents in desk.py, once it is ready."""
+        log = self.out / f"{agent}.log"
+        log.unlink(missing_ok=True)
+        command = SUREFOOT, "worker", f"benchmarks.desk:{agent}"
+        process = await self.spawn(agent, *command, BENCH_CONTESTANT="surefoot", **env)
+
+        async def ready() -> bool:
+            if process.returncode is not None:
+                raise Broken(f"The worker did not start: {log.read_text()[-300:]}")
+            return '"ready"' in log.read_text()
+
+        await until("the worker to be ready", 120, ready)
+        return process
 
     def job(self, contestant: str, steps: int, **rest: Any) -> Job:
         return Job(f"{contestant}-{next(self._numbers)}", steps, **rest)
@@ -108,6 +118,10 @@ class Arena:
 @contextlib.asynccontextmanager
 async def opened(out: Path) -> AsyncIterator[Arena]:
     out.mkdir(parents=True, exist_ok=True)
+    task = asyncio.current_task()
+    assert task
+    # The server is detached, so a SIGTERM must unwind as Ctrl-C does, or it would be left running.
+    signal.signal(signal.SIGTERM, lambda *_: task.get_loop().call_soon_threadsafe(task.cancel))
     with tempfile.TemporaryDirectory(prefix="surefoot-bench-") as folder:
         home = Path(folder)
         try:
