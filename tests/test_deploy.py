@@ -201,11 +201,11 @@ def host(surefoot_server, tmp_path_factory):
         yield host
 
 
-@contextlib.contextmanager
-def api_of(host, **changes):
+@pytest.fixture(scope="module")
+def api(host, tmp_path_factory):
     headers = {"Authorization": f"Bearer {SECRETS['SUREFOOT_API_TOKEN']}"}
     with (
-        host.serving("api", **changes) as port,
+        host.serving("api", SUREFOOT_HOME=str(tmp_path_factory.mktemp("api"))) as port,
         httpx.Client(base_url=f"http://127.0.0.1:{port}/api", headers=headers, timeout=60, trust_env=False) as api,
     ):
         yield api
@@ -267,8 +267,8 @@ def test_each_up_sets_the_retention(host):
     assert days() == 400
 
 
-def test_refund_is_approved_over_http_and_undone_by_another_worker_of_the_same_home(host):
-    with api_of(host) as api, contextlib.ExitStack() as first:
+def test_refund_is_approved_over_http_and_undone_by_another_worker_of_the_same_home(host, api):
+    with contextlib.ExitStack() as first:
         first.enter_context(host.serving("worker"))
         run = waiting(api, "refund", "Refund order 1001")
         host.prepare()
@@ -281,20 +281,19 @@ def test_refund_is_approved_over_http_and_undone_by_another_worker_of_the_same_h
             roll_back(api, run)
 
 
-def test_worker_with_another_home_undoes_a_write_from_a_restored_database(host, tmp_path):
+def test_worker_with_another_home_undoes_a_write_from_a_restored_database(host, api, tmp_path):
     log, held, dump = host.commands.folder / "log.txt", secrets.token_hex(50_000), tmp_path / "surefoot.dump"
     log.write_text(held)
-    with api_of(host, SUREFOOT_HOME=str(tmp_path / "api")) as api:
-        with host.serving("worker", SUREFOOT_HOME=str(tmp_path / "first")):
-            run = approve(api, waiting(api, "janitor", "Empty the log"))
-        assert log.read_text() == ""
-        shutil.rmtree(tmp_path / "first")
+    with host.serving("worker", SUREFOOT_HOME=str(tmp_path / "first")):
+        run = approve(api, waiting(api, "janitor", "Empty the log"))
+    assert log.read_text() == ""
+    shutil.rmtree(tmp_path / "first")
 
-        host.spawn("databases", "sh", "-c", f"pg_dump --format custom surefoot > {dump}").wait()
-        host.postgres.execute("DROP DATABASE surefoot WITH (FORCE)")
-        host.spawn("databases").wait()
-        host.spawn("databases", "sh", "-c", f"pg_restore --single-transaction --dbname surefoot < {dump}").wait()
+    host.spawn("databases", "sh", "-c", f"pg_dump --format custom surefoot > {dump}").wait()
+    host.postgres.execute("DROP DATABASE surefoot WITH (FORCE)")
+    host.spawn("databases").wait()
+    host.spawn("databases", "sh", "-c", f"pg_restore --single-transaction --dbname surefoot < {dump}").wait()
 
-        with host.serving("worker", SUREFOOT_HOME=str(tmp_path / "second")):
-            roll_back(api, run)
+    with host.serving("worker", SUREFOOT_HOME=str(tmp_path / "second")):
+        roll_back(api, run)
     assert log.read_text() == held
