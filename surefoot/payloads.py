@@ -2,13 +2,14 @@
 
 import asyncio
 import dataclasses
+import json
 from collections.abc import Sequence
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client as Temporal
-from temporalio.contrib.pydantic import pydantic_data_converter
-from temporalio.converter import DataConverter, ExternalStorage, StorageDriver, StorageDriverClaim
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+from temporalio.converter import CompositePayloadConverter, DataConverter
 
 from surefoot.storage.codec import Codec
 from surefoot.storage.failures import EncryptedFailures, Failures
@@ -16,30 +17,28 @@ from surefoot.store import Store
 
 # Temporal refuses a payload of 2 MiB. Only the checkpoint of a run with very many effects gets this far.
 _ASIDE_BYTES = 1_500_000
+_ASIDE = b"json/surefoot-stored"
+_ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
 
 
 def converter(store: Store) -> DataConverter:
-    return dataclasses.replace(
-        pydantic_data_converter,
-        payload_codec=Codec(store.keys),
+    return DataConverter(
+        payload_converter_class=_Json,
+        payload_codec=_Storing(store),
         failure_converter_class=EncryptedFailures if store.keys else Failures,
-        external_storage=ExternalStorage(drivers=[_Driver(store)], payload_size_threshold=_ASIDE_BYTES),
     )
 
 
 def for_replay(given: DataConverter) -> DataConverter:
     """A replay encodes its commands again, and then drops them. They must not be left in the store."""
-    if given.external_storage is None:
-        return given
-    storage = dataclasses.replace(given.external_storage, driver_selector=lambda context, payload: None)
-    return dataclasses.replace(given, external_storage=storage)
+    codec = given.payload_codec
+    return dataclasses.replace(given, payload_codec=_Reading(codec.store)) if isinstance(codec, _Storing) else given
 
 
 def store_of(temporal: Temporal) -> Store:
     """The one that this connection uses, which in a test is not the one that the settings name."""
-    storage = temporal.data_converter.external_storage
-    ours = [driver.results for driver in (storage.drivers if storage else ()) if isinstance(driver, _Driver)]
-    return ours[0] if ours else Store.configured()
+    codec = temporal.data_converter.payload_codec
+    return codec.store if isinstance(codec, _Storing) else Store.configured()
 
 
 async def open_store_of(temporal: Temporal) -> Store:
@@ -52,19 +51,38 @@ async def open_store_of(temporal: Temporal) -> Store:
     return store
 
 
-class _Driver(StorageDriver):
+class _Json(CompositePayloadConverter):
+    """The SDK makes a converter for each run, and several for each workflow task. These share their type adapters."""
+
+    def __init__(self) -> None:
+        super().__init__(*_ENCODINGS)
+
+
+class _Storing(Codec):
+    """In place of the SDK's external storage, whose format is experimental and which walks each task twice more."""
+
     def __init__(self, store: Store) -> None:
-        self.results = store
+        super().__init__(store.keys)
+        self.store = store
 
-    def name(self) -> str:
-        return "surefoot"
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return await super().encode([await self._stowed(payload) for payload in payloads])
 
-    async def store(self, context: object, payloads: Sequence[Payload]) -> list[StorageDriverClaim]:
-        # The store encrypts for itself. As ciphertext, a checkpoint would get a new name at each attempt.
-        plain = [Codec(self.results.keys).opened(payload).SerializeToString(deterministic=True) for payload in payloads]
-        names = [await asyncio.to_thread(self.results.publish, data) for data in plain]
-        return [StorageDriverClaim(claim_data={"digest": name}) for name in names]
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [await self._fetched(payload) for payload in await super().decode(payloads)]
 
-    async def retrieve(self, context: object, claims: Sequence[StorageDriverClaim]) -> list[Payload]:
-        stored = [await asyncio.to_thread(self.results.get, claim.claim_data["digest"]) for claim in claims]
-        return [Payload.FromString(data) for data in stored]
+    async def _stowed(self, payload: Payload) -> Payload:
+        if len(payload.data) < _ASIDE_BYTES:
+            return payload
+        name = await asyncio.to_thread(self.store.publish, payload.SerializeToString(deterministic=True))
+        return Payload(metadata={"encoding": _ASIDE}, data=json.dumps({"stored_payload": name}).encode())
+
+    async def _fetched(self, payload: Payload) -> Payload:
+        if payload.metadata.get("encoding") != _ASIDE:
+            return payload
+        return Payload.FromString(await asyncio.to_thread(self.store.get, json.loads(payload.data)["stored_payload"]))
+
+
+class _Reading(_Storing):
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return list(payloads)

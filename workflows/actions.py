@@ -22,12 +22,13 @@ from surefoot.contracts.entries import (
     Slept,
 )
 from surefoot.contracts.evidence import evidence_for, is_done
+from surefoot.contracts.memo import label
 from surefoot.contracts.relevance import rank
 from surefoot.contracts.state import Call
 from surefoot.workflows.asks import Asks, compose, declined
 from surefoot.workflows.clearance import Refused
 from surefoot.workflows.dispatch import STOPPED, Dispatch
-from surefoot.workflows.display import caption, label
+from surefoot.workflows.display import caption
 from surefoot.workflows.journal import Journal
 
 A = TypeVar("A", bound=b.BuiltIn)

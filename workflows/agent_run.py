@@ -7,52 +7,27 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from pydantic_core import from_json
 from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from surefoot.contracts.base import clip, explain, mend
-from surefoot.contracts.entries import Ignored, Relayed, Requested, Resumed
+from surefoot.contracts.base import clip, mend
+from surefoot.contracts.entries import Ignored, Relayed
 from surefoot.contracts.messages import JOURNAL_QUERY, RELAY_SIGNAL, Ending, Page
-from surefoot.contracts.request import REOPENED, WORKFLOW, Request, agent_of, id_problem, run_of
+from surefoot.contracts.request import WORKFLOW
 from surefoot.contracts.signals import Cancel, Unreadable, read_signal
-from surefoot.contracts.state import State
 from surefoot.workflows.asks import Asks
 from surefoot.workflows.display import Display
 from surefoot.workflows.engine import Engine
 from surefoot.workflows.journal import Journal
 from surefoot.workflows.notices import Notices
+from surefoot.workflows.opening import opening
 from surefoot.workflows.parent import ending, relay_asks
 from surefoot.workflows.reception import receive
 from surefoot.workflows.reopening import checkpoint
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-def opening(
-    workflow_id: str, queue: str, payload: bytes, *, rolled_over: bool
-) -> tuple[Requested | Resumed, str | None]:
-    """The journal's first entry, and what is wrong with the input if the run must fail at once."""
-    body = None
-    try:
-        body = from_json(payload)
-        if isinstance(body, dict) and "checkpoint" in body:
-            state = State.model_validate(body["checkpoint"])
-            if state.run == run_of(workflow_id) and (rolled_over or REOPENED in workflow_id or state.origin):
-                return Resumed(checkpoint=body["checkpoint"]), None
-        request = Request.model_validate(body)
-        problem = id_problem(workflow_id)
-        if request.id not in (None, workflow_id):
-            problem = f"The input's id, {request.id!r}, is not the workflow's id. Leave it out."
-    except ValueError as error:
-        fields = ", ".join(name for name in Request.model_fields if name not in ("parent", "stubs"))
-        cause = explain(error) if isinstance(error, ValidationError) and isinstance(body, dict) else "not an object"
-        problem = f'The input is not valid ({cause}). Pass one JSON object, such as {{"goal": "..."}}, with: {fields}.'
-        goal = body.get("goal") if isinstance(body, dict) else None
-        request = Request(goal=clip(mend(goal.strip()), 500) if isinstance(goal, str) and goal.strip() else "(none)")
-    return Requested(run=workflow_id, agent=agent_of(queue), request=request), problem
 
 
 def _takes_one_payload(method: F) -> F:

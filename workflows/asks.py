@@ -10,9 +10,9 @@ from surefoot.contracts.effects import undoable
 from surefoot.contracts.entries import Answered, Ask, Asked, AskKind, Basis, Ignored, Subject, Vetting
 from surefoot.contracts.evidence import evidence_for
 from surefoot.contracts.masking import Mask, shown_arguments
+from surefoot.contracts.memo import label
 from surefoot.contracts.signals import Response, Signal, objection
 from surefoot.contracts.state import Call, State
-from surefoot.workflows.display import label
 from surefoot.workflows.journal import Journal
 
 # Checks an answer that carries an edit or a result. It gives the answer to record, or why the ask stays open.

@@ -12,13 +12,13 @@ from surefoot.contracts import entries as e
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import Json, clip, compact, digest
 from surefoot.contracts.contract import Child, Limits, Timing
+from surefoot.contracts.memo import MEMO, literal, memo_for
 from surefoot.contracts.preview import preview
 from surefoot.contracts.request import MAX_DEPTH, MAX_ID_LENGTH, WORKFLOW, Made, Parent, Request, task_queue
 from surefoot.contracts.state import Call, State
 from surefoot.workflows import gate
 from surefoot.workflows.clearance import Refused
 from surefoot.workflows.dispatch import STOPPED, Dispatch
-from surefoot.workflows.display import MEMO, literal, memo_for
 from surefoot.workflows.journal import Journal
 
 _WATCHING = Timing(timeout=86400, attempts=100, backoff=1)

@@ -9,10 +9,10 @@ from surefoot.contracts import messages as m
 from surefoot.contracts.base import Json, clip, compact, digest
 from surefoot.contracts.contract import Timing
 from surefoot.contracts.entries import Claim, Claimed, Failure
+from surefoot.contracts.memo import literal
 from surefoot.contracts.state import Call
 from surefoot.workflows.clearance import Refused
 from surefoot.workflows.dispatch import STOPPED, Dispatch
-from surefoot.workflows.display import literal
 from surefoot.workflows.journal import Journal
 
 _READING = Timing(timeout=30, attempts=5, backoff=1)

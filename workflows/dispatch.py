@@ -13,8 +13,9 @@ from surefoot.contracts.base import Arguments, Record, clip
 from surefoot.contracts.contract import MAX_BACKOFF, Timing
 from surefoot.contracts.effects import background_of
 from surefoot.contracts.entries import Action, Failure, Recalled, Result, Shared, Validated
+from surefoot.contracts.memo import label
 from surefoot.contracts.state import Call
-from surefoot.workflows.display import caption, label
+from surefoot.workflows.display import caption
 from surefoot.workflows.journal import Journal
 from surefoot.workflows.turns import Wait, turned_away
 

@@ -1,56 +1,23 @@
 """What a run says about itself where no journal is read: the Temporal Web UI, lists, and the log."""
 
-import re
-
 import structlog
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
 from surefoot.contracts import entries as e
-from surefoot.contracts.base import Record, clip, compact
+from surefoot.contracts.base import compact
 from surefoot.contracts.masking import Mask, shown
+from surefoot.contracts.memo import MEMO, Memo, label, literal
 from surefoot.contracts.messages import Part
 from surefoot.contracts.request import STATUS_ATTRIBUTE
 from surefoot.contracts.state import Call, State
 
-MEMO = "surefoot"
 STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
 _MEMO_ASK_BYTES = 1500
 _SIGNALS = {"approval": "approve", "blocked": "approve", "question": "answer", "resolution": "resolve"}
 _PAYLOADS: dict[str, dict[str, object]] = {"question": {"text": "..."}, "resolution": {"happened": True}}
 
 log = structlog.get_logger("surefoot")
-
-
-class Memo(Record):
-    """Enough for `list` and `pending`, which then need no history."""
-
-    goal: str
-    status: e.Status = "running"
-    reason: str | None = None
-    asks: list[e.Ask] | None = []
-    """None where they are too large for a memo, and must be read from history."""
-    open: list[str] = []
-    """The ids of its own open asks."""
-    waits: list[tuple[e.AskKind, e.Subject, float]] = []
-    """The kind, subject and opening time of each, which is what metrics need."""
-    wrote: bool = False
-
-
-def memo_for(goal: str) -> Memo:
-    return Memo(goal=label(goal, 200))
-
-
-def label(text: str, size: int = 200) -> str:
-    """One short line, for a summary."""
-    return clip(" ".join(text[: size * 4].split()), size)
-
-
-def literal(text: str, size: int = 200) -> str:
-    """Text that stays text where the Web UI renders Markdown."""
-    text = label(text, size)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if text else ""
 
 
 def caption(state: State, part: Part, call: Call) -> str:

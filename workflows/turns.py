@@ -8,8 +8,8 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from surefoot.contracts import messages as m
+from surefoot.contracts.memo import label
 from surefoot.contracts.state import State
-from surefoot.workflows.display import label
 
 # It times out and joins again, at the same place, in case the worker that was to wake it has died.
 _REJOIN = timedelta(seconds=60)

@@ -35,13 +35,13 @@ from surefoot.contracts.effects import to_undo
 from surefoot.contracts.entries import Entry, Requested, Status
 from surefoot.contracts.fold import fold
 from surefoot.contracts.masking import Mask
+from surefoot.contracts.memo import MEMO, literal, memo_for
 from surefoot.contracts.model import Model, Packet
 from surefoot.contracts.request import WORKFLOW, Request, id_problem, scope_of, task_queue
 from surefoot.contracts.signals import Rollback, objection
 from surefoot.errors import Conflict, SurefootError, Unavailable
 from surefoot.redaction import redact
 from surefoot.server.connection import Connection, connect
-from surefoot.workflows.display import MEMO, literal, memo_for
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent

@@ -26,7 +26,7 @@ from surefoot.store import Store
 FORMAT = "surefoot-run"
 VERSION = 1
 # Found in the bytes, since a history that no longer replays must export too.
-_POINTER = re.compile(rb'(?:"stored"|"claimData":\s*\{\s*"digest"):\s*"([0-9a-f]{64})"')
+_POINTER = re.compile(rb'"stored(?:_payload)?":\s*"([0-9a-f]{64})"')
 
 
 class Execution(Record):

@@ -16,10 +16,10 @@ from surefoot.client.reader import NEWEST, Reader, Reading
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import Json, compact, digest, explain, flaw
 from surefoot.contracts.fold import apply
+from surefoot.contracts.memo import MEMO, literal, memo_for
 from surefoot.contracts.request import WORKFLOW, Made, Request, id_problem, task_queue
 from surefoot.contracts.state import Call, Origin, State
 from surefoot.errors import SurefootError
-from surefoot.workflows.display import MEMO, literal, memo_for
 from surefoot.workflows.reopening import checkpoint, forked
 
 Writes: TypeAlias = Literal["stub", "real"]

@@ -14,8 +14,8 @@ from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.views import Ask, Summary, ask_view, moment, run_view
 from surefoot.client.visibility import Cursor, Row, Visibility
 from surefoot.contracts.entries import Status
+from surefoot.contracts.memo import MEMO, Memo
 from surefoot.contracts.request import STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
-from surefoot.workflows.display import MEMO, Memo
 
 T = TypeVar("T")
 

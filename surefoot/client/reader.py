@@ -14,12 +14,12 @@ from surefoot.client.replay import Replayed, replay
 from surefoot.contracts.entries import Closed, Compacted, Entry
 from surefoot.contracts.fold import apply
 from surefoot.contracts.masking import Mask
+from surefoot.contracts.memo import MEMO, Memo
 from surefoot.contracts.messages import JOURNAL_QUERY, Beat, Page
 from surefoot.contracts.request import WORKFLOW, id_problem, next_workflow, run_of
 from surefoot.contracts.signals import Signal
 from surefoot.contracts.state import Call, State
 from surefoot.errors import NotFound
-from surefoot.workflows.display import MEMO, Memo
 from surefoot.workflows.reopening import seal
 
 NEWEST = "newest"

@@ -16,9 +16,9 @@ from surefoot.client.recurrence import CRON_FORM, by_cron, by_interval, interval
 from surefoot.client.workers import count_workers
 from surefoot.contracts.base import Record, digest
 from surefoot.contracts.entries import Status
+from surefoot.contracts.memo import MEMO, Memo, literal, memo_for
 from surefoot.contracts.request import WORKFLOW, Request, agent_of, scope_of, task_queue
 from surefoot.errors import SurefootError
-from surefoot.workflows.display import MEMO, Memo, literal, memo_for
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _SHOWN = 5

@@ -21,10 +21,10 @@ from surefoot.client.views import Receipt, moment
 from surefoot.contracts.base import Json
 from surefoot.contracts.effects import to_undo, undoable
 from surefoot.contracts.entries import Answered, Ignored, Signalled
+from surefoot.contracts.memo import MEMO, literal, memo_for
 from surefoot.contracts.request import WORKFLOW, next_workflow
 from surefoot.contracts.signals import Resolve, Response, Rollback, Send, Signal, Unreadable, objection, read_signal
 from surefoot.errors import SurefootError
-from surefoot.workflows.display import MEMO, literal, memo_for
 from surefoot.workflows.reopening import checkpoint
 
 # A killed worker stays listed for minutes, so only silence tells. A live one takes over its runs in 2 seconds.

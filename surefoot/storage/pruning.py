@@ -19,7 +19,7 @@ from surefoot.store import Store
 
 # Whatever looks like a name counts, wherever it is. Keeping too much is harmless.
 _NAME = re.compile(rb'"([0-9a-f]{64})\\*"')
-_CHECKPOINT = re.compile(rb'"claimData":\s*\{\s*"digest":\s*"([0-9a-f]{64})"')
+_CHECKPOINT = re.compile(rb'"stored_payload":\s*"([0-9a-f]{64})"')
 _READERS = 8
 # For clocks that differ, and for visibility that lags.
 _MARGIN = timedelta(minutes=5)
