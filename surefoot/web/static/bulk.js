@@ -79,7 +79,7 @@ function itemOf(entry, verb, me) {
     "li",
     el("div.titled", el("strong", prose(words.title)), approvesACall(ask) && [riskOf(ask), undoOf(ask)]),
     el("p.soft", `${ask.agent} agent · ${ask.run}`),
-    !bar && [note && el("p", prose(note)), words.heading && valueOf(ask.arguments)],
+    !bar && [note && el("p", prose(note)), words.heading && Object.keys(ask.arguments).length > 0 && valueOf(ask.arguments)],
     result,
   );
   return { entry, way, bar, node, result, title: words.title };
@@ -93,10 +93,10 @@ function summary(going, left) {
     [calls.filter((ask) => ask.risk === "high").length, "of high risk"],
     [calls.filter((ask) => !ask.undoable).length, "that cannot be undone"],
     [left.length, "left out, and listed at the end"],
-  ];
+  ].filter(([number]) => number);
   return el(
     "ul.summary",
     [...titles].map(([title, number]) => el("li", `${number} × `, prose(title))),
-    warnings.map(([number, words]) => number > 0 && el("li.warn", `${number} ${words}`)),
+    warnings.length > 0 && el("li.warn", warnings.map((warning) => warning.join(" ")).join(" · ")),
   );
 }

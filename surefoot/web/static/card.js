@@ -50,7 +50,7 @@ export class Card {
 function originOf(ask) {
   const page = runPage(ask.run);
   const link = location.pathname !== page && withGoal(el("a", { href: page }, ask.run), ask.run);
-  return el("p.origin", { id: newId() }, `${ask.agent} agent`, link && [" · ", link]);
+  return el("p.origin", { id: newId() }, el("span.agent", `${ask.agent} agent`), link && [el("span.dot", " · "), link]);
 }
 
 const section = (heading, ...content) => el("section", el("h3", heading), content);
@@ -58,7 +58,7 @@ const section = (heading, ...content) => el("section", el("h3", heading), conten
 function what(ask, words) {
   const note = noteOf(ask);
   if (ask.kind === "question") return section("In the model’s words", el("blockquote.question", prose(note)));
-  const details = Object.keys(ask.arguments).length ? valueOf(ask.arguments) : el("p.soft", "It takes no details.");
+  const details = Object.keys(ask.arguments).length ? valueOf(ask.arguments) : el("p.soft", "This action has no details to set.");
   return [
     note && el("p.note", prose(note)),
     words.heading && section(words.heading, details),

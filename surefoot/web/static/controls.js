@@ -51,6 +51,7 @@ export class Controls {
     const link = location.pathname !== page && el("a", { href: page }, "View run");
     if (outcome) fill(this.#outcome, el(`strong.${outcome.tone}`, outcome.text), link);
     this.#outcome.hidden = !outcome;
+    for (const field of this.#form.querySelectorAll("input, textarea")) field.readOnly = this.#closed;
     this.#buttons.classList.toggle("covered", this.#closed);
     if (focused) (outcome ? this.#outcome : this.node.closest("article")).focus({ preventScroll: true });
   }
@@ -141,6 +142,6 @@ export class Controls {
 }
 
 export function outcomeOf(way, receipt) {
-  if (receipt.status === "queued") return { text: "Saved. It waits for the agent to read it", tone: "warn" };
+  if (receipt.status === "queued") return { text: "Saved. It waits for the agent to read it", tone: "warn", queued: true };
   return { text: way.done, tone: way.verb === "reject" ? "plain" : "good" };
 }

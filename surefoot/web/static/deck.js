@@ -19,7 +19,7 @@ export class Deck {
     [this.#me, this.#selectable, this.#onChange] = [me, selectable, onChange];
   }
 
-  /** Each is `{ask, card, gone, answer, selected}`. `answer` is the outcome of an answer given on this page. */
+  /** Each is `{ask, opened, card, gone, answer, selected}`. `answer` is the outcome of an answer given on this page. */
   get entries() {
     return [...this.#entries.values()];
   }
@@ -40,7 +40,10 @@ export class Deck {
   update(asks) {
     const now = new Map(asks.map((ask) => [keyOf(ask), ask]));
     const known = this.#entries.size;
-    for (const [key, ask] of now) this.#entries.set(key, Object.assign(this.#entries.get(key) ?? {}, { ask }));
+    for (const [key, ask] of now) {
+      if (!this.#entries.has(key)) this.#entries.set(key, { opened: Date.parse(ask.opened_at) });
+      this.#entries.get(key).ask = ask;
+    }
     const added = this.#entries.size - known;
     for (const [key, entry] of this.#entries) {
       entry.gone = !now.has(key);
@@ -89,6 +92,9 @@ export class Deck {
   }
 }
 
-const outcomeOf = (entry) => entry.answer ?? (entry.gone ? GONE : entry.ask.queued ? QUEUED : null);
+function outcomeOf({ ask, answer, gone }) {
+  if (gone) return answer && !answer.queued ? answer : GONE;
+  return answer ?? (ask.queued ? QUEUED : null);
+}
 
-const oldestFirst = (one, other) => Date.parse(one.ask.opened_at) - Date.parse(other.ask.opened_at);
+const oldestFirst = (one, other) => one.opened - other.opened;

@@ -5,6 +5,7 @@ import { el, fold } from "./dom.js";
 import { prose, spoken } from "./text.js";
 import { ago, clock, inFull, span } from "./time.js";
 import { valueOf } from "./values.js";
+import { approvesACall } from "./words.js";
 
 export function evidenceOf(ask) {
   if (!ask.evidence.length) return el("p.soft", "The agent named no evidence for this.");
@@ -22,7 +23,7 @@ async function content(ask, basis) {
   // Where a tool failed and its fallback answered, the result is under the fallback's id.
   const call = calls.findLast((each) => each.id.replace(/f+$/, "") === basis.id || each.id === basis.id);
   if (!call) return el("p.soft", "This result is no longer kept with the run.");
-  const expiry = basis.expires_at && " Once it is out of date, it is read again before anything is done.";
+  const expiry = basis.expires_at && approvesACall(ask) && " Once it is out of date, it is read again before anything is done.";
   return [
     Object.keys(call.arguments).length > 0 && [el("h4", "Asked for"), valueOf(call.arguments)],
     el("h4", "Found"),

@@ -2,6 +2,7 @@
 
 import { button, choice, el, fill, labelled } from "./dom.js";
 import { Exact, isNested, isNumber, parse, stringify } from "./json.js";
+import { verbatim } from "./text.js";
 import { nameOf } from "./values.js";
 
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
@@ -15,11 +16,11 @@ export class Mistake extends Error {
   }
 }
 
-export function fieldFor(label, value) {
+export function fieldFor(label, value, outermost = true) {
   if (value === null) return untyped(label);
   if (typeof value === "boolean") return yesOrNo(label, value);
   if (isNumber(value)) return number(label, value);
-  return isNested(value) ? group(label, value) : text(label, value);
+  return isNested(value) ? group(label, value, outermost) : text(label, value);
 }
 
 function yesOrNo(label, value) {
@@ -47,7 +48,11 @@ function text(label, value) {
   const untouched = control.value;
   const ending = value.includes("\r\n") ? "\r\n" : "\n";
   const read = () => (control.value === untouched ? value : control.value.replaceAll("\n", ending));
-  return { node: labelled(label, control), read };
+  const node = labelled(label, control);
+  if (verbatim(value).querySelector("mark")) {
+    node.append(el("p.soft.warn", "This field cannot show the characters that are marked above."));
+  }
+  return { node, read };
 }
 
 function readJson(control) {
@@ -72,7 +77,7 @@ export function untyped(label, type = "text") {
 
 const sizeOf = (value) => (isNested(value) ? Object.values(value).reduce((sum, item) => sum + sizeOf(item), 1) : 1);
 
-function group(label, value) {
+function group(label, value, outermost) {
   const body = el("div.fields");
   let read;
 
@@ -96,8 +101,8 @@ function group(label, value) {
   else {
     const list = Array.isArray(value);
     const named = (key) => (list ? `Item ${Number(key) + 1}` : nameOf(key));
-    const fields = Object.entries(value).map(([key, item]) => [key, fieldFor(named(key), item)]);
-    const switcher = button("Add or remove items, as JSON", "more", switchToJson);
+    const fields = Object.entries(value).map(([key, item]) => [key, fieldFor(named(key), item, false)]);
+    const switcher = outermost && button("Add or remove items, as JSON", "more", switchToJson);
     fill(body, fields.map(([, field]) => field.node), switcher);
     read = () => {
       const entries = fields.map(([key, field]) => [key, field.read()]);

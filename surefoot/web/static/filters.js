@@ -34,7 +34,7 @@ export function askFilters(me, onChange) {
   const agent = choice({ "": "All" });
   const kind = choice({ "": "All", ...KINDS });
   const risk = choice({ "": "Any", high: "High", medium: "Medium", low: "Low" });
-  const whose = choice({ "": "Anyone", me: "Me" });
+  const whose = choice({ "": "All", me: "Me" });
   const fields = { q: ["Search", search], agent: ["Agent", agent], kind: ["Kind", kind], risk: ["Risk", risk], for: ["For", whose] };
 
   function matches(ask) {

@@ -2,7 +2,7 @@
 
 import { el } from "./dom.js";
 
-const UNSEEN = String.raw`(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc]`;
+const UNSEEN = String.raw`(?![ \n]|\r\n)[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc]`;
 const ODD_SPACE = String.raw`^[ \n]+|(?<![ \n])[ \n]+$`;
 const IN_A_VALUE = new RegExp(`${ODD_SPACE}|${UNSEEN}`, "gu");
 // Tabs, fixed spaces, and the joiners of emoji and of some scripts are ordinary in prose.

@@ -7,6 +7,7 @@ import { count } from "./time.js";
 
 const CHARACTERS = 600;
 const LINES = 10;
+const BESIDE = 120;
 const ROWS = 20;
 const DEEPEST_INDENT = 4;
 
@@ -27,7 +28,8 @@ export function valueOf(value, { write = verbatim, depth = 0 } = {}) {
   if (!entries.length) return word(list ? "Empty list" : "Nothing");
   const row = ([key, item]) => {
     const name = el("th", { scope: "row" }, list ? String(Number(key) + 1) : nameOf(key));
-    return el(isNested(item) ? "tr.nested" : "tr", name, el("td", valueOf(item, { write, depth: depth + 1 })));
+    const roomy = isNested(item) ? Object.keys(item).length > 0 : !list && typeof item === "string" && item.length > BESIDE;
+    return el(roomy ? "tr.nested" : "tr", name, el("td", valueOf(item, { write, depth: depth + 1 })));
   };
   const body = el("tbody", entries.slice(0, ROWS).map(row));
   const table = el(`table.values${list ? ".list" : ""}${depth >= DEEPEST_INDENT ? ".deep" : ""}`, body);

@@ -102,6 +102,7 @@ export function noteOf(ask) {
   const call = signature(ask);
   if (approvesACall(ask)) return ask.prompt.replace(`Approve ${call}?`, "").trim();
   return ask.prompt
+    .replace(`${ask.tool} was denied: `, "")
     .replace(`Did ${call} happen? `, "")
     .replace(`Did the undo of ${call} happen? `, "")
     .replace(call, () => `“${spoken(ask.tool)}”`)
