@@ -27,7 +27,7 @@ async def test_person_signs_in_edits_a_refund_approves_it_sees_it_finish_and_rol
         for words in (run.pending[0].reason, "in the model\u2019s words", "Can be undone", "High risk", "fresh for"):
             await expect(card).to_contain_text(words)
         await card.get_by_text("Get order").click()
-        await expect(card.get_by_role("row", name="Status")).to_contain_text("delivered")
+        await expect(card.get_by_role("row", name="Status delivered", exact=True)).to_be_visible()
 
         await button(card, "Edit…").click()
         await card.get_by_label("Amount").fill("999")
@@ -64,7 +64,7 @@ async def test_values_are_shown_undisguised_and_edited_exactly_on_a_phone(site):
     markup = "<img src=x onerror=alert(1)><b>bold</b>"
 
     @tool
-    def wire(to: str, account: int, lines: list[dict], memo: str, login: Login, urgent: bool = False) -> str:
+    def wire(to: str, account: int, lines: list[dict], memo: str, login: Login, urgent: bool) -> str:
         """Send money."""
         made.append((account, lines, memo, login.password.get_secret_value(), urgent))
         return markup
@@ -72,7 +72,8 @@ async def test_values_are_shown_undisguised_and_edited_exactly_on_a_phone(site):
     memo = "a\r\n" + "x" * 2000 + "the end"
     lines = [{"id": 2**53 + 1, "price": 1.0, "count": 1, markup: markup}]
     login = {"user": "clerk", "password": "swordfish"}
-    proposed = call(wire, to="p\u0430y\u202etxt.exe ", account=2**63 + 1, lines=lines, memo=memo, login=login)
+    to = "p\u0430y\u202etxt.exe "
+    proposed = call(wire, to=to, account=2**63 + 1, lines=lines, memo=memo, login=login, urgent=False)
     run = await site.harness.run(
         Agent("wires", tools=[wire]), markup + "y" * 300, model=ScriptedModel(proposed, markup), id="a/b?#<i>"
     )
@@ -91,7 +92,7 @@ async def test_values_are_shown_undisguised_and_edited_exactly_on_a_phone(site):
         await button(card, "Approve with changes").click()
         await expect(card.get_by_role("alert")).to_contain_text("no commas")
         await card.get_by_label("Account").fill(str(2**63 + 3))
-        await card.get_by_label("Count").fill("2")
+        await card.get_by_label("Count", exact=True).fill("2")
         await card.get_by_label("Urgent").select_option("Yes")
         assert await fits(page)
         async with page.expect_request("**/approve") as sent:

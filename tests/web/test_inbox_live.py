@@ -82,7 +82,9 @@ async def test_bulk_answers_just_what_it_listed_a_few_at_a_time_and_tells_each_r
         await button(page, "Reject selected").click()
         await page.get_by_role("dialog").get_by_label("Reason").fill("Too late")
         await button(page, "Reject 1 ask").click()
-        await expect(page.get_by_role("dialog").get_by_role("status")).to_have_text(re.compile("Finished: 1 (done|queued)"))
+        await expect(page.get_by_role("dialog").get_by_role("status")).to_have_text(
+            re.compile("Finished: 1 (done|queued)")
+        )
 
     ended = await asyncio.gather(*(client.wait(run, asks=False, timeout=60) for run in (late, *chosen)))
     assert "Too late" in ended[0].calls[0].message

@@ -84,6 +84,6 @@ function terms(ask) {
     ask.risk && ask.kind !== "question" && fact("Risk", riskOf(ask)),
     approvesACall(ask) && fact("Afterwards", undoOf(ask)),
     fact(ask.kind === "approval" ? "Who must approve" : "Who can answer", who),
-    fact(ask.expires_at ? "Expires, as a no" : "Expires", ask.expires_at ? clock(ask.expires_at, left) : "Never"),
+    fact("Expires", ask.expires_at ? [clock(ask.expires_at, left), el("p.soft", "Counts as a rejection")] : "Never"),
   );
 }

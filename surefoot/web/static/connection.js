@@ -19,8 +19,8 @@ export function report(source, error) {
 
 function explain(error) {
   if (error.status === 401) {
-    const link = el("a", { href: "/", target: "_blank" }, "Sign in in a new tab");
-    return ["You are signed out. ", link, ", and this page will carry on."];
+    const link = el("a", { href: "/", target: "_blank" }, "Sign in again");
+    return ["You are signed out. ", link, " (in a new tab), and this page will carry on."];
   }
   const cause = error.status ? error.message : "The connection is lost.";
   return `${cause} What you see may be out of date. Trying again…`;
