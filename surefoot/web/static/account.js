@@ -12,16 +12,25 @@ export function showAccount(me) {
   opener.addEventListener("click", () => {
     const problem = el("div", { role: "alert" });
     const listed = (names) => prose(names.join(", ") || "None");
-    const facts = el("dl.facts", fact("Name", prose(me.name)), fact("Rights", listed(me.rights)), fact("Roles", listed(me.roles)));
+    const facts = el(
+      "dl.facts",
+      fact("Name", prose(me.name)),
+      fact("Rights", listed(me.rights)),
+      fact("Roles", listed(me.roles)),
+    );
     const signOut = () =>
       post("/signout").then(
         () => location.assign("/"),
         (error) => (error.status === 401 ? location.assign("/") : fill(problem, el("p.problem", error.message))),
       );
-    const dialog = openDialog("Your sign-in", [facts, problem], [
-      button("Keyboard shortcuts", "quiet", showShortcuts),
-      button("Sign out", "", signOut),
-      button("Close", "", () => dialog.close()),
-    ]);
+    const dialog = openDialog(
+      "Your sign-in",
+      [facts, problem],
+      [
+        button("Keyboard shortcuts", "quiet", showShortcuts),
+        button("Sign out", "", signOut),
+        button("Close", "", () => dialog.close()),
+      ],
+    );
   });
 }

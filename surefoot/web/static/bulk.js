@@ -21,8 +21,17 @@ export function confirmBulk(verb, entries, me, deck) {
   const form = verb === "reject" ? FORMS.reason() : null;
   const label = `${spoken(verb)} ${count(going.length, "ask")}`;
   const progress = el("p.progress", { role: "status", tabindex: -1 });
-  const list = el("ol.items", going.map((item) => item.node));
-  const omitted = left.length > 0 && [el("h3", `Left out: ${left.length}`), el("ul.items", left.map((item) => item.node))];
+  const list = el(
+    "ol.items",
+    going.map((item) => item.node),
+  );
+  const omitted = left.length > 0 && [
+    el("h3", `Left out: ${left.length}`),
+    el(
+      "ul.items",
+      left.map((item) => item.node),
+    ),
+  ];
   const close = button("Cancel", "", () => dialog.close());
   const confirm = going.length > 0 && button(label, form ? "danger" : "primary", send);
   const body = [summary(going, left), form?.node, list, omitted];
@@ -38,7 +47,10 @@ export function confirmBulk(verb, entries, me, deck) {
     confirm.remove();
     close.replaceWith(stop);
     progress.focus();
-    const tell = () => Object.entries(tally).filter(([, number]) => number).map(([name, number]) => `${number} ${name}`);
+    const tell = () =>
+      Object.entries(tally)
+        .filter(([, number]) => number)
+        .map(([name, number]) => `${number} ${name}`);
     const one = async (item) => {
       const result = stopped || !dialog.open ? "not sent" : await sendOne(item, fields, deck);
       if (result === "not sent") fill(item.result, "Not sent");
@@ -73,13 +85,19 @@ function itemOf(entry, verb, me) {
   const way = words.ways.find((each) => each.verb === verb);
   const editing = verb === "approve" && entry.card?.controls.editing && "You are editing this one. Finish on its card.";
   const bar = way ? barred(me, ask, verb) || editing : "This one needs an answer of its own.";
-  const result = el("p.result", bar ? el("span.warn", bar) : !approvesACall(ask) && `Your answer: ${way.confirm ?? way.label}`);
+  const result = el(
+    "p.result",
+    bar ? el("span.warn", bar) : !approvesACall(ask) && `Your answer: ${way.confirm ?? way.label}`,
+  );
   const note = noteOf(ask);
   const node = el(
     "li",
     el("div.titled", el("strong", prose(words.title)), approvesACall(ask) && [riskOf(ask), undoOf(ask)]),
     el("p.soft", `${ask.agent} agent · ${ask.run}`),
-    !bar && [note && el("p", prose(note)), words.heading && Object.keys(ask.arguments).length > 0 && valueOf(ask.arguments)],
+    !bar && [
+      note && el("p", prose(note)),
+      words.heading && Object.keys(ask.arguments).length > 0 && valueOf(ask.arguments),
+    ],
     result,
   );
   return { entry, way, bar, node, result, title: words.title };
@@ -88,7 +106,10 @@ function itemOf(entry, verb, me) {
 function summary(going, left) {
   const titles = new Map();
   for (const { title } of going) titles.set(title, (titles.get(title) ?? 0) + 1);
-  const calls = going.filter((item) => item.way.verb === "approve").map((item) => item.entry.ask).filter(approvesACall);
+  const calls = going
+    .filter((item) => item.way.verb === "approve")
+    .map((item) => item.entry.ask)
+    .filter(approvesACall);
   const warnings = [
     [calls.filter((ask) => ask.risk === "high").length, "of high risk"],
     [calls.filter((ask) => !ask.undoable).length, "that cannot be undone"],

@@ -32,9 +32,21 @@ export class Card {
     }
     const select = this.checkbox && el("label.select", this.checkbox, el("span.unseen", "Select"));
     const asked = el("span.asked", ago(ask.opened_at));
-    const head = el("header", select, el("div", el("div.titled", title, badge(KINDS[ask.kind], TONES[ask.kind])), origin), asked);
+    const head = el(
+      "header",
+      select,
+      el("div", el("div.titled", title, badge(KINDS[ask.kind], TONES[ask.kind])), origin),
+      asked,
+    );
     const body = el("div.body", el("div.what", what(ask, words)), el("div.grounds", grounds(ask)));
-    this.node = el("article.card", { tabindex: -1, "aria-labelledby": names }, head, body, terms(ask), this.controls.node);
+    this.node = el(
+      "article.card",
+      { tabindex: -1, "aria-labelledby": names },
+      head,
+      body,
+      terms(ask),
+      this.controls.node,
+    );
   }
 
   show(outcome) {
@@ -58,7 +70,9 @@ const section = (heading, ...content) => el("section", el("h3", heading), conten
 function what(ask, words) {
   const note = noteOf(ask);
   if (ask.kind === "question") return section("In the model’s words", el("blockquote.question", prose(note)));
-  const details = Object.keys(ask.arguments).length ? valueOf(ask.arguments) : el("p.soft", "This action has no details to set.");
+  const details = Object.keys(ask.arguments).length
+    ? valueOf(ask.arguments)
+    : el("p.soft", "This action has no details to set.");
   return [
     note && el("p.note", prose(note)),
     words.heading && section(words.heading, details),

@@ -142,6 +142,7 @@ export class Controls {
 }
 
 export function outcomeOf(way, receipt) {
-  if (receipt.status === "queued") return { text: "Saved. It waits for the agent to read it", tone: "warn", queued: true };
+  if (receipt.status === "queued")
+    return { text: "Saved. It waits for the agent to read it", tone: "warn", queued: true };
   return { text: way.done, tone: way.verb === "reject" ? "plain" : "good" };
 }

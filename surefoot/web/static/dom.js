@@ -53,7 +53,11 @@ export function labelled(label, control) {
 }
 
 export function choice(options, attributes = {}) {
-  return el("select", attributes, Object.entries(options).map(([value, label]) => el("option", { value }, label)));
+  return el(
+    "select",
+    attributes,
+    Object.entries(options).map(([value, label]) => el("option", { value }, label)),
+  );
 }
 
 /** A fold whose content is made when it is first opened. If that fails, opening it again tries again. */

@@ -9,12 +9,20 @@ import { approvesACall } from "./words.js";
 
 export function evidenceOf(ask) {
   if (!ask.evidence.length) return el("p.soft", "The agent named no evidence for this.");
-  return el("div.evidence", ask.evidence.map((basis) => fold(summary(basis), () => content(ask, basis))));
+  return el(
+    "div.evidence",
+    ask.evidence.map((basis) => fold(summary(basis), () => content(ask, basis))),
+  );
 }
 
 function summary(basis) {
   const freshness = (left) => (left > 0 ? [`fresh for ${span(left)}`] : ["out of date", "warn"]);
-  const age = el("span.age", "Read ", ago(basis.read_at), basis.expires_at && [", ", clock(basis.expires_at, freshness)]);
+  const age = el(
+    "span.age",
+    "Read ",
+    ago(basis.read_at),
+    basis.expires_at && [", ", clock(basis.expires_at, freshness)],
+  );
   return el("span", el("span.source", prose(spoken(basis.tool))), age);
 }
 
@@ -23,7 +31,8 @@ async function content(ask, basis) {
   // Where a tool failed and its fallback answered, the result is under the fallback's id.
   const call = calls.findLast((each) => each.id.replace(/f+$/, "") === basis.id || each.id === basis.id);
   if (!call) return el("p.soft", "This result is no longer kept with the run.");
-  const expiry = basis.expires_at && approvesACall(ask) && " Once it is out of date, it is read again before anything is done.";
+  const expiry =
+    basis.expires_at && approvesACall(ask) && " Once it is out of date, it is read again before anything is done.";
   return [
     Object.keys(call.arguments).length > 0 && [el("h4", "Asked for"), valueOf(call.arguments)],
     el("h4", "Found"),

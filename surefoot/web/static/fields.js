@@ -103,7 +103,11 @@ function group(label, value, outermost) {
     const named = (key) => (list ? `Item ${Number(key) + 1}` : nameOf(key));
     const fields = Object.entries(value).map(([key, item]) => [key, fieldFor(named(key), item, false)]);
     const switcher = outermost && button("Add or remove items, as JSON", "more", switchToJson);
-    fill(body, fields.map(([, field]) => field.node), switcher);
+    fill(
+      body,
+      fields.map(([, field]) => field.node),
+      switcher,
+    );
     read = () => {
       const entries = fields.map(([key, field]) => [key, field.read()]);
       return list ? entries.map(([, item]) => item) : Object.fromEntries(entries);

@@ -26,7 +26,11 @@ export function filterBar(fields, onChange) {
     history.replaceState(null, "", location.pathname + query(Object.fromEntries(values)));
     onChange();
   };
-  return el("div.filters", { role: "search", oninput }, Object.values(fields).map((field) => labelled(...field)));
+  return el(
+    "div.filters",
+    { role: "search", oninput },
+    Object.values(fields).map((field) => labelled(...field)),
+  );
 }
 
 export function askFilters(me, onChange) {
@@ -35,10 +39,22 @@ export function askFilters(me, onChange) {
   const kind = choice({ "": "All", ...KINDS });
   const risk = choice({ "": "Any", high: "High", medium: "Medium", low: "Low" });
   const whose = choice({ "": "All", me: "Me" });
-  const fields = { q: ["Search", search], agent: ["Agent", agent], kind: ["Kind", kind], risk: ["Risk", risk], for: ["For", whose] };
+  const fields = {
+    q: ["Search", search],
+    agent: ["Agent", agent],
+    kind: ["Kind", kind],
+    risk: ["Risk", risk],
+    for: ["For", whose],
+  };
 
   function matches(ask) {
-    if ([[agent, ask.agent], [kind, ask.kind], [risk, ask.risk]].some(([by, value]) => by.value && by.value !== value)) {
+    if (
+      [
+        [agent, ask.agent],
+        [kind, ask.kind],
+        [risk, ask.risk],
+      ].some(([by, value]) => by.value && by.value !== value)
+    ) {
       return false;
     }
     if (whose.value && barred(me, ask, wordsFor(ask).ways[0].verb)) return false;

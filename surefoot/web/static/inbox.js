@@ -97,7 +97,10 @@ export function showInbox(page, me) {
   function refilter() {
     room = CARDS;
     // What cannot be seen must not be acted on.
-    deck.select(selected().filter((entry) => !filters.matches(entry.ask)), false);
+    deck.select(
+      selected().filter((entry) => !filters.matches(entry.ask)),
+      false,
+    );
     arrange();
     announce(`${count(matching().length, "ask")} found`);
     if (loaded?.partial || loaded?.agent) refresh();
@@ -127,7 +130,8 @@ export function showInbox(page, me) {
     redraw(chosen, picked.length, () => `${picked.length.toLocaleString("en")} selected`);
     more.hidden = !rest && !loaded?.partial;
     more.textContent = rest ? `Show more (${rest.toLocaleString("en")} left)` : "Look through more asks";
-    const state = !loaded || deck.shown.length ? null : open.length || loaded.partial || loaded.agent ? "filtered" : "clear";
+    const state =
+      !loaded || deck.shown.length ? null : open.length || loaded.partial || loaded.agent ? "filtered" : "clear";
     redraw(empty, state, () => state && [el("h2", EMPTY[state][0]), el("p.soft", EMPTY[state][1])]);
   }
 }

@@ -34,7 +34,10 @@ function onCard(key) {
 export function showShortcuts() {
   const onchange = () => localStorage.setItem(SWITCH, on.checked ? "on" : "off");
   const on = el("input", { type: "checkbox", checked: localStorage.getItem(SWITCH) !== "off", onchange });
-  const list = el("dl.keys", Object.entries(HELP).map(([key, does]) => fact(el("kbd", key), does)));
+  const list = el(
+    "dl.keys",
+    Object.entries(HELP).map(([key, does]) => fact(el("kbd", key), does)),
+  );
   const close = button("Close", "", () => dialog.close());
   const dialog = openDialog("Keyboard shortcuts", [list, el("label.check", on, "Use these shortcuts")], close);
 }

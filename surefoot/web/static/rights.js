@@ -9,7 +9,11 @@ export function lacking(me, right, doing) {
 export function barred(me, ask, verb) {
   // Whoever started a run may answer its questions. An ask does not say who that was, so the server will.
   if (verb === "answer" && me.rights.includes("start")) return null;
-  const lack = lacking(me, "approve", ask.kind === "question" && me.rights.includes("start") ? "decline" : "answer this");
+  const lack = lacking(
+    me,
+    "approve",
+    ask.kind === "question" && me.rights.includes("start") ? "decline" : "answer this",
+  );
   if (lack) return lack;
   if (ask.approver && !me.roles.includes(ask.approver) && !me.roles.includes(EVERY_ROLE)) {
     return `You cannot answer this: it needs the role “${ask.approver}”.`;

@@ -88,7 +88,10 @@ const temporalLink = (href) => el("a", { href, target: "_blank", rel: "noreferre
 
 function outcomeOf(run) {
   return [
-    run.stop_reason && [el("h2", `Why it ended: ${spoken(run.stop_reason).toLowerCase()}`), run.stop_detail && readingOf(run.stop_detail)],
+    run.stop_reason && [
+      el("h2", `Why it ended: ${spoken(run.stop_reason).toLowerCase()}`),
+      run.stop_detail && readingOf(run.stop_detail),
+    ],
     run.answer !== null && [el("h2", "Answer"), readingOf(run.answer)],
   ];
 }
@@ -113,5 +116,7 @@ function factsOf(run) {
     "Forked from": runLink(run.forked_from),
     Run: run.id,
   };
-  return Object.entries(facts).map(([name, value]) => value && fact(name, typeof value === "string" ? prose(value) : value));
+  return Object.entries(facts).map(
+    ([name, value]) => value && fact(name, typeof value === "string" ? prose(value) : value),
+  );
 }

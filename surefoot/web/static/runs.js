@@ -65,7 +65,14 @@ export function showRuns(page) {
     for (const run of runs.filter((each) => !rows.has(each.id))) {
       const about = el("span.soft", `${run.agent} agent · ${run.id}`);
       rows.set(run.id, el("span.status"));
-      const link = el("a", { href: runPage(run.id) }, el("span.goal", prose(run.goal)), about, rows.get(run.id), ago(run.started_at));
+      const link = el(
+        "a",
+        { href: runPage(run.id) },
+        el("span.goal", prose(run.goal)),
+        about,
+        rows.get(run.id),
+        ago(run.started_at),
+      );
       list.append(el("li", link));
     }
   }

@@ -43,7 +43,8 @@ export async function confirmRollback(run, onReceipt) {
     const steps = await planOf(run);
     fill(
       body,
-      !run.closed_at && el("p.note", "The run is still open. It is stopped, and whatever it changes until then is undone too."),
+      !run.closed_at &&
+        el("p.note", "The run is still open. It is stopped, and whatever it changes until then is undone too."),
       el("p", steps.length ? "The plan, newest change first:" : "There is nothing to undo."),
       el("ol.items", steps),
     );
@@ -61,7 +62,8 @@ async function planOf(run) {
     const children = run.calls.find((call) => call.id === effect.call)?.children ?? [];
     if (!children.length) steps.push(stepOf(effect));
     for (const child of children.toReversed()) {
-      const missing = (error) => (error.status === 404 ? [el("li.warn", `${child} is no longer kept.`)] : Promise.reject(error));
+      const missing = (error) =>
+        error.status === 404 ? [el("li.warn", `${child} is no longer kept.`)] : Promise.reject(error);
       steps.push(...(await get(runPath(child)).then(planOf).catch(missing)));
     }
   }

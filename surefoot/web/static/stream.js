@@ -26,7 +26,7 @@ export function follow(path, { onOpen, onEvent }) {
       if (ended) return;
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       let rest = "";
-      for (let chunk; !(chunk = await reader.read()).done; ) {
+      for (let chunk; !(chunk = await reader.read()).done;) {
         clearTimeout(watchdog);
         watchdog = setTimeout(() => abort.abort(), SILENCE_MS);
         const blocks = (rest + chunk.value).split(/\r?\n\r?\n/);

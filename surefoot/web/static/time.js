@@ -2,7 +2,12 @@
 
 import { el } from "./dom.js";
 
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 const ticking = new WeakMap();
 let skew = 0;
 

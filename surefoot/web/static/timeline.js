@@ -26,7 +26,8 @@ const VERDICTS = {
 const ENDINGS = { ok: ["Finished", "good"], stopped: ["Stopped", "warn"], failed: ["Failed", "bad"] };
 
 const by = (event) => (event.by ? ` by ${event.by}` : "");
-const about = (event, words) => `${event.tool && !UNTOLD.includes(event.tool) ? spoken(event.tool) : "The agent"}: ${words}`;
+const about = (event, words) =>
+  `${event.tool && !UNTOLD.includes(event.tool) ? spoken(event.tool) : "The agent"}: ${words}`;
 const said = (text) => text && el("div.soft", readingOf(text));
 const runLink = (id) => el("a", { href: runPage(id) }, id);
 
@@ -42,7 +43,11 @@ const TELLERS = {
   asked: (event) => [about(event, ASKED[event.kind]), "warn", event.kind === "question" && said(event.prompt)],
   answered: (event) => {
     const [words, tone] = VERDICTS[event.verdict];
-    return [words + (event.edited ? " with changes" : "") + by(event), tone, [said(event.text), event.edited && valueOf(event.arguments)]];
+    return [
+      words + (event.edited ? " with changes" : "") + by(event),
+      tone,
+      [said(event.text), event.edited && valueOf(event.arguments)],
+    ];
   },
   ignored: (event) => [`An answer${by(event)} changed nothing`, "warn", said(event.reason)],
   returned: (event) =>
@@ -56,18 +61,27 @@ const TELLERS = {
   missed: (event) => [about(event, "the attempt changed nothing"), "warn", said(event.failure.message)],
   validated: (event) =>
     event.what === "verify"
-      ? [about(event, event.passed ? "verified" : "failed its verification"), event.passed ? "good" : "bad", said(event.problem)]
+      ? [
+          about(event, event.passed ? "verified" : "failed its verification"),
+          event.passed ? "good" : "bad",
+          said(event.problem),
+        ]
       : event.what === "evidence" && [about(event, "its evidence was read again"), "plain", said(event.problem)],
   corrected: (event) => ["The model’s answer was sent back", "warn", said(event.text)],
   fell_back: (event) => [about(event, `fell back to ${spoken(event.fallback)}`), "warn"],
   routed: (event) => [`Switched to ${event.model ?? "the main model"}`, "plain", said(event.reason)],
   spawned: (event) => ["Started a sub-agent", "info", runLink(event.child)],
-  joined: (event) => [`A sub-agent ${event.child_status === "ok" ? "finished" : "did not finish"}`, "plain", runLink(event.child)],
+  joined: (event) => [
+    `A sub-agent ${event.child_status === "ok" ? "finished" : "did not finish"}`,
+    "plain",
+    runLink(event.child),
+  ],
   slept: (event) => [`Sleeps until ${inFull(event.until)}`],
   rollback_asked: (event) => [`Rollback asked for${by(event)}`, "info"],
   undone: (event) => [about(event, "undone"), "good"],
   undo_failed: (event) => [about(event, "could not be undone"), "bad", said(event.failure.message)],
-  rollback_ended: (event) => (event.standing.length ? ["Rollback ended, and some changes still stand", "bad"] : ["Rollback complete", "good"]),
+  rollback_ended: (event) =>
+    event.standing.length ? ["Rollback ended, and some changes still stand", "bad"] : ["Rollback complete", "good"],
   concluded: (event) => [...ENDINGS[event.outcome.status], said(event.outcome.detail)],
 };
 
@@ -100,7 +114,11 @@ export class Timeline {
     const moment = new Date(time);
     const dateStyle = moment.toDateString() === this.#day ? undefined : "medium";
     this.#day = moment.toDateString();
-    const when = el("time", { datetime: time, title: inFull(time) }, moment.toLocaleString([], { dateStyle, timeStyle: "medium" }));
+    const when = el(
+      "time",
+      { datetime: time, title: inFull(time) },
+      moment.toLocaleString([], { dateStyle, timeStyle: "medium" }),
+    );
     return el("li", { "data-tone": tone }, el("div.line", el("span", prose(words)), when), detail);
   }
 }

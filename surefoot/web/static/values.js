@@ -28,7 +28,9 @@ export function valueOf(value, { write = verbatim, depth = 0 } = {}) {
   if (!entries.length) return word(list ? "Empty list" : "Nothing");
   const row = ([key, item]) => {
     const name = el("th", { scope: "row" }, list ? String(Number(key) + 1) : nameOf(key));
-    const roomy = isNested(item) ? Object.keys(item).length > 0 : !list && typeof item === "string" && item.length > BESIDE;
+    const roomy = isNested(item)
+      ? Object.keys(item).length > 0
+      : !list && typeof item === "string" && item.length > BESIDE;
     return el(roomy ? "tr.nested" : "tr", name, el("td", valueOf(item, { write, depth: depth + 1 })));
   };
   const body = el("tbody", entries.slice(0, ROWS).map(row));
@@ -46,7 +48,10 @@ function textOf(text, write) {
   if (start === text) node.append(write(text));
   else {
     const part = write(`${start}…`);
-    node.append(part, more(`Show all ${count([...text].length, "character")}`, () => part.replaceWith(write(text))));
+    node.append(
+      part,
+      more(`Show all ${count([...text].length, "character")}`, () => part.replaceWith(write(text))),
+    );
   }
   return node;
 }

@@ -7,7 +7,14 @@ export const KINDS = { approval: "Approval", question: "Question", resolution: "
 
 // A way with a `form` opens it, and its `confirm` button then sends.
 const approve = (label, done) => ({ key: "a", verb: "approve", label, done, style: "primary" });
-const reject = (label, done) => ({ key: "r", verb: "reject", label: `${label}…`, confirm: label, done, form: "reason" });
+const reject = (label, done) => ({
+  key: "r",
+  verb: "reject",
+  label: `${label}…`,
+  confirm: label,
+  done,
+  form: "reason",
+});
 const resolve = (happened, label, form) => ({
   verb: "resolve",
   fields: { happened },
@@ -46,7 +53,15 @@ const WORDS = {
   "question call": () => ({
     title: "The agent has a question",
     ways: [
-      { key: "a", verb: "answer", label: "Answer…", confirm: "Send answer", done: "Answered", form: "text", style: "primary" },
+      {
+        key: "a",
+        verb: "answer",
+        label: "Answer…",
+        confirm: "Send answer",
+        done: "Answered",
+        form: "text",
+        style: "primary",
+      },
       reject("Decline", "Declined"),
     ],
   }),
