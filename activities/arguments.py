@@ -40,9 +40,20 @@ def normalise(adapter: TypeAdapter[Any], schema: dict[str, Json], value: Json) -
     with contextlib.suppress(ValidationError, PydanticSerializationError):
         complete = adapter.dump_python(parsed, mode="json", by_alias=True, round_trip=True, warnings=False)
         # It is parsed again for the call. A validator that scales or a field that masks must not change it twice.
-        if not flaw(complete) and parse(adapter, complete) == parsed:
-            return complete
+        for candidate in (complete, _overlaid(complete, value)):
+            with contextlib.suppress(ValidationError):
+                if not flaw(candidate) and parse(adapter, candidate) == parsed:
+                    return candidate
     return value
+
+
+def _overlaid(complete: Json, given: Json) -> Json:
+    """What was given as it was given, with only the defaults taken from `complete`."""
+    if isinstance(complete, dict) and isinstance(given, dict):
+        return complete | {key: _overlaid(complete.get(key), item) for key, item in given.items()}
+    if isinstance(complete, list) and isinstance(given, list) and len(complete) == len(given):
+        return list(map(_overlaid, complete, given))
+    return given
 
 
 def _convert(value: Json, schemas: list[Json], root: dict[str, Json]) -> Json:

@@ -22,6 +22,7 @@ def beat_interval(heartbeat: float) -> float:
 
 @contextlib.contextmanager
 def heartbeating(details: Callable[[], Beat] = Beat, *, at_once: bool = False) -> Iterator[None]:
+    timer: asyncio.TimerHandle
     timeout, loop = activity.info().heartbeat_timeout, asyncio.get_running_loop()
     interval = beat_interval(timeout.total_seconds() if timeout else 5)
 

@@ -41,7 +41,7 @@ def desk(used):
         return Account(owner="Acme", iban=IBAN)
 
     @tool
-    def connect(login: Login) -> str:
+    def connect(login: Login, port: int = 5432) -> str:
         used.append((login.host, login.password.get_secret_value()))
         return f"Signed in with {login.password.get_secret_value()}"
 
@@ -55,7 +55,7 @@ async def test_secret_fields_reach_the_tool_and_nothing_that_people_are_shown(ha
     model, client = ScriptedModel(*script), harness.client
     run = await harness.run(desk(used), "Connect", model=model, input={"pin": PIN})
     [ask] = run.pending
-    assert ask.arguments == {"login": {"host": "db-1", "password": HIDDEN}}
+    assert ask.arguments == {"login": {"host": "db-1", "password": HIDDEN}, "port": 5432}
     seen = [run, *await client.pending(), str(await raw(harness, run).query("__temporal_workflow_metadata"))]
     assert "Waiting" in seen[-1]
 
