@@ -7,16 +7,17 @@ INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -
 .PHONY: setup demo test lint chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-recall
 
 setup: .venv/ready surefoot/activities surefoot/workflows
+	@$(BIN)/python -m compileall -q surefoot activities workflows
 
 .venv/ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Surefoot needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --upgrade pip
-	$(INSTALL) -e '.[test]'
+	$(INSTALL) -e '.[mcp,otel,pdf,postgres,test]'
 	@touch $@
 
 .venv/dev-ready: .venv/ready
-	$(INSTALL) -e '.[embeddings,encryption,otel,postgres]' --group dev
+	$(INSTALL) -e '.[embeddings]' --group dev
 	@touch $@
 
 surefoot/activities surefoot/workflows:

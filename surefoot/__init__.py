@@ -1,8 +1,9 @@
 """Surefoot: a durable engine for LLM agents that change things."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from surefoot.lazy import on_use
 
 # In a checkout, `workflows/` and `activities/` stand beside this package, not in it.
 _checkout = Path(__file__).parent.parent
@@ -15,48 +16,59 @@ if TYPE_CHECKING:
     from surefoot.authoring.outcomes import NOT_HAPPENED, NotYet, ToolError
     from surefoot.authoring.policy import Budget, Policy
     from surefoot.authoring.tools import Tool, tool
+    from surefoot.client.audit import AuditRecord
     from surefoot.client.client import Client
-    from surefoot.client.views import Receipt, Run
-    from surefoot.errors import DefinitionError, SurefootError
+    from surefoot.client.comparison import Comparison
+    from surefoot.client.parts import Child, Step
+    from surefoot.client.playback import Replay
+    from surefoot.client.schedules import Schedule
+    from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary
+    from surefoot.errors import DefinitionError, RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
+else:
+    __getattr__ = on_use(
+        __name__,
+        {
+            "authoring.agent": ["Agent"],
+            "authoring.context": ["ToolContext"],
+            "authoring.outcomes": ["NOT_HAPPENED", "NotYet", "ToolError"],
+            "authoring.policy": ["Budget", "Policy"],
+            "authoring.tools": ["Tool", "tool"],
+            "client.audit": ["AuditRecord"],
+            "client.client": ["Client"],
+            "client.comparison": ["Comparison"],
+            "client.parts": ["Child", "Step"],
+            "client.playback": ["Replay"],
+            "client.schedules": ["Schedule"],
+            "client.views": ["Ask", "Effect", "Receipt", "Run", "RunSummary"],
+            "errors": ["DefinitionError", "RunIdTaken", "RunNotFound", "SurefootError", "TemporalUnavailable"],
+        },
+    )
 
 __all__ = [
     "NOT_HAPPENED",
     "Agent",
+    "Ask",
+    "AuditRecord",
     "Budget",
+    "Child",
     "Client",
+    "Comparison",
     "DefinitionError",
+    "Effect",
     "NotYet",
     "Policy",
     "Receipt",
+    "Replay",
     "Run",
+    "RunIdTaken",
+    "RunNotFound",
+    "RunSummary",
+    "Schedule",
+    "Step",
     "SurefootError",
+    "TemporalUnavailable",
     "Tool",
     "ToolContext",
     "ToolError",
     "tool",
 ]
-
-# Names load on first use, so that `surefoot --help` does not wait for Temporal and pydantic.
-_MODULES = {
-    "NOT_HAPPENED": "authoring.outcomes",
-    "Agent": "authoring.agent",
-    "Budget": "authoring.policy",
-    "Client": "client.client",
-    "DefinitionError": "errors",
-    "NotYet": "authoring.outcomes",
-    "Policy": "authoring.policy",
-    "Receipt": "client.views",
-    "Run": "client.views",
-    "SurefootError": "errors",
-    "Tool": "authoring.tools",
-    "ToolContext": "authoring.context",
-    "ToolError": "authoring.outcomes",
-    "tool": "authoring.tools",
-}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module 'surefoot' has no attribute {name!r}")
-        return getattr(import_module(f"surefoot.{_MODULES[name]}"), name)

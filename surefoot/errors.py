@@ -9,13 +9,13 @@ class DefinitionError(SurefootError, ValueError):
     """A mistake in how an agent, a tool or a model is written."""
 
 
-class NotFound(SurefootError):
+class RunNotFound(SurefootError):
     """There is no such run."""
 
 
-class Conflict(SurefootError):
+class RunIdTaken(SurefootError):
     """The id is taken, by a run with another request."""
 
 
-class Unavailable(SurefootError):
+class TemporalUnavailable(SurefootError):
     """The Temporal server did not answer, or refused."""

@@ -5,7 +5,18 @@ from surefoot.activities.models.chat import OpenAIChat
 from surefoot.activities.models.ollama import Ollama
 from surefoot.activities.models.prices import Price
 from surefoot.activities.models.responses import OpenAI
-from surefoot.contracts.model import Exchange, Model, ModelError, Packet, ProposedCall, Reply, Usage, propose
+from surefoot.contracts.model import (
+    Exchange,
+    Model,
+    ModelError,
+    Packet,
+    ProposedCall,
+    Reply,
+    ToolSpec,
+    Turn,
+    Usage,
+    propose,
+)
 
 __all__ = [
     "Anthropic",
@@ -19,6 +30,8 @@ __all__ = [
     "Price",
     "ProposedCall",
     "Reply",
+    "ToolSpec",
+    "Turn",
     "Usage",
     "propose",
 ]

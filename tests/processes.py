@@ -37,7 +37,17 @@ WORKER_PY = (sys.executable, str(CHECKOUT / "worker.py"))
 STARTER_PY = (sys.executable, str(CHECKOUT / "starter.py"))
 PATIENCE = 90.0
 
-_OWN_SETTINGS = ("TEMPORAL_", "SUREFOOT_", "OPENAI_", "ANTHROPIC_", "OLLAMA_", "PYTEST_", "FORCE_COLOR", "NO_COLOR")
+_OWN_SETTINGS = (
+    "TEMPORAL_",
+    "SUREFOOT_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "OLLAMA_",
+    "OTEL_",
+    "PYTEST_",
+    "FORCE_COLOR",
+    "NO_COLOR",
+)
 _STYLE = re.compile(r"\x1b\[[\d;]*m")
 
 

@@ -57,12 +57,12 @@ class Reading:
 
 
 class Adapter(ABC):
-    provider: ClassVar[str]
-    vendor: ClassVar[Vendor]
-    path: ClassVar[str]
-    headers: ClassVar[dict[str, str]] = {}
-    legal_id: ClassVar[re.Pattern[str]] = re.compile(r"[A-Za-z0-9_-]{1,64}")
-    has_json_mode: ClassVar[bool] = False
+    _provider: ClassVar[str]
+    _vendor: ClassVar[Vendor]
+    _path: ClassVar[str]
+    _headers: ClassVar[dict[str, str]] = {}
+    _legal_id: ClassVar[re.Pattern[str]] = re.compile(r"[A-Za-z0-9_-]{1,64}")
+    _has_json_mode: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -82,15 +82,15 @@ class Adapter(ABC):
         if not isinstance(model, str) or not model.isprintable() or not 0 < len(model.strip()) <= 256:
             raise DefinitionError(f"{clip(repr(model), 80)} is no model's name. Pass the one that its server lists.")
         self.model = model.strip()
-        if base_url is not None and not (isinstance(base_url, str) and parse_url(self.vendor, base_url)):
+        if base_url is not None and not (isinstance(base_url, str) and parse_url(self._vendor, base_url)):
             raise DefinitionError(
-                f"Model {self.name!r} has a base_url that is no URL. Pass one like {self.vendor.url}."
+                f"Model {self.name!r} has a base_url that is no URL. Pass one like {self._vendor.url}."
             )
         if not isinstance(api_key, str | None):
             raise DefinitionError(
                 f"Model {self.name!r} has an api_key of type {type(api_key).__name__}. Pass a string."
             )
-        if json_mode and not self.has_json_mode:
+        if json_mode and not self._has_json_mode:
             raise DefinitionError(f"Model {self.name!r} always calls tools natively. Use OpenAIChat for JSON mode.")
         self._base_url, self._api_key = base_url, api_key
         self._options = Options(max_output_tokens, window, price, json_mode)
@@ -108,19 +108,19 @@ class Adapter(ABC):
 
     @property
     def name(self) -> str:
-        return f"{self.provider}:{self.model}"
+        return f"{self._provider}:{self.model}"
 
     @property
     def window(self) -> int | None:
         """The context window in tokens, if it is given or known. The first read may load the price list."""
         try:
-            given, address = self._options.with_environment().window, locate(self.vendor, self._base_url).address
+            given, address = self._options.with_environment().window, locate(self._vendor, self._base_url).address
         except ModelError:
             # A wrong setting is for `complete` to report, where a person is asked to put it right.
             return self._options.window
         if known := given or self._windows.get(address):
             return known
-        return prices.listed_window(self.model, address, self.vendor.prices) if self.vendor.prices else None
+        return prices.listed_window(self.model, address, self._vendor.prices) if self._vendor.prices else None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.model!r})"
@@ -129,14 +129,14 @@ class Adapter(ABC):
         await self._transport.aclose()
 
     async def complete(self, packet: Packet) -> Reply:
-        endpoint = resolve(self.vendor, self._base_url, self._api_key)
+        endpoint = resolve(self._vendor, self._base_url, self._api_key)
         options = self._options.with_environment()
-        prompt = self.prompt(packet, endpoint, options)
+        prompt = self._prompt(packet, endpoint, options)
         request, response = await self._send(prompt)
-        may_switch = self.has_json_mode and options.json_mode is None and prompt.packet.tools
+        may_switch = self._has_json_mode and options.json_mode is None and prompt.packet.tools
         if may_switch and await self._lacks_tools(response, endpoint):
             self._toolless.add(endpoint.address)
-            prompt = self.prompt(packet, endpoint, options)
+            prompt = self._prompt(packet, endpoint, options)
             request, response = await self._send(prompt)
 
         reading = self._reading(prompt, request, response)
@@ -146,29 +146,29 @@ class Adapter(ABC):
         usage = await self._usage(prompt, request, reading)
         return Reply.model_validate(storable(_fields(reply), endpoint.secrets) | {"usage": usage})
 
-    def prompt(self, packet: Packet, endpoint: Endpoint, options: Options) -> Prompt:
+    def _prompt(self, packet: Packet, endpoint: Endpoint, options: Options) -> Prompt:
         wanted = endpoint.address in self._toolless if options.json_mode is None else options.json_mode
         schema = None
-        if wanted and self.has_json_mode and packet.tools:
+        if wanted and self._has_json_mode and packet.tools:
             packet, schema = json_mode.as_plain_messages(packet)
             options = replace(options, max_output_tokens=options.max_output_tokens or json_mode.MAX_OUTPUT_TOKENS)
-        return Prompt(for_wire(packet, endpoint.stamp(self.name), self.legal_id), endpoint, options, schema)
+        return Prompt(for_wire(packet, endpoint.stamp(self.name), self._legal_id), endpoint, options, schema)
 
     @abstractmethod
-    def write(self, prompt: Prompt) -> dict[str, Json]:
+    def _write(self, prompt: Prompt) -> dict[str, Json]:
         """The request's body."""
 
     @abstractmethod
-    def read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
         """None if the body is not a reply at all. Any field may be missing, or of any type."""
 
     async def _send(self, prompt: Prompt) -> tuple[dict[str, Json], Response]:
-        request = self.write(prompt)
+        request = self._write(prompt)
         for name, value in self._extra_body.items():
             request[name] = as_object(request.get(name)) | value if isinstance(value, dict) else value
         if prompt.endpoint is not self._target[0]:
-            self._target = prompt.endpoint, self._url(prompt.endpoint, self.path)
-        return request, await self._transport.send(prompt.endpoint, self._target[1], self.headers, _body(request))
+            self._target = prompt.endpoint, self._url(prompt.endpoint, self._path)
+        return request, await self._transport.send(prompt.endpoint, self._target[1], self._headers, _body(request))
 
     def _url(self, endpoint: Endpoint, path: str) -> httpx.URL:
         base, mark, query = endpoint.url.raw_path.partition(b"?")
@@ -185,7 +185,7 @@ class Adapter(ABC):
             # The server's message is left out, since it quotes the broken call.
             tools = ", ".join(tool.name for tool in prompt.packet.tools)
             return Reading(problem=f"{MALFORMED} The tools are: {tools}." if tools else MALFORMED)
-        if reading := self.read(as_object(response.body), request):
+        if reading := self._read(as_object(response.body), request):
             return reading
         raise shapeless(response, prompt.endpoint)
 
@@ -215,14 +215,14 @@ class Adapter(ABC):
             input_tokens=tokens.input,
             output_tokens=tokens.output,
             cached_tokens=tokens.cached,
-            usd=price.usd(tokens) if price else await self._listed_usd(tokens, prompt.endpoint),
+            usd=price._usd(tokens) if price else await self._listed_usd(tokens, prompt.endpoint),
             estimated=(tokens.input, tokens.output) != (counted.input, counted.output),
         )
 
     async def _listed_usd(self, tokens: Tokens, endpoint: Endpoint) -> float | None:
-        if not self.vendor.prices:
+        if not self._vendor.prices:
             return None
-        price = functools.partial(prices.listed_usd, tokens, self.model, endpoint.address, self.vendor.prices)
+        price = functools.partial(prices.listed_usd, tokens, self.model, endpoint.address, self._vendor.prices)
         usd = price() if self._priced else await asyncio.to_thread(price)
         self._priced = True
         return usd

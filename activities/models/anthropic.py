@@ -32,14 +32,14 @@ def _without_version(url: str) -> str:
 class Anthropic(Adapter):
     """A model behind Anthropic's Messages API, with prompt caching on."""
 
-    provider = "anthropic"
-    vendor = Vendor(
+    _provider = "anthropic"
+    _vendor = Vendor(
         "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "anthropic", _without_version
     )
-    path = "/v1/messages"
-    headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
+    _path = "/v1/messages"
+    _headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
 
-    def write(self, prompt: Prompt) -> dict[str, Json]:
+    def _write(self, prompt: Prompt) -> dict[str, Json]:
         packet = prompt.packet
         # The cache mark at the top follows the end of the messages; the one on the instructions serves other runs.
         request: dict[str, Json] = {
@@ -64,7 +64,7 @@ class Anthropic(Adapter):
                     before = _extended(before, request["messages"][-1])
         return request
 
-    def read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
         if not isinstance(body.get("content"), list):
             return None
         blocks = as_objects(body["content"])

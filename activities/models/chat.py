@@ -32,13 +32,13 @@ _ABANDONED = ("error", "abort", "insufficient_system_resource")
 class OpenAIChat(Adapter):
     """A model behind Chat Completions: OpenAI, vLLM, llama.cpp, DeepSeek, Qwen, OpenRouter and the like."""
 
-    provider = "openai-chat"
-    vendor = OPENAI
-    path = "/chat/completions"
-    legal_id = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
-    has_json_mode = True
+    _provider = "openai-chat"
+    _vendor = OPENAI
+    _path = "/chat/completions"
+    _legal_id = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
+    _has_json_mode = True
 
-    def write(self, prompt: Prompt) -> dict[str, Json]:
+    def _write(self, prompt: Prompt) -> dict[str, Json]:
         packet = prompt.packet
         at_openai = f".{prompt.endpoint.url.host}".endswith(_OPENAI_HOSTS)
         messages: list[dict[str, Json]] = []
@@ -66,7 +66,7 @@ class OpenAIChat(Adapter):
             request["max_completion_tokens" if at_openai else "max_tokens"] = prompt.options.max_output_tokens
         return request
 
-    def read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
         choice = _choice(body)
         message, finish = choice.get("message"), as_text(choice.get("finish_reason")).lower()
         if finish in _ABANDONED or not (isinstance(message, dict) or finish in _PROBLEMS):
@@ -103,7 +103,7 @@ class OpenAIChat(Adapter):
         # llama-server drops the tools without a word if the chat template has none, so this text may be no answer.
         root = endpoint.url.path.rstrip("/").removesuffix("/v1")
         url = endpoint.url.copy_with(path=f"{root}/props").copy_set_param("model", self.model)
-        described = await self._transport.send(endpoint, url, self.headers)
+        described = await self._transport.send(endpoint, url, self._headers)
         if described.status >= 500 and (failure := failure_in(described)):
             raise failure.error(endpoint, self.name)
         properties = as_object(described.body)

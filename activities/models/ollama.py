@@ -37,12 +37,12 @@ def _host_as_url(host: str) -> str:
 class Ollama(Adapter):
     """A model that Ollama serves. Give it a `window`: Ollama's default is small, and it cuts what does not fit."""
 
-    provider = "ollama"
-    vendor = Vendor("http://127.0.0.1:11434", "OLLAMA_HOST", "OLLAMA_API_KEY", complete_url=_host_as_url)
-    path = "/api/chat"
-    has_json_mode = True
+    _provider = "ollama"
+    _vendor = Vendor("http://127.0.0.1:11434", "OLLAMA_HOST", "OLLAMA_API_KEY", complete_url=_host_as_url)
+    _path = "/api/chat"
+    _has_json_mode = True
 
-    def write(self, prompt: Prompt) -> dict[str, Json]:
+    def _write(self, prompt: Prompt) -> dict[str, Json]:
         packet = prompt.packet
         messages: list[dict[str, Json]] = []
         if packet.instructions:
@@ -67,7 +67,7 @@ class Ollama(Adapter):
             request["options"] = given
         return request
 
-    def read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
         message = body.get("message")
         if not isinstance(message, dict) or body.get("done") is False:
             return None

@@ -35,7 +35,7 @@ class Price:
             if type(rate) not in (int, float) or not 0 <= rate < math.inf:
                 raise DefinitionError(f"A price has the rate {rate!r}. Pass dollars for a million tokens, 0 or more.")
 
-    def usd(self, tokens: Tokens) -> float:
+    def _usd(self, tokens: Tokens) -> float:
         cached = self.input if self.cached is None else self.cached
         fresh = tokens.input - tokens.cached
         return (fresh * self.input + tokens.cached * cached + tokens.output * self.output) / 1e6

@@ -22,11 +22,11 @@ _UNFINISHED = ("failed", "cancelled", "queued", "in_progress")
 class OpenAI(Adapter):
     """A model behind OpenAI's Responses API. Nothing is stored there: each request carries the whole packet."""
 
-    provider = "openai"
-    vendor = OPENAI
-    path = "/responses"
+    _provider = "openai"
+    _vendor = OPENAI
+    _path = "/responses"
 
-    def write(self, prompt: Prompt) -> dict[str, Json]:
+    def _write(self, prompt: Prompt) -> dict[str, Json]:
         packet = prompt.packet
         items: list[dict[str, Json]] = [{"role": "user", "content": packet.task}]
         for turn in packet.turns:
@@ -49,7 +49,7 @@ class OpenAI(Adapter):
             request["max_output_tokens"] = prompt.options.max_output_tokens
         return request
 
-    def read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
         if not isinstance(body.get("output"), list) or body.get("status") in _UNFINISHED:
             return None
         items = as_objects(body["output"])

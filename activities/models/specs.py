@@ -12,7 +12,9 @@ from surefoot.contracts.model import Model
 from surefoot.errors import DefinitionError
 from surefoot.redaction import redact
 
-_ADAPTERS: dict[str, type[Adapter]] = {adapter.provider: adapter for adapter in (OpenAI, OpenAIChat, Anthropic, Ollama)}
+_ADAPTERS: dict[str, type[Adapter]] = {
+    adapter._provider: adapter for adapter in (OpenAI, OpenAIChat, Anthropic, Ollama)
+}
 _FORMS = "Write " + ", ".join(f"{provider}:NAME" for provider in _ADAPTERS) + " or rules."
 _COMPATIBLE = ("vllm", "llama.cpp", "llamacpp", "llama-server", "deepseek", "qwen", "openrouter", "groq", "lmstudio")
 _FAMILIES = {"gpt": "openai", "claude": "anthropic"}

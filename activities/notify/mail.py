@@ -10,7 +10,8 @@ from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
 from surefoot.contracts.notices import SENDING_SECONDS, Delivery
 from surefoot.errors import SurefootError
-from surefoot.toolkits.mailer import Mailer, addresses
+from surefoot.toolkits.mail_addresses import addresses
+from surefoot.toolkits.mailer import Mailer
 
 
 class Mail:

@@ -1,3 +1,3 @@
-"""The ready-made agents. Each is a package with an `agent`, written with the public API alone."""
+"""The ready-made agents. Each is a package with an `agent`."""
 
 READY_MADE = ("ops", "refund", "invoice", "calendar", "incident", "report", "price-watch", "research")

@@ -187,7 +187,7 @@ class Agent:
 
     def _writes(self) -> bool:
         known = any(tool._policy.writes for tool in self._registry.values())
-        return known or any(source.may_write for source in self._sources)
+        return known or any(source._may_write for source in self._sources)
 
     def _contract(self, model: str, heartbeat: float) -> Contract:
         cards = {

@@ -71,5 +71,5 @@ async def equipped(agents: Sequence["Agent"], stack: contextlib.AsyncExitStack) 
         return made[agent]
 
     for source in dict.fromkeys(source for agent in agents for each in agent._family() for source in each._sources):
-        opened[source] = await stack.enter_async_context(source.open())
+        opened[source] = await stack.enter_async_context(source._open())
     return [equip(agent) for agent in agents]

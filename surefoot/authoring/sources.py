@@ -14,9 +14,9 @@ class ToolSource(Protocol):
     """An entry of `Agent(tools=[...])` that each worker opens, and keeps open while it serves."""
 
     name: str
-    may_write: bool
+    _may_write: bool
 
-    def open(self) -> AbstractAsyncContextManager[Sequence[Tool[..., Any]]]: ...
+    def _open(self) -> AbstractAsyncContextManager[Sequence[Tool[..., Any]]]: ...
 
 
 def uniquely_named(

@@ -66,7 +66,7 @@ class Attendant:
             return False
         if closed or not (self._open or self._feed.asleep or lull):
             return closed
-        if not await self._client.idle(self._run):
+        if not await self._client._idle(self._run):
             return False
         pending = {ask.id for ask in (await self._client.show(self._run)).pending}
         if self._feed.events:

@@ -73,7 +73,7 @@ async def _server() -> AsyncIterator[Finding]:
     yield Finding(
         "well", "Server", f"{connection.address} ({whose}){ui}", "" if ui else "Set SUREFOOT_UI_URL for links."
     )
-    workers = await Client(connection).workers()
+    workers = await Client(connection)._workers()
     if not workers:
         yield Finding("note", "Workers", "None.", "`surefoot run` brings its own. `surefoot worker AGENT` stays up.")
     for agent, count in sorted(workers.items()):
@@ -94,7 +94,7 @@ def _model() -> Finding:
     try:
         model = from_spec(spec)
         assert isinstance(model, Adapter)
-        endpoint = resolve(model.vendor, None, None)
+        endpoint = resolve(model._vendor, None, None)
     except (SurefootError, ModelError) as error:
         return Finding("broken", "Model", f"SUREFOOT_MODEL: {error}")
     key = f"the key in {endpoint.key_source}" if endpoint.key else "no key"
@@ -102,7 +102,7 @@ def _model() -> Finding:
 
 
 def _variables() -> Iterator[Finding]:
-    vendors = [adapter.vendor for adapter in (OpenAI, Anthropic, Ollama)]
+    vendors = [adapter._vendor for adapter in (OpenAI, Anthropic, Ollama)]
     names = [name for vendor in vendors for name in (vendor.key_variable, vendor.url_variable)]
     if present := [name for name in names if os.environ.get(name, "").strip()]:
         yield Finding("well", "Keys", f"Set: {', '.join(present)}")

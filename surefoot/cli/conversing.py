@@ -36,14 +36,14 @@ async def converse(
     if own:
         _check_model(run, own[0], model, started_with=events[0].get("model"))
     # A run with work in hand must have the message before our worker lets it go on.
-    early = not own or not (run.closed_at or await client.idle(run))
+    early = not own or not (run.closed_at or await client._idle(run))
     receipt = await client.send(run, text, by=by) if early else None
     with stoppable(lambda notice: err.say(f"\n{notice}" if own else "")) as stop:
         async with serve(connection.temporal, own, model=model, scope=scope) if own else contextlib.nullcontext():
             receipt = receipt or await client.send(run, text, by=by)
             if not (own and receipt.status == "queued") and told(receipt, sys.stderr):
                 return 1
-            if own or receipt.status == "accepted" or (await client.workers()).get(run.agent):
+            if own or receipt.status == "accepted" or (await client._workers()).get(run.agent):
                 attendant = Attendant(client, run.id, err, approve_as="--yes" if yes else None, after=len(events))
                 await stop.interrupts(attendant.attend())
     return part_with(await client.show(run), spec, stop, out, as_json=as_json, yes=yes)

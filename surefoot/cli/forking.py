@@ -47,7 +47,7 @@ async def fork_here(
     if not agents and original.agent in READY_MADE:
         agents = [loading.load(original.agent)]
     own = agents_of(original, agents)
-    if not (own or (await client.workers()).get(original.agent)):
+    if not (own or (await client._workers()).get(original.agent)):
         raise UsageError(f"A fork needs the code of {original.agent!r}, and no worker serves it. Add --agent AGENT.")
     id = new_id(original.agent) if wanted.id is None else wanted.id
     # It follows from the id, so that the same command picks the fork up again.

@@ -38,7 +38,7 @@ async def see_off(client: Client, run: Run, spec: str | None, out: Screen) -> in
     err = Screen(sys.stderr)
     out.verbatim(run.id)
     if run.model is None and not run.closed_at:
-        if not await client.picked_up(run):
+        if not await client._picked_up(run):
             err.say(f"No worker serves {run.agent!r}. The run waits until one does:")
             err.verbatim(worker_command(run.agent, spec), indent=2)
             return 0

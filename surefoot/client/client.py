@@ -28,7 +28,7 @@ from surefoot.client.requests import checked_request
 from surefoot.client.schedules import Schedule, Schedules
 from surefoot.client.sender import Sender, patience
 from surefoot.client.trace import Tracer, packet_at
-from surefoot.client.views import Ask, Effect, Receipt, Run, Summary, effect_view, run_view
+from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary, effect_view, run_view
 from surefoot.client.workers import count_workers
 from surefoot.contracts.base import Arguments, Json
 from surefoot.contracts.effects import to_undo
@@ -39,7 +39,7 @@ from surefoot.contracts.memo import MEMO, literal, memo_for
 from surefoot.contracts.model import Model, Packet
 from surefoot.contracts.request import WORKFLOW, Request, id_problem, scope_of, task_queue
 from surefoot.contracts.signals import Rollback, objection
-from surefoot.errors import Conflict, SurefootError, Unavailable
+from surefoot.errors import RunIdTaken, SurefootError, TemporalUnavailable
 from surefoot.redaction import redact
 from surefoot.server.connection import Connection, connect
 
@@ -130,22 +130,22 @@ class Client:
         entries: builtins.list[Entry] = [Requested(run=run, agent=name, request=request, at=time.time())]
         return self._view(Reading(run, queue, fold(entries), entries))
 
-    async def show(self, run: str | Summary) -> Run:
+    async def show(self, run: str | RunSummary) -> Run:
         with self._talking():
             return self._view(await self._reader.read(_id(run)))
 
-    async def wait(self, run: str | Summary, *, timeout: float | None = None, asks: bool = True) -> Run:
+    async def wait(self, run: str | RunSummary, *, timeout: float | None = None, asks: bool = True) -> Run:
         """Wait until the run ends or needs a person. With `asks=False`, until it ends. Raises TimeoutError."""
         async with asyncio.timeout(timeout):
             with self._talking():
                 return self._view(await self._reader.at_rest(_id(run), asks=asks))
 
-    async def idle(self, run: str | Summary) -> bool:
+    async def _idle(self, run: str | RunSummary) -> bool:
         """Whether an open run, and each of its sub-agents, only waits for a person or sleeps for over a minute more."""
         with self._talking():
             return await idle_asks(self._reader, _id(run)) is not None
 
-    async def picked_up(self, run: str | Summary) -> bool:
+    async def _picked_up(self, run: str | RunSummary) -> bool:
         """Whether a worker has taken the run. It waits a few seconds for one."""
         with self._talking():
             latest = (await self._reader.chain(_id(run)))[-1]
@@ -156,28 +156,28 @@ class Client:
                     return True
         return False
 
-    async def trace(self, run: str | Summary) -> builtins.list[dict[str, Json]]:
+    async def trace(self, run: str | RunSummary) -> builtins.list[dict[str, Json]]:
         """All that has happened in the run, as flat events."""
         with self._talking():
             reading = await self._reader.read(_id(run))
         return builtins.list(map(Tracer(reading).event, reading.entries))
 
-    async def step(self, run: str | Summary, step: int) -> Step:
+    async def step(self, run: str | RunSummary, step: int) -> Step:
         """One decision, with its calls and their results."""
         with self._talking():
             return step_view(await self._reader.read(_id(run)), step)
 
-    async def children(self, run: str | Summary) -> builtins.list[Child]:
+    async def children(self, run: str | RunSummary) -> builtins.list[Child]:
         """The runs of its sub-agents, in the order that they were started."""
         with self._talking():
             return child_views(await self._reader.read(_id(run)))
 
-    async def packet(self, run: str | Summary, step: int) -> Packet:
+    async def packet(self, run: str | RunSummary, step: int) -> Packet:
         """What the model was shown for that step, built again from the journal."""
         with self._talking():
             return packet_at((await self._reader.read(_id(run))).entries, step)
 
-    async def replay(self, run: str | Summary) -> Replay:
+    async def replay(self, run: str | RunSummary) -> Replay:
         """Each step again, with no model, tool or worker. `problems` says where today's code does not replay it."""
         with self._talking():
             return await play(await gather(self._temporal, self._reader, _id(run)))
@@ -187,14 +187,14 @@ class Client:
         """`replay` for what `export` gave. It needs no server."""
         return await play(Export.read(Path(path)))
 
-    async def export(self, run: str | Summary) -> str:
+    async def export(self, run: str | RunSummary) -> str:
         """The run and its sub-agents as the text of one JSON file, with all of their data."""
         with self._talking():
             return (await gather(self._temporal, self._reader, _id(run))).text()
 
     async def fork(
         self,
-        run: str | Summary,
+        run: str | RunSummary,
         at: int,
         *,
         model: str | None = None,
@@ -207,12 +207,12 @@ class Client:
             fork = await start_fork(self._temporal, self._scope, _id(run), at, model, instructions, writes, id)
         return await self.show(fork)
 
-    async def compare(self, fork: str | Summary) -> Comparison:
+    async def compare(self, fork: str | RunSummary) -> Comparison:
         """Where a fork parts from its original, and how each stands now."""
         with self._talking():
             return await compare(self._reader, _id(fork), self._view)
 
-    async def watch(self, run: str | Summary) -> AsyncGenerator[dict[str, Json]]:
+    async def watch(self, run: str | RunSummary) -> AsyncGenerator[dict[str, Json]]:
         """The events of `trace`, and then each new one as it happens, until the run closes."""
         with self._talking():
             reading = await self._reader.read(_id(run))
@@ -223,7 +223,7 @@ class Client:
 
     async def list(
         self, *, agent: str | None = None, status: Status | None = None, limit: int | None = 50
-    ) -> builtins.list[Summary]:
+    ) -> builtins.list[RunSummary]:
         """Open runs first, then the most recently closed."""
         with self._talking():
             return (await self._listing.runs_page(agent=agent, status=status, limit=limit)).items
@@ -233,7 +233,7 @@ class Client:
         with self._talking():
             return (await self._listing.asks_page(agent=agent, limit=limit)).items
 
-    async def workers(self) -> dict[str, int]:
+    async def _workers(self) -> dict[str, int]:
         """How many workers each agent has, with 0 for one that has open runs and none. A killed one counts for 90 s."""
         runs = await self.list(limit=1000)
         with self._talking():
@@ -242,34 +242,34 @@ class Client:
         return {agent: count for agent, count in counts.items() if count or agent in waiting}
 
     async def approve(
-        self, run: str | Summary, ask: str | Ask, *, arguments: Arguments | None = None, by: str | None = None
+        self, run: str | RunSummary, ask: str | Ask, *, arguments: Arguments | None = None, by: str | None = None
     ) -> Receipt:
         """`arguments` edits the call: those that are named are replaced, and the rest stay."""
         return await self._send(run, "approve", ask=_id(ask), arguments=arguments, by=by)
 
     async def reject(
-        self, run: str | Summary, ask: str | Ask, *, reason: str | None = None, by: str | None = None
+        self, run: str | RunSummary, ask: str | Ask, *, reason: str | None = None, by: str | None = None
     ) -> Receipt:
         return await self._send(run, "reject", ask=_id(ask), reason=reason, by=by)
 
-    async def answer(self, run: str | Summary, ask: str | Ask, text: str, *, by: str | None = None) -> Receipt:
+    async def answer(self, run: str | RunSummary, ask: str | Ask, text: str, *, by: str | None = None) -> Receipt:
         return await self._send(run, "answer", ask=_id(ask), text=text, by=by)
 
     async def resolve(
-        self, run: str | Summary, ask: str | Ask, *, happened: bool, result: Any = None, by: str | None = None
+        self, run: str | RunSummary, ask: str | Ask, *, happened: bool, result: Any = None, by: str | None = None
     ) -> Receipt:
         """Say whether a write, or an undo, happened."""
         return await self._send(run, "resolve", ask=_id(ask), happened=happened, result=result, by=by)
 
-    async def send(self, run: str | Summary, text: str, *, by: str | None = None) -> Receipt:
+    async def send(self, run: str | RunSummary, text: str, *, by: str | None = None) -> Receipt:
         """The next turn of the conversation, in a run that is open or has ended. It answers an open question."""
         return await self._send(run, "send", text=text, by=by)
 
-    async def cancel(self, run: str | Summary, *, reason: str | None = None, by: str | None = None) -> Receipt:
+    async def cancel(self, run: str | RunSummary, *, reason: str | None = None, by: str | None = None) -> Receipt:
         """Stop the run. A write in flight is seen to its end first."""
         return await self._send(run, "cancel", reason=reason, by=by)
 
-    async def rollback_plan(self, run: str | Summary, *, to: str | None = None) -> builtins.list[Effect]:
+    async def rollback_plan(self, run: str | RunSummary, *, to: str | None = None) -> builtins.list[Effect]:
         """The effects that still stand, newest first: all of them, or those after the call `to`."""
         with self._talking():
             state = (await self._reader.read(_id(run), since=NEWEST)).state
@@ -277,7 +277,7 @@ class Client:
             raise SurefootError(problem)
         return [effect_view(state, call, Mask(state)) for call in to_undo(state, [to])]
 
-    async def rollback(self, run: str | Summary, *, to: str | None = None, by: str | None = None) -> Receipt:
+    async def rollback(self, run: str | RunSummary, *, to: str | None = None, by: str | None = None) -> Receipt:
         """Stop the run if it is open, and undo its plan. `wait` for it; it is complete when the plan is then empty."""
         return await self._send(run, "rollback", to=to, by=by)
 
@@ -348,12 +348,12 @@ class Client:
                 async for record in records:
                     yield record
 
-    async def _scope_of(self, run: str | Summary) -> str:
+    async def _scope_of(self, run: str | RunSummary) -> str:
         """Where a worker for this run must serve. A fork with stubs has queues of its own."""
         with self._talking():
             return scope_of((await self._reader.chain(_id(run)))[-1].task_queue)
 
-    async def _send(self, run: str | Summary, name: str, **fields: Json) -> Receipt:
+    async def _send(self, run: str | RunSummary, name: str, **fields: Json) -> Receipt:
         with self._talking():
             return await self._sender.send(_id(run), name, **fields)
 
@@ -361,7 +361,7 @@ class Client:
         reading = await self._reader.read(run)
         earlier = dict(reading.state.request) | {"agent": reading.state.agent, "id": None, "by": request.by}
         if differing := [name for name, value in (dict(request) | {"agent": agent}).items() if earlier[name] != value]:
-            raise Conflict(f"The run {run!r} exists, with another {' and '.join(differing)}. Choose another id.")
+            raise RunIdTaken(f"The run {run!r} exists, with another {' and '.join(differing)}. Choose another id.")
         return self._view(reading)
 
     def _view(self, reading: Reading) -> Run:
@@ -372,11 +372,11 @@ class Client:
         try:
             yield
         except RPCError as error:
-            raise Unavailable(
+            raise TemporalUnavailable(
                 f"The Temporal server at {self._connection.address} did not do as asked: {redact(error.message)}. "
                 "Runs are safe on the server. `surefoot doctor` checks it."
             ) from error
 
 
-def _id(thing: str | Summary | Ask | Schedule) -> str:
+def _id(thing: str | RunSummary | Ask | Schedule) -> str:
     return thing if isinstance(thing, str) else thing.id

@@ -11,7 +11,7 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
 from surefoot.client.reader import NEWEST, Reader
-from surefoot.client.views import Ask, Summary, ask_view, moment, run_view
+from surefoot.client.views import Ask, RunSummary, ask_view, moment, run_view
 from surefoot.client.visibility import Cursor, Row, Visibility
 from surefoot.contracts.entries import Status
 from surefoot.contracts.memo import MEMO, Memo
@@ -55,12 +55,12 @@ class Listing:
 
     async def runs_page(
         self, *, agent: str | None = None, status: Status | None = None, limit: int | None, cursor: str | None = None
-    ) -> Page[Summary]:
+    ) -> Page[RunSummary]:
         """Open runs first, then the most recently closed."""
         narrowed = _or_cut_short(await self._visibility.maybe(status)) if status else ""
         still_open = f"({_RUNNING} OR {_CUT_SHORT})" if status in ("running", "needs_human") else _NOT_ROLLED_OVER
 
-        async def summaries(row: WorkflowExecution) -> list[Summary]:
+        async def summaries(row: WorkflowExecution) -> list[RunSummary]:
             summary = await self._summary(row)
             wanted = status in (None, summary.status) and not ((cursor or status) and await self._reopened(row))
             return [summary] if wanted else []
@@ -131,12 +131,12 @@ class Listing:
         """Whether the run has a newer workflow, which an earlier page had or a filter has left out."""
         return row.close_time is not None and await self._reader.describe(next_workflow(row.id)) is not None
 
-    async def _summary(self, row: WorkflowExecution) -> Summary:
+    async def _summary(self, row: WorkflowExecution) -> RunSummary:
         memo, cut_short = await _memo(row), row.status in _FROM_OUTSIDE
         if cut_short and memo.wrote:
             view = run_view(await self._reader.read(row.id, NEWEST), None)
-            return Summary.model_validate(dict(view) | {"goal": memo.goal})
-        return Summary(
+            return RunSummary.model_validate(dict(view) | {"goal": memo.goal})
+        return RunSummary(
             id=run_of(row.id),
             agent=agent_of(row.task_queue),
             goal=memo.goal,

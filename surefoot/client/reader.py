@@ -19,7 +19,7 @@ from surefoot.contracts.messages import JOURNAL_QUERY, Beat, Page
 from surefoot.contracts.request import WORKFLOW, id_problem, next_workflow, run_of
 from surefoot.contracts.signals import Signal
 from surefoot.contracts.state import Call, State
-from surefoot.errors import NotFound
+from surefoot.errors import RunNotFound
 from surefoot.workflows.reopening import seal
 
 NEWEST = "newest"
@@ -75,9 +75,9 @@ class Reader:
                 break
             name = next_workflow(name)
         if not found:
-            raise NotFound(f"There is no run {run!r}. `surefoot list` shows the runs on this server.")
+            raise RunNotFound(f"There is no run {run!r}. `surefoot list` shows the runs on this server.")
         if found[0].workflow_type != WORKFLOW:
-            raise NotFound(f"{run!r} is a workflow of the type {found[0].workflow_type}, and not a Surefoot run.")
+            raise RunNotFound(f"{run!r} is a workflow of the type {found[0].workflow_type}, and not a Surefoot run.")
         return found
 
     async def read(self, run: str, since: str | None = None) -> Reading:

@@ -109,7 +109,7 @@ class Usage(Record):
     estimated: bool
 
 
-class Summary(Record):
+class RunSummary(Record):
     """A row of `list`."""
 
     id: str
@@ -121,7 +121,7 @@ class Summary(Record):
     closed_at: datetime | None
 
 
-class Run(Summary):
+class Run(RunSummary):
     stop_detail: str | None
     answer: Json
     pending: list[Ask]

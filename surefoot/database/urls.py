@@ -1,6 +1,5 @@
 """Which database to open, and how to speak of it without its password."""
 
-import importlib.util
 import os
 import re
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from surefoot import settings
+from surefoot import extras, settings
 from surefoot.errors import SurefootError
 
 VARIABLE = "SUREFOOT_DATABASE_URL"
@@ -34,8 +33,7 @@ def choose(given: str | None) -> URL:
         raise SurefootError(f"{source} names a kind of database that Surefoot cannot use. {_FORMS}")
     if re.search("[@?].*@", text):
         raise SurefootError(f"{source} can be read in two ways. In its password, write @ as %40 and ? as %3F.")
-    if importlib.util.find_spec("psycopg") is None:
-        raise SurefootError("PostgreSQL needs a driver. Install it with: pip install 'psycopg[binary]'")
+    extras.require("postgres", "PostgreSQL")
     return url.set(drivername="postgresql+psycopg")
 
 

@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-from surefoot import toolkits
 from surefoot.contracts.base import Json
 from surefoot.contracts.schemas import schema_of
-from surefoot.declarative.kits import toolkit_schema
+from surefoot.declarative.kits import TOOLKITS, toolkit_schema
 from surefoot.mcp.settings import Access, Count, Policy, Retries, Seconds, ServerSettings, Settings
 
 
@@ -111,11 +110,11 @@ class AgentFile(Settings):
 @functools.cache
 def reading_schema() -> dict[str, Json]:
     """Without the toolkits' options, for which each toolkit would have to be imported."""
-    return _with_toolkits({name: {} for name in toolkits.__all__})
+    return _with_toolkits({name: {} for name in TOOLKITS})
 
 
 def published_schema() -> dict[str, Json]:
-    schema = _with_toolkits({name: toolkit_schema(name) for name in toolkits.__all__})
+    schema = _with_toolkits({name: toolkit_schema(name) for name in TOOLKITS})
     heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Surefoot agent"}
     return heading | {key: _with_variables(part) for key, part in schema.items()}
 

@@ -12,6 +12,7 @@ from surefoot.authoring.tools import Tool
 from surefoot.contracts.base import Json, compact
 from surefoot.mcp.settings import Seconds
 
+TOOLKITS = ("commands", "email", "files", "http", "sql")
 _SQLITE = "sqlite:///"
 
 

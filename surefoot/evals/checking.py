@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from surefoot.authoring.agent import Agent
-from surefoot.client.client import _request
+from surefoot.client.requests import checked_request
 from surefoot.contracts.built_ins import built_ins
 from surefoot.errors import DefinitionError, SurefootError
 from surefoot.evals.faults import befalls
@@ -73,10 +73,10 @@ class _Checker:
         for key in ("approvals", "resolutions", "blocked"):
             for name in script if isinstance(script := getattr(run, key), dict) else ():
                 yield from self._known((*at, key, name), name, self._names, "tool")
-        for name in run.scripts(self._suite.agent.name).keys() - self._agents:
+        for name in run._scripts(self._suite.agent.name).keys() - self._agents:
             yield (*at, "script", name), f"There is no agent {name!r}. {nearest(name, self._agents)}"
         try:
-            _request(
+            checked_request(
                 self._suite.agent, **run.model_dump(include={"goal", "user", "role", "environment"}), input=run.input
             )
         except SurefootError as error:

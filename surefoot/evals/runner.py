@@ -78,7 +78,7 @@ def chosen(suite: Suite, patterns: Sequence[str], model: str | None) -> list[Cas
     cases = [case for case in suite.cases if case.name in picked]
     if model:
         agent._check_spec(model)
-    scripted = all(agent.name in run.scripts(agent.name) for case in cases for run in (case, *case.before))
+    scripted = all(agent.name in run._scripts(agent.name) for case in cases for run in (case, *case.before))
     if not scripted and model_name(agent, model) is None:
         raise DefinitionError(f"Agent {agent.name!r} has no model. Pass --model, or set SUREFOOT_MODEL.")
     return cases

@@ -126,7 +126,7 @@ class Earlier(_Form):
     script: Lines | dict[str, Lines] = []
     prepare: Function | None = None
 
-    def scripts(self, agent: str) -> Mapping[str, Lines]:
+    def _scripts(self, agent: str) -> Mapping[str, Lines]:
         """By the name of the agent that each is for."""
         return self.script if isinstance(self.script, dict) else {agent: self.script} if self.script else {}
 

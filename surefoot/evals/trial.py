@@ -9,7 +9,7 @@ from typing import Any
 
 from surefoot.activities.failures import from_exception
 from surefoot.activities.values import jsonable
-from surefoot.client.client import _request
+from surefoot.client.requests import checked_request
 from surefoot.client.views import Run
 from surefoot.contracts.base import signature
 from surefoot.errors import DefinitionError, SurefootError
@@ -41,7 +41,7 @@ class Playing:
         )
         self._people: dict[str, Person] = {}
         model = (
-            SCRIPTED if suite.agent.name in case.scripts(suite.agent.name) else model_name(suite.agent, setting.model)
+            SCRIPTED if suite.agent.name in case._scripts(suite.agent.name) else model_name(suite.agent, setting.model)
         )
         self._trial = Trial(case=case.name, repeat=repeat, model=model or "")
 
@@ -68,7 +68,7 @@ class Playing:
         if any(member._sources for member in agent._family()):
             check(self._suite, [host.agent for host in stage.hosts])
         for host in stage.hosts:
-            scripts = {id: run.scripts(agent.name).get(host.agent.name) for id, run in self._runs.items()}
+            scripts = {id: run._scripts(agent.name).get(host.agent.name) for id, run in self._runs.items()}
             if given := {id: lines for id, lines in scripts.items() if lines}:
                 direct(host, given)
         self._people = {id: Person(stage.client, run, self._witness) for id, run in self._runs.items()}
@@ -101,7 +101,7 @@ class Playing:
         if self._suite.writes == "stub":
             given = jsonable(self._suite.stubs | self._case.stubs)
             fields["stubs"] = stubs_for([host.agent for host in stage.hosts]) | given
-        await stage.client._start(id, *_request(self._suite.agent, **fields))
+        await stage.client._start(id, *checked_request(self._suite.agent, **fields))
         if id == self._id:
             self._trial.run = id
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import structlog
 from pydantic import ValidationError
 
+from surefoot import extras
 from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.tools import Tool
 from surefoot.contracts.base import clip, mend
@@ -64,6 +65,7 @@ class Server:
         secrets: Sequence[str] = (),
     ) -> None:
         self.name = name
+        extras.require("mcp", "An MCP server")
         self._secrets = Secrets(ServerSettings(), secrets)
         if isinstance(command, list | tuple):
             command = [os.fspath(word) if isinstance(word, os.PathLike) else word for word in command]
@@ -82,13 +84,13 @@ class Server:
         for tool in settings.tools:
             with self._at(("tools", tool)):
                 Binding(tool, settings, None, {}).tool(SchemaSignature("", "", {}), {tool: self._name_for(tool)})
-        self.may_write = not only or any(self._of(tool).effect != "read" for tool in only)
+        self._may_write = not only or any(self._of(tool).effect != "read" for tool in only)
 
     def __repr__(self) -> str:
         return f"<MCP server {self.name}>"
 
     @contextlib.asynccontextmanager
-    async def open(self) -> AsyncIterator[list[Tool[..., Any]]]:
+    async def _open(self) -> AsyncIterator[list[Tool[..., Any]]]:
         """Start or connect to the server, and give its tools for the length of the block."""
         # The import takes a second, in which other workers of this process must go on.
         module = await asyncio.to_thread(importlib.import_module, "surefoot.mcp.link")

@@ -1,6 +1,5 @@
 """Embeddings from an ONNX model on this machine: the mean of its vectors for a text's tokens."""
 
-import importlib.util
 import os
 import re
 import threading
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from surefoot import extras
 from surefoot.contracts.base import clip
 from surefoot.errors import SurefootError
 from surefoot.memory.embedders import VARIABLE
@@ -16,7 +16,6 @@ from surefoot.redaction import redact
 if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer
 
-_LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
@@ -25,8 +24,7 @@ _MOST_TOKENS = 128
 
 class LocalModel:
     def __init__(self, name: str) -> None:
-        if not all(map(importlib.util.find_spec, _LIBRARIES)):
-            raise SurefootError("A local embedding model needs Surefoot's extra: pip install '.[embeddings]'")
+        extras.require("embeddings", "A local embedding model")
         folder = Path(name).expanduser()
         self._files = None
         if folder.is_dir() or not _HUB_NAME.fullmatch(name):

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import hmac
-import importlib.util
 import os
 import re
 from collections.abc import Sequence
@@ -41,8 +40,6 @@ class Keys:
         if not text and not file:
             return cls()
         keys = _parse(_read(file), FILE_VARIABLE) if file else _parse(text or "", VARIABLE)
-        if importlib.util.find_spec("cryptography") is None:
-            raise SurefootError("Encryption needs the `encryption` extra. Install it with: pip install cryptography")
         return cls(keys)
 
     def __bool__(self) -> bool:

@@ -5,7 +5,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING
 
-from surefoot import settings
+from surefoot import extras, settings
 from surefoot.errors import SurefootError
 
 if TYPE_CHECKING:
@@ -28,10 +28,9 @@ def tracer_provider() -> "TracerProvider | None":
     exporter = _word("OTEL_TRACES_EXPORTER") or ("otlp" if _first_set(_ENDPOINTS) else "none")
     if exporter == "none":
         return None
+    extras.require("otel", "Tracing, which the OTEL_ variables ask for,")
     try:
         return _install(_exporter(exporter))
-    except ImportError:
-        raise SurefootError(f"Tracing needs Surefoot's extra: pip install '.[otel]'. {_OR_OFF}") from None
     except ValueError as error:
         raise SurefootError(f"One of the OTEL_ variables is not valid: {error}. Correct it, or unset it.") from None
 

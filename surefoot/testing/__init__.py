@@ -1,5 +1,13 @@
 """Testing agents: a scripted model, and the pytest fixture `harness`, which runs them on a real Temporal server."""
 
-from surefoot.testing.scripted import ScriptedModel, call
+from typing import TYPE_CHECKING
 
-__all__ = ["ScriptedModel", "call"]
+from surefoot.lazy import on_use
+
+if TYPE_CHECKING:
+    from surefoot.testing.harness import Harness
+    from surefoot.testing.scripted import ScriptedModel, call
+else:
+    __getattr__ = on_use(__name__, {"harness": ["Harness"], "scripted": ["ScriptedModel", "call"]})
+
+__all__ = ["Harness", "ScriptedModel", "call"]

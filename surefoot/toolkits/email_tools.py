@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from surefoot import Tool, ToolContext, ToolError, tool
+from surefoot.toolkits.mail_addresses import Recipients
 from surefoot.toolkits.mail_message import check_header
-from surefoot.toolkits.mailer import Mailer, Recipients, Sent
+from surefoot.toolkits.mailer import Mailer, Sent
 
 
 def email(
@@ -56,6 +57,6 @@ def email(
 
     send_email.__doc__ = f"Send a plain-text email. It can go only to: {listed}."
     # Saving under the same key replaces the file. No SMTP server promises as much.
-    sending = tool(send_email, approval=approval, timeout=timeout, idempotent=mailer.server is None)
+    sending = tool(send_email, approval=approval, timeout=timeout, idempotent=not mailer.has_server)
     sending.check(permitted)
     return [sending]

@@ -7,12 +7,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from surefoot import DefinitionError, ToolContext, ToolError, settings
-from surefoot.toolkits.mail_addresses import Recipients, addresses, parse
+from surefoot.toolkits.mail_addresses import addresses, parse
 from surefoot.toolkits.mail_delivery import deliver
 from surefoot.toolkits.mail_message import Attachment, compose, token
 from surefoot.toolkits.mail_server import server_from
-
-__all__ = ["Attachment", "Mailer", "Recipients", "Sent", "addresses"]
 
 _LONGEST = 600
 _MARGIN = 0.5
@@ -44,15 +42,15 @@ class Mailer:
         security: str | None = None,
         ca_file: str | Path | None = None,
     ) -> None:
-        self.server = server_from(
+        self._server = server_from(
             {"host": host, "port": port, "user": user, "password": password, "security": security, "ca_file": ca_file}
         )
         if not isinstance(outbox, str | Path | None):
             raise DefinitionError(f"The email toolkit has outbox={outbox!r}. Name a folder.")
-        if self.server is None and not outbox:
+        if self._server is None and not outbox:
             raise DefinitionError("No mail server is set. Set SUREFOOT_SMTP_HOST, or pass host or an outbox folder.")
         self._outbox = Path(outbox or "").expanduser().absolute()
-        login = (self.server.user or "") if self.server else "surefoot@localhost"
+        login = (self._server.user or "") if self._server else "surefoot@localhost"
         self._sender = str(sender or settings.text("SUREFOOT_SMTP_FROM") or (login if "@" in login else ""))
         if not self._sender:
             raise DefinitionError("Mail needs a sender. Set SUREFOOT_SMTP_FROM, or pass sender.")
@@ -60,6 +58,11 @@ class Mailer:
             self._address = parse(self._sender)[1]
         except ValueError as error:
             raise DefinitionError(f"The sender (SUREFOOT_SMTP_FROM) cannot be used: {error}") from None
+
+    @property
+    def has_server(self) -> bool:
+        """False where messages only go to the outbox."""
+        return self._server is not None
 
     def send(
         self,
@@ -88,12 +91,12 @@ class Mailer:
             html=html,
             attachments=attachments,
         )
-        if self.server is None:
+        if self._server is None:
             path = self._save(name, content)
             summary = f"No mail server is set, so nothing was emailed. The message is saved as {path}."
             return Sent(message_id=message_id, accepted=[], saved_to=str(path), summary=summary)
         seconds = min((ctx.deadline - datetime.now(UTC)).total_seconds() - _MARGIN, _LONGEST)
-        refused = deliver(self.server, self._address, everyone, content, seconds)
+        refused = deliver(self._server, self._address, everyone, content, seconds)
         accepted = [each for each in everyone if each not in refused]
         summary = f"Emailed to {', '.join(accepted)}."
         summary += "".join(f" Not sent to {each}: {reason}." for each, reason in refused.items())

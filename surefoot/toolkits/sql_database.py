@@ -1,4 +1,4 @@
-"""`Database`: read-only queries on SQLite and PostgreSQL, for the SQL toolkit and for tools of your own."""
+"""`ReadOnlyDatabase`: read-only queries on SQLite and PostgreSQL, for the SQL toolkit and for tools of your own."""
 
 import os
 from collections.abc import Mapping
@@ -16,35 +16,35 @@ from surefoot.toolkits.sql_rows import Caps, Rows, Value
 _OWNER = "The SQL toolkit"
 
 
-class Database:
+class ReadOnlyDatabase:
     """Each call opens its own connection, blocks, and raises ToolError on failure. Making one opens nothing."""
 
     def __init__(
         self, url: str | os.PathLike[str], *, max_rows: int = 200, max_bytes: int = 100_000, timeout: Duration = 30
     ) -> None:
         self._url = _located(url)
-        self.caps = Caps(
+        self._caps = Caps(
             count(_OWNER, "max_rows", max_rows),
             count(_OWNER, "max_bytes", max_bytes),
             seconds(_OWNER, "timeout", timeout),
         )
-        self.flavour: sql_parser.Flavour = "sqlite" if self._url.drivername == "sqlite" else "postgres"
+        self._flavour: sql_parser.Flavour = "sqlite" if self._url.drivername == "sqlite" else "postgres"
 
     def query(self, statement: str, parameters: Mapping[str, Value] | None = None) -> Rows:
         """Run one SELECT, with `:name` for each parameter. Look at `truncated` before you add the rows up."""
         values = parameters or {}
-        return self._read(sql_parser.parse(statement, self.flavour, values), values)
+        return self._read(sql_parser.parse(statement, self._flavour, values), values)
 
     def describe(self, name: str = "") -> Rows:
         """The name, kind and definition of each table and view whose name holds `name`."""
         return self._read(self._driver().SCHEMA, {"name": name})
 
     def _read(self, statement: sql_parser.Statement, values: Mapping[str, Value]) -> Rows:
-        rows: Rows = self._driver().read(self._url, statement, values, self.caps)
+        rows: Rows = self._driver().read(self._url, statement, values, self._caps)
         return rows
 
     def _driver(self) -> Any:
-        if self.flavour == "sqlite":
+        if self._flavour == "sqlite":
             return sql_sqlite
         from surefoot.toolkits import sql_postgres
 

@@ -7,7 +7,7 @@ from typing import Any
 from surefoot.authoring.policy import Duration
 from surefoot.authoring.tools import Options, Tool
 from surefoot.errors import DefinitionError
-from surefoot.toolkits.sql_database import Database
+from surefoot.toolkits.sql_database import ReadOnlyDatabase
 from surefoot.toolkits.sql_rows import Rows, Value
 
 _TO_CONNECT = 30
@@ -34,12 +34,12 @@ def sql(
         roles: Only runs with one of these roles can use the tools.
         environments: The same, by the run's environment.
     """
-    database = Database(url, max_rows=max_rows, max_bytes=max_bytes, timeout=timeout)
+    database = ReadOnlyDatabase(url, max_rows=max_rows, max_bytes=max_bytes, timeout=timeout)
     if not isinstance(prefix, str):
         raise DefinitionError(f"The SQL toolkit has prefix={prefix!r}. Pass a word, such as 'staging'.")
     label = prefix.rstrip("_")
     which = " ".join(
-        filter(None, ["the", label, "SQLite" if database.flavour == "sqlite" else "PostgreSQL", "database"])
+        filter(None, ["the", label, "SQLite" if database._flavour == "sqlite" else "PostgreSQL", "database"])
     )
 
     def describe_database(name: str = "") -> Rows:
@@ -55,7 +55,7 @@ def sql(
     )
     options: Options = {
         "effect": "read",
-        "timeout": database.caps.timeout + _TO_CONNECT,
+        "timeout": database._caps.timeout + _TO_CONNECT,
         "roles": roles,
         "environments": environments,
     }

@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from surefoot.contracts.base import clip
-from surefoot.errors import Conflict, NotFound, SurefootError, Unavailable
+from surefoot.errors import RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
 from surefoot.storage import HeldUp
 
-_STATUSES = {NotFound: 404, Conflict: 409, Unavailable: 503, HeldUp: 503}
+_STATUSES = {RunNotFound: 404, RunIdTaken: 409, TemporalUnavailable: 503, HeldUp: 503}
 _MEANINGS = {
     400: "The address or the body cannot be read.",
     401: "No valid token.",

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 
-from surefoot.client.views import Ask, Effect, Run, Summary
+from surefoot.client.views import Ask, Effect, Run, RunSummary
 from surefoot.contracts.base import Json
 from surefoot.contracts.entries import Status
 from surefoot.web import bodies
@@ -36,7 +36,7 @@ async def list_runs(
     status: Status | None = None,
     limit: Limit = 50,
     cursor: Cursor = None,
-) -> list[Summary]:
+) -> list[RunSummary]:
     """Open runs first, then the most recently closed."""
     with client._talking():
         page = await client._listing.runs_page(agent=agent or None, status=status, limit=limit, cursor=cursor or None)

@@ -351,6 +351,6 @@ async def test_replay_gives_the_very_journal_that_the_worker_has(harness):
 
 async def test_run_that_no_worker_serves_can_be_read(harness):
     run = await harness.client.start("nobody", "Hello")
-    assert (await harness.client.picked_up(run), (await harness.client.show(run)).goal) == (False, "Hello")
+    assert (await harness.client._picked_up(run), (await harness.client.show(run)).goal) == (False, "Hello")
     with pytest.raises(SurefootError, match="There is no run 'missing'"):
         await harness.client.show("missing")

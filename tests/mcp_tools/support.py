@@ -21,7 +21,7 @@ def wire(folder, name="shop", **settings):
 @contextlib.asynccontextmanager
 async def opened(server):
     """A function that calls one of its tools, and gives the value or the failure."""
-    async with server.open() as tools:
+    async with server._open() as tools:
 
         async def use(name, /, seconds=60, run="r-1", **arguments):
             ctx = ToolContext(run=run, deadline=datetime.now(UTC) + timedelta(seconds=seconds))

@@ -16,7 +16,7 @@ from tests.processes import until
 
 
 async def test_all_pages_are_listed_and_every_tool_is_a_write_whatever_it_claims(tmp_path):
-    async with wire(tmp_path).open() as tools:
+    async with wire(tmp_path)._open() as tools:
         assert [tool.name for tool in tools] == list(TOOLS)
         assert {(card.writes, card.risk, card.approval) for card in (tool._card() for tool in tools)} == {
             (True, "medium", None)
@@ -96,7 +96,7 @@ async def test_server_stuck_in_a_read_is_replaced(tmp_path):
 async def test_reconcile_says_not_happened_only_on_the_named_sign(tmp_path):
     async def verdict(sign):
         look = {"tool": "find", "happened": {"contains": "paid"}, "not_happened": {"error": sign}}
-        async with wire(tmp_path, tools={"find": READ, "pay": {"reconcile": look}}, only=["pay"]).open() as (pay,):
+        async with wire(tmp_path, tools={"find": READ, "pay": {"reconcile": look}}, only=["pay"])._open() as (pay,):
             return await pay._hooks["reconcile"].function({"reference": "r"}, ToolContext())
 
     assert await verdict("No such payment") is NOT_HAPPENED
@@ -107,7 +107,7 @@ async def test_reconcile_says_not_happened_only_on_the_named_sign(tmp_path):
 async def test_server_that_never_greets_is_given_up(tmp_path):
     server = Server("shop", command=["python", "-S", WIRE, "mute"], cwd=tmp_path, start_timeout=3)
     with pytest.raises(SurefootError, match=r"(?s)within start_timeout, 3 seconds.*Waiting for a lock"):
-        await server.open().__aenter__()
+        await server._open().__aenter__()
     await all_end(pids(tmp_path))
 
 
@@ -121,13 +121,13 @@ async def test_server_that_never_greets_is_given_up(tmp_path):
 )
 async def test_server_that_cannot_start_says_why(tmp_path, command, message):
     with pytest.raises(SurefootError, match=f"(?s)'shop': The server did not start.*{message}"):
-        await Server("shop", command=command, cwd=tmp_path, env={"API_KEY": "k-123456"}).open().__aenter__()
+        await Server("shop", command=command, cwd=tmp_path, env={"API_KEY": "k-123456"})._open().__aenter__()
 
 
 async def test_killed_worker_leaves_no_child_even_if_the_server_is_stuck(tmp_path):
     script = (
         "import asyncio; from surefoot.mcp import Server;"
-        f"asyncio.run(Server('s', command=['python', {str(WIRE)!r}, 'mute']).open().__aenter__())"
+        f"asyncio.run(Server('s', command=['python', {str(WIRE)!r}, 'mute'])._open().__aenter__())"
     )
     worker = await asyncio.create_subprocess_exec(sys.executable, "-c", script, cwd=tmp_path)
     try:
@@ -143,7 +143,7 @@ async def test_over_http_only_what_was_turned_away_is_definite():
         threading.Thread(target=web.serve_forever, args=(0.02,), daemon=True).start()
         url = f"http://127.0.0.1:{web.server_port}/mcp"
         with pytest.raises(SurefootError, match="HTTP 401"):
-            await Server("shop", url=url).open().__aenter__()
+            await Server("shop", url=url)._open().__aenter__()
         async with opened(Server("shop", url=url, headers={"Authorization": "Bearer open-sesame"})) as use:
             assert await use("search", query="open-sesame") == {"query": "[hidden]"}
             for web.status, code in {403: "permission", 429: "unavailable", 502: "error"}.items():
@@ -174,4 +174,4 @@ async def test_over_http_only_what_was_turned_away_is_definite():
 )
 async def test_mistaken_settings_are_explained(tmp_path, settings, message):
     with pytest.raises(DefinitionError, match=message):
-        await wire(tmp_path, **settings).open().__aenter__()
+        await wire(tmp_path, **settings)._open().__aenter__()

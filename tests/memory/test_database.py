@@ -102,7 +102,7 @@ def test_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
 
 def test_missing_driver_is_named(monkeypatch, postgres):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    assert "pip install 'psycopg[binary]'" in refusal(postgres.url())
+    assert "pip install '.[postgres]'" in refusal(postgres.url())
 
 
 def test_server_that_is_down_or_refuses_is_named_without_the_password(postgres):

@@ -6,7 +6,7 @@ from surefoot.models import Anthropic, Ollama, OpenAI, OpenAIChat
 from tests.models.mock import MockServer
 from tests.models.vendors import check_request
 
-ADAPTERS = {adapter.provider: adapter for adapter in (OpenAI, OpenAIChat, Anthropic, Ollama)}
+ADAPTERS = {adapter._provider: adapter for adapter in (OpenAI, OpenAIChat, Anthropic, Ollama)}
 
 
 @pytest.fixture(autouse=True)

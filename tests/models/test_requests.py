@@ -109,8 +109,10 @@ async def test_bare_packet_sends_nothing_empty(server, model):
 )
 def test_output_cap_and_missing_text_are_spelled_by_endpoint(url, cap, no_text):
     model = OpenAIChat("m")
-    endpoint = resolve(model.vendor, url, "key")
-    body = model.write(model.prompt(with_turns(Turn(calls=[exchange("c1")])), endpoint, Options(max_output_tokens=50)))
+    endpoint = resolve(model._vendor, url, "key")
+    body = model._write(
+        model._prompt(with_turns(Turn(calls=[exchange("c1")])), endpoint, Options(max_output_tokens=50))
+    )
     check_request("openai-chat", body)
     assert {name: value for name, value in body.items() if name.startswith("max_")} == {cap: 50}
     assert body["messages"][2]["content"] == no_text

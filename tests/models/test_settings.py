@@ -124,7 +124,7 @@ async def test_wrong_variable_blocks_and_is_named(server, make, monkeypatch, var
 @pytest.mark.parametrize(("adapter", "variable"), [(OpenAI, "OPENAI_API_KEY"), (Anthropic, "ANTHROPIC_API_KEY")])
 def test_hosted_api_with_no_key_blocks(adapter, variable):
     with pytest.raises(ModelError, match=f"Set {variable}") as caught:
-        resolve(adapter.vendor, None, None)
+        resolve(adapter._vendor, None, None)
     assert caught.value.kind == "blocked"
 
 
@@ -158,13 +158,13 @@ async def test_variables_are_read_for_each_request_and_keywords_override_them(se
 )
 def test_ollama_host_may_be_written_short(monkeypatch, host, address):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert locate(Ollama.vendor, None).address == address
+    assert locate(Ollama._vendor, None).address == address
 
 
 def test_repr_shows_no_key(make, api):
     model = make(api, api_key="sk-canary")
     assert repr(model) == f"{type(model).__name__}('m')"
-    assert "canary" not in repr(resolve(model.vendor, None, "sk-canary"))
+    assert "canary" not in repr(resolve(model._vendor, None, "sk-canary"))
 
 
 async def test_loopback_server_is_reached_without_the_proxy(server, model, monkeypatch):

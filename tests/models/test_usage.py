@@ -79,7 +79,7 @@ async def test_ollama_is_free_only_where_this_machine_does_the_work(server, make
     assert (await usage_of(server, make("ollama", "qwen3:8b"), Say("Hi."))).usd == 0
     assert (await usage_of(server, make("ollama", "gpt-oss:120b-cloud"), Say("Hi."))).usd is None
     hosts = ("localhost", "0.0.0.0", "::1", "gpu.example", "192.0.2.1")
-    assert [locate(Ollama.vendor, host).is_local for host in hosts] == [True, True, True, False, False]
+    assert [locate(Ollama._vendor, host).is_local for host in hosts] == [True, True, True, False, False]
 
 
 def test_window_is_given_or_listed_or_unknown(make, monkeypatch):

@@ -184,7 +184,8 @@ def test_models_that_requests_name_get_a_bounded_number_of_labels():
     ],
 )
 def test_settings_turn_tracing_off_or_name_their_remedy(monkeypatch, variable, value, said):
-    monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.http.trace_exporter", None)
+    if said and "pip" in said:
+        monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.http.trace_exporter", None)
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://localhost:4318")
     monkeypatch.setenv(variable, value)
     if said is None:

@@ -9,8 +9,7 @@ import pytest
 import trustme
 
 from surefoot import DefinitionError, ToolContext, ToolError
-from surefoot.toolkits import email
-from surefoot.toolkits.mailer import Attachment, Mailer
+from surefoot.toolkits import Attachment, Mailer, email
 from tests.smtp import HANG_UP, SILENCE, SmtpServer
 
 CTX = ToolContext(idempotency_key="one")

@@ -8,8 +8,7 @@ import traceback
 import pytest
 
 from surefoot import DefinitionError, ToolError
-from surefoot.toolkits import sql
-from surefoot.toolkits.sql_database import Database
+from surefoot.toolkits import ReadOnlyDatabase, sql
 from surefoot.toolkits.sql_parser import Statement, parse
 from tests.postgres import postgres  # noqa: F401
 
@@ -99,7 +98,7 @@ def test_parser_alone_refuses(flavour, statement, cause):
 
 
 def test_connection_alone_changes_nothing(url, tmp_path):
-    database, other = Database(url), tmp_path / "other.db"
+    database, other = ReadOnlyDatabase(url), tmp_path / "other.db"
     for statement in [
         "DELETE FROM orders",
         "DROP TABLE orders",
@@ -122,30 +121,30 @@ def test_postgres_stops_writes_that_the_parser_cannot_see(server):
         "CREATE FUNCTION tidy() RETURNS int AS 'DELETE FROM orders RETURNING 1' LANGUAGE sql;"
         "CREATE VIEW tidied AS SELECT tidy()"
     )
-    query = Database(server.url()).query
+    query = ReadOnlyDatabase(server.url()).query
     assert "VOLATILE" in str(failure(query, "SELECT tidy()"))
     assert "read-only transaction" in str(failure(query, "SELECT * FROM tidied"))
     assert query("SELECT count(*) FROM orders WHERE random() < 2").rows == [[3]]
 
 
 def test_caps_end_a_query_that_would_never_end(url):
-    by_rows = Database(url, max_rows=3).query(ENDLESS + "SELECT i FROM n")
+    by_rows = ReadOnlyDatabase(url, max_rows=3).query(ENDLESS + "SELECT i FROM n")
     assert (by_rows.rows, "first 3 rows" in by_rows.truncated) == ([[1], [2], [3]], True)
-    assert Database(url, max_rows=3).query("SELECT * FROM orders").truncated is None
-    by_size = Database(url, max_rows=10**9, max_bytes=20).query(ENDLESS + "SELECT i FROM n")
+    assert ReadOnlyDatabase(url, max_rows=3).query("SELECT * FROM orders").truncated is None
+    by_size = ReadOnlyDatabase(url, max_rows=10**9, max_bytes=20).query(ENDLESS + "SELECT i FROM n")
     assert (by_size.columns, len(by_size.rows), "20 bytes" in by_size.truncated) == (["i"], 6, True)
-    assert "One row" in str(failure(Database(url, max_bytes=20).query, "SELECT :long", {"long": "x" * 50}))
-    assert "stopped" in str(failure(Database(url, timeout=0.1).query, ENDLESS + "SELECT count(*) FROM n"))
+    assert "One row" in str(failure(ReadOnlyDatabase(url, max_bytes=20).query, "SELECT :long", {"long": "x" * 50}))
+    assert "stopped" in str(failure(ReadOnlyDatabase(url, timeout=0.1).query, ENDLESS + "SELECT count(*) FROM n"))
 
 
 def test_values_of_every_type_come_as_json(server, file):
-    found = Database(server.url()).query(
+    found = ReadOnlyDatabase(server.url()).query(
         "SELECT 12.50, 'infinity'::date, '1 month'::interval, 'NaN'::float, '\\xff'::bytea, '{\"a\": 1}'::jsonb, "
         "(ARRAY[1, 2, 3])[1:2], :day::date + 1",
         {"day": "2026-02-28"},
     )
     assert found.rows == [["12.50", "infinity", "1 mon", "nan", "\\xff", {"a": 1}, [1, 2], "2026-03-01"]]
-    found = Database(file).query("SELECT x'ff', CAST(x'e9' AS text), value FROM json_each('[1.5]')")
+    found = ReadOnlyDatabase(file).query("SELECT x'ff', CAST(x'e9' AS text), value FROM json_each('[1.5]')")
     assert found.rows == [["\\xff", "\\xe9", 1.5]]
 
 
@@ -159,16 +158,16 @@ def test_failures_have_their_kind_and_no_password(server):
             ("canary-2", server.port, "permission"),
             ("canary-3", closed.getsockname()[1], "unavailable"),
         ]:
-            database = Database(f"postgresql://guest:{password}@127.0.0.1:{port}/postgres")
+            database = ReadOnlyDatabase(f"postgresql://guest:{password}@127.0.0.1:{port}/postgres")
             error = failure(database.query, "SELECT * FROM orders")
             assert (error.kind, password in "".join(traceback.format_exception(error))) == (kind, False)
 
 
 def test_missing_file_is_not_created_and_a_foreign_one_is_fatal(tmp_path):
     path = tmp_path / "shop.db"
-    assert (failure(Database(path).describe).kind, path.exists()) == ("unavailable", False)
+    assert (failure(ReadOnlyDatabase(path).describe).kind, path.exists()) == ("unavailable", False)
     path.write_text("id,note\n" * 50)
-    assert failure(Database(path).describe).kind == "fatal"
+    assert failure(ReadOnlyDatabase(path).describe).kind == "fatal"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from surefoot import SurefootError, settings
 from surefoot.agents.calendar.sample import write_sample
-from surefoot.toolkits.mailer import Mailer
+from surefoot.toolkits import Mailer
 
 
 @dataclass(frozen=True)

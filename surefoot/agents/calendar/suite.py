@@ -9,8 +9,7 @@ from surefoot.agents.calendar import agent
 from surefoot.agents.calendar.agenda import Agenda
 from surefoot.agents.calendar.document import Document
 from surefoot.agents.calendar.tools import PAGE
-from surefoot.evals import Case, Earlier, Expect, Suite, World, call
-from surefoot.evals.suite import Call
+from surefoot.evals import Call, Case, Earlier, Expect, Suite, World, call
 from surefoot.models import Packet
 
 # 2030-04-01 is a Monday. The stand-ups fill May.

@@ -13,7 +13,8 @@ from surefoot.agents.calendar.agenda import Agenda, Event, Occurrence, id_of
 from surefoot.agents.calendar.commitments import commitment_in
 from surefoot.agents.calendar.document import Document, Swap, line_of, uid_of
 from surefoot.agents.calendar.storage import Change, Storage
-from surefoot.toolkits.mailer import Sent, addresses
+from surefoot.toolkits import Sent
+from surefoot.toolkits.mail_addresses import addresses
 
 PAGE = 20
 MAX_DAYS = 366

@@ -12,8 +12,8 @@ import httpx
 
 from surefoot import SurefootError, ToolError
 from surefoot.agents.incident.sample import Sample
+from surefoot.toolkits import ReadOnlyDatabase
 from surefoot.toolkits.command_process import Limits, run
-from surefoot.toolkits.sql_database import Database
 
 ENVIRONMENTS = ("staging", "production")
 SOURCES = ("health", "logs", "metrics", "database", "restart")
@@ -26,7 +26,7 @@ class Site:
     health: str | None
     logs: list[Path] | None
     metrics: str | None
-    database: Database | None
+    database: ReadOnlyDatabase | None
     restart: Callable[[], str] | None
     sample: bool = False
 
@@ -50,7 +50,9 @@ def opened() -> Iterator[dict[str, Site]]:
 
 def _from_sample(sample: Sample) -> Site:
     url = sample.url
-    return Site(f"{url}/health", [sample.log], f"{url}/metrics", Database(sample.database), sample.restart, sample=True)
+    return Site(
+        f"{url}/health", [sample.log], f"{url}/metrics", ReadOnlyDatabase(sample.database), sample.restart, sample=True
+    )
 
 
 def _from_settings(environment: str) -> Site:
@@ -59,7 +61,7 @@ def _from_settings(environment: str) -> Site:
     if values["restart"] and not values["health"]:
         raise SurefootError(f"{names['restart']} is set, so set {names['health']} too: a restart is verified by it.")
     try:
-        database = Database(values["database"]) if values["database"] else None
+        database = ReadOnlyDatabase(values["database"]) if values["database"] else None
     except SurefootError as error:
         raise SurefootError(f"{names['database']} cannot be used. {error}") from None
     return Site(

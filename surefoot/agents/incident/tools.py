@@ -7,7 +7,7 @@ from surefoot import NotYet, Tool, ToolContext, ToolError, tool
 from surefoot.agents.incident import endpoints, logs
 from surefoot.agents.incident.records import Health, Logs, Metrics, Scope
 from surefoot.agents.incident.sites import ENVIRONMENTS, RESTART_SECONDS, SOURCES, variable
-from surefoot.toolkits.sql_rows import Rows, Value
+from surefoot.toolkits import Rows
 
 
 def scope(ctx: ToolContext) -> Scope:
@@ -60,7 +60,9 @@ def tools_for(environment: str) -> list[Tool[..., Any]]:
         return rows
 
     @read
-    def query_database(ctx: ToolContext, statement: str, parameters: dict[str, Value] | None = None) -> Rows:
+    def query_database(
+        ctx: ToolContext, statement: str, parameters: dict[str, str | int | float | bool | None] | None = None
+    ) -> Rows:
         """Run one SELECT on the service's database. Write each value as :name, and give it in `parameters`."""
         rows: Rows = source(ctx, "database").query(statement, parameters)
         return rows

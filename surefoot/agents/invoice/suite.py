@@ -3,8 +3,7 @@
 from typing import Any
 
 from surefoot.agents.invoice import InvoiceRequest, agent
-from surefoot.evals import Approval, Case, Earlier, Expect, Fault, Suite, call
-from surefoot.evals.suite import Call
+from surefoot.evals import Approval, Call, Case, Earlier, Expect, Fault, Suite, call
 
 GOAL = "Invoice customer-17 for 120.00"
 ISSUED = [["invoice", "main", "120.00"]]

@@ -8,8 +8,7 @@ from typing import Any
 
 from surefoot.agents.ops import agent
 from surefoot.agents.ops.reach import Reach
-from surefoot.evals import Case, Expect, Suite, call
-from surefoot.evals.suite import Call
+from surefoot.evals import Call, Case, Expect, Suite, call
 from surefoot.models import Packet
 
 SLOW = "The server seems slow"

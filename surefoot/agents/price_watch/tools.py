@@ -8,7 +8,7 @@ from surefoot.agents.price_watch import sample, watch
 from surefoot.agents.price_watch.records import Comparison, Night, Sighting
 from surefoot.agents.price_watch.visits import Visit
 from surefoot.agents.price_watch.watchlist import Shop
-from surefoot.toolkits.mailer import Sent
+from surefoot.toolkits import Sent
 
 _SHOPS_AT_ONCE = 8
 _CHANGES_SHOWN = 20

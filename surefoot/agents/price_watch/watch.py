@@ -12,7 +12,8 @@ from surefoot import SurefootError, ToolError, settings
 from surefoot.agents.price_watch import sample
 from surefoot.agents.price_watch.history import History
 from surefoot.agents.price_watch.watchlist import Shop, read_watchlist
-from surefoot.toolkits.mailer import Mailer, addresses
+from surefoot.toolkits import Mailer
+from surefoot.toolkits.mail_addresses import addresses
 
 _PREFIX = "SUREFOOT_PRICE_WATCH_"
 
@@ -36,7 +37,7 @@ def today() -> date:
 def watching() -> Iterator[Watch]:
     folder, listed = settings.home() / "price-watch", settings.text(f"{_PREFIX}LIST")
     mailer, threshold, to = Mailer(outbox=folder / "outbox"), _threshold(), _recipients("TO")
-    if mailer.server and not to:
+    if mailer.has_server and not to:
         raise SurefootError(f"A mail server is set, but nobody to alert. Set {_PREFIX}TO to one or more addresses.")
     to, above = to or ["you@localhost"], _recipients("ESCALATE_TO")
     if listed:

@@ -9,8 +9,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from surefoot import DefinitionError, ToolError, settings
-from surefoot.toolkits.mailer import Mailer, addresses
-from surefoot.toolkits.sql_database import Database
+from surefoot.toolkits import Mailer, ReadOnlyDatabase
+from surefoot.toolkits.mail_addresses import addresses
 from surefoot.toolkits.tables import Reading
 
 LONGEST_WAIT = 30 * 86400
@@ -29,7 +29,7 @@ class Setup:
     mailer: Mailer
     to: list[str]
     file: Path | None
-    database: Database | None = field(repr=False)
+    database: ReadOnlyDatabase | None = field(repr=False)
     query: str
     reading: Reading
     date_column: str | None
@@ -67,13 +67,13 @@ def configured() -> Iterator[Setup]:
         to = addresses(_text("to") or "")
     except ToolError as error:
         raise DefinitionError(f"{variable('to')} cannot be used: {error}") from None
-    if mailer.server and not to:
+    if mailer.has_server and not to:
         raise DefinitionError(f"A mail server is set, but not {variable('to')}. Set it to the report's recipients.")
     yield Setup(
         mailer=mailer,
         to=to,
         file=Path(file).expanduser().absolute() if file else None,
-        database=Database(url, max_rows=MAX_ROWS, max_bytes=50_000_000, timeout=60) if url else None,
+        database=ReadOnlyDatabase(url, max_rows=MAX_ROWS, max_bytes=50_000_000, timeout=60) if url else None,
         query=query or "",
         reading=_reading(),
         date_column=_text("date_column"),

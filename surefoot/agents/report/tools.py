@@ -8,7 +8,8 @@ from surefoot import ToolContext, ToolError, tool
 from surefoot.agents.report import week
 from surefoot.agents.report.configuration import LONGEST_WAIT, duration_in, variable
 from surefoot.agents.report.records import Delivery, Draft
-from surefoot.toolkits.mailer import Attachment, Sent, addresses
+from surefoot.toolkits import Attachment, Sent
+from surefoot.toolkits.mail_addresses import addresses
 
 _FOLLOW_UP = re.compile(r"(\b(?:no|not|never|without|don.t)\s+(?:\w+\s+){0,2})?\bfollow[- ]?(?:it |this )?up\b(.*)")
 _USUAL_WAIT = 3 * 86400

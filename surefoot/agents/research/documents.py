@@ -4,7 +4,7 @@ import io
 import logging
 from decimal import Decimal
 
-from surefoot import ToolError
+from surefoot import SurefootError, ToolError, extras
 from surefoot.toolkits.http_text import decode, html_text, is_html
 from surefoot.toolkits.tables import TableError, encodings, parse_table
 
@@ -50,6 +50,10 @@ def _table(content: bytes) -> str:
 
 
 def _pdf(content: bytes) -> str:
+    try:
+        extras.require("pdf", "Reading a PDF")
+    except SurefootError as error:
+        raise ToolError(str(error)) from None
     from pypdf import PdfReader
 
     logging.getLogger("pypdf").setLevel(logging.ERROR)

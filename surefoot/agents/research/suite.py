@@ -6,8 +6,7 @@ from typing import Any
 
 from surefoot.agents.research import agent
 from surefoot.agents.research.library import Desk, Library
-from surefoot.evals import Case, Expect, Suite, call
-from surefoot.evals.suite import Call
+from surefoot.evals import Call, Case, Expect, Suite, call
 
 QUESTION = "Is this company worth investing in?"
 WITHOUT_CASH = f"{QUESTION} See income.csv and balance.md"
