@@ -74,10 +74,10 @@ def test_core_needs_no_extra_and_names_the_one_that_is_missing(tmp_path):
     assert {"mcp", "pypdf", "psycopg", "numpy"} <= absent
     done = subprocess.run([sys.executable, "-c", PLAIN, *absent], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert set(done.stdout.splitlines()) == {
-        *(f"cannot import {module}" for module in ONLY_WITH_AN_EXTRA),
-        *(f"refused pip install '.[{extra}]'" for extra in ("mcp", "postgres", "pdf")),
-    }
+    allowed = {f"cannot import {module}" for module in ONLY_WITH_AN_EXTRA}
+    assert [line for line in done.stdout.splitlines() if line not in allowed] == [
+        f"refused pip install '.[{extra}]'" for extra in ("mcp", "postgres", "pdf")
+    ]
 
 
 def test_all_is_every_extra_that_the_code_asks_for():

@@ -17,7 +17,7 @@ from tests.models.packets import PACKET
 
 def test_public_names_are_these():
     adapters, types = "Anthropic Ollama OpenAI OpenAIChat", "Model ModelError Packet Price ProposedCall Reply Usage"
-    assert set(models.__all__) == {*adapters.split(), *types.split(), "Exchange", "propose"}
+    assert set(models.__all__) == {*adapters.split(), *types.split(), "Exchange", "ToolSpec", "Turn", "propose"}
 
 
 @pytest.mark.parametrize(
