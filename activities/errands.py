@@ -20,6 +20,7 @@ from surefoot.contracts.base import clip, compact, signature
 from surefoot.contracts.built_ins import ReadMore, Recall, Remember
 from surefoot.contracts.entries import Result
 from surefoot.contracts.evidence import evidence_for
+from surefoot.contracts.masking import Mask, shown, shown_arguments
 from surefoot.contracts.memory import Lesson, Owner
 from surefoot.contracts.packet import GOAL, INPUT, result_room
 from surefoot.contracts.state import State
@@ -150,12 +151,12 @@ class Errands:
             cause = failed.failure.message if failed.failure else failed.note
             values, source = (
                 [cause, failed.arguments],
-                f"{signature(failed.tool, failed.arguments)}: {clip(cause, 200)}",
+                f"{shown(state, failed)}: {clip(Mask(state).text(cause), 200)}",
             )
         elif found and call and call.result and found.fresh and found.tool in state.contract.cards:
             values, source = (
                 [unpack(call.result, self._host.store), call.arguments],
-                signature(found.tool, call.arguments),
+                signature(found.tool, shown_arguments(state, call.tool, call.arguments)),
             )
             expires_at = datetime.fromtimestamp(call.expires_at, UTC) if call.expires_at else None
         else:

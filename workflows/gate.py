@@ -2,10 +2,11 @@
 
 from difflib import get_close_matches
 
-from surefoot.contracts.base import RISKS, Arguments, Risk, clip, digest, signature
+from surefoot.contracts.base import RISKS, Arguments, Risk, clip, digest
 from surefoot.contracts.contract import Card
 from surefoot.contracts.entries import Failure, Outcome, Result
 from surefoot.contracts.evidence import evidence_for, is_done, required_for
+from surefoot.contracts.masking import shown
 from surefoot.contracts.request import Made
 from surefoot.contracts.state import Call, State, Step
 from surefoot.contracts.state_card import unmet
@@ -166,7 +167,7 @@ def reason_to_stop(state: State) -> Outcome | None:
             return _stop("budget_calls", call.failure.message)
         if call.repeats >= MAX_REPEATS:
             outcome = f"error ({clip(call.failure.message, 300)})" if call.failure else "result"
-            what = signature(call.tool, call.arguments)
+            what = shown(state, call)
             return _stop("repeated_call", f"The model proposed {what} {call.repeats} times, with the same {outcome}.")
     mistakes = [_mistake(state, step) for step in recent]
     if len(mistakes) > MAX_CORRECTIONS and all(mistakes):

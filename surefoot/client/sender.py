@@ -7,9 +7,6 @@ import uuid
 from datetime import UTC, datetime
 
 from pydantic_core import PydanticSerializationError, to_json
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client as Temporal
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -18,6 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from surefoot.client.changes import changes
 from surefoot.client.reader import NEWEST, Reader, Reading
 from surefoot.client.views import Receipt, moment
+from surefoot.client.workers import pollers
 from surefoot.contracts.base import Json
 from surefoot.contracts.effects import to_undo, undoable
 from surefoot.contracts.entries import Answered, Ignored, Signalled
@@ -34,13 +32,7 @@ _VETTING = 60.0
 
 async def patience(temporal: Temporal, queue: str) -> float:
     """How long to wait for a worker before saying that there is none. One may be starting just now."""
-    request = DescribeTaskQueueRequest(
-        namespace=temporal.namespace,
-        task_queue=TaskQueue(name=queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-    )
-    listed = (await temporal.workflow_service.describe_task_queue(request, retry=True)).pollers
-    return _PATIENCE if listed else 1.0
+    return _PATIENCE if await pollers(temporal, queue) else 1.0
 
 
 class Sender:
@@ -148,7 +140,7 @@ def _recorded(reading: Reading, signal: Signal) -> Receipt | None:
     for entry in reversed(reading.entries):
         if isinstance(entry, Signalled) and entry.token == signal.token:
             if isinstance(entry, Ignored):
-                return Receipt(status="ignored", reason=entry.reason)
+                return Receipt(status="ignored", reason=reading.mask().text(entry.reason))
             call = reading.state.calls.get(entry.ask.partition("-")[0]) if isinstance(entry, Answered) else None
             if isinstance(entry, Answered) and entry.verdict == "not_happened" and call and call.doubt:
                 until = f"{moment(call.settles_at):%H:%M:%S} UTC"

@@ -216,7 +216,7 @@ def run_view(reading: Reading, link: str | None) -> Run:
             for entry in reading.entries
             if (message := _message(entry))
         ],
-        card=mask.value(state_card(state)) if state.fixed else {},
+        card=mask.value(state_card(_without_secrets(state))) if state.fixed else {},
         warnings=[step.decision.warning for step in state.steps if step.decision.warning][-1:],
         user=state.request.user,
         role=state.request.role,
@@ -230,6 +230,22 @@ def run_view(reading: Reading, link: str | None) -> Run:
         workflow=workflow,
         link=link,
     )
+
+
+def _without_secrets(state: State) -> State:
+    """The card is text, in which a short secret could not be found afterwards."""
+
+    def hidden(call: Call) -> Call:
+        result = call.result and call.result.model_copy(
+            update={"value": shown_result(state, call.tool, call.result.value)}
+        )
+        return call.model_copy(
+            update={"arguments": shown_arguments(state, call.tool, call.arguments), "result": result}
+        )
+
+    if not state.contract.has_secrets:
+        return state
+    return state.model_copy(update={"calls": {name: hidden(call) for name, call in state.calls.items()}})
 
 
 def _message(entry: e.Entry) -> Message | None:

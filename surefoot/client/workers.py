@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 
 from temporalio.api.enums.v1 import TaskQueueType, WorkerStatus
-from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
 from temporalio.api.worker.v1 import WorkerHeartbeat
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, ListWorkersRequest
 from temporalio.client import Client as Temporal
@@ -26,17 +26,21 @@ async def count_workers(temporal: Temporal, scope: str, agents: Iterable[str]) -
     }
     counts = {}
     for queue in (queue for queue in queues if queue == task_queue(agent_of(queue), scope)):
-        request = DescribeTaskQueueRequest(
-            namespace=temporal.namespace,
-            task_queue=TaskQueue(name=queue),
-            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-        )
         counts[agent_of(queue)] = sum(
             running.get((queue, poller.identity), True)
             and time.time() - poller.last_access_time.seconds < RECENT_SECONDS
-            for poller in (await temporal.workflow_service.describe_task_queue(request, retry=True)).pollers
+            for poller in await pollers(temporal, queue)
         )
     return counts
+
+
+async def pollers(temporal: Temporal, queue: str) -> list[PollerInfo]:
+    request = DescribeTaskQueueRequest(
+        namespace=temporal.namespace,
+        task_queue=TaskQueue(name=queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    return list((await temporal.workflow_service.describe_task_queue(request, retry=True)).pollers)
 
 
 async def _reports(temporal: Temporal) -> list[WorkerHeartbeat]:

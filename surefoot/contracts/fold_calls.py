@@ -1,9 +1,10 @@
 """The part of the fold that follows one call: its attempts, its outcome and its effect."""
 
 from surefoot.contracts import entries as e
-from surefoot.contracts.base import clip, digest, signature
+from surefoot.contracts.base import clip, digest
 from surefoot.contracts.built_ins import Wait
 from surefoot.contracts.evidence import advance_plan, is_done
+from surefoot.contracts.masking import shown
 from surefoot.contracts.state import Call, Refusal, State, Task
 
 _MAX_NOTES = 50
@@ -110,14 +111,14 @@ def _returned(state: State, call: Call, entry: e.Returned) -> None:
 def _failed(state: State, call: Call, entry: e.Failed) -> None:
     failure = call.failure = entry.failure
     if failure.code == "rejected":
-        refusal = Refusal(call=signature(call.tool, call.arguments), told=failure.message)
+        refusal = Refusal(call=shown(state, call), told=failure.message)
         state.declined.setdefault(call.fingerprint, refusal)
     if _was_a_look_up(state, call, failure):
         # "There is no such order" is a finding. A timeout is none.
         if failure.code in ("not_found", "refused"):
             _learnt(state, call)
         elif state.contract.cards[call.tool].needed:
-            state.gaps[call.id] = f"{signature(call.tool, call.arguments)} failed: {clip(failure.message, 300)}"
+            state.gaps[call.id] = f"{shown(state, call)} failed: {clip(failure.message, 300)}"
     _finished(state, call, entry.at, failure.code)
 
 

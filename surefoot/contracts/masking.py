@@ -45,6 +45,9 @@ def _marked(schema: Json, root: Json, place: tuple[str, ...], refs: tuple[str, .
             elif key == "properties" and isinstance(part, dict):
                 for name, field in part.items():
                     yield from _marked(field, root, (*place, name), refs)
+            elif key == "patternProperties" and isinstance(part, dict):
+                for field in part.values():
+                    yield from _marked(field, root, (*place, _ANY), refs)
             elif key in ("items", "additionalProperties"):
                 yield from _marked(part, root, (*place, _ANY), refs)
 

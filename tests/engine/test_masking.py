@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, Field, SecretStr, TypeAdapter
 
-from surefoot import Agent, SurefootError, tool
+from surefoot import Agent, SurefootError, ToolError, tool
 from surefoot.contracts.masking import HIDDEN, masked, restored, secret_places, without
 from surefoot.contracts.schemas import schema_of
 from surefoot.testing import ScriptedModel, call
@@ -70,6 +70,28 @@ async def test_secret_fields_reach_the_tool_and_nothing_that_people_are_shown(ha
     assert [text for text in map(repr, seen) if "canary" in text] == []
 
 
+async def test_a_short_secret_is_not_in_the_state_card_nor_any_in_a_receipt(harness):
+    @tool
+    def charge(amount: int, cvv: Private, holder: Private) -> Ticket:
+        return Ticket(pin="zq3")
+
+    @charge.check
+    def within_limit(amount: int, holder: str) -> None:
+        if amount > 100:
+            raise ToolError(f"{holder} is over their limit.")
+
+    charges = [call("charge", amount=n, cvv=f"zq{n}", holder="canary") for n in (1, 2)]
+    run = await harness.run(Agent("till", tools=[charge]), "Charge", model=ScriptedModel(charges, "Done."))
+    first, second = run.pending
+    receipt = await harness.client.approve(run, first, arguments={"amount": 500})
+    assert f"{HIDDEN} is over their limit" in receipt.reason
+    await harness.client.approve(run, first)
+    await harness.client.reject(run, second)
+    run = await harness.wait(run)
+    assert {"What has been done", "Forbidden next"} <= run.card.keys()
+    assert "zq" not in repr((run, await harness.client.trace(run))).replace(run.id, "")
+
+
 async def test_a_value_copied_into_a_secret_field_is_not_hidden_from_the_approver(harness):
     model = ScriptedModel([call("connect", login={"host": "elsewhere", "password": "elsewhere"})])
     run = await harness.run(desk([]), "Connect", model=model, input={"pin": PIN})
@@ -88,6 +110,7 @@ def places(kind):
 def test_fields_are_found_in_lists_maps_and_types_that_hold_themselves():
     logins = {"eu": [{"host": "a", "password": "1"}]}
     assert masked(logins, places(dict[str, list[Login]])) == {"eu": [{"host": "a", "password": HIDDEN}]}
+    assert masked({"eu": "1"}, places(dict[Annotated[str, Field(pattern="^e")], SecretStr])) == {"eu": HIDDEN}
     assert "deep" not in json.dumps(masked({"below": [{"below": [{"key": "deep"}]}]}, places(Folder)))
     assert masked({"login": '{"password": "1"}'}, [["login", "password"]]) == {"login": HIDDEN}
 
