@@ -23,7 +23,8 @@ _FROM_OUTSIDE = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIM
 _CUT_SHORT = "ExecutionStatus IN ('Terminated', 'TimedOut')"
 _RUNNING = "ExecutionStatus = 'Running'"
 _NOT_ROLLED_OVER = "ExecutionStatus != 'ContinuedAsNew'"
-_REMEMBERED = 2000
+# Well over the 2,000 asks that an inbox holds. Were it fewer, each pass would evict all that the next one needs.
+_REMEMBERED = 5000
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,19 @@ class Listing:
 
     async def asks_page(self, *, agent: str | None = None, limit: int | None, cursor: str | None = None) -> Page[Ask]:
         """Those of the newest runs come first, a run's asks stay together, and each page is sorted oldest first."""
-        waiting = " AND ".join(filter(None, [_RUNNING, await self._visibility.maybe("needs_human")]))
-        page = await self._page(self._asks, agent, (_or_cut_short(waiting),), limit, cursor)
+        page = await self._page(self._asks, agent, (await self._waiting(),), limit, cursor)
         page.items.sort(key=lambda ask: ask.opened_at)
         return page
+
+    async def ask_ids(self) -> set[tuple[str, str]]:
+        """The workflow and id of each open ask. Unlike the asks themselves, these always fit in a memo."""
+
+        async def ids(row: WorkflowExecution) -> list[tuple[str, str]]:
+            if row.status in _FROM_OUTSIDE:
+                return [(row.id, ask.id) for ask in await self._asks(row)]
+            return [(row.id, ask) for ask in (await _memo(row)).open]
+
+        return set((await self._page(ids, None, (await self._waiting(),), None, None)).items)
 
     async def census(self) -> Census:
         census, agents = Census(), set()
@@ -95,6 +105,9 @@ class Listing:
                     ended = "ExecutionStatus IN ('Completed', 'Failed')", f"{STATUS_ATTRIBUTE} = '{status}'"
                     census.runs[agent, status] += await self._visibility.count(agent, *ended)
         return census
+
+    async def _waiting(self) -> str:
+        return _or_cut_short(" AND ".join(filter(None, [_RUNNING, await self._visibility.maybe("needs_human")])))
 
     async def _page(
         self,
@@ -160,6 +173,7 @@ class Listing:
             if len(self._replayed) >= _REMEMBERED:
                 self._replayed.popitem(last=False)
             self._replayed[key] = own
+        self._replayed.move_to_end(key)
         asks = self._replayed[key]
         return [] if asks and await self._reopened(row) else asks
 

@@ -19,7 +19,7 @@ from surefoot.web.bodies import Me
 from surefoot.web.callers import RIGHTS
 from surefoot.web.door import Door
 from surefoot.web.lookout import Lookout
-from surefoot.web.parameters import VIEW, Engine, Who
+from surefoot.web.parameters import STRICT, VIEW, Engine, Who
 from surefoot.web.refusals import documented, respond
 from surefoot.web.streams import Streams
 
@@ -70,8 +70,12 @@ def build(client: Client, access: Access) -> FastAPI:
     app.head("/health", include_in_schema=False)(health)
     # This only describes the token in OpenAPI. The door checks it.
     bearer = Depends(HTTPBearer(auto_error=False))
-    for router in (_router, events.router, runs.router, signals.router, codec.router):
-        app.include_router(router, dependencies=[bearer], responses=documented(400, 401, 403, 422, 503))
+    refusals = documented(400, 401, 403, 422, 503)
+    for router in (events.router, runs.router, signals.router):
+        app.include_router(router, dependencies=[bearer, STRICT], responses=refusals)
+    # Prometheus and the Web UI may add query parameters of their own.
+    for router in (_router, codec.router):
+        app.include_router(router, dependencies=[bearer], responses=refusals)
     app.include_router(signin.router)
     for page in ("/", "/runs", "/runs/{id:path}"):
         app.get(page, include_in_schema=False)(_inbox)

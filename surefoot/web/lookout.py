@@ -18,7 +18,7 @@ class Lookout:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._listeners: set[asyncio.Event] = set()
-        self._asks: frozenset[tuple[str, str, str | None]] | None = None
+        self._asks: set[tuple[str, str]] | None = None
         self._task: asyncio.Task[None] | None = None
 
     async def counts(self) -> AsyncGenerator[int]:
@@ -42,7 +42,8 @@ class Lookout:
         while True:
             began = time.monotonic()
             try:
-                asks = frozenset((ask.run, ask.id, ask.queued) for ask in await self._client.pending())
+                with self._client._talking():
+                    asks = await self._client._listing.ask_ids()
             except Exception as error:  # Every open inbox depends on this task.
                 log.warning("asks not read", problem=str(error), exc_info=not isinstance(error, SurefootError))
                 await asyncio.sleep(5 * POLL_SECONDS)

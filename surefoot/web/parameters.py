@@ -8,6 +8,7 @@ from pydantic import AfterValidator
 
 from surefoot.client.client import Client
 from surefoot.web.callers import Caller
+from surefoot.web.refusals import Refusal
 
 
 async def _client(request: Request) -> Client:
@@ -32,7 +33,16 @@ async def _viewer(caller: Who) -> None:
     caller.need("view", "read this")
 
 
+async def _known_parameters(request: Request) -> None:
+    """A misspelt filter must not list everything, nor a `?to=` on a POST roll everything back."""
+    known = [field.alias for field in request.scope["route"].dependant.query_params]
+    if unknown := sorted(request.query_params.keys() - known):
+        remedy = f"It takes {', '.join(known) or 'none'}" if request.method == "GET" else "Put it in the JSON body"
+        raise Refusal(422, f"This route has no query parameter {unknown[0]!r}. {remedy}.")
+
+
 VIEW = [Depends(_viewer)]
+STRICT = Depends(_known_parameters)
 PAGED = {"headers": {"Link": {"description": '`<...>; rel="next"`, if there is more.', "schema": {"type": "string"}}}}
 
 

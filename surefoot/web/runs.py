@@ -1,12 +1,16 @@
 """Routes that start and read runs."""
 
+import contextlib
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
+from temporalio.service import RPCError
 
 from surefoot.client.views import Ask, Effect, Run, RunSummary
+from surefoot.client.workers import pollers
 from surefoot.contracts.base import Json
 from surefoot.contracts.entries import Status
+from surefoot.contracts.request import task_queue
 from surefoot.web import bodies
 from surefoot.web.parameters import PAGED, VIEW, Cursor, Engine, Limit, OfAgent, Segment, Who, link_next
 from surefoot.web.refusals import documented
@@ -16,7 +20,7 @@ router = APIRouter(prefix="/api", tags=["runs"])
 
 @router.post("/runs", status_code=201, responses=documented(409, 413))
 async def start_run(body: bodies.Start, client: Engine, caller: Who, response: Response) -> Run:
-    """Start a run, which waits if its agent has no worker yet. Needs `start`."""
+    """Start a run, which waits, and says so in `warnings`, if its agent has no worker. Needs `start`."""
     caller.need("start", "start a run")
     caller.need_identity(body.role, body.user, body.environment)
     run = await client.start(**dict(body), by=caller.name)
@@ -24,6 +28,11 @@ async def start_run(body: bodies.Start, client: Engine, caller: Who, response: R
         caller.need("view", "read a run that it did not start")
     # Clients resolve "." and ".." before sending. What follows a "~" is no part of an id.
     response.headers["Location"] = f"/api/runs/{quote(run.id, safe='')}{'~' if run.id in ('.', '..') else ''}"
+    # The run has started, so a failure to look must not be reported as a failure to start.
+    with contextlib.suppress(RPCError):
+        if run.model is None and not await pollers(client._temporal, task_queue(run.agent, client._scope)):
+            warning = f"No worker serves {run.agent!r}, so the run waits. Check the name, or start `surefoot worker`."
+            return run.model_copy(update={"warnings": [warning]})
     return run
 
 

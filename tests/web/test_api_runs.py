@@ -13,7 +13,7 @@ from surefoot.server.connection import Connection
 from surefoot.testing import ScriptedModel, call
 from surefoot.web import streams
 from tests.engine.support import Bank, until
-from tests.web.api import events_of, refused, waiting
+from tests.web.api import events_of, refused
 
 
 async def test_run_is_started_edited_approved_and_read_in_the_callers_names(site):
@@ -109,13 +109,16 @@ async def test_bad_requests_are_refused_with_their_cause(site):
         ("/api/runs?limit=501", 422, "limit"),
         ("/api/runs?status=done", 422, "needs_human"),
         ("/api/runs?cursor=junk", 422, "cursor"),
+        ("/api/asks?run=r", 422, "no query parameter 'run'. It takes agent, limit, cursor."),
         ("/api/nothing", 404, "/openapi.json"),
         ("/static/%2e%2e/app.py", 404, "There is no"),
     ]:
         refused(await http.get(path), status, words)
+    refused(await http.post("/api/runs/r/rollback?to=c3"), 422, "'to'. Put it in the JSON body.")
     as_curl_sends = {"Content-Type": "application/x-www-form-urlencoded"}
     saved = await http.post("/api/runs", content=b"\xef\xbb\xbf" + start(b'"input": 1\r\n'), headers=as_curl_sends)
     assert saved.status_code == 201
+    assert "No worker serves 'a'" in saved.json()["warnings"][0]
 
 
 async def test_temporal_being_down_is_a_503_and_health_still_answers(site, surefoot_server):
@@ -165,19 +168,21 @@ async def test_events_follow_a_run_live_and_resume_where_they_stopped(site):
 
 
 async def test_browsers_share_one_poll_of_the_asks_which_stops_when_they_leave(site, monkeypatch):
-    pollers, pending, http = set(), site.harness.client.pending, site.http(site.token)
+    listing = site.harness.client._listing
+    pollers, ask_ids, http = set(), listing.ask_ids, site.http(site.token)
 
     async def counted():
         pollers.add(asyncio.current_task())
-        return await pending()
+        return await ask_ids()
 
-    monkeypatch.setattr(site.harness.client, "pending", counted)
+    monkeypatch.setattr(listing, "ask_ids", counted)
     monkeypatch.setattr(streams, "MAX_STREAMS_EACH", 2)
     async with events_of(http, "/api/events") as one, events_of(http, "/api/events") as two:
         assert [await anext(one), await anext(two)] == [{"event": "asks", "data": '{"count":0}'}] * 2
         refused(await http.get("/api/events"), 429, "Too many")
-        await waiting(site, Bank())
+        await site.harness.run(Bank().agent(), "Pay", model=ScriptedModel(call("pay", amount=1, to="long " * 400)))
         assert [await anext(one), await anext(two)] == [{"event": "asks", "data": '{"count":1}'}] * 2
+    assert not listing._replayed, "An ask that is too large for its memo must cost the poll no replay."
     (poller,) = pollers
     await until(lambda: poller.done() and not site.app.state.streams.callers)
 
