@@ -1,6 +1,7 @@
 """Runs and open asks across runs, from Temporal's visibility and each run's memo."""
 
 import contextlib
+import logging
 from collections import Counter, OrderedDict
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
@@ -11,11 +12,13 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
 from surefoot.client.reader import NEWEST, Reader
-from surefoot.client.views import Ask, RunSummary, ask_view, moment, run_view
+from surefoot.client.views import Ask, Run, RunSummary, ask_view, moment, run_view
 from surefoot.client.visibility import Cursor, Row, Visibility
 from surefoot.contracts.entries import Status
 from surefoot.contracts.memo import MEMO, Memo
 from surefoot.contracts.request import STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
+from surefoot.errors import SurefootError
+from surefoot.storage import HeldUp
 
 T = TypeVar("T")
 
@@ -146,8 +149,7 @@ class Listing:
 
     async def _summary(self, row: WorkflowExecution) -> RunSummary:
         memo, cut_short = await _memo(row), row.status in _FROM_OUTSIDE
-        if cut_short and memo.wrote:
-            view = run_view(await self._reader.read(row.id, NEWEST), None)
+        if cut_short and memo.wrote and (view := await self._view(row)):
             return RunSummary.model_validate(dict(view) | {"goal": memo.goal})
         return RunSummary(
             id=run_of(row.id),
@@ -167,7 +169,7 @@ class Listing:
             return [ask_view(ask, run_of(row.id), row.id, agent_of(row.task_queue)) for ask in memo.asks]
         key = (row.run_id, str(cut_short), *memo.open)
         if key not in self._replayed:
-            pending = run_view(await self._reader.read(row.id, NEWEST), None).pending
+            pending = view.pending if (view := await self._view(row)) else []
             # A sub-agent's asks are in its own row.
             own = [ask.model_copy(update={"queued": None}) for ask in pending if ask.workflow == row.id]
             if len(self._replayed) >= _REMEMBERED:
@@ -176,6 +178,16 @@ class Listing:
         self._replayed.move_to_end(key)
         asks = self._replayed[key]
         return [] if asks and await self._reopened(row) else asks
+
+    async def _view(self, row: WorkflowExecution) -> Run | None:
+        """None for a run that was just deleted, or does not replay. One such must not take every list down."""
+        try:
+            return run_view(await self._reader.read(row.id, NEWEST), None)
+        except HeldUp:
+            raise
+        except SurefootError as error:
+            logging.getLogger("surefoot").warning("Any asks of %r are left out of lists: %s", row.id, error)
+            return None
 
 
 def _or_cut_short(condition: str) -> str:

@@ -1,10 +1,16 @@
 """Lists of runs and asks, in pages."""
 
 import asyncio
+import contextlib
 
 import pytest
+from temporalio import workflow
+from temporalio.worker import Worker
 
 from surefoot import SurefootError
+from surefoot.client.changes import worked_on
+from surefoot.contracts.memo import MEMO, Memo
+from surefoot.contracts.request import WORKFLOW, task_queue
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, until
 
@@ -48,6 +54,25 @@ async def test_pages_hold_each_run_and_ask_once_while_runs_close_and_reopen(harn
     assert [len(page) for page in found] == [2, 2, 2, 1]
     assert sorted(run.id for page in found for run in page) == [run.id for run in runs]
     assert await pages(listing.runs_page, limit=2, agent="it's") == [[]]
+
+
+@workflow.defn(name=WORKFLOW, sandboxed=False)
+class OtherVersion:
+    @workflow.run
+    async def run(self, request: dict) -> None:
+        await workflow.sleep(3600)
+
+
+async def test_a_run_that_does_not_replay_leaves_the_others_listed(harness, caplog):
+    temporal, queue = harness.client._temporal, task_queue("other", harness._scope)
+    memo = {MEMO: Memo(goal="Pay", status="needs_human", asks=None, open=["c1-0"])}
+    odd = await temporal.start_workflow(WORKFLOW, {"goal": "Pay"}, id=f"{queue}-odd", task_queue=queue, memo=memo)
+    worker = Worker(temporal, task_queue=queue, workflows=[OtherVersion], build_id="other")
+    async with worker, contextlib.aclosing(worked_on(temporal, odd.id)) as tasks:
+        await anext(tasks)
+    run = await harness.run(Bank().agent(), "Pay", model=ScriptedModel(call("pay", amount=5)))
+    assert await until(harness.client.pending) == run.pending
+    assert "does not replay" in caplog.text
 
 
 @pytest.mark.parametrize("cursor", ["nonsense", "e30=x!", "eyJ0b2tlbiI6IkFBQUEifQ=="])

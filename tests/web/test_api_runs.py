@@ -46,6 +46,7 @@ async def test_run_is_started_edited_approved_and_read_in_the_callers_names(site
     refused(await lead.post(approve), 409, "approved, by lead")
     assert (await lead.get(f"{path}/trace")).json() == await harness.client.trace(run)
     assert [effect["tool"] for effect in (await lead.get(f"{path}/rollback")).json()] == ["pay"]
+    assert (await shop.post("/api/runs", json={"agent": "bank", "goal": "Pay"})).json()["warnings"] == []
 
 
 async def test_odd_ids_are_paged_and_read_at_once_without_mixing_and_with_no_worker(site):
