@@ -7,7 +7,7 @@ from temporalio.common import SearchAttributeKey
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import compact
 from surefoot.contracts.masking import Mask, shown
-from surefoot.contracts.memo import MEMO, Memo, label, literal
+from surefoot.contracts.memo import MEMO, Memo, label, literal, short_goal
 from surefoot.contracts.messages import Part
 from surefoot.contracts.request import STATUS_ATTRIBUTE
 from surefoot.contracts.state import Call, State
@@ -58,7 +58,7 @@ def _index(state: State) -> None:
 def _memo(state: State) -> Memo:
     asks = list(state.asks.values())
     return Memo(
-        goal=label(Mask(state).text(state.request.goal), 200),
+        goal=short_goal(state),
         status=state.status,
         reason=state.outcome.reason if state.outcome and state.closed_at is not None else None,
         asks=asks if sum(len(ask.model_dump_json().encode()) for ask in asks) <= _MEMO_ASK_BYTES else None,

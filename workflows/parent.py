@@ -6,6 +6,7 @@ from temporalio import workflow
 from temporalio.exceptions import FailureError
 
 from surefoot.contracts.entries import ChildAsk, Cost, Outcome, Relayed
+from surefoot.contracts.memo import short_goal
 from surefoot.contracts.messages import RELAY_SIGNAL, Ending
 from surefoot.contracts.model import Usage
 from surefoot.contracts.state import State
@@ -20,7 +21,7 @@ async def relay_asks(state: State) -> None:
     # A reopened child is watched by its parent instead, which may be another workflow by then.
     while state.request.parent and own == state.run:
         await workflow.wait_condition(lambda: _ids(state.all_asks(own)[:_MAX_RELAYED]) != _ids(told))  # noqa: B023
-        told = state.all_asks(own)[:_MAX_RELAYED]
+        told = state.all_asks(own, short_goal(state))[:_MAX_RELAYED]
         with contextlib.suppress(FailureError):
             parent = workflow.get_external_workflow_handle(state.request.parent.workflow)
             await parent.signal(RELAY_SIGNAL, Relayed(run=state.run, asks=told))

@@ -10,6 +10,7 @@ from surefoot.contracts import messages as m
 from surefoot.contracts.effects import to_undo
 from surefoot.contracts.entries import RollbackAsked, RollbackEnded
 from surefoot.contracts.masking import shown
+from surefoot.contracts.memo import short_goal
 from surefoot.contracts.signals import Rollback
 
 
@@ -28,7 +29,7 @@ async def _see(watch: m.Watch) -> m.Sighting:
         await Sender(temporal, reader).send(watch.run, "rollback", by=watch.parent)
     async with changes(temporal, (await reader.chain(watch.run))[-1].id) as changed:
         while (reading := await reader.read(watch.run, NEWEST)).open:
-            asks = reading.state.all_asks(reading.workflow)
+            asks = reading.state.all_asks(reading.workflow, short_goal(reading.state))
             if asks and not reading.queued and [each.ask.id for each in asks] != watch.known:
                 return m.Sighting(asks=asks)
             await changed()

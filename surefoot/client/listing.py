@@ -14,7 +14,7 @@ from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.views import Ask, Run, RunSummary, ask_view, moment, run_view
 from surefoot.client.visibility import Cursor, Row, Visibility
-from surefoot.contracts.entries import Status
+from surefoot.contracts.entries import ChildAsk, Status
 from surefoot.contracts.memo import MEMO, Memo
 from surefoot.contracts.request import STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
 from surefoot.errors import SurefootError
@@ -166,7 +166,8 @@ class Listing:
         if cut_short and not memo.wrote:
             return []
         if not cut_short and memo.asks is not None:
-            return [ask_view(ask, run_of(row.id), row.id, agent_of(row.task_queue)) for ask in memo.asks]
+            agent = agent_of(row.task_queue)
+            return [ask_view(ChildAsk(ask=ask, workflow=row.id, agent=agent, goal=memo.goal)) for ask in memo.asks]
         key = (row.run_id, str(cut_short), *memo.open)
         if key not in self._replayed:
             pending = view.pending if (view := await self._view(row)) else []

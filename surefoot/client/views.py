@@ -10,6 +10,7 @@ from surefoot.contracts.base import Arguments, Json, Record, Risk
 from surefoot.contracts.built_ins import FinalAnswer, GiveUp
 from surefoot.contracts.effects import effect_of, undoable
 from surefoot.contracts.masking import Mask, shown_arguments, shown_result
+from surefoot.contracts.memo import short_goal
 from surefoot.contracts.request import run_of
 from surefoot.contracts.signals import Response
 from surefoot.contracts.state import Call, State
@@ -33,6 +34,8 @@ class Ask(Record):
     workflow: str
     """The Temporal workflow to signal: the run's id, or RUN~2 and so on once it has been reopened."""
     agent: str
+    goal: str
+    """That of its run, as one line of 200 bytes at most."""
     kind: e.AskKind
     subject: e.Subject
     """What it is about. Only an `approval` whose subject is `call` asks whether a call may run."""
@@ -160,8 +163,9 @@ def moment(at: float) -> datetime:
     return datetime.fromtimestamp(at, UTC)
 
 
-def ask_view(ask: e.Ask, run: str, workflow: str, agent: str, queued: str | None = None) -> Ask:
-    return Ask.model_validate(ask.model_dump() | {"run": run, "workflow": workflow, "agent": agent, "queued": queued})
+def ask_view(each: e.ChildAsk, queued: str | None = None) -> Ask:
+    where = {"run": run_of(each.workflow), "workflow": each.workflow, "agent": each.agent, "goal": each.goal}
+    return Ask.model_validate(each.ask.model_dump() | where | {"queued": queued})
 
 
 def _shown(state: State, call: Call, mask: Mask) -> dict[str, Json]:
@@ -197,10 +201,7 @@ def run_view(reading: Reading, link: str | None) -> Run:
         answer=mask.value(outcome.answer) if outcome else None,
         started_at=moment(state.started_at),
         closed_at=None if state.closed_at is None else moment(state.closed_at),
-        pending=[
-            ask_view(each.ask, run_of(each.workflow), each.workflow, each.agent, queued.get(each.ask.id))
-            for each in state.all_asks(workflow)
-        ],
+        pending=[ask_view(each, queued.get(each.ask.id)) for each in state.all_asks(workflow, short_goal(state))],
         effects=[effect_view(state, call, mask) for call in state.written()],
         usage=Usage(
             **dict(spent) | {"usd": spent.usd if spent.steps else None, "seconds": _worked(reading)},

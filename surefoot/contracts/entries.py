@@ -112,6 +112,7 @@ class ChildAsk(Record):
     ask: Ask
     workflow: str
     agent: str
+    goal: str = ""
 
 
 class Item(Record):

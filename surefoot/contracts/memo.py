@@ -4,6 +4,8 @@ import re
 
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import Record, clip
+from surefoot.contracts.masking import Mask
+from surefoot.contracts.state import State
 
 MEMO = "surefoot"
 
@@ -25,6 +27,10 @@ class Memo(Record):
 
 def memo_for(goal: str) -> Memo:
     return Memo(goal=label(goal, 200))
+
+
+def short_goal(state: State) -> str:
+    return label(Mask(state).text(state.request.goal), 200)
 
 
 def label(text: str, size: int = 200) -> str:

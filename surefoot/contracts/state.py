@@ -310,8 +310,8 @@ class State(Mutable):
         in_role = card.roles is None or self.request.role in card.roles
         return in_role and (card.environments is None or self.environment in card.environments)
 
-    def all_asks(self, workflow: str) -> list[ChildAsk]:
-        own = [ChildAsk(ask=ask, workflow=workflow, agent=self.agent) for ask in self.asks.values()]
+    def all_asks(self, workflow: str, goal: str = "") -> list[ChildAsk]:
+        own = [ChildAsk(ask=ask, workflow=workflow, agent=self.agent, goal=goal) for ask in self.asks.values()]
         return own + [each for asks in self.relayed.values() for each in asks]
 
     def show(self, tools: list[str]) -> None:

@@ -27,6 +27,7 @@ async def test_childs_ask_shows_in_the_parent_and_once_in_pending_and_rollback_r
     agent = boss(middle, lines=[call("middle", goal="See to it"), "Done."])
     run = await harness.run(agent, "A secret goal")
     (ask,) = run.pending
+    assert ask.goal == (await harness.client.show(ask.run)).goal != run.goal
     assert (run.status, ask.run, ask.agent, ask.tool) == ("needs_human", f"{run.id}/c1/c1", "bank", "pay")
     assert (await until(lambda: harness.client.pending()), "secret" in inner.packets[0].task) == ([ask], False)
     run = await harness.approve(run)

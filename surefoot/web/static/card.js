@@ -4,7 +4,6 @@ import { runPage } from "./api.js";
 import { Controls } from "./controls.js";
 import { badge, el, fact, newId } from "./dom.js";
 import { evidenceOf } from "./evidence.js";
-import { withGoal } from "./goals.js";
 import { prose, spoken } from "./text.js";
 import { ago, clock, span } from "./time.js";
 import { valueOf } from "./values.js";
@@ -61,7 +60,7 @@ export class Card {
 
 function originOf(ask) {
   const page = runPage(ask.run);
-  const link = location.pathname !== page && withGoal(el("a", { href: page }, ask.run), ask.run);
+  const link = location.pathname !== page && el("a", { href: page }, prose(ask.goal || ask.run));
   return el("p.origin", { id: newId() }, el("span.agent", `${ask.agent} agent`), link && [el("span.dot", " · "), link]);
 }
 

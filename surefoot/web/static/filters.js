@@ -60,7 +60,8 @@ export function askFilters(me, onChange) {
     if (whose.value && barred(me, ask, wordsFor(ask).ways[0].verb)) return false;
     const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     if (!terms.length) return true;
-    const text = [ask.run, ask.agent, spoken(ask.tool ?? ""), ask.prompt, ask.reason, stringify(ask.arguments)];
+    const call = [spoken(ask.tool ?? ""), stringify(ask.arguments)];
+    const text = [ask.run, ask.agent, ask.goal, ask.prompt, ask.reason, ...call];
     return terms.every((term) => text.some((part) => part.toLowerCase().includes(term)));
   }
 
