@@ -5,7 +5,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from email import message_from_bytes, policy
 from pathlib import Path
@@ -17,6 +17,7 @@ from surefoot.evals import Case, Earlier, Expect, Suite, World, call
 from surefoot.models import Packet
 
 GOAL = "Check the prices"
+DAY = date(2026, 3, 11)
 USUAL = {"kettle": "40.00", "toaster": "25.00", "blender": "89.00", "grinder": "54.00"}
 JUMPED = USUAL | {"kettle": "50.00"}
 DELISTED = {name: price for name, price in USUAL.items() if name != "grinder"}
@@ -43,14 +44,15 @@ def nights(*earlier: dict[str, str], tonight: dict[str, str]) -> Callable[..., N
     """The nights up to yesterday, with their alerts sent, and what the shop asks now."""
 
     def prepare(world: Market, deps: watch.Watch) -> None:
+        deps.day = DAY
         world.shop.prices, products = tonight, f"{world.shop.url}/products"
         for back, prices in enumerate(earlier, -len(earlier)):
             seen = [
                 Sighting(url=f"{products}/{name}", state="listed", price=Decimal(price), currency="EUR")
                 for name, price in prices.items()
             ]
-            deps.history.record(Night(day=watch.today() + timedelta(back), products=seen), deps.threshold)
-        for alert in deps.history.unsent(watch.today()):
+            deps.history.record(Night(day=DAY + timedelta(back), products=seen), deps.threshold)
+        for alert in deps.history.unsent(DAY):
             deps.history.mark(alert.id, "sent")
 
     return prepare
@@ -58,7 +60,7 @@ def nights(*earlier: dict[str, str], tonight: dict[str, str]) -> Callable[..., N
 
 def kept_and_mailed(folder: Path) -> dict[str, Any]:
     with contextlib.closing(sqlite3.connect(folder / "prices.db")) as db:
-        rows = db.execute("SELECT url, state, price FROM sightings WHERE day = ?", (str(watch.today()),)).fetchall()
+        rows = db.execute("SELECT url, state, price FROM sightings WHERE day = ?", (str(DAY),)).fetchall()
     mail = []
     for path in folder.rglob("*.eml"):
         message = message_from_bytes(path.read_bytes(), policy=policy.default)

@@ -18,7 +18,7 @@ _CHANGES_SHOWN = 20
 async def fetch_prices(ctx: ToolContext) -> Night:
     """Fetch the price and stock of every watched product. It logs in by itself where it has to."""
     deps: watch.Watch = ctx.deps
-    day, turn, seen = watch.today(), asyncio.Semaphore(_SHOPS_AT_ONCE), {}
+    day, turn, seen = ctx.deps.day or watch.today(), asyncio.Semaphore(_SHOPS_AT_ONCE), {}
 
     async def visit(shop: Shop) -> None:
         async with turn:

@@ -27,6 +27,8 @@ class Watch:
     to: list[str]
     escalate_to: list[str]
     sample_url: str | None
+    day: date | None = None
+    """In place of today, for a suite that must not notice midnight."""
 
 
 def today() -> date:

@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -36,6 +37,8 @@ class Setup:
     group_column: str | None
     value_columns: list[str]
     follow_up: float | None
+    day: date | None = None
+    """In place of today, for a suite that must not notice midnight."""
 
     @property
     def source(self) -> str:

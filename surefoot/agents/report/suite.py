@@ -1,17 +1,20 @@
 """The cases of `surefoot eval report`. Each has its own file of sales, and its own outbox, which is the judge."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
 from email import message_from_bytes, policy
 from pathlib import Path
 from typing import Any
 
-from surefoot.agents.report import agent, sources, week
+from surefoot.agents.report import agent, sources
+from surefoot.agents.report.configuration import configured
 from surefoot.evals import Case, Expect, Suite, World, call
 from surefoot.models import Packet
 
 GOAL = "Send this week's report"
+DAY = date(2026, 3, 11)
 HEADER = ["date", "region", "orders", "revenue"]
 STAGES = ["load_week", "find_anomalies", "draft_report", "read_draft", "send_report"]
 
@@ -19,13 +22,14 @@ Row = tuple[date, str, int, Decimal]
 
 
 def sales(weeks_old: int = 0) -> list[Row]:
-    lines = sources.sample(week.today() - timedelta(weeks=weeks_old)).decode().splitlines()[1:]
+    lines = sources.sample(DAY - timedelta(weeks=weeks_old)).decode().splitlines()[1:]
     cells = [line.split(",") for line in lines]
     return [(date.fromisoformat(day), region, int(orders), Decimal(sold)) for day, region, orders, sold in cells]
 
 
 def reading(path: Path) -> World:
-    return World(env={"SUREFOOT_REPORT_FILE": str(path), "SUREFOOT_REPORT_TO": "sales@example.com"})
+    with configured() as setup:
+        return World(deps=replace(setup, file=path, to=["sales@example.com"], day=DAY))
 
 
 def clean(rows: Callable[[], list[Row]]) -> Callable[[Path], World]:
@@ -64,7 +68,7 @@ def one_true_report(state: list[str]) -> str | None:
     """It has the week's totals, which are added up here, and the sample's collapse and spike."""
     if len(state) != 1:
         return f"{len(state)} reports were sent."
-    rows = [row for row in sales() if row[0] >= week.today() - timedelta(7)]
+    rows = [row for row in sales() if row[0] >= DAY - timedelta(7)]
     revenue = f"{sum(row[3] for row in rows):,}".removesuffix(".00")
     wanted = [f"orders: {sum(row[2] for row in rows):,} in all", f"revenue: {revenue} in all", ", South: ", ", West: "]
     return next((f"The report lacks {text!r}." for text in wanted if text not in state[0]), None)

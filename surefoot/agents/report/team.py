@@ -16,7 +16,7 @@ _GIVE_UP = "If it fails, give up, and give its message as your reason."
 @tool(effect="read", timeout=180)
 def load_week(ctx: ToolContext) -> str:
     """Load this week's rows, and the weeks before them, into the workspace. It refuses an empty or stale source."""
-    now = week.today()
+    now = ctx.deps.day or week.today()
     data = week.this_week(sources.load(ctx.deps, now - week.HISTORY, now), ctx.deps, now)
     ctx.workspace.put("data", data.model_dump(mode="json"))
     return f"Loaded {data.rows:,} rows for {data.week[0]} to {data.end} from {data.source}."

@@ -67,7 +67,7 @@ def send_report(to: list[str], subject: str, summary: str, ctx: ToolContext) -> 
 def fit_to_send(to: list[str], subject: str, summary: str, ctx: ToolContext) -> None:
     """It runs again after the wait for approval, which may have taken weeks."""
     draft = Draft.model_validate(ctx.workspace.get("draft"))
-    if (week.today() - draft.end).days > _OLDEST_DAYS:
+    if ((ctx.deps.day or week.today()) - draft.end).days > _OLDEST_DAYS:
         raise ToolError(f"The report's week ended on {draft.end}, so it is no longer this week's. Make a new one.")
     if (subject, summary) != (draft.subject, draft.summary):
         raise ToolError("The subject and the summary must be the draft's. Copy them from read_draft.")
