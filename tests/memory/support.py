@@ -13,8 +13,8 @@ from surefoot.contracts.memory import Lesson, Owner
 from surefoot.database.engine import Database
 from surefoot.database.tables import metadata
 
-ANA = Owner(agent="shop", user="ana")
-BEN = Owner(agent="shop", user="ben")
+BUYER = Owner(agent="shop", user="buyer")
+SELLER = Owner(agent="shop", user="seller")
 MODEL = "Xenova/all-MiniLM-L6-v2"
 MOCK = "openai:mock"
 
@@ -29,7 +29,7 @@ def in_days(days):
     return datetime.now(UTC) + timedelta(days=days)
 
 
-def recalled(store, query, owner=ANA, limit=10):
+def recalled(store, query, owner=BUYER, limit=10):
     return [memory.key for memory in store.recall(owner, query, limit)]
 
 

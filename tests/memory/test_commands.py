@@ -10,7 +10,7 @@ import pytest
 from surefoot.cli import main
 from surefoot.contracts.memory import Owner
 from surefoot.memory import open_store
-from tests.memory.support import ANA, BEN, MOCK, lesson
+from tests.memory.support import BUYER, MOCK, SELLER, lesson
 from tests.processes import SUREFOOT, Done, Terminal
 
 SHARED = Owner(agent="ops")
@@ -19,9 +19,9 @@ SHARED = Owner(agent="ops")
 @pytest.fixture(autouse=True)
 def store(own_settings):
     with contextlib.closing(open_store()) as store:
-        store.remember(ANA, lesson("town", "Lives in Leeds"))
-        store.remember(ANA, lesson("pet", "Has a puppy"))
-        store.remember(BEN, lesson("town", "Lives in Porto"))
+        store.remember(BUYER, lesson("town", "Lives in Leeds"))
+        store.remember(BUYER, lesson("pet", "Has a puppy"))
+        store.remember(SELLER, lesson("town", "Lives in Porto"))
         store.remember(SHARED, lesson("disk", "Fills up at night", kind="failure"))
         yield store
 
@@ -42,11 +42,11 @@ def test_list_and_search_take_an_agent_and_a_user(memory):
     def found(*arguments):
         return [f"{one['user']}/{one['key']}" for one in memory(*arguments, "--json").json]
 
-    assert found("list") == ["/disk", "ana/pet", "ana/town", "ben/town"]
-    assert found("list", "--agent", "shop", "--limit", "1") == ["ana/pet", "ben/town"]
+    assert found("list") == ["/disk", "buyer/pet", "buyer/town", "seller/town"]
+    assert found("list", "--agent", "shop", "--limit", "1") == ["buyer/pet", "seller/town"]
     assert found("list", "--user", "") == ["/disk"]
-    assert found("search", "living") == ["ana/town", "ben/town"]
-    assert found("search", "Leeds", "--user", "ben") == []
+    assert found("search", "living") == ["buyer/town", "seller/town"]
+    assert found("search", "Leeds", "--user", "seller") == []
     assert "Raise --limit" in memory("list", "--limit", "1").err
     assert "No memories match" in memory("search", "volcano").err
 
@@ -68,19 +68,19 @@ def test_search_warns_beside_its_json_when_embeddings_are_down(memory, endpoint,
 
 
 def test_forgetting_more_than_one_key_needs_a_yes(memory, store):
-    assert "--yes" in memory("forget", "--user", "ana", code=2).err
+    assert "--yes" in memory("forget", "--user", "buyer", code=2).err
     assert "--yes" in memory("forget", "town", "--agent", "shop", code=2).err
-    assert memory("forget", "pet", "--user", "ana").out == "Forgot 1 key.\n"
-    assert "nothing was erased" in memory("forget", "", "--user", "ana").out
+    assert memory("forget", "pet", "--user", "buyer").out == "Forgot 1 key.\n"
+    assert "nothing was erased" in memory("forget", "", "--user", "buyer").out
     assert memory("forget", "--agent", "shop", "--yes", "--json").json == {"forgotten": 2}
     assert store.owners() == [SHARED]
 
 
-@pytest.mark.parametrize(("reply", "code", "left"), [("", 1, [SHARED, ANA, BEN]), ("y", 0, [SHARED, BEN])])
+@pytest.mark.parametrize(("reply", "code", "left"), [("", 1, [SHARED, BUYER, SELLER]), ("y", 0, [SHARED, SELLER])])
 def test_forgetting_everything_asks_on_a_terminal(store, tmp_path, reply, code, left):
-    terminal = Terminal([*SUREFOOT, "memory", "forget", "--user", "ana"], dict(os.environ), tmp_path, 100)
+    terminal = Terminal([*SUREFOOT, "memory", "forget", "--user", "buyer"], dict(os.environ), tmp_path, 100)
     try:
-        terminal.shows('Agent "shop", user "ana"')
+        terminal.shows('Agent "shop", user "buyer"')
         terminal.answer("Erase? [y/N]", reply)
         terminal.wait(code)
     finally:

@@ -17,7 +17,7 @@ from surefoot.database.upgrade import VERSION_TABLE
 from surefoot.errors import SurefootError
 from surefoot.limits import table  # noqa: F401  # Adds its table to the metadata.
 from surefoot.memory import open_store
-from tests.memory.support import ANA, lesson, recalled
+from tests.memory.support import BUYER, lesson, recalled
 
 PASSWORD = "hunter2"
 WRITER = """
@@ -28,7 +28,7 @@ print("ready", flush=True)
 writer = input()
 store = surefoot.memory.open_store(sys.argv[1])
 given = Lesson(kind="fact", key="town", text="Leeds", source="", writer=writer)
-print(store.remember(Owner(agent="shop", user="ana"), given).version)
+print(store.remember(Owner(agent="shop", user="buyer"), given).version)
 """
 
 
@@ -60,7 +60,7 @@ def test_processes_that_open_a_new_database_at_once_all_write(url, opened):
         for writer in writers:
             print(writer.pid, file=writer.stdin, flush=True)
         assert sorted(writer.stdout.read() for writer in writers) == ["1\n", "2\n", "3\n"]
-    assert [memory.version for memory in opened().recall(ANA, "Leeds", 5)] == [3]
+    assert [memory.version for memory in opened().recall(BUYER, "Leeds", 5)] == [3]
 
 
 @pytest.mark.filterwarnings("ignore:Did not recognize type 'vector'")
@@ -80,10 +80,10 @@ def test_database_from_a_newer_release_is_refused(url):
     ("bad", "remedy"),
     [
         (PASSWORD, "is not a URL"),
-        (f"postgresql://ana:{PASSWORD}/shop", "is not a URL"),
-        (f"postgresql://ana:x@{PASSWORD}@db.invalid/shop", "write @ as %40"),
+        (f"postgresql://buyer:{PASSWORD}/shop", "is not a URL"),
+        (f"postgresql://buyer:x@{PASSWORD}@db.invalid/shop", "write @ as %40"),
         (f"postgresql://db.invalid:5432/shop?password=x@{PASSWORD}", "write @ as %40"),
-        (f"mysql://ana:{PASSWORD}@db.invalid/shop", "Write it as postgresql://"),
+        (f"mysql://buyer:{PASSWORD}@db.invalid/shop", "Write it as postgresql://"),
         ("sqlite://", "must name a file"),
         ("sqlite:///:memory:", "must name a file"),
     ],
@@ -110,7 +110,7 @@ def test_server_that_is_down_or_refuses_is_named_without_the_password(postgres):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         place = f"127.0.0.1:{deaf.getsockname()[1]}/shop"
-        for url in (f"postgres://ana:{PASSWORD}@{place}", f"postgresql://{place}?password={PASSWORD}"):
+        for url in (f"postgres://buyer:{PASSWORD}@{place}", f"postgresql://{place}?password={PASSWORD}"):
             assert f"Cannot use the database at postgresql://{place}: " in refusal(url)
 
 
@@ -121,14 +121,14 @@ def test_user_who_may_not_add_pgvector_is_told_who_can(postgres):
     assert "superuser run CREATE EXTENSION vector" in refusal(url)
     postgres.execute("CREATE EXTENSION vector", name)
     with contextlib.closing(open_store(url)) as store:
-        assert store.remember(ANA, lesson("town", "Leeds")).version == 1
+        assert store.remember(BUYER, lesson("town", "Leeds")).version == 1
 
 
 def test_store_outlives_an_outage(postgres):
     url = postgres.create_database()
     name = make_url(url).database
     with contextlib.closing(open_store(url)) as store:
-        store.remember(ANA, lesson("town", "Leeds"))
+        store.remember(BUYER, lesson("town", "Leeds"))
         postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         postgres.execute(f"SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{name}'")
         with pytest.raises(DatabaseUnavailable, match="the server is up"):

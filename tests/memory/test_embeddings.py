@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from surefoot.errors import SurefootError
 from surefoot.memory import meaning, open_store, vectors
 from surefoot.memory.local_model import LocalModel
-from tests.memory.support import ANA, MOCK, MODEL, in_days, lesson, recalled, row_counts
+from tests.memory.support import BUYER, MOCK, MODEL, in_days, lesson, recalled, row_counts
 from tests.processes import until
 
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
@@ -24,7 +24,7 @@ def test_local_model_finds_paraphrases_and_ids_and_leaves_out_strangers(opened):
     store = opened(f"onnx:{MODEL}")
     texts = {"pet": "Has a puppy", "job": "Works as a physician", "饮料": "我喜欢喝绿茶"}
     for key, text in (texts | {f"bill {n}": f"Invoice INV-10{n}2 is unpaid" for n in range(5)}).items():
-        store.remember(ANA, lesson(key, text))
+        store.remember(BUYER, lesson(key, text))
     assert recalled(opened(), "Does she own a dog?") == []
     assert recalled(store, "Does she own a dog?") == ["pet"]
     assert recalled(store, "doctor") == ["job"]
@@ -39,7 +39,7 @@ def test_local_model_loads_from_a_folder(opened, tmp_path):
     for file in ("tokenizer.json", "onnx/model.onnx"):
         (tmp_path / Path(file).name).symlink_to(try_to_load_from_cache(MODEL, file))
     store = opened(f"onnx:{tmp_path}")
-    store.remember(ANA, lesson("pet", "Has a puppy"))
+    store.remember(BUYER, lesson("pet", "Has a puppy"))
     assert recalled(store, "dog") == ["pet"]
 
 
@@ -47,7 +47,7 @@ def test_local_model_loads_from_a_folder(opened, tmp_path):
 def test_damaged_local_model_leaves_keywords_working(opened, tmp_path, logged):
     for file in ("tokenizer.json", "model.onnx"):
         (tmp_path / file).write_text("damaged")
-    opened().remember(ANA, lesson("pet", "puppy"))
+    opened().remember(BUYER, lesson("pet", "puppy"))
     assert recalled(opened(f"onnx:{tmp_path}"), "puppy") == ["pet"]
     assert f"Cannot use the model {tmp_path}" in logged[0]["cause"]
 
@@ -55,8 +55,8 @@ def test_damaged_local_model_leaves_keywords_working(opened, tmp_path, logged):
 def test_backlog_is_found_by_keywords_at_once_and_by_meaning_in_time(endpoint, opened, url):
     plain, size = opened(), 2 * meaning.BATCH + 3
     for n in range(size - 1):
-        plain.remember(ANA, lesson(f"k{n}", f"w{n}"))
-    plain.remember(ANA, lesson("pet", "puppy"))
+        plain.remember(BUYER, lesson(f"k{n}", f"w{n}"))
+    plain.remember(BUYER, lesson("pet", "puppy"))
     for models, name in enumerate([MOCK, "openai:other"], start=1):
         store = opened(name)
         assert recalled(store, "puppy") == ["pet"]
@@ -66,17 +66,17 @@ def test_backlog_is_found_by_keywords_at_once_and_by_meaning_in_time(endpoint, o
 
 def test_meaning_follows_what_another_store_writes_replaces_and_forgets(endpoint, opened):
     reader, writer = opened(MOCK), opened()
-    writer.remember(ANA, lesson("town", "Leeds"))
+    writer.remember(BUYER, lesson("town", "Leeds"))
     assert recalled(reader, "dog") == []
-    writer.remember(ANA, lesson("owns", "puppy"))
+    writer.remember(BUYER, lesson("owns", "puppy"))
     assert recalled(reader, "dog") == ["owns"]
-    writer.remember(ANA, lesson("owns", "automobile"))
+    writer.remember(BUYER, lesson("owns", "automobile"))
     assert (recalled(reader, "dog"), recalled(reader, "car")) == ([], ["owns"])
-    writer.remember(ANA, lesson("owns", "automobile", expires_at=in_days(-1)))
+    writer.remember(BUYER, lesson("owns", "automobile", expires_at=in_days(-1)))
     assert recalled(reader, "car") == []
-    writer.remember(ANA, lesson("owns", "automobile"))
+    writer.remember(BUYER, lesson("owns", "automobile"))
     assert recalled(reader, "car") == ["owns"]
-    writer.forget(ANA, "owns")
+    writer.forget(BUYER, "owns")
     assert recalled(reader, "car") == []
 
 
@@ -84,7 +84,7 @@ def test_shortlist_holds_the_nearest(endpoint, opened, monkeypatch):
     monkeypatch.setattr(vectors, "_SHORTLIST", 1)
     plain, store = opened(), opened(MOCK)
     for n in range(30):
-        plain.remember(ANA, lesson(f"k{n}", "puppy" if n == 4 else f"w{n}"))
+        plain.remember(BUYER, lesson(f"k{n}", "puppy" if n == 4 else f"w{n}"))
         assert recalled(store, "dog") == (["k4"] if n >= 4 else [])
 
 
@@ -102,7 +102,7 @@ def test_outage_loses_no_write_and_ends_by_itself(endpoint, opened, logged, monk
     monkeypatch.setattr(meaning, "REST_SECONDS", 3600)
     endpoint.intercept = lambda texts: (503, {"error": "overloaded"})
     store = opened(MOCK)
-    store.remember(ANA, lesson("pet", "puppy"))
+    store.remember(BUYER, lesson("pet", "puppy"))
     until(lambda: logged)
     assert (recalled(store, "puppy"), recalled(store, "dog")) == (["pet"], [])
     assert (logged[0]["log_level"], "503" in logged[0]["cause"], len(endpoint.requests)) == ("warning", True, 1)
@@ -121,9 +121,9 @@ def test_memory_forgotten_while_it_is_being_embedded_leaves_no_vector(endpoint, 
 
     endpoint.intercept = hold
     store = opened(MOCK)
-    store.remember(ANA, lesson("pet", "puppy"))
+    store.remember(BUYER, lesson("pet", "puppy"))
     assert arrived.wait(60)
-    assert store.forget(ANA, "pet") == 1
+    assert store.forget(BUYER, "pet") == 1
     release.set()
     store.close()
     assert set(row_counts(url).values()) == {0}
@@ -132,15 +132,15 @@ def test_memory_forgotten_while_it_is_being_embedded_leaves_no_vector(endpoint, 
 def test_text_that_the_endpoint_refuses_holds_up_no_other(endpoint, opened, logged):
     endpoint.intercept = lambda texts: (400, "too long") if any("saga" in text for text in texts) else None
     plain, store = opened(), opened(MOCK)
-    plain.remember(ANA, lesson("book", "saga"))
-    plain.remember(ANA, lesson("pet", "puppy"))
+    plain.remember(BUYER, lesson("book", "saga"))
+    plain.remember(BUYER, lesson("pet", "puppy"))
     assert [recalled(store, query) for query in ("saga", "dog")] == [["book"], ["pet"]]
     assert "only keywords will find it" in logged[0]["event"]
 
 
 def test_model_that_changes_size_under_its_name_starts_afresh(endpoint, opened, logged, monkeypatch):
     monkeypatch.setattr(meaning, "REST_SECONDS", 0)
-    opened().remember(ANA, lesson("pet", "puppy"))
+    opened().remember(BUYER, lesson("pet", "puppy"))
     store = opened(MOCK)
     assert recalled(store, "dog") == ["pet"]
     endpoint.dimensions = 3072
@@ -152,8 +152,8 @@ def test_model_that_changes_size_under_its_name_starts_afresh(endpoint, opened, 
 def test_model_that_finds_everything_alike_brings_no_strangers(endpoint, opened):
     endpoint.bias = 2.0
     store = opened(MOCK)
-    store.remember(ANA, lesson("pet", "puppy"))
-    store.remember(ANA, lesson("town", "Leeds"))
+    store.remember(BUYER, lesson("pet", "puppy"))
+    store.remember(BUYER, lesson("town", "Leeds"))
     assert (recalled(store, "dog"), recalled(store, "volcano")) == (["pet"], [])
 
 
@@ -161,14 +161,14 @@ def test_model_that_finds_everything_alike_brings_no_strangers(endpoint, opened)
 @pytest.mark.parametrize("vector", [None, [], [0, 0], [float("nan")], ["x"]])
 def test_nonsense_from_the_endpoint_leaves_keywords_working(endpoint, opened, logged, vector):
     endpoint.intercept = lambda texts: (200, {"data": [{"embedding": vector} for _ in texts]})
-    opened().remember(ANA, lesson("pet", "puppy"))
+    opened().remember(BUYER, lesson("pet", "puppy"))
     assert recalled(opened(MOCK), "puppy") == ["pet"]
     assert [event["log_level"] for event in logged] == ["warning"]
 
 
 @on_sqlite
 def test_endpoint_that_is_not_listening_leaves_keywords_working(opened, logged, monkeypatch):
-    opened().remember(ANA, lesson("pet", "puppy"))
+    opened().remember(BUYER, lesson("pet", "puppy"))
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setenv("SUREFOOT_EMBEDDINGS_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
@@ -179,7 +179,7 @@ def test_endpoint_that_is_not_listening_leaves_keywords_working(opened, logged, 
 @on_sqlite
 def test_each_address_gets_its_own_key_and_no_warning_shows_it(endpoint, opened, logged, monkeypatch):
     endpoint.intercept = lambda texts: (401, f"Bad key: {endpoint.requests[-1]['authorization']}")
-    opened().remember(ANA, lesson("pet", "puppy"))
+    opened().remember(BUYER, lesson("pet", "puppy"))
     monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
     monkeypatch.setenv("OPENAI_API_KEY", "secret-one")
     recalled(opened(MOCK), "dog")
@@ -199,7 +199,7 @@ def test_each_address_gets_its_own_key_and_no_warning_shows_it(endpoint, opened,
 
 def test_embeddings_are_off_unless_chosen(endpoint):
     with contextlib.closing(open_store()) as store:
-        store.remember(ANA, lesson("pet", "puppy"))
+        store.remember(BUYER, lesson("pet", "puppy"))
         assert recalled(store, "dog") == endpoint.requests == []
 
 

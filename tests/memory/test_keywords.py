@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from surefoot.contracts.base import mend
 from surefoot.memory import keywords, terms
-from tests.memory.support import ANA, in_days, lesson, recalled
+from tests.memory.support import BUYER, in_days, lesson, recalled
 
 MEMORIES = {
     "policy": "Refunds are approved by the supervisor",
@@ -13,7 +13,7 @@ MEMORIES = {
     "second": "INV-1043 is overdue",
     "drink": "Meets clients at the Café Noir",
     "preferred_language": "Spanish",
-    "mail": "Write to ana@example.com",
+    "mail": "Write to buyer@example.com",
     "地址": "包裹请寄到杭州市西湖区",
     "饮料": "我喜欢喝茶",
     "宠物": "猫",
@@ -32,7 +32,7 @@ QUERIES = {
     "INV-9999": [],
     "cafe": ["drink"],
     "which languages": ["preferred_language"],
-    "ana@example.com": ["mail"],
+    "buyer@example.com": ["mail"],
     "他住在杭州吗": ["地址", "住所"],
     "茶": ["饮料"],
     "猫叫什么名字": ["宠物"],
@@ -50,27 +50,27 @@ QUERIES = {
 
 def test_recall_finds_what_shares_a_word_and_nothing_else(store):
     for key, text in MEMORIES.items():
-        store.remember(ANA, lesson(key, text))
+        store.remember(BUYER, lesson(key, text))
     assert {query: recalled(store, query) for query in QUERIES} == QUERIES
 
 
 def test_query_is_never_syntax(store):
-    store.remember(ANA, lesson("town", "Leeds"))
-    store.remember(ANA, lesson("pet", "Puppy"))
+    store.remember(BUYER, lesson("town", "Leeds"))
+    store.remember(BUYER, lesson("pet", "Puppy"))
     for noise in ['"', "NOT", "* OR *", "'; --", "a:* & !(b |", "%s %(x)s :y ? $1", "\\", "\0", "\ud800", "NEAR(", "-"]:
         assert (recalled(store, noise), recalled(store, f"{noise} Leeds {noise}")) == ([], ["town"]), noise
 
 
 def test_long_goal_finds_the_memory_that_its_last_words_are_about(store):
-    store.remember(ANA, lesson("town", "Leeds"))
+    store.remember(BUYER, lesson("town", "Leeds"))
     goal = " ".join(f"w{n}" for n in range(3000))
     assert recalled(store, f"{goal} Leeds") == recalled(store, "Leeds " + "x" * 1_000_000) == ["town"]
 
 
 def test_rare_words_outrank_common_ones_and_weak_matches_are_left_out(store):
-    store.remember(ANA, lesson("rare", "order for a lamp"))
+    store.remember(BUYER, lesson("rare", "order for a lamp"))
     for n in range(12):
-        store.remember(ANA, lesson(f"k{n}", "order"))
+        store.remember(BUYER, lesson(f"k{n}", "order"))
     assert recalled(store, "lamp order") == ["rare"]
     assert [recalled(store, "order", limit=limit) for limit in (2, 0, -1)] == [["k11", "k10"], [], []]
     assert len(recalled(store, "order", limit=10**30)) == 13
@@ -79,10 +79,10 @@ def test_rare_words_outrank_common_ones_and_weak_matches_are_left_out(store):
 def test_search_that_cannot_read_every_posting_still_finds_the_best_and_the_unexpired(store, monkeypatch):
     monkeypatch.setattr(keywords, "_MOST_POSTINGS", 8)
     monkeypatch.setattr(keywords, "_CANDIDATES", 1)
-    store.remember(ANA, lesson("both", "lamp order"))
-    store.remember(ANA, lesson("one", "lamp shade"))
+    store.remember(BUYER, lesson("both", "lamp order"))
+    store.remember(BUYER, lesson("one", "lamp shade"))
     for n in range(25):
-        store.remember(ANA, lesson(f"k{n}", "order", expires_at=in_days(-1) if n else None))
+        store.remember(BUYER, lesson(f"k{n}", "order", expires_at=in_days(-1) if n else None))
     assert recalled(store, "order lamp", limit=1) == ["both"]
     assert recalled(store, "order") == ["k0", "both"]
 

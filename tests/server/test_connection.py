@@ -91,7 +91,7 @@ async def test_silent_server_does_not_hang(mute, monkeypatch):
         await connect_to(Server(address_of(mute), ui="", pid=0))
 
 
-@pytest.mark.parametrize("shape", ["http://{}", "ana:hunter2@{}", "{}/hunter2", "{}00000", "{} hunter2"])
+@pytest.mark.parametrize("shape", ["http://{}", "buyer:hunter2@{}", "{}/hunter2", "{}00000", "{} hunter2"])
 async def test_bad_address_is_refused_and_not_repeated(refusing, monkeypatch, shape):
     monkeypatch.setenv("TEMPORAL_ADDRESS", shape.format(address_of(refusing)))
     shown = await refusal()
