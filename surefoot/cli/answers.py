@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 AskId = Annotated[str | None, Argument(metavar="ASK", help="The ask's id. On a terminal it may be left out.")]
 
-_ASK_ID = re.compile(r"(run|c\d+f*)-[0-9a-f]{8}")
+_ASK_ID = re.compile(r"(run|[cx]\d[\dfr]*)-[0-9a-f]{8}")
 
 
 async def approve(

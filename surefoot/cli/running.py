@@ -6,8 +6,6 @@ import sys
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from temporalio.service import RPCError
-
 from surefoot.authoring.agent import Agent
 from surefoot.cli.attending import Attendant
 from surefoot.cli.options import UsageError, signer
@@ -17,7 +15,7 @@ from surefoot.cli.stopping import Stop, stoppable
 from surefoot.cli.text import command
 from surefoot.client.client import Client
 from surefoot.client.views import Run
-from surefoot.errors import SurefootError
+from surefoot.errors import RunNotFound, SurefootError, TemporalUnavailable
 from surefoot.server.connection import connect
 from surefoot.serving import serve
 
@@ -53,9 +51,10 @@ async def run_here(
 ) -> int:
     connection, err = await connect(), Screen(sys.stderr)
     client = Client(connection)
+    known = await _known(client, agent, request["id"]) if goal is None else None
     with stoppable(lambda notice: err.say(f"\n{notice}")) as stop:
-        async with serve(connection.temporal, [agent]):
-            run = await (_known(client, agent, request["id"]) if goal is None else _start(client, agent, goal, request))
+        async with serve(connection.temporal, [agent], scope=await client._scope_of(known) if known else ""):
+            run = known or await _start(client, agent, goal or "", request)
             err.verbatim(("Run ", "dim"), (run.id, "bold"))
             await stop.interrupts(Attendant(client, run.id, err, approve_as="--yes" if yes else None).attend())
     return part_with(await client.show(run), spec, stop, out, as_json=as_json, yes=yes)
@@ -100,9 +99,9 @@ def as_usage() -> Iterator[None]:
     """A request that the client refuses is a mistake in the command. Trouble with the server is not."""
     try:
         yield
+    except TemporalUnavailable:
+        raise
     except SurefootError as error:
-        if isinstance(error.__cause__, RPCError):
-            raise
         raise UsageError(str(error)) from None
 
 
@@ -114,9 +113,7 @@ async def _start(client: Client, agent: str | Agent, goal: str, request: Request
 async def _known(client: Client, agent: Agent, id: str) -> Run:
     try:
         run = await client.show(id)
-    except SurefootError as error:
-        if isinstance(error.__cause__, RPCError):
-            raise
+    except RunNotFound as error:
         raise UsageError(f"{error} To start a new one, give a GOAL.") from None
     if run.agent != agent.name:
         raise UsageError(f"The run {id!r} belongs to the agent {run.agent!r}, not {agent.name!r}. Give that agent.")

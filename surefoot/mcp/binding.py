@@ -62,7 +62,8 @@ class Binding:
         if reply.error is None:
             return self._hidden(reply.value)
         errors = self._server.tools.get(tool, ToolSettings()).errors
-        kind = next((kind for text, kind in errors.items() if mentions(reply.error, text)), errors.get("*"))
+        named = (kind for text, kind in errors.items() if text != "*" and mentions(reply.error, text))
+        kind = next(named, errors.get("*"))
         message = f"{reply.notice} The tool reported an error: {reply.error}".lstrip()
         # Servers report any exception this way, even one raised halfway through a write.
         raise ServerError(message) if writes and kind is None else ToolError(message, kind or "refused")

@@ -37,10 +37,12 @@ class _Record(BaseModel):
 class Changes:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
+        # Read once: `eval` changes the variable while other cases write.
+        self._saved = settings.home() / "file-changes"
 
     def check(self, path: str, *, deleting: bool) -> Path:
         real = self._folders.locate(path, write=True)
-        if real.is_relative_to(_saved().resolve()):
+        if real.is_relative_to(self._saved.resolve()):
             raise ToolError(f"{path!r} is among the copies that Surefoot keeps for undoing.")
         with explained(path):
             if deleting and (self._folders.roots[0] / path).is_symlink():
@@ -63,8 +65,8 @@ class Changes:
                 record = _Record(
                     change=change, real=str(real), before=_digest(old), after=_digest(content), mode=mode, made=made
                 )
-                _saved().mkdir(mode=0o700, parents=True, exist_ok=True)
-                with opened(_saved().resolve()) as saved:
+                self._saved.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with opened(self._saved.resolve()) as saved:
                     if old is not None:
                         _put(saved, f"{id}.before", old, 0o600, id)
                     _put(saved, f"{id}.json", record.model_dump_json().encode(), 0o600, id)
@@ -73,24 +75,24 @@ class Changes:
 
     def find(self, key: str) -> Change | NotHappened | None:
         """None if the file is neither as it was nor as it was meant to be."""
-        if not (_saved() / f"{_id(key)}.json").exists():
+        if not (self._saved / f"{_id(key)}.json").exists():
             return NOT_HAPPENED
-        record = _record(_id(key))
+        record = self._record(_id(key))
         now = self._now(record)
         return record.change if now == record.after else NOT_HAPPENED if now == record.before else None
 
     def stands(self, change: Change) -> bool:
-        record = _record(change.id)
+        record = self._record(change.id)
         return self._now(record) == record.after
 
     def undo(self, change: Change) -> None:
         """Safe to repeat."""
-        record = _record(change.id)
+        record = self._record(change.id)
         if self._now(record) == record.before:
             return
         real = self._target(record)
         with explained(change.path), _locked(real.parent) as folder:
-            copy = _saved() / f"{change.id}.before"
+            copy = self._saved / f"{change.id}.before"
             if _digest(_current(folder, real.name)[0]) != record.after:
                 kept = f" What it first held is in {copy}." if record.before else ""
                 raise ToolError(f"{change.path!r} has been changed since, and undoing would lose that change.{kept}")
@@ -101,6 +103,14 @@ class Changes:
         for made in map(Path, reversed(record.made)):
             with contextlib.suppress(OSError), opened(made.parent) as folder:
                 os.rmdir(made.name, dir_fd=folder)
+
+    def _record(self, id: str) -> _Record:
+        with contextlib.suppress(FileNotFoundError):
+            if id.isalnum():
+                return _Record.model_validate_json((self._saved / f"{id}.json").read_bytes())
+        raise ToolError(
+            f"{self._saved} has no record of this change. Use a worker with the SUREFOOT_HOME that made it."
+        )
 
     def _target(self, record: _Record) -> Path:
         if self._folders.locate(record.real, write=True) != Path(record.real):
@@ -123,23 +133,12 @@ class Changes:
         return made
 
 
-def _saved() -> Path:
-    return settings.home() / "file-changes"
-
-
 def _id(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
 def _digest(content: bytes | None) -> str | None:
     return None if content is None else hashlib.sha256(content).hexdigest()
-
-
-def _record(id: str) -> _Record:
-    with contextlib.suppress(FileNotFoundError):
-        if id.isalnum():
-            return _Record.model_validate_json((_saved() / f"{id}.json").read_bytes())
-    raise ToolError(f"{_saved()} has no record of this change. Use a worker with the SUREFOOT_HOME that made it.")
 
 
 @contextlib.contextmanager

@@ -188,5 +188,5 @@ def _plain(value: Value) -> object:
         if value == value.to_integral_value():
             return int(value)
         # More digits than a float holds are given as text, and not rounded.
-        return float(value) if len(value.as_tuple().digits) <= 17 else str(value)
+        return float(value) if Decimal(repr(float(value))) == value else str(value)
     return value.isoformat() if isinstance(value, date) else value

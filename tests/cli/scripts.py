@@ -13,7 +13,7 @@ def goal(*lines):
     return json.dumps([*lines, "All done."])
 
 
-def pay(to="ana", amount=10):
+def pay(to="baker", amount=10):
     return {"pay": {"to": to, "amount": amount}}
 
 

@@ -63,7 +63,7 @@ def slow(ctx: ToolContext) -> None:
     note("slow ended")
 
 
-@tool(risk="low", settle=0.1)
+@tool(risk="low", timeout=5, settle=0.1)
 def flaky() -> dict[str, int]:
     raise ConnectionError(f"The line dropped, with {os.environ.get('OPENAI_API_KEY')} on it.")
 

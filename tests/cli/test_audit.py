@@ -22,10 +22,10 @@ async def test_each_write_refusal_and_undo_is_there_once_with_its_people(harness
     first = [call("pay", amount=5), call("pay", amount=6), call("rob"), call("bank", goal="Pay"), "Done."]
     model = ScriptedModel(*first, call("pay", amount=8), "Done.")
     run = await harness.run(Agent("boss", tools=[bank.pay, child], model=model), "Go", user="u1")
-    await client.approve(run, run.pending[0], arguments={"amount": 4}, by="ana")
-    await client.reject(run, (await harness.wait(run)).pending[0], reason="Too much", by="bo")
+    await client.approve(run, run.pending[0], arguments={"amount": 4}, by="manager")
+    await client.reject(run, (await harness.wait(run)).pending[0], reason="Too much", by="courier")
     run = await harness.approve(await harness.wait(run))
-    await client.send(run, "One more", by="cy")
+    await client.send(run, "One more", by="driver")
     await harness.approve(await harness.wait(run))
     await client.rollback(run, to="c4", by="di")
     await harness.wait(run)
@@ -40,13 +40,13 @@ async def test_each_write_refusal_and_undo_is_there_once_with_its_people(harness
         ("c1", "done", "u1"),
         ("c2", "rejected", "u1"),
         ("c3", "refused", "u1"),
-        ("c5", "done", "cy"),
+        ("c5", "done", "driver"),
         ("c5", "undone", "di"),
         ("c1", "done", "u1"),
     ]
     edited, rejected = found[:2]
-    assert (edited.approved_by, edited.edited_from["amount"], edited.arguments["amount"]) == ("ana", "5", "4")
-    assert (rejected.declined_by, rejected.comment, rejected.approved_by) == ("bo", "Too much", None)
+    assert (edited.approved_by, edited.edited_from["amount"], edited.arguments["amount"]) == ("manager", "5", "4")
+    assert (rejected.declined_by, rejected.comment, rejected.approved_by) == ("courier", "Too much", None)
     assert [each async for each in client.audit(since=found[3].time, until=found[4].time)] == [found[3]]
     assert [each async for each in client.audit(agent="bank")] == found[-1:]
 

@@ -8,7 +8,7 @@ from surefoot.client import playback
 from surefoot.client.exports import Export
 
 LONG = "x" * 5000 + "the end"
-GOAL = json.dumps([{"echo": {"value": LONG}}, {"pay": {"to": "ann", "amount": 5}}, "Paid."])
+GOAL = json.dumps([{"echo": {"value": LONG}}, {"pay": {"to": "baker", "amount": 5}}, "Paid."])
 
 
 def test_export_replays_elsewhere_and_a_bad_file_or_history_is_named(cli, surefoot, tmp_path, monkeypatch, ledger):
@@ -92,8 +92,18 @@ def test_tools_of_a_stubbed_fork_change_no_memory(cli, name):
     assert (run in kept, fork in kept) == (True, False)
 
 
+def test_stubbed_fork_that_was_left_waiting_is_picked_up_by_its_id(cli, ledger, name):
+    script = json.dumps([{"guarded": {}}, {"mail": {"to": "driver"}}, "Sent."])
+    cli("run", "shop.py", script, "--id", name, code=3)
+    fork = cli("fork", name, "--at", 1, "--agent", "shop.py", "--json", code=3).json["fork"]
+    Path("access").touch()
+    cli("approve", fork["id"], fork["pending"][0]["id"])
+    assert cli("run", "shop.py", "--id", fork["id"], "--json").json["answer"] == "Sent."
+    assert ledger("mail") == []
+
+
 def test_fork_shows_where_the_runs_part_and_marks_its_stubs(cli, surefoot, ledger):
-    goal = json.dumps([{"pay": {"to": "ann", "amount": 5}}, {"pay": {"to": "bob", "amount": 6}}, "Paid."])
+    goal = json.dumps([{"pay": {"to": "baker", "amount": 5}}, {"pay": {"to": "courier", "amount": 6}}, "Paid."])
     run = cli("run", "shop.py", goal, "--yes", "--json").json["id"]
     assert "Add --agent" in cli("fork", run, "--at", 2, code=2).err
     assert "no step 9" in cli("fork", run, "--at", 9, "--agent", "shop.py", code=2).err
@@ -106,13 +116,13 @@ def test_fork_shows_where_the_runs_part_and_marks_its_stubs(cli, surefoot, ledge
     assert any("amount=6" in line and "amount=7" in line for line in done.out.splitlines())
     shown = cli("show", fork).out
     assert ("c1 inherited pay" in shown, "c2 stub pay" in shown, f"Fork of  {run}" in shown) == (True, True, True)
-    cli("send", fork, json.dumps([""] * 3 + [{"mail": {"to": "cy"}}, "Sent."]), "--agent", "other.py")
+    cli("send", fork, json.dumps([""] * 3 + [{"mail": {"to": "driver"}}, "Sent."]), "--agent", "other.py")
     assert ledger("mail") == []
     assert "Be generous." in cli("show", fork, "--step", 2, "--packet").out
 
     surefoot.worker("other.py")
     done = cli("fork", run, "--at", 1, "--json")
     assert ("runs on the worker" in done.err, done.json["parting"]["step"]) == (True, 2)
-    assert ledger("pay") == ["pay ann 5", "pay bob 6"]
+    assert ledger("pay") == ["pay baker 5", "pay courier 6"]
     cli("fork", run, "--at", 1, "--writes", "real", "--yes")
-    assert ledger("pay") == ["pay ann 5", "pay bob 6", "pay bob 7"]
+    assert ledger("pay") == ["pay baker 5", "pay courier 6", "pay courier 7"]

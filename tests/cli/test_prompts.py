@@ -4,7 +4,7 @@ from tests.cli.scripts import APPROVAL, QUESTION, goal, open_ask, pay, reaches
 
 def test_every_kind_of_ask_is_put_to_the_person(surefoot, cli, ledger, name, tmp_path):
     hostile = "[red]\x1b]0;title\x07\u202e" + "x" * 700 + "END"
-    script = goal(pay("ana", 100), pay(hostile), QUESTION, {"guarded": {}}, {"flaky": {}})
+    script = goal(pay("baker", 100), pay(hostile), QUESTION, {"guarded": {}}, {"flaky": {}})
     terminal = surefoot.terminal("run", "shop.py", script, "--id", name, columns=50)
 
     terminal.answer(APPROVAL, "")
@@ -25,7 +25,7 @@ def test_every_kind_of_ask_is_put_to_the_person(surefoot, cli, ledger, name, tmp
     shown = terminal.wait()
 
     calls = cli("show", name, "--json").json["calls"]
-    assert ledger("pay") == ["pay ana 40"]
+    assert ledger("pay") == ["pay baker 40"]
     assert "Looks odd" in calls[1]["message"]
     assert [call["result"] for call in calls[2:]] == ["Blue", "in", {"n": 7}]
     assert not {"\x1b", "\x07", "\u202e"} & set(shown)
@@ -33,11 +33,11 @@ def test_every_kind_of_ask_is_put_to_the_person(surefoot, cli, ledger, name, tmp
 
 
 def test_prompt_gives_way_when_its_ask_is_answered_elsewhere(surefoot, cli, ledger, name):
-    terminal = surefoot.terminal("run", "shop.py", goal(pay("ana"), pay("bo")), "--id", name)
+    terminal = surefoot.terminal("run", "shop.py", goal(pay("baker"), pay("courier")), "--id", name)
     terminal.shows(APPROVAL)
     terminal.type("a")
-    cli("reject", name, open_ask(cli, name), "--by", "cy")
-    terminal.shows("rejected by cy")
+    cli("reject", name, open_ask(cli, name), "--by", "driver")
+    terminal.shows("rejected by driver")
     # The "a" was meant for the first call, and must not approve the second.
     terminal.answer(APPROVAL, "")
     terminal.shows(APPROVAL)
@@ -46,12 +46,12 @@ def test_prompt_gives_way_when_its_ask_is_answered_elsewhere(surefoot, cli, ledg
     assert ledger("pay") == []
 
     confirming = surefoot.terminal("approve", name, "--set", "amount=4")
-    confirming.shows('to: "bo"')
+    confirming.shows('to: "courier"')
     confirming.shows("amount: 4")
     confirming.answer("[y/N]", "y")
     confirming.wait()
     cli("run", "shop.py", "--id", name)
-    assert ledger("pay") == ["pay bo 4"]
+    assert ledger("pay") == ["pay courier 4"]
 
 
 def test_prompt_gives_way_when_its_ask_expires(surefoot, cli, ledger, name):

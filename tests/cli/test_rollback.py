@@ -3,7 +3,14 @@ from tests.cli.scripts import goal, pay
 
 
 def test_rollback_shows_its_plan_then_undoes_newest_first(surefoot, cli, ledger, name):
-    cli("run", "shop.py", goal({"mail": {"to": "al"}}, pay("ana"), pay("bo"), pay("cy")), "--id", name, "--yes")
+    cli(
+        "run",
+        "shop.py",
+        goal({"mail": {"to": "admin"}}, pay("baker"), pay("courier"), pay("driver")),
+        "--id",
+        name,
+        "--yes",
+    )
 
     plan = cli("rollback", name, code=2).out
     assert plan.index("c4 undo pay") < plan.index("c2 undo pay") < plan.index("c1 cannot be undone: mail")
@@ -13,15 +20,15 @@ def test_rollback_shows_its_plan_then_undoes_newest_first(surefoot, cli, ledger,
     terminal = surefoot.terminal("rollback", name, "--to", "c2", "--agent", "shop.py")
     terminal.answer("Roll back? [y/N]", "y")
     assert "The rollback is complete." in terminal.wait()
-    assert ledger("undo") == ["undo cy", "undo bo"]
+    assert ledger("undo") == ["undo driver", "undo courier"]
     assert "nothing to undo" in cli("rollback", name, "--to", "c2").out
 
     assert "1 effect left standing: c1" in cli("rollback", name, "--yes", "--agent", "shop.py", code=1).out
-    assert ledger("undo") == ["undo cy", "undo bo", "undo ana"]
+    assert ledger("undo") == ["undo driver", "undo courier", "undo baker"]
 
 
 def test_rollback_with_no_worker_is_queued_and_a_failed_undo_waits_for_a_person(cli, ledger, name, monkeypatch):
-    cli("run", "shop.py", goal(pay("ana"), pay("stubborn")), "--id", name, "--yes")
+    cli("run", "shop.py", goal(pay("baker"), pay("stubborn")), "--id", name, "--yes")
     with monkeypatch.context() as hasty:
         hasty.setattr(undoing, "PATIENCE", 0.1)
         queued = cli("rollback", name, "--yes", code=1).out

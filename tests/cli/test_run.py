@@ -48,7 +48,7 @@ def test_json_is_alone_on_standard_output(surefoot, tmp_path):
 def test_yes_answers_nothing_but_approvals_of_calls(cli, ledger, line, kind):
     view = cli("run", "shop.py", goal(pay() | line), "--yes", "--json", code=3).json
     assert [ask["kind"] for ask in view["pending"]] == [kind]
-    assert ledger("pay") == ["pay ana 10"]
+    assert ledger("pay") == ["pay baker 10"]
 
 
 def test_each_kind_of_ask_is_answered_by_its_command(surefoot, cli, name):
@@ -62,20 +62,26 @@ def test_each_kind_of_ask_is_answered_by_its_command(surefoot, cli, name):
     cli("answer", run, ask("question"), "Blue")
     assert "not a result of flaky" in cli("resolve", run, ask("resolution"), "--happened", "--result", "7", code=1).out
     cli("resolve", run, ask("resolution"), "--happened", "--result", '{"n": 7}')
-    cli("reject", run, ask("approval"), "--reason", "Too much", "--by", "bo")
+    cli("reject", run, ask("approval"), "--reason", "Too much", "--by", "courier")
     ask("blocked")
-    cli("cancel", run, "--by", "bo")
+    cli("cancel", run, "--by", "courier")
     view = cli("run", "shop.py", "--id", run, "--json", code=1).json
     assert [call["result"] for call in view["calls"][:2]] == ["Blue", {"n": 7}]
     assert "Too much" in view["calls"][2]["message"]
-    assert (view["stop_reason"], view["stop_detail"]) == ("cancelled", "Cancelled by bo.")
+    assert (view["stop_reason"], view["stop_detail"]) == ("cancelled", "Cancelled by courier.")
 
 
 def test_stopped_run_says_why_and_what_it_had_done(cli):
-    script = goal({"mail": {"to": "bo"}}, {"serach": {}}, {"give_up": {"reason": "Nothing fits."}})
+    script = goal({"mail": {"to": "courier"}}, {"serach": {}}, {"give_up": {"reason": "Nothing fits."}})
     done = cli("run", "shop.py", script, code=1)
     assert "c2 serach: refused" in done.err
-    for expected in ("stopped (gave_up)", "Nothing fits.", 'done mail(to="bo")', "cannot be undone", "Web UI: http"):
+    for expected in (
+        "stopped (gave_up)",
+        "Nothing fits.",
+        'done mail(to="courier")',
+        "cannot be undone",
+        "Web UI: http",
+    ):
         assert expected in done.out
 
 
@@ -110,7 +116,7 @@ def test_interrupted_run_finishes_its_write_and_says_how_to_go_on(surefoot, cli,
     done = process.wait(130)
     assert "Traceback" not in done.err
     assert cli(*printed_command(done.err, "run"), "--yes", "--json").json["id"] == done.json["id"]
-    assert ledger("slow", "pay") == ["slow began", "slow ended", "pay ana 10"]
+    assert ledger("slow", "pay") == ["slow began", "slow ended", "pay baker 10"]
 
 
 def test_run_outlives_its_reader_and_a_terminal_that_is_not_unicode(surefoot, ledger, tmp_path):
@@ -122,7 +128,7 @@ def test_run_outlives_its_reader_and_a_terminal_that_is_not_unicode(surefoot, le
     assert process.returncode == 0, said
     assert r'> c1 echo(value="\u65e5\u672c")' in said
     assert "Error" not in said
-    assert ledger("pay") == ["pay ana 10"]
+    assert ledger("pay") == ["pay baker 10"]
 
 
 @pytest.mark.parametrize(
@@ -141,6 +147,8 @@ def test_run_outlives_its_reader_and_a_terminal_that_is_not_unicode(surefoot, le
         (["resolve", "r", "a"], 2, "Give one of"),
         (["resolve", "r", "a", "--not-happened", "--result", "1"], 2, "has no result"),
         (["answer", "r", "c1-00000000"], 2, "TEXT is missing"),
+        (["answer", "r", "c3r1f-00000000"], 2, "TEXT is missing"),
+        (["answer", "r", "x1-00000000"], 2, "TEXT is missing"),
         (["send", "nope", "Hi"], 1, "There is no run 'nope'"),
         (["send", "r", " "], 2, "TEXT is empty"),
         (["send", "r", "Hi", "--yes"], 2, "Add --agent AGENT or --wait"),

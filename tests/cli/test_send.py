@@ -11,7 +11,11 @@ def test_conversation_goes_on_by_the_printed_hint_and_each_step_can_be_looked_in
     shown = surefoot.terminal("run", "shop.py", json.dumps(first), "--id", name, "--env", "staging").wait()
     hint = [goal(*first, pay()) if word == "YOUR MESSAGE" else word for word in printed_command(shown, "send")]
     reply = cli(*hint, "--yes", "--json")
-    assert (reply.json["answer"], reply.json["environment"], ledger("pay")) == ("All done.", "staging", ["pay ana 10"])
+    assert (reply.json["answer"], reply.json["environment"], ledger("pay")) == (
+        "All done.",
+        "staging",
+        ["pay baker 10"],
+    )
     assert ("Step 3" in reply.err, "Step 1" in reply.err) == (True, False)
     assert "agent: Hello." in cli("show", name).out
     assert "c2 pay(" in cli("show", name, "--card").out

@@ -10,20 +10,20 @@ from tests.processes import until
 
 
 def test_batch_is_seen_through_as_far_as_it_goes_and_its_plan_looks_inside(surefoot, cli, ledger, name, tmp_path):
-    scripts = [[pay("ana")], [{"slow": {}}], [{"mail": {"to": "al"}}], [pay("bo")]]
+    scripts = [[pay("baker")], [{"slow": {}}], [{"mail": {"to": "admin"}}], [pay("courier")]]
     process = surefoot.spawn("run", "team.py", goal({"orders": {"scripts": scripts}}), "--id", name)
     until(lambda: ledger("slow"))
     process.says("o1 waits for a person")
     (tmp_path / "release").touch()
     left = process.wait(3)
-    assert ledger("slow ended", "mail", "pay") == ["slow ended", "mail al"]
+    assert ledger("slow ended", "mail", "pay") == ["slow ended", "mail admin"]
     assert "Sub-agents: 2 needs_human, 2 ok" in cli("show", name).out
     assert f"Parent   {name}\n" in cli("show", f"{name}/orders/o1").out
 
     cli(*printed_command(left.out, "approve"))
     ended = cli(*printed_command(left.out, "run"), "--yes")
-    assert sorted(ledger("pay")) == ["pay ana 10", "pay bo 10"]
-    assert ended.err.count('to: "bo"') == 1
+    assert sorted(ledger("pay")) == ["pay baker 10", "pay courier 10"]
+    assert ended.err.count('to: "courier"') == 1
 
     plan = cli("rollback", name, code=2).out
     assert plan.index("o4 c1 undo pay") < plan.index("o3 c1 cannot be undone: mail") < plan.index("o1 c1 undo pay")
@@ -37,7 +37,7 @@ def test_sub_agents_ask_is_prompted_for_and_again_after_a_bad_edit(surefoot, led
         terminal.answer("Set:", "")
         terminal.answer("Approve it as edited? [y/N]", "y")
     assert terminal.wait().count("From the sub-agent") == 2
-    assert ledger("pay") == ["pay ana 40"]
+    assert ledger("pay") == ["pay baker 40"]
 
 
 def test_run_whose_sub_agent_sleeps_for_days_is_left_to_a_worker(cli):

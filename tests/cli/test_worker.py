@@ -17,14 +17,14 @@ def test_call_approved_while_its_worker_is_dead_runs_once_and_no_decision_is_rep
     assert f"{name}: 1 seen" in cli("doctor").out
     first.kill()
 
-    assert cli("approve", run, ask, "--by", "bo").out.startswith("queued")
+    assert cli("approve", run, ask, "--by", "courier").out.startswith("queued")
     assert "an answer (approve) waits for a worker" in cli("show", run).out
     assert ledger("pay") == []
 
     second = surefoot.worker("shop.py")
     view = reaches(cli, run, "ok")
-    assert ledger("pay", "decide") == ["decide 1", "decide 2", "pay ana 10", "decide 3"]
-    assert [(effect["state"], effect["approved_by"]) for effect in view["effects"]] == [("done", "bo")]
+    assert ledger("pay", "decide") == ["decide 1", "decide 2", "pay baker 10", "decide 3"]
+    assert [(effect["state"], effect["approved_by"]) for effect in view["effects"]] == [("done", "courier")]
     assert "already answered" in cli("reject", run, ask, code=1).out
 
     stopped = second.stop(signal.SIGINT)
@@ -40,11 +40,11 @@ def test_plain_temporal_cli_approves_and_its_bad_signal_is_shown(surefoot, cli, 
     ask = open_ask(cli, run)
     send = (str(find_temporal()), "workflow", "signal", "-w", run, "--name", "approve", "--input")
     surefoot.run('"yes"', program=send)
-    surefoot.run(json.dumps({"ask": ask, "by": "ana"}), program=send)
+    surefoot.run(json.dumps({"ask": ask, "by": "manager"}), program=send)
     reaches(cli, run, "ok")
     shown = cli("show", run).out
-    assert ledger("pay") == ["pay ana 10"]
-    assert "approved by ana" in shown
+    assert ledger("pay") == ["pay baker 10"]
+    assert "approved by manager" in shown
     assert "The signal is not one object" in shown
 
     refused = cli("start", name, goal(), "--forbid", "pya", "--id", f"{name}-typo", code=1)

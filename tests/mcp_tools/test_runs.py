@@ -40,6 +40,7 @@ mcp:
       pay:
         approver: manager
         once: [order]
+        timeout: 8
         settle: 0
         arguments: {{reference: $key}}
         reconcile:

@@ -65,6 +65,12 @@ async def test_a_writes_error_is_a_refusal_only_if_the_user_says_so(tmp_path, er
         assert (await use("pay", order="7", then="fail")).code == code
 
 
+async def test_star_is_only_for_errors_that_nothing_else_matches(tmp_path):
+    said = {"content": [{"type": "text", "text": "DELETE * timed out"}], "isError": True}
+    async with opened(wire(tmp_path, tools={"say": {"errors": {"*": "refused", "timed out": "timeout"}}})) as use:
+        assert (await use("say", result=said)).code == "timeout"
+
+
 async def test_exit_during_a_write_is_ambiguous_and_shows_stderr(tmp_path):
     async with opened(wire(tmp_path, tools={"pay": {"errors": {"*": "refused"}}})) as use:
         first, lost = pids(tmp_path), await use("pay", order="7", then="exit")

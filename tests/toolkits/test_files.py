@@ -126,6 +126,20 @@ def test_reconcile_tells_what_became_of_a_write(root, changes):
     assert (changes.find("key"), changes.stands(change)) == (None, False)
 
 
+def test_change_is_undone_though_the_home_variable_has_moved(root, changes, monkeypatch):
+    """`eval` moves it for a moment whenever another case starts."""
+    change = changes.make("out/note.txt", b"second", "key")
+    monkeypatch.setenv("SUREFOOT_HOME", str(root / "elsewhere"))
+    assert changes.find("key") == change
+    changes.undo(change)
+    assert (root / "out" / "note.txt").read_text() == "first"
+
+
+def test_number_that_a_float_would_change_is_given_as_text(root, kit):
+    (root / "sums.csv").write_text("name,amount\nsmall,12.50\nlarge,900719925474099.37\n")
+    assert [row["amount"] for row in kit.read_table("sums.csv")["rows"]] == [12.5, "900719925474099.37"]
+
+
 def test_failed_write_leaves_the_file_whole(root, changes, monkeypatch):
     replace = os.replace
 
