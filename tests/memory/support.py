@@ -38,6 +38,7 @@ def row_counts(url):
         return {
             name.removeprefix("surefoot_"): connection.scalar(select(func.count()).select_from(table))
             for name, table in metadata.tables.items()
+            if name not in ("surefoot_results", "surefoot_turns")
         }
 
 
