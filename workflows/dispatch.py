@@ -26,7 +26,6 @@ GRACE = 5.0
 _BACKGROUND_BYTES = 4000
 STOPPED = Failure(code="not_run", message="The run was stopped first.")
 _UNBEGUN = m.Report(failure=Failure(code="unavailable", message="It was cancelled before any worker began it."))
-_LONGEST_HOLD = 300.0
 NO_TURN = Failure(code="unavailable", message="It was not begun: its tool was at its limit.")
 
 
@@ -63,7 +62,7 @@ class Dispatch:
                 await wait.for_turn(away.line)
             elif (failure := _failure(error)).code == m.HELD_UP:
                 holds += 1
-                await self._hold(failure, holds, yields)
+                await self.hold(failure, holds, yields=yields)
             elif failure.code != m.WORKER_STOPPED:
                 return failure
         if wait:
@@ -130,20 +129,6 @@ class Dispatch:
 
     async def attempt(self, action: Action, call: Call) -> m.Report:
         """One attempt at a write or an undo. Temporal never retries it: a last failure can hide one that landed."""
-        holds = 0
-        while isinstance(outcome := await self._attempt(action, call), Failure):
-            holds += 1
-            await self._hold(outcome, holds, action == "do")
-            if action == "do" and self._state.outcome:
-                return _UNBEGUN
-        return outcome
-
-    async def _hold(self, failure: Failure, holds: int, yields: bool) -> None:
-        """A missing key or a database that is down says nothing of the call, so it uses up no attempt."""
-        await self.pause(min(2 ** min(holds, 10) / 2, _LONGEST_HOLD), f"Held up: {failure.message}", yields=yields)
-
-    async def _attempt(self, action: Action, call: Call) -> m.Report | Failure:
-        """A failure only if it was held up, and so never began."""
         card = self._state.contract.cards[call.tool]
         part: m.Part = "call" if action == "do" else "undo"
         timing = card.timing if action == "do" else card.hooks.get("undo", card).timing
@@ -166,7 +151,13 @@ class Dispatch:
             return report
         if turned_away(error):
             return m.Report(failure=NO_TURN)
-        return failure if (failure := _failure(error)).code == m.HELD_UP else _lost(error, timing)
+        return m.Report(failure=failure) if (failure := _failure(error)).code == m.HELD_UP else _lost(error, timing)
+
+    async def hold(self, failure: Failure, holds: int, *, yields: bool) -> None:
+        """A missing key or a database that is down says nothing of the call, so it uses up no attempt."""
+        # Hourly after a day. Each try adds to a history that cannot roll over meanwhile, and Temporal caps its length.
+        seconds = min(2 ** min(holds, 10) / 2, 300) if holds < 300 else 3600
+        await self.pause(seconds, f"Held up: {failure.message}", yields=yields)
 
     async def pause(self, seconds: float, summary: str, *, yields: bool = True) -> None:
         if seconds <= 0:

@@ -29,7 +29,8 @@ def caption(state: State, part: Part, call: Call) -> str:
 
 class Display:
     def __init__(self) -> None:
-        self._memo = workflow.memo_value(MEMO, None, type_hint=Memo)
+        memo = workflow.memo_value(MEMO, None, type_hint=Memo)
+        self._told = memo and _gist(memo)
 
     def __call__(self, state: State, entry: e.Entry) -> None:
         first_write = isinstance(entry, e.Attempted) and len(state.effects) == 1
@@ -37,8 +38,8 @@ class Display:
             entry, e.Requested | e.Resumed | e.Asked | e.Answered | e.Relayed | e.Joined | e.Closed
         ):
             memo = _memo(state)
-            if memo != self._memo:
-                self._memo = memo
+            if _gist(memo) != self._told:
+                self._told = _gist(memo)
                 workflow.upsert_memo({MEMO: memo})
         if isinstance(entry, e.Contracted | e.Resumed | e.Asked | e.Answered | e.Relayed | e.Joined | e.Closed):
             _index(state)
@@ -46,6 +47,11 @@ class Display:
             workflow.set_current_details(_details(state, entry))
         if not workflow.unsafe.is_replaying():
             _log(state, entry)
+
+
+def _gist(memo: Memo) -> tuple[object, ...]:
+    """Each upsert is a command that a replay must repeat, so no wording, and no field added later, may cause one."""
+    return memo.status, memo.reason, memo.open, memo.wrote
 
 
 def _index(state: State) -> None:

@@ -5,7 +5,7 @@ from itertools import count
 from temporalio import workflow
 
 from surefoot.contracts.entries import Action, Attempted, Doubted, Failure, Missed, Returned, Undone, Validated
-from surefoot.contracts.messages import Line
+from surefoot.contracts.messages import HELD_UP, Line
 from surefoot.contracts.state import Call
 from surefoot.workflows.claims import Claims
 from surefoot.workflows.clearance import Clearance, Refused
@@ -62,7 +62,7 @@ class Effects:
         for attempt in count(1):
             if action == "do" and self._state.outcome and not call.doubt:
                 return STOPPED
-            failure = await (self._attempt_in_turn(call) if action == "do" else self._attempt(action, call))
+            failure = await self._attempt_until_begun(action, call)
             if failure is None:
                 return None
             more = attempt < policy.timing.attempts
@@ -95,26 +95,35 @@ class Effects:
             self._journal.record(Validated(what="verify", call=call.id, problem=problem, seconds=report.seconds))
 
     async def _recheck(self, call: Call, renewed_at: float = 0) -> None:
-        """After a wait, the check must still pass and the evidence must still hold. The check can be a wait itself."""
+        """After a wait, the check must still pass and the evidence must still hold. Each can be a wait itself."""
         await self._clearance.check(call)
-        if workflow.time() - renewed_at > _A_MOMENT and (change := await self._reads.renew(call)):
+        checked_at = workflow.time()
+        if checked_at - renewed_at > _A_MOMENT and (change := await self._reads.renew(call)):
             raise Refused(Failure(code="evidence_changed", message=change))
+        if workflow.time() - checked_at > _A_MOMENT:
+            await self._clearance.check(call)
 
-    async def _attempt_in_turn(self, call: Call) -> Failure | None:
-        """The wait for a turn comes before the attempt is journalled, so nothing that befalls it leaves a doubt."""
-        wait, limited = Wait(self._state), self._state.contract.cards[call.tool].limited
-        while not limited or await self._cleared_in_turn(call, wait):
-            if (failure := await self._attempt("do", call)) != NO_TURN:
+    async def _attempt_until_begun(self, action: Action, call: Call) -> Failure | None:
+        """Waits come between the journal's attempts, so nothing that befalls the run during one leaves a doubt."""
+        wait, holds = Wait(self._state), 0
+        limited = self._state.contract.cards[call.tool].limited
+        while action == "undo" or await self._cleared(call, wait, limited=limited, held=holds > 0):
+            failure = await self._attempt(action, call)
+            if failure == NO_TURN:
+                # Its turn lapsed, or the limit is newer than the run.
+                limited = True
+            elif failure and failure.code == HELD_UP:
+                wait, holds = Wait(self._state), holds + 1
+                await self._dispatch.hold(failure, holds, yields=action == "do")
+            else:
                 return failure
-            # Its turn lapsed, or the limit is newer than the run.
-            limited = True
         return STOPPED
 
-    async def _cleared_in_turn(self, call: Call, wait: Wait) -> bool:
+    async def _cleared(self, call: Call, wait: Wait, *, limited: bool, held: bool) -> bool:
         began = workflow.time()
         try:
-            waited = await wait.for_turn(Line(kind="tool", name=call.tool, call=call.id))
-            if not self._state.outcome and (waited or workflow.time() - began > _A_MOMENT):
+            waited = limited and await wait.for_turn(Line(kind="tool", name=call.tool, call=call.id))
+            if not self._state.outcome and (waited or held or workflow.time() - began > _A_MOMENT):
                 await self._recheck(call)
             if self._state.outcome:
                 raise Refused(STOPPED)

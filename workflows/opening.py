@@ -1,12 +1,18 @@
 """From a workflow's undecoded input to its journal's first entry. Pure: readers use it too."""
 
+import contextlib
+
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from surefoot.contracts.base import clip, explain, mend
+from surefoot.contracts.base import Json, clip, explain, mend
 from surefoot.contracts.entries import Requested, Resumed
 from surefoot.contracts.request import REOPENED, Request, agent_of, id_problem, run_of
 from surefoot.contracts.state import State
+from surefoot.errors import SurefootError
+
+CHECKPOINT_VERSION = 1
+"""Raise it for a field that an older release must not drop unread, such as a new rule for writes."""
 
 
 def opening(
@@ -16,10 +22,10 @@ def opening(
     body = None
     try:
         body = from_json(payload)
-        if isinstance(body, dict) and "checkpoint" in body:
-            state = State.model_validate(body["checkpoint"])
-            if state.run == run_of(workflow_id) and (rolled_over or REOPENED in workflow_id or state.origin):
-                return Resumed(checkpoint=body["checkpoint"]), None
+        saved = body.get("checkpoint") if isinstance(body, dict) else None
+        ours = isinstance(saved, dict) and saved.get("run") == run_of(workflow_id)
+        if saved and ours and (rolled_over or REOPENED in workflow_id or saved.get("origin")):
+            return _resumed(saved), None
         request = Request.model_validate(body)
         problem = id_problem(workflow_id)
         if request.id not in (None, workflow_id):
@@ -31,3 +37,12 @@ def opening(
         goal = body.get("goal") if isinstance(body, dict) else None
         request = Request(goal=clip(mend(goal.strip()), 500) if isinstance(goal, str) and goal.strip() else "(none)")
     return Requested(run=workflow_id, agent=agent_of(queue), request=request), problem
+
+
+def _resumed(saved: dict[str, Json]) -> Resumed:
+    """Failing the run would lose its effects. This fails only the workflow task, which another worker can take."""
+    with contextlib.suppress(ValidationError):
+        if saved.get("version") in range(1, CHECKPOINT_VERSION + 1):
+            State.model_validate(saved)
+            return Resumed(checkpoint=saved)
+    raise SurefootError(f"Run {saved['run']} has a checkpoint that this Surefoot cannot read. Use a newer version.")

@@ -7,6 +7,7 @@ from surefoot.contracts.fold import apply
 from surefoot.contracts.request import Request
 from surefoot.contracts.state import Origin, State
 from surefoot.workflows.asks import compose
+from surefoot.workflows.opening import CHECKPOINT_VERSION
 from surefoot.workflows.settlement import question
 
 
@@ -48,7 +49,7 @@ def seal(state: State, closed_at: float, how: str) -> list[e.Entry]:
 
 def checkpoint(state: State) -> dict[str, Json]:
     """Compaction keeps the state bounded, so all of it goes."""
-    return state.model_dump(mode="json", exclude_defaults=True)
+    return {"version": CHECKPOINT_VERSION} | state.model_dump(mode="json", exclude_defaults=True)
 
 
 def forked(before: State, origin: Origin, request: Request, *, run: str, now: float) -> State:

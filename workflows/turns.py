@@ -46,7 +46,8 @@ class Wait:
         if not handle.done():
             handle.cancel()
             await workflow.wait_condition(handle.done)
-        return bool(handle.cancelled() or handle.exception() or handle.result())
+        # One that another worker woke has no result.
+        return bool(handle.cancelled() or handle.exception() or handle.result() is not False)
 
     async def give_up(self) -> None:
         """Let the next one have the turn. If this fails, the turn lapses."""

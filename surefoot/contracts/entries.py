@@ -42,7 +42,7 @@ class Failure(Record):
     @property
     def definite(self) -> bool:
         """Whether a write that ended this way is known to have changed nothing."""
-        return self.code in ("refused", "not_found", "unavailable", "permission", "changed")
+        return self.code in ("refused", "not_found", "unavailable", "permission", "changed", "held_up")
 
     @property
     def systemic(self) -> bool:

@@ -96,7 +96,9 @@ def _show_relevant(state: State) -> None:
 
 
 def _clock(state: State, now: float) -> None:
-    working = state.fixed is not None and not state.waiting and state.outcome is None
+    # A fork has the original's contract from the start, but may wait long for a worker.
+    begun = state.origin.contracted if state.origin else state.fixed is not None
+    working = begun and not state.waiting and state.outcome is None
     if working != (state.working_since is not None):
         state.spent.seconds = state.worked(now)
         state.working_since = now if working else None

@@ -37,7 +37,7 @@ CLAIM_SIGNAL = "report"
 
 # The type of the error with which an activity gives way when its worker stops.
 WORKER_STOPPED = "WorkerStopped"
-# And that of one which changed nothing, since its worker lacks a key or cannot reach the stored results.
+# And that of one which changed nothing, since its worker lacks a key, cannot reach the store, or is too old.
 HELD_UP = "held_up"
 # The type of the error with which one that has not begun gives way to a limit.
 NO_TURN = "NoTurn"
@@ -128,7 +128,8 @@ class Effect(Record):
 class Background(Record):
     """The parts of `ctx` that can be large."""
 
-    goal: str = ""
+    goal: str
+    """It has no default, or a `Tail` that this release cannot read would pass for an empty background."""
     input: Json = None
     environment: str | None = None
     effects: list[Effect] = []

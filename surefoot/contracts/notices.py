@@ -8,7 +8,7 @@ from surefoot.contracts.masking import Mask
 from surefoot.contracts.state import State
 
 NOTICE_WORKFLOW = "SurefootNotice"
-SEND_NOTICE = "send_notice"
+SEND_NOTICE = "surefoot.send_notice"
 SENDING_SECONDS = 10
 BUSY = "busy"
 """The code of an attempt that was put off, because its channel had too many in flight."""

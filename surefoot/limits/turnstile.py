@@ -128,7 +128,8 @@ class Turnstile:
         """A waiter that cannot be told now asks again by itself, and has not lost its place."""
         handle = self._temporal.get_async_activity_handle(task_token=waiter.token)
         try:
-            await handle.complete(True, rpc_timeout=timedelta(seconds=5))
+            # With no result: this worker may encrypt with a key that the waiter's own workers lack.
+            await handle.complete(rpc_timeout=timedelta(seconds=5))
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise

@@ -1,10 +1,11 @@
 """What waiting for a turn does, and does not do, to a run."""
 
 import asyncio
+import contextlib
+import sqlite3
 import threading
 
 import pytest
-from temporalio.api.enums.v1 import PendingActivityState
 
 from surefoot import Agent, ToolError, tool
 from surefoot.contracts.messages import WAIT_IN_LINE
@@ -14,10 +15,12 @@ from tests.engine.support import heard, raw, start, states, until
 
 
 async def in_line(harness, run):
-    async def look():
-        pending = (await raw(harness, run).describe()).raw_description.pending_activities
-        started = PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
-        return any(each.activity_type.name == WAIT_IN_LINE and each.state == started for each in pending)
+    """The server shows its activity as started a moment before it has joined."""
+    mine = f"{(await raw(harness, run).describe()).run_id}~%"
+
+    def look():
+        with contextlib.closing(sqlite3.connect(harness._home / "surefoot.db")) as database:
+            return database.execute("SELECT 1 FROM surefoot_turns WHERE since AND ticket LIKE ?", [mine]).fetchall()
 
     await until(look)
     return run
@@ -220,3 +223,20 @@ async def test_write_in_doubt_is_settled_when_its_repeat_is_cancelled_in_line(ha
     run = await in_line(harness, await start(harness, Agent("payer", tools=[pay]), ScriptedModel(call(pay))))
     await harness.client.cancel(run)
     assert (states(await harness.wait(run)), len(tries)) == (["done"], 1)
+
+
+async def test_waking_a_waiter_puts_nothing_of_the_wakers_in_its_history(harness):
+    """Any worker of the namespace may wake it, and might encrypt with a key that the run's own workers lack."""
+    desk = Desk()
+    await desk.occupied(harness)
+    run = await desk.queue(harness, "second")
+    desk.open.set()
+    await harness.wait(run)
+    events = (await raw(harness, run).fetch_history()).events
+    waits = [
+        each.event_id
+        for each in events
+        if each.activity_task_scheduled_event_attributes.activity_type.name == WAIT_IN_LINE
+    ]
+    ends = [each.activity_task_completed_event_attributes for each in events]
+    assert [len(end.result.payloads) for end in ends if end.scheduled_event_id == waits[0]] == [0]

@@ -1,0 +1,58 @@
+"""Two releases of Surefoot meet in one run."""
+
+import json
+
+import pytest
+
+from surefoot import Budget, SurefootError
+from surefoot.client.replayer import journal_of
+from surefoot.contracts import entries as e
+from surefoot.contracts import messages as m
+from surefoot.contracts.fold import fold
+from surefoot.contracts.request import Request
+from surefoot.contracts.state import Origin, State
+from surefoot.testing import ScriptedModel, call
+from surefoot.workflows import display
+from surefoot.workflows.dispatch import Dispatch
+from surefoot.workflows.opening import opening
+from surefoot.workflows.reopening import checkpoint, forked
+from tests.engine.support import Bank, raw, states
+
+
+@pytest.mark.parametrize("change", [{"version": 2}, {"outcome": {"status": "paused"}}])
+@pytest.mark.parametrize("workflow", ["run", "run~2"])
+def test_checkpoint_of_a_newer_release_is_neither_misread_nor_dropped(workflow, change):
+    known = checkpoint(State(run="run", request=Request(goal="Pay")))
+
+    def opened(body, rolled_over=workflow == "run"):
+        return opening(workflow, "surefoot.bank", json.dumps({"checkpoint": body}).encode(), rolled_over=rolled_over)
+
+    assert opened(known) == (e.Resumed(checkpoint=known), None)
+    with pytest.raises(SurefootError, match="newer"):
+        opened(known | change)
+    assert "not valid" in opened(known | change | {"run": "another"})[1]
+
+
+async def test_write_that_an_older_worker_cannot_read_is_handed_back_and_not_in_doubt(harness, monkeypatch):
+    newer = [m.Tail.model_construct(start=0, digest="", entries=[e.Closed.model_construct(type="from_the_future")])]
+    usual = Dispatch._background
+    monkeypatch.setattr(Dispatch, "_background", lambda self, call: newer.pop() if newer else usual(self, call))
+    bank = Bank(risk="low", attempts=1)
+    run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "Done."))
+    assert (run.status, states(run), len(bank.paid), newer) == ("ok", ["done"], 1, [])
+
+
+async def test_history_replays_when_the_memo_says_things_differently(harness, monkeypatch):
+    bank = Bank(risk="low")
+    run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "Done."))
+    history = await raw(harness, run).fetch_history()
+    monkeypatch.setattr(display, "label", lambda text, size: text.upper())
+    assert (await journal_of(history, harness.client._temporal.data_converter))[-1].type == "closed"
+
+
+def test_fork_spends_no_seconds_before_a_worker_takes_it_up():
+    """A replay is not told when the workflow started, so nothing that it does may depend on that."""
+    contract, request = Bank().agent(budget=Budget(seconds=60))._contract("scripted", 8), Request(goal="Pay")
+    state = forked(State(run="run", fixed=contract), Origin(run="run", step=1), request, run="fork", now=0)
+    entries = [e.Resumed(checkpoint=checkpoint(state), at=1), e.Contracted(contract=contract, nonce="n", at=1000)]
+    assert fold(entries).worked(1005) == 5
