@@ -82,7 +82,10 @@ class Steps:
                 self._line(event, "✗", "red", "not run" if code == "rejected" else f"{how} ({code}): {message}")
             case {"event": "doubted", "failure": {"message": message}}:
                 self._line(event, "!", "red", f"outcome unknown: {message}")
-            case {"event": "missed", "failure": {"code": "not_happened" | "unavailable", "message": message}}:
+            case {
+                "event": "missed",
+                "failure": {"code": "not_happened" | "unavailable" | "held_up", "message": message},
+            }:
                 self._line(event, "·", "yellow", f"changed nothing: {message}")
             case {"event": "fell_back", "fallback": tool, "to": call}:
                 self._line(event, "→", "yellow", f"falls back to {call} {tool}")
