@@ -4,12 +4,13 @@ import asyncio
 import dataclasses
 import json
 from collections.abc import Sequence
+from typing import Self
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client as Temporal
 from temporalio.contrib.pydantic import PydanticPayloadConverter
-from temporalio.converter import CompositePayloadConverter, DataConverter
+from temporalio.converter import CompositePayloadConverter, DataConverter, SerializationContext
 
 from surefoot.storage.codec import Codec
 from surefoot.storage.failures import EncryptedFailures, Failures
@@ -22,7 +23,7 @@ _ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
 
 
 def converter(store: Store) -> DataConverter:
-    return DataConverter(
+    return _Converter(
         payload_converter_class=_Json,
         payload_codec=_Storing(store),
         failure_converter_class=EncryptedFailures if store.keys else Failures,
@@ -51,6 +52,12 @@ async def open_store_of(temporal: Temporal) -> Store:
     return store
 
 
+class _Converter(DataConverter):
+    def with_context(self, context: SerializationContext) -> Self:
+        """No part of it takes a context, and the SDK would find that out again for each payload."""
+        return self
+
+
 class _Json(CompositePayloadConverter):
     """The SDK makes a converter for each run, and several for each workflow task. These share their type adapters."""
 
@@ -66,14 +73,14 @@ class _Storing(Codec):
         self.store = store
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return await super().encode([await self._stowed(payload) for payload in payloads])
+        return await super().encode(
+            [payload if payload.ByteSize() < _ASIDE_BYTES else await self._stowed(payload) for payload in payloads]
+        )
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [await self._fetched(payload) for payload in await super().decode(payloads)]
 
     async def _stowed(self, payload: Payload) -> Payload:
-        if len(payload.data) < _ASIDE_BYTES:
-            return payload
         name = await asyncio.to_thread(self.store.publish, payload.SerializeToString(deterministic=True))
         return Payload(metadata={"encoding": _ASIDE}, data=json.dumps({"stored_payload": name}).encode())
 

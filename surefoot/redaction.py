@@ -13,13 +13,15 @@ _IN_QUERY = re.compile(r"([?&][\w-]{0,40}(?:key|token|secret|password|signature|
 
 def known_secrets(shortest: int) -> list[str]:
     """Values of the environment variables that are named like secrets, longest first."""
-    values = (os.environ.get(name, "").strip() for name in _secret_names(tuple(os.environ)))
-    return sorted((value for value in values if len(value) >= shortest), key=len, reverse=True)
+    # Each log line comes here, and CPython's own copy of the variables need not be decoded to see that it is the same.
+    variables = getattr(os.environ, "_data", os.environ)
+    return [value for value in _secrets(tuple(variables.items())) if len(value) >= shortest]
 
 
 @functools.lru_cache(1)
-def _secret_names(names: tuple[str, ...]) -> list[str]:
-    return list(filter(_SECRET_NAME.search, names))
+def _secrets(variables: tuple[tuple[str | bytes, str | bytes], ...]) -> list[str]:
+    values = (os.fsdecode(value).strip() for name, value in variables if _SECRET_NAME.search(os.fsdecode(name)))
+    return sorted(values, key=len, reverse=True)
 
 
 def hide(text: str, secrets: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from surefoot.contracts.masking import Mask, shown
 from surefoot.contracts.memo import MEMO, Memo, label, literal, short_goal
 from surefoot.contracts.messages import Part
 from surefoot.contracts.request import STATUS_ATTRIBUTE
-from surefoot.contracts.state import Call, State
+from surefoot.contracts.state import Call, State, Step
 
 STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
 _MEMO_ASK_BYTES = 1500
@@ -31,6 +31,7 @@ class Display:
     def __init__(self) -> None:
         memo = workflow.memo_value(MEMO, None, type_hint=Memo)
         self._told = memo and _gist(memo)
+        self._steps: dict[int, str] = {}
 
     def __call__(self, state: State, entry: e.Entry) -> None:
         first_write = isinstance(entry, e.Attempted) and len(state.effects) == 1
@@ -44,7 +45,8 @@ class Display:
         if isinstance(entry, e.Contracted | e.Resumed | e.Asked | e.Answered | e.Relayed | e.Joined | e.Closed):
             _index(state)
         if isinstance(entry, e.Requested | e.Resumed | e.Decided | e.Asked | e.Answered | e.Ignored | e.Closed):
-            workflow.set_current_details(_details(state, entry))
+            self._steps = {step.number: self._steps.get(step.number) or _step(state, step) for step in state.steps[-8:]}
+            workflow.set_current_details("\n\n".join([*_details(state, entry), *self._steps.values()]))
         if not workflow.unsafe.is_replaying():
             _log(state, entry)
 
@@ -74,7 +76,7 @@ def _memo(state: State) -> Memo:
     )
 
 
-def _details(state: State, entry: e.Entry) -> str:
+def _details(state: State, entry: e.Entry) -> list[str]:
     mask = Mask(state)
     lines = [f"**{state.status}** · {literal(mask.text(state.request.goal), 500)}"]
     if state.outcome:
@@ -85,11 +87,13 @@ def _details(state: State, entry: e.Entry) -> str:
         payload = compact({"ask": ask.id, **_PAYLOADS.get(ask.kind, {}), "by": "your name"})
         lines.append(f"**Waiting ({ask.kind}):** {literal(ask.prompt, 600)}")
         lines.append(f"Send the signal `{_SIGNALS[ask.kind]}` with `{payload}`")
-    for step in state.steps[-8:]:
-        calls = [state.calls[name] for name in step.calls[:3]]
-        said = [f"{shown(state, call, 120)} {label(call.proposal.reason, 120)}" for call in calls]
-        lines.append(f"Step {step.number}: {literal(mask.text('; '.join(said) or step.decision.text), 500)}")
-    return "\n\n".join(lines)
+    return lines
+
+
+def _step(state: State, step: Step) -> str:
+    calls = [state.calls[name] for name in step.calls[:3]]
+    said = "; ".join(f"{shown(state, call, 120)} {label(call.proposal.reason, 120)}" for call in calls)
+    return f"Step {step.number}: {literal(Mask(state).text(said or step.decision.text), 500)}"
 
 
 def _log(state: State, entry: e.Entry) -> None:

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
+
+from pydantic_core import from_json, to_json
 
 from surefoot.activities.models.decoding import storable
 from surefoot.activities.models.schemas import normalised
@@ -59,13 +62,15 @@ def for_wire(packet: Packet, stamp: str, legal_id: re.Pattern[str]) -> Packet:
         instructions=packet.instructions.strip(),
         task=packet.task if packet.task.strip() else "Begin.",
         tools=[
-            ToolSpec(
-                name=names.on_wire(tool.name), description=tool.description, parameters=normalised(tool.parameters)
-            )
-            for tool in packet.tools
+            _portable(names.on_wire(tool.name), tool.description, to_json(tool.parameters)) for tool in packet.tools
         ],
         turns=[turn_of(turn) for turn in packet.turns],
     )
+
+
+@lru_cache(500)
+def _portable(name: str, description: str, parameters: bytes) -> ToolSpec:
+    return ToolSpec(name=name, description=description, parameters=normalised(from_json(parameters)))
 
 
 def with_calls(

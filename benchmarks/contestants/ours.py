@@ -56,4 +56,5 @@ async def serving() -> AsyncIterator[job.Play]:
 
     with logs._to_stderr(logs.FULL):
         async with client.serving(agent):
+            logs.settle_in()
             yield play

@@ -47,6 +47,7 @@ async def _serve(agents: list["Agent"], model: str | None, metrics: str | None) 
     import structlog
 
     from surefoot.activities.host import NO_MODEL
+    from surefoot.cli.logs import settle_in
     from surefoot.cli.stopping import stoppable
     from surefoot.server.connection import connect
     from surefoot.serving import serve
@@ -62,6 +63,7 @@ async def _serve(agents: list["Agent"], model: str | None, metrics: str | None) 
                     log.warning("no model", agent=host.agent.name, remedy=remedy)
             if metrics:
                 log.info("metrics", url=metrics)
+            settle_in()
             log.info("ready", server=connection.address, ui=connection.ui)
             await stop.asked.wait()
     log.info("stopped")
