@@ -1,0 +1,182 @@
+"""Facts about all that is not Python: commands, routes, signals, JSON, files, settings and metrics."""
+
+import asyncio
+import inspect
+import json
+import re
+from datetime import UTC, datetime
+from types import SimpleNamespace
+from typing import Literal, get_args, get_origin
+from unittest import mock
+
+from prometheus_client.metrics import MetricWrapperBase
+from prometheus_client.parser import text_string_to_metric_families
+
+from surefoot.activities.notify import channels, webhook
+from surefoot.cli import app
+from surefoot.client import audit, comparison, parts, playback, schedules, views
+from surefoot.contracts import entries, memory, messages, notices, request, signals
+from surefoot.declarative.form import reading_schema
+from surefoot.evals import Suite
+from surefoot.evals.results import Result
+from surefoot.storage import keys
+from surefoot.telemetry import fleet, metrics
+from surefoot.toolkits import mail_server
+from surefoot.web import access_file, signin
+from surefoot.web.app import build
+from tests.frozen.releases import CHECKOUT
+from tests.frozen.surface_schemas import read, walk, written
+
+ENTRY_TYPES = {kind.model_fields["type"].default for kind in get_args(get_args(entries.Entry)[0])}
+
+_PRINTED = {
+    "show": views.Run,
+    "show --step": parts.Step,
+    "list": views.RunSummary,
+    "pending": views.Ask,
+    "audit": audit.AuditRecord,
+    "send": views.Receipt,
+    "schedule list": schedules.Schedule,
+    "memory list": memory.Memory,
+    "replay": playback.Replay,
+    "fork": comparison.Comparison,
+    "eval": Result,
+}
+# Sent only by the engine, to its own sub-agents and forks.
+_INTERNAL = re.compile(r"workflow AgentRun input \.(parent|stubs|workspace)\b")
+
+
+def facts():
+    yield from _command("command surefoot", _root_command())
+    yield from _routes()
+    for name, model in _PRINTED.items():
+        yield from written(f"json of {name}", model)
+    yield from (("trace", f"has the event {name}") for name in ENTRY_TYPES)
+    for name, model in signals.SIGNALS.items():
+        yield from read(f"signal {name}", model)
+    workflow = f"workflow {request.WORKFLOW}"
+    yield from (fact for fact in read(f"{workflow} input", request.Request) if not _INTERNAL.match(fact[0]))
+    yield from (fact for fact in written(f"{workflow} result", messages.Ending) if _is_an_ending(fact[0]))
+    yield workflow, f"has the task queue {request.task_queue('AGENT')}"
+    yield workflow, f"has the search attribute {request.STATUS_ATTRIBUTE}"
+    agent_file = reading_schema()
+    yield from walk("agent file", agent_file, agent_file, given=False)
+    yield from read("suite file", Suite)
+    yield from read("access file", access_file.AccessFile)
+    yield from _webhook()
+    yield from _settings()
+    yield from _metrics()
+
+
+def _is_an_ending(thing):
+    return thing.endswith((" result", " .status", " .stop_reason", " .stop_detail", " .answer"))
+
+
+def _root_command():
+    with mock.patch.object(app._Sections, "main", autospec=True) as main, mock.patch.object(app, "sys"):
+        app.invoke([])
+    return main.call_args.args[0]
+
+
+def _command(thing, command):
+    yield thing, "exists"
+    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    for each in command.params:
+        if each in arguments:
+            names = [f"argument {arguments.index(each) + 1}"]
+            yield thing, f"takes {names[0]}"
+        else:
+            names = [*each.opts, *each.secondary_opts]
+            yield from ((thing, f"takes {name}{'' if each.is_flag else ' VALUE'}") for name in names)
+        name = max(names, key=len)
+        if each.required:
+            yield thing, f"requires {name}"
+        elif each.default is not None and each.default is not False:
+            yield thing, f"defaults {name} to {json.dumps(each.default, default=str)}"
+        if each.multiple or each.nargs == -1:
+            yield thing, f"takes {name} many times"
+        annotation = inspect.get_annotations(inspect.unwrap(command.callback)).get(each.name)
+        yield from ((thing, f"takes {choice} for {name}") for choice in _choices(annotation))
+    for name, below in getattr(command, "commands", {}).items():
+        yield from _command(f"{thing} {name}", below)
+
+
+def _choices(annotation):
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
+
+
+def _routes():
+    document = build(mock.Mock(), mock.Mock()).openapi()
+    for route in signin.router.routes:
+        yield from ((f"route {method} {route.path}", "exists") for method in route.methods)
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            thing = f"route {method.upper()} {path}"
+            yield thing, "exists"
+            for each in operation.get("parameters", []):
+                name = f"{each['in']} {each['name']}"
+                yield from walk(f"{thing} {name}", each["schema"], document, given=False)
+                yield from [(thing, f"requires {name}")] * each.get("required", False)
+            body = operation.get("requestBody", {})
+            yield from [(thing, "requires a body")] * body.get("required", False)
+            for content in body.get("content", {}).values():
+                yield from walk(f"{thing} body", content.get("schema"), document, given=False)
+            for status, response in operation["responses"].items():
+                yield thing, f"may answer {status}"
+                for content in response.get("content", {}).values():
+                    label = f"{thing} {status}" if status < "400" or status == "409" else "route error"
+                    yield from walk(label, content.get("schema"), document, given=True)
+
+
+def _webhook():
+    ask = entries.Ask(id="a", kind="approval", subject="call", prompt="")
+    standing = [notices.Standing(call="", tool="", state="")]
+    about = {"id": "", "at": 0, "run": "", "workflow": "", "agent": "", "goal": "", "ask": ask, "standing": standing}
+    for kind in get_args(notices.NoticeType):
+        for reminder in (0, 1):
+            delivery = notices.Delivery(notice=notices.Notice(type=kind, **about), channel="", reminder=reminder)
+            with mock.patch.object(webhook, "post") as post:
+                asyncio.run(webhook.Webhook(None, [b"key"]).send(delivery, None))
+            _, body, headers = post.call_args.args
+            yield "webhook", f"has the type {json.loads(body)['type']}"
+            yield from (("webhook", f"has the header {name}") for name in headers)
+            yield from (("webhook", f"has {path}") for path in _paths(json.loads(body)))
+
+
+def _paths(value, path=""):
+    for key, part in value.items() if isinstance(value, dict) else ():
+        yield f"{path}.{key}"
+        yield from _paths(part, f"{path}.{key}")
+    for part in value if isinstance(value, list) else ():
+        yield from _paths(part, f"{path}[]")
+
+
+def _settings():
+    """Those that the code names whole, and those that it puts together. The ready-made agents' own are left out."""
+    files = [path for folder in ("surefoot", "activities") for path in (CHECKOUT / folder).rglob("*.py")]
+    texts = [path.read_text("utf-8") for path in files if not path.is_relative_to(CHECKOUT / "surefoot" / "agents")]
+    texts += [repr(value) for module in (channels, keys) for value in vars(module).values() if isinstance(value, str)]
+    texts += [f"'SUREFOOT_SMTP_{name.upper()}'" for name in mail_server._NAMES]
+    for name in re.findall(r"""["']((?:SUREFOOT|OPENAI|ANTHROPIC|OLLAMA)_[A-Z_]*[A-Z])["']""", "\n".join(texts)):
+        if not name.startswith("SUREFOOT_REFUND_"):
+            yield f"setting {name}", "exists"
+
+
+def _metrics():
+    for each in vars(metrics).values():
+        if isinstance(each, MetricWrapperBase):
+            (family,) = each.describe()
+            yield from _metric(family, each._labelnames)
+    census = SimpleNamespace(runs={("a", "ok"): 1}, asks={("a", "approval"): (1, datetime.now(UTC))}, unknown={})
+    client = mock.Mock(_listing=mock.Mock(census=mock.AsyncMock(return_value=census)))
+    with mock.patch.object(fleet, "count_workers", return_value={}):
+        for family in text_string_to_metric_families(asyncio.run(fleet.exposition(client)).decode()):
+            yield from _metric(family, family.samples[0].labels)
+
+
+def _metric(family, labels):
+    thing = f"metric {family.name}{'_total' * (family.type == 'counter')}"
+    yield thing, f"is a {family.type}"
+    yield from ((thing, f"has the label {label}") for label in labels)

@@ -1,0 +1,106 @@
+"""Runs that earlier releases made still replay, and still read the same."""
+
+import base64
+import json
+import re
+from collections import defaultdict
+from typing import get_args
+
+import pytest
+from temporalio.worker import Replayer
+
+from surefoot import payloads
+from surefoot.client.reader import Reading
+from surefoot.client.replay import replay
+from surefoot.client.trace import Tracer
+from surefoot.client.views import run_view
+from surefoot.contracts import messages
+from surefoot.contracts.contract import HookName
+from surefoot.contracts.entries import AskKind
+from surefoot.contracts.notices import SEND_NOTICE
+from surefoot.plugin import SurefootPlugin
+from surefoot.store import Store
+from surefoot.workflows import notices
+from surefoot.workflows.agent_run import AgentRun
+from surefoot.workflows.claims import ClaimWorkflow
+from tests.frozen import releases
+from tests.frozen.changes import changes
+from tests.frozen.histories import KEYS, history_of, load
+from tests.frozen.stage import plain
+from tests.frozen.surface_wire import ENTRY_TYPES
+from tests.frozen.team import Delegate
+
+WORKFLOWS = [AgentRun, ClaimWorkflow, *notices.WORKFLOWS]
+# Names that no recording has, each with the reason.
+EXCEPTIONS = {}
+
+
+@pytest.fixture(params=releases.RELEASES, ids=lambda release: release.name)
+def recording(request, tmp_path, monkeypatch):
+    found = load(request.param / releases.HISTORIES)
+    monkeypatch.setenv("SUREFOOT_HOME", str(tmp_path))
+    monkeypatch.setenv(KEYS, found["key"])
+    monkeypatch.delenv("SUREFOOT_DATABASE_URL", raising=False)
+    for name, data in found["stored"].items():
+        Store(tmp_path).files.put(name, base64.b64decode(data), "")
+    return found
+
+
+def converter():
+    return payloads.for_replay(payloads.converter(Store.configured()))
+
+
+async def test_every_history_replays_to_its_last_event(recording):
+    async def histories(of_a_team):
+        for execution in recording["executions"]:
+            if (execution["type"] == Delegate.__name__) == of_a_team:
+                yield history_of(execution)
+
+    # Debug mode turns off the deadlock detector, which a busy machine would trip.
+    ours = Replayer(workflows=WORKFLOWS, data_converter=converter(), debug_mode=True, build_id="frozen")
+    theirs = Replayer(workflows=[Delegate], plugins=[SurefootPlugin()], debug_mode=True, build_id="frozen")
+    failures = []
+    for replayer in (ours, theirs):
+        async with replayer.workflow_replay_iterator(histories(replayer is theirs)) as results:
+            failures += [
+                f"{each.history.workflow_id}: {str(each.replay_failure)[:300]}"
+                async for each in results
+                if each.replay_failure
+            ]
+    assert not failures, "\n".join(["Open runs would be stuck. See docs/compatibility.md.", *failures])
+
+
+async def test_show_and_the_trace_still_say_all_that_they_said(recording):
+    parts, reading_with, changed = defaultdict(list), converter(), []
+    for execution in recording["executions"]:
+        parts[execution["run"]].append(execution)
+    for run, then in recording["runs"].items():
+        reading = Reading(parts[run][-1]["workflow"], "")
+        for part in parts[run]:
+            reading.add(await replay(history_of(part), part["execution"], reading_with))
+        trace = json.loads(json.dumps(list(map(Tracer(reading).event, reading.entries))))
+        changed += changes(then, {"show": plain(run_view(reading, None)), "trace": trace}, run)
+    assert not changed, "\n".join(["Recorded runs read differently. See docs/compatibility.md.", *changed[:50]])
+
+
+def test_every_workflow_activity_entry_and_ask_is_in_a_recording():
+    named = [value for name, value in vars(messages).items() if name.isupper() and name != "RELAY_SIGNAL"]
+    activities = {name for name in named if str(name).startswith("surefoot.")}
+    activities |= {SEND_NOTICE, *map(messages.activity_for, ("call", *get_args(HookName)))}
+    workflows = {kind.__temporal_workflow_definition.name for kind in (*WORKFLOWS, Delegate)}
+    seen = set()
+    for release in releases.RELEASES:
+        recording = load(release / releases.HISTORIES)
+        seen |= {event["event"] for run in recording["runs"].values() for event in run["trace"]}
+        seen |= {ask["kind"] for run in recording["runs"].values() for ask in run["show"]["pending"]}
+        for execution in recording["executions"]:
+            seen |= {execution["type"], *activities_in(history_of(execution))}
+    missing = {*activities, *workflows, *ENTRY_TYPES, *get_args(AskKind)} - seen
+    assert missing == set(EXCEPTIONS), "Add a scene to scenes.py. Until a release records it, list it in EXCEPTIONS."
+
+
+def activities_in(history):
+    for event in history.events:
+        yield event.activity_task_scheduled_event_attributes.activity_type.name
+        local = event.marker_recorded_event_attributes.SerializeToString()
+        yield from (name.decode() for name in re.findall(rb'"activity_type":"([^"]+)"', local))
