@@ -131,6 +131,9 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
         ],
         # Replays share the interpreter. Many at once, as after a restart, would all pass their timeout together.
         max_concurrent_workflow_tasks=6,
+        # Despite its name, this only runs workflow code on the event loop, with no deadlock detector. Ours never
+        # blocks, and handing each piece of it to a thread cost a fifth of the worker's time.
+        debug_mode=True,
         # The default of 10 seconds is added to each recovery from a dead worker.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         max_heartbeat_throttle_interval=timedelta(seconds=beat_interval(host.contract.heartbeat)),
