@@ -16,7 +16,7 @@ _SIZES = {
     "rounds": (5, "step: rounds"),
     "write-rounds": (3, "write: rounds"),
     "load-runs": (50, "load: runs at once"),
-    "load-steps": (8, "load: steps of a run"),
+    "load-steps": (20, "load: steps of a run"),
     "load-rounds": (3, "load: rounds"),
     "kills": (20, "kill: runs caught after a write, for each setting"),
     "long-steps": (5000, "long: steps, with 2 KB results"),

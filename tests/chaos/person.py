@@ -12,7 +12,7 @@ from surefoot import SurefootError
 from tests.chaos.checker import STRAY, Approval, Story
 from tests.chaos.plans import QUESTIONS
 
-NAME = "ana"
+NAME = "on-call"
 
 
 class Person:

@@ -163,7 +163,7 @@ LAWFUL = {
     "a follow-up's write after the rollback": lambda: broken(
         [write("a"), undo("a"), write("b")], followed_up(effect("a", "undone"), effect("b", number=3))
     ),
-    "a first answer": lambda: broken([], answered("ana")),
+    "a first answer": lambda: broken([], answered("on-call")),
 }
 
 
