@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from surefoot.client.schedules import Schedule
     from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary
     from surefoot.errors import DefinitionError, RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
+    from surefoot.loading import load_agent
 else:
     __getattr__ = on_use(
         __name__,
@@ -41,6 +42,7 @@ else:
             "client.schedules": ["Schedule"],
             "client.views": ["Ask", "Effect", "Receipt", "Run", "RunSummary"],
             "errors": ["DefinitionError", "RunIdTaken", "RunNotFound", "SurefootError", "TemporalUnavailable"],
+            "loading": ["load_agent"],
         },
     )
 
@@ -70,5 +72,6 @@ __all__ = [
     "Tool",
     "ToolContext",
     "ToolError",
+    "load_agent",
     "tool",
 ]

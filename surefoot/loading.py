@@ -33,9 +33,9 @@ def is_name(spec: str) -> bool:
     return bool(AGENT_NAME.fullmatch(spec)) and not spec.lower().endswith((".py", ".yaml", ".yml"))
 
 
-def load(spec: str) -> Agent:
-    """The one agent that the spec means. In a file, that is its `agent`, or else its only Agent."""
-    found = _agents(spec, _yaml_files)
+def load_agent(spec: str | Path) -> Agent:
+    """The agent that a command would take this for. In a file, that is its `agent`, or else its only Agent."""
+    found = _agents(str(spec), _yaml_files)
     if "agent" in found:
         return found["agent"]
     if len(set(found.values())) > 1:

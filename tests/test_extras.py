@@ -42,9 +42,9 @@ from surefoot.agents.research.documents import text_of
 pathlib.Path("plain.yaml").write_text("name: plain\\ntoolkits: {files: {folders: [.]}, sql: {url: shop.db}}")
 pathlib.Path("served.yaml").write_text("name: served\\nmcp: {git: {command: [mcp-server-git]}}")
 for use in (
-    lambda: loading.load("plain.yaml"),
+    lambda: loading.load_agent("plain.yaml"),
     lambda: memory.open_store("sqlite:///memory.db").close(),
-    lambda: loading.load("served.yaml"),
+    lambda: loading.load_agent("served.yaml"),
     lambda: memory.open_store("postgresql:///memory"),
     lambda: text_of(b"%PDF-1.7", "pdf"),
 ):

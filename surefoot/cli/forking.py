@@ -45,7 +45,7 @@ async def fork_here(
     client, stubbed = Client(connection), wanted.writes == "stub"
     original = await client.show(wanted.run)
     if not agents and original.agent in READY_MADE:
-        agents = [loading.load(original.agent)]
+        agents = [loading.load_agent(original.agent)]
     own = agents_of(original, agents)
     if not (own or (await client._workers()).get(original.agent)):
         raise UsageError(f"A fork needs the code of {original.agent!r}, and no worker serves it. Add --agent AGENT.")

@@ -46,7 +46,7 @@ def add(
         show_schedule(Screen(sys.stderr), added, None if loading.is_name(agent) else agent)
 
     with stdout_reserved() as out:
-        target = agent if loading.is_name(agent) else loading.load(agent)
+        target = agent if loading.is_name(agent) else loading.load_agent(agent)
         logs.execute(work())
 
 

@@ -42,7 +42,7 @@ def start(
     request = read_request(id=id, input=input, user=user, role=role, environment=env, allow=allow, forbid=forbid)
     with stdout_reserved() as out:
         # A worker may serve an agent of its own under a ready-made name, so a name is left for the worker to judge.
-        target = agent if loading.is_name(agent) else loading.load(agent)
+        target = agent if loading.is_name(agent) else loading.load_agent(agent)
         return logs.execute(running.hand_over(None if isinstance(target, str) else agent, target, goal, request, out))
 
 
@@ -75,7 +75,7 @@ def run(
     if goal is None and list(request) != ["id"]:
         raise UsageError("GOAL is missing. Say what the agent should do, or give only --id to pick a run up again.")
     with stdout_reserved() if as_json else contextlib.nullcontext(Screen(sys.stdout)) as out:
-        loaded = loading.load(agent)
+        loaded = loading.load_agent(agent)
         if goal is not None and not (model or loaded.model or settings.default_model() or loaded.rules):
             raise UsageError(f"Agent {loaded.name!r} has no model. Pass --model or set SUREFOOT_MODEL: {MODEL_HELP}")
         return logs.execute(running.run_here(agent, loaded, goal, request, out, as_json=as_json, yes=yes))

@@ -73,8 +73,8 @@ def _from_yaml(spec: str) -> Suite:
 
 def _agent(spec: str, folder: Path) -> object:
     if spec.lower().endswith((".py", ".yaml", ".yml")):
-        return loading.load(str(folder / Path(spec).expanduser()))
-    return loading._import_beside(folder, spec) if ":" in spec else loading.load(spec)
+        return loading.load_agent(str(folder / Path(spec).expanduser()))
+    return loading._import_beside(folder, spec) if ":" in spec else loading.load_agent(spec)
 
 
 def _within(data: Json, location: tuple[int | str, ...]) -> tuple[int | str, ...]:

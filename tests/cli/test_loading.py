@@ -5,7 +5,7 @@ import pytest
 
 from surefoot import DefinitionError
 from surefoot.agents import READY_MADE
-from surefoot.loading import is_name, load, load_all
+from surefoot.loading import is_name, load_agent, load_all
 
 pytestmark = pytest.mark.usefixtures("own_imports")
 
@@ -17,7 +17,7 @@ def write(path, body, encoding="utf-8"):
 
 @pytest.mark.parametrize("name", READY_MADE)
 def test_ready_made_name_loads(name):
-    assert load(name).name == name
+    assert load_agent(name).name == name
 
 
 @pytest.mark.parametrize("file", ["agent.py", "email.py", "httpx.py", "my agent.v2.py", "a:b.py", "deep/er/agent.py"])
@@ -25,7 +25,7 @@ def test_file_may_have_any_name_and_a_bom(file):
     real = {name: sys.modules[name] for name in ("email", "httpx")}
     write(Path(file).with_name("sibling.py"), "NAME = 'é'")
     write(file, "import email.utils, httpx, sibling\nhttpx.URL\nonly = Agent(sibling.NAME)", "utf-8-sig")
-    assert load(file).name == "é"
+    assert load_agent(file).name == "é"
     assert {name: sys.modules[name] for name in real} == real
 
 
@@ -33,9 +33,9 @@ def test_file_with_several_agents():
     write("two.py", "a = Agent('a')\nb = alias = Agent('b')")
     write("three.py", "from two import a, b\nagent = Agent('c')")
     assert [agent.name for agent in load_all("two.py", "three.py")] == ["a", "b", "c"]
-    assert (load("two.py:b").name, load("two:a").name, load("three.py").name) == ("b", "a", "c")
+    assert (load_agent("two.py:b").name, load_agent("two:a").name, load_agent("three.py").name) == ("b", "a", "c")
     with pytest.raises(DefinitionError, match=r"several agents.*two\.py:a"):
-        load("two.py")
+        load_agent("two.py")
 
 
 def test_two_folders_each_get_their_own_siblings():
@@ -48,7 +48,7 @@ def test_two_folders_each_get_their_own_siblings():
 def test_file_in_a_package_has_relative_imports():
     write("src/pack/__init__.py", "NAME = 'packed'")
     write("src/pack/main.py", "from . import NAME\nagent = Agent(NAME)")
-    assert load("src/pack/main.py").name == "packed"
+    assert load_agent("src/pack/main.py").name == "packed"
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_mistake_in_the_file_names_its_line(body, message):
     write("helper.py", "1 / 0")
     write("bad.py", body)
     with pytest.raises(DefinitionError, match=message):
-        load("bad.py")
+        load_agent("bad.py")
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_spec_that_means_no_agent_is_explained(spec, message):
     write("good.py", "agent = Agent('a')")
     write("wide.py", "agent = Agent('a')", "utf-16")
     with pytest.raises(DefinitionError, match=message):
-        load(spec)
+        load_agent(spec)
 
 
 def test_names_are_told_from_places():

@@ -12,7 +12,7 @@ import yaml
 
 from surefoot import DefinitionError
 from surefoot.declarative.form import published_schema
-from surefoot.loading import load, load_all
+from surefoot.loading import load_agent, load_all
 from tests.processes import CHECKOUT, Commands
 
 pytestmark = pytest.mark.usefixtures("own_imports")
@@ -105,7 +105,7 @@ CLEAN = "name: shop\ninstructions: |\n  Café €5\n  Go.\nbudget:\n  steps: 20\
     ],
 )
 def test_file_reads_the_same_however_it_was_saved(saved):
-    agent = load(write("a.yaml", saved))
+    agent = load_agent(write("a.yaml", saved))
     assert (agent.name, agent.instructions, agent.budget.steps) == ("shop", "Café €5\nGo.\n", 20)
 
 
@@ -121,7 +121,7 @@ def test_scalar_means_what_its_place_wants(monkeypatch):
         command: [run, 010, 1:30, on, 1.10, null, ${ODD}]
         tools: {t: {roles: admin, arguments: {a: no, b: 010, c: 1.10, d: 7, e: true, f: 2026-01-02}}, u: }
     """
-    agent = load(write("a.yml", text))
+    agent = load_agent(write("a.yml", text))
     contract, settings = agent._contract("", 0), agent._sources[0]._settings
     assert (agent.name, agent.instructions, contract.plan, contract.ask_timeout) == ("no", "Costs ${PRICE}", True, 5400)
     assert settings.command == ["run", "010", "1:30", "on", "1.10", "null", "a: [b} #c ${D}"]
@@ -174,7 +174,7 @@ def test_mistake_is_named_with_its_line(text, message, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "sesame")
     write("mytools.py", TOOLS)
     with pytest.raises(DefinitionError, match=rf"^a\.yaml:{message}") as raised:
-        load(write("a.yaml", f"name: a\n{text}"))
+        load_agent(write("a.yaml", f"name: a\n{text}"))
     assert "sesame" not in str(raised.value)
 
 
@@ -204,6 +204,6 @@ def test_toolkits_need_no_python_and_their_paths_are_relative_to_the_file():
       http: {hosts: [api.example.com]}
       email: {recipients: [example.com], sender: shop@example.com, outbox: sent}
     """
-    tools = {tool.name: tool for tool in load(write("office/agent.yaml", text)).tools}
+    tools = {tool.name: tool for tool in load_agent(write("office/agent.yaml", text)).tools}
     assert {"query_database", "old_query_database", "run_greet", "run_ls", "http_get", "send_email"} <= tools.keys()
     assert "Hello" in str(tools["read_file"]("note.txt"))

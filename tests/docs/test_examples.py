@@ -138,7 +138,7 @@ def test_yaml_loads(block, folder):
         assert reading.load(str(path)).cases
     else:
         path.write_text(block.text if "name" in keys else f"name: example\n{block.text}")
-        assert loading.load(str(path)).name
+        assert loading.load_agent(str(path)).name
 
 
 SHOP = '''

@@ -5,7 +5,7 @@ import pytest
 
 from surefoot import Agent, DefinitionError, tool
 from surefoot.limits.limit import Limit
-from surefoot.loading import load
+from surefoot.loading import load_agent
 from surefoot.models import Anthropic
 
 
@@ -41,7 +41,7 @@ async def test_bad_variable_stops_the_worker_at_its_start(harness, monkeypatch, 
 def test_agent_file_takes_limits(tmp_path):
     (tmp_path / "limited_tools.py").write_text("def ping() -> None: ...\n")
     (tmp_path / "agent.yaml").write_text("name: a\ntools:\n- {use: 'limited_tools:ping', rate: 3/s, concurrency: 2}\n")
-    agent = load(str(tmp_path / "agent.yaml"))
+    agent = load_agent(str(tmp_path / "agent.yaml"))
     assert agent.tools[0]._limit == Limit(3, 1, 2)
 
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from surefoot import Agent, DefinitionError
-from surefoot.loading import load
+from surefoot.loading import load_agent
 from surefoot.testing import ScriptedModel, call
 from tests.mcp_tools.support import READ, WIRE, ledger, wire
 
@@ -55,7 +55,7 @@ mcp:
 
 def declared(folder, text):
     (folder / "agent.yaml").write_text(text)
-    return load(str(folder / "agent.yaml"))
+    return load_agent(str(folder / "agent.yaml"))
 
 
 async def test_published_servers_write_waits_for_approval_runs_once_and_is_rolled_back(harness, tmp_path):
