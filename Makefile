@@ -34,7 +34,7 @@ lint: setup .venv/dev-ready
 
 test: lint
 	$(BIN)/python -m tests.browser
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 # For example: make chaos CHAOS="--seed 2 --runs 100"
 chaos: setup

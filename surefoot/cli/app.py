@@ -63,9 +63,11 @@ def invoke(argv: list[str] | None) -> None:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    for commands in SECTIONS.values():
-        for command in commands:
-            app.command(_name(command))(_exiting(command))
+    commands = [command for section in SECTIONS.values() for command in section]
+    # Typer is slow to read a command's options, so it is given only the one that was asked for.
+    asked = (sys.argv[1:] if argv is None else argv)[:1]
+    for command in [command for command in commands if [_name(command)] == asked] or commands:
+        app.command(_name(command))(_exiting(command))
     group = typer.Typer(help=schedule.HELP, no_args_is_help=True, rich_markup_mode=None)
     for command in schedule.COMMANDS:
         group.command(_name(command))(_exiting(command))

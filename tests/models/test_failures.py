@@ -190,7 +190,7 @@ async def test_credentials_in_the_url_are_sent_and_never_shown(server, make, cap
     model = make("openai-chat", base_url=server.url.replace("://", "://proxy:hunter22@") + "?api-version=1")
     found = await failure(server, model, Raw(error("hunter22 is wrong"), 401))
     assert server.requests[0].path == "/v1/chat/completions?api-version=1"
-    assert server.requests[0].headers["authorization"] == "Basic YW5hOmh1bnRlcjIy"
+    assert server.requests[0].headers["authorization"] == "Basic cHJveHk6aHVudGVyMjI="
     assert "hunter22" not in str(found) + repr(model) + caplog.text
 
 

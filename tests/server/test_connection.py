@@ -3,9 +3,9 @@ import threading
 import traceback
 
 import pytest
-from temporalio.contrib.pydantic import PydanticPayloadConverter
 
 from surefoot.errors import SurefootError
+from surefoot.payloads import store_of
 from surefoot.server import connection, embedded
 from surefoot.server.connection import connect, connect_to
 from surefoot.server.embedded import Server
@@ -28,7 +28,7 @@ async def test_embedded_server_starts_when_needed(home):
     first = await connect()
     server = embedded.running(home)
     assert (first.address, first.ui, first.embedded) == (server.address, server.ui, True)
-    assert first.temporal.data_converter.payload_converter_class is PydanticPayloadConverter
+    assert store_of(first.temporal).files.folder == home / "results"
     assert (await connect(start=False)).address == server.address
 
 
@@ -59,7 +59,7 @@ async def test_named_server_is_used_and_nothing_starts(server, home, monkeypatch
     monkeypatch.setenv("TEMPORAL_NAMESPACE", "")
     found = await connect()
     assert (found.address, found.embedded, found.link("t-42")) == (server.address, False, None)
-    assert found.temporal.data_converter.payload_converter_class is PydanticPayloadConverter
+    assert store_of(found.temporal).files.folder == home / "results"
     assert not home.exists()
 
 

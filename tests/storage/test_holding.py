@@ -54,13 +54,13 @@ async def test_check_is_made_again_after_evidence_that_was_slow_to_read(harness,
 
 
 async def test_write_whose_report_cannot_be_encoded_is_in_doubt_and_not_repeated(harness, monkeypatch):
-    bank, stowed = Bank(risk="low"), payloads._Storing._stowed
+    bank, encode = Bank(risk="low"), payloads._Storing.encode
 
-    async def held_up_once(self, payload):
-        if b'"receipt":1' in payload.data:
+    async def held_up_once(self, given):
+        if any(b'"receipt":1' in payload.data for payload in given):
             raise HeldUp("No database.")
-        return await stowed(self, payload)
+        return await encode(self, given)
 
-    monkeypatch.setattr(payloads._Storing, "_stowed", held_up_once)
+    monkeypatch.setattr(payloads._Storing, "encode", held_up_once)
     run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "Done."))
     assert (states(run), len(bank.paid)) == (["unknown"], 1)
