@@ -1,6 +1,7 @@
 """The worker's bounded cache of journals, which lets the workflow send only what is new."""
 
 import asyncio
+import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -14,6 +15,8 @@ from surefoot.contracts.state import State
 
 _MAX_RUNS = 500
 _MAX_BYTES = 16_000_000
+# No activity hears that a run has closed or begun to wait, so its journal goes when it has not been used for this long.
+_IDLE_SECONDS = 120
 
 
 @dataclass
@@ -21,6 +24,7 @@ class _Known:
     state: State = field(default_factory=State)
     digests: list[str] = field(default_factory=lambda: [""])
     size: int = 0
+    used_at: float = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def __len__(self) -> int:
@@ -50,6 +54,7 @@ class Journals:
         key = activity.info().workflow_run_id or ""
         known = self._known.setdefault(key, _Known())
         self._known.move_to_end(key)
+        known.used_at = time.monotonic()
         async with known.lock:
             fresh = len(known) == 0
             await self._fetch(known, tail.start)
@@ -74,5 +79,8 @@ class Journals:
 
     def _trim(self) -> None:
         size = sum(known.size for known in self._known.values())
-        while len(self._known) > 1 and (len(self._known) > _MAX_RUNS or size > _MAX_BYTES):
+        while len(self._known) > 1:
+            idle = time.monotonic() - next(iter(self._known.values())).used_at > _IDLE_SECONDS
+            if not (idle or len(self._known) > _MAX_RUNS or size > _MAX_BYTES):
+                break
             size -= self._known.popitem(last=False)[1].size
