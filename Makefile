@@ -4,7 +4,7 @@ PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
 
-.PHONY: setup demo test lint chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-recall
+.PHONY: setup demo test lint browser chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-recall
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 	@$(BIN)/python -m compileall -q surefoot activities workflows
@@ -32,8 +32,11 @@ lint: setup .venv/dev-ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+browser: setup .venv/dev-ready
 	$(BIN)/python -m tests.browser
+
+test: setup .venv/dev-ready
+	@$(MAKE) --no-print-directory -j2 -o setup lint browser
 	$(BIN)/pytest -q -n 3 --dist worksteal
 
 # For example: make chaos CHAOS="--seed 2 --runs 100"

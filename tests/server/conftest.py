@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 
 import platformdirs
@@ -37,6 +38,20 @@ def home_at(tmp_path):
 @pytest.fixture
 def home(home_at):
     return home_at("home")
+
+
+@pytest.fixture(scope="session")
+def _new_database(tmp_path_factory):
+    home = tmp_path_factory.mktemp("template")
+    embedded.up(home, scratch=True)
+    embedded.down(home)
+    return home / "server" / "data"
+
+
+@pytest.fixture
+def used(home, _new_database):
+    """The home has a database already, which saves a test that is not about the first start half of its time."""
+    shutil.copytree(_new_database, home / "server" / "data")
 
 
 @pytest.fixture(scope="module")

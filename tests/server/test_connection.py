@@ -139,11 +139,11 @@ async def test_setting_that_points_at_nothing_is_reported(monkeypatch, variable)
         await connect()
 
 
-@pytest.mark.parametrize("workflow_id", ["a/b c~2?d#e&é", "50% off/a%2Fb", "start-workflow"])
-async def test_link_shows_the_workflow_in_a_browser(server, workflow_id):
+async def test_link_shows_the_workflow_in_a_browser(server):
     found = await connect_to(server)
-    await found.temporal.start_workflow("Marker", id=workflow_id, task_queue="nobody")
     async with open_page() as page:
-        await page.goto(found.link(workflow_id))
-        await page.get_by_text("Marker").first.wait_for()
-        assert workflow_id in await page.inner_text("body")
+        for workflow_id in ["a/b c~2?d#e&é", "50% off/a%2Fb", "start-workflow"]:
+            await found.temporal.start_workflow("Marker", id=workflow_id, task_queue="nobody")
+            await page.goto(found.link(workflow_id))
+            await page.get_by_text("Marker").first.wait_for()
+            assert workflow_id in await page.inner_text("body")

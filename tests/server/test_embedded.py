@@ -113,7 +113,7 @@ def test_home_that_the_user_made_keeps_its_mode(home):
     assert stat.S_IMODE((home / "server").stat().st_mode) == 0o700
 
 
-def test_settings_for_another_server_do_not_reach_ours(home, monkeypatch):
+def test_settings_for_another_server_do_not_reach_ours(home, used, monkeypatch):
     monkeypatch.setenv("TEMPORAL_API_KEY", "for-the-cloud")
     variables = psutil.Process(up(home, scratch=True).pid).environ()
     assert [name for name in variables if name.startswith("TEMPORAL_")] == ["TEMPORAL_VERSION_CHECK_DISABLED"]
@@ -128,7 +128,7 @@ async def test_odd_home_holds_its_own_database(home_at, name, tmp_path):
     assert list(tmp_path.rglob("*.db")) == [home / "server" / "data" / "temporal.db"]
 
 
-def test_home_is_the_same_through_a_link(home, tmp_path):
+def test_home_is_the_same_through_a_link(home, used, tmp_path):
     server = up(home, scratch=True)
     (tmp_path / "link").symlink_to(home)
     assert up(tmp_path / "link", scratch=True) == server
@@ -144,7 +144,7 @@ def test_unusable_home_names_the_setting(tmp_path, name):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
-def test_server_outlives_the_command_and_holds_none_of_its_pipes(home, ending):
+def test_server_outlives_the_command_and_holds_none_of_its_pipes(home, used, ending):
     with up_command(home, "stay") as command:
         try:
             pid = int(command.stdout.readline())
@@ -183,8 +183,7 @@ async def test_first_start_that_was_killed_is_made_good(home, moment, server_too
     assert servers_in(home) == [server.pid]
 
 
-def test_server_that_is_still_starting_is_adopted(home, monkeypatch):
-    crash(up(home, scratch=True))
+def test_server_that_is_still_starting_is_adopted(home, used, monkeypatch):
     launch, launched = process.launch, []
 
     def launch_and_die(*arguments):
@@ -199,7 +198,7 @@ def test_server_that_is_still_starting_is_adopted(home, monkeypatch):
 
 
 @pytest.mark.parametrize("ending", ["down", "kill"])
-async def test_run_and_live_worker_survive_a_restart(home, ending):
+async def test_run_and_live_worker_survive_a_restart(home, used, ending):
     before = up(home)
     client = await client_of(before)
     async with Worker(client, task_queue="q", workflows=[Waits], workflow_runner=UnsandboxedWorkflowRunner()):
@@ -221,7 +220,7 @@ def test_usual_ports_are_preferred_but_not_for_scratch(home_at):
     assert ports_of(up(home_at("real"))) == ports.USUAL
 
 
-def test_ports_found_when_the_usual_were_taken_are_kept(home):
+def test_ports_found_when_the_usual_were_taken_are_kept(home, used):
     with ExitStack() as taken:
         for port in ports.USUAL:
             taken.enter_context(socket.create_server(("127.0.0.1", port)))
@@ -248,8 +247,7 @@ async def test_another_homes_server_on_our_ports_is_not_ours(home_at):
 
 
 @pytest.mark.parametrize("lost", ["grpc", "ui"])
-def test_port_lost_to_another_server_at_the_last_moment_is_replaced(home, server, monkeypatch, lost):
-    crash(up(home, scratch=True))
+def test_port_lost_to_another_server_at_the_last_moment_is_replaced(home, used, server, monkeypatch, lost):
     choose = ports.choose
     contested = [choose()._replace(**{lost: getattr(ports_of(server), lost)})]
     monkeypatch.setattr(ports, "choose", lambda *preferred: contested.pop() if contested else choose(*preferred))
@@ -266,8 +264,7 @@ def test_homes_that_start_at_once_each_get_their_own(home_at):
     assert [servers_in(home) for home in homes] == [[server.pid] for server in servers]
 
 
-def test_other_process_in_the_servers_folder_is_left_alone(home):
-    crash(up(home, scratch=True))
+def test_other_process_in_the_servers_folder_is_left_alone(home, used):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=home / "server" / "data") as shell:
         assert running(home) is None
         assert down(home) is False
@@ -275,7 +272,7 @@ def test_other_process_in_the_servers_folder_is_left_alone(home):
         assert shell.poll() is None
 
 
-def test_running_server_is_found_whatever_its_state_file_says(home):
+def test_running_server_is_found_whatever_its_state_file_says(home, used):
     server = up(home, scratch=True)
     (home / "server" / "ports.json").write_text('{"grpc": ')
     assert running(home) == up(home, scratch=True) == server
@@ -292,7 +289,7 @@ def test_damaged_state_file_counts_as_none(tmp_path, damage):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux names a deleted working folder.")
-def test_server_whose_home_was_deleted_is_replaced(home):
+def test_server_whose_home_was_deleted_is_replaced(home, used):
     orphan = psutil.Process(up(home, scratch=True).pid)
     shutil.rmtree(home)
     assert running(home) is None
@@ -302,16 +299,13 @@ def test_server_whose_home_was_deleted_is_replaced(home):
     assert servers_in(home) == [fresh.pid]
 
 
-def test_backup_beside_a_removed_database_is_kept(home):
-    crash(up(home, scratch=True))
+def test_backup_beside_a_removed_database_is_kept(home, used):
     (home / "server" / "data" / "temporal.db").rename(home / "server" / "data" / "backup.db")
     up(home, scratch=True)
     assert len(list(home.rglob("backup.db"))) == 1
 
 
-def test_damaged_database_is_reported_and_kept(home):
-    up(home, scratch=True)
-    down(home)
+def test_damaged_database_is_reported_and_kept(home, used):
     data = home / "server" / "data"
     for file in data.iterdir():
         file.write_text("damaged " * 1000)
@@ -353,7 +347,7 @@ def test_server_that_never_listens_is_not_left_behind(home, tmp_path, monkeypatc
     assert servers_in(home) == []
 
 
-def test_server_behind_a_wrapper_script_is_found_and_stopped(home, tmp_path, monkeypatch):
+def test_server_behind_a_wrapper_script_is_found_and_stopped(home, used, tmp_path, monkeypatch):
     wrapper = script(tmp_path / "temporal", f"'{find_temporal()}' \"$@\"; echo ended")
     monkeypatch.setattr(embedded, "find_temporal", lambda: wrapper)
     server = up(home, scratch=True)
@@ -363,7 +357,7 @@ def test_server_behind_a_wrapper_script_is_found_and_stopped(home, tmp_path, mon
     assert servers_in(home) == []
 
 
-def test_frozen_server_is_killed_by_down(home, monkeypatch):
+def test_frozen_server_is_killed_by_down(home, used, monkeypatch):
     frozen = psutil.Process(up(home, scratch=True).pid)
     frozen.suspend()
     monkeypatch.setattr(process, "STOP_SECONDS", 0.2)
@@ -371,7 +365,7 @@ def test_frozen_server_is_killed_by_down(home, monkeypatch):
     eventually(lambda: not process.alive(frozen))
 
 
-async def test_frozen_server_is_replaced_by_up(home, monkeypatch):
+async def test_frozen_server_is_replaced_by_up(home, used, monkeypatch):
     frozen = up(home, scratch=True)
     await start_run(frozen)
     psutil.Process(frozen.pid).suspend()
@@ -385,8 +379,7 @@ async def test_frozen_server_is_replaced_by_up(home, monkeypatch):
     assert await runs_kept(fresh)
 
 
-def test_long_log_is_set_aside_at_the_next_start(home, monkeypatch):
-    crash(up(home, scratch=True))
+def test_long_log_is_set_aside_at_the_next_start(home, used, monkeypatch):
     log = home / "server" / "server.log"
     log.write_text("old\n" * 100)
     monkeypatch.setattr(embedded, "_LOG_BYTES", 100)
