@@ -3,10 +3,10 @@ import os
 
 # The servers that tests start spend a tenth less time with this, and some more memory.
 os.environ.setdefault("GOGC", "400")
+gc.set_threshold(20_000, 10, 10)
 
 
 def pytest_collection_finish():
     """Every library is loaded by now. Looking for garbage among them all would slow each test."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
