@@ -9,7 +9,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 
 _CHECKPOINTS = """
-    SELECT sum(length(checkpoint) + length(metadata) + (
+    SELECT count(*), sum(length(checkpoint) + length(metadata) + (
         SELECT coalesce(sum(length(value)), 0) FROM writes AS w
         WHERE (w.thread_id, w.checkpoint_ns, w.checkpoint_id) = (c.thread_id, c.checkpoint_ns, c.checkpoint_id)))
     FROM (SELECT * FROM checkpoints WHERE thread_id = ? ORDER BY checkpoint_id LIMIT ?) AS c
@@ -36,7 +36,8 @@ async def bytes_until(temporal: Client, run: str, moments: list[float]) -> list[
     return totals
 
 
-def checkpoint_bytes(home: Path, run: str, steps: int) -> int:
-    """LangGraph makes two checkpoints to begin with, and then one after the model and one after the tool."""
+def checkpoint_bytes(home: Path, run: str, steps: int) -> int | None:
+    """LangGraph makes two checkpoints to begin with, and two for each step. None if its file lacks any of them."""
     with closing(sqlite3.connect(home / "langgraph.db")) as database:
-        return int(database.execute(_CHECKPOINTS, (run, 2 + 2 * steps)).fetchone()[0])
+        count, size = database.execute(_CHECKPOINTS, (run, 2 + 2 * steps)).fetchone()
+    return int(size) if count == 2 + 2 * steps else None

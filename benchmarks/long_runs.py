@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import time
 from argparse import Namespace
+from collections.abc import Sequence
 
 from temporalio.service import RPCError
 
@@ -77,6 +78,7 @@ async def _run(arena: Arena, results: Results, options: Namespace, name: str, jo
 
 async def _record_marks(arena: Arena, results: Results, name: str, job: Job, marks: list[int]) -> None:
     passed = {mark: seen for mark in marks if (seen := await ask_mock(arena.mock, f"/seen/{job.run}/{mark}"))}
+    sizes: Sequence[int | None]
     if name == "langgraph":
         sizes = [await asyncio.to_thread(histories.checkpoint_bytes, arena.home, job.run, mark) for mark in passed]
     else:
@@ -87,8 +89,8 @@ async def _record_marks(arena: Arena, results: Results, name: str, job: Job, mar
         (targets.SENT, {mark: sent for mark, (_, sent) in passed.items()}),
     ):
         for mark in marks:
-            value, note = (sized[mark] / 1e6, "") if mark in passed else (None, "not reached")
-            results.add(measure.format(mark), name, value, note)
+            size, missing = sized.get(mark), "not all saved" if mark in passed else "not reached"
+            results.add(measure.format(mark), name, size and size / 1e6, "" if size else missing)
 
 
 async def _roll_back(arena: Arena, job: Job) -> None:

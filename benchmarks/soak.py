@@ -95,7 +95,7 @@ async def _soak(arena: Arena, results: Results, minutes: float, every: float) ->
 async def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--every", type=float, default=1.5, help="seconds between the starts of two runs")
+    parser.add_argument("--every", type=float, default=2, help="seconds between the starts of two runs")
     parser.add_argument("--out", type=Path, default=ROOT / "build/bench")
     options = parser.parse_args()
     results = Results(options.out / "soak.json", TARGETS, vars(options))
