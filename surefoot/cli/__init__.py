@@ -7,7 +7,7 @@ import sys
 def main(argv: list[str] | None = None) -> None:
     """Run one command, and exit with its code."""
     # Imports make many objects and no garbage, and the default has them all looked over again and again.
-    gc.set_threshold(20_000, 10, 10)
+    gc.set_threshold(10_000, 2, 2)
     try:
         from surefoot.cli.app import invoke
 

@@ -29,7 +29,8 @@ def settle_in() -> None:
     """For a worker that has loaded its code. Collecting garbage among all of that took a tenth of its time."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    # A run that leaves the cache is old garbage in cycles, so the oldest generation must still be looked at often.
+    gc.set_threshold(10_000, 2, 2)
 
 
 def execute(work: Coroutine[Any, Any, T], levels: dict[str, int] = QUIET) -> T:
