@@ -1,7 +1,7 @@
 import gc
 import os
 
-# The servers that tests start spend a tenth less time with this, and some more memory.
+# The servers that tests start collect garbage less often with this, and take more memory.
 os.environ.setdefault("GOGC", "400")
 gc.set_threshold(20_000, 10, 10)
 
