@@ -132,7 +132,7 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
         # Replays share the interpreter. Many at once, as after a restart, would all pass their timeout together.
         max_concurrent_workflow_tasks=6,
         # Most open runs wait for a person, and each one that is kept costs 150 to 200 KB.
-        max_cached_workflows=500,
+        max_cached_workflows=400,
         # Despite its name, this only runs workflow code on the event loop, with no deadlock detector. Ours never
         # blocks, and handing each piece of it to a thread cost a fifth of the worker's time.
         debug_mode=True,

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from benchmarks import job
 from surefoot import NOT_HAPPENED, Agent, Budget, Client, tool
-from surefoot.cli import logs
+from surefoot.cli import garbage, logs
 from surefoot.models import OpenAIChat
 
 
@@ -56,5 +56,5 @@ async def serving() -> AsyncIterator[job.Play]:
 
     with logs._to_stderr(logs.FULL):
         async with client.serving(agent):
-            logs.settle_in()
+            garbage.settle_in()
             yield play

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import gc
 import logging
 import sys
 from collections.abc import Callable, Coroutine, Iterator
@@ -23,14 +22,6 @@ T = TypeVar("T")
 # Beside a command's own account of a run, the engine's log would say everything twice.
 QUIET = {"": logging.WARNING, "surefoot": logging.ERROR, "temporalio.core": logging.ERROR}
 FULL = {"": logging.INFO, "httpx": logging.WARNING, "temporalio": logging.WARNING}
-
-
-def settle_in() -> None:
-    """For a worker that has loaded its code. Collecting garbage among all of that took a tenth of its time."""
-    gc.collect()
-    gc.freeze()
-    # A run that leaves the cache is old garbage in cycles, so the oldest generation must still be looked at often.
-    gc.set_threshold(10_000, 2, 2)
 
 
 def execute(work: Coroutine[Any, Any, T], levels: dict[str, int] = QUIET) -> T:

@@ -85,6 +85,8 @@ class Screen:
                 raise SurefootError(f"Cannot write the output: {error.strerror}.") from None
 
     def _print(self, text: Text, end: str = "\n") -> None:
+        if self._console.color_system is None:
+            return self.write(text.plain + end)
         # Captured, because rich exits the process when it finds a pipe closed.
         with self._console.capture() as captured:
             self._console.print(text, end=end)

@@ -30,6 +30,7 @@ async def _serve(host: str, port: int) -> None:
     import structlog
 
     from surefoot import settings
+    from surefoot.cli.garbage import settle_in
     from surefoot.cli.stopping import stoppable
     from surefoot.client.client import Client
     from surefoot.web import app, server
@@ -43,6 +44,7 @@ async def _serve(host: str, port: int) -> None:
         client, url = await Client.connect(), server.url_of(listener)
         with stoppable(lambda _: log.info("stopping")) as stop:
             async with server.running(app.build(client, access), listener):
+                settle_in()
                 log.info("ready", url=url, server=client._connection.address, ui=client._connection.ui)
                 if made:
                     print(f"Sign in: {url}/signin?token={made}")

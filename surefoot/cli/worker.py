@@ -47,7 +47,7 @@ async def _serve(agents: list["Agent"], model: str | None, metrics: str | None) 
     import structlog
 
     from surefoot.activities.host import NO_MODEL
-    from surefoot.cli.logs import settle_in
+    from surefoot.cli.garbage import settle_in
     from surefoot.cli.stopping import stoppable
     from surefoot.server.connection import connect
     from surefoot.serving import serve
