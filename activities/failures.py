@@ -6,7 +6,7 @@ from typing import TypeGuard, get_args
 
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surefoot.authoring.outcomes import Kind, NotYet, ToolError
+from surefoot.authoring.outcomes import KIND_OF_STATUS, Kind, NotYet, ToolError
 from surefoot.contracts.base import Json, clip, compact, mend
 from surefoot.contracts.entries import Failure
 from surefoot.redaction import redact
@@ -86,15 +86,7 @@ def _is_status(value: object) -> TypeGuard[int]:
 
 
 def _kind(status: int) -> str:
-    known = {
-        401: "permission",
-        403: "permission",
-        404: "not_found",
-        408: "timeout",
-        410: "not_found",
-        429: "unavailable",
-    }
-    return known.get(status, "refused" if status < 500 else "error")
+    return KIND_OF_STATUS.get(status, "refused" if status < 500 else "error")
 
 
 def _safe(text: str) -> str:

@@ -4,6 +4,7 @@ import re
 
 from pydantic_core import from_json
 
+from surefoot.activities.fences import unfenced
 from surefoot.contracts.base import RISKS, Json, clip, compact, flaw, mend
 from surefoot.contracts.entries import Decision, Proposal
 from surefoot.contracts.model import DECISION_FIELD, Packet, ProposedCall, Reply, Usage, estimate_tokens
@@ -13,7 +14,6 @@ MAX_CALLS = 64
 MAX_ARGUMENT_BYTES = 256_000
 MAX_REPLY_BYTES = 750_000
 
-_FENCE = re.compile(r"\A```\w*\s*(.*?)\s*```\Z", re.DOTALL)
 _CALL_MARKUP = re.compile(
     r"^\s*(<tool_call>|<function[=_ ]|<invoke |\[TOOL_CALLS\]|<\|(python_tag|tool.call))", re.MULTILINE
 )
@@ -98,7 +98,7 @@ def _no_answer(text: str, packet: Packet) -> str | None:
 def _candidates(text: str) -> list[str]:
     """The whole text, and whatever it ends with after a sentence of introduction."""
     starts = [text.find(opener) for opener in ("```", "{") if opener in text]
-    return [_FENCE.sub(r"\1", part) for part in (text, *(text[start:] for start in starts))]
+    return [unfenced(part) for part in (text, *(text[start:] for start in starts))]
 
 
 def _is_call(value: Json, names: list[str], depth: int = 0) -> bool:

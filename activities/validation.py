@@ -1,6 +1,5 @@
 """The schema validations. They are pure, so the workflow runs them as local activities."""
 
-import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +9,7 @@ from temporalio import activity
 
 from surefoot.activities.arguments import accept, normalise
 from surefoot.activities.failures import failure, from_exception, from_result
+from surefoot.activities.fences import unfenced
 from surefoot.activities.host import Host
 from surefoot.activities.invocations import CHANGED
 from surefoot.activities.supervision import in_thread
@@ -19,8 +19,6 @@ from surefoot.contracts import messages as m
 from surefoot.contracts.base import compact, explain
 from surefoot.contracts.entries import Result
 from surefoot.errors import SurefootError
-
-_FENCE = re.compile(r"\A```\w*\s*|\s*```\Z")
 
 
 class Validation:
@@ -71,7 +69,7 @@ class Validation:
         adapter, schema, answer = self._host.agent._output, self._host.contract.output, specimen.result.value
         if adapter is None or schema is None:
             return _valid(answer)
-        answer = _FENCE.sub("", answer) if isinstance(answer, str) else answer
+        answer = unfenced(answer) if isinstance(answer, str) else answer
         return _judged(lambda: _valid(jsonable(normalise(adapter, schema, answer))), "invalid_answer", "{}.")
 
 

@@ -5,7 +5,8 @@ import os
 import re
 from collections.abc import Callable, Iterable
 
-HIDDEN = "[hidden]"
+from surefoot.contracts.base import HIDDEN
+
 _SECRET_NAME = re.compile(r"(KEY|ENCRYPTION_KEYS|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
 _IN_URL = re.compile(r"(?<=://)[^/\s:@]{0,256}:[^/\s@]{1,256}(?=@)")
 _IN_QUERY = re.compile(r"([?&][\w-]{0,40}(?:key|token|secret|password|signature|sig)=)[^&\s'\"]+", re.IGNORECASE)

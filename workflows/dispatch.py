@@ -26,7 +26,7 @@ GRACE = 5.0
 _BACKGROUND_BYTES = 4000
 STOPPED = Failure(code="not_run", message="The run was stopped first.")
 _UNBEGUN = m.Report(failure=Failure(code="unavailable", message="It was cancelled before any worker began it."))
-NO_TURN = Failure(code="unavailable", message="It was not begun: its tool was at its limit.")
+NOT_BEGUN = Failure(code="unavailable", message="It was not begun: its tool was at its limit.")
 
 
 class Dispatch:
@@ -150,7 +150,7 @@ class Dispatch:
             self._note_memories(call, report)
             return report
         if turned_away(error):
-            return m.Report(failure=NO_TURN)
+            return m.Report(failure=NOT_BEGUN)
         return m.Report(failure=failure) if (failure := _failure(error)).code == m.HELD_UP else _lost(error, timing)
 
     async def hold(self, failure: Failure, holds: int, *, yields: bool) -> None:

@@ -9,7 +9,7 @@ from surefoot.contracts.messages import HELD_UP, Line
 from surefoot.contracts.state import Call
 from surefoot.workflows.claims import Claims
 from surefoot.workflows.clearance import Clearance, Refused
-from surefoot.workflows.dispatch import NO_TURN, STOPPED, Dispatch
+from surefoot.workflows.dispatch import NOT_BEGUN, STOPPED, Dispatch
 from surefoot.workflows.journal import Journal
 from surefoot.workflows.reads import Reads
 from surefoot.workflows.settlement import Settlement
@@ -109,7 +109,7 @@ class Effects:
         limited = self._state.contract.cards[call.tool].limited
         while action == "undo" or await self._cleared(call, wait, limited=limited, held=holds > 0):
             failure = await self._attempt(action, call)
-            if failure == NO_TURN:
+            if failure == NOT_BEGUN:
                 # Its turn lapsed, or the limit is newer than the run.
                 limited = True
             elif failure and failure.code == HELD_UP:

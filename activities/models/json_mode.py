@@ -1,7 +1,6 @@
 """Decisions as schema-bound JSON, for models with no native tool calls."""
 
-import re
-
+from surefoot.activities.fences import unfenced
 from surefoot.activities.models.decoding import Repeated, as_object, as_text, loads, proposed_call, storable
 from surefoot.activities.models.grammar import decision_schema
 from surefoot.activities.models.schemas import Schema, normalised
@@ -15,7 +14,6 @@ _FORMS = """Every reply is one JSON object, never plain text. To call a tool:
 {"reason":<one short sentence>,"tool":<name>,"arguments":<object>}
 To end the task with your answer:
 {"reason":<one short sentence>,"answer":<text>}"""
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 
 def as_plain_messages(packet: Packet) -> tuple[Packet, Schema]:
@@ -59,9 +57,8 @@ def read_decision(reply: Reply) -> Reply:
 
 
 def _fields(reply: Reply) -> dict[str, Json]:
-    fenced = _FENCED.fullmatch(reply.text)
     try:
-        decision = as_object(loads(fenced[1] if fenced else reply.text))
+        decision = as_object(loads(unfenced(reply.text)))
     except ValueError:
         return {"problem": f"Your reply was cut off or is not valid JSON. {_FORMS}"}
     tool, answer, reason = decision.get("tool"), decision.get("answer"), as_text(decision.get("reason")).strip()

@@ -8,6 +8,15 @@ from surefoot.authoring.policy import seconds
 from surefoot.errors import DefinitionError
 
 Kind: TypeAlias = Literal["refused", "not_found", "unavailable", "timeout", "permission", "fatal"]
+KIND_OF_STATUS: dict[int, Kind] = {
+    401: "permission",
+    403: "permission",
+    404: "not_found",
+    408: "timeout",
+    410: "not_found",
+    429: "unavailable",
+}
+"""The HTTP statuses that say more than their class does."""
 
 
 class ToolError(Exception):

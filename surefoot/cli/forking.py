@@ -11,7 +11,7 @@ from surefoot import loading
 from surefoot.agents import READY_MADE
 from surefoot.authoring.agent import Agent
 from surefoot.cli.attending import Attendant
-from surefoot.cli.options import UsageError
+from surefoot.cli.options import UsageError, signer
 from surefoot.cli.report import heading, show_asks, show_effects
 from surefoot.cli.running import EXIT_CODES, agents_of, as_usage
 from surefoot.cli.screen import Screen
@@ -66,6 +66,7 @@ async def fork_here(
                     instructions=wanted.instructions,
                     writes=wanted.writes,
                     id=id,
+                    by=signer(),
                 )
             err.verbatim(("Run ", "dim"), (id, "bold"), (f", a fork of {original.id} at step {wanted.at}", "dim"))
             err.say("Its writes are stubs, and its reads are real." if stubbed else ("Its new writes are real.", "red"))

@@ -86,7 +86,8 @@ class Screen:
 
     def _print(self, text: Text, end: str = "\n") -> None:
         if self._console.color_system is None:
-            return self.write(text.plain + end)
+            self.write(text.plain + end)
+            return
         # Captured, because rich exits the process when it finds a pipe closed.
         with self._console.capture() as captured:
             self._console.print(text, end=end)

@@ -201,10 +201,11 @@ class Client:
         instructions: str | None = None,
         writes: Writes = "stub",
         id: str | None = None,
+        by: str | None = None,
     ) -> Run:
         """Start a new run from just before that step's decision. It never repeats or undoes the original's writes."""
         with self._talking():
-            fork = await start_fork(self._temporal, self._scope, _id(run), at, model, instructions, writes, id)
+            fork = await start_fork(self._temporal, self._scope, _id(run), at, model, instructions, writes, id, by)
         return await self.show(fork)
 
     async def compare(self, fork: str | RunSummary) -> Comparison:

@@ -42,6 +42,7 @@ async def start_fork(
     instructions: str | None,
     writes: Writes,
     id: str | None,
+    by: str | None,
 ) -> str:
     if writes not in ("stub", "real"):
         raise SurefootError(f"writes={writes!r} is not known. Pass 'stub' or 'real'.")
@@ -66,7 +67,7 @@ async def start_fork(
     )
     if theirs := original.state.origin:
         origin.messages, origin.answers = origin.messages + theirs.messages, theirs.answers | origin.answers
-    request = _request(before, model, inheritance.stubs if writes == "stub" else None)
+    request = _request(before, model, inheritance.stubs if writes == "stub" else None, by)
     try:
         await temporal.start_workflow(
             WORKFLOW,
@@ -102,13 +103,13 @@ def _split(reading: Reading, step: int) -> tuple[State, list[e.Entry]]:
     raise SurefootError(f"The run {state.run} has no step {step}. {known}")
 
 
-def _request(before: State, model: str | None, stubs: dict[str, Json] | None) -> Request:
+def _request(before: State, model: str | None, stubs: dict[str, Json] | None, by: str | None) -> Request:
     # A model that was given as an object has no name to ask for it by, and is the worker's own.
     if model is None and _SPEC.fullmatch(before.contract.model):
         model = before.contract.model
     changes = {"id": None, "parent": None, "environment": before.environment, "model": model, "stubs": stubs}
     try:
-        return Request.model_validate(dict(before.request) | changes)
+        return Request.model_validate(dict(before.request) | changes | {"by": by or before.request.by})
     except ValidationError as error:
         raise SurefootError(f"The fork's request is not valid: {explain(error)}.") from None
 

@@ -12,6 +12,8 @@ Json: TypeAlias = Any
 Arguments: TypeAlias = dict[str, Json]
 Risk: TypeAlias = Literal["low", "medium", "high"]
 RISKS: tuple[Risk, ...] = ("low", "medium", "high")
+HIDDEN = "[hidden]"
+"""What stands in for a secret."""
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 _SURROGATE = re.compile("[\ud800-\udfff]")

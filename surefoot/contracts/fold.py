@@ -25,7 +25,7 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.Requested():
             state.run, state.agent, state.request, state.started_at = entry.run, entry.agent, entry.request, entry.at
             parent = entry.request.parent
-            _requested_by(state, entry.request.by, entry.request.user, *(parent.requesters if parent else ()))
+            requested_by(state, entry.request.by, entry.request.user, *(parent.requesters if parent else ()))
             given = parent.items if parent else {}
             state.workspace = {name: e.Item.model_validate(item) for name, item in given.items()}
         case e.Resumed():
@@ -85,7 +85,7 @@ def apply(state: State, entry: e.Entry) -> None:
     _clock(state, entry.at)
 
 
-def _requested_by(state: State, *names: str | None) -> None:
+def requested_by(state: State, *names: str | None) -> None:
     state.requesters = list(dict.fromkeys([*state.requesters, *filter(None, names)]))
 
 
@@ -139,7 +139,7 @@ def _answered(state: State, answer: e.Answered) -> None:
     state.vetting.pop(ask.id, None)
     state.answers[ask.id] = e.Answered(ask=ask.id, verdict=answer.verdict, by=answer.by, at=answer.at)
     if answer.verdict == "answered":
-        _requested_by(state, answer.by)
+        requested_by(state, answer.by)
         state.read_outcomes.clear()
         state.said.append(Said(occasion=f"Asked {clip(ask.prompt, 300)!r}, the user answered", words=answer.text))
     elif answer.verdict == "rejected" and ask.subject == "call" and ask.tool:
@@ -164,7 +164,7 @@ def _conversation(state: State, entry: e.Messaged | e.Delivered | e.Continued) -
     match entry:
         case e.Messaged():
             state.inbox.append(entry.text)
-            _requested_by(state, entry.by)
+            requested_by(state, entry.by)
             if entry.inherited and state.origin:
                 del state.origin.messages[0]
             state.wake = state.outcome is not None

@@ -7,13 +7,12 @@ a secret field must not hide that recipient from the approver. Free text is mask
 import re
 from collections.abc import Iterable, Iterator
 
-from surefoot.contracts.base import Arguments, Json, compact, signature
+from surefoot.contracts.base import HIDDEN, Arguments, Json, compact, signature
 from surefoot.contracts.built_ins import ReadMore
 from surefoot.contracts.contract import FieldPath
 from surefoot.contracts.entries import Contracted, Decided, Entry, OfCall, Resumed
 from surefoot.contracts.state import Call, State
 
-HIDDEN = "[hidden]"
 _ANY = "*"
 # A shorter value would match ordinary words and numbers.
 _SHORTEST = 4

@@ -1,11 +1,13 @@
 """How a run is asked for, and the names that it goes by in Temporal."""
 
 import re
-from typing import Annotated, Self
+from dataclasses import fields, is_dataclass
+from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, SecretBytes, SecretStr, ValidationError, model_validator
+from pydantic_core import to_jsonable_python
 
-from surefoot.contracts.base import Arguments, Json, Record, flaw
+from surefoot.contracts.base import Arguments, Json, Record, explain, flaw
 from surefoot.contracts.contract import Limits
 
 WORKFLOW = "AgentRun"
@@ -81,6 +83,41 @@ class Request(Record):
                 f"it is {size:,} bytes and the limit is {MAX_REQUEST_BYTES:,}; pass a reference that a tool can fetch"
             )
         return self
+
+
+def request_from(input: object, **rest: Any) -> Request:
+    """From a caller's Python values. Raises a ValueError whose text is meant for that caller."""
+    if _holds_a_secret(input):
+        raise ValueError(
+            "The input holds a SecretStr, which would be sent as asterisks. Pass its value in a dict, to be kept in "
+            "history, or give it to the tools through the agent's lifespan."
+        )
+    try:
+        return Request.model_validate(rest | {"input": to_jsonable_python(input, round_trip=True)})
+    except ValidationError as error:
+        raise ValueError(f"The request is not valid: {explain(error)}.") from None
+    except ValueError as error:
+        raise ValueError(f"The input cannot be sent as JSON ({error}). Use plain values or a model.") from None
+
+
+def _holds_a_secret(value: object) -> bool:
+    unseen, seen = [value], set[int]()
+    while unseen:
+        item = unseen.pop()
+        if isinstance(item, SecretStr | SecretBytes):
+            return True
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, BaseModel):
+            unseen += vars(item).values()
+        elif is_dataclass(item):
+            unseen += (getattr(item, field.name, None) for field in fields(item))
+        elif isinstance(item, dict):
+            unseen += item.values()
+        elif isinstance(item, list | tuple | set | frozenset):
+            unseen += item
+    return False
 
 
 def id_problem(run: str) -> str | None:

@@ -11,11 +11,10 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, ChildWorkflowError, TerminatedError
 
 with workflow.unsafe.imports_passed_through():
-    from pydantic import ValidationError
-    from pydantic_core import from_json, to_jsonable_python
+    from pydantic_core import from_json
 
-    from surefoot.contracts.base import compact, explain
-    from surefoot.contracts.request import AGENT_NAME, WORKFLOW, Request, id_problem, task_queue
+    from surefoot.contracts.base import compact
+    from surefoot.contracts.request import AGENT_NAME, WORKFLOW, id_problem, request_from, task_queue
 
 # In the metadata of a request, so that the worker's own codec is not applied to it.
 MARK = "surefoot-request"
@@ -85,11 +84,9 @@ async def run_agent(
 def _request(given: Any, **fields: Any) -> RawValue:
     """Encoded here, since the worker's converter may write anything."""
     try:
-        request = Request.model_validate(fields | {"input": to_jsonable_python(given, round_trip=True)})
-    except ValidationError as error:
-        raise _refusal(f"The request is not valid: {explain(error)}.") from None
+        request = request_from(given, **fields)
     except ValueError as error:
-        raise _refusal(f"The input cannot be sent as JSON ({error}). Use plain values or a model.") from None
+        raise _refusal(str(error)) from None
     body = compact(request.model_dump(mode="json", exclude_defaults=True))
     return RawValue(Payload(metadata={"encoding": b"json/plain", MARK: b"1"}, data=body.encode()))
 

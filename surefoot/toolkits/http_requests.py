@@ -13,21 +13,13 @@ from typing import Any
 import httpx
 
 from surefoot import ToolError
-from surefoot.authoring.outcomes import Kind
+from surefoot.authoring.outcomes import KIND_OF_STATUS, Kind
 from surefoot.toolkits.http_hosts import Hosts, origin
 from surefoot.toolkits.http_text import readable
 
 MAX_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 _HEADERS = {"user-agent": "surefoot", "accept-encoding": "gzip, deflate"}
-_KINDS: dict[int, Kind] = {
-    401: "permission",
-    403: "permission",
-    404: "not_found",
-    408: "timeout",
-    410: "not_found",
-    429: "unavailable",
-}
 
 
 @dataclass
@@ -159,7 +151,7 @@ class Web:
         if write and (status >= 500 or status in (301, 302)):
             kind: Kind = "timeout"
         else:
-            kind = _KINDS.get(status, "unavailable" if status >= 500 else "refused")
+            kind = KIND_OF_STATUS.get(status, "unavailable" if status >= 500 else "refused")
         message = self.hosts.hide(f"{response.url} answered {status}. {said}".strip())
         return ToolError(message, kind, retry_after=_retry_after(response.headers.get("retry-after", "")))
 

@@ -25,6 +25,17 @@ async def test_nobody_who_asked_for_the_run_can_approve_it(harness):
     assert (await harness.wait(run)).effects[0].approved_by == "controller"
 
 
+async def test_whoever_forks_a_run_cannot_approve_the_forks_write(harness):
+    bank = Bank(self_approval=False)
+    run = await waiting(harness, bank, by="clerk")
+    await harness.client.reject(run, run.pending[0], by="controller")
+    await harness.wait(run)
+    fork = await harness.wait(await harness.client.fork(run, 1, writes="real", by="engineer"))
+    assert (fork.started_by, fork.pending[0].not_by) == ("engineer", ["clerk", "engineer"])
+    assert (await harness.client.approve(fork, fork.pending[0], by="engineer")).status == "ignored"
+    assert bank.paid == []
+
+
 async def test_the_requester_can_still_reject(harness):
     bank = Bank(self_approval=False)
     run = await waiting(harness, bank, by="clerk")

@@ -1,13 +1,15 @@
 """Fields that are marked secret."""
 
 import json
+from dataclasses import make_dataclass
 from typing import Annotated
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr, TypeAdapter
 
 from surefoot import Agent, SurefootError, ToolError, tool
-from surefoot.contracts.masking import HIDDEN, masked, restored, secret_places, without
+from surefoot.contracts.base import HIDDEN
+from surefoot.contracts.masking import masked, restored, secret_places, without
 from surefoot.contracts.schemas import schema_of
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import raw
@@ -98,9 +100,12 @@ async def test_a_value_copied_into_a_secret_field_is_not_hidden_from_the_approve
     assert run.pending[0].arguments["login"]["host"] == "elsewhere"
 
 
-async def test_an_input_whose_secret_would_be_sent_as_asterisks_is_refused(harness):
+@pytest.mark.parametrize(
+    "holder", [lambda pin: Login(host="db-1", password=pin), make_dataclass("Door", ["pin"]), lambda pin: {"a": {pin}}]
+)
+async def test_an_input_whose_secret_would_be_sent_as_asterisks_is_refused(harness, holder):
     with pytest.raises(SurefootError, match="asterisks"):
-        await harness.client.start("desk", "Connect", input=Login(host="db-1", password=SecretStr("1234")))
+        await harness.client.start("desk", "Connect", input=holder(SecretStr("1234")))
 
 
 def places(kind):

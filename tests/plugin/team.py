@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from pydantic import SecretStr
 from temporalio import activity, workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
@@ -29,4 +30,6 @@ class Delegate:
     async def run(self, agent: str, goal: str, request: dict) -> Ending:
         assert workflow.unsafe.in_sandbox()
         goal = await workflow.execute_activity(shout, goal, start_to_close_timeout=timedelta(seconds=30))
+        if "password" in request:
+            request = {"input": {"password": SecretStr(request["password"])}}
         return await run_agent(agent, goal, **request)

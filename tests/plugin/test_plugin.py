@@ -124,6 +124,7 @@ async def test_bad_request_fails_the_caller_and_a_terminated_run_is_an_ending(su
             ("no name", "pay", {}, "not an agent's name"),
             ("shop", " ", {}, "the goal is empty"),
             ("shop", "pay", {"id": "a~2"}, "marks a reopened run"),
+            ("shop", "pay", {"password": "1234"}, "sent as asterisks"),
         ]:
             with pytest.raises(WorkflowFailureError) as failed:
                 await (await start(agent, goal, **request)).result()
