@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
 
-from surefoot.activities.failures import failure, from_exception, retryable
+from surefoot.activities.failures import Reported, failure, from_exception, retryable
 from surefoot.activities.grounding import Sources
 from surefoot.activities.host import Host
 from surefoot.activities.supervision import heartbeating, in_thread, interruptible, is_async
@@ -40,7 +39,7 @@ class Answers:
                 problem = str(error) or "A validator refused it."
             except HeldUp as error:
                 raise retryable(failure(m.HELD_UP, str(error))) from None
-            except ApplicationError:
+            except Reported:
                 raise
             except Exception as error:
                 raise retryable(from_exception(error)) from None

@@ -5,9 +5,8 @@ from typing import Any
 
 import structlog
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
 
-from surefoot.activities.failures import failure, final, from_exception, retryable
+from surefoot.activities.failures import Reported, failure, final, from_exception, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.proposals import decision_from, usage_of
 from surefoot.activities.supervision import heartbeating, in_thread, interruptible
@@ -108,7 +107,7 @@ class Decide:
             if isinstance(reply, Reply):
                 return reply
             cause = failure("fatal", f"The model {name} gave a {type(reply).__name__}. It must return a Reply.")
-        except ApplicationError:
+        except Reported:
             raise
         except DefinitionError as error:
             cause = failure("blocked", str(error))

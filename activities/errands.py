@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
 
-from surefoot.activities.failures import failure, from_exception, retryable
+from surefoot.activities.failures import Reported, failure, from_exception, retryable
 from surefoot.activities.grounding import Sources
 from surefoot.activities.host import Host
 from surefoot.activities.supervision import heartbeating, in_thread, interruptible
@@ -59,7 +58,7 @@ class Errands:
                     return m.Report(failure=from_exception(error))
                 except HeldUp as error:
                     raise retryable(failure(m.HELD_UP, str(error))) from None
-                except ApplicationError:
+                except Reported:
                     raise
                 except Exception as error:
                     raise retryable(failure("unavailable", from_exception(error).message)) from None

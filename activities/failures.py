@@ -15,6 +15,10 @@ _STATUS_FIELDS = ("status_code", "status", "code")
 _MAX_WAIT = 3600
 
 
+class Reported(ApplicationError):
+    """The engine's own, and safe for history. An `ApplicationError` from the user's code is an error like any other."""
+
+
 def failure(code: str, message: str, advice: str = "", retry_after: float | None = None) -> Failure:
     return Failure(code=code, message=_safe(message), advice=_safe(advice), retry_after=retry_after)
 
@@ -48,9 +52,9 @@ def from_result(value: Json) -> Failure | None:
     return failure(code, f"The tool returned an error: {compact(value)}")
 
 
-def retryable(cause: Failure) -> ApplicationError:
+def retryable(cause: Failure) -> Reported:
     """The failure as an error that Temporal retries. Raise it `from None`: a cause's text could hold a secret."""
-    return ApplicationError(
+    return Reported(
         cause.message,
         cause,
         type=cause.code,
@@ -59,10 +63,8 @@ def retryable(cause: Failure) -> ApplicationError:
     )
 
 
-def final(cause: Failure) -> ApplicationError:
-    return ApplicationError(
-        cause.message, cause, type=cause.code, non_retryable=True, category=ApplicationErrorCategory.BENIGN
-    )
+def final(cause: Failure) -> Reported:
+    return Reported(cause.message, cause, type=cause.code, non_retryable=True, category=ApplicationErrorCategory.BENIGN)
 
 
 def _from_status(error: BaseException, message: str) -> Failure | None:

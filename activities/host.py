@@ -1,5 +1,7 @@
 """An agent on one worker: its code, its connections, its models, and what it remembers of journals."""
 
+import traceback
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surefoot import settings
@@ -16,7 +18,7 @@ from surefoot.authoring.tools import Tool
 from surefoot.authoring.workspace import Workspace
 from surefoot.contracts.memory import MemoryStore, Owner
 from surefoot.contracts.messages import Background, Line, Tail
-from surefoot.contracts.model import Model, Packet, Reply, Usage
+from surefoot.contracts.model import Model, ModelError, Packet, Reply, Usage
 from surefoot.contracts.state import State
 from surefoot.errors import DefinitionError
 from surefoot.store import Store
@@ -38,7 +40,17 @@ class Rules:
 
     async def complete(self, packet: Packet) -> Reply:
         assert self._agent.rules is not None
-        reply = self._agent.rules(packet) if packet.purpose == "decide" else Reply()
+        try:
+            reply = self._agent.rules(packet) if packet.purpose == "decide" else Reply()
+        except ModelError:
+            raise
+        except Exception as error:
+            # The same packet would fail in the same way, so this is not retried as an outage is.
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{Path(where.filename).name}, line {where.lineno}"
+            raise ModelError(f"The agent's rules raised {error!r} in {place}.", kind="fatal") from None
+        if not isinstance(reply, Reply):
+            raise ModelError(f"The agent's rules gave a {type(reply).__name__}. Return a Reply.", kind="fatal")
         return reply.model_copy(update={"usage": Usage(usd=0)})
 
 

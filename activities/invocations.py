@@ -20,12 +20,13 @@ from surefoot.activities.turns import take_turn
 from surefoot.activities.values import is_slight, pack, unpack
 from surefoot.activities.verdicts import report_for
 from surefoot.authoring.context import ToolContext
-from surefoot.authoring.outcomes import NotYet, ToolError
+from surefoot.authoring.outcomes import Kind, NotYet, ToolError
 from surefoot.authoring.tools import Tool
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import clip, compact, mend
 from surefoot.contracts.contract import HookName
 from surefoot.contracts.effects import background_of
+from surefoot.contracts.entries import Failure
 from surefoot.contracts.masking import secrets_in, without
 from surefoot.redaction import redact
 from surefoot.storage import HeldUp
@@ -189,16 +190,28 @@ class _Attempt:
         return self._ctx
 
     def _raised(self, error: Exception) -> m.Report:
-        cause = from_exception(error)
-        if kind := next((self._tool._errors[each] for each in type(error).__mro__ if each in self._tool._errors), None):
-            cause = cause if isinstance(error, ToolError | NotYet) else cause.model_copy(update={"code": kind})
-        elif not isinstance(error, ToolError | NotYet):
+        cause = self._meaning(error)
+        if not isinstance(error, ToolError | NotYet) and not self._mapped(error):
             secrets = secrets_in(self._invocation.arguments, self._tool._policy.secret_arguments)
             trace = redact(without(mend("".join(traceback.format_exception(error))), secrets))
             log.warning("raised", tool=self._tool.name, part=self._part, exception=trace)
         if cause.code == "not_yet" and self._part not in ("check", "verify", "reconcile", "undo_reconcile"):
             cause = failure("error", f"NotYet is only for check, verify and reconcile hooks. {cause.message}")
         return m.Report(failure=cause)
+
+    def _meaning(self, error: BaseException) -> Failure:
+        cause = from_exception(error)
+        if not isinstance(error, ToolError | NotYet):
+            return cause.model_copy(update={"code": self._mapped(error) or cause.code})
+        writing, wrapped = self._invocation.settle is not None, error.__cause__ or error.__context__
+        # `except Exception as error: raise ToolError(str(error))` must not turn a timeout into "nothing changed".
+        if writing and wrapped and isinstance(error, ToolError) and not error._stated:
+            inner = self._meaning(wrapped)
+            return cause if inner.definite else cause.model_copy(update={"code": inner.code})
+        return cause
+
+    def _mapped(self, error: BaseException) -> Kind | None:
+        return next((self._tool._errors[each] for each in type(error).__mro__ if each in self._tool._errors), None)
 
     def _timed_out(self) -> m.Report:
         return m.Report(failure=failure("timeout", f"It did not finish within {self._invocation.timeout:g} seconds."))

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 from temporalio import activity
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.exceptions import ApplicationErrorCategory
 
-from surefoot.activities.failures import failure, retryable
+from surefoot.activities.failures import Reported, failure, retryable
 from surefoot.activities.host import Host
 from surefoot.contracts import messages as m
 from surefoot.errors import SurefootError
@@ -56,7 +56,7 @@ async def take_turn(host: Host, line: m.Line) -> Callable[[], contextlib.Abstrac
             raise
         end = None
     if end is None:
-        raise ApplicationError(
+        raise Reported(
             f"{line.name} is at its limit.",
             m.TurnedAway(line=line, failures=activity.info().attempt - 1),
             type=m.NO_TURN,

@@ -13,8 +13,8 @@ def report_for(part: Part, value: object, returns: object, store: Store) -> Repo
     match part:
         case "check" if _is_no(value) or isinstance(value, str):
             return _failed("refused", value if isinstance(value, str) and value else "The tool's check refused it.")
-        case "verify" if _is_no(value):
-            return _failed("refused", f"Its verify hook returned {value!r}.")
+        case "verify" if _is_no(value) or isinstance(value, str):
+            return _failed("refused", f"Its verify hook returned {value!r}, and neither True nor None.")
         case "check" | "verify":
             return Report()
         case "approval":

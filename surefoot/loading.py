@@ -70,7 +70,9 @@ def _agents(spec: str, files: "Callable[[], Files]") -> dict[str, Agent]:
     else:
         near = [f"{spec}.py", f"{spec}.yaml", f"{spec}.yml", str(Path(spec, "agent.py"))]
         near = [path for path in near if _is_file(Path(path))] or difflib.get_close_matches(spec, READY_MADE, n=1)
-        raise DefinitionError(f"There is no agent {spec!r}. {_FORMS}" + (f" Did you mean {near[0]}?" if near else ""))
+        raise DefinitionError(
+            f"There is no agent's code at {spec!r}. {_FORMS}" + (f" Did you mean {near[0]}?" if near else "")
+        )
     found = {name: value for name, value in vars(module).items() if isinstance(value, Agent)}
     if attribute:
         with _blaming(place):

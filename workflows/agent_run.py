@@ -75,13 +75,15 @@ class AgentRun:
         engine = Engine(self.journal, self._asks)
         life = asyncio.create_task(engine.run(reopened=self._reopened, announced=self._notices.announced))
         relay = asyncio.create_task(relay_asks(state))
+        cancelled = False
         while not life.done():
             try:
                 await workflow.wait_condition(life.done)
             except asyncio.CancelledError:
-                # Temporal's own cancel means the same as ours. Eviction from the cache also lands here.
-                if (reason := workflow.cancellation_reason()) is None:
+                # Temporal's own cancel, which comes only once, means the same as ours. Eviction also lands here.
+                if cancelled or (reason := workflow.cancellation_reason()) is None:
                     raise
+                cancelled = True
                 if state.outcome is None or state.wake:
                     receive(self.journal, self._asks, Cancel(reason=clip(reason, 400) or None))
         life.result()

@@ -26,10 +26,12 @@ def compose(state: State, kind: AskKind, subject: Subject, prompt: str, call: Ca
     """The id is bound to the call and its arguments, and cannot be guessed before the ask opens."""
     mark = digest(state.nonce, state.asked, kind, call and call.id, call and call.arguments)[:8]
     mask = Mask(state)
-    prompt = clip(mask.text(prompt), 4000)
+    approves_a_call = (kind, subject) == ("approval", "call")
+    # That prompt comes masked by field. Masked by value too, it could hide an ordinary argument from its approver.
+    prompt = clip(prompt if approves_a_call else mask.text(prompt), 4000)
     if call is None:
         return Ask(id=f"run-{mark}", kind=kind, subject=subject, prompt=prompt)
-    card = state.contract.cards.get(call.tool) if (kind, subject) == ("approval", "call") else None
+    card = state.contract.cards.get(call.tool) if approves_a_call else None
     return Ask(
         id=f"{call.id}-{mark}",
         kind=kind,

@@ -38,6 +38,7 @@ class Calls:
         self._children = children
         self._unscreened: set[str] = set()
         self._unfinished: list[Call] = []
+        self._writer: Call | None = None
 
     async def perform(self) -> None:
         self._unfinished = [self._state.calls[call] for call in self._state.batch]
@@ -56,12 +57,16 @@ class Calls:
                     call = self._fall_back(call, refused.failure)
         self._unscreened.discard(first.id)
         self._unfinished = [other for other in self._unfinished if other is not first]
+        if self._writer is first:
+            self._writer = None
 
     async def _use(self, call: Call, first: Call) -> None:
         action = built_ins(self._state.contract).get(call.tool)
+        effects_before = len(self._state.effects)
         need = None if action else await self._clearance.screen(call)
         # In an eval the asks are under test. In a fork, nobody need approve what changes nothing.
-        if would_ask := bool(need and self._state.made is not None and gate.stub(self._state, call)):
+        harmless = not action and self._state.made is not None and gate.stub(self._state, call) is not None
+        if would_ask := bool(need and harmless):
             need = None
         checked_at = workflow.time()
         self._unscreened.discard(first.id)
@@ -73,7 +78,11 @@ class Calls:
             return
         if call.writes:
             await workflow.wait_condition(lambda: self._next_write() is first)
+            self._writer = first
             if not gate.made_already(self._state, call):
+                if len(self._state.effects) > effects_before and (anew := await self._clearance.reconsider(call)):
+                    would_ask, need = harmless, None if harmless else anew
+                    await self._clearance.approve(call, need)
                 await self._renew_evidence(call, need)
         if made := gate.made_already(self._state, call):
             stand_ins.inherit(self._journal, call, made)
@@ -99,8 +108,14 @@ class Calls:
             await self._clearance.approve(call, Need(change, call.approval.approver if call.approval else None))
 
     def _next_write(self) -> Call | None:
-        """The first call that is, or may yet turn out to be, a write."""
-        return next((call for call in self._unfinished if call.writes or call.id in self._unscreened), None)
+        """The call that has the turn, or else the first that is, or may yet turn out to be, a write."""
+        if self._writer:
+            return self._writer
+        for first in self._unfinished:
+            # A deploy can make a write of a read, or of its fallback.
+            if first.id in self._unscreened or any(call.writes for call in gate.calls_of(self._state, [first.id])):
+                return first
+        return None
 
     def _fall_back(self, call: Call, failure: Failure) -> Call | None:
         cards = self._state.contract.cards

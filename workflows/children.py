@@ -14,7 +14,7 @@ from surefoot.contracts.base import Json, clip, compact, digest
 from surefoot.contracts.contract import Child, Limits, Timing
 from surefoot.contracts.memo import MEMO, literal, memo_for
 from surefoot.contracts.preview import preview
-from surefoot.contracts.request import MAX_DEPTH, MAX_ID_LENGTH, WORKFLOW, Made, Parent, Request, task_queue
+from surefoot.contracts.request import MAX_ID_LENGTH, MAX_SUBAGENT_DEPTH, WORKFLOW, Made, Parent, Request, task_queue
 from surefoot.contracts.state import Call, State
 from surefoot.workflows import gate
 from surefoot.workflows.clearance import Refused
@@ -35,8 +35,8 @@ class Children:
 
     async def perform(self, call: Call, child: Child) -> None:
         state = self._state
-        if state.request.parent and state.request.parent.depth >= MAX_DEPTH:
-            raise Refused(e.Failure(code="refused", message=f"Sub-agents go at most {MAX_DEPTH} deep."))
+        if state.request.parent and state.request.parent.depth >= MAX_SUBAGENT_DEPTH:
+            raise Refused(e.Failure(code="refused", message=f"Sub-agents go at most {MAX_SUBAGENT_DEPTH} deep."))
         jobs = await self._items(call, child) if child.each else {child_id(state.run, call.id): call.arguments}
         if state.outcome:
             raise Refused(STOPPED)
@@ -124,7 +124,14 @@ class Children:
             await workflow.wait_condition(handle.done)
         ending = _ending(handle)
         self._journal.record(
-            e.Joined(call=call.id, run=run, status=ending.status, standing=ending.standing, spent=ending.spent)
+            e.Joined(
+                call=call.id,
+                run=run,
+                status=ending.status,
+                standing=ending.standing,
+                spent=ending.spent,
+                requesters=ending.requesters,
+            )
         )
         for name in child.writes if ending.status == "ok" else ():
             if name in ending.items:

@@ -9,6 +9,7 @@ from surefoot.contracts import messages as m
 from surefoot.contracts.base import Json, clip, compact, digest
 from surefoot.contracts.contract import Timing
 from surefoot.contracts.entries import Claim, Claimed, Failure
+from surefoot.contracts.masking import Mask, shown_arguments, shown_result
 from surefoot.contracts.memo import literal
 from surefoot.contracts.state import Call
 from surefoot.workflows.clearance import Refused
@@ -66,6 +67,8 @@ class Claims:
         key = keyed.result.value
         scope = self._state.contract.scope
         name = f"surefoot.once{'/' if scope else ''}{scope}~{holder.tool}~{digest(key)}"
+        # A key that was made from a secret field may not spell it as the field did, so no mask would find it.
+        about = "" if self._state.contract.cards[holder.tool].secret_arguments else f" for {key}"
         for tries in range(_TRIES):
             if self._state.outcome:
                 raise Refused(STOPPED)
@@ -76,7 +79,7 @@ class Claims:
                     id=name,
                     parent_close_policy=workflow.ParentClosePolicy.ABANDON,
                     cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
-                    static_summary=literal(f"Once: {holder.tool} for {key}"),
+                    static_summary=literal(Mask(self._state).text(f"Once: {holder.tool}{about}")),
                 )
             except WorkflowAlreadyStartedError:
                 await self._refuse_if_held(name)
@@ -121,13 +124,15 @@ class Claims:
             raise Refused(Failure(code="already_done", message=message))
 
     def _holding(self, call: Call) -> m.Holding:
+        """Masked here: other runs read it, and they cannot tell which of this run's values are secret."""
+        state, mask = self._state, Mask(self._state)
         return m.Holding(
-            run=self._state.run,
+            run=state.run,
             call=call.id,
-            keep=self._state.contract.cards[(self._keyed(call) or call).tool].once_for or 1,
+            keep=state.contract.cards[(self._keyed(call) or call).tool].once_for or 1,
             state="unknown" if call.effect == "unknown" else "done" if call.standing else "running",
-            arguments=_brief(call.arguments),
-            result=_brief(call.result.value) if call.result else None,
+            arguments=_brief(mask.value(shown_arguments(state, call.tool, call.arguments))),
+            result=_brief(mask.value(shown_result(state, call.tool, call.result.value))) if call.result else None,
         )
 
 

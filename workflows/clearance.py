@@ -7,7 +7,7 @@ from surefoot.contracts.base import Arguments, Risk
 from surefoot.contracts.contract import Card
 from surefoot.contracts.entries import Admitted, Answered, Failure, Result, Validated
 from surefoot.contracts.evidence import resting_on
-from surefoot.contracts.masking import restored, shown
+from surefoot.contracts.masking import Mask, restored, shown
 from surefoot.contracts.signals import Approve, Response
 from surefoot.contracts.state import Call
 from surefoot.workflows import gate
@@ -52,10 +52,17 @@ class Clearance:
         await self.check(call)
         return None if call.by_engine else await self._need(call)
 
+    async def reconsider(self, call: Call) -> Need | None:
+        """Ask the `approval` hook again. It may go by a total, which the writes since it was asked have changed."""
+        need = await self._need(call) if "approval" in self._state.contract.cards[call.tool].hooks else None
+        if need and not gate.covered(self._state, call, need.approver):
+            await self.check(call)
+        return need
+
     async def approve(self, call: Call, need: Need | None) -> None:
-        while need and not gate.covered(call, need.approver):
+        while need and not gate.covered(self._state, call, need.approver):
             before = call.arguments
-            prompt = f"Approve {shown(self._state, call, 600)}? {need.note}".strip()
+            prompt = f"Approve {shown(self._state, call, 600)}? {Mask(self._state).text(need.note)}".strip()
             answer = await self._asks.ask(
                 "approval",
                 "call",

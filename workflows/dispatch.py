@@ -1,9 +1,11 @@
 """Schedules activities, each under its own timeout and finite retry policy, and turns their errors into data."""
 
 import builtins
+import contextlib
 from datetime import timedelta
 from typing import Any, TypeVar
 
+from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError, TimeoutType
@@ -224,7 +226,8 @@ def _retries(timing: Timing) -> RetryPolicy:
 def _failure(error: BaseException | None) -> Failure:
     cause = error.cause if isinstance(error, ActivityError) else error
     if isinstance(cause, ApplicationError):
-        if cause.details and isinstance(cause.details[0], dict) and "code" in cause.details[0]:
+        # The user's code can raise one too, with any details.
+        with contextlib.suppress(ValidationError, IndexError):
             return Failure.model_validate(cause.details[0])
         return Failure(code=m.HELD_UP if cause.type == m.HELD_UP else "error", message=clip(cause.message, 2000))
     if isinstance(cause, TimeoutError) and cause.type != TimeoutType.HEARTBEAT:
@@ -243,5 +246,7 @@ def _lost(error: BaseException | None, timing: Timing) -> m.Report:
     # With no heartbeat to go by, the attempt may have begun just now.
     deadline = workflow.time() + timing.timeout
     if isinstance(cause, TimeoutError) and cause.last_heartbeat_details:
-        deadline = m.Beat.model_validate(cause.last_heartbeat_details[0]).deadline or deadline
+        # The tool can send heartbeats of its own.
+        with contextlib.suppress(ValidationError):
+            deadline = m.Beat.model_validate(cause.last_heartbeat_details[0]).deadline or deadline
     return m.Report(failure=failure, deadline=deadline, alive=failure.code == "timeout")

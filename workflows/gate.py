@@ -8,6 +8,7 @@ from surefoot.contracts.entries import Failure, Outcome, Result
 from surefoot.contracts.evidence import evidence_for, is_done, required_for
 from surefoot.contracts.masking import shown
 from surefoot.contracts.request import Made
+from surefoot.contracts.signals import barred
 from surefoot.contracts.state import Call, State, Step
 from surefoot.contracts.state_card import unmet
 
@@ -88,10 +89,13 @@ def caution(state: State, call: Call) -> str | None:
     return "The model asked for confirmation." if call.proposal.confirm else None
 
 
-def covered(call: Call, approver: str | None) -> bool:
+def covered(state: State, call: Call, approver: str | None) -> bool:
     """Whether an approval that was given still covers the call as it now is."""
     given = call.approval
     if given is None or given.lapsed or given.arguments != call.arguments or approver not in (None, given.approver):
+        return False
+    # A deploy may have forbidden self-approval since the ask opened.
+    if not (state.contract.cards[call.tool].self_approval or given.by_another) and barred(state.requesters, given.by):
         return False
     return RISKS.index(call.risk) <= RISKS.index(given.risk or "low")
 

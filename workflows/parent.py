@@ -16,15 +16,17 @@ _MAX_RELAYED = 20
 
 
 async def relay_asks(state: State) -> None:
-    told: list[ChildAsk] = []
+    # A rollover can cut off the news that an ask has closed, so after one the parent is told afresh.
+    told: list[str] | None = None if workflow.info().continued_run_id else []
     own = workflow.info().workflow_id
     # A reopened child is watched by its parent instead, which may be another workflow by then.
     while state.request.parent and own == state.run:
-        await workflow.wait_condition(lambda: _ids(state.all_asks(own)[:_MAX_RELAYED]) != _ids(told))  # noqa: B023
-        told = state.all_asks(own, short_goal(state))[:_MAX_RELAYED]
+        await workflow.wait_condition(lambda: _ids(state.all_asks(own)[:_MAX_RELAYED]) != told)  # noqa: B023
+        asks = state.all_asks(own, short_goal(state))[:_MAX_RELAYED]
+        told = _ids(asks)
         with contextlib.suppress(FailureError):
             parent = workflow.get_external_workflow_handle(state.request.parent.workflow)
-            await parent.signal(RELAY_SIGNAL, Relayed(run=state.run, asks=told))
+            await parent.signal(RELAY_SIGNAL, Relayed(run=state.run, asks=asks))
 
 
 def ending(state: State, outcome: Outcome) -> Ending:
@@ -43,6 +45,7 @@ def ending(state: State, outcome: Outcome) -> Ending:
             for name in written
             if state.workspace[name].version > given.get(name, {}).get("version", 0)
         },
+        requesters=[name for name in state.requesters if name not in parent.requesters] if parent else [],
     )
 
 

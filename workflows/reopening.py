@@ -3,7 +3,7 @@
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import Json
 from surefoot.contracts.effects import to_undo
-from surefoot.contracts.fold import apply, requested_by
+from surefoot.contracts.fold import apply
 from surefoot.contracts.request import Request
 from surefoot.contracts.state import Origin, State
 from surefoot.workflows.asks import compose
@@ -58,7 +58,6 @@ def forked(before: State, origin: Origin, request: Request, *, run: str, now: fl
     state.run, state.origin, state.request, state.nonce, state.started_at = run, origin, request, "", now
     state.outcome, state.wake, state.working_since, state.routed = None, False, None, None
     state.inbox, state.rollbacks = [], []
-    requested_by(state, request.by)
     for call in state.calls.values():
         call.inherited, call.claim, call.children = call.effect is not None, None, {}
     return state

@@ -9,10 +9,9 @@ from typing import Any
 
 import structlog
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.activities.failures import failure, final, retryable
+from surefoot.activities.failures import Reported, failure, final, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.notify.channels import Channels, from_settings
 from surefoot.activities.notify.posting import Undelivered
@@ -51,7 +50,7 @@ class Sending:
             sent = await self._deliver(delivery)
         except Undelivered as error:
             problem = error
-        except ApplicationError:  # The worker is stopping.
+        except Reported:  # The worker is stopping.
             raise
         except Exception as error:
             # Only its name: its text may hold the address.

@@ -11,7 +11,7 @@ from surefoot.authoring.policy import Budget, Duration, Policy, choose, count, o
 from surefoot.authoring.registry import provider, sort_out, with_fallbacks
 from surefoot.authoring.sources import ToolSource
 from surefoot.authoring.subagents import SubAgent, child_of, delegation
-from surefoot.authoring.tools import Options, Tool, tool_names
+from surefoot.authoring.tools import SharedOptions, Tool, tool_names
 from surefoot.contracts.base import Json, compact, explain
 from surefoot.contracts.built_ins import built_ins
 from surefoot.contracts.contract import Contract, Timing
@@ -148,7 +148,7 @@ class Agent:
         share: float = 0.5,
         reads: Sequence[str] = (),
         writes: Sequence[str] = (),
-        **options: Unpack[Options],
+        **options: Unpack[SharedOptions],
     ) -> Tool[..., Any]:
         """This agent as a tool of another. Each call is a child run, with its own context, tools and effects.
 
@@ -169,7 +169,7 @@ class Agent:
         at_once: int = 10,
         share: float = 0.9,
         reads: Sequence[str] = (),
-        **options: Unpack[Options],
+        **options: Unpack[SharedOptions],
     ) -> Tool[..., Any]:
         """A tool that runs this agent once for each item that a function lists. The item is that run's input.
 

@@ -24,15 +24,18 @@ class ToolError(Exception):
 
     `refused`, `not_found`, `unavailable` and `permission` promise that nothing was changed. `advice` goes to the model
     with the message, and `retry_after` replaces the backoff before the next attempt.
+
+    With no `kind` it is `refused`, unless a write raises it while handling an error that leaves the outcome unknown.
     """
 
     def __init__(
-        self, message: str, kind: Kind = "refused", *, advice: str = "", retry_after: float | timedelta | None = None
+        self, message: str, kind: Kind | None = None, *, advice: str = "", retry_after: float | timedelta | None = None
     ) -> None:
-        if kind not in get_args(Kind):
+        if kind is not None and kind not in get_args(Kind):
             raise DefinitionError(f"ToolError has kind={kind!r}. Pass one of: {', '.join(get_args(Kind))}.")
         super().__init__(message)
-        self.kind = kind
+        self.kind: Kind = kind or "refused"
+        self._stated = kind is not None
         self.advice = advice
         self.retry_after = None if retry_after is None else seconds("ToolError", "retry_after", retry_after, zero=True)
 

@@ -64,7 +64,7 @@ class Policy:
         return timing("Policy", default, self.timeout, self.attempts, self.backoff)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Budget:
     """What one run may spend. All but `steps` are unlimited unless set. Waiting for a person costs no `seconds`."""
 

@@ -1,12 +1,12 @@
 """An agent as a tool of another: once for a call, or once for each item of a list."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from pydantic import Field
 
 from surefoot.authoring.policy import count
-from surefoot.authoring.tools import Options, Tool
+from surefoot.authoring.tools import Options, SharedOptions, Tool
 from surefoot.authoring.workspace import ITEM_NAME
 from surefoot.contracts.base import clip
 from surefoot.contracts.contract import Child
@@ -15,32 +15,16 @@ from surefoot.errors import DefinitionError
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent
 
-# A sub-agent is a run, with its own retries, hooks and effects. Only who may use it is set from outside.
-_OPTIONS = (
-    "name",
-    "risk",
-    "approval",
-    "approver",
-    "self_approval",
-    "roles",
-    "environments",
-    "requires",
-    "needed",
-    "timeout",
-)
-
 
 class SubAgent(Tool[..., Any]):
-    def __init__(self, agent: "Agent", function: Callable[..., Any], child: Child, options: Options) -> None:
-        for option in options.keys() - _OPTIONS:
-            raise DefinitionError(
-                f"Agent {agent.name!r} as a tool has no option {option!r}. Use: {', '.join(_OPTIONS)}."
-            )
+    def __init__(self, agent: "Agent", function: Callable[..., Any], child: Child, options: SharedOptions) -> None:
+        for option in options.keys() - (known := SharedOptions.__annotations__).keys():
+            raise DefinitionError(f"Agent {agent.name!r} as a tool has no option {option!r}. Use: {', '.join(known)}.")
         # Its own writes are approved one by one, so starting it needs no approval unless asked for.
         defaults: Options = {"effect": "write" if child.each or agent._writes() else "read"}
         if not options.get("approver") and options.get("self_approval", True):
             defaults["approval"] = False
-        super().__init__(function, defaults | options)
+        super().__init__(function, cast(Options, {**defaults, **options}))
         self.agent = agent
         self._child = child
         self._policy = self._policy.model_copy(update={"child": child})

@@ -26,13 +26,23 @@ _YEAR = 365 * 86400
 _NAME = re.compile(r"\w[\w.-]{0,127}")
 
 
-class Options(TypedDict, total=False):
+class SharedOptions(TypedDict, total=False):
+    """Those that a sub-agent takes too. It is a run, with its own retries, hooks and effects."""
+
     name: str
-    effect: Literal["read", "write"]
     risk: Risk
     approval: bool | Callable[..., Any] | None
     approver: str | None
     self_approval: bool
+    timeout: Duration | None
+    requires: "Sequence[Tool[..., Any] | str]"
+    needed: bool
+    roles: Sequence[str] | None
+    environments: Sequence[str] | None
+
+
+class Options(SharedOptions, total=False):
+    effect: Literal["read", "write"]
     idempotent: bool
     once: Callable[..., Any] | None
     once_for: Duration | None
@@ -40,16 +50,11 @@ class Options(TypedDict, total=False):
     fresh_for: Duration | None
     cache_for: Duration | None
     fallback: "Tool[..., Any] | None"
-    timeout: Duration | None
     attempts: int | None
     backoff: Duration | None
     rate: str | None
     concurrency: int | None
     detect_errors: bool
-    requires: "Sequence[Tool[..., Any] | str]"
-    needed: bool
-    roles: Sequence[str] | None
-    environments: Sequence[str] | None
     errors: Mapping[type[Exception], Kind]
     advice: Mapping[str, str]
 

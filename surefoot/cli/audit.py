@@ -11,8 +11,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from surefoot.cli.options import UsageError
-from surefoot.cli.reading import OfAgent
+from surefoot.cli.options import OfAgent, UsageError
 from surefoot.cli.text import as_json, printable
 
 _FORMS = "2026-03-01, 2026-03-01T09:00, 2026-03-01T09:00+01:00, or 24h for that long ago"

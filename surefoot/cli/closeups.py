@@ -30,7 +30,7 @@ def show_step(screen: Screen, step: Step) -> None:
         screen.verbatim((f"{call.id} ", "dim"), (one_line(call.tool), "bold"), "  ", (call.state, COLOURS[call.state]))
         cards.arguments(screen, call.arguments, indent=4)
         notes = {
-            "Not run": {"stub": "a stub", "inherited": "the original's result"}.get(call.stand_in or "", ""),
+            "Not run": {"stub": "a stub", "inherited": "the original's result"}.get(call.origin, ""),
             "Reason": call.reason,
             "Evidence": ", ".join(proposal.evidence) if proposal else "",
             "Error": f"({call.error}) {call.message}" if call.error else "",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from surefoot.cli.options import AsJson, UsageError
+from surefoot.cli.options import AsJson, OfAgent, UsageError
 from surefoot.cli.text import as_json as quoted
 from surefoot.cli.text import counted, one_line
 from surefoot.errors import SurefootError
@@ -22,7 +22,7 @@ def memory(
     text: Annotated[
         str | None, Argument(metavar="[QUERY|KEY]", help="What to search for, or the key to forget.")
     ] = None,
-    agent: Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent's.")] = None,
+    agent: OfAgent = None,
     user: Annotated[
         str | None, Option("--user", metavar="ID", help="Only this user's. Runs with no user share --user ''.")
     ] = None,

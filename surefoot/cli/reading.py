@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from surefoot.cli.options import AsJson, RunId, UsageError
+from surefoot.cli.options import AsJson, OfAgent, RunId, UsageError
 from surefoot.errors import SurefootError
 
 if TYPE_CHECKING:
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from surefoot.cli.screen import Screen
 
 _ASKS = 50
-
-OfAgent = Annotated[str | None, Option("--agent", metavar="NAME", help="Only this agent's.")]
 
 
 async def show(

@@ -186,7 +186,7 @@ def _calls(screen: Screen, run: Run, title: str) -> None:
     earlier = [call.tool for call in run.calls[:-_MOST]]
     _left_out(screen, len(earlier), "earlier call", f": {tally(earlier)}. `show --step N` has any step")
     for call in run.calls[-_MOST:]:
-        state = (call.stand_in, "magenta") if call.stand_in else (call.state, COLOURS[call.state])
+        state = (call.origin, "magenta") if call.origin != "own" else (call.state, COLOURS[call.state])
         rest = signature(call.tool, call.arguments)
         screen.glimpse((f"{call.id} ", "dim"), state, " ", rest=rest, indent=2)
         if call.message:

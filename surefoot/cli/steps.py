@@ -79,7 +79,8 @@ class Steps:
                 self._returned(event)
             case {"event": "failed", "call": call, "failure": {"code": code, "message": message}}:
                 how = "failed" if self._attempts[call, "do"] else "refused"
-                self._line(event, "✗", "red", "not run" if code == "rejected" else f"{how} ({code}): {message}")
+                how += "" if code == how else f" ({code})"
+                self._line(event, "✗", "red", "not run" if code == "rejected" else f"{how}: {message}")
             case {"event": "doubted", "failure": {"message": message}}:
                 self._line(event, "!", "red", f"outcome unknown: {message}")
             case {

@@ -15,7 +15,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from surefoot.client.reader import NEWEST, Reader, Reading
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import Json, compact, digest, explain, flaw
-from surefoot.contracts.fold import apply
+from surefoot.contracts.fold import apply, requested_by
 from surefoot.contracts.memo import MEMO, literal, memo_for
 from surefoot.contracts.request import WORKFLOW, Made, Request, id_problem, task_queue
 from surefoot.contracts.state import Call, Origin, State
@@ -67,6 +67,8 @@ async def start_fork(
     )
     if theirs := original.state.origin:
         origin.messages, origin.answers = origin.messages + theirs.messages, theirs.answers | origin.answers
+    # Their later answers and messages go to the fork too, though not in their names.
+    requested_by(before, *original.state.requesters, by)
     request = _request(before, model, inheritance.stubs if writes == "stub" else None, by)
     try:
         await temporal.start_workflow(
@@ -132,6 +134,12 @@ def _refuse_if_unsafe(before: State, inheritance: "_Inheritance") -> None:
         )
     if inheritance.gone:
         raise SurefootError(f"The writes of {inheritance.gone[0]} can no longer be read. Fork with stubs.")
+    taken_back = inheritance.undone - inheritance.standing
+    if lost := [call for call in before.written() if call.standing and call.fingerprint in taken_back]:
+        raise SurefootError(
+            f"{lost[0].id} {lost[0].tool} has since been undone, and real writes from this step would build on it. "
+            "Fork with stubs, or start a new run."
+        )
     if before.request.stubs is not None and (pretended := [call for call in before.written() if _pretended(call)]):
         raise SurefootError(
             f"{before.run} took {pretended[0].id} {pretended[0].tool} as done without running it, so real writes "
@@ -153,6 +161,8 @@ class _Inheritance:
         self.stubs: dict[str, Json] = {}
         self.open: list[str] = []
         self.gone: list[str] = []
+        self.undone: set[str] = set()
+        self.standing: set[str] = set()
 
     async def take(self, reading: Reading, step: int) -> None:
         # Of two like writes, the one that the fork has yet to meet gives the result.
@@ -183,6 +193,8 @@ class _Inheritance:
                 continue
             known = None if call.doubt or call.in_flight else call.result
             made = Made(run=reading.state.run, undone=call.effect in ("undoing", "undone"))
+            if call.own:
+                (self.undone if made.undone else self.standing).add(call.fingerprint)
             if ahead and known:
                 problem = call.note if call.verified is False else ""
                 told = {"result": known.model_dump(exclude_defaults=True), "problem": problem}

@@ -74,7 +74,7 @@ class CallView(Record):
     arguments: Arguments
     reason: str
     state: Literal["waiting", "running", "ok", "failed", "refused"]
-    stand_in: Literal["stub", "inherited"] | None = None
+    origin: Literal["own", "stub", "inherited"] = "own"
     """Set where this run did not really make the call."""
     result: Json = None
     error: str | None = None
@@ -180,7 +180,7 @@ def effect_view(state: State, call: Call, mask: Mask) -> Effect:
     return Effect(
         **dict(effect_of(call)) | _shown(state, call, mask),
         undoable=undoable(state, call),
-        origin="own" if call.own else "stub" if call.source == "stub" else "inherited",
+        origin=_origin(call),
         approved_by=call.approval.by if call.approval else None,
         note=mask.text(trouble.message if trouble else call.note),
     )
@@ -276,7 +276,7 @@ def _call_view(call: Call, reading: Reading, mask: Mask) -> CallView:
         **_shown(reading.state, call, mask),
         reason=mask.text(call.proposal.reason),
         state=ended if call.finished else "running" if started else "waiting",
-        stand_in=None if call.own else "stub" if call.source == "stub" else "inherited",
+        origin=_origin(call),
         error=call.failure.code if call.failure else None,
         message=mask.text(call.failure.message) if call.failure else "",
         children=list(call.children),
@@ -284,3 +284,7 @@ def _call_view(call: Call, reading: Reading, mask: Mask) -> CallView:
         finished_at=moment(call.finished_at) if call.finished_at else None,
         expires_at=moment(call.expires_at) if call.expires_at else None,
     )
+
+
+def _origin(call: Call) -> Literal["own", "stub", "inherited"]:
+    return "own" if call.own else "stub" if call.source == "stub" else "inherited"

@@ -272,6 +272,7 @@ class Joined(OfCall):
     status: Status
     standing: bool
     spent: Cost
+    requesters: list[str] = []
 
 
 class Shared(OfCall):

@@ -95,7 +95,7 @@ def shows(found: Evidence, verification: Verification) -> bool:
         return False
     value = found.value
     for key in filter(None, verification.field.split(".")):
-        if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+        if isinstance(value, list) and key.isdecimal() and len(key) < 10 and int(key) < len(value):
             value = value[int(key)]
         elif isinstance(value, dict) and key in value:
             value = value[key]

@@ -68,6 +68,7 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.Joined():
             state.calls[entry.call].children[entry.run] = entry.standing
             state.relayed.pop(entry.run, None)
+            requested_by(state, *entry.requesters)
             state.spent.calls += entry.spent.calls
             _spend(state, entry.spent.usage)
         case e.OfCall():
@@ -156,7 +157,12 @@ def _answered(state: State, answer: e.Answered) -> None:
             call.arguments = answer.arguments
         edited = answer.arguments is not None or bool(call.approval and call.approval.edited)
         call.approval = Approval(
-            arguments=call.arguments, risk=ask.risk, approver=ask.approver, by=answer.by, edited=edited
+            arguments=call.arguments,
+            risk=ask.risk,
+            approver=ask.approver,
+            by=answer.by,
+            by_another=bool(ask.not_by),
+            edited=edited,
         )
 
 

@@ -223,6 +223,8 @@ class Ending(Record):
     """Whether any of its effects is still in the world."""
     spent: Cost = Cost()
     items: dict[str, Result] = {}
+    requesters: list[str] = []
+    """Who told a sub-agent anything, other than those that its parent knew of."""
 
 
 class Watch(Record):

@@ -14,7 +14,7 @@ WORKFLOW = "AgentRun"
 STATUS_ATTRIBUTE = "SurefootStatus"
 MAX_REQUEST_BYTES = 1_000_000
 MAX_ID_LENGTH = 200
-MAX_DEPTH = 4
+MAX_SUBAGENT_DEPTH = 4
 REOPENED = "~"
 AGENT_NAME = re.compile(r"\w[\w.-]{0,99}")
 

@@ -37,6 +37,8 @@ class Approval(Mutable):
     risk: Risk | None
     approver: str | None
     by: str | None
+    by_another: bool = False
+    """The ask barred whoever had asked for the run."""
     edited: bool = False
     lapsed: bool = False
     """The evidence that it rested on has changed."""

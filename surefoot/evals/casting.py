@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from temporalio import activity
 
@@ -12,8 +12,8 @@ from surefoot.authoring.agent import RULES, Agent
 from surefoot.authoring.registry import with_fallbacks
 from surefoot.authoring.subagents import SubAgent
 from surefoot.authoring.tools import Tool
-from surefoot.contracts.model import Model, Packet, ProposedCall, Reply, Usage
-from surefoot.evals.suite import Call, Lines
+from surefoot.contracts.model import Model, Packet, Reply, Usage
+from surefoot.evals.suite import Lines
 from surefoot.testing.scripted import ScriptedModel
 
 SCRIPTED = "scripted"
@@ -75,7 +75,7 @@ class _Lent:
 class _Directed(_Lent):
     def __init__(self, model: Model, scripts: Mapping[str, Lines]) -> None:
         super().__init__(model)
-        self._scripts = {run: ScriptedModel(*map(_line, lines), repeat=True) for run, lines in scripts.items()}
+        self._scripts = {run: ScriptedModel(*cast(Any, lines), repeat=True) for run, lines in scripts.items()}
 
     async def complete(self, packet: Packet) -> Reply:
         for run, script in self._scripts.items():
@@ -86,11 +86,3 @@ class _Directed(_Lent):
 
 def _lent(model: str | Model | None) -> str | Model | None:
     return model if isinstance(model, str | None) else _Lent(model)
-
-
-def _line(line: Any) -> Any:
-    if isinstance(line, Call):
-        return ProposedCall(tool=line.tool, arguments=line.arguments)
-    if isinstance(line, list):
-        return list(map(_line, line))
-    return (lambda packet: _line(line(packet))) if callable(line) else line

@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 from surefoot.authoring.agent import Agent
 from surefoot.contracts.base import Arguments, Json
 from surefoot.contracts.entries import EffectState
+from surefoot.contracts.model import ProposedCall
 
 FaultKind: TypeAlias = Literal[
     "timeout", "error", "expired_login", "empty", "malformed", "stale", "doubled", "missing_field", "lost_reply",
@@ -53,6 +54,12 @@ class Call(_Form):
     error: str | None = None
     state: EffectState | None = None
     """Only for an effect, which is otherwise expected to be `done`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_testing(cls, given: object) -> object:
+        """`surefoot.testing.call` is easily imported in the place of this module's."""
+        return {"tool": given.tool, "arguments": given.arguments} if isinstance(given, ProposedCall) else given
 
 
 def call(tool: Any, /, **arguments: Any) -> Call:

@@ -90,7 +90,7 @@ class Binding:
             given = shared if use.arguments is None else render(use.arguments, known)
             arguments = self._accepted(use.tool, fixed | given)
         except Absent as error:
-            raise ToolError(f"{error}, so {use.tool} was not called.") from None
+            raise ToolError(f"{error}, so {use.tool} was not called.", "refused") from None
         reply = await self._link.call(use.tool, arguments, ctx, writes=writes, hook=True)
         if isinstance(use, Undo):
             return self._value(use.tool, reply, writes)
@@ -114,4 +114,4 @@ class Binding:
         try:
             return cast(Arguments, accept(self._signatures[tool], arguments))
         except InvalidArguments as error:
-            raise ToolError(self._link.secrets.message(f"{tool} was not called. {error}.")) from None
+            raise ToolError(self._link.secrets.message(f"{tool} was not called. {error}."), "refused") from None

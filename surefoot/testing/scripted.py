@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from surefoot.contracts.model import ModelError, Packet, ProposedCall, Reply
@@ -44,4 +45,9 @@ class ScriptedModel:
             return said
         if isinstance(said, str):
             return Reply(text=said)
-        return Reply(calls=[said] if isinstance(said, ProposedCall) else list(said))
+        return Reply(calls=[_proposed(each) for each in ([said] if isinstance(said, BaseModel) else said)])
+
+
+def _proposed(given: Any) -> ProposedCall:
+    """`surefoot.evals.call` is easily imported in the place of this module's."""
+    return given if isinstance(given, ProposedCall) else ProposedCall(tool=given.tool, arguments=given.arguments)

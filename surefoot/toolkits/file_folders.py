@@ -28,7 +28,7 @@ class Folders:
         try:
             real = Path(os.path.realpath(self.roots[0] / path))
         except (ValueError, OSError):
-            raise ToolError(f"{path!r} is not a valid path.") from None
+            raise ToolError(f"{path!r} is not a valid path.", "refused") from None
         allowed = self.writable if write else self.roots
         if not any(real.is_relative_to(root) for root in allowed) or (write and real in self.roots):
             verb = "changed" if write else "read"
@@ -98,5 +98,5 @@ def explained(path: str) -> Iterator[None]:
         raise ToolError(f"There is no {path!r}.", "not_found", advice="List the folder to see its files.") from None
     except OSError as error:
         if error.errno in (errno.ELOOP, errno.ENOTDIR):
-            raise ToolError(f"A part of {path!r} is a file or a link where a folder should be.") from None
-        raise ToolError(f"{path!r} cannot be used: {error.strerror}.") from None
+            raise ToolError(f"A part of {path!r} is a file or a link where a folder should be.", "refused") from None
+        raise ToolError(f"{path!r} cannot be used: {error.strerror}.", "refused") from None

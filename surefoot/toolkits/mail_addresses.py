@@ -32,7 +32,7 @@ def addresses(given: str | Sequence[str]) -> list[str]:
     try:
         return list({address.lower(): address for _, address in map(parse, items)}.values())
     except ValueError as error:
-        raise ToolError(str(error)) from None
+        raise ToolError(str(error), "refused") from None
 
 
 class Recipients:

@@ -161,18 +161,20 @@ class Rules(RuleBasedStateMachine):
         assert objection(self.state, self.signal(ask, ANSWERS[other], how)), "An answer must fit its ask"
         signal, call = self.signal(ask, ANSWERS[ask.kind], how), self.state.calls[ask.call]
         assert objection(self.state, signal) is None
-        assert ask.kind != "approval" or not gate.covered(call, None), "Nothing is approved before it is answered"
+        assert ask.kind != "approval" or not gate.covered(self.state, call, None), (
+            "Nothing is approved before it is answered"
+        )
         edit = getattr(signal, "arguments", None)
         self.verdicts[ask.id] = signal.verdict
         self.record(e.Answered(ask=ask.id, verdict=signal.verdict, arguments=edit))
         if signal.verdict == "approved":
             assert call.arguments == (edit or ask.arguments)
-            assert gate.covered(call, None)
-            assert not gate.covered(call.model_copy(update={"arguments": {"amount": 99}}), None)
-            assert not gate.covered(call, "another role")
+            assert gate.covered(self.state, call, None)
+            assert not gate.covered(self.state, call.model_copy(update={"arguments": {"amount": 99}}), None)
+            assert not gate.covered(self.state, call, "another role")
             self.cleared.append(call)
         elif signal.verdict == "rejected":
-            assert not gate.covered(call, None)
+            assert not gate.covered(self.state, call, None)
             self.rejected.add(what(call))
             self.record(e.Failed(call=call.id, failure=e.Failure(code="rejected", message="No.")))
         else:

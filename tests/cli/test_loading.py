@@ -96,3 +96,8 @@ def test_names_are_told_from_places():
         "refund",
         "crm.v2",
     ]
+
+
+@pytest.mark.parametrize("words", [["pending"], ["list"], ["audit"], ["memory", "list"]])
+def test_file_in_the_place_of_an_agents_name_is_refused(cli, words):
+    assert "name, and not its file" in cli(*words, "--agent", "shop.py", code=2).err

@@ -4,7 +4,7 @@ import pytest
 
 from surefoot import Agent, Budget, ToolContext, ToolError, tool
 from surefoot.testing import ScriptedModel, call
-from tests.engine.support import Bank, heard, raw, start, states, until
+from tests.engine.support import Bank, heard, raw, shown, start, states, until
 
 
 async def test_finished_run_goes_on_with_its_calls_still_structured_and_a_fresh_budget(harness):
@@ -207,3 +207,17 @@ async def test_verification_that_a_cancel_skipped_is_made_before_the_next_turn(h
     await harness.client.cancel(run)
     run = await harness.send(await harness.wait(run), "Go on")
     assert (run.status, run.effects[0].verified) == ("needs_human", False)
+
+
+async def test_run_that_temporal_cancelled_reads_as_going_on_after_a_message(harness):
+    @tool(risk="low", attempts=1, timeout=30, settle=0)
+    def wire() -> None:
+        raise ConnectionError
+
+    model = ScriptedModel(call("wire"), call("pay", amount=1), "Done.")
+    run = await harness.run(Agent("desk", tools=[wire, Bank().pay]), "Go", model=model)
+    await raw(harness, run).cancel()
+    await shown(harness, run, lambda run: run.stop_reason == "cancelled")
+    await harness.client.send(run, "Go on after all")
+    run = await harness.resolve(run, happened=True)
+    assert (run.status, run.stop_reason, len(run.pending)) == ("needs_human", None, 1)

@@ -42,3 +42,22 @@ async def test_read_that_a_deploy_makes_a_write_is_an_effect(harness):
     run = await harness.run(Agent("desk", tools=[tool(effect="read", approval=True)(work)]), "Go", model=model)
     await harness.serve(Agent("desk", tools=[tool(risk="low")(work)]), model)
     assert states(await harness.approve(run)) == ["done"]
+
+
+async def test_fallback_that_waits_goes_on_when_a_deploy_makes_it_a_write(harness):
+    def agent(effect):
+        @tool(effect=effect, approval=True)
+        def second() -> None: ...
+
+        @tool(effect=effect, attempts=1, fallback=second)
+        def first() -> None:
+            raise ToolError("Down", kind="unavailable")
+
+        return Agent("desk", tools=[first])
+
+    model = ScriptedModel(call("first"), "Done.")
+    run = await harness.run(agent("read"), "Go", model=model)
+    await harness.serve(agent("write"), model)
+    while run.pending:
+        run = await harness.approve(run)
+    assert (run.status, states(run)) == ("ok", ["done"])

@@ -1,9 +1,12 @@
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from surefoot import Agent, ToolError, tool
+from surefoot.contracts.built_ins import Verification
+from surefoot.contracts.evidence import shows
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import heard, until
 
@@ -219,3 +222,9 @@ async def test_evidence_that_changed_while_a_write_was_blocked_stops_it(harness)
     shop.total = 60
     await harness.approve(run)
     assert (tries, heard(shop.model, 1)["error"]["code"]) == ([1], "evidence_changed")
+
+
+def test_plans_field_of_thousands_of_digits_matches_nothing():
+    rows = SimpleNamespace(tool="rows", fresh=True, value=[1])
+    assert shows(rows, Verification(tool="rows", field="0"))
+    assert not shows(rows, Verification(tool="rows", field="1" * 5000))

@@ -62,7 +62,7 @@ async def test_stub_asks_nobody_claims_nothing_and_remembers_nothing(harness):
     model = ScriptedModel([pay(7, to="B"), remember], "Paid.")
     await harness.serve(agent, model)
     forked = await fork(harness, run, 1, instructions="Pay B.")
-    assert (forked.status, [each.stand_in for each in forked.calls], amounts(bank)) == ("ok", ["stub", "stub"], [1])
+    assert (forked.status, [each.origin for each in forked.calls], amounts(bank)) == ("ok", ["stub", "stub"], [1])
     assert (heard(model, 0)["result"], model.packets[0].instructions.endswith("Pay B.")) == ({"receipt": 1}, True)
     assert any(event.get("would_ask") for event in await harness.client.trace(forked))
 
@@ -123,8 +123,8 @@ async def test_writes_inside_sub_agents_are_neither_repeated_nor_undone(harness,
     forked = await fork(harness, run, 2, boss, *lines, writes=writes)
     (child,) = await harness.client.children(forked)
     calls = (await harness.client.show(child.id)).calls
-    new = None if writes == "real" else "stub"
-    assert [each.error or each.stand_in for each in calls] == ["already_done", "inherited", new]
+    new = "own" if writes == "real" else "stub"
+    assert [each.error or each.origin for each in calls] == ["already_done", "inherited", new]
     await harness.rollback(forked)
     assert (len(bank.keys), amounts(bank)) == (2 + (writes == "real"), [1, 2])
 
@@ -173,3 +173,13 @@ async def test_later_messages_and_answers_are_given_in_turn(harness):
     assert [each.content for each in forked.conversation] == [each.content for each in run.conversation[1:]]
     assert (forked.answer, (await harness.client.compare(forked)).parting) == ("Third!", None)
     assert (await harness.client.replay(run)).problems == []
+
+
+async def test_real_writes_do_not_build_on_one_that_was_since_undone(harness):
+    bank = Bank(risk="low")
+    bank.pay.undo(lambda: bank.paid.clear())
+    run = await harness.run(bank.agent(on_failure="rollback"), "Pay", model=ScriptedModel(pay(5), GIVE_UP))
+    stubbed = await harness.wait(await harness.client.fork(run, 2))
+    for each in (run, stubbed):
+        with pytest.raises(SurefootError, match="c1 pay has since been undone"):
+            await harness.client.fork(each, 2, writes="real")

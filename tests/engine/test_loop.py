@@ -354,3 +354,9 @@ async def test_run_that_no_worker_serves_can_be_read(harness):
     assert (await harness.client._picked_up(run), (await harness.client.show(run)).goal) == (False, "Hello")
     with pytest.raises(SurefootError, match="There is no run 'missing'"):
         await harness.client.show("missing")
+
+
+async def test_mistake_in_an_agents_rules_fails_the_run_at_once_and_says_where(harness):
+    run = await harness.run(Agent("desk", tools=[Bank().balance], rules=lambda packet: {}["goal"]), "Go", model="rules")
+    assert run.stop_reason == "model_error"
+    assert "KeyError('goal') in test_loop.py, line" in run.stop_detail

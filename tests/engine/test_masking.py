@@ -130,3 +130,32 @@ def test_a_secret_is_hidden_where_it_is_escaped_or_cut_short():
     assert (
         without('a "se\\"cret", then se"cr… and se"cond…', ['se"cret']) == f'a "{HIDDEN}", then {HIDDEN}… and se"cond…'
     )
+
+
+async def test_claim_shows_no_secret_to_the_run_that_it_refuses(harness):
+    class Card(BaseModel):
+        number: Private
+
+    @tool(risk="low", once=lambda iban: iban.lower())
+    def issue(iban: Private, holder: str, password: SecretStr) -> Card:
+        return Card(number="canary-4111")
+
+    agent, runs = Agent("cards", tools=[issue]), []
+    for password in (PASSWORD, "another"):
+        model = ScriptedModel(call("issue", iban=IBAN, holder="Acme", password=password), "Done.")
+        runs.append(await harness.run(agent, "Issue", model=model))
+    told = runs[1].calls[0].message
+    assert "Acme" in told
+    assert "canary" not in told
+    summaries = b"".join(e.user_metadata.summary.data for e in (await raw(harness, runs[0]).fetch_history()).events)
+    assert b"Once: issue" in summaries
+    assert b"canary" not in summaries
+
+
+async def test_prompt_shows_an_ordinary_argument_that_was_copied_into_a_secret_one(harness):
+    @tool
+    def send(to: str, pin: Private) -> None: ...
+
+    model = ScriptedModel(call("send", to="mallory", pin="mallory"))
+    run = await harness.run(Agent("desk", tools=[send]), "Go", model=model)
+    assert run.pending[0].prompt == f'Approve send(to="mallory", pin="{HIDDEN}")?'

@@ -1,5 +1,7 @@
 """Sub-agents, batches and the workspace."""
 
+import asyncio
+
 import pytest
 
 from surefoot import Agent, Budget, ToolContext, ToolError, tool
@@ -184,3 +186,19 @@ async def test_batch_whose_items_have_no_ids_of_their_own_starts_nothing(harness
 
     run = await harness.run(boss(Agent("bank").for_each(listing, "Go."), lines=[call("listing"), GIVE_UP]), "Go")
     assert (run.calls[0].error, run.calls[0].children) == ("refused", [])
+
+
+async def test_parent_hears_that_an_ask_has_closed_though_its_child_rolls_over(harness, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_ROLLOVER_EVENTS", "10")
+    go_on = asyncio.Event()
+
+    @tool(effect="read")
+    async def look() -> None:
+        await go_on.wait()
+
+    model = ScriptedModel(call("ask_user", question="Whom?"), call("look"), "Done.")
+    run = await harness.run(boss(Agent("bank", tools=[look], model=model)), "Pay")
+    await harness.client.answer(run, run.pending[0], "A")
+    await shown(harness, run, lambda run: (run.status, run.pending) == ("running", []))
+    go_on.set()
+    assert (await harness.wait(run)).status == "ok"

@@ -250,3 +250,26 @@ async def test_same_write_twice_in_one_decision_runs_once_and_keys_differ_betwee
         run = await harness.run(agent, "Pay", model=model)
         assert sorted(each.error or "" for each in run.calls) == ["", "duplicate"]
     assert len(set(bank.keys)) == len(bank.keys) == 2
+
+
+@pytest.mark.parametrize(
+    ("inner", "kind", "state"),
+    [(TimeoutError, None, "unknown"), (KeyError, None, "failed"), (TimeoutError, "refused", "failed")],
+)
+async def test_error_that_wraps_another_is_only_as_sure_as_that_one(harness, inner, kind, state):
+    @tool(risk="low", settle=0, errors={KeyError: "not_found"})
+    def pay() -> None:
+        try:
+            raise inner
+        except Exception:
+            raise ToolError("It went wrong.", kind) from None
+
+    run = await harness.run(Agent("bank", tools=[pay]), "Pay", model=ScriptedModel(call("pay"), "No."))
+    assert states(run) == [state]
+
+
+async def test_message_from_a_verify_hook_is_no_pass(harness):
+    bank = Bank(risk="low")
+    bank.pay.verify(lambda: "The amount does not match.")
+    run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=5), "Paid."))
+    assert (run.status, run.effects[0].verified) == ("needs_human", False)

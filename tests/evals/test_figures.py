@@ -5,11 +5,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from surefoot.evals import Case, Expect, Suite, junit, page
+from surefoot import testing
+from surefoot.evals import Case, Expect, Suite, call, junit, page
 from surefoot.evals.baseline import regressions
 from surefoot.evals.faults import plan, spoil
 from surefoot.evals.judging import matches
 from surefoot.evals.results import Result, Trial, figures
+from surefoot.models import Packet
 from tests.evals import orders
 
 
@@ -70,3 +72,9 @@ def test_text_stays_text_in_reports():
     found = result(Trial(case=text, model=text, run=text, fault=text, problems=[text], scores={text: 1}))
     assert "<script" not in page.render(found)
     assert ElementTree.fromstring(junit.render(found)).find(".//failure").text == '<script>"&\ufffd'
+
+
+async def test_either_call_serves_in_a_suite_and_in_a_script():
+    assert Expect(calls=[testing.call("pay", amount=5)]) == Expect(calls=[call("pay", amount=5)])
+    reply = await testing.ScriptedModel(call("pay", amount=5)).complete(Packet(instructions="", task="Pay", step=1))
+    assert reply.calls == [testing.call("pay", amount=5)]

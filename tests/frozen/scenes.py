@@ -89,6 +89,9 @@ async def approvals(stage):
         assert (await stage.wait(terminated, asks=False)).stop_reason == "terminated"
     await stage.client._temporal.get_workflow_handle(queued.id).signal("approve", {"ask": queued.pending[0].id})
     assert (await stage.client.show(queued)).pending[0].queued == "approve"
+    totalled = payer(approval=lambda ctx: bool(ctx.effects))
+    async with cast(stage, "totals", [totalled], [PAY, call("pay", amount=6)], "Done.") as agent:
+        assert states(await stage.reply(await stage.run(agent, "asked-at-its-turn"), "approve")) == ["done"] * 2
 
 
 async def expiry(stage):
@@ -346,6 +349,9 @@ async def rollover(stage):
         run = await stage.reply(run, "approve")
         assert {"resumed", "compacted"} <= {event["event"] for event in await stage.client.trace(run)}
         assert states(await stage.signal(run, "rollback")) == ["undone"] * 2
+    async with cast(stage, "above", [agent], call("rollover", goal="Pay"), "Paid.") as above:
+        run = await stage.reply(await stage.run(above, "above-a-rollover"), "approve")
+        assert (await stage.reply(run, "approve")).status == "ok"
 
 
 async def stored(stage, name="stored"):

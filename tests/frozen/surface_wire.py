@@ -19,6 +19,7 @@ from surefoot.contracts import entries, memory, messages, notices, request, sign
 from surefoot.declarative.form import reading_schema
 from surefoot.evals import Suite
 from surefoot.evals.results import Result
+from surefoot.memory import embedders
 from surefoot.storage import keys
 from surefoot.telemetry import fleet, metrics
 from surefoot.toolkits import mail_server
@@ -159,6 +160,7 @@ def _settings():
     texts = [path.read_text("utf-8") for path in files if not path.is_relative_to(CHECKOUT / "surefoot" / "agents")]
     texts += [repr(value) for module in (channels, keys) for value in vars(module).values() if isinstance(value, str)]
     texts += [f"'SUREFOOT_SMTP_{name.upper()}'" for name in mail_server._NAMES]
+    texts += [f"'{embedders.VARIABLE}_{name}'" for name in ("URL", "KEY")]
     for name in re.findall(r"""["']((?:SUREFOOT|OPENAI|ANTHROPIC|OLLAMA)_[A-Z_]*[A-Z])["']""", "\n".join(texts)):
         if not name.startswith("SUREFOOT_REFUND_"):
             yield f"setting {name}", "exists"

@@ -53,7 +53,9 @@ class Agenda:
             # Reading the frame is also what tells icalendar of the zones that the file defines.
             calendars = icalendar.Calendar.from_ical(unfolded(document.frame()), multiple=True)
         except _MALFORMED as error:
-            raise ToolError(f"{document.name} cannot be read: {str(error)[:200]}. Export it again.") from None
+            raise ToolError(
+                f"{document.name} cannot be read: {str(error)[:200]}. Export it again.", "refused"
+            ) from None
         self._settings = {name: calendars[0][name] for name in ("X-WR-TIMEZONE", "CALSCALE") if name in calendars[0]}
 
     def between(self, first: date, last: date) -> tuple[list[Event], list[str]]:
@@ -100,7 +102,7 @@ class Agenda:
                         yield self._occurrence(event, texts)
         except _MALFORMED as error:
             title = line_of(texts[0], "SUMMARY").partition(":")[2][:80]
-            raise ToolError(f"The event {title!r} cannot be read: {str(error)[:200]}") from None
+            raise ToolError(f"The event {title!r} cannot be read: {str(error)[:200]}", "refused") from None
 
     def _occurrence(self, event: Any, texts: list[str]) -> Occurrence:
         start, end = event["DTSTART"].dt, event["DTEND"].dt

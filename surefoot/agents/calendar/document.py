@@ -36,7 +36,7 @@ class Document:
             unfolded(self._text)
         except UnicodeError as error:
             near = bytes(getattr(error, "object", b""))[max(getattr(error, "start", 0) - 20, 0) :][:40]
-            raise ToolError(f"{name} is not UTF-8, near {near!r}. Save it again as UTF-8.") from None
+            raise ToolError(f"{name} is not UTF-8, near {near!r}. Save it again as UTF-8.", "refused") from None
         first_break = re.search(_BREAK, self._text)
         self.newline = first_break[0] if first_break else "\r\n"
         self._cut()

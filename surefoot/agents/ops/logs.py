@@ -48,7 +48,7 @@ def opened(path: str, reach: Reach, mode: int = os.O_RDONLY) -> Iterator[Log]:
             except PermissionError:
                 raise ToolError(f"The worker's user may not open {path}.", kind="permission") from None
             except OSError as error:
-                raise ToolError(f"{path} cannot be opened: {error.strerror}.") from None
+                raise ToolError(f"{path} cannot be opened: {error.strerror}.", "refused") from None
             stack.callback(os.close, descriptor)
             return descriptor
 
