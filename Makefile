@@ -37,7 +37,7 @@ browser: setup .venv/dev-ready
 
 test: setup .venv/dev-ready
 	@$(MAKE) --no-print-directory -j2 -o setup lint browser
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 # For example: make chaos CHAOS="--seed 2 --runs 100"
 chaos: setup
