@@ -199,16 +199,19 @@ class _Attempt:
             cause = failure("error", f"NotYet is only for check, verify and reconcile hooks. {cause.message}")
         return m.Report(failure=cause)
 
-    def _meaning(self, error: BaseException) -> Failure:
+    def _meaning(self, error: BaseException, outer: tuple[BaseException, ...] = ()) -> Failure:
         cause = from_exception(error)
         if not isinstance(error, ToolError | NotYet):
             return cause.model_copy(update={"code": self._mapped(error) or cause.code})
         writing, wrapped = self._invocation.settle is not None, error.__cause__ or error.__context__
         # `except Exception as error: raise ToolError(str(error))` must not turn a timeout into "nothing changed".
-        if writing and wrapped and isinstance(error, ToolError) and not error._stated:
-            inner = self._meaning(wrapped)
-            return cause if inner.definite else cause.model_copy(update={"code": inner.code})
-        return cause
+        if not (writing and wrapped and isinstance(error, ToolError)) or error._stated or wrapped in (error, *outer):
+            return cause
+        inner = self._meaning(wrapped, (error, *outer))
+        why = f"It was raised while handling {type(wrapped).__name__}, and has no kind= to say that nothing changed."
+        return (
+            cause if inner.definite else failure(inner.code, f"{cause.message} {why}", cause.advice, cause.retry_after)
+        )
 
     def _mapped(self, error: BaseException) -> Kind | None:
         return next((self._tool._errors[each] for each in type(error).__mro__ if each in self._tool._errors), None)

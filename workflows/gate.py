@@ -30,7 +30,8 @@ def screen(state: State, call: Call) -> Failure | None:
     if not (state.reaches if call.by_engine else state.permits)(call.tool):
         return Failure(code="forbidden", message=f"This run may not use {call.tool}.")
     if call.by_engine:
-        return None
+        # The engine's own calls are reads, which nobody approves. A deploy may have made the tool a write.
+        return Failure(code="forbidden", message=f"{call.tool} is no longer a read.") if card.writes else None
     if call.proposal.problem:
         return Failure(code="invalid_arguments", message=call.proposal.problem)
     limit = state.contract.budget.calls

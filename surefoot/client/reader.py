@@ -188,8 +188,9 @@ class Reader:
     async def _progress(self, described: WorkflowExecutionDescription) -> dict[str, str]:
         beats: list[Beat] = []
         for pending in described.raw_description.pending_activities:
-            if details := pending.heartbeat_details.payloads:
-                beats += await self._temporal.data_converter.decode(details, [Beat])
+            # A tool may send heartbeats of its own, of any shape.
+            with contextlib.suppress(Exception):
+                beats += await self._temporal.data_converter.decode(pending.heartbeat_details.payloads[:1], [Beat])
         return {beat.call: beat.progress for beat in beats if beat.call and beat.progress}
 
 

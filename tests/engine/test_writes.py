@@ -266,6 +266,17 @@ async def test_error_that_wraps_another_is_only_as_sure_as_that_one(harness, inn
 
     run = await harness.run(Agent("bank", tools=[pay]), "Pay", model=ScriptedModel(call("pay"), "No."))
     assert states(run) == [state]
+    assert ("while handling TimeoutError" in repr(run)) == (state == "unknown")
+
+
+async def test_error_that_is_its_own_cause_wraps_nothing(harness):
+    @tool(risk="low", settle=0)
+    def pay() -> None:
+        error = ToolError("Declined.")
+        raise error from error
+
+    run = await harness.run(Agent("bank", tools=[pay]), "Pay", model=ScriptedModel(call("pay"), "No."))
+    assert states(run) == ["failed"]
 
 
 async def test_message_from_a_verify_hook_is_no_pass(harness):
