@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 import surefoot
 from surefoot.agents import READY_MADE
 from surefoot.authoring.agent import Agent
-from surefoot.contracts.request import AGENT_NAME
+from surefoot.contracts.request import AGENT_FILES, AGENT_NAME
 from surefoot.errors import DefinitionError, SurefootError
 from surefoot.redaction import redact
 
@@ -30,7 +30,7 @@ _folders: set[Path] = set()
 
 def is_name(spec: str) -> bool:
     """Whether this is an agent's bare name, and not the place of its code."""
-    return bool(AGENT_NAME.fullmatch(spec)) and not spec.lower().endswith((".py", ".yaml", ".yml"))
+    return bool(AGENT_NAME.fullmatch(spec)) and not spec.lower().endswith(AGENT_FILES)
 
 
 def load_agent(spec: str | Path) -> Agent:

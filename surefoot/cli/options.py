@@ -12,8 +12,10 @@ MODEL_HELP = "openai:NAME, openai-chat:NAME, anthropic:NAME, ollama:NAME or rule
 
 
 def _named(agent: str | None) -> str | None:
+    from surefoot.contracts.request import AGENT_FILES
+
     # Other commands take a file here. Taken for a name, it would match nothing, and all would seem quiet.
-    if agent and agent.lower().partition(":")[0].endswith((".py", ".yaml", ".yml")):
+    if agent and agent.lower().partition(":")[0].endswith(AGENT_FILES):
         raise BadParameter("this takes the agent's name, and not its file. `surefoot list` shows the names.")
     return agent
 

@@ -17,6 +17,7 @@ MAX_ID_LENGTH = 200
 MAX_SUBAGENT_DEPTH = 4
 REOPENED = "~"
 AGENT_NAME = re.compile(r"\w[\w.-]{0,99}")
+AGENT_FILES = (".py", ".yaml", ".yml")
 
 Name = Annotated[str, Field(min_length=1, max_length=500)]
 

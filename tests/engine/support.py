@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import time
 from decimal import Decimal
 
 from surefoot import Agent, ToolContext, tool
@@ -27,6 +28,11 @@ async def shown(harness, run, condition):
         return view if condition(view) else None
 
     return await until(look)
+
+
+async def expired(run):
+    await until(lambda: time.time() > run.pending[0].evidence[0].expires_at.timestamp())
+    return run
 
 
 def heard(model, index=-1):

@@ -1,10 +1,8 @@
 """A new version of the agent meets a run that is half way through something."""
 
-import time
-
 from surefoot import Agent, ToolError, tool
 from surefoot.testing import ScriptedModel, call
-from tests.engine.support import Bank, states, until
+from tests.engine.support import Bank, expired, states
 
 
 async def test_calls_that_wait_on_a_check_go_on_when_a_deploy_removes_it(harness):
@@ -76,6 +74,5 @@ async def test_evidence_is_not_read_again_with_a_tool_that_a_deploy_makes_a_writ
     before = Agent("bank", tools=[tool(effect="read", fresh_for=4)(quote), bank.pay])
     run = await harness.run(before, "Pay", model=model)
     await harness.serve(Agent("bank", tools=[tool(quote), bank.pay]), model)
-    await until(lambda: time.time() > run.pending[0].evidence[0].expires_at.timestamp())
-    run = await harness.approve(run)
+    run = await harness.approve(await expired(run))
     assert (looks, bank.paid, run.calls[1].error) == ([1], [], "stale_evidence")

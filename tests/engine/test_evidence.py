@@ -1,5 +1,4 @@
 import asyncio
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +7,7 @@ from surefoot import Agent, ToolError, tool
 from surefoot.contracts.built_ins import Verification
 from surefoot.contracts.evidence import shows
 from surefoot.testing import ScriptedModel, call
-from tests.engine.support import heard, until
+from tests.engine.support import expired, heard
 
 
 class Shop:
@@ -37,11 +36,6 @@ class Shop:
 
 
 LOOK, REFUND = call("order", order_id="7"), call("refund", order_id="7")
-
-
-async def expired(run):
-    await until(lambda: time.time() > run.pending[0].evidence[0].expires_at.timestamp())
-    return run
 
 
 async def test_stale_value_becomes_a_stub_and_supports_neither_a_write_nor_an_answer(harness):
