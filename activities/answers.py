@@ -11,8 +11,8 @@ from temporalio import activity
 from surefoot.activities.failures import Reported, failure, from_exception, retryable
 from surefoot.activities.grounding import Sources
 from surefoot.activities.host import Host
+from surefoot.activities.results import unpack
 from surefoot.activities.supervision import heartbeating, in_thread, interruptible, is_async
-from surefoot.activities.values import unpack
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
 from surefoot.contracts import messages as m

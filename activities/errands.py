@@ -10,8 +10,9 @@ from temporalio import activity
 from surefoot.activities.failures import Reported, failure, from_exception, retryable
 from surefoot.activities.grounding import Sources
 from surefoot.activities.host import Host
+from surefoot.activities.results import unpack
 from surefoot.activities.supervision import heartbeating, in_thread, interruptible
-from surefoot.activities.values import jsonable, unpack
+from surefoot.activities.values import jsonable
 from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.remembering import KEEP_FOR
 from surefoot.contracts import messages as m

@@ -8,9 +8,9 @@ from surefoot import settings
 from surefoot.activities.journals import Journals
 from surefoot.activities.models.options import limit_for
 from surefoot.activities.models.specs import from_spec
+from surefoot.activities.results import unpack
 from surefoot.activities.supervision import interruptible
 from surefoot.activities.unchanging import Unchanging
-from surefoot.activities.values import unpack
 from surefoot.authoring.agent import RULES, Agent
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.remembering import UserMemory

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import inspect
 import time
-import traceback
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any, get_args
@@ -13,21 +12,19 @@ import structlog
 from temporalio import activity
 
 from surefoot.activities import arguments
-from surefoot.activities.failures import failure, from_exception, from_result, retryable
+from surefoot.activities.failures import failure, from_exception, retryable
 from surefoot.activities.host import Host
+from surefoot.activities.raised import report_for_exception
+from surefoot.activities.results import IncompleteResult, is_slight, original_value, pack
 from surefoot.activities.supervision import contained, heartbeating, in_thread, interruptible, is_async
 from surefoot.activities.turns import take_turn
-from surefoot.activities.values import is_slight, pack, unpack
 from surefoot.activities.verdicts import report_for
 from surefoot.authoring.context import ToolContext
-from surefoot.authoring.outcomes import Kind, NotYet, ToolError
 from surefoot.authoring.tools import Tool
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import clip, compact, mend
 from surefoot.contracts.contract import HookName
 from surefoot.contracts.effects import background_of
-from surefoot.contracts.entries import Failure
-from surefoot.contracts.masking import secrets_in, without
 from surefoot.redaction import redact
 from surefoot.storage import HeldUp
 
@@ -90,7 +87,8 @@ class _Attempt:
         recalled = [
             memory.model_copy(update={"text": clip(memory.text, 200)}) for memory in self._ctx.memory._read[:20]
         ]
-        update = {"seconds": time.monotonic() - began, "deadline": self._deadline, "recalled": recalled}
+        deadline = report.deadline or self._deadline
+        update = {"seconds": time.monotonic() - began, "deadline": deadline, "recalled": recalled}
         return report.model_copy(update=update)
 
     async def _abandonable(self) -> m.Report:
@@ -133,6 +131,8 @@ class _Attempt:
             given = await self._given()
         except HeldUp as error:
             raise retryable(failure(m.HELD_UP, str(error))) from None
+        except IncompleteResult as error:
+            return m.Report(failure=failure(m.INCOMPLETE_RESULT, str(error)))
         except Exception as error:
             return m.Report(failure=failure("unavailable", f"It was not begun: {from_exception(error).message}"))
 
@@ -151,19 +151,17 @@ class _Attempt:
                 with self._turn():
                     value = await _guarded(value)
         except Exception as error:
-            return self._raised(error)
+            return report_for_exception(self._tool, self._part, self._invocation, error)
         if value is _TOO_LATE:
             return _TOO_LATE
-        self._returned, returns = True, self._tool._signature.returns
+        self._returned = True
         if is_slight(value):
-            report = report_for(self._part, value, returns, self._host.store)
+            report = report_for(self._tool, self._part, value, self._host.store)
         else:
-            report = await in_thread(lambda: report_for(self._part, value, returns, self._host.store))
+            report = await in_thread(lambda: report_for(self._tool, self._part, value, self._host.store))
         if put := self._ctx.workspace._put:
             shared = await in_thread(lambda: {name: pack(item, self._host.store) for name, item in put.items()})
             report = report.model_copy(update={"shared": shared})
-        if self._part == "undo" and self._tool._detect_errors and (error_result := from_result(report.result.value)):
-            return m.Report(failure=error_result)
         return report
 
     async def _given(self) -> dict[str, Any]:
@@ -176,7 +174,7 @@ class _Attempt:
             values["ctx"] = await self._context()
         if "result" in names and invocation.result:
             result = invocation.result
-            value = await in_thread(lambda: unpack(result, self._host.store)) if result.stored else result.value
+            value = await in_thread(lambda: original_value(result, self._host.store))
             if signature.result and not result.absent:
                 value = signature.result.validate_json(compact(value), by_name=True)
             values["result"] = value
@@ -188,33 +186,6 @@ class _Attempt:
             background = background_of(await self._host.state(background), self._invocation.call)
         self._host.furnish(self._ctx, background, f"{self._invocation.call} {self._tool.name}")
         return self._ctx
-
-    def _raised(self, error: Exception) -> m.Report:
-        cause = self._meaning(error)
-        if not isinstance(error, ToolError | NotYet) and not self._mapped(error):
-            secrets = secrets_in(self._invocation.arguments, self._tool._policy.secret_arguments)
-            trace = redact(without(mend("".join(traceback.format_exception(error))), secrets))
-            log.warning("raised", tool=self._tool.name, part=self._part, exception=trace)
-        if cause.code == "not_yet" and self._part not in ("check", "verify", "reconcile", "undo_reconcile"):
-            cause = failure("error", f"NotYet is only for check, verify and reconcile hooks. {cause.message}")
-        return m.Report(failure=cause)
-
-    def _meaning(self, error: BaseException, outer: tuple[BaseException, ...] = ()) -> Failure:
-        cause = from_exception(error)
-        if not isinstance(error, ToolError | NotYet):
-            return cause.model_copy(update={"code": self._mapped(error) or cause.code})
-        writing, wrapped = self._invocation.settle is not None, error.__cause__ or error.__context__
-        # `except Exception as error: raise ToolError(str(error))` must not turn a timeout into "nothing changed".
-        if not (writing and wrapped and isinstance(error, ToolError)) or error._stated or wrapped in (error, *outer):
-            return cause
-        inner = self._meaning(wrapped, (error, *outer))
-        why = f"It was raised while handling {type(wrapped).__name__}, and has no kind= to say that nothing changed."
-        return (
-            cause if inner.definite else failure(inner.code, f"{cause.message} {why}", cause.advice, cause.retry_after)
-        )
-
-    def _mapped(self, error: BaseException) -> Kind | None:
-        return next((self._tool._errors[each] for each in type(error).__mro__ if each in self._tool._errors), None)
 
     def _timed_out(self) -> m.Report:
         return m.Report(failure=failure("timeout", f"It did not finish within {self._invocation.timeout:g} seconds."))

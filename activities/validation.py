@@ -12,8 +12,9 @@ from surefoot.activities.failures import failure, from_exception, from_result
 from surefoot.activities.fences import unfenced
 from surefoot.activities.host import Host
 from surefoot.activities.invocations import CHANGED
+from surefoot.activities.results import unpack
 from surefoot.activities.supervision import in_thread
-from surefoot.activities.values import jsonable, unpack
+from surefoot.activities.values import jsonable
 from surefoot.authoring.schema_signatures import InvalidArguments
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import compact, explain

@@ -12,52 +12,14 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from surefoot.contracts.base import MAX_DEPTH, Json, compact, mend
-from surefoot.contracts.entries import Result
-from surefoot.contracts.preview import preview
 from surefoot.redaction import hide, known_secrets
-from surefoot.store import Store
 
-INLINE_BYTES = 16_000
-PREVIEW_BYTES = 4_000
 _MAX_ITEMS = 10_000_000
 
 
-def pack(value: object, store: Store) -> Result:
-    plain = jsonable(value)
-    data = compact(plain).encode()
-    if len(data) <= INLINE_BYTES:
-        return Result(value=plain)
-    stored = None
-    # With a full disk, the preview is still better than losing the fact that the tool ran.
-    with contextlib.suppress(OSError):
-        stored = store.put(data)
-    return Result(value=preview(plain, PREVIEW_BYTES), size=len(data), stored=stored)
-
-
-def is_slight(value: object) -> bool:
-    """Whether it is plain, and so small that `pack` runs none of the user's code and stores nothing."""
-    unseen, room = [value], INLINE_BYTES // 6  # An escape can take six bytes.
-    while unseen and room > 0:
-        item = unseen.pop()
-        if type(item) is str:
-            room -= len(item) + 1
-        elif type(item) in (dict, list) and isinstance(item, dict | list):
-            room -= len(item) + 1
-            unseen += [] if room < 0 else [*item, *item.values()] if isinstance(item, dict) else item
-        elif item is None or type(item) in (bool, float) or (type(item) is int and abs(item) < 2**63):
-            room -= 4
-        else:
-            return False
-    return room > 0
-
-
-def unpack(result: Result, store: Store) -> Json:
-    return json.loads(store.get(result.stored)) if result.stored else result.value
-
-
-def jsonable(value: object) -> Json:
+def jsonable(value: object, *, hide_secrets: bool = True) -> Json:
     # Short values, such as PGPASSWORD=postgres, are ordinary words as often as not.
-    return _Converter(known_secrets(shortest=16)).convert(value)
+    return _Converter(known_secrets(shortest=16) if hide_secrets else []).convert(value)
 
 
 class _Converter:

@@ -1,15 +1,20 @@
 """What the return value of a tool, or of each kind of hook, means. Where it could mean two things, the safe one."""
 
-from surefoot.activities.failures import failure
-from surefoot.activities.values import jsonable, pack
+from typing import Any
+
+from surefoot.activities.failures import failure, from_result
+from surefoot.activities.results import pack
+from surefoot.activities.values import jsonable
 from surefoot.authoring.outcomes import NOT_HAPPENED
+from surefoot.authoring.tools import Tool
 from surefoot.contracts.base import clip, compact, digest
 from surefoot.contracts.entries import Result
 from surefoot.contracts.messages import Part, Report
 from surefoot.store import Store
 
 
-def report_for(part: Part, value: object, returns: object, store: Store) -> Report:
+def report_for(tool: Tool[..., Any], part: Part, value: object, store: Store) -> Report:
+    returns = tool._signature.returns
     match part:
         case "check" if _is_no(value) or isinstance(value, str):
             return _failed("refused", value if isinstance(value, str) and value else "The tool's check refused it.")
@@ -34,6 +39,8 @@ def report_for(part: Part, value: object, returns: object, store: Store) -> Repo
             return Report(result=Result(absent=True))
         case "undo" if value is False:
             return _failed("error", "The undo returned False.")
+        case "undo" if tool._detect_errors and (error := from_result(jsonable(value))):
+            return Report(failure=error)
     return Report(result=pack(value, store), typed=type(value) is returns and hasattr(value, "model_dump"))
 
 

@@ -50,12 +50,16 @@ class Attach(Protocol):
 
 
 class Decorator:
-    """`@tool.check`, or `@tool.check(timeout=5)`. `waits` is how often the hook may raise `NotYet`."""
+    """`@tool.check`, or `@tool.check(timeout=5)`. `waits` is how often the hook may raise `NotYet`.
+
+    A `check` or a `verify` passes by returning None or True. With `truthy=True`, any true value but text passes too.
+    """
 
     def __init__(self, name: HookName, tool: str, attach: Attach) -> None:
         self._name: HookName = name
         self._owner = f"The {name} hook of tool {tool!r}"
         self._attach = attach
+        self._truthy = False
 
     @overload
     def __call__(self, function: F, /) -> F: ...
@@ -69,6 +73,7 @@ class Decorator:
         attempts: int | None = None,
         backoff: Duration | None = None,
         waits: int = _WAITS,
+        truthy: bool = False,
     ) -> Callable[[F], F]: ...
 
     def __call__(
@@ -80,12 +85,15 @@ class Decorator:
         attempts: int | None = None,
         backoff: Duration | None = None,
         waits: int = _WAITS,
+        truthy: bool = False,
     ) -> Any:
         policy = timing(self._owner, HOOK_TIMING, timeout, attempts, backoff)
+        choose(self._owner, "truthy", truthy, (True, False) if self._name in ("check", "verify") else (False,))
         card = HookCard(timing=policy, waits=count(self._owner, "waits", waits))
 
         def decorate(function: F) -> F:
             self._attach(self._name, function, card)
+            self._truthy = truthy
             return function
 
         return decorate if function is None else decorate(function)

@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
+from surefoot.authoring.descriptions import describe_tool
 from surefoot.authoring.hooks import HOOK_TIMING, Decorator, Hook, UndoDecorator, require_function
 from surefoot.authoring.outcomes import Kind
 from surefoot.authoring.policy import Duration, choose, optional_seconds, seconds, timing
 from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.signatures import Signature
-from surefoot.contracts.base import RISKS, Json, Risk, clip, digest
-from surefoot.contracts.contract import Card, HookCard, HookName, Timing
+from surefoot.contracts.base import RISKS, Risk
+from surefoot.contracts.contract import Card, HookCard, HookName, Repeat, Timing
 from surefoot.contracts.masking import secret_places
 from surefoot.errors import DefinitionError
 
@@ -39,11 +40,14 @@ class SharedOptions(TypedDict, total=False):
     needed: bool
     roles: Sequence[str] | None
     environments: Sequence[str] | None
+    repeat: Repeat
+    version: str | int | None
 
 
 class Options(SharedOptions, total=False):
     effect: Literal["read", "write"]
     idempotent: bool
+    single_request: bool
     once: Callable[..., Any] | None
     once_for: Duration | None
     settle: Duration
@@ -72,6 +76,7 @@ class Tool(Generic[P, R]):
         self._signature = signature or Signature(owner, function)
         self._hooks: dict[HookName, Hook] = {}
         self._detect_errors = options.get("detect_errors", True)
+        self._single_request = options.get("single_request", False)
         self._errors = dict(options.get("errors", {}))
         self._fallback = options.get("fallback")
         self._limit = _limit(owner, options.get("rate"), options.get("concurrency"))
@@ -104,6 +109,8 @@ class Tool(Generic[P, R]):
             environments=_names(owner, "environments", options.get("environments")),
             advice=dict(options.get("advice", {})),
             limited=self._limit is not None,
+            repeat=options.get("repeat"),
+            version=None if (version := options.get("version")) is None else str(version),
         )
         if callable(approval):
             self._attach("approval", approval, HookCard(timing=HOOK_TIMING))
@@ -123,22 +130,10 @@ class Tool(Generic[P, R]):
     def _card(self) -> Card:
         hooks = {name: hook.card for name, hook in self._hooks.items()}
         card = self._policy.model_copy(update={"hooks": hooks})
-        # A new digest has waiting approvals asked again, and a limit changes nothing that was approved.
-        version = digest(card.model_dump(exclude={"limited"}))
-        return card.model_copy(update={"description": self._describe(), "digest": version})
+        return card.model_copy(update={"description": self._describe(), "digest": card.policy_digest()})
 
     def _describe(self) -> str:
-        lines = [self._signature.description or self.name.replace("_", " ").capitalize() + "."]
-        if self._signature.output:
-            lines.append(f"Output: {clip(_sketch(self._signature.output, self._signature.output), 400)}")
-        if self._policy.requires:
-            lines.append(f"Use only after: {', '.join(self._policy.requires)}.")
-        if self._policy.writes:
-            undo = "can be undone" if "undo" in self._hooks else "cannot be undone"
-            lines.append(f"Side effects: changes things; {self._policy.risk} risk; {undo}.")
-        else:
-            lines.append("Side effects: none.")
-        return "\n".join(lines)
+        return describe_tool(self._policy, self._signature.description, self._signature.output, "undo" in self._hooks)
 
     def _attach(self, name: HookName, function: Callable[..., Any], card: HookCard) -> None:
         if name in self._hooks:
@@ -217,6 +212,10 @@ def _check_options(owner: str, name: object, options: Options) -> None:
     choose(owner, "risk", options.get("risk", "low"), RISKS)
     choose(owner, "idempotent", options.get("idempotent", False), (True, False))
     choose(owner, "detect_errors", options.get("detect_errors", True), (True, False))
+    choose(owner, "single_request", options.get("single_request", False), (True, False))
+    choose(owner, "repeat", options.get("repeat", "ask"), get_args(Repeat))
+    if type(version := options.get("version")) not in (str, int, type(None)):
+        raise DefinitionError(f'{owner} has version={version!r}. Pass text or a whole number, such as "2".')
     approval = options.get("approval")
     if not (approval is None or isinstance(approval, bool) or callable(approval)):
         raise DefinitionError(f"{owner} has approval={approval!r}. Pass True, False or a function.")
@@ -237,20 +236,6 @@ def _check_options(owner: str, name: object, options: Options) -> None:
         raise DefinitionError(f'{owner} has fresh_for, but is a write. Remove that, or pass effect="read".')
     if options.get("cache_for") is not None and options.get("effect") != "read":
         raise DefinitionError(f'{owner} has cache_for, but is a write. Remove that, or pass effect="read".')
-
-
-def _sketch(schema: dict[str, Json], root: dict[str, Json], depth: int = 0) -> str:
-    """A type in few tokens: `{id: string, lines: [{sku: string}]}`."""
-    schema = root["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
-    if depth > 4:
-        return "..."
-    if options := schema.get("anyOf") or schema.get("oneOf"):
-        return " | ".join(_sketch(option, root, depth + 1) for option in options)
-    if fields := schema.get("properties"):
-        return "{" + ", ".join(f"{name}: {_sketch(field, root, depth + 1)}" for name, field in fields.items()) + "}"
-    if isinstance(items := schema.get("items"), dict):
-        return f"[{_sketch(items, root, depth + 1)}]"
-    return " | ".join(map(str, schema["enum"])) if "enum" in schema else str(schema.get("type", "any"))
 
 
 @overload
@@ -274,6 +259,10 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) 
         approver: The role that must approve it, where no hook names another. Without a hook, each call is asked about.
         self_approval: Pass False so that whoever asked for the run cannot approve. Each call is then asked about too.
         idempotent: The service honours `ctx.idempotency_key`, so a write whose outcome was lost may be sent again.
+        single_request: The function makes one request, so an HTTP 4xx status proves that nothing was changed.
+        repeat: What happens to a write that repeats one still in effect in the run: "allow", "ask" or "refuse".
+            The default is "allow" for a low-risk write, and "ask" for any other.
+        version: Change it when you change what the function does. Calls that were approved are then asked again.
         once: A hook that gives a key. Across all runs, the write is made once for each key.
         once_for: How long that key is held after the write; a year by default.
         settle: How long after its deadline an attempt could still land; 30 seconds by default.

@@ -2,9 +2,11 @@
 
 from typing import Literal, TypeAlias
 
-from surefoot.contracts.base import Json, Record, Risk
+from surefoot.contracts.base import Json, Record, Risk, digest
 
 HookName: TypeAlias = Literal["approval", "once", "check", "reconcile", "verify", "undo", "undo_reconcile"]
+
+Repeat: TypeAlias = Literal["allow", "ask", "refuse"]
 
 FieldPath: TypeAlias = list[str]
 """The keys that lead to a field. "*" is any item."""
@@ -75,7 +77,16 @@ class Card(Record):
     """False for a tool that only the engine calls: a context provider, or another's fallback."""
     limited: bool = False
     """It has a rate or a concurrency. The figures stay on the worker, and this is no part of the digest."""
+    repeat: Repeat | None = None
+    """None stands for the default, which depends on the risk."""
+    version: str | None = None
     digest: str = ""
+
+    def policy_digest(self) -> str:
+        """A new digest sends waiting calls through the gate again, so an option that is not used must not change it."""
+        unused = {name for name in ("repeat", "version") if getattr(self, name) is None}
+        # A rate limit changes nothing that a person approved.
+        return digest(self.model_dump(exclude={"limited", *unused}))
 
 
 class Limits(Record):

@@ -8,7 +8,7 @@ from surefoot.contracts.evidence import advance_plan
 from surefoot.contracts.fold_calls import apply_to_call
 from surefoot.contracts.forgetting import forget
 from surefoot.contracts.model import Usage
-from surefoot.contracts.relevance import MAX_SHOWN, rank
+from surefoot.contracts.shown_tools import show_relevant
 from surefoot.contracts.state import Approval, Call, Said, State, Step
 from surefoot.contracts.state_card import render, state_card
 
@@ -78,7 +78,7 @@ def apply(state: State, entry: e.Entry) -> None:
         case _:
             _context(state, entry)
     if isinstance(entry, e.Contracted | e.Delivered):
-        _show_relevant(state)
+        show_relevant(state)
     if isinstance(entry, e.Contracted | e.Compacted | e.Expired) or (
         isinstance(entry, e.Continued) and state.compacted
     ):
@@ -88,12 +88,6 @@ def apply(state: State, entry: e.Entry) -> None:
 
 def requested_by(state: State, *names: str | None) -> None:
     state.requesters = list(dict.fromkeys([*state.requesters, *filter(None, names)]))
-
-
-def _show_relevant(state: State) -> None:
-    if len(offered := state.offered()) > MAX_SHOWN:
-        ranked = rank([state.contract.cards[name] for name in offered], state.latest_message or state.request.goal)
-        state.show([*state.contract.requires, *ranked[: MAX_SHOWN - 3]] or offered[: MAX_SHOWN - 3])
 
 
 def _clock(state: State, now: float) -> None:

@@ -39,6 +39,8 @@ CLAIM_SIGNAL = "report"
 WORKER_STOPPED = "WorkerStopped"
 # And that of one which changed nothing, since its worker lacks a key, cannot reach the store, or is too old.
 HELD_UP = "held_up"
+# The code of the failure of a hook that was not run, because its tool's whole result is not available.
+INCOMPLETE_RESULT = "incomplete_result"
 # The type of the error with which one that has not begun gives way to a limit.
 NO_TURN = "NoTurn"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from surefoot.activities.grounding import Sources
-from surefoot.activities.values import unpack
+from surefoot.activities.results import unpack
 from surefoot.client.client import Client
 from surefoot.client.reader import Reading
 from surefoot.client.views import Run

@@ -73,6 +73,10 @@ class Access(Settings):
     """Tools that must have given a fresh result first."""
     needed: StrictBool | None = None
     """False for a read that an answer can do without."""
+    repeat: Literal["allow", "ask", "refuse"] | None = None
+    """What happens to a write that repeats one still in effect in the run."""
+    version: str | int | None = None
+    """Change it when the tool changes. Calls that were approved are then asked again."""
 
 
 class Policy(Retries, Access):
@@ -82,6 +86,8 @@ class Policy(Retries, Access):
     """A write, unless this says otherwise."""
     idempotent: StrictBool | None = None
     """A write whose outcome was lost may be sent again."""
+    single_request: StrictBool | None = None
+    """The tool makes one request, so an HTTP 4xx status proves that nothing was changed."""
     settle: Seconds | None = None
     """How long after its deadline an attempt could still land."""
     fresh_for: Seconds | None = None

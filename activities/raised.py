@@ -1,0 +1,47 @@
+"""What it means when a tool or a hook raises an exception."""
+
+import traceback
+from typing import Any
+
+import structlog
+
+from surefoot.activities.failures import failure, from_exception
+from surefoot.authoring.outcomes import Kind, NotYet, ToolError
+from surefoot.authoring.tools import Tool
+from surefoot.contracts import messages as m
+from surefoot.contracts.base import mend
+from surefoot.contracts.entries import Failure
+from surefoot.contracts.masking import secrets_in, without
+from surefoot.redaction import redact
+
+log = structlog.get_logger("surefoot")
+
+
+def report_for_exception(tool: Tool[..., Any], part: m.Part, invocation: m.Invocation, error: Exception) -> m.Report:
+    cause = _classify(tool, error, writing=invocation.settle is not None)
+    if not isinstance(error, ToolError | NotYet) and not _declared_kind(tool, error):
+        secrets = secrets_in(invocation.arguments, tool._policy.secret_arguments)
+        trace = redact(without(mend("".join(traceback.format_exception(error))), secrets))
+        log.warning("raised", tool=tool.name, part=part, exception=trace)
+    if cause.code == "not_yet" and part not in ("check", "verify", "reconcile", "undo_reconcile"):
+        cause = failure("error", f"NotYet is only for check, verify and reconcile hooks. {cause.message}")
+    return m.Report(failure=cause)
+
+
+def _classify(
+    tool: Tool[..., Any], error: BaseException, *, writing: bool, outer: tuple[BaseException, ...] = ()
+) -> Failure:
+    cause = from_exception(error)
+    if not isinstance(error, ToolError | NotYet):
+        return cause.model_copy(update={"code": _declared_kind(tool, error) or cause.code})
+    wrapped = error.__cause__ or error.__context__
+    # `except Exception as error: raise ToolError(str(error))` must not turn a timeout into "nothing changed".
+    if not (writing and wrapped and isinstance(error, ToolError)) or error._stated or wrapped in (error, *outer):
+        return cause
+    inner = _classify(tool, wrapped, writing=writing, outer=(error, *outer))
+    why = f"It was raised while handling {type(wrapped).__name__}, and has no kind= to say that nothing changed."
+    return cause if inner.definite else failure(inner.code, f"{cause.message} {why}", cause.advice, cause.retry_after)
+
+
+def _declared_kind(tool: Tool[..., Any], error: BaseException) -> Kind | None:
+    return next((tool._errors[each] for each in type(error).__mro__ if each in tool._errors), None)
