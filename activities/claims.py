@@ -13,6 +13,7 @@ from surefoot.contracts.entries import Claim
 
 # A write that is under way is usually over in moments, and then there is more to tell than "under way".
 _PATIENCE = 10.0
+_KEPT = ("done", "unconfirmed")
 _FREE = m.Holding(run="", call="", keep=0, state="released")
 
 
@@ -48,10 +49,10 @@ async def _read(name: str) -> m.Holding:
         )
         if payloads:
             (holding,) = await client.data_converter.decode(payloads, [m.Holding])
-            done_at = done_at or (event.event_time.ToMilliseconds() / 1000 if holding.state == "done" else None)
+            done_at = done_at or (event.event_time.ToMilliseconds() / 1000 if holding.state in _KEPT else None)
     if holding.state == "released" or (done_at and time.time() > done_at + holding.keep):
         # It is over, and only waits for a worker to close it.
         with contextlib.suppress(RPCError):
             await handle.terminate(reason="Released by its holder, or expired")
         return _FREE
-    return holding
+    return holding.model_copy(update={"execution": described.run_id})

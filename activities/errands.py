@@ -97,7 +97,10 @@ class Errands:
 
     def _items(self, state: State, errand: m.Errand) -> m.Report:
         """A batch's items by id: from a mapping, from objects with an `id`, or from the ids alone."""
-        listed = unpack(Result.model_validate(errand.arguments), self._host.store)
+        result = Result.model_validate(errand.arguments)
+        if result.size and not result.stored:
+            raise ToolError("The list of items could not be stored, and a preview would leave some out.", "unavailable")
+        listed = unpack(result, self._host.store)
         if isinstance(listed, list):
             ids = [item.get("id") if isinstance(item, dict) else item for item in listed]
             if not all(type(name) in (str, int) for name in ids) or len(set(map(str, ids))) < len(ids):

@@ -1,6 +1,7 @@
 """What an exception, or a result that is really an error, says about a call."""
 
 import contextlib
+import re
 from datetime import timedelta
 from typing import TypeGuard, get_args
 
@@ -10,9 +11,11 @@ from surefoot.authoring.outcomes import KIND_OF_STATUS, Kind, NotYet, ToolError
 from surefoot.contracts.base import Json, clip, compact, mend
 from surefoot.contracts.entries import Failure
 from surefoot.redaction import redact
+from surefoot.retry_after import retry_after
 
 _STATUS_FIELDS = ("status_code", "status", "code")
 _MAX_WAIT = 3600
+_IN_TRANSIT = re.compile("OSError|Timeout|Connect|Transport|Network|Operational")
 
 
 class Reported(ApplicationError):
@@ -30,9 +33,12 @@ def from_exception(error: BaseException) -> Failure:
         return failure("not_yet", str(error), retry_after=error.after)
     try:
         message = f"{type(error).__name__}: {error}".removesuffix(": ")
-        return _from_status(error, message) or failure(
-            "timeout" if isinstance(error, TimeoutError) else "error", message
-        )
+        if from_status := _from_status(error, message):
+            return from_status
+        # Nobody should be advised to declare that a lost connection or a timeout changed nothing.
+        in_transit = any(_IN_TRANSIT.search(each.__name__) for each in type(error).__mro__)
+        cause = failure("timeout" if isinstance(error, TimeoutError) else "error", message)
+        return cause.model_copy(update={"exception": None if in_transit else type(error).__name__})
     except Exception:
         return failure("error", type(error).__name__)
 
@@ -43,13 +49,14 @@ def from_result(value: Json) -> Failure | None:
     if not error:
         return None
     parts = [error, value] if isinstance(error, dict) else [value]
-    code = "bad_result"
-    for said in reversed([part.get(field) for part in parts for field in ("kind", *_STATUS_FIELDS)]):
-        if isinstance(said, str) and said in get_args(Kind):
-            code = said
-        elif _is_status(said):
-            code = _kind(said)
-    return failure(code, f"The tool returned an error: {compact(value)}")
+    said = [part.get(field) for part in parts for field in ("kind", *_STATUS_FIELDS)]
+    message = f"The tool returned an error: {compact(value)}"
+    for each in said:
+        if isinstance(each, str) and each in get_args(Kind):
+            return failure(each, message)
+        if _is_status(each):
+            return _for_status(each, message)
+    return failure("bad_result", message)
 
 
 def retryable(cause: Failure) -> Reported:
@@ -77,18 +84,19 @@ def _from_status(error: BaseException, message: str) -> Failure | None:
     if status is None:
         return None
     headers = getattr(response, "headers", None) or getattr(error, "headers", None) or {}
-    wait = str(headers.get("Retry-After", "")).strip()
     with contextlib.suppress(Exception):
         message = f"{message.splitlines()[0]}: {response.text[:500]}".removesuffix(": ")  # type: ignore[union-attr]
-    return failure(_kind(status), message, retry_after=min(int(wait), _MAX_WAIT) if wait.isdecimal() else None)
+    return _for_status(status, message, retry_after(headers))
 
 
 def _is_status(value: object) -> TypeGuard[int]:
     return isinstance(value, int) and 400 <= value < 600
 
 
-def _kind(status: int) -> str:
-    return KIND_OF_STATUS.get(status, "refused" if status < 500 else "error")
+def _for_status(status: int, message: str, wait: float | None = None) -> Failure:
+    code = KIND_OF_STATUS.get(status, "refused" if status < 500 else "error")
+    cause = failure(code, message, retry_after=wait and min(wait, _MAX_WAIT))
+    return cause.model_copy(update={"inferred": cause.definite})
 
 
 def _safe(text: str) -> str:

@@ -132,7 +132,7 @@ class _Attempt:
         except HeldUp as error:
             raise retryable(failure(m.HELD_UP, str(error))) from None
         except IncompleteResult as error:
-            return m.Report(failure=failure(m.INCOMPLETE_RESULT, str(error)))
+            return m.Report(failure=failure("refused", str(error)).model_copy(update={"needs_result": True}))
         except Exception as error:
             return m.Report(failure=failure("unavailable", f"It was not begun: {from_exception(error).message}"))
 

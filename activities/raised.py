@@ -1,5 +1,6 @@
 """What it means when a tool or a hook raises an exception."""
 
+import time
 import traceback
 from typing import Any
 
@@ -10,7 +11,7 @@ from surefoot.authoring.outcomes import Kind, NotYet, ToolError
 from surefoot.authoring.tools import Tool
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import mend
-from surefoot.contracts.entries import Failure
+from surefoot.contracts.entries import Failure, errors_hint
 from surefoot.contracts.masking import secrets_in, without
 from surefoot.redaction import redact
 
@@ -22,10 +23,12 @@ def report_for_exception(tool: Tool[..., Any], part: m.Part, invocation: m.Invoc
     if not isinstance(error, ToolError | NotYet) and not _declared_kind(tool, error):
         secrets = secrets_in(invocation.arguments, tool._policy.secret_arguments)
         trace = redact(without(mend("".join(traceback.format_exception(error))), secrets))
-        log.warning("raised", tool=tool.name, part=part, exception=trace)
+        hint = {"hint": errors_hint(cause.exception)} if cause.exception else {}
+        log.warning("raised", tool=tool.name, part=part, exception=trace, **hint)
     if cause.code == "not_yet" and part not in ("check", "verify", "reconcile", "undo_reconcile"):
         cause = failure("error", f"NotYet is only for check, verify and reconcile hooks. {cause.message}")
-    return m.Report(failure=cause)
+    # The function is no longer running, so the settling time counts from now and not from its deadline.
+    return m.Report(failure=cause, deadline=time.time())
 
 
 def _classify(
@@ -33,14 +36,17 @@ def _classify(
 ) -> Failure:
     cause = from_exception(error)
     if not isinstance(error, ToolError | NotYet):
-        return cause.model_copy(update={"code": _declared_kind(tool, error) or cause.code})
+        kind = _declared_kind(tool, error)
+        return cause.model_copy(update={"code": kind, "inferred": False, "exception": None}) if kind else cause
     wrapped = error.__cause__ or error.__context__
     # `except Exception as error: raise ToolError(str(error))` must not turn a timeout into "nothing changed".
     if not (writing and wrapped and isinstance(error, ToolError)) or error._stated or wrapped in (error, *outer):
         return cause
     inner = _classify(tool, wrapped, writing=writing, outer=(error, *outer))
+    if inner.definite:
+        return cause.model_copy(update={"inferred": inner.inferred})
     why = f"It was raised while handling {type(wrapped).__name__}, and has no kind= to say that nothing changed."
-    return cause if inner.definite else failure(inner.code, f"{cause.message} {why}", cause.advice, cause.retry_after)
+    return failure(inner.code, f"{cause.message} {why}", cause.advice, cause.retry_after)
 
 
 def _declared_kind(tool: Tool[..., Any], error: BaseException) -> Kind | None:

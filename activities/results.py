@@ -1,32 +1,66 @@
 """A tool's result as history holds it: inline if it is short, and otherwise as a preview and a stored copy."""
 
-import contextlib
+import hashlib
+import itertools
 import json
+import re
+
+import structlog
 
 from surefoot.activities.values import jsonable
-from surefoot.contracts.base import Json, compact
+from surefoot.contracts.base import HIDDEN, Json, compact
 from surefoot.contracts.entries import Result
 from surefoot.contracts.preview import preview
+from surefoot.redaction import secret_variables
 from surefoot.store import Store
 
 INLINE_BYTES = 16_000
 PREVIEW_BYTES = 4_000
+_UNSTORED_WRITE_BYTES = 400_000
+_MAX_HIDDEN = 100
+
+log = structlog.get_logger("surefoot")
 
 
 class IncompleteResult(Exception):
     """The result is not available exactly as the tool returned it, so no hook may be given it."""
 
 
-def pack(value: object, store: Store) -> Result:
-    plain = jsonable(value)
-    data = compact(plain).encode()
+def pack(value: object, store: Store, *, is_write: bool = False) -> Result:
+    result, data = _hide_secrets(jsonable(value, hide_secrets=False))
     if len(data) <= INLINE_BYTES:
-        return Result(value=plain)
-    stored = None
-    # With a full disk, the preview is still better than losing the fact that the tool ran.
-    with contextlib.suppress(OSError):
-        stored = store.put(data)
-    return Result(value=preview(plain, PREVIEW_BYTES), size=len(data), stored=stored)
+        return result
+    short = {"value": preview(result.value, PREVIEW_BYTES), "size": len(data)}
+    try:
+        return result.model_copy(update=short | {"stored": store.put(data)})
+    except OSError as error:
+        # The tool has run, so this must not fail. History keeps the result of a write, which its undo may need.
+        kept = is_write and len(data) <= _UNSTORED_WRITE_BYTES
+        outcome = "History holds all of it." if kept else "Only a preview is kept."
+        log.error("result not stored", folder=str(store.files.folder), cause=str(error), outcome=outcome)
+        return result if kept else result.model_copy(update=short | {"checksum": result.checksum or _checksum(data)})
+
+
+def _hide_secrets(original: Json) -> tuple[Result, bytes]:
+    """The result with the environment's secrets hidden, and its bytes. It names the variables that it hides."""
+    text = compact(original)
+    # Short values, such as PGPASSWORD=postgres, are ordinary words as often as not.
+    names = {_escaped(value): name for name, value in secret_variables(shortest=16).items()} | {HIDDEN: ""}
+    if not any(secret in text for secret in names):
+        return Result(value=original), text.encode()
+    found = re.findall("|".join(map(re.escape, sorted(names, key=len, reverse=True))), text)
+    hidden = [names[each] for each in (found if len(set(found)) > 1 else found[:1])][:_MAX_HIDDEN]
+    result = Result(value=jsonable(original), hidden=hidden, checksum=_checksum(text.encode()))
+    return result, compact(result.value).encode()
+
+
+def _escaped(secret: str) -> str:
+    return compact(secret)[1:-1]
+
+
+def _checksum(data: bytes) -> str:
+    # It enters history and covers secrets, so it is as slow to guess from as the hash of a password.
+    return hashlib.scrypt(data, salt=b"surefoot result", n=2**14, r=8, p=1, dklen=16).hex()
 
 
 def is_slight(value: object) -> bool:
@@ -51,5 +85,18 @@ def unpack(result: Result, store: Store) -> Json:
 
 
 def original_value(result: Result, store: Store) -> Json:
-    """The result as the tool returned it, for a hook. It can block."""
-    return unpack(result, store)
+    """The result as the tool returned it, with its secrets put back from this worker's environment. It can block."""
+    if result.size and not result.stored:
+        raise IncompleteResult("The result was too long for history and could not be stored, so only a preview exists.")
+    value = unpack(result, store)
+    first, *rest = compact(value).split(HIDDEN)
+    if not rest:
+        return value
+    secrets = secret_variables(shortest=16) | {"": HIDDEN}
+    names = itertools.cycle(result.hidden or [""])
+    text = first + "".join(_escaped(secrets.get(next(names), "")) + part for part in rest)
+    if result.checksum is None or _checksum(text.encode()) != result.checksum:
+        variables = " and ".join(filter(None, dict.fromkeys(result.hidden)))
+        cause = f"this worker has another value for {variables}" if variables else "its value is not known"
+        raise IncompleteResult(f"Part of the result reads {HIDDEN}, and {cause}.")
+    return json.loads(text)

@@ -1,6 +1,9 @@
 """What the return value of a tool, or of each kind of hook, means. Where it could mean two things, the safe one."""
 
+import time
 from typing import Any
+
+import structlog
 
 from surefoot.activities.failures import failure, from_result
 from surefoot.activities.results import pack
@@ -12,16 +15,27 @@ from surefoot.contracts.entries import Result
 from surefoot.contracts.messages import Part, Report
 from surefoot.store import Store
 
+log = structlog.get_logger("surefoot")
+
 
 def report_for(tool: Tool[..., Any], part: Part, value: object, store: Store) -> Report:
+    # The function has returned, so if its result is bad, the settling time counts from now.
+    return _interpret(tool, part, value, store).model_copy(update={"deadline": time.time()})
+
+
+def _interpret(tool: Tool[..., Any], part: Part, value: object, store: Store) -> Report:
     returns = tool._signature.returns
     match part:
+        case "check" | "verify" if _passes(value, truthy=getattr(tool, part)._truthy):
+            return Report()
         case "check" if _is_no(value) or isinstance(value, str):
             return _failed("refused", value if isinstance(value, str) and value else "The tool's check refused it.")
-        case "verify" if _is_no(value) or isinstance(value, str):
-            return _failed("refused", f"Its verify hook returned {value!r}, and neither True nor None.")
         case "check" | "verify":
-            return Report()
+            if not (_is_no(value) or isinstance(value, str)):
+                hint = f"A {part} passes by returning None or True. To accept any true value, pass truthy=True."
+                log.info("objected", tool=tool.name, part=part, returned=type(value).__name__, hint=hint)
+            said = repr(value) if isinstance(value, BaseException) else compact(jsonable(value))
+            return _failed("refused", f"Its {part} hook returned {said}, and neither True nor None.")
         case "approval":
             if isinstance(value, bool) or (isinstance(value, str) and value):
                 return Report(result=Result(value=jsonable(clip(value, 200) if isinstance(value, str) else value)))
@@ -41,7 +55,20 @@ def report_for(tool: Tool[..., Any], part: Part, value: object, store: Store) ->
             return _failed("error", "The undo returned False.")
         case "undo" if tool._detect_errors and (error := from_result(jsonable(value))):
             return Report(failure=error)
-    return Report(result=pack(value, store), typed=type(value) is returns and hasattr(value, "model_dump"))
+    return Report(
+        result=pack(value, store, is_write=tool._policy.writes),
+        typed=type(value) is returns and hasattr(value, "model_dump"),
+    )
+
+
+def _passes(value: object, *, truthy: bool) -> bool:
+    """By default only True and None pass, because a list of problems or an exception is a true value too."""
+    if value is None or value is True:
+        return True
+    if truthy:
+        return not (_is_no(value) or isinstance(value, str))
+    # NumPy has a boolean type of its own.
+    return type(value).__name__ in ("bool", "bool_") and bool(value)
 
 
 def _is_no(value: object) -> bool:

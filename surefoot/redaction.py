@@ -12,17 +12,21 @@ _IN_URL = re.compile(r"(?<=://)[^/\s:@]{0,256}:[^/\s@]{1,256}(?=@)")
 _IN_QUERY = re.compile(r"([?&][\w-]{0,40}(?:key|token|secret|password|signature|sig)=)[^&\s'\"]+", re.IGNORECASE)
 
 
-def known_secrets(shortest: int) -> list[str]:
-    """Values of the environment variables that are named like secrets, longest first."""
+def secret_variables(shortest: int) -> dict[str, str]:
+    """The environment variables that are named like secrets, with the longest value first."""
     # Each log line comes here, and CPython's own copy of the variables need not be decoded to see that it is the same.
     variables = getattr(os.environ, "_data", os.environ)
-    return [value for value in _secrets(tuple(variables.items())) if len(value) >= shortest]
+    return {name: value for name, value in _secrets(tuple(variables.items())) if len(value) >= shortest}
+
+
+def known_secrets(shortest: int) -> list[str]:
+    return list(secret_variables(shortest).values())
 
 
 @functools.lru_cache(1)
-def _secrets(variables: tuple[tuple[str | bytes, str | bytes], ...]) -> list[str]:
-    values = (os.fsdecode(value).strip() for name, value in variables if _SECRET_NAME.search(os.fsdecode(name)))
-    return sorted(values, key=len, reverse=True)
+def _secrets(variables: tuple[tuple[str | bytes, str | bytes], ...]) -> list[tuple[str, str]]:
+    decoded = ((os.fsdecode(name), os.fsdecode(value).strip()) for name, value in variables)
+    return sorted((each for each in decoded if _SECRET_NAME.search(each[0])), key=lambda each: -len(each[1]))
 
 
 def hide(text: str, secrets: Iterable[str]) -> str:

@@ -26,10 +26,10 @@ from surefoot.contracts.memo import label
 from surefoot.contracts.relevance import rank
 from surefoot.contracts.state import Call
 from surefoot.workflows.asks import Asks, compose, declined
-from surefoot.workflows.clearance import Refused
 from surefoot.workflows.dispatch import STOPPED, Dispatch
 from surefoot.workflows.display import caption
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.refused import Refused
 
 A = TypeVar("A", bound=b.BuiltIn)
 

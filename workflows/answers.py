@@ -10,9 +10,9 @@ from surefoot.contracts.state import Call, Step
 from surefoot.workflows import gate
 from surefoot.workflows.actions import parsed
 from surefoot.workflows.asks import Asks, declined
-from surefoot.workflows.clearance import Refused
 from surefoot.workflows.dispatch import Dispatch
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.refused import Refused
 
 MAX_REFUSED_ANSWERS = 3
 

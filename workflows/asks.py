@@ -79,6 +79,7 @@ class Asks:
         approver: str | None = None,
         vet: Vet | None = None,
         yields: bool = True,
+        withdraw_if: Callable[[], bool] = lambda: False,
     ) -> Answered:
         """Open an ask and wait. One that `yields` is withdrawn when the run concludes."""
         if yields and self._state.outcome:
@@ -90,23 +91,28 @@ class Asks:
             update={"approver": approver, "opened_at": now, "expires_at": now + limit if expires and limit else None}
         )
         self._journal.record(Asked(ask=ask))
-        return await self.wait(ask, vet=vet, yields=yields)
+        return await self.wait(ask, vet=vet, yields=yields, withdraw_if=withdraw_if)
 
-    async def wait(self, ask: Ask, *, vet: Vet | None = None, yields: bool = True) -> Answered:
+    async def wait(
+        self, ask: Ask, *, vet: Vet | None = None, yields: bool = True, withdraw_if: Callable[[], bool] = lambda: False
+    ) -> Answered:
+        def unwanted() -> bool:
+            return (yields and self._state.outcome is not None) or withdraw_if()
+
         inbox = self._inbox.setdefault(ask.id, [])
         answer = None
         while answer is None:
             left = _FOR_EVER if ask.expires_at is None else ask.expires_at - workflow.time()
             if inbox:
                 answer = await self._weigh(ask, inbox, vet)
-            elif yields and self._state.outcome:
+            elif unwanted():
                 answer = Answered(ask=ask.id, verdict="withdrawn")
             elif left <= 0:
                 answer = Answered(ask=ask.id, verdict="expired")
             else:
                 with contextlib.suppress(TimeoutError):
                     await workflow.wait_condition(
-                        lambda: bool(inbox) or (yields and self._state.outcome is not None),
+                        lambda: bool(inbox) or unwanted(),
                         timeout=left,
                         timeout_summary=label(f"{ask.kind} {ask.id}: {ask.prompt} {ask.reason}"),
                     )

@@ -10,11 +10,14 @@ from surefoot.contracts.state import Call
 from surefoot.workflows import gate, stand_ins
 from surefoot.workflows.actions import Actions
 from surefoot.workflows.children import Children
-from surefoot.workflows.clearance import Clearance, Need, Refused
+from surefoot.workflows.clearance import Clearance, Need
 from surefoot.workflows.effects import Effects
 from surefoot.workflows.intake import Intake
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.patches import patched
 from surefoot.workflows.reads import Reads
+from surefoot.workflows.refused import Refused
+from surefoot.workflows.repeats import failed_write, reason_to_skip
 
 
 class Calls:
@@ -39,10 +42,12 @@ class Calls:
         self._unscreened: set[str] = set()
         self._unfinished: list[Call] = []
         self._writer: Call | None = None
+        self._failed_before: dict[str, list[Call]] = {}
 
     async def perform(self) -> None:
         self._unfinished = [self._state.calls[call] for call in self._state.batch]
         self._unscreened = set(self._state.batch)
+        self._failed_before = {call: [] for call in self._state.batch}
         await asyncio.gather(*(self._see_through(call) for call in self._unfinished))
 
     async def _see_through(self, first: Call) -> None:
@@ -55,10 +60,23 @@ class Calls:
                 if refused.failure.code != "changed" or not await self._intake.refresh(call):
                     self._journal.record(Failed(call=call.id, failure=refused.failure))
                     call = self._fall_back(call, refused.failure)
+        self._tell_later_writes(first)
         self._unscreened.discard(first.id)
         self._unfinished = [other for other in self._unfinished if other is not first]
         if self._writer is first:
             self._writer = None
+
+    def _tell_later_writes(self, first: Call) -> None:
+        """If this write has failed, the decision's later writes must know: they may depend on it."""
+        state = self._state
+        if state.contract.after_failed_write == "continue" or state.outcome:
+            return
+        later = state.batch[state.batch.index(first.id) + 1 :]
+        cards = (state.contract.cards.get(state.calls[name].tool) for name in later)
+        failed = failed_write(state, first) if any(card and card.writes for card in cards) else None
+        if failed and patched("skip-after-failed-write", first.id):
+            for name in later:
+                self._failed_before[name].append(failed)
 
     async def _use(self, call: Call, first: Call) -> None:
         action = built_ins(self._state.contract).get(call.tool)
@@ -72,13 +90,16 @@ class Calls:
         self._unscreened.discard(first.id)
         if need or action is AskUser:
             await workflow.wait_condition(lambda: not self._unscreened)
-        await self._clearance.approve(call, need)
+        failed = self._failed_before[first.id]
+        await self._clearance.approve(call, need, lambda: reason_to_skip(call, failed, can_be_approved=True))
         if action:
             await self._actions.perform(action, call)
             return
         if call.writes:
             await workflow.wait_condition(lambda: self._next_write() is first)
             self._writer = first
+            if skipped := reason_to_skip(call, failed):
+                raise Refused(skipped)
             if not gate.made_already(self._state, call):
                 if len(self._state.effects) > effects_before and (anew := await self._clearance.reconsider(call)):
                     would_ask, need = harmless, None if harmless else anew

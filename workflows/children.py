@@ -17,9 +17,9 @@ from surefoot.contracts.preview import preview
 from surefoot.contracts.request import MAX_ID_LENGTH, MAX_SUBAGENT_DEPTH, WORKFLOW, Made, Parent, Request, task_queue
 from surefoot.contracts.state import Call, State
 from surefoot.workflows import gate
-from surefoot.workflows.clearance import Refused
 from surefoot.workflows.dispatch import STOPPED, Dispatch
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.refused import Refused
 
 _WATCHING = Timing(timeout=86400, attempts=100, backoff=1)
 _UNDOS_AT_ONCE = 10

@@ -8,13 +8,15 @@ from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import Json, clip, compact, digest
 from surefoot.contracts.contract import Timing
-from surefoot.contracts.entries import Claim, Claimed, Failure
+from surefoot.contracts.entries import Claim, Claimed, EarlierWrite, Failure, Repeated
 from surefoot.contracts.masking import Mask, shown_arguments, shown_result
 from surefoot.contracts.memo import literal
 from surefoot.contracts.state import Call
-from surefoot.workflows.clearance import Refused
+from surefoot.workflows import gate
 from surefoot.workflows.dispatch import STOPPED, Dispatch
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.patches import patched
+from surefoot.workflows.refused import Refused
 
 _READING = Timing(timeout=30, attempts=5, backoff=1)
 _TRIES = 20
@@ -27,7 +29,7 @@ _TOLD = {
 
 @workflow.defn(name=m.CLAIM_WORKFLOW, sandboxed=False)
 class ClaimWorkflow:
-    """Open while its write is under way or unknown, and for `keep` seconds from when it is done."""
+    """Open while its write is under way or unknown, and for `keep` seconds from when it is done or unconfirmed."""
 
     @workflow.init
     def __init__(self, holding: m.Holding) -> None:
@@ -35,8 +37,8 @@ class ClaimWorkflow:
 
     @workflow.run
     async def run(self, holding: m.Holding) -> m.Holding:
-        await workflow.wait_condition(lambda: self._holding.state in ("done", "released"))
-        if self._holding.state == "done":
+        await workflow.wait_condition(lambda: self._holding.state in ("done", "unconfirmed", "released"))
+        if self._holding.state != "released":
             with contextlib.suppress(TimeoutError):
                 await workflow.wait_condition(
                     lambda: self._holding.state == "released", timeout=holding.keep, timeout_summary="Hold the key"
@@ -48,27 +50,27 @@ class ClaimWorkflow:
         self._holding = holding
 
 
+class TakeoverNeedsApproval(Exception):
+    """The key belongs to an unconfirmed write, and no person has yet approved a second attempt."""
+
+
 class Claims:
     def __init__(self, journal: Journal, dispatch: Dispatch) -> None:
         self._journal = journal
         self._state = journal.state
         self._dispatch = dispatch
 
+    async def refuse_if_taken(self, call: Call) -> None:
+        """Look at the call's key without claiming it, so that nobody is asked about a write that cannot run."""
+        if self._keyed(call) and not gate.stub(self._state, call) and patched("look-at-claim-before-ask", call.id):
+            name, _ = await self._claim_id(call)
+            await self._holder(call, name)
+
     async def take(self, call: Call) -> bool:
         """Claim the call's key, or refuse the call and say who holds it. True if that meant waiting for another run."""
-        holder = self._keyed(call)
-        if holder is None:
+        if self._keyed(call) is None:
             return False
-        edited = call.arguments if call.approval and call.approval.edited else {}
-        shared = {name: edited.get(name, value) for name, value in holder.arguments.items()}
-        keyed = await self._dispatch.consult("once", holder, arguments=None if holder is call else shared)
-        if keyed.failure:
-            raise Refused(keyed.failure)
-        key = keyed.result.value
-        scope = self._state.contract.scope
-        name = f"surefoot.once{'/' if scope else ''}{scope}~{holder.tool}~{digest(key)}"
-        # A key that was made from a secret field may not spell it as the field did, so no mask would find it.
-        about = "" if self._state.contract.cards[holder.tool].secret_arguments else f" for {key}"
+        name, summary = await self._claim_id(call)
         for tries in range(_TRIES):
             if self._state.outcome:
                 raise Refused(STOPPED)
@@ -79,10 +81,14 @@ class Claims:
                     id=name,
                     parent_close_policy=workflow.ParentClosePolicy.ABANDON,
                     cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
-                    static_summary=literal(Mask(self._state).text(f"Once: {holder.tool}{about}")),
+                    static_summary=literal(Mask(self._state).text(summary)),
                 )
             except WorkflowAlreadyStartedError:
-                await self._refuse_if_held(name)
+                if (other := await self._holder(call, name)).state == "unconfirmed":
+                    if not call.approval or call.approval.repeat_of != call.repeat_of:
+                        raise TakeoverNeedsApproval from None
+                    released = other.model_copy(update={"state": "released"})
+                    await _signal(Claim(workflow=name, execution=other.execution), released)
             else:
                 # Another run may terminate it once it is released. Unread, that would be logged as an error.
                 child.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -97,31 +103,47 @@ class Claims:
             return
         holding = self._holding(call)
         if not call.standing:
-            holding = holding.model_copy(update={"state": "released"})
-        # Addressed to the very execution that was taken: after it expires, the id may be another run's.
-        claim = workflow.get_external_workflow_handle(call.claim.workflow, run_id=call.claim.execution)
-        with contextlib.suppress(FailureError):
-            await claim.signal(m.CLAIM_SIGNAL, holding)
-        if holding.state == "released":
+            holding = holding.model_copy(update={"state": "unconfirmed" if call.unconfirmed else "released"})
+        await _signal(call.claim, holding)
+        if not call.standing:
             self._journal.record(Claimed(call=call.id, claim=None))
+
+    async def _claim_id(self, call: Call) -> tuple[str, str]:
+        """The id of the workflow that holds the call's key, and a summary for it."""
+        holder = self._keyed(call) or call
+        edited = call.arguments if call.approval and call.approval.edited else {}
+        shared = {name: edited.get(name, value) for name, value in holder.arguments.items()}
+        keyed = await self._dispatch.consult("once", holder, arguments=None if holder is call else shared)
+        if keyed.failure:
+            raise Refused(keyed.failure)
+        key, scope = keyed.result.value, self._state.contract.scope
+        # A key that was made from a secret field may not spell it as the field did, so no mask would find it.
+        about = "" if self._state.contract.cards[holder.tool].secret_arguments else f" for {key}"
+        return f"surefoot.once{'/' if scope else ''}{scope}~{holder.tool}~{digest(key)}", f"Once: {holder.tool}{about}"
 
     def _keyed(self, call: Call) -> Call | None:
         """The call whose key this one takes. A fallback makes the same write, so it takes the first tool's."""
         first = self._keyed(self._state.calls[call.fallback_for]) if call.fallback_for else None
         return first or (call if "once" in self._state.contract.cards[call.tool].hooks else None)
 
-    async def _refuse_if_held(self, name: str) -> None:
+    async def _holder(self, call: Call, name: str) -> m.Holding:
+        """Read the claim. This refuses the call unless the key is free, or its write is unconfirmed."""
         other = await self._dispatch.run(m.READ_CLAIM, Claim(workflow=name), m.Holding, _READING, "Who holds the key?")
         if isinstance(other, Failure):
             unread = Failure(code="already_done", message=f"Another run holds this write's key. {other.message}")
             raise Refused(STOPPED if other == STOPPED else unread)
-        if other.state != "released":
+        if other.state == "unconfirmed":
+            earlier = EarlierWrite(run=other.run, call=other.call, unconfirmed=True)
+            if earlier != call.repeat_of:
+                self._journal.record(Repeated(call=call.id, earlier=earlier))
+        elif other.state != "released":
             message = (
                 f"Run {other.run} {_TOLD[other.state]}, as its call {other.call}, with {compact(other.arguments)}."
             )
             if other.result is not None:
                 message += f" Its result was {compact(other.result)}."
             raise Refused(Failure(code="already_done", message=message))
+        return other
 
     def _holding(self, call: Call) -> m.Holding:
         """Masked here: other runs read it, and they cannot tell which of this run's values are secret."""
@@ -134,6 +156,13 @@ class Claims:
             arguments=_brief(mask.value(shown_arguments(state, call.tool, call.arguments))),
             result=_brief(mask.value(shown_result(state, call.tool, call.result.value))) if call.result else None,
         )
+
+
+async def _signal(claim: Claim, holding: m.Holding) -> None:
+    # Addressed to one execution, because after it ends the id may be another run's.
+    handle = workflow.get_external_workflow_handle(claim.workflow, run_id=claim.execution)
+    with contextlib.suppress(FailureError):
+        await handle.signal(m.CLAIM_SIGNAL, holding)
 
 
 def _brief(value: Json) -> Json:

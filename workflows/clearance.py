@@ -1,28 +1,25 @@
 """All that stands between a proposal and its first attempt: the gate, validation, the check, and a person."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import Arguments, Risk
 from surefoot.contracts.contract import Card
-from surefoot.contracts.entries import Admitted, Answered, Failure, Result, Validated
+from surefoot.contracts.entries import UNCONFIRMED, Admitted, Answered, Failure, Repeated, Result, Validated
 from surefoot.contracts.evidence import resting_on
 from surefoot.contracts.masking import Mask, restored, shown
 from surefoot.contracts.signals import Approve, Response
 from surefoot.contracts.state import Call
 from surefoot.workflows import gate
 from surefoot.workflows.asks import Asks, declined
+from surefoot.workflows.claims import Claims
 from surefoot.workflows.dispatch import STOPPED, Dispatch
 from surefoot.workflows.intake import Intake
 from surefoot.workflows.journal import Journal
-
-
-class Refused(Exception):
-    """Ends a call with no result."""
-
-    def __init__(self, failure: Failure) -> None:
-        super().__init__(failure.message)
-        self.failure = failure
+from surefoot.workflows.patches import patched
+from surefoot.workflows.refused import Refused
+from surefoot.workflows.repeats import earlier_write, repeat_policy, repeat_refusal, repeat_warning
 
 
 @dataclass(frozen=True)
@@ -34,35 +31,41 @@ class Need:
 
 
 class Clearance:
-    def __init__(self, journal: Journal, dispatch: Dispatch, asks: Asks, intake: Intake) -> None:
+    def __init__(self, journal: Journal, dispatch: Dispatch, asks: Asks, intake: Intake, claims: Claims) -> None:
         self._journal = journal
         self._state = journal.state
         self._dispatch = dispatch
         self._asks = asks
         self._intake = intake
+        self._claims = claims
 
     async def screen(self, call: Call) -> Need | None:
         """Refuse the call, or admit it and say whether it needs a person. Nobody is asked about an invalid call."""
         card, arguments = await self._validate(call, call.arguments)
-        self._admit(call, arguments, card.writes, gate.risk_of(card, call), card.digest)
+        self._admit(call, arguments, card.writes, gate.risk_of(card, call), card.digest, self._version(call))
         _raise(gate.admit(self._state, call, arguments))
         if gate.made_already(self._state, call):
             # Its check would see the world after this very write.
             return None
+        self._find_repeat(call)
         await self.check(call)
-        return None if call.by_engine else await self._need(call)
+        return None if call.by_engine else await self.need(call)
 
     async def reconsider(self, call: Call) -> Need | None:
-        """Ask the `approval` hook again. It may go by a total, which the writes since it was asked have changed."""
-        need = await self._need(call) if "approval" in self._state.contract.cards[call.tool].hooks else None
+        """Decide again, after other writes. One may be the same as this call, or change a total that its hook reads."""
+        changeable = self._find_repeat(call) or "approval" in self._state.contract.cards[call.tool].hooks
+        need = await self.need(call) if changeable else None
         if need and not gate.covered(self._state, call, need.approver):
             await self.check(call)
         return need
 
-    async def approve(self, call: Call, need: Need | None) -> None:
+    async def approve(self, call: Call, need: Need | None, skip: Callable[[], Failure | None] = lambda: None) -> None:
+        """Ask until an approval covers the call. The ask is withdrawn as soon as `skip` gives a reason."""
         while need and not gate.covered(self._state, call, need.approver):
+            _raise(skip())
             before = call.arguments
-            prompt = f"Approve {shown(self._state, call, 600)}? {Mask(self._state).text(need.note)}".strip()
+            notes = " ".join(filter(None, [need.note, repeat_warning(self._state, call), _version_warning(call)]))
+            prompt = f"Approve {shown(self._state, call, 600)}? {Mask(self._state).text(notes)}".strip()
             answer = await self._asks.ask(
                 "approval",
                 "call",
@@ -70,15 +73,17 @@ class Clearance:
                 call,
                 approver=need.approver,
                 vet=lambda response, answer: self._vet_edit(call, response, answer),
+                withdraw_if=lambda: skip() is not None,
             )
             if answer.verdict == "withdrawn":
-                raise Refused(STOPPED)
+                raise Refused(skip() or STOPPED)
             if answer.verdict != "approved":
                 raise Refused(Failure(code="rejected", message=declined(answer)))
             if call.arguments != before:
                 # The edit may rest on other evidence, and may need another approver than the one who made it.
-                self._admit(call, call.arguments, call.writes, call.risk, call.card or "")
-                need = await self._need(call)
+                self._admit(call, call.arguments, call.writes, call.risk, call.card or "", call.version)
+                self._find_repeat(call)
+                need = await self.need(call)
 
     async def check(self, call: Call, edit: Arguments | None = None) -> None:
         if "check" not in self._state.contract.cards[call.tool].hooks:
@@ -101,17 +106,41 @@ class Clearance:
             self._journal.fail("fatal_error", f"{call.tool} hit a fatal error: {failure.message}")
         if failure.code != "permission":
             return False
-        prompt = f"{call.tool} was denied: {failure.message} Approve to try again, or reject to stop the run."
+        denial = f"{failure.message} {UNCONFIRMED}" if call.unconfirmed else failure.message
+        prompt = f"{call.tool} was denied: {denial} Approve to try again, or reject to stop the run."
         answer = await self._asks.ask("blocked", "call", prompt, call)
         if answer.verdict != "approved":
             self._journal.stop("blocked", f"{call.tool} was denied: {failure.message} {declined(answer)}")
         return answer.verdict == "approved"
 
-    def _admit(self, call: Call, arguments: Arguments, writes: bool, risk: Risk, card: str) -> None:
+    def _admit(
+        self, call: Call, arguments: Arguments, writes: bool, risk: Risk, card: str, version: str | None
+    ) -> None:
         rests_on = resting_on(self._state, call.model_copy(update={"arguments": arguments})) if writes else []
         self._journal.record(
-            Admitted(call=call.id, arguments=arguments, writes=writes, risk=risk, card=card, rests_on=rests_on)
+            Admitted(
+                call=call.id,
+                arguments=arguments,
+                writes=writes,
+                risk=risk,
+                card=card,
+                rests_on=rests_on,
+                version=version,
+            )
         )
+
+    def _version(self, call: Call) -> str | None:
+        version = self._state.contract.cards[call.tool].version
+        return version if version and patched("tool-versions", call.id) else None
+
+    def _find_repeat(self, call: Call) -> bool:
+        """Record which earlier write the call repeats, or refuse the call. True if this is a new finding."""
+        earlier = earlier_write(self._state, call)
+        if earlier is None or earlier == call.repeat_of or not patched("repeated-writes", call.id):
+            return False
+        _raise(repeat_refusal(self._state, call, earlier))
+        self._journal.record(Repeated(call=call.id, earlier=earlier))
+        return True
 
     async def _validate(self, call: Call, arguments: Arguments) -> tuple[Card, Arguments]:
         _raise(STOPPED if self._state.outcome else gate.screen(self._state, call))
@@ -124,18 +153,26 @@ class Clearance:
         _raise(report.failure)
         return card, report.result.value
 
-    async def _need(self, call: Call) -> Need | None:
+    async def need(self, call: Call) -> Need | None:
+        """Whether a person must approve the call. If the call could not run anyway, this refuses it."""
+        need = await self._need_by_policy(call)
+        if need and not gate.covered(self._state, call, need.approver):
+            await self._claims.refuse_if_taken(call)
+        return need
+
+    async def _need_by_policy(self, call: Call) -> Need | None:
         card = self._state.contract.cards[call.tool]
         caution = gate.caution(self._state, call)
+        must_ask = caution or (call.repeat_of and repeat_policy(self._state, call, call.repeat_of) == "ask")
         if "approval" not in card.hooks:
-            return Need(caution or "", card.approver) if caution or gate.needs_approval(card, call) else None
+            return Need(caution or "", card.approver) if must_ask or gate.needs_approval(card, call) else None
         report = await self._dispatch.consult("approval", call)
         if report.failure:
             _raise(report.failure if report.failure.code in ("changed", "not_run", "refused") else None)
             return Need(f"Its approval hook failed, so a person decides: {report.failure.message}", card.approver)
         wanted = report.result.value
         approver = wanted if isinstance(wanted, str) else card.approver
-        return Need(caution or "", approver) if wanted or caution else None
+        return Need(caution or "", approver) if wanted or must_ask else None
 
     async def _vet_edit(self, call: Call, response: Response, answer: Answered) -> Answered | str:
         assert isinstance(response, Approve)
@@ -151,6 +188,12 @@ class Clearance:
                     return f"The edit was refused, and the ask is still open. {refused.failure.message}"
             else:
                 return answer if edit == call.arguments else answer.model_copy(update={"arguments": edit})
+
+
+def _version_warning(call: Call) -> str:
+    if call.approval is None or call.approval.version == call.version:
+        return ""
+    return f"It was approved for another version of the tool, which is now {call.version or 'unversioned'}."
 
 
 def _raise(failure: Failure | None) -> None:

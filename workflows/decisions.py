@@ -3,16 +3,20 @@
 from temporalio import workflow
 
 from surefoot.contracts import messages as m
-from surefoot.contracts.entries import Decided, Failure, Routed
+from surefoot.contracts.entries import Decided, Failure, ModelUnavailable, Routed
 from surefoot.contracts.state import Step
 from surefoot.workflows.asks import Asks, declined
 from surefoot.workflows.context import Context
 from surefoot.workflows.dispatch import Dispatch
 from surefoot.workflows.intake import Intake
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.patches import patched
 
 _MAX_OVERFLOWS = 3
 _FALLBACK_SECONDS = 300
+OUTAGE_SECONDS = 3600.0
+_OUTAGE_PAUSE = 30.0
+_TEMPORARY = ("retry", "timeout", "lost")
 
 
 class Decisions:
@@ -26,7 +30,7 @@ class Decisions:
 
     async def next(self) -> Step | None:
         """The next step, or None if the run concluded instead."""
-        state, overflows, tried = self._state, 0, set[str]()
+        state, overflows, tried = self._state, 0, dict[str, Failure]()
         await self._context.prepare()
         while not state.outcome:
             began = workflow.time()
@@ -35,9 +39,11 @@ class Decisions:
             summary = f"Step {state.spent.steps + 1}: decide with {model}"
             reply = await self._dispatch.run(m.DECIDE, deciding, m.Deliberation, state.contract.deciding, summary)
             if isinstance(reply, Failure):
-                tried.add(model)
+                tried[model] = reply
                 if not self._turn_to_another(model, reply, tried):
-                    await self._recover(reply)
+                    # The main model's outage is waited out even if the fallback model cannot be used at all.
+                    if not await self._wait_out_outage(tried.get(state.contract.model, reply), began):
+                        await self._recover(reply)
                     tried.clear()
             elif reply.decision:
                 self._journal.record(Decided(decision=reply.decision, seconds=workflow.time() - began))
@@ -49,7 +55,7 @@ class Decisions:
                 await self._context.compact(reply.cut)
         return None
 
-    def _turn_to_another(self, model: str, failure: Failure, tried: set[str]) -> bool:
+    def _turn_to_another(self, model: str, failure: Failure, tried: dict[str, Failure]) -> bool:
         contract = self._state.contract
         other = next((name for name in (contract.model, contract.fallback_model) if name and name not in tried), None)
         # A request that the main model calls bad is not an outage, and must not be hidden by another model's answer.
@@ -60,6 +66,24 @@ class Decisions:
             self._journal.record(Routed(model=None, reason=reason))
         else:
             self._journal.record(Routed(model=other, reason=reason, until=workflow.time() + _FALLBACK_SECONDS))
+        return True
+
+    async def _wait_out_outage(self, failure: Failure, began: float) -> bool:
+        """Pause before the next round of attempts. False if the run should not try again."""
+        state, contract = self._state, self._state.contract
+        waits = contract.waits_out_outage
+        if waits is None:
+            waits = (contract.deciding.attempts, contract.deciding.backoff) == (6, 1)
+        if not waits or failure.code not in _TEMPORARY or not patched("wait-out-outage", state.spent.steps):
+            return False
+        gives_up_at = state.outage.gives_up_at if state.outage else workflow.time() + OUTAGE_SECONDS
+        if began >= gives_up_at:
+            return False
+        if not state.outage or state.outage.reason != failure.message:
+            self._journal.record(ModelUnavailable(reason=failure.message, gives_up_at=gives_up_at))
+        # The jitter keeps a fleet of runs from returning to the model at the same moment.
+        pause = max(failure.retry_after or 0, _OUTAGE_PAUSE / 2) + workflow.random().random() * _OUTAGE_PAUSE / 2
+        await self._dispatch.pause(pause, f"The model is unavailable: {failure.message}")
         return True
 
     async def _recover(self, failure: Failure) -> None:
@@ -76,5 +100,5 @@ class Decisions:
         elif failure.code == "fatal":
             self._journal.fail("model_error", failure.message)
         else:
-            attempts = self._state.contract.deciding.attempts
-            self._journal.fail("model_unavailable", f"No decision after {attempts} attempts. {failure.message}")
+            tried = "an hour" if self._state.outage else f"{self._state.contract.deciding.attempts} attempts"
+            self._journal.fail("model_unavailable", f"No decision after {tried}. {failure.message}")

@@ -44,7 +44,10 @@ class Display:
                 workflow.upsert_memo({MEMO: memo})
         if isinstance(entry, e.Contracted | e.Resumed | e.Asked | e.Answered | e.Relayed | e.Joined | e.Closed):
             _index(state)
-        if isinstance(entry, e.Requested | e.Resumed | e.Decided | e.Asked | e.Answered | e.Ignored | e.Closed):
+        if isinstance(
+            entry,
+            e.Requested | e.Resumed | e.Decided | e.ModelUnavailable | e.Asked | e.Answered | e.Ignored | e.Closed,
+        ):
             self._steps = {step.number: self._steps.get(step.number) or _step(state, step) for step in state.steps[-8:]}
             workflow.set_current_details("\n\n".join([*_details(state, entry), *self._steps.values()]))
         if not workflow.unsafe.is_replaying():
@@ -81,6 +84,8 @@ def _details(state: State, entry: e.Entry) -> list[str]:
     lines = [f"**{state.status}** · {literal(mask.text(state.request.goal), 500)}"]
     if state.outcome:
         lines.append(literal(mask.text(state.outcome.detail or compact(state.outcome.answer)), 1000))
+    if state.outage:
+        lines.append(f"**Waiting for the model:** {literal(mask.text(state.outage.reason), 500)}")
     if isinstance(entry, e.Ignored):
         lines.append(f"**Ignored** {literal(entry.signal)}: {literal(mask.text(entry.reason), 500)}")
     for ask in list(state.asks.values())[:8]:
@@ -112,5 +117,5 @@ def _log(state: State, entry: e.Entry) -> None:
             fields |= {"status": entry.outcome.status, "reason": entry.outcome.reason}
         case e.Failed() | e.Doubted() | e.Missed() | e.UndoFailed():
             fields["code"] = entry.failure.code
-    grave = isinstance(entry, e.Doubted | e.UndoFailed) or fields.get("status") == "failed"
+    grave = isinstance(entry, e.Doubted | e.UndoFailed | e.ModelUnavailable) or fields.get("status") == "failed"
     (log.warning if grave else log.info)(entry.type, **fields)

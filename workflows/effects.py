@@ -5,13 +5,16 @@ from itertools import count
 from temporalio import workflow
 
 from surefoot.contracts.entries import Action, Attempted, Doubted, Failure, Missed, Returned, Undone, Validated
-from surefoot.contracts.messages import HELD_UP, Line
+from surefoot.contracts.evidence import expired_evidence
+from surefoot.contracts.messages import HELD_UP, Line, Report
 from surefoot.contracts.state import Call
-from surefoot.workflows.claims import Claims
-from surefoot.workflows.clearance import Clearance, Refused
+from surefoot.workflows.claims import Claims, TakeoverNeedsApproval
+from surefoot.workflows.clearance import Clearance
 from surefoot.workflows.dispatch import NOT_BEGUN, STOPPED, Dispatch
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.patches import patched
 from surefoot.workflows.reads import Reads
+from surefoot.workflows.refused import Refused
 from surefoot.workflows.settlement import Settlement
 from surefoot.workflows.turns import Wait
 
@@ -35,6 +38,7 @@ class Effects:
         self._settlement = settlement
         self._claims = claims
         self._reads = reads
+        self._lost_evidence: dict[str, Failure] = {}
 
     async def perform(self, call: Call, *, waited: bool) -> None:
         """Make an approved write and verify it. Raises `Refused` once it is certain that nothing changed."""
@@ -42,7 +46,7 @@ class Effects:
             if self._state.outcome:
                 raise Refused(STOPPED)
             began = workflow.time()
-            waited |= await self._claims.take(call)
+            waited |= await self._take_claim(call)
             if waited:
                 await self._recheck(call, renewed_at=began)
             while failure := await self.carry_out("do", call):
@@ -55,6 +59,15 @@ class Effects:
         await self._claims.report(call)
         await self.verify(call)
 
+    async def _take_claim(self, call: Call) -> bool:
+        """True if that meant waiting, for another run or for a person."""
+        for asks in count():
+            try:
+                return await self._claims.take(call) or asks > 0
+            except TakeoverNeedsApproval:
+                await self._clearance.approve(call, await self._clearance.need(call))
+        raise AssertionError
+
     async def carry_out(self, action: Action, call: Call) -> Failure | None:
         """Attempt it until it has happened (None) or is known not to have (why not). It never returns in doubt."""
         card = self._state.contract.cards[call.tool]
@@ -65,6 +78,8 @@ class Effects:
             failure = await self._attempt_until_begun(action, call)
             if failure is None:
                 return None
+            if failure.needs_result and await self._settlement.replace_result("undo", call, failure):
+                continue
             more = attempt < policy.timing.attempts
             wait = failure.retry_after or policy.timing.pause(attempt)
             if call.doubt:
@@ -72,12 +87,16 @@ class Effects:
                 repeatable = more and policy.idempotent and failure.systemic and not call.alive
                 if repeatable and await self._ready_to_repeat(action, call, wait):
                     continue
+                cause = call.doubt
                 missed = await self._settlement.settle(action, call)
                 if missed is None:
                     return None
                 # A person who says that it did not happen has not said to do it now.
                 more = more and not missed.by_person and failure.code != "fatal"
-                failure = missed.failure
+                # Once the write is known not to have happened, its HTTP status says what to do next.
+                failure = cause if cause and cause.inferred and not missed.by_person else missed.failure
+            elif self._unproven(call, failure) and not policy.idempotent:
+                return failure
             if not (more and failure.systemic):
                 return failure
             await self._dispatch.pause(wait, f"Wait to try {call.id} again", yields=action == "do")
@@ -90,18 +109,39 @@ class Effects:
         if hook is None or (hook.needs_result and not await self._settlement.result_for("verify", call)):
             return
         report = await self._dispatch.consult("verify", call)
-        if report.failure != STOPPED:
+        while report.failure and report.failure.needs_result:
+            if not await self._settlement.replace_result("verify", call, report.failure):
+                break
+            report = await self._dispatch.consult("verify", call)
+        if report.failure != STOPPED and not (report.failure and report.failure.needs_result and call.unverifiable):
             problem = report.failure.message if report.failure else None
             self._journal.record(Validated(what="verify", call=call.id, problem=problem, seconds=report.seconds))
 
     async def _recheck(self, call: Call, renewed_at: float = 0) -> None:
         """After a wait, the check must still pass and the evidence must still hold. Each can be a wait itself."""
+        if (lost := self._lost_evidence.pop(call.id, None)) and patched("remember-changed-evidence", call.id):
+            raise Refused(lost)
         await self._clearance.check(call)
         checked_at = workflow.time()
-        if checked_at - renewed_at > _A_MOMENT and (change := await self._reads.renew(call)):
-            raise Refused(Failure(code="evidence_changed", message=change))
+        if checked_at - renewed_at > _A_MOMENT:
+            await self._renew_evidence(call)
         if workflow.time() - checked_at > _A_MOMENT:
             await self._clearance.check(call)
+
+    async def _renew_evidence(self, call: Call) -> None:
+        try:
+            if change := await self._reads.renew(call):
+                raise Refused(Failure(code="evidence_changed", message=change))
+        except Refused as refused:
+            # The write's own first attempt may be the change. If it turns out not to be, the refusal applies then.
+            if call.doubt:
+                self._lost_evidence[call.id] = refused.failure
+            raise
+
+    def _unproven(self, call: Call, failure: Failure) -> bool:
+        """Whether only an HTTP status says that nothing changed. The tool's earlier requests may have succeeded."""
+        single = self._state.contract.cards[call.tool].single_request
+        return failure.inferred and not single and patched("inferred-status", call.id)
 
     async def _attempt_until_begun(self, action: Action, call: Call) -> Failure | None:
         """Waits come between the journal's attempts, so nothing that befalls the run during one leaves a doubt."""
@@ -145,24 +185,32 @@ class Effects:
             self._journal.record(Returned(call=call.id, result=report.result, seconds=report.seconds))
         elif failure is None:
             self._journal.record(Undone(call=call.id, seconds=report.seconds))
-        elif failure.definite and not call.doubt:
-            self._journal.record(Missed(call=call.id, action=action, failure=failure, seconds=report.seconds))
         else:
-            # A refusal after an ambiguous attempt settles nothing: "already done" is what a service says then.
-            settle = self._state.contract.cards[call.tool].settle
-            self._journal.record(
-                Doubted(
-                    call=call.id,
-                    action=action,
-                    failure=call.doubt if call.doubt and failure.definite else failure,
-                    settles_at=0 if failure.definite else (report.deadline or workflow.time()) + settle,
-                    alive=report.alive,
-                    seconds=report.seconds,
-                )
-            )
+            self._record_failure(action, call, failure, report)
             if failure.code == "fatal":
                 await self._clearance.unblocked(call, failure)
         return failure
+
+    def _record_failure(self, action: Action, call: Call, failure: Failure, report: Report) -> None:
+        card, unproven = self._state.contract.cards[call.tool], self._unproven(call, failure)
+        can_reconcile = ("reconcile" if action == "do" else "undo_reconcile") in card.hooks
+        if failure.definite and not call.doubt and not (unproven and can_reconcile):
+            self._journal.record(
+                Missed(call=call.id, action=action, failure=failure, unconfirmed=unproven, seconds=report.seconds)
+            )
+            return
+        # If a retry is refused, the outcome is still unknown: the service may be refusing because the first succeeded.
+        sent_nothing = failure.definite and not unproven
+        self._journal.record(
+            Doubted(
+                call=call.id,
+                action=action,
+                failure=call.doubt if call.doubt and failure.definite else failure,
+                settles_at=0 if sent_nothing else (report.deadline or workflow.time()) + card.settle,
+                alive=report.alive,
+                seconds=report.seconds,
+            )
+        )
 
     async def _ready_to_repeat(self, action: Action, call: Call, wait: float) -> bool:
         """Whether an idempotent write may go again. Its check can fail just because the first attempt landed."""
@@ -170,7 +218,10 @@ class Effects:
         if action == "undo":
             return True
         try:
-            await self._clearance.check(call)
+            if expired_evidence(self._state, call, workflow.time()) and patched("reread-before-retry", call.id):
+                await self._recheck(call)
+            else:
+                await self._clearance.check(call)
         except Refused:
             return False
         return self._state.outcome is None

@@ -34,7 +34,7 @@ class Engine:
         self._intake = intake = Intake(journal, dispatch)
         self._claims = claims = Claims(journal, dispatch)
         self._settlement = settlement = Settlement(journal, dispatch, asks)
-        clearance = Clearance(journal, dispatch, asks, intake)
+        clearance = Clearance(journal, dispatch, asks, intake, claims)
         reads, actions = Reads(journal, dispatch, clearance), Actions(journal, dispatch, asks)
         self._effects = effects = Effects(journal, dispatch, clearance, settlement, claims, reads)
         children = Children(journal, dispatch)

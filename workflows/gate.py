@@ -95,6 +95,8 @@ def covered(state: State, call: Call, approver: str | None) -> bool:
     given = call.approval
     if given is None or given.lapsed or given.arguments != call.arguments or approver not in (None, given.approver):
         return False
+    if given.version != call.version or call.repeat_of not in (None, given.repeat_of):
+        return False
     # A deploy may have forbidden self-approval since the ask opened.
     if not (state.contract.cards[call.tool].self_approval or given.by_another) and barred(state.requesters, given.by):
         return False

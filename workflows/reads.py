@@ -8,9 +8,10 @@ from surefoot.contracts.evidence import difference, evidence_for
 from surefoot.contracts.masking import shown, shown_result
 from surefoot.contracts.state import Call
 from surefoot.workflows import gate
-from surefoot.workflows.clearance import Clearance, Refused
+from surefoot.workflows.clearance import Clearance
 from surefoot.workflows.dispatch import STOPPED, Dispatch
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.refused import Refused
 
 
 class Reads:

@@ -7,13 +7,14 @@ from typing import Literal
 from temporalio import workflow
 
 from surefoot.contracts import messages as m
-from surefoot.contracts.entries import Action, Answered, Failure, Missed, Result, Returned, Source, Undone
+from surefoot.contracts.entries import Action, Answered, Failure, Missed, Result, Returned, Source, Undone, errors_hint
 from surefoot.contracts.masking import shown
 from surefoot.contracts.signals import Resolve, Response
 from surefoot.contracts.state import Call, State
 from surefoot.workflows.asks import Asks
 from surefoot.workflows.dispatch import Dispatch
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.patches import patched
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ def question(state: State, action: Action, call: Call, finding: str = "") -> str
     what = shown(state, call, 600)
     parts = [f"Did {what} happen?" if action == "do" else f"Did the undo of {what} happen?"]
     parts += [call.doubt.message if call.doubt else "", finding, f"Its idempotency key is {state.key(call, action)}."]
+    if call.doubt and call.doubt.exception:
+        parts.append(errors_hint(call.doubt.exception))
     if call.alive:
         parts.append("Its function was still running: stop that worker before you say that it did not happen.")
     else:
@@ -79,19 +82,28 @@ class Settlement:
     async def result_for(self, hook: Literal["verify", "undo"], call: Call) -> bool:
         """Whether the write has a result for this hook, after asking a person for it if it had none."""
         if call.result is None or call.result.absent:
-            prompt = (
-                f"{shown(self._state, call, 600)} happened, but its {hook} hook needs its result. "
-                f"Resolve it as happened with that result, or with none to go on without the {hook}."
-            )
-            await self._asks.ask(
-                "resolution",
-                "result",
-                prompt,
-                call,
-                vet=lambda response, answer: self._vet_result(call, response, answer),
-                yields=hook == "verify",
-            )
+            await self._ask_for_result(hook, call, "")
         return call.result is not None and not call.result.absent
+
+    async def replace_result(self, hook: Literal["verify", "undo"], call: Call, why: Failure) -> bool:
+        """Ask a person for a result that the run holds only in part. True if they gave it."""
+        if not patched("ask-for-whole-result", call.id):
+            return False
+        return (await self._ask_for_result(hook, call, f"{why.message} ")).result is not None
+
+    async def _ask_for_result(self, hook: Literal["verify", "undo"], call: Call, why: str) -> Answered:
+        prompt = (
+            f"{shown(self._state, call, 600)} happened, but its {hook} hook needs its result. {why}"
+            f"Resolve it as happened with that result, or with none to go on without the {hook}."
+        )
+        return await self._asks.ask(
+            "resolution",
+            "result",
+            prompt,
+            call,
+            vet=lambda response, answer: self._vet_result(call, response, answer),
+            yields=hook == "verify",
+        )
 
     async def _reconcile(self, action: Action, call: Call) -> Failure | None:
         """None once the hook has shown that it happened, or else what the hook found."""

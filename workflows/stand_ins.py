@@ -3,9 +3,9 @@
 from surefoot.contracts.entries import Admitted, Attempted, Result, Returned, Shared, Validated
 from surefoot.contracts.request import Made
 from surefoot.contracts.state import Call
-from surefoot.workflows.clearance import Refused
 from surefoot.workflows.dispatch import STOPPED
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.refused import Refused
 
 
 def inherit(journal: Journal, call: Call, made: Made) -> None:

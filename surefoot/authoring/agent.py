@@ -40,9 +40,11 @@ class Agent:
         output: The type of a run's answer. With none, the answer is text.
         budget: What one run may spend.
         on_failure: What becomes of the effects of a run that does not end `ok`.
+        after_failed_write: "skip" runs none of a decision's later medium- and high-risk writes. Or "continue".
         ask_timeout: How long an ask waits before it counts as rejected. With none, for ever.
         lifespan: A context manager function, sync or async. What it yields on the worker is `ctx.deps`.
-        decide: The timeout and retries of a model call.
+        decide: The timeout and retries of a model call. Unless it sets `attempts` or `backoff`, a run waits out an
+            outage of up to an hour.
         validate: The timeout and retries of a schema validation.
         context: Functions, or read tools, that take only `ctx`. The engine calls them before the first decision.
         window: The packet's budget in tokens. The model's own window applies if it is smaller.
@@ -70,6 +72,7 @@ class Agent:
         output: Any = None,
         budget: Budget | None = None,
         on_failure: Literal["keep", "rollback", "ask"] = "keep",
+        after_failed_write: Literal["skip", "continue"] = "skip",
         ask_timeout: Duration | None = None,
         lifespan: Callable[[], Any] | None = None,
         decide: Policy | None = None,
@@ -106,6 +109,7 @@ class Agent:
         self._expect("lifespan", lifespan, (Callable, type(None)), "the function, without calling it")
         self._expect("rules", rules, (Callable, type(None)), "a function from a packet to a reply")
         choose(owner, "on_failure", on_failure, ("keep", "rollback", "ask"))
+        choose(owner, "after_failed_write", after_failed_write, ("skip", "continue"))
         self.name = name
         self.instructions = instructions
         self.model = model
@@ -113,6 +117,7 @@ class Agent:
         self.lifespan = lifespan
         self.budget = budget or Budget()
         self.on_failure = on_failure
+        self._after_failed_write = after_failed_write
         self.small_model = small_model
         self.fallback_model = fallback_model
         self.memory = memory
@@ -132,6 +137,7 @@ class Agent:
         self._output = self._adapter("output", output)
         self._ask_timeout = optional_seconds(owner, "ask_timeout", ask_timeout)
         self._deciding = (decide or Policy())._over(_DECIDING)
+        self._waits_out_outage = decide is None or (decide.attempts is None and decide.backoff is None)
         self._validating = (validate or Policy())._over(_VALIDATING)
         for spec in (model, small_model, fallback_model):
             if isinstance(spec, str):
@@ -191,7 +197,9 @@ class Agent:
 
     def _contract(self, model: str, heartbeat: float) -> Contract:
         cards = {
-            name: tool._card().model_copy(update={"offered": tool in self.tools})
+            name: tool._card().model_copy(
+                update={"offered": tool in self.tools, "single_request": tool._single_request}
+            )
             for name, tool in self._registry.items()
         }
         secret_input = secret_places(schema_of(self._input)) if self._input else []
@@ -208,6 +216,8 @@ class Agent:
             heartbeat=heartbeat,
             output=schema_of(self._output) if self._output else None,
             on_failure=self.on_failure,
+            after_failed_write=self._after_failed_write,
+            waits_out_outage=self._waits_out_outage,
             ask_timeout=self._ask_timeout,
             window=self._window,
             longest_wait=self._longest_wait,

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from surefoot.client.reader import Reading
+from surefoot.client.warnings import run_warnings
 from surefoot.contracts import entries as e
 from surefoot.contracts import messages
 from surefoot.contracts.base import Arguments, Json, Record, Risk
@@ -218,7 +219,7 @@ def run_view(reading: Reading, link: str | None) -> Run:
             if (message := _message(entry))
         ],
         card=mask.value(state_card(_without_secrets(state))) if state.fixed else {},
-        warnings=[step.decision.warning for step in state.steps if step.decision.warning][-1:],
+        warnings=[mask.text(warning) for warning in run_warnings(state)],
         user=state.request.user,
         role=state.request.role,
         started_by=state.request.by,

@@ -77,6 +77,7 @@ class Card(Record):
     """False for a tool that only the engine calls: a context provider, or another's fallback."""
     limited: bool = False
     """It has a rate or a concurrency. The figures stay on the worker, and this is no part of the digest."""
+    single_request: bool = False
     repeat: Repeat | None = None
     """None stands for the default, which depends on the risk."""
     version: str | None = None
@@ -84,9 +85,9 @@ class Card(Record):
 
     def policy_digest(self) -> str:
         """A new digest sends waiting calls through the gate again, so an option that is not used must not change it."""
-        unused = {name for name in ("repeat", "version") if getattr(self, name) is None}
-        # A rate limit changes nothing that a person approved.
-        return digest(self.model_dump(exclude={"limited", *unused}))
+        unused = {name for name in ("repeat", "version") if not getattr(self, name)}
+        # A rate limit, and what a status proves, change nothing that a person approved.
+        return digest(self.model_dump(exclude={"limited", "single_request", *unused}))
 
 
 class Limits(Record):
@@ -109,6 +110,9 @@ class Contract(Record):
     """Seconds of silence after which a worker counts as lost."""
     output: dict[str, Json] | None = None
     on_failure: Literal["keep", "rollback", "ask"] = "keep"
+    after_failed_write: Literal["skip", "continue"] = "skip"
+    waits_out_outage: bool | None = None
+    """None in a run that 0.1 began, whose contract does not say whether its `decide` policy is the default."""
     ask_timeout: float | None = None
     scope: str = ""
     window: int = 32_000

@@ -13,6 +13,7 @@ def effect_of(call: Call) -> Effect:
         state=call.effect,
         result=call.result.value if call.result else None,
         verified=call.verified,
+        unconfirmed=call.unconfirmed,
     )
 
 

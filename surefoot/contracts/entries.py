@@ -20,6 +20,7 @@ Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "no
 Subject: TypeAlias = Literal["call", "model", "do", "undo", "result", "unverified", "rollback"]
 
 BY_POLICY = "on_failure"
+UNCONFIRMED = "The service refused one request. It is unconfirmed whether an earlier request changed something."
 
 
 class Result(Record):
@@ -31,6 +32,10 @@ class Result(Record):
     stored: str | None = None
     absent: bool = False
     """The write is known to have happened, but nobody has its result."""
+    hidden: list[str] = []
+    """The environment variables whose values were replaced by "[hidden]", in order. An empty name is the plain text."""
+    checksum: str | None = None
+    """Of the result as the tool returned it. Set only where secrets were hidden, or the whole could not be stored."""
 
 
 class Failure(Record):
@@ -38,6 +43,12 @@ class Failure(Record):
     message: str
     advice: str = ""
     retry_after: float | None = None
+    inferred: bool = False
+    """The code comes from an HTTP status. That status describes one request, and the tool may have made others."""
+    exception: str | None = None
+    """The class of an exception whose meaning the tool could declare with `errors=`, and has not."""
+    needs_result: bool = False
+    """A hook was not run, because the result of its write is not available as the tool returned it."""
 
     @property
     def definite(self) -> bool:
@@ -48,6 +59,14 @@ class Failure(Record):
     def systemic(self) -> bool:
         """Whether another attempt, or a fallback, could do better."""
         return self.code in ("unavailable", "timeout", "lost", "error", "bad_result", "not_happened")
+
+
+def errors_hint(exception: str) -> str:
+    """For the author of a tool that raised this exception, in asks, logs and `doctor`."""
+    return (
+        f"If {exception} always means that the tool refused and changed nothing, "
+        f'say so with @tool(errors={{{exception}: "refused"}}).'
+    )
 
 
 class Proposal(Record):
@@ -139,6 +158,15 @@ class Claim(Record):
 
     workflow: str
     execution: str = ""
+
+
+class EarlierWrite(Record):
+    """The write that a call would make a second time."""
+
+    run: str
+    call: str
+    unconfirmed: bool = False
+    """It failed, but part of it may have been made."""
 
 
 class Stamped(Record):
@@ -312,6 +340,23 @@ class Admitted(OfCall):
     risk: Risk
     card: str
     rests_on: list[str] = []
+    version: str | None = None
+    """The tool's `version=`."""
+
+
+class Repeated(OfCall):
+    """The call is the same as an earlier write."""
+
+    type: Literal["repeated"] = "repeated"
+    earlier: EarlierWrite
+
+
+class ModelUnavailable(Stamped):
+    """The model gave no decision, and the run waits before it tries again."""
+
+    type: Literal["model_unavailable"] = "model_unavailable"
+    reason: str
+    gives_up_at: float
 
 
 class Validated(Stamped):
@@ -388,6 +433,8 @@ class Missed(OfCall):
     failure: Failure
     hasty: bool = False
     """It rests on a person's word, given while an attempt could still land."""
+    unconfirmed: bool = False
+    """Only an HTTP status says so. An earlier request of the same attempt may have changed something."""
 
 
 class Returned(OfCall):
@@ -467,6 +514,8 @@ Entry: TypeAlias = Annotated[
     | Decided
     | Corrected
     | Admitted
+    | Repeated
+    | ModelUnavailable
     | Validated
     | Asked
     | Vetting

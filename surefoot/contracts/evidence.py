@@ -74,6 +74,12 @@ def _source(state: State, name: str) -> Evidence | None:
     return found if found and found.call.source != "engine" else None
 
 
+def expired_evidence(state: State, write: Call, now: float) -> bool:
+    """Whether any result that the write rests on has expired."""
+    found = (evidence_for(state, name) for name in write.rests_on)
+    return any(each and each.call.expires_at and each.call.expires_at <= now for each in found)
+
+
 def newly_expired(state: State, now: float) -> list[str]:
     return [call.id for call in state.calls.values() if call.expires_at and call.expires_at <= now and not call.stale]
 

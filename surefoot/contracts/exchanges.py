@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from surefoot.contracts.base import Json, compact
-from surefoot.contracts.entries import Failure
+from surefoot.contracts.entries import UNCONFIRMED, Failure
 from surefoot.contracts.model import DECISION_FIELD, Exchange
 from surefoot.contracts.preview import preview
 from surefoot.contracts.state import Call, State
@@ -18,6 +18,8 @@ _CAUSES = {
     "refused": ("A rule of the business or of the service forbids it.", False),
     "not_found": ("It does not exist, or the identifier is wrong.", False),
     "already_done": ("This write is made only once, and another run has it.", False),
+    "repeated": ("This run has already made the same write, and the tool allows no repeat.", False),
+    "skipped": ("It may depend on an earlier write of the same decision, which did not succeed.", True),
     "duplicate": ("The same write was proposed twice in one decision.", False),
     "stale_evidence": ("What the call rests on has expired. Read it again first.", True),
     "missing_evidence": ("The tool may be used only after another has shown how things stand.", True),
@@ -46,6 +48,8 @@ def exchange(state: State, first: Call, size: int) -> Exchange:
     body: dict[str, Json] = {"id": first.id} | _result(first.id, call, size, notes)
     if failure := _failure(call):
         cause, retry = _CAUSES.get(failure.code, ("See the description.", False))
+        if call.unconfirmed:
+            cause, retry = UNCONFIRMED + " The same call now needs a person's approval.", False
         error = {"tool": call.tool, "code": failure.code, "description": failure.message, "likely_cause": cause}
         card = state.contract.cards.get(call.tool)
         advice = failure.advice or (card.advice.get(failure.code) if card else None)
@@ -106,6 +110,8 @@ def _notes(state: State, call: Call, size: int) -> list[str]:
         notes.append("Done." if call.source == "stub" else "It happened, but its result was lost.")
     if call.effect == "undone":
         notes.append("It has since been undone.")
+    if (earlier := call.repeat_of) and not earlier.unconfirmed and call.effect == "done":
+        notes.append(f"You repeated yourself: {earlier.call} had already made this write, and it was made again.")
     if call.repeats > 1:
         notes.append("Warning: you made this same call before, with the same outcome. A third stops the run.")
     return notes

@@ -39,6 +39,8 @@ def apply(state: State, entry: e.Entry) -> None:
                 state.origin.contracted = True
         case e.Decided():
             _decided(state, entry.decision)
+        case e.ModelUnavailable():
+            state.outage = entry
         case e.Corrected():
             state.steps[-1].correction = entry.text
         case e.Validated():
@@ -54,7 +56,7 @@ def apply(state: State, entry: e.Entry) -> None:
             _answered(state, entry)
         case e.Concluded():
             # A message that came during the last decision is owed a turn, unless the run was stopped over it.
-            state.outcome = entry.outcome
+            state.outcome, state.outage = entry.outcome, None
             state.wake = bool(state.inbox) and entry.outcome.reason in (None, "gave_up")
         case e.RollbackAsked():
             state.rollbacks.append(entry.to)
@@ -109,6 +111,7 @@ def _spend(state: State, usage: Usage | None) -> None:
 
 def _decided(state: State, decision: e.Decision) -> None:
     _spend(state, decision.usage)
+    state.outage = None
     state.spent.steps += 1
     state.proposed += len(decision.calls)
     state.batch = [call.id for call in decision.calls]
@@ -148,7 +151,7 @@ def _answered(state: State, answer: e.Answered) -> None:
         call.result, call.unverifiable = answer.result or call.result, answer.result is None
     elif ask.kind == "approval":
         if answer.arguments is not None:
-            call.arguments = answer.arguments
+            call.arguments, call.repeat_of = answer.arguments, None
         edited = answer.arguments is not None or bool(call.approval and call.approval.edited)
         call.approval = Approval(
             arguments=call.arguments,
@@ -157,6 +160,9 @@ def _answered(state: State, answer: e.Answered) -> None:
             by=answer.by,
             by_another=bool(ask.not_by),
             edited=edited,
+            at=answer.at,
+            version=call.version,
+            repeat_of=call.repeat_of,
         )
 
 

@@ -14,7 +14,9 @@ def apply_to_call(state: State, call: Call, entry: e.OfCall) -> None:
     match entry:
         case e.Admitted():
             call.card, call.arguments, call.writes, call.risk = entry.card, entry.arguments, entry.writes, entry.risk
-            call.rests_on = list(entry.rests_on)
+            call.rests_on, call.version = list(entry.rests_on), entry.version
+        case e.Repeated():
+            call.repeat_of = entry.earlier
         case e.Claimed():
             call.claim = entry.claim
         case e.Attempted():
@@ -26,6 +28,7 @@ def apply_to_call(state: State, call: Call, entry: e.OfCall) -> None:
         case e.Missed():
             _settled(call, "failed" if entry.action == "do" else "done")
             call.hasty |= entry.hasty
+            call.unconfirmed |= entry.unconfirmed and entry.action == "do"
         case e.Undone():
             _settled(call, "undone")
         case e.UndoFailed():
@@ -93,6 +96,7 @@ def _returned(state: State, call: Call, entry: e.Returned) -> None:
     writing = bool(state.effects) and state.calls[state.effects[-1]].effect in ("running", "unknown")
     if call.writes:
         _settled(call, "done")
+        call.unconfirmed = False
     elif call.started_at is not None and call.started_at > state.wrote_at and not writing:
         state.cache[call.fingerprint] = call.id
     if call.tool == Wait.name and not call.admitted:

@@ -39,8 +39,6 @@ CLAIM_SIGNAL = "report"
 WORKER_STOPPED = "WorkerStopped"
 # And that of one which changed nothing, since its worker lacks a key, cannot reach the store, or is too old.
 HELD_UP = "held_up"
-# The code of the failure of a hook that was not run, because its tool's whole result is not available.
-INCOMPLETE_RESULT = "incomplete_result"
 # The type of the error with which one that has not begun gives way to a limit.
 NO_TURN = "NoTurn"
 
@@ -125,6 +123,8 @@ class Effect(Record):
     state: EffectState
     result: Json = None
     verified: bool | None = None
+    unconfirmed: bool = False
+    """It failed with an HTTP status, and an earlier request of the same tool may have changed something."""
 
 
 class Background(Record):
@@ -251,6 +251,8 @@ class Holding(Record):
     run: str
     call: str
     keep: float
-    state: Literal["running", "unknown", "done", "released"] = "running"
+    state: Literal["running", "unknown", "done", "unconfirmed", "released"] = "running"
+    execution: str = ""
+    """Set by whoever reads the claim."""
     arguments: Json = None
     result: Json = None

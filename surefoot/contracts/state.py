@@ -12,9 +12,11 @@ from surefoot.contracts.entries import (
     ChildAsk,
     Claim,
     Decision,
+    EarlierWrite,
     EffectState,
     Failure,
     Item,
+    ModelUnavailable,
     Outcome,
     Proposal,
     Result,
@@ -42,6 +44,10 @@ class Approval(Mutable):
     edited: bool = False
     lapsed: bool = False
     """The evidence that it rested on has changed."""
+    at: float = 0
+    version: str | None = None
+    repeat_of: EarlierWrite | None = None
+    """The earlier write that the approver was told of."""
 
 
 class Call(Mutable):
@@ -50,6 +56,8 @@ class Call(Mutable):
     arguments: Arguments
     card: str | None = None
     """The digest of the card that it was admitted under."""
+    version: str | None = None
+    repeat_of: EarlierWrite | None = None
     writes: bool = False
     risk: Risk = "low"
     approval: Approval | None = None
@@ -83,6 +91,8 @@ class Call(Mutable):
     settles_at: float = 0
     alive: bool = False
     hasty: bool = False
+    unconfirmed: bool = False
+    """It failed with an HTTP status, and nothing has confirmed that its earlier requests changed nothing."""
     verified: bool | None = None
     unverifiable: bool = False
     """A person was asked for the result that its hooks need, and had none."""
@@ -214,6 +224,7 @@ class State(Mutable):
     shown: list[str] = []
     """Where there are many tools, those that the model is shown."""
     routed: Routed | None = None
+    outage: ModelUnavailable | None = None
     gaps: dict[str, str] = {}
     """Look-ups that failed, with nothing learnt since."""
     refused_answers: int = 0

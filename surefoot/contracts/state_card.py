@@ -21,6 +21,7 @@ def state_card(state: State, facts_through: int | None = None) -> Sections:
     ]
     done = [
         f"{call.id} {signature(call.tool, call.arguments, 160)}: {call.effect}"
+        + (", unconfirmed" if call.unconfirmed else "")
         + (", failed its verification" if call.verified is False else "")
         + (f", {clip(compact(call.result.value), 120)}" if call.result and call.effect == "done" else "")
         for call in state.written()

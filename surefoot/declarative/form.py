@@ -71,6 +71,8 @@ class AgentFile(Settings):
     """What one run may spend."""
     on_failure: Literal["keep", "rollback", "ask"] | None = None
     """What becomes of the effects of a run that does not end ok."""
+    after_failed_write: Literal["skip", "continue"] | None = None
+    """Whether a decision's later medium- and high-risk writes run after one of its writes has failed."""
     ask_timeout: Seconds | None = None
     """How long an ask waits before it counts as rejected."""
     longest_wait: Seconds | None = None

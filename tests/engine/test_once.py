@@ -97,3 +97,10 @@ async def test_fallback_takes_the_key_of_the_write_that_it_stands_in_for(harness
     assert states(await harness.run(agent, "Pay")) == ["failed", "done"]
     up.append(True)
     assert (await harness.run(agent, "Pay")).calls[0].error == "already_done"
+
+
+async def test_nobody_is_asked_about_a_write_whose_key_is_taken(harness):
+    agent = Bank(once=lambda to: to).agent(model=paying())
+    await harness.approve(await harness.run(agent, "Pay"))
+    run = await harness.run(agent, "Pay")
+    assert (run.status, run.calls[0].error) == ("ok", "already_done")

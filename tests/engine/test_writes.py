@@ -6,6 +6,7 @@ import time
 
 import pytest
 from pydantic import BaseModel
+from structlog.testing import capture_logs
 
 from surefoot import NOT_HAPPENED, Agent, ToolContext, ToolError, tool
 from surefoot.testing import ScriptedModel, call
@@ -81,12 +82,12 @@ async def test_did_not_happen_counts_only_after_the_attempt_has_settled(harness)
     service = Service("never arrived", "ok", settle=0.5)
     service.send.reconcile(service.find)
     run = await service.run(harness)
-    (key, _, deadline), (same_key, retried_at, _) = service.attempts
-    assert (run.status, len(service.landed), same_key, retried_at >= deadline + 0.5) == ("ok", 1, key, True)
+    (key, raised_at, _), (same_key, retried_at, _) = service.attempts
+    assert (run.status, len(service.landed), same_key, retried_at >= raised_at + 0.5) == ("ok", 1, key, True)
 
 
 async def test_request_that_lands_while_it_settles_is_not_sent_again(harness):
-    service = Service("never arrived", "ok", timeout=5)
+    service = Service("never arrived", "ok", settle=5)
 
     @service.send.reconcile
     def find(ctx):
@@ -124,7 +125,7 @@ async def test_refusal_after_an_ambiguous_attempt_settles_nothing(harness, later
 
 
 async def test_persons_early_no_is_held_until_it_settles_and_a_repeat_needs_approval(harness):
-    service = Service("never arrived", "ok", timeout=6)
+    service = Service("never arrived", "ok", settle=3)
     service.model = ScriptedModel(call("send"), call("send"), "Done.")
     run = await service.run(harness)
     await raw(harness, run).signal(
@@ -136,7 +137,7 @@ async def test_persons_early_no_is_held_until_it_settles_and_a_repeat_needs_appr
         "not_happened",
         1,
     )
-    assert run.pending[0].opened_at.timestamp() >= service.attempts[0][2]
+    assert run.pending[0].opened_at.timestamp() >= service.attempts[0][1] + 3
 
 
 async def test_run_does_not_close_nor_its_ask_expire_while_an_effect_is_unknown(harness):
@@ -284,3 +285,28 @@ async def test_message_from_a_verify_hook_is_no_pass(harness):
     bank.pay.verify(lambda: "The amount does not match.")
     run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=5), "Paid."))
     assert (run.status, run.effects[0].verified) == ("needs_human", False)
+
+
+async def test_undeclared_exception_names_the_remedy_and_settles_from_when_it_was_raised(harness):
+    service = Service(ValueError("Insufficient balance"), timeout=3600)
+    with capture_logs() as logs:
+        run = await service.run(harness)
+    assert 'errors={ValueError: "refused"}' in run.pending[0].prompt
+    assert any("errors=" in line.get("hint", "") for line in logs)
+    assert states(await harness.resolve(run, happened=False)) == ["failed"]
+
+
+@pytest.mark.parametrize(("change", "landed", "state"), [(0, 0, "done"), (1, 1, "done"), (1, 0, "failed")])
+async def test_idempotent_retry_reads_expired_evidence_again_and_reconciles_a_change(harness, change, landed, state):
+    reads = []
+
+    @tool(effect="read", fresh_for=2)
+    def stock() -> int:
+        reads.append(len(service.attempts))
+        return change * len(service.attempts)
+
+    service = Service("lost reply" if landed else "never arrived", "ok", idempotent=True, backoff=2)
+    service.send.reconcile(service.find)
+    model = ScriptedModel(call(stock), call("send"), "Done.")
+    run = await harness.run(Agent("desk", tools=[stock, service.send]), "Send", model=model)
+    assert (states(run), len(service.attempts), reads[-1]) == ([state], 2 - change, 1)

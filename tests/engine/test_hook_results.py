@@ -1,0 +1,98 @@
+"""What a hook may return, and which result it is given."""
+
+import errno
+
+import numpy
+import pytest
+from structlog.testing import capture_logs
+
+from surefoot import Agent, tool
+from surefoot.activities.results import IncompleteResult, original_value, pack
+from surefoot.activities.verdicts import report_for
+from surefoot.contracts.entries import Result
+from surefoot.storage.files import Files
+from surefoot.store import Store
+from surefoot.testing import ScriptedModel, call
+from tests.engine.support import Bank, raw, states
+
+OBJECTIONS = [["over the limit"], (False, "why"), {"error": "no"}, {"ok": False}, ValueError("no"), 1, object(), "no"]
+KEY = "reports/2026/q4.csv"
+
+
+@pytest.mark.parametrize("part", ["check", "verify", "approval"])
+@pytest.mark.parametrize("value", [*OBJECTIONS[:-1], [], 0])
+def test_result_that_could_be_an_objection_is_never_a_pass(tmp_path, part, value):
+    assert report_for(Bank().pay, part, value, Store(tmp_path)).failure
+
+
+@pytest.mark.parametrize("part", ["check", "verify"])
+def test_hook_passes_by_none_or_true_or_when_it_says_so_by_any_true_value(tmp_path, part):
+    strict, lenient = Bank().pay, Bank().pay
+    getattr(lenient, part)(truthy=True)(lambda: None)
+    for each, value in (strict, None), (strict, True), (strict, numpy.True_), (lenient, {"id": 7}):
+        assert report_for(each, part, value, Store(tmp_path)).failure is None
+    assert report_for(lenient, part, "no", Store(tmp_path)).failure
+
+
+async def test_list_of_problems_from_a_check_refuses_the_write_and_reaches_the_model(harness):
+    bank = Bank(risk="low")
+    bank.pay.check(lambda: ["over the limit"])
+    run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "No."))
+    assert (bank.paid, "over the limit" in run.calls[0].message) == ([], True)
+
+
+@pytest.mark.parametrize("padding", [0, 50_000])
+@pytest.mark.parametrize("text", [f"s3://{KEY}", f'{KEY} [hidden] pass"word\\with é inside {KEY}', "[hidden]"])
+def test_hidden_secrets_are_put_back_for_a_hook(tmp_path, monkeypatch, text, padding):
+    monkeypatch.setenv("REPORT_OBJECT_KEY", KEY)
+    monkeypatch.setenv("DB_PASSWORD", 'pass"word\\with é inside')
+    value, store = {text: [text, "x" * padding]}, Store(tmp_path)
+    result = pack(value, store)
+    assert (original_value(result, store), KEY in result.model_dump_json()) == (value, False)
+
+
+def test_result_that_was_hidden_with_no_record_of_how_is_given_to_no_hook(tmp_path):
+    with pytest.raises(IncompleteResult):
+        original_value(Result(value="s3://[hidden]"), Store(tmp_path))
+
+
+async def overwritten(harness, result, undone):
+    @tool(risk="low")
+    def overwrite() -> str:
+        return result
+
+    overwrite.undo(lambda result: undone.append(result))
+    return await harness.run(Agent("files", tools=[overwrite]), "Go", model=ScriptedModel(call(overwrite), "Done."))
+
+
+@pytest.mark.parametrize("changed", [False, True])
+async def test_undo_gets_the_secret_that_history_hides_or_a_person_is_asked(harness, monkeypatch, changed):
+    monkeypatch.setenv("REPORT_OBJECT_KEY", KEY)
+    undone = []
+    run = await overwritten(harness, f"s3://{KEY}", undone)
+    assert all(
+        KEY.encode() not in event.SerializeToString() for event in (await raw(harness, run).fetch_history()).events
+    )
+    if changed:
+        monkeypatch.setenv("REPORT_OBJECT_KEY", "reports/2027/q1.csv")
+    run = await harness.rollback(run)
+    if changed:
+        assert (undone, "REPORT_OBJECT_KEY" in run.pending[0].prompt) == ([], True)
+        run = await harness.resolve(run, happened=True, result=f"s3://{KEY}")
+    assert (states(run), undone) == (["undone"], [f"s3://{KEY}"])
+
+
+@pytest.mark.parametrize("size", [40_000, 900_000])
+async def test_full_disk_never_gives_an_undo_a_preview(harness, monkeypatch, size):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Files, "put", full)
+    undone = []
+    with capture_logs() as logs:
+        run = await harness.rollback(await overwritten(harness, "x" * size, undone))
+    assert any("No space left" in line.get("cause", "") for line in logs)
+    if size == 40_000:
+        assert (states(run), undone) == (["undone"], ["x" * size])
+    else:
+        assert (undone, "only a preview" in run.pending[0].prompt) == ([], True)

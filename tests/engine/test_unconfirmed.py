@@ -1,0 +1,99 @@
+"""A tool of several requests, whose later request is refused with an HTTP status."""
+
+import asyncio
+
+import httpx
+import pytest
+
+from surefoot import NOT_HAPPENED, Agent, ToolError, tool
+from surefoot.testing import ScriptedModel, call
+from tests.engine.support import QUICKLY_SETTLED, Bank, heard, states
+
+CHARGE = call("charge", cents=5)
+
+
+def refuse(status):
+    httpx.Response(status, request=httpx.Request("POST", "http://shop.invalid/receipts")).raise_for_status()
+
+
+class Shop:
+    """Its write charges, and then meets one status for each attempt. The last status stays."""
+
+    def __init__(self, *statuses, how="raised", lines=(CHARGE, "Done."), **options):
+        self.charges = 0
+
+        @tool(**{"risk": "low"} | QUICKLY_SETTLED | options)
+        def charge(cents: int) -> dict:
+            self.charges += 1
+            status = statuses[min(self.charges, len(statuses)) - 1]
+            if how == "returned":
+                return {"error": "No.", "status": status}
+            try:
+                refuse(status)
+            except httpx.HTTPError as error:
+                if how == "raised":
+                    raise
+                raise ToolError("No.", kind="unavailable" if how == "stated" else None) from error
+            return {}
+
+        self.charge, self.model = charge, ScriptedModel(*lines)
+        self.agent = Agent("shop", tools=[charge], model=self.model)
+
+
+@pytest.mark.parametrize(("status", "how"), [(429, "raised"), (404, "raised"), (429, "returned"), (400, "wrapped")])
+async def test_inferred_refusal_is_not_retried_and_is_marked_unconfirmed(harness, status, how):
+    shop = Shop(status, how=how)
+    run = await harness.run(shop.agent, "Charge")
+    assert (run.status, shop.charges, states(run), run.effects[0].unconfirmed) == ("ok", 1, ["failed"], True)
+    assert "unconfirmed" in heard(shop.model)["error"]["likely_cause"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"single_request": True}, {"how": "stated"}, {"errors": {httpx.HTTPStatusError: "unavailable"}}]
+)
+async def test_what_the_author_states_is_believed(harness, options):
+    shop = Shop(429, **options)
+    run = await harness.run(shop.agent, "Charge")
+    assert (shop.charges, states(run), run.effects[0].unconfirmed) == (3, ["failed"], False)
+
+
+async def test_idempotent_write_is_retried_after_an_inferred_refusal(harness):
+    run = await harness.run(Shop(429, 200, idempotent=True).agent, "Charge")
+    assert (states(run), run.effects[0].unconfirmed) == (["done"], False)
+
+
+@pytest.mark.parametrize(
+    ("status", "finding", "charges", "error"),
+    [(429, {"id": 1}, 1, None), (429, NOT_HAPPENED, 3, "unavailable"), (400, NOT_HAPPENED, 1, "refused")],
+)
+async def test_reconcile_decides_after_an_inferred_refusal(harness, status, finding, charges, error):
+    shop = Shop(status)
+    shop.charge.reconcile(lambda: finding)
+    run = await harness.run(shop.agent, "Charge")
+    assert (shop.charges, run.calls[0].error, run.effects[0].unconfirmed) == (charges, error, False)
+
+
+@pytest.mark.parametrize("by", ["model", "fallback"])
+async def test_second_attempt_at_an_unconfirmed_write_needs_one_approval(harness, by):
+    backup = Shop(200, name="backup")
+    second = {"lines": (CHARGE, CHARGE, "Done.")} if by == "model" else {"fallback": backup.charge}
+    shop = Shop(429, 200, once=lambda: "key", **second)
+    run = await harness.run(shop.agent, "Charge")
+    assert (shop.charges + backup.charges, "c1, which is unconfirmed" in run.pending[0].prompt) == (1, True)
+    assert states(await harness.approve(run)) == ["failed", "done"]
+
+
+async def test_key_of_an_unconfirmed_write_goes_to_one_run_and_only_with_approval(harness):
+    shop = Shop(429, 200, once=lambda: "key")
+    first, *others = [await harness.run(shop.agent, "Charge") for _ in range(3)]
+    assert (shop.charges, [first.id in run.pending[0].prompt for run in others]) == (1, [True, True])
+    others = await asyncio.gather(*map(harness.approve, others))
+    assert (shop.charges, sorted(run.calls[0].error or "" for run in others)) == (2, ["", "already_done"])
+
+
+async def test_undo_of_several_requests_is_not_retried_without_a_person(harness):
+    bank, undone = Bank(risk="low", backoff=0.01), []
+    bank.pay.undo(lambda: undone.append(1) or refuse(429))
+    run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "Done."))
+    run = await harness.rollback(run)
+    assert (undone, run.pending[0].kind) == ([1], "blocked")
