@@ -60,3 +60,18 @@ def test_every_variable_on_another_page_is_in_the_table_of_settings():
     table = listed() | {"SUREFOOT_NOTIFY_SLACK_*", "SUREFOOT_DB_PASSWORD"}
     found = {name for page in PAGES for name in VARIABLE.findall(page.read_text()) if not name.endswith(("_", "*"))}
     assert {name for name in found if not any(fnmatch.fnmatchcase(name, row) for row in table)} == set()
+
+
+def test_every_guarantee_names_a_test_that_exists():
+    page = (ROOT / "docs/guarantees.md").read_text()
+    defined = {
+        name for file in (ROOT / "tests").rglob("test_*.py") for name in re.findall(r"def (test_\w+)", file.read_text())
+    }
+    assert set(re.findall(r"`(test_\w+)`", page)) - defined == set()
+    rules = [
+        row
+        for table in re.findall(r"\| Rule \| Test \|\n\|---\|---\|\n((?:\|.*\n)+)", page)
+        for row in table.splitlines()
+    ]
+    assert rules
+    assert [row for row in rules if "`test_" not in row] == []
