@@ -23,7 +23,7 @@ from surefoot.contracts.notices import (
 )
 from surefoot.contracts.state import State
 
-# About three hours in all.
+# About three hours in all. The activity sets each delay itself, so these intervals apply only after a lost worker.
 _RETRIES = RetryPolicy(
     initial_interval=timedelta(seconds=1), maximum_interval=timedelta(minutes=15), maximum_attempts=22
 )

@@ -8,8 +8,8 @@ import ssl
 import httpx
 
 from surefoot.activities.supervision import in_thread
+from surefoot.retry_after import retry_after
 
-_LONGEST_PAUSE = 3600
 _posting = contextvars.ContextVar("posting", default=False)
 # httpx logs each request's URL, and a Slack URL is a secret.
 logging.getLogger("httpx").addFilter(lambda record: not _posting.get())
@@ -30,12 +30,11 @@ async def post(url: httpx.URL, body: bytes, headers: dict[str, str]) -> None:
             httpx.AsyncClient(verify=await in_thread(_trust), timeout=None) as client,
             client.stream("POST", url, content=body, headers=headers) as reply,
         ):
-            status, pause = reply.status_code, reply.headers.get("Retry-After", "").strip()
+            status, wait = reply.status_code, retry_after(reply.headers)
     finally:
         _posting.reset(mark)
     if not 200 <= status < 300:
         # A 401 or a 404 is tried again too: someone may put the receiver or the setting right in the meantime.
-        wait = min(max(int(pause[:9]), 1), _LONGEST_PAUSE) if pause.isdecimal() else None
         raise Undelivered(f"http_{status}", final=status == 410, retry_after=wait)
 
 

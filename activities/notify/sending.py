@@ -21,6 +21,8 @@ from surefoot.contracts.notices import BUSY, SEND_NOTICE, SENDING_SECONDS, Deliv
 # Notices share the worker's slots with tools, and a channel that hangs must not take them all.
 _AT_ONCE = 8
 _LOOKING_SECONDS = 5
+_LONGEST_BACKOFF = 720
+_LONGEST_RETRY_AFTER = 3600
 
 log = structlog.get_logger("surefoot")
 
@@ -28,6 +30,17 @@ log = structlog.get_logger("surefoot")
 def activities(host: Host) -> list[Callable[..., Any]]:
     """Registered with no channel set too, since another worker of the agent may have begun a notice."""
     return [Sending(from_settings(host.contract.scope)).send]
+
+
+def retry_delay(attempt: int, retry_after: float | None) -> float:
+    """The seconds to wait after a failed attempt: the longer of the backoff and the receiver's wish, plus jitter.
+
+    Temporal uses this delay in place of its own backoff, so a short `Retry-After` alone would use up every attempt in
+    seconds. The jitter keeps notices that failed together from being sent again together.
+    """
+    backoff = min(2.0 ** (attempt - 1), _LONGEST_BACKOFF)
+    delay = max(backoff, min(retry_after or 0, _LONGEST_RETRY_AFTER))
+    return delay + random.uniform(0, min(delay, _LONGEST_BACKOFF) / 2)
 
 
 class Sending:
@@ -61,9 +74,8 @@ class Sending:
             return sent
         # An error, so that `surefoot run` shows it too.
         (said.info if problem.code == BUSY else said.error)("notice_failed", code=problem.code)
-        cause = failure(
-            problem.code, f"Not sent by {delivery.channel}: {problem.code}.", retry_after=problem.retry_after
-        )
+        pause = retry_delay(activity.info().attempt, problem.retry_after)
+        cause = failure(problem.code, f"Not sent by {delivery.channel}: {problem.code}.", retry_after=pause)
         raise (final if problem.final else retryable)(cause)
 
     async def _deliver(self, delivery: Delivery) -> bool:
@@ -76,9 +88,7 @@ class Sending:
         if (destination := channels.destination(delivery)) is None:
             return False
         if self._in_flight[channel] >= _AT_ONCE:
-            # At random, or a burst would come back as a burst.
-            pause = min(2 ** activity.info().attempt, 900) * random.uniform(0.25, 1)
-            raise Undelivered(BUSY, retry_after=pause)
+            raise Undelivered(BUSY)
         link = channels.link(notice.run)
         self._in_flight[channel] += 1
         try:

@@ -30,6 +30,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.posts: dict[str, list[Post]] = defaultdict(list)
         self.replies: dict[str, list[int | str]] = defaultdict(list)
+        self.retry_after: str | None = None
         self.release = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
 
@@ -57,6 +58,8 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(OSError):
             self.send_response(200 if reply == HANG else reply)
             self.send_header("Location", "/elsewhere")
+            if server.retry_after:
+                self.send_header("Retry-After", server.retry_after)
             self.end_headers()
 
     def log_message(self, *_):
