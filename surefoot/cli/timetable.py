@@ -25,6 +25,8 @@ def show_schedule(screen: Screen, schedule: Schedule, spec: str | None = None) -
     for run in schedule.recent_runs:
         label = "Runs" if run is schedule.recent_runs[0] else ""
         screen.verbatim((f"{label:8}", "dim"), run.id, "  ", (run.status, COLOURS[run.status]), indent=2)
+    for warning in schedule.warnings:
+        screen.say((warning, "yellow"), indent=2)
     if not schedule.workers:
         screen.say((f"No worker serves {schedule.agent!r}. Its runs will pile up until one does:", "yellow"), indent=2)
         screen.verbatim((worker_command(schedule.agent, spec), "bold"), indent=4)

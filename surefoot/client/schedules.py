@@ -4,15 +4,17 @@ import asyncio
 import contextlib
 import re
 import uuid
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
+import structlog
 from temporalio import client as temporal_client
 from temporalio.client import Client as Temporal
 from temporalio.client import ScheduleActionStartWorkflow, ScheduleDescription, ScheduleOverlapPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.client.daylight_saving import clock_change_warnings
 from surefoot.client.reader import Reader
-from surefoot.client.recurrence import CRON_FORM, by_cron, by_interval, interval_of, spell_duration
+from surefoot.client.recurrence import CRON_FORM, by_cron, by_interval, interval_of, spell_duration, zone_named
 from surefoot.client.workers import count_workers
 from surefoot.contracts.base import Record, digest
 from surefoot.contracts.entries import Status
@@ -23,6 +25,8 @@ from surefoot.errors import SurefootError
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _SHOWN = 5
 _LISTED_WITHIN = 5
+
+log = structlog.get_logger("surefoot")
 
 
 class When(Record):
@@ -52,6 +56,8 @@ class Schedule(When):
     """The times that were skipped because the server was down."""
     workers: int
     """How many serve its agent. With none, its runs start and then wait."""
+    warnings: list[str] = []
+    """Each says that daylight saving time will skip or repeat one of its times."""
 
 
 class Schedules:
@@ -102,7 +108,7 @@ class Schedules:
         except temporal_client.ScheduleAlreadyRunningError:
             known = await self._find(id)
             if known and (await self._definition(known), await _when(known)) == ((agent, request), when):
-                return await self._view(id, known)
+                return await self._added(id, known)
             raise SurefootError(f"Another schedule is named {id!r}. Remove it first, or choose another id.") from None
         except RPCError as error:
             if error.status == RPCStatusCode.INVALID_ARGUMENT and cron and "spec" in error.message:
@@ -118,7 +124,7 @@ class Schedules:
             async with asyncio.timeout(_LISTED_WITHIN):
                 while id not in await self._ids():
                     await asyncio.sleep(0.1)
-        return await self._view(id, described)
+        return await self._added(id, described)
 
     async def all(self) -> list[Schedule]:
         return [await self._view(id, described) for id in await self._ids() if (described := await self._find(id))]
@@ -170,11 +176,18 @@ class Schedules:
         (request,) = await self._temporal.data_converter.decode(action.args, [Request])
         return agent_of(action.task_queue), request
 
+    async def _added(self, id: str, described: ScheduleDescription) -> Schedule:
+        schedule = await self._view(id, described)
+        for warning in schedule.warnings:
+            log.warning("schedule_meets_clock_change", schedule=id, cause=warning)
+        return schedule
+
     async def _view(self, id: str, described: ScheduleDescription) -> Schedule:
         agent, request = await self._definition(described)
-        paused = described.schedule.state.paused
+        paused, when = described.schedule.state.paused, await _when(described)
+        calendars = described.schedule.spec.calendars
         return Schedule(
-            **dict(await _when(described)),
+            **dict(when),
             id=id,
             agent=agent,
             goal=request.goal,
@@ -183,6 +196,7 @@ class Schedules:
             recent_runs=await self._recent(id, described),
             missed=described.info.num_actions_missed_catchup_window,
             workers=(await count_workers(self._temporal, self._scope, [agent]))[agent],
+            warnings=clock_change_warnings(calendars, zone_named(when.timezone), datetime.now(UTC)),
         )
 
     async def _recent(self, id: str, described: ScheduleDescription) -> list[ScheduledRun]:

@@ -1,8 +1,10 @@
 import asyncio
+import re
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+import structlog
 
 from surefoot import Client, SurefootError
 from surefoot.testing import ScriptedModel, call
@@ -84,3 +86,34 @@ async def test_waiting_run_suppresses_no_other_and_a_private_schedule_stays_priv
                 await real.remove_schedule(id)
     finally:
         await client.remove_schedule(schedule)
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "changes"),
+    [
+        ("30 2 * * *", "America/New_York", ["skips 02:30"]),
+        ("30 1 * * *", "America/New_York", ["repeats 01:30"]),
+        ("0 */2 * * 7", "Europe/Berlin", ["repeats 02:00", "skips 02:00"]),
+        ("30 2 10 3 *", "America/New_York", ["skips 02:30"]),
+        ("30 2 1 * SUN", "America/New_York", ["skips 02:30"]),
+        ("@daily", "America/Santiago", ["skips 00:00"]),
+        ("45 1 * * *", "Australia/Lord_Howe", ["repeats 01:45"]),
+        ("15 1 * * *", "Australia/Lord_Howe", []),
+        ("30 2 * * MON-FRI", "America/New_York", []),
+        ("0 3 * * *", "America/New_York", []),
+        ("*/15 * * * *", "America/New_York", []),
+        ("30 2 * * *", "UTC", []),
+    ],
+)
+async def test_client_warns_of_a_time_that_daylight_saving_skips_or_repeats(harness, name, cron, zone, changes):
+    with structlog.testing.capture_logs() as lines:
+        schedule = await harness.client.add_schedule(name, "Go", cron=cron, timezone=zone, id=name)
+    await harness.client.remove_schedule(schedule)
+    assert sorted(re.search(r"\w+ \d\d:\d\d", warning)[0] for warning in schedule.warnings) == changes
+    assert [line["cause"] for line in lines if line.get("schedule") == name] == schedule.warnings
+
+
+def test_add_warns_once_of_a_time_that_daylight_saving_skips(cli, name):
+    added = cli("schedule", "add", name, "Go", "--id", name, "--cron", "30 2 * * *", "--timezone", "America/New_York")
+    cli("schedule", "remove", name)
+    assert (added.out, added.err.count("skips 02:30")) == (f"{name}\n", 1)
