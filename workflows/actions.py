@@ -23,7 +23,7 @@ from surefoot.contracts.entries import (
 )
 from surefoot.contracts.evidence import evidence_for, is_done
 from surefoot.contracts.memo import label
-from surefoot.contracts.relevance import rank
+from surefoot.contracts.shown_tools import SEARCH_RESULTS, search
 from surefoot.contracts.state import Call
 from surefoot.workflows.asks import Asks, compose, declined
 from surefoot.workflows.dispatch import STOPPED, Dispatch
@@ -64,7 +64,7 @@ class Actions:
                 self._plan(call, action)
             case b.SearchTools():
                 cards = self._state.contract.cards
-                found = rank([cards[name] for name in self._state.offered()], action.query)[:5]
+                found = search(self._state, action.query)[:SEARCH_RESULTS]
                 self._journal.record(Found(call=call.id, tools=found))
                 self._done(call, {name: clip(cards[name].description.partition("\n")[0], 200) for name in found})
             case b.Wait():

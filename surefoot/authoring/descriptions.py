@@ -4,18 +4,19 @@ from surefoot.contracts.base import Json, clip
 from surefoot.contracts.contract import Card
 
 
-def describe_tool(card: Card, docstring: str, output: dict[str, Json] | None, undoable: bool) -> str:
+def describe_tool(card: Card, docstring: str, undoable: bool) -> str:
+    """Every request carries this text, so the engine adds little to the docstring, and nothing for a plain read."""
     lines = [docstring or card.name.replace("_", " ").capitalize() + "."]
-    if output:
-        lines.append(f"Output: {clip(_sketch(output, output), 400)}")
     if card.requires:
         lines.append(f"Use only after: {', '.join(card.requires)}.")
     if card.writes:
-        undo = "can be undone" if undoable else "cannot be undone"
-        lines.append(f"Side effects: changes things; {card.risk} risk; {undo}.")
-    else:
-        lines.append("Side effects: none.")
+        lines.append(f"Write: {card.risk} risk, {'undoable' if undoable else 'no undo'}.")
     return "\n".join(lines)
+
+
+def describe_output(card: Card, output: dict[str, Json] | None) -> str | None:
+    """None for a sub-agent, whose result is its run's outcome and not what its function returns."""
+    return clip(_sketch(output, output), 400) if output and not card.child else None
 
 
 def _sketch(schema: dict[str, Json], root: dict[str, Json], depth: int = 0) -> str:

@@ -36,7 +36,8 @@ class SubAgent(Tool[..., Any]):
         lines += [f"Use only after: {', '.join(self._policy.requires)}."] if self._policy.requires else []
         lines += [f"Reads the workspace items: {', '.join(child.reads)}."] if child.reads else []
         lines += [f"Writes the workspace items: {', '.join(child.writes)}."] if child.writes else []
-        return "\n".join([*lines, f"Side effects: {'can change things' if self._policy.writes else 'none'}."]).strip()
+        lines += ["Can change things."] if self._policy.writes else []
+        return "\n".join(lines).strip()
 
 
 def child_of(

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from surefoot.contracts.base import Json, Record
 from surefoot.contracts.contract import Contract
 from surefoot.contracts.memory import MAX_MEMORY_CHARACTERS, MemoryKind
-from surefoot.contracts.relevance import MAX_SHOWN
+from surefoot.contracts.shortlist import MAX_SHOWN
 
 
 def _decoded(value: Json) -> Json:
@@ -30,12 +30,15 @@ class Form(Record):
 
 class BuiltIn(Form):
     name: ClassVar[str]
+    brief: ClassVar[str] = ""
+    """Replaces the docstring for an action that is in every request. Runs of 0.1 still show the docstring."""
 
 
 class AskUser(BuiltIn):
     """Ask the user for something that no tool can tell you."""
 
     name = "ask_user"
+    brief = "Ask what only the user knows."
 
     question: Annotated[str, Field(min_length=1)]
 
@@ -44,6 +47,7 @@ class GiveUp(BuiltIn):
     """Stop, because the job cannot be done. Say why, and list in `missing` any evidence that you lack."""
 
     name = "give_up"
+    brief = "Stop if the job cannot be done. List any missing evidence."
 
     reason: str
     missing: Annotated[list[str], Decoded] = []

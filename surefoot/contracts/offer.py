@@ -5,15 +5,18 @@ import inspect
 
 from pydantic import TypeAdapter
 
-from surefoot.contracts.base import RISKS, Json
+from surefoot.contracts.base import RISKS, Json, compact
 from surefoot.contracts.built_ins import BuiltIn, FinalAnswer, SearchTools, built_ins
-from surefoot.contracts.contract import Contract
+from surefoot.contracts.contract import Card, Contract
 from surefoot.contracts.model import DECISION_FIELD, ToolSpec
-from surefoot.contracts.relevance import MAX_SHOWN
 from surefoot.contracts.schemas import schema_of
+from surefoot.contracts.shortlist import MAX_SHOWN
+from surefoot.contracts.shown_tools import select_tools
 from surefoot.contracts.state import State
 
-_REMARKS = {
+# The instructions list this object's fields once. Listing them in every tool would nearly double a small tool's size.
+_DECISION = {"type": "object"}
+_DECISION_0_1 = {
     "type": "object",
     "properties": {
         "reason": {"type": "string"},
@@ -25,17 +28,29 @@ _REMARKS = {
 
 
 def offer(state: State) -> list[ToolSpec]:
-    contract, tools, offered = state.contract, [], state.offered()
-    many = len(offered) > MAX_SHOWN
-    for name in [name for name in offered if name in state.shown] if many else offered:
-        card = contract.cards[name]
-        parameters = card.parameters | {
-            "properties": card.parameters.get("properties", {}) | {DECISION_FIELD: _REMARKS}
-        }
-        tools.append(ToolSpec(name=name, description=card.description, parameters=parameters))
-    unlisted = (FinalAnswer,) if many else (FinalAnswer, SearchTools)
-    tools += [_spec(action) for action in built_ins(contract).values() if action not in unlisted]
+    contract = state.contract
+    shown = select_tools(state, lambda card: _size(_tool_spec(contract, card)))
+    tools = [_tool_spec(contract, contract.cards[name]) for name in shown]
+    offered = len(state.offered())
+    searchable = offered > MAX_SHOWN if contract.tool_selection == "shortlist" else offered > len(shown)
+    unlisted = (FinalAnswer,) if searchable else (FinalAnswer, SearchTools)
+    spec_of = _short_spec if contract.short_prompt else _spec
+    tools += [spec_of(action) for action in built_ins(contract).values() if action not in unlisted]
     return [*tools, _final_answer(contract)] if wants_final_answer(contract) else tools
+
+
+def _tool_spec(contract: Contract, card: Card) -> ToolSpec:
+    decision = _DECISION if contract.short_prompt else _DECISION_0_1
+    properties = card.parameters.get("properties", {}) | {DECISION_FIELD: decision}
+    # A plan names fields of results before any result has arrived. Otherwise the result itself shows its shape.
+    output = f"\nOutput: {card.returns}" if contract.plan and card.returns else ""
+    return ToolSpec(
+        name=card.name, description=card.description + output, parameters=card.parameters | {"properties": properties}
+    )
+
+
+def _size(spec: ToolSpec) -> int:
+    return len(f"{spec.name}{spec.description}{compact(spec.parameters)}".encode())
 
 
 def wants_final_answer(contract: Contract) -> bool:
@@ -48,6 +63,20 @@ def _spec(action: type[BuiltIn]) -> ToolSpec:
     del parameters["description"]
     return ToolSpec(
         name=action.name, description=" ".join((inspect.getdoc(action) or "").split()), parameters=parameters
+    )
+
+
+@functools.cache
+def _short_spec(action: type[BuiltIn]) -> ToolSpec:
+    """Without the keywords that tell a model nothing. The engine still checks the arguments against them."""
+    spec = _spec(action)
+    properties = {
+        name: {keyword: value for keyword, value in schema.items() if keyword not in ("default", "minLength")}
+        for name, schema in spec.parameters["properties"].items()
+    }
+    parameters = {keyword: value for keyword, value in spec.parameters.items() if keyword != "additionalProperties"}
+    return ToolSpec(
+        name=spec.name, description=action.brief or spec.description, parameters=parameters | {"properties": properties}
     )
 
 

@@ -48,17 +48,19 @@ async def test_tools_policy_gives_an_exception_its_kind_and_the_model_its_advice
     assert (run.effects[0].state, heard(model)["error"]["advice"]) == ("failed", "Search by name.")
 
 
-async def test_among_many_tools_a_step_is_shown_the_relevant_ones_and_can_search_the_rest(harness):
-    tools = [named(f"metric_{n}", f"Gauge number {n}.") for n in range(40)]
+@pytest.mark.parametrize(("selection", "query"), [("fill", "forecasters"), ("shortlist", "rain")])
+async def test_among_many_tools_a_step_is_shown_the_relevant_ones_and_can_search_the_rest(harness, selection, query):
+    tools = [named(f"metric_{n}", f"Gauge number {n}.") for n in range(130)]
     tools += [
         named("listInvoices", "Unpaid bills."),
         named("weather", "Rain forecast."),
         named("radar", "Rain.", roles=["pilot"]),
     ]
-    model = ScriptedModel(call("search_tools", query="rain"), call("weather"), "Done.")
-    run = await harness.run(Agent("desk", tools=tools), "Which invoice is open?", model=model)
+    model = ScriptedModel(call("search_tools", query=query), call("weather"), "Done.")
+    agent = Agent("desk", tools=tools, tool_selection=selection)
+    run = await harness.run(agent, "Which invoice is open?", model=model)
     before, after = ({spec.name for spec in packet.tools} for packet in model.packets[:2])
-    assert ("listInvoices" in before, len(before) <= 20, after - before, run.status) == (True, True, {"weather"}, "ok")
+    assert ("listInvoices" in before, after - before, run.status) == (True, {"weather"}, "ok")
 
 
 async def test_wait_is_durable_costs_no_time_and_ends_early_for_a_message(harness):
