@@ -82,6 +82,8 @@ class _Hoister:
     def _object(self, schema: Schema) -> Schema:
         properties = {name: self._copy(as_object(item)) for name, item in as_object(schema.get("properties")).items()}
         others = schema.get("additionalProperties", "properties" not in schema)
+        if not properties and others is True:
+            return {"type": "object"}
         return {
             "type": "object",
             "properties": properties,

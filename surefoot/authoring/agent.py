@@ -48,6 +48,8 @@ class Agent:
         validate: The timeout and retries of a schema validation.
         context: Functions, or read tools, that take only `ctx`. The engine calls them before the first decision.
         window: The packet's budget in tokens. The model's own window applies if it is smaller.
+        tool_selection: With over 15 tools, "fill" shows all that fit a third of the window, best matches first.
+            "shortlist" shows at most the 12 that share words with the goal.
         evidence: Each figure, id and quotation of the answer must be in the run's results.
         requires: Tools that must have succeeded before the run can be `ok`.
         validators: Functions of the answer (and `ctx`) that refuse it by raising ValueError or returning False.
@@ -79,6 +81,7 @@ class Agent:
         validate: Policy | None = None,
         context: Sequence[Callable[..., Any]] = (),
         window: int = 32_000,
+        tool_selection: Literal["fill", "shortlist"] = "fill",
         evidence: bool = False,
         requires: Sequence[Tool[..., Any] | str] = (),
         validators: Sequence[Callable[..., Any]] = (),
@@ -110,6 +113,7 @@ class Agent:
         self._expect("rules", rules, (Callable, type(None)), "a function from a packet to a reply")
         choose(owner, "on_failure", on_failure, ("keep", "rollback", "ask"))
         choose(owner, "after_failed_write", after_failed_write, ("skip", "continue"))
+        choose(owner, "tool_selection", tool_selection, ("fill", "shortlist"))
         self.name = name
         self.instructions = instructions
         self.model = model
@@ -131,6 +135,7 @@ class Agent:
         self.input = input
         self._longest_wait = optional_seconds(owner, "longest_wait", longest_wait)
         self._window = count(owner, "window", window)
+        self._tool_selection = tool_selection
         self._requires = tool_names(owner, requires)
         self._registry = with_fallbacks(owner, (*self.tools, *self._providers))
         self._input = self._adapter("input", input)
@@ -220,6 +225,8 @@ class Agent:
             waits_out_outage=self._waits_out_outage,
             ask_timeout=self._ask_timeout,
             window=self._window,
+            tool_selection=self._tool_selection,
+            short_prompt=True,
             longest_wait=self._longest_wait,
             context=[provider.name for provider in self._providers],
             requires=self._requires,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
-from surefoot.authoring.descriptions import describe_tool
+from surefoot.authoring.descriptions import describe_output, describe_tool
 from surefoot.authoring.hooks import HOOK_TIMING, Decorator, Hook, UndoDecorator, require_function
 from surefoot.authoring.outcomes import Kind
 from surefoot.authoring.policy import Duration, choose, optional_seconds, seconds, timing
@@ -129,11 +129,13 @@ class Tool(Generic[P, R]):
 
     def _card(self) -> Card:
         hooks = {name: hook.card for name, hook in self._hooks.items()}
-        card = self._policy.model_copy(update={"hooks": hooks})
+        card = self._policy.model_copy(
+            update={"hooks": hooks, "returns": describe_output(self._policy, self._signature.output)}
+        )
         return card.model_copy(update={"description": self._describe(), "digest": card.policy_digest()})
 
     def _describe(self) -> str:
-        return describe_tool(self._policy, self._signature.description, self._signature.output, "undo" in self._hooks)
+        return describe_tool(self._policy, self._signature.description, "undo" in self._hooks)
 
     def _attach(self, name: HookName, function: Callable[..., Any], card: HookCard) -> None:
         if name in self._hooks:

@@ -8,6 +8,8 @@ HookName: TypeAlias = Literal["approval", "once", "check", "reconcile", "verify"
 
 Repeat: TypeAlias = Literal["allow", "ask", "refuse"]
 
+ToolSelection: TypeAlias = Literal["fill", "shortlist"]
+
 FieldPath: TypeAlias = list[str]
 """The keys that lead to a field. "*" is any item."""
 
@@ -52,6 +54,8 @@ class Card(Record):
     name: str
     description: str
     parameters: dict[str, Json]
+    returns: str | None = None
+    """The shape of its result, in a few words. No part of the digest."""
     writes: bool
     risk: Risk
     timing: Timing
@@ -87,7 +91,7 @@ class Card(Record):
         """A new digest sends waiting calls through the gate again, so an option that is not used must not change it."""
         unused = {name for name in ("repeat", "version") if not getattr(self, name)}
         # A rate limit, and what a status proves, change nothing that a person approved.
-        return digest(self.model_dump(exclude={"limited", "single_request", *unused}))
+        return digest(self.model_dump(exclude={"limited", "single_request", "returns", *unused}))
 
 
 class Limits(Record):
@@ -117,6 +121,10 @@ class Contract(Record):
     scope: str = ""
     window: int = 32_000
     """The packet's budget, in tokens."""
+    tool_selection: ToolSelection = "shortlist"
+    """How the tools of a packet are chosen where there are many. The default is what 0.1 did."""
+    short_prompt: bool = False
+    """False in a run of 0.1, whose packets must keep their digests."""
     context: list[str] = []
     requires: list[str] = []
     evidence: bool = False

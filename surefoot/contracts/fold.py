@@ -10,7 +10,7 @@ from surefoot.contracts.forgetting import forget
 from surefoot.contracts.model import Usage
 from surefoot.contracts.shown_tools import show_relevant
 from surefoot.contracts.state import Approval, Call, Said, State, Step
-from surefoot.contracts.state_card import render, state_card
+from surefoot.contracts.state_card import packet_card
 
 
 def fold(entries: Iterable[e.Entry]) -> State:
@@ -84,7 +84,7 @@ def apply(state: State, entry: e.Entry) -> None:
     if isinstance(entry, e.Contracted | e.Compacted | e.Expired) or (
         isinstance(entry, e.Continued) and state.compacted
     ):
-        state.card = render(state_card(state, facts_through=state.compacted), state.room // 5)
+        state.card = packet_card(state)
     _clock(state, entry.at)
 
 

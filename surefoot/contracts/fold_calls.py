@@ -5,6 +5,7 @@ from surefoot.contracts.base import clip, digest
 from surefoot.contracts.built_ins import Wait
 from surefoot.contracts.evidence import advance_plan, is_done
 from surefoot.contracts.masking import shown
+from surefoot.contracts.shown_tools import show_found
 from surefoot.contracts.state import Call, Refusal, State, Task
 
 _MAX_NOTES = 50
@@ -54,7 +55,7 @@ def apply_to_call(state: State, call: Call, entry: e.OfCall) -> None:
             version = state.workspace[entry.name].version if entry.name in state.workspace else 0
             state.workspace[entry.name] = e.Item(result=entry.result, version=version + 1)
         case e.Found():
-            state.show(entry.tools)
+            show_found(state, entry.tools)
         case e.Slept():
             state.asleep_until = entry.until
         case e.Planned():

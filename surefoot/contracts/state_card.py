@@ -4,6 +4,7 @@ from collections import Counter
 
 from surefoot.contracts.base import clip, compact, signature
 from surefoot.contracts.evidence import all_evidence, is_done
+from surefoot.contracts.shortlist import MAX_SHOWN
 from surefoot.contracts.state import State
 
 STATE = "state"
@@ -49,6 +50,16 @@ def state_card(state: State, facts_through: int | None = None) -> Sections:
         "Needed before you finish": [f"a successful call to {tool}" for tool in unmet(state)],
     }
     return {title: lines for title, lines in sections.items() if lines}
+
+
+def packet_card(state: State) -> str:
+    """The card as a packet holds it, without what the rest of the packet already says."""
+    sections = state_card(state, facts_through=state.compacted)
+    if state.contract.short_prompt:
+        del sections["Goal"]
+        if len(state.offered()) <= MAX_SHOWN:
+            sections.pop("Allowed next", None)
+    return render(sections, state.room // 5)
 
 
 def unmet(state: State) -> list[str]:

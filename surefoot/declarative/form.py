@@ -83,6 +83,8 @@ class AgentFile(Settings):
     """The timeout and retries of a schema validation."""
     window: Count | None = None
     """The packet's budget in tokens."""
+    tool_selection: Literal["fill", "shortlist"] | None = None
+    """With over 15 tools: show all that fit a third of the window, or at most the 12 that share words with the goal."""
     evidence: bool | None = None
     """Each figure, id and quotation of the answer must be in the run's results."""
     requires: list[str] | None = None

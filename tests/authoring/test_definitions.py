@@ -126,9 +126,9 @@ def test_card_comes_from_the_types_and_the_docstring():
         "",
         "Raises:",
         "    ToolError: The order is too old.",
-        "Output: {id: string, state: sent | held}",
-        "Side effects: changes things; high risk; cannot be undone.",
+        "Write: high risk, no undo.",
     ]
+    assert card.returns == "{id: string, state: sent | held}"
     assert (list(card.parameters["properties"]), card.parameters["required"]) == (
         ["json", "amount", "note"],
         ["json", "amount"],
