@@ -14,14 +14,16 @@ from surefoot.activities.turns import take_turn
 from surefoot.contracts import messages as m
 from surefoot.contracts import packet as packets
 from surefoot.contracts.base import clip, compact, mend
+from surefoot.contracts.entries import Failure
 from surefoot.contracts.evidence import evidence_for
-from surefoot.contracts.model import ModelError, Packet, Reply
+from surefoot.contracts.model import ModelError, Packet, PromptRefused, Reply
 from surefoot.contracts.state import State
 from surefoot.errors import DefinitionError
 
 log = structlog.get_logger("surefoot")
 
 _SMALLEST_WINDOW = 1000
+_BUGS = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError, ValueError)
 
 _SUMMARISE = """\
 You keep the running summary of an agent's work. Merge the earlier summary and these steps into one, of at most \
@@ -56,11 +58,13 @@ class Decide:
             if size > 3 * state.contract.window:
                 raise final(failure("overflow", _hopeless(state, packet, size)))
             try:
-                reply = await self._ask(state, deciding.model, packet)
+                reply = await self._ask_with_reasoning(state, deciding.model, packet, head, turns)
             except _Overflow as overflow:
                 known = await in_thread(lambda: self._host.window(deciding.model))
                 window = max(min(min(size, state.room) // 3 * 2 // 3, known or size), _SMALLEST_WINDOW)
                 return m.Deliberation(cut=_cut(state, head, turns, window), overflow=str(overflow))
+        if isinstance(reply, m.Deliberation):
+            return reply
         decision = decision_from(reply, packet, size, deciding.model, state.proposed)
         if decision.warning:
             log.warning("prompt cut", run=state.run, step=packet.step, cause=decision.warning)
@@ -88,6 +92,35 @@ class Decide:
             task = clip(state.latest_message or state.request.goal, 4000)
             return await self._aside(state, Packet(instructions=instructions, task=task, purpose="route"), 100)
 
+    async def _ask_with_reasoning(
+        self, state: State, name: str, packet: Packet, head: int, turns: list[int]
+    ) -> Reply | m.Deliberation:
+        """The reply, or the cut that must come first because earlier reasoning does not fit the model's own window.
+
+        Reasoning never shrinks the run's window. Older steps are compacted, and the last step's reasoning is left out.
+        """
+        # Reasoning goes back only to the model that wrote it.
+        reasoning = [
+            packets.reasoning_bytes(turn) if step.decision.model == name else 0
+            for step, turn in zip(state.steps, packet.turns, strict=True)
+        ]
+        if not any(reasoning):
+            return await self._ask(state, name, packet)
+        size, overflow = head + sum(turns), None
+        known = await in_thread(lambda: self._host.window(name))
+        if known and size + sum(reasoning) > 3 * known:
+            through = _cut(state, head, [sum(pair) for pair in zip(turns, reasoning, strict=True)], known).through
+        else:
+            try:
+                return await self._ask(state, name, packet)
+            except _Overflow as error:
+                if sum(reasoning) < size // 2:
+                    raise
+                through, overflow = state.steps[-1].number - 1, str(error)
+        if len(turns) > 1:
+            return m.Deliberation(cut=m.Cut(through=through, window=state.room // 3), overflow=overflow)
+        return await self._ask(state, name, _without_reasoning(packet))
+
     async def _aside(self, state: State, packet: Packet, size: int) -> m.Aside:
         try:
             reply = await self._ask(state, state.contract.small_model or state.contract.model, packet)
@@ -111,17 +144,30 @@ class Decide:
             raise
         except DefinitionError as error:
             cause = failure("blocked", str(error))
+        except PromptRefused as error:
+            cause = failure("filtered", str(error))
         except ModelError as error:
             cause = failure(error.kind, str(error), retry_after=error.retry_after)
         except TimeoutError:
             cause = failure("retry", f"The model did not finish within {timeout:g} seconds.")
         except Exception as error:
-            cause = failure("retry", from_exception(error).message)
+            cause = _from_own_model(error)
         if cause.code == "overflow":
             raise _Overflow(cause.message)
         attempt = activity.info().attempt
         log.warning("no reply", run=state.run, step=state.spent.steps + 1, attempt=attempt, cause=cause.message)
-        raise retryable(cause) if cause.code == "retry" else final(cause)
+        raise retryable(cause) if cause.code in ("retry", "error") else final(cause)
+
+
+def _from_own_model(error: Exception) -> Failure:
+    """A bug or a refused request gets the policy's attempts as `error`. Only `retry` is waited out as an outage."""
+    cause = from_exception(error)
+    lasting = cause.code in ("refused", "not_found", "permission") or isinstance(error, (*_BUGS, NotImplementedError))
+    return failure("error" if lasting else "retry", cause.message, retry_after=cause.retry_after)
+
+
+def _without_reasoning(packet: Packet) -> Packet:
+    return packet.model_copy(update={"turns": [turn.model_copy(update={"native": None}) for turn in packet.turns]})
 
 
 def _cut(state: State, head: int, turns: list[int], window: int) -> m.Cut:

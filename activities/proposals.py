@@ -8,7 +8,7 @@ from surefoot.activities.fences import unfenced
 from surefoot.contracts.base import RISKS, Json, clip, compact, flaw, mend
 from surefoot.contracts.entries import Decision, Proposal
 from surefoot.contracts.model import DECISION_FIELD, Packet, ProposedCall, Reply, Usage, estimate_tokens
-from surefoot.contracts.packet import head_bytes, turn_bytes, version
+from surefoot.contracts.packet import head_bytes, reasoning_bytes, turn_bytes, version
 
 MAX_CALLS = 64
 MAX_ARGUMENT_BYTES = 256_000
@@ -36,9 +36,16 @@ def decision_from(reply: Reply, packet: Packet, size: int, model: str, proposed:
             "problem": None if reply.calls else mend(reply.problem or "") or _no_answer(text, packet),
         }
     )
-    if len(decision.model_dump_json().encode()) > MAX_REPLY_BYTES:
+    if decision.native and _is_too_large(decision):
+        # The next request can do without the reasoning, so it is no cause to lose the reply.
+        decision = decision.model_copy(update={"native": None})
+    if _is_too_large(decision):
         return blank.model_copy(update={"problem": f"That reply was over {MAX_REPLY_BYTES:,} bytes. Say less."})
     return decision
+
+
+def _is_too_large(decision: Decision) -> bool:
+    return len(decision.model_dump_json().encode()) > MAX_REPLY_BYTES
 
 
 def usage_of(reply: Reply, packet: Packet) -> Usage:
@@ -48,7 +55,7 @@ def usage_of(reply: Reply, packet: Packet) -> Usage:
 
 
 def _bytes(packet: Packet) -> int:
-    return head_bytes(packet) + sum(map(turn_bytes, packet.turns))
+    return head_bytes(packet) + sum(turn_bytes(turn) + reasoning_bytes(turn) for turn in packet.turns)
 
 
 def _cut_prompt(usage: Usage, size: int) -> str | None:

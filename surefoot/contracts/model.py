@@ -117,8 +117,9 @@ class Reply(Record):
 class ModelError(Exception):
     """A model gave no reply. The message goes into history, so it must hold no secret.
 
-    `retry` is tried again by the agent's `decide` policy, after `retry_after` seconds if given. `blocked` waits for a
-    person to put it right. `overflow` means that the packet does not fit the model's window. `fatal` fails the run.
+    `retry` is for a failure that passes by itself. It is tried again, after `retry_after` seconds if given. `blocked`
+    waits for a person to put it right. `overflow` means that the packet does not fit the model's window. `fatal` fails
+    the run.
     """
 
     def __init__(
@@ -131,6 +132,13 @@ class ModelError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+
+
+class PromptRefused(ModelError):
+    """The provider's content filter refused the request. The turn fails, and later turns leave out the new text."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, kind="fatal")
 
 
 @runtime_checkable

@@ -87,12 +87,14 @@ def head_bytes(packet: Packet) -> int:
 
 
 def turn_bytes(turn: Turn) -> int:
+    """Without the model's reasoning, which does not count against the agent's window."""
     calls = "".join(f"{call.tool}{compact(call.arguments)}{call.content}" for call in turn.calls)
-    native = compact(turn.native.data) if turn.native else ""
     # Each message also has a role and ids around it.
-    return len("".join([turn.text, turn.correction, calls, native, *turn.messages]).encode()) + 60 * (
-        len(turn.calls) + 1
-    )
+    return len("".join([turn.text, turn.correction, calls, *turn.messages]).encode()) + 60 * (len(turn.calls) + 1)
+
+
+def reasoning_bytes(turn: Turn) -> int:
+    return len(compact(turn.native.data).encode()) if turn.native else 0
 
 
 def _instructions(contract: Contract) -> str:
