@@ -12,17 +12,28 @@ from typing import ClassVar
 
 import httpx
 
-from surefoot.activities.models import json_mode, prices
+from surefoot.activities.models import json_mode, prices, quirks
 from surefoot.activities.models.conversation import Names, for_wire
 from surefoot.activities.models.decoding import as_object, storable
-from surefoot.activities.models.endpoints import Endpoint, Vendor, locate, parse_url, resolve
+from surefoot.activities.models.endpoints import Endpoint, Headers, Vendor, locate, parse_url, resolve
 from surefoot.activities.models.failures import failure_in, shapeless
 from surefoot.activities.models.options import Options, limit_for
 from surefoot.activities.models.prices import Price, Tokens
+from surefoot.activities.models.quirks import Quirk
 from surefoot.activities.models.schemas import Schema
 from surefoot.activities.models.transport import Response, Transport
 from surefoot.contracts.base import Json, clip, compact
-from surefoot.contracts.model import ModelError, Native, Packet, ProposedCall, Reply, Usage, estimate_tokens
+from surefoot.contracts.model import (
+    ModelError,
+    Native,
+    Packet,
+    PromptRefused,
+    ProposedCall,
+    Reply,
+    Turn,
+    Usage,
+    estimate_tokens,
+)
 from surefoot.errors import DefinitionError
 
 CUT_OFF = "Your reply was cut off before its end, so none of it was used. Send a shorter one."
@@ -30,6 +41,8 @@ REFUSED = "Your reply was a refusal, or was stopped by the provider's filter, so
 MALFORMED = "The server could not read your reply, so none of it was used. Call a listed tool with valid arguments."
 
 _OWN_FIELDS = {"model", "messages", "input", "instructions", "system", "tools", "stream", "background"}
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_OWN_HEADERS = ("content-length", "transfer-encoding")
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,8 @@ class Prompt:
     packet: Packet
     endpoint: Endpoint
     options: Options
+    names: Names
+    quirks: frozenset[Quirk]
     schema: Schema | None = None
     """What binds the reply, in JSON mode."""
 
@@ -54,6 +69,8 @@ class Reading:
     tokens: Tokens = field(default_factory=Tokens)
     problem: str | None = None
     """Why neither the text nor any call may be used."""
+    filtered: bool = False
+    """A content filter stopped the reply. Its text is dropped, because the filter would refuse it in a request."""
 
 
 class Adapter(ABC):
@@ -75,6 +92,7 @@ class Adapter(ABC):
         price: Price | None = None,
         json_mode: bool | None = None,
         extra_body: Mapping[str, Json] | None = None,
+        headers: Mapping[str, str] | None = None,
         rate: str | None = None,
         concurrency: int | None = None,
     ) -> None:
@@ -99,12 +117,14 @@ class Adapter(ABC):
         if rate is not None or concurrency is not None:
             limit_for(self)
         self._extra_body = self._checked(extra_body or {})
+        self._extra_headers = self._checked_headers({} if headers is None else headers)
         self._transport = Transport()
         self._target: tuple[Endpoint | None, httpx.URL] = None, httpx.URL()
         self._priced = False
         # What servers have told of themselves, by address.
         self._toolless: set[str] = set()
         self._windows: dict[str, int] = {}
+        self._quirks: dict[str, frozenset[Quirk]] = {}
 
     @property
     def name(self) -> str:
@@ -129,22 +149,40 @@ class Adapter(ABC):
         await self._transport.aclose()
 
     async def complete(self, packet: Packet) -> Reply:
-        endpoint = resolve(self._vendor, self._base_url, self._api_key)
+        endpoint = resolve(self._vendor, self._base_url, self._api_key, self._extra_headers)
         options = self._options.with_environment()
-        prompt = self._prompt(packet, endpoint, options)
-        request, response = await self._send(prompt)
+        prompt, request, response = await self._send_adapting(packet, endpoint, options)
         may_switch = self._has_json_mode and options.json_mode is None and prompt.packet.tools
         if may_switch and await self._lacks_tools(response, endpoint):
             self._toolless.add(endpoint.address)
-            prompt = self._prompt(packet, endpoint, options)
-            request, response = await self._send(prompt)
+            prompt, request, response = await self._send_adapting(packet, endpoint, options)
 
         reading = self._reading(prompt, request, response)
-        reply = self._reply(reading, Names(packet.tools), endpoint)
+        if reading.filtered and packet.turns and _was_filtered(packet.turns[-1]):
+            # Some providers report a refused request as a stopped reply. Asking a third time would not help.
+            raise PromptRefused(f"The content filter at {endpoint.address} stopped two replies in a row.")
+        reply = self._reply(reading, prompt.names, endpoint)
         if prompt.schema:
             reply = json_mode.read_decision(reply)
         usage = await self._usage(prompt, request, reading)
         return Reply.model_validate(storable(_fields(reply), endpoint.secrets) | {"usage": usage})
+
+    async def _send_adapting(
+        self, packet: Packet, endpoint: Endpoint, options: Options
+    ) -> tuple[Prompt, dict[str, Json], Response]:
+        """Sends the packet, and sends it again if the server's error tells how else it must be written."""
+        tried = set()
+        while True:
+            prompt = self._prompt(packet, endpoint, options)
+            tried.add(prompt.quirks)
+            request, response = await self._send(prompt)
+            failure = failure_in(response)
+            if failure is None or (wanted := quirks.corrected(prompt.quirks, failure.words)) in tried:
+                return prompt, request, response
+            self._quirks[endpoint.address] = wanted
+
+    def _expected_quirks(self) -> frozenset[Quirk]:
+        return quirks.expected(self.model)
 
     def _prompt(self, packet: Packet, endpoint: Endpoint, options: Options) -> Prompt:
         wanted = endpoint.address in self._toolless if options.json_mode is None else options.json_mode
@@ -152,7 +190,12 @@ class Adapter(ABC):
         if wanted and self._has_json_mode and packet.tools:
             packet, schema = json_mode.as_plain_messages(packet)
             options = replace(options, max_output_tokens=options.max_output_tokens or json_mode.MAX_OUTPUT_TOKENS)
-        return Prompt(for_wire(packet, endpoint.stamp(self.name), self._legal_id), endpoint, options, schema)
+        if endpoint.address not in self._quirks:
+            self._quirks[endpoint.address] = self._expected_quirks()
+        known = self._quirks[endpoint.address]
+        names = Names(packet.tools, known)
+        packet = for_wire(packet, names, endpoint.stamp(self.name), self._legal_id, known)
+        return Prompt(packet, endpoint, options, names, known, schema)
 
     @abstractmethod
     def _write(self, prompt: Prompt) -> dict[str, Json]:
@@ -190,11 +233,13 @@ class Adapter(ABC):
         raise shapeless(response, prompt.endpoint)
 
     def _reply(self, reading: Reading, names: Names, endpoint: Endpoint) -> Reply:
+        if reading.filtered:
+            reading = replace(reading, text="", native=None)
         # Arguments that parse may still be only the start of what the model meant.
         spoiled = {"arguments": {}, "problem": reading.problem} if reading.problem else {}
         return Reply(
             text=reading.text.strip(),
-            calls=[call.model_copy(update={"tool": names.original(call.tool)} | spoiled) for call in reading.calls],
+            calls=[names.original(call).model_copy(update=spoiled) for call in reading.calls],
             reasoning=reading.reasoning.strip(),
             native=Native(endpoint=endpoint.stamp(self.name), data=reading.native) if reading.native else None,
             problem=None if reading.calls else reading.problem,
@@ -237,6 +282,24 @@ class Adapter(ABC):
                 f"Model {self.name!r} has {own[0]!r} in extra_body. Remove it: Surefoot decides that."
             )
         return copy
+
+    def _checked_headers(self, headers: Mapping[str, str]) -> Headers:
+        """No message shows a value, since it may be a key."""
+        owner = f"Model {self.name!r}"
+        if not isinstance(headers, Mapping):
+            raise DefinitionError(f"{owner} has headers of type {type(headers).__name__}. Pass a dict of strings.")
+        for name, value in headers.items():
+            if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name):
+                raise DefinitionError(f"{owner} has a header whose name is not legal. Use letters, digits and `-`.")
+            if name.lower() in _OWN_HEADERS:
+                raise DefinitionError(f"{owner} has the header {name!r}. Remove it: Surefoot decides that.")
+            if not (isinstance(value, str) and value.isascii() and value.strip().isprintable()):
+                raise DefinitionError(f"{owner} has a bad value for the header {name!r}. Pass one line of ASCII text.")
+        return tuple((name.lower(), value.strip()) for name, value in headers.items())
+
+
+def _was_filtered(turn: Turn) -> bool:
+    return not turn.text and not turn.messages and REFUSED in turn.correction
 
 
 def _body(request: dict[str, Json]) -> bytes:

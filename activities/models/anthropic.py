@@ -8,6 +8,7 @@ from surefoot.activities.models.conversation import with_calls
 from surefoot.activities.models.decoding import as_count, as_object, as_objects, as_text, proposed_call, storable
 from surefoot.activities.models.endpoints import Vendor
 from surefoot.activities.models.prices import Tokens
+from surefoot.activities.models.quirks import NO_REASONING, Quirk
 from surefoot.contracts.base import Json, digest
 from surefoot.contracts.model import Exchange, Turn
 
@@ -24,20 +25,19 @@ _PROBLEMS = {
 }
 
 
-def _without_version(url: str) -> str:
-    """Anthropic's base URL has no `/v1`, unlike OpenAI's, and is often written with one."""
-    return url.rstrip("/").removesuffix("/v1")
-
-
 class Anthropic(Adapter):
     """A model behind Anthropic's Messages API, with prompt caching on."""
 
     _provider = "anthropic"
+    # Anthropic's base URL has no `/v1`, unlike OpenAI's, and is often written with one.
     _vendor = Vendor(
-        "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "anthropic", _without_version
+        "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "anthropic", own_path="/v1(/messages)?"
     )
     _path = "/v1/messages"
     _headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
+
+    def _expected_quirks(self) -> frozenset[Quirk]:
+        return frozenset({Quirk.PLAIN_PROPERTY_NAMES})
 
     def _write(self, prompt: Prompt) -> dict[str, Json]:
         packet = prompt.packet
@@ -58,7 +58,7 @@ class Anthropic(Adapter):
         before = _prefix(request)
         for turn in packet.turns:
             heard = [*map(_result, turn.calls), *([_text(turn.correction)] if turn.correction else [])]
-            for role, content in (("assistant", _said(turn, before)), ("user", heard)):
+            for role, content in (("assistant", _said(turn, before, prompt.quirks)), ("user", heard)):
                 if content:
                     request["messages"].append({"role": role, "content": content})
                     before = _extended(before, request["messages"][-1])
@@ -88,6 +88,7 @@ class Anthropic(Adapter):
                 cache_written=written,
             ),
             problem=_PROBLEMS.get(as_text(body.get("stop_reason"))),
+            filtered=body.get("stop_reason") == "refusal",
         )
 
 
@@ -114,13 +115,15 @@ def _kept(blocks: list[dict[str, Json]]) -> list[dict[str, Json]]:
     return kept
 
 
-def _said(turn: Turn, before: str) -> list[dict[str, Json]]:
+def _said(turn: Turn, before: str, quirks: frozenset[Quirk]) -> list[dict[str, Json]]:
     native = as_object(turn.native and turn.native.data)
     # Signed thinking is a 400 once anything before it has changed, as after an edit to the agent. Go on without it.
     if native.get("prefix") == before:
         blocks = as_objects(native.get("blocks"))
     else:
         blocks = [_text(turn.text)] if turn.text else []
+    if Quirk.REASONING_IN_EVERY_REPLY in quirks and not any(block.get("type") in _THINKING for block in blocks):
+        blocks = [{"type": "thinking", "thinking": NO_REASONING, "signature": ""}, *blocks]
     return with_calls(blocks, "tool_use", turn.calls, _call)
 
 

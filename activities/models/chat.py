@@ -3,6 +3,7 @@
 import re
 
 from surefoot.activities.models.adapter import CUT_OFF, REFUSED, Adapter, Prompt, Reading
+from surefoot.activities.models.conversation import acknowledged
 from surefoot.activities.models.decoding import (
     as_count,
     as_object,
@@ -15,6 +16,7 @@ from surefoot.activities.models.decoding import (
 from surefoot.activities.models.endpoints import Endpoint, Vendor
 from surefoot.activities.models.failures import failure_in
 from surefoot.activities.models.prices import Tokens
+from surefoot.activities.models.quirks import NO_REASONING, NO_SIGNATURE, Quirk
 from surefoot.activities.models.transport import Response
 from surefoot.contracts.base import Json, compact
 from surefoot.contracts.model import ToolSpec, Turn
@@ -45,15 +47,11 @@ class OpenAIChat(Adapter):
         if packet.instructions:
             messages.append({"role": "system", "content": packet.instructions})
         messages.append({"role": "user", "content": packet.task})
-        for turn in packet.turns:
-            if turn.text or turn.calls:
-                # Chat templates add the content to a string, and fail on null.
-                messages.append(_assistant(turn, no_text=None if at_openai else ""))
+        for turn in acknowledged(packet.turns):
+            # Chat templates add the content to a string, and fail on null.
+            messages.append(_with_placeholders(_assistant(turn, no_text=None if at_openai else ""), prompt.quirks))
             messages += [{"role": "tool", "tool_call_id": call.wire_id, "content": call.content} for call in turn.calls]
-            if turn.correction and messages[-1]["role"] == "user":
-                # Many chat templates refuse two user messages in a row.
-                messages[-1]["content"] += f"\n\n{turn.correction}"
-            elif turn.correction:
+            if turn.correction:
                 messages.append({"role": "user", "content": turn.correction})
 
         request: dict[str, Json] = {"model": self.model, "messages": messages}
@@ -69,6 +67,7 @@ class OpenAIChat(Adapter):
     def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
         choice = _choice(body)
         message, finish = choice.get("message"), as_text(choice.get("finish_reason")).lower()
+        finish = finish.partition(":")[0]  # Gemini adds the cause: "content_filter: PROHIBITED_CONTENT".
         if finish in _ABANDONED or not (isinstance(message, dict) or finish in _PROBLEMS):
             return None
         message = as_object(message)
@@ -92,6 +91,7 @@ class OpenAIChat(Adapter):
             native=_native(message, calls),
             tokens=_tokens(as_object(body.get("usage"))),
             problem=REFUSED if refusal else _PROBLEMS.get(finish),
+            filtered=finish == "content_filter",
         )
 
     async def _lacks_tools(self, response: Response, endpoint: Endpoint) -> bool:
@@ -130,6 +130,19 @@ def _assistant(turn: Turn, no_text: str | None) -> dict[str, Json]:
             | as_object(as_object(native.get("calls")).get(str(place)))
             for place, call in enumerate(turn.calls)
         ]
+    return message
+
+
+def _with_placeholders(message: dict[str, Json], quirks: frozenset[Quirk]) -> dict[str, Json]:
+    """For a message that lacks what this server's own replies carry, usually because another model wrote it."""
+    if Quirk.REASONING_IN_EVERY_REPLY in quirks and not message.get("reasoning_content"):
+        message["reasoning_content"] = NO_REASONING
+    calls = message.get("tool_calls", [])
+    # Gemini signs only the first of parallel calls, and OpenRouter keeps the signature in `reasoning_details`.
+    signed = message.get("reasoning_details") or any(call.get("extra_content") for call in calls)
+    if Quirk.SIGNED_CALLS in quirks and not signed:
+        for call in calls:
+            call["extra_content"] = NO_SIGNATURE
     return message
 
 

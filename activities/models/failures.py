@@ -1,19 +1,15 @@
 """Says what kind of failure a response is. Servers agree on little, so it goes by status, code and wording."""
 
 import html
-import math
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
-
-import httpx
 
 from surefoot.activities.models.decoding import as_count, as_object, as_objects, as_text, storable
 from surefoot.activities.models.endpoints import Endpoint
 from surefoot.activities.models.transport import Response
+from surefoot.activities.models.waits import wait_in
 from surefoot.contracts.base import Json, compact
-from surefoot.contracts.model import ModelError
+from surefoot.contracts.model import ModelError, PromptRefused
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -38,7 +34,22 @@ _OVERFLOW = _any_of(
 _ACCOUNT = _any_of(
     "insufficient_quota|spend_limit|billing_(error|required|unavailable|hard_limit|not_active)|arrearage",
     "organization_on_hold|credit balance is too low|insufficient balance|specified .{0,20}usage limits",
+    "exceeded_current_quota_error|余额不足",
 )
+# Qwen reports its limit of tokens a minute with the code that OpenAI uses for an account with no credit.
+_THROTTLED = _any_of(r"\bThrottling(\.\w+|Exception)|allocated quota exceeded|error-code#(token|rate)-limit")
+_QWEN_HOSTS = ".aliyuncs.com"
+# These come as a 429, and some name a short wait, but they last until the next day or until the plan changes.
+_QUOTA_USED_UP = _any_of(
+    r'quotaId[\\":\s]+[\w-]{0,80}PerDay|Quota exceeded for metric: \S+ limit: 0\b',
+    "free-models-per-day|free allocated quota exceeded",
+)
+_FILTERED = _any_of(
+    "content_?filter|ResponsibleAIPolicyViolation|content management policy|content_policy_violation",
+    "invalid_prompt|bio_policy|prohibited_content|input was flagged|content exists risk|data_?inspection_?failed",
+)
+# Local servers answer 500 to these, and would do so at every attempt.
+_CANNOT_SERVE = _any_of("requires more system memory|jinja exception|roles must alternate")
 _BAD_KEY = _any_of("invalid_api_key|authentication_error|api key not valid|(incorrect|invalid) api key")
 _NO_MODEL = _any_of(
     "model_not_found|model_decommissioned|invalid_model|not a valid model|invalid model|unknown model",
@@ -56,7 +67,8 @@ _STATUSES = {
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
 }
-_LONGEST_WAIT = 24 * 3600.0
+# Groq answers 498 when it has no capacity, and gateways answer 499 when they gave up on the provider.
+_PASSING_STATUSES = (408, 409, 425, 429, 498, 499)
 
 
 @dataclass(frozen=True)
@@ -82,21 +94,32 @@ class Failure:
         said += f": {quoted.rstrip('.')}." if (quoted := endpoint.quote(words)) else "."
         if status == 401 or _BAD_KEY.search(words):
             remedy = f"Check {endpoint.key_source}" if endpoint.key else f"No key was sent. Set {endpoint.key_source}"
+            if endpoint.headers:
+                remedy = f"Check the model's headers, and {endpoint.key_source}"
             return ModelError(f"{said} {remedy} for the worker.", kind="blocked")
+        if status < 500 and _FILTERED.search(words):
+            return PromptRefused(said)
+        if status == 429 and _QUOTA_USED_UP.search(self.response.text):
+            return ModelError(f"{said} The quota is used up. Raise it, or wait until it is renewed.", kind="blocked")
+        at_qwen = status == 429 and endpoint.url.host.endswith(_QWEN_HOSTS) and "insufficient_quota" in words
+        if at_qwen or _THROTTLED.search(words):
+            return ModelError(said, retry_after=wait_in(self.response))
         if status == 402 or _ACCOUNT.search(words):
             return ModelError(f"{said} Check the account's credit and spending limit.", kind="blocked")
         if status in (403, 407):
             return ModelError(f"{said} Check that {endpoint.key_source} may use {model}.", kind="blocked")
         if status == 413 or _OVERFLOW.search(words):
             return ModelError(f"{said} The packet does not fit the window of {model}.", kind="overflow")
-        if status in (404, 405, 410) or 300 <= status < 400 or (status < 500 and _NO_MODEL.search(words)):
+        if status in (404, 405, 410, 501, 505) or 300 <= status < 400 or (status < 500 and _NO_MODEL.search(words)):
             return ModelError(f"{said} Check the name {model}, and {endpoint.url_source}.", kind="blocked")
         advice = self.response.headers.get("x-should-retry")
-        if advice != "true" and 400 <= status < 500 and status not in (408, 409, 425, 429):
+        if advice != "true" and 400 <= status < 500 and status not in _PASSING_STATUSES:
             return ModelError(said, kind="fatal")
         if advice == "false":
             return ModelError(f"{said} It says that trying again will not help.", kind="blocked")
-        return ModelError(said, retry_after=_retry_after(self.response.headers))
+        if _CANNOT_SERVE.search(words):
+            return ModelError(f"{said} Check that the server can run {model}.", kind="blocked")
+        return ModelError(said, retry_after=wait_in(self.response))
 
 
 def failure_in(response: Response) -> Failure | None:
@@ -146,23 +169,3 @@ def _plain(response: Response) -> str:
         return text
     pieces = (piece.partition(">") for piece in text.split("<"))
     return html.unescape(" ".join(words for tag, _, words in pieces if not tag.startswith(("style", "script"))))
-
-
-def _retry_after(headers: httpx.Headers) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        seconds = _number(headers.get(name, "")) * unit
-        if 0 <= seconds < math.inf:
-            return min(seconds, _LONGEST_WAIT)
-    try:
-        moment = parsedate_to_datetime(headers.get("retry-after", ""))
-        wait = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)
-    except (ValueError, OverflowError):
-        return None
-    return min(max(wait.total_seconds(), 0), _LONGEST_WAIT)
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan

@@ -1,6 +1,7 @@
 """Decisions as schema-bound JSON, for models with no native tool calls."""
 
 from surefoot.activities.fences import unfenced
+from surefoot.activities.models.conversation import paragraphs
 from surefoot.activities.models.decoding import Repeated, as_object, as_text, loads, proposed_call, storable
 from surefoot.activities.models.grammar import decision_schema
 from surefoot.activities.models.schemas import Schema, normalised
@@ -29,9 +30,10 @@ def as_plain_messages(packet: Packet) -> tuple[Packet, Schema]:
 
 def _plain_turns(turn: Turn) -> list[Turn]:
     """One for each call, since a reply in this mode holds one, and the model copies what it sees."""
+    heard = paragraphs(turn.correction, *turn.messages)
     if not turn.calls:
-        return [Turn(text=compact({"answer": turn.text}) if turn.text.strip() else "", correction=turn.correction)]
-    corrections = [""] * (len(turn.calls) - 1) + [turn.correction]
+        return [Turn(text=compact({"answer": turn.text}) if turn.text.strip() else "", correction=heard)]
+    corrections = [""] * (len(turn.calls) - 1) + [heard]
     return [
         Turn(text=_written(call), correction=f"Result of {call.tool}: {call.content}\n\n{correction}".rstrip())
         for call, correction in zip(turn.calls, corrections, strict=True)

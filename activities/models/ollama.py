@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from surefoot.activities.models.adapter import CUT_OFF, Adapter, Prompt, Reading
 from surefoot.activities.models.chat import function_tool
+from surefoot.activities.models.conversation import acknowledged
 from surefoot.activities.models.decoding import (
     as_count,
     as_object,
@@ -31,14 +32,20 @@ def _host_as_url(host: str) -> str:
         if not re.search(r":[0-9]+$", authority):
             authority += ":11434"
         host = f"http://{'127.0.0.1' if authority.startswith(':') else ''}{authority}{slash}{path}"
-    return host.rstrip("/").removesuffix("/v1")
+    return host
 
 
 class Ollama(Adapter):
-    """A model that Ollama serves. Give it a `window`: Ollama's default is small, and it cuts what does not fit."""
+    """A model that Ollama serves. Give it a `window`: Ollama's default is small."""
 
     _provider = "ollama"
-    _vendor = Vendor("http://127.0.0.1:11434", "OLLAMA_HOST", "OLLAMA_API_KEY", complete_url=_host_as_url)
+    _vendor = Vendor(
+        "http://127.0.0.1:11434",
+        "OLLAMA_HOST",
+        "OLLAMA_API_KEY",
+        complete_url=_host_as_url,
+        own_path="/v1|/api/chat|/api/generate|^/api",
+    )
     _path = "/api/chat"
     _has_json_mode = True
 
@@ -48,14 +55,14 @@ class Ollama(Adapter):
         if packet.instructions:
             messages.append({"role": "system", "content": packet.instructions})
         messages.append({"role": "user", "content": packet.task})
-        for turn in packet.turns:
-            if turn.text or turn.calls:
-                messages.append(_assistant(turn))
+        for turn in acknowledged(packet.turns):
+            messages.append(_assistant(turn))
             messages += [{"role": "tool", "tool_name": call.tool, "content": call.content} for call in turn.calls]
             if turn.correction:
                 messages.append({"role": "user", "content": turn.correction})
 
-        request: dict[str, Json] = {"model": self.model, "messages": messages, "stream": False}
+        # By default Ollama silently drops what does not fit. An error lets the engine compact the packet instead.
+        request: dict[str, Json] = {"model": self.model, "messages": messages, "stream": False, "truncate": False}
         if packet.tools:
             # Ollama keeps only a few keywords of a property, and `$ref` is not among them.
             tools = [tool.model_copy(update={"parameters": inlined(tool.parameters)}) for tool in packet.tools]

@@ -13,6 +13,7 @@ from surefoot.activities.models.decoding import (
     split_reasoning,
 )
 from surefoot.activities.models.prices import Tokens
+from surefoot.activities.models.quirks import NO_REASONING, Quirk
 from surefoot.contracts.base import Json, compact
 from surefoot.contracts.model import Exchange, Turn
 
@@ -29,8 +30,12 @@ class OpenAI(Adapter):
     def _write(self, prompt: Prompt) -> dict[str, Json]:
         packet = prompt.packet
         items: list[dict[str, Json]] = [{"role": "user", "content": packet.task}]
-        for turn in packet.turns:
-            items += _said(turn)
+        for number, turn in enumerate(packet.turns):
+            said = _said(turn)
+            if Quirk.REASONING_IN_EVERY_REPLY in prompt.quirks and all(i.get("type") != "reasoning" for i in said):
+                content = [{"type": "reasoning_text", "text": NO_REASONING}]
+                items.append({"type": "reasoning", "id": f"rs_none_{number}", "summary": [], "content": content})
+            items += said
             items += [{"type": "function_call_output", "call_id": c.wire_id, "output": c.content} for c in turn.calls]
             if turn.correction:
                 items.append({"role": "user", "content": turn.correction})
@@ -60,7 +65,8 @@ class OpenAI(Adapter):
         tagged, text = split_reasoning("\n\n".join(joined(message.get("content")) for message in final or messages))
         refusal = "".join(as_text(part.get("refusal")) for m in messages for part in as_objects(m.get("content")))
         problem = None
-        if refusal or as_object(body.get("incomplete_details")).get("reason") == "content_filter":
+        filtered = as_object(body.get("incomplete_details")).get("reason") == "content_filter"
+        if refusal or filtered:
             problem = REFUSED
         elif any(part.get("status") == "incomplete" for part in (body, *items)):
             problem = CUT_OFF
@@ -78,6 +84,7 @@ class OpenAI(Adapter):
                 cache_written=as_count(details.get("cache_write_tokens")),
             ),
             problem=problem,
+            filtered=filtered,
         )
 
 

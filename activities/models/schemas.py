@@ -3,24 +3,26 @@
 import re
 from collections.abc import Callable
 from typing import TypeAlias
+from urllib.parse import unquote
 
 from surefoot.activities.models.decoding import as_object, as_objects, as_text
 from surefoot.contracts.base import Json
 from surefoot.contracts.model import DECISION_FIELD
+from surefoot.schema_dialects import as_draft_2020
 
 Schema: TypeAlias = dict[str, Json]
 
 _ONE = ("items", "additionalProperties", "contains", "not", "if", "then", "else")
 _MANY = ("anyOf", "oneOf", "allOf", "prefixItems")
-_NAMED = ("properties", "patternProperties", "$defs", "definitions")
+_NAMED = ("properties", "patternProperties", "$defs", "dependentSchemas")
 _LOOKAROUND = re.compile(r"\(\?<?[=!]")
 _BEYOND_GRAMMARS = re.compile(r"\(\?(?!:)|\\[A-Za-z0-9]|[*+?}]\?")
 _DEEPEST_INLINING = 5
 
 
 def normalised(parameters: Schema) -> Schema:
-    """What every API takes: an object with properties at the top, items in each array, and plain patterns."""
-    root = _portable(_flat_root(parameters))
+    """What every API takes: draft 2020-12, an object with properties at the top, items in arrays, plain patterns."""
+    root = _portable(_flat_root(as_draft_2020(parameters)))
     if DECISION_FIELD in as_object(parameters.get("properties")):
         root["properties"][DECISION_FIELD] = parameters["properties"][DECISION_FIELD]
     return root
@@ -35,14 +37,30 @@ def inlined(root: Schema) -> Schema:
             if reference in path or len(path) >= _DEEPEST_INLINING:
                 found = {"type": found.get("type", "object")}
             return expand(found | _without(schema, "$ref"), (*path, reference))
-        return _each_child(_without(schema, "$defs", "definitions"), lambda child: expand(child, path))
+        return _each_child(_without(schema, "$defs"), lambda child: expand(child, path))
 
     return expand(root, ())
 
 
+def with_stand_ins(root: Schema, stand_ins: dict[str, str]) -> Schema:
+    """With properties renamed. The description gives the real name, which results and error messages use."""
+    originals = {stand_in: name for name, stand_in in stand_ins.items()}
+
+    def described(schema: Schema) -> Schema:
+        schema = _each_child(schema, described)
+        for stand_in, child in as_object(schema.get("properties")).items():
+            if stand_in in originals:
+                child["description"] = (
+                    f"Stands for `{originals[stand_in]}`. {as_text(child.get('description'))}".strip()
+                )
+        return schema
+
+    return described(as_draft_2020(root, stand_ins))
+
+
 def target(root: Schema, reference: str) -> Schema:
     """What a reference points to; a schema that allows anything, if that is not in this document."""
-    start, *steps = reference.split("/")
+    start, *steps = unquote(reference).split("/")
     found: Json = root if start == "#" else {}
     for step in steps:
         holder = {str(at): item for at, item in enumerate(found)} if isinstance(found, list) else as_object(found)
@@ -82,7 +100,7 @@ def _flat_root(root: Schema) -> Schema:
                     properties[name] = {"anyOf": [known, schema]}
             if keyword in ("$ref", "allOf"):
                 required += required_of(part)
-    flat = _without(root, "$ref", "$schema", "allOf", "anyOf", "oneOf", "not", "enum", "required")
+    flat = _without(root, "$ref", "allOf", "anyOf", "oneOf", "not", "enum", "required")
     flat |= {"type": "object", "properties": properties | as_object(root.get("properties"))}
     if "properties" not in root and not properties:
         flat.setdefault("additionalProperties", True)
@@ -93,8 +111,8 @@ def _flat_root(root: Schema) -> Schema:
 
 def _portable(schema: Schema) -> Schema:
     schema = dict(schema)
-    if isinstance(schema.get("items"), list):
-        schema["prefixItems"] = schema.pop("items")
+    if schema.get("items") is False:
+        schema.setdefault("maxItems", len(as_objects(schema.get("prefixItems"))))
     if "array" in types_of(schema) and not isinstance(schema.get("items"), dict):
         schema["items"] = {}
     pattern = as_text(schema.get("pattern"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import ssl
 from dataclasses import dataclass
 from functools import cache
@@ -12,12 +13,13 @@ from surefoot.activities.models.decoding import loads
 from surefoot.activities.models.endpoints import Endpoint
 from surefoot.contracts.base import Json
 from surefoot.contracts.model import ModelError
+from surefoot.proxies import proxy_for
 
 LARGEST_RESPONSE = 4 * 2**20
 # A model may think for minutes before its first byte. The engine holds the deadline, and cancels.
 _TIMEOUT = httpx.Timeout(None, connect=10)
-# A proxy cannot reach this machine's loopback, and should not see what is meant for it.
-_NO_PROXY = ("all://localhost", "all://127.0.0.1", "all://[::1]", "all://0.0.0.0")
+# A certificate that is not trusted, `https://` for a server that speaks plain HTTP, and a proxy that refuses us.
+_WRONG_SETTING = re.compile(r"CERTIFICATE_VERIFY_FAILED|WRONG_VERSION_NUMBER|record layer failure|^ProxyError: 40[137]")
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ def _tls(*_settings: str | None) -> ssl.SSLContext:
 
 class Transport:
     def __init__(self) -> None:
-        # Connections belong to the loop that opened them, and a model may outlive a loop.
-        self._clients: dict[asyncio.AbstractEventLoop, httpx.AsyncClient] = {}
+        # Connections belong to the loop that opened them, and a model may outlive a loop. The string is the proxy.
+        self._clients: dict[tuple[asyncio.AbstractEventLoop, str | None], httpx.AsyncClient] = {}
 
     async def send(
         self, endpoint: Endpoint, url: httpx.URL, headers: dict[str, str], content: bytes | None = None
@@ -50,6 +52,7 @@ class Transport:
             headers["content-type"] = "application/json"
         if endpoint.key:
             headers["authorization"] = f"Bearer {endpoint.key}"
+        headers.update(endpoint.headers)
         received = bytearray()
         try:
             async with client.stream(
@@ -66,6 +69,9 @@ class Transport:
                         raise ModelError(f"{endpoint.address} sent more than {LARGEST_RESPONSE >> 20} MiB.")
         except (httpx.HTTPError, OSError) as error:
             cause = endpoint.quote(f"{type(error).__name__}: {error}").rstrip(": .")
+            if _WRONG_SETTING.search(cause):
+                remedy = f"Check {endpoint.url_source}, and the worker's SSL_CERT_FILE and *_PROXY variables."
+                raise ModelError(f"Cannot connect to {endpoint.address} ({cause}). {remedy}", kind="blocked") from None
             remedy = f"Check that the server is up, and {endpoint.url_source}."
             # The cause is cut off here because Temporal would store its message unredacted.
             raise ModelError(f"No reply from {endpoint.address} ({cause}). {remedy}") from None
@@ -78,23 +84,25 @@ class Transport:
         return Response(response.status_code, response.headers, text, body)
 
     async def aclose(self) -> None:
-        if client := self._clients.pop(asyncio.get_running_loop(), None):
-            await client.aclose()
+        for key in [key for key in list(self._clients) if key[0] is asyncio.get_running_loop()]:
+            await self._clients.pop(key).aclose()
 
     def _client(self, endpoint: Endpoint) -> httpx.AsyncClient:
-        loop = asyncio.get_running_loop()
-        if loop not in self._clients:
-            for closed in [other for other in list(self._clients) if other.is_closed()]:
+        proxy = proxy_for(endpoint.address)
+        key = asyncio.get_running_loop(), proxy
+        if key not in self._clients:
+            for closed in [other for other in list(self._clients) if other[0].is_closed()]:
                 self._clients.pop(closed, None)
             try:
-                self._clients[loop] = httpx.AsyncClient(
+                self._clients[key] = httpx.AsyncClient(
                     verify=_tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
                     timeout=_TIMEOUT,
                     limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
-                    mounts=dict.fromkeys(_NO_PROXY),
+                    proxy=proxy,
+                    trust_env=False,
                     headers={"user-agent": "surefoot", "accept": "application/json"},
                 )
             except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
                 message = f"Check the worker's *_PROXY and SSL_CERT_* variables: {endpoint.quote(str(error))}"
                 raise ModelError(message, kind="blocked") from None
-        return self._clients[loop]
+        return self._clients[key]

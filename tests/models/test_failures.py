@@ -31,6 +31,14 @@ def error(message="No.", **fields):
     return {"error": {"message": message} | fields}
 
 
+def gemini(quota, delay, message="You exceeded your current quota, please check your plan and billing details."):
+    details = [
+        {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": quota}]},
+        {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay},
+    ]
+    return [error(message, code=429, status="RESOURCE_EXHAUSTED", details=details)]
+
+
 KINDS = {
     "retry": [
         (503, b""),
@@ -41,6 +49,13 @@ KINDS = {
         (409, error()),
         (429, error("Rate limit reached. Upgrade at https://example.com/settings/billing", code="rate_limit_exceeded")),
         (429, error("Too many tokens, please wait before trying again.")),
+        (429, error("You exceeded your current quota.", code="Throttling.AllocationQuota", type="insufficient_quota")),
+        (429, error("Allocated quota exceeded, please increase your quota limit.", code="insufficient_quota")),
+        (429, error("See https://help.aliyun.com/zh/model-studio/error-code#token-limit", code="insufficient_quota")),
+        (400, {"message": "Rate exceeded", "code": "ThrottlingException"}),
+        (498, error("Flex tier capacity exceeded")),
+        (429, gemini("GenerateRequestsPerMinutePerProjectPerModel", "7s")),
+        (500, error("The contents are not filtered.", code="content_filter_error")),
         (200, {"error": {"code": 429}}),
         (200, error(code="server_error")),
         (200, {"error": "llama runner process has terminated"}),
@@ -68,6 +83,13 @@ KINDS = {
         (400, error("Your credit balance is too low to access the API.", type="invalid_request_error")),
         (429, error(code="insufficient_quota")),
         (429, error(type="rate_limit_error", details={"error_code": "enforced_spend_limit_reached"})),
+        (429, error("Free allocated quota exceeded.", code="Throttling.AllocationQuota")),
+        (429, error("Rate limit exceeded: free-models-per-day.")),
+        (429, error("Your account is suspended.", type="exceeded_current_quota_error")),
+        (429, gemini("GenerateRequestsPerDayPerProjectPerModel-FreeTier", "7s")),
+        (429, error("Quota exceeded for metric: googleapis.com/free_tier_requests, limit: 0, model: m")),
+        (500, {"error": "model requires more system memory (40 GiB) than is available (8 GiB)"}),
+        (501, b"Unsupported method ('POST')"),
         (200, error(code=401)),
         (200, error(code="402")),
     ],
@@ -119,6 +141,36 @@ async def test_each_failure_has_its_kind(server, model, kind):
 async def test_server_says_how_long_to_wait(server, make, headers, seconds):
     found = await failure(server, make("openai"), Raw(error(), 429, headers))
     assert (found.kind, found.retry_after) == ("retry", seconds)
+
+
+async def test_wait_may_be_in_the_body(server, model):
+    for body, seconds in [
+        (gemini("PerMinute", "34s"), 34),
+        (gemini("PerMinute", "0s", "Please retry in 500ms."), 0.5),
+        (gemini("PerMinute", "0s"), None),
+        (error("Provider returned error", metadata={"raw": json.dumps(gemini("PerMinute", "2.5s"))}), 2.5),
+        (error("Provider returned error", metadata={"retry_after_seconds": 9}), 9),
+        (error("Rate limit reached. Please try again in 1m2.5s. Need more?"), 62.5),
+        (error("Please retry after 20 seconds."), 20),
+        (error("Please try again in 999 hours."), 86400),
+        (error("Please try again in 3 more ways."), None),
+    ]:
+        found = await failure(server, model, Raw(body, 429))
+        assert (found.kind, found.retry_after) == ("retry", seconds), body
+
+
+async def test_https_address_of_a_plain_server_waits_for_a_person(make):
+    async def answer_in_plain_text(reader, writer):
+        await reader.read(1)
+        writer.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(answer_in_plain_text, "127.0.0.1", 0) as plain:
+        model = make("openai", base_url=f"https://127.0.0.1:{plain.sockets[0].getsockname()[1]}")
+        with pytest.raises(ModelError, match="Check base_url") as caught:
+            await model.complete(PACKET)
+    assert caught.value.kind == "blocked"
 
 
 async def test_wait_may_be_a_date(server, make):

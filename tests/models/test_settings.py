@@ -11,7 +11,7 @@ from surefoot.activities.models.endpoints import locate, resolve
 from surefoot.activities.models.specs import from_spec
 from surefoot.errors import DefinitionError
 from surefoot.models import Anthropic, Model, ModelError, Ollama, OpenAI, OpenAIChat, Price
-from tests.models.mock import MockServer, Say
+from tests.models.mock import MockServer, Raw, Say
 from tests.models.packets import PACKET
 
 
@@ -86,6 +86,11 @@ def test_making_a_model_loads_no_price_list():
         (lambda: OpenAI("m", price=(1, 2)), "Price"),
         (lambda: OpenAI("m", extra_body={"stream": True}), "stream"),
         (lambda: OpenAI("m", extra_body={"a": {1}}), "extra_body"),
+        (lambda: OpenAI("m", headers=["x-team: 7"]), "headers of type list"),
+        (lambda: OpenAI("m", headers={"x team": "7"}), "name is not legal"),
+        (lambda: OpenAI("m", headers={"x-team": 7}), "'x-team'"),
+        (lambda: OpenAI("m", headers={"x-team": "a\r\nb: c"}), "'x-team'"),
+        (lambda: OpenAI("m", headers={"Content-Length": "1"}), "Remove it"),
         (lambda: Anthropic("m", json_mode=True), "natively"),
         (lambda: Ollama("m", json_mode="on"), "json_mode='on'"),
         (lambda: Price(-1, 1), "-1"),
@@ -173,6 +178,64 @@ async def test_loopback_server_is_reached_without_the_proxy(server, model, monke
         server.script(Say("Hi."))
         await model.complete(PACKET)
     assert (len(server.requests), proxy.requests) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"), [("NO_PROXY", "::1/128,[::1]"), ("ALL_PROXY", "socks5://{}"), ("HTTP_PROXY", "ftp://{}")]
+)
+async def test_no_proxy_variable_keeps_a_local_model_from_being_reached(server, model, monkeypatch, variable, value):
+    with MockServer() as proxy:
+        monkeypatch.setenv(variable, value.format(proxy.url.split("/")[2]))
+        server.script(Say("Hi."))
+        assert ((await model.complete(PACKET)).text, proxy.requests) == ("Hi.", [])
+
+
+async def test_other_hosts_go_through_the_proxy_whatever_no_proxy_holds(server, make, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", server.url.removesuffix("/v1"))
+    monkeypatch.setenv("NO_PROXY", "::1/128,fe80::/10")
+    server.script(Say("Hi."))
+    await make("openai", base_url="http://model.invalid/v1").complete(PACKET)
+    assert server.requests[0].path == "http://model.invalid/v1/responses"
+
+
+async def test_headers_are_sent_and_their_secrets_are_never_shown(server, make, api):
+    headers = {"X-Title": "The shop's order desk", "Authorization": "Bearer gateway-canary-0123"}
+    model = make(api, api_key="other", headers=headers)
+    server.script(Say("The shop's order desk has gateway-canary-0123"), Raw({"error": "gateway-canary-0123?"}, 401))
+    assert (await model.complete(PACKET)).text == "The shop's order desk has [hidden]"
+    with pytest.raises(ModelError, match="Check the model's headers") as caught:
+        await model.complete(PACKET)
+    assert "canary" not in str(caught.value)
+    assert {name: server.requests[0].headers[name.lower()] for name in headers} == headers
+
+
+@pytest.mark.parametrize(
+    ("api", "given", "asked"),
+    [
+        ("openai-chat", "/v1/chat/completions", "/v1/chat/completions"),
+        ("openai-chat", "/chat/completions/", "/chat/completions"),
+        ("openai-chat", "/a%2Fb/chat/completions?api-version=1", "/a%2Fb/chat/completions?api-version=1"),
+        ("openai", "/v1/responses", "/v1/responses"),
+        ("openai", "/v1/chat/completions", "/v1/responses"),
+        ("anthropic", "/gateway/v1/messages", "/gateway/v1/messages"),
+        ("anthropic", "/v1?team=7", "/v1/messages?team=7"),
+        ("ollama", "/api/chat", "/api/chat"),
+        ("ollama", "/api", "/api/chat"),
+        ("ollama", "/v1/chat/completions", "/api/chat"),
+        ("ollama", "/api/api/chat", "/api/api/chat"),
+    ],
+)
+async def test_base_url_may_be_the_url_of_a_whole_request(server, make, api, given, asked):
+    server.script(Say("Hi."))
+    await make(api, base_url=server.url.removesuffix("/v1") + given).complete(PACKET)
+    assert server.requests[0].path == asked
+
+
+async def test_ollama_is_told_not_to_cut_the_prompt(server, make):
+    server.default = Say("Hi.")
+    await make("ollama").complete(PACKET)
+    await make("ollama", extra_body={"truncate": True}).complete(PACKET)
+    assert [request.body["truncate"] for request in server.requests] == [False, True]
 
 
 async def test_connection_is_reused_until_the_model_is_closed(server, model):

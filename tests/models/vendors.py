@@ -74,7 +74,9 @@ def calls_and_results(api: str, body: Any) -> tuple[list[dict[str, Any]], list[d
 
 def _check_ollama(body: Any) -> None:
     # The SDK's request also takes any mapping for a message or for the options, so each is checked by its own type.
-    ollama.ChatRequest.model_validate(body | {"tools": []}, strict=True, extra="forbid")
+    # The server takes `truncate`, which the SDK does not list.
+    known = {name: value for name, value in body.items() if name != "truncate"}
+    ollama.ChatRequest.model_validate(known | {"tools": []}, strict=True, extra="forbid")
     ollama.Options.model_validate(body.get("options", {}), strict=True, extra="forbid")
     for message in body["messages"]:
         ollama.Message.model_validate(message, strict=True, extra="forbid")
