@@ -118,7 +118,7 @@ class _Converter:
         if self._is_old_draft and "$ref" in given and path:
             schema = {keyword: value for keyword, value in given.items() if keyword in _BESIDE_OLD_REFERENCE}
         schema = _current_keywords(schema)
-        if given.get("nullable") is True or given.get("x-nullable") is True:
+        if path and (given.get("nullable") is True or given.get("x-nullable") is True):
             schema = _or_null(schema)
         converted = {keyword: self._value(keyword, value, (*path, keyword)) for keyword, value in schema.items()}
         if isinstance(converted.get("$ref"), str):
