@@ -8,6 +8,7 @@ import ssl
 import httpx
 
 from surefoot.activities.supervision import in_thread
+from surefoot.proxies import proxy_for
 from surefoot.retry_after import retry_after
 
 _posting = contextvars.ContextVar("posting", default=False)
@@ -24,10 +25,11 @@ class Undelivered(Exception):
 async def post(url: httpx.URL, body: bytes, headers: dict[str, str]) -> None:
     """The caller sets the deadline. Redirects are not followed, and the reply's body is never read."""
     headers = headers | {"Content-Type": "application/json", "User-Agent": "Surefoot"}
+    proxy = proxy_for(str(url))
     mark = _posting.set(True)
     try:
         async with (
-            httpx.AsyncClient(verify=await in_thread(_trust), timeout=None) as client,
+            httpx.AsyncClient(verify=await in_thread(_trust), timeout=None, proxy=proxy, trust_env=False) as client,
             client.stream("POST", url, content=body, headers=headers) as reply,
         ):
             status, wait = reply.status_code, retry_after(reply.headers)

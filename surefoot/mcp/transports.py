@@ -20,6 +20,7 @@ from surefoot.authoring.outcomes import Kind
 from surefoot.contracts.base import clip
 from surefoot.mcp.hiding import Secrets
 from surefoot.mcp.settings import ServerSettings
+from surefoot.proxies import proxy_for
 
 log = structlog.get_logger("surefoot")
 
@@ -90,7 +91,9 @@ async def remote(settings: ServerSettings) -> AsyncIterator[Any]:
             # Each call has a total deadline of its own.
             timeout=httpx2.Timeout(None, connect=10),
             # A kept connection that the server has just closed would leave a write's outcome unknown.
-            limits=httpx2.Limits(max_keepalive_connections=0),
+            transport=httpx2.AsyncHTTPTransport(
+                limits=httpx2.Limits(max_keepalive_connections=0), proxy=proxy_for(settings.url)
+            ),
             event_hooks={"response": [look]},
         ) as http,
         streamable_http_client(

@@ -10,6 +10,7 @@ from surefoot.activities.models.endpoints import Vendor, resolve
 from surefoot.contracts.model import ModelError
 from surefoot.errors import SurefootError
 from surefoot.memory.embedders import VARIABLE, Refused
+from surefoot.proxies import proxy_for
 
 _URL = "https://api.openai.com/v1"
 _OPENAI = Vendor(_URL, "OPENAI_BASE_URL", "OPENAI_API_KEY", prices="openai")
@@ -38,8 +39,8 @@ class HostedModel:
         self.name = name
         self._url = endpoint.url.copy_with(path=endpoint.url.path.rstrip("/") + "/embeddings")
         headers = {"user-agent": "surefoot"} | ({"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {})
-        # A proxy from the environment cannot reach this machine's loopback.
-        self._client = httpx.Client(headers=headers, timeout=_SECONDS, trust_env=not endpoint.is_local)
+        transport = httpx.HTTPTransport(proxy=proxy_for(endpoint.address))
+        self._client = httpx.Client(headers=headers, timeout=_SECONDS, transport=transport)
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
         endpoint = self._endpoint

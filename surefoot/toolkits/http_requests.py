@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ipaddress
 import ssl
 import zlib
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ import httpx
 
 from surefoot import ToolError
 from surefoot.authoring.outcomes import KIND_OF_STATUS, Kind
+from surefoot.proxies import proxy_for
 from surefoot.toolkits.http_hosts import Hosts, origin
 from surefoot.toolkits.http_text import readable
 
@@ -106,7 +106,8 @@ class Web:
         try:
             return httpx.AsyncClient(
                 verify=httpx.create_ssl_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                trust_env=not _is_loopback(url.host),
+                proxy=proxy_for(str(url)),
+                trust_env=False,
                 timeout=None,
                 cookies=None if self.cookies is None else self.cookies.jar,
             )
@@ -181,10 +182,3 @@ def _retry_after(header: str) -> float | None:
         )
         return min(max(wait, 0), 3600)
     return None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

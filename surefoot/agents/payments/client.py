@@ -10,6 +10,7 @@ import httpx
 
 from surefoot import SurefootError, ToolError
 from surefoot.agents.payments.process import running
+from surefoot.proxies import proxy_for
 from surefoot.settings import home
 
 INSUFFICIENT_BALANCE = "Insufficient balance"
@@ -59,9 +60,10 @@ async def connected(prefix: str) -> AsyncIterator[Payments]:
     url, timeout = _url(f"{prefix}_URL"), _timeout(f"{prefix}_TIMEOUT")
     async with contextlib.AsyncExitStack() as stack:
         address = url or httpx.URL(await stack.enter_async_context(running(home() / "samples" / "payments.db")))
-        # A proxy from the environment cannot reach our loopback.
-        remote = address.host not in ("127.0.0.1", "::1", "localhost")
-        http = await stack.enter_async_context(httpx.AsyncClient(base_url=address, timeout=timeout, trust_env=remote))
+        transport = httpx.AsyncHTTPTransport(proxy=proxy_for(str(address)))
+        http = await stack.enter_async_context(
+            httpx.AsyncClient(base_url=address, timeout=timeout, transport=transport)
+        )
         yield Payments(http, sample=url is None)
 
 
