@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from surefoot.contracts.base import Arguments, Json, clip, flaw
 from surefoot.contracts.model import DECISION_FIELD
 from surefoot.errors import DefinitionError
+from surefoot.schema_dialects import as_draft_2020
 
 _OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
 _VALUES = ("const", "default", "enum", "examples")
@@ -27,7 +28,10 @@ class SchemaSignature:
     takes = ["arguments", "ctx"]
 
     def __init__(self, owner: str, description: str, schema: dict[str, Json]) -> None:
-        if problem := flaw(schema) or _stray_reference(schema, schema):
+        if problem := flaw(schema):
+            raise DefinitionError(f"{owner} has a schema that {problem}.")
+        written, schema = schema, as_draft_2020(schema)
+        if problem := _stray_reference(schema, schema):
             raise DefinitionError(f"{owner} has a schema that {problem}.")
         self._schema = schema
         self._validator = _validator(owner, schema)
@@ -39,7 +43,9 @@ class SchemaSignature:
         self.offered = ["arguments", *(name for name in self.names if name not in ("arguments", "ctx", "result"))]
         if DECISION_FIELD in self.names:
             raise DefinitionError(f"{owner} has a parameter named {DECISION_FIELD!r}, which is reserved.")
-        shown = {key: value for key, value in schema.items() if key not in ("$schema", "title")}
+        # A valid schema stays in the card as it was written, so that the card's digest does not change.
+        source = written if _is_valid(written) else schema
+        shown = {key: value for key, value in source.items() if key not in ("$schema", "title")}
         closed = {"additionalProperties": False} if len(parts) == 1 else {}
         self.parameters: dict[str, Json] = {"type": "object", "properties": {}} | closed | shown
 
@@ -127,6 +133,14 @@ def _validator(owner: str, schema: dict[str, Json]) -> Any:
     formats = jsonschema.FormatChecker(["date", "uuid"])
     # With no registry of its own, a validator fetches whatever address a $ref gives.
     return extend(kind, {"pattern": pattern})(schema, registry=Registry(), format_checker=formats)
+
+
+def _is_valid(schema: dict[str, Json]) -> bool:
+    try:
+        _validator("", schema)
+    except DefinitionError:
+        return False
+    return not _stray_reference(schema, schema)
 
 
 def _stray_reference(part: Json, root: dict[str, Json], naming: bool = False) -> str | None:

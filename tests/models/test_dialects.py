@@ -5,6 +5,7 @@ import copy
 import pytest
 from jsonschema import Draft202012Validator
 
+from surefoot.authoring.schema_signatures import InvalidArguments, SchemaSignature
 from surefoot.models import ToolSpec
 from surefoot.schema_dialects import as_draft_2020
 from tests.models.mock import Say
@@ -56,6 +57,19 @@ def test_schema_keeps_its_meaning(schema, good, bad):
     Draft202012Validator.check_schema(converted)
     assert [Draft202012Validator(converted).is_valid({"x": value}) for value in (good, bad)] == [True, False]
     assert (schema, as_draft_2020(converted)) == (untouched, converted)
+
+
+@pytest.mark.parametrize(("schema", "good", "bad"), DIALECTS.values(), ids=DIALECTS)
+def test_tool_with_such_a_schema_is_usable_and_checks_its_arguments(schema, good, bad):
+    signature = SchemaSignature("Tool", "", schema)
+    assert signature.complete({"x": good}) == {"x": good}
+    with pytest.raises(InvalidArguments):
+        signature.complete({"x": bad})
+
+
+def test_valid_schema_stays_in_the_card_as_it_was_written():
+    schema = field({"$ref": "#/definitions/N"}, definitions={"N": {"type": "integer", "nullable": True}})
+    assert SchemaSignature("Tool", "", schema).parameters == schema | {"additionalProperties": False}
 
 
 def test_property_that_is_named_like_a_keyword_is_left_alone():
