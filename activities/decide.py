@@ -18,6 +18,7 @@ from surefoot.contracts.entries import Failure
 from surefoot.contracts.evidence import evidence_for
 from surefoot.contracts.model import ModelError, Packet, PromptRefused, Reply
 from surefoot.contracts.state import State
+from surefoot.contracts.withholding import shown_goal
 from surefoot.errors import DefinitionError
 
 log = structlog.get_logger("surefoot")
@@ -78,7 +79,7 @@ class Decide:
             steps = [_told(state, step.number) for step in state.steps if step.number <= cut.through]
             share = max(room * 2 // 3 // len(steps), 200)
             task = "\n".join(
-                [f"Goal: {clip(state.request.goal, room // 10)}", f"Earlier summary: {state.summary or 'none'}"]
+                [f"Goal: {clip(shown_goal(state), room // 10)}", f"Earlier summary: {state.summary or 'none'}"]
                 + [clip(step, share) for step in steps]
             )
             packet = Packet(instructions=_SUMMARISE.format(words=min(room // 120, 400)), task=task, purpose="summarise")

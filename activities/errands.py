@@ -25,6 +25,7 @@ from surefoot.contracts.memory import Lesson, Owner
 from surefoot.contracts.packet import GOAL, INPUT, result_room
 from surefoot.contracts.state import State
 from surefoot.contracts.state_card import STATE, render, state_card
+from surefoot.contracts.withholding import WITHHELD, goal_is_withheld, is_withheld
 from surefoot.storage import HeldUp
 
 MAX_BATCH = 1000
@@ -84,6 +85,8 @@ class Errands:
         )
 
     def _text(self, state: State, name: str) -> str:
+        if goal_is_withheld(state) if name in (GOAL, INPUT) else is_withheld(state, name):
+            raise ToolError(WITHHELD)
         if name in (GOAL, INPUT, STATE):
             value = {GOAL: state.request.goal, INPUT: state.request.input}.get(name) or render(state_card(state))
         elif name in state.workspace:

@@ -3,7 +3,7 @@
 from temporalio import workflow
 
 from surefoot.contracts import messages as m
-from surefoot.contracts.entries import Decided, Failure, ModelUnavailable, Routed
+from surefoot.contracts.entries import Decided, Failure, ModelUnavailable, Routed, Withheld
 from surefoot.contracts.state import Step
 from surefoot.workflows.asks import Asks, declined
 from surefoot.workflows.context import Context
@@ -59,7 +59,8 @@ class Decisions:
         contract = self._state.contract
         other = next((name for name in (contract.model, contract.fallback_model) if name and name not in tried), None)
         # A request that the main model calls bad is not an outage, and must not be hidden by another model's answer.
-        if other is None or self._state.outcome or (failure.code in ("fatal", "overflow") and model == contract.model):
+        is_bad_request = failure.code in ("fatal", "overflow", "filtered")
+        if other is None or self._state.outcome or (is_bad_request and model == contract.model):
             return False
         reason = f"{model} gave no decision: {failure.message}"
         if other == contract.model:
@@ -95,6 +96,9 @@ class Decisions:
                 await self._intake.refresh()
             else:
                 self._journal.stop("blocked", f"The model cannot be used: {failure.message} {declined(answer)}")
+        elif failure.code == "filtered":
+            self._journal.record(Withheld())
+            self._journal.fail("model_error", f"{failure.message} Later turns leave out what was new in that request.")
         elif failure.code == "overflow":
             self._journal.stop("context_overflow", failure.message)
         elif failure.code == "fatal":

@@ -56,16 +56,20 @@ async def _packet(client: "Client", run: str, number: int, out: "Screen", *, as_
     from surefoot.cli.closeups import show_packet
     from surefoot.contracts.packet import version
 
-    step, packet = await client.step(run, number), await client.packet(run, number)
-    digest, context = version(packet), step.decision.context
+    view, packet = await client.show(run), await client.packet(run, number)
+    # A step that got no decision has no digest on record.
+    context = (await client.step(run, number)).decision.context if number <= view.usage.steps else None
+    digest = version(packet)
     if as_json:
-        marks = {"run": step.run, "step": number, "digest": digest, "context": context}
+        marks = {"run": view.id, "step": number, "digest": digest, "context": context}
         out.json(marks | {"packet": packet.model_dump(mode="json")})
     else:
-        out.verbatim((f"{step.run}  the packet of step {number}", "bold"))
+        out.verbatim((f"{view.id}  the packet of step {number}", "bold"))
         out.verbatim(("Digest ", "dim"), digest, ", as in the trace" if digest == context else "")
+        if context is None:
+            out.say("The model gave no decision for this step.")
         show_packet(out, packet)
-    if digest != context:
+    if context not in (None, digest):
         raise SurefootError(
             f"This is not what the model saw: its digest is {digest}, and the trace has {context}. "
             "Use the version of Surefoot that the run's worker had."

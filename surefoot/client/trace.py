@@ -1,6 +1,7 @@
 """A journal as a trace: one flat JSON object for each entry."""
 
 from surefoot.client.reader import Reading
+from surefoot.client.undecided import undecided_packet
 from surefoot.client.views import moment
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import Json
@@ -41,6 +42,8 @@ def packet_at(entries: list[e.Entry], step: int) -> Packet:
         if isinstance(entry, e.Decided) and state.spent.steps + 1 == step:
             return build(state)
         apply(state, entry)
+    if packet := undecided_packet(entries, step):
+        return packet
     raise SurefootError(f"The run {state.run} has no step {step}. It has made {state.spent.steps} decisions.")
 
 

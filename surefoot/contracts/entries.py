@@ -234,6 +234,12 @@ class Compacted(Stamped):
     usage: Usage | None = None
 
 
+class Withheld(Stamped):
+    """A provider's content filter refused the packet. What was new in it is left out of later packets."""
+
+    type: Literal["withheld"] = "withheld"
+
+
 class Routed(Stamped):
     """Another model decides from now on: until that time, or until it is routed again. None is the agent's own."""
 
@@ -497,6 +503,7 @@ Entry: TypeAlias = Annotated[
     | Prepared
     | Recalled
     | Expired
+    | Withheld
     | Compacted
     | Routed
     | Messaged

@@ -11,6 +11,7 @@ from surefoot.contracts.model import Usage
 from surefoot.contracts.shown_tools import show_relevant
 from surefoot.contracts.state import Approval, Call, Said, State, Step
 from surefoot.contracts.state_card import packet_card
+from surefoot.contracts.withholding import withhold
 
 
 def fold(entries: Iterable[e.Entry]) -> State:
@@ -81,7 +82,7 @@ def apply(state: State, entry: e.Entry) -> None:
             _context(state, entry)
     if isinstance(entry, e.Contracted | e.Delivered):
         show_relevant(state)
-    if isinstance(entry, e.Contracted | e.Compacted | e.Expired) or (
+    if isinstance(entry, e.Contracted | e.Compacted | e.Expired | e.Withheld) or (
         isinstance(entry, e.Continued) and state.compacted
     ):
         state.card = packet_card(state)
@@ -114,6 +115,8 @@ def _decided(state: State, decision: e.Decision) -> None:
     state.outage = None
     state.spent.steps += 1
     state.proposed += len(decision.calls)
+    if decision.text or decision.calls:
+        state.refusals = 0
     state.batch = [call.id for call in decision.calls]
     kept = decision.model_copy(update={"reasoning": ""})
     state.steps.append(Step(number=state.spent.steps, decision=kept, calls=state.batch))
@@ -205,6 +208,8 @@ def _context(state: State, entry: e.Entry) -> None:
                 state.calls[name].stale = True
             # Reading again what has expired is what the model is told to do, so it is no loop.
             state.read_outcomes.clear()
+        case e.Withheld():
+            withhold(state)
         case e.Compacted():
             _spend(state, entry.usage)
             state.window, state.summary = entry.window, entry.summary or state.summary

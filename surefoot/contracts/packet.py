@@ -15,6 +15,7 @@ from surefoot.contracts.offer import offer, wants_final_answer
 from surefoot.contracts.preview import preview
 from surefoot.contracts.state import State, Step
 from surefoot.contracts.state_card import STATE
+from surefoot.contracts.withholding import WITHHELD, goal_is_withheld, is_withheld, shown_goal
 
 GOAL = "goal"
 INPUT = "input"
@@ -40,7 +41,7 @@ knows, and give_up if the job cannot be done."""
 
 def build(state: State) -> Packet:
     request, providers = state.request, state.context.values()
-    context = [exchange(state, state.calls[name], result_room(state, len(providers))) for name in providers]
+    context = [_exchange(state, name, result_room(state, len(providers))) for name in providers]
     task, turns = _task(state, context), [turn(state, step) for step in state.steps]
     # Offered with nothing to page through, it lures small models into paging through things that do not exist.
     texts = [task, *(text for each in turns for text in (*each.messages, *(call.content for call in each.calls)))]
@@ -68,10 +69,19 @@ def turn(state: State, step: Step) -> Turn:
     return Turn(
         text=clip(step.decision.text, state.room // 8),
         native=step.decision.native,
-        calls=[exchange(state, state.calls[call], size) for call in step.calls],
+        calls=[_exchange(state, call, size) for call in step.calls],
         correction="\n\n".join(filter(None, [step.correction, _memories(state, step.memories)])),
         messages=[_cut(text, state.room // 8 // len(step.messages), STATE) for text in step.messages],
     )
+
+
+def _exchange(state: State, call: str, size: int) -> Exchange:
+    shown = exchange(state, state.calls[call], size)
+    if not is_withheld(state, call):
+        return shown
+    # The model must still learn whether the call worked, or it could make a write again.
+    outcome = {"error": {"code": shown.error, "description": WITHHELD}} if shown.error else {"result": WITHHELD}
+    return shown.model_copy(update={"content": compact({"id": call} | outcome)})
 
 
 def version(packet: Packet) -> str:
@@ -108,8 +118,8 @@ def _instructions(contract: Contract) -> str:
 
 def _task(state: State, context: list[Exchange]) -> str:
     request, room = state.request, state.room
-    parts = [_cut(request.goal, room // 5, GOAL), *(_cut(text, room // 8, STATE) for text in state.opening)]
-    if request.input is not None:
+    parts = [_cut(shown_goal(state), room // 5, GOAL), *(_cut(text, room // 8, STATE) for text in state.opening)]
+    if request.input is not None and not goal_is_withheld(state):
         whole = compact(request.input)
         cut = len(whole.encode()) > room // 8
         shown = (

@@ -215,6 +215,10 @@ class State(Mutable):
     summary: str = ""
     card: str = ""
     """The state card as of the last change to the packet's start, so that the packet otherwise only grows."""
+    withheld: list[str] = []
+    """Marks of what a content filter may have refused. See `withholding.py`."""
+    refusals: int = 0
+    """How many packets a content filter has refused since the model last replied."""
     context: dict[str, str] = {}
     prepared: int = 0
     memories: list[Memory] = []

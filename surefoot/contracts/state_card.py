@@ -5,7 +5,8 @@ from collections import Counter
 from surefoot.contracts.base import clip, compact, signature
 from surefoot.contracts.evidence import all_evidence, is_done
 from surefoot.contracts.shortlist import MAX_SHOWN
-from surefoot.contracts.state import State
+from surefoot.contracts.state import Call, State
+from surefoot.contracts.withholding import is_withheld, shown_goal
 
 STATE = "state"
 
@@ -18,13 +19,14 @@ def state_card(state: State, facts_through: int | None = None) -> Sections:
         f"{each.id} {signature(each.tool, each.call.arguments, 120)}: {clip(compact(each.value), 240)}"
         for each in all_evidence(state)
         if each.fresh and not each.call.writes and each.tool in state.contract.cards
+        if not is_withheld(state, each.id)
         if facts_through is None or (0 < each.call.step <= facts_through and not each.call.by_engine)
     ]
     done = [
         f"{call.id} {signature(call.tool, call.arguments, 160)}: {call.effect}"
         + (", unconfirmed" if call.unconfirmed else "")
         + (", failed its verification" if call.verified is False else "")
-        + (f", {clip(compact(call.result.value), 120)}" if call.result and call.effect == "done" else "")
+        + (f", {clip(compact(call.result.value), 120)}" if call.result and _result_is_shown(state, call) else "")
         for call in state.written()
     ]
     plan = [
@@ -36,7 +38,7 @@ def state_card(state: State, facts_through: int | None = None) -> Sections:
     ]
     forbidden = [name for name, card in state.contract.cards.items() if card.offered and name in state.request.forbid]
     sections = {
-        "Goal": [clip(state.request.goal, 300)],
+        "Goal": [clip(shown_goal(state), 300)],
         "What people have said": [f"{said.occasion}: {said.words}" for said in state.said],
         "What has been done": done,
         "Plan": plan,
@@ -60,6 +62,11 @@ def packet_card(state: State) -> str:
         if len(state.offered()) <= MAX_SHOWN:
             sections.pop("Allowed next", None)
     return render(sections, state.room // 5)
+
+
+def _result_is_shown(state: State, call: Call) -> bool:
+    # A fallback's id is that of the first call, with a suffix.
+    return call.effect == "done" and not is_withheld(state, call.id.rstrip("f"))
 
 
 def unmet(state: State) -> list[str]:

@@ -1,0 +1,32 @@
+"""The packet of a step for which the model gave no decision."""
+
+from surefoot.contracts import entries as e
+from surefoot.contracts.fold import apply
+from surefoot.contracts.model import Packet
+from surefoot.contracts.packet import build
+from surefoot.contracts.state import State
+
+# The reasons for which a turn can end while it waits for the model.
+_WHILE_DECIDING = ("model_error", "model_unavailable", "context_overflow", "blocked", "cancelled", "budget_seconds")
+
+
+def undecided_packet(entries: list[e.Entry], step: int) -> Packet | None:
+    """The packet that the run waits on now, or else the one that it last gave up on. None if there is neither."""
+    state, packet = State(), None
+    for entry, following in zip(entries, [*entries[1:], None], strict=True):
+        apply(state, entry)
+        if isinstance(following, e.Withheld):
+            # The entry takes the refused text out of later packets, and the run concludes straight after it.
+            packet = build(state) if _is_deciding(state, step) else packet
+        elif not isinstance(entry, e.Withheld) and _ends_a_wait(following) and _is_deciding(state, step):
+            packet = build(state)
+    return packet
+
+
+def _ends_a_wait(following: e.Entry | None) -> bool:
+    return following is None or (isinstance(following, e.Concluded) and following.outcome.reason in _WHILE_DECIDING)
+
+
+def _is_deciding(state: State, step: int) -> bool:
+    idle = all(state.calls[call].finished for call in state.batch if call in state.calls)
+    return state.fixed is not None and state.outcome is None and state.spent.steps + 1 == step and idle
