@@ -4,7 +4,7 @@ PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
 
-.PHONY: setup demo test lint browser chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-recall
+.PHONY: setup demo test lint browser lowest chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-recall
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 	@$(BIN)/python -m compileall -q surefoot activities workflows
@@ -38,6 +38,17 @@ browser: setup .venv/dev-ready
 test: setup .venv/dev-ready
 	@$(MAKE) --no-print-directory -j2 -o setup lint browser
 	$(BIN)/pytest -q -n 4 --dist worksteal
+
+# Proves the floors in pyproject.toml: the lowest version of each dependency, with tests that use all of them.
+LOWEST_TESTS ?= tests/test_user_files.py tests/test_extras.py tests/cli/test_run.py tests/declarative \
+	tests/web/test_api_runs.py tests/web/test_api_command.py tests/storage/test_keys.py tests/server/test_conda_download.py \
+	tests/toolkits/test_tables.py tests/toolkits/test_http.py tests/toolkits/test_sql.py \
+	tests/agents/test_calendar_file.py tests/agents/test_price_watch.py tests/agents/test_research.py
+lowest: setup .venv/dev-ready
+	$(BIN)/uv venv -q --clear --python $(BIN)/python build/lowest
+	$(BIN)/uv pip install -q --python build/lowest --resolution lowest-direct -r pyproject.toml --all-extras
+	$(BIN)/uv pip install -q --python build/lowest -e . aiosmtpd hypothesis py-rattler pytest-timeout trustme
+	build/lowest/bin/pytest -q -W ignore $(LOWEST_TESTS)
 
 # For example: make chaos CHAOS="--seed 2 --runs 100"
 chaos: setup

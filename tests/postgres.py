@@ -17,7 +17,7 @@ from unittest import mock
 import psycopg
 import pytest
 
-from surefoot.server import conda
+from tests import conda
 
 PACKAGES = ("postgresql=18", "pgvector")
 HOST = "127.0.0.1"

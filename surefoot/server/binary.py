@@ -11,13 +11,12 @@ import platformdirs
 from filelock import FileLock
 
 from surefoot.errors import SurefootError
-from surefoot.server import conda, sdk_download
+from surefoot.server import sdk_download
 
 # Builds from source call themselves 0.0.0-DEV, so a binary is judged by the server inside it.
 _OLDEST_SERVER = (1, 31)
 _OLDEST_CLI = "1.7"
 _VERSION = re.compile(r"^temporal(?:\.exe)? version \S+ \(server (\d+)\.(\d+)", re.IGNORECASE | re.MULTILINE)
-_PACKAGE = f"temporalio-cli>={_OLDEST_CLI}"
 _NAME = "temporal.exe" if os.name == "nt" else "temporal"
 
 
@@ -62,9 +61,9 @@ def _from_sdk() -> Path:
 
 
 def _from_conda() -> Path:
-    # Whatever is there was found unusable, and `install` would take it as it is.
-    shutil.rmtree(conda.prefix(_PACKAGE), ignore_errors=True)
-    conda.install(_PACKAGE)
+    from surefoot.server import conda_download  # Only a first start needs it, and its imports are slow.
+
+    conda_download.download(_conda_copy())
     return _conda_copy()
 
 
@@ -78,7 +77,8 @@ def _sdk_copy() -> Path:
 
 
 def _conda_copy() -> Path:
-    return conda.prefix(_PACKAGE) / "bin" / _NAME
+    # Surefoot 0.1 chose this folder. With the same path, an upgrade does not download the CLI again.
+    return platformdirs.user_cache_path("surefoot") / "conda" / "1b48180378e6" / "bin" / _NAME
 
 
 def _fault(path: Path) -> str | None:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from surefoot.errors import SurefootError
-from surefoot.server import conda, sdk_download
+from surefoot.server import conda_download, sdk_download
 from surefoot.server.binary import find_temporal, installed_temporal
 from tests.server.helpers import script
 
@@ -28,20 +28,20 @@ class Sources:
         target.unlink(missing_ok=True)
         target.symlink_to(self.sdk)
 
-    def install(self, *specs):
+    def download_from_conda(self, target):
         self.tried.append("conda")
         if not self.conda:
             raise SurefootError("no channel")
-        (conda.prefix(*specs) / "bin").mkdir(parents=True)
-        (conda.prefix(*specs) / "bin" / "temporal").symlink_to(self.conda)
-        return conda.prefix(*specs)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        target.symlink_to(self.conda)
 
 
 @pytest.fixture(autouse=True)
 def sources(cache, tmp_path, monkeypatch):
     sources = Sources()
     monkeypatch.setattr(sdk_download, "download", sources.download)
-    monkeypatch.setattr(conda, "install", sources.install)
+    monkeypatch.setattr(conda_download, "download", sources.download_from_conda)
     monkeypatch.setenv("PATH", os.pathsep.join([str(tmp_path / "first"), str(tmp_path / "second")]))
     return sources
 

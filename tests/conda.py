@@ -1,4 +1,4 @@
-"""Programs from conda-forge, with no conda on the machine."""
+"""Programs that tests need, such as PostgreSQL, from conda-forge. The machine needs no conda."""
 
 import hashlib
 import shutil
