@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 import surefoot
+from surefoot import user_files
 from surefoot.agents import READY_MADE
 from surefoot.authoring.agent import Agent
 from surefoot.contracts.request import AGENT_FILES, AGENT_NAME
@@ -24,6 +25,7 @@ from surefoot.redaction import redact
 if TYPE_CHECKING:
     from surefoot.declarative.building import Files
 
+_MAX_SOURCE_BYTES = 20_000_000
 _FORMS = f"Give a .py or .yaml file, MODULE:ATTRIBUTE, or a ready-made agent ({', '.join(READY_MADE)})."
 _folders: set[Path] = set()
 
@@ -122,7 +124,9 @@ def _import_module(name: str) -> ModuleType:
 def _import_file(place: str) -> ModuleType:
     path = Path(place).expanduser()
     try:
-        source, path = path.read_bytes(), path.resolve()
+        source, path = user_files.read(path, _MAX_SOURCE_BYTES), path.resolve()
+    except user_files.TooLarge as error:
+        raise DefinitionError(f"{place} {error} for a Python file. Move its data into another file.") from None
     except OSError as error:
         raise DefinitionError(f"Cannot read {place}: {error.strerror}. {_FORMS}") from None
     if b"\0" in source:

@@ -7,7 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from surefoot import user_files
 from surefoot.cli.options import UsageError
+
+# A request holds 1,000,000 bytes. Its file can be several times larger, with indentation or in UTF-16.
+_MAX_FILE_BYTES = 8_000_000
+_GIVE_A_PATH = "Leave large data in a file that a tool reads, and give the agent its path."
 
 
 def read_json(given: str | None, option: str) -> Any:
@@ -50,17 +55,15 @@ def _json_or_text(value: str, key: str) -> Any:
 
 def _read(name: str, option: str) -> str:
     try:
-        data = Path(name).expanduser().read_bytes()
+        text = user_files.decode(user_files.read(Path(name).expanduser(), _MAX_FILE_BYTES), if_not_unicode="utf-8").text
     except (OSError, RuntimeError) as error:
         raise UsageError(f"Cannot read {name!r} for {option}: {getattr(error, 'strerror', error)}.") from None
-    try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(
-            f"{name} is not {error.encoding.upper()}: line {line} has the byte {error.object[error.start]:#04x}. "
-            "Save it as UTF-8."
-        ) from None
+    except user_files.TooLarge as error:
+        raise UsageError(f"{name} {error} for {option}. {_GIVE_A_PATH}") from None
+    except user_files.NotText as error:
+        where = f"line {error.line} has the byte {error.byte:#04x}"
+        raise UsageError(f"{name} is not {error.encoding.upper()}: {where}. Save it as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _parse(text: str, source: str) -> Any:

@@ -3,13 +3,12 @@
 import codecs
 import contextlib
 import re
+from email.message import Message
 from html.parser import HTMLParser
 from urllib.parse import urljoin
 
-from surefoot import ToolError
+from surefoot import ToolError, user_files
 
-_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF8: "utf-8-sig", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
-_CHARSET = re.compile(r"""(?:charset|<\?xml[^>]*encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 # Pages that declare the first are written in the second, and browsers read them so.
 _WIDER = {"iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 _BINARY = re.compile(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip|gzip))", re.IGNORECASE)
@@ -21,26 +20,34 @@ _BLOCKS |= {"pre", "section", "title", "ul"}
 
 
 def decode(content: bytes, content_type: str) -> str:
-    """By its byte-order mark, else its header, else its own declaration, else as UTF-8, else by a guess."""
-    marked = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
-    head = content[:4096].decode("latin-1")
-    inner = _CHARSET.findall(head)[:1] if head.lstrip().startswith("<") else []
-    labels = [marked] if marked else _CHARSET.findall(content_type) + inner
-    wide = any(label.lower().startswith(("utf-16", "utf-32")) for label in labels)
+    """By its byte-order mark, else by the charset in its header or in the page itself, else as any file is read."""
+    declared = [] if user_files.byte_order_mark(content) else _declared_charsets(content, content_type)
+    wide = user_files.byte_order_mark(content) or any(name.startswith(("utf-16", "utf-32")) for name in declared)
     if _BINARY.match(content_type) or (b"\0" in content and not wide):
         raise ToolError(f"It is not text, but {len(content):,} bytes of {content_type[:100] or 'an unknown type'}.")
-    names = []
-    for label in labels:
-        with contextlib.suppress(LookupError):
-            names.append(codecs.lookup(label).name)
     # Servers say Latin-1 by default, and text that is valid UTF-8 is hardly ever anything else.
-    for name in ["utf-8"] * (names[:1] == ["iso8859-1"]) + names + ["utf-8"]:
-        with contextlib.suppress(UnicodeError, LookupError):
-            return content.decode(_WIDER.get(name, name))
-    for name in names:
-        with contextlib.suppress(UnicodeError, LookupError):
-            return content.decode(_WIDER.get(name, name), "replace")
-    return _guessed(content)
+    for name in ["utf-8", *declared] if declared[:1] == ["cp1252"] else declared:
+        with contextlib.suppress(user_files.NotText):
+            return user_files.decode(content, name).text
+    return user_files.decode(content, if_not_unicode=next(iter(declared), None), errors="replace").text
+
+
+def _declared_charsets(content: bytes, content_type: str) -> list[str]:
+    from bs4.dammit import EncodingDetector
+
+    header = Message()
+    header["content-type"] = content_type
+    labels = [header.get_content_charset()]
+    if content[:4096].lstrip().startswith(b"<"):
+        labels.append(EncodingDetector.find_declared_encoding(content[:4096], True, search_entire_document=True))
+    names = []
+    for label in filter(None, labels):
+        # `encode` also refuses a codec that is not for text, such as base64.
+        with contextlib.suppress(LookupError, ValueError):
+            "a".encode(label)
+            name = codecs.lookup(label).name
+            names.append(_WIDER.get(name, name))
+    return names
 
 
 def is_html(text: str, content_type: str) -> bool:
@@ -61,16 +68,6 @@ def html_text(html: str, base: str | None = None) -> str:
     lines = (line.rstrip(" |") for line in "".join(reader.parts).split("\n"))
     tidy = (line.replace("\0", " ").rstrip() for line in (" ".join(filter(None, line.split(" "))) for line in lines))
     return "\n".join(filter(None, tidy))
-
-
-def _guessed(content: bytes) -> str:
-    """Western text has its accents among ASCII letters. Other scripts have long runs of high bytes."""
-    if re.search(rb"[\x80-\xff]{4}", content):
-        from charset_normalizer import from_bytes
-
-        if best := from_bytes(content).best():
-            return str(best)
-    return content.decode("cp1252", "replace")
 
 
 class _Reader(HTMLParser):

@@ -83,6 +83,9 @@ def test_reads_the_same_as_the_clean_file(data):
         ("gbk", ["北京", "上海", "张三", "销售额", "深圳市南山区"]),
         ("cp932", ["東京", "ソフト", "売上表", "やまだ"]),
         ("cp949", ["서울", "김민수", "부산 지점"]),
+        ("cp1253", ["Αθήνα", "Θεσσαλονίκη"]),
+        ("cp1255", ["ירושלים", "תל אביב"]),
+        ("cp1256", ["القاهرة"]),
     ],
 )
 def test_one_word_is_enough_to_tell_the_code_page(encoding, words):
@@ -176,7 +179,6 @@ def test_notes_name_what_was_left_out_or_not_understood():
         ('{"a": 1}\n{"a": \n', "not valid JSON"),
         ('{"a": [{"x": 1}], "b": [{"x": 1}]}', "Set sheet to 'a' or 'b'"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
-        ("a\nда\n".encode("cp1251"), "Line 2 is 'да' in cp1251.*Set encoding"),
         (b"\xd0\xcf\x11\xe0", "old .xls"),
         (b"PK\x03\x04 cut short", "damaged"),
         (bytes(range(256)), "binary"),

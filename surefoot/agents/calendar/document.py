@@ -1,16 +1,14 @@
 """An .ics file as text, cut at its events. Writing it through a parser would respell what no edit has touched."""
 
-import codecs
 import hashlib
 import re
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from surefoot import ToolError
+from surefoot import ToolError, user_files
 
 MAX_BYTES = 50 * 10**6
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", b"": "utf-8"}
 _BREAK = r"(?:\r\n|\n|\r(?!\n))"
 _EDGE = re.compile(rf"(?<![^\r\n])(BEGIN|END):(VEVENT|VCALENDAR)[ \t]*(?:{_BREAK}+|\Z)", re.IGNORECASE)
 _FOLD = re.compile(rf"{_BREAK}+[ \t]")
@@ -29,10 +27,12 @@ class Swap(NamedTuple):
 class Document:
     def __init__(self, content: bytes, name: str) -> None:
         self.name = name
-        self._mark = next(mark for mark in _MARKS if content.startswith(mark))
+        marked = user_files.byte_order_mark(content)
+        self._encoding = marked or "utf-8"
+        self._mark = "\ufeff".encode(marked) if marked else b""
         try:
             # A fold can fall inside a character, whose bytes mean something only once they are joined again.
-            self._text = content[len(self._mark) :].decode(_MARKS[self._mark], "surrogateescape")
+            self._text = content[len(self._mark) :].decode(self._encoding, "surrogateescape")
             unfolded(self._text)
         except UnicodeError as error:
             near = bytes(getattr(error, "object", b""))[max(getattr(error, "start", 0) - 20, 0) :][:40]
@@ -44,14 +44,14 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> "Document":
         try:
-            if path.stat().st_size > MAX_BYTES:
-                raise ToolError(f"{path} is over {MAX_BYTES // 10**6} MB. Export fewer years.")
-            return cls(path.read_bytes(), str(path))
+            return cls(user_files.read(path, MAX_BYTES), str(path))
+        except user_files.TooLarge:
+            raise ToolError(f"{path} is over {MAX_BYTES // 10**6} MB. Export fewer years.") from None
         except OSError as error:
             raise ToolError(f"{path} cannot be read: {error.strerror}.", kind="permission") from None
 
     def __bytes__(self) -> bytes:
-        return self._mark + self._text.encode(_MARKS[self._mark], "surrogateescape")
+        return self._mark + self._text.encode(self._encoding, "surrogateescape")
 
     def series(self) -> dict[str, list[str]]:
         """The events by UID. A repeating event shares one with each occurrence that differs from it."""

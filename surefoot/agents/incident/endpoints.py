@@ -6,7 +6,7 @@ import re
 
 import httpx
 
-from surefoot import ToolError
+from surefoot import ToolError, user_files
 from surefoot.agents.incident.records import Health, Metrics
 from surefoot.redaction import redact
 
@@ -77,4 +77,4 @@ async def _get(url: str, what: str) -> tuple[int, str]:
                     raise ToolError(f"The {what} sent more than {_BYTES // 2**20} MiB. Give a narrower URL.")
     except (httpx.HTTPError, TimeoutError) as error:
         raise ToolError(f"The {what} gave no answer ({type(error).__name__}).", "unavailable") from None
-    return response.status_code, body.decode("utf-8-sig", "replace")
+    return response.status_code, user_files.decode(bytes(body), if_not_unicode="utf-8", errors="replace").text

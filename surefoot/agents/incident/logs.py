@@ -1,20 +1,18 @@
 """The ends of a service's logs, as groups of like lines."""
 
-import codecs
 import os
 import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from surefoot import ToolError
+from surefoot import ToolError, user_files
 from surefoot.agents.incident.records import Logs
 from surefoot.agents.ops.messages import error_lines, grouped
 from surefoot.redaction import redact
 
 _TAIL = 2**20
 _FILES = _GROUPS = 20
-_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def read(places: Sequence[Path], find: str) -> Logs:
@@ -39,24 +37,22 @@ def _files(place: Path) -> list[Path]:
 
 def _tail(path: Path) -> str:
     with path.open("rb") as file:
-        encoding = _MARKS.get(file.read(2))
-        # An even offset, so as not to split a character of UTF-16.
-        start = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL) // 2 * 2)
-        data = file.read(_TAIL + 1)
+        encoding = user_files.byte_order_mark(file.read(4))
+        # A multiple of four, so as not to split a character of UTF-16 or UTF-32.
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL) // 4 * 4)
+        data = file.read(_TAIL + 3)
     if start == 0 and data.startswith((b"\x1f\x8b", b"PK\x03\x04", b"LPKSHHRH")):
         raise ToolError(f"{path} is compressed or binary. Name a log that is plain text.")
-    text = data.decode(encoding, "replace") if encoding else "\n".join(map(_decoded, data.splitlines()))
-    return text.partition("\n")[2] if start else text.lstrip("\ufeff")
+    if encoding and encoding != "utf-8":
+        text = user_files.decode(data, encoding, errors="replace").text
+    else:
+        # Line by line, since the programs that share a log may differ in their encodings.
+        lines = data.replace(b"\0", b"").splitlines()
+        text = "\n".join(user_files.decode(line, if_not_unicode="cp1252", errors="replace").text for line in lines)
+    return text.partition("\n")[2] if start else text
 
 
 def _plain(text: str) -> str:
     """Without colour codes, which would hide a level: there is no word boundary in `[31mERROR`."""
     text = unicodedata.normalize("NFC", re.sub(r"\x1b\[[\d;]*[A-Za-z]|\x00", "", text))
     return "\n".join(" ".join(line.split()) for line in text.splitlines())
-
-
-def _decoded(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("cp1252", "replace")

@@ -8,11 +8,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
-from surefoot import SurefootError, ToolError
+from surefoot import SurefootError, ToolError, user_files
 from surefoot.toolkits.http_hosts import parse
 from surefoot.toolkits.tables import TableError
 from surefoot.toolkits.tables.encodings import decode
 
+_MAX_BYTES = 10_000_000
 MAX_PRODUCTS = 2000
 
 
@@ -69,10 +70,12 @@ class _Watchlist(_Strict):
 
 def read_watchlist(path: Path) -> list[Shop]:
     try:
-        text = decode(path.read_bytes())[0]
+        text = decode(user_files.read(path, _MAX_BYTES))[0]
         shops = _Watchlist.model_validate(tomllib.loads("\n".join(re.split(r"\r\n?|\n", text)))).shops
     except OSError as error:
         raise SurefootError(f"Cannot read {path}: {error.strerror}. Check SUREFOOT_PRICE_WATCH_LIST.") from None
+    except user_files.TooLarge as error:
+        raise SurefootError(f"{path} {error}. Check SUREFOOT_PRICE_WATCH_LIST.") from None
     except TableError as error:
         raise SurefootError(f"Cannot read {path}: {error.problem} Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
