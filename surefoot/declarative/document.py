@@ -8,7 +8,7 @@ import yaml
 
 from surefoot.authoring.schema_signatures import pointed_at
 from surefoot.contracts.base import Json, clip
-from surefoot.declarative import scalars
+from surefoot.declarative import mistyped, scalars
 from surefoot.declarative.syntax import UNTAGGED, Source
 from surefoot.errors import DefinitionError
 from surefoot.mcp.checks import Keys, nearest
@@ -22,6 +22,11 @@ _TEXT = "tag:yaml.org,2002:str"
 _MOST_VALUES = 50_000
 _MOST_TEXT = 5_000_000
 _DEEPEST = 40
+# The values of these keys are compared letter by letter, so a mistyped one would match nothing, in silence.
+_NAMES = {"roles", "role", "environments", "environment", "approver", "only", "requires", "hosts"}
+_NAMES |= {"tool", "calls", "refused", "never", "never_proposed", "effects"}
+# Within these, the user chooses the keys, and a key such as `role` may hold any text.
+_FREE_FORM = {"arguments", "input", "env", "headers", "equals", "answer", "state", "stubs", "edit", "script"}
 _NEVER_EMPTY = ("only", "roles", "environments", "once", "approver", "equals")
 
 
@@ -49,13 +54,17 @@ class Document:
         ]
 
     def place(self, keys: Keys) -> str:
-        known = next(keys[:length] for length in range(len(keys), -1, -1) if keys[:length] in self._lines)
         path = ".".join(key for key in keys if isinstance(key, str))
-        return f"{self._source.shown}:{self._lines[known]}" + (f": {clip(path, 200)}" if path else "")
+        return f"{self._source.shown}:{self._line(keys)}" + (f": {clip(path, 200)}" if path else "")
 
     def error(self, keys: Keys, message: str) -> DefinitionError:
         hidden = sorted((value for value in self.secrets() if len(value) >= 4), key=len, reverse=True)
-        return DefinitionError(f"{self.place(keys)}: {redact(message, *hidden)}")
+        line = self._line(keys)
+        hint = "" if "U+" in message else self._source.lookalike_hint(line, line)
+        return DefinitionError(f"{self.place(keys)}: {redact(message, *hidden)}{hint}")
+
+    def _line(self, keys: Keys) -> int:
+        return next(self._lines[keys[:length]] for length in range(len(keys), -1, -1) if keys[:length] in self._lines)
 
     def _read(self, node: yaml.Node, schema: Json, keys: Keys) -> Json:
         self._spend(node, len(keys), keys)
@@ -81,6 +90,8 @@ class Document:
             if "object" in kinds:
                 return self._mapping({}, kinds["object"], keys)
             raise self.error(keys, f"There is no value. Give {scalars.wanted(options)}.")
+        if node.style is None and _holds_names(keys) and (problem := mistyped.name_problem(written)):
+            raise self.error(keys, problem)
         if "array" in kinds and "string" not in kinds and "," not in written and keys[-1:] != ("command",):
             item = self._options(kinds["array"].get("items"))
             if any(option.get("type") == "string" for option in item):
@@ -168,6 +179,11 @@ class Document:
 
 def _is_null(node: yaml.Node) -> bool:
     return isinstance(node, yaml.ScalarNode) and not node.style and node.tag == UNTAGGED and node.value in scalars.NULLS
+
+
+def _holds_names(keys: Keys) -> bool:
+    named = [key for key in keys if isinstance(key, str)]
+    return bool(named) and named[-1] in _NAMES and not _FREE_FORM.intersection(named)
 
 
 def _stays_on_the_worker(keys: Keys) -> bool:

@@ -1,6 +1,6 @@
 """From a file's bytes to YAML nodes. Nothing is constructed here: what a scalar means depends on where it stands."""
 
-import codecs
+import contextlib
 import logging
 import re
 from pathlib import Path
@@ -8,17 +8,12 @@ from typing import Any
 
 import yaml
 
+from surefoot import user_files
+from surefoot.declarative import mistyped
 from surefoot.errors import DefinitionError
 
 UNTAGGED = "?"
 _LARGEST = 1_000_000
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 _VARIABLE = re.compile(r"\$\{[^{}\n\"'\\]*\}")
 _STAND_IN = re.compile("\U0010fff0(\\d+)\U0010fff1")
 _REMEDIES = {
@@ -58,7 +53,10 @@ class Source:
         # Text that was pasted from a web page is indented with no-break spaces.
         text = re.sub(r"(?m)^[ \xa0]+|(?<=[:-])\xa0", lambda match: " " * len(match[0]), text)
         # Within [ ] or { }, the braces of ${NAME} would be taken for YAML's.
-        self.root = self._compose(_VARIABLE.sub(self._set_aside, text))
+        self._text = _VARIABLE.sub(self._set_aside, text)
+        self.root = self._compose(self._text)
+        for line, warning in mistyped.warnings(self.root, self._text):
+            logging.getLogger(__name__).warning("%s:%d: %s", shown, line, warning)
 
     def text(self, node: yaml.ScalarNode) -> str:
         """The scalar as it was written, with its variables not yet filled in."""
@@ -67,35 +65,36 @@ class Source:
     def error(self, line: int, message: str) -> DefinitionError:
         return DefinitionError(f"{self.shown}:{line}: {message}")
 
+    def lookalike_hint(self, first: int, last: int) -> str:
+        """A sentence to add to an error about these lines, if one has a character that only looks like YAML's."""
+        return mistyped.lookalike_hint(self._text, first, last)
+
     def _set_aside(self, match: re.Match[str]) -> str:
         self._variables.append(match[0])
         return f"\U0010fff0{len(self._variables) - 1}\U0010fff1"
 
     def _read(self, path: Path) -> bytes:
         try:
-            with path.open("rb") as file:
-                data = file.read(_LARGEST + 1)
+            return user_files.read(path, _LARGEST)
         except OSError as error:
             raise DefinitionError(f"Cannot read the YAML file {self.shown}: {error.strerror}.") from None
-        if len(data) > _LARGEST:
-            raise DefinitionError(f"{self.shown} is larger than 1 MB, which is the limit for an agent file.")
-        return data
+        except user_files.TooLarge:
+            raise DefinitionError(f"{self.shown} is larger than 1 MB, which is the limit for a YAML file.") from None
 
     def _decode(self, data: bytes) -> str:
-        encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-        if encoding is None and b"\0" in data[:2]:
-            encoding = "utf-16-le" if data[0] else "utf-16-be"
         try:
-            return data.decode(encoding or "utf-8")
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
+            return user_files.decode(data, if_not_unicode="utf-8").text
+        except user_files.NotText as error:
+            line = error.line
         # A file with some good UTF-8 in it is damaged, and not in another encoding.
-        if encoding or not data.decode(errors="ignore").isascii() or re.search(b"[\x81\x8d\x8f\x90\x9d]", data):
-            raise self.error(line, "This line is not valid text. Save the file as UTF-8.")
-        logging.getLogger(__name__).warning(
-            "%s:%d is not UTF-8, so the file is read as Windows-1252.", self.shown, line
-        )
-        return data.decode("cp1252")
+        if data.decode(errors="ignore").isascii():
+            with contextlib.suppress(user_files.NotText):
+                text = user_files.decode(data, if_not_unicode="cp1252").text
+                logging.getLogger(__name__).warning(
+                    "%s:%d is not UTF-8, so the file is read as Windows-1252.", self.shown, line
+                )
+                return text
+        raise self.error(line, "This line is not valid text. Save the file as UTF-8.")
 
     def _compose(self, text: str) -> yaml.Node:
         try:
@@ -109,6 +108,7 @@ class Source:
                 f" ({error.context} from line {start.line + 1})" if start and mark and start.line < mark.line else ""
             )
             line = min(mark.line + 1, text.rstrip().count("\n") + 1) if mark else 1
+            remedy = self.lookalike_hint(min(line - 1, start.line + 1 if start else line), line) or remedy
             raise self.error(line, f"This is not valid YAML: {problem}{within}.{remedy}") from None
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1

@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+import logging
 import re
 from collections.abc import Hashable
 from typing import Annotated, Any, Self
@@ -9,10 +10,13 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from surefoot import user_files
+from surefoot.declarative import mistyped
 from surefoot.errors import SurefootError
 from surefoot.web.callers import Caller, Right
 
 MAX_BYTES = 1_000_000
+_LISTS_OF_NAMES = ("rights", "roles", "users", "environments", "addresses", "hosts")
 
 
 def is_name(text: str) -> bool:
@@ -127,24 +131,48 @@ class _Loader(yaml.BaseLoader):
         mapping = super().construct_mapping(node, deep)
         if len(mapping) < len(node.value):
             raise SurefootError(f"the entry at line {node.start_mark.line + 1} has a key twice; is a `-` missing?")
+        for key, value in node.value:
+            if key.value in _LISTS_OF_NAMES:
+                _check_names(value.value if isinstance(value, yaml.SequenceNode) else [value])
+            elif key.value in ("names", "groups") and isinstance(value, yaml.MappingNode):
+                _check_names([name for name, _ in value.value])
         return mapping
+
+
+def _check_names(nodes: list[yaml.Node]) -> None:
+    for node in nodes:
+        unquoted = isinstance(node, yaml.ScalarNode) and node.style is None
+        if unquoted and (problem := mistyped.name_problem(node.value.strip())):
+            raise SurefootError(f"line {node.start_mark.line + 1}: {problem}")
 
 
 def parse(data: bytes) -> AccessFile:
     if len(data) > MAX_BYTES:
         raise SurefootError(f"it is over {MAX_BYTES:,} bytes")
     try:
-        document = yaml.load(data, _Loader) or {}
+        text = re.sub(r"\r\n?", "\n", user_files.decode(data, if_not_unicode="utf-8").text)
+        document = yaml.load(text, _Loader) or {}
+        for line, warning in mistyped.warnings(yaml.compose(text, _Loader), text):
+            logging.getLogger(__name__).warning("Line %d of the access file: %s", line, warning)
+    except user_files.NotText as error:
+        raise SurefootError(f"line {error.line} is not valid {error.encoding.upper()}. Save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = 'Indent with spaces, and put quotes round "*" and any value with punctuation'
-        raise SurefootError(f"line {line} is not valid YAML. {hint}") from None
+        first = min(line - 1, error.context_mark.line + 1 if error.context_mark else line)
+        usual = ' Indent with spaces, and put quotes round "*" and any value with punctuation'
+        hint = mistyped.lookalike_hint(text, first, line) or usual
+        raise SurefootError(f"line {line} is not valid YAML.{hint}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise SurefootError(f"line {line} has the control character U+{error.character:04X}. Remove it") from None
     except (yaml.YAMLError, RecursionError):
         raise SurefootError("it is not YAML in UTF-8") from None
     try:
         return AccessFile.model_validate(document)
     except ValidationError as error:
-        raise SurefootError("; ".join(map(_problem, error.errors()[:5]))) from None
+        problems = "; ".join(map(_problem, error.errors()[:5]))
+        hint = mistyped.lookalike_hint(text, 1, text.count("\n") + 1)
+        raise SurefootError(f"{problems}.{hint}" if hint else problems) from None
 
 
 def _problem(item: Any) -> str:

@@ -39,6 +39,11 @@ def test_file_reads_as_typed_however_it_was_saved(encoding, newline):
         ("tokens: [{name: a, token: ' ', rights: view}]", "empty"),
         ("tokens: [{name: a, rights: view}]", "either `token` or `sha256`"),
         ("tokens: [{name: a, token: S3CRET, rights: view}, {name: b, token: S3CRET, rights: view}]", "same token"),
+        ("tokens: [{name: a, token: S3CRET, rights: view, roles: [finance\uff0clegal]}]", "line 1: A name has U+FF0C"),
+        ("tokens: [{name: a, token: S3CRET, rights: view, users: \u201cann\u201d}]", "U+201C"),
+        ("tokens:\n  - name: a\n\xa0\xa0\xa0\xa0token: S3CRET\n    rights: view", "Line 3 has U+00A0 (no-break"),
+        ("tokens:\n  - name: a\n    token\uff1aS3CRET\n    rights: view", "Line 3 has U+FF1A"),
+        ("tokens:\n  - name:\xa0a\n    token: S3CRET", "Line 2 has U+00A0"),
         ("S3CRET", "must hold `tokens:`"),
         (PROXY % ("0.0.0.0/0", "a.example"), "anyone"),
         (PROXY % ("nginx", "a.example"), "an address or a network"),
@@ -51,3 +56,14 @@ def test_mistake_is_named_and_no_token_is_quoted(text, words):
         parse(text.encode())
     assert words in str(caught.value)
     assert "S3CRET" not in str(caught.value)
+
+
+def test_name_may_hold_any_punctuation_within_quotes():
+    text = 'tokens: [{name: a, token: t, rights: view, users: ["Li\uff0cNa", O\u2019Brien]}]'
+    assert parse(text.encode()).tokens[0].users == {"Li\uff0cNa", "O\u2019Brien"}
+
+
+def test_token_that_is_cut_at_a_hash_gets_a_warning_that_does_not_quote_it(caplog):
+    parse(b"tokens:\n  - name: a\n    token: S3CRET #S3CRET\n    rights: view")
+    assert "Line 3 of the access file: YAML takes '#'" in caplog.text
+    assert "S3CRET" not in caplog.text
