@@ -65,13 +65,13 @@ def byte_order_mark(data: bytes) -> str | None:
 def unicode_encoding(data: bytes) -> str | None:
     if marked := byte_order_mark(data):
         return marked
-    if b"\0" in data[:4096]:
-        import chardet
-
-        # chardet needs more bytes than a very short file has, so such a file is repeated.
-        start = (data[:4096] * 8)[:4096]
-        if (wide := chardet.detect(start, compat_names=False)["encoding"]) in _UNICODE[:4]:
-            return wide
+    # Without a mark, UTF-16 has NUL bytes in every second place, and most bytes of UTF-32 are NUL.
+    start = data[:4096]
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if max(even, odd) > max(len(start) / 10, 4 * min(even, odd)):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    if even + odd > len(start) / 2 and start[:4].count(0) == 3:
+        return "utf-32-le" if start[0] else "utf-32-be"
     # UTF-8 with a stray byte is still UTF-8: any code page would garble all of it.
     text = data.decode(errors="ignore")
     stray_bytes = len(data) - len(text.encode())

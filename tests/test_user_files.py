@@ -63,6 +63,12 @@ def test_unicode_is_read_with_or_without_a_byte_order_mark(encoding, text):
     assert user_files.decode(text.encode(encoding)).text == text
 
 
+@pytest.mark.parametrize("padding", [1, 2, 7, 20])
+def test_nul_padding_does_not_turn_utf8_into_utf16(padding):
+    text = "day,shop,amount\n2024-01-31,Köln" + "\0" * padding + ",1234.5\n2024-02-01,Noël,7\n"
+    assert user_files.decode(text.encode()).text == text
+
+
 def test_encoding_that_is_given_settles_an_ambiguous_file():
     data = "제품".encode("cp949")
     assert [user_files.decode(data, name).text for name in ("cp949", "gbk")] == ["제품", "力前"]
