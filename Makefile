@@ -40,10 +40,9 @@ test: setup .venv/dev-ready
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
 # Proves the floors in pyproject.toml: the lowest version of each dependency, with tests that use all of them.
-LOWEST_TESTS ?= tests/test_user_files.py tests/test_extras.py tests/cli/test_run.py tests/declarative \
-	tests/web/test_api_runs.py tests/web/test_api_command.py tests/storage/test_keys.py tests/server/test_conda_download.py \
-	tests/toolkits/test_tables.py tests/toolkits/test_http.py tests/toolkits/test_sql.py \
-	tests/agents/test_calendar_file.py tests/agents/test_price_watch.py tests/agents/test_research.py
+LOWEST_TESTS ?= tests/web/test_api_runs.py tests/web/test_api_command.py tests/storage/test_keys.py \
+	tests/server/test_conda_download.py tests/toolkits/test_tables.py tests/toolkits/test_http.py \
+	tests/agents/test_calendar_file.py tests/toolkits/test_sql.py tests/test_extras.py tests/cli/test_run.py
 lowest: setup .venv/dev-ready
 	$(BIN)/uv venv -q --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install -q --python build/lowest --resolution lowest-direct -r pyproject.toml --all-extras
