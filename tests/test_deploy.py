@@ -15,7 +15,8 @@ import psycopg
 import pytest
 import yaml
 
-from surefoot.server import binary, conda, flags
+from surefoot.server import binary, flags
+from tests import conda
 from tests import postgres as database
 from tests.processes import CHECKOUT, SCRIPTS, Commands, Done, until
 

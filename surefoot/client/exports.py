@@ -13,6 +13,7 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowHistory
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot import user_files
 from surefoot.client.reader import Reader
 from surefoot.contracts.base import Json, Record, digest
 from surefoot.contracts.request import WORKFLOW, run_of
@@ -25,6 +26,7 @@ from surefoot.store import Store
 
 FORMAT = "surefoot-run"
 VERSION = 1
+_MAX_BYTES = 500_000_000
 # Found in the bytes, since a history that no longer replays must export too.
 _POINTER = re.compile(rb'"stored(?:_payload)?":\s*"([0-9a-f]{64})"')
 
@@ -55,7 +57,9 @@ class Export(Record):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            data = path.read_bytes()
+            data = user_files.read(path, _MAX_BYTES)
+        except user_files.TooLarge as error:
+            raise SurefootError(f"{path} {error} for an export. Replay the run by its id, from its server.") from None
         except OSError as error:
             raise SurefootError(f"Cannot read {path}: {error.strerror}.") from None
         damaged = SurefootError(f"{path} is damaged or cut short. Copy it again, or export the run again.")

@@ -1,6 +1,5 @@
 """Turning a run into a case, and appending that to a YAML suite."""
 
-import codecs
 import re
 import shutil
 import tempfile
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from surefoot import user_files
 from surefoot.client.client import Client
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import Json
@@ -77,7 +77,7 @@ def append(path: Path, case: dict[str, Json]) -> str:
     source, data = Source(path, str(path)), path.read_bytes()
     cases = next((value for key, value in source.root.value if key.value == "cases"), None)
     by_hand = DefinitionError(f"A case cannot be added to {path} safely. Leave out SUITE, and paste what is printed.")
-    if cases is None or cases.flow_style or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if cases is None or cases.flow_style or user_files.byte_order_mark(data) not in (None, "utf-8"):
         raise by_hand
     lines = data.splitlines(keepends=True)
     ending = b"\r\n" if b"\r\n" in data else b"\n"

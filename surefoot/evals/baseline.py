@@ -5,23 +5,25 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from surefoot import user_files
 from surefoot.errors import DefinitionError
 from surefoot.evals.results import Result, by_case, figures
 
+_MAX_BYTES = 200_000_000
 _GROWTH = 1.2
 _BACKTRACKING = 0.1
 
 
 def read(path: Path) -> Result:
     try:
-        data = path.read_bytes()
-        # PowerShell's `>` writes UTF-16.
         return Result.model_validate_json(
-            data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            user_files.decode(user_files.read(path, _MAX_BYTES), if_not_unicode="utf-8").text
         )
+    except user_files.TooLarge as error:
+        raise DefinitionError(f"The baseline {path} {error}. Split the suite.") from None
     except OSError as error:
         raise DefinitionError(f"Cannot read the baseline {path}: {error.strerror}.") from None
-    except (ValidationError, UnicodeError):
+    except (ValidationError, user_files.NotText):
         raise DefinitionError(f"{path} is not a result. Make one with: surefoot eval SUITE --json > FILE") from None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from surefoot import settings
+from surefoot import settings, user_files
 from surefoot.errors import SurefootError
 from surefoot.storage import HeldUp
 
@@ -104,7 +104,7 @@ def _read(file: str) -> str:
         raise SurefootError(f"Cannot read the file that {FILE_VARIABLE} names: {reason}. Check its path.") from None
     if len(data) > _FILE_BYTES:
         raise SurefootError(f"The file that {FILE_VARIABLE} names is over {_FILE_BYTES:,} bytes. Put only keys in it.")
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+    return user_files.decode(data, if_not_unicode="utf-8", errors="replace").text
 
 
 def _parse(text: str, source: str) -> list[bytes]:
