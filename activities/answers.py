@@ -1,6 +1,5 @@
 """The activity that checks an answer: by the user's validators, and against the evidence."""
 
-import inspect
 import re
 import time
 from collections.abc import Callable
@@ -8,11 +7,14 @@ from typing import Any
 
 from temporalio import activity
 
+from surefoot.activities.calling import call
 from surefoot.activities.failures import Reported, failure, from_exception, retryable
 from surefoot.activities.grounding import Sources
 from surefoot.activities.host import Host
+from surefoot.activities.outputs import typed_answer
 from surefoot.activities.results import unpack
-from surefoot.activities.supervision import heartbeating, in_thread, interruptible, is_async
+from surefoot.activities.supervision import heartbeating, in_thread, interruptible
+from surefoot.authoring.callables import name_of, signature_of
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
 from surefoot.contracts import messages as m
@@ -49,13 +51,15 @@ class Answers:
         if state.contract.evidence and (problem := await in_thread(lambda: self._ungrounded(state, final))):
             return problem
         agent = self._host.agent
-        answer = agent._output.validate_json(compact(final.answer)) if agent._output else final.answer
+        answer = final.answer
+        if agent.validators and (adapter := agent._output):
+            answer = await in_thread(lambda: typed_answer(adapter, final.answer, _as_written(state)))
         ctx = ToolContext(user=state.request.user, role=state.request.role, deps=self._host.deps, run=state.run)
-        self._host.furnish(ctx, background_of(state), "validator")
+        await self._host.furnish(ctx, background_of(state), "validator")
         for validator in agent.validators:
             verdict = await _run(validator, answer, ctx)
             if verdict is False or (isinstance(verdict, str) and verdict is not answer):
-                return verdict or f"The validator {getattr(validator, '__name__', '')} refused it."
+                return verdict or f"The validator {name_of(validator)} refused it."
         return None
 
     def _ungrounded(self, state: State, final: FinalAnswer) -> str | None:
@@ -79,6 +83,12 @@ class Answers:
         )
 
 
+def _as_written(state: State) -> Json:
+    """The answer as the model wrote it, before its defaults were filled in."""
+    calls = state.steps[-1].decision.calls if state.steps else []
+    return calls[0].arguments.get("answer") if calls else None
+
+
 async def _run(validator: Callable[..., Any], answer: object, ctx: ToolContext) -> Any:
-    extra = {"ctx": ctx} if "ctx" in inspect.signature(validator).parameters else {}
-    return await (validator(answer, **extra) if is_async(validator) else in_thread(lambda: validator(answer, **extra)))
+    extra = {"ctx": ctx} if "ctx" in signature_of(validator).parameters else {}
+    return await call(validator, answer, **extra)

@@ -1,15 +1,19 @@
 """An agent on one worker: its code, its connections, its models, and what it remembers of journals."""
 
 import traceback
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surefoot import settings
+from surefoot.activities.calling import call
+from surefoot.activities.core_schemas import runs_user_code
 from surefoot.activities.journals import Journals
 from surefoot.activities.models.options import limit_for
 from surefoot.activities.models.specs import from_spec
+from surefoot.activities.parsing import parse_again
 from surefoot.activities.results import unpack
-from surefoot.activities.supervision import interruptible
+from surefoot.activities.supervision import in_thread, interruptible
 from surefoot.activities.unchanging import Unchanging
 from surefoot.authoring.agent import RULES, Agent
 from surefoot.authoring.context import ToolContext
@@ -19,6 +23,7 @@ from surefoot.authoring.workspace import Workspace
 from surefoot.contracts.memory import MemoryStore, Owner
 from surefoot.contracts.messages import Background, Line, Tail
 from surefoot.contracts.model import Model, ModelError, Packet, Reply, Usage
+from surefoot.contracts.model_inputs import without_generated_lists
 from surefoot.contracts.state import State
 from surefoot.errors import DefinitionError
 from surefoot.store import Store
@@ -41,7 +46,7 @@ class Rules:
     async def complete(self, packet: Packet) -> Reply:
         assert self._agent.rules is not None
         try:
-            reply = self._agent.rules(packet) if packet.purpose == "decide" else Reply()
+            reply = await call(self._agent.rules, packet) if packet.purpose == "decide" else Reply()
         except ModelError:
             raise
         except Exception as error:
@@ -91,14 +96,14 @@ class Host:
         mine = self.contract.cards.get(name)
         return self.agent._registry[name] if mine and card in (None, mine.digest) else None
 
-    def furnish(self, ctx: ToolContext, background: Background, writer: str) -> None:
+    async def furnish(self, ctx: ToolContext, background: Background, writer: str) -> None:
         # A copy, so that a tool which changes what it was given changes nothing in the cached journal.
         background = background.model_copy(deep=True)
-        ctx.goal, ctx.input, ctx.effects = (
-            background.goal,
-            self.agent._typed_input(background.input),
-            tuple(background.effects),
-        )
+        ctx.goal, ctx.effects = background.goal, tuple(background.effects)
+        ctx.input = without_generated_lists(background.input)
+        if adapter := self.agent._input:
+            typed = partial(parse_again, adapter, background.input, by_name=True)
+            ctx.input = await in_thread(typed) if runs_user_code(adapter) else typed()
         ctx.environment = background.environment
         ctx.workspace = Workspace(background.workspace, lambda result: unpack(result, self.store), background.writable)
         owner = Owner(agent=self.agent.name, user=ctx.user or "")

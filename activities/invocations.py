@@ -2,29 +2,33 @@
 
 import asyncio
 import contextlib
-import inspect
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, get_args
 
 import structlog
+from pydantic import ValidationError
 from temporalio import activity
 
-from surefoot.activities import arguments
+from surefoot.activities import arguments, typed_results
+from surefoot.activities.calling import UserCall
+from surefoot.activities.core_schemas import runs_user_code
 from surefoot.activities.failures import failure, from_exception, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.raised import report_for_exception
 from surefoot.activities.results import IncompleteResult, is_slight, original_value, pack
-from surefoot.activities.supervision import contained, heartbeating, in_thread, interruptible, is_async
+from surefoot.activities.supervision import heartbeating, in_thread, interruptible
 from surefoot.activities.turns import take_turn
 from surefoot.activities.verdicts import report_for
 from surefoot.authoring.context import ToolContext
+from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.tools import Tool
 from surefoot.contracts import messages as m
-from surefoot.contracts.base import clip, compact, mend
+from surefoot.contracts.base import clip, explain, mend
 from surefoot.contracts.contract import HookName
 from surefoot.contracts.effects import background_of
+from surefoot.contracts.entries import Result
 from surefoot.redaction import redact
 from surefoot.storage import HeldUp
 
@@ -51,6 +55,10 @@ def activities(host: Host) -> list[Callable[..., Any]]:
     return [define("call"), *map(define, get_args(HookName))]
 
 
+class _Unfit(Exception):
+    """Stored arguments or a stored result that can no longer be validated."""
+
+
 class _Attempt:
     def __init__(self, host: Host, tool: Tool[..., Any], part: m.Part, invocation: m.Invocation) -> None:
         self._host = host
@@ -58,6 +66,7 @@ class _Attempt:
         self._part: m.Part = part
         self._invocation = invocation
         self._function = tool.__wrapped__ if part == "call" else tool._hooks[part].function
+        self._call = UserCall(self._function)
         # Counted from when the server handed it out, which is what the workflow assumes when this worker goes silent.
         self._deadline = activity.info().started_time.timestamp() + invocation.timeout
         self._begun = self._returned = False
@@ -103,7 +112,7 @@ class _Attempt:
         await self._wait(work, self._deadline)
         if not work.done() and not self._returned:
             self._ctx.cancelled = True
-            if is_async(self._function) or not self._begun:
+            if self._call.cancellable or not self._begun:
                 work.cancel()
             await self._wait(work, max(self._deadline + settle, time.time() + 0.1))
         if self._returned:
@@ -131,6 +140,10 @@ class _Attempt:
             given = await self._given()
         except HeldUp as error:
             raise retryable(failure(m.HELD_UP, str(error))) from None
+        except _Unfit as error:
+            # Trying again cannot help a call, and its fallback must not run. A hook can be put right by a deploy.
+            code = "unavailable" if self._part in _AFTER_THE_WRITE else "refused"
+            return m.Report(failure=failure(code, f"It was not begun. {error}"))
         except IncompleteResult as error:
             return m.Report(failure=failure("refused", str(error)).model_copy(update={"needs_result": True}))
         except Exception as error:
@@ -146,45 +159,74 @@ class _Attempt:
                 return self._function(**given)
 
         try:
-            value = begin() if is_async(self._function) else await in_thread(begin)
-            if inspect.isawaitable(value):
-                with self._turn():
-                    value = await _guarded(value)
+            with self._turn():
+                value = await self._call.run(begin)
         except Exception as error:
             return report_for_exception(self._tool, self._part, self._invocation, error)
         if value is _TOO_LATE:
             return _TOO_LATE
         self._returned = True
-        if is_slight(value):
-            report = report_for(self._tool, self._part, value, self._host.store)
+        adapter = self._tool._signature.result
+        if is_slight(value) and not (adapter and runs_user_code(adapter)):
+            report = self._report_for(value)
         else:
-            report = await in_thread(lambda: report_for(self._tool, self._part, value, self._host.store))
+            report = await in_thread(lambda: self._report_for(value))
         if put := self._ctx.workspace._put:
             shared = await in_thread(lambda: {name: pack(item, self._host.store) for name, item in put.items()})
             report = report.model_copy(update={"shared": shared})
         return report
+
+    def _report_for(self, value: object) -> m.Report:
+        tool, store = self._tool, self._host.store
+        adapter = tool._signature.result
+        if adapter is None or self._part not in ("call", "reconcile"):
+            return report_for(tool, self._part, value, store)
+        serialised, typed = typed_results.serialise(adapter, value)
+        report = report_for(tool, self._part, serialised, store)
+        if not typed or report.failure or report.result.absent:
+            return report
+        result = report.result
+        if tool._policy.writes:
+            # Secret fields are masked by their place in the serialised form, so they must not be stored twice.
+            wanted = any(hook.card.needs_result for hook in tool._hooks.values()) and not tool._policy.secret_results
+            fields = typed_results.fields_for_hooks(adapter, value) if wanted else None
+            result = result.model_copy(update={"typed": True, "fields": fields})
+        return report.model_copy(update={"typed": True, "result": result})
 
     async def _given(self) -> dict[str, Any]:
         signature, invocation = self._tool._signature, self._invocation
         names = signature.takes if self._part == "call" else self._tool._hooks[self._part].names
         values: dict[str, Any] = {}
         if set(names) & set(signature.offered):
-            values = arguments.by_name(signature, invocation.arguments)
+            blocks = signature.adapter is not None and runs_user_code(signature.adapter)
+            values = await in_thread(lambda: self._arguments(names)) if blocks else self._arguments(names)
         if "ctx" in names:
             values["ctx"] = await self._context()
-        if "result" in names and invocation.result:
-            result = invocation.result
-            value = await in_thread(lambda: original_value(result, self._host.store))
-            if signature.result and not result.absent:
-                value = signature.result.validate_json(compact(value), by_name=True)
-            values["result"] = value
+        if "result" in names and (result := invocation.result):
+            values["result"] = await in_thread(lambda: self._result(result))
         return {name: values[name] for name in names}
+
+    def _arguments(self, names: list[str]) -> dict[str, Any]:
+        signature, stored = self._tool._signature, self._invocation.arguments
+        if self._part == "call" and isinstance(signature, SchemaSignature):
+            stored = signature.without_defaults(stored, self._invocation.omitted)
+        try:
+            return arguments.by_name(signature, stored, names, after_write=self._part in _AFTER_THE_WRITE)
+        except ValidationError as error:
+            raise _Unfit(f"The call's arguments no longer fit the tool's types: {explain(error)}.") from None
+
+    def _result(self, result: Result) -> object:
+        value, adapter = original_value(result, self._host.store), self._tool._signature.result
+        try:
+            return typed_results.restore(adapter, result, value) if adapter and not result.absent else value
+        except ValidationError as error:
+            raise _Unfit(f"The call's result no longer fits the tool's return type: {explain(error)}.") from None
 
     async def _context(self) -> ToolContext:
         background = self._invocation.background
         if isinstance(background, m.Tail):
             background = background_of(await self._host.state(background), self._invocation.call)
-        self._host.furnish(self._ctx, background, f"{self._invocation.call} {self._tool.name}")
+        await self._host.furnish(self._ctx, background, f"{self._invocation.call} {self._tool.name}")
         return self._ctx
 
     def _timed_out(self) -> m.Report:
@@ -199,20 +241,10 @@ class _Attempt:
 # Less than the server's grace.
 _STORING_SECONDS = 4.0
 
+_AFTER_THE_WRITE = ("verify", "reconcile", "undo", "undo_reconcile")
+
 # What a hook says on purpose. Asking again would not change it.
 _VERDICTS = ("not_happened", "bad_result")
 
 # Writes that outlived their activity. asyncio keeps only weak references to tasks.
 _ORPHANS: set[asyncio.Task[m.Report]] = set()
-
-
-async def _guarded(work: Awaitable[object]) -> object:
-    try:
-        return await work
-    except (SystemExit, KeyboardInterrupt) as error:
-        raise contained(error) from None
-    except asyncio.CancelledError as error:
-        task = asyncio.current_task()
-        if task and task.cancelling():
-            raise
-        raise contained(error) from None

@@ -1,8 +1,11 @@
 """Opens an agent's lifespan, in whichever of Python's forms it was written."""
 
+import asyncio
 import contextlib
+import contextvars
 import inspect
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from surefoot.activities.failures import from_exception
@@ -11,19 +14,35 @@ from surefoot.errors import SurefootError
 
 
 async def enter_lifespan(stack: contextlib.AsyncExitStack, agent: Agent) -> Any:
-    lifespan: Callable[[], Any] | None = agent.lifespan
-    if lifespan is None:
+    if agent.lifespan is None:
         return None
-    if inspect.isasyncgenfunction(lifespan):
-        lifespan = contextlib.asynccontextmanager(lifespan)
-    elif inspect.isgeneratorfunction(lifespan):
-        lifespan = contextlib.contextmanager(lifespan)
+    # One thread opens and closes it, because a connection may belong to the thread that made it.
+    thread, context = ThreadPoolExecutor(1, "surefoot-lifespan"), contextvars.copy_context()
+    stack.callback(thread.shutdown, wait=False)
+
+    def on_thread(function: Callable[..., Any], *args: object) -> asyncio.Future[Any]:
+        return asyncio.get_running_loop().run_in_executor(thread, context.run, function, *args)
+
     try:
-        opened: Any = lifespan()
+        try:
+            opened = await on_thread(agent.lifespan)
+        except RuntimeError as error:
+            # Some async clients, such as aiohttp's, can be constructed only on the event loop.
+            if "event loop" not in str(error):
+                raise
+            opened = agent.lifespan()
         opened = await opened if inspect.iscoroutine(opened) else opened
+        if inspect.isasyncgen(generator := opened):
+            opened = contextlib.asynccontextmanager(lambda: generator)()
+        elif inspect.isgenerator(generator):
+            opened = contextlib.contextmanager(lambda: generator)()
         if hasattr(opened, "__aenter__"):
             return await stack.enter_async_context(opened)
-        return stack.enter_context(opened) if hasattr(opened, "__enter__") else opened
+        if not hasattr(opened, "__enter__"):
+            return opened
+        deps = await on_thread(opened.__enter__)
+        stack.push_async_exit(lambda *error: on_thread(opened.__exit__, *error))
+        return deps
     except SurefootError:
         raise
     except Exception as error:

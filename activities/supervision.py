@@ -11,9 +11,13 @@ from typing import Any, TypeVar
 from temporalio import activity
 
 from surefoot.activities.failures import failure, retryable
+from surefoot.authoring.callables import layers
 from surefoot.contracts.messages import WORKER_STOPPED, Beat
 
 T = TypeVar("T")
+
+# These fail on a thread, which has no running event loop.
+_NEED_A_LOOP = {"create_task", "ensure_future", "gather", "shield", "get_running_loop"}
 
 
 def beat_interval(heartbeat: float) -> float:
@@ -87,4 +91,10 @@ def contained(error: BaseException) -> Exception:
 
 
 def is_async(function: Callable[..., Any]) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    """Whether it must be called on the event loop: it is async, or it is a wrapper that starts an async function."""
+    inner = list(layers(function))
+    if any(inspect.iscoroutinefunction(each) for each in (function, type(function).__call__)):
+        return True
+    names = next((set(each.__code__.co_names) for each in inner if inspect.isfunction(each)), set())
+    starts_task = bool(names & _NEED_A_LOOP) and names.isdisjoint(("run", "run_until_complete"))
+    return starts_task and any(map(inspect.iscoroutinefunction, inner))

@@ -4,14 +4,16 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from temporalio import activity
 
-from surefoot.activities.arguments import accept, normalise
+from surefoot.activities.arguments import accept
+from surefoot.activities.core_schemas import runs_user_code
 from surefoot.activities.failures import failure, from_exception, from_result
 from surefoot.activities.fences import unfenced
 from surefoot.activities.host import Host
 from surefoot.activities.invocations import CHANGED
+from surefoot.activities.outputs import accept_answer
 from surefoot.activities.results import unpack
 from surefoot.activities.supervision import in_thread
 from surefoot.activities.values import jsonable
@@ -40,7 +42,7 @@ class Validation:
             return _valid(accept(signature, specimen.result.value))
 
         takes = f" {tool.name} takes: {', '.join(signature.names) or 'no arguments'}."
-        return _judged(check, "invalid_arguments", "{}." + takes)
+        return await _judge(check, "invalid_arguments", "{}." + takes, blocks=_blocks(signature.adapter))
 
     @activity.defn(name=m.VALIDATE_RESULT)
     async def result(self, specimen: m.Specimen) -> m.Report:
@@ -60,10 +62,8 @@ class Validation:
                 adapter.validate_json(compact(value), by_name=True)
             return m.Report()
 
-        def judge() -> m.Report:
-            return _judged(check, "bad_result", "The result does not fit the tool's type: {}.")
-
-        return await in_thread(judge) if result.stored else judge()
+        template = "The result does not fit the tool's type: {}."
+        return await _judge(check, "bad_result", template, blocks=bool(result.stored) or _blocks(adapter))
 
     @activity.defn(name=m.VALIDATE_ANSWER)
     async def answer(self, specimen: m.Specimen) -> m.Report:
@@ -71,7 +71,20 @@ class Validation:
         if adapter is None or schema is None:
             return _valid(answer)
         answer = unfenced(answer) if isinstance(answer, str) else answer
-        return _judged(lambda: _valid(jsonable(normalise(adapter, schema, answer))), "invalid_answer", "{}.")
+
+        def check() -> m.Report:
+            return _valid(jsonable(accept_answer(adapter, schema, answer)))
+
+        return await _judge(check, "invalid_answer", "{}.", blocks=_blocks(adapter))
+
+
+def _blocks(adapter: TypeAdapter[Any] | None) -> bool:
+    return adapter is not None and runs_user_code(adapter)
+
+
+async def _judge(check: Callable[[], m.Report], code: str, template: str, *, blocks: bool) -> m.Report:
+    """A check that runs none of the user's code takes less time than starting a thread."""
+    return await in_thread(lambda: _judged(check, code, template)) if blocks else _judged(check, code, template)
 
 
 def _valid(value: object) -> m.Report:

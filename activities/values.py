@@ -5,25 +5,28 @@ import contextlib
 import dataclasses
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from enum import Enum
+from itertools import islice
+from typing import Any
 
-from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from surefoot.activities import rows
 from surefoot.contracts.base import MAX_DEPTH, Json, compact, mend
 from surefoot.redaction import hide, known_secrets
 
-_MAX_ITEMS = 10_000_000
+MAX_ITEMS = 10_000_000
 
 
-def jsonable(value: object, *, hide_secrets: bool = True) -> Json:
+def jsonable(value: object, *, hide_secrets: bool = True, row_names: bool = True) -> Json:
     # Short values, such as PGPASSWORD=postgres, are ordinary words as often as not.
-    return _Converter(known_secrets(shortest=16) if hide_secrets else []).convert(value)
+    return _Converter(known_secrets(shortest=16) if hide_secrets else [], row_names).convert(value)
 
 
 class _Converter:
-    def __init__(self, secrets: list[str]) -> None:
+    def __init__(self, secrets: list[str], row_names: bool) -> None:
+        self._row_names = row_names
         self._secrets = secrets
         self._path: list[int] = []
 
@@ -50,22 +53,40 @@ class _Converter:
         finally:
             self._path.pop()
 
-    def _container(self, value: object) -> Json:
-        if isinstance(value, BaseModel):
-            model = value
-            try:
-                value = model.model_dump(mode="json", by_alias=True, round_trip=True, warnings=False)
-            except ValueError:
-                value = model.model_dump(by_alias=True, round_trip=True, warnings=False)
-        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-            value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    def _container(self, value: Any) -> Json:
+        if type(value) not in (dict, list):
+            value = self._opened(value)
         if isinstance(value, Mapping):
             return {self._key(key): self.convert(item) for key, item in value.items()}
         if isinstance(value, Set):
             return sorted((self.convert(item) for item in value), key=compact)
-        if isinstance(value, Sequence | Iterator):
-            return [self.convert(item) for item, _ in zip(value, range(_MAX_ITEMS), strict=False)]
-        return self.convert(to_jsonable_python(value, fallback=_foreign))
+        if isinstance(value, list):
+            return [self.convert(item) for item in value]
+        return self.convert(value)
+
+    def _opened(self, value: Any) -> object:
+        """One step nearer to JSON. The items of what it returns are still to be converted."""
+        if serializer := getattr(type(value), "__pydantic_serializer__", None):
+            try:
+                return serializer.to_python(value, mode="json", by_alias=True, warnings=False)
+            except ValueError:
+                return serializer.to_python(value, by_alias=True, warnings=False)
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if isinstance(value, Mapping | Set):
+            return value
+        if rows.is_query_result(value):
+            return rows.fetch_all(value)
+        if names := rows.column_names(value):
+            return rows.named(names, value) if self._row_names else list(value)
+        if (table := rows.table_rows(value)) is not NotImplemented:
+            return table
+        if isinstance(value, Sequence) or hasattr(type(value), "__next__"):
+            return list(islice(value, MAX_ITEMS))
+        try:
+            return to_jsonable_python(value)
+        except ValueError:
+            return _foreign(value)
 
     def _key(self, key: object) -> str:
         plain = self.convert(key)
@@ -79,7 +100,25 @@ def _text(data: bytes) -> str:
     return "base64:" + base64.b64encode(data).decode()
 
 
-def _foreign(value: object) -> object:
-    """Arrays and their scalars know how to become lists and numbers. Anything else is shown as its text."""
-    to_list = getattr(value, "tolist", None)
-    return to_list() if callable(to_list) else mend(str(value))
+def _foreign(value: Any) -> object:
+    """An object that pydantic does not know: its fields if it declares any, else its text, else what it holds."""
+    kind: Any = type(value)
+    if (fields := getattr(kind, "__attrs_attrs__", None)) is not None:
+        return {field.name: getattr(value, field.name) for field in fields if field.repr}
+    if mapper := getattr(kind, "__mapper__", None):  # Only what SQLAlchemy has loaded, unless a commit expired it all.
+        names = [column.key for column in mapper.column_attrs]
+        return {name: getattr(value, name) for name in [name for name in names if name in vars(value)] or names}
+    for method in ("to_dict", "_asdict"):
+        if callable(getattr(kind, method, None)):
+            return getattr(value, method)()
+    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
+        return dict(value)
+    if kind.__str__ is not object.__str__ and kind.__str__ is not kind.__repr__:
+        return str(value)
+    if isinstance(value, Iterable):
+        return list(islice(value, MAX_ITEMS))
+    slots = [name for base in kind.__mro__ for name in getattr(base, "__slots__", ())]
+    public = [name for name in (*getattr(value, "__dict__", ()), *slots) if not name.startswith("_")]
+    attributes = {name: getattr(value, name) for name in public if hasattr(value, name)}
+    attributes = {name: item for name, item in attributes.items() if not callable(item)}
+    return attributes or f"[{kind.__name__} has no JSON form]"

@@ -1,10 +1,10 @@
 """Hooks: plain functions that take, by name, any of their tool's arguments, `result` and `ctx`."""
 
-import inspect
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any, Protocol, TypeVar, overload
 
+from surefoot.authoring.callables import bound_names, checked_signature
 from surefoot.authoring.policy import Duration, choose, count, timing
 from surefoot.contracts.contract import HookCard, HookName, Timing
 from surefoot.errors import DefinitionError
@@ -15,26 +15,19 @@ HOOK_TIMING = Timing(timeout=60, attempts=3, backoff=1)
 _WAITS = 60
 
 
-def require_function(owner: str, function: object) -> None:
-    if not callable(function) or inspect.isclass(function):
-        raise DefinitionError(f"{owner} is {function!r}, not a function. Options go by keyword, as in (timeout=5).")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise DefinitionError(f"{owner} is a generator. Return a value instead of yielding.")
-
-
 class Hook:
     def __init__(
         self, name: HookName, tool: str, arguments: list[str], function: Callable[..., Any], card: HookCard
     ) -> None:
         owner = f"The {name} hook of tool {tool!r}"
-        require_function(owner, function)
+        signature = checked_signature(owner, function)
         offered = [*arguments, "ctx", *(["result"] if name in ("verify", "undo", "undo_reconcile") else [])]
         self.function = function
         self.names: list[str] = []
-        for parameter in inspect.signature(function).parameters.values():
+        for parameter in signature.parameters.values():
             named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
             if parameter.kind is parameter.VAR_KEYWORD:
-                self.names += arguments
+                self.names += [name for name in arguments if name not in bound_names(function)]
             elif named and parameter.name in offered:
                 self.names.append(parameter.name)
             elif parameter.default is parameter.empty:

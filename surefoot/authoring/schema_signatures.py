@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,6 +24,7 @@ class SchemaSignature:
     """The tool's function takes `arguments`, a dict, and `ctx`. Its hooks may also take each argument by name."""
 
     returns: Any = Any
+    adapter = None
     result = None
     takes = ["arguments", "ctx"]
 
@@ -37,6 +38,7 @@ class SchemaSignature:
         self._validator = _validator(owner, schema)
         self.description = description
         self.output: dict[str, Json] = {}
+        self.returned = self.output
         parts = list(self._parts(schema, None))
         self.names = list(dict.fromkeys(name for part in parts for name in part.get("properties", ())))
         self.required = list(schema.get("required", ()))
@@ -50,11 +52,10 @@ class SchemaSignature:
         self.parameters: dict[str, Json] = {"type": "object", "properties": {}} | closed | shown
 
     def complete(self, value: Json) -> Arguments:
-        """The arguments with defaults filled in. Raises InvalidArguments."""
+        """The arguments with their top-level defaults filled in, for people to see. Raises InvalidArguments."""
         if not isinstance(value, dict):
             raise InvalidArguments("The arguments must be an object")
-        filled, unknown = copy.deepcopy(value), list[str]()
-        self._fill(filled, [self._schema], (), unknown)
+        unknown = list(self._unknown(value, [self._schema], ()))
         problems = [f"{clip(path, 120)}: there is no such field" for path in unknown]
         for error in self._validator.iter_errors(value):
             where = ".".join(map(str, error.absolute_path))
@@ -62,31 +63,42 @@ class SchemaSignature:
                 problems.append(clip(f"{where}: {error.message}" if where else error.message, 300))
         if problems:
             raise InvalidArguments("; ".join(problems[:8]))
+        filled = value | {name: default for name, default in self._defaults(value).items() if name not in value}
         # A default can break a rule about the whole, such as "this one or that one".
         return filled if self._validator.is_valid(filled) else value
+
+    def without_defaults(self, arguments: Arguments, omitted: Collection[str]) -> Arguments:
+        """Take out the defaults of the omitted fields again. To a server, a missing field can mean "leave it alone"."""
+        defaults = {name: default for name, default in self._defaults(arguments).items() if name in omitted}
+        return {name: value for name, value in arguments.items() if name not in defaults or value != defaults[name]}
 
     def values(self, arguments: Arguments) -> Arguments:
         return {name: arguments.get(name) for name in self.offered} | {"arguments": arguments}
 
-    def _fill(self, value: Json, schemas: list[Json], path: tuple[object, ...], unknown: list[str]) -> None:
+    def _defaults(self, value: Arguments) -> Arguments:
+        fields = [each for part in self._parts(self._schema, value) for each in part.get("properties", {}).items()]
+        defaults: Arguments = {}
+        for name, field in fields:
+            # Many schemas give null as the default of a string.
+            if isinstance(field, dict) and "default" in field and self._fits(field["default"], field):
+                defaults.setdefault(name, copy.deepcopy(field["default"]))
+        return defaults
+
+    def _unknown(self, value: Json, schemas: list[Json], path: tuple[object, ...]) -> Iterator[str]:
         if not isinstance(value, dict | list):
             return
         parts = [part for schema in schemas for part in self._parts(schema, value)]
         if isinstance(value, list):
             for index, item in enumerate(value):
                 items = [part.get("items") for part in parts if index >= len(part.get("prefixItems", ()))]
-                self._fill(item, items, (*path, index), unknown)
+                yield from self._unknown(item, items, (*path, index))
             return
         fields = [(name, field) for part in parts for name, field in part.get("properties", {}).items()]
         known = {name for name, _ in fields} | {name for part in parts for name in part.get("required", ())}
         free = any(part.get(key, False) is not False for part in parts for key in _OPENERS) or (path and not fields)
-        unknown += [".".join(map(str, (*path, name))) for name in value if name not in known and not free]
+        yield from (".".join(map(str, (*path, name))) for name in value if name not in known and not free)
         for name, item in value.items():
-            self._fill(item, [field for named, field in fields if named == name], (*path, name), unknown)
-        for name, field in fields:
-            # Many schemas give null as the default of a string.
-            if isinstance(field, dict) and "default" in field and self._fits(field["default"], field):
-                value.setdefault(name, copy.deepcopy(field["default"]))
+            yield from self._unknown(item, [field for named, field in fields if named == name], (*path, name))
 
     def _parts(self, schema: Json, value: Json, seen: tuple[int, ...] = ()) -> Iterator[dict[str, Json]]:
         """The schema and all that it takes in, with those alternatives that the value fits."""

@@ -4,13 +4,15 @@ import contextlib
 import inspect
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
 from pydantic import BaseModel, Field, TypeAdapter, create_model
 from pydantic.errors import PydanticUserError
 
+from surefoot.authoring.callables import docstring_of, layers, signature_of
 from surefoot.authoring.context import ToolContext
 from surefoot.contracts.base import Arguments, Json
 from surefoot.contracts.model import DECISION_FIELD
@@ -28,21 +30,22 @@ class Signature:
     def __init__(self, owner: str, function: Callable[..., Any]) -> None:
         self._owner = owner
         hints = self._hints(function)
-        doc = inspect.getdoc(function) or ""
+        doc = docstring_of(function)
         described = {item.arg_name: item.description for item in docstring_parser.parse(doc).params}
         self.description = re.sub(r"\n{3,}", "\n\n", _ARGUMENT_DOCS.sub("", doc)).strip()
-        parameters = inspect.signature(function).parameters
+        parameters = signature_of(function).parameters
         self.names = [name for name in parameters if name != "ctx"]
         self.takes = list(parameters)
         self.offered = self.names
         self.required = [name for name in self.names if parameters[name].default is inspect.Parameter.empty]
         # Fields go by position, under an alias, so that a parameter may be called `json`, `schema` or `_id`.
-        fields: dict[str, Any] = {
+        self._fields: dict[str, Any] = {
             f"p{index}": self._field(parameters[name], hints, described.get(name))
             for index, name in enumerate(self.names)
         }
+        self._subsets: dict[frozenset[str], TypeAdapter[Any]] = {}
         try:
-            self.adapter: TypeAdapter[Any] = TypeAdapter(create_model("Arguments", **fields))
+            self.adapter: TypeAdapter[Any] = TypeAdapter(create_model("Arguments", **self._fields))
             self.parameters = schema_of(self.adapter) | {"additionalProperties": False}
         except PydanticUserError as error:
             raise DefinitionError(
@@ -52,14 +55,27 @@ class Signature:
         self.returns: Any = hints.get("return", Any)
         self.result: TypeAdapter[Any] | None = None
         self.output: dict[str, Json] = {}
+        self.returned: dict[str, Json] = {}
+        """The schema of the result as the model sees it, with serialization aliases and computed fields."""
         if self.returns not in (Any, type(None)):
             # A result of a type that pydantic does not know is still stored, as well as can be. It is not validated.
             with contextlib.suppress(PydanticUserError):
                 adapter: TypeAdapter[Any] = TypeAdapter(self.returns)
                 self.output, self.result = schema_of(adapter), adapter
+                self.returned = schema_of(adapter, "serialization")
+
+    def adapter_for(self, names: Collection[str]) -> TypeAdapter[Any]:
+        """Validates only those arguments, and ignores any others."""
+        wanted = frozenset(f"p{index}" for index, name in enumerate(self.names) if name in names)
+        if len(wanted) == len(self.names):
+            return self.adapter
+        if wanted not in self._subsets:
+            fields = {key: field for key, field in self._fields.items() if key in wanted}
+            self._subsets[wanted] = TypeAdapter(create_model("Arguments", **fields))
+        return self._subsets[wanted]
 
     def values(self, parsed: BaseModel) -> Arguments:
-        return {name: getattr(parsed, f"p{index}") for index, name in enumerate(self.names)}
+        return {self.names[int(key.removeprefix("p"))]: value for key, value in parsed}
 
     def _field(self, parameter: inspect.Parameter, hints: dict[str, Any], description: str | None) -> tuple[Any, Any]:
         name, owner = parameter.name, self._owner
@@ -79,9 +95,19 @@ class Signature:
         frame = sys._getframe()
         while frame.f_back and frame.f_globals.get("__name__", "").startswith("surefoot.authoring"):
             frame = frame.f_back
+        signature, inner = signature_of(function), list(layers(function))
+        written = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+        written["return"] = signature.return_annotation
+        # A decorator may have replaced the annotations of the function that it wraps.
+        outermost = next((layer.__annotations__ for layer in inner if inspect.isfunction(layer)), {})
+        written = {name: outermost.get(name, hint) for name, hint in written.items()}
+        annotations = {name: hint for name, hint in written.items() if hint is not inspect.Parameter.empty}
         try:
             hints = get_type_hints(
-                function, localns={"ToolContext": ToolContext, **frame.f_locals}, include_extras=True
+                SimpleNamespace(__annotations__=annotations),
+                {name: item for layer in inner for name, item in getattr(layer, "__globals__", {}).items()},
+                {"ToolContext": ToolContext, **frame.f_locals},
+                include_extras=True,
             )
         except (NameError, TypeError) as error:
             raise DefinitionError(

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
+from surefoot.authoring.callables import checked_signature, docstring_of, name_of
 from surefoot.authoring.descriptions import describe_output, describe_tool
-from surefoot.authoring.hooks import HOOK_TIMING, Decorator, Hook, UndoDecorator, require_function
+from surefoot.authoring.hooks import HOOK_TIMING, Decorator, Hook, UndoDecorator
 from surefoot.authoring.outcomes import Kind
 from surefoot.authoring.policy import Duration, choose, optional_seconds, seconds, timing
 from surefoot.authoring.schema_signatures import SchemaSignature
@@ -67,12 +68,12 @@ class Tool(Generic[P, R]):
     """What `@tool` makes. Calling it calls the plain function; `check`, `reconcile`, `verify` and `undo` add hooks."""
 
     def __init__(self, function: Callable[P, R], options: Options, signature: SchemaSignature | None = None) -> None:
-        self.name: str = options.get("name", getattr(function, "__name__", ""))
+        self.name: str = options.get("name", name_of(function))
         self._owner = owner = f"Tool {self.name!r}"
-        require_function("What @tool was given", function)
+        checked_signature(owner if self.name else "What @tool was given", function)
         _check_options(owner, self.name, options)
         self.__wrapped__ = function
-        self.__doc__ = function.__doc__
+        self.__doc__ = docstring_of(function) or None
         self._signature = signature or Signature(owner, function)
         self._hooks: dict[HookName, Hook] = {}
         self._detect_errors = options.get("detect_errors", True)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
 from surefoot.contracts.base import Json
 
@@ -15,8 +15,8 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Json]:
-    schema = adapter.json_schema(schema_generator=_Untitled)
+def schema_of(adapter: TypeAdapter[Any], mode: JsonSchemaMode = "validation") -> dict[str, Json]:
+    schema = adapter.json_schema(schema_generator=_Untitled, mode=mode)
     for part in (schema, *schema.get("$defs", {}).values()):
         part.pop("title", None)
     return schema

@@ -112,6 +112,7 @@ class Binding:
     def _accepted(self, tool: str, arguments: Arguments) -> Arguments:
         assert self._link
         try:
-            return cast(Arguments, accept(self._signatures[tool], arguments))
+            accepted = accept(self._signatures[tool], arguments)
+            return {name: accepted[name] for name in arguments}
         except InvalidArguments as error:
             raise ToolError(self._link.secrets.message(f"{tool} was not called. {error}."), "refused") from None

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from pydantic import AfterValidator, BaseModel, ValidationError
 
 from surefoot import tool
-from surefoot.activities.arguments import normalise, parse
+from surefoot.activities.arguments import normalise
+from surefoot.activities.parsing import parse
 from surefoot.activities.proposals import decision_from
 from surefoot.activities.values import jsonable
 from surefoot.contracts.base import compact, flaw

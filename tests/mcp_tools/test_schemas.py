@@ -26,9 +26,9 @@ ORDER = {
 }
 
 
-def test_lossless_conversions_are_made_and_defaults_filled_in():
+def test_lossless_conversions_are_made_and_only_top_level_defaults_filled_in():
     given = {"id": 7, "lines": [{"count": "2"}, {}], "labels": {"any": 1}}
-    meant = {"id": "7", "lines": [{"count": 2}, {"count": 1}], "labels": {"any": 1}, "rush": False}
+    meant = {"id": "7", "lines": [{"count": 2}, {}], "labels": {"any": 1}, "rush": False}
     assert accept(SchemaSignature("Tool", "", ORDER), given) == meant
 
 

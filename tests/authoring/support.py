@@ -1,0 +1,58 @@
+"""Runs the real activities of one tool with no server, as the workflow would."""
+
+import dataclasses
+from datetime import UTC, datetime
+
+from temporalio.testing import ActivityEnvironment
+
+from surefoot import Agent
+from surefoot.activities.host import Host
+from surefoot.activities.invocations import _Attempt
+from surefoot.activities.validation import Validation
+from surefoot.contracts import messages as m
+from surefoot.contracts.entries import Result
+from surefoot.store import Store
+
+
+class Worker:
+    def __init__(self, tool, home, **agent):
+        self.tool = tool
+        self.host = Host(Agent("a", tools=[tool], **agent), None, Store(home), "")
+
+    async def validate(self, arguments):
+        return await Validation(self.host).arguments(m.Specimen(result=Result(value=arguments), tool=self.tool.name))
+
+    async def accept(self, arguments):
+        report = await self.validate(arguments)
+        assert report.failure is None, report.failure
+        return report.result.value
+
+    async def invoke(self, part, arguments, result=None, input=None):
+        invocation = m.Invocation(
+            run="r",
+            step=1,
+            call="c1",
+            tool=self.tool.name,
+            arguments=arguments,
+            key="k",
+            timeout=30,
+            settle=0,
+            background=m.Background(goal="g", input=input),
+            result=result,
+        )
+        invocation = m.Invocation.model_validate_json(invocation.model_dump_json())
+        environment = ActivityEnvironment()
+        environment.info = dataclasses.replace(environment.info, started_time=datetime.now(UTC))
+
+        async def attempt():
+            return await _Attempt(self.host, self.tool, part, invocation).run()
+
+        return await environment.run(attempt)
+
+    async def call(self, **arguments):
+        """Validate the arguments, call the tool and validate its result."""
+        report = await self.invoke("call", await self.accept(arguments))
+        if report.failure:
+            return report
+        specimen = m.Specimen(result=report.result, tool=self.tool.name, typed=report.typed)
+        return report.model_copy(update={"failure": (await Validation(self.host).result(specimen)).failure})
