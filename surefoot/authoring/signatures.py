@@ -2,28 +2,21 @@
 
 import contextlib
 import inspect
-import re
 import sys
 from collections.abc import Callable, Collection
 from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
-import docstring_parser
 from pydantic import BaseModel, Field, TypeAdapter, create_model
 from pydantic.errors import PydanticUserError
 
-from surefoot.authoring.callables import docstring_of, layers, signature_of
+from surefoot.authoring.callables import bound_names, docstring_of, layers, signature_of
 from surefoot.authoring.context import ToolContext
+from surefoot.authoring.docstrings import argument_docs, description_of
 from surefoot.contracts.base import Arguments, Json
 from surefoot.contracts.model import DECISION_FIELD
 from surefoot.contracts.schemas import schema_of
 from surefoot.errors import DefinitionError
-
-_ARGUMENT_DOCS = re.compile(
-    r"^(?:Args|Arguments|Parameters):[ \t]*\n(?:[ \t]+.*\n?)+"  # Google
-    r"|^:(?:param|type) .*\n?(?:[ \t]+.*\n?)*",  # Sphinx
-    re.MULTILINE,
-)
 
 
 class Signature:
@@ -31,8 +24,7 @@ class Signature:
         self._owner = owner
         hints = self._hints(function)
         doc = docstring_of(function)
-        described = {item.arg_name: item.description for item in docstring_parser.parse(doc).params}
-        self.description = re.sub(r"\n{3,}", "\n\n", _ARGUMENT_DOCS.sub("", doc)).strip()
+        described = argument_docs(doc)
         parameters = signature_of(function).parameters
         self.names = [name for name in parameters if name != "ctx"]
         self.takes = list(parameters)
@@ -52,6 +44,7 @@ class Signature:
                 f"{owner} has a parameter whose type has no JSON form ({str(error).split('. ')[0].splitlines()[0]}). "
                 "Use plain types, dataclasses or pydantic models, and reach connections through ctx.deps."
             ) from None
+        self.description = description_of(doc, self.parameters["properties"], {"ctx", *bound_names(function)})
         self.returns: Any = hints.get("return", Any)
         self.result: TypeAdapter[Any] | None = None
         self.output: dict[str, Json] = {}
