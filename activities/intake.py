@@ -22,8 +22,13 @@ class Intake:
     @activity.defn(name=m.INTAKE)
     async def intake(self, intake: m.Intake) -> m.Accepted:
         request, contract, agent = intake.request, self._host.contract, self._host.agent
-        if not intake.refresh and (problem := agent._objection(request) or _elsewhere(request, contract)):
-            raise final(failure("refused", problem))
+        if not intake.refresh:
+            # The validators of the input type are the user's code, and may block.
+            objection = (
+                await in_thread(lambda: agent._objection(request)) if agent._input else agent._objection(request)
+            )
+            if problem := objection or _elsewhere(request, contract):
+                raise final(failure("refused", problem))
         # A sub-agent that has a model of its own keeps it.
         model = contract.model if request.parent and agent.model else request.model or contract.model
         known = await in_thread(lambda: self._host.window(model))

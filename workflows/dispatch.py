@@ -204,7 +204,17 @@ class Dispatch:
             result=None if before_the_write else call.result or Result(absent=True),
             user=state.request.user,
             role=state.request.role,
+            omitted=self._omitted(call) if part == "call" else [],
         )
+
+    def _omitted(self, call: Call) -> list[str]:
+        """A fallback and a re-read copy the arguments of an earlier call, with its defaults already filled in."""
+        calls = self._state.calls
+        omitted = [name for name in call.arguments if name not in call.proposal.arguments]
+        source = calls.get(call.fallback_for or call.reread_of or "")
+        if source is None:
+            return omitted
+        return omitted + [name for name in self._omitted(source) if name in call.proposal.arguments]
 
     def _background(self, call: Call) -> m.Background | m.Tail:
         state = self._state

@@ -18,6 +18,7 @@ from surefoot.contracts.contract import Contract, Timing
 from surefoot.contracts.masking import secret_places
 from surefoot.contracts.memory import MemoryStore
 from surefoot.contracts.model import Model, Packet, Reply
+from surefoot.contracts.model_inputs import without_generated_lists
 from surefoot.contracts.request import AGENT_NAME, Request
 from surefoot.contracts.schemas import schema_of
 from surefoot.errors import DefinitionError
@@ -235,7 +236,9 @@ class Agent:
         ).model_copy(update=self._features)
 
     def _typed_input(self, value: Json) -> Any:
-        return self._input.validate_json(compact(value), by_name=True) if self._input else value
+        return (
+            self._input.validate_json(compact(without_generated_lists(value)), by_name=True) if self._input else value
+        )
 
     def _objection(self, request: Request) -> str | None:
         """Why this agent cannot take the request."""

@@ -131,7 +131,7 @@ class Tool(Generic[P, R]):
     def _card(self) -> Card:
         hooks = {name: hook.card for name, hook in self._hooks.items()}
         card = self._policy.model_copy(
-            update={"hooks": hooks, "returns": describe_output(self._policy, self._signature.output)}
+            update={"hooks": hooks, "returns": describe_output(self._policy, self._signature.returned)}
         )
         return card.model_copy(update={"description": self._describe(), "digest": card.policy_digest()})
 

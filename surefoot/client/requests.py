@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from surefoot.contracts.model_inputs import changes_when_sent
 from surefoot.contracts.request import AGENT_NAME, Request, request_from
 from surefoot.errors import SurefootError
 
@@ -20,4 +21,9 @@ def checked_request(agent: "str | Agent", **fields: Any) -> tuple[str, Request]:
         raise SurefootError(str(error)) from None
     if not isinstance(agent, str) and (problem := agent._objection(request)):
         raise SurefootError(problem)
+    if not isinstance(agent, str) and agent.input and changes_when_sent(given := fields.get("input")):
+        raise SurefootError(
+            f"The input is a {type(given).__name__} whose validators would change it again on the worker. "
+            "Pass its original values as a dict."
+        )
     return name, request

@@ -36,6 +36,10 @@ class Result(Record):
     """The environment variables whose values were replaced by "[hidden]", in order. An empty name is the plain text."""
     checksum: str | None = None
     """Of the result as the tool returned it. Set only where secrets were hidden, or the whole could not be stored."""
+    typed: bool = False
+    """A write returned instances of its return type, so that type's validators have run already."""
+    fields: Json = None
+    """For hooks only: the fields of those instances, where `value` would not validate back to them."""
 
 
 class Failure(Record):

@@ -46,6 +46,7 @@ def apply_to_call(state: State, call: Call, entry: e.OfCall) -> None:
             call.rests_on = [entry.by.id if name == entry.evidence else name for name in call.rests_on]
             call.reread.append(entry.by.id)
             _add(state, call, entry.by, by_engine=True)
+            state.calls[entry.by.id].reread_of = entry.evidence
         case e.Noted():
             notes = [item for item in state.notes.items() if item[0] != entry.note.replaces]
             state.notes = dict([*notes, (call.id, entry.note)][-_MAX_NOTES:])

@@ -159,6 +159,8 @@ class Invocation(Record):
     result: Result | None = None
     user: str | None = None
     role: str | None = None
+    omitted: list[str] = []
+    """The arguments that the model left out. Validation or an approver filled them in."""
 
 
 class Line(Record):

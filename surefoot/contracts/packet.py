@@ -11,6 +11,7 @@ from surefoot.contracts.contract import Contract
 from surefoot.contracts.exchanges import exchange
 from surefoot.contracts.memory import Memory
 from surefoot.contracts.model import Exchange, Packet, Turn
+from surefoot.contracts.model_inputs import without_generated_lists
 from surefoot.contracts.offer import offer, wants_final_answer
 from surefoot.contracts.preview import preview
 from surefoot.contracts.state import State, Step
@@ -51,7 +52,7 @@ def build(state: State) -> Packet:
         task=task,
         step=state.spent.steps + 1,
         goal=state.latest_message or request.goal,
-        input=request.input,
+        input=without_generated_lists(request.input),
         context=context,
         memories=state.recalled(),
         tools=[spec for spec in offer(state) if paging or spec.name != ReadMore.name],
@@ -120,11 +121,9 @@ def _task(state: State, context: list[Exchange]) -> str:
     request, room = state.request, state.room
     parts = [_cut(shown_goal(state), room // 5, GOAL), *(_cut(text, room // 8, STATE) for text in state.opening)]
     if request.input is not None and not goal_is_withheld(state):
-        whole = compact(request.input)
+        whole = compact(given := without_generated_lists(request.input))
         cut = len(whole.encode()) > room // 8
-        shown = (
-            f'{compact(preview(request.input, room // 8))}\n(Cut short: read_more with id "{INPUT}".)' if cut else whole
-        )
+        shown = f'{compact(preview(given, room // 8))}\n(Cut short: read_more with id "{INPUT}".)' if cut else whole
         parts.append(f"Input (data): {shown}")
     parts += [f"Context from {each.tool} (data): {each.content}" for each in context]
     parts.append(_memories(state, state.memories))

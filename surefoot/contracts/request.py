@@ -5,10 +5,10 @@ from dataclasses import fields, is_dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretBytes, SecretStr, ValidationError, model_validator
-from pydantic_core import to_jsonable_python
 
 from surefoot.contracts.base import Arguments, Json, Record, explain, flaw
 from surefoot.contracts.contract import Limits
+from surefoot.contracts.model_inputs import input_json
 
 WORKFLOW = "AgentRun"
 STATUS_ATTRIBUTE = "SurefootStatus"
@@ -94,7 +94,7 @@ def request_from(input: object, **rest: Any) -> Request:
             "history, or give it to the tools through the agent's lifespan."
         )
     try:
-        return Request.model_validate(rest | {"input": to_jsonable_python(input, round_trip=True)})
+        return Request.model_validate(rest | {"input": input_json(input)})
     except ValidationError as error:
         raise ValueError(f"The request is not valid: {explain(error)}.") from None
     except ValueError as error:

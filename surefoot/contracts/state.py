@@ -64,6 +64,8 @@ class Call(Mutable):
     fallback: str | None = None
     """The call that took this one's place."""
     fallback_for: str | None = None
+    reread_of: str | None = None
+    """The read whose expired evidence this call reads again."""
     by_engine: bool = False
     """A context provider, or evidence read again."""
     rests_on: list[str] = []
