@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from temporalio import workflow
@@ -12,9 +13,19 @@ from surefoot.contracts import entries as e
 from surefoot.contracts import messages as m
 from surefoot.contracts.base import Json, clip, compact, digest
 from surefoot.contracts.contract import Child, Limits, Timing
+from surefoot.contracts.effects import children_of, is_covered
 from surefoot.contracts.memo import MEMO, literal, memo_for
 from surefoot.contracts.preview import preview
-from surefoot.contracts.request import MAX_ID_LENGTH, MAX_SUBAGENT_DEPTH, WORKFLOW, Made, Parent, Request, task_queue
+from surefoot.contracts.request import (
+    CHILDREN_CANCELLED_AT,
+    MAX_ID_LENGTH,
+    MAX_SUBAGENT_DEPTH,
+    WORKFLOW,
+    Made,
+    Parent,
+    Request,
+    task_queue,
+)
 from surefoot.contracts.state import Call, State
 from surefoot.workflows import gate
 from surefoot.workflows.dispatch import STOPPED, Dispatch
@@ -22,6 +33,7 @@ from surefoot.workflows.journal import Journal
 from surefoot.workflows.refused import Refused
 
 _WATCHING = Timing(timeout=86400, attempts=100, backoff=1)
+_INSPECTING = Timing(timeout=3600, attempts=5, backoff=1)
 _UNDOS_AT_ONCE = 10
 _ANSWER_BYTES = 15_000
 _MADE_BYTES = 200_000
@@ -32,6 +44,7 @@ class Children:
         self._journal = journal
         self._state = journal.state
         self._dispatch = dispatch
+        self._cancelled_for: e.Outcome | None = None
 
     async def perform(self, call: Call, child: Child) -> None:
         state = self._state
@@ -56,27 +69,71 @@ class Children:
         endings = {run: await task for run, task in tasks.items()}
         self._conclude(call, child, endings)
 
-    async def undo(self, call: Call) -> bool:
-        """False if a person stopped a child's rollback."""
+    async def inspect(self, keeping: list[str | None]) -> None:
+        """Before a rollback, find the sub-agents that were sent a message, and wrote, after this run last heard."""
+        state = self._state
+        calls = {
+            run: call
+            for call, runs in children_of(state.calls.values())
+            for run in runs
+            if call.finished and is_covered(state, call, keeping) and not (call.standing and call.children[run])
+        }
+        if not calls or not workflow.patched("inspect-children-before-rollback"):
+            return
+        undone = [run for run, call in calls.items() if call.effect == "undone" and call.children[run]]
+        query = m.ChildrenQuery(parent=state.run, parent_started_at=state.started_at, runs=list(calls), undone=undone)
+        summary = "Look for later writes of sub-agents"
+        report = await self._dispatch.run(
+            m.INSPECT_CHILDREN, query, m.ChildrenReport, _INSPECTING, summary, yields=False
+        )
+        if isinstance(report, e.Failure):
+            report = m.ChildrenReport(need_rollback={run: "stopped" for run in calls if run not in undone})
+        changed = {calls[run].id for run in report.need_rollback}
+        for run, call in calls.items():
+            standing = run in report.need_rollback
+            if standing or (call.id in changed and call.children[run]):
+                status = report.need_rollback.get(run) or report.clean.get(run, "stopped")
+                self._journal.record(e.Joined(call=call.id, run=run, status=status, standing=standing, spent=e.Cost()))
+
+    async def undo(self, call: Call, ask_for_worker: Callable[[Call, str, Awaitable[object]], Awaitable[bool]]) -> bool:
+        """False if a person stopped a child's rollback, or stopped waiting for its worker."""
+        since = workflow.time()
+        while left := await self._undo_all(call, since):
+            unserved = next((run for run, seen in left.items() if seen.no_worker), None)
+            listed = "; ".join(f"{run}: {', '.join(seen.standing)}" for run, seen in left.items())
+            message = left[unserved].standing[0] if unserved else f"These still stand. {listed}"
+            failure = e.Failure(code="refused", message=clip(message, 2000))
+            self._journal.record(e.UndoFailed(call=call.id, failure=failure))
+            if unserved is None:
+                return not any(seen.halted for seen in left.values())
+            served = self._watch(m.Watch(run=unserved, parent=self._state.run, until_served=True))
+            if not await ask_for_worker(call, message, served):
+                return False
+        self._journal.record(e.Undone(call=call.id))
+        return True
+
+    async def _undo_all(self, call: Call, since: float) -> dict[str, m.Sighting]:
+        """The children that still have effects afterwards."""
         self._journal.record(e.Attempted(call=call.id, action="undo"))
         runs = [run for run, standing in reversed(call.children.items()) if standing]
         turn = asyncio.Semaphore(_UNDOS_AT_ONCE)
-        sightings = await asyncio.gather(*(self._undo(run, turn) for run in runs))
-        left = {run: seen for run, seen in zip(runs, sightings, strict=True) if seen.standing}
-        if not left:
-            self._journal.record(e.Undone(call=call.id))
-            return True
-        listed = "; ".join(f"{run}: {', '.join(seen.standing)}" for run, seen in left.items())
-        failure = e.Failure(code="refused", message=clip(f"These still stand. {listed}", 2000))
-        self._journal.record(e.UndoFailed(call=call.id, failure=failure))
-        return not any(seen.halted for seen in left.values())
+        unserved: list[m.Sighting] = []
 
-    async def _undo(self, run: str, turn: asyncio.Semaphore) -> m.Sighting:
-        async with turn:
-            seen = await self._watch(m.Watch(run=run, parent=self._state.run, since=workflow.time()))
-        while seen.asks:
-            seen = await self._watch(m.Watch(run=run, parent=self._state.run, known=[ask.ask.id for ask in seen.asks]))
-        return seen
+        async def undo_one(run: str) -> m.Sighting:
+            async with turn:
+                # All children of a call have the same agent, so the rest of a batch need not wait for it too.
+                if unserved:
+                    return unserved[0]
+                seen = await self._watch(m.Watch(run=run, parent=self._state.run, since=since))
+                if seen.no_worker:
+                    unserved.append(seen)
+            while seen.asks:
+                known = [ask.ask.id for ask in seen.asks]
+                seen = await self._watch(m.Watch(run=run, parent=self._state.run, known=known))
+            return seen
+
+        sightings = await asyncio.gather(*map(undo_one, runs))
+        return {run: seen for run, seen in zip(runs, sightings, strict=True) if seen.standing}
 
     async def _watch(self, watch: m.Watch) -> m.Sighting:
         summary = f"Roll back {watch.run}"
@@ -120,6 +177,7 @@ class Children:
             return m.Ending(status="stopped", stop_reason="already_run", stop_detail="It has had its run already.")
         await workflow.wait_condition(lambda: handle.done() or state.outcome is not None)
         if not handle.done():
+            self._announce_cancel()
             handle.cancel()
             await workflow.wait_condition(handle.done)
         ending = _ending(handle)
@@ -137,6 +195,12 @@ class Children:
             if name in ending.items:
                 self._journal.record(e.Shared(call=call.id, name=name, result=ending.items[name]))
         return ending
+
+    def _announce_cancel(self) -> None:
+        """The cancel takes time to reach the runs below. They look at this memo before each write."""
+        if self._cancelled_for is not self._state.outcome and workflow.patched("announce-cancel-to-children"):
+            self._cancelled_for = self._state.outcome
+            workflow.upsert_memo({CHILDREN_CANCELLED_AT: workflow.time()})
 
     def _conclude(self, call: Call, child: Child, endings: dict[str, m.Ending]) -> None:
         unfinished = {

@@ -2,9 +2,12 @@
 
 from collections import Counter
 
+from temporalio import workflow
+
 from surefoot.contracts import messages as m
 from surefoot.contracts.contract import Timing
 from surefoot.contracts.entries import Contracted, Failure
+from surefoot.contracts.request import ID_CHECKED
 from surefoot.contracts.state import Call
 from surefoot.workflows.dispatch import Dispatch
 from surefoot.workflows.journal import Journal
@@ -19,9 +22,12 @@ class Intake:
         self._state = journal.state
         self._dispatch = dispatch
         self._refreshes: Counter[str] = Counter()
+        self.removed_tools: set[str] = set()
+        """Those that the run knows, and that the worker which answered last does not have."""
 
     async def accept(self) -> None:
-        if failure := await self._fetch(m.Intake(request=self._state.request), "Validate the request", yields=True):
+        intake = m.Intake(request=self._state.request, id_checked=workflow.memo_value(ID_CHECKED, False) is True)
+        if failure := await self._fetch(intake, "Validate the request", yields=True):
             self._journal.fail("invalid_request" if failure.code == "refused" else "intake_failed", failure.message)
 
     async def refresh(self, call: Call | None = None) -> bool:
@@ -36,6 +42,9 @@ class Intake:
         request = self._state.request.model_copy(update={"goal": "(unchanged)", "input": None})
         return not await self._fetch(m.Intake(request=request, refresh=True), "Read the agent again", yields=False)
 
+    def reset_refreshes(self, call: Call) -> None:
+        del self._refreshes[call.id]
+
     async def _fetch(self, intake: m.Intake, summary: str, *, yields: bool) -> Failure | None:
         accepted = await self._dispatch.run(m.INTAKE, intake, m.Accepted, _TIMING, summary, yields=yields)
         if isinstance(accepted, Failure):
@@ -45,6 +54,7 @@ class Intake:
             # A tool that has gone keeps its card, unoffered, for the sake of the calls and effects that name it.
             gone = (card for name, card in before.cards.items() if name not in contract.cards)
             kept = {card.name: card.model_copy(update={"offered": False}) for card in gone}
+            self.removed_tools = set(kept)
             contract = contract.model_copy(update={"cards": contract.cards | kept})
         origin = self._state.origin
         if origin and origin.instructions is not None:

@@ -1,7 +1,12 @@
 """Taking a run's effects back, newest first."""
 
+import asyncio
+from collections.abc import Awaitable
+
+from temporalio import workflow
+
 from surefoot.contracts.effects import to_undo, undoable
-from surefoot.contracts.entries import BY_POLICY, RollbackAsked, RollbackEnded, UndoFailed
+from surefoot.contracts.entries import BY_POLICY, Answered, Failure, RollbackAsked, RollbackEnded, UndoFailed
 from surefoot.contracts.masking import shown
 from surefoot.contracts.state import Call
 from surefoot.workflows.asks import Asks
@@ -32,10 +37,14 @@ class Rollback:
         self._claims = claims
         self._children = children
         self._intake = intake
+        self._inspected: set[str | None] = set()
 
     async def by_policy(self) -> None:
         """Ask for the rollback that the agent's `on_failure` wants, if the run did not end well."""
         state = self._state
+        ended_well = state.outcome and state.outcome.status == "ok"
+        if state.fixed and state.fixed.on_failure != "keep" and not (ended_well or state.rollbacks):
+            await self._children.inspect([state.kept])
         standing = to_undo(state, [state.kept])
         if not standing or state.rollbacks or (state.outcome and state.outcome.status == "ok"):
             return
@@ -52,24 +61,58 @@ class Rollback:
 
     async def run(self) -> None:
         passed: set[str] = set()
-        while call := self._next(passed):
+        self._inspected = set()
+        await self._inspect_children()
+        had_undo = await self._look_for_restored_hooks()
+        while call := self._next(passed, had_undo):
             passed.add(call.id)
             card = self._state.contract.cards[call.tool]
-            if (
-                not card.child
-                and card.hooks["undo"].needs_result
-                and not await self._settlement.result_for("undo", call)
-            ):
+            hook = None if card.child else card.hooks.get("undo")
+            if hook and hook.needs_result and not await self._settlement.result_for("undo", call):
                 continue
-            if not await (self._children.undo(call) if card.child else self._undo(call)):
+            if not await (self._children.undo(call, self._ask_for_worker) if card.child else self._undo(call)):
                 break
+            await self._inspect_children()
         standing = [each.id for each in to_undo(self._state, self._state.rollbacks)]
         self._journal.record(RollbackEnded(standing=standing, halted=call is not None))
 
-    def _next(self, passed: set[str]) -> Call | None:
+    async def _inspect_children(self) -> None:
+        """Once for each rollback, since one that comes meanwhile can reach further back."""
+        while new := [kept for kept in self._state.rollbacks if kept not in self._inspected]:
+            self._inspected.update(new)
+            await self._children.inspect(new)
+
+    async def _look_for_restored_hooks(self) -> set[str]:
+        """The run may know its tools from a deploy that lacked an undo hook. Returns the calls that had one."""
+        state = self._state
+        plan = to_undo(state, state.rollbacks)
+        had_undo = {call.id for call in plan if undoable(state, call)}
+        if len(had_undo) == len(plan) or not workflow.patched("refresh-before-rollback"):
+            return set()
+        await self._intake.refresh()
+        return had_undo
+
+    def _next(self, passed: set[str], had_undo: set[str]) -> Call | None:
         # Planned afresh each time: a second rollback can widen the first.
-        plan = to_undo(self._state, self._state.rollbacks)
-        return next((call for call in plan if call.id not in passed and undoable(self._state, call)), None)
+        plan = (call for call in to_undo(self._state, self._state.rollbacks) if call.id not in passed)
+        return next((call for call in plan if call.id in had_undo or undoable(self._state, call)), None)
+
+    async def _ask_for_worker(self, call: Call, problem: str, served: Awaitable[object]) -> bool:
+        """True once a worker has come, or a person says to try again."""
+        prompt = (
+            f"{shown(self._state, call, 600)} was not undone: {problem} Approve to try again, or reject to stop this "
+            "rollback here. A sub-agent that was already asked still rolls back when its worker starts."
+        )
+        asking = asyncio.create_task(self._asks.ask("blocked", "undo", prompt, call, yields=False))
+        waiting = asyncio.ensure_future(served)
+        await workflow.wait_condition(lambda: asking.done() or waiting.done())
+        waiting.cancel()
+        if asking.done():
+            return asking.result().verdict == "approved"
+        asking.cancel()
+        for ask in [ask for ask in self._state.asks.values() if ask.call == call.id]:
+            self._journal.record(Answered(ask=ask.id, verdict="withdrawn"))
+        return True
 
     async def _undo(self, call: Call) -> bool:
         """False if it failed and a person said to stop. Older effects then stay, since this one may depend on them."""
@@ -80,8 +123,15 @@ class Rollback:
             if failure is None:
                 await self._claims.report(call)
                 return True
-            if failure.code == "changed" and await self._intake.refresh(call) and undoable(self._state, call):
-                continue
+            if failure.code == "changed":
+                refreshed = await self._intake.refresh(call)
+                removed = call.tool in self._intake.removed_tools or not undoable(self._state, call)
+                if removed and workflow.patched("name-missing-undo-hook"):
+                    self._intake.reset_refreshes(call)
+                    problem = f"The worker for {self._state.agent!r} has no tool {call.tool} with an undo hook."
+                    failure = Failure(code="changed", message=f"{problem} Start a worker that has it.")
+                elif refreshed and undoable(self._state, call):
+                    continue
             if failure.code != "not_happened":
                 self._journal.record(UndoFailed(call=call.id, failure=failure))
             prompt = (

@@ -93,7 +93,10 @@ async def list_(
     from surefoot.cli.report import COLOURS
     from surefoot.cli.screen import Screen
 
-    found = await (await Client.connect()).list(agent=agent, status=status, limit=limit + 1)
+    client = await Client.connect()
+    with client._talking():
+        page = await client._listing.runs_page(agent=agent, status=status, limit=limit + 1)
+    found = page.items
     runs, out, err = found[:limit], Screen(sys.stdout), Screen(sys.stderr)
     if as_json:
         out.json([run.model_dump(mode="json") for run in runs])
@@ -113,6 +116,7 @@ async def list_(
                 out.glimpse(*cells, rest=(goal, styles[-1]))
     if len(found) > limit:
         err.say(f"There are more than {limit}. Raise --limit to see them.")
+    _name_unreadable(page.unreadable, others=len(found) > len(page.unreadable))
 
 
 async def pending(
@@ -129,9 +133,14 @@ async def pending(
     from surefoot.cli.screen import Screen
 
     limit = limit or (None if as_json else _ASKS)
-    asks, out = await (await Client.connect()).pending(agent=agent, limit=limit), Screen(sys.stdout)
+    client = await Client.connect()
+    with client._talking():
+        page = await client._listing.asks_page(agent=agent, limit=limit)
+    asks, out = page.items, Screen(sys.stdout)
     if as_json:
         out.json([ask.model_dump(mode="json") for ask in asks])
+    _name_unreadable(page.unreadable, others=bool(asks))
+    if as_json:
         return
     if not asks:
         Screen(sys.stderr).say("Nothing waits for a person.")
@@ -143,6 +152,20 @@ async def pending(
         show_commands(out, ask)
     if limit and len(asks) >= limit:
         Screen(sys.stderr).say("These are the asks of the newest runs. Older ones may wait too: raise --limit.")
+
+
+def _name_unreadable(unreadable: dict[str, str], *, others: bool) -> None:
+    """A warning if other runs are shown. With none, an error: this process most likely lacks the key for all."""
+    from surefoot.cli.screen import Screen
+
+    runs_by_reason: dict[str, list[str]] = {}
+    for run, reason in unreadable.items():
+        runs_by_reason.setdefault(reason, []).append(run)
+    lines = [f"{reason} Cannot be read: {', '.join(runs)}." for reason, runs in runs_by_reason.items()]
+    if lines and not others:
+        raise SurefootError("\n".join(lines))
+    for line in lines:
+        Screen(sys.stderr).say(("Warning: ", "yellow"), line, hang=2)
 
 
 async def trace(run: RunId) -> None:

@@ -13,10 +13,12 @@ from surefoot.cli.options import UsageError, signer
 from surefoot.cli.report import show_asks, show_effects, worker_command
 from surefoot.cli.running import agents_of
 from surefoot.cli.screen import Screen
-from surefoot.cli.stopping import stoppable
+from surefoot.cli.stopping import finishes, stoppable
 from surefoot.cli.text import counted, tally
 from surefoot.client.client import Client
 from surefoot.client.views import Effect, Run
+from surefoot.client.workers import STALLED_SECONDS, no_worker, pollers
+from surefoot.contracts.request import task_queue
 from surefoot.errors import SurefootError
 from surefoot.server.connection import connect
 from surefoot.serving import serve
@@ -38,16 +40,19 @@ async def roll_back(id: str, to: str | None, spec: str | None, agents: list[Agen
     run = await client.show(id)
     own = agents_of(run, agents)
     plan = await client.rollback_plan(run, to=to)
-    if not plan and run.closed_at:
+    keys = await client._idle_claims(run) if run.closed_at else []
+    if not plan and not keys and run.closed_at:
         out.say("There is nothing to undo.")
         return 0
     inside = await _inside(client, run, plan)
-    _show_plan(out, run, plan, inside, to)
+    restored = _restored_hooks(run, plan, own)
+    plan = [effect.model_copy(update={"undoable": True}) if effect in restored else effect for effect in plan]
+    _show_plan(out, run, plan, inside, keys, to)
     if not yes:
         if not at_terminal():
             raise UsageError("Nothing was undone: there is no terminal to confirm on. Pass --yes to go ahead.")
         if not out.terminal:
-            _show_plan(err, run, plan, inside, to)
+            _show_plan(err, run, plan, inside, keys, to)
         if not await Keyboard(err).confirm("Roll back?"):
             raise SurefootError("Nothing was undone.")
     seen, deadline = len(await client.trace(run)), time.monotonic() + PATIENCE
@@ -58,14 +63,21 @@ async def roll_back(id: str, to: str | None, spec: str | None, agents: list[Agen
     scope = await client._scope_of(run)
     with stoppable(lambda notice: err.say(f"\n{notice}" if own else "")) as stop:
         async with serve(connection.temporal, own, scope=scope) if own else contextlib.nullcontext():
+            if restored and (await client.show(run)).closed_at:
+                # Only a worker can tell the client of a hook that the run does not know, and none was up before.
+                await stop.interrupts(_until_polled(client, run))
+                receipt = await client.rollback(run, to=to, by=signer())
             seconds = PATIENCE if own else deadline - time.monotonic()
             taken = asyncio.create_task(_taken_up(client, run, seen, seconds if receipt.status == "queued" else None))
             if not await stop.interrupts(taken) and taken.result():
-                await stop.interrupts(client.wait(run))
+                await stop.interrupts(_wait_while_served(client, run))
     run, standing = await client.show(run), await client.rollback_plan(run, to=to)
     show_effects(out, run)
     show_asks(out, run)
     out.verbatim()
+    if missing := await client._missing_workers(run):
+        out.say("The rollback has not ended. ", " ".join(map(no_worker, missing)))
+        return stop.code or 1
     if run.closed_at and not standing:
         out.say(("The rollback is complete.", "bold green"))
         return 0
@@ -83,6 +95,29 @@ async def roll_back(id: str, to: str | None, spec: str | None, agents: list[Agen
     return stop.code or 1
 
 
+def _restored_hooks(run: Run, plan: list[Effect], served: list[Agent]) -> list[Effect]:
+    """The effects that have no undo as far as the run knows, but have one in the agent that `--agent` gave."""
+    agents = (each for agent in served for each in agent._family() if each.name == run.agent)
+    tools = {name for agent in agents for name, tool in agent._registry.items() if "undo" in tool._hooks}
+    return [effect for effect in plan if not effect.undoable and effect.tool in tools]
+
+
+async def _until_polled(client: Client, run: Run) -> None:
+    queue = task_queue(run.agent, await client._scope_of(run))
+    while not await pollers(client._temporal, queue):
+        await asyncio.sleep(0.05)
+
+
+async def _wait_while_served(client: Client, run: Run) -> None:
+    """Wait until the run ends or needs a person, or until it waits for a sub-agent that has no worker."""
+
+    async def worker_is_missing() -> None:
+        while not await client._missing_workers(run):
+            await asyncio.sleep(STALLED_SECONDS)
+
+    await finishes(client.wait(run), before=worker_is_missing())
+
+
 async def _inside(client: Client, run: Run, plan: list[Effect]) -> dict[str, list[_Inner]]:
     """For each effect of the plan that started sub-agents, what stands in them at any depth, newest first."""
     children = {call.id: call.children for call in run.calls}
@@ -94,13 +129,15 @@ async def _inside(client: Client, run: Run, plan: list[Effect]) -> dict[str, lis
             except SurefootError as error:  # Retention may have deleted it, and the rest can still be undone.
                 Screen(sys.stderr).say((f"The plan leaves out {child}. {error}", "yellow"))
                 continue
-            if standing:
-                deeper = await _inside(client, await client.show(child), standing)
+            if standing and (view := await client.show(child)).parent == run.id and view.started_at >= run.started_at:
+                deeper = await _inside(client, view, standing)
                 inner += [each for effect in standing for each in deeper.get(effect.call, [_Inner(child, effect)])]
     return found
 
 
-def _show_plan(screen: Screen, run: Run, plan: list[Effect], inside: dict[str, list[_Inner]], to: str | None) -> None:
+def _show_plan(
+    screen: Screen, run: Run, plan: list[Effect], inside: dict[str, list[_Inner]], keys: list[str], to: str | None
+) -> None:
     screen.verbatim(("Plan for ", "bold"), (run.id, "bold"), ", newest first")
     if not run.closed_at:
         screen.say("Stop the run, which is still open, and undo any write that it makes until then.", indent=2)
@@ -116,6 +153,8 @@ def _show_plan(screen: Screen, run: Run, plan: list[Effect], inside: dict[str, l
                 _show_effect(screen, f"{each.run} {each.effect.call}", each.effect, indent=4)
         if more := [each.effect.tool for each in inner[_SPELLED_OUT:] if each.effect.undoable]:
             screen.say(("undo ", "cyan"), f"{len(more):,} more: {tally(more)}", indent=4)
+    for tool in keys:
+        screen.say(f"Free the once key of {tool}, which the run holds though no write of it is in effect.", indent=2)
     if to:
         screen.say(f"Keep {to}, and everything before it.", indent=2)
 

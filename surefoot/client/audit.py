@@ -7,6 +7,7 @@ from typing import Any, Literal
 from temporalio.client import Client as Temporal
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.client.chain import number_of
 from surefoot.client.reader import Reader
 from surefoot.client.views import moment
 from surefoot.contracts import entries as e
@@ -16,7 +17,7 @@ from surefoot.contracts.fold import apply
 from surefoot.contracts.masking import Mask, shown_arguments
 from surefoot.contracts.request import WORKFLOW, agent_of, id_problem, run_of, scope_of
 from surefoot.contracts.state import Call, State
-from surefoot.errors import SurefootError
+from surefoot.errors import RunNotFound, SurefootError
 from surefoot.redaction import redact
 
 
@@ -56,16 +57,25 @@ async def audit(
 ) -> AsyncGenerator[AuditRecord]:
     # All ids come first: a run that closed between two pages of the list would move, and could be missed.
     began: dict[str, datetime] = {}
+    last_workflow: dict[str, str] = {}
     async for row in temporal.list_workflows(f"WorkflowType = '{WORKFLOW}'"):
         run = run_of(row.id)
         wanted = scope_of(row.task_queue) == scope and agent in (None, agent_of(row.task_queue))
         outside = (since and row.close_time and row.close_time < since) or (until and row.start_time >= until)
         if wanted and not outside and not id_problem(run):
             began[run] = min(row.start_time, began.get(run, row.start_time))
+            last_workflow[run] = max(last_workflow.get(run, run), row.id, key=number_of)
     reader, unreadable = Reader(temporal), []
     for run in sorted(began, key=began.__getitem__):
         try:
-            found = records((await reader.read(run)).entries)
+            reading = await reader.read(run)
+            found = records(reading.entries)
+            # Under 0.1, a new run could take the id of an earlier run whose later workflows remained.
+            if number_of(reading.workflow) < number_of(last_workflow[run]):
+                earlier = await reader.read(last_workflow[run])
+                found = (records(earlier.entries) if earlier.workflow != reading.workflow else []) + found
+        except RunNotFound:  # It was deleted after it was listed.
+            continue
         except Exception as error:
             if isinstance(error, RPCError) and error.status == RPCStatusCode.UNAVAILABLE:
                 raise

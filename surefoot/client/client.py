@@ -15,8 +15,10 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from surefoot.client.audit import AuditRecord, audit
+from surefoot.client.chain import id_in_use
 from surefoot.client.changes import worked_on
 from surefoot.client.comparison import Comparison, compare
+from surefoot.client.descendants import read_with_all_calls, update_for_display, update_from_children
 from surefoot.client.exports import Export, gather
 from surefoot.client.forks import Writes, start_fork
 from surefoot.client.idleness import idle_asks
@@ -29,15 +31,15 @@ from surefoot.client.schedules import Schedule, Schedules
 from surefoot.client.sender import Sender, patience
 from surefoot.client.trace import Tracer, packet_at
 from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary, effect_view, run_view
-from surefoot.client.workers import count_workers
+from surefoot.client.workers import count_workers, missing_workers_below
 from surefoot.contracts.base import Arguments, Json
-from surefoot.contracts.effects import to_undo
+from surefoot.contracts.effects import idle_claims, is_covered, to_undo
 from surefoot.contracts.entries import Entry, Requested, Status
 from surefoot.contracts.fold import fold
 from surefoot.contracts.masking import Mask
 from surefoot.contracts.memo import MEMO, literal, memo_for
 from surefoot.contracts.model import Model, Packet
-from surefoot.contracts.request import WORKFLOW, Request, id_problem, scope_of, task_queue
+from surefoot.contracts.request import ID_CHECKED, WORKFLOW, Request, id_problem, scope_of, task_queue
 from surefoot.contracts.signals import Rollback, objection
 from surefoot.errors import RunIdTaken, SurefootError, TemporalUnavailable
 from surefoot.redaction import redact
@@ -61,6 +63,7 @@ class Client:
         self._sender = Sender(self._temporal, self._reader)
         self._listing = Listing(self._temporal, self._reader, scope)
         self._schedules = Schedules(self._temporal, self._reader, scope)
+        self._no_worker_until: dict[str, float] = {}
 
     @classmethod
     async def connect(cls) -> Self:
@@ -109,6 +112,10 @@ class Client:
         run = f"{name[:40]}-{uuid.uuid4().hex[:12]}" if id is None else id
         if problem := id_problem(run):
             raise SurefootError(problem)
+        with self._talking():
+            # Temporal would allow the id if only the run's first workflow has been deleted.
+            if id is not None and await id_in_use(self._temporal, run):
+                return await self._same_run(run, name, request)
         return await self._start(run, name, request)
 
     async def _start(self, run: str, name: str, request: Request) -> Run:
@@ -121,7 +128,7 @@ class Client:
                     id=run,
                     task_queue=queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                    memo={MEMO: memo_for(request.goal)},
+                    memo={MEMO: memo_for(request.goal), ID_CHECKED: True},
                     static_summary=literal(request.goal, 180),
                     request_eager_start=True,
                 )
@@ -132,13 +139,13 @@ class Client:
 
     async def show(self, run: str | RunSummary) -> Run:
         with self._talking():
-            return self._view(await self._reader.read(_id(run)))
+            return await self._current_view(await self._reader.read(_id(run)))
 
     async def wait(self, run: str | RunSummary, *, timeout: float | None = None, asks: bool = True) -> Run:
         """Wait until the run ends or needs a person. With `asks=False`, until it ends. Raises TimeoutError."""
         async with asyncio.timeout(timeout):
             with self._talking():
-                return self._view(await self._reader.at_rest(_id(run), asks=asks))
+                return await self._current_view(await self._reader.at_rest(_id(run), asks=asks))
 
     async def _idle(self, run: str | RunSummary) -> bool:
         """Whether an open run, and each of its sub-agents, only waits for a person or sleeps for over a minute more."""
@@ -170,7 +177,9 @@ class Client:
     async def children(self, run: str | RunSummary) -> builtins.list[Child]:
         """The runs of its sub-agents, in the order that they were started."""
         with self._talking():
-            return child_views(await self._reader.read(_id(run)))
+            reading = await self._reader.read(_id(run))
+            current = await update_for_display(self._temporal, self._reader, reading)
+        return child_views(reading, {name: child.status for name, child in current.items()})
 
     async def packet(self, run: str | RunSummary, step: int) -> Packet:
         """What the model was shown for that step, built again from the journal."""
@@ -227,17 +236,17 @@ class Client:
     ) -> builtins.list[RunSummary]:
         """Open runs first, then the most recently closed."""
         with self._talking():
-            return (await self._listing.runs_page(agent=agent, status=status, limit=limit)).items
+            return (await self._listing.runs_page(agent=agent, status=status, limit=limit)).logged()
 
     async def pending(self, *, agent: str | None = None, limit: int | None = None) -> builtins.list[Ask]:
         """The open asks of all runs, oldest first. With a `limit`, only those of the newest runs that have any."""
         with self._talking():
-            return (await self._listing.asks_page(agent=agent, limit=limit)).items
+            return (await self._listing.asks_page(agent=agent, limit=limit)).logged()
 
     async def _workers(self) -> dict[str, int]:
         """How many workers each agent has, with 0 for one that has open runs and none. A killed one counts for 90 s."""
-        runs = await self.list(limit=1000)
         with self._talking():
+            runs = (await self._listing.runs_page(limit=1000)).items
             counts = await count_workers(self._temporal, self._scope, {run.agent for run in runs})
         waiting = {run.agent for run in runs if run.closed_at is None}
         return {agent: count for agent, count in counts.items() if count or agent in waiting}
@@ -273,10 +282,35 @@ class Client:
     async def rollback_plan(self, run: str | RunSummary, *, to: str | None = None) -> builtins.list[Effect]:
         """The effects that still stand, newest first: all of them, or those after the call `to`."""
         with self._talking():
-            state = (await self._reader.read(_id(run), since=NEWEST)).state
-        if problem := objection(state, Rollback.model_construct(to=to)):
-            raise SurefootError(problem)
-        return [effect_view(state, call, Mask(state)) for call in to_undo(state, [to])]
+            reading = await read_with_all_calls(self._reader, _id(run))
+            state = reading.state
+            if problem := objection(state, Rollback.model_construct(to=to)):
+                raise SurefootError(problem)
+            everything = state.model_copy(update={"calls": reading.calls})
+            covered = (call for call in reading.calls.values() if call.children and is_covered(everything, call, [to]))
+            await update_from_children(self._reader, reading, only={name for call in covered for name in call.children})
+            plan = [effect_view(state, call, Mask(state)) for call in to_undo(state, [to])]
+            restored = [] if all(effect.undoable for effect in plan) else await self._undoable_tools(reading)
+        return [effect.model_copy(update={"undoable": effect.undoable or effect.tool in restored}) for effect in plan]
+
+    async def _undoable_tools(self, reading: Reading) -> builtins.list[str]:
+        """Asking a worker that has died takes seconds, which the plan of a batch must not spend on each item."""
+        if time.monotonic() < self._no_worker_until.get(reading.queue, 0):
+            return []
+        began = time.monotonic()
+        if (tools := await self._reader.undoable_tools(reading)) is None:
+            self._no_worker_until[reading.queue] = began + 5 * (time.monotonic() - began)
+        return tools or []
+
+    async def _idle_claims(self, run: str | RunSummary) -> builtins.list[str]:
+        """The tools whose `once` keys the run holds with no write in effect. A rollback frees them."""
+        with self._talking():
+            return [call.tool for call in idle_claims((await self._reader.read(_id(run), NEWEST)).state)]
+
+    async def _missing_workers(self, run: str | RunSummary) -> builtins.list[str]:
+        """The sub-agents that the run waits for, and that no worker serves."""
+        with self._talking():
+            return await missing_workers_below(self._temporal, (await self._reader.chain(_id(run)))[-1].id)
 
     async def rollback(self, run: str | RunSummary, *, to: str | None = None, by: str | None = None) -> Receipt:
         """Stop the run if it is open, and undo its plan. `wait` for it; it is complete when the plan is then empty."""
@@ -363,6 +397,10 @@ class Client:
         earlier = dict(reading.state.request) | {"agent": reading.state.agent, "id": None, "by": request.by}
         if differing := [name for name, value in (dict(request) | {"agent": agent}).items() if earlier[name] != value]:
             raise RunIdTaken(f"The run {run!r} exists, with another {' and '.join(differing)}. Choose another id.")
+        return self._view(reading)
+
+    async def _current_view(self, reading: Reading) -> Run:
+        await update_for_display(self._temporal, self._reader, reading)
         return self._view(reading)
 
     def _view(self, reading: Reading) -> Run:

@@ -7,7 +7,7 @@ from surefoot.client.reader import Reader, Reading
 from surefoot.client.views import Run
 from surefoot.contracts.base import Record
 from surefoot.contracts.entries import Decided, Decision
-from surefoot.errors import SurefootError
+from surefoot.errors import RunNotFound, SurefootError
 
 
 class Parting(Record):
@@ -30,6 +30,8 @@ async def compare(reader: Reader, run: str, view: Callable[[Reading], Run]) -> C
     if not (origin := fork.state.origin):
         raise SurefootError(f"The run {run!r} is not a fork. Make one with `surefoot fork`.")
     original = await reader.read(origin.run)
+    if original.state.started_at > fork.state.started_at:
+        raise RunNotFound(f"The original of {run!r} has been deleted, and another run now has its id, {origin.run!r}.")
     pairs = zip_longest(_decisions(original, origin.step), _decisions(fork, origin.step))
     partings = (
         Parting(step=step, original=theirs, fork=ours)

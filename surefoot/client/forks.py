@@ -1,5 +1,6 @@
 """Starts a run from another's step, with all that it must know so as to repeat none of the other's writes."""
 
+import contextlib
 import re
 import time
 import uuid
@@ -12,12 +13,14 @@ from temporalio.client import Client as Temporal
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from surefoot.client.chain import deleted_successor, id_in_use, newest_is_deleted
+from surefoot.client.descendants import is_child
 from surefoot.client.reader import NEWEST, Reader, Reading
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import Json, compact, digest, explain, flaw
 from surefoot.contracts.fold import apply, requested_by
 from surefoot.contracts.memo import MEMO, literal, memo_for
-from surefoot.contracts.request import WORKFLOW, Made, Request, id_problem, task_queue
+from surefoot.contracts.request import ID_CHECKED, WORKFLOW, Made, Request, id_problem, task_queue
 from surefoot.contracts.state import Call, Origin, State
 from surefoot.errors import SurefootError
 from surefoot.workflows.reopening import checkpoint, forked
@@ -57,6 +60,10 @@ async def start_fork(
     await inheritance.take(original, step)
     if writes == "real":
         _refuse_if_unsafe(before, inheritance)
+        if original.cannot_reopen:
+            raise SurefootError(original.cannot_reopen)
+        if deleted := await deleted_successor(temporal, original.workflow, original.state.closed_at or 0):
+            raise SurefootError(newest_is_deleted(deleted))
     origin = Origin(
         run=before.run,
         step=step,
@@ -70,19 +77,20 @@ async def start_fork(
     # Their later answers and messages go to the fork too, though not in their names.
     requested_by(before, *original.state.requesters, by)
     request = _request(before, model, inheritance.stubs if writes == "stub" else None, by)
-    try:
-        await temporal.start_workflow(
-            WORKFLOW,
-            {"checkpoint": checkpoint(forked(before, origin, request, run=id, now=time.time()))},
-            id=id,
-            task_queue=task_queue(before.agent, scope),
-            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-            memo={MEMO: memo_for(request.goal)},
-            static_summary=literal(f"Fork of {before.run} at step {step}: {request.goal}", 180),
-        )
-    except WorkflowAlreadyStartedError:
-        if _terms((known := (await reader.read(id, NEWEST)).state).origin, known.request) != _terms(origin, request):
-            raise SurefootError(f"The run {id!r} exists, and is not this same fork. Choose another id.") from None
+    with contextlib.suppress(WorkflowAlreadyStartedError):
+        if not await id_in_use(temporal, id):
+            await temporal.start_workflow(
+                WORKFLOW,
+                {"checkpoint": checkpoint(forked(before, origin, request, run=id, now=time.time()))},
+                id=id,
+                task_queue=task_queue(before.agent, scope),
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                memo={MEMO: memo_for(request.goal), ID_CHECKED: True},
+                static_summary=literal(f"Fork of {before.run} at step {step}: {request.goal}", 180),
+            )
+            return id
+    if _terms((known := (await reader.read(id, NEWEST)).state).origin, known.request) != _terms(origin, request):
+        raise SurefootError(f"The run {id!r} exists, and is not this same fork. Choose another id.")
     return id
 
 
@@ -173,6 +181,9 @@ class _Inheritance:
         self.stubs = (reading.state.request.stubs or {}) | self.stubs
         # An earlier original may have written more since it was forked.
         while (origin := reading.state.origin) and (earlier := await self._read(origin.run)):
+            if earlier.state.started_at > reading.state.started_at:  # The original is gone, and its id is in use again.
+                self.gone.append(origin.run)
+                break
             reading = earlier
             await self._add(reading, list(reading.calls.values()), ahead=False)
 
@@ -181,7 +192,8 @@ class _Inheritance:
         gated, shared = _gated(reading), _shared(reading)
         for call in calls:
             for run in call.children:
-                if child := await self._read(run):
+                child = await self._read(run)
+                if child and is_child(child.state, reading.state.run, reading.state.started_at):
                     await self._add(child, list(child.calls.values()), ahead=ahead)
             if call.source == "stub" or not (call.standing or call.effect == "undone" or call.hasty):
                 continue

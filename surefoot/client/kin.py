@@ -1,29 +1,80 @@
-"""The activity by which a parent has a child roll back. It does what a person's `rollback` does, through a client."""
+"""The activities by which a parent rolls its children back. They do what a person's `rollback` does."""
+
+import asyncio
+import contextlib
 
 from temporalio import activity
 
 from surefoot.activities.supervision import heartbeating, interruptible
 from surefoot.client.changes import changes
+from surefoot.client.descendants import read_child, read_with_all_calls, update_from_children
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.sender import Sender
+from surefoot.client.workers import STALLED_SECONDS, lacks_worker, missing_workers_below, no_worker
 from surefoot.contracts import messages as m
 from surefoot.contracts.effects import to_undo
-from surefoot.contracts.entries import RollbackAsked, RollbackEnded
+from surefoot.contracts.entries import RollbackAsked, RollbackEnded, Status
 from surefoot.contracts.masking import shown
 from surefoot.contracts.memo import short_goal
+from surefoot.contracts.request import agent_of, run_of
 from surefoot.contracts.signals import Rollback
+from surefoot.errors import RunNotFound, SurefootError
+from surefoot.storage import HeldUp
+
+
+@activity.defn(name=m.INSPECT_CHILDREN)
+async def inspect_children(query: m.ChildrenQuery) -> m.ChildrenReport:
+    with heartbeating():
+        return await interruptible(_inspect(query), 3600)
 
 
 @activity.defn(name=m.ROLL_BACK_CHILD)
 async def roll_back_child(watch: m.Watch) -> m.Sighting:
-    """Ends when the child has closed, or when its open asks are no longer the known ones."""
+    """Ends when the child has closed, has no worker, or has open asks other than the known ones."""
     with heartbeating():
-        return await interruptible(_see(watch), 86400)
+        try:
+            return await interruptible(_until_served(watch) if watch.until_served else _see(watch), 86400)
+        except HeldUp:
+            raise
+        except SurefootError as error:  # Its history is deleted or does not replay, and a retry would not help.
+            return m.Sighting(standing=[str(error)], halted=True)
+
+
+async def _inspect(query: m.ChildrenQuery) -> m.ChildrenReport:
+    reader = Reader(activity.client())
+    need_rollback: dict[str, Status] = {}
+    clean: dict[str, Status] = {}
+    for run in query.runs:
+        if child := await read_child(
+            reader, run, query.parent, query.parent_started_at, was_undone=run in query.undone
+        ):
+            (need_rollback if child.needs_rollback else clean)[run] = child.status
+    return m.ChildrenReport(need_rollback=need_rollback, clean=clean)
+
+
+async def _missing_worker(reader: Reader, run: str) -> str | None:
+    latest = (await reader.chain(run))[-1]
+    if await lacks_worker(activity.client(), latest):
+        return agent_of(latest.task_queue)
+    return next(iter(await missing_workers_below(activity.client(), latest.id)), None)
+
+
+async def _until_served(watch: m.Watch) -> m.Sighting:
+    reader = Reader(activity.client())
+    async with changes(activity.client(), (await reader.chain(watch.run))[-1].id) as changed:
+        while await _missing_worker(reader, watch.run):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(changed(), 10 * STALLED_SECONDS)
+    return m.Sighting()
 
 
 async def _see(watch: m.Watch) -> m.Sighting:
     temporal = activity.client()
     reader = Reader(temporal)
+    if watch.since is not None:
+        parent = (await reader.read(watch.run, NEWEST)).state.request.parent
+        if parent is None or run_of(parent.workflow) != watch.parent:
+            raise RunNotFound(f"The sub-agent's run has been deleted, and another run now has its id, {watch.run!r}.")
     # Asking twice would answer "try that undo again?" for the person, so a retry of this activity must not.
     if watch.since is not None and not await _asked(reader, watch.run, watch.since):
         await Sender(temporal, reader).send(watch.run, "rollback", by=watch.parent)
@@ -32,9 +83,18 @@ async def _see(watch: m.Watch) -> m.Sighting:
             asks = reading.state.all_asks(reading.workflow, short_goal(reading.state))
             if asks and not reading.queued and [each.ask.id for each in asks] != watch.known:
                 return m.Sighting(asks=asks)
-            await changed()
-    standing = [shown(reading.state, call) for call in to_undo(reading.state, [None])]
+            while True:
+                if agent := await _missing_worker(reader, watch.run):
+                    # `standing` and `halted` keep a parent on an older worker from taking this for success.
+                    return m.Sighting(standing=[no_worker(agent)], halted=True, no_worker=True)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(changed(), STALLED_SECONDS)
+                    break
     halted = any(isinstance(entry, RollbackEnded) and entry.halted for entry in reading.entries)
+    if reading.state.compacted:
+        reading = await read_with_all_calls(reader, watch.run)
+    await update_from_children(reader, reading)
+    standing = [shown(reading.state, call) for call in to_undo(reading.state, [None])]
     return m.Sighting(standing=standing, halted=halted)
 
 

@@ -6,19 +6,22 @@ from collections import Counter, OrderedDict
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, get_args
 
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
+from temporalio.common import SearchAttributeKey
 
+from surefoot.client.chain import later_workflows, number_of
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.views import Ask, Run, RunSummary, ask_view, moment, run_view
 from surefoot.client.visibility import Cursor, Row, Visibility
+from surefoot.contracts.base import clip
 from surefoot.contracts.entries import ChildAsk, Status
 from surefoot.contracts.memo import MEMO, Memo
-from surefoot.contracts.request import STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
-from surefoot.errors import SurefootError
-from surefoot.storage import HeldUp
+from surefoot.contracts.request import ID_CHECKED, STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
+from surefoot.errors import RunNotFound, SurefootError
+from surefoot.redaction import redact
 
 T = TypeVar("T")
 
@@ -34,6 +37,14 @@ _REMEMBERED = 5000
 class Page(Generic[T]):
     items: list[T]
     cursor: str | None
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """The runs that could not be read, each with the reason."""
+
+    def logged(self) -> list[T]:
+        """The items, for a caller that has no other way to hear of the unreadable runs."""
+        for run, reason in self.unreadable.items():
+            logging.getLogger("surefoot").warning("The run %r cannot be read: %s", run, reason)
+        return self.items
 
 
 @dataclass
@@ -54,6 +65,7 @@ class Census:
 class Listing:
     def __init__(self, temporal: Temporal, reader: Reader, scope: str) -> None:
         self._visibility = Visibility(temporal, scope)
+        self._temporal = temporal
         self._reader = reader
         self._replayed: OrderedDict[tuple[str, ...], list[Ask]] = OrderedDict()
 
@@ -64,12 +76,22 @@ class Listing:
         narrowed = _or_cut_short(await self._visibility.maybe(status)) if status else ""
         still_open = f"({_RUNNING} OR {_CUT_SHORT})" if status in ("running", "needs_human") else _NOT_ROLLED_OVER
 
-        async def summaries(row: WorkflowExecution) -> list[RunSummary]:
-            summary = await self._summary(row)
-            wanted = status in (None, summary.status) and not ((cursor or status) and await self._reopened(row))
-            return [summary] if wanted else []
+        unreadable: dict[str, str] = {}
 
-        return await self._page(summaries, agent, (still_open, narrowed), limit, cursor)
+        async def summaries(row: WorkflowExecution) -> list[RunSummary]:
+            problem = None
+            try:
+                summary = await self._summary(row)
+            except SurefootError as error:
+                summary, problem = _unreadable_summary(row), str(error)
+            if status not in (None, summary.status) or ((cursor or status) and await self._reopened(row)):
+                return []
+            if problem:
+                unreadable[summary.id] = problem
+            return [summary]
+
+        page = await self._page(summaries, agent, (still_open, narrowed), limit, cursor)
+        return Page(page.items, page.cursor, unreadable)
 
     async def asks_page(self, *, agent: str | None = None, limit: int | None, cursor: str | None = None) -> Page[Ask]:
         """Those of the newest runs come first, a run's asks stay together, and each page is sorted oldest first."""
@@ -92,14 +114,18 @@ class Listing:
         async for each in self._rows(None, (f"({_RUNNING} OR {_CUT_SHORT})",), None, None):
             row, agent = each.workflow, agent_of(each.workflow.task_queue)
             agents.add(agent)
-            if row.status in _FROM_OUTSIDE:
-                asks = await self._asks(row)
-                census.runs[agent, "needs_human" if asks else "stopped"] += 1
-                waits = [(ask.kind, ask.subject, ask.opened_at) for ask in asks]
-            else:
-                memo = await _memo(row)
-                census.runs[agent, memo.status] += 1
-                waits = [(kind, subject, moment(at)) for kind, subject, at in memo.waits]
+            try:
+                if row.status in _FROM_OUTSIDE:
+                    asks = await self._asks(row)
+                    census.runs[agent, "needs_human" if asks else "stopped"] += 1
+                    waits = [(ask.kind, ask.subject, ask.opened_at) for ask in asks]
+                else:
+                    memo = await _memo(row)
+                    census.runs[agent, memo.status] += 1
+                    waits = [(kind, subject, moment(at)) for kind, subject, at in memo.waits]
+            except SurefootError:
+                census.runs[agent, _unreadable_summary(row).status] += 1
+                continue
             for wait in waits:
                 census.add(agent, *wait)
         if await self._visibility.indexed():
@@ -121,14 +147,18 @@ class Listing:
         cursor: str | None,
     ) -> Page[T]:
         items: list[T] = []
+        unreadable: dict[str, str] = {}
         last = Cursor()
         async with contextlib.aclosing(self._rows(agent, conditions, limit, cursor)) as rows:
             async for row in rows:
                 if limit is not None and len(items) >= limit:
-                    return Page(items, last.text())
-                items += await items_of(row.workflow)
+                    return Page(items, last.text(), unreadable)
+                try:
+                    items += await items_of(row.workflow)
+                except SurefootError as error:
+                    unreadable[run_of(row.workflow.id)] = str(error)
                 last = row.cursor
-        return Page(items, None)
+        return Page(items, None, unreadable)
 
     async def _rows(
         self, agent: str | None, conditions: tuple[str, ...], limit: int | None, cursor: str | None
@@ -139,13 +169,30 @@ class Listing:
         rows = self._visibility.rows(agent, *conditions, start=Cursor.read(cursor), size=size)
         async with contextlib.aclosing(rows):
             async for row in rows:
-                if (run := run_of(row.workflow.id)) not in seen:
+                run = run_of(row.workflow.id)
+                if await self._refused_for_its_id(row.workflow):
+                    continue
+                # An open workflow is never hidden, not even by a newer run that was started under the same id.
+                if run not in seen or (row.workflow.close_time is None and row.workflow.id != run):
                     seen.add(run)
                     yield row
 
     async def _reopened(self, row: WorkflowExecution) -> bool:
         """Whether the run has a newer workflow, which an earlier page had or a filter has left out."""
-        return row.close_time is not None and await self._reader.describe(next_workflow(row.id)) is not None
+        if row.close_time is None:
+            return False
+        following = await self._reader.describe(next_workflow(row.id))
+        later = [following] if following else await later_workflows(self._temporal, run_of(row.id))
+        return any(number_of(each.id) > number_of(row.id) and each.start_time > row.start_time for each in later)
+
+    async def _refused_for_its_id(self, row: WorkflowExecution) -> bool:
+        """Such a workflow must not stand in the list for the run that the id belongs to."""
+        if row.status != WorkflowExecutionStatus.FAILED or ID_CHECKED in row.raw_info.memo.fields:
+            return False
+        with contextlib.suppress(SurefootError):
+            if (await _memo(row)).reason == "invalid_request":
+                return number_of((await self._reader.chain(row.id))[0].id) > number_of(row.id)
+        return False
 
     async def _summary(self, row: WorkflowExecution) -> RunSummary:
         memo, cut_short = await _memo(row), row.status in _FROM_OUTSIDE
@@ -181,14 +228,33 @@ class Listing:
         return [] if asks and await self._reopened(row) else asks
 
     async def _view(self, row: WorkflowExecution) -> Run | None:
-        """None for a run that was just deleted, or does not replay. One such must not take every list down."""
+        """None for a run that was just deleted."""
         try:
             return run_view(await self._reader.read(row.id, NEWEST), None)
-        except HeldUp:
-            raise
-        except SurefootError as error:
-            logging.getLogger("surefoot").warning("Any asks of %r are left out of lists: %s", row.id, error)
+        except RunNotFound:
             return None
+
+
+def _unreadable_summary(row: WorkflowExecution) -> RunSummary:
+    """A row from what Temporal itself knows, none of which is encrypted."""
+    by_temporal: dict[object, Status] = {
+        WorkflowExecutionStatus.RUNNING: "running",
+        WorkflowExecutionStatus.FAILED: "failed",
+    }
+    status = row.typed_search_attributes.get(SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE))
+    if row.status in _FROM_OUTSIDE or status not in get_args(Status):
+        status = by_temporal.get(row.status, "stopped")
+    return RunSummary.model_validate(
+        {
+            "id": run_of(row.id),
+            "agent": agent_of(row.task_queue),
+            "goal": "(This run cannot be read.)",
+            "status": status,
+            "stop_reason": None,
+            "started_at": row.start_time,
+            "closed_at": row.close_time,
+        }
+    )
 
 
 def _or_cut_short(condition: str) -> str:
@@ -197,4 +263,9 @@ def _or_cut_short(condition: str) -> str:
 
 
 async def _memo(row: WorkflowExecution) -> Memo:
-    return await row.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
+    try:
+        return await row.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
+    except SurefootError:
+        raise
+    except Exception as error:  # Another team's codec, or a memo of another shape. The SDK raises several types.
+        raise SurefootError(f"Its memo cannot be decoded: {clip(redact(str(error)), 200)}") from None

@@ -22,7 +22,6 @@ class Child(Record):
     id: str
     call: str
     status: e.Status
-    """As the parent last heard it."""
 
 
 def step_view(reading: Reading, number: int) -> Step:
@@ -56,8 +55,8 @@ def step_view(reading: Reading, number: int) -> Step:
     )
 
 
-def child_views(reading: Reading) -> list[Child]:
-    ended = {entry.run: entry.status for entry in reading.entries if isinstance(entry, e.Joined)}
+def child_views(reading: Reading, current: dict[str, e.Status]) -> list[Child]:
+    ended = {entry.run: entry.status for entry in reading.entries if isinstance(entry, e.Joined)} | current
     # A parent that was terminated hears no more, and its children are cancelled.
     unheard: e.Status = "running" if reading.open else "stopped"
     return [

@@ -6,20 +6,21 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from temporalio.client import Client as Temporal
-from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowQueryFailedError
+from temporalio.client import WorkflowExecutionDescription, WorkflowQueryFailedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.client.chain import Chain, describe, find_chains, has_ended, number_of
 from surefoot.client.changes import changes
 from surefoot.client.replay import Replayed, replay
+from surefoot.client.workers import pollers
 from surefoot.contracts.entries import Closed, Compacted, Entry
 from surefoot.contracts.fold import apply
 from surefoot.contracts.masking import Mask
 from surefoot.contracts.memo import MEMO, Memo
 from surefoot.contracts.messages import JOURNAL_QUERY, Beat, Page
-from surefoot.contracts.request import WORKFLOW, id_problem, next_workflow, run_of
+from surefoot.contracts.request import UNDOABLE_TOOLS_QUERY
 from surefoot.contracts.signals import Signal
 from surefoot.contracts.state import Call, State
-from surefoot.errors import RunNotFound
 from surefoot.workflows.reopening import seal
 
 NEWEST = "newest"
@@ -38,7 +39,11 @@ class Reading:
     calls: dict[str, Call] = field(default_factory=dict)
     """Every call, also those that compaction has dropped from the state."""
     queued: list[Signal] = field(default_factory=list)
+    cancel_requested: bool = False
     progress: dict[str, str] = field(default_factory=dict)
+    cannot_reopen: str | None = None
+    """Why the run must not go on from this state."""
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def open(self) -> bool:
@@ -58,6 +63,7 @@ class Reading:
             self.entries += seal(self.state, *replayed.closed)
         self.calls |= self.state.calls
         self.queued = replayed.queued if self.open else []
+        self.cancel_requested = replayed.cancel_requested and self.open
 
 
 class Reader:
@@ -67,22 +73,25 @@ class Reader:
 
     async def chain(self, run: str) -> list[WorkflowExecutionDescription]:
         """The run's workflows, oldest first."""
-        found: list[WorkflowExecutionDescription] = []
-        name = run = run_of(run)
-        while not id_problem(run) and (described := await self.describe(name)):
-            found.append(described)
-            if not _has_ended(described):
-                break
-            name = next_workflow(name)
-        if not found:
-            raise RunNotFound(f"There is no run {run!r}. `surefoot list` shows the runs on this server.")
-        if found[0].workflow_type != WORKFLOW:
-            raise RunNotFound(f"{run!r} is a workflow of the type {found[0].workflow_type}, and not a Surefoot run.")
-        return found
+        return (await self._find(run)).workflows
+
+    async def _find(self, run: str) -> Chain:
+        """Where two runs share an id, RUN~N names the run that has that workflow."""
+        newest, *older = await find_chains(self._temporal, run)
+        if not older:
+            return newest
+        if number_of(run) > 1:
+            return next((c for c in (newest, *older) if number_of(c.workflows[-1].id) >= number_of(run)), older[-1])
+        # A worker refuses a run whose id is in use, so the id stays with the older run. Only 0.1 let both go on.
+        last = newest.workflows[-1]
+        reading = Reading(last.id, last.task_queue)
+        reading.add(await self._replay(last.id, last.run_id))
+        return newest if reading.state.fixed else older[0]
 
     async def read(self, run: str, since: str | None = None) -> Reading:
         """All of it, or from one execution on. Each starts from a checkpoint, so the state is whole either way."""
-        chain = await self.chain(run)
+        found = await self._find(run)
+        chain = found.workflows
         parts = []
         async with contextlib.aclosing(self._backwards(chain)) as executions:
             async for part in executions:
@@ -92,6 +101,11 @@ class Reader:
         reading = Reading(chain[-1].id, chain[-1].task_queue, progress=await self._progress(chain[-1]))
         for part in reversed(parts):
             reading.add(part)
+        if found.end_deleted:
+            reading.entries += seal(reading.state, reading.entries[-1].at, "deleted")
+        if found.cannot_reopen and not reading.open:
+            reading.cannot_reopen = found.cannot_reopen
+            reading.warnings.append(found.cannot_reopen)
         # Only the run that was read last is kept, which is what a client that waits or watches needs.
         same_run = any(part.execution in self._finished for part in parts) or since is not None
         finished = {part.execution: part for part in parts if part.finished}
@@ -101,16 +115,19 @@ class Reader:
     async def at_rest(self, run: str, *, asks: bool) -> Reading:
         """Wait until the run has closed or, with `asks`, waits for a person with no answer on its way."""
         while True:
-            latest = (await self.chain(run))[-1]
+            found = await self._find(run)
+            if found.end_deleted:
+                return await self.read(run)
+            latest = found.workflows[-1]
             async with changes(self._temporal, latest.id) as changed:
                 while True:
                     # The memo saves a replay for each step of a run that is only working.
                     memo = await latest.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
-                    if _has_ended(latest) or (asks and memo.status == "needs_human"):
+                    if has_ended(latest) or (asks and memo.status == "needs_human"):
                         reading = await self.read(run)
                         if not reading.open or (asks and not reading.queued and await self._waits(reading.state)):
                             return reading
-                    if _has_ended(latest):  # And has been reopened since.
+                    if has_ended(latest):  # And has been reopened since.
                         break
                     await changed()
                     latest = await self._temporal.get_workflow_handle(latest.id).describe()
@@ -151,7 +168,7 @@ class Reader:
                     part = self._finished.get(execution) or await self._replay(described.id, execution)
                 except RPCError as error:
                     # Retention has deleted the older ones. The checkpoint after them still has every effect.
-                    if error.status == RPCStatusCode.NOT_FOUND and execution != described.run_id:
+                    if error.status == RPCStatusCode.NOT_FOUND and execution != chain[-1].run_id:
                         return
                     raise
                 yield part
@@ -174,12 +191,16 @@ class Reader:
             return None
 
     async def describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
-        try:
-            return await self._temporal.get_workflow_handle(workflow_id).describe()
-        except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND:
-                return None
-            raise
+        return await describe(self._temporal, workflow_id)
+
+    async def undoable_tools(self, reading: Reading) -> list[str] | None:
+        """The tools that the run's worker can undo now, whatever the run remembers. None if no worker answers."""
+        handle = self._temporal.get_workflow_handle(reading.workflow)
+        with contextlib.suppress(RPCError, WorkflowQueryFailedError):
+            if await pollers(self._temporal, reading.queue):
+                tools: list[str] = await handle.query(UNDOABLE_TOOLS_QUERY, rpc_timeout=timedelta(seconds=3))
+                return tools
+        return None
 
     async def _replay(self, workflow_id: str, execution: str) -> Replayed:
         history = await self._temporal.get_workflow_handle(workflow_id, run_id=execution).fetch_history()
@@ -192,7 +213,3 @@ class Reader:
             with contextlib.suppress(Exception):
                 beats += await self._temporal.data_converter.decode(pending.heartbeat_details.payloads[:1], [Beat])
         return {beat.call: beat.progress for beat in beats if beat.call and beat.progress}
-
-
-def _has_ended(described: WorkflowExecutionDescription) -> bool:
-    return described.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)

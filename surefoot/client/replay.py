@@ -16,6 +16,7 @@ from surefoot.errors import SurefootError
 from surefoot.workflows.opening import opening
 
 _TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+_CANCEL_REQUESTED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED
 _ENDINGS = {
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED: "closed",
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED: "failed",
@@ -37,6 +38,8 @@ class Replayed:
     """When and how the workflow closed."""
     finished: bool
     """It has closed or rolled over, so this will not change."""
+    cancel_requested: bool = False
+    """Temporal's own cancel has come, and no worker has read it yet."""
 
 
 async def replay(history: WorkflowHistory, execution: str, converter: DataConverter) -> Replayed:
@@ -61,6 +64,7 @@ async def replay(history: WorkflowHistory, execution: str, converter: DataConver
         queued=await _signals(events[end:], converter),
         closed=(last.event_time.ToNanoseconds() / 1e9, how) if how else None,
         finished=bool(how) or last.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW,
+        cancel_requested=any(event.event_type == _CANCEL_REQUESTED for event in events[end:]),
     )
 
 

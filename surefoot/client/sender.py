@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import time
 import uuid
 from datetime import UTC, datetime
@@ -12,16 +13,31 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.client.ancestors import stopped_ancestor
+from surefoot.client.chain import deleted_successor, newest_is_deleted
 from surefoot.client.changes import changes
+from surefoot.client.descendants import update_from_children
 from surefoot.client.reader import NEWEST, Reader, Reading
 from surefoot.client.views import Receipt, moment
 from surefoot.client.workers import pollers
 from surefoot.contracts.base import Json
-from surefoot.contracts.effects import to_undo, undoable
+from surefoot.contracts.effects import idle_claims, to_undo, undoable
 from surefoot.contracts.entries import Answered, Ignored, Signalled
 from surefoot.contracts.memo import MEMO, literal, memo_for
 from surefoot.contracts.request import WORKFLOW, next_workflow
-from surefoot.contracts.signals import Resolve, Response, Rollback, Send, Signal, Unreadable, objection, read_signal
+from surefoot.contracts.signals import (
+    Approve,
+    Cancel,
+    Resolve,
+    Response,
+    Rollback,
+    Send,
+    Signal,
+    Unreadable,
+    objection,
+    read_signal,
+)
+from surefoot.contracts.state import State
 from surefoot.errors import SurefootError
 from surefoot.workflows.reopening import checkpoint
 
@@ -48,13 +64,54 @@ class Sender:
                 run = owner
                 continue
             if reading.open:
+                if reason := await self._stopped_earlier(reading, signal):
+                    return Receipt(status="ignored", reason=reason)
                 sent = await self._signal(reading, signal)
-            elif receipt := _without_reopening(reading, signal):
+            elif receipt := await self._without_reopening(reading, signal):
                 return receipt
             else:
                 sent = await self._reopen(reading, signal)
             if sent:
                 return await self._receipt(run, signal, reading.execution)
+
+    async def _stopped_earlier(self, reading: Reading, signal: Signal) -> str | None:
+        """Why an approval of a call comes too late. Workers enforce this too, but could not tell the approver."""
+        state = reading.state
+        ask = state.asks.get(signal.ask) if isinstance(signal, Approve) else None
+        if ask is None or ask.subject != "call":
+            return None
+        stops = (each for each in reading.queued if isinstance(each, Cancel | Rollback) and not objection(state, each))
+        own = reading.cancel_requested or any(True for _ in stops)
+        stopped = state.run if own else await stopped_ancestor(self._temporal, reading.workflow)
+        return stopped and f"The run {stopped} was cancelled or rolled back first, so this call will not run."
+
+    async def _without_reopening(self, reading: Reading, signal: Signal) -> Receipt | None:
+        """The receipt for a signal to a closed run, or None if the run must be reopened for it."""
+        state = reading.state
+        reason = objection(state, signal) if isinstance(signal, Response | Rollback | Send) else None
+        if reason or not isinstance(signal, Resolve | Send | Rollback):
+            return Receipt(status="ignored", reason=f"The run has ended ({state.status}). {reason or ''}".strip())
+        if reading.cannot_reopen:
+            raise SurefootError(reading.cannot_reopen)
+        if deleted := await deleted_successor(self._temporal, reading.workflow, state.closed_at or 0):
+            raise SurefootError(newest_is_deleted(deleted))
+        if isinstance(signal, Rollback) and not await self._has_work(reading, signal):
+            return Receipt(status="accepted", reason="There is nothing that can be undone.")
+        return None
+
+    async def _has_work(self, reading: Reading, signal: Rollback) -> bool:
+        def can_undo(state: State) -> bool:
+            return any(call.doubt or undoable(state, call) for call in to_undo(state, [signal.to]))
+
+        if idle_claims(reading.state) or can_undo(reading.state):
+            return True
+        # A copy, because the run is reopened from what its own journal says.
+        current = copy.deepcopy(reading)
+        await update_from_children(self._reader, current)
+        if can_undo(current.state):
+            return True
+        tools = {call.tool for call in to_undo(current.state, [signal.to])}
+        return bool(tools and tools.intersection(await self._reader.undoable_tools(reading) or ()))
 
     async def _signal(self, reading: Reading, signal: Signal) -> bool:
         try:
@@ -119,21 +176,6 @@ def _owner(reading: Reading, signal: Signal) -> str | None:
     """The sub-agent whose ask this answers."""
     below = (each for asks in reading.state.relayed.values() for each in asks)
     return next((each.workflow for each in below if isinstance(signal, Response) and each.ask.id == signal.ask), None)
-
-
-def _without_reopening(reading: Reading, signal: Signal) -> Receipt | None:
-    state = reading.state
-    reason = objection(state, signal) if isinstance(signal, Response | Rollback | Send) else None
-    if reason is None and isinstance(signal, Resolve | Send):
-        return None
-    if reason is None and isinstance(signal, Rollback):
-        undos = to_undo(state, [signal.to])
-        wanted = any(call.doubt or undoable(state, call) for call in undos)
-        idle_claim = any(call.claim and not call.standing for call in state.calls.values())
-        return (
-            None if wanted or idle_claim else Receipt(status="accepted", reason="There is nothing that can be undone.")
-        )
-    return Receipt(status="ignored", reason=f"The run has ended ({state.status}). {reason or ''}".strip())
 
 
 def _recorded(reading: Reading, signal: Signal) -> Receipt | None:

@@ -219,7 +219,7 @@ def run_view(reading: Reading, link: str | None) -> Run:
             if (message := _message(entry))
         ],
         card=mask.value(state_card(_without_secrets(state))) if state.fixed else {},
-        warnings=[mask.text(warning) for warning in run_warnings(state)],
+        warnings=[mask.text(warning) for warning in [*run_warnings(state), *reading.warnings]],
         user=state.request.user,
         role=state.request.role,
         started_by=state.request.by,

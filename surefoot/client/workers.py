@@ -3,17 +3,56 @@
 import time
 from collections.abc import Iterable
 
-from temporalio.api.enums.v1 import TaskQueueType, WorkerStatus
+from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState, TaskQueueType, WorkerStatus
 from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
 from temporalio.api.worker.v1 import WorkerHeartbeat
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, ListWorkersRequest
 from temporalio.client import Client as Temporal
+from temporalio.client import WorkflowExecutionDescription
 from temporalio.service import RPCError
 
-from surefoot.contracts.request import agent_of, task_queue
+from surefoot.client.chain import describe
+from surefoot.contracts.request import WORKFLOW, agent_of, scope_of, task_queue
 
 # An idle worker polls once a minute, and one that has gone stays listed for several.
 RECENT_SECONDS = 90
+STALLED_SECONDS = 3.0
+# A killed worker still counts as one. A workflow task that nobody has taken for this long shows that it is gone.
+_ABANDONED_SECONDS = 20.0
+_MAX_CHILDREN_CHECKED = 5
+
+
+def no_worker(agent: str) -> str:
+    return f"No worker serves the sub-agent {agent!r}. The run goes on once one does."
+
+
+async def lacks_worker(temporal: Temporal, described: WorkflowExecutionDescription) -> bool:
+    """Whether the workflow has a task that waits, and no worker to take it."""
+    raw, now = described.raw_description, time.time()
+    task = raw.pending_workflow_task
+    unstarted = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
+    waited = now - task.scheduled_time.ToMilliseconds() / 1000 if unstarted else 0
+    stalled = waited > STALLED_SECONDS or any(
+        each.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+        and now - each.scheduled_time.ToMilliseconds() / 1000 > STALLED_SECONDS
+        for each in raw.pending_activities
+    )
+    if described.close_time or not stalled:
+        return False
+    agent, scope = agent_of(described.task_queue), scope_of(described.task_queue)
+    return waited > _ABANDONED_SECONDS or not (await count_workers(temporal, scope, [agent])).get(agent)
+
+
+async def missing_workers_below(temporal: Temporal, workflow_id: str) -> list[str]:
+    """The agents with no worker among the open sub-agents of this workflow, at any depth."""
+    described = await describe(temporal, workflow_id)
+    pending = described.raw_description.pending_children if described else ()
+    agents = []
+    for each in [each for each in pending if each.workflow_type_name == WORKFLOW][:_MAX_CHILDREN_CHECKED]:
+        if (child := await describe(temporal, each.workflow_id)) and await lacks_worker(temporal, child):
+            agents.append(agent_of(child.task_queue))
+        agents += await missing_workers_below(temporal, each.workflow_id)
+    return list(dict.fromkeys(agents))
 
 
 async def count_workers(temporal: Temporal, scope: str, agents: Iterable[str]) -> dict[str, int]:

@@ -1,5 +1,7 @@
 """Pure questions about a run's effects, asked by the workflow and by readers alike."""
 
+from collections.abc import Iterable
+
 from surefoot.contracts.messages import Background, Effect
 from surefoot.contracts.state import Call, State
 
@@ -40,6 +42,36 @@ def to_undo(state: State, keeping: list[str | None]) -> list[Call]:
     """The standing effects that any of these rollbacks covers, newest first. Each names the last call that it keeps."""
     start = min((0 if call is None else state.effects.index(call) + 1 for call in keeping), default=len(state.effects))
     return [call for call in reversed(state.written()[start:]) if call.standing and call.own]
+
+
+def idle_claims(state: State) -> list[Call]:
+    """Calls that hold a `once` key with no write in effect, as a terminated run can leave them."""
+    return [call for call in state.calls.values() if call.claim and not call.standing]
+
+
+def children_of(calls: Iterable[Call]) -> list[tuple[Call, list[str]]]:
+    """The sub-agents' runs that each call started. A repeated batch names runs that an earlier call started."""
+    seen: set[str] = set()
+    found = []
+    for call in calls:
+        if runs := [run for run in call.children if run not in seen]:
+            seen.update(runs)
+            found.append((call, runs))
+    return found
+
+
+def is_covered(state: State, call: Call, keeping: list[str | None]) -> bool:
+    """Whether any of these rollbacks reaches the call, which need not be an effect."""
+    order = state.effects if call.id in state.effects else list(state.calls)
+    return any(kept is None or order.index(kept) < order.index(call.id) for kept in keeping)
+
+
+def mark_standing(state: State, call: Call) -> None:
+    """A sub-agent of this call has written since the call ended, so the call is an effect to undo."""
+    if not call.standing:
+        call.writes, call.effect = True, "done"
+    if call.id not in state.effects:
+        state.effects.append(call.id)
 
 
 def unverified(state: State) -> list[Call]:

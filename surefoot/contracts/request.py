@@ -12,6 +12,11 @@ from surefoot.contracts.model_inputs import input_json
 
 WORKFLOW = "AgentRun"
 STATUS_ATTRIBUTE = "SurefootStatus"
+ID_CHECKED = "surefoot-id-checked"
+"""A memo key. Whoever started the workflow made sure that no part of an earlier run has its id."""
+CHILDREN_CANCELLED_AT = "surefoot-children-cancelled-at"
+"""A memo key. The run has cancelled every sub-agent that it started before this time."""
+UNDOABLE_TOOLS_QUERY = "undoable_tools"
 MAX_REQUEST_BYTES = 1_000_000
 MAX_ID_LENGTH = 200
 MAX_SUBAGENT_DEPTH = 4

@@ -1,7 +1,8 @@
 """What routes take from a request."""
 
+from collections.abc import Iterable
 from typing import Annotated
-from urllib.parse import unquote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 from fastapi import Depends, Path, Query, Request, Response
 from pydantic import AfterValidator
@@ -43,7 +44,22 @@ async def _known_parameters(request: Request) -> None:
 
 VIEW = [Depends(_viewer)]
 STRICT = Depends(_known_parameters)
-PAGED = {"headers": {"Link": {"description": '`<...>; rel="next"`, if there is more.', "schema": {"type": "string"}}}}
+_MAX_UNREADABLE_BYTES = 2000
+PAGED = {
+    "headers": {
+        "Link": {"description": '`<...>; rel="next"`, if there is more.', "schema": {"type": "string"}},
+        "Surefoot-Unreadable": {
+            "description": "The ids of the first runs that cannot be read, percent-encoded and separated by commas.",
+            "schema": {"type": "string"},
+        },
+    }
+}
+
+
+def name_unreadable(response: Response, runs: Iterable[str]) -> None:
+    # Proxies refuse a response with large headers.
+    if listed := "".join(f"{quote(run, safe='')}," for run in runs)[:_MAX_UNREADABLE_BYTES].rpartition(",")[0]:
+        response.headers["Surefoot-Unreadable"] = listed
 
 
 def link_next(request: Request, response: Response, cursor: str | None) -> None:

@@ -12,7 +12,18 @@ from surefoot.contracts.base import Json
 from surefoot.contracts.entries import Status
 from surefoot.contracts.request import task_queue
 from surefoot.web import bodies
-from surefoot.web.parameters import PAGED, VIEW, Cursor, Engine, Limit, OfAgent, Segment, Who, link_next
+from surefoot.web.parameters import (
+    PAGED,
+    VIEW,
+    Cursor,
+    Engine,
+    Limit,
+    OfAgent,
+    Segment,
+    Who,
+    link_next,
+    name_unreadable,
+)
 from surefoot.web.refusals import documented
 
 router = APIRouter(prefix="/api", tags=["runs"])
@@ -50,6 +61,7 @@ async def list_runs(
     with client._talking():
         page = await client._listing.runs_page(agent=agent or None, status=status, limit=limit, cursor=cursor or None)
     link_next(request, response, page.cursor)
+    name_unreadable(response, page.unreadable)
     return page.items
 
 
@@ -66,6 +78,7 @@ async def list_asks(
     with client._talking():
         page = await client._listing.asks_page(agent=agent or None, limit=limit, cursor=cursor or None)
     link_next(request, response, page.cursor)
+    name_unreadable(response, page.unreadable)
     return page.items
 
 

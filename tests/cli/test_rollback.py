@@ -1,3 +1,7 @@
+import asyncio
+
+from temporalio.client import Client as Temporal
+
 from surefoot.cli import undoing
 from tests.cli.scripts import goal, pay
 
@@ -39,3 +43,53 @@ def test_rollback_with_no_worker_is_queued_and_a_failed_undo_waits_for_a_person(
     assert "They will not give it back." in waiting
     assert "The rollback waits for a person" in waiting
     assert ledger("undo") == []
+
+
+ONCE = """
+import os
+from pathlib import Path
+
+from surefoot import Agent, ToolError, tool
+from surefoot.testing import ScriptedModel, call
+
+checks = []
+
+
+@tool(once=lambda: os.environ["SHOP_NAME"])
+def pay() -> None: ...
+
+
+@pay.check
+def denied_after_the_approval() -> None:
+    checks.append(1)
+    if len(checks) > 1 and not Path("access").exists():
+        raise ToolError("No access.", kind="permission")
+
+
+if Path("hook").exists():
+    pay.undo(lambda: None)
+
+agent = Agent(os.environ["SHOP_NAME"], tools=[pay], model=ScriptedModel(call("pay"), "Done."))
+"""
+
+
+def test_rollback_frees_the_once_key_of_a_run_terminated_before_its_attempt(cli, name, tmp_path, surefoot_server):
+    async def terminate():
+        await (await Temporal.connect(surefoot_server.address)).get_workflow_handle(name).terminate()
+
+    (tmp_path / "once.py").write_text(ONCE)
+    cli("run", "once.py", "Pay", "--id", name, "--yes", code=3)
+    asyncio.run(terminate())
+    (tmp_path / "access").touch()
+    assert "Free the once key of pay" in cli("rollback", name, "--yes", "--agent", "once.py").out
+    assert [each["state"] for each in cli("run", "once.py", "Pay", "--yes", "--json").json["effects"]] == ["done"]
+
+
+def test_rollback_uses_an_undo_hook_that_was_added_after_the_run(surefoot, cli, name, tmp_path):
+    (tmp_path / "once.py").write_text(ONCE)
+    (tmp_path / "later.py").write_text(ONCE)
+    (tmp_path / "access").touch()
+    cli("run", "once.py", "Pay", "--id", name, "--yes")
+    (tmp_path / "hook").touch()
+    out = cli("rollback", name, "--yes", "--agent", "later.py").out
+    assert ("c1 undo pay" in out, "The rollback is complete." in out) == (True, True)

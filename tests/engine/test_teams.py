@@ -202,3 +202,112 @@ async def test_parent_hears_that_an_ask_has_closed_though_its_child_rolls_over(h
     await shown(harness, run, lambda run: (run.status, run.pending) == ("running", []))
     go_on.set()
     assert (await harness.wait(run)).status == "ok"
+
+
+def nested(child, depth):
+    """A boss with `child` that many levels below it."""
+    if depth == 1:
+        return boss(child)
+    middle = Agent("middle", tools=[child], model=ScriptedModel(DELEGATE, "Passed on."))
+    return boss(middle, lines=[call("middle", goal="See to it"), "Done."])
+
+
+@pytest.mark.parametrize(("depth", "first"), [(1, "Nothing to pay."), (2, "Nothing to pay."), (1, GIVE_UP)])
+async def test_rollback_undoes_what_a_sub_agent_wrote_after_it_had_ended(harness, depth, first):
+    bank = undoable(risk="low")
+    child = bank.agent(model=ScriptedModel(first, call("pay", amount=5), "Paid.", call("pay", amount=6), "Paid."))
+    run = await harness.run(nested(child, depth), "Go")
+    for amount in (5, 6):
+        await harness.send(await harness.client.show(run.id + "/c1" * depth), "Pay now")
+        assert (bank.paid, [each.call for each in await harness.client.rollback_plan(run)]) == ([("A", amount)], ["c1"])
+        assert (states(await harness.rollback(run)), bank.paid) == (["undone"], [])
+        assert await harness.client.rollback_plan(run) == []
+
+
+async def test_rollback_undoes_a_write_of_a_sub_agent_that_was_read_only_when_called(harness):
+    bank, model = undoable(risk="low"), ScriptedModel("Looked.", call("pay", amount=5), "Paid.")
+    run = await harness.run(boss(Agent("bank", tools=[bank.balance], model=model)), "Go")
+    await harness.serve(boss(bank.agent(model=model)))
+    await harness.send(await harness.client.show(f"{run.id}/c1"), "Pay now")
+    await shown(harness, run, lambda run: states(run) == ["done"])
+    assert (states(await harness.rollback(run)), bank.paid) == (["undone"], [])
+
+
+async def test_parent_follows_later_writes_and_rollbacks_of_a_batchs_items(harness):
+    bank = undoable(risk="low")
+
+    def clerk(packet):
+        return call("pay", amount=packet.input["id"]) if packet.step == 2 else "Done."
+
+    def invoices() -> list[dict]:
+        return [{"id": 1}, {"id": 2}]
+
+    batch = bank.agent(model=ScriptedModel(clerk, repeat=True)).for_each(invoices, "Pay this invoice.")
+    run = await harness.run(boss(batch, lines=[call("invoices"), "Done."]), "Go")
+    items = [await harness.send(await harness.client.show(item), "Pay") for item in run.calls[0].children]
+    await harness.rollback(items[0])
+    run = await shown(harness, run, lambda run: items[0].id in run.effects[0].note)
+    assert (states(run), [each.status for each in await harness.client.children(run)]) == (["done"], ["stopped", "ok"])
+    assert (states(await harness.rollback(run)), bank.paid) == (["undone"], [])
+
+
+async def test_parent_shows_a_rollback_that_was_sent_to_a_run_below_it(harness):
+    child = undoable(risk="low").agent(model=ScriptedModel(call("pay", amount=5), "Paid."))
+    run = await harness.run(nested(child, 2), "Go")
+    await harness.rollback(await harness.client.show(f"{run.id}/c1/c1"))
+    await shown(harness, run, lambda run: states(run) == ["undone"])
+    assert await harness.client.rollback_plan(run) == []
+
+
+@pytest.mark.parametrize(
+    ("stop", "depth"), [("cancel", 1), ("rollback", 2), ("temporal", 2), ("terminate", 2), ("temporal", 0)]
+)
+async def test_earlier_cancel_wins_over_an_approval_when_no_worker_is_up(harness, stop, depth):
+    bank = Bank()
+    child = bank.agent(model=ScriptedModel(call("pay", amount=5), "Paid."))
+    agent = nested(child, depth) if depth else child
+    run = await harness.run(agent, "Go")
+    (ask,) = run.pending
+    await harness.stop()
+    if stop in ("cancel", "rollback"):
+        await raw(harness, run).signal(stop, {})
+    else:
+        await (raw(harness, run).cancel() if stop == "temporal" else raw(harness, run).terminate())
+    receipt = await harness.client.approve(ask.run, ask)
+    assert (receipt.status, run.id in receipt.reason) == ("ignored", True)
+    await raw(harness, ask.workflow).signal("approve", {"ask": ask.id})
+    # The child's worker comes first, so no cancel can have reached the child from above.
+    await harness.serve(child)
+    assert (await harness.client.wait(ask.run, asks=False, timeout=60)).stop_reason == "cancelled"
+    assert bank.paid == []
+
+
+async def test_earlier_cancel_wins_when_all_workers_start_together(harness):
+    bank = Bank()
+    agent = nested(bank.agent(model=ScriptedModel(call("pay", amount=5), "Paid.")), 2)
+    run = await harness.run(agent, "Go")
+    await harness.stop()
+    await raw(harness, run).signal("cancel", {})
+    await raw(harness, run.pending[0].workflow).signal("approve", {"ask": run.pending[0].id})
+    await harness.serve(agent)
+    run = await harness.client.wait(run, asks=False, timeout=60)
+    assert (run.stop_reason, states(run), bank.paid) == ("cancelled", ["failed"], [])
+
+
+async def test_rollback_that_the_parent_will_ignore_does_not_stop_its_child(harness):
+    bank = Bank()
+    child = bank.agent(model=ScriptedModel(call("pay", amount=5), "Paid."))
+    run = await harness.run(boss(child), "Go")
+    await harness.stop()
+    await raw(harness, run).signal("rollback", {"to": "c9"})
+    await harness.serve(child)
+    assert (await harness.approve(await harness.client.show(f"{run.id}/c1"))).status == "ok"
+    assert bank.paid == [("A", 5)]
+
+
+async def test_cancelled_parent_names_the_write_that_a_run_below_it_had_made(harness):
+    child = Bank(risk="low").agent(model=ScriptedModel(call("pay", amount=5), call("ask_user", question="More?")))
+    run = await harness.run(nested(child, 2), "Go")
+    await harness.client.cancel(run)
+    (warning,) = (await harness.client.wait(run, asks=False)).warnings
+    assert ('pay(amount="5"' in warning, f"{run.id}/c1/c1" in warning) == (True, True)

@@ -44,8 +44,10 @@ export const get = async (path) => (await request(path)).body;
 export async function getPage(path) {
   const { body, response } = await request(path);
   const link = response.headers.get("Link")?.match(/<([^>]*)>;\s*rel="next"/);
+  const unreadable = response.headers.get("Surefoot-Unreadable")?.split(",").map(decodeURIComponent) ?? [];
   // Only its query: behind a proxy, the server may not know the address that the browser uses.
-  return { items: body, next: link ? path.split("?")[0] + new URL(link[1], location.href).search : null };
+  const next = link ? path.split("?")[0] + new URL(link[1], location.href).search : null;
+  return { items: body, next, unreadable };
 }
 
 export async function post(path, fields = {}) {

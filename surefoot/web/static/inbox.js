@@ -1,6 +1,6 @@
 // The page of open asks.
 
-import { get, getPage, query, runPath } from "./api.js";
+import { get, getPage, query, runPage, runPath } from "./api.js";
 import { confirmBulk } from "./bulk.js";
 import { refresher } from "./connection.js";
 import { Deck } from "./deck.js";
@@ -37,6 +37,7 @@ export function showInbox(page, me) {
     (deck.node.firstChild ?? heading).focus();
   });
   const empty = el("div.empty");
+  const unread = el("p.soft", { hidden: true });
   const more = button("Show more", "", showMore, { hidden: true });
   const chosen = el("strong", { role: "status" });
   const bulk = (verb) => () =>
@@ -50,7 +51,8 @@ export function showInbox(page, me) {
     button("Clear", "quiet", () => (deck.select(selected(), false), all.focus()), { "aria-label": "Clear selection" }),
   );
   const tools = el("div.tools", bar ? el("span.soft", "You can only look") : el("label", all, allLabel), tidy);
-  fill(page, el("div.heading", heading, total), filters.node, tools, selection, deck.node, empty, el("div.end", more));
+  const top = el("div.heading", heading, total);
+  fill(page, top, unread, filters.node, tools, selection, deck.node, empty, el("div.end", more));
   describe();
   refresh();
   follow("/api/events", { onOpen: refresh, onEvent: refresh });
@@ -59,12 +61,19 @@ export function showInbox(page, me) {
     // The server filters by agent only when there are too many to hold, so that the other agents stay on offer.
     const agent = loaded?.partial || loaded?.agent ? filters.agent.value : "";
     const asks = [];
+    const unreadable = [];
     let next = `/api/asks${query({ agent, limit: PER_REQUEST })}`;
     while (next && asks.length < wanted) {
       const found = await getPage(next);
       asks.push(...found.items);
+      unreadable.push(...found.unreadable);
       next = found.next;
     }
+    unread.hidden = !unreadable.length;
+    redraw(unread, unreadable.join(), () => [
+      "The server cannot read these runs, so their asks are not shown. Open one to see why:",
+      ...unreadable.flatMap((id) => [" ", el("a", { href: runPage(id) }, id)]),
+    ]);
     if (next) asks.push(...(await stillOpen(asks)));
     const added = deck.update(asks);
     if (added && loaded) announce(`${count(added, "new ask")} in the inbox`);

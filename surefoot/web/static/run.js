@@ -77,7 +77,9 @@ export function showRun(page, me, id) {
     });
     const standing = run.effects.some((effect) => effect.origin === "own" && STANDING.includes(effect.state));
     const cannotCancel = run.closed_at ? "The run has ended." : barredFromCancelling(me, run);
-    const cannotRollBack = standing ? lacking(me, "approve", "roll back") : "There is nothing to roll back.";
+    // A terminated run can hold a once key with no write, and only a rollback frees the key.
+    const wanted = standing || run.stop_reason === "terminated";
+    const cannotRollBack = wanted ? lacking(me, "approve", "roll back") : "There is nothing to roll back.";
     enable(cancel, !cannotCancel);
     enable(rollback, !cannotRollBack);
     why.textContent = [cannotRollBack, cannotCancel].filter(Boolean).join(" ");

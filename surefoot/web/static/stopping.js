@@ -41,14 +41,16 @@ export async function confirmRollback(run, onReceipt) {
   enable(confirm, false);
   try {
     const steps = await planOf(run);
+    const terminated = run.stop_reason === "terminated";
     fill(
       body,
       !run.closed_at &&
         el("p.note", "The run is still open. It is stopped, and whatever it changes until then is undone too."),
       el("p", steps.length ? "The plan, newest change first:" : "There is nothing to undo."),
       el("ol.items", steps),
+      terminated && el("p.note", "Any once key that the run took for a write that it never made is freed."),
     );
-    enable(confirm, steps.length > 0 || !run.closed_at);
+    enable(confirm, steps.length > 0 || !run.closed_at || terminated);
   } catch (error) {
     fill(body);
     fail(error);

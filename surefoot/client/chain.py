@@ -1,0 +1,168 @@
+"""Finds the workflows of a run: RUN, RUN~2, RUN~3 and so on. Retention or an operator may have deleted any of them."""
+
+import re
+from dataclasses import dataclass
+
+from temporalio.client import Client as Temporal
+from temporalio.client import WorkflowExecution, WorkflowExecutionDescription, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.contracts.request import ID_CHECKED, REOPENED, WORKFLOW, id_problem, next_workflow, run_of
+from surefoot.errors import RunNotFound
+
+# Temporal's SQL stores find nothing for a value with these characters, however they are escaped.
+_NOT_IN_QUERIES = re.compile(r"""['"\\]""")
+
+
+@dataclass
+class Chain:
+    workflows: list[WorkflowExecutionDescription]
+    """Oldest first, with no gap. Each starts from a checkpoint, so those before a gap are not needed."""
+    end_deleted: bool = False
+    """The last one continued as a new execution, which has been deleted."""
+    cannot_reopen: str | None = None
+    """Why no workflow may be started from this chain's state."""
+
+
+async def find_chains(temporal: Temporal, name: str) -> list[Chain]:
+    """Usually one chain. If the id was used again while later workflows remained, one for each run, newest first."""
+    run = run_of(name)
+    if id_problem(run):
+        raise _not_found(run)
+    found = await _consecutive(temporal, run)
+    # Lists are slower than look-ups by id, and their rate is limited. Most open runs need none.
+    if found and not has_ended(found[-1]) and name == run and ID_CHECKED in found[0].raw_info.memo.fields:
+        return [Chain(found)]
+    known = {each.id: each for each in found}
+    rows = await later_workflows(temporal, run)
+    if not found:
+        query = _id_between("WorkflowId", run, run)
+        rows += [row async for row in temporal.list_workflows(query) if row.id == run]
+        # A list can lag behind a workflow that has just been started.
+        known |= {each.id: each for each in await _consecutive(temporal, next_workflow(run))}
+    without_current = set()
+    for row in sorted(rows, key=lambda row: row.start_time, reverse=True):
+        if row.id not in known:
+            known |= {each.id: each for each in await _consecutive(temporal, row.id, stop_at=set(known))}
+        if row.id not in known and (earlier := await describe(temporal, row.id, row.run_id)):
+            known[row.id] = earlier
+            without_current.add(row.id)
+    ours = [each for each in known.values() if each.workflow_type == WORKFLOW]
+    if found and not ours:
+        raise RunNotFound(f"{run!r} is a workflow of the type {found[0].workflow_type}, and not a Surefoot run.")
+    if not ours:
+        raise _not_found(run)
+    chains = _split(sorted(ours, key=lambda each: number_of(each.id)))
+    for chain in chains:
+        last = chain.workflows[-1]
+        chain.end_deleted = last.id in without_current and not has_ended(last)
+        if chain.end_deleted:
+            chain.cannot_reopen = newest_is_deleted(last.id)
+        elif (taken := next_workflow(last.id)) in known:
+            chain.cannot_reopen = f"The run {run!r} cannot be reopened, because {taken!r} belongs to another run."
+        elif number_of(name) > max(map(number_of, known)):
+            chain.cannot_reopen = newest_is_deleted(name)
+    return chains
+
+
+async def later_workflows(temporal: Temporal, run: str) -> list[WorkflowExecution]:
+    """Every execution of RUN~2, RUN~3 and so on that Temporal lists."""
+    rows = temporal.list_workflows(_reopened_ids("WorkflowId", run))
+    return [row async for row in rows if run_of(row.id) == run and number_of(row.id) > 1]
+
+
+async def deleted_successor(temporal: Temporal, workflow_id: str, closed_at: float) -> str | None:
+    """A later workflow of this run that is gone, but whose sub-agents, claims or notices still name it as parent."""
+    run = run_of(workflow_id)
+    try:
+        async for row in temporal.list_workflows(_reopened_ids("ParentWorkflowId", run)):
+            parent = row.parent_id or ""
+            later = number_of(parent) > number_of(workflow_id) and row.start_time.timestamp() > closed_at
+            if run_of(parent) == run and later and not await describe(temporal, parent):
+                return parent
+    except RPCError as error:
+        if error.status != RPCStatusCode.INVALID_ARGUMENT:  # Older servers cannot search by parent.
+            raise
+    return None
+
+
+async def id_in_use(temporal: Temporal, run: str) -> bool:
+    try:
+        await find_chains(temporal, run)
+    except RunNotFound:
+        return False
+    return True
+
+
+async def describe(
+    temporal: Temporal, workflow_id: str, execution: str | None = None
+) -> WorkflowExecutionDescription | None:
+    try:
+        return await temporal.get_workflow_handle(workflow_id, run_id=execution).describe()
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return None
+        raise
+
+
+def has_ended(described: WorkflowExecution) -> bool:
+    return described.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+
+def number_of(workflow_id: str) -> int:
+    """3 for RUN~3, and 1 for RUN."""
+    suffix = workflow_id.partition(REOPENED)[2]
+    return int(suffix) if re.fullmatch("[1-9][0-9]{0,8}", suffix) else 1
+
+
+def newest_is_deleted(workflow_id: str) -> str:
+    return (
+        f"The newest history of the run {run_of(workflow_id)!r}, in the workflow {workflow_id!r}, has been deleted. "
+        "What remains is an older state, and going on from it could repeat a write or an undo. Start a new run."
+    )
+
+
+def id_starts_with(attribute: str, prefix: str) -> str:
+    """A list query that may match more than was asked for, so the caller must check each row."""
+    usable = _NOT_IN_QUERIES.split(prefix)[0]
+    return f"{attribute} STARTS_WITH '{usable}'" if usable else f"WorkflowType = '{WORKFLOW}'"
+
+
+async def _consecutive(
+    temporal: Temporal, workflow_id: str, stop_at: set[str] | None = None
+) -> list[WorkflowExecutionDescription]:
+    found = []
+    while workflow_id not in (stop_at or ()) and (described := await describe(temporal, workflow_id)):
+        found.append(described)
+        if not has_ended(described):
+            break
+        workflow_id = next_workflow(workflow_id)
+    return found
+
+
+def _split(workflows: list[WorkflowExecutionDescription]) -> list[Chain]:
+    chains = [Chain(workflows[:1])]
+    for each in workflows[1:]:
+        previous = chains[-1].workflows[-1]
+        if each.start_time < previous.start_time:  # It cannot continue a workflow that started after it.
+            chains.append(Chain([each]))
+        elif each.id == next_workflow(previous.id) and has_ended(previous):
+            chains[-1].workflows.append(each)
+        else:
+            chains[-1].workflows = [each]
+    return chains
+
+
+def _reopened_ids(attribute: str, run: str) -> str:
+    return _id_between(attribute, f"{run}{REOPENED}1", f"{run}{REOPENED}999999999")
+
+
+def _id_between(attribute: str, first: str, last: str) -> str:
+    """A range can use the database's index on ids, which a prefix cannot."""
+    if _NOT_IN_QUERIES.search(first):
+        return id_starts_with(attribute, first)
+    return f"{attribute} BETWEEN '{first}' AND '{last}'"
+
+
+def _not_found(run: str) -> RunNotFound:
+    return RunNotFound(f"There is no run {run!r}. `surefoot list` shows the runs on this server.")
