@@ -24,7 +24,8 @@ from surefoot.activities.supervision import beat_interval
 from surefoot.activities.validation import Validation
 from surefoot.authoring.agent import Agent
 from surefoot.authoring.registry import equipped
-from surefoot.client.kin import roll_back_child
+from surefoot.client.interceptor import RunChecks
+from surefoot.client.kin import inspect_children, roll_back_child
 from surefoot.client.notices import see_out
 from surefoot.client.visibility import indexed
 from surefoot.contracts.base import Record, build_schemas
@@ -116,7 +117,7 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
         temporal,
         task_queue=task_queue(host.agent.name, host.contract.scope),
         workflows=[AgentRun, ClaimWorkflow, *notices.WORKFLOWS],
-        interceptors=interceptors(host),
+        interceptors=[*interceptors(host), RunChecks(host.contract)],
         activities=[
             Intake(host).intake,
             *Decide(host).activities(),
@@ -124,6 +125,7 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
             Answers(host).check,
             read_claim,
             roll_back_child,
+            inspect_children,
             *Validation(host).activities(),
             *invocations.activities(host),
             *turns.activities(host),

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from surefoot.contracts import entries as e
 from surefoot.contracts.base import clip, signature
+from surefoot.contracts.effects import mark_standing
 from surefoot.contracts.evidence import advance_plan
 from surefoot.contracts.fold_calls import apply_to_call
 from surefoot.contracts.forgetting import forget
@@ -70,6 +71,8 @@ def apply(state: State, entry: e.Entry) -> None:
             state.relayed = {run: asks for run, asks in (state.relayed | {entry.run: entry.asks}).items() if asks}
         case e.Joined():
             state.calls[entry.call].children[entry.run] = entry.standing
+            if entry.standing and state.calls[entry.call].finished:
+                mark_standing(state, state.calls[entry.call])
             state.relayed.pop(entry.run, None)
             requested_by(state, *entry.requesters)
             state.spent.calls += entry.spent.calls

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from surefoot.contracts.base import Arguments, Json, Record
 from surefoot.contracts.contract import Contract, HookName
-from surefoot.contracts.entries import ChildAsk, Cost, Decision, EffectState, Entry, Failure, Item, Result
+from surefoot.contracts.entries import ChildAsk, Cost, Decision, EffectState, Entry, Failure, Item, Result, Status
 from surefoot.contracts.memory import Memory
 from surefoot.contracts.model import Usage
 from surefoot.contracts.request import Request
@@ -23,6 +23,7 @@ RECALL = "surefoot.recall"
 REMEMBER = "surefoot.remember"
 LIST_ITEMS = "surefoot.list_items"
 ROLL_BACK_CHILD = "surefoot.roll_back_child"
+INSPECT_CHILDREN = "surefoot.inspect_children"
 READ_CLAIM = "surefoot.read_claim"
 WAIT_IN_LINE = "surefoot.wait_in_line"
 LEAVE_LINE = "surefoot.leave_line"
@@ -107,6 +108,8 @@ class Aside(Record):
 class Intake(Record):
     request: Request
     refresh: bool = False
+    id_checked: bool = False
+    """Whoever started the run made sure that no earlier run has its id."""
 
 
 class Accepted(Record):
@@ -237,6 +240,8 @@ class Watch(Record):
     since: float | None = None
     """If set, ask the child to roll back, unless that has been asked since then."""
     known: list[str] = []
+    until_served: bool = False
+    """Only wait until the child's agent has a worker."""
 
 
 class Sighting(Record):
@@ -245,6 +250,22 @@ class Sighting(Record):
     asks: list[ChildAsk] = []
     standing: list[str] = []
     halted: bool = False
+    no_worker: bool = False
+    """The rollback cannot go on, because no worker serves the child's agent. `standing` says which agent."""
+
+
+class ChildrenQuery(Record):
+    parent: str
+    parent_started_at: float
+    runs: list[str]
+    undone: list[str] = []
+    """Those of the runs that the parent has rolled back before."""
+
+
+class ChildrenReport(Record):
+    need_rollback: dict[str, Status] = {}
+    """The runs that are open, or have writes in effect at any depth."""
+    clean: dict[str, Status] = {}
 
 
 class Holding(Record):

@@ -19,13 +19,15 @@ _TUNING: dict[str, object] = {
 # Partitions spread a queue over a cluster's hosts, and in one process only add hops. This is no advice for a server
 # that is in use: tasks that wait in a dropped partition are lost.
 _ONE_PARTITION = {"matching.numTaskqueueReadPartitions": 1, "matching.numTaskqueueWritePartitions": 1}
+# Deleting a workflow that has just closed otherwise takes a minute, which a test cannot wait for.
+_FOR_TESTS = {"history.transferProcessorEnsureCloseBeforeDelete": False}
 
 
 def arguments(ports: Ports, *, scratch: bool) -> list[str]:
     words = ["server", "start-dev", "--ip", HOST, "--port", str(ports.grpc), "--ui-port", str(ports.ui)]
     words += ["--db-filename", DATABASE, "--sqlite-pragma", "journal_mode=WAL"]
     words += ["--sqlite-pragma", f"synchronous={'NORMAL' if scratch else 'FULL'}"]
-    for key, value in (_TUNING | _ONE_PARTITION).items():
+    for key, value in (_TUNING | _ONE_PARTITION | (_FOR_TESTS if scratch else {})).items():
         words += ["--dynamic-config-value", f"{key}={json.dumps(value)}"]
     return words
 

@@ -32,7 +32,9 @@ from tests.frozen.team import Delegate
 
 WORKFLOWS = [AgentRun, ClaimWorkflow, *notices.WORKFLOWS]
 # Names that no recording has, each with the reason.
-EXCEPTIONS = dict.fromkeys(["repeated", "model_unavailable", "withheld"], "New since the last release.")
+EXCEPTIONS = dict.fromkeys(
+    ["repeated", "model_unavailable", "withheld", messages.INSPECT_CHILDREN], "New since the last release."
+)
 
 
 @pytest.fixture(params=releases.RELEASES, ids=lambda release: release.name)
