@@ -12,7 +12,7 @@ from surefoot.activities.journals import Journals
 from surefoot.activities.models.options import limit_for
 from surefoot.activities.models.specs import from_spec
 from surefoot.activities.parsing import parse_again
-from surefoot.activities.results import unpack
+from surefoot.activities.results import original_value
 from surefoot.activities.supervision import in_thread, interruptible
 from surefoot.activities.unchanging import Unchanging
 from surefoot.authoring.agent import RULES, Agent
@@ -105,7 +105,9 @@ class Host:
             typed = partial(parse_again, adapter, background.input, by_name=True)
             ctx.input = await in_thread(typed) if runs_user_code(adapter) else typed()
         ctx.environment = background.environment
-        ctx.workspace = Workspace(background.workspace, lambda result: unpack(result, self.store), background.writable)
+        ctx.workspace = Workspace(
+            background.workspace, lambda result: original_value(result, self.store), background.writable
+        )
         owner = Owner(agent=self.agent.name, user=ctx.user or "")
         store = Unchanging(self.remembering) if self.remembering and background.stubbed else self.remembering
         ctx.memory = UserMemory(store, owner, f"{ctx.run} {writer}")

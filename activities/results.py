@@ -8,6 +8,7 @@ import re
 import structlog
 
 from surefoot.activities.values import jsonable
+from surefoot.authoring.outcomes import ToolError
 from surefoot.contracts.base import HIDDEN, Json, compact
 from surefoot.contracts.entries import Result
 from surefoot.contracts.preview import preview
@@ -22,7 +23,7 @@ _MAX_HIDDEN = 100
 log = structlog.get_logger("surefoot")
 
 
-class IncompleteResult(Exception):
+class IncompleteResult(ToolError):
     """The result is not available exactly as the tool returned it, so no hook may be given it."""
 
 

@@ -5,17 +5,19 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, SecretStr, TypeAdapter, ValidationError
 
 from surefoot.activities.core_schemas import is_users, parts
-from surefoot.activities.field_paths import contents
+from surefoot.activities.field_paths import contents, walk
 from surefoot.activities.parsing import parse, parse_again, rebuild
 from surefoot.activities.values import jsonable
+from surefoot.authoring.outcomes import ToolError
 from surefoot.contracts.base import Json, compact
 from surefoot.contracts.entries import Result
 from surefoot.contracts.model_inputs import as_input
 
 _MAX_FIELDS_BYTES = 16_000
+_MASKED = "**********"
 
 
 def serialise(adapter: TypeAdapter[Any], value: object) -> tuple[object, bool]:
@@ -53,6 +55,24 @@ def fields_for_hooks(adapter: TypeAdapter[Any], value: object) -> Json:
 
 def restore(adapter: TypeAdapter[Any], result: Result, value: Json) -> Any:
     """The object that the tool returned. `value` is the whole of its serialised form."""
+    restored = _restore(adapter, result, value)
+    for part in walk(restored, value) if _MASKED in compact(value) else ():
+        if type(part.value) is SecretStr and part.value.get_secret_value() == _MASKED:
+            part.value.__class__ = _UnstoredSecret
+    return restored
+
+
+class _UnstoredSecret(SecretStr):
+    """Pydantic stores a secret as asterisks. A hook may use the rest of the result, but must not write those back."""
+
+    def get_secret_value(self) -> str:
+        raise ToolError("The hook read a SecretStr of the result. A secret is not stored, so it has no value here.")
+
+    def _display(self) -> str:
+        return _MASKED
+
+
+def _restore(adapter: TypeAdapter[Any], result: Result, value: Json) -> Any:
     if result.fields is not None:
         with contextlib.suppress(ValidationError):  # A deploy may have changed the type.
             return _from_fields(adapter, result.fields)

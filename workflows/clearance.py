@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from surefoot.contracts import messages as m
-from surefoot.contracts.base import Arguments, Risk
+from surefoot.contracts.base import Arguments, Risk, digest
 from surefoot.contracts.contract import Card
 from surefoot.contracts.entries import UNCONFIRMED, Admitted, Answered, Failure, Repeated, Result, Validated
 from surefoot.contracts.evidence import resting_on
@@ -38,10 +38,12 @@ class Clearance:
         self._asks = asks
         self._intake = intake
         self._claims = claims
+        self._defaults: dict[str, str] = {}
 
     async def screen(self, call: Call) -> Need | None:
         """Refuse the call, or admit it and say whether it needs a person. Nobody is asked about an invalid call."""
         card, arguments = await self._validate(call, call.arguments)
+        self._notice_changed_defaults(call, card)
         self._admit(call, arguments, card.writes, gate.risk_of(card, call), card.digest, self._version(call))
         _raise(gate.admit(self._state, call, arguments))
         if gate.made_already(self._state, call):
@@ -128,6 +130,18 @@ class Clearance:
                 version=version,
             )
         )
+
+    def _notice_changed_defaults(self, call: Call, card: Card) -> None:
+        """The defaults of nested fields are not among the approved arguments, so a deploy could change what runs."""
+        models = card.parameters.get("$defs", {}).values()
+        fields = (field for model in models for field in model.get("properties", {}).items())
+        defaults = digest(
+            [(name, each["default"]) for name, each in fields if isinstance(each, dict) and "default" in each]
+        )
+        before, self._defaults[call.id] = self._defaults.get(call.id, defaults), defaults
+        if before != defaults and call.approval and patched("changed-defaults", call.id):
+            problem = "A deploy has changed the default of a nested argument since the call was approved."
+            self._journal.record(Validated(what="defaults", call=call.id, problem=problem))
 
     def _version(self, call: Call) -> str | None:
         version = self._state.contract.cards[call.tool].version

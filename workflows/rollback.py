@@ -6,7 +6,15 @@ from collections.abc import Awaitable
 from temporalio import workflow
 
 from surefoot.contracts.effects import to_undo, undoable
-from surefoot.contracts.entries import BY_POLICY, Answered, Failure, RollbackAsked, RollbackEnded, UndoFailed
+from surefoot.contracts.entries import (
+    BY_POLICY,
+    UNCONFIRMED,
+    Answered,
+    Failure,
+    RollbackAsked,
+    RollbackEnded,
+    UndoFailed,
+)
 from surefoot.contracts.masking import shown
 from surefoot.contracts.state import Call
 from surefoot.workflows.asks import Asks
@@ -15,6 +23,7 @@ from surefoot.workflows.claims import Claims
 from surefoot.workflows.effects import Effects
 from surefoot.workflows.intake import Intake
 from surefoot.workflows.journal import Journal
+from surefoot.workflows.patches import patched
 from surefoot.workflows.settlement import Settlement
 
 
@@ -123,6 +132,8 @@ class Rollback:
             if failure is None:
                 await self._claims.report(call)
                 return True
+            if failure.needs_result and patched("ask-for-whole-result", call.id):
+                return True  # A person was asked for the result, and chose to go on without this undo.
             if failure.code == "changed":
                 refreshed = await self._intake.refresh(call)
                 removed = call.tool in self._intake.removed_tools or not undoable(self._state, call)
@@ -134,8 +145,11 @@ class Rollback:
                     continue
             if failure.code != "not_happened":
                 self._journal.record(UndoFailed(call=call.id, failure=failure))
+            card = self._state.contract.cards[call.tool]
+            unconfirmed = failure.inferred and not card.single_request and "undo_reconcile" not in card.hooks
+            problem = f"{failure.message} {UNCONFIRMED}" if unconfirmed else failure.message
             prompt = (
-                f"{shown(self._state, call, 600)} was not undone: {failure.message} "
+                f"{shown(self._state, call, 600)} was not undone: {problem} "
                 "Approve to try again, or reject to stop the rollback here."
             )
             if (await self._asks.ask("blocked", "undo", prompt, call, yields=False)).verdict != "approved":

@@ -1,5 +1,6 @@
 """What `doctor` looks at. Nothing here starts, downloads or writes anything."""
 
+import contextlib
 import os
 import platform
 import sys
@@ -15,11 +16,14 @@ from surefoot.activities.models.specs import from_spec
 from surefoot.cli.options import MODEL_HELP
 from surefoot.client.client import Client
 from surefoot.client.workers import RECENT_SECONDS
+from surefoot.contracts.entries import errors_hint
 from surefoot.errors import SurefootError
 from surefoot.models import Anthropic, ModelError, Ollama, OpenAI
 from surefoot.server import embedded
 from surefoot.server.binary import installed_temporal
 from surefoot.server.connection import connect, standard_settings
+
+_RECENT_RUNS = 10
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,19 @@ async def _server() -> AsyncIterator[Finding]:
         else:
             remedy = "Serve it with `surefoot worker AGENT`."
             yield Finding("note", "Workers", f"{agent} has open runs, and no worker.", remedy)
+    for tool, exception in await _undeclared_exceptions(Client(connection)):
+        fact = f"{tool} raised {exception} in a recent run, and does not say what that means."
+        yield Finding("note", "Tools", fact, errors_hint(exception))
+
+
+async def _undeclared_exceptions(client: Client) -> list[tuple[str, str]]:
+    found = set()
+    for run in await client.list(limit=_RECENT_RUNS):
+        with contextlib.suppress(SurefootError):  # `list` reports a run that cannot be read.
+            for event in await client.trace(run.id):
+                if exception := (event.get("failure") or {}).get("exception"):
+                    found.add((event["tool"], exception))
+    return sorted(found)
 
 
 def _model() -> Finding:

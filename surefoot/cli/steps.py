@@ -10,6 +10,7 @@ from surefoot.cli.screen import Screen
 from surefoot.cli.text import as_json, one_line, signature
 from surefoot.client.views import Run
 from surefoot.contracts.built_ins import AskUser, FinalAnswer, GiveUp
+from surefoot.contracts.entries import UNCONFIRMED
 
 Event: TypeAlias = dict[str, Any]
 
@@ -53,6 +54,12 @@ class Steps:
                 self._line(event, "·", "yellow", f"no longer evidence: {', '.join(calls)}")
             case {"event": "compacted", "through": through, "summary": summary} if through:
                 self._line(event, "·", "cyan", f"steps 1 to {through} {'summarised' if summary else 'set aside'}")
+            case {"event": "model_unavailable", "reason": reason}:
+                self._line(event, "!", "yellow", f"the model is unavailable, and the run keeps trying: {reason}")
+            case {"event": "repeated", "earlier": {"call": earlier}}:
+                self._line(event, "!", "yellow", f"repeats {earlier}")
+            case {"event": "missed", "unconfirmed": True}:
+                self._line(event, "!", "yellow", UNCONFIRMED)
             case {"event": "routed", "model": model, "reason": reason}:
                 self._line(event, "→", "yellow", f"{model or 'the main model'} decides. {reason}")
             case {"event": "validated", "what": "evidence", "passed": False, "problem": problem}:

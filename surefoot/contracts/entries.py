@@ -371,7 +371,7 @@ class ModelUnavailable(Stamped):
 
 class Validated(Stamped):
     type: Literal["validated"] = "validated"
-    what: Literal["arguments", "check", "evidence", "result", "verify", "answer"]
+    what: Literal["arguments", "defaults", "check", "evidence", "result", "verify", "answer"]
     call: str | None = None
     problem: str | None = None
 

@@ -134,7 +134,7 @@ def _validated(state: State, entry: e.Validated) -> None:
     elif call and entry.what == "verify":
         call.verified, call.note = entry.problem is None, entry.problem or ""
         advance_plan(state)
-    elif call and entry.what == "evidence" and entry.problem and call.approval:
+    elif call and entry.what in ("evidence", "defaults") and entry.problem and call.approval:
         call.approval.lapsed = True
 
 

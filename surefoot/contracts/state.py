@@ -43,7 +43,7 @@ class Approval(Mutable):
     """The ask barred whoever had asked for the run."""
     edited: bool = False
     lapsed: bool = False
-    """The evidence that it rested on has changed."""
+    """The evidence that it rested on, or a default that it relied on, has changed."""
     at: float = 0
     version: str | None = None
     repeat_of: EarlierWrite | None = None

@@ -70,3 +70,16 @@ def test_every_command_has_help_and_is_in_the_manual(cli):
     for name in (command.__name__.rstrip("_") for commands in SECTIONS.values() for command in commands):
         assert f"Usage: surefoot {name}" in cli(name, "--help").out
         assert f"`{name}" in manual
+
+
+def test_doctor_names_the_option_for_an_exception_that_a_tool_does_not_declare(cli, name, tmp_path):
+    (tmp_path / "bank.py").write_text(
+        "from surefoot import Agent, tool\n"
+        "from surefoot.testing import ScriptedModel, call\n"
+        "@tool(effect='read', attempts=1, needed=False)\n"
+        "def balance() -> int:\n"
+        "    raise ValueError('Insufficient balance')\n"
+        f"agent = Agent({name!r}, tools=[balance], model=ScriptedModel(call(balance), 'No.'))\n"
+    )
+    cli("run", "bank.py", "Look")
+    assert 'errors={ValueError: "refused"}' in " ".join(cli("doctor").out.split())

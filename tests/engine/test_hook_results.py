@@ -4,6 +4,7 @@ import errno
 
 import numpy
 import pytest
+from pydantic import BaseModel, SecretStr
 from structlog.testing import capture_logs
 
 from surefoot import Agent, tool
@@ -96,3 +97,22 @@ async def test_full_disk_never_gives_an_undo_a_preview(harness, monkeypatch, siz
         assert (states(run), undone) == (["undone"], ["x" * size])
     else:
         assert (undone, "only a preview" in run.pending[0].prompt) == ([], True)
+        run = await harness.resolve(run, happened=True)
+        assert (undone, states(run), run.pending) == ([], ["done"], [])
+
+
+@pytest.mark.parametrize("reads_secret", [False, True])
+async def test_undo_never_gets_asterisks_for_a_secret_in_the_result(harness, reads_secret):
+    class Rotated(BaseModel):
+        id: int
+        old: SecretStr
+
+    @tool(risk="low")
+    def rotate() -> Rotated:
+        return Rotated(id=7, old="correct horse")
+
+    undone = []
+    rotate.undo(lambda result: undone.append(result.old.get_secret_value() if reads_secret else result.id))
+    run = await harness.run(Agent("keys", tools=[rotate]), "Go", model=ScriptedModel(call(rotate), "Done."))
+    run = await harness.rollback(run)
+    assert (undone, len(run.pending)) == (([], 1) if reads_secret else ([7], 0))

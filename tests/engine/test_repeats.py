@@ -4,7 +4,7 @@ import uuid
 from typing import Annotated
 
 import pytest
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from surefoot import Agent, ToolError, tool
 from surefoot.testing import ScriptedModel, call
@@ -145,3 +145,27 @@ async def test_approval_does_not_cover_another_version_of_the_tool(harness):
     run = await harness.approve(run)
     assert (old.paid, new.paid, "another version" in run.pending[0].prompt) == ([], [], True)
     assert (states(await harness.approve(run)), len(new.paid)) == (["done"], 1)
+
+
+async def test_same_amount_in_another_spelling_is_a_repeat(harness):
+    bank = Bank(approval=False)
+    run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(PAY, call("pay", amount="5.00")))
+    assert (len(bank.paid), len(run.pending)) == (1, 1)
+
+
+async def test_approval_does_not_cover_a_nested_default_that_a_deploy_changes(harness):
+    ran, model = [], ScriptedModel(call("restart", options={}), "Done.")
+
+    def deployed(default):
+        class Options(BaseModel):
+            force: bool = default
+
+        @tool
+        def restart(options: Options) -> None:
+            ran.append(options.force)
+
+        return Agent("ops", tools=[restart])
+
+    run = await harness.run(deployed(False), "Restart", model=model)
+    await harness.serve(deployed(True), model)
+    assert (len((await harness.approve(run)).pending), ran) == (1, [])
