@@ -2,11 +2,13 @@
 
 import contextlib
 import re
+import subprocess
 from datetime import timedelta
-from typing import TypeGuard, get_args
+from typing import Any, TypeGuard, cast, get_args
 
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from surefoot.activities.values import is_http_response, jsonable
 from surefoot.authoring.outcomes import KIND_OF_STATUS, Kind, NotYet, ToolError
 from surefoot.contracts.base import Json, clip, compact, mend
 from surefoot.contracts.entries import Failure
@@ -15,7 +17,7 @@ from surefoot.retry_after import retry_after
 
 _STATUS_FIELDS = ("status_code", "status", "code")
 _MAX_WAIT = 3600
-_IN_TRANSIT = re.compile("OSError|Timeout|Connect|Transport|Network|Operational")
+_IN_TRANSIT = re.compile("OSError|Timeout|Connect|Transport|Network|Operational|Decode")
 
 
 class Reported(ApplicationError):
@@ -57,6 +59,27 @@ def from_result(value: Json) -> Failure | None:
         if _is_status(each):
             return _for_status(each, message)
     return failure("bad_result", message)
+
+
+def from_returned_object(value: object) -> Failure | None:
+    """An HTTP response or a finished process that reports a failure, and was returned instead of raised."""
+    if isinstance(value, subprocess.CompletedProcess) and value.returncode:
+        output = value.stderr.decode(errors="replace") if isinstance(value.stderr, bytes) else value.stderr or ""
+        return failure("bad_result", f"The process exited with {value.returncode}. {output[-500:]}".strip())
+    if is_http_response(value) and _is_status(status := cast(Any, value).status_code):
+        body = compact(jsonable(value)["body"])[:500]
+        return _for_status(status, f"The service answered {status}: {body}", retry_after(cast(Any, value).headers))
+    return None
+
+
+def from_write_result(value: Json) -> Failure | None:
+    """A result such as {"ok": false}. In a read that is data. A write that returns it has not done its job."""
+    if not isinstance(value, dict):
+        return None
+    is_graphql_error = value.get("errors") and value.get("data", True) is None
+    if not (value.get("ok") is False or value.get("success") is False or is_graphql_error):
+        return None
+    return failure("refused", f"The tool reported a failure: {compact(value)}").model_copy(update={"inferred": True})
 
 
 def retryable(cause: Failure) -> Reported:

@@ -20,6 +20,7 @@ from surefoot.activities.raised import report_for_exception
 from surefoot.activities.results import IncompleteResult, is_slight, original_value, pack
 from surefoot.activities.supervision import heartbeating, in_thread, interruptible
 from surefoot.activities.turns import take_turn
+from surefoot.activities.values import decode_binary
 from surefoot.activities.verdicts import report_for
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.schema_signatures import SchemaSignature
@@ -180,17 +181,17 @@ class _Attempt:
         tool, store = self._tool, self._host.store
         adapter = tool._signature.result
         if adapter is None or self._part not in ("call", "reconcile"):
-            return report_for(tool, self._part, value, store)
+            return report_for(tool, self._part, value, store, self._invocation.result)
         serialised, typed = typed_results.serialise(adapter, value)
         report = report_for(tool, self._part, serialised, store)
         if not typed or report.failure or report.result.absent:
             return report
         result = report.result
         if tool._policy.writes:
-            # Secret fields are masked by their place in the serialised form, so they must not be stored twice.
-            wanted = any(hook.card.needs_result for hook in tool._hooks.values()) and not tool._policy.secret_results
-            fields = typed_results.fields_for_hooks(adapter, value) if wanted else None
-            result = result.model_copy(update={"typed": True, "fields": fields})
+            wanted = any(hook.card.needs_result for hook in tool._hooks.values())
+            has_secrets = bool(tool._policy.secret_results)
+            details = typed_results.details_for_hooks(adapter, value, has_secrets=has_secrets) if wanted else {}
+            result = result.model_copy(update={"typed": True} | details)
         return report.model_copy(update={"typed": True, "result": result})
 
     async def _given(self) -> dict[str, Any]:
@@ -218,9 +219,10 @@ class _Attempt:
     def _result(self, result: Result) -> object:
         value, adapter = original_value(result, self._host.store), self._tool._signature.result
         try:
-            return typed_results.restore(adapter, result, value) if adapter and not result.absent else value
+            value = typed_results.restore(adapter, result, value) if adapter and not result.absent else value
         except ValidationError as error:
             raise _Unfit(f"The call's result no longer fits the tool's return type: {explain(error)}.") from None
+        return decode_binary(value) if result.fidelity == "base64" else value
 
     async def _context(self) -> ToolContext:
         background = self._invocation.background

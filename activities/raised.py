@@ -2,9 +2,11 @@
 
 import time
 import traceback
+from json import JSONDecodeError
 from typing import Any
 
 import structlog
+from pydantic import ValidationError
 
 from surefoot.activities.failures import failure, from_exception
 from surefoot.authoring.outcomes import Kind, NotYet, ToolError
@@ -50,4 +52,8 @@ def _classify(
 
 
 def _declared_kind(tool: Tool[..., Any], error: BaseException) -> Kind | None:
-    return next((tool._errors[each] for each in type(error).__mro__ if each in tool._errors), None)
+    classes = type(error).__mro__
+    # A reply that cannot be parsed raises a ValueError too, but only after the request was sent.
+    if tool._policy.writes and isinstance(error, JSONDecodeError | UnicodeDecodeError | ValidationError):
+        classes = classes[: classes.index(ValueError)]
+    return next((tool._errors[each] for each in classes if each in tool._errors), None)

@@ -7,7 +7,7 @@ import re
 
 import structlog
 
-from surefoot.activities.values import jsonable
+from surefoot.activities.values import jsonable, jsonable_for_hooks
 from surefoot.authoring.outcomes import ToolError
 from surefoot.contracts.base import HIDDEN, Json, compact
 from surefoot.contracts.entries import Result
@@ -28,7 +28,10 @@ class IncompleteResult(ToolError):
 
 
 def pack(value: object, store: Store, *, is_write: bool = False) -> Result:
-    result, data = _hide_secrets(jsonable(value, hide_secrets=False))
+    plain, fidelity = jsonable_for_hooks(value)
+    result, data = _hide_secrets(plain)
+    if is_write and fidelity != "exact":
+        result = result.model_copy(update={"fidelity": fidelity})
     if len(data) <= INLINE_BYTES:
         return result
     short = {"value": preview(result.value, PREVIEW_BYTES), "size": len(data)}
@@ -89,6 +92,8 @@ def original_value(result: Result, store: Store) -> Json:
     """The result as the tool returned it, with its secrets put back from this worker's environment. It can block."""
     if result.size and not result.stored:
         raise IncompleteResult("The result was too long for history and could not be stored, so only a preview exists.")
+    if result.fidelity == "lossy":
+        raise IncompleteResult("Part of the result had no JSON form, so history holds a note in its place.")
     value = unpack(result, store)
     first, *rest = compact(value).split(HIDDEN)
     if not rest:

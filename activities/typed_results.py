@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, SecretStr, TypeAdapter, ValidationError
 
 from surefoot.activities.core_schemas import is_users, parts
-from surefoot.activities.field_paths import contents, walk
+from surefoot.activities.field_paths import Part, contents, unset, walk
 from surefoot.activities.parsing import parse, parse_again, rebuild
 from surefoot.activities.values import jsonable
 from surefoot.authoring.outcomes import ToolError
@@ -17,6 +17,7 @@ from surefoot.contracts.entries import Result
 from surefoot.contracts.model_inputs import as_input
 
 _MAX_FIELDS_BYTES = 16_000
+_MAX_UNSET = 10_000
 _MASKED = "**********"
 
 
@@ -28,7 +29,9 @@ def serialise(adapter: TypeAdapter[Any], value: object) -> tuple[object, bool]:
     has_serializers = _has_serializers(adapter)
     if has_serializers or _holds_instances(value):
         with contextlib.suppress(Exception):
-            dumped = adapter.dump_python(value, mode="json", by_alias=True, warnings="error")
+            dumped = adapter.dump_python(
+                value, mode="json" if has_serializers else "python", by_alias=True, warnings="error"
+            )
             if not _holds_instances(value):
                 adapter.validate_python(value, by_name=True)
             return dumped if has_serializers else value, True
@@ -40,23 +43,33 @@ def serialise(adapter: TypeAdapter[Any], value: object) -> tuple[object, bool]:
     return value, False
 
 
-def fields_for_hooks(adapter: TypeAdapter[Any], value: object) -> Json:
-    """The value's own fields, if its serialised form would not validate back to it. Otherwise None."""
+def details_for_hooks(adapter: TypeAdapter[Any], value: object, *, has_secrets: bool) -> dict[str, Json]:
+    """What the `Result` needs beside its serialised form, if that form would not validate back to the value."""
+    serialised = jsonable(value)
     with contextlib.suppress(Exception):
-        if contents(parse(adapter, jsonable(value), by_name=True)) == contents(value):
-            return None
+        if contents(parse(adapter, serialised, by_name=True)) == contents(value):
+            return {}
+    # Secret fields are masked by their place in the serialised form, so they must not be stored twice.
     with contextlib.suppress(Exception):
         fields = as_input(value, by_name=True)
-        storable = len(compact(fields).encode()) <= _MAX_FIELDS_BYTES and jsonable(fields) == fields
+        storable = not has_secrets and len(compact(fields).encode()) <= _MAX_FIELDS_BYTES and jsonable(fields) == fields
         if storable and contents(_from_fields(adapter, fields)) == contents(value):
-            return fields
-    return None
+            return {"fields": fields}
+    paths = [list(part.path) for part in walk(value, serialised) if _is_unset(part)]
+    return {"unset": paths} if len(paths) <= _MAX_UNSET else {"fidelity": "lossy"}
+
+
+def _is_unset(part: Part) -> bool:
+    return isinstance(part.owner, BaseModel) and bool(part.field and part.field.name not in part.owner.model_fields_set)
 
 
 def restore(adapter: TypeAdapter[Any], result: Result, value: Json) -> Any:
     """The object that the tool returned. `value` is the whole of its serialised form."""
     restored = _restore(adapter, result, value)
-    for part in walk(restored, value) if _MASKED in compact(value) else ():
+    unset_paths = set(map(tuple, result.unset))
+    for part in walk(restored, value) if unset_paths or _MASKED in compact(value) else ():
+        if part.path in unset_paths:
+            unset(part)
         if type(part.value) is SecretStr and part.value.get_secret_value() == _MASKED:
             part.value.__class__ = _UnstoredSecret
     return restored

@@ -7,19 +7,20 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from temporalio import activity
 
-from surefoot.activities.arguments import accept
+from surefoot.activities.arguments import accept, by_name
+from surefoot.activities.canonical import canonical
 from surefoot.activities.core_schemas import runs_user_code
-from surefoot.activities.failures import failure, from_exception, from_result
+from surefoot.activities.failures import failure, from_exception, from_result, from_write_result
 from surefoot.activities.fences import unfenced
 from surefoot.activities.host import Host
 from surefoot.activities.invocations import CHANGED
 from surefoot.activities.outputs import accept_answer
 from surefoot.activities.results import unpack
 from surefoot.activities.supervision import in_thread
-from surefoot.activities.values import jsonable
+from surefoot.activities.values import jsonable, jsonable_for_hooks
 from surefoot.authoring.schema_signatures import InvalidArguments
 from surefoot.contracts import messages as m
-from surefoot.contracts.base import compact, explain
+from surefoot.contracts.base import compact, digest, explain
 from surefoot.contracts.entries import Result
 from surefoot.errors import SurefootError
 
@@ -39,7 +40,13 @@ class Validation:
         signature = tool._signature
 
         def check() -> m.Report:
-            return _valid(accept(signature, specimen.result.value))
+            accepted = accept(signature, specimen.result.value)
+            if not tool._policy.writes:
+                return _valid(accepted)
+            values = canonical(by_name(signature, accepted, signature.offered))
+            plain, fidelity = jsonable_for_hooks(values)
+            identity = None if fidelity == "lossy" else digest(tool.name, plain)
+            return m.Report(result=Result(value=accepted), identity=identity)
 
         takes = f" {tool.name} takes: {', '.join(signature.names) or 'no arguments'}."
         return await _judge(check, "invalid_arguments", "{}." + takes, blocks=_blocks(signature.adapter))
@@ -56,7 +63,8 @@ class Validation:
                 value = unpack(result, self._host.store)
             except SurefootError:  # A store that cannot be read must not put a write in doubt.
                 return m.Report(failure=from_result(result.value) if tool._detect_errors else None)
-            if tool._detect_errors and (error := from_result(value)):
+            error = from_result(value) or (from_write_result(value) if tool._policy.writes else None)
+            if error and tool._detect_errors:
                 return m.Report(failure=error)
             if adapter:
                 adapter.validate_json(compact(value), by_name=True)

@@ -14,9 +14,12 @@ from pydantic_core import to_jsonable_python
 
 from surefoot.activities import rows
 from surefoot.contracts.base import MAX_DEPTH, Json, compact, mend
+from surefoot.contracts.entries import Fidelity
+from surefoot.contracts.model_inputs import fields_of
 from surefoot.redaction import hide, known_secrets
 
 MAX_ITEMS = 10_000_000
+_BASE64 = "base64:"
 
 
 def jsonable(value: object, *, hide_secrets: bool = True, row_names: bool = True) -> Json:
@@ -24,11 +27,36 @@ def jsonable(value: object, *, hide_secrets: bool = True, row_names: bool = True
     return _Converter(known_secrets(shortest=16) if hide_secrets else [], row_names).convert(value)
 
 
+def jsonable_for_hooks(value: object) -> tuple[Json, Fidelity]:
+    """The value as JSON with its secrets, and whether that JSON can stand for it."""
+    converter = _Converter([], row_names=True)
+    plain = converter.convert(value)
+    is_ambiguous = converter.has_binary and converter.has_prefixed_text
+    return plain, "lossy" if converter.is_lossy or is_ambiguous else "base64" if converter.has_binary else "exact"
+
+
+def decode_binary(value: Any) -> Any:
+    """Turn each `base64:` text in a rebuilt result back into the bytes that the tool returned."""
+    if isinstance(value, str | bytes):
+        data = value.encode() if isinstance(value, str) else value
+        return base64.b64decode(data[len(_BASE64) :]) if data.startswith(_BASE64.encode()) else value
+    if isinstance(value, dict):
+        return {decode_binary(key): decode_binary(item) for key, item in value.items()}
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(map(decode_binary, value))
+    if isinstance(value, tuple):
+        return type(value)(*map(decode_binary, value))
+    for field in fields_of(value) or ():
+        object.__setattr__(value, field.name, decode_binary(getattr(value, field.name)))
+    return value
+
+
 class _Converter:
     def __init__(self, secrets: list[str], row_names: bool) -> None:
         self._row_names = row_names
         self._secrets = secrets
         self._path: list[int] = []
+        self.is_lossy = self.has_binary = self.has_prefixed_text = False
 
     def convert(self, value: object) -> Json:
         if isinstance(value, Enum):
@@ -36,19 +64,27 @@ class _Converter:
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, str):
-            return hide(mend(str(value)), self._secrets)
+            text = mend(str(value))
+            self.is_lossy |= text != str(value)
+            self.has_prefixed_text |= text.startswith(_BASE64)
+            return hide(text, self._secrets)
         if isinstance(value, int):
             return int(value) if value.bit_length() < 4000 else hex(value)
         if isinstance(value, float):
             return float(value) if math.isfinite(value) else json.dumps(value)
         if isinstance(value, bytes | bytearray | memoryview):
-            return self.convert(_text(bytes(value)))
+            return self._bytes(bytes(value))
         if id(value) in self._path or len(self._path) >= MAX_DEPTH - 1:
+            self.is_lossy = True
             return "[nested too deeply, or in a circle]"
         self._path.append(id(value))
         try:
             return self._container(value)
+        except _NoJsonForm:
+            self.is_lossy = True
+            return f"[{type(value).__name__} has no JSON form]"
         except Exception:
+            self.is_lossy = True
             return f"[a {type(value).__name__} that could not be read]"
         finally:
             self._path.pop()
@@ -75,6 +111,8 @@ class _Converter:
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         if isinstance(value, Mapping | Set):
             return value
+        if is_http_response(value):
+            return {"status": value.status_code, "body": _body_of(value)}
         if rows.is_query_result(value):
             return rows.fetch_all(value)
         if names := rows.column_names(value):
@@ -92,12 +130,16 @@ class _Converter:
         plain = self.convert(key)
         return plain if isinstance(plain, str) else compact(plain)
 
+    def _bytes(self, data: bytes) -> Json:
+        with contextlib.suppress(UnicodeDecodeError):
+            if b"\0" not in data:
+                return self.convert(data.decode())
+        self.has_binary = True
+        return _BASE64 + base64.b64encode(data).decode()
 
-def _text(data: bytes) -> str:
-    with contextlib.suppress(UnicodeDecodeError):
-        if b"\0" not in data:
-            return data.decode()
-    return "base64:" + base64.b64encode(data).decode()
+
+class _NoJsonForm(Exception):
+    pass
 
 
 def _foreign(value: Any) -> object:
@@ -121,4 +163,18 @@ def _foreign(value: Any) -> object:
     public = [name for name in (*getattr(value, "__dict__", ()), *slots) if not name.startswith("_")]
     attributes = {name: getattr(value, name) for name in public if hasattr(value, name)}
     attributes = {name: item for name, item in attributes.items() if not callable(item)}
-    return attributes or f"[{kind.__name__} has no JSON form]"
+    if not attributes:
+        raise _NoJsonForm
+    return attributes
+
+
+def is_http_response(value: object) -> bool:
+    """Whether it is a response of httpx or requests."""
+    return hasattr(value, "raise_for_status") and isinstance(getattr(value, "status_code", None), int)
+
+
+def _body_of(response: Any) -> object:
+    try:
+        return response.json()
+    except ValueError:
+        return response.text

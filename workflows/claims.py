@@ -119,7 +119,12 @@ class Claims:
         key, scope = keyed.result.value, self._state.contract.scope
         # A key that was made from a secret field may not spell it as the field did, so no mask would find it.
         about = "" if self._state.contract.cards[holder.tool].secret_arguments else f" for {key}"
-        return f"surefoot.once{'/' if scope else ''}{scope}~{holder.tool}~{digest(key)}", f"Once: {holder.tool}{about}"
+        prefix, summary = f"surefoot.once{'/' if scope else ''}{scope}~{holder.tool}~", f"Once: {holder.tool}{about}"
+        if keyed.identity is None or not patched("canonical-once-keys", call.id):
+            return prefix + digest(key), summary
+        # 0.1 claimed the key as it was spelt, and such a claim may still be held.
+        await self._holder(call, prefix + digest(key))
+        return prefix + keyed.identity, summary
 
     def _keyed(self, call: Call) -> Call | None:
         """The call whose key this one takes. A fallback makes the same write, so it takes the first tool's."""

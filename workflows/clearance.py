@@ -39,13 +39,14 @@ class Clearance:
         self._intake = intake
         self._claims = claims
         self._defaults: dict[str, str] = {}
+        self._identities: dict[str, str | None] = {}
 
     async def screen(self, call: Call) -> Need | None:
         """Refuse the call, or admit it and say whether it needs a person. Nobody is asked about an invalid call."""
         card, arguments = await self._validate(call, call.arguments)
         self._notice_changed_defaults(call, card)
         self._admit(call, arguments, card.writes, gate.risk_of(card, call), card.digest, self._version(call))
-        _raise(gate.admit(self._state, call, arguments))
+        self._apply_gate(call, arguments)
         if gate.made_already(self._state, call):
             # Its check would see the world after this very write.
             return None
@@ -128,8 +129,17 @@ class Clearance:
                 card=card,
                 rests_on=rests_on,
                 version=version,
+                identity=self._identities.get(digest(call.tool, arguments)),
             )
         )
+
+    def _apply_gate(self, call: Call, arguments: Arguments) -> None:
+        refusal = gate.admit(self._state, call, arguments)
+        is_separate = (
+            refusal and refusal.code == "duplicate" and not gate.is_adjacent_copy(self._state, call, arguments)
+        )
+        if not (is_separate and patched("repeat-after-another-write", call.id)):
+            _raise(refusal)
 
     def _notice_changed_defaults(self, call: Call, card: Card) -> None:
         """The defaults of nested fields are not among the approved arguments, so a deploy could change what runs."""
@@ -165,6 +175,8 @@ class Clearance:
             problem = report.failure.message if report.failure else None
             self._journal.record(Validated(what="arguments", call=call.id, problem=problem, seconds=report.seconds))
         _raise(report.failure)
+        if card.writes:
+            self._identities[digest(call.tool, report.result.value)] = report.identity
         return card, report.result.value
 
     async def need(self, call: Call) -> Need | None:
@@ -195,7 +207,7 @@ class Clearance:
                 card = self._state.contract.cards.get(call.tool)
                 changes = restored(response.arguments or {}, call.arguments, card.secret_arguments if card else [])
                 _, edit = await self._validate(call, call.arguments | changes)
-                _raise(gate.admit(self._state, call, edit))
+                self._apply_gate(call, edit)
                 await self.check(call, edit)
             except Refused as refused:
                 if refused.failure.code != "changed" or not await self._intake.refresh(call):

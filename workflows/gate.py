@@ -65,6 +65,22 @@ def admit(state: State, call: Call, arguments: Arguments) -> Failure | None:
     return None
 
 
+def is_adjacent_copy(state: State, call: Call, arguments: Arguments) -> bool:
+    """Whether its decision has the same write, with no other between them. In "stop, start, stop" each write counts."""
+    calls = [
+        each for each in calls_of(state, state.batch) if (card := state.contract.cards.get(each.tool)) and card.writes
+    ]
+    position = next(index for index, each in enumerate(calls) if each is call)
+    for side in calls[:position][::-1], calls[position + 1 :]:
+        for other in side:
+            is_same = other.fingerprint == digest(call.tool, arguments)
+            if is_same and other.admitted and not other.failure:
+                return True
+            if not is_same and (other.tool, other.proposal.arguments) != (call.tool, call.proposal.arguments):
+                break
+    return False
+
+
 def risk_of(card: Card, call: Call) -> Risk:
     """The model can raise a tool's risk, and never lower it."""
     return max(card.risk, call.proposal.risk or "low", key=RISKS.index)

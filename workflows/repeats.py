@@ -1,15 +1,10 @@
 """The rules for a write that repeats an earlier one, and for the writes that follow a failed one. All are pure."""
 
-import re
-
-from surefoot.contracts.base import Json, compact, digest
+from surefoot.contracts.base import digest
 from surefoot.contracts.contract import Repeat
 from surefoot.contracts.entries import EarlierWrite, Failure
 from surefoot.contracts.state import Call, State
 from surefoot.workflows.gate import calls_of, risk_of
-
-# Pydantic describes a Decimal as a number or a string, and stores it as a string.
-_DECIMAL_SCHEMA = '"type":"number"},{'
 
 
 def earlier_write(state: State, call: Call) -> EarlierWrite | None:
@@ -28,23 +23,11 @@ def earlier_write(state: State, call: Call) -> EarlierWrite | None:
 
 def _identities(state: State, call: Call) -> set[str]:
     """A fallback makes the same write as the call that it replaces, so it is compared under both."""
-    has_decimals = _DECIMAL_SCHEMA in compact(state.contract.cards[call.tool].parameters)
-    found = {digest(call.tool, _plain_numbers(call.arguments, has_decimals))}
+    found = {call.fingerprint, call.identity or call.fingerprint}
     # A default such as a new UUID makes the validated arguments differ each time, so the proposed ones count too.
     if not (call.approval and call.approval.edited):
         found.add(digest(call.tool, call.proposal.arguments))
     return found | (_identities(state, state.calls[call.fallback_for]) if call.fallback_for else set())
-
-
-def _plain_numbers(value: Json, has_decimals: bool) -> Json:
-    """50, 50.0 and a Decimal's "50.00" are the same amount."""
-    if isinstance(value, dict):
-        return {key: _plain_numbers(item, has_decimals) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain_numbers(item, has_decimals) for item in value]
-    if has_decimals and isinstance(value, str) and re.fullmatch(r"-?\d+\.\d*", value):
-        return value.rstrip("0").rstrip(".")
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def repeat_policy(state: State, call: Call, earlier: EarlierWrite) -> Repeat:

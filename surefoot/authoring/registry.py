@@ -19,7 +19,9 @@ def sort_out(owner: str, listed: Sequence[object]) -> tuple[tuple[Tool[..., Any]
     for item in listed:
         if not isinstance(item, Tool | ToolSource):
             what = getattr(item, "__name__", item)
-            raise DefinitionError(f"{owner} lists {what!r}, which is not a tool. Decorate it with @tool.")
+            raise DefinitionError(
+                f"{owner} lists {what!r}, which is not a tool. Decorate it with @tool, above any other decorator."
+            )
         if listed.count(item) > 1:
             raise DefinitionError(f"{owner} lists the tool {item.name!r} twice. Remove one.")
     tools = tuple(item for item in listed if isinstance(item, Tool))

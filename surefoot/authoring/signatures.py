@@ -38,7 +38,7 @@ class Signature:
         self._subsets: dict[frozenset[str], TypeAdapter[Any]] = {}
         try:
             self.adapter: TypeAdapter[Any] = TypeAdapter(create_model("Arguments", **self._fields))
-            self.parameters = schema_of(self.adapter) | {"additionalProperties": False}
+            self.parameters: dict[str, Json] = schema_of(self.adapter) | {"additionalProperties": False}
         except PydanticUserError as error:
             raise DefinitionError(
                 f"{owner} has a parameter whose type has no JSON form ({str(error).split('. ')[0].splitlines()[0]}). "

@@ -18,6 +18,7 @@ from surefoot.cli.text import counted, tally
 from surefoot.client.client import Client
 from surefoot.client.views import Effect, Run
 from surefoot.client.workers import STALLED_SECONDS, no_worker, pollers
+from surefoot.contracts.entries import UNCONFIRMED
 from surefoot.contracts.request import task_queue
 from surefoot.errors import SurefootError
 from surefoot.server.connection import connect
@@ -43,7 +44,7 @@ async def roll_back(id: str, to: str | None, spec: str | None, agents: list[Agen
     keys = await client._idle_claims(run) if run.closed_at else []
     if not plan and not keys and run.closed_at:
         out.say("There is nothing to undo.")
-        return 0
+        return _report_unconfirmed(out, run, to)
     inside = await _inside(client, run, plan)
     restored = _restored_hooks(run, plan, own)
     plan = [effect.model_copy(update={"undoable": True}) if effect in restored else effect for effect in plan]
@@ -79,6 +80,8 @@ async def roll_back(id: str, to: str | None, spec: str | None, agents: list[Agen
         out.say("The rollback has not ended. ", " ".join(map(no_worker, missing)))
         return stop.code or 1
     if run.closed_at and not standing:
+        if _report_unconfirmed(out, run, to):
+            return 1
         out.say(("The rollback is complete.", "bold green"))
         return 0
     if run.closed_at:
@@ -93,6 +96,15 @@ async def roll_back(id: str, to: str | None, spec: str | None, agents: list[Agen
         out.say("The rollback has not ended. It goes on wherever the agent is served:")
     out.verbatim((worker_command(run.agent, spec), "bold"), indent=2)
     return stop.code or 1
+
+
+def _report_unconfirmed(out: Screen, run: Run, to: str | None) -> int:
+    """Name the failed writes that may have changed something, and return the exit code."""
+    kept = [effect.call for effect in run.effects].index(to) + 1 if to else 0
+    unconfirmed = [effect for effect in run.effects[kept:] if effect.unconfirmed]
+    for effect in unconfirmed:
+        out.say((f"{effect.call} {effect.tool} failed, and was not undone. {UNCONFIRMED} Check it by hand.", "red"))
+    return int(bool(unconfirmed))
 
 
 def _restored_hooks(run: Run, plan: list[Effect], served: list[Agent]) -> list[Effect]:

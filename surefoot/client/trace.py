@@ -87,7 +87,9 @@ class Tracer:
         return event | {key: self._mask.value(event[key]) for key in _CONTENT if key in event}
 
     def _particulars(self, entry: e.Entry) -> dict[str, Json]:
-        fields = entry.model_dump(mode="json", exclude={"at", "seconds", "type", "token", "checkpoint", "contract"})
+        fields = entry.model_dump(
+            mode="json", exclude={"at", "seconds", "type", "token", "identity", "checkpoint", "contract"}
+        )
         match entry:
             case e.Requested():
                 # Until intake, nobody knows which of the input's fields are secret.

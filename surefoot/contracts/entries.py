@@ -19,6 +19,8 @@ Source: TypeAlias = Literal["tool", "cache", "reconcile", "person", "memory", "e
 Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "not_happened", "expired", "withdrawn"]
 Subject: TypeAlias = Literal["call", "model", "do", "undo", "result", "unverified", "rollback"]
 
+Fidelity: TypeAlias = Literal["exact", "base64", "lossy"]
+
 BY_POLICY = "on_failure"
 UNCONFIRMED = "The service refused one request. It is unconfirmed whether an earlier request changed something."
 
@@ -40,6 +42,10 @@ class Result(Record):
     """A write returned instances of its return type, so that type's validators have run already."""
     fields: Json = None
     """For hooks only: the fields of those instances, where `value` would not validate back to them."""
+    unset: list[list[str | int]] = []
+    """For hooks only: the paths of the unset fields, where `fields` could not be stored."""
+    fidelity: Fidelity = "exact"
+    """Of a write's result: "base64" if it holds bytes as text, and "lossy" if part of it had no JSON form."""
 
 
 class Failure(Record):
@@ -352,6 +358,8 @@ class Admitted(OfCall):
     rests_on: list[str] = []
     version: str | None = None
     """The tool's `version=`."""
+    identity: str | None = None
+    """Of a write: a digest that is the same for equal arguments, however they are spelt."""
 
 
 class Repeated(OfCall):

@@ -15,7 +15,7 @@ def apply_to_call(state: State, call: Call, entry: e.OfCall) -> None:
     match entry:
         case e.Admitted():
             call.card, call.arguments, call.writes, call.risk = entry.card, entry.arguments, entry.writes, entry.risk
-            call.rests_on, call.version = list(entry.rests_on), entry.version
+            call.rests_on, call.version, call.identity = list(entry.rests_on), entry.version, entry.identity
         case e.Repeated():
             call.repeat_of = entry.earlier
         case e.Claimed():

@@ -204,6 +204,8 @@ class Report(Record):
     deadline: float | None = None
     alive: bool = False
     """The function was still running when the activity gave up on it."""
+    identity: str | None = None
+    """A digest that is the same for equal arguments of a write, or for equal `once` keys, however they are spelt."""
     recalled: list[Memory] = []
     shared: dict[str, Result] = {}
     typed: bool = False

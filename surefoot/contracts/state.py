@@ -57,6 +57,7 @@ class Call(Mutable):
     card: str | None = None
     """The digest of the card that it was admitted under."""
     version: str | None = None
+    identity: str | None = None
     repeat_of: EarlierWrite | None = None
     writes: bool = False
     risk: Risk = "low"

@@ -44,7 +44,7 @@ async def test_timeout_is_reconciled_and_the_request_is_never_issued_twice(servi
     run = await harness.approve(await harness.run(agent, "Issue this", input=request))
     assert run.answer["outcome"] == "issued"
     assert "reconcile" in [event.get("source") for event in await harness.client.trace(run)]
-    again = await harness.approve(await harness.run(agent, "Issue this", input=request))
+    again = await harness.run(agent, "Issue this", input=request)
     assert (again.answer["outcome"], again.calls[-1].error) == ("not_issued", "already_done")
     assert await service.ledger() == [("invoice", "main", "120.00")]
 

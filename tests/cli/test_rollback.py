@@ -93,3 +93,14 @@ def test_rollback_uses_an_undo_hook_that_was_added_after_the_run(surefoot, cli, 
     (tmp_path / "hook").touch()
     out = cli("rollback", name, "--yes", "--agent", "later.py").out
     assert ("c1 undo pay" in out, "The rollback is complete." in out) == (True, True)
+
+
+def test_rollback_names_an_unconfirmed_write(cli, name, tmp_path):
+    (tmp_path / "bank.py").write_text(
+        "from surefoot import Agent, tool\n"
+        "from surefoot.testing import ScriptedModel, call\n"
+        "pay = tool(lambda: {'error': 'Slow down.', 'status': 429}, name='pay', risk='low')\n"
+        f"agent = Agent({name!r}, tools=[pay], model=ScriptedModel(call(pay), 'No.'))\n"
+    )
+    cli("run", "bank.py", "Pay", "--id", name)
+    assert "c1 pay failed, and was not undone" in cli("rollback", name, "--yes", code=1).out

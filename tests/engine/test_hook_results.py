@@ -1,7 +1,9 @@
 """What a hook may return, and which result it is given."""
 
 import errno
+import subprocess
 
+import httpx
 import numpy
 import pytest
 from pydantic import BaseModel, SecretStr
@@ -116,3 +118,47 @@ async def test_undo_never_gets_asterisks_for_a_secret_in_the_result(harness, rea
     run = await harness.run(Agent("keys", tools=[rotate]), "Go", model=ScriptedModel(call(rotate), "Done."))
     run = await harness.rollback(run)
     assert (undone, len(run.pending)) == (([], 1) if reads_secret else ([7], 0))
+
+
+class Before(BaseModel):
+    content: bytes = b""
+    phone: str | None = None
+
+
+@pytest.mark.parametrize(
+    "result",
+    [b"caf\xe9", {"old": [b"\0"]}, Before(content=b"caf\xe9"), Before(content=b"x" * 20_000), object(), "a\0"],
+    ids=lambda value: type(value).__name__,
+)
+async def test_undo_gets_what_the_write_returned_or_a_person_is_asked(harness, result):
+    def overwrite():
+        return result
+
+    overwrite.__annotations__ = {} if type(result) is object else {"return": type(result)}
+    overwrite, undone = tool(risk="low")(overwrite), []
+    overwrite.undo(lambda result: undone.append(result))
+    run = await harness.run(Agent("files", tools=[overwrite]), "Go", model=ScriptedModel(call(overwrite), "Done."))
+    run = await harness.rollback(run)
+    assert (undone, len(run.pending)) == (([], 1) if type(result) in (object, str) else ([result], 0))
+    assert all(each.model_fields_set == {"content"} for each in undone if isinstance(each, Before))
+
+
+@pytest.mark.parametrize("part", ["call", "undo", "reconcile"])
+@pytest.mark.parametrize("value", [httpx.Response(500), httpx.Response(404), subprocess.CompletedProcess([], 1)])
+def test_returned_response_or_process_that_failed_is_no_success(tmp_path, part, value):
+    assert report_for(Bank().pay, part, value, Store(tmp_path)).failure
+    assert report_for(Bank(detect_errors=False).pay, part, value, Store(tmp_path)).failure is None
+
+
+def test_response_reaches_the_model_with_its_status(tmp_path):
+    report = report_for(Bank().pay, "call", httpx.Response(201, json={"id": 7}), Store(tmp_path))
+    assert report.result.value == {"status": 201, "body": {"id": 7}}
+
+
+@pytest.mark.parametrize(
+    ("record", "passes"), [({"id": 7, "paid": True}, True), ({"id": 8}, False), ({"id": 7, "ok": False}, False)]
+)
+@pytest.mark.parametrize("result", [7, {"id": 7}])
+def test_verify_may_return_the_record_that_the_write_made(tmp_path, result, record, passes):
+    report = report_for(Bank().pay, "verify", record, Store(tmp_path), Result(value=result))
+    assert (report.failure is None) == passes

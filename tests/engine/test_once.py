@@ -1,6 +1,7 @@
 import asyncio
 
 from surefoot import Agent, ToolError, tool
+from surefoot.activities import verdicts
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, heard, raw, shown, start, states, until
 
@@ -104,3 +105,18 @@ async def test_nobody_is_asked_about_a_write_whose_key_is_taken(harness):
     await harness.approve(await harness.run(agent, "Pay"))
     run = await harness.run(agent, "Pay")
     assert (run.status, run.calls[0].error) == ("ok", "already_done")
+
+
+async def test_equal_keys_in_other_spellings_are_one_key(harness):
+    bank = Bank(risk="low", once=lambda to, amount: (to, amount))
+    for amount in "10.00", 10, "10.0":
+        await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=amount), "Done."))
+    assert len(bank.paid) == 1
+
+
+async def test_claim_that_was_taken_under_the_keys_own_spelling_still_holds(harness, monkeypatch):
+    bank, model = Bank(risk="low", once=lambda amount: amount), ScriptedModel(call("pay", amount="10.00"), "Done.")
+    with monkeypatch.context() as as_in_0_1:
+        as_in_0_1.setattr(verdicts, "canonical", lambda key: key)
+        await harness.run(bank.agent(), "Pay", model=model)
+    assert (await harness.run(bank.agent(), "Pay", model=model)).calls[0].error == "already_done"

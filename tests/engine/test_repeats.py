@@ -1,6 +1,8 @@
 """A write that repeats an earlier one, and the writes that follow a failed one."""
 
 import uuid
+from datetime import datetime
+from decimal import Decimal
 from typing import Annotated
 
 import pytest
@@ -147,10 +149,32 @@ async def test_approval_does_not_cover_another_version_of_the_tool(harness):
     assert (states(await harness.approve(run)), len(new.paid)) == (["done"], 1)
 
 
-async def test_same_amount_in_another_spelling_is_a_repeat(harness):
-    bank = Bank(approval=False)
-    run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(PAY, call("pay", amount="5.00")))
-    assert (len(bank.paid), len(run.pending)) == (1, 1)
+class Payment(BaseModel):
+    amount: Decimal = Decimal(5)
+    at: datetime | None = None
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ({"amount": 5}, {"amount": "5.00"}),
+        ({}, {"amount": 5}),
+        ({"at": "2026-01-01T12:00Z"}, {"at": "2026-01-01T13:00+01:00"}),
+    ],
+)
+async def test_same_value_in_another_spelling_is_a_repeat(harness, pair):
+    @tool(approval=False)
+    def pay(payment: Payment) -> None: ...
+
+    model = ScriptedModel(*(call(pay, payment=each) for each in pair))
+    run = await harness.run(Agent("bank", tools=[pay]), "Pay", model=model)
+    assert (states(run), len(run.pending)) == (["done"], 1)
+
+
+async def test_write_that_returns_after_another_write_is_not_dropped(harness):
+    bank = Bank(risk="low")
+    await harness.run(bank.agent(), "Pay", model=ScriptedModel([PAY, call("pay", amount=6), PAY, PAY], "Done."))
+    assert [amount for _, amount in bank.paid] == [5, 6, 5]
 
 
 async def test_approval_does_not_cover_a_nested_default_that_a_deploy_changes(harness):

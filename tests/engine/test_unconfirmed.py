@@ -28,6 +28,8 @@ class Shop:
             status = statuses[min(self.charges, len(statuses)) - 1]
             if how == "returned":
                 return {"error": "No.", "status": status}
+            if how == "not ok":
+                return {"ok": False}
             try:
                 refuse(status)
             except httpx.HTTPError as error:
@@ -40,7 +42,9 @@ class Shop:
         self.agent = Agent("shop", tools=[charge], model=self.model)
 
 
-@pytest.mark.parametrize(("status", "how"), [(429, "raised"), (404, "raised"), (429, "returned"), (400, "wrapped")])
+@pytest.mark.parametrize(
+    ("status", "how"), [(429, "raised"), (404, "raised"), (429, "returned"), (400, "wrapped"), (200, "not ok")]
+)
 async def test_inferred_refusal_is_not_retried_and_is_marked_unconfirmed(harness, status, how):
     shop = Shop(status, how=how)
     run = await harness.run(shop.agent, "Charge")
@@ -97,3 +101,12 @@ async def test_undo_of_several_requests_is_not_retried_without_a_person(harness)
     run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "Done."))
     run = await harness.rollback(run)
     assert (undone, run.pending[0].kind) == ([1], "blocked")
+
+
+async def test_reply_that_cannot_be_parsed_is_not_a_declared_value_error(harness):
+    @tool(risk="low", errors={ValueError: "refused"})
+    def charge(cents: int) -> dict:
+        return httpx.Response(200, text="OK").json()
+
+    run = await harness.run(Agent("shop", tools=[charge]), "Charge", model=ScriptedModel(CHARGE))
+    assert states(run) == ["unknown"]
