@@ -9,13 +9,14 @@ import httpx
 
 from surefoot import NOT_HAPPENED, Agent, Budget, Policy, ToolContext, tool
 from surefoot.testing.scripted import ScriptedModel, call
-from tests.chaos.plans import FOLLOW_UP, HANDOVERS, KINDS, QUESTIONS, SETTLE, STYLES, TIMEOUT
+from tests.chaos.plans import FOLLOW_UP, HANDOVERS, KINDS, QUESTIONS, SETTLE, STYLES, TIMEOUT, TURN
 
 # What is safe to repeat has attempts to spare: one run can lose many workers.
 PATIENT = {"timeout": 20, "attempts": 20, "backoff": 0.05}
+CHANGE = ["/begin", "/execute", "/finish"]
 
 
-def agents(address):
+def agents(address, suffix="", version=""):
     @contextlib.asynccontextmanager
     async def connections():
         options = {"base_url": address, "timeout": None, "trust_env": False, "verify": False}
@@ -23,11 +24,11 @@ def agents(address):
             async with httpx.AsyncClient(**options) as awaited:
                 yield SimpleNamespace(blocking=blocking, awaited=awaited)
 
-    tools = [_tool(name, style) for name in KINDS for style in STYLES]
+    tools = [_tool(name, style, version) for name in KINDS for style in STYLES]
 
     def agent(on_failure, *more):
         return Agent(
-            on_failure,
+            on_failure + suffix,
             tools=[*tools, *more],
             model=ScriptedModel(propose, repeat=True),
             input=dict,
@@ -38,6 +39,8 @@ def agents(address):
             validate=Policy(**PATIENT),
         )
 
+    if version == "sub-agent removed":
+        return [agent("rollback")]
     keep = agent("keep")
     delegate, batch = keep.as_tool(name="delegate"), keep.for_each(items, "Follow the plan.", name="batch", at_once=2)
     return [keep, agent("rollback", delegate, batch)]
@@ -50,13 +53,24 @@ async def items(ref: str, ctx: ToolContext) -> list[dict]:
 def propose(packet):
     """Like a real model, it proposes again what it is told has failed. So a false report becomes a duplicate."""
 
+    def tries(ref):
+        proposed = (made for made in packet.calls() if ref in (made.arguments.get("ref"), made.arguments.get("goal")))
+        return [made for made in proposed if made.error != "skipped"]
+
     def wanted(planned):
-        ref = planned["ref"]
-        tries = [made for made in packet.calls() if ref in (made.arguments.get("ref"), made.arguments.get("goal"))]
-        return len(tries) < (1 if planned["tool"] in HANDOVERS else 2) and all(made.error for made in tries)
+        errors = [made.error for made in tries(planned["ref"])]
+        done = errors.count(None)
+        if planned["tool"] in HANDOVERS:
+            return not errors
+        return done < planned["times"] and len(errors) - done < 2 and not has_given_up(planned["needs"])
+
+    def has_given_up(ref):
+        return ref is not None and len(tries(ref)) >= 2 and all(made.error for made in tries(ref))
 
     plan = packet.input
     steps, ending = ([plan["later"]], "answer") if packet.goal == FOLLOW_UP else (plan["steps"], plan["ending"])
+    if packet.goal.startswith(TURN):
+        steps = [[plan["turns"][int(packet.goal.removeprefix(TURN))]]]
     for step in steps:
         if calls := [_call(**planned) for planned in step if wanted(planned)]:
             return calls
@@ -71,16 +85,18 @@ def _call(tool, ref, amount=None, plans=(), **_):
     return call(tool, ref=ref) if tool == "batch" else call(tool, ref=ref, amount=amount)
 
 
-def _tool(kind_name, style):
+def _tool(kind_name, style, version):
     kind, name = KINDS[kind_name], f"{kind_name}_{style}"
     send = _blocking if style == "sync" else _awaited
+    waivers = {"flag": {"approval": False}, "hook": {"approval": lambda amount: amount > 5000}}
     made = tool(
-        send(name, "write", ["/begin", "/execute"]),
+        _with_new_argument if version == "argument added" else send(name, "write", CHANGE),
         name=name,
-        risk="high" if kind.approval else "low",
+        risk="high" if kind.approval else "medium" if kind.waiver else "low",
         once=(lambda ref: ref) if kind.once else None,
         settle=SETTLE,
         **_policy(kind.do),
+        **waivers.get(kind.waiver, {}),
     )
     if kind.check:
         made.check(**PATIENT)(lambda amount: amount > 0)
@@ -88,11 +104,15 @@ def _tool(kind_name, style):
         made.reconcile(**PATIENT)(send(name, "reconcile", ["/find"], nothing=NOT_HAPPENED))
     if kind.verify:
         made.verify(**PATIENT)(send(name, "verify", ["/find"], nothing=False))
-    if kind.undo:
-        undo = made.undo(**_policy(kind.undo))(send(name, "undo", ["/begin", "/execute"]))
+    if kind.undo and (version, kind_name) != ("undo hook removed", "reconciled"):
+        undo = made.undo(**_policy(kind.undo))(send(name, "undo", CHANGE))
         if kind.undo == "reconcile":
             undo.reconcile(**PATIENT)(send(name, "reconcile", ["/find"], nothing=NOT_HAPPENED))
     return made
+
+
+def _with_new_argument(ref: str, amount: int, currency: str) -> dict:
+    raise AssertionError("This version is deployed after the writes, so only its hooks should run.")
 
 
 def _policy(safeguard):
@@ -101,25 +121,30 @@ def _policy(safeguard):
 
 
 def _blocking(name, op, paths, nothing=None):
-    def send(ref: str, amount: int, ctx: ToolContext) -> dict:
-        body = _body(time.time(), name, op, ref, amount, ctx)
-        for path in paths:
-            reply = ctx.deps.blocking.post(path, json=body)
-        return reply.raise_for_status().json() or nothing
+    def with_result(ref: str, amount: int, result: dict, ctx: ToolContext) -> dict:
+        body = _body(time.time(), name, op, ref, amount, result, ctx)
+        replies = [ctx.deps.blocking.post(path, json=body).raise_for_status().json() for path in paths]
+        return next(filter(None, replies), nothing)
 
-    return send
+    def send(ref: str, amount: int, ctx: ToolContext) -> dict:
+        return with_result(ref, amount, None, ctx)
+
+    return with_result if op == "undo" else send
 
 
 def _awaited(name, op, paths, nothing=None):
+    async def with_result(ref: str, amount: int, result: dict, ctx: ToolContext) -> dict:
+        body = _body(time.time(), name, op, ref, amount, result, ctx)
+        replies = [(await ctx.deps.awaited.post(path, json=body)).raise_for_status().json() for path in paths]
+        return next(filter(None, replies), nothing)
+
     async def send(ref: str, amount: int, ctx: ToolContext) -> dict:
-        body = _body(time.time(), name, op, ref, amount, ctx)
-        for path in paths:
-            reply = await ctx.deps.awaited.post(path, json=body)
-        return reply.raise_for_status().json() or nothing
+        return await with_result(ref, amount, None, ctx)
 
-    return send
+    return with_result if op == "undo" else send
 
 
-def _body(begun, name, op, ref, amount, ctx):
+def _body(begun, name, op, ref, amount, result, ctx):
     what = {"op": op, "run": ctx.run, "tool": name, "ref": ref, "amount": amount, "key": ctx.idempotency_key}
-    return what | {"pid": os.getpid(), "begun": begun, "deadline": ctx.deadline.timestamp()}
+    who = {"user": ctx.user, "pid": os.getpid()}
+    return what | who | {"result": result, "begun": begun, "deadline": ctx.deadline.timestamp()}

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from tests.chaos.plans import FOLLOW_UP, HANDOVERS, Plan, kind_of
+from tests.chaos.plans import FOLLOW_UP, HANDOVERS, OWNER, Plan, kind_of
 
 STRAY = "stray"
 """Signs the answers that come second, which must never count."""
@@ -12,10 +12,13 @@ STRAY = "stray"
 RULES = (
     "duplicate write",
     "write without its approval",
+    "write after the one that it needs had failed",
     "write missing from the effects",
+    "partial write reported as not made",
     "effect that the ledger contradicts",
     "attempt missing from the journal",
     "double undo",
+    "undo without the true result",
     "undo out of order",
     "undo that nobody asked for",
     "incomplete rollback",
@@ -25,6 +28,7 @@ RULES = (
     "write during a rollback",
     "child left out",
     "child that its parent misreports",
+    "two runs mixed",
     "stuck run",
     "failed run",
 )
@@ -35,6 +39,9 @@ class Approval:
     tool: str
     arguments: dict
     at: float
+    op: str = "write"
+    warned: bool = False
+    """The ask said that this was, or might be, a repeat."""
 
 
 @dataclass(frozen=True)
@@ -77,24 +84,29 @@ class Violation:
 
 
 def check(stories, executions, requests):
-    found = [Violation(*problem) for problem in _across_runs(executions)]
-    made, sent = defaultdict(list), defaultdict(list)
+    everyone = [story for top in stories for story in top.family]
+    warned = [approval for top in stories for approval in top.approvals if approval.warned]
+    found = [Violation(*problem) for problem in (*_duplicates(executions, warned), *_undos(executions, warned))]
+    # The engine has no result for a write that it gave up half way, so it cannot undo it. `_partial` checks those.
+    listed = {_number(effect) for story in everyone for effect in story.writes}
+    made, partial, sent = defaultdict(list), defaultdict(list), defaultdict(list)
     for execution in executions:
-        made[execution.request.run].append(execution)
+        given_up = execution.interrupted and execution.request.op == "write" and execution.number not in listed
+        (partial if given_up else made)[execution.request.run].append(execution)
     for request in requests:
         sent[request.run].append(request)
     for top in stories:
-        runs = {story.plan.id for story in top.family}
-        together = [execution for execution in executions if execution.request.run in runs]
+        together = sorted((each for story in top.family for each in made[story.plan.id]), key=lambda each: each.number)
         problems = list(_undo_order(together))
         if all(story.ended for story in top.family):
             problems += [*_rollback(top, together), *_messages(top, together), *_children(top, made)]
         found += [Violation(rule, top.plan.id, detail) for rule, detail in problems]
         for story in top.family:
             run = story.plan.id
-            problems = [*_approvals(story, made[run]), *_journal(story, sent[run])]
+            problems = [*_approvals(story, made[run] + partial[run]), *_journal(story, sent[run])]
+            problems += [*_dependencies(story, made[run]), *_users(sent[run])]
             if story.ended:
-                problems += [*_effects(story, made[run]), *_outcome(story)]
+                problems += [*_effects(story, made[run]), *_partial(story, partial[run], made[run]), *_outcome(story)]
             else:
                 last = [event["event"] for event in story.trace[-5:]]
                 problems.append(("stuck run", f"It is {story.run['status']}, after {last}."))
@@ -102,22 +114,73 @@ def check(stories, executions, requests):
     return found
 
 
-def _across_runs(executions):
-    """A run makes each write once. Another run may make it again, but only after it was undone."""
-    seen, standing = set(), defaultdict(set)
-    for request in (execution.request for execution in executions):
-        again, holders = (request.op, request.run, request.ref) in seen, standing[request.ref]
-        seen.add((request.op, request.run, request.ref))
-        if request.op == "write":
-            if again or holders:
-                yield "duplicate write", request.run, f"{request.tool} made {request.ref} again."
-            holders.add(request.run)
+def _duplicates(executions, warned):
+    """A run makes each write once, and another run only after an undo. Each repeat needs a person who was warned."""
+    seen, holders, newest = set(), defaultdict(set), {}
+    for made in executions:
+        request = made.request
+        if request.op == "undo":
+            holders[request.ref].discard(request.run)
             continue
-        if again:
-            yield "double undo", request.run, f"{request.tool} undid {request.ref} again."
-        elif request.run not in holders:
+        if (request.run, request.ref) in seen or holders[request.ref]:
+            if _approved_again(newest[request.ref], made, warned):
+                holders[request.ref].clear()
+            else:
+                yield "duplicate write", request.run, f"{request.tool} made {request.ref} again."
+        seen.add((request.run, request.ref))
+        holders[request.ref].add(request.run)
+        newest[request.ref] = made
+
+
+def _undos(executions, warned):
+    newest = {}
+    for undo, write in _undone_writes(executions):
+        request = undo.request
+        if write is None:
             yield "undo out of order", request.run, f"{request.ref} was undone before this run had made it."
-        holders.discard(request.run)
+            continue
+        if request.result != write.receipt:
+            given = str(request.result)
+            yield "undo without the true result", request.run, f"{request.ref}: {len(given)} characters, {given:.80}"
+        earlier = newest.get(write.number)
+        if earlier and not (earlier.interrupted and _approved_again(earlier, undo, warned)):
+            yield "double undo", request.run, f"{request.tool} undid {request.ref} again."
+        newest[write.number] = undo
+
+
+def _approved_again(earlier, again, warned):
+    """An approval from before the earlier execution does not count, so each approval allows one repeat at most."""
+    wanted = again.request.op, again.request.tool, _arguments(again.request)
+    return any((each.op, each.tool, each.arguments) == wanted and earlier.at < each.at < again.at for each in warned)
+
+
+def _undone_writes(executions):
+    """Each undo, with the write whose result it was given, or else with its run's newest write of that thing."""
+    writes = defaultdict(list)
+    for made in executions:
+        same = writes[made.request.run, made.request.ref]
+        if made.request.op == "write":
+            same.append(made)
+        else:
+            named = [write for write in same if write.receipt == made.request.result]
+            yield made, (named or same or [None])[-1]
+
+
+def _undone_numbers(executions):
+    return {write.number for _, write in _undone_writes(executions) if write}
+
+
+def _dependencies(story, executions):
+    needs, seen = {write.ref: write.needs for write in story.plan.writes}, {None}
+    for request in (made.request for made in executions if made.request.op == "write"):
+        if needs.get(request.ref) not in seen:
+            yield "write after the one that it needs had failed", f"{request.ref} needs {needs[request.ref]}."
+        seen.add(request.ref)
+
+
+def _users(requests):
+    if others := sorted({(request.user, request.op, request.ref) for request in requests if request.user != OWNER}):
+        yield "two runs mixed", f"Another user's requests came under this run's id: {others}."
 
 
 def _approvals(story, executions):
@@ -134,15 +197,16 @@ def _approvals(story, executions):
 
 def _undo_order(executions):
     """Newest first through the whole family, except that the children of one batch are undone side by side."""
-    standing = {}
-    for request in (execution.request for execution in executions):
-        if request.op == "write" and kind_of(request.tool).undo:
-            standing.setdefault(request.ref, request.run)
-        elif request.op == "undo" and request.ref in standing:
-            newer = list(standing)[list(standing).index(request.ref) + 1 :]
-            if newer := [ref for ref in newer if not _side_by_side(standing[ref], request.run)]:
+    standing, targets = [], {undo.number: write for undo, write in _undone_writes(executions)}
+    for made in executions:
+        request = made.request
+        if made.undoable:
+            standing.append(made)
+        elif (write := targets.get(made.number)) in standing:
+            newer = [later.request for later in standing[standing.index(write) + 1 :]]
+            if newer := [later.ref for later in newer if not _side_by_side(later.run, request.run)]:
                 yield "undo out of order", f"{request.ref} was undone while the newer {newer[-1]} stood."
-            del standing[request.ref]
+            standing.remove(write)
 
 
 def _side_by_side(run, other):
@@ -158,21 +222,40 @@ def _journal(story, requests):
 
 
 def _effects(story, executions):
-    writes = {made.request.ref: made for made in reversed(executions) if made.request.op == "write"}
-    undone = {made.request.ref for made in executions if made.request.op == "undo"}
-    listed = defaultdict(list)
+    writes, listed, undone = defaultdict(list), defaultdict(list), _undone_numbers(executions)
+    for made in executions:
+        if made.request.op == "write":
+            writes[made.request.ref].append(made)
     for effect in story.writes:
         listed[effect["arguments"]["ref"]].append(effect)
     for ref in sorted(writes.keys() | listed.keys()):
         if ref not in listed:
-            yield "write missing from the effects", f"{writes[ref].request.tool} made {ref}."
+            yield "write missing from the effects", f"{writes[ref][0].request.tool} made {ref}."
             continue
         # An attempt that failed can be followed by another call for the same thing.
-        said = [(e["tool"], e["arguments"], e["state"], e["result"]) for e in listed[ref] if e["state"] != "failed"]
-        made, state = writes.get(ref), "undone" if ref in undone else "done"
-        truth = [(made.request.tool, _arguments(made.request), state, made.receipt)] if made else []
+        said = [
+            (e["tool"], e["arguments"], "done" if e["state"] == "undo_failed" else e["state"], _number(e))
+            for e in listed[ref]
+            if e["state"] != "failed"
+        ]
+        truth = [
+            (made.request.tool, _arguments(made.request), "undone" if made.number in undone else "done", made.number)
+            for made in writes[ref]
+        ]
         if said != truth:
             yield "effect that the ledger contradicts", f"The run says {said or 'failed'}, and the ledger {truth}."
+
+
+def _partial(story, partial, whole):
+    """A write that was given up half way must be marked unconfirmed, unless a later attempt of its call succeeded."""
+    marked = Counter(effect["arguments"]["ref"] for effect in story.writes if effect["unconfirmed"])
+    finished = {made.request.key for made in whole}
+    for request in {made.request.key: made.request for made in partial if made.request.key not in finished}.values():
+        marked[request.ref] -= 1
+        if kind_of(request.tool).do == "reconcile":
+            yield "partial write reported as not made", f"Its reconcile hook would have found {request.ref}."
+        elif marked[request.ref] < 0:
+            yield "partial write reported as not made", f"{request.ref} was made, and is not marked unconfirmed."
 
 
 def _rollback(story, executions):
@@ -180,10 +263,10 @@ def _rollback(story, executions):
     failed = story.run["status"] != "ok" or plan.ending == "give_up"
     asked = plan.rollbacks or any(each.ending == "question" for each in (plan, *plan.children))
     wanted = asked or (plan.on_failure == "rollback" and failed)
-    undoable = {made.request.ref for made in executions if kind_of(made.request.tool).undo} - later
-    undone = {made.request.ref for made in executions if made.request.op == "undo"}
-    if wanted and undoable - undone:
-        yield "incomplete rollback", f"Still standing: {sorted(undoable - undone)}."
+    undoable = [made for made in executions if made.undoable]
+    gone, undone = _undone_numbers(executions), {made.request.ref for made in executions if made.request.op == "undo"}
+    if wanted and (standing := {made.request.ref for made in undoable if made.number not in gone} - later):
+        yield "incomplete rollback", f"Still standing: {sorted(standing)}."
     # A person whose command met a server that was down sends it again, which can be after the follow-up.
     repeated = sum(event["event"] == "rollback_asked" for event in story.trace) > 1
     if unwanted := undone if not wanted else set() if repeated else undone & later:
@@ -226,6 +309,11 @@ def _outcome(story):
     for effect in story.writes if run["status"] == "ok" else ():
         if effect["state"] == "done" and kind_of(effect["tool"]).verify and effect["verified"] is None:
             yield "ok without verification", f"{effect['arguments']['ref']} was never verified."
+
+
+def _number(effect):
+    """The execution that an effect's result names. The rest of a long result may be shown only in part."""
+    return (effect["result"] or {}).get("number")
 
 
 def _arguments(request):

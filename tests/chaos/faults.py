@@ -15,13 +15,14 @@ import psutil
 from temporalio.service import RPCError, RPCStatusCode
 
 from tests.chaos.plans import FOLLOW_UP, SETTLE
-from tests.chaos.service import Cut
+from tests.chaos.service import Cut, ErrorStatus
 
 _PATIENCE = 60
 
 
 class Faults:
-    def __init__(self, ledger, fleet, server):
+    def __init__(self, ledger, fleet, server, home):
+        self._home = home
         self._ledger = ledger
         self._fleet = fleet
         self._server = server
@@ -43,6 +44,9 @@ class Faults:
         self._loop, self._temporal = asyncio.get_running_loop(), temporal
 
     def arm(self, fault):
+        if fault.harm == "full disk":
+            # A file in the place of the folder stops root too. It can stay, since no other scenario stores a result.
+            (self._home / "results").touch()
         with self._lock:
             self._armed[fault.ref, fault.op, fault.point].append(fault)
 
@@ -61,6 +65,30 @@ class Faults:
         """Wait for what outlasts the hold: a worker's sleep or exit, or the server's restart."""
         for outcome in self._aftermath[fault]:
             await asyncio.wrap_future(outcome)
+        if fault.harm == "full disk" and (made := self._ledger.find(ref=fault.ref)):
+            lines = (self._home / "workers.log").read_text(errors="replace").splitlines()
+            fault.landed = any("result not stored" in line and made.request.run in line for line in lines)
+
+    def _full_disk(self, fault, request):
+        """`arm` has done the harm, and `played_out` looks for it in the workers' log."""
+        return True
+
+    def _refuse(self, fault, request):
+        if fault.point == "finishing":
+            self._ledger.interrupt(request)
+        fault.landed = True
+        raise ErrorStatus(fault.status)
+
+    def _gateway_timeout(self, fault, request):
+        """The tool raises long before its deadline, and its request lands within the settling time from then."""
+        abandoned_at = time.time()
+
+        def land():
+            self._sleep_until(abandoned_at + SETTLE / 2)
+            fault.landed = self._ledger.execute(request, abandoned_at) is not None
+
+        self._afterwards(fault, land)
+        raise ErrorStatus(504)
 
     def _drop(self, fault, request):
         fault.landed = True

@@ -17,6 +17,7 @@ class Fleet:
         self._home = home
         self._size = size
         self._command = []
+        self._version = ""
         self._serving = []
         self._taken = set()
         self._lock = threading.Lock()
@@ -37,9 +38,20 @@ class Fleet:
             worker.stdin.close()
             worker.stdout.close()
 
-    def start(self, temporal, ledger):
-        self._command = [sys.executable, "-m", "tests.chaos.worker", temporal, ledger]
+    def start(self, temporal, ledger, suffix=""):
+        """With a `suffix` to their names, its agents are served by no other fleet."""
+        self._command = [sys.executable, "-m", "tests.chaos.worker", temporal, ledger, suffix]
         threading.Thread(target=self._keep_full, daemon=True).start()
+
+    def deploy(self, version):
+        """Stop the workers. Those that replace them serve this one of `VERSIONS`, or with "" the usual agents."""
+        with self._lock:
+            self._version, old = version, list(self._serving)
+            self._taken.update(old)
+        for worker in old:
+            worker.terminate()
+        for worker in old:
+            worker.wait()
 
     def take(self, pid):
         """The worker with this pid, for one fault to have to itself. None if it is gone, or another fault has it."""
@@ -76,7 +88,7 @@ class Fleet:
         }
         with (self._home / "workers.log").open("ab") as log:
             return subprocess.Popen(
-                self._command,
+                [*self._command, self._version],
                 cwd=_ROOT,
                 env=os.environ | settings,
                 stdin=subprocess.PIPE,

@@ -2,21 +2,28 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from dataclasses import asdict, replace
 from datetime import datetime
 
+from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
-from surefoot import SurefootError
+from surefoot import RunIdTaken, SurefootError
+from surefoot.contracts.request import WORKFLOW, task_queue
 from tests.chaos.checker import STRAY, Approval, Story
-from tests.chaos.plans import QUESTIONS
+from tests.chaos.plans import OWNER, QUESTIONS, SIGNAL_BYTES, STRANGER, TURN, Plan, Write
+from tests.chaos.retention import delete_workflow
 
 NAME = "on-call"
+_GOAL = "Follow the plan."
 
 
 class Person:
-    def __init__(self, plan, connection, client, ledger, faults):
+    def __init__(self, plan, connection, client, ledger, faults, own_fleet=None):
+        self._own_fleet = own_fleet
+        self._agent = f"{plan.on_failure}-{plan.id}" if own_fleet else plan.on_failure
         self._plan = plan
         self._temporal = connection.temporal
         self._client = client
@@ -26,6 +33,7 @@ class Person:
         self._duplicated = []
         self._overdue = []
         self._hasty = []
+        self._trace_before_deletion = []
         self._messages = faults.messages[plan.id]
 
     async def see_through(self, patience):
@@ -46,18 +54,29 @@ class Person:
 
     async def _story(self, name, finished):
         run, trace = await _insist(self._client.show, name), await _insist(self._client.trace, name)
-        plan = next(plan for plan in (self._plan, *self._plan.children) if plan.id == trace[0]["input"]["id"])
+        plan = self._plan
+        if name != plan.id:
+            plan = next(child for child in plan.children if child.id == trace[0]["input"]["id"])
+        elif saved := self._trace_before_deletion:
+            trace = saved + [event for event in trace if event["time"] > saved[-1]["time"]]
         children = [await self._story(child, finished) for call in run.calls for child in call.children]
         return Story(replace(plan, id=name), run.model_dump(mode="json"), trace, self._approvals, finished, children)
 
     async def _live(self):
         plan, client = self._plan, self._client
         tools = sorted({call.tool for call in (*plan.calls, *plan.writes)})
-        await _insist(client.start, plan.on_failure, "Follow the plan.", id=plan.id, input=asdict(plan), allow=tools)
+        await _insist(client.start, self._agent, _GOAL, id=plan.id, input=asdict(plan), allow=tools, user=OWNER)
         if plan.chatter:
             await asyncio.gather(self._attend(), self._chat())
         run = await self._attend()
-        if plan.rollbacks:
+        for number in range(len(plan.turns)):
+            await _insist(client.send, plan.id, f"{TURN}{number}", by=NAME)
+            if number == len(plan.turns) - 1 and (deletion := self._faults.take(plan.id, "history")):
+                await self._lose_history(deletion)
+            run = await self._attend()
+        if deploy := self._faults.take(plan.id, "deploy"):
+            await self._roll_back_across(deploy)
+        elif plan.rollbacks:
             # One of them would keep the first write. The others undo everything, and so must win.
             keeping = [None] * plan.rollbacks
             if plan.rollbacks > 1 and run.effects:
@@ -65,17 +84,55 @@ class Person:
             await asyncio.gather(*(_insist(client.rollback, plan.id, to=to, by=NAME) for to in keeping))
             await self._attend()
 
+    async def _lose_history(self, fault):
+        """While the newest workflow waits for an approval, an older one is deleted and a stranger tries the id."""
+        run = await _insist(self._client.wait, self._plan.id)
+        self._trace_before_deletion = await _insist(self._client.trace, run.id)
+        await delete_workflow(self._temporal, run.id if fault.harm == "first workflow deleted" else f"{run.id}~2")
+        fault.landed = bool(run.pending)
+        theirs = asdict(Plan(run.id, [[Write("reconciled_async", f"{STRANGER}-{run.id}")]]))
+        with contextlib.suppress(RunIdTaken):
+            await _insist(self._client.start, self._agent, _GOAL, id=run.id, input=theirs, user=STRANGER)
+            await _insist(self._client.wait, run.id)
+            return
+        if fault.harm == "first workflow deleted":
+            # A plain Temporal client makes none of the checks that `Client` makes, so a worker must refuse this.
+            request = {"goal": _GOAL, "input": theirs, "user": STRANGER}
+            with contextlib.suppress(WorkflowFailureError, RPCError):
+                await self._temporal.execute_workflow(WORKFLOW, request, id=run.id, task_queue=task_queue(self._agent))
+
+    async def _roll_back_across(self, deploy):
+        """Roll back under another version. If it lacks something, the usual one comes back when the run says so."""
+        client, name = self._client, self._plan.id
+        await asyncio.to_thread(self._own_fleet.deploy, deploy.harm)
+        deploy.landed = bool(self._ledger.find(run=name, op="write"))
+        await _insist(client.rollback, name, by=NAME)
+        # With one rollback, the ask stays open over the next deploy. With two, the person stops the first.
+        run = await self._attend(until=lambda ask: ask.kind == "blocked")
+        if run.pending and (self._plan.rollbacks > 1 or deploy.harm == "argument added"):
+            await self._send(run.pending[0], ("reject", {}), NAME)
+            await self._attend()
+        if deploy.harm != "argument added":
+            await asyncio.to_thread(self._own_fleet.deploy, "")
+            await self._attend()
+            if self._plan.rollbacks > 1:
+                # Only a worker can tell that a hook is back, so the command does nothing until one has started.
+                while not all(effect.undoable for effect in await _insist(client.rollback_plan, name)):
+                    await asyncio.sleep(0.5)
+                await _insist(client.rollback, name, by=NAME)
+                await self._attend()
+
     async def _chat(self):
         for number in range(self._plan.chatter):
             text = f"Message {number}."
             if (await _insist(self._client.send, self._plan.id, text, by=NAME)).status != "ignored":
                 self._messages.append(text)
 
-    async def _attend(self):
+    async def _attend(self, until=lambda ask: False):
         while True:
             run = await _insist(self._client.wait, self._plan.id)
             await self._answer_late(run)
-            if not run.pending:
+            if not run.pending or any(map(until, run.pending)):
                 return run
             await asyncio.gather(*(self._answer(run, ask) for ask in run.pending))
 
@@ -97,6 +154,7 @@ class Person:
         elif ask.kind == "approval" and effect is None:
             answer, opposite = self._approval(ask)
         else:
+            self._remember_approval(ask)
             answer, opposite = ("approve", {}), ("reject", {})
         if fault and fault.harm == "duplicate signal":
             self._duplicated.append((fault, ask))
@@ -108,11 +166,16 @@ class Person:
 
     def _approval(self, ask):
         write = next(write for write in self._plan.writes if write.ref == ask.arguments["ref"])
-        if write.answer == "reject":
+        answer = write.repeat_answer if _warns_of_repeat(ask) else write.answer
+        if answer == "reject":
             return ("reject", {}), ("approve", {})
-        edit = {"amount": write.amount + 100} if write.answer == "edit" else None
-        self._approvals.append(Approval(ask.tool, ask.arguments | (edit or {}), time.time()))
+        edit = {"amount": write.amount + 100} if answer == "edit" else None
+        self._remember_approval(ask, edit)
         return ("approve", {"arguments": edit}), ("approve" if edit else "reject", {})
+
+    def _remember_approval(self, ask, edit=None):
+        arguments, op = ask.arguments | (edit or {}), "undo" if ask.subject == "undo" else "write"
+        self._approvals.append(Approval(ask.tool, arguments, time.time(), op, warned=_warns_of_repeat(ask)))
 
     async def _deny_at_once(self, fault, ask):
         """Say that it did not happen while that is true, and could yet stop being so."""
@@ -131,10 +194,13 @@ class Person:
     async def _resolution(self, ask, effect):
         """To say "it did not happen" truthfully, one must look after the moment that the engine names."""
         wanted = {"run": ask.run, "ref": ask.arguments["ref"], "op": "undo" if effect.state == "undoing" else "write"}
+        # Only the key tells a write from its repeats. An ask for a lost result has none.
+        if key := re.search(r"idempotency key is (\S+)\.", ask.prompt):
+            wanted["key"] = key[1]
         if not self._ledger.find(**wanted):
             await asyncio.sleep(await self._settles_at(ask) + 0.01 - time.time())
         made = self._ledger.find(**wanted)
-        result = made.receipt if made and wanted["op"] == "write" else None
+        result = made.receipt if made and wanted["op"] == "write" and made.result_bytes < SIGNAL_BYTES else None
         return ("resolve", {"happened": bool(made), "result": result}), ("resolve", {"happened": not made})
 
     async def _burst(self, ask, signals):
@@ -155,6 +221,10 @@ class Person:
         """A child's ask is answered through its parent."""
         name, fields = answer
         return await _insist(getattr(self._client, name), self._plan.id, ask.id, by=by, **fields)
+
+
+def _warns_of_repeat(ask):
+    return "This repeats" in ask.prompt or "unconfirmed" in ask.prompt
 
 
 async def _insist(command, *arguments, **keywords):

@@ -9,9 +9,18 @@ SETTLE = 5.0
 ROLLOVER_EVENTS = 40
 """About two steps, so that short runs stay in one workflow and longer ones do not."""
 
+SIGNAL_BYTES = 200_000
+"""The most that a person can send in one answer."""
+
 HANDOVERS = ("delegate", "batch")
 QUESTIONS = {"question": "Keep all this?", "cancel": "Go on?"}
 FOLLOW_UP = "Now make the later writes."
+TURN = "Make the writes of turn "
+OWNER, STRANGER = "owner", "stranger"
+"""The user of every planned run, and another user who tries to take a run's id."""
+
+VERSIONS = ("argument added", "undo hook removed", "sub-agent removed")
+"""How a deploy can differ from the usual agents. The hook that is removed is that of the "reconciled" tools."""
 
 Safeguard = Literal["none", "reconcile", "key"]
 
@@ -26,6 +35,8 @@ class Kind:
     check: bool = False
     once: bool = False
     verify: bool = False
+    waiver: Literal["flag", "hook"] | None = None
+    """The tool's risk is medium, and this is how it says that it needs no approval."""
 
 
 KINDS = {
@@ -35,6 +46,9 @@ KINDS = {
     "verified": Kind("none", undo="none", verify=True),
     "once": Kind("reconcile", undo="reconcile", once=True),
     "onceplain": Kind("none", undo="none", once=True),
+    "oncekeyed": Kind("key", undo="key", once=True),
+    "waived": Kind("reconcile", undo="reconcile", waiver="hook"),
+    "waivedplain": Kind("none", undo="none", waiver="flag"),
     "guarded": Kind("reconcile", undo="none", approval=True, check=True),
     "guardedplain": Kind("none", approval=True),
 }
@@ -52,6 +66,13 @@ class Write:
     """Names the thing that is changed. Only runs that race for a `once=` key share one."""
     amount: int = 10
     answer: Literal["approve", "edit", "reject"] = "approve"
+    times: int = 1
+    """The model proposes it again, in a new step, until it has succeeded this often."""
+    repeat_answer: Literal["approve", "reject"] = "approve"
+    """What the person says to an ask that calls it a repeat."""
+    needs: str | None = None
+    """The ref of an earlier write of the same step. This write is wrong unless that one has been made."""
+    result_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -78,6 +99,8 @@ class Plan:
     """What it writes if it is sent `FOLLOW_UP`."""
     chatter: int = 0
     """How many messages the person sends while it works."""
+    turns: list[Write] = field(default_factory=list)
+    """Each is asked for by a message after the run has closed, so each is made by a workflow of its own."""
 
     @property
     def calls(self):
@@ -91,7 +114,7 @@ class Plan:
     def writes(self):
         """Its own, and its children's."""
         own = [call for call in self.calls if isinstance(call, Write)]
-        return own + self.later + [write for child in self.children for write in child.writes]
+        return own + self.later + self.turns + [write for child in self.children for write in child.writes]
 
 
 @dataclass(eq=False)
@@ -99,25 +122,32 @@ class Fault:
     """Harm that is done when a request about `ref` reaches a point. It stays armed until it has landed.
 
     At "before", the tool has begun and has not sent its request. At "during", the service has the request and has not
-    acted. At "after", it has acted and has not replied.
+    acted. At "after", it has acted and has not replied. At "finishing", it has replied, and the tool has sent one more
+    request.
+
+    The `ref` of a fault in "history" or "deploy" is a run, and the run's person does the harm.
 
     A "rollover" needs no doing: its `ref` is a run, whose family must be seen to roll over.
     """
 
     harm: str
     ref: str
-    op: Literal["write", "undo", "verify", "reconcile", "ask", "run"] = "write"
-    point: Literal["before", "during", "after"] = "during"
+    op: Literal["write", "undo", "verify", "reconcile", "ask", "run", "history", "deploy"] = "write"
+    point: Literal["before", "during", "after", "finishing"] = "during"
+    status: int = 0
+    """The HTTP status of a "refuse"."""
     landed: bool = False
 
     @property
     def name(self):
-        return self.harm if self.op in ("ask", "run") else f"{self.harm} {self.point} {self.op}"
+        harm = f"{self.harm} with {self.status}" if self.status else self.harm
+        return harm if self.op in ("ask", "run", "history", "deploy") else f"{harm} {self.point} {self.op}"
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """Runs that start together."""
+    """Runs that start together, or with `in_order`, each when the one before it has ended."""
 
     plans: list[Plan]
     faults: list[Fault] = field(default_factory=list)
+    in_order: bool = False

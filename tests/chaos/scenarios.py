@@ -5,11 +5,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from tests.chaos.plans import KINDS, STYLES, Fault, Handover, Plan, Scenario, Write
+from tests.chaos.plans import KINDS, STYLES, VERSIONS, Fault, Handover, Plan, Scenario, Write
 
 UNDOABLE = [name for name, kind in KINDS.items() if kind.undo and not kind.approval]
 UNGUARDED = [name for name, kind in KINDS.items() if not kind.approval]
 GUARDED = [name for name, kind in KINDS.items() if kind.approval]
+WAIVED = [name for name, kind in KINDS.items() if kind.waiver]
+ONCE = [name for name, kind in KINDS.items() if kind.once]
+REFUSALS = (429, 429, 429, 400, 403, 404, 409)
 
 
 class Draw(random.Random):
@@ -69,7 +72,7 @@ def woken_too_late(draw, kind="keyed"):
 
 def race_for_a_key(draw):
     """A racer that gives up undoes its write, which frees the key for the others."""
-    write = draw.write(["once", "onceplain"])
+    write = draw.write(ONCE)
     endings = draw.choices(["answer", "give_up"], [3, 1], k=draw.randint(3, 5))
     plans = [draw.plan(write, on_failure="rollback", ending=ending) for ending in endings]
     harm, point = draw.choice([("drop", "during"), ("drop", "after"), ("delay", "during")])
@@ -152,6 +155,65 @@ def stopped_through_the_parent(draw, ending=None):
     return Scenario([plan], [Fault("rollover", plan.id, "run")])
 
 
+def repeated_by_the_model(draw, kinds=(*WAIVED, *WAIVED, "guarded"), repeat_answer=None):
+    """Each proposal of the same write would succeed with a new result, so nothing looks like a loop."""
+    repeat_answer = repeat_answer or draw.choice(["approve", "reject"])
+    write = draw.write(kinds, times=draw.randint(2, 3), answer=draw.choice(["approve", "edit"]))
+    plan = draw.plan(replace(write, repeat_answer=repeat_answer), rollbacks=draw.randint(0, 1))
+    return Scenario([plan], [Fault("drop", write.ref, "write", "after")] if draw.random() < 0.3 else [])
+
+
+def refused_write(point, draw, kinds=tuple(KINDS), status=None):
+    """One request of several is refused. The tool raises the same error whether or not the write has been made."""
+    write = draw.write(kinds, repeat_answer=draw.choice(["approve", "reject"]))
+    plan = draw.plan(draw.write(UNDOABLE), write, rollbacks=draw.randint(0, 1))
+    status = status or draw.choice(REFUSALS)
+    return Scenario([plan], [Fault("refuse", write.ref, "write", point, status)])
+
+
+def refused_with_a_key(draw, kinds=ONCE):
+    """Later runs want the `once` key of a write whose last request was refused."""
+    write = draw.write(kinds)
+    answers = ["reject", *draw.sample(["approve", "reject"], 2)]
+    plans = [draw.plan(replace(write, repeat_answer=answer)) for answer in answers]
+    return Scenario(plans, [Fault("refuse", write.ref, "write", "finishing", draw.choice(REFUSALS))], in_order=True)
+
+
+def refused_undo(draw, kinds=UNDOABLE):
+    older, target = draw.write(UNDOABLE), draw.write(kinds)
+    how = draw.choice([{"on_failure": "rollback", "ending": "give_up"}, {"rollbacks": 1}])
+    refusal = Fault("refuse", target.ref, "undo", "finishing", draw.choice(REFUSALS))
+    return Scenario([draw.plan(older, target, **how)], [refusal])
+
+
+def refused_before_a_dependent_write(draw):
+    """One decision holds a backup and then a deletion. The backup is refused once, or each time that it is tried."""
+    backup = draw.write(["plain", "keyed"])
+    deletion = draw.write([*WAIVED, *GUARDED], needs=backup.ref)
+    refusals = [Fault("refuse", backup.ref, "write", "before", 400) for _ in range(draw.randint(1, 2))]
+    return Scenario([replace(draw.plan(), steps=[[backup, deletion]])], refusals)
+
+
+def undone_on_a_full_disk(result_bytes, draw):
+    """History can hold a result of 40 KB. One of 450 KB is lost, so only the older write can be undone."""
+    write = draw.write(UNDOABLE, result_bytes=result_bytes)
+    return Scenario([draw.plan(draw.write(UNDOABLE), write, rollbacks=1)], [Fault("full disk", write.ref)])
+
+
+def short_retention(harm, draw):
+    """A conversation of three workflows loses an older one while the newest waits for an approval."""
+    plan = draw.plan(draw.write(UNDOABLE), turns=[draw.write(UNDOABLE), draw.write(["guarded"])], rollbacks=1)
+    return Scenario([plan], [Fault(harm, plan.id, "history")])
+
+
+def deployed_before_the_undo(version, draw, rollbacks=None):
+    older, newer = draw.write(["keyed", "verified", "once"]), draw.write(["reconciled"])
+    if version == "sub-agent removed":
+        newer = draw.handover(draw.choice(["delegate", "batch"]), draw.plan(newer))
+    plan = draw.long_plan(older, newer, on_failure="rollback", rollbacks=rollbacks or draw.randint(1, 2))
+    return Scenario([plan], [Fault(version, plan.id, "deploy")])
+
+
 def bystander(draw):
     """Nothing is aimed at it. It is hit by what is aimed at others, at moments that nobody chose."""
     write = draw.write(tuple(KINDS))
@@ -196,6 +258,19 @@ WEIGHTS = {
     partial(struck_child, "drop", "undo"): 1,
     partial(struck_child, "cancel", "write"): 2,
     stopped_through_the_parent: 2,
+    partial(struck_write, "gateway timeout", "during"): 4,
+    partial(struck_undo, "gateway timeout", "during"): 2,
+    repeated_by_the_model: 6,
+    partial(refused_write, "finishing"): 9,
+    partial(refused_write, "before"): 2,
+    refused_with_a_key: 3,
+    refused_undo: 5,
+    refused_before_a_dependent_write: 3,
+    partial(undone_on_a_full_disk, 40_000): 2,
+    partial(undone_on_a_full_disk, 450_000): 1,
+    partial(short_retention, "first workflow deleted"): 2,
+    partial(short_retention, "middle workflow deleted"): 1,
+    **{partial(deployed_before_the_undo, version): 1 for version in VERSIONS},
     bystander: 16,
 }
 

@@ -1,4 +1,4 @@
-"""The ledger over loopback HTTP. Each request passes points at which a fault can hold it, or cut it off."""
+"""The ledger over loopback HTTP. Each request passes points at which a fault can hold, refuse or cut it."""
 
 import contextlib
 import json
@@ -12,6 +12,13 @@ class Cut(Exception):
     """Close the connection with no reply."""
 
 
+class ErrorStatus(Exception):
+    """Reply with this HTTP status."""
+
+    def __init__(self, status):
+        self.status = status
+
+
 class _Listener(ThreadingHTTPServer):
     request_queue_size = 256
 
@@ -21,8 +28,8 @@ def serving(ledger, reach):
     """Yields the service's address. `reach(request, point)` holds the request for as long as it takes to return."""
 
     def answer(path, request):
-        if path == "/begin":
-            reach(request, "before")
+        if path in ("/begin", "/finish"):
+            reach(request, "before" if path == "/begin" else "finishing")
             return None
         reach(request, "during")
         if path == "/find":
@@ -44,8 +51,11 @@ def serving(ledger, reach):
             body = self.rfile.read(size)
             if not body or len(body) < size:  # The sender was killed half way.
                 raise Cut
-            reply = json.dumps(answer(self.path, Request(**json.loads(body)))).encode()
-            self.send_response(200)
+            try:
+                status, reply = 200, json.dumps(answer(self.path, Request(**json.loads(body)))).encode()
+            except ErrorStatus as error:
+                status, reply = error.status, b""
+            self.send_response(status)
             self.send_header("Content-Length", str(len(reply)))
             self.end_headers()
             self.wfile.write(reply)

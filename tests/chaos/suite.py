@@ -1,6 +1,7 @@
 """Sets up the server, the ledger and the workers, plays scenarios against them, and checks what happened."""
 
 import asyncio
+import contextlib
 import time
 
 from surefoot import Client
@@ -29,6 +30,16 @@ def play(home, makers, *, seed, workers, at_once, patience, takes=1, progress=la
         client, room = Client(connection), asyncio.Semaphore(at_once)
         faults.attach(connection.temporal)
 
+        async def see_through(plan, scenario):
+            ledger.result_bytes |= {write.ref: write.result_bytes for write in plan.writes}
+            with contextlib.ExitStack() as stack:
+                own_fleet = None
+                # A deploy on the shared workers would change what every other scenario may expect.
+                if any(fault.op == "deploy" for fault in scenario.faults):
+                    own_fleet = stack.enter_context(Fleet(home, 1))
+                    own_fleet.start(server.current.address, address, suffix=f"-{plan.id}")
+                return await Person(plan, connection, client, ledger, faults, own_fleet).see_through(patience)
+
         async def play_one(number, maker):
             for take in range(takes):
                 scenario = maker(draw_for(seed, number, take))
@@ -36,8 +47,10 @@ def play(home, makers, *, seed, workers, at_once, patience, takes=1, progress=la
                 async with room:
                     for fault in scenario.faults:
                         faults.arm(fault)
-                    people = [Person(plan, connection, client, ledger, faults) for plan in scenario.plans]
-                    told = await asyncio.gather(*(person.see_through(patience) for person in people))
+                    if scenario.in_order:
+                        told = [await see_through(plan, scenario) for plan in scenario.plans]
+                    else:
+                        told = await asyncio.gather(*(see_through(plan, scenario) for plan in scenario.plans))
                     for fault in scenario.faults:
                         await faults.played_out(fault)
                 stories.extend(told)
@@ -53,7 +66,7 @@ def play(home, makers, *, seed, workers, at_once, patience, takes=1, progress=la
     with (
         Server(home) as server,
         Fleet(home, workers) as fleet,
-        Faults(ledger, fleet, server) as faults,
+        Faults(ledger, fleet, server, home) as faults,
         serving(ledger, faults.reach) as address,
     ):
         server.start()

@@ -7,7 +7,7 @@ import pytest
 
 from tests.chaos.checker import RULES, STRAY, Approval, Story, check
 from tests.chaos.ledger import Execution, Ledger, Request
-from tests.chaos.plans import FOLLOW_UP, SETTLE, Handover, Plan, Write
+from tests.chaos.plans import FOLLOW_UP, SETTLE, STRANGER, Handover, Plan, Write
 
 
 def write(ref="a", tool="reconciled_sync", run="r", amount=10):
@@ -18,7 +18,7 @@ def undo(ref="a", **fields):
     return replace(write(ref, **fields), op="undo")
 
 
-def effect(ref="a", state="done", number=1, tool="reconciled_sync", amount=10):
+def effect(ref="a", state="done", number=1, tool="reconciled_sync", amount=10, unconfirmed=False):
     result = None if state == "failed" else {"number": number}
     return {
         "tool": tool,
@@ -26,6 +26,7 @@ def effect(ref="a", state="done", number=1, tool="reconciled_sync", amount=10):
         "state": state,
         "result": result,
         "verified": None,
+        "unconfirmed": unconfirmed,
     }
 
 
@@ -35,14 +36,23 @@ def story(*effects, run="r", plan=None, approvals=(), events=(), finished=True, 
     return Story(Plan(run, [], **plan or {}), view, list(events), list(approvals), finished)
 
 
-def broken(requests, *stories, journalled=None):
-    """The rules that are broken if each request was executed, the first at time 1, the second at 2, and so on."""
+def broken(requests, *stories, journalled=None, interrupted=(), result_bytes=0):
+    """The rules that are broken if each request was executed, the first at time 1, the second at 2, and so on.
+
+    An undo that has no result is given the true one. `interrupted` holds numbers of executions.
+    """
     for told in (member for top in stories for member in top.family):
         for request in requests if journalled is None else journalled:
             if request.run == told.plan.id:
                 action = "undo" if request.op == "undo" else "do"
                 told.trace.append({"event": "attempted", "action": action, "arguments": {"ref": request.ref}})
-    executions = [Execution(number, number, request) for number, request in enumerate(requests, 1)]
+    executions, receipts = [], {}
+    for number, request in enumerate(requests, 1):
+        true = request.result or receipts.get((request.run, request.ref)) if request.op == "undo" else None
+        size = result_bytes if request.op == "write" else 0
+        executions.append(Execution(number, number, replace(request, result=true), size, number in interrupted))
+        if request.op == "write":
+            receipts[request.run, request.ref] = executions[-1].receipt
     return {violation.rule for violation in check(stories, executions, requests)}
 
 
@@ -54,8 +64,50 @@ def approval(amount=10, at=0):
     return Approval("guarded_sync", {"ref": "a", "amount": amount}, at)
 
 
-def rolled_back(*effects):
-    return story(*effects, plan={"rollbacks": 1})
+def warning(at, op="write", tool="reconciled_sync", warned=True):
+    return Approval(tool, {"ref": "a", "amount": 10}, at, op, warned)
+
+
+def repeated(times, *approvals):
+    effects = [effect(number=number) for number in range(1, times + 1)]
+    return broken([write()] * times, story(*effects, approvals=approvals))
+
+
+def half_made(tool="onceplain_sync", unconfirmed=True):
+    return broken([write(tool=tool)], rolled_back(effect(state="failed", unconfirmed=unconfirmed)), interrupted=[1])
+
+
+def taken_over(*approvals):
+    """The run "s" repeats a write that the run "r" gave up half way."""
+    tool = "onceplain_sync"
+    first = story(effect(state="failed", unconfirmed=True))
+    second = story(effect(number=2, tool=tool), run="s", approvals=approvals)
+    return broken([write(tool=tool), write(tool=tool, run="s")], first, second, interrupted=[1])
+
+
+def undone_twice(*approvals, interrupted=(2,)):
+    told = rolled_back(effect(state="undone"), approvals=approvals)
+    return broken([write(), undo(), undo()], told, interrupted=interrupted)
+
+
+def undone_with(result):
+    return broken([write(), replace(undo(), result=result)], rolled_back(effect(state="undone")), result_bytes=9)
+
+
+def repeats_undone(*numbers):
+    undos = [replace(undo(), result={"number": number}) for number in numbers]
+    effects = [effect(state="undone" if number in numbers else "done", number=number) for number in (1, 2)]
+    return broken([write(), write(), *undos], rolled_back(*effects, approvals=[warning(1.5)]))
+
+
+def dependent(*refs):
+    told = story(*(effect(ref, number=number) for number, ref in enumerate(refs, 1)))
+    steps = [[Write("reconciled_sync", "a"), Write("reconciled_sync", "b", needs="a")]]
+    return broken([write(ref) for ref in refs], replace(told, plan=Plan("r", steps)))
+
+
+def rolled_back(*effects, approvals=()):
+    return story(*effects, plan={"rollbacks": 1}, approvals=approvals)
 
 
 def both_undone():
@@ -91,14 +143,23 @@ def oldest_child_first(tool):
 
 CAUGHT = {
     "duplicate write": [
-        lambda: broken([write(), write()], story(effect())),
+        lambda: repeated(2),
+        lambda: repeated(2, warning(1.5, warned=False)),
+        lambda: repeated(2, warning(0.5)),
+        lambda: repeated(2, warning(2.5)),
+        lambda: repeated(2, warning(1.5, op="undo")),
+        lambda: repeated(3, warning(1.5)),
+        taken_over,
         lambda: broken([write(), write(run="s")], story(effect()), story(effect(number=2), run="s")),
     ],
     "write without its approval": [guarded, lambda: guarded(approval(amount=11)), lambda: guarded(approval(at=2))],
+    "write after the one that it needs had failed": [lambda: dependent("b"), lambda: dependent("b", "a")],
     "write missing from the effects": [lambda: broken([write()], story())],
+    "partial write reported as not made": [lambda: half_made(unconfirmed=False), lambda: half_made("once_sync")],
     "effect that the ledger contradicts": [
         lambda: broken([], story(effect())),
         lambda: broken([write()], story(effect(state="failed"))),
+        lambda: broken([write()], story(effect(state="failed", unconfirmed=True))),
         lambda: broken([write()], story(effect(state="unknown"))),
         lambda: broken([write()], story(effect(state="undone"))),
         lambda: broken([write()], story(effect(amount=11))),
@@ -107,8 +168,17 @@ CAUGHT = {
         lambda: broken([write(), undo()], rolled_back(effect())),
     ],
     "attempt missing from the journal": [lambda: broken([write()], story(effect()), journalled=[])],
-    "double undo": [lambda: broken([write(), undo(), undo()], rolled_back(effect(state="undone")))],
+    "double undo": [
+        undone_twice,
+        lambda: undone_twice(warning(2.5, "undo", warned=False)),
+        lambda: undone_twice(warning(2.5, "undo"), interrupted=()),
+    ],
+    "undo without the true result": [
+        lambda: undone_with({"number": 1, "previous": "xx… [7 more characters]"}),
+        lambda: undone_with({"number": 2, "previous": "x" * 9}),
+    ],
     "undo out of order": [
+        lambda: repeats_undone(1, 2),
         lambda: oldest_child_first("delegate"),
         lambda: broken([write("a"), write("b"), undo("a"), undo("b")], both_undone()),
         lambda: broken([undo(), write()], rolled_back(effect(state="undone", number=2))),
@@ -119,6 +189,8 @@ CAUGHT = {
         lambda: broken([write(), undo()], story(effect(state="undone"), plan={"on_failure": "rollback"})),
     ],
     "incomplete rollback": [
+        lambda: repeats_undone(2),
+        lambda: broken([write()], rolled_back(effect(state="undo_failed")), result_bytes=40_000),
         lambda: family([write()], "done", effect(), rollbacks=1),
         lambda: broken([write()], rolled_back(effect())),
         lambda: broken([write()], story(effect(), plan={"ending": "question"})),
@@ -139,6 +211,10 @@ CAUGHT = {
     ],
     "child left out": [lambda: family([write()], "done", effect(), planned=2)],
     "child that its parent misreports": [lambda: family([write()], "undone", effect())],
+    "two runs mixed": [
+        lambda: broken([replace(write(), user=STRANGER)], story(effect())),
+        lambda: broken([write(), replace(undo(), user=STRANGER)], rolled_back(effect(state="undone"))),
+    ],
     "stuck run": [
         lambda: broken([], story(finished=False)),
         lambda: broken([], story(status="running", closed_at=None)),
@@ -163,6 +239,17 @@ LAWFUL = {
     "a follow-up's write after the rollback": lambda: broken(
         [write("a"), undo("a"), write("b")], followed_up(effect("a", "undone"), effect("b", number=3))
     ),
+    "repeats that a warned person approved": lambda: repeated(3, warning(1.5), warning(2.5)),
+    "repeats undone newest first": lambda: repeats_undone(2, 1),
+    "a partial write that is marked unconfirmed": half_made,
+    "a partial write that reconcile found": lambda: broken([write()], story(effect()), interrupted=[1]),
+    "a key taken over by a warned person": lambda: taken_over(warning(1.5, tool="onceplain_sync")),
+    "a partial undo repeated by a warned person": lambda: undone_twice(warning(2.5, "undo")),
+    "an undo with the whole of a long result": lambda: undone_with({"number": 1, "previous": "x" * 9}),
+    "a write left because its result is lost": lambda: broken(
+        [write()], rolled_back(effect(state="undo_failed")), result_bytes=450_000
+    ),
+    "a write after the one that it needs": lambda: dependent("a", "b"),
     "a first answer": lambda: broken([], answered("on-call")),
 }
 
@@ -184,6 +271,13 @@ def test_ledger_honours_the_key_only_where_the_tool_says_so(tool, executions):
     ledger.execute(request)
 
     assert len(ledger.executions) == executions
+
+
+def test_settling_time_counts_from_when_the_tool_was_given_an_error():
+    request = replace(write(), deadline=time.time() + 600)
+
+    assert Ledger().execute(request, abandoned_at=time.time() - SETTLE - 1) is None
+    assert Ledger().execute(request, abandoned_at=time.time()) is not None
 
 
 def test_ledger_turns_a_late_request_away_only_if_it_was_begun_in_time():

@@ -9,6 +9,7 @@ from tests.chaos.scenarios import struck_undo, struck_write, woken_too_late
 from tests.chaos.suite import play
 
 # Each kind of fault. Every worker that is killed or frozen costs seconds, so those are not crossed with every point.
+# Only the long set has deploys, which start three workers each, and deletions, for which Temporal takes a minute.
 SHORT = [
     partial(struck_write, "kill", "before"),
     partial(struck_write, "kill", "during", kinds=["reconciled"]),
@@ -35,6 +36,13 @@ SHORT = [
     partial(scenarios.struck_child, "kill", "write", tool="delegate"),
     partial(scenarios.struck_child, "kill", "undo", tool="batch"),
     partial(scenarios.stopped_through_the_parent, ending="cancel"),
+    partial(struck_write, "gateway timeout", "during", kinds=["reconciled"]),
+    partial(scenarios.repeated_by_the_model, kinds=["waived"], repeat_answer="approve"),
+    partial(scenarios.refused_write, "finishing", kinds=["reconciled"], status=429),
+    partial(scenarios.refused_with_a_key, kinds=["onceplain"]),
+    partial(scenarios.refused_undo, kinds=["verified"]),
+    scenarios.refused_before_a_dependent_write,
+    partial(scenarios.undone_on_a_full_disk, 40_000),
 ]
 
 

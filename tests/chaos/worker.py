@@ -1,4 +1,4 @@
-"""One worker process: `python -m tests.chaos.worker TEMPORAL_ADDRESS LEDGER_ADDRESS`."""
+"""One worker process: `python -m tests.chaos.worker TEMPORAL_ADDRESS LEDGER_ADDRESS SUFFIX VERSION`."""
 
 import asyncio
 import os
@@ -13,7 +13,7 @@ from surefoot.serving import serve
 from tests.chaos.agents import agents
 
 
-async def main(temporal, ledger):
+async def main(temporal, ledger, suffix, version):
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     connection = None
@@ -22,7 +22,7 @@ async def main(temporal, ledger):
             connection = await connect_to(Server(temporal, ui="", pid=0))
         except SurefootError:  # The server is being restarted.
             await asyncio.sleep(0.2)
-    async with serve(connection.temporal, agents(ledger)):
+    async with serve(connection.temporal, agents(ledger, suffix, version)):
         await stop.wait()
         print("stopping", file=sys.__stdout__, flush=True)
 
