@@ -244,6 +244,8 @@ def _effects(story, executions):
         ]
         if said != truth:
             yield "effect that the ledger contradicts", f"The run says {said or 'failed'}, and the ledger {truth}."
+        elif any(effect["verified"] is False for effect in listed[ref]):
+            yield "effect that the ledger contradicts", f"{ref} failed its verification, though the ledger has it."
 
 
 def _partial(story, partial, whole):

@@ -163,6 +163,7 @@ CAUGHT = {
         lambda: broken([write()], story(effect(state="unknown"))),
         lambda: broken([write()], story(effect(state="undone"))),
         lambda: broken([write()], story(effect(amount=11))),
+        lambda: broken([write()], story(effect() | {"verified": False})),
         lambda: broken([write()], story(effect(number=2))),
         lambda: broken([write()], story(effect(), effect())),
         lambda: broken([write(), undo()], rolled_back(effect())),
@@ -181,7 +182,7 @@ CAUGHT = {
         lambda: repeats_undone(1, 2),
         lambda: oldest_child_first("delegate"),
         lambda: broken([write("a"), write("b"), undo("a"), undo("b")], both_undone()),
-        lambda: broken([undo(), write()], rolled_back(effect(state="undone", number=2))),
+        lambda: broken([undo(), write(tool="plain_sync")], rolled_back(effect(number=2, tool="plain_sync"))),
     ],
     "undo that nobody asked for": [
         lambda: broken([write("b"), undo("b")], followed_up(effect("b", "undone"))),
