@@ -68,4 +68,5 @@ def test_waking_after_the_settling_time_duplicates_a_write_whose_service_ignores
     report = play(tmp_path, [unkeyed], seed=1, workers=2, at_once=1, patience=120, takes=6)
 
     assert report.landed == {"oversleep before write": 1}, str(report)
-    assert [violation.rule for violation in report.violations] == ["duplicate write"], str(report)
+    broken = [violation.rule for violation in report.violations]
+    assert broken == ["duplicate write", "effect that the ledger contradicts"], str(report)
