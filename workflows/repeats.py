@@ -1,5 +1,7 @@
 """The rules for a write that repeats an earlier one, and for the writes that follow a failed one. All are pure."""
 
+from difflib import get_close_matches
+
 from surefoot.contracts.base import digest
 from surefoot.contracts.contract import Repeat
 from surefoot.contracts.entries import EarlierWrite, Failure
@@ -56,10 +58,12 @@ def repeat_refusal(state: State, call: Call, earlier: EarlierWrite | None) -> Fa
 
 def failed_write(state: State, first: Call) -> Call | None:
     """If this finished call of the decision was a write and did not succeed: the call, or its last fallback."""
-    card, last = state.contract.cards.get(first.tool), calls_of(state, [first.id])[-1]
-    failure = last.failure
-    # A tool that does not exist may have been meant as a write.
-    if not (card.writes if card else failure and failure.code == "unknown_tool"):
+    last = calls_of(state, [first.id])[-1]
+    failure, name = last.failure, first.tool
+    if failure and failure.code == "unknown_tool":
+        # A misspelt name is taken for the tool that it is nearest to.
+        name = next(iter(get_close_matches(name, state.offered(), n=1)), name)
+    if name not in state.contract.cards or not state.contract.cards[name].writes:
         return None
     if failure and failure.code == "skipped":
         return None  # The later writes already know of the failure that caused this.

@@ -103,7 +103,7 @@ def _tool(kind_name, style, version):
     if kind.do == "reconcile":
         made.reconcile(**PATIENT)(send(name, "reconcile", ["/find"], nothing=NOT_HAPPENED))
     if kind.verify:
-        made.verify(truthy=True, **PATIENT)(send(name, "verify", ["/find"], nothing=False))
+        made.verify(**PATIENT)(send(name, "verify", ["/find"], nothing=False))
     if kind.undo and (version, kind_name) != ("undo hook removed", "reconciled"):
         undo = made.undo(**_policy(kind.undo))(send(name, "undo", CHANGE))
         if kind.undo == "reconcile":
