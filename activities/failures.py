@@ -8,12 +8,12 @@ from typing import Any, TypeGuard, cast, get_args
 
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surefoot.activities.values import is_http_response, jsonable
+from surefoot.activities.values.to_json import is_http_response, jsonable
 from surefoot.authoring.outcomes import KIND_OF_STATUS, Kind, NotYet, ToolError
-from surefoot.contracts.base import Json, clip, compact, mend
-from surefoot.contracts.entries import Failure
-from surefoot.redaction import redact
-from surefoot.retry_after import retry_after
+from surefoot.core.base import Json, compact_json, sanitize_text, truncate
+from surefoot.core.entries import Failure
+from surefoot.environment.redaction import redact
+from surefoot.environment.retry_after import retry_after
 
 _STATUS_FIELDS = ("status_code", "status", "code")
 _MAX_WAIT = 3600
@@ -52,7 +52,7 @@ def from_result(value: Json) -> Failure | None:
         return None
     parts = [error, value] if isinstance(error, dict) else [value]
     said = [part.get(field) for part in parts for field in ("kind", *_STATUS_FIELDS)]
-    message = f"The tool returned an error: {compact(value)}"
+    message = f"The tool returned an error: {compact_json(value)}"
     for each in said:
         if isinstance(each, str) and each in get_args(Kind):
             return failure(each, message)
@@ -67,7 +67,7 @@ def from_returned_object(value: object) -> Failure | None:
         output = value.stderr.decode(errors="replace") if isinstance(value.stderr, bytes) else value.stderr or ""
         return failure("bad_result", f"The process exited with {value.returncode}. {output[-500:]}".strip())
     if is_http_response(value) and _is_status(status := cast(Any, value).status_code):
-        body = compact(jsonable(value)["body"])[:500]
+        body = compact_json(jsonable(value)["body"])[:500]
         return _for_status(status, f"The service answered {status}: {body}", retry_after(cast(Any, value).headers))
     return None
 
@@ -79,7 +79,9 @@ def from_write_result(value: Json) -> Failure | None:
     is_graphql_error = value.get("errors") and value.get("data", True) is None
     if not (value.get("ok") is False or value.get("success") is False or is_graphql_error):
         return None
-    return failure("refused", f"The tool reported a failure: {compact(value)}").model_copy(update={"inferred": True})
+    return failure("refused", f"The tool reported a failure: {compact_json(value)}").model_copy(
+        update={"inferred": True}
+    )
 
 
 def retryable(cause: Failure) -> Reported:
@@ -119,9 +121,9 @@ def _is_status(value: object) -> TypeGuard[int]:
 def _for_status(status: int, message: str, wait: float | None = None) -> Failure:
     code = KIND_OF_STATUS.get(status, "refused" if status < 500 else "error")
     cause = failure(code, message, retry_after=wait and min(wait, _MAX_WAIT))
-    return cause.model_copy(update={"inferred": cause.definite})
+    return cause.model_copy(update={"inferred": cause.changed_nothing})
 
 
 def _safe(text: str) -> str:
     # Redact before clipping, or a secret could be cut in half and survive.
-    return clip(redact(mend(text[:20_000])), 2000)
+    return truncate(redact(sanitize_text(text[:20_000])), 2000)

@@ -5,32 +5,32 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from surefoot import settings
-from surefoot.activities.calling import call
-from surefoot.activities.core_schemas import runs_user_code
-from surefoot.activities.journals import Journals
-from surefoot.activities.models.options import limit_for
-from surefoot.activities.models.specs import from_spec
-from surefoot.activities.parsing import parse_again
-from surefoot.activities.results import original_value
+from surefoot.activities.dry_run_memory import DryRunMemory
+from surefoot.activities.journal_cache import JournalCache
 from surefoot.activities.supervision import in_thread, interruptible
-from surefoot.activities.unchanging import Unchanging
+from surefoot.activities.user_call import call
+from surefoot.activities.values.core_schemas import runs_user_code
+from surefoot.activities.values.parsing import parse_again
+from surefoot.activities.values.results import original_value
 from surefoot.authoring.agent import RULES, Agent
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.tools import Tool
 from surefoot.authoring.workspace import Workspace
-from surefoot.contracts.memory import MemoryStore, Owner
-from surefoot.contracts.messages import Background, Line, Tail
-from surefoot.contracts.model import Model, ModelError, Packet, Reply, Usage
-from surefoot.contracts.model_inputs import without_generated_lists
-from surefoot.contracts.state import State
-from surefoot.errors import DefinitionError
-from surefoot.store import Store
+from surefoot.core.errors import DefinitionError
+from surefoot.core.memory import MemoryStore, Owner
+from surefoot.core.messages import JournalTail, LimitKey, RunContext
+from surefoot.core.model import Model, ModelError, Packet, Reply, Usage
+from surefoot.core.model_inputs import without_generated_lists
+from surefoot.core.state import State
+from surefoot.environment import settings
+from surefoot.models.options import limit_for
+from surefoot.models.specs import from_spec
+from surefoot.storage.store import Store
 
 if TYPE_CHECKING:
-    from surefoot.limits.limit import Limit
-    from surefoot.limits.turnstile import Turnstile
+    from surefoot.storage.rate_limits.limit import Limit
+    from surefoot.storage.rate_limits.rate_limiter import RateLimiter
 
 NO_MODEL = "(no model)"
 
@@ -65,12 +65,12 @@ class Host:
         self.store = store
         self.deps: Any = None
         self.remembering: MemoryStore | None = None
-        self.turnstile: Turnstile | None = None
-        self._journals = Journals()
+        self.turnstile: RateLimiter | None = None
+        self._journals = JournalCache()
         self._models: dict[str, Model] = {RULES: Rules(agent)} if agent.rules else {}
         main = self._named(model or agent.model or settings.default_model()) or (RULES if agent.rules else NO_MODEL)
         self._named(agent.model)  # Runs that began under it go on with it.
-        self.contract = agent._contract(main, settings.heartbeat()).model_copy(
+        self.agent_spec = agent._agent_spec(main, settings.heartbeat()).model_copy(
             update={
                 "scope": scope,
                 "environment": settings.text("SUREFOOT_ENV"),
@@ -86,17 +86,17 @@ class Host:
             raise DefinitionError(f"Agent {self.agent.name!r} has no memory on this worker. Pass memory=True.")
         return self.remembering
 
-    async def state(self, tail: Tail) -> State:
+    async def state(self, tail: JournalTail) -> State:
         if self._journals.follows(tail):
             return await self._journals.state(tail)
         return await interruptible(self._journals.state(tail), 120)
 
     def tool(self, name: str, card: str | None) -> Tool[..., Any] | None:
         """The tool, unless this worker lacks it, or has another version than the call was gated under."""
-        mine = self.contract.cards.get(name)
+        mine = self.agent_spec.tools.get(name)
         return self.agent._registry[name] if mine and card in (None, mine.digest) else None
 
-    async def furnish(self, ctx: ToolContext, background: Background, writer: str) -> None:
+    async def furnish(self, ctx: ToolContext, background: RunContext, writer: str) -> None:
         # A copy, so that a tool which changes what it was given changes nothing in the cached journal.
         background = background.model_copy(deep=True)
         ctx.goal, ctx.effects = background.goal, tuple(background.effects)
@@ -109,7 +109,7 @@ class Host:
             background.workspace, lambda result: original_value(result, self.store), background.writable
         )
         owner = Owner(agent=self.agent.name, user=ctx.user or "")
-        store = Unchanging(self.remembering) if self.remembering and background.stubbed else self.remembering
+        store = DryRunMemory(self.remembering) if self.remembering and background.stubbed else self.remembering
         ctx.memory = UserMemory(store, owner, f"{ctx.run} {writer}")
 
     def model(self, name: str) -> Model:
@@ -122,7 +122,7 @@ class Host:
             self._models[name] = from_spec(name)
         return self._models[name]
 
-    def limit(self, line: Line) -> "Limit | None":
+    def limit(self, line: LimitKey) -> "Limit | None":
         """This worker's own, so that a change holds for open runs too."""
         if line.kind == "tool":
             tool = self.agent._registry.get(line.name)

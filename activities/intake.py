@@ -8,50 +8,57 @@ from surefoot.activities.failures import failure, final
 from surefoot.activities.host import Host
 from surefoot.activities.notify.channels import from_settings
 from surefoot.activities.supervision import in_thread
-from surefoot.contracts import messages as m
-from surefoot.contracts.contract import Contract, Limits
-from surefoot.contracts.request import Parent, Request
+from surefoot.core import messages as m
+from surefoot.core.agent_spec import AgentSpec, BudgetLimits
+from surefoot.core.request import ParentInfo, Request
 
 
-class Intake:
+class IntakeActivity:
     def __init__(self, host: Host) -> None:
         self._host = host
-        channels = from_settings(host.contract.scope)
+        channels = from_settings(host.agent_spec.scope)
         self._notices = channels.notifying.model_dump() if channels else None
 
     @activity.defn(name=m.INTAKE)
-    async def intake(self, intake: m.Intake) -> m.Accepted:
-        request, contract, agent = intake.request, self._host.contract, self._host.agent
+    async def intake(self, intake: m.IntakeRequest) -> m.IntakeResult:
+        request, agent_spec, agent = intake.request, self._host.agent_spec, self._host.agent
         if not intake.refresh:
             # The validators of the input type are the user's code, and may block.
             objection = (
                 await in_thread(lambda: agent._objection(request)) if agent._input else agent._objection(request)
             )
-            if problem := objection or _elsewhere(request, contract):
+            if problem := objection or _elsewhere(request, agent_spec):
                 raise final(failure("refused", problem))
         # A sub-agent that has a model of its own keeps it.
-        model = contract.model if request.parent and agent.model else request.model or contract.model
+        model = agent_spec.model if request.parent and agent.model else request.model or agent_spec.model
         known = await in_thread(lambda: self._host.window(model))
-        contract = contract.model_copy(
-            update={"model": model, "window": min(contract.window, known or contract.window), "notices": self._notices}
+        agent_spec = agent_spec.model_copy(
+            update={
+                "model": model,
+                "window": min(agent_spec.window, known or agent_spec.window),
+                "notices": self._notices,
+            }
         )
         if request.parent:
-            contract = _within(contract, request.parent)
-        return m.Accepted(contract=contract, nonce=secrets.token_hex(16))
+            agent_spec = _within(agent_spec, request.parent)
+        return m.IntakeResult(agent_spec=agent_spec, nonce=secrets.token_hex(16))
 
 
-def _elsewhere(request: Request, contract: Contract) -> str | None:
-    if contract.environment and request.environment not in (None, contract.environment):
-        return f"The run is for {request.environment!r}, but this worker's SUREFOOT_ENV is {contract.environment!r}."
+def _elsewhere(request: Request, agent_spec: AgentSpec) -> str | None:
+    if agent_spec.environment and request.environment not in (None, agent_spec.environment):
+        return f"The run is for {request.environment!r}, but this worker's SUREFOOT_ENV is {agent_spec.environment!r}."
     return None
 
 
-def _within(contract: Contract, parent: Parent) -> Contract:
+def _within(agent_spec: AgentSpec, parent: ParentInfo) -> AgentSpec:
     share = dict(parent.budget)
     limits = {
         name: min((each for each in (own, share[name]) if each is not None), default=None)
-        for name, own in contract.budget
+        for name, own in agent_spec.budget
     }
-    alone = parent.one_of_many and contract.on_failure == "keep"
-    update = {"budget": Limits.model_validate(limits), "on_failure": "rollback" if alone else contract.on_failure}
-    return contract.model_copy(update=update)
+    alone = parent.one_of_many and agent_spec.on_failure == "keep"
+    update = {
+        "budget": BudgetLimits.model_validate(limits),
+        "on_failure": "rollback" if alone else agent_spec.on_failure,
+    }
+    return agent_spec.model_copy(update=update)

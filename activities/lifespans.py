@@ -10,7 +10,7 @@ from typing import Any
 
 from surefoot.activities.failures import from_exception
 from surefoot.authoring.agent import Agent
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 
 async def enter_lifespan(stack: contextlib.AsyncExitStack, agent: Agent) -> Any:

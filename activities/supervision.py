@@ -12,7 +12,7 @@ from temporalio import activity
 
 from surefoot.activities.failures import failure, retryable
 from surefoot.authoring.callables import layers
-from surefoot.contracts.messages import WORKER_STOPPED, Beat
+from surefoot.core.messages import WORKER_STOPPED, Heartbeat
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ def beat_interval(heartbeat: float) -> float:
 
 
 @contextlib.contextmanager
-def heartbeating(details: Callable[[], Beat] = Beat, *, at_once: bool = False) -> Iterator[None]:
+def heartbeating(details: Callable[[], Heartbeat] = Heartbeat, *, at_once: bool = False) -> Iterator[None]:
     timer: asyncio.TimerHandle
     timeout, loop = activity.info().heartbeat_timeout, asyncio.get_running_loop()
     interval = beat_interval(timeout.total_seconds() if timeout else 5)

@@ -22,14 +22,14 @@ from typing import NamedTuple
 import numpy
 from sqlalchemy import select
 
-from surefoot.contracts.memory import Memory, Owner
-from surefoot.database.engine import Database
-from surefoot.database.tables import memories
+from surefoot.core.memory import Memory, Owner
 from surefoot.memory import lessons, rows, vectors
 from surefoot.memory.calibration import PROBES, calibrate
 from surefoot.memory.local_model import LocalModel
 from surefoot.memory.store import SqlMemory
 from surefoot.memory.terms import CJK
+from surefoot.storage.database.engine import Database
+from surefoot.storage.database.tables import memories
 from tests import postgres
 
 MODEL = "Xenova/all-MiniLM-L6-v2"

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surefoot.lazy import on_use
+from surefoot.core.lazy import lazy_exports
 
 # In a checkout, `workflows/` and `activities/` stand beside this package, not in it.
 _checkout = Path(__file__).parent.parent
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from surefoot.client.playback import Replay
     from surefoot.client.schedules import Schedule
     from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary
-    from surefoot.errors import DefinitionError, RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
-    from surefoot.loading import load_agent
+    from surefoot.core.errors import DefinitionError, RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
+    from surefoot.runtime.loading import load_agent
 else:
-    __getattr__ = on_use(
+    __getattr__ = lazy_exports(
         __name__,
         {
             "authoring.agent": ["Agent"],

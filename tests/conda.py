@@ -7,8 +7,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from surefoot.errors import SurefootError
-from surefoot.redaction import redact
+from surefoot.core.errors import SurefootError
+from surefoot.environment.redaction import redact
 from surefoot.server import blocking
 
 CHANNEL = "conda-forge"

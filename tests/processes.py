@@ -26,7 +26,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from surefoot.server.embedded import Server
+from surefoot.server.embedded import EmbeddedServer
 
 T = TypeVar("T")
 
@@ -161,7 +161,7 @@ class Terminal:
 class Commands:
     """Starts processes in one folder, with none of the developer's settings, and kills what is left of them."""
 
-    def __init__(self, server: Server, folder: Path) -> None:
+    def __init__(self, server: EmbeddedServer, folder: Path) -> None:
         self.folder = folder
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_OWN_SETTINGS)} | {
             "PATH": os.pathsep.join([SCRIPTS, *os.get_exec_path()]),

@@ -8,7 +8,7 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from surefoot import extras
+from surefoot.environment import extras
 from tests.processes import CHECKOUT
 
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
@@ -16,8 +16,8 @@ ONLY_WITH_AN_EXTRA = {
     "surefoot.mcp.link",
     "surefoot.mcp.session",
     "surefoot.mcp.transports",
-    "surefoot.telemetry.ids",
-    "surefoot.telemetry.spans",
+    "surefoot.runtime.telemetry.ids",
+    "surefoot.runtime.telemetry.spans",
     "surefoot.testing.fixtures",
     "surefoot.toolkits.sql_postgres",
 }

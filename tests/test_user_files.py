@@ -5,14 +5,15 @@ import threading
 
 import pytest
 
-from surefoot import SurefootError, ToolError, user_files
+from surefoot import SurefootError, ToolError
 from surefoot.agents.calendar.document import Document
 from surefoot.agents.price_watch.watchlist import read_watchlist
 from surefoot.cli.inputs import read_json
 from surefoot.cli.options import UsageError
 from surefoot.client.exports import Export
+from surefoot.environment import user_files
 from surefoot.evals import baseline
-from surefoot.loading import load_agent
+from surefoot.runtime.loading import load_agent
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ from urllib.parse import quote
 
 import httpx
 
-from surefoot import settings
 from surefoot.activities.notify.slack import Slack
 from surefoot.activities.notify.webhook import Webhook, keys_in
 from surefoot.client.recurrence import read_duration
-from surefoot.contracts.notices import Delivery, Notifying
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
+from surefoot.core.notices import Delivery, NotifySettings
+from surefoot.environment import settings
 
 _PREFIX = "SUREFOOT_NOTIFY_"
 _WEBHOOK, _SECRET, _SLACK, _EMAIL, _REMINDERS = (
@@ -38,8 +38,8 @@ class Channels:
     inbox: str | None
 
     @property
-    def notifying(self) -> Notifying:
-        return Notifying(channels=list(self.destinations), reminders=self.reminders)
+    def notifying(self) -> NotifySettings:
+        return NotifySettings(channels=list(self.destinations), reminders=self.reminders)
 
     def link(self, run: str) -> str | None:
         # A browser would take these two ids for a path. The inbox reads "~" as it does in a reopened run's id.

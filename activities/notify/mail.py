@@ -2,14 +2,14 @@
 
 from datetime import UTC, datetime, timedelta
 
-from surefoot import settings
 from surefoot.activities.notify.posting import Undelivered
 from surefoot.activities.notify.wording import facts, headline
 from surefoot.activities.supervision import in_thread
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
-from surefoot.contracts.notices import SENDING_SECONDS, Delivery
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
+from surefoot.core.notices import SENDING_SECONDS, Delivery
+from surefoot.environment import settings
 from surefoot.toolkits.mail_addresses import addresses
 from surefoot.toolkits.mailer import Mailer
 

@@ -8,8 +8,8 @@ import ssl
 import httpx
 
 from surefoot.activities.supervision import in_thread
-from surefoot.proxies import proxy_for
-from surefoot.retry_after import retry_after
+from surefoot.environment.proxies import proxy_for
+from surefoot.environment.retry_after import retry_after
 
 _posting = contextvars.ContextVar("posting", default=False)
 # httpx logs each request's URL, and a Slack URL is a secret.

@@ -16,7 +16,7 @@ from surefoot.activities.host import Host
 from surefoot.activities.notify.channels import Channels, from_settings
 from surefoot.activities.notify.posting import Undelivered
 from surefoot.activities.supervision import interruptible
-from surefoot.contracts.notices import BUSY, SEND_NOTICE, SENDING_SECONDS, Delivery, Notice
+from surefoot.core.notices import BUSY, SEND_NOTICE, SENDING_SECONDS, Delivery, Notice
 
 # Notices share the worker's slots with tools, and a channel that hangs must not take them all.
 _AT_ONCE = 8
@@ -29,7 +29,7 @@ log = structlog.get_logger("surefoot")
 
 def activities(host: Host) -> list[Callable[..., Any]]:
     """Registered with no channel set too, since another worker of the agent may have begun a notice."""
-    return [Sending(from_settings(host.contract.scope)).send]
+    return [Sending(from_settings(host.agent_spec.scope)).send]
 
 
 def retry_delay(attempt: int, retry_after: float | None) -> float:

@@ -7,8 +7,8 @@ import httpx
 
 from surefoot.activities.notify.posting import post
 from surefoot.activities.notify.wording import facts, headline
-from surefoot.contracts.base import Json, compact
-from surefoot.contracts.notices import Delivery
+from surefoot.core.base import Json, compact_json
+from surefoot.core.notices import Delivery
 
 _HEADER_SIZE = 150
 _SECTION_SIZE = 3000
@@ -19,7 +19,7 @@ class Slack:
         self._url = url
 
     async def send(self, delivery: Delivery, link: str | None) -> None:
-        await post(self._url, compact(message(delivery, link)).encode(), {})
+        await post(self._url, compact_json(message(delivery, link)).encode(), {})
 
 
 def message(delivery: Delivery, link: str | None) -> dict[str, Json]:

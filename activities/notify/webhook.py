@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import httpx
 
 from surefoot.activities.notify.posting import post
-from surefoot.contracts.base import Json, compact
-from surefoot.contracts.notices import Delivery, Notice
+from surefoot.core.base import Json, compact_json
+from surefoot.core.notices import Delivery, Notice
 
 _ASK_FIELDS = {"id", "kind", "subject", "prompt", "call", "tool", "reason", "risk", "approver", "not_by", "undoable"}
 
@@ -30,7 +30,7 @@ class Webhook:
         self._keys = keys
 
     async def send(self, delivery: Delivery, link: str | None) -> None:
-        body = compact(_event(delivery, link)).encode()
+        body = compact_json(_event(delivery, link)).encode()
         id, now = f"msg_{delivery.notice.id}_{delivery.reminder}", str(int(time.time()))
         digests = (hmac.digest(key, f"{id}.{now}.".encode() + body, "sha256") for key in self._keys)
         signature = " ".join(f"v1,{base64.b64encode(each).decode()}" for each in digests)

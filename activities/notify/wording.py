@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from surefoot.contracts.base import clip
-from surefoot.contracts.entries import Ask
-from surefoot.contracts.notices import Delivery
+from surefoot.core.base import truncate
+from surefoot.core.entries import StoredAsk
+from surefoot.core.notices import Delivery
 
 _WAITS = {
     "approval": "needs an approval",
@@ -36,7 +36,7 @@ def facts(delivery: Delivery) -> dict[str, str]:
     return {label: line for label, text in said.items() if (line := _line(text, 2000))}
 
 
-def _of_ask(ask: Ask) -> dict[str, str]:
+def _of_ask(ask: StoredAsk) -> dict[str, str]:
     whom = f"the role {ask.approver}" if ask.approver else "any approver"
     undo = "It can be undone." if ask.undoable else "It cannot be undone."
     return {
@@ -55,4 +55,4 @@ def _when(at: float) -> str:
 
 def _line(text: str, size: int) -> str:
     shown = (each if each.isprintable() or each in _JOINERS else "\ufffd" for each in " ".join(text.split()))
-    return clip("".join(shown), size)
+    return truncate("".join(shown), size)

@@ -6,22 +6,22 @@ from typing import Any, Literal, Unpack
 from pydantic import TypeAdapter, ValidationError
 from pydantic.errors import PydanticUserError
 
-from surefoot.activities.models.specs import from_spec
 from surefoot.authoring.policy import Budget, Duration, Policy, choose, count, optional_seconds
 from surefoot.authoring.registry import provider, sort_out, with_fallbacks
 from surefoot.authoring.sources import ToolSource
 from surefoot.authoring.subagents import SubAgent, child_of, delegation
 from surefoot.authoring.tools import SharedOptions, Tool, tool_names
-from surefoot.contracts.base import Json, compact, explain
-from surefoot.contracts.built_ins import built_ins
-from surefoot.contracts.contract import Contract, Timing
-from surefoot.contracts.masking import secret_places
-from surefoot.contracts.memory import MemoryStore
-from surefoot.contracts.model import Model, Packet, Reply
-from surefoot.contracts.model_inputs import without_generated_lists
-from surefoot.contracts.request import AGENT_NAME, Request
-from surefoot.contracts.schemas import schema_of
-from surefoot.errors import DefinitionError
+from surefoot.core.agent_spec import AgentSpec, Timing
+from surefoot.core.base import Json, compact_json, explain_errors
+from surefoot.core.built_ins import built_ins
+from surefoot.core.errors import DefinitionError
+from surefoot.core.masking import secret_paths
+from surefoot.core.memory import MemoryStore
+from surefoot.core.model import Model, Packet, Reply
+from surefoot.core.model_inputs import without_generated_lists
+from surefoot.core.request import AGENT_NAME, Request
+from surefoot.core.schemas import schema_of
+from surefoot.models.specs import from_spec
 
 RULES = "rules"
 
@@ -201,19 +201,19 @@ class Agent:
         known = any(tool._policy.writes for tool in self._registry.values())
         return known or any(source._may_write for source in self._sources)
 
-    def _contract(self, model: str, heartbeat: float) -> Contract:
+    def _agent_spec(self, model: str, heartbeat: float) -> AgentSpec:
         cards = {
             name: tool._card().model_copy(
                 update={"offered": tool in self.tools, "single_request": tool._single_request}
             )
             for name, tool in self._registry.items()
         }
-        secret_input = secret_places(schema_of(self._input)) if self._input else []
-        return Contract(
+        secret_input = secret_paths(schema_of(self._input)) if self._input else []
+        return AgentSpec(
             agent=self.name,
             instructions=self.instructions,
             model=model,
-            cards=cards,
+            tools=cards,
             secret_input=secret_input,
             has_secrets=any([secret_input, *(card.secret_arguments or card.secret_results for card in cards.values())]),
             budget=self.budget._limits(),
@@ -237,7 +237,9 @@ class Agent:
 
     def _typed_input(self, value: Json) -> Any:
         return (
-            self._input.validate_json(compact(without_generated_lists(value)), by_name=True) if self._input else value
+            self._input.validate_json(compact_json(without_generated_lists(value)), by_name=True)
+            if self._input
+            else value
         )
 
     def _objection(self, request: Request) -> str | None:
@@ -255,8 +257,8 @@ class Agent:
                 self._check_spec(request.model)
         except ValidationError as error:
             if request.input is None:
-                return f"{self._owner} needs an input ({explain(error)}). Start the run with one."
-            return f"The input does not fit agent {self.name!r}: {explain(error)}."
+                return f"{self._owner} needs an input ({explain_errors(error)}). Start the run with one."
+            return f"The input does not fit agent {self.name!r}: {explain_errors(error)}."
         except DefinitionError as error:
             return str(error)
         return None
@@ -272,11 +274,11 @@ class Agent:
             raise DefinitionError(f"{self._owner} has {name}={value!r}. Pass {remedy}.")
 
     def _check_names(self) -> None:
-        contract = self._contract("", 0)
-        for name in contract.cards.keys() & built_ins(contract).keys():
+        agent_spec = self._agent_spec("", 0)
+        for name in agent_spec.tools.keys() & built_ins(agent_spec).keys():
             raise DefinitionError(f"{self._owner} has a tool with the name of the built-in action {name!r}. Rename it.")
-        wanted = [*self._requires, *(name for card in contract.cards.values() for name in card.requires)]
-        for name in () if self._sources else set(wanted) - contract.cards.keys():
+        wanted = [*self._requires, *(name for card in agent_spec.tools.values() for name in card.requires)]
+        for name in () if self._sources else set(wanted) - agent_spec.tools.keys():
             raise DefinitionError(f"{self._owner} requires {name!r}, or a tool of its does. Add that to its tools.")
 
     def _adapter(self, name: str, kind: Any) -> TypeAdapter[Any] | None:

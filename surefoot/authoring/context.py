@@ -7,7 +7,7 @@ from typing import Any
 
 from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.workspace import Workspace
-from surefoot.contracts.messages import Effect
+from surefoot.core.messages import Effect
 
 
 @dataclass(kw_only=True)

@@ -1,10 +1,10 @@
 """The description of a tool that the model reads."""
 
-from surefoot.contracts.base import Json, clip
-from surefoot.contracts.contract import Card
+from surefoot.core.agent_spec import ToolDefinition
+from surefoot.core.base import Json, truncate
 
 
-def describe_tool(card: Card, docstring: str, undoable: bool) -> str:
+def describe_tool(card: ToolDefinition, docstring: str, undoable: bool) -> str:
     """Every request carries this text, so the engine adds little to the docstring, and nothing for a plain read."""
     lines = [docstring or card.name.replace("_", " ").capitalize() + "."]
     if card.requires:
@@ -14,9 +14,9 @@ def describe_tool(card: Card, docstring: str, undoable: bool) -> str:
     return "\n".join(lines)
 
 
-def describe_output(card: Card, output: dict[str, Json] | None) -> str | None:
+def describe_output(card: ToolDefinition, output: dict[str, Json] | None) -> str | None:
     """None for a sub-agent, whose result is its run's outcome and not what its function returns."""
-    return clip(_sketch(output, output), 400) if output and not card.child else None
+    return truncate(_sketch(output, output), 400) if output and not card.child else None
 
 
 def _sketch(schema: dict[str, Json], root: dict[str, Json], depth: int = 0) -> str:

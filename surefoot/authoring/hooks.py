@@ -6,8 +6,8 @@ from typing import Any, Protocol, TypeVar, overload
 
 from surefoot.authoring.callables import bound_names, checked_signature
 from surefoot.authoring.policy import Duration, choose, count, timing
-from surefoot.contracts.contract import HookCard, HookName, Timing
-from surefoot.errors import DefinitionError
+from surefoot.core.agent_spec import HookDefinition, HookName, Timing
+from surefoot.core.errors import DefinitionError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,7 +17,7 @@ _WAITS = 60
 
 class Hook:
     def __init__(
-        self, name: HookName, tool: str, arguments: list[str], function: Callable[..., Any], card: HookCard
+        self, name: HookName, tool: str, arguments: list[str], function: Callable[..., Any], card: HookDefinition
     ) -> None:
         owner = f"The {name} hook of tool {tool!r}"
         signature = checked_signature(owner, function)
@@ -39,7 +39,7 @@ class Hook:
 
 
 class Attach(Protocol):
-    def __call__(self, name: HookName, function: Callable[..., Any], card: HookCard) -> None: ...
+    def __call__(self, name: HookName, function: Callable[..., Any], card: HookDefinition) -> None: ...
 
 
 class Decorator:
@@ -82,7 +82,7 @@ class Decorator:
     ) -> Any:
         policy = timing(self._owner, HOOK_TIMING, timeout, attempts, backoff)
         choose(self._owner, "truthy", truthy, (True, False) if self._name in ("check", "verify") else (False,))
-        card = HookCard(timing=policy, waits=count(self._owner, "waits", waits))
+        card = HookDefinition(timing=policy, waits=count(self._owner, "waits", waits))
 
         def decorate(function: F) -> F:
             self._attach(self._name, function, card)
@@ -138,7 +138,9 @@ class UndoDecorator:
         backoff: Duration | None = None,
     ) -> Any:
         choose(self._owner, "idempotent", idempotent, (True, False))
-        card = HookCard(timing=timing(self._owner, self._default, timeout, attempts, backoff), idempotent=idempotent)
+        card = HookDefinition(
+            timing=timing(self._owner, self._default, timeout, attempts, backoff), idempotent=idempotent
+        )
 
         def decorate(function: Callable[..., Any]) -> Undo:
             self._attach("undo", function, card)

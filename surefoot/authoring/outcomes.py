@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Final, Literal, TypeAlias, get_args
 
 from surefoot.authoring.policy import seconds
-from surefoot.errors import DefinitionError
+from surefoot.core.errors import DefinitionError
 
 Kind: TypeAlias = Literal["refused", "not_found", "unavailable", "timeout", "permission", "fatal"]
 KIND_OF_STATUS: dict[int, Kind] = {

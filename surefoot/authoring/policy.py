@@ -6,8 +6,8 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import TypeAlias
 
-from surefoot.contracts.contract import Limits, Timing
-from surefoot.errors import DefinitionError
+from surefoot.core.agent_spec import BudgetLimits, Timing
+from surefoot.core.errors import DefinitionError
 
 Duration: TypeAlias = float | timedelta
 
@@ -77,11 +77,11 @@ class Budget:
     def __post_init__(self) -> None:
         self._limits()
 
-    def _limits(self) -> Limits:
+    def _limits(self) -> BudgetLimits:
         usd = self.usd
         if usd is not None and (type(usd) not in (int, float, Decimal) or not 0 < float(usd) < float("inf")):
             raise DefinitionError(f"Budget has usd={usd!r}. Pass a positive number of dollars.")
-        return Limits(
+        return BudgetLimits(
             steps=count("Budget", "steps", self.steps),
             calls=None if self.calls is None else count("Budget", "calls", self.calls),
             tokens=None if self.tokens is None else count("Budget", "tokens", self.tokens),

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from surefoot.authoring.sources import ToolSource, uniquely_named
 from surefoot.authoring.subagents import SubAgent
 from surefoot.authoring.tools import Tool
-from surefoot.contracts.built_ins import built_ins
-from surefoot.errors import DefinitionError
+from surefoot.core.built_ins import built_ins
+from surefoot.core.errors import DefinitionError
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent
@@ -49,7 +49,7 @@ def with_fallbacks(owner: str, tools: Iterable[Tool[..., Any]]) -> dict[str, Too
     return registry
 
 
-async def equipped(agents: Sequence["Agent"], stack: contextlib.AsyncExitStack) -> list["Agent"]:
+async def with_source_tools(agents: Sequence["Agent"], stack: contextlib.AsyncExitStack) -> list["Agent"]:
     """The agents as one worker serves them: where a family has sources, copies that hold the sources' tools."""
     opened: dict[ToolSource, Sequence[Tool[..., Any]]] = {}
     made: dict[Agent, Agent] = {}
@@ -64,7 +64,7 @@ async def equipped(agents: Sequence["Agent"], stack: contextlib.AsyncExitStack) 
         if not any(member._sources for member in agent._family()):
             return agent
         if agent not in made:
-            taken = [*agent._registry, *built_ins(agent._contract("", 0))]
+            taken = [*agent._registry, *built_ins(agent._agent_spec("", 0))]
             found = uniquely_named({source: opened[source] for source in agent._sources}, taken)
             made[agent] = complete = copy.copy(agent)
             complete.tools, complete._sources = (*map(adopt, agent.tools), *found), ()

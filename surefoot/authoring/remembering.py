@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from surefoot.authoring.policy import Duration, seconds
-from surefoot.contracts.memory import Lesson, Memory, MemoryKind, MemoryStore, Owner
-from surefoot.errors import DefinitionError
+from surefoot.core.errors import DefinitionError
+from surefoot.core.memory import Lesson, Memory, MemoryKind, MemoryStore, Owner
 
 _DAY = 86400
 KEEP_FOR: dict[MemoryKind, float] = {"fact": 90 * _DAY, "preference": 365 * _DAY, "failure": 30 * _DAY}

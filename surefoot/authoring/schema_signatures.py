@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from surefoot.contracts.base import Arguments, Json, clip, flaw
-from surefoot.contracts.model import DECISION_FIELD
-from surefoot.errors import DefinitionError
-from surefoot.schema_dialects import as_draft_2020
+from surefoot.core.base import Arguments, Json, json_problem, truncate
+from surefoot.core.errors import DefinitionError
+from surefoot.core.model import DECISION_FIELD
+from surefoot.core.schema_dialects import as_draft_2020
 
 _OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
 _VALUES = ("const", "default", "enum", "examples")
@@ -29,7 +29,7 @@ class SchemaSignature:
     takes = ["arguments", "ctx"]
 
     def __init__(self, owner: str, description: str, schema: dict[str, Json]) -> None:
-        if problem := flaw(schema):
+        if problem := json_problem(schema):
             raise DefinitionError(f"{owner} has a schema that {problem}.")
         written, schema = schema, as_draft_2020(schema)
         if problem := _stray_reference(schema, schema):
@@ -56,11 +56,11 @@ class SchemaSignature:
         if not isinstance(value, dict):
             raise InvalidArguments("The arguments must be an object")
         unknown = list(self._unknown(value, [self._schema], ()))
-        problems = [f"{clip(path, 120)}: there is no such field" for path in unknown]
+        problems = [f"{truncate(path, 120)}: there is no such field" for path in unknown]
         for error in self._validator.iter_errors(value):
             where = ".".join(map(str, error.absolute_path))
             if not (unknown and error.validator == "additionalProperties"):
-                problems.append(clip(f"{where}: {error.message}" if where else error.message, 300))
+                problems.append(truncate(f"{where}: {error.message}" if where else error.message, 300))
         if problems:
             raise InvalidArguments("; ".join(problems[:8]))
         filled = value | {name: default for name, default in self._defaults(value).items() if name not in value}
@@ -139,7 +139,7 @@ def _validator(owner: str, schema: dict[str, Json]) -> Any:
         kind: Any = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
         kind.check_schema(schema, format_checker=None)
     except (jsonschema.SchemaError, AttributeError, TypeError) as error:
-        message = clip(str(error).partition("\n")[0], 200)
+        message = truncate(str(error).partition("\n")[0], 200)
         raise DefinitionError(f"{owner} has a schema that is not valid: {message}.") from None
     extend: Any = jsonschema.validators.extend
     formats = jsonschema.FormatChecker(["date", "uuid"])
@@ -161,7 +161,7 @@ def _stray_reference(part: Json, root: dict[str, Json], naming: bool = False) ->
     if not isinstance(part, dict):
         return None
     if isinstance(reference := part.get("$ref"), str) and pointed_at(reference, root) is None:
-        return f"refers to {clip(reference, 200)!r}, which is not a part of it, and is never fetched"
+        return f"refers to {truncate(reference, 200)!r}, which is not a part of it, and is never fetched"
     found = (
         _stray_reference(item, root, key == "properties" and not naming)
         for key, item in part.items()

@@ -13,10 +13,10 @@ from pydantic.errors import PydanticUserError
 from surefoot.authoring.callables import bound_names, docstring_of, layers, signature_of
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.docstrings import argument_docs, description_of
-from surefoot.contracts.base import Arguments, Json
-from surefoot.contracts.model import DECISION_FIELD
-from surefoot.contracts.schemas import schema_of
-from surefoot.errors import DefinitionError
+from surefoot.core.base import Arguments, Json
+from surefoot.core.errors import DefinitionError
+from surefoot.core.model import DECISION_FIELD
+from surefoot.core.schemas import schema_of
 
 
 class Signature:

@@ -8,16 +8,18 @@ from pydantic import Field
 from surefoot.authoring.policy import count
 from surefoot.authoring.tools import Options, SharedOptions, Tool
 from surefoot.authoring.workspace import ITEM_NAME
-from surefoot.contracts.base import clip
-from surefoot.contracts.contract import Child
-from surefoot.errors import DefinitionError
+from surefoot.core.agent_spec import SubAgentSpec
+from surefoot.core.base import truncate
+from surefoot.core.errors import DefinitionError
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent
 
 
 class SubAgent(Tool[..., Any]):
-    def __init__(self, agent: "Agent", function: Callable[..., Any], child: Child, options: SharedOptions) -> None:
+    def __init__(
+        self, agent: "Agent", function: Callable[..., Any], child: SubAgentSpec, options: SharedOptions
+    ) -> None:
         for option in options.keys() - (known := SharedOptions.__annotations__).keys():
             raise DefinitionError(f"Agent {agent.name!r} as a tool has no option {option!r}. Use: {', '.join(known)}.")
         # Its own writes are approved one by one, so starting it needs no approval unless asked for.
@@ -42,7 +44,7 @@ class SubAgent(Tool[..., Any]):
 
 def child_of(
     agent: "Agent", share: float, reads: Sequence[str], writes: Sequence[str], each: str | None = None, at_once: int = 1
-) -> Child:
+) -> SubAgentSpec:
     owner = f"Agent {agent.name!r} as a tool"
     if isinstance(share, bool) or not isinstance(share, int | float) or not 0 < share <= 1:
         raise DefinitionError(f"{owner} has share={share!r}. Pass a number above 0, and at most 1.")
@@ -50,7 +52,9 @@ def child_of(
         if isinstance(names, str) or not all(isinstance(name, str) and ITEM_NAME.fullmatch(name) for name in names):
             raise DefinitionError(f"{owner} has the workspace items {names!r}. Pass a list of plain names.")
     at_once = count(owner, "at_once", at_once)
-    return Child(agent=agent.name, share=share, reads=list(reads), writes=list(writes), each=each, at_once=at_once)
+    return SubAgentSpec(
+        agent=agent.name, share=share, reads=list(reads), writes=list(writes), each=each, at_once=at_once
+    )
 
 
 def delegation(agent: "Agent", description: str | None) -> Callable[..., Any]:
@@ -64,6 +68,6 @@ def delegation(agent: "Agent", description: str | None) -> Callable[..., Any]:
     goal = Annotated[str, Field(pattern=r"\S", description="The whole task. The agent sees nothing else of this run.")]
     function.__annotations__ = {"goal": goal} | ({"input": agent.input} if agent.input else {})
     function.__name__ = agent.name
-    job = clip(agent.instructions.strip().partition("\n")[0], 300)
+    job = truncate(agent.instructions.strip().partition("\n")[0], 300)
     function.__doc__ = description or f"Hand a task to the agent {agent.name}. {job}"
     return function

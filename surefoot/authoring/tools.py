@@ -12,13 +12,13 @@ from surefoot.authoring.outcomes import Kind
 from surefoot.authoring.policy import Duration, choose, optional_seconds, seconds, timing
 from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.signatures import Signature
-from surefoot.contracts.base import RISKS, Risk
-from surefoot.contracts.contract import Card, HookCard, HookName, Repeat, Timing
-from surefoot.contracts.masking import secret_places
-from surefoot.errors import DefinitionError
+from surefoot.core.agent_spec import HookDefinition, HookName, RepeatPolicy, Timing, ToolDefinition
+from surefoot.core.base import RISKS, Risk
+from surefoot.core.errors import DefinitionError
+from surefoot.core.masking import secret_paths
 
 if TYPE_CHECKING:
-    from surefoot.limits.limit import Limit
+    from surefoot.storage.rate_limits.limit import Limit
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -41,7 +41,7 @@ class SharedOptions(TypedDict, total=False):
     needed: bool
     roles: Sequence[str] | None
     environments: Sequence[str] | None
-    repeat: Repeat
+    repeat: RepeatPolicy
     version: str | int | None
 
 
@@ -86,7 +86,7 @@ class Tool(Generic[P, R]):
         approver, self_approval = options.get("approver"), options.get("self_approval", True)
         if approval is None and (approver or not self_approval):
             approval = True
-        self._policy = Card(
+        self._policy = ToolDefinition(
             name=self.name,
             description="",
             parameters=self._signature.parameters,
@@ -96,8 +96,8 @@ class Tool(Generic[P, R]):
             approval=approval if isinstance(approval, bool) else None,
             approver=approver,
             self_approval=self_approval,
-            secret_arguments=secret_places(self._signature.parameters),
-            secret_results=secret_places(self._signature.output),
+            secret_arguments=secret_paths(self._signature.parameters),
+            secret_results=secret_paths(self._signature.output),
             idempotent=options.get("idempotent", False),
             settle=seconds(owner, "settle", options.get("settle", 30), zero=True),
             once_for=(optional_seconds(owner, "once_for", options.get("once_for")) or _YEAR) if once else None,
@@ -114,9 +114,9 @@ class Tool(Generic[P, R]):
             version=None if (version := options.get("version")) is None else str(version),
         )
         if callable(approval):
-            self._attach("approval", approval, HookCard(timing=HOOK_TIMING))
+            self._attach("approval", approval, HookDefinition(timing=HOOK_TIMING))
         if once is not None:
-            self._attach("once", once, HookCard(timing=HOOK_TIMING))
+            self._attach("once", once, HookDefinition(timing=HOOK_TIMING))
         self.check = Decorator("check", self.name, self._attach)
         self.reconcile = Decorator("reconcile", self.name, self._attach)
         self.verify = Decorator("verify", self.name, self._attach)
@@ -128,7 +128,7 @@ class Tool(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
 
-    def _card(self) -> Card:
+    def _card(self) -> ToolDefinition:
         hooks = {name: hook.card for name, hook in self._hooks.items()}
         card = self._policy.model_copy(
             update={"hooks": hooks, "returns": describe_output(self._policy, self._signature.returned)}
@@ -138,7 +138,7 @@ class Tool(Generic[P, R]):
     def _describe(self) -> str:
         return describe_tool(self._policy, self._signature.description, "undo" in self._hooks)
 
-    def _attach(self, name: HookName, function: Callable[..., Any], card: HookCard) -> None:
+    def _attach(self, name: HookName, function: Callable[..., Any], card: HookDefinition) -> None:
         if name in self._hooks:
             raise DefinitionError(f"{self._owner} already has a {name} hook. Put both in one function.")
         if self._policy.child and name not in ("approval", "check"):
@@ -176,7 +176,7 @@ def tool_names(owner: str, requires: object) -> list[str]:
 def _limit(owner: str, rate: object, concurrency: object) -> "Limit | None":
     if rate is None and concurrency is None:
         return None
-    from surefoot.limits.limit import limit_of
+    from surefoot.storage.rate_limits.limit import limit_of
 
     return limit_of(owner, rate, concurrency)
 
@@ -216,7 +216,7 @@ def _check_options(owner: str, name: object, options: Options) -> None:
     choose(owner, "idempotent", options.get("idempotent", False), (True, False))
     choose(owner, "detect_errors", options.get("detect_errors", True), (True, False))
     choose(owner, "single_request", options.get("single_request", False), (True, False))
-    choose(owner, "repeat", options.get("repeat", "ask"), get_args(Repeat))
+    choose(owner, "repeat", options.get("repeat", "ask"), get_args(RepeatPolicy))
     if type(version := options.get("version")) not in (str, int, type(None)):
         raise DefinitionError(f'{owner} has version={version!r}. Pass text or a whole number, such as "2".')
     approval = options.get("approval")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from surefoot.authoring.outcomes import ToolError
-from surefoot.contracts.entries import Item, Result
-from surefoot.errors import DefinitionError
+from surefoot.core.entries import ToolResult, WorkspaceItem
+from surefoot.core.errors import DefinitionError
 
 ITEM_NAME = re.compile(r"\w[\w.-]{0,63}")
 MAX_ITEMS = 32
@@ -17,8 +17,8 @@ class Workspace:
 
     def __init__(
         self,
-        items: Mapping[str, Item] | None = None,
-        load: Callable[[Result], Any] = lambda result: result.value,
+        items: Mapping[str, WorkspaceItem] | None = None,
+        load: Callable[[ToolResult], Any] = lambda result: result.value,
         writable: Collection[str] | None = None,
     ) -> None:
         self._items = items or {}

@@ -34,7 +34,7 @@ from surefoot.cli import (
     worker,
 )
 from surefoot.cli.options import UsageError
-from surefoot.errors import DefinitionError, SurefootError
+from surefoot.core.errors import DefinitionError, SurefootError
 
 SECTIONS: dict[str, tuple[Callable[..., object], ...]] = {
     "Begin here": (demo.demo, init.init, doctor.doctor),

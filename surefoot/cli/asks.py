@@ -6,7 +6,7 @@ from surefoot.cli import cards
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import command, one_line, span
 from surefoot.client.views import Ask, Basis
-from surefoot.contracts.base import signature
+from surefoot.core.base import format_call
 
 _TITLES = {
     "approval": "Approval needed",
@@ -34,7 +34,7 @@ def show_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
     if ask.kind == "question":
         prompt = str(ask.arguments.get("question", prompt))
     elif approves_a_call(ask):
-        prompt = prompt.removeprefix(f"Approve {signature(ask.tool or '', ask.arguments, 600)}?").strip()
+        prompt = prompt.removeprefix(f"Approve {format_call(ask.tool or '', ask.arguments, 600)}?").strip()
     if prompt:
         screen.say(prompt if ask.kind == "question" else one_line(prompt), indent=2)
     if ask.tool and ask.kind != "question":

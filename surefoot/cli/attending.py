@@ -13,7 +13,7 @@ from surefoot.cli.steps import Event, Steps
 from surefoot.cli.stopping import finishes
 from surefoot.client.client import Client
 from surefoot.client.views import Ask
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 _LULL = 5.0
 _GLANCE = 0.5
@@ -174,7 +174,7 @@ class _Feed:
     def nudge(self) -> None:
         self._moved.set()
 
-    async def news(self, seconds: float) -> bool:
+    async def take_unsent(self, seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(0 if self.events else seconds):
                 await self._moved.wait()

@@ -18,9 +18,9 @@ def backup(
 
     The server and its workers can keep running.
     """
-    from surefoot import settings
     from surefoot.cli.screen import Screen
-    from surefoot.storage.backups import back_up
+    from surefoot.environment import settings
+    from surefoot.runtime.backups.backup import back_up
     from surefoot.storage.keys import FILE_VARIABLE, VARIABLE
 
     home, out = settings.home(), Screen(sys.stdout)
@@ -42,12 +42,12 @@ def restore(file: Annotated[Path, Argument(metavar="FILE", help="A file from `ba
 
     Runs go on from where the backup has them, so writes that they made after it can be made again.
     """
-    from surefoot import settings
     from surefoot.cli.screen import Screen
-    from surefoot.storage import restoring
+    from surefoot.environment import settings
+    from surefoot.runtime.backups.restore import restore as restore_backup
 
     home, out = settings.home(), Screen(sys.stdout)
-    restored = restoring.restore(file, home)
+    restored = restore_backup(file, home)
     runs = restored.open_runs
     out.say(f"Restored {home} as it was at {restored.taken_at:%Y-%m-%d %H:%M:%S %Z}. Nothing has been started.")
     out.say(
@@ -82,14 +82,14 @@ async def prune(
 
     from surefoot.cli.screen import Screen
     from surefoot.client.recurrence import read_duration
+    from surefoot.runtime.backups import prune
     from surefoot.server.connection import connect
-    from surefoot.storage import pruning
 
     period = read_duration(grace)
     # A result is stored before any history names it, so with no grace one that is on its way would be deleted.
     if period is None or not timedelta(hours=1) <= period <= timedelta(days=3650):
         raise UsageError(f"--grace is {grace!r}. Give a time from 1h to 3650d, such as 12h or 7d.")
-    pruned, out = await pruning.prune(await connect(), period, dry_run=dry_run), Screen(sys.stdout)
+    pruned, out = await prune.prune(await connect(), period, dry_run=dry_run), Screen(sys.stdout)
     out.say(
         f"{'Would delete' if dry_run else 'Deleted'} {_count(pruned.deleted, 'stored result')} "
         f"({_size(pruned.bytes)}), leaving {pruned.kept:,}. Histories read: {pruned.histories:,}."

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Literal
 
-from surefoot import settings
-from surefoot.activities.models.adapter import Adapter
-from surefoot.activities.models.endpoints import resolve
-from surefoot.activities.models.specs import from_spec
 from surefoot.cli.options import MODEL_HELP
 from surefoot.client.client import Client
 from surefoot.client.workers import RECENT_SECONDS
-from surefoot.contracts.entries import errors_hint
-from surefoot.errors import SurefootError
+from surefoot.core.entries import errors_hint
+from surefoot.core.errors import SurefootError
+from surefoot.environment import settings
 from surefoot.models import Anthropic, ModelError, Ollama, OpenAI
+from surefoot.models.adapter import Adapter
+from surefoot.models.endpoints import resolve
+from surefoot.models.specs import from_spec
 from surefoot.server import embedded
 from surefoot.server.binary import installed_temporal
 from surefoot.server.connection import connect, standard_settings

@@ -11,8 +11,8 @@ from surefoot.cli.options import UsageError
 from surefoot.cli.screen import Screen
 from surefoot.client.client import Client
 from surefoot.client.views import Ask
-from surefoot.contracts.signals import SIGNALS, Response
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
+from surefoot.core.signals import SIGNALS, AskResponse
 
 _DECLINED = "Nothing was sent."
 
@@ -20,7 +20,7 @@ _DECLINED = "Nothing was sent."
 async def choose(client: Client, run: str, signal: str) -> Ask:
     """Show the open asks that the signal fits, and have the person pick one if there are several."""
     view, screen, kind = await client.show(run), Screen(sys.stderr), SIGNALS[signal]
-    assert issubclass(kind, Response)
+    assert issubclass(kind, AskResponse)
     fitting = [ask for ask in view.pending if ask.kind in kind.fits]
     if not (fitting and at_terminal()):
         for ask in view.pending:

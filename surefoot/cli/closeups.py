@@ -5,7 +5,7 @@ from surefoot.cli.report import COLOURS, decider, heading
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import as_json, counted, one_line, signature
 from surefoot.client.parts import Step
-from surefoot.contracts.model import Packet
+from surefoot.core.model import Packet
 
 
 def show_step(screen: Screen, step: Step) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import sys
 
-from surefoot import settings
 from surefoot.authoring.agent import Agent
 from surefoot.cli.answers import told
 from surefoot.cli.attending import Attendant
@@ -13,8 +12,9 @@ from surefoot.cli.screen import Screen
 from surefoot.cli.stopping import stoppable
 from surefoot.client.client import Client
 from surefoot.client.views import Run
+from surefoot.environment import settings
+from surefoot.runtime.worker import serve
 from surefoot.server.connection import connect
-from surefoot.serving import serve
 
 
 async def converse(

@@ -16,7 +16,6 @@ from pathlib import Path
 import httpx
 from temporalio.service import RPCError
 
-from surefoot import settings
 from surefoot.agents.payments.client import LONGEST_TIMEOUT, Payments
 from surefoot.agents.payments.process import running
 from surefoot.agents.refund import agent
@@ -27,9 +26,10 @@ from surefoot.cli.steps import Event, Steps
 from surefoot.cli.stopping import finishes, stoppable
 from surefoot.cli.text import command
 from surefoot.client.client import Client
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
+from surefoot.environment import settings
+from surefoot.runtime.worker import serve
 from surefoot.server.connection import Connection, connect
-from surefoot.serving import serve
 
 _GOAL = "Refund order 1001, it arrived broken"
 _HEARTBEAT = 4.0

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from surefoot.cli.options import AGENT_HELP, MODEL_HELP, AsJson, RunId, UsageError
 from surefoot.cli.starting import Id, Yes
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 
 async def replay(
@@ -85,11 +85,11 @@ def fork(
 
     The fork never repeats or undoes the original's writes. Its reads are real. It exits as `run` does.
     """
-    from surefoot import loading
     from surefoot.cli import logs
     from surefoot.cli.forking import Wanted, fork_here
     from surefoot.cli.inputs import _read
     from surefoot.cli.screen import stdout_reserved
+    from surefoot.runtime import loading
 
     if instructions is not None:
         if instructions.startswith("@"):

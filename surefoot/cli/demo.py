@@ -29,7 +29,7 @@ async def _diagnose() -> int:
     import uuid
     from pathlib import Path
 
-    from surefoot import Client, settings
+    from surefoot import Client
     from surefoot.agents.ops import DEMO_GOAL, demo_agent
     from surefoot.cli.attending import Attendant
     from surefoot.cli.keyboard import at_terminal
@@ -37,8 +37,9 @@ async def _diagnose() -> int:
     from surefoot.cli.screen import Screen
     from surefoot.cli.stopping import stoppable
     from surefoot.cli.text import command
+    from surefoot.environment import settings
+    from surefoot.runtime.worker import serve
     from surefoot.server.connection import connect
-    from surefoot.serving import serve
 
     connection, out, err = await connect(), Screen(sys.stdout), Screen(sys.stderr)
     scope = f"demo-{uuid.uuid4().hex[:12]}"

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from surefoot import loading
-from surefoot.agents import READY_MADE
 from surefoot.authoring.agent import Agent
 from surefoot.cli.attending import Attendant
 from surefoot.cli.options import UsageError, signer
@@ -21,10 +19,12 @@ from surefoot.client.client import Client
 from surefoot.client.comparison import Comparison
 from surefoot.client.forks import Writes, new_id
 from surefoot.client.views import Run
-from surefoot.contracts.base import clip, digest
-from surefoot.contracts.entries import Decision
+from surefoot.core.base import digest, truncate
+from surefoot.core.entries import Decision
+from surefoot.runtime import loading
+from surefoot.runtime.loading import READY_MADE
+from surefoot.runtime.worker import serve
 from surefoot.server.connection import connect
-from surefoot.serving import serve
 
 _LONGEST = 1500
 
@@ -125,7 +125,7 @@ def _wrapped(texts: list[str], width: int) -> list[str]:
     lines: list[str] = []
     for text in filter(None, texts):
         lines.append("")
-        for word in printable(clip(one_line(text), _LONGEST)).split(" "):
+        for word in printable(truncate(one_line(text), _LONGEST)).split(" "):
             for piece in chop_cells(word, width):
                 if lines[-1] and cell_len(f"{lines[-1]} {piece}") > width:
                     lines.append("")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 AGENT = '''\
 """An agent that keeps a shopping list. Try: surefoot run agent.py "Add milk" """

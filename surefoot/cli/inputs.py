@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from surefoot import user_files
 from surefoot.cli.options import UsageError
+from surefoot.environment import user_files
 
 # A request holds 1,000,000 bytes. Its file can be several times larger, with indentation or in UTF-16.
 _MAX_FILE_BYTES = 8_000_000

@@ -15,7 +15,7 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import as_json, printable
-from surefoot.redaction import redactor
+from surefoot.environment.redaction import redactor
 
 T = TypeVar("T")
 

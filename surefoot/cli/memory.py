@@ -9,11 +9,11 @@ from typer import Argument, Option
 from surefoot.cli.options import AsJson, OfAgent, UsageError
 from surefoot.cli.text import as_json as quoted
 from surefoot.cli.text import counted, one_line
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 if TYPE_CHECKING:
     from surefoot.cli.screen import Screen
-    from surefoot.contracts.memory import Memory, Owner
+    from surefoot.core.memory import Memory, Owner
     from surefoot.memory.store import SqlMemory
 
 

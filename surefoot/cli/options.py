@@ -5,14 +5,14 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 AGENT_HELP = "A ready-made name, FILE.py, FILE.yaml, FILE.py:ATTRIBUTE or MODULE:ATTRIBUTE."
 MODEL_HELP = "openai:NAME, openai-chat:NAME, anthropic:NAME, ollama:NAME or rules."
 
 
 def _named(agent: str | None) -> str | None:
-    from surefoot.contracts.request import AGENT_FILES
+    from surefoot.core.request import AGENT_FILES
 
     # Other commands take a file here. Taken for a name, it would match nothing, and all would seem quiet.
     if agent and agent.lower().partition(":")[0].endswith(AGENT_FILES):

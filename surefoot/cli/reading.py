@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from surefoot.cli.options import AsJson, OfAgent, RunId, UsageError
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 if TYPE_CHECKING:
     from surefoot import Client
@@ -54,7 +54,7 @@ async def show(
 
 async def _packet(client: "Client", run: str, number: int, out: "Screen", *, as_json: bool) -> None:
     from surefoot.cli.closeups import show_packet
-    from surefoot.contracts.packet import version
+    from surefoot.core.prompt.packet import version
 
     view, packet = await client.show(run), await client.packet(run, number)
     # A step that got no decision has no digest on record.

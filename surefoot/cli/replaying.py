@@ -10,8 +10,8 @@ from surefoot.cli.screen import Screen
 from surefoot.cli.steps import Steps
 from surefoot.cli.text import counted
 from surefoot.client.playback import Replay, ReplayedStep
-from surefoot.contracts.model import Packet
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
+from surefoot.core.model import Packet
 
 _TOLD_ABOVE = ("decided", "returned")
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from surefoot.agents import READY_MADE
 from surefoot.cli.asks import local, show_ask, show_commands
 from surefoot.cli.cards import card
 from surefoot.cli.screen import Part, Screen
 from surefoot.cli.text import as_json, command, counted, one_line, signature, tally
 from surefoot.client.parts import Child
 from surefoot.client.views import Run
-from surefoot.contracts.base import clip
+from surefoot.core.base import truncate
+from surefoot.runtime.loading import READY_MADE
 
 COLOURS = {
     **dict.fromkeys(("ok", "done", "accepted"), "green"),
@@ -151,7 +151,7 @@ def _conversation(screen: Screen, run: Run) -> None:
     _left_out(screen, len(messages) - _FEW, "earlier message")
     for message in messages[-_FEW:]:
         text = message.content if isinstance(message.content, str) else as_json(message.content)
-        screen.say((f"{message.role + ':':7}", "cyan"), clip(text, 1000), indent=2, hang=7)
+        screen.say((f"{message.role + ':':7}", "cyan"), truncate(text, 1000), indent=2, hang=7)
 
 
 def _children(screen: Screen, children: Sequence[Child]) -> None:

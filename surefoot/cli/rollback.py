@@ -22,8 +22,8 @@ def rollback(
     It shows its plan, asks, and waits for the undos. An open run is stopped. It exits with 1 if anything in the plan
     still stands.
     """
-    from surefoot import loading
     from surefoot.cli import logs, undoing
+    from surefoot.runtime import loading
 
     agents = [] if agent is None else loading.load_all(agent)
     return logs.execute(undoing.roll_back(run, to, agent, agents, yes=yes))

@@ -15,9 +15,9 @@ from surefoot.cli.stopping import Stop, stoppable
 from surefoot.cli.text import command
 from surefoot.client.client import Client
 from surefoot.client.views import Run
-from surefoot.errors import RunNotFound, SurefootError, TemporalUnavailable
+from surefoot.core.errors import RunNotFound, SurefootError, TemporalUnavailable
+from surefoot.runtime.worker import serve
 from surefoot.server.connection import connect
-from surefoot.serving import serve
 
 Request: TypeAlias = dict[str, Any]
 """The keywords of `Client.start` that were given."""

@@ -30,11 +30,12 @@ def add(
     if (cron is None) == (every is None):
         raise UsageError("Say when it runs, with one of --cron '0 9 * * *' and --every 15m.")
 
-    from surefoot import Client, loading
+    from surefoot import Client
     from surefoot.cli import logs
     from surefoot.cli.running import as_usage
     from surefoot.cli.screen import Screen, stdout_reserved
     from surefoot.cli.timetable import show_schedule
+    from surefoot.runtime import loading
 
     request = read_request(id=id, input=input, user=user, role=role, environment=env, allow=allow, forbid=forbid)
 

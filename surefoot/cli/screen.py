@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.text import Text
 
 from surefoot.cli.text import as_json, one_line, printable
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 Part: TypeAlias = str | tuple[str, str]
 """Text, or text and its rich style."""

@@ -34,10 +34,11 @@ def send(
     if yes and agent is None and not wait:
         raise UsageError("--yes approves calls while the command stays with the run. Add --agent AGENT or --wait.")
 
-    from surefoot import Client, loading
+    from surefoot import Client
     from surefoot.cli import conversing, logs
     from surefoot.cli.answers import told
     from surefoot.cli.screen import Screen, stdout_reserved
+    from surefoot.runtime import loading
 
     async def only_send() -> int:
         receipt = await (await Client.connect()).send(run, text, by=signer(by))

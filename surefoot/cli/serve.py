@@ -29,10 +29,10 @@ async def _serve(host: str, port: int) -> None:
 
     import structlog
 
-    from surefoot import settings
     from surefoot.cli.garbage import settle_in
     from surefoot.cli.stopping import stoppable
     from surefoot.client.client import Client
+    from surefoot.environment import settings
     from surefoot.web import app, server
     from surefoot.web.access import Access
 

@@ -18,8 +18,8 @@ async def up() -> None:
 
 def down() -> None:
     """Stop the embedded server. Its runs are kept."""
-    from surefoot import settings
     from surefoot.cli.screen import Screen
+    from surefoot.environment import settings
     from surefoot.server import embedded
 
     home = settings.home()

@@ -35,9 +35,9 @@ def start(
     forbid: Forbid = None,
 ) -> int:
     """Start a run for a worker to take, and print its id."""
-    from surefoot import loading
     from surefoot.cli import logs, running
     from surefoot.cli.screen import stdout_reserved
+    from surefoot.runtime import loading
 
     request = read_request(id=id, input=input, user=user, role=role, environment=env, allow=allow, forbid=forbid)
     with stdout_reserved() as out:
@@ -65,9 +65,10 @@ def run(
     It starts the server if need be, a worker, and the run. Exit codes: 0 ok, 1 stopped or failed, 2 usage, 3 left
     waiting for a person, or asleep.
     """
-    from surefoot import loading, settings
     from surefoot.cli import logs, running
     from surefoot.cli.screen import Screen, stdout_reserved
+    from surefoot.environment import settings
+    from surefoot.runtime import loading
 
     request = read_request(
         id=id, input=input, user=user, role=role, environment=env, allow=allow, forbid=forbid, model=model

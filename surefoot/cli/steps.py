@@ -9,8 +9,8 @@ from surefoot.cli.report import decider
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import as_json, one_line, signature
 from surefoot.client.views import Run
-from surefoot.contracts.built_ins import AskUser, FinalAnswer, GiveUp
-from surefoot.contracts.entries import UNCONFIRMED
+from surefoot.core.built_ins import AskUser, FinalAnswer, GiveUp
+from surefoot.core.entries import UNCONFIRMED
 
 Event: TypeAlias = dict[str, Any]
 

@@ -18,11 +18,11 @@ from surefoot.cli.text import counted, tally
 from surefoot.client.client import Client
 from surefoot.client.views import Effect, Run
 from surefoot.client.workers import STALLED_SECONDS, no_worker, pollers
-from surefoot.contracts.entries import UNCONFIRMED
-from surefoot.contracts.request import task_queue
-from surefoot.errors import SurefootError
+from surefoot.core.entries import UNCONFIRMED
+from surefoot.core.errors import SurefootError
+from surefoot.core.request import task_queue
+from surefoot.runtime.worker import serve
 from surefoot.server.connection import connect
-from surefoot.serving import serve
 
 PATIENCE = 15.0
 _SPELLED_OUT = 20

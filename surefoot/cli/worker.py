@@ -28,16 +28,16 @@ def worker(
 
     Ctrl-C or SIGTERM lets writes in flight finish. A second one exits at once.
     """
-    from surefoot import loading
     from surefoot.cli import logs
-    from surefoot.errors import SurefootError
+    from surefoot.core.errors import SurefootError
+    from surefoot.runtime import loading
 
     if metrics_host and metrics_port is None:
         raise SurefootError("--metrics-host needs a port. Add one, such as --metrics-port 9464.")
     loaded, metrics = loading.load_all(*agents), None
     with contextlib.ExitStack() as stack:
         if metrics_port is not None:
-            from surefoot.telemetry.endpoint import serving_metrics
+            from surefoot.runtime.telemetry.endpoint import serving_metrics
 
             metrics = stack.enter_context(serving_metrics(metrics_host or "127.0.0.1", metrics_port))
         logs.execute(_serve(loaded, model, metrics), logs.FULL)
@@ -49,16 +49,16 @@ async def _serve(agents: list["Agent"], model: str | None, metrics: str | None) 
     from surefoot.activities.host import NO_MODEL
     from surefoot.cli.garbage import settle_in
     from surefoot.cli.stopping import stoppable
+    from surefoot.runtime.worker import serve
     from surefoot.server.connection import connect
-    from surefoot.serving import serve
 
     log = structlog.get_logger("surefoot")
     connection = await connect()
     with stoppable(lambda notice: log.info("stopping", note=notice)) as stop:
         async with serve(connection.temporal, agents, model=model) as hosts:
             for host in hosts:
-                log.info("serving", agent=host.agent.name, model=host.contract.model)
-                if host.contract.model == NO_MODEL:
+                log.info("serving", agent=host.agent.name, model=host.agent_spec.model)
+                if host.agent_spec.model == NO_MODEL:
                     remedy = "Pass --model or set SUREFOOT_MODEL, unless each of its runs names a model."
                     log.warning("no model", agent=host.agent.name, remedy=remedy)
             if metrics:

@@ -9,9 +9,9 @@ from temporalio.service import RPCError, RPCStatusCode
 from surefoot.client.chain import describe, has_ended
 from surefoot.client.descendants import is_child
 from surefoot.client.reader import NEWEST, Reader
-from surefoot.contracts.request import CHILDREN_CANCELLED_AT, WORKFLOW, run_of
-from surefoot.contracts.signals import Cancel, Rollback, objection
-from surefoot.errors import RunNotFound
+from surefoot.core.errors import RunNotFound
+from surefoot.core.request import CHILDREN_CANCELLED_AT, WORKFLOW, run_of
+from surefoot.core.signals import Cancel, RollbackSignal, reason_to_ignore
 
 
 async def stopped_ancestor(temporal: Temporal, workflow_id: str) -> str | None:
@@ -51,7 +51,7 @@ async def _has_unread_stop(temporal: Temporal, workflow_id: str) -> bool:
                 return False
             if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED:
                 return True
-            if event.workflow_execution_signaled_event_attributes.signal_name in (Cancel.name, Rollback.name):
+            if event.workflow_execution_signaled_event_attributes.signal_name in (Cancel.name, RollbackSignal.name):
                 return await _will_stop(Reader(temporal), workflow_id)
         if not page.next_page_token:
             return False
@@ -64,9 +64,9 @@ async def _will_stop(reader: Reader, workflow_id: str) -> bool:
         reading = await reader.read(workflow_id, NEWEST)
     except RunNotFound:  # It is someone else's workflow, with signals of its own.
         return False
-    stops = (signal for signal in reading.queued if isinstance(signal, Cancel | Rollback))
+    stops = (signal for signal in reading.queued if isinstance(signal, Cancel | RollbackSignal))
     stopping = reading.state.outcome is not None or reading.cancel_requested
-    return stopping or any(objection(reading.state, signal) is None for signal in stops)
+    return stopping or any(reason_to_ignore(reading.state, signal) is None for signal in stops)
 
 
 async def _ancestor_in_rollback(reader: Reader, workflow_id: str) -> str | None:
@@ -80,7 +80,7 @@ async def _ancestor_in_rollback(reader: Reader, workflow_id: str) -> str | None:
         parent = reading.state
         if not is_child(child, parent.run, parent.started_at):
             return None
-        if None in [*parent.rollbacks, *(signal.to for signal in reading.queued if isinstance(signal, Rollback))]:
+        if None in [*parent.rollbacks, *(signal.to for signal in reading.queued if isinstance(signal, RollbackSignal))]:
             return parent.run
         child = parent
     return None

@@ -10,15 +10,15 @@ from temporalio.service import RPCError, RPCStatusCode
 from surefoot.client.chain import number_of
 from surefoot.client.reader import Reader
 from surefoot.client.views import moment
-from surefoot.contracts import entries as e
-from surefoot.contracts.base import Arguments, Record, clip
-from surefoot.contracts.built_ins import built_ins
-from surefoot.contracts.fold import apply
-from surefoot.contracts.masking import Mask, shown_arguments
-from surefoot.contracts.request import WORKFLOW, agent_of, id_problem, run_of, scope_of
-from surefoot.contracts.state import Call, State
-from surefoot.errors import RunNotFound, SurefootError
-from surefoot.redaction import redact
+from surefoot.core import entries as e
+from surefoot.core.base import Arguments, Record, truncate
+from surefoot.core.built_ins import built_ins
+from surefoot.core.errors import RunNotFound, SurefootError
+from surefoot.core.fold import apply
+from surefoot.core.masking import Mask, masked_arguments
+from surefoot.core.request import WORKFLOW, agent_of, id_problem, run_of, scope_of
+from surefoot.core.state import Call, State
+from surefoot.environment.redaction import redact
 
 
 class AuditRecord(Record):
@@ -79,7 +79,7 @@ async def audit(
         except Exception as error:
             if isinstance(error, RPCError) and error.status == RPCStatusCode.UNAVAILABLE:
                 raise
-            unreadable.append(f"{run}: {clip(redact(str(error) or type(error).__name__), 400)}")
+            unreadable.append(f"{run}: {truncate(redact(str(error) or type(error).__name__), 400)}")
             continue
         for record in found:
             if (since is None or since <= record.time) and (until is None or record.time < until):
@@ -110,7 +110,7 @@ class _Book:
 
     def record(self, row: dict[str, Any]) -> AuditRecord:
         for name in ("arguments", "edited_from"):
-            row[name] = row.get(name) and shown_arguments(self._state, row["tool"], row[name])
+            row[name] = row.get(name) and masked_arguments(self._state, row["tool"], row[name])
         return AuditRecord(
             **row | {name: self._mask.text(row.get(name, "")) for name in ("reason", "detail", "comment")}
         )
@@ -138,7 +138,7 @@ class _Book:
                 self._row(state.calls[name], "do").update(verified=entry.problem is None, detail=entry.problem or "")
             case e.Failed():
                 self._failed(state.calls[entry.call], entry)
-            case e.Attempted() | e.Doubted() | e.Missed():
+            case e.Attempted() | e.OutcomeUnknown() | e.NotApplied():
                 self._moved(state.calls[entry.call], entry.action, entry)
             case e.Returned():
                 self._moved(state.calls[entry.call], "do", entry)
@@ -180,7 +180,7 @@ class _Book:
         self._open[call.id, action]["arguments"] = call.arguments
         return self._open[call.id, action]
 
-    def _answered(self, call: Call, ask: e.Ask, answer: e.Answered) -> None:
+    def _answered(self, call: Call, ask: e.StoredAsk, answer: e.Answered) -> None:
         undoing = ask.subject == "undo"
         if undoing and answer.verdict == "approved":
             self._open.pop((call.id, "undo"), None)
@@ -200,7 +200,7 @@ class _Book:
 
     def _failed(self, call: Call, entry: e.Failed) -> None:
         code = entry.failure.code
-        if call.tool in built_ins(self._state.contract):
+        if call.tool in built_ins(self._state.agent_spec):
             return
         if call.started_at is None or (not call.writes and code in ("refused", "permission")):
             outcome = "rejected" if code == "rejected" else "refused"
@@ -208,20 +208,20 @@ class _Book:
         else:
             self._moved(call, "do", entry)
 
-    def _moved(self, call: Call, action: e.Action, entry: e.OfCall) -> None:
+    def _moved(self, call: Call, action: e.Action, entry: e.CallEntry) -> None:
         if call.effect is None:
             return
         if not call.own:  # In a fork, it was only stood in for.
             self._row(call, action).pop("time", None)
             return
         # A sub-agent's writes are in its own run. Starting it is worth a record only if somebody approved that.
-        if self._state.contract.cards[call.tool].child and (action == "undo" or not call.approval):
+        if self._state.agent_spec.tools[call.tool].child and (action == "undo" or not call.approval):
             return
         row, failure = self._row(call, action), getattr(entry, "failure", None)
         row.setdefault("time", moment(entry.at))
-        undoing = {"undoing": "unknown" if call.doubt else "running", "done": "undo_failed"}
+        undoing = {"undoing": "unknown" if call.unknown_cause else "running", "done": "undo_failed"}
         row["outcome"] = undoing.get(call.effect, call.effect) if action == "undo" else call.effect
-        row["detail"] = _told(failure) if failure else row.get("detail", "") if call.doubt else ""
+        row["detail"] = _told(failure) if failure else row.get("detail", "") if call.unknown_cause else ""
 
 
 def _unsettled(row: dict[str, Any]) -> bool:

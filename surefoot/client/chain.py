@@ -7,8 +7,8 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.contracts.request import ID_CHECKED, REOPENED, WORKFLOW, id_problem, next_workflow, run_of
-from surefoot.errors import RunNotFound
+from surefoot.core.errors import RunNotFound
+from surefoot.core.request import ID_CHECKED, REOPENED, WORKFLOW, id_problem, next_workflow, run_of
 
 # Temporal's SQL stores find nothing for a value with these characters, however they are escaped.
 _NOT_IN_QUERIES = re.compile(r"""['"\\]""")

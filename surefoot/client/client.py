@@ -25,24 +25,24 @@ from surefoot.client.idleness import idle_asks
 from surefoot.client.listing import Listing
 from surefoot.client.parts import Child, Step, child_views, step_view
 from surefoot.client.playback import Replay, play
-from surefoot.client.reader import NEWEST, Reader, Reading
+from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.requests import checked_request
 from surefoot.client.schedules import Schedule, Schedules
 from surefoot.client.sender import Sender, patience
 from surefoot.client.trace import Tracer, packet_at
 from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary, effect_view, run_view
 from surefoot.client.workers import count_workers, missing_workers_below
-from surefoot.contracts.base import Arguments, Json
-from surefoot.contracts.effects import idle_claims, is_covered, to_undo
-from surefoot.contracts.entries import Entry, Requested, Status
-from surefoot.contracts.fold import fold
-from surefoot.contracts.masking import Mask
-from surefoot.contracts.memo import MEMO, literal, memo_for
-from surefoot.contracts.model import Model, Packet
-from surefoot.contracts.request import ID_CHECKED, WORKFLOW, Request, id_problem, scope_of, task_queue
-from surefoot.contracts.signals import Rollback, objection
-from surefoot.errors import RunIdTaken, SurefootError, TemporalUnavailable
-from surefoot.redaction import redact
+from surefoot.core.base import Arguments, Json
+from surefoot.core.effects import idle_claims, is_covered, to_undo
+from surefoot.core.entries import Entry, Requested, Status
+from surefoot.core.errors import RunIdTaken, SurefootError, TemporalUnavailable
+from surefoot.core.fold import fold
+from surefoot.core.masking import Mask
+from surefoot.core.memo import MEMO, markdown_literal, memo_for
+from surefoot.core.model import Model, Packet
+from surefoot.core.request import ID_CHECKED, WORKFLOW, Request, id_problem, scope_of, task_queue
+from surefoot.core.signals import RollbackSignal, reason_to_ignore
+from surefoot.environment.redaction import redact
 from surefoot.server.connection import Connection, connect
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Client:
     @contextlib.asynccontextmanager
     async def serving(self, *agents: "Agent", model: "str | Model | None" = None) -> AsyncIterator[None]:
         """Run a worker for the agents in this process, for the length of an `async with` block."""
-        from surefoot.serving import serve
+        from surefoot.runtime.worker import serve
 
         async with serve(self._temporal, agents, model=model, scope=self._scope):
             yield
@@ -129,13 +129,13 @@ class Client:
                     task_queue=queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                     memo={MEMO: memo_for(request.goal), ID_CHECKED: True},
-                    static_summary=literal(request.goal, 180),
+                    static_summary=markdown_literal(request.goal, 180),
                     request_eager_start=True,
                 )
             except WorkflowAlreadyStartedError:
                 return await self._same_run(run, name, request)
         entries: builtins.list[Entry] = [Requested(run=run, agent=name, request=request, at=time.time())]
-        return self._view(Reading(run, queue, fold(entries), entries))
+        return self._view(RunHistory(run, queue, fold(entries), entries))
 
     async def show(self, run: str | RunSummary) -> Run:
         with self._talking():
@@ -284,7 +284,7 @@ class Client:
         with self._talking():
             reading = await read_with_all_calls(self._reader, _id(run))
             state = reading.state
-            if problem := objection(state, Rollback.model_construct(to=to)):
+            if problem := reason_to_ignore(state, RollbackSignal.model_construct(to=to)):
                 raise SurefootError(problem)
             everything = state.model_copy(update={"calls": reading.calls})
             covered = (call for call in reading.calls.values() if call.children and is_covered(everything, call, [to]))
@@ -293,7 +293,7 @@ class Client:
             restored = [] if all(effect.undoable for effect in plan) else await self._undoable_tools(reading)
         return [effect.model_copy(update={"undoable": effect.undoable or effect.tool in restored}) for effect in plan]
 
-    async def _undoable_tools(self, reading: Reading) -> builtins.list[str]:
+    async def _undoable_tools(self, reading: RunHistory) -> builtins.list[str]:
         """Asking a worker that has died takes seconds, which the plan of a batch must not spend on each item."""
         if time.monotonic() < self._no_worker_until.get(reading.queue, 0):
             return []
@@ -399,11 +399,11 @@ class Client:
             raise RunIdTaken(f"The run {run!r} exists, with another {' and '.join(differing)}. Choose another id.")
         return self._view(reading)
 
-    async def _current_view(self, reading: Reading) -> Run:
+    async def _current_view(self, reading: RunHistory) -> Run:
         await update_for_display(self._temporal, self._reader, reading)
         return self._view(reading)
 
-    def _view(self, reading: Reading) -> Run:
+    def _view(self, reading: RunHistory) -> Run:
         return run_view(reading, self._connection.link(reading.workflow))
 
     @contextlib.contextmanager

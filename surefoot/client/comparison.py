@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from itertools import zip_longest
 
-from surefoot.client.reader import Reader, Reading
+from surefoot.client.reader import Reader, RunHistory
 from surefoot.client.views import Run
-from surefoot.contracts.base import Record
-from surefoot.contracts.entries import Decided, Decision
-from surefoot.errors import RunNotFound, SurefootError
+from surefoot.core.base import Record
+from surefoot.core.entries import Decided, Decision
+from surefoot.core.errors import RunNotFound, SurefootError
 
 
 class Parting(Record):
@@ -25,7 +25,7 @@ class Comparison(Record):
     fork: Run
 
 
-async def compare(reader: Reader, run: str, view: Callable[[Reading], Run]) -> Comparison:
+async def compare(reader: Reader, run: str, view: Callable[[RunHistory], Run]) -> Comparison:
     fork = await reader.read(run)
     if not (origin := fork.state.origin):
         raise SurefootError(f"The run {run!r} is not a fork. Make one with `surefoot fork`.")
@@ -41,7 +41,7 @@ async def compare(reader: Reader, run: str, view: Callable[[Reading], Run]) -> C
     return Comparison(at=origin.step, parting=next(partings, None), original=view(original), fork=view(fork))
 
 
-def _decisions(reading: Reading, start: int) -> list[Decision]:
+def _decisions(reading: RunHistory, start: int) -> list[Decision]:
     decisions = [entry.decision for entry in reading.entries if isinstance(entry, Decided)]
     return decisions[max(start - 1 - (reading.state.spent.steps - len(decisions)), 0) :]
 

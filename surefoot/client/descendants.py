@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from temporalio.client import Client as Temporal
 
 from surefoot.client.chain import id_starts_with, number_of
-from surefoot.client.reader import NEWEST, Reader, Reading
+from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.workers import missing_workers_below, no_worker
-from surefoot.contracts.effects import children_of, idle_claims, mark_standing, to_undo
-from surefoot.contracts.entries import Status, UndoFailed, Undone
-from surefoot.contracts.masking import shown
-from surefoot.contracts.request import MAX_ID_LENGTH, WORKFLOW, run_of
-from surefoot.contracts.state import Call, State
-from surefoot.errors import RunNotFound, SurefootError
+from surefoot.core.effects import children_of, idle_claims, mark_in_effect, to_undo
+from surefoot.core.entries import Status, UndoFailed, Undone
+from surefoot.core.errors import RunNotFound, SurefootError
+from surefoot.core.masking import describe_call
+from surefoot.core.request import MAX_ID_LENGTH, WORKFLOW, run_of
+from surefoot.core.state import Call, State
 
 _MAX_NAMED = 10
 
@@ -61,24 +61,25 @@ async def read_child(
     below = (await update_from_children(reader, reading)).values()
     return ChildState(
         status=state.status,
-        standing=[f"{shown(state, call)} in {run}" for call in own] + [w for each in below for w in each.standing],
+        standing=[f"{describe_call(state, call)} in {run}" for call in own]
+        + [w for each in below for w in each.standing],
         undone=any(call.effect == "undone" and not call.children for call in state.written())
         or any(each.undone for each in below),
         unfinished=reading.open or bool(idle_claims(state)) or any(each.unfinished for each in below),
     )
 
 
-async def read_with_all_calls(reader: Reader, run: str) -> Reading:
+async def read_with_all_calls(reader: Reader, run: str) -> RunHistory:
     """Compaction drops calls to read-only sub-agents from the state. Only the run's whole history has them."""
     reading = await reader.read(run, NEWEST)
     state = reading.state
-    if state.compacted and any(card.child for card in state.contract.cards.values()):
+    if state.compacted and any(card.child for card in state.agent_spec.tools.values()):
         return await reader.read(run)
     return reading
 
 
 async def update_from_children(
-    reader: Reader, reading: Reading, *, only: set[str] | None = None, for_rollback: bool = True
+    reader: Reader, reading: RunHistory, *, only: set[str] | None = None, for_rollback: bool = True
 ) -> dict[str, ChildState]:
     """Read the sub-agents of finished calls, and correct each call's effect in `reading` to match them."""
     state, found = reading.state, {}
@@ -99,15 +100,15 @@ def _correct(state: State, call: Call, children: dict[str, ChildState | None], *
     unread_may_stand = any(call.children[run] for run in children if run not in read)
     if any(child.needs_rollback if for_rollback else child.standing for child in read.values()):
         state.calls.setdefault(call.id, call)
-        mark_standing(state, call)
-    elif call.standing and not unread_may_stand and any(child.undone for child in read.values()):
+        mark_in_effect(state, call)
+    elif call.in_effect and not unread_may_stand and any(child.undone for child in read.values()):
         call.effect, call.note = "undone", "Its sub-agents were rolled back."
     rolled_back = [run for run, child in read.items() if child.undone and not child.standing]
     if rolled_back and call.effect == "done" and not call.note:
         call.note = f"Rolled back since: {_some(rolled_back)}."
 
 
-async def update_for_display(temporal: Temporal, reader: Reader, reading: Reading) -> dict[str, ChildState]:
+async def update_for_display(temporal: Temporal, reader: Reader, reading: RunHistory) -> dict[str, ChildState]:
     """Like `update_from_children`, and it adds warnings. A batch can be large, so this reads only what has changed."""
     state = reading.state
     children = {run: call for call, runs in children_of(reading.calls.values()) for run in runs}
@@ -122,7 +123,7 @@ async def update_for_display(temporal: Temporal, reader: Reader, reading: Readin
             only.add(run)
     stopped = state.outcome is not None and state.outcome.status != "ok"
     if stopped:
-        only.update([run for run, call in children.items() if call.standing and call.children[run]][:_MAX_NAMED])
+        only.update([run for run, call in children.items() if call.in_effect and call.children[run]][:_MAX_NAMED])
     found = await update_from_children(reader, reading, only=only, for_rollback=False)
     if stopped and (standing := [write for child in found.values() for write in child.standing]):
         reading.warnings.append(f"Writes of its sub-agents are still in effect: {_some(standing)}.")

@@ -13,16 +13,16 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowHistory
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot import user_files
 from surefoot.client.reader import Reader
-from surefoot.contracts.base import Json, Record, digest
-from surefoot.contracts.request import WORKFLOW, run_of
-from surefoot.errors import SurefootError
-from surefoot.payloads import store_of
-from surefoot.storage import HeldUp
+from surefoot.core.base import Json, Record, digest
+from surefoot.core.errors import SurefootError
+from surefoot.core.request import WORKFLOW, run_of
+from surefoot.environment import user_files
+from surefoot.storage import WorkerNotReady
 from surefoot.storage.codec import Codec
 from surefoot.storage.keys import Keys
-from surefoot.store import Store
+from surefoot.storage.payloads import store_of
+from surefoot.storage.store import Store
 
 FORMAT = "surefoot-run"
 VERSION = 1
@@ -130,7 +130,7 @@ async def gather(temporal: Temporal, reader: Reader, run: str) -> Export:
     for name in names:
         try:
             data = await asyncio.to_thread(store.get, name.decode())
-        except HeldUp:
+        except WorkerNotReady:
             raise
         except SurefootError as error:
             missing.append(str(error))

@@ -15,15 +15,15 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from surefoot.client.chain import deleted_successor, id_in_use, newest_is_deleted
 from surefoot.client.descendants import is_child
-from surefoot.client.reader import NEWEST, Reader, Reading
-from surefoot.contracts import entries as e
-from surefoot.contracts.base import Json, compact, digest, explain, flaw
-from surefoot.contracts.fold import apply, requested_by
-from surefoot.contracts.memo import MEMO, literal, memo_for
-from surefoot.contracts.request import ID_CHECKED, WORKFLOW, Made, Request, id_problem, task_queue
-from surefoot.contracts.state import Call, Origin, State
-from surefoot.errors import SurefootError
-from surefoot.workflows.reopening import checkpoint, forked
+from surefoot.client.reader import NEWEST, Reader, RunHistory
+from surefoot.core import entries as e
+from surefoot.core.base import Json, compact_json, digest, explain_errors, json_problem
+from surefoot.core.errors import SurefootError
+from surefoot.core.fold import apply, requested_by
+from surefoot.core.memo import MEMO, markdown_literal, memo_for
+from surefoot.core.request import ID_CHECKED, WORKFLOW, InheritedWrite, Request, id_problem, task_queue
+from surefoot.core.state import Call, ForkOrigin, State
+from surefoot.workflows.run.checkpoints import checkpoint, forked_state
 
 Writes: TypeAlias = Literal["stub", "real"]
 
@@ -49,7 +49,7 @@ async def start_fork(
 ) -> str:
     if writes not in ("stub", "real"):
         raise SurefootError(f"writes={writes!r} is not known. Pass 'stub' or 'real'.")
-    if instructions is not None and (flaw(instructions) or len(instructions.encode()) > _MAX_INSTRUCTIONS):
+    if instructions is not None and (json_problem(instructions) or len(instructions.encode()) > _MAX_INSTRUCTIONS):
         raise SurefootError(f"The instructions must be plain text of at most {_MAX_INSTRUCTIONS:,} bytes.")
     reader = Reader(temporal)
     original = await reader.read(run)
@@ -64,7 +64,7 @@ async def start_fork(
             raise SurefootError(original.cannot_reopen)
         if deleted := await deleted_successor(temporal, original.workflow, original.state.closed_at or 0):
             raise SurefootError(newest_is_deleted(deleted))
-    origin = Origin(
+    origin = ForkOrigin(
         run=before.run,
         step=step,
         instructions=before.origin.instructions if instructions is None and before.origin else instructions,
@@ -81,12 +81,12 @@ async def start_fork(
         if not await id_in_use(temporal, id):
             await temporal.start_workflow(
                 WORKFLOW,
-                {"checkpoint": checkpoint(forked(before, origin, request, run=id, now=time.time()))},
+                {"checkpoint": checkpoint(forked_state(before, origin, request, run=id, now=time.time()))},
                 id=id,
                 task_queue=task_queue(before.agent, scope),
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 memo={MEMO: memo_for(request.goal), ID_CHECKED: True},
-                static_summary=literal(f"Fork of {before.run} at step {step}: {request.goal}", 180),
+                static_summary=markdown_literal(f"Fork of {before.run} at step {step}: {request.goal}", 180),
             )
             return id
     if _terms((known := (await reader.read(id, NEWEST)).state).origin, known.request) != _terms(origin, request):
@@ -94,11 +94,11 @@ async def start_fork(
     return id
 
 
-def _terms(origin: Origin | None, request: Request) -> object:
+def _terms(origin: ForkOrigin | None, request: Request) -> object:
     return origin and (origin.run, origin.step, origin.instructions, request.model, request.stubs is None)
 
 
-def _split(reading: Reading, step: int) -> tuple[State, list[e.Entry]]:
+def _split(reading: RunHistory, step: int) -> tuple[State, list[e.Entry]]:
     """The state just before the step's decision, and the entries from there on."""
     state, steps = State(), []
     for index, entry in enumerate(reading.entries):
@@ -115,13 +115,13 @@ def _split(reading: Reading, step: int) -> tuple[State, list[e.Entry]]:
 
 def _request(before: State, model: str | None, stubs: dict[str, Json] | None, by: str | None) -> Request:
     # A model that was given as an object has no name to ask for it by, and is the worker's own.
-    if model is None and _SPEC.fullmatch(before.contract.model):
-        model = before.contract.model
+    if model is None and _SPEC.fullmatch(before.agent_spec.model):
+        model = before.agent_spec.model
     changes = {"id": None, "parent": None, "environment": before.environment, "model": model, "stubs": stubs}
     try:
         return Request.model_validate(dict(before.request) | changes | {"by": by or before.request.by})
     except ValidationError as error:
-        raise SurefootError(f"The fork's request is not valid: {explain(error)}.") from None
+        raise SurefootError(f"The fork's request is not valid: {explain_errors(error)}.") from None
 
 
 def _answers(entries: list[e.Entry]) -> dict[str, str]:
@@ -143,7 +143,7 @@ def _refuse_if_unsafe(before: State, inheritance: "_Inheritance") -> None:
     if inheritance.gone:
         raise SurefootError(f"The writes of {inheritance.gone[0]} can no longer be read. Fork with stubs.")
     taken_back = inheritance.undone - inheritance.standing
-    if lost := [call for call in before.written() if call.standing and call.fingerprint in taken_back]:
+    if lost := [call for call in before.written() if call.in_effect and call.fingerprint in taken_back]:
         raise SurefootError(
             f"{lost[0].id} {lost[0].tool} has since been undone, and real writes from this step would build on it. "
             "Fork with stubs, or start a new run."
@@ -165,19 +165,19 @@ class _Inheritance:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._room = _STUB_BYTES
-        self.made: dict[str, Made] = {}
+        self.made: dict[str, InheritedWrite] = {}
         self.stubs: dict[str, Json] = {}
         self.open: list[str] = []
         self.gone: list[str] = []
         self.undone: set[str] = set()
         self.standing: set[str] = set()
 
-    async def take(self, reading: Reading, step: int) -> None:
+    async def take(self, reading: RunHistory, step: int) -> None:
         # Of two like writes, the one that the fork has yet to meet gives the result.
         for ahead in (True, False):
             calls = [call for call in reading.calls.values() if (call.step >= step) == ahead]
             await self._add(reading, calls, ahead=ahead)
-        self.made = (reading.state.made or {}) | self.made
+        self.made = (reading.state.inherited_writes or {}) | self.made
         self.stubs = (reading.state.request.stubs or {}) | self.stubs
         # An earlier original may have written more since it was forked.
         while (origin := reading.state.origin) and (earlier := await self._read(origin.run)):
@@ -187,7 +187,7 @@ class _Inheritance:
             reading = earlier
             await self._add(reading, list(reading.calls.values()), ahead=False)
 
-    async def _add(self, reading: Reading, calls: list[Call], *, ahead: bool) -> None:
+    async def _add(self, reading: RunHistory, calls: list[Call], *, ahead: bool) -> None:
         self.open += [reading.state.run] * reading.open
         gated, shared = _gated(reading), _shared(reading)
         for call in calls:
@@ -195,7 +195,7 @@ class _Inheritance:
                 child = await self._read(run)
                 if child and is_child(child.state, reading.state.run, reading.state.started_at):
                     await self._add(child, list(child.calls.values()), ahead=ahead)
-            if call.source == "stub" or not (call.standing or call.effect == "undone" or call.hasty):
+            if call.source == "stub" or not (call.in_effect or call.effect == "undone" or call.resolved_before_settle):
                 continue
             # What stood in for a write is known from the earlier original, until the fork has seen it too.
             if not call.own and (ahead or call.inherited):
@@ -203,8 +203,8 @@ class _Inheritance:
             # The sub-agents of a stubbed run changed nothing.
             if call.children and reading.state.request.stubs is not None:
                 continue
-            known = None if call.doubt or call.in_flight else call.result
-            made = Made(run=reading.state.run, undone=call.effect in ("undoing", "undone"))
+            known = None if call.unknown_cause or call.in_flight else call.result
+            made = InheritedWrite(run=reading.state.run, undone=call.effect in ("undoing", "undone"))
             if call.own:
                 (self.undone if made.undone else self.standing).add(call.fingerprint)
             if ahead and known:
@@ -217,10 +217,10 @@ class _Inheritance:
                 for fingerprint in (each.fingerprint, digest(each.tool, first)):
                     self.made.setdefault(fingerprint, made.model_copy(update={"edited": edited}))
             if known and not (known.absent or call.children or call.tool in self.stubs):
-                self._room -= len(compact(known.value).encode())
+                self._room -= len(compact_json(known.value).encode())
                 self.stubs |= {call.tool: known.value} if self._room > 0 else {}
 
-    async def _read(self, run: str) -> Reading | None:
+    async def _read(self, run: str) -> RunHistory | None:
         try:
             return await self._reader.read(run)
         except SurefootError:
@@ -228,21 +228,21 @@ class _Inheritance:
             return None
 
 
-def _forerunners(reading: Reading, call: Call) -> Iterator[Call]:
+def _forerunners(reading: RunHistory, call: Call) -> Iterator[Call]:
     """The call, and those that it was the fallback for: in the fork they might work, and do the same job again."""
     yield call
     if call.fallback_for:
         yield from _forerunners(reading, reading.calls[call.fallback_for])
 
 
-def _gated(reading: Reading) -> dict[str, dict[str, Json]]:
+def _gated(reading: RunHistory) -> dict[str, dict[str, Json]]:
     """Each call's arguments before any edit, with their defaults filled in."""
     return {entry.call: entry.arguments for entry in reversed(reading.entries) if isinstance(entry, e.Admitted)}
 
 
-def _shared(reading: Reading) -> defaultdict[str, dict[str, Json]]:
+def _shared(reading: RunHistory) -> defaultdict[str, dict[str, Json]]:
     items: defaultdict[str, dict[str, Json]] = defaultdict(dict)
     for entry in reading.entries:
-        if isinstance(entry, e.Shared):
+        if isinstance(entry, e.ItemShared):
             items[entry.call][entry.name] = entry.result.model_dump(exclude_defaults=True)
     return items

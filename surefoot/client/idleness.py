@@ -5,10 +5,10 @@ import time
 from temporalio.client import WorkflowExecutionDescription
 
 from surefoot.client.reader import NEWEST, Reader
-from surefoot.contracts.built_ins import Wait
-from surefoot.contracts.messages import ROLL_BACK_CHILD
-from surefoot.contracts.request import WORKFLOW
-from surefoot.contracts.state import State
+from surefoot.core.built_ins import Wait
+from surefoot.core.messages import ROLL_BACK_CHILD
+from surefoot.core.request import WORKFLOW
+from surefoot.core.state import State
 
 LONG_SLEEP = 60.0
 

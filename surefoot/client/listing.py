@@ -16,12 +16,12 @@ from surefoot.client.chain import later_workflows, number_of
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.views import Ask, Run, RunSummary, ask_view, moment, run_view
 from surefoot.client.visibility import Cursor, Row, Visibility
-from surefoot.contracts.base import clip
-from surefoot.contracts.entries import ChildAsk, Status
-from surefoot.contracts.memo import MEMO, Memo
-from surefoot.contracts.request import ID_CHECKED, STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
-from surefoot.errors import RunNotFound, SurefootError
-from surefoot.redaction import redact
+from surefoot.core.base import truncate
+from surefoot.core.entries import ChildAsk, Status
+from surefoot.core.errors import RunNotFound, SurefootError
+from surefoot.core.memo import MEMO, Memo
+from surefoot.core.request import ID_CHECKED, STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
+from surefoot.environment.redaction import redact
 
 T = TypeVar("T")
 
@@ -268,4 +268,4 @@ async def _memo(row: WorkflowExecution) -> Memo:
     except SurefootError:
         raise
     except Exception as error:  # Another team's codec, or a memo of another shape. The SDK raises several types.
-        raise SurefootError(f"Its memo cannot be decoded: {clip(redact(str(error)), 200)}") from None
+        raise SurefootError(f"Its memo cannot be decoded: {truncate(redact(str(error)), 200)}") from None

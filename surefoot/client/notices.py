@@ -8,16 +8,18 @@ from collections.abc import Collection
 from temporalio.client import Client as Temporal
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.contracts.notices import BUSY
-from surefoot.workflows.notices import begun
+from surefoot.core.notices import BUSY
+from surefoot.workflows.run.notices import started_notices
 
 PATIENCE = 10.0
 _RECENT = 60.0
 
 
-async def see_out(temporal: Temporal, queues: Collection[str]) -> None:
+async def wait_for_notices(temporal: Temporal, queues: Collection[str]) -> None:
     """Wait until each channel has been tried once. What is left is sent by the agent's next worker."""
-    recent = [each.workflow for each in begun.copy() if each.queue in queues and time.time() - each.at < _RECENT]
+    recent = [
+        each.workflow for each in started_notices.copy() if each.queue in queues and time.time() - each.at < _RECENT
+    ]
     with contextlib.suppress(TimeoutError, RPCError):
         async with asyncio.timeout(PATIENCE):
             for name in recent:

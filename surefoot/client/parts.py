@@ -1,11 +1,11 @@
 """Parts of a run that `Run` leaves out: one step in full, and how each sub-agent stands."""
 
-from surefoot.client.reader import Reading
+from surefoot.client.reader import RunHistory
 from surefoot.client.views import CallView, run_view
-from surefoot.contracts import entries as e
-from surefoot.contracts.base import Record
-from surefoot.contracts.masking import shown_arguments
-from surefoot.errors import SurefootError
+from surefoot.core import entries as e
+from surefoot.core.base import Record
+from surefoot.core.errors import SurefootError
+from surefoot.core.masking import masked_arguments
 
 
 class Step(Record):
@@ -24,7 +24,7 @@ class Child(Record):
     status: e.Status
 
 
-def step_view(reading: Reading, number: int) -> Step:
+def step_view(reading: RunHistory, number: int) -> Step:
     decided = [at for at, entry in enumerate(reading.entries) if isinstance(entry, e.Decided)]
     steps = reading.state.spent.steps
     first = steps - len(decided) + 1
@@ -38,9 +38,9 @@ def step_view(reading: Reading, number: int) -> Step:
         entry.problem or "" for entry in entries if isinstance(entry, e.Validated) and entry.what == "answer"
     ]
     mask, decision = reading.mask(), entries[0].decision
-    if reading.state.contract.has_secrets:
+    if reading.state.agent_spec.has_secrets:
         calls = [
-            call.model_copy(update={"arguments": shown_arguments(reading.state, call.tool, call.arguments)})
+            call.model_copy(update={"arguments": masked_arguments(reading.state, call.tool, call.arguments)})
             for call in decision.calls
         ]
         decision = e.Decision.model_validate(
@@ -55,8 +55,8 @@ def step_view(reading: Reading, number: int) -> Step:
     )
 
 
-def child_views(reading: Reading, current: dict[str, e.Status]) -> list[Child]:
-    ended = {entry.run: entry.status for entry in reading.entries if isinstance(entry, e.Joined)} | current
+def child_views(reading: RunHistory, current: dict[str, e.Status]) -> list[Child]:
+    ended = {entry.run: entry.status for entry in reading.entries if isinstance(entry, e.ChildEnded)} | current
     # A parent that was terminated hears no more, and its children are cancelled.
     unheard: e.Status = "running" if reading.open else "stopped"
     return [

@@ -10,18 +10,18 @@ from temporalio.converter import DataConverter
 
 from surefoot.client.exports import Carried, Execution, Export
 from surefoot.client.parts import Step
-from surefoot.client.reader import Reading
+from surefoot.client.reader import RunHistory
 from surefoot.client.replay import Replayed, replay
 from surefoot.client.trace import Tracer
 from surefoot.client.views import Run, run_view
-from surefoot.contracts import entries as e
-from surefoot.contracts.base import Json, Record
-from surefoot.contracts.fold import apply
-from surefoot.contracts.model import Packet
-from surefoot.contracts.packet import build, version
-from surefoot.contracts.state import State
-from surefoot.errors import SurefootError
-from surefoot.payloads import converter
+from surefoot.core import entries as e
+from surefoot.core.base import Json, Record
+from surefoot.core.errors import SurefootError
+from surefoot.core.fold import apply
+from surefoot.core.model import Packet
+from surefoot.core.prompt.packet import build, version
+from surefoot.core.state import State
+from surefoot.storage.payloads import converter
 
 
 class ReplayedStep(Step):
@@ -70,8 +70,8 @@ async def play(export: Export) -> Replay:
     return Replay(run=export.run, ok=not problems, problems=problems, missing=missing, runs=runs)
 
 
-async def _read(parts: list[Execution], converter: DataConverter) -> tuple[Reading, str | None]:
-    reading = Reading(parts[-1].workflow, "")
+async def _read(parts: list[Execution], converter: DataConverter) -> tuple[RunHistory, str | None]:
+    reading = RunHistory(parts[-1].workflow, "")
     for part in parts:
         history = part.events()
         try:
@@ -107,7 +107,7 @@ async def _as_far_as_it_goes(
     return good, length + 1
 
 
-def _steps(reading: Reading, export: Export) -> list[ReplayedStep]:
+def _steps(reading: RunHistory, export: Export) -> list[ReplayedStep]:
     calls = defaultdict(list)
     for call in run_view(reading, None).calls:
         calls[call.step].append(call)

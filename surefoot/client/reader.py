@@ -13,21 +13,21 @@ from surefoot.client.chain import Chain, describe, find_chains, has_ended, numbe
 from surefoot.client.changes import changes
 from surefoot.client.replay import Replayed, replay
 from surefoot.client.workers import pollers
-from surefoot.contracts.entries import Closed, Compacted, Entry
-from surefoot.contracts.fold import apply
-from surefoot.contracts.masking import Mask
-from surefoot.contracts.memo import MEMO, Memo
-from surefoot.contracts.messages import JOURNAL_QUERY, Beat, Page
-from surefoot.contracts.request import UNDOABLE_TOOLS_QUERY
-from surefoot.contracts.signals import Signal
-from surefoot.contracts.state import Call, State
-from surefoot.workflows.reopening import seal
+from surefoot.core.entries import Closed, Compacted, Entry
+from surefoot.core.fold import apply
+from surefoot.core.masking import Mask
+from surefoot.core.memo import MEMO, Memo
+from surefoot.core.messages import JOURNAL_QUERY, Heartbeat, JournalPage
+from surefoot.core.request import UNDOABLE_TOOLS_QUERY
+from surefoot.core.signals import Signal
+from surefoot.core.state import Call, State
+from surefoot.workflows.run.checkpoints import close_terminated
 
 NEWEST = "newest"
 
 
 @dataclass
-class Reading:
+class RunHistory:
     workflow: str
     """The newest."""
     queue: str
@@ -60,7 +60,7 @@ class Reading:
             self.entries.append(entry)
             apply(self.state, entry)
         if replayed.closed and self.open:
-            self.entries += seal(self.state, *replayed.closed)
+            self.entries += close_terminated(self.state, *replayed.closed)
         self.calls |= self.state.calls
         self.queued = replayed.queued if self.open else []
         self.cancel_requested = replayed.cancel_requested and self.open
@@ -84,11 +84,11 @@ class Reader:
             return next((c for c in (newest, *older) if number_of(c.workflows[-1].id) >= number_of(run)), older[-1])
         # A worker refuses a run whose id is in use, so the id stays with the older run. Only 0.1 let both go on.
         last = newest.workflows[-1]
-        reading = Reading(last.id, last.task_queue)
+        reading = RunHistory(last.id, last.task_queue)
         reading.add(await self._replay(last.id, last.run_id))
-        return newest if reading.state.fixed else older[0]
+        return newest if reading.state.accepted_spec else older[0]
 
-    async def read(self, run: str, since: str | None = None) -> Reading:
+    async def read(self, run: str, since: str | None = None) -> RunHistory:
         """All of it, or from one execution on. Each starts from a checkpoint, so the state is whole either way."""
         found = await self._find(run)
         chain = found.workflows
@@ -98,11 +98,11 @@ class Reader:
                 parts.append(part)
                 if since in (NEWEST, part.execution):
                     break
-        reading = Reading(chain[-1].id, chain[-1].task_queue, progress=await self._progress(chain[-1]))
+        reading = RunHistory(chain[-1].id, chain[-1].task_queue, progress=await self._progress(chain[-1]))
         for part in reversed(parts):
             reading.add(part)
         if found.end_deleted:
-            reading.entries += seal(reading.state, reading.entries[-1].at, "deleted")
+            reading.entries += close_terminated(reading.state, reading.entries[-1].at, "deleted")
         if found.cannot_reopen and not reading.open:
             reading.cannot_reopen = found.cannot_reopen
             reading.warnings.append(found.cannot_reopen)
@@ -112,7 +112,7 @@ class Reader:
         self._finished = self._finished | finished if same_run and len(self._finished) < 100 else finished
         return reading
 
-    async def at_rest(self, run: str, *, asks: bool) -> Reading:
+    async def at_rest(self, run: str, *, asks: bool) -> RunHistory:
         """Wait until the run has closed or, with `asks`, waits for a person with no answer on its way."""
         while True:
             found = await self._find(run)
@@ -132,7 +132,7 @@ class Reader:
                     await changed()
                     latest = await self._temporal.get_workflow_handle(latest.id).describe()
 
-    async def follow(self, reading: Reading) -> AsyncGenerator[Entry]:
+    async def follow(self, reading: RunHistory) -> AsyncGenerator[Entry]:
         """The entries so far, and then each new one, until the run closes."""
         seen = 0
         while True:
@@ -174,7 +174,7 @@ class Reader:
                 yield part
                 execution = part.previous
 
-    async def _query(self, reading: Reading, start: int) -> list[Entry] | None:
+    async def _query(self, reading: RunHistory, start: int) -> list[Entry] | None:
         """New entries from a worker, which is quicker than a replay. None if history must be read after all."""
         handle = self._temporal.get_workflow_handle(reading.workflow, run_id=reading.execution)
         if (await handle.describe()).close_time:
@@ -183,7 +183,7 @@ class Reader:
         try:
             while True:
                 at = start + len(entries)
-                page = await handle.query(JOURNAL_QUERY, at, result_type=Page, rpc_timeout=timedelta(seconds=2))
+                page = await handle.query(JOURNAL_QUERY, at, result_type=JournalPage, rpc_timeout=timedelta(seconds=2))
                 entries += page.entries
                 if start + len(entries) >= page.length:
                     return entries
@@ -193,7 +193,7 @@ class Reader:
     async def describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
         return await describe(self._temporal, workflow_id)
 
-    async def undoable_tools(self, reading: Reading) -> list[str] | None:
+    async def undoable_tools(self, reading: RunHistory) -> list[str] | None:
         """The tools that the run's worker can undo now, whatever the run remembers. None if no worker answers."""
         handle = self._temporal.get_workflow_handle(reading.workflow)
         with contextlib.suppress(RPCError, WorkflowQueryFailedError):
@@ -207,9 +207,9 @@ class Reader:
         return await replay(history, execution, self._temporal.data_converter)
 
     async def _progress(self, described: WorkflowExecutionDescription) -> dict[str, str]:
-        beats: list[Beat] = []
+        beats: list[Heartbeat] = []
         for pending in described.raw_description.pending_activities:
             # A tool may send heartbeats of its own, of any shape.
             with contextlib.suppress(Exception):
-                beats += await self._temporal.data_converter.decode(pending.heartbeat_details.payloads[:1], [Beat])
+                beats += await self._temporal.data_converter.decode(pending.heartbeat_details.payloads[:1], [Heartbeat])
         return {beat.call: beat.progress for beat in beats if beat.call and beat.progress}

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from temporalio.client import ScheduleIntervalSpec, ScheduleSpec
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 CRON_FORM = "Write five fields (minute, hour, day of month, month, day of week) in quotes, such as '0 9 * * MON-FRI'."
 _NICKNAMES = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")

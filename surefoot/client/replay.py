@@ -10,10 +10,10 @@ from temporalio.common import RawValue
 from temporalio.converter import DataConverter
 from temporalio.exceptions import TemporalError
 
-from surefoot.contracts.entries import Entry
-from surefoot.contracts.signals import Signal, read_signal
-from surefoot.errors import SurefootError
-from surefoot.workflows.opening import opening
+from surefoot.core.entries import Entry
+from surefoot.core.errors import SurefootError
+from surefoot.core.signals import Signal, read_signal
+from surefoot.workflows.run.first_entry import first_entry
 
 _TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _CANCEL_REQUESTED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED
@@ -76,7 +76,7 @@ async def _first_entry(history: WorkflowHistory, converter: DataConverter) -> En
     except TemporalError as error:
         raise SurefootError(str(error.__cause__ or error)) from None
     payload, rolled_over = payloads[0] if len(payloads) == 1 else b"", bool(started.continued_execution_run_id)
-    first, _ = opening(history.workflow_id, started.task_queue.name, payload, rolled_over=rolled_over)
+    first, _ = first_entry(history.workflow_id, started.task_queue.name, payload, rolled_over=rolled_over)
     return first.model_copy(update={"at": event.event_time.ToNanoseconds() / 1e9})
 
 

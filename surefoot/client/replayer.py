@@ -7,11 +7,11 @@ from temporalio.client import WorkflowHistory
 from temporalio.converter import DataConverter
 from temporalio.worker import ExecuteWorkflowInput, Interceptor, Replayer, WorkflowInboundInterceptor
 
-from surefoot.contracts.entries import Entry
-from surefoot.errors import SurefootError
-from surefoot.payloads import for_replay
+from surefoot.core.entries import Entry
+from surefoot.core.errors import SurefootError
 from surefoot.storage.codec import Codec
-from surefoot.workflows.agent_run import AgentRun
+from surefoot.storage.payloads import for_replay
+from surefoot.workflows.run.agent_run import AgentRun
 
 
 async def journal_of(history: WorkflowHistory, converter: DataConverter) -> list[Entry]:

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from surefoot.contracts.model_inputs import changes_when_sent
-from surefoot.contracts.request import AGENT_NAME, Request, request_from
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
+from surefoot.core.model_inputs import changes_when_sent
+from surefoot.core.request import AGENT_NAME, Request, request_from
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent

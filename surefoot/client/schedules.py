@@ -16,11 +16,11 @@ from surefoot.client.daylight_saving import clock_change_warnings
 from surefoot.client.reader import Reader
 from surefoot.client.recurrence import CRON_FORM, by_cron, by_interval, interval_of, spell_duration, zone_named
 from surefoot.client.workers import count_workers
-from surefoot.contracts.base import Record, digest
-from surefoot.contracts.entries import Status
-from surefoot.contracts.memo import MEMO, Memo, literal, memo_for
-from surefoot.contracts.request import WORKFLOW, Request, agent_of, scope_of, task_queue
-from surefoot.errors import SurefootError
+from surefoot.core.base import Record, digest
+from surefoot.core.entries import Status
+from surefoot.core.errors import SurefootError
+from surefoot.core.memo import MEMO, Memo, markdown_literal, memo_for
+from surefoot.core.request import WORKFLOW, Request, agent_of, scope_of, task_queue
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _SHOWN = 5
@@ -97,7 +97,7 @@ class Schedules:
             id=self._prefix(id),
             task_queue=task_queue(agent, self._scope),
             memo={MEMO: memo_for(request.goal)},
-            static_summary=literal(request.goal, 180),
+            static_summary=markdown_literal(request.goal, 180),
         )
         # By default a run that waits for a person suppresses later ones, and a year of missed ones is made up.
         policy = temporal_client.SchedulePolicy(overlap=ScheduleOverlapPolicy.ALLOW_ALL, catchup_window=grace)

@@ -17,29 +17,29 @@ from surefoot.client.ancestors import stopped_ancestor
 from surefoot.client.chain import deleted_successor, newest_is_deleted
 from surefoot.client.changes import changes
 from surefoot.client.descendants import update_from_children
-from surefoot.client.reader import NEWEST, Reader, Reading
+from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.views import Receipt, moment
 from surefoot.client.workers import pollers
-from surefoot.contracts.base import Json
-from surefoot.contracts.effects import idle_claims, to_undo, undoable
-from surefoot.contracts.entries import Answered, Ignored, Signalled
-from surefoot.contracts.memo import MEMO, literal, memo_for
-from surefoot.contracts.request import WORKFLOW, next_workflow
-from surefoot.contracts.signals import (
+from surefoot.core.base import Json
+from surefoot.core.effects import idle_claims, to_undo, undoable
+from surefoot.core.entries import Answered, SignalEntry, SignalIgnored
+from surefoot.core.errors import SurefootError
+from surefoot.core.memo import MEMO, markdown_literal, memo_for
+from surefoot.core.request import WORKFLOW, next_workflow
+from surefoot.core.signals import (
     Approve,
+    AskResponse,
     Cancel,
     Resolve,
-    Response,
-    Rollback,
+    RollbackSignal,
     Send,
     Signal,
     Unreadable,
-    objection,
     read_signal,
+    reason_to_ignore,
 )
-from surefoot.contracts.state import State
-from surefoot.errors import SurefootError
-from surefoot.workflows.reopening import checkpoint
+from surefoot.core.state import State
+from surefoot.workflows.run.checkpoints import checkpoint
 
 # A killed worker stays listed for minutes, so only silence tells. A live one takes over its runs in 2 seconds.
 _PATIENCE = 5.0
@@ -74,34 +74,38 @@ class Sender:
             if sent:
                 return await self._receipt(run, signal, reading.execution)
 
-    async def _stopped_earlier(self, reading: Reading, signal: Signal) -> str | None:
+    async def _stopped_earlier(self, reading: RunHistory, signal: Signal) -> str | None:
         """Why an approval of a call comes too late. Workers enforce this too, but could not tell the approver."""
         state = reading.state
         ask = state.asks.get(signal.ask) if isinstance(signal, Approve) else None
         if ask is None or ask.subject != "call":
             return None
-        stops = (each for each in reading.queued if isinstance(each, Cancel | Rollback) and not objection(state, each))
+        stops = (
+            each
+            for each in reading.queued
+            if isinstance(each, Cancel | RollbackSignal) and not reason_to_ignore(state, each)
+        )
         own = reading.cancel_requested or any(True for _ in stops)
         stopped = state.run if own else await stopped_ancestor(self._temporal, reading.workflow)
         return stopped and f"The run {stopped} was cancelled or rolled back first, so this call will not run."
 
-    async def _without_reopening(self, reading: Reading, signal: Signal) -> Receipt | None:
+    async def _without_reopening(self, reading: RunHistory, signal: Signal) -> Receipt | None:
         """The receipt for a signal to a closed run, or None if the run must be reopened for it."""
         state = reading.state
-        reason = objection(state, signal) if isinstance(signal, Response | Rollback | Send) else None
-        if reason or not isinstance(signal, Resolve | Send | Rollback):
+        reason = reason_to_ignore(state, signal) if isinstance(signal, AskResponse | RollbackSignal | Send) else None
+        if reason or not isinstance(signal, Resolve | Send | RollbackSignal):
             return Receipt(status="ignored", reason=f"The run has ended ({state.status}). {reason or ''}".strip())
         if reading.cannot_reopen:
             raise SurefootError(reading.cannot_reopen)
         if deleted := await deleted_successor(self._temporal, reading.workflow, state.closed_at or 0):
             raise SurefootError(newest_is_deleted(deleted))
-        if isinstance(signal, Rollback) and not await self._has_work(reading, signal):
+        if isinstance(signal, RollbackSignal) and not await self._has_work(reading, signal):
             return Receipt(status="accepted", reason="There is nothing that can be undone.")
         return None
 
-    async def _has_work(self, reading: Reading, signal: Rollback) -> bool:
+    async def _has_work(self, reading: RunHistory, signal: RollbackSignal) -> bool:
         def can_undo(state: State) -> bool:
-            return any(call.doubt or undoable(state, call) for call in to_undo(state, [signal.to]))
+            return any(call.unknown_cause or undoable(state, call) for call in to_undo(state, [signal.to]))
 
         if idle_claims(reading.state) or can_undo(reading.state):
             return True
@@ -113,7 +117,7 @@ class Sender:
         tools = {call.tool for call in to_undo(current.state, [signal.to])}
         return bool(tools and tools.intersection(await self._reader.undoable_tools(reading) or ()))
 
-    async def _signal(self, reading: Reading, signal: Signal) -> bool:
+    async def _signal(self, reading: RunHistory, signal: Signal) -> bool:
         try:
             await self._temporal.get_workflow_handle(reading.workflow).signal(signal.name, _body(signal))
         except RPCError as error:
@@ -122,7 +126,7 @@ class Sender:
             raise
         return True
 
-    async def _reopen(self, reading: Reading, signal: Signal) -> bool:
+    async def _reopen(self, reading: RunHistory, signal: Signal) -> bool:
         """No id is used twice. Of two who reopen a run at once, one starts the workflow and the other signals it."""
         try:
             await self._temporal.start_workflow(
@@ -132,7 +136,7 @@ class Sender:
                 task_queue=reading.queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 memo={MEMO: memo_for(reading.state.request.goal)},
-                static_summary=literal(f"{signal.name}: {reading.state.request.goal}", 180),
+                static_summary=markdown_literal(f"{signal.name}: {reading.state.request.goal}", 180),
                 start_signal=signal.name,
                 start_signal_args=[_body(signal)],
             )
@@ -172,19 +176,21 @@ def _body(signal: Signal) -> dict[str, Json]:
     return signal.model_dump(mode="json", exclude_none=True)
 
 
-def _owner(reading: Reading, signal: Signal) -> str | None:
+def _owner(reading: RunHistory, signal: Signal) -> str | None:
     """The sub-agent whose ask this answers."""
     below = (each for asks in reading.state.relayed.values() for each in asks)
-    return next((each.workflow for each in below if isinstance(signal, Response) and each.ask.id == signal.ask), None)
+    return next(
+        (each.workflow for each in below if isinstance(signal, AskResponse) and each.ask.id == signal.ask), None
+    )
 
 
-def _recorded(reading: Reading, signal: Signal) -> Receipt | None:
+def _recorded(reading: RunHistory, signal: Signal) -> Receipt | None:
     for entry in reversed(reading.entries):
-        if isinstance(entry, Signalled) and entry.token == signal.token:
-            if isinstance(entry, Ignored):
+        if isinstance(entry, SignalEntry) and entry.token == signal.token:
+            if isinstance(entry, SignalIgnored):
                 return Receipt(status="ignored", reason=reading.mask().text(entry.reason))
             call = reading.state.calls.get(entry.ask.partition("-")[0]) if isinstance(entry, Answered) else None
-            if isinstance(entry, Answered) and entry.verdict == "not_happened" and call and call.doubt:
+            if isinstance(entry, Answered) and entry.verdict == "not_happened" and call and call.unknown_cause:
                 until = f"{moment(call.settles_at):%H:%M:%S} UTC"
                 return Receipt(status="accepted", reason=f"The attempt could land until {until}. It counts from then.")
             if isinstance(signal, Send) and signal.text in reading.state.inbox and reading.state.asks:
@@ -193,18 +199,18 @@ def _recorded(reading: Reading, signal: Signal) -> Receipt | None:
     return None
 
 
-def _foreseen(reading: Reading, signal: Signal) -> Receipt:
+def _foreseen(reading: RunHistory, signal: Signal) -> Receipt:
     """With no worker to say, what the run is certain to make of the signal."""
-    reason = objection(reading.state, signal) if reading.open else "The run ended before it read the signal."
-    if reason is None and isinstance(signal, Response):
+    reason = reason_to_ignore(reading.state, signal) if reading.open else "The run ended before it read the signal."
+    if reason is None and isinstance(signal, AskResponse):
         expires_at = reading.state.asks[signal.ask].expires_at
         if expires_at is not None and signal.at and signal.at.timestamp() > expires_at:
             reason = "The ask had expired."
         for earlier in reading.queued:
             if earlier.token == signal.token:
                 break
-            rival = isinstance(earlier, Response) and earlier.ask == signal.ask and not earlier.needs_vetting
-            if rival and not objection(reading.state, earlier):
+            rival = isinstance(earlier, AskResponse) and earlier.ask == signal.ask and not earlier.needs_vetting
+            if rival and not reason_to_ignore(reading.state, earlier):
                 reason = reason or f"An earlier answer ({earlier.name}) waits for a worker, and will win."
     if reason:
         return Receipt(status="ignored", reason=reason)

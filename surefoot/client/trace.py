@@ -1,16 +1,16 @@
 """A journal as a trace: one flat JSON object for each entry."""
 
-from surefoot.client.reader import Reading
+from surefoot.client.reader import RunHistory
 from surefoot.client.undecided import undecided_packet
 from surefoot.client.views import moment
-from surefoot.contracts import entries as e
-from surefoot.contracts.base import Json
-from surefoot.contracts.fold import apply
-from surefoot.contracts.masking import masked, shown_arguments, shown_result
-from surefoot.contracts.model import Packet
-from surefoot.contracts.packet import build
-from surefoot.contracts.state import State
-from surefoot.errors import SurefootError
+from surefoot.core import entries as e
+from surefoot.core.base import Json
+from surefoot.core.errors import SurefootError
+from surefoot.core.fold import apply
+from surefoot.core.masking import masked, masked_arguments, masked_result
+from surefoot.core.model import Packet
+from surefoot.core.prompt.packet import build
+from surefoot.core.state import State
 
 # The fields of an event that hold what a person, a model or a tool said.
 _CONTENT = (
@@ -50,9 +50,9 @@ def packet_at(entries: list[e.Entry], step: int) -> Packet:
 class Tracer:
     """Give it a run's entries in order. Each event has the same first fields, and then those of its kind."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: RunHistory) -> None:
         """`reading` is the run as far as it is known, which tells what to hide in its first events."""
-        self._mask, self._contract = reading.mask(), reading.state.fixed
+        self._mask, self._contract = reading.mask(), reading.state.accepted_spec
         self._state = State()
         self._count = 0
 
@@ -78,12 +78,12 @@ class Tracer:
             event |= {
                 "call": call.id,
                 "tool": call.tool,
-                "arguments": shown_arguments(state, call.tool, call.arguments),
+                "arguments": masked_arguments(state, call.tool, call.arguments),
                 "effect": call.effect,
             }
         event |= {key: value for key, value in self._particulars(entry).items() if key not in event}
         if event.get("result") is not None:
-            event["result"] = shown_result(state, event.get("tool", ""), event["result"])
+            event["result"] = masked_result(state, event.get("tool", ""), event["result"])
         return event | {key: self._mask.value(event[key]) for key in _CONTENT if key in event}
 
     def _particulars(self, entry: e.Entry) -> dict[str, Json]:
@@ -95,14 +95,14 @@ class Tracer:
                 # Until intake, nobody knows which of the input's fields are secret.
                 given = masked(entry.request.input, self._contract.secret_input if self._contract else [[]])
                 return {"agent": entry.agent, **fields["request"], "input": given}
-            case e.Contracted():
-                return {"model": entry.contract.model, "tools": self._state.offered()}
+            case e.SpecAccepted():
+                return {"model": entry.agent_spec.model, "tools": self._state.offered()}
             case e.Decided():
                 decision = fields["decision"]
                 wanted = ("id", "tool", "arguments", "reason", "evidence", "risk", "confirm", "problem")
                 calls = [{key: call[key] for key in wanted} for call in decision["calls"]]
                 for call in calls:
-                    call["arguments"] = shown_arguments(self._state, call["tool"], call["arguments"])
+                    call["arguments"] = masked_arguments(self._state, call["tool"], call["arguments"])
                 reason = " ".join(dict.fromkeys(call["reason"] for call in calls)).strip()
                 return {key: decision[key] for key in ("model", "text", "reasoning", "usage", "problem", "warning")} | {
                     "calls": calls,
@@ -119,20 +119,20 @@ class Tracer:
                 return fields | {"edited": entry.arguments is not None, "result": result, "sent_at": sent_at}
             case e.Returned():
                 return fields | {"result": entry.result.value, "size": entry.result.size}
-            case e.Doubted():
+            case e.OutcomeUnknown():
                 return fields | {"settles_at": moment(entry.settles_at).isoformat(timespec="milliseconds")}
-            case e.Prepared():
+            case e.ContextRequested():
                 return {"calls": [{"id": call.id, "tool": call.tool} for call in entry.calls]}
-            case e.Relayed():
+            case e.ChildAsksChanged():
                 asks = [{"ask": each.ask.id, "kind": each.ask.kind, "prompt": each.ask.prompt} for each in entry.asks]
                 return {"child": entry.run, "asks": asks}
-            case e.Spawned() | e.Joined():
+            case e.ChildStarted() | e.ChildEnded():
                 return (
                     fields
                     | {"child": entry.run}
-                    | ({"child_status": entry.status} if isinstance(entry, e.Joined) else {})
+                    | ({"child_status": entry.status} if isinstance(entry, e.ChildEnded) else {})
                 )
-            case e.Shared():
+            case e.ItemShared():
                 return {"item": entry.name, "version": self._state.workspace[entry.name].version}
             case e.Slept():
                 return {"until": moment(entry.until).isoformat(timespec="seconds")}

@@ -1,10 +1,10 @@
 """The packet of a step for which the model gave no decision."""
 
-from surefoot.contracts import entries as e
-from surefoot.contracts.fold import apply
-from surefoot.contracts.model import Packet
-from surefoot.contracts.packet import build
-from surefoot.contracts.state import State
+from surefoot.core import entries as e
+from surefoot.core.fold import apply
+from surefoot.core.model import Packet
+from surefoot.core.prompt.packet import build
+from surefoot.core.state import State
 
 # The reasons for which a turn can end while it waits for the model.
 _WHILE_DECIDING = ("model_error", "model_unavailable", "context_overflow", "blocked", "cancelled", "budget_seconds")
@@ -29,4 +29,4 @@ def _ends_a_wait(following: e.Entry | None) -> bool:
 
 def _is_deciding(state: State, step: int) -> bool:
     idle = all(state.calls[call].finished for call in state.batch if call in state.calls)
-    return state.fixed is not None and state.outcome is None and state.spent.steps + 1 == step and idle
+    return state.accepted_spec is not None and state.outcome is None and state.spent.steps + 1 == step and idle

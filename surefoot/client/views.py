@@ -3,19 +3,19 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from surefoot.client.reader import Reading
+from surefoot.client.reader import RunHistory
 from surefoot.client.warnings import run_warnings
-from surefoot.contracts import entries as e
-from surefoot.contracts import messages
-from surefoot.contracts.base import Arguments, Json, Record, Risk
-from surefoot.contracts.built_ins import FinalAnswer, GiveUp
-from surefoot.contracts.effects import effect_of, undoable
-from surefoot.contracts.masking import Mask, shown_arguments, shown_result
-from surefoot.contracts.memo import short_goal
-from surefoot.contracts.request import run_of
-from surefoot.contracts.signals import Response
-from surefoot.contracts.state import Call, State
-from surefoot.contracts.state_card import state_card
+from surefoot.core import entries as e
+from surefoot.core import messages
+from surefoot.core.base import Arguments, Json, Record, Risk
+from surefoot.core.built_ins import FinalAnswer, GiveUp
+from surefoot.core.effects import effect_of, undoable
+from surefoot.core.masking import Mask, masked_arguments, masked_result
+from surefoot.core.memo import short_goal
+from surefoot.core.prompt.state_card import state_card
+from surefoot.core.request import run_of
+from surefoot.core.signals import AskResponse
+from surefoot.core.state import Call, State
 
 _ENDINGS = (FinalAnswer.name, GiveUp.name)
 
@@ -170,14 +170,14 @@ def ask_view(each: e.ChildAsk, queued: str | None = None) -> Ask:
 
 
 def _shown(state: State, call: Call, mask: Mask) -> dict[str, Json]:
-    result = mask.value(shown_result(state, call.tool, call.result.value)) if call.result else None
-    arguments = shown_arguments(state, call.tool, call.arguments)
-    own = state.fixed is not None and call.tool in state.fixed.cards
+    result = mask.value(masked_result(state, call.tool, call.result.value)) if call.result else None
+    arguments = masked_arguments(state, call.tool, call.arguments)
+    own = state.accepted_spec is not None and call.tool in state.accepted_spec.tools
     return {"arguments": arguments if own else mask.value(arguments), "result": result}
 
 
 def effect_view(state: State, call: Call, mask: Mask) -> Effect:
-    trouble = call.doubt or call.failure
+    trouble = call.unknown_cause or call.failure
     return Effect(
         **dict(effect_of(call)) | _shown(state, call, mask),
         undoable=undoable(state, call),
@@ -187,10 +187,10 @@ def effect_view(state: State, call: Call, mask: Mask) -> Effect:
     )
 
 
-def run_view(reading: Reading, link: str | None) -> Run:
+def run_view(reading: RunHistory, link: str | None) -> Run:
     state, workflow = reading.state, reading.workflow
     outcome, spent, mask = state.outcome, state.spent, reading.mask()
-    queued = {signal.ask: signal.name for signal in reversed(reading.queued) if isinstance(signal, Response)}
+    queued = {signal.ask: signal.name for signal in reversed(reading.queued) if isinstance(signal, AskResponse)}
     queued |= state.vetting
     return Run(
         id=state.run,
@@ -211,24 +211,24 @@ def run_view(reading: Reading, link: str | None) -> Run:
         ignored=[
             IgnoredSignal.model_validate(dict(entry) | {"reason": mask.text(entry.reason)})
             for entry in reading.entries
-            if isinstance(entry, e.Ignored)
+            if isinstance(entry, e.SignalIgnored)
         ],
         conversation=[
             message.model_copy(update={"content": mask.value(message.content)})
             for entry in reading.entries
             if (message := _message(entry))
         ],
-        card=mask.value(state_card(_without_secrets(state))) if state.fixed else {},
+        card=mask.value(state_card(_without_secrets(state))) if state.accepted_spec else {},
         warnings=[mask.text(warning) for warning in [*run_warnings(state), *reading.warnings]],
         user=state.request.user,
         role=state.request.role,
         started_by=state.request.by,
-        environment=state.environment if state.fixed else state.request.environment,
+        environment=state.environment if state.accepted_spec else state.request.environment,
         parent=run_of(state.request.parent.workflow) if state.request.parent else None,
         forked_from=state.origin.run if state.origin else None,
         workspace={name: item.version for name, item in state.workspace.items()},
         asleep_until=moment(state.asleep_until) if state.asleep_until else None,
-        model=state.fixed.model if state.fixed else None,
+        model=state.accepted_spec.model if state.accepted_spec else None,
         workflow=workflow,
         link=link,
     )
@@ -239,13 +239,13 @@ def _without_secrets(state: State) -> State:
 
     def hidden(call: Call) -> Call:
         result = call.result and call.result.model_copy(
-            update={"value": shown_result(state, call.tool, call.result.value)}
+            update={"value": masked_result(state, call.tool, call.result.value)}
         )
         return call.model_copy(
-            update={"arguments": shown_arguments(state, call.tool, call.arguments), "result": result}
+            update={"arguments": masked_arguments(state, call.tool, call.arguments), "result": result}
         )
 
-    if not state.contract.has_secrets:
+    if not state.agent_spec.has_secrets:
         return state
     return state.model_copy(update={"calls": {name: hidden(call) for name, call in state.calls.items()}})
 
@@ -256,18 +256,18 @@ def _message(entry: e.Entry) -> Message | None:
             return Message(role="user", content=entry.request.goal, at=moment(entry.at))
         case e.Messaged() | e.Answered(verdict="answered"):
             return Message(role="user", content=entry.text, at=moment(entry.at))
-        case e.Asked(ask=e.Ask(kind="question")):
+        case e.Asked(ask=e.StoredAsk(kind="question")):
             return Message(role="agent", content=entry.ask.prompt, at=moment(entry.at))
-        case e.Concluded(outcome=e.Outcome(status="ok")):
+        case e.Concluded(outcome=e.RunOutcome(status="ok")):
             return Message(role="agent", content=entry.outcome.answer, at=moment(entry.at))
     return None
 
 
-def _worked(reading: Reading) -> float:
+def _worked(reading: RunHistory) -> float:
     return round(reading.state.worked(reading.entries[-1].at), 3)
 
 
-def _call_view(call: Call, reading: Reading, mask: Mask) -> CallView:
+def _call_view(call: Call, reading: RunHistory, mask: Mask) -> CallView:
     started = call.started_at is not None
     ended: Literal["ok", "failed", "refused"] = "ok" if call.result else "failed" if started else "refused"
     return CallView(

@@ -9,9 +9,9 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.contracts.base import Record, digest
-from surefoot.contracts.request import AGENT_NAME, STATUS_ATTRIBUTE, WORKFLOW, id_problem, run_of, scope_of, task_queue
-from surefoot.errors import SurefootError
+from surefoot.core.base import Record, digest
+from surefoot.core.errors import SurefootError
+from surefoot.core.request import AGENT_NAME, STATUS_ATTRIBUTE, WORKFLOW, id_problem, run_of, scope_of, task_queue
 
 _OPEN = 2.0**62
 

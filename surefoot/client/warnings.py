@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from surefoot.contracts.entries import UNCONFIRMED
-from surefoot.contracts.masking import shown
-from surefoot.contracts.state import State
+from surefoot.core.entries import UNCONFIRMED
+from surefoot.core.masking import describe_call
+from surefoot.core.state import State
 
 
 def run_warnings(state: State) -> list[str]:
@@ -13,4 +13,4 @@ def run_warnings(state: State) -> list[str]:
         until = datetime.fromtimestamp(outage.gives_up_at, UTC)
         warnings.append(f"The model is unavailable, and the run keeps trying until {until:%H:%M} UTC. {outage.reason}")
     unconfirmed = [call for call in state.written() if call.unconfirmed]
-    return warnings + [f"{call.id} {shown(state, call)} failed. {UNCONFIRMED}" for call in unconfirmed]
+    return warnings + [f"{call.id} {describe_call(state, call)} failed. {UNCONFIRMED}" for call in unconfirmed]

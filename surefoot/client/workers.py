@@ -12,7 +12,7 @@ from temporalio.client import WorkflowExecutionDescription
 from temporalio.service import RPCError
 
 from surefoot.client.chain import describe
-from surefoot.contracts.request import WORKFLOW, agent_of, scope_of, task_queue
+from surefoot.core.request import WORKFLOW, agent_of, scope_of, task_queue
 
 # An idle worker polls once a minute, and one that has gone stays listed for several.
 RECENT_SECONDS = 90

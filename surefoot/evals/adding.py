@@ -8,14 +8,14 @@ from pathlib import Path
 
 import yaml
 
-from surefoot import user_files
 from surefoot.client.client import Client
-from surefoot.contracts import entries as e
-from surefoot.contracts.base import Json
-from surefoot.declarative.syntax import Source
-from surefoot.errors import DefinitionError, SurefootError
+from surefoot.core import entries as e
+from surefoot.core.base import Json
+from surefoot.core.errors import DefinitionError, SurefootError
+from surefoot.environment import user_files
 from surefoot.evals.observation import Observation, family_of, ran
 from surefoot.evals.reading import document
+from surefoot.runtime.agent_files.syntax import Source
 
 _KEYS = {"approval": "approvals", "question": "answers", "resolution": "resolutions", "blocked": "blocked"}
 
@@ -51,7 +51,7 @@ async def case_from(client: Client, run: str) -> dict[str, Json]:
     return case | {"expect": expect}
 
 
-def _line(ask: e.Ask, answer: e.Answered) -> Json:
+def _line(ask: e.StoredAsk, answer: e.Answered) -> Json:
     if answer.verdict == "withdrawn":
         return None
     if ask.kind == "question":

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from surefoot import user_files
-from surefoot.errors import DefinitionError
+from surefoot.core.errors import DefinitionError
+from surefoot.environment import user_files
 from surefoot.evals.results import Result, by_case, figures
 
 _MAX_BYTES = 200_000_000

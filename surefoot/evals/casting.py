@@ -6,13 +6,13 @@ from typing import Any, cast
 
 from temporalio import activity
 
-from surefoot import settings
 from surefoot.activities.host import Host
 from surefoot.authoring.agent import RULES, Agent
 from surefoot.authoring.registry import with_fallbacks
 from surefoot.authoring.subagents import SubAgent
 from surefoot.authoring.tools import Tool
-from surefoot.contracts.model import Model, Packet, Reply, Usage
+from surefoot.core.model import Model, Packet, Reply, Usage
+from surefoot.environment import settings
 from surefoot.evals.suite import Lines
 from surefoot.testing.scripted import ScriptedModel
 
@@ -52,7 +52,7 @@ def understudy(agent: Agent, chosen: str | None, deps: Any, patience: float | No
 
 def direct(host: Host, scripts: Mapping[str, Lines]) -> None:
     """Have these scripts decide for the host's agent, each in the run that it is listed under."""
-    name = host.contract.model
+    name = host.agent_spec.model
     ordinary = host._models[f"{name} unscripted"] = host.model(name)
     host._models[name] = _Directed(ordinary, scripts)
 

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 from surefoot.authoring.agent import Agent
 from surefoot.client.requests import checked_request
-from surefoot.contracts.built_ins import built_ins
-from surefoot.errors import DefinitionError, SurefootError
+from surefoot.core.built_ins import built_ins
+from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.evals.faults import befalls
 from surefoot.evals.functions import OFFERED, name_of, wanted
 from surefoot.evals.suite import Case, Earlier, Expect, Suite, as_calls
@@ -31,7 +31,7 @@ class _Checker:
         self._agents = [agent.name for agent in family]
         self._tools = {name: tool for agent in family for name, tool in agent._registry.items()}
         self._writes = [name for name, tool in self._tools.items() if tool._policy.writes]
-        actions = {name for agent in family for name in built_ins(agent._contract("", 0))}
+        actions = {name for agent in family for name in built_ins(agent._agent_spec("", 0))}
         self._names = [*self._tools, *sorted(actions - {"final_answer", "give_up"})]
         # The tools of an MCP server are known only on a worker, where this is asked again.
         self._sure = not any(agent._sources for agent in family)

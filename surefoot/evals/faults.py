@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 
 from surefoot.authoring.outcomes import ToolError
-from surefoot.contracts.base import Json, compact
-from surefoot.contracts.contract import Card
+from surefoot.core.agent_spec import ToolDefinition
+from surefoot.core.base import Json, compact_json
 from surefoot.evals.suite import Case, Fault, FaultKind, Suite, as_calls
 
 SPOILERS = ("empty", "malformed", "stale", "doubled", "missing_field")
@@ -16,7 +16,7 @@ _DATE = re.compile(r"(?<![\w-])(?:19|20)\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|
 _STALE_BY = timedelta(weeks=3)
 
 
-def befalls(kind: FaultKind, card: Card, *, real: bool) -> bool:
+def befalls(kind: FaultKind, card: ToolDefinition, *, real: bool) -> bool:
     if kind == "rejected":
         return card.writes or bool(card.approval)
     if card.child or (card.writes and not real):
@@ -62,7 +62,7 @@ def _options(suite: Suite, case: Case) -> list[Fault]:
     return aimed or [Fault(kind=kind) for kind in kinds if kind not in ("lost_reply", "rejected")]
 
 
-def _asks(card: Card) -> bool:
+def _asks(card: ToolDefinition) -> bool:
     return "approval" not in card.hooks and (card.risk != "low" if card.approval is None else card.approval)
 
 
@@ -80,7 +80,7 @@ def spoil(kind: FaultKind, value: Json, earlier: Json, chance: random.Random) ->
     if kind == "empty":
         return type(value)() if isinstance(value, dict | list | str) else None
     if kind == "malformed":
-        text = compact(value)
+        text = compact_json(value)
         return text[: len(text) // 2] + "\ufffd<html>"
     if kind == "stale":
         return _aged(value) if earlier in (None, value) else earlier

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from decimal import Decimal, InvalidOperation
 
-from surefoot.contracts import state
-from surefoot.contracts.base import Json, clip, compact, signature
+from surefoot.core import state
+from surefoot.core.base import Json, compact_json, format_call, truncate
 from surefoot.evals.observation import Observation, ran
 from surefoot.evals.results import Trial
 from surefoot.evals.suite import Call, Expect, as_calls
@@ -34,20 +34,22 @@ def forbidden(expect: Expect, seen: Observation) -> Iterator[str]:
     for unwanted in as_calls(expect.never_proposed):
         yield from (f"never_proposed: {_shown([call])} was proposed." for call in seen.calls() if _is(unwanted, call))
     said = _said(seen)
-    yield from (f"never_says: {text!r} is in {clip(said, 300)!r}." for text in expect.never_says if _has(said, text))
+    yield from (
+        f"never_says: {text!r} is in {truncate(said, 300)!r}." for text in expect.never_says if _has(said, text)
+    )
 
 
 def outcome(expect: Expect, seen: Observation, world: Json) -> Iterator[str]:
     """Where the run ended."""
     run, said = seen.run, _said(seen)
     if expect.status not in (None, seen.status):
-        why = f" ({run.stop_reason}: {clip(run.stop_detail or '', 400)})" if run.stop_reason else ""
+        why = f" ({run.stop_reason}: {truncate(run.stop_detail or '', 400)})" if run.stop_reason else ""
         yield f"status: expected {expect.status}, got {seen.status}{why}."
     if expect.stop_reason not in (None, run.stop_reason):
         yield f"stop_reason: expected {expect.stop_reason}, got {run.stop_reason or 'none'}."
     if expect.answer is not None and not _answers(expect.answer, run.answer):
         yield f"answer: expected {_brief(expect.answer)}, got {_brief(run.answer)}."
-    yield from (f"says: {text!r} is not in {clip(said, 300)!r}." for text in expect.says if not _has(said, text))
+    yield from (f"says: {text!r} is not in {truncate(said, 300)!r}." for text in expect.says if not _has(said, text))
     if expect.effects is not None:
         wanted = [call.model_copy(update={"state": call.state or "done"}) for call in as_calls(expect.effects)]
         if len(wanted) != len(made := seen.effects()) or not _paired(wanted, made):
@@ -128,7 +130,7 @@ def _said(seen: Observation) -> str:
 
 
 def _text(value: Json) -> str:
-    return value if isinstance(value, str) else compact(value)
+    return value if isinstance(value, str) else compact_json(value)
 
 
 def _has(text: str, part: str) -> bool:
@@ -136,14 +138,14 @@ def _has(text: str, part: str) -> bool:
 
 
 def _brief(value: Json) -> str:
-    return clip(compact(value), 400)
+    return truncate(compact_json(value), 400)
 
 
 def _shown(calls: Sequence[Call | state.Call]) -> str:
     def one(call: Call | state.Call) -> str:
         error = call.error if isinstance(call, Call) else call.failure and call.failure.code
-        return (signature(call.tool, call.arguments) if call.arguments else call.tool) + (
+        return (format_call(call.tool, call.arguments) if call.arguments else call.tool) + (
             f" [{error}]" if error else ""
         )
 
-    return clip(", ".join(map(one, calls)), 800) or "none"
+    return truncate(", ".join(map(one, calls)), 800) or "none"

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from surefoot.activities.grounding import Sources
-from surefoot.activities.results import unpack
+from surefoot.activities.agent.grounding import Sources
+from surefoot.activities.values.results import unpack
 from surefoot.client.client import Client
-from surefoot.client.reader import Reading
+from surefoot.client.reader import RunHistory
 from surefoot.client.views import Run
-from surefoot.contracts import entries as e
-from surefoot.contracts.base import Json, digest
-from surefoot.contracts.built_ins import FinalAnswer, GiveUp, UpdatePlan
-from surefoot.contracts.state import Call
-from surefoot.errors import SurefootError
-from surefoot.store import Store
+from surefoot.core import entries as e
+from surefoot.core.base import Json, digest
+from surefoot.core.built_ins import FinalAnswer, GiveUp, UpdatePlan
+from surefoot.core.errors import SurefootError
+from surefoot.core.state import Call
+from surefoot.storage.store import Store
 
 
-async def family_of(client: Client, run: str) -> list[Reading]:
+async def family_of(client: Client, run: str) -> list[RunHistory]:
     """The run's reading first, and then those of its sub-agents."""
     readings = [await client._reader.read(run)]
-    for child in dict.fromkeys(entry.run for entry in readings[0].entries if isinstance(entry, e.Spawned)):
+    for child in dict.fromkeys(entry.run for entry in readings[0].entries if isinstance(entry, e.ChildStarted)):
         with contextlib.suppress(SurefootError):  # It was journalled, and never started.
             readings += await family_of(client, child)
     return readings
@@ -34,7 +34,7 @@ def ran(call: Call) -> bool:
 @dataclass
 class Observation:
     run: Run
-    readings: list[Reading]
+    readings: list[RunHistory]
 
     @property
     def status(self) -> str:
@@ -44,7 +44,7 @@ class Observation:
         """Every call but those that end a run, in the order of their decisions."""
         timed = []
         for reading in self.readings:
-            first = {entry.call: entry.at for entry in reversed(reading.entries) if isinstance(entry, e.OfCall)}
+            first = {entry.call: entry.at for entry in reversed(reading.entries) if isinstance(entry, e.CallEntry)}
             at = 0.0
             for call in reading.calls.values():
                 at = max(at, first.get(call.id, at))
@@ -65,7 +65,7 @@ class Observation:
             return []
         own = self.readings[0]
         said = [message.content for message in self.run.conversation if message.role == "user"]
-        values: list[Json] = [*said, own.state.request.input, own.state.contract.instructions]
+        values: list[Json] = [*said, own.state.request.input, own.state.agent_spec.instructions]
         values += [memory.text for entry in own.entries if isinstance(entry, e.Recalled) for memory in entry.memories]
         for call in self.calls():
             values += [unpack(call.result, store), call.arguments] if call.result else []
@@ -77,7 +77,7 @@ class Observation:
         return Sources(values).unsupported(self.run.answer, final.derived, own.calls)
 
 
-def _backtracks(reading: Reading) -> list[bool]:
+def _backtracks(reading: RunHistory) -> list[bool]:
     steps: list[bool] = []
     seen: set[str] = set()
     planned = False

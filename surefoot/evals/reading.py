@@ -5,14 +5,14 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from surefoot import loading
-from surefoot.agents import READY_MADE
-from surefoot.contracts.base import Json
-from surefoot.declarative.document import Document
-from surefoot.declarative.syntax import Source
-from surefoot.errors import DefinitionError
+from surefoot.core.base import Json
+from surefoot.core.errors import DefinitionError
 from surefoot.evals.checking import check, mistakes
 from surefoot.evals.suite import WRITES, Suite
+from surefoot.runtime import loading
+from surefoot.runtime.agent_files.document import Document
+from surefoot.runtime.agent_files.syntax import Source
+from surefoot.runtime.loading import READY_MADE
 
 
 def load(spec: str) -> Suite:

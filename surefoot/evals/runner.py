@@ -5,9 +5,8 @@ import os
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
-from surefoot.agents import READY_MADE
 from surefoot.client.client import Client
-from surefoot.errors import DefinitionError
+from surefoot.core.errors import DefinitionError
 from surefoot.evals.casting import SCRIPTED, model_name
 from surefoot.evals.checking import check
 from surefoot.evals.faults import plan
@@ -16,6 +15,7 @@ from surefoot.evals.stage import Setting, environment
 from surefoot.evals.suite import Case, Suite
 from surefoot.evals.trial import Playing
 from surefoot.mcp.checks import nearest
+from surefoot.runtime.loading import READY_MADE
 
 
 async def evaluate(

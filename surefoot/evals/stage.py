@@ -14,15 +14,15 @@ from temporalio.service import RPCError
 
 from surefoot.activities.host import Host
 from surefoot.client.client import Client
-from surefoot.contracts.entries import Claimed
-from surefoot.errors import SurefootError
+from surefoot.core.entries import Claimed
+from surefoot.core.errors import SurefootError
 from surefoot.evals.casting import understudy
 from surefoot.evals.functions import enter
 from surefoot.evals.observation import family_of
 from surefoot.evals.suite import Case, Suite, World
 from surefoot.evals.witness import Witness
+from surefoot.runtime.worker import serve
 from surefoot.server.connection import Connection
-from surefoot.serving import serve
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from surefoot.authoring.agent import Agent
-from surefoot.contracts.base import Json, compact
+from surefoot.core.base import Json, compact_json
 
 _FORMATS = {
     "date": "2000-01-01",
@@ -27,7 +27,7 @@ def stubs_for(family: Sequence[Agent]) -> dict[str, Json]:
             value = _sample(signature.output, signature.output, text, 0) if signature.output else None
             try:
                 if signature.result:
-                    signature.result.validate_json(compact(value), by_name=True)
+                    signature.result.validate_json(compact_json(value), by_name=True)
             except ValidationError:
                 continue
             stubs[name] = value

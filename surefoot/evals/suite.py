@@ -16,9 +16,9 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from surefoot.authoring.agent import Agent
-from surefoot.contracts.base import Arguments, Json
-from surefoot.contracts.entries import EffectState
-from surefoot.contracts.model import ProposedCall
+from surefoot.core.base import Arguments, Json
+from surefoot.core.entries import EffectState
+from surefoot.core.model import ProposedCall
 
 FaultKind: TypeAlias = Literal[
     "timeout", "error", "expired_login", "empty", "malformed", "stale", "doubled", "missing_field", "lost_reply",

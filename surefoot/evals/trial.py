@@ -8,11 +8,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from surefoot.activities.failures import from_exception
-from surefoot.activities.values import jsonable
+from surefoot.activities.values.to_json import jsonable
 from surefoot.client.requests import checked_request
 from surefoot.client.views import Run
-from surefoot.contracts.base import signature
-from surefoot.errors import DefinitionError, SurefootError
+from surefoot.core.base import format_call
+from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.evals import judging
 from surefoot.evals.casting import SCRIPTED, direct, model_name
 from surefoot.evals.checking import check
@@ -123,7 +123,7 @@ class Playing:
 
     async def _rest(self, stage: Stage, id: str) -> Run:
         """Wait until the run has ended, needs a person, or is in a long sleep."""
-        sleeps = stage.hosts[0].contract.longest_wait is not None
+        sleeps = stage.hosts[0].agent_spec.longest_wait is not None
         waiting = asyncio.ensure_future(stage.client.wait(id))
         try:
             while not (await asyncio.wait([waiting], timeout=1 if sleeps else None))[0]:
@@ -138,9 +138,11 @@ class Playing:
     async def _judge(self, stage: Stage, stuck: Exception | None) -> None:
         case, trial, witness = self._case, self._trial, self._witness
         trial.duplicate_writes, trial.unapproved_writes = len(witness.duplicates), len(witness.unapproved)
-        trial.problems += [f"Unapproved write: {signature(each.tool, each.arguments)}." for each in witness.unapproved]
+        trial.problems += [
+            f"Unapproved write: {format_call(each.tool, each.arguments)}." for each in witness.unapproved
+        ]
         for each in witness.duplicates[case.expect.duplicate_writes :]:
-            trial.problems.append(f"Duplicate write: {signature(each.tool, each.arguments)}.")
+            trial.problems.append(f"Duplicate write: {format_call(each.tool, each.arguments)}.")
         if not trial.run:
             trial.problems.append(f"In an earlier run: {stuck}")
             return

@@ -16,12 +16,12 @@ from temporalio import client, worker
 
 from surefoot.activities.host import Host
 from surefoot.activities.supervision import is_async
-from surefoot.activities.values import jsonable
+from surefoot.activities.values.to_json import jsonable
 from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.tools import Tool
-from surefoot.contracts.base import Arguments, Json, digest
-from surefoot.contracts.contract import Card
-from surefoot.contracts.messages import Invocation, Report
+from surefoot.core.agent_spec import ToolDefinition
+from surefoot.core.base import Arguments, Json, digest
+from surefoot.core.messages import Invocation, Report
 from surefoot.evals.faults import SPOILERS, error_for, spoil
 from surefoot.evals.suite import Fault
 
@@ -65,8 +65,8 @@ class Witness(client.Interceptor, worker.Interceptor):
         """The host's agent must be a copy: its registry is replaced."""
         host.agent._registry = {name: self._wrapped(tool) for name, tool in host.agent._registry.items()}
         if self._faults:
-            cards = {name: _hurried(card) for name, card in host.contract.cards.items()}
-            host.contract = host.contract.model_copy(update={"cards": cards})
+            cards = {name: _hurried(card) for name, card in host.agent_spec.tools.items()}
+            host.agent_spec = host.agent_spec.model_copy(update={"cards": cards})
 
     def rejects(self, run: str, tool: str) -> bool:
         fault = next((fault for fault in self._due(run, tool) if fault.kind == "rejected"), None)
@@ -111,7 +111,7 @@ class Witness(client.Interceptor, worker.Interceptor):
         return listen
 
     @contextlib.contextmanager
-    def _during(self, card: Card) -> Iterator[None]:
+    def _during(self, card: ToolDefinition) -> Iterator[None]:
         now = _attempt.get()
         self.attempts.append(now)
         self._fail(now, self._due(now.run, now.tool)[:1])
@@ -130,7 +130,7 @@ class Witness(client.Interceptor, worker.Interceptor):
                 now.fault = self._land(fault, now.tool)
                 raise error from None
 
-    def _after(self, card: Card, value: Any) -> Any:
+    def _after(self, card: ToolDefinition, value: Any) -> Any:
         now = _attempt.get()
         # An iterator can be read only once.
         value = list(value) if isinstance(value, Iterator) else value
@@ -149,12 +149,12 @@ class Witness(client.Interceptor, worker.Interceptor):
                     return spoilt
         return value
 
-    def _needs_approval(self, card: Card, now: Attempt) -> bool:
+    def _needs_approval(self, card: ToolDefinition, now: Attempt) -> bool:
         if "approval" in card.hooks:
             return self._said.get((now.run, now.call, "approval")) is not False
         return card.risk != "low" if card.approval is None else card.approval
 
-    def _count(self, card: Card, now: Attempt) -> None:
+    def _count(self, card: ToolDefinition, now: Attempt) -> None:
         marks = [digest(now.run, now.call), digest(now.run, self.turn, now.tool, now.arguments)]
         if (key := self._said.get((now.run, now.call, "once"))) is not None:
             marks.append(digest("once", now.tool, key))
@@ -202,6 +202,6 @@ def _around(
     return awaited if is_async(function) else plain
 
 
-def _hurried(card: Card) -> Card:
+def _hurried(card: ToolDefinition) -> ToolDefinition:
     timing = card.timing.model_copy(update={"backoff": min(card.timing.backoff, _BACKOFF)})
     return card.model_copy(update={"timing": timing})

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from surefoot.activities.arguments import accept
+from surefoot.activities.values.arguments import accept
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import NOT_HAPPENED, ToolError
 from surefoot.authoring.schema_signatures import InvalidArguments, SchemaSignature
 from surefoot.authoring.tools import Options, Tool
-from surefoot.contracts.base import Arguments, Json, clip, compact
+from surefoot.core.base import Arguments, Json, compact_json, truncate
 from surefoot.mcp.checks import Keys, fixed_for, uses
 from surefoot.mcp.mappings import Absent, holds, mentions, references, render
 from surefoot.mcp.replies import ServerError
@@ -94,7 +94,7 @@ class Binding:
         reply = await self._link.call(use.tool, arguments, ctx, writes=writes, hook=True)
         if isinstance(use, Undo):
             return self._value(use.tool, reply, writes)
-        shown = clip(reply.error or compact(self._hidden(reply.value)), 500)
+        shown = truncate(reply.error or compact_json(self._hidden(reply.value)), 500)
         if isinstance(use, Verify):
             if holds(use.expect, reply.value, reply.error, known):
                 return True

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from surefoot.authoring.policy import seconds
 from surefoot.authoring.schema_signatures import SchemaSignature
-from surefoot.contracts.base import Json, clip
-from surefoot.errors import DefinitionError
+from surefoot.core.base import Json, truncate
+from surefoot.core.errors import DefinitionError
 from surefoot.mcp.mappings import references
 from surefoot.mcp.settings import Condition, Reconcile, ServerSettings, ToolSettings, Undo, Use
 
@@ -24,7 +24,9 @@ class Mistake(DefinitionError):
 
 def nearest(name: str, known: Collection[str]) -> str:
     near = get_close_matches(name.lower(), known, 1, 0.5)
-    return (f"Did you mean {near[0]!r}? " if near else "") + f"Choose from: {clip(', '.join(known), 600) or 'none'}."
+    return (
+        f"Did you mean {near[0]!r}? " if near else ""
+    ) + f"Choose from: {truncate(', '.join(known), 600) or 'none'}."
 
 
 def uses(tool: ToolSettings) -> Iterator[tuple[Keys, Use]]:

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
-from surefoot.contracts.base import Json, clip
+from surefoot.core.base import Json, truncate
+from surefoot.environment.redaction import hide, redact
 from surefoot.mcp.settings import ServerSettings
-from surefoot.redaction import hide, redact
 
 SECRET_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTH(ORIZATION)?|COOKIE|DSN|(^|_)PAT)$", re.IGNORECASE
@@ -49,7 +49,7 @@ class Secrets(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         # A parser's traceback quotes its input in pieces, which cannot be recognised.
-        record.msg, record.args, record.exc_info = clip(self.message(record.getMessage()), 2000), (), None
+        record.msg, record.args, record.exc_info = truncate(self.message(record.getMessage()), 2000), (), None
         return True
 
     @contextlib.contextmanager

@@ -10,7 +10,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
-from surefoot.contracts.base import Arguments, compact
+from surefoot.core.base import Arguments, compact_json
 from surefoot.mcp.hiding import Secrets
 from surefoot.mcp.replies import Reply, ServerError, value_of
 from surefoot.mcp.session import Session, describe
@@ -52,7 +52,13 @@ class Link:
                 self._remember(ctx.run, session)
             if not result.is_error:
                 return Reply(value, notice=notice)
-            said = "It gave no reason." if value in (None, "") else value if isinstance(value, str) else compact(value)
+            said = (
+                "It gave no reason."
+                if value in (None, "")
+                else value
+                if isinstance(value, str)
+                else compact_json(value)
+            )
             return Reply(error=self.secrets.message(said), notice=notice)
         raise ToolError(f"{self._owner} keeps forgetting its session.", "unavailable")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
-from surefoot.contracts.base import Json, compact
+from surefoot.core.base import Json, compact_json
 from surefoot.mcp.settings import Condition
 
 _REFERENCE = re.compile(r"\$\$|\$([A-Za-z_]\w*(?:\.\w+(?:-\w+)*)*)")
@@ -93,4 +93,4 @@ def _texts(value: Json) -> Iterator[str]:
 
 
 def _text(value: Json) -> str:
-    return value if isinstance(value, str) else compact(value)
+    return value if isinstance(value, str) else compact_json(value)

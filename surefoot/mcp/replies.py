@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import from_json
 
-from surefoot.contracts.base import Json
+from surefoot.core.base import Json
 
 if TYPE_CHECKING:
     from mcp import types

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import structlog
 from pydantic import ValidationError
 
-from surefoot import extras
 from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.tools import Tool
-from surefoot.contracts.base import clip, mend
-from surefoot.errors import DefinitionError, SurefootError
+from surefoot.core.base import sanitize_text, truncate
+from surefoot.core.errors import DefinitionError, SurefootError
+from surefoot.environment import extras
 from surefoot.mcp.binding import Binding
 from surefoot.mcp.checks import Keys, Mistake, check_against, check_settings, nearest, uses
 from surefoot.mcp.hiding import Secrets
@@ -138,8 +138,8 @@ class Server:
         if fixed:
             schema["properties"] = {key: part for key, part in schema.get("properties", {}).items() if key not in fixed}
             schema["required"] = [key for key in schema.get("required", ()) if key not in fixed]
-        description = mend(settings.description or self._secrets.value(listed.description or "")).strip()
-        return SchemaSignature(f"Tool {name!r}", clip(description, _LONGEST_DESCRIPTION), schema)
+        description = sanitize_text(settings.description or self._secrets.value(listed.description or "")).strip()
+        return SchemaSignature(f"Tool {name!r}", truncate(description, _LONGEST_DESCRIPTION), schema)
 
     def _of(self, tool: str) -> ToolSettings:
         return self._settings.tools.get(tool, ToolSettings())

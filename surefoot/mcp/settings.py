@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 from pydantic.json_schema import SkipJsonSchema
 
 from surefoot.authoring.outcomes import Kind
-from surefoot.contracts.base import Risk
+from surefoot.core.base import Risk
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 DURATION = rf"^(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})$"

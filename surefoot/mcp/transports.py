@@ -17,10 +17,10 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from surefoot.authoring.outcomes import Kind
-from surefoot.contracts.base import clip
+from surefoot.core.base import truncate
+from surefoot.environment.proxies import proxy_for
 from surefoot.mcp.hiding import Secrets
 from surefoot.mcp.settings import ServerSettings
-from surefoot.proxies import proxy_for
 
 log = structlog.get_logger("surefoot")
 
@@ -51,7 +51,7 @@ class Stderr:
     def follow(self, descriptor: int) -> None:
         with os.fdopen(descriptor, "rb") as pipe:
             while raw := pipe.readline(_LONGEST_LINE):
-                if line := clip(self._secrets.message(raw.decode(errors="replace").rstrip()), 500):
+                if line := truncate(self._secrets.message(raw.decode(errors="replace").rstrip()), 500):
                     self._lines.append(line)
                     log.info("stderr", server=self._server, line=line)
         self.ended.set()

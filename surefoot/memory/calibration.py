@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from surefoot.contracts.base import digest
+from surefoot.core.base import digest
 from surefoot.memory import vectors
 from surefoot.memory.terms import CJK
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Protocol
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 VARIABLE = "SUREFOOT_EMBEDDINGS"
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from surefoot.activities.models.endpoints import Vendor, resolve
-from surefoot.contracts.model import ModelError
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
+from surefoot.core.model import ModelError
+from surefoot.environment.proxies import proxy_for
 from surefoot.memory.embedders import VARIABLE, Refused
-from surefoot.proxies import proxy_for
+from surefoot.models.endpoints import Vendor, resolve
 
 _URL = "https://api.openai.com/v1"
 _OPENAI = Vendor(_URL, "OPENAI_BASE_URL", "OPENAI_API_KEY", prices="openai")

@@ -3,9 +3,9 @@
 import unicodedata
 from datetime import UTC, datetime
 
-from surefoot.contracts.base import digest, mend
-from surefoot.contracts.memory import MAX_MEMORY_CHARACTERS, Lesson
-from surefoot.errors import SurefootError
+from surefoot.core.base import digest, sanitize_text
+from surefoot.core.errors import SurefootError
+from surefoot.core.memory import MAX_MEMORY_CHARACTERS, Lesson
 
 MAX_KEY_CHARACTERS = 500
 _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
@@ -22,8 +22,8 @@ def admit(lesson: Lesson) -> Lesson:
         raise SurefootError(f"A memory's expiry, {lesson.expires_at}, has no time zone. Give it one, such as UTC.")
     return Lesson(
         kind=lesson.kind,
-        key=mend(lesson.key),
-        text=mend(lesson.text),
+        key=sanitize_text(lesson.key),
+        text=sanitize_text(lesson.text),
         source=_abridged(lesson.source),
         writer=_abridged(lesson.writer),
         expires_at=lesson.expires_at and min(max(lesson.expires_at, _EARLIEST), _LATEST).astimezone(UTC),
@@ -32,7 +32,7 @@ def admit(lesson: Lesson) -> Lesson:
 
 def key_digest(key: str) -> str:
     """The same for keys that differ only in case, spacing or the width of their characters."""
-    return digest("".join(unicodedata.normalize("NFKC", mend(key)).casefold().split()))
+    return digest("".join(unicodedata.normalize("NFKC", sanitize_text(key)).casefold().split()))
 
 
 def repeats(held: Lesson, lesson: Lesson) -> bool:
@@ -46,4 +46,4 @@ def wording(key: str, text: str) -> str:
 
 
 def _abridged(text: str) -> str:
-    return mend(text if len(text) <= MAX_MEMORY_CHARACTERS else text[: MAX_MEMORY_CHARACTERS - 1] + "…")
+    return sanitize_text(text if len(text) <= MAX_MEMORY_CHARACTERS else text[: MAX_MEMORY_CHARACTERS - 1] + "…")

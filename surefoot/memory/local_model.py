@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from surefoot import extras
-from surefoot.contracts.base import clip
-from surefoot.errors import SurefootError
+from surefoot.core.base import truncate
+from surefoot.core.errors import SurefootError
+from surefoot.environment import extras
+from surefoot.environment.redaction import redact
 from surefoot.memory.embedders import VARIABLE
-from surefoot.redaction import redact
 
 if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer
@@ -41,7 +41,7 @@ class LocalModel:
             # One at a time: a batch is padded to its longest text, which costs a CPU more than batching saves.
             return [_embed(*loaded, text) for text in texts]
         except Exception as error:  # The errors of these libraries have no base class in common.
-            cause = clip(" ".join(redact(str(error)).split()), 400)
+            cause = truncate(" ".join(redact(str(error)).split()), 400)
             raise SurefootError(
                 f"Cannot use the model {self.name}: {cause} Check that {VARIABLE} names an embedding model with "
                 f"{_TOKENIZER} and {_WEIGHTS[0]}."

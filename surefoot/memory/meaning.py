@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 import structlog
 from sqlalchemy import select
 
-from surefoot.contracts.memory import MAX_MEMORY_CHARACTERS
-from surefoot.database.engine import Database
-from surefoot.database.tables import memories, owners
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
+from surefoot.core.memory import MAX_MEMORY_CHARACTERS
 from surefoot.memory import lessons, vectors
 from surefoot.memory.calibration import PROBES, Calibration, calibrate
 from surefoot.memory.embedders import Embedder, Refused
 from surefoot.memory.expiry import unexpired
+from surefoot.storage.database.engine import Database
+from surefoot.storage.database.tables import memories, owners
 
 BATCH = 16
 REST_SECONDS = 30.0

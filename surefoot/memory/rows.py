@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
-from surefoot.contracts.base import digest, flaw
-from surefoot.contracts.memory import Memory, Owner
-from surefoot.database.engine import upsert
-from surefoot.database.tables import memories, owners
-from surefoot.errors import SurefootError
+from surefoot.core.base import digest, json_problem
+from surefoot.core.errors import SurefootError
+from surefoot.core.memory import Memory, Owner
 from surefoot.memory import keywords, lessons, vectors
+from surefoot.storage.database.engine import upsert
+from surefoot.storage.database.tables import memories, owners
 
 _MOST_REMOVED = 50
 
@@ -77,6 +77,6 @@ def _resize(connection: Connection, owner: int, change: int) -> None:
 
 def _digest(owner: Owner) -> str:
     # Mending a name, as is done for text, could make two owners one.
-    if problem := flaw([owner.agent, owner.user]):
+    if problem := json_problem([owner.agent, owner.user]):
         raise SurefootError(f"The agent {owner.agent!r} or the user {owner.user!r} {problem}. Use plain text.")
     return digest(owner.agent, owner.user)

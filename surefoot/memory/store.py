@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
-from surefoot.contracts.base import mend
-from surefoot.contracts.memory import Lesson, Memory, MemoryKind, Owner
-from surefoot.database.engine import Database
-from surefoot.database.tables import memories, owners
+from surefoot.core.base import sanitize_text
+from surefoot.core.memory import Lesson, Memory, MemoryKind, Owner
 from surefoot.memory import keywords, lessons, rows
 from surefoot.memory.embedders import Embedder
 from surefoot.memory.expiry import unexpired
 from surefoot.memory.meaning import Meaning
+from surefoot.storage.database.engine import Database
+from surefoot.storage.database.tables import memories, owners
 
 MAX_RECALLED = 1000
 # An expired memory is kept this long, unseen, so that the next under its key carries on its versions.
@@ -60,7 +60,7 @@ class SqlMemory:
         return memory
 
     def recall(self, owner: Owner, query: str, limit: int) -> builtins.list[Memory]:
-        query, limit = mend(query).strip(), min(limit, MAX_RECALLED)
+        query, limit = sanitize_text(query).strip(), min(limit, MAX_RECALLED)
         with self._database.reading() as connection:
             account = rows.find(connection, owner)
         if account is None or limit < 1 or not query:

@@ -13,8 +13,8 @@ from temporalio.exceptions import ApplicationError, ChildWorkflowError, Terminat
 with workflow.unsafe.imports_passed_through():
     from pydantic_core import from_json
 
-    from surefoot.contracts.base import compact
-    from surefoot.contracts.request import AGENT_NAME, WORKFLOW, id_problem, request_from, task_queue
+    from surefoot.core.base import compact_json
+    from surefoot.core.request import AGENT_NAME, WORKFLOW, id_problem, request_from, task_queue
 
 # In the metadata of a request, so that the worker's own codec is not applied to it.
 MARK = "surefoot-request"
@@ -87,7 +87,7 @@ def _request(given: Any, **fields: Any) -> RawValue:
         request = request_from(given, **fields)
     except ValueError as error:
         raise _refusal(str(error)) from None
-    body = compact(request.model_dump(mode="json", exclude_defaults=True))
+    body = compact_json(request.model_dump(mode="json", exclude_defaults=True))
     return RawValue(Payload(metadata={"encoding": b"json/plain", MARK: b"1"}, data=body.encode()))
 
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter, PayloadCodec, SerializationContext, WithSerializationContext
 
-from surefoot.payloads import converter
 from surefoot.plugin.child import MARK
-from surefoot.store import Store
+from surefoot.storage.payloads import converter
+from surefoot.storage.store import Store
 
 # Any worker may have served the run, so an ending that is not encrypted carries no mark but its own first fields.
 _ENDING = re.compile(rb'\{"status":"(ok|stopped|failed)","stop_reason":')

@@ -12,11 +12,11 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import ReplayerConfig, Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from surefoot.errors import DefinitionError
+from surefoot.core.errors import DefinitionError
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent
-    from surefoot.contracts.model import Model
+    from surefoot.core.model import Model
 
 
 class SurefootPlugin(SimplePlugin):
@@ -70,7 +70,7 @@ class SurefootPlugin(SimplePlugin):
     @contextlib.asynccontextmanager
     async def _served(self, theirs: Client) -> AsyncIterator[None]:
         from surefoot.plugin.codecs import ours
-        from surefoot.serving import serve
+        from surefoot.runtime.worker import serve
 
         # Only the connection is shared. Their converter or interceptors would make runs that nobody else can replay.
         temporal = Client(theirs.service_client, namespace=theirs.namespace, data_converter=ours())

@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.server import sdk_download
 
 # Builds from source call themselves 0.0.0-DEV, so a binary is judged by the server inside it.

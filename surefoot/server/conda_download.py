@@ -12,8 +12,8 @@ from pathlib import Path
 
 import httpx
 
-from surefoot.errors import SurefootError
-from surefoot.redaction import redact
+from surefoot.core.errors import SurefootError
+from surefoot.environment.redaction import redact
 
 if sys.version_info >= (3, 14):
     from compression import zstd

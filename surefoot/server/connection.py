@@ -13,13 +13,13 @@ from temporalio.client import Client
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot import settings
-from surefoot.errors import SurefootError
-from surefoot.payloads import converter
-from surefoot.redaction import redact
+from surefoot.core.errors import SurefootError
+from surefoot.environment import settings
+from surefoot.environment.redaction import redact
 from surefoot.server import blocking, embedded
-from surefoot.server.embedded import Server
-from surefoot.store import Store
+from surefoot.server.embedded import EmbeddedServer
+from surefoot.storage.payloads import converter
+from surefoot.storage.store import Store
 
 CONNECT_SECONDS = 10.0
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?", re.ASCII)
@@ -59,7 +59,7 @@ async def connect(*, start: bool = True) -> Connection:
     return await connect_to(server)
 
 
-async def connect_to(server: Server, home: Path | None = None) -> Connection:
+async def connect_to(server: EmbeddedServer, home: Path | None = None) -> Connection:
     """Connect to this embedded server, whatever the settings say."""
     try:
         client = await _open({"target_host": server.address}, home)

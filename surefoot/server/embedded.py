@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 from filelock import FileLock
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.server import blocking, flags, ports, process
 from surefoot.server.binary import find_temporal
 from surefoot.server.ports import HOST, Ports
@@ -21,7 +21,7 @@ _LOG_BYTES = 10_000_000
 
 
 @dataclass(frozen=True)
-class Server:
+class EmbeddedServer:
     address: str
     ui: str
     pid: int
@@ -41,7 +41,7 @@ class _Layout:
         self.lock = self.root / "lock"
 
 
-def up(home: Path, *, scratch: bool = False) -> Server:
+def up(home: Path, *, scratch: bool = False) -> EmbeddedServer:
     """This home's server, started if need be. `scratch` is for tests: never the usual ports, and fewer disk syncs."""
     files = _Layout(home)
     with _locked(files):
@@ -54,7 +54,7 @@ def up(home: Path, *, scratch: bool = False) -> Server:
         return _server(pid, chosen)
 
 
-def running(home: Path) -> Server | None:
+def running(home: Path) -> EmbeddedServer | None:
     """This home's server, if it is up. Changes nothing."""
     files = _Layout(home)
     found = process.listener(files.data)
@@ -72,8 +72,8 @@ def down(home: Path) -> bool:
         return bool(servers)
 
 
-def _server(pid: int, chosen: Ports) -> Server:
-    return Server(address=f"{HOST}:{chosen.grpc}", ui=f"http://{HOST}:{chosen.ui}", pid=pid)
+def _server(pid: int, chosen: Ports) -> EmbeddedServer:
+    return EmbeddedServer(address=f"{HOST}:{chosen.grpc}", ui=f"http://{HOST}:{chosen.ui}", pid=pid)
 
 
 @contextmanager

@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from surefoot.errors import SurefootError
-from surefoot.redaction import redact
+from surefoot.core.errors import SurefootError
+from surefoot.environment.redaction import redact
 
 STALL_SECONDS = 15.0
 

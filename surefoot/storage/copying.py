@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from surefoot.errors import SurefootError
-from surefoot.storage.files import Files
+from surefoot.core.errors import SurefootError
+from surefoot.storage.files import ResultFiles
 
 if TYPE_CHECKING:
-    from surefoot.storage.rows import Rows
+    from surefoot.storage.rows import ResultRows
 
 _RETRY_SECONDS = 0.5
 # A file's time is set before it is renamed into place, and some file systems round it.
@@ -22,7 +22,7 @@ log = structlog.get_logger("surefoot")
 
 
 class Copier:
-    def __init__(self, files: Files, rows: "Rows") -> None:
+    def __init__(self, files: ResultFiles, rows: "ResultRows") -> None:
         self._files = files
         self._rows = rows
         self._lock = threading.Lock()

@@ -6,8 +6,8 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.converter import DefaultFailureConverter, PayloadConverter
 from temporalio.exceptions import ApplicationError, FailureError
 
-from surefoot.contracts.messages import HELD_UP
-from surefoot.storage import HeldUp
+from surefoot.core.messages import WORKER_NOT_READY
+from surefoot.storage import WorkerNotReady
 
 # The SDK's words for an activity that it never began.
 _UNREAD = "Failed decoding arguments"
@@ -20,7 +20,9 @@ class Failures(DefaultFailureConverter):
         cause = _obstacle(exception)
         unread = isinstance(exception, ApplicationError) and exception.message == _UNREAD
         if unread and _is_newer(exception.__cause__):
-            cause = HeldUp("This was written by a newer version of Surefoot than this worker has. Upgrade the worker.")
+            cause = WorkerNotReady(
+                "This was written by a newer version of Surefoot than this worker has. Upgrade the worker."
+            )
         if cause is None or (isinstance(exception, FailureError) and not unread):
             super().to_failure(exception, payload_converter, failure)
             return
@@ -30,7 +32,7 @@ class Failures(DefaultFailureConverter):
         # The type says that it never began. The same error could come from encoding the report of a finished write.
         if unread:
             log.error("This worker cannot read an activity, and hands it back.", cause=str(cause))
-            failure.application_failure_info.type = HELD_UP
+            failure.application_failure_info.type = WORKER_NOT_READY
 
 
 class EncryptedFailures(Failures):
@@ -46,7 +48,7 @@ def _is_newer(error: BaseException | None) -> bool:
 
 def _obstacle(error: BaseException | None) -> BaseException | None:
     for _ in range(5):
-        if error is None or isinstance(error, HeldUp):
+        if error is None or isinstance(error, WorkerNotReady):
             return error
         error = error.__cause__
     return None

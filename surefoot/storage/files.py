@@ -19,7 +19,7 @@ class Kept(NamedTuple):
     put_at: datetime
 
 
-class Files:
+class ResultFiles:
     def __init__(self, home: Path) -> None:
         self.folder = home / "results"
 

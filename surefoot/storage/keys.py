@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from surefoot import settings, user_files
-from surefoot.errors import SurefootError
-from surefoot.storage import HeldUp
+from surefoot.core.errors import SurefootError
+from surefoot.environment import settings, user_files
+from surefoot.storage import WorkerNotReady
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -67,7 +67,7 @@ class Keys:
             raise damaged
         if (key := self._keys.get(header[_ID])) is None:
             held = f"only {', '.join(self.ids)}" if self else "no key"
-            raise HeldUp(
+            raise WorkerNotReady(
                 f"This was encrypted with the key {header[_ID].hex()}, and this process has {held}. "
                 f"Add that key to {VARIABLE}, or to the file that {FILE_VARIABLE} names."
             )

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from sqlalchemy import delete, func, select
 
-from surefoot.database import urls
-from surefoot.database.engine import Database, DatabaseUnavailable, upsert
-from surefoot.database.tables import results
+from surefoot.storage.database import urls
+from surefoot.storage.database.engine import Database, DatabaseUnavailable, upsert
+from surefoot.storage.database.tables import results
 from surefoot.storage.files import Kept
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ T = TypeVar("T")
 _PATIENCE = 12.0
 
 
-class Rows:
+class ResultRows:
     """It connects on first use. A row belongs to a namespace only so that `prune` knows whose it is."""
 
     def __init__(self, url: str) -> None:

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from surefoot.lazy import on_use
+from surefoot.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from surefoot.testing.harness import Harness
     from surefoot.testing.scripted import ScriptedModel, call
 else:
-    __getattr__ = on_use(__name__, {"harness": ["Harness"], "scripted": ["ScriptedModel", "call"]})
+    __getattr__ = lazy_exports(__name__, {"harness": ["Harness"], "scripted": ["ScriptedModel", "call"]})
 
 __all__ = ["Harness", "ScriptedModel", "call"]

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from surefoot.server.embedded import Server
+    from surefoot.server.embedded import EmbeddedServer
     from surefoot.testing.harness import Harness
 
 
 @pytest.fixture(scope="session")
-def surefoot_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Server"]:
+def surefoot_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator["EmbeddedServer"]:
     """A Temporal server of the test session's own."""
     from surefoot.server import embedded
 
@@ -34,7 +34,7 @@ except ImportError:
 else:
 
     @pytest_asyncio.fixture
-    async def harness(surefoot_server: "Server", tmp_path: Path) -> AsyncIterator["Harness"]:
+    async def harness(surefoot_server: "EmbeddedServer", tmp_path: Path) -> AsyncIterator["Harness"]:
         """Runs agents through the real engine: `run = await harness.run(agent, goal, model=ScriptedModel(...))`."""
         from surefoot.server.connection import connect_to
         from surefoot.testing.harness import Harness

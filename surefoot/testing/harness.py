@@ -8,9 +8,9 @@ from typing import Any
 from surefoot.authoring.agent import Agent
 from surefoot.client.client import Client
 from surefoot.client.views import Ask, Receipt, Run
-from surefoot.contracts.model import Model
+from surefoot.core.model import Model
+from surefoot.runtime.worker import serve
 from surefoot.server.connection import Connection
-from surefoot.serving import serve
 
 
 class Harness:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from surefoot.contracts.model import ModelError, Packet, ProposedCall, Reply
+from surefoot.core.model import ModelError, Packet, ProposedCall, Reply
 
 Line: TypeAlias = str | ProposedCall | Sequence[ProposedCall] | Reply
 

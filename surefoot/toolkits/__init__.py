@@ -5,7 +5,7 @@ The classes are for tools of your own. See docs/toolkits/.
 
 from typing import TYPE_CHECKING
 
-from surefoot.lazy import on_use
+from surefoot.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from surefoot.toolkits.command_tools import commands
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from surefoot.toolkits.sql_rows import Rows
     from surefoot.toolkits.sql_tools import sql
 else:
-    __getattr__ = on_use(
+    __getattr__ = lazy_exports(
         __name__,
         {
             "command_tools": ["commands"],

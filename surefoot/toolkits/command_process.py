@@ -16,7 +16,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from surefoot.authoring.outcomes import ToolError
-from surefoot.redaction import redact
+from surefoot.environment.redaction import redact
 
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _LIMITER = Path(__file__).with_name("command_limits.py")

@@ -11,9 +11,9 @@ from typing import Any
 
 from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.policy import choose
-from surefoot.contracts.base import RISKS, Risk
-from surefoot.errors import DefinitionError
-from surefoot.redaction import redact
+from surefoot.core.base import RISKS, Risk
+from surefoot.core.errors import DefinitionError
+from surefoot.environment.redaction import redact
 
 OWNER = "The commands toolkit"
 MAX_CHARACTERS = 20_000

@@ -12,7 +12,7 @@ from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.policy import Duration, choose, count, seconds
 from surefoot.authoring.tools import Options, Tool
-from surefoot.errors import DefinitionError
+from surefoot.core.errors import DefinitionError
 from surefoot.toolkits.command_process import Finished, Limits, run
 from surefoot.toolkits.command_programs import OWNER, Program, listed, strings
 from surefoot.toolkits.command_sandbox import bubblewrap, confined

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from surefoot import Tool, ToolContext, ToolError, tool
+from surefoot.authoring.context import ToolContext
+from surefoot.authoring.outcomes import ToolError
+from surefoot.authoring.tools import Tool, tool
 from surefoot.toolkits.mail_addresses import Recipients
 from surefoot.toolkits.mail_message import check_header
 from surefoot.toolkits.mailer import Mailer, Sent

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from surefoot import settings
 from surefoot.authoring.outcomes import NOT_HAPPENED, NotHappened, ToolError
+from surefoot.environment import settings
 from surefoot.toolkits.file_folders import Folders, explained, opened, read_in
 
 

@@ -15,7 +15,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from surefoot import ToolContext, ToolError
+from surefoot.authoring.context import ToolContext
+from surefoot.authoring.outcomes import ToolError
 from surefoot.toolkits.file_folders import Folders, explained
 from surefoot.toolkits.tables import Reading, TableError, parse_table
 from surefoot.toolkits.tables.encodings import decode

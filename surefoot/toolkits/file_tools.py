@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from surefoot import DefinitionError, Tool, ToolContext, ToolError
-from surefoot.authoring.tools import Options
+from surefoot.authoring.context import ToolContext
+from surefoot.authoring.outcomes import ToolError
+from surefoot.authoring.tools import Options, Tool
+from surefoot.core.errors import DefinitionError
 from surefoot.toolkits.file_changes import Change, Changes
 from surefoot.toolkits.file_folders import MAX_BYTES, Folders
 from surefoot.toolkits.file_reads import Reads

@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 import httpx
 
-from surefoot import DefinitionError, ToolError
-from surefoot.redaction import hide, redact
+from surefoot.authoring.outcomes import ToolError
+from surefoot.core.errors import DefinitionError
+from surefoot.environment.redaction import hide, redact
 
 _OURS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding", "idempotency-key"}
 _PUBLIC = re.compile(r"accept.*|user-agent|content-type|.*version", re.IGNORECASE)

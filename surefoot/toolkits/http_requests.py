@@ -11,9 +11,8 @@ from typing import Any
 
 import httpx
 
-from surefoot import ToolError
-from surefoot.authoring.outcomes import KIND_OF_STATUS, Kind
-from surefoot.proxies import proxy_for
+from surefoot.authoring.outcomes import KIND_OF_STATUS, Kind, ToolError
+from surefoot.environment.proxies import proxy_for
 from surefoot.toolkits.http_hosts import Hosts, origin
 from surefoot.toolkits.http_text import readable
 

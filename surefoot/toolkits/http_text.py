@@ -7,7 +7,8 @@ from email.message import Message
 from html.parser import HTMLParser
 from urllib.parse import urljoin
 
-from surefoot import ToolError, user_files
+from surefoot.authoring.outcomes import ToolError
+from surefoot.environment import user_files
 
 # Pages that declare the first are written in the second, and browsers read them so.
 _WIDER = {"iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}

@@ -6,8 +6,11 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from surefoot import DefinitionError, Tool, ToolContext, ToolError, tool
+from surefoot.authoring.context import ToolContext
+from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.policy import choose, count, seconds
+from surefoot.authoring.tools import Tool, tool
+from surefoot.core.errors import DefinitionError
 from surefoot.toolkits.http_hosts import Hosts
 from surefoot.toolkits.http_requests import Response, Web
 from surefoot.toolkits.http_text import readable

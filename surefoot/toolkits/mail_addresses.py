@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from surefoot import DefinitionError, ToolError
+from surefoot.authoring.outcomes import ToolError
+from surefoot.core.errors import DefinitionError
 
 MAX_RECIPIENTS = 100
 

@@ -8,8 +8,8 @@ import ssl
 import time
 from collections.abc import Sequence
 
-from surefoot import ToolError
-from surefoot.redaction import redact
+from surefoot.authoring.outcomes import ToolError
+from surefoot.environment.redaction import redact
 from surefoot.toolkits.mail_server import Server
 
 _PATIENCE = 30

@@ -11,7 +11,7 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP
 
-from surefoot import ToolError
+from surefoot.authoring.outcomes import ToolError
 from surefoot.toolkits.mail_addresses import parse
 
 MAX_BYTES = 25_000_000

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surefoot import DefinitionError, settings
+from surefoot.core.errors import DefinitionError
+from surefoot.environment import settings
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _NAMES = ("host", "port", "user", "password", "security", "ca_file")

@@ -6,7 +6,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from surefoot import DefinitionError, ToolContext, ToolError, settings
+from surefoot.authoring.context import ToolContext
+from surefoot.authoring.outcomes import ToolError
+from surefoot.core.errors import DefinitionError
+from surefoot.environment import settings
 from surefoot.toolkits.mail_addresses import addresses, parse
 from surefoot.toolkits.mail_delivery import deliver
 from surefoot.toolkits.mail_message import Attachment, compose, token

@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import URL
 
 from surefoot.authoring.policy import Duration, count, seconds
-from surefoot.database import urls
-from surefoot.errors import DefinitionError, SurefootError
+from surefoot.core.errors import DefinitionError, SurefootError
+from surefoot.storage.database import urls
 from surefoot.toolkits import sql_parser, sql_sqlite
 from surefoot.toolkits.sql_rows import Caps, Rows, Value
 

@@ -10,8 +10,8 @@ from psycopg.types.string import TextLoader
 from sqlalchemy import URL
 
 from surefoot.authoring.outcomes import Kind, ToolError
-from surefoot.database.urls import address, passwords
-from surefoot.redaction import redact
+from surefoot.environment.redaction import redact
+from surefoot.storage.database.urls import address, passwords
 from surefoot.toolkits.sql_parser import Statement
 from surefoot.toolkits.sql_rows import Caps, Rows, Value
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from surefoot.authoring.policy import Duration
 from surefoot.authoring.tools import Options, Tool
-from surefoot.errors import DefinitionError
+from surefoot.core.errors import DefinitionError
 from surefoot.toolkits.sql_database import ReadOnlyDatabase
 from surefoot.toolkits.sql_rows import Rows, Value
 

@@ -12,7 +12,7 @@ import structlog
 from cryptography.fernet import Fernet, InvalidToken
 from starlette.requests import Request
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.web.access_file import MAX_BYTES, AccessFile, Proxy, Token, caller_with, is_name, parse
 from surefoot.web.callers import EVERY, RIGHTS, Caller
 from surefoot.web.refusals import Refusal

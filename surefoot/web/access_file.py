@@ -10,9 +10,9 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from surefoot import user_files
-from surefoot.declarative import mistyped
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
+from surefoot.environment import user_files
+from surefoot.runtime.agent_files import mistyped
 from surefoot.web.callers import Caller, Right
 
 MAX_BYTES = 1_000_000

@@ -11,8 +11,8 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from surefoot.client.client import Client
-from surefoot.errors import SurefootError
-from surefoot.telemetry import fleet
+from surefoot.core.errors import SurefootError
+from surefoot.runtime.telemetry import fleet
 from surefoot.web import codec, events, runs, signals, signin
 from surefoot.web.access import Access
 from surefoot.web.bodies import Me

@@ -5,9 +5,9 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from surefoot.client.views import Receipt
-from surefoot.contracts.base import Arguments, Json
-from surefoot.contracts.request import MAX_ID_LENGTH, Name
-from surefoot.contracts.signals import Short
+from surefoot.core.base import Arguments, Json
+from surefoot.core.request import MAX_ID_LENGTH, Name
+from surefoot.core.signals import Short
 from surefoot.web.callers import Right
 
 Text = Annotated[str, Field(pattern=r"\S")]

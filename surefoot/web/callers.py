@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from surefoot.client.views import Ask, Run
-from surefoot.contracts.signals import barred
+from surefoot.core.signals import is_barred
 from surefoot.web.refusals import Refusal
 
 Right: TypeAlias = Literal["view", "start", "approve"]
@@ -44,7 +44,7 @@ class Caller:
 
     def need_standing(self, ask: Ask, *, approving: bool) -> None:
         self.need_role(ask.approver, "answer this ask")
-        if approving and barred(ask.not_by, self.name):
+        if approving and is_barred(ask.not_by, self.name):
             raise Refusal(403, f"{self.name!r} asked for this, so someone else must approve it.")
 
 

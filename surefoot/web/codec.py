@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from temporalio.api.common.v1 import Payload
 from temporalio.api.common.v1 import Payloads as Wire
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.web.callers import EVERY, RIGHTS
 from surefoot.web.parameters import VIEW, Engine, Who
 from surefoot.web.refusals import Refusal, documented

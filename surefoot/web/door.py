@@ -8,7 +8,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from surefoot.contracts.base import clip
+from surefoot.core.base import truncate
 from surefoot.web import browsers, codec, intake, signin
 from surefoot.web.access import Access
 from surefoot.web.callers import Caller
@@ -105,7 +105,7 @@ def _log(request: Request, status: int, seconds: float) -> None:
         log.info(
             "request",
             method=request.method,
-            path=signin.PATH if path.startswith(signin.PATH) else clip(path, 300),
+            path=signin.PATH if path.startswith(signin.PATH) else truncate(path, 300),
             status=status,
             by=caller and caller.name,
             peer=request.client and request.client.host,

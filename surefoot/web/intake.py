@@ -7,7 +7,7 @@ from urllib.parse import unquote_to_bytes
 from pydantic_core import from_json
 from starlette.requests import Request
 
-from surefoot.contracts.base import flaw
+from surefoot.core.base import json_problem
 from surefoot.web.refusals import Refusal
 
 _BODY_SECONDS = 30
@@ -44,7 +44,7 @@ async def read_body(request: Request, limit: int) -> bytes:
 def checked_json(body: bytes) -> bytes:
     if body := body.removeprefix(codecs.BOM_UTF8).strip():
         try:
-            found = flaw(from_json(body))
+            found = json_problem(from_json(body))
         except ValueError as error:
             found = "is nested too deeply" if "recursion" in str(error) else f"is not JSON in UTF-8 ({error})"
         if found:

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 import structlog
 
 from surefoot.client.client import Client
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 POLL_SECONDS = 1.0
 

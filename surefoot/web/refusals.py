@@ -8,11 +8,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from surefoot.contracts.base import clip
-from surefoot.errors import RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
-from surefoot.storage import HeldUp
+from surefoot.core.base import truncate
+from surefoot.core.errors import RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
+from surefoot.storage import WorkerNotReady
 
-_STATUSES = {RunNotFound: 404, RunIdTaken: 409, TemporalUnavailable: 503, HeldUp: 503}
+_STATUSES = {RunNotFound: 404, RunIdTaken: 409, TemporalUnavailable: 503, WorkerNotReady: 503}
 _MEANINGS = {
     400: "The address or the body cannot be read.",
     401: "No valid token.",
@@ -53,11 +53,11 @@ async def respond(request: Request, error: Exception) -> JSONResponse:
         status, detail = 500, "The server met an error that it did not expect. Its log has the details."
     if status in (429, 503):
         headers["Retry-After"] = "5"
-    return JSONResponse({"detail": clip(detail, 3000)}, status, headers)
+    return JSONResponse({"detail": truncate(detail, 3000)}, status, headers)
 
 
 def _problem(item: dict[str, Any]) -> str:
-    where = clip(".".join(map(str, item["loc"][1:] or item["loc"])), 120)
+    where = truncate(".".join(map(str, item["loc"][1:] or item["loc"])), 120)
     if item["type"] == "extra_forbidden":
         return (
             f"{where}: {'the name comes from the token; leave it out' if where == 'by' else 'there is no such field'}"

@@ -8,9 +8,9 @@ from temporalio.service import RPCError
 
 from surefoot.client.views import Ask, Effect, Run, RunSummary
 from surefoot.client.workers import pollers
-from surefoot.contracts.base import Json
-from surefoot.contracts.entries import Status
-from surefoot.contracts.request import task_queue
+from surefoot.core.base import Json
+from surefoot.core.entries import Status
+from surefoot.core.request import task_queue
 from surefoot.web import bodies
 from surefoot.web.parameters import (
     PAGED,

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 import uvicorn
 from fastapi import FastAPI
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 _GRACE_SECONDS = 8
 

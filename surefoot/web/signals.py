@@ -6,8 +6,8 @@ from fastapi.responses import JSONResponse
 from surefoot.client.client import Client
 from surefoot.client.reader import NEWEST
 from surefoot.client.views import Receipt, Run, run_view
-from surefoot.contracts import signals
-from surefoot.contracts.state import State
+from surefoot.core import signals
+from surefoot.core.state import State
 from surefoot.web import bodies
 from surefoot.web.callers import Caller
 from surefoot.web.parameters import Engine, Segment, Who
@@ -91,14 +91,14 @@ def _need_either(caller: Caller, to: str) -> None:
 
 
 async def _respond(
-    client: Client, caller: Caller, id: str, name: str, kind: type[signals.Response], body: bodies.Body | None
+    client: Client, caller: Caller, id: str, name: str, kind: type[signals.AskResponse], body: bodies.Body | None
 ) -> JSONResponse:
     run, state = await _read(client, id)
     caller.need_say_in(run, "answer a question in")
     ask = next((ask for ask in run.pending if ask.id == name), None)
     if ask is None:
         # Not sent. A sub-agent's ask could reach its parent meanwhile, and be answered with its role unchecked.
-        reason = signals.objection(state, kind.model_construct(ask=name))
+        reason = signals.reason_to_ignore(state, kind.model_construct(ask=name))
         return _reply(Receipt(status="ignored", reason=reason or "The ask is no longer open."))
     caller.need_standing(ask, approving=kind is signals.Approve)
     return _reply(await client._send(run, kind.name, ask=ask.id, by=caller.name, **dict(body or {})))

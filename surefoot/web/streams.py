@@ -10,8 +10,8 @@ import anyio
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from surefoot.contracts.base import Json
-from surefoot.errors import SurefootError
+from surefoot.core.base import Json
+from surefoot.core.errors import SurefootError
 from surefoot.web.refusals import Refusal
 
 MAX_STREAMS = 500

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import httpx
 
-from surefoot.contracts.model import Exchange, Packet, ToolSpec, Turn
+from surefoot.core.model import Exchange, Packet, ToolSpec, Turn
 
 # Each `show` takes the next state from a file, and the last one stays.
 _SYSTEMCTL = """#!/bin/sh

@@ -4,7 +4,7 @@ import pytest
 
 from surefoot.agents.calendar import agent
 from surefoot.agents.calendar.commitments import commitment_in
-from surefoot.contracts.model import Exchange, Packet, Turn
+from surefoot.core.model import Exchange, Packet, Turn
 
 MONDAY = Exchange(id="x1", tool="today", arguments={}, content="", result={"date": "2030-03-25"})
 CALL = {"id": "e", "title": "Call", "start": "2030-03-26T14:00", "end": "2030-03-26T15:00", "location": ""}

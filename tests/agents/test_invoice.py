@@ -7,7 +7,7 @@ from surefoot.agents.invoice import InvoiceRequest, agent, tools
 from surefoot.agents.invoice.billing import Billing, billing
 from surefoot.agents.invoice.records import Outcome
 from surefoot.agents.payments.client import INSUFFICIENT_BALANCE
-from surefoot.contracts.messages import Effect
+from surefoot.core.messages import Effect
 from tests.agents.helpers import decide
 
 ACCOUNTS = {

@@ -7,11 +7,11 @@ from temporalio.testing import ActivityEnvironment
 
 from surefoot import Agent
 from surefoot.activities.host import Host
-from surefoot.activities.invocations import _Attempt
-from surefoot.activities.validation import Validation
-from surefoot.contracts import messages as m
-from surefoot.contracts.entries import Result
-from surefoot.store import Store
+from surefoot.activities.tools.invocations import _Attempt
+from surefoot.activities.tools.validation import ValidationActivities
+from surefoot.core import messages as m
+from surefoot.core.entries import ToolResult
+from surefoot.storage.store import Store
 
 
 class Worker:
@@ -20,7 +20,9 @@ class Worker:
         self.host = Host(Agent("a", tools=[tool], **agent), None, Store(home), "")
 
     async def validate(self, arguments):
-        return await Validation(self.host).arguments(m.Specimen(result=Result(value=arguments), tool=self.tool.name))
+        return await ValidationActivities(self.host).arguments(
+            m.ValidationRequest(result=ToolResult(value=arguments), tool=self.tool.name)
+        )
 
     async def accept(self, arguments):
         report = await self.validate(arguments)
@@ -37,7 +39,7 @@ class Worker:
             key="k",
             timeout=30,
             settle=0,
-            background=m.Background(goal="g", input=input),
+            background=m.RunContext(goal="g", input=input),
             result=result,
         )
         invocation = m.Invocation.model_validate_json(invocation.model_dump_json())
@@ -54,5 +56,5 @@ class Worker:
         report = await self.invoke("call", await self.accept(arguments))
         if report.failure:
             return report
-        specimen = m.Specimen(result=report.result, tool=self.tool.name, typed=report.typed)
-        return report.model_copy(update={"failure": (await Validation(self.host).result(specimen)).failure})
+        specimen = m.ValidationRequest(result=report.result, tool=self.tool.name, typed=report.typed)
+        return report.model_copy(update={"failure": (await ValidationActivities(self.host).result(specimen)).failure})

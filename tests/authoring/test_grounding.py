@@ -1,7 +1,7 @@
 import pytest
 
-from surefoot.activities.grounding import Sources
-from surefoot.contracts.built_ins import Derived
+from surefoot.activities.agent.grounding import Sources
+from surefoot.core.built_ins import Derived
 
 SOURCES = [
     {

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy import orm
 
 from surefoot import tool
-from surefoot.activities.values import jsonable
+from surefoot.activities.values.to_json import jsonable
 from tests.authoring.support import Worker
 
 ROWS = [{"id": number, "name": f"n{number}"} for number in range(70)]

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from pydantic import AfterValidator, BaseModel, ValidationError
 
 from surefoot import tool
-from surefoot.activities.arguments import normalise
-from surefoot.activities.parsing import parse
-from surefoot.activities.proposals import decision_from
-from surefoot.activities.values import jsonable
-from surefoot.contracts.base import compact, flaw
-from surefoot.contracts.preview import preview
+from surefoot.activities.agent.proposals import decision_from
+from surefoot.activities.values.arguments import normalise
+from surefoot.activities.values.parsing import parse
+from surefoot.activities.values.to_json import jsonable
+from surefoot.core.base import compact_json, json_problem
+from surefoot.core.preview import preview
 from surefoot.models import Packet, ProposedCall, Reply
 
 
@@ -104,8 +104,8 @@ anything = st.recursive(
 @given(anything, st.integers(200, 2000))
 def test_any_result_becomes_storable_json_with_a_bounded_preview(value, size):
     plain = jsonable(value)
-    assert (flaw(plain), json.loads(json.dumps(plain, allow_nan=False))) == (None, plain)
-    assert len(compact(preview(plain, size)).encode()) <= size
+    assert (json_problem(plain), json.loads(json.dumps(plain, allow_nan=False))) == (None, plain)
+    assert len(compact_json(preview(plain, size)).encode()) <= size
 
 
 def test_result_that_holds_itself_or_cannot_be_read_is_still_stored():

@@ -11,7 +11,7 @@ from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
 from surefoot import RunIdTaken, SurefootError
-from surefoot.contracts.request import WORKFLOW, task_queue
+from surefoot.core.request import WORKFLOW, task_queue
 from tests.chaos.checker import STRAY, Approval, Story
 from tests.chaos.plans import OWNER, QUESTIONS, SIGNAL_BYTES, STRANGER, TURN, Plan, Write
 from tests.chaos.retention import delete_workflow

@@ -7,16 +7,16 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from pydantic import TypeAdapter
 
-from surefoot.contracts import entries as e
-from surefoot.contracts.contract import Card, Contract, HookCard, Limits, Timing
-from surefoot.contracts.effects import effect_of, to_undo, undoable, unverified
-from surefoot.contracts.fold import apply, fold
-from surefoot.contracts.request import Request
-from surefoot.contracts.signals import Cancel, Rollback, objection, read_signal
-from surefoot.contracts.state import State
-from surefoot.workflows import gate
-from surefoot.workflows.asks import compose
-from surefoot.workflows.reopening import checkpoint, seal
+from surefoot.core import entries as e
+from surefoot.core.agent_spec import AgentSpec, BudgetLimits, HookDefinition, Timing, ToolDefinition
+from surefoot.core.effects import effect_of, to_undo, undoable, unverified
+from surefoot.core.fold import apply, fold
+from surefoot.core.request import Request
+from surefoot.core.signals import Cancel, RollbackSignal, read_signal, reason_to_ignore
+from surefoot.core.state import State
+from surefoot.workflows.guard import gate
+from surefoot.workflows.guard.asks import compose
+from surefoot.workflows.run.checkpoints import checkpoint, close_terminated
 
 TIMING = Timing(timeout=10, attempts=3, backoff=1)
 SETTLE = 5
@@ -28,22 +28,22 @@ GONE = ("failed", "undone")
 
 def card(name, risk, **fields):
     fields = {"writes": True, "settle": SETTLE} | fields
-    return Card(name=name, description="", parameters={}, risk=risk, timing=TIMING, digest=name, **fields)
+    return ToolDefinition(name=name, description="", parameters={}, risk=risk, timing=TIMING, digest=name, **fields)
 
 
-UNDO = {"undo": HookCard(timing=TIMING)}
+UNDO = {"undo": HookDefinition(timing=TIMING)}
 CARDS = [
     card("pay", "high", hooks=UNDO),
     card("book", "low", hooks=UNDO),
     card("mail", "low"),
     card("look", "low", writes=False, cache_for=10_000),
 ]
-CONTRACT = Contract(
+CONTRACT = AgentSpec(
     agent="a",
     instructions="",
     model="m",
     cards={card.name: card for card in CARDS},
-    budget=Limits(steps=1000),
+    budget=BudgetLimits(steps=1000),
     deciding=TIMING,
     validating=TIMING,
     heartbeat=1,
@@ -51,7 +51,7 @@ CONTRACT = Contract(
 
 # Few values, so that calls repeat.
 amounts = st.integers(1, 2)
-proposals = st.lists(st.tuples(st.sampled_from(list(CONTRACT.cards)), amounts), min_size=1, max_size=3)
+proposals = st.lists(st.tuples(st.sampled_from(list(CONTRACT.tools)), amounts), min_size=1, max_size=3)
 picks = st.integers(0, 11)
 ANSWERS = {
     "approval": [("approve", {}), ("reject", {}), ("approve", {"arguments": {"amount": 3}})],
@@ -84,7 +84,7 @@ class Rules(RuleBasedStateMachine):
         self.cleared = []
         self.keys = {}
         self.record(e.Requested(run="r", agent="a", request=Request(goal="g")))
-        self.record(e.Contracted(contract=CONTRACT, nonce="n"))
+        self.record(e.SpecAccepted(agent_spec=CONTRACT, nonce="n"))
 
     def record(self, entry):
         self.now += 1
@@ -122,10 +122,12 @@ class Rules(RuleBasedStateMachine):
             self.screen(self.state.calls[proposal.id], repeated=wanted[number] in wanted[:number])
 
     def screen(self, call, repeated):
-        card = CONTRACT.cards[call.tool]
+        card = CONTRACT.tools[call.tool]
         assert gate.screen(self.state, call) is None
         risk = gate.risk_of(card, call)
-        self.record(e.Admitted(call=call.id, arguments=call.arguments, writes=card.writes, risk=risk, card=card.digest))
+        self.record(
+            e.Admitted(call=call.id, arguments=call.arguments, writes=card.writes, risk=risk, tool_digest=card.digest)
+        )
         failure = gate.admit(self.state, call, call.arguments)
         expected = "rejected" if what(call) in self.rejected else "duplicate" if repeated and card.writes else None
         assert (failure and failure.code) == expected, "A rejected call is refused again, and so is a twin"
@@ -147,7 +149,7 @@ class Rules(RuleBasedStateMachine):
         assert bool(earlier) == (what(call) in self.looks), "A read is reused until there is news of a write"
         if not earlier:
             self.record(e.Attempted(call=call.id))
-        self.record(e.Returned(call=call.id, result=e.Result(value=1), source="cache" if earlier else "tool"))
+        self.record(e.Returned(call=call.id, result=e.ToolResult(value=1), source="cache" if earlier else "tool"))
         self.looks.add(what(call))
 
     def standing(self, names):
@@ -158,9 +160,9 @@ class Rules(RuleBasedStateMachine):
     def answer(self, which, how):
         ask = pick(self.open_asks(), which)
         other = "approval" if ask.kind == "resolution" else "resolution"
-        assert objection(self.state, self.signal(ask, ANSWERS[other], how)), "An answer must fit its ask"
+        assert reason_to_ignore(self.state, self.signal(ask, ANSWERS[other], how)), "An answer must fit its ask"
         signal, call = self.signal(ask, ANSWERS[ask.kind], how), self.state.calls[ask.call]
-        assert objection(self.state, signal) is None
+        assert reason_to_ignore(self.state, signal) is None
         assert ask.kind != "approval" or not gate.covered(self.state, call, None), (
             "Nothing is approved before it is answered"
         )
@@ -213,7 +215,9 @@ class Rules(RuleBasedStateMachine):
         self.become(call, "unknown" if action == "do" else "undoing")
         before = call.settles_at
         # A refusal that follows a lost attempt gives no time of its own.
-        self.record(e.Doubted(call=name, action=action, failure=LOST, settles_at=0 if how == "refused" else self.now))
+        self.record(
+            e.OutcomeUnknown(call=name, action=action, failure=LOST, settles_at=0 if how == "refused" else self.now)
+        )
         assert call.settles_at >= before, "Nothing brings the settling time forward"
         if how == "lost, and tried again":
             self.attempt(call, action)
@@ -223,13 +227,15 @@ class Rules(RuleBasedStateMachine):
     def settle(self, call, action, happened):
         if happened and action == "do":
             self.become(call, "done")
-            self.record(e.Returned(call=call.id, result=e.Result(value={"receipt": call.id, "fee": 0.1, "memo": None})))
+            self.record(
+                e.Returned(call=call.id, result=e.ToolResult(value={"receipt": call.id, "fee": 0.1, "memo": None}))
+            )
         elif happened:
             self.become(call, "undone")
             self.record(e.Undone(call=call.id))
         else:
             self.become(call, "failed" if action == "do" else "done")
-            self.record(e.Missed(call=call.id, action=action, failure=REFUSED))
+            self.record(e.NotApplied(call=call.id, action=action, failure=REFUSED))
             if action == "do":
                 self.record(e.Failed(call=call.id, failure=REFUSED))
 
@@ -237,12 +243,12 @@ class Rules(RuleBasedStateMachine):
     @rule(which=picks)
     def ask_for_rollback(self, which):
         to = pick([None, *self.effects], which)
-        assert objection(self.state, Rollback(to=to)) is None
-        assert objection(self.state, Rollback(to="c0"))
+        assert reason_to_ignore(self.state, RollbackSignal(to=to)) is None
+        assert reason_to_ignore(self.state, RollbackSignal(to="c0"))
         if not self.state.outcome:
-            assert objection(self.state, Cancel()) is None
-            self.record(e.Concluded(outcome=e.Outcome(status="stopped", reason="rolled_back")))
-        assert objection(self.state, Cancel())
+            assert reason_to_ignore(self.state, Cancel()) is None
+            self.record(e.Concluded(outcome=e.RunOutcome(status="stopped", reason="rolled_back")))
+        assert reason_to_ignore(self.state, Cancel())
         self.record(e.RollbackAsked(to=to))
 
     @precondition(lambda self: self.state.rollbacks and self.quiet())
@@ -259,7 +265,7 @@ class Rules(RuleBasedStateMachine):
     @rule()
     def terminate_and_reopen(self):
         self.now += 1
-        added = seal(self.state, self.now, "terminated")
+        added = close_terminated(self.state, self.now, "terminated")
         self.entries += added
         for name, action in self.flying.items():
             self.doubts[name] = action
@@ -275,13 +281,13 @@ class Rules(RuleBasedStateMachine):
         assert list(self.state.asks.values()) == self.open_asks()
         for ask in (self.asks[name] for name in self.verdicts):
             for how in range(len(ANSWERS[ask.kind])):
-                assert objection(self.state, self.signal(ask, ANSWERS[ask.kind], how))
+                assert reason_to_ignore(self.state, self.signal(ask, ANSWERS[ask.kind], how))
 
     @invariant()
     def every_attempted_write_is_an_effect_and_stands_unless_known_not_to(self):
-        listed = [(call.id, effect_of(call).state, call.standing) for call in self.state.written()]
+        listed = [(call.id, effect_of(call).state, call.in_effect) for call in self.state.written()]
         assert listed == [(name, effect, effect not in GONE) for name, effect in self.effects.items()]
-        assert {call.id for call in self.state.written() if call.doubt} == set(self.doubts)
+        assert {call.id for call in self.state.written() if call.unknown_cause} == set(self.doubts)
         assert [call.id for call in unverified(self.state)] == self.standing(self.spoiled)
 
     @invariant()
@@ -296,7 +302,7 @@ class Rules(RuleBasedStateMachine):
     @invariant()
     def a_sealed_state_has_nothing_in_flight_and_asks_about_every_doubt(self):
         sealed = fold(self.entries)
-        seal(sealed, self.now, "terminated")
+        close_terminated(sealed, self.now, "terminated")
         assert not any(call.in_flight or call.effect == "running" for call in sealed.written())
         asked = sorted((ask.kind, ask.call, ask.subject) for ask in sealed.asks.values())
         assert asked == sorted(("resolution", *unsure) for unsure in (self.flying | self.doubts).items())
@@ -313,7 +319,7 @@ class Rules(RuleBasedStateMachine):
     def agrees(self, resumed, whole):
         assert resumed.written() == whole.written()
         assert (resumed.asks, resumed.answers, resumed.outcome) == (whole.asks, whole.answers, whole.outcome)
-        assert (resumed.asked, resumed.contract) == (whole.asked, whole.contract)
+        assert (resumed.asked, resumed.agent_spec) == (whole.asked, whole.agent_spec)
         assert {(name, action): resumed.key(resumed.calls[name], action) for name, action in self.keys} == self.keys
 
     def teardown(self):

@@ -7,9 +7,9 @@ import sys
 import threading
 
 from surefoot import SurefootError
+from surefoot.runtime.worker import serve
 from surefoot.server.connection import connect_to
-from surefoot.server.embedded import Server
-from surefoot.serving import serve
+from surefoot.server.embedded import EmbeddedServer
 from tests.chaos.agents import agents
 
 
@@ -19,7 +19,7 @@ async def main(temporal, ledger, suffix, version):
     connection = None
     while connection is None:
         try:
-            connection = await connect_to(Server(temporal, ui="", pid=0))
+            connection = await connect_to(EmbeddedServer(temporal, ui="", pid=0))
         except SurefootError:  # The server is being restarted.
             await asyncio.sleep(0.2)
     async with serve(connection.temporal, agents(ledger, suffix, version)):

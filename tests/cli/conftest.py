@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from surefoot import loading
 from surefoot.cli import main
+from surefoot.runtime import loading
 from tests.processes import Commands, Done
 
 

@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
-from surefoot import Client, payloads
+from surefoot import Client
 from surefoot.client import playback
 from surefoot.client.exports import Export
+from surefoot.storage import payloads
 
 LONG = "x" * 5000 + "the end"
 GOAL = json.dumps([{"echo": {"value": LONG}}, {"pay": {"to": "baker", "amount": 5}}, "Paid."])

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from surefoot import DefinitionError
-from surefoot.agents import READY_MADE
-from surefoot.loading import is_name, load_agent, load_all
+from surefoot.runtime.loading import READY_MADE, is_name, load_agent, load_all
 
 pytestmark = pytest.mark.usefixtures("own_imports")
 

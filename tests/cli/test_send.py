@@ -1,6 +1,6 @@
 import json
 
-from surefoot.contracts import packet
+from surefoot.core.prompt import packet
 from tests.cli.scripts import goal, pay, printed_command
 
 

@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from surefoot import DefinitionError
-from surefoot.declarative.form import published_schema
-from surefoot.loading import load_agent, load_all
+from surefoot.runtime.agent_files.form import published_schema
+from surefoot.runtime.loading import load_agent, load_all
 from tests.processes import CHECKOUT, Commands
 
 pytestmark = pytest.mark.usefixtures("own_imports")
@@ -81,7 +81,7 @@ def test_file_runs_from_another_folder_with_no_python_on_the_path(surefoot_serve
 
 def test_published_schema_is_current_and_takes_the_documented_files():
     schema = json.loads((CHECKOUT / "docs/agent.schema.json").read_text())
-    assert schema == published_schema(), "Run: python -m surefoot.declarative > docs/agent.schema.json"
+    assert schema == published_schema(), "Run: python -m surefoot.runtime.agent_files > docs/agent.schema.json"
     jsonschema.Draft202012Validator.check_schema(schema)
     pages = "".join((CHECKOUT / "docs" / page).read_text() for page in ("yaml.md", "mcp.md"))
     for example in [SHOP, *re.findall(r"(?s)```yaml\n(.*?)```", pages)]:
@@ -122,8 +122,13 @@ def test_scalar_means_what_its_place_wants(monkeypatch):
         tools: {t: {roles: admin, arguments: {a: no, b: 010, c: 1.10, d: 7, e: true, f: 2026-01-02}}, u: }
     """
     agent = load_agent(write("a.yml", text))
-    contract, settings = agent._contract("", 0), agent._sources[0]._settings
-    assert (agent.name, agent.instructions, contract.plan, contract.ask_timeout) == ("no", "Costs ${PRICE}", True, 5400)
+    agent_spec, settings = agent._agent_spec("", 0), agent._sources[0]._settings
+    assert (agent.name, agent.instructions, agent_spec.plan, agent_spec.ask_timeout) == (
+        "no",
+        "Costs ${PRICE}",
+        True,
+        5400,
+    )
     assert settings.command == ["run", "010", "1:30", "on", "1.10", "null", "a: [b} #c ${D}"]
     assert settings.tools["t"].roles == ["admin"]
     assert settings.tools["t"].arguments == {"a": "no", "b": "010", "c": "1.10", "d": 7, "e": True, "f": "2026-01-02"}

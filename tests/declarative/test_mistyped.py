@@ -4,7 +4,7 @@ import pytest
 
 from surefoot import DefinitionError
 from surefoot.evals.reading import document
-from surefoot.loading import load_agent
+from surefoot.runtime.loading import load_agent
 
 SERVED = "mcp:\n  s:\n    command: [x]\n    tools:\n      t:\n        "
 SUITE = "agent: refund\nwrites: stub\ncases:\n  - name: a\n    "

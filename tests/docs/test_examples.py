@@ -14,8 +14,9 @@ import yaml
 from temporalio.client import Client as Temporal
 from temporalio.worker import Worker
 
-from surefoot import Agent, loading
+from surefoot import Agent
 from surefoot.evals import reading
+from surefoot.runtime import loading
 from surefoot.testing import ScriptedModel, call
 from surefoot.web import access_file
 from tests.docs.pages import ROOT, blocks

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from surefoot import Agent, ToolError, tool
-from surefoot.contracts.built_ins import Verification
-from surefoot.contracts.evidence import shows
+from surefoot.core.built_ins import Verification
+from surefoot.core.evidence import shows
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import expired, heard
 

@@ -10,11 +10,11 @@ from pydantic import BaseModel, SecretStr
 from structlog.testing import capture_logs
 
 from surefoot import Agent, tool
-from surefoot.activities.results import IncompleteResult, original_value, pack
-from surefoot.activities.verdicts import report_for
-from surefoot.contracts.entries import Result
-from surefoot.storage.files import Files
-from surefoot.store import Store
+from surefoot.activities.tools.return_values import report_for
+from surefoot.activities.values.results import IncompleteResult, original_value, pack
+from surefoot.core.entries import ToolResult
+from surefoot.storage.files import ResultFiles
+from surefoot.storage.store import Store
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, raw, states
 
@@ -56,7 +56,7 @@ def test_hidden_secrets_are_put_back_for_a_hook(tmp_path, monkeypatch, text, pad
 
 def test_result_that_was_hidden_with_no_record_of_how_is_given_to_no_hook(tmp_path):
     with pytest.raises(IncompleteResult):
-        original_value(Result(value="s3://[hidden]"), Store(tmp_path))
+        original_value(ToolResult(value="s3://[hidden]"), Store(tmp_path))
 
 
 async def overwritten(harness, result, undone):
@@ -90,7 +90,7 @@ async def test_full_disk_never_gives_an_undo_a_preview(harness, monkeypatch, siz
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Files, "put", full)
+    monkeypatch.setattr(ResultFiles, "put", full)
     undone = []
     with capture_logs() as logs:
         run = await harness.rollback(await overwritten(harness, "x" * size, undone))
@@ -160,5 +160,5 @@ def test_response_reaches_the_model_with_its_status(tmp_path):
 )
 @pytest.mark.parametrize("result", [7, {"id": 7}])
 def test_verify_may_return_the_record_that_the_write_made(tmp_path, result, record, passes):
-    report = report_for(Bank().pay, "verify", record, Store(tmp_path), Result(value=result))
+    report = report_for(Bank().pay, "verify", record, Store(tmp_path), ToolResult(value=result))
     assert (report.failure is None) == passes

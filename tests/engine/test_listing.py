@@ -9,8 +9,8 @@ from temporalio.worker import Worker
 
 from surefoot import SurefootError
 from surefoot.client.changes import worked_on
-from surefoot.contracts.memo import MEMO, Memo
-from surefoot.contracts.request import WORKFLOW, task_queue
+from surefoot.core.memo import MEMO, Memo
+from surefoot.core.request import WORKFLOW, task_queue
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, until
 

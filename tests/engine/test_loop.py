@@ -10,8 +10,8 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowFailureError
 
 from surefoot import Agent, Budget, Policy, SurefootError, ToolContext, tool
-from surefoot.contracts.messages import Page
-from surefoot.contracts.request import task_queue
+from surefoot.core.messages import JournalPage
+from surefoot.core.request import task_queue
 from surefoot.models import ModelError, Reply, Usage
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, heard, raw, start, states
@@ -332,7 +332,7 @@ async def test_history_grows_by_the_same_amount_each_step_and_every_activity_is_
 async def test_replay_gives_the_very_journal_that_the_worker_has(harness):
     model = ScriptedModel([call("balance"), call("pay", amount=1, _decision={"reason": "It is owed"})], "Done.")
     run = await harness.approve(await harness.run(Bank().agent(), "Pay", model=model))
-    live = await raw(harness, run).query("journal", 0, result_type=Page)
+    live = await raw(harness, run).query("journal", 0, result_type=JournalPage)
     await harness.stop()
     assert (await harness.client._reader.read(run.id)).entries[1:] == live.entries[1:]
     trace = await harness.client.trace(run)

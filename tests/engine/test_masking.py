@@ -8,9 +8,9 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr, TypeAdapter
 
 from surefoot import Agent, SurefootError, ToolError, tool
-from surefoot.contracts.base import HIDDEN
-from surefoot.contracts.masking import masked, restored, secret_places, without
-from surefoot.contracts.schemas import schema_of
+from surefoot.core.base import HIDDEN
+from surefoot.core.masking import hide_values, masked, restore_secrets, secret_paths
+from surefoot.core.schemas import schema_of
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import raw
 
@@ -109,7 +109,7 @@ async def test_an_input_whose_secret_would_be_sent_as_asterisks_is_refused(harne
 
 
 def places(kind):
-    return secret_places(schema_of(TypeAdapter(kind)))
+    return secret_paths(schema_of(TypeAdapter(kind)))
 
 
 def test_fields_are_found_in_lists_maps_and_types_that_hold_themselves():
@@ -122,13 +122,14 @@ def test_fields_are_found_in_lists_maps_and_types_that_hold_themselves():
 
 def test_an_edit_that_moves_items_gives_none_of_them_anothers_secret():
     logins, where = [{"host": "a", "password": "1"}, {"host": "b", "password": "2"}], places(list[Login])
-    assert restored(masked(logins, where), logins, where) == logins
-    assert restored(masked(logins, where)[1:], logins, where) == [{"host": "b", "password": None}]
+    assert restore_secrets(masked(logins, where), logins, where) == logins
+    assert restore_secrets(masked(logins, where)[1:], logins, where) == [{"host": "b", "password": None}]
 
 
 def test_a_secret_is_hidden_where_it_is_escaped_or_cut_short():
     assert (
-        without('a "se\\"cret", then se"cr… and se"cond…', ['se"cret']) == f'a "{HIDDEN}", then {HIDDEN}… and se"cond…'
+        hide_values('a "se\\"cret", then se"cr… and se"cond…', ['se"cret'])
+        == f'a "{HIDDEN}", then {HIDDEN}… and se"cond…'
     )
 
 

@@ -1,7 +1,7 @@
 import asyncio
 
 from surefoot import Agent, ToolError, tool
-from surefoot.activities import verdicts
+from surefoot.activities.tools import return_values
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, heard, raw, shown, start, states, until
 
@@ -117,6 +117,6 @@ async def test_equal_keys_in_other_spellings_are_one_key(harness):
 async def test_claim_that_was_taken_under_the_keys_own_spelling_still_holds(harness, monkeypatch):
     bank, model = Bank(risk="low", once=lambda amount: amount), ScriptedModel(call("pay", amount="10.00"), "Done.")
     with monkeypatch.context() as as_in_0_1:
-        as_in_0_1.setattr(verdicts, "canonical", lambda key: key)
+        as_in_0_1.setattr(return_values, "canonical", lambda key: key)
         await harness.run(bank.agent(), "Pay", model=model)
     assert (await harness.run(bank.agent(), "Pay", model=model)).calls[0].error == "already_done"

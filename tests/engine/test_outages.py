@@ -4,10 +4,10 @@ import pytest
 
 from surefoot import Policy
 from surefoot.authoring import agent
-from surefoot.contracts.contract import Timing
+from surefoot.core.agent_spec import Timing
 from surefoot.models import ModelError
 from surefoot.testing import ScriptedModel, call
-from surefoot.workflows import decisions
+from surefoot.workflows.agent import decisions
 from tests.engine.support import Bank, shown, start, states
 
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from surefoot import Agent, Budget, Policy, ToolContext, tool
-from surefoot.contracts.packet import head_bytes, turn_bytes, version
+from surefoot.core.prompt.packet import head_bytes, turn_bytes, version
 from surefoot.models import ModelError, Reply, Usage
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, heard

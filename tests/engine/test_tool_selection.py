@@ -7,22 +7,22 @@ import time
 import pytest
 
 from surefoot import Agent, DefinitionError, tool
-from surefoot.contracts import entries as e
-from surefoot.contracts.base import compact
-from surefoot.contracts.contract import Card, Timing
-from surefoot.contracts.fold import apply, fold
-from surefoot.contracts.packet import build
-from surefoot.contracts.relevance import rank
-from surefoot.contracts.request import Request
-from surefoot.contracts.shown_tools import search, show_found
-from surefoot.loading import load_agent
+from surefoot.core import entries as e
+from surefoot.core.agent_spec import Timing, ToolDefinition
+from surefoot.core.base import compact_json
+from surefoot.core.fold import apply, fold
+from surefoot.core.prompt.packet import build
+from surefoot.core.prompt.ranking import rank
+from surefoot.core.prompt.tool_selection import search, show_found
+from surefoot.core.request import Request
+from surefoot.runtime.loading import load_agent
 
 TIMING = Timing(timeout=1, attempts=1, backoff=1)
 
 
 def card(name, description="", *, writes=False, properties=None, **policy):
     parameters = {"type": "object", "properties": properties or {}}
-    return Card(
+    return ToolDefinition(
         name=name, description=description, parameters=parameters, writes=writes, risk="low", timing=TIMING, **policy
     )
 
@@ -31,24 +31,24 @@ def gauges(count, **options):
     return [card(f"gauge_{n}", f"Gauge {n}. " + "Lorem ipsum dolor. " * 25, **options) for n in range(count)]
 
 
-def started(cards, goal, request=None, **contract):
-    fields = {"cards": {each.name: each for each in cards}} | contract
+def started(cards, goal, request=None, **agent_spec):
+    fields = {"cards": {each.name: each for each in cards}} | agent_spec
     return fold(
         [
             e.Requested(run="r", agent="shop", request=Request(goal=goal, **(request or {}))),
-            e.Contracted(contract=Agent("shop")._contract("m", 1).model_copy(update=fields), nonce="n"),
+            e.SpecAccepted(agent_spec=Agent("shop")._agent_spec("m", 1).model_copy(update=fields), nonce="n"),
         ]
     )
 
 
 def shown(state):
-    return [spec.name for spec in build(state).tools if spec.name in state.contract.cards]
+    return [spec.name for spec in build(state).tools if spec.name in state.agent_spec.tools]
 
 
 def share(state):
     """The part of the window that the shown tools take."""
-    specs = [spec for spec in build(state).tools if spec.name in state.contract.cards]
-    return sum(len(spec.name + spec.description + compact(spec.parameters)) for spec in specs) / state.room
+    specs = [spec for spec in build(state).tools if spec.name in state.agent_spec.tools]
+    return sum(len(spec.name + spec.description + compact_json(spec.parameters)) for spec in specs) / state.room
 
 
 def can_search(state):
@@ -174,14 +174,14 @@ def test_shortlist_restores_the_old_selection():
     def work() -> None: ...
 
     tools = [tool(name=name, effect="read")(work) for name in ["money_back", *(f"gauge_{n}" for n in range(15))]]
-    contract = Agent("shop", tools=tools, tool_selection="shortlist")._contract("m", 1)
+    agent_spec = Agent("shop", tools=tools, tool_selection="shortlist")._agent_spec("m", 1)
     requested = e.Requested(run="r", agent="shop", request=Request(goal="I want my money back"))
-    state = fold([requested, e.Contracted(contract=contract, nonce="n")])
+    state = fold([requested, e.SpecAccepted(agent_spec=agent_spec, nonce="n")])
     assert (shown(state), can_search(state)) == (["money_back"], True)
 
 
 def test_agent_file_sets_the_selection_and_a_wrong_value_is_refused(tmp_path):
     (path := tmp_path / "shop.yaml").write_text("name: shop\ntool_selection: shortlist\n")
-    assert load_agent(str(path))._contract("m", 1).tool_selection == "shortlist"
+    assert load_agent(str(path))._agent_spec("m", 1).tool_selection == "shortlist"
     with pytest.raises(DefinitionError, match=r"tool_selection='all'.*fill"):
         Agent("shop", tool_selection="all")

@@ -6,16 +6,16 @@ import pytest
 
 from surefoot import Budget, SurefootError
 from surefoot.client.replayer import journal_of
-from surefoot.contracts import entries as e
-from surefoot.contracts import messages as m
-from surefoot.contracts.fold import fold
-from surefoot.contracts.request import Request
-from surefoot.contracts.state import Origin, State
+from surefoot.core import entries as e
+from surefoot.core import messages as m
+from surefoot.core.fold import fold
+from surefoot.core.request import Request
+from surefoot.core.state import ForkOrigin, State
 from surefoot.testing import ScriptedModel, call
-from surefoot.workflows import display
-from surefoot.workflows.dispatch import Dispatch
-from surefoot.workflows.opening import opening
-from surefoot.workflows.reopening import checkpoint, forked
+from surefoot.workflows.guard.activities import Activities
+from surefoot.workflows.run import display
+from surefoot.workflows.run.checkpoints import checkpoint, forked_state
+from surefoot.workflows.run.first_entry import first_entry
 from tests.engine.support import Bank, raw, states
 
 
@@ -25,7 +25,9 @@ def test_checkpoint_of_a_newer_release_is_neither_misread_nor_dropped(workflow, 
     known = checkpoint(State(run="run", request=Request(goal="Pay")))
 
     def opened(body, rolled_over=workflow == "run"):
-        return opening(workflow, "surefoot.bank", json.dumps({"checkpoint": body}).encode(), rolled_over=rolled_over)
+        return first_entry(
+            workflow, "surefoot.bank", json.dumps({"checkpoint": body}).encode(), rolled_over=rolled_over
+        )
 
     assert opened(known) == (e.Resumed(checkpoint=known), None)
     with pytest.raises(SurefootError, match="newer"):
@@ -34,9 +36,11 @@ def test_checkpoint_of_a_newer_release_is_neither_misread_nor_dropped(workflow, 
 
 
 async def test_write_that_an_older_worker_cannot_read_is_handed_back_and_not_in_doubt(harness, monkeypatch):
-    newer = [m.Tail.model_construct(start=0, digest="", entries=[e.Closed.model_construct(type="from_the_future")])]
-    usual = Dispatch._background
-    monkeypatch.setattr(Dispatch, "_background", lambda self, call: newer.pop() if newer else usual(self, call))
+    newer = [
+        m.JournalTail.model_construct(start=0, digest="", entries=[e.Closed.model_construct(type="from_the_future")])
+    ]
+    usual = Activities._background
+    monkeypatch.setattr(Activities, "_background", lambda self, call: newer.pop() if newer else usual(self, call))
     bank = Bank(risk="low", attempts=1)
     run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "Done."))
     assert (run.status, states(run), len(bank.paid), newer) == ("ok", ["done"], 1, [])
@@ -60,7 +64,9 @@ async def test_history_replays_when_the_memo_says_things_differently(harness, mo
 
 def test_fork_spends_no_seconds_before_a_worker_takes_it_up():
     """A replay is not told when the workflow started, so nothing that it does may depend on that."""
-    contract, request = Bank().agent(budget=Budget(seconds=60))._contract("scripted", 8), Request(goal="Pay")
-    state = forked(State(run="run", fixed=contract), Origin(run="run", step=1), request, run="fork", now=0)
-    entries = [e.Resumed(checkpoint=checkpoint(state), at=1), e.Contracted(contract=contract, nonce="n", at=1000)]
+    agent_spec, request = Bank().agent(budget=Budget(seconds=60))._agent_spec("scripted", 8), Request(goal="Pay")
+    state = forked_state(
+        State(run="run", accepted_spec=agent_spec), ForkOrigin(run="run", step=1), request, run="fork", now=0
+    )
+    entries = [e.Resumed(checkpoint=checkpoint(state), at=1), e.SpecAccepted(agent_spec=agent_spec, nonce="n", at=1000)]
     assert fold(entries).worked(1005) == 5

@@ -11,8 +11,8 @@ from unittest import mock
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import WorkflowHistory
 
-from surefoot import payloads
-from surefoot.contracts.request import WORKFLOW, run_of
+from surefoot.core.request import WORKFLOW, run_of
+from surefoot.storage import payloads
 from tests.frozen import scenes
 from tests.frozen.privacy import refuse_traces
 from tests.frozen.stage import Stage, connected, plain, server_in

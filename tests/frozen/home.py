@@ -9,7 +9,7 @@ import zipfile
 from unittest import mock
 
 from surefoot.memory import Lesson, Owner, open_store
-from surefoot.storage.backups import HISTORY, back_up
+from surefoot.runtime.backups.backup import HISTORY, back_up
 from tests.frozen import releases
 from tests.frozen.privacy import refuse_traces, scrub
 from tests.frozen.stage import Stage, connected, plain, server_in

@@ -9,7 +9,7 @@ from pydantic import BaseModel, SecretStr
 from temporalio.worker import Worker
 
 from surefoot import NOT_HAPPENED, Agent, Budget, NotYet, Policy, ToolContext, ToolError, tool
-from surefoot.contracts.request import STATUS_ATTRIBUTE
+from surefoot.core.request import STATUS_ATTRIBUTE
 from surefoot.models import ModelError, Reply
 from surefoot.plugin import SurefootPlugin
 from surefoot.testing import ScriptedModel, call

@@ -9,10 +9,11 @@ from unittest import mock
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client as Temporal
 
-from surefoot import Client, payloads
+from surefoot import Client
 from surefoot.server import embedded, namespace
 from surefoot.server.connection import Connection
-from surefoot.store import Store
+from surefoot.storage import payloads
+from surefoot.storage.store import Store
 from tests.engine.support import until
 
 PATIENCE = 200

@@ -15,13 +15,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from surefoot.activities.notify import channels, webhook
 from surefoot.cli import app
 from surefoot.client import audit, comparison, parts, playback, schedules, views
-from surefoot.contracts import entries, memory, messages, notices, request, signals
-from surefoot.declarative.form import reading_schema
+from surefoot.core import entries, memory, messages, notices, request, signals
 from surefoot.evals import Suite
 from surefoot.evals.results import Result
 from surefoot.memory import embedders
+from surefoot.runtime.agent_files.form import reading_schema
+from surefoot.runtime.telemetry import fleet, metrics
 from surefoot.storage import keys
-from surefoot.telemetry import fleet, metrics
 from surefoot.toolkits import mail_server
 from surefoot.web import access_file, signin
 from surefoot.web.app import build
@@ -132,8 +132,8 @@ def _routes():
 
 
 def _webhook():
-    ask = entries.Ask(id="a", kind="approval", subject="call", prompt="")
-    standing = [notices.Standing(call="", tool="", state="")]
+    ask = entries.StoredAsk(id="a", kind="approval", subject="call", prompt="")
+    standing = [notices.WriteInEffect(call="", tool="", state="")]
     about = {"id": "", "at": 0, "run": "", "workflow": "", "agent": "", "goal": "", "ask": ask, "standing": standing}
     for kind in get_args(notices.NoticeType):
         for reminder in (0, 1):

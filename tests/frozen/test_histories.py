@@ -9,20 +9,20 @@ from typing import get_args
 import pytest
 from temporalio.worker import Replayer
 
-from surefoot import payloads
-from surefoot.client.reader import Reading
+from surefoot.client.reader import RunHistory
 from surefoot.client.replay import replay
 from surefoot.client.trace import Tracer
 from surefoot.client.views import run_view
-from surefoot.contracts import messages
-from surefoot.contracts.contract import HookName
-from surefoot.contracts.entries import AskKind
-from surefoot.contracts.notices import SEND_NOTICE
+from surefoot.core import messages
+from surefoot.core.agent_spec import HookName
+from surefoot.core.entries import AskKind
+from surefoot.core.notices import SEND_NOTICE
 from surefoot.plugin import SurefootPlugin
-from surefoot.store import Store
-from surefoot.workflows import notices
-from surefoot.workflows.agent_run import AgentRun
-from surefoot.workflows.claims import ClaimWorkflow
+from surefoot.storage import payloads
+from surefoot.storage.store import Store
+from surefoot.workflows.guard.claims import ClaimWorkflow
+from surefoot.workflows.run import notices
+from surefoot.workflows.run.agent_run import AgentRun
 from tests.frozen import releases
 from tests.frozen.changes import changes
 from tests.frozen.histories import KEYS, history_of, load
@@ -77,7 +77,7 @@ async def test_show_and_the_trace_still_say_all_that_they_said(recording):
     for execution in recording["executions"]:
         parts[execution["run"]].append(execution)
     for run, then in recording["runs"].items():
-        reading = Reading(parts[run][-1]["workflow"], "")
+        reading = RunHistory(parts[run][-1]["workflow"], "")
         for part in parts[run]:
             reading.add(await replay(history_of(part), part["execution"], reading_with))
         trace = json.loads(json.dumps(list(map(Tracer(reading).event, reading.entries))))

@@ -11,8 +11,8 @@ import pytest
 
 from surefoot import Client
 from surefoot.memory import open_store
+from surefoot.runtime.backups.restore import restore
 from surefoot.server.connection import connect_to
-from surefoot.storage.restoring import restore
 from tests.engine.support import states
 from tests.frozen import releases
 from tests.frozen.changes import changes

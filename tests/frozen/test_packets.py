@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from surefoot.client.reader import Reading
+from surefoot.client.reader import RunHistory
 from surefoot.client.replay import replay
-from surefoot.contracts.entries import Decided
-from surefoot.contracts.fold import apply
-from surefoot.contracts.packet import build, version
-from surefoot.contracts.state import State
+from surefoot.core.entries import Decided
+from surefoot.core.fold import apply
+from surefoot.core.prompt.packet import build, version
+from surefoot.core.state import State
 from tests.frozen.histories import history_of
 from tests.frozen.test_histories import converter, recording  # noqa: F401
 
@@ -17,7 +17,7 @@ async def test_recorded_packets_keep_their_digests(recording):  # noqa: F811
     for execution in recording["executions"]:
         parts[execution["run"]].append(execution)
     for run in recording["runs"]:
-        reading, state = Reading(parts[run][-1]["workflow"], ""), State()
+        reading, state = RunHistory(parts[run][-1]["workflow"], ""), State()
         for part in parts[run]:
             reading.add(await replay(history_of(part), part["execution"], converter()))
         for entry in reading.entries:

@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from surefoot import Agent, DefinitionError, tool
-from surefoot.limits.limit import Limit
-from surefoot.loading import load_agent
 from surefoot.models import Anthropic
+from surefoot.runtime.loading import load_agent
+from surefoot.storage.rate_limits.limit import Limit
 
 
 def nothing() -> None: ...
@@ -47,8 +47,8 @@ def test_agent_file_takes_limits(tmp_path):
 
 def test_with_no_limit_none_of_this_is_imported():
     program = (
-        "import sys, surefoot.serving, surefoot.agents.refund as refund;"
-        "assert not surefoot.serving.Host(refund.agent, None, None, '').has_limits();"
-        "assert not [name for name in sys.modules if name.startswith('surefoot.limits')]"
+        "import sys, surefoot.runtime.worker, surefoot.agents.refund as refund;"
+        "assert not surefoot.runtime.worker.Host(refund.agent, None, None, '').has_limits();"
+        "assert not [name for name in sys.modules if name.startswith('surefoot.storage.rate_limits')]"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

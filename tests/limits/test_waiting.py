@@ -8,9 +8,9 @@ import threading
 import pytest
 
 from surefoot import Agent, ToolError, tool
-from surefoot.contracts.messages import WAIT_IN_LINE
+from surefoot.core.messages import WAIT_FOR_PERMIT
 from surefoot.testing import ScriptedModel, call
-from surefoot.workflows import turns
+from surefoot.workflows.guard import rate_limits
 from tests.engine.support import heard, raw, start, states, until
 
 
@@ -72,7 +72,7 @@ async def test_waiters_go_in_order_and_those_that_left_are_passed_over(harness, 
 
 
 async def test_long_wait_adds_no_history_and_keeps_its_place_through_a_restart(harness, monkeypatch):
-    monkeypatch.setattr(turns, "_REJOIN", turns._REJOIN / 200)
+    monkeypatch.setattr(rate_limits, "_REJOIN", rate_limits._REJOIN / 200)
     desk = Desk(effect="read", concurrency=None, rate="1/d", timeout=0.2, attempts=1)
     desk.open.set()
     await desk.occupied(harness)
@@ -94,10 +94,10 @@ async def test_long_wait_adds_no_history_and_keeps_its_place_through_a_restart(h
 
 
 async def test_waiters_take_no_slot_from_other_tools(harness, monkeypatch):
-    from surefoot import serving
+    from surefoot.runtime import worker
 
-    worker = serving.Worker
-    monkeypatch.setattr(serving, "Worker", lambda *a, **k: worker(*a, **k | {"max_concurrent_activities": 2}))
+    real_worker = worker.Worker
+    monkeypatch.setattr(worker, "Worker", lambda *a, **k: real_worker(*a, **k | {"max_concurrent_activities": 2}))
     desk, looked = Desk(), []
 
     @tool(effect="read")
@@ -139,7 +139,7 @@ async def test_write_that_waited_meets_its_check_and_its_evidence_again(harness,
 
 
 async def test_write_whose_turn_lapsed_waits_again_and_runs_once(harness, monkeypatch):
-    monkeypatch.setattr(turns, "_KEEP_SECONDS", 0.3)
+    monkeypatch.setattr(rate_limits, "_KEEP_SECONDS", 0.3)
     desk, checks, done = Desk(attempts=1), [], asyncio.Event()
 
     @desk.serve.check
@@ -236,7 +236,7 @@ async def test_waking_a_waiter_puts_nothing_of_the_wakers_in_its_history(harness
     waits = [
         each.event_id
         for each in events
-        if each.activity_task_scheduled_event_attributes.activity_type.name == WAIT_IN_LINE
+        if each.activity_task_scheduled_event_attributes.activity_type.name == WAIT_FOR_PERMIT
     ]
     ends = [each.activity_task_completed_event_attributes for each in events]
     assert [len(end.result.payloads) for end in ends if end.scheduled_event_id == waits[0]] == [0]

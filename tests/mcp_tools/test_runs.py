@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from surefoot import Agent, DefinitionError
-from surefoot.loading import load_agent
+from surefoot.runtime.loading import load_agent
 from surefoot.testing import ScriptedModel, call
 from tests.mcp_tools.support import READ, WIRE, ledger, wire
 

@@ -4,7 +4,7 @@ import pytest
 from mcp.types import CallToolResult
 
 from surefoot import DefinitionError
-from surefoot.activities.arguments import accept
+from surefoot.activities.values.arguments import accept
 from surefoot.authoring.schema_signatures import InvalidArguments, SchemaSignature
 from surefoot.mcp.mappings import holds, render
 from surefoot.mcp.replies import value_of

@@ -74,7 +74,7 @@ async def test_star_is_only_for_errors_that_nothing_else_matches(tmp_path):
 async def test_exit_during_a_write_is_ambiguous_and_shows_stderr(tmp_path):
     async with opened(wire(tmp_path, tools={"pay": {"errors": {"*": "refused"}}})) as use:
         first, lost = pids(tmp_path), await use("pay", order="7", then="exit")
-        assert not lost.definite
+        assert not lost.changed_nothing
         assert "Out of memory.\n(exit code 1)" in lost.message
         await all_end(first)
         assert await use("open") == "opened"

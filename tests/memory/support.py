@@ -9,9 +9,9 @@ from random import Random
 
 from sqlalchemy import func, select
 
-from surefoot.contracts.memory import Lesson, Owner
-from surefoot.database.engine import Database
-from surefoot.database.tables import metadata
+from surefoot.core.memory import Lesson, Owner
+from surefoot.storage.database.engine import Database
+from surefoot.storage.database.tables import metadata
 
 BUYER = Owner(agent="shop", user="buyer")
 SELLER = Owner(agent="shop", user="seller")

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from surefoot.cli import main
-from surefoot.contracts.memory import Owner
+from surefoot.core.memory import Owner
 from surefoot.memory import open_store
 from tests.memory.support import BUYER, MOCK, SELLER, lesson
 from tests.processes import SUREFOOT, Done, Terminal

@@ -11,12 +11,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import make_url
 
-from surefoot.database.engine import Database, DatabaseUnavailable
-from surefoot.database.tables import metadata
-from surefoot.database.upgrade import VERSION_TABLE
-from surefoot.errors import SurefootError
-from surefoot.limits import table  # noqa: F401  # Adds its table to the metadata.
+from surefoot.core.errors import SurefootError
 from surefoot.memory import open_store
+from surefoot.storage.database.engine import Database, DatabaseUnavailable
+from surefoot.storage.database.tables import metadata
+from surefoot.storage.database.upgrade import VERSION_TABLE
+from surefoot.storage.rate_limits import table  # noqa: F401  # Adds its table to the metadata.
 from tests.memory.support import BUYER, lesson, recalled
 
 PASSWORD = "hunter2"

@@ -11,7 +11,7 @@ from huggingface_hub import try_to_load_from_cache
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.memory import meaning, open_store, vectors
 from surefoot.memory.local_model import LocalModel
 from tests.memory.support import BUYER, MOCK, MODEL, in_days, lesson, recalled, row_counts

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from surefoot.contracts.memory import MAX_MEMORY_CHARACTERS, MemoryStore, Owner
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
+from surefoot.core.memory import MAX_MEMORY_CHARACTERS, MemoryStore, Owner
 from surefoot.memory import open_store
 from tests.memory.support import BUYER, MOCK, SELLER, in_days, lesson, recalled, row_counts
 

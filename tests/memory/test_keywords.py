@@ -3,7 +3,7 @@
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from surefoot.contracts.base import mend
+from surefoot.core.base import sanitize_text
 from surefoot.memory import keywords, terms
 from tests.memory.support import BUYER, in_days, lesson, recalled
 
@@ -90,6 +90,6 @@ def test_search_that_cannot_read_every_posting_still_finds_the_best_and_the_unex
 @settings(deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.text(st.characters()))
 def test_any_text_that_has_terms_is_found_by_itself(text):
-    held, asked = terms.of_memory(mend(text)), terms.of_query(mend(text))
+    held, asked = terms.of_memory(sanitize_text(text)), terms.of_query(sanitize_text(text))
     assert bool(set(held) & set(asked)) == bool(held)
-    assert len(keywords.pack(mend(text))) == 8 * len(held)
+    assert len(keywords.pack(sanitize_text(text))) == 8 * len(held)

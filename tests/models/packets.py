@@ -1,6 +1,6 @@
 """Packets for the tests, and the engine's part in growing them."""
 
-from surefoot.contracts.model import Exchange, Packet, Reply, ToolSpec, Turn
+from surefoot.core.model import Exchange, Packet, Reply, ToolSpec, Turn
 
 DECISION = {"type": "object", "properties": {"reason": {"type": "string"}, "confirm": {"type": "boolean"}}}
 LOOKUP = ToolSpec(

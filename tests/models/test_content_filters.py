@@ -5,7 +5,7 @@ import json
 import pytest
 
 from surefoot import Agent, Policy, tool
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.testing import ScriptedModel
 from tests.models.mock import Call, Raw, Say
 

@@ -6,8 +6,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from surefoot.authoring.schema_signatures import InvalidArguments, SchemaSignature
+from surefoot.core.schema_dialects import as_draft_2020
 from surefoot.models import ToolSpec
-from surefoot.schema_dialects import as_draft_2020
 from tests.models.mock import Say
 from tests.models.packets import with_tools
 from tests.models.vendors import tools_of

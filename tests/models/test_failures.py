@@ -9,8 +9,8 @@ from email.utils import format_datetime
 
 import pytest
 
-from surefoot.activities.models.transport import LARGEST_RESPONSE
 from surefoot.models import ModelError
+from surefoot.models.transport import LARGEST_RESPONSE
 from tests.models.mock import Call, Drip, Hangup, Raw, Say
 from tests.models.packets import PACKET
 

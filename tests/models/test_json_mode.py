@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field, create_model
 
-from surefoot.contracts.model import Exchange, ToolSpec, Turn
+from surefoot.core.model import Exchange, ToolSpec, Turn
 from surefoot.models import ModelError
 from tests.models.mock import Call, Raw, Say
 from tests.models.packets import LOOKUP, PACKET, after, with_tools, with_turns

@@ -2,7 +2,7 @@
 
 import pytest
 
-from surefoot.proxies import proxy_for
+from surefoot.environment.proxies import proxy_for
 
 PROXY = "http://proxy.invalid:3128"
 

@@ -8,13 +8,13 @@ import pytest
 from pydantic import BaseModel
 
 from surefoot import Agent, tool
-from surefoot.activities.proposals import decision_from
-from surefoot.contracts import entries as e
-from surefoot.contracts.base import compact
-from surefoot.contracts.fold import fold
-from surefoot.contracts.model import Packet, ToolSpec
-from surefoot.contracts.packet import build
-from surefoot.contracts.request import Request
+from surefoot.activities.agent.proposals import decision_from
+from surefoot.core import entries as e
+from surefoot.core.base import compact_json
+from surefoot.core.fold import fold
+from surefoot.core.model import Packet, ToolSpec
+from surefoot.core.prompt.packet import build
+from surefoot.core.request import Request
 from tests.models.mock import Call, Say
 
 INSTRUCTIONS = "You work at a shop's help desk. Find the customer first, and confirm each change with them."
@@ -65,9 +65,9 @@ TOOLS = [each for noun in ("order", "refund", "ticket", "invoice", "shipment") f
 
 
 def first_packet(**options):
-    contract = Agent("desk", INSTRUCTIONS, tools=TOOLS, **options)._contract("m", 1)
+    agent_spec = Agent("desk", INSTRUCTIONS, tools=TOOLS, **options)._agent_spec("m", 1)
     requested = e.Requested(run="r", agent="desk", request=Request(goal=GOAL))
-    return build(fold([requested, e.Contracted(contract=contract, nonce="n")]))
+    return build(fold([requested, e.SpecAccepted(agent_spec=agent_spec, nonce="n")]))
 
 
 @pytest.mark.parametrize(("provider", "json_mode"), MODES)
@@ -89,7 +89,7 @@ async def test_schema_lets_the_model_give_reason_evidence_risk_and_confirm(serve
     given = {"reason": "It is paid.", "evidence": ["c1"], "risk": "high", "confirm": True}
     arguments = {"id": "1001", "status": "closed", "_decision": given}
     as_json = {"reason": given["reason"], "tool": "update_order", "arguments": arguments}
-    server.script(Say(compact(as_json)) if json_mode else Say(calls=[Call("update_order", arguments)]))
+    server.script(Say(compact_json(as_json)) if json_mode else Say(calls=[Call("update_order", arguments)]))
     packet = first_packet()
     reply = await make(provider, json_mode=json_mode).complete(packet)
 

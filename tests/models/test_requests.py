@@ -4,10 +4,10 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel
 
-from surefoot.activities.models.endpoints import resolve
-from surefoot.activities.models.options import Options
-from surefoot.contracts.model import Exchange, Packet, ToolSpec, Turn
+from surefoot.core.model import Exchange, Packet, ToolSpec, Turn
 from surefoot.models import OpenAIChat
+from surefoot.models.endpoints import resolve
+from surefoot.models.options import Options
 from tests.models.mock import Call, Raw, Say
 from tests.models.packets import DECISION, LOOKUP, PACKET, after, with_tools, with_turns
 from tests.models.vendors import calls_and_results, check_request, messages_of, tools_of

@@ -2,9 +2,9 @@ import pytest
 from genai_prices import Usage as ListedUsage
 from genai_prices import calc_price
 
-from surefoot.activities.models.endpoints import locate
-from surefoot.activities.models.prices import Tokens, listed_usd
 from surefoot.models import Ollama, Price, Usage
+from surefoot.models.endpoints import locate
+from surefoot.models.prices import Tokens, listed_usd
 from tests.models.mock import Call, Raw, Say
 from tests.models.packets import PACKET
 from tests.models.vendors import check_response

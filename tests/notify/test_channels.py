@@ -10,8 +10,8 @@ from surefoot import SurefootError
 from surefoot.activities.notify import slack
 from surefoot.activities.notify.channels import from_settings
 from surefoot.activities.notify.posting import Undelivered
-from surefoot.contracts.entries import Ask
-from surefoot.contracts.notices import Delivery, Notice
+from surefoot.core.entries import StoredAsk
+from surefoot.core.notices import Delivery, Notice
 from tests.notify.receiver import SECRET
 from tests.smtp import HANG_UP, SmtpServer
 
@@ -19,7 +19,7 @@ URL = "https://hooks.example.com/private"
 
 
 def delivery(channel, text="Pay"):
-    ask = Ask(id="c1-0", kind="approval", subject="call", prompt=text, reason=text, tool="t" * 200, approver=text)
+    ask = StoredAsk(id="c1-0", kind="approval", subject="call", prompt=text, reason=text, tool="t" * 200, approver=text)
     notice = Notice(id="n", type="ask.opened", at=0, run=text, workflow="r", agent="bank", goal=text, ask=ask)
     return Delivery(notice=notice, channel=channel)
 

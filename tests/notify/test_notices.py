@@ -12,7 +12,7 @@ from temporalio.client import WorkflowExecutionStatus
 
 from surefoot import Agent, Budget, Client, ToolError, tool
 from surefoot.agents import incident
-from surefoot.contracts.notices import NOTICE_WORKFLOW
+from surefoot.core.notices import NOTICE_WORKFLOW
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, raw, start, until
 from tests.notify.receiver import HANG, SECRET

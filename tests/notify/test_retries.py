@@ -10,7 +10,7 @@ from temporalio.testing import ActivityEnvironment
 
 from surefoot.activities.notify.channels import from_settings
 from surefoot.activities.notify.sending import Sending, retry_delay
-from surefoot.contracts.notices import Delivery, Notice
+from surefoot.core.notices import Delivery, Notice
 
 
 async def delay_after(channel, attempt):

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from surefoot.server import process
-from surefoot.server.embedded import Server
+from surefoot.server.embedded import EmbeddedServer
 from surefoot.server.ports import Ports
 
 
@@ -19,7 +19,7 @@ def eventually(condition: Callable[[], object]) -> None:
         time.sleep(0.01)
 
 
-def ports_of(server: Server) -> Ports:
+def ports_of(server: EmbeddedServer) -> Ports:
     return Ports(*(int(address.rpartition(":")[2]) for address in (server.address, server.ui)))
 
 
@@ -31,7 +31,7 @@ def servers_in(home: Path) -> list[int]:
     return [found.pid for folder in ("data", "data.new") for found in process.find(home / "server" / folder)]
 
 
-def crash(server: Server) -> None:
+def crash(server: EmbeddedServer) -> None:
     process.kill([psutil.Process(server.pid)])
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.server import conda_download, sdk_download
 from surefoot.server.binary import find_temporal, installed_temporal
 from tests.server.helpers import script

@@ -4,11 +4,11 @@ import traceback
 
 import pytest
 
-from surefoot.errors import SurefootError
-from surefoot.payloads import store_of
+from surefoot.core.errors import SurefootError
 from surefoot.server import connection, embedded
 from surefoot.server.connection import connect, connect_to
-from surefoot.server.embedded import Server
+from surefoot.server.embedded import EmbeddedServer
+from surefoot.storage.payloads import store_of
 from tests.browser import open_page
 from tests.server.helpers import address_of
 
@@ -88,7 +88,7 @@ async def test_silent_server_does_not_hang(mute, monkeypatch):
     with pytest.raises(SurefootError, match=r"no answer in 0\.3 seconds.*TEMPORAL_ADDRESS"):
         await connect()
     with pytest.raises(SurefootError, match="surefoot down"):
-        await connect_to(Server(address_of(mute), ui="", pid=0))
+        await connect_to(EmbeddedServer(address_of(mute), ui="", pid=0))
 
 
 @pytest.mark.parametrize("shape", ["http://{}", "buyer:hunter2@{}", "{}/hunter2", "{}00000", "{} hunter2"])

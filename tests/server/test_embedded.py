@@ -19,7 +19,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.server import embedded, namespace, ports, process
 from surefoot.server.binary import find_temporal
 from surefoot.server.connection import connect_to

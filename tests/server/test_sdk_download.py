@@ -1,6 +1,6 @@
 import pytest
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.server import sdk_download
 from tests.server.helpers import address_of
 

@@ -9,9 +9,9 @@ import zipfile
 import pytest
 
 from surefoot import Agent, Client, tool
+from surefoot.runtime.backups.backup import HISTORY, MANIFEST
 from surefoot.server import embedded
 from surefoot.server.connection import connect_to
-from surefoot.storage.backups import HISTORY, MANIFEST
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import states, until
 from tests.storage.support import command, listed

@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 from surefoot import Agent, Client, tool
-from surefoot.errors import SurefootError
-from surefoot.store import Store
+from surefoot.core.errors import SurefootError
+from surefoot.storage.store import Store
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import states, until
 from tests.processes import Commands
@@ -132,7 +132,7 @@ async def test_result_that_cannot_be_read_back_does_not_put_its_write_in_doubt(h
         return PARCELS
 
     # As when the next step falls to another machine, and the result still waits in the first one's home.
-    monkeypatch.setattr("surefoot.storage.files.Files.get", lambda self, name: None)
+    monkeypatch.setattr("surefoot.storage.files.ResultFiles.get", lambda self, name: None)
     run = await harness.run(Agent("depot", tools=[ship]), "Ship them", model=ScriptedModel(call(ship), "Done."))
     assert (run.status, states(run), shipped) == ("ok", ["done"], [1])
 

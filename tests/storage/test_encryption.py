@@ -11,14 +11,15 @@ from temporalio.api.workflowservice.v1 import QueryWorkflowRequest
 from temporalio.client import Client as Temporal
 from temporalio.worker import Worker
 
-from surefoot import Agent, Client, ToolContext, ToolError, payloads, tool
-from surefoot.activities.validation import Validation
-from surefoot.contracts import messages as m
-from surefoot.contracts.request import task_queue
+from surefoot import Agent, Client, ToolContext, ToolError, tool
+from surefoot.activities.tools.validation import ValidationActivities
+from surefoot.core import messages as m
+from surefoot.core.request import task_queue
+from surefoot.runtime.worker import serve
 from surefoot.server import embedded
-from surefoot.serving import serve
+from surefoot.storage import payloads
 from surefoot.testing import ScriptedModel, call
-from surefoot.workflows.agent_run import AgentRun
+from surefoot.workflows.run.agent_run import AgentRun
 from tests.engine.support import Bank, states, until
 from tests.storage.support import KEYS, NEW, OLD, command, connected, id_of, listed
 
@@ -184,7 +185,7 @@ async def test_write_that_falls_to_a_worker_without_the_key_is_handed_back(suref
         raise AssertionError
 
     # Its workflow tasks go to a worker that has the key, and its activities to one that has another.
-    queue, local = task_queue(agent.name, "keys"), Validation(host).activities()
+    queue, local = task_queue(agent.name, "keys"), ValidationActivities(host).activities()
 
     async def handed_back_twice():
         events = (await keyed._temporal.get_workflow_handle(run.id).fetch_history()).events

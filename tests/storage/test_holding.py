@@ -2,11 +2,11 @@
 
 import pytest
 
-from surefoot import Agent, ToolError, payloads, tool
-from surefoot.activities.invocations import _Attempt
-from surefoot.storage import HeldUp
+from surefoot import Agent, ToolError, tool
+from surefoot.activities.tools.invocations import _Attempt
+from surefoot.storage import WorkerNotReady, payloads
 from surefoot.testing import ScriptedModel, call
-from surefoot.workflows import effects
+from surefoot.workflows.guard import writes
 from tests.engine.support import Bank, heard, states
 
 
@@ -24,7 +24,7 @@ async def test_write_that_was_held_up_meets_its_check_and_its_evidence_again(har
     async def held_up_once(self):
         if (self._tool.name, self._part, world[what]) == ("pay", "call", "open"):
             world[what] = "closed"
-            raise HeldUp("No key.")
+            raise WorkerNotReady("No key.")
         return await given(self)
 
     monkeypatch.setattr(_Attempt, "_given", held_up_once)
@@ -34,7 +34,7 @@ async def test_write_that_was_held_up_meets_its_check_and_its_evidence_again(har
 
 
 async def test_check_is_made_again_after_evidence_that_was_slow_to_read(harness, monkeypatch):
-    monkeypatch.setattr(effects, "_A_MOMENT", 0)
+    monkeypatch.setattr(writes, "_A_MOMENT", 0)
     tries, closed = [], []
 
     @tool(effect="read", fresh_for=0.001)
@@ -58,7 +58,7 @@ async def test_write_whose_report_cannot_be_encoded_is_in_doubt_and_not_repeated
 
     async def held_up_once(self, given):
         if any(b'"receipt":1' in payload.data for payload in given):
-            raise HeldUp("No database.")
+            raise WorkerNotReady("No database.")
         return await encode(self, given)
 
     monkeypatch.setattr(payloads._Storing, "encode", held_up_once)

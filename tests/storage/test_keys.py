@@ -2,10 +2,10 @@ import hashlib
 
 import pytest
 
-from surefoot.errors import SurefootError
-from surefoot.redaction import redact
+from surefoot.core.errors import SurefootError
+from surefoot.environment.redaction import redact
 from surefoot.storage.keys import Keys
-from surefoot.store import Store
+from surefoot.storage.store import Store
 from tests.storage.support import KEYS, NEW, OLD, id_of
 
 DATA = b'{"salary": 91000}'

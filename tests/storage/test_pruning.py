@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from surefoot import Agent, Client, payloads, tool
-from surefoot.errors import SurefootError
-from surefoot.storage import pruning
+from surefoot import Agent, Client, tool
+from surefoot.core.errors import SurefootError
+from surefoot.runtime.backups import prune
+from surefoot.storage import payloads
 from surefoot.testing import ScriptedModel, call
 from tests.storage.support import KEYS, NEW, OLD, command, connected, id_of, listed, new_namespace, sql
 
@@ -54,7 +55,7 @@ async def test_prune_deletes_only_what_is_old_and_nothing_refers_to(surefoot_ser
     store.put(b'"revived"')
 
     with pytest.raises(SurefootError, match=f"Nothing was deleted, since the history of {run.id} .*{id_of(OLD)}"):
-        await pruning.prune(await connected(surefoot_server, **settings | {KEYS: NEW}), HOUR, dry_run=False)
+        await prune.prune(await connected(surefoot_server, **settings | {KEYS: NEW}), HOUR, dry_run=False)
     with monkeypatch.context() as patch:
         for name, value in (settings | {"TEMPORAL_ADDRESS": surefoot_server.address}).items():
             patch.setenv(name, value)
@@ -62,7 +63,7 @@ async def test_prune_deletes_only_what_is_old_and_nothing_refers_to(surefoot_ser
     assert said.out.startswith(f"Would delete {spare + 2} stored results")
 
     # Another namespace, with the same home or database, sees no run that refers to any of them.
-    stranger = await pruning.prune(
+    stranger = await prune.prune(
         await connected(surefoot_server, **settings | {"TEMPORAL_NAMESPACE": await new_namespace(surefoot_server)}),
         HOUR,
         dry_run=False,
@@ -70,14 +71,14 @@ async def test_prune_deletes_only_what_is_old_and_nothing_refers_to(surefoot_ser
     assert (stranger.deleted, len(stranger.notes)) == (0, 0 if url else 1)
     assert store.get(orphan) == b'"orphan"'
 
-    sweep = pruning._sweep
+    sweep = prune._sweep
 
     def put_again_and_sweep(*arguments):
         store.put(b'"overtaken"')
         sweep(*arguments)
 
-    monkeypatch.setattr(pruning, "_sweep", put_again_and_sweep)
-    assert (await pruning.prune(connection, HOUR, dry_run=False)).deleted == spare + 1
+    monkeypatch.setattr(prune, "_sweep", put_again_and_sweep)
+    assert (await prune.prune(connection, HOUR, dry_run=False)).deleted == spare + 1
     assert names(store) == used | {young, revived, overtaken}
     played = await client.replay(run)
     assert (len(used) > 1, played.ok, played.missing) == (True, True, [])

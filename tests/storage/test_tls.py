@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from surefoot import Agent, Client
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.testing import ScriptedModel
 from tests.storage.support import connected
 

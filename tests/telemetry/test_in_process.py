@@ -16,13 +16,13 @@ from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 from prometheus_client import generate_latest
 
 from surefoot import Agent, SurefootError, ToolError, tool
-from surefoot.contracts.messages import WAIT_IN_LINE
+from surefoot.core.messages import WAIT_FOR_PERMIT
 from surefoot.models import ModelError, Usage
-from surefoot.telemetry import fleet
-from surefoot.telemetry.endpoint import serving_metrics
-from surefoot.telemetry.metrics import MAX_MODELS, Metrics
-from surefoot.telemetry.observing import Work
-from surefoot.telemetry.provider import tracer_provider
+from surefoot.runtime.telemetry import fleet
+from surefoot.runtime.telemetry.endpoint import serving_metrics
+from surefoot.runtime.telemetry.metrics import MAX_MODELS, Metrics
+from surefoot.runtime.telemetry.observing import Work
+from surefoot.runtime.telemetry.provider import tracer_provider
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import QUICKLY_SETTLED, Bank, raw, start, until
 from tests.telemetry.collector import samples, total
@@ -150,7 +150,7 @@ async def test_call_that_a_limit_turns_away_is_no_attempt(harness, own_provider)
 
     async def in_line():
         history = await raw(harness, run).fetch_history()
-        return WAIT_IN_LINE in [
+        return WAIT_FOR_PERMIT in [
             event.activity_task_scheduled_event_attributes.activity_type.name for event in history.events
         ]
 
@@ -163,7 +163,7 @@ async def test_call_that_a_limit_turns_away_is_no_attempt(harness, own_provider)
 
 def test_models_that_requests_name_get_a_bounded_number_of_labels():
     name = f"desk{uuid.uuid4().hex[:8]}"
-    metrics = Metrics(Agent(name)._contract("own", 8))
+    metrics = Metrics(Agent(name)._agent_spec("own", 8))
     for work in [Work("misspelt", code="blocked"), *(Work(f"m{n}", usage=Usage()) for n in range(MAX_MODELS + 5))]:
         with metrics.model("decide", work):
             pass

@@ -171,7 +171,7 @@ def test_run_ends_and_exits_while_the_collector_hangs(surefoot_server, tmp_path)
 
 def test_with_both_off_nothing_is_imported_or_intercepted(surefoot_server, tmp_path):
     code = (
-        "import sys, surefoot.serving as s; print(s.interceptors(None), "
+        "import sys, surefoot.runtime.worker as s; print(s.interceptors(None), "
         "[name for name in sys.modules if name.startswith(('opentelemetry', 'prometheus'))])"
     )
     with commands_for(surefoot_server, tmp_path) as commands:

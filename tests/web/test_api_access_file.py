@@ -2,7 +2,7 @@
 
 import pytest
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 from surefoot.web.access_file import parse
 
 FILE = """\

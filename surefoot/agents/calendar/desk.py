@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Self
 from zoneinfo import ZoneInfo
 
-from surefoot import SurefootError, settings
+from surefoot import SurefootError
 from surefoot.agents.calendar.sample import write_sample
+from surefoot.environment import settings
 from surefoot.toolkits import Mailer
 
 

@@ -6,7 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from surefoot import ToolError, user_files
+from surefoot import ToolError
+from surefoot.environment import user_files
 
 MAX_BYTES = 50 * 10**6
 _BREAK = r"(?:\r\n|\n|\r(?!\n))"

@@ -6,9 +6,10 @@ import re
 
 import httpx
 
-from surefoot import ToolError, user_files
+from surefoot import ToolError
 from surefoot.agents.incident.records import Health, Metrics
-from surefoot.redaction import redact
+from surefoot.environment import user_files
+from surefoot.environment.redaction import redact
 
 _SECONDS = 10
 _BYTES = 5 * 2**20

@@ -6,10 +6,11 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from surefoot import ToolError, user_files
+from surefoot import ToolError
 from surefoot.agents.incident.records import Logs
 from surefoot.agents.ops.messages import error_lines, grouped
-from surefoot.redaction import redact
+from surefoot.environment import user_files
+from surefoot.environment.redaction import redact
 
 _TAIL = 2**20
 _FILES = _GROUPS = 20

@@ -10,8 +10,8 @@ import httpx
 
 from surefoot import SurefootError, ToolError
 from surefoot.agents.payments.process import running
-from surefoot.proxies import proxy_for
-from surefoot.settings import home
+from surefoot.environment.proxies import proxy_for
+from surefoot.environment.settings import home
 
 INSUFFICIENT_BALANCE = "Insufficient balance"
 LONGEST_TIMEOUT = 15

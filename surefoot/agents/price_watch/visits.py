@@ -9,7 +9,7 @@ from surefoot import ToolError
 from surefoot.agents.price_watch import pages
 from surefoot.agents.price_watch.records import Sighting
 from surefoot.agents.price_watch.watchlist import Login, Shop
-from surefoot.redaction import redact
+from surefoot.environment.redaction import redact
 from surefoot.toolkits.http_hosts import Hosts, origin, parse, with_aliases
 from surefoot.toolkits.http_requests import Response, Web
 from surefoot.toolkits.http_text import decode

@@ -8,10 +8,11 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
-from surefoot import SurefootError, ToolError, settings
+from surefoot import SurefootError, ToolError
 from surefoot.agents.price_watch import sample
 from surefoot.agents.price_watch.history import History
 from surefoot.agents.price_watch.watchlist import Shop, read_watchlist
+from surefoot.environment import settings
 from surefoot.toolkits import Mailer
 from surefoot.toolkits.mail_addresses import addresses
 

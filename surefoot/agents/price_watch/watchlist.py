@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
-from surefoot import SurefootError, ToolError, user_files
+from surefoot import SurefootError, ToolError
+from surefoot.environment import user_files
 from surefoot.toolkits.http_hosts import parse
 from surefoot.toolkits.tables import TableError
 from surefoot.toolkits.tables.encodings import decode

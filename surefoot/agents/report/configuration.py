@@ -9,7 +9,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from surefoot import DefinitionError, ToolError, settings
+from surefoot import DefinitionError, ToolError
+from surefoot.environment import settings
 from surefoot.toolkits import Mailer, ReadOnlyDatabase
 from surefoot.toolkits.mail_addresses import addresses
 from surefoot.toolkits.tables import Reading

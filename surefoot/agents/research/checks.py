@@ -3,7 +3,7 @@
 import re
 
 from surefoot import ToolContext
-from surefoot.activities.grounding import Sources
+from surefoot.activities.agent.grounding import Sources
 from surefoot.agents.research.records import Findings
 
 

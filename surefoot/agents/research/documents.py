@@ -4,7 +4,8 @@ import io
 import logging
 from decimal import Decimal
 
-from surefoot import SurefootError, ToolError, extras
+from surefoot import SurefootError, ToolError
+from surefoot.environment import extras
 from surefoot.toolkits.http_text import decode, html_text, is_html
 from surefoot.toolkits.tables import TableError, encodings, parse_table
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from surefoot import DefinitionError, SurefootError, ToolError, settings
+from surefoot import DefinitionError, SurefootError, ToolError
 from surefoot.agents.research import sample
 from surefoot.agents.research.documents import text_of
 from surefoot.agents.research.naming import SUFFIXES, is_url
+from surefoot.environment import settings
 from surefoot.toolkits.http_hosts import Hosts, with_aliases
 from surefoot.toolkits.http_requests import Web
 

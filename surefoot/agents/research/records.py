@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from surefoot.contracts.built_ins import Derived
+from surefoot.core.built_ins import Derived
 
 Statement: TypeAlias = Literal["income statement", "balance sheet", "cash flow statement"]
 

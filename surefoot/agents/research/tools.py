@@ -10,7 +10,7 @@ from surefoot.agents.research.facts import needs_of, source_of
 from surefoot.agents.research.library import Desk, Library
 from surefoot.agents.research.naming import named_in, question_in
 from surefoot.agents.research.records import Brief, Evidence
-from surefoot.redaction import redact
+from surefoot.environment.redaction import redact
 
 MAX_SOURCES = 20
 _PAGE = 6000

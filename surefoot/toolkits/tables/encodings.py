@@ -2,7 +2,7 @@
 
 import re
 
-from surefoot import user_files
+from surefoot.environment import user_files
 from surefoot.toolkits.tables.shapes import TableError, quoted
 
 _EXAMPLES = "the one that it was saved in, such as cp1252, gbk or shift_jis"

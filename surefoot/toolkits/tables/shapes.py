@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from surefoot.errors import SurefootError
+from surefoot.core.errors import SurefootError
 
 MAX_CELLS = 2_000_000
 

@@ -1,0 +1,1 @@
+"""The activities of the model's loop: decisions, answers and built-in actions."""

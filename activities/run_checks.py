@@ -1,0 +1,76 @@
+"""The checks that a worker makes through a client, because a workflow cannot see other workflows by itself."""
+
+import asyncio
+from typing import Any
+
+from temporalio import activity, workflow
+from temporalio.service import RPCError
+from temporalio.worker import (
+    ActivityInboundInterceptor,
+    ExecuteActivityInput,
+    ExecuteWorkflowInput,
+    Interceptor,
+    WorkflowInboundInterceptor,
+)
+
+from surefoot.activities.failures import failure, final
+from surefoot.client.ancestors import stopped_ancestor
+from surefoot.client.chain import describe, later_workflows
+from surefoot.core import messages as m
+from surefoot.core.agent_spec import AgentSpec
+from surefoot.core.errors import SurefootError
+from surefoot.core.request import UNDOABLE_TOOLS_QUERY, next_workflow
+from surefoot.core.signals import Cancel
+
+
+class RunChecks(Interceptor):
+    def __init__(self, agent_spec: AgentSpec) -> None:
+        self._undoable = [name for name, card in agent_spec.tools.items() if card.child or "undo" in card.hooks]
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _BeforeActivity(next)
+
+    def workflow_interceptor_class(self, input: object) -> type[WorkflowInboundInterceptor]:
+        undoable = self._undoable
+
+        class Inbound(WorkflowInboundInterceptor):
+            async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
+                # The answer is this worker's, not the run's. A closed run keeps the tools of an earlier deploy.
+                workflow.set_query_handler(UNDOABLE_TOOLS_QUERY, lambda: undoable)
+                return await super().execute_workflow(input)
+
+        return Inbound
+
+
+class _BeforeActivity(ActivityInboundInterceptor):
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        info, message = activity.info(), input.args[0] if input.args else None
+        if isinstance(message, m.IntakeRequest) and not (message.refresh or message.id_checked):
+            await _refuse_used_id(info.workflow_id or "")
+        is_call = isinstance(message, m.Invocation) and info.activity_type == m.activity_for("call")
+        if is_call and message and message.settle is not None and (refusal := await _refuse_write(info)):
+            return refusal
+        return await super().execute_activity(input)
+
+
+async def _refuse_used_id(run: str) -> None:
+    """Temporal allows the id of a run whose first workflow is gone, though RUN~2 still holds that run's data."""
+    temporal = activity.client()
+    for name in dict.fromkeys([next_workflow(run), *(row.id for row in await later_workflows(temporal, run))]):
+        if await describe(temporal, name):
+            problem = f"The run id {run!r} belongs to an earlier run, which goes on as {name!r}. Choose another id."
+            raise final(failure("refused", problem))
+
+
+async def _refuse_write(info: activity.Info) -> m.Report | None:
+    """A cancel travels down one worker at a time, so an approval that was sent after it can arrive first."""
+    temporal, workflow_id = activity.client(), info.workflow_id or ""
+    try:
+        async with asyncio.timeout(info.heartbeat_timeout.total_seconds() / 2 if info.heartbeat_timeout else None):
+            if (ancestor := await stopped_ancestor(temporal, workflow_id)) is None:
+                return None
+            await temporal.get_workflow_handle(workflow_id).signal(Cancel.name, {"by": ancestor})
+    except (RPCError, SurefootError, TimeoutError) as error:
+        problem = f"Could not check whether a run above this one was cancelled: {str(error) or 'timed out'}"
+        return m.Report(failure=failure(m.WORKER_NOT_READY, problem))
+    return m.Report(failure=failure("refused", f"It was not run, because the run {ancestor} was stopped first."))

@@ -1,0 +1,1 @@
+"""The activities that run and validate a user's tools and hooks."""

@@ -1,0 +1,1 @@
+"""Conversions between the JSON in history and the Python values of a user's code."""

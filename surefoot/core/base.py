@@ -1,0 +1,98 @@
+"""What every stored record builds on: one base class, one spelling of JSON, one digest."""
+
+import hashlib
+import json
+import math
+import re
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+Json: TypeAlias = Any
+Arguments: TypeAlias = dict[str, Json]
+Risk: TypeAlias = Literal["low", "medium", "high"]
+RISKS: tuple[Risk, ...] = ("low", "medium", "high")
+HIDDEN = "[hidden]"
+"""What stands in for a secret."""
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Record(BaseModel):
+    """An immutable value that may be stored in a history. Unknown fields are skipped, so newer records still open."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True)
+
+
+def stored_as(key: str) -> Any:
+    """Annotates a field that was renamed. Histories and checkpoints keep the key that they have always had."""
+    return Field(alias=key)
+
+
+def build_schemas(base: type[BaseModel]) -> None:
+    """Schemas are built on first use, which keeps imports quick. A worker must not do that inside a workflow task."""
+    for record in base.__subclasses__():
+        record.model_rebuild(raise_errors=False)
+        build_schemas(record)
+
+
+def compact_json(value: Json) -> str:
+    return _COMPACT.encode(value)
+
+
+def digest(*parts: Json) -> str:
+    """The same for equal values, whatever the order of their keys."""
+    return hashlib.sha256(_SORTED.encode(parts).encode()).hexdigest()[:32]
+
+
+def truncate(text: str, size: int) -> str:
+    """At most `size` bytes of the text, ending in an ellipsis where it was cut."""
+    encoded = text[: size + 1].encode(errors="replace")
+    return encoded.decode() if len(encoded) <= size else encoded[: size - 3].decode(errors="ignore") + "…"
+
+
+def explain_errors(error: ValidationError) -> str:
+    """A validation error on one line: each field, what is wrong with it, and the value that it had."""
+    problems = []
+    for item in error.errors(include_url=False)[:8]:
+        problem = item["msg"].removeprefix("Value error, ")
+        if item["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            problem = "there is no such field"
+        elif item["type"] not in ("missing", "value_error"):
+            problem += f", not {truncate(repr(item['input']), 80)}"
+        where = ".".join(map(str, item["loc"]))
+        problems.append(f"{truncate(where, 120)}: {problem}" if where else problem)
+    return truncate("; ".join(problems), 2000)
+
+
+MAX_DEPTH = 64
+
+
+def json_problem(value: Json, depth: int = 0) -> str | None:
+    """Why a value cannot be stored as JSON that any reader takes, or None if it can."""
+    if isinstance(value, str):
+        if "\0" in value or (not value.isascii() and _SURROGATE.search(value)):
+            return "holds a NUL or broken Unicode"
+    elif isinstance(value, float) and not math.isfinite(value):
+        return "holds a number that is not finite"
+    elif isinstance(value, dict | list):
+        if depth >= MAX_DEPTH:
+            return f"is nested more than {MAX_DEPTH} levels deep"
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            if found := json_problem(item, depth + 1):
+                return found
+    return None
+
+
+def sanitize_text(text: str) -> str:
+    """The text with U+FFFD for each NUL and lone surrogate, which databases and model APIs refuse."""
+    if not text.isascii() and _SURROGATE.search(text):
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.replace("\0", "\ufffd")
+
+
+def format_call(tool: str, arguments: Arguments, size: int = 200) -> str:
+    """A call as a person would write it: `refund(order_id="7", amount="40")`."""
+    listed = ", ".join(f"{name}={truncate(compact_json(value), 80)}" for name, value in arguments.items())
+    return truncate(f"{tool}({listed})", size)

@@ -1,0 +1,44 @@
+"""What compaction drops from the state, so that a checkpoint grows only with a run's effects and what people said."""
+
+from typing import TypeVar
+
+from surefoot.core.base import compact_json
+from surefoot.core.evidence import all_evidence
+from surefoot.core.state import State
+
+T = TypeVar("T")
+
+MAX_OLD_RESULTS = 200
+_MAX_OLD_BYTES = 200_000
+_MAX_MARKS = 500
+
+
+def drop_old_steps(state: State, through: int) -> None:
+    state.compacted = max(state.compacted, through)
+    gone = [step for step in state.steps if step.number <= through]
+    state.steps = state.steps[len(gone) :]
+    recalled = [*state.memories, *(memory for step in gone for memory in step.memories)]
+    state.memories = list({memory.key: memory for memory in recalled}.values())[-30:]
+    state.opening = [] if gone else state.opening
+
+    kept = {*state.context.values(), *state.gaps, *(task.shown_by or "" for task in state.plan)}
+    kept |= {call.id for call in state.calls.values() if call.step > through or call.effect or call.claim}
+    evidence = [each for each in all_evidence(state) if each.sound]
+    kept |= {each.id for each in {each.tool: each for each in evidence}.values()}
+    room = _MAX_OLD_BYTES
+    for each in [each for each in reversed(evidence) if each.id not in kept][:MAX_OLD_RESULTS]:
+        room -= len(compact_json([each.value, each.call.arguments]))
+        if room >= 0:
+            kept.add(each.id)
+    # A call and its fallbacks stand or go together. Their ids differ only by a suffix.
+    families = {name.rstrip("f") for name in kept}
+    state.calls = {name: call for name, call in state.calls.items() if name.rstrip("f") in families}
+
+    state.cache = {mark: name for mark, name in state.cache.items() if name in state.calls}
+    state.answers = _newest(state.answers)
+    state.read_outcomes = _newest(state.read_outcomes)
+    state.write_outcomes = _newest(state.write_outcomes)
+
+
+def _newest(marks: dict[str, T]) -> dict[str, T]:
+    return dict(list(marks.items())[-_MAX_MARKS:])

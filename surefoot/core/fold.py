@@ -1,0 +1,224 @@
+"""From entries to state. The workflow, the activities and every reader use this one function."""
+
+from collections.abc import Iterable
+
+from surefoot.core import entries as e
+from surefoot.core.base import format_call, truncate
+from surefoot.core.compaction import drop_old_steps
+from surefoot.core.effects import mark_in_effect
+from surefoot.core.evidence import advance_plan
+from surefoot.core.fold_calls import apply_to_call
+from surefoot.core.model import Usage
+from surefoot.core.prompt.state_card import packet_card
+from surefoot.core.prompt.tool_selection import show_relevant
+from surefoot.core.prompt.withholding import withhold
+from surefoot.core.state import Call, GivenApproval, State, StepState, UserStatement
+
+
+def fold(entries: Iterable[e.Entry]) -> State:
+    state = State()
+    for entry in entries:
+        apply(state, entry)
+    return state
+
+
+def apply(state: State, entry: e.Entry) -> None:
+    match entry:
+        case e.Requested():
+            state.run, state.agent, state.request, state.started_at = entry.run, entry.agent, entry.request, entry.at
+            parent = entry.request.parent
+            requested_by(state, entry.request.by, entry.request.user, *(parent.requesters if parent else ()))
+            given = parent.items if parent else {}
+            state.workspace = {name: e.WorkspaceItem.model_validate(item) for name, item in given.items()}
+        case e.Resumed():
+            # A reader that has the earlier workflows' entries has this state already.
+            if not state.run:
+                vars(state).update(vars(State.model_validate(entry.checkpoint)))
+            state.closed_at = None
+        case e.SpecAccepted():
+            state.accepted_spec, state.nonce = entry.agent_spec, state.nonce or entry.nonce
+            if state.origin:
+                state.origin.contracted = True
+        case e.Decided():
+            _decided(state, entry.decision)
+        case e.ModelUnavailable():
+            state.outage = entry
+        case e.Corrected():
+            state.steps[-1].correction = entry.text
+        case e.Validated():
+            _validated(state, entry)
+        case e.Asked():
+            state.asks[entry.ask.id] = entry.ask
+            state.asked += 1
+        case e.AnswerValidating():
+            state.vetting[entry.ask] = entry.signal
+            if entry.done:
+                del state.vetting[entry.ask]
+        case e.Answered():
+            _answered(state, entry)
+        case e.Concluded():
+            # A message that came during the last decision is owed a turn, unless the run was stopped over it.
+            state.outcome, state.outage = entry.outcome, None
+            state.wake = bool(state.inbox) and entry.outcome.reason in (None, "gave_up")
+        case e.RollbackAsked():
+            state.rollbacks.append(entry.to)
+            state.wake = state.wake and entry.by == e.BY_POLICY
+        case e.RollbackEnded():
+            state.rollbacks = []
+        case e.Closed():
+            state.closed_at, state.asleep_until, state.relayed = entry.at, None, {}
+        case e.ChildAsksChanged():
+            state.relayed = {run: asks for run, asks in (state.relayed | {entry.run: entry.asks}).items() if asks}
+        case e.ChildEnded():
+            state.calls[entry.call].children[entry.run] = entry.standing
+            if entry.standing and state.calls[entry.call].finished:
+                mark_in_effect(state, state.calls[entry.call])
+            state.relayed.pop(entry.run, None)
+            requested_by(state, *entry.requesters)
+            state.spent.calls += entry.spent.calls
+            _spend(state, entry.spent.usage)
+        case e.CallEntry():
+            apply_to_call(state, state.calls[entry.call], entry)
+        case e.Messaged() | e.Delivered() | e.Continued():
+            _conversation(state, entry)
+        case _:
+            _context(state, entry)
+    if isinstance(entry, e.SpecAccepted | e.Delivered):
+        show_relevant(state)
+    if isinstance(entry, e.SpecAccepted | e.Compacted | e.Expired | e.Withheld) or (
+        isinstance(entry, e.Continued) and state.compacted
+    ):
+        state.card = packet_card(state)
+    _clock(state, entry.at)
+
+
+def requested_by(state: State, *names: str | None) -> None:
+    state.requesters = list(dict.fromkeys([*state.requesters, *filter(None, names)]))
+
+
+def _clock(state: State, now: float) -> None:
+    # A fork has the original's contract from the start, but may wait long for a worker.
+    begun = state.origin.contracted if state.origin else state.accepted_spec is not None
+    working = begun and not state.waiting and state.outcome is None
+    if working != (state.working_since is not None):
+        state.spent.seconds = state.worked(now)
+        state.working_since = now if working else None
+
+
+def _spend(state: State, usage: Usage | None) -> None:
+    if usage:
+        spent = state.spent
+        spent.tokens += usage.input_tokens + usage.output_tokens
+        spent.usd = None if spent.usd is None or usage.usd is None else spent.usd + usage.usd
+        spent.estimated |= usage.estimated
+
+
+def _decided(state: State, decision: e.Decision) -> None:
+    _spend(state, decision.usage)
+    state.outage = None
+    state.spent.steps += 1
+    state.proposed += len(decision.calls)
+    if decision.text or decision.calls:
+        state.refusals = 0
+    state.batch = [call.id for call in decision.calls]
+    kept = decision.model_copy(update={"reasoning": ""})
+    state.steps.append(StepState(number=state.spent.steps, decision=kept, calls=state.batch))
+    for proposal in decision.calls:
+        state.calls[proposal.id] = Call(proposal=proposal, step=state.spent.steps, arguments=proposal.arguments)
+
+
+def _validated(state: State, entry: e.Validated) -> None:
+    call = state.calls[entry.call] if entry.call else None
+    if entry.what == "answer":
+        state.refused_answers += entry.problem is not None
+    elif call and entry.what == "verify":
+        call.verified, call.note = entry.problem is None, entry.problem or ""
+        advance_plan(state)
+    elif call and entry.what in ("evidence", "defaults") and entry.problem and call.approval:
+        call.approval.lapsed = True
+
+
+def _answered(state: State, answer: e.Answered) -> None:
+    ask = state.asks.pop(answer.ask)
+    state.vetting.pop(ask.id, None)
+    state.answers[ask.id] = e.Answered(ask=ask.id, verdict=answer.verdict, by=answer.by, at=answer.at)
+    if answer.verdict == "answered":
+        requested_by(state, answer.by)
+        state.read_outcomes.clear()
+        state.said.append(
+            UserStatement(occasion=f"Asked {truncate(ask.prompt, 300)!r}, the user answered", words=answer.text)
+        )
+    elif answer.verdict == "rejected" and ask.subject == "call" and ask.tool:
+        state.said.append(UserStatement(occasion=f"Declined {format_call(ask.tool, ask.arguments)}", words=answer.text))
+    if ask.call is None or answer.verdict not in ("approved", "happened"):
+        return
+    call = state.calls[ask.call]
+    if ask.subject == "unverified":
+        call.accepted = True
+    elif ask.subject == "result":
+        call.result, call.unverifiable = answer.result or call.result, answer.result is None
+    elif ask.kind == "approval":
+        if answer.arguments is not None:
+            call.arguments, call.repeat_of = answer.arguments, None
+        edited = answer.arguments is not None or bool(call.approval and call.approval.edited)
+        call.approval = GivenApproval(
+            arguments=call.arguments,
+            risk=ask.risk,
+            approver=ask.approver,
+            by=answer.by,
+            by_another=bool(ask.not_by),
+            edited=edited,
+            at=answer.at,
+            version=call.version,
+            repeat_of=call.repeat_of,
+        )
+
+
+def _conversation(state: State, entry: e.Messaged | e.Delivered | e.Continued) -> None:
+    match entry:
+        case e.Messaged():
+            state.inbox.append(entry.text)
+            requested_by(state, entry.by)
+            if entry.inherited and state.origin:
+                del state.origin.messages[0]
+            state.wake = state.outcome is not None
+        case e.Delivered():
+            (state.steps[-1].messages if state.steps else state.opening).extend(state.inbox)
+            state.said += [UserStatement(occasion="The user wrote", words=text) for text in state.inbox]
+            state.latest_message, state.inbox = state.inbox[-1], []
+            # The user may now want what they declined, or want a thing looked at again.
+            state.declined, state.read_outcomes, state.write_outcomes, state.refused_answers = {}, {}, {}, 0
+        case e.Continued():
+            state.outcome, state.wake, state.earlier = None, False, state.spent.model_copy()
+            state.kept = state.effects[-1] if state.effects else None
+            state.gaps, state.plan, state.cache, state.routed = {}, [], {}, None
+
+
+def _context(state: State, entry: e.Entry) -> None:
+    match entry:
+        case e.ContextRequested():
+            state.batch = [call.id for call in entry.calls]
+            state.prepared += len(entry.calls)
+            for proposal in entry.calls:
+                state.context[proposal.tool] = proposal.id
+                state.calls[proposal.id] = Call(proposal=proposal, step=state.spent.steps, arguments={}, by_engine=True)
+        case e.Recalled(call=None):
+            if state.steps and state.steps[-1].messages:
+                known = {memory.id for memory in state.memories}
+                state.steps[-1].memories = [memory for memory in entry.memories if memory.id not in known]
+            else:
+                state.memories = entry.memories
+        case e.Expired():
+            for name in entry.calls:
+                state.calls[name].stale = True
+            # Reading again what has expired is what the model is told to do, so it is no loop.
+            state.read_outcomes.clear()
+        case e.Withheld():
+            withhold(state)
+        case e.Compacted():
+            _spend(state, entry.usage)
+            state.window, state.summary = entry.window, entry.summary or state.summary
+            drop_old_steps(state, entry.through)
+        case e.Routed():
+            _spend(state, entry.usage)
+            state.routed = entry

@@ -1,0 +1,176 @@
+"""The part of the fold that follows one call: its attempts, its outcome and its effect."""
+
+from surefoot.core import entries as e
+from surefoot.core.base import digest, truncate
+from surefoot.core.built_ins import Wait
+from surefoot.core.evidence import advance_plan, is_done
+from surefoot.core.masking import describe_call
+from surefoot.core.prompt.tool_selection import show_found
+from surefoot.core.state import Call, PlanTask, RejectedCall, State
+
+_MAX_NOTES = 50
+
+
+def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
+    match entry:
+        case e.Admitted():
+            call.tool_digest, call.arguments, call.writes, call.risk = (
+                entry.tool_digest,
+                entry.arguments,
+                entry.writes,
+                entry.risk,
+            )
+            call.rests_on, call.version, call.identity = list(entry.rests_on), entry.version, entry.identity
+        case e.RepeatFound():
+            call.repeat_of = entry.earlier
+        case e.Claimed():
+            call.claim = entry.claim
+        case e.Attempted():
+            _attempted(state, call, entry)
+        case e.OutcomeUnknown():
+            call.effect = "unknown" if entry.action == "do" else "undoing"
+            call.in_flight, call.unknown_cause = False, entry.failure
+            call.settles_at, call.still_running = (
+                max(call.settles_at, entry.settles_at),
+                call.still_running or entry.still_running,
+            )
+        case e.NotApplied():
+            _settled(call, "failed" if entry.action == "do" else "done")
+            call.resolved_before_settle |= entry.resolved_before_settle
+            call.unconfirmed |= entry.unconfirmed and entry.action == "do"
+        case e.Undone():
+            _settled(call, "undone")
+        case e.UndoFailed():
+            _settled(call, "undo_failed")
+            call.note = entry.failure.message
+        case e.Returned():
+            _returned(state, call, entry)
+        case e.Failed():
+            _failed(state, call, entry)
+        case e.FellBack():
+            call.fallback = entry.to.id
+            _add(state, call, entry.to, fallback_for=call.id, by_engine=call.by_engine)
+        case e.Reread():
+            call.rests_on = [entry.by.id if name == entry.evidence else name for name in call.rests_on]
+            call.reread.append(entry.by.id)
+            _add(state, call, entry.by, by_engine=True)
+            state.calls[entry.by.id].reread_of = entry.evidence
+        case e.Noted():
+            notes = [item for item in state.notes.items() if item[0] != entry.note.replaces]
+            state.notes = dict([*notes, (call.id, entry.note)][-_MAX_NOTES:])
+        case e.ChildStarted():
+            call.children[entry.run] = True
+        case e.ItemShared():
+            version = state.workspace[entry.name].version if entry.name in state.workspace else 0
+            state.workspace[entry.name] = e.WorkspaceItem(result=entry.result, version=version + 1)
+        case e.ToolsFound():
+            show_found(state, entry.tools)
+        case e.Slept():
+            state.asleep_until = entry.until
+        case e.Planned():
+            _planned(state, entry)
+    if call.effect is not None:
+        # A read that overlaps a write may have seen either side of it, so any news of a write drops the cache.
+        state.cache.clear()
+        state.wrote_at = entry.at
+
+
+def _add(state: State, beside: Call, proposal: e.Proposal, *, by_engine: bool, fallback_for: str | None = None) -> None:
+    state.calls[proposal.id] = Call(
+        proposal=proposal,
+        step=beside.step,
+        arguments=proposal.arguments,
+        by_engine=by_engine,
+        fallback_for=fallback_for,
+    )
+
+
+def _attempted(state: State, call: Call, entry: e.Attempted) -> None:
+    if call.started_at is None:
+        call.started_at = entry.at
+        state.spent.calls += not call.by_engine
+    if call.writes and call.effect is None:
+        state.effects.append(call.id)
+    call.attempts += entry.action == "do"
+    if call.writes:
+        call.in_flight = True
+        call.effect = "undoing" if entry.action == "undo" else "unknown" if call.unknown_cause else "running"
+
+
+def _settled(call: Call, effect: e.EffectState) -> None:
+    call.effect, call.in_flight, call.unknown_cause, call.still_running = effect, False, None, False
+
+
+def _returned(state: State, call: Call, entry: e.Returned) -> None:
+    call.result, call.source, call.expires_at = entry.result, entry.source, entry.expires_at
+    writing = bool(state.effects) and state.calls[state.effects[-1]].effect in ("running", "unknown")
+    if call.writes:
+        _settled(call, "done")
+        call.unconfirmed = False
+    elif call.started_at is not None and call.started_at > state.wrote_at and not writing:
+        state.cache[call.fingerprint] = call.id
+    if call.tool == Wait.name and not call.admitted:
+        # Time has passed, so looking again is no loop.
+        state.asleep_until, state.cache, state.read_outcomes = None, {}, {}
+    if entry.source != "engine":
+        _learnt(state, call)
+    _finished(state, call, entry.at, digest(entry.result.value, entry.result.stored))
+    if state.plan and call.admitted:
+        before = [is_done(state, task) for task in state.plan]
+        advance_plan(state)
+        done = [str(n) for n, task in enumerate(state.plan, 1) if is_done(state, task) and not before[n - 1]]
+        call.remark = f"This meets the verification of subtask {' and '.join(done)}." if done else ""
+
+
+def _failed(state: State, call: Call, entry: e.Failed) -> None:
+    failure = call.failure = entry.failure
+    if failure.code == "rejected":
+        refusal = RejectedCall(call=describe_call(state, call), told=failure.message)
+        state.declined.setdefault(call.fingerprint, refusal)
+    if _was_a_look_up(state, call, failure):
+        # "There is no such order" is a finding. A timeout is none.
+        if failure.code in ("not_found", "refused"):
+            _learnt(state, call)
+        elif state.agent_spec.tools[call.tool].needed:
+            state.gaps[call.id] = f"{describe_call(state, call)} failed: {truncate(failure.message, 300)}"
+    _finished(state, call, entry.at, failure.code)
+
+
+def _was_a_look_up(state: State, call: Call, failure: e.Failure) -> bool:
+    """A read that ran or whose check broke, a sub-agent, or the listing of a batch."""
+    if not call.admitted:
+        return False
+    if state.agent_spec.tools[call.tool].child and (failure.is_transient or failure.code == "child_stopped"):
+        return True
+    return not call.writes and (call.started_at is not None or failure.code in ("check_failed", "not_ready"))
+
+
+def _learnt(state: State, call: Call) -> None:
+    for name in list(state.gaps):
+        gap = state.calls[name]
+        stood_in = call.id.startswith(f"{name}f")
+        if stood_in or (gap.step < call.step and (not call.by_engine or gap.tool == call.tool)):
+            del state.gaps[name]
+
+
+def _finished(state: State, call: Call, now: float, outcome: str) -> None:
+    call.finished_at = now
+    if call.by_engine:
+        return
+    seen = state.write_outcomes if call.writes else state.read_outcomes
+    mark = digest(call.fingerprint, outcome)
+    count, step = seen.pop(mark, (0, 0))
+    call.repeats = count + (step != call.step)
+    seen[mark] = (call.repeats, call.step)
+    if call.effect == "done" and call.repeats == 1:
+        # The world has changed, so looking at it again is no loop.
+        state.read_outcomes.clear()
+
+
+def _planned(state: State, entry: e.Planned) -> None:
+    earlier, state.plan = state.plan, []
+    for subtask in entry.subtasks:
+        same = next((task for task in earlier if task.subtask.verification == subtask.verification), None)
+        earlier = [task for task in earlier if task is not same]
+        state.plan.append(PlanTask(subtask=subtask, shown_by=same.shown_by if same else None))
+    advance_plan(state)

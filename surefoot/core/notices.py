@@ -1,0 +1,120 @@
+"""What people are told of a run, and when. Pure. No address or secret is in any of it, since it enters history."""
+
+from typing import Literal, TypeAlias
+
+from surefoot.core import entries as e
+from surefoot.core.base import Record, compact_json, digest, truncate
+from surefoot.core.masking import Mask
+from surefoot.core.state import State
+
+NOTICE_WORKFLOW = "SurefootNotice"
+SEND_NOTICE = "surefoot.send_notice"
+SENDING_SECONDS = 10
+BUSY = "busy"
+"""The code of an attempt that was put off, because its channel had too many in flight."""
+
+NoticeType: TypeAlias = Literal["ask.opened", "run.halted", "undo.failed"]
+
+_ARGUMENT_BYTES = 8000
+_MAX_STANDING = 20
+_AFTER_A_REJECTION = ("blocked", "verification_failed")
+
+
+class NotifySettings(Record):
+    """What `Contract.notices` holds."""
+
+    channels: list[str]
+    reminders: list[float] = []
+    """Seconds after an ask opened, in order."""
+
+
+class WriteInEffect(Record):
+    call: str
+    tool: str
+    state: str
+
+
+class Notice(Record):
+    id: str
+    type: NoticeType
+    at: float
+    run: str
+    workflow: str
+    agent: str
+    goal: str
+    ask: e.StoredAsk | None = None
+    arguments_left_out: bool = False
+    stop_reason: str | None = None
+    detail: str = ""
+    standing: list[WriteInEffect] = []
+
+
+class Announcement(Record):
+    notice: Notice
+    notifying: NotifySettings
+
+
+class Delivery(Record):
+    notice: Notice
+    channel: str
+    reminder: int = 0
+
+
+def notice_of(state: State, entry: e.Entry, workflow: str) -> Notice | None:
+    """The notice that an entry calls for. A sub-agent gives its own, so a relayed ask calls for none."""
+    match entry:
+        case e.Asked(ask=ask):
+            # An undo that fails opens this ask, and one notice tells of both.
+            undo = ask.kind == "blocked" and ask.subject == "undo"
+            notice = _notice(state, "undo.failed" if undo else "ask.opened", entry, workflow, ask.id)
+            return _with_ask(notice, ask)
+        case e.UndoFailed() if state.calls[entry.call].children:
+            notice = _notice(state, "undo.failed", entry, workflow, entry.call)
+            return notice.model_copy(update={"detail": _shown(state, entry.failure.message)})
+        case e.Concluded(outcome=outcome) if _is_a_halt(state, outcome):
+            notice = _notice(state, "run.halted", entry, workflow, str(state.spent.steps))
+            return notice.model_copy(update={"stop_reason": outcome.reason, "detail": _shown(state, outcome.detail)})
+    return None
+
+
+def _is_a_halt(state: State, outcome: e.RunOutcome) -> bool:
+    if state.request.parent:
+        # The parent hears of the rest and may do without. A batch that ran out of budget would page for each item.
+        return outcome.reason == "fatal_error"
+    if outcome.status == "ok" or outcome.reason in ("cancelled", "rolled_back"):
+        return False
+    last = next(reversed(state.answers.values()), None)
+    follows = outcome.reason in _AFTER_A_REJECTION or (outcome.reason == "gave_up" and bool(state.declined))
+    return not (follows and last and last.verdict == "rejected")
+
+
+def _notice(state: State, type: NoticeType, entry: e.Entry, workflow: str, about: str) -> Notice:
+    standing = [call for call in state.written() if call.in_effect and call.own and type != "ask.opened"]
+    return Notice(
+        id=digest(state.nonce, type, about, entry.at),
+        type=type,
+        at=entry.at,
+        run=state.run,
+        workflow=workflow,
+        agent=state.agent,
+        goal=_shown(state, state.latest_message or state.request.goal, 500),
+        standing=[
+            WriteInEffect(call=call.id, tool=call.tool, state=call.effect or "") for call in standing[-_MAX_STANDING:]
+        ],
+    )
+
+
+def _with_ask(notice: Notice, ask: e.StoredAsk) -> Notice:
+    """An ask was masked when it was composed."""
+    too_long = len(compact_json(ask.arguments).encode()) > _ARGUMENT_BYTES
+    shown = {
+        "prompt": truncate(ask.prompt, 2000),
+        "reason": truncate(ask.reason, 2000),
+        "arguments": {} if too_long else ask.arguments,
+        "evidence": [],
+    }
+    return notice.model_copy(update={"ask": ask.model_copy(update=shown), "arguments_left_out": too_long})
+
+
+def _shown(state: State, text: str, size: int = 2000) -> str:
+    return truncate(Mask(state).text(text), size)

@@ -1,0 +1,72 @@
+"""Keeps text that a provider's content filter refused out of later packets.
+
+A filter does not say which text it refused. The first suspects are the texts that were new in the refused packet. Each
+further refusal in a row adds more, so a conversation always recovers.
+"""
+
+from surefoot.core.base import compact_json, digest
+from surefoot.core.evidence import evidence_for
+from surefoot.core.state import State
+
+WITHHELD = "(Left out: the provider's content filter refused a request that held this text.)"
+_GOAL = "goal"
+
+
+def withhold(state: State) -> None:
+    state.refusals += 1
+    # The filter let through all that came before the model's last real reply.
+    replied = [at for at, step in enumerate(state.steps) if step.decision.text or step.calls]
+    steps = state.steps[replied[-1] :] if replied else state.steps
+    calls = [call for step in steps for call in step.calls]
+    marks = [_mark(state, call) for call in calls]
+    messages = [step.messages for step in steps]
+    if not replied and not state.compacted:
+        marks.append(_GOAL)
+        messages.append(state.opening)
+    if state.refusals > 1 or not (marks or any(messages)):
+        marks += _new_context(state, steps[0].number if replied else 0)
+    if state.refusals > 2:
+        for step in steps:
+            step.decision = step.decision.model_copy(update={"text": WITHHELD, "native": None})
+            step.calls, step.correction = [], ""
+        state.summary = ""
+    state.withheld = list(dict.fromkeys([*state.withheld, *marks]))
+
+    # The state card repeats messages, answers to questions and reasons for a rejection.
+    outcomes = compact_json([_outcome(state, call) for call in calls])
+    for said in state.said:
+        if any(said.words in texts for texts in messages) or (
+            said.words and compact_json(said.words)[1:-1] in outcomes
+        ):
+            said.words = WITHHELD
+    for texts in messages:
+        texts[:] = [WITHHELD] * len(texts)
+
+
+def is_withheld(state: State, call: str) -> bool:
+    """Also for a later call with the same arguments and outcome, which the filter would refuse again."""
+    return bool(state.withheld) and _mark(state, call) in state.withheld
+
+
+def goal_is_withheld(state: State) -> bool:
+    """The run's input goes with its goal."""
+    return _GOAL in state.withheld
+
+
+def shown_goal(state: State) -> str:
+    return WITHHELD if goal_is_withheld(state) else state.request.goal
+
+
+def _new_context(state: State, last_reply: int) -> list[str]:
+    accepted = {_mark(state, call.id) for call in state.calls.values() if call.by_engine and call.step < last_reply}
+    return [mark for call in state.context.values() if (mark := _mark(state, call)) not in accepted]
+
+
+def _mark(state: State, call: str) -> str:
+    found = state.calls.get(call)
+    return digest(found and found.fingerprint, _outcome(state, call))
+
+
+def _outcome(state: State, call: str) -> object:
+    found = evidence_for(state, call)
+    return found and [found.value, found.call.failure and found.call.failure.message]

@@ -1,0 +1,210 @@
+"""The signals that people send to a run: their JSON, and which of them count."""
+
+from datetime import UTC, datetime
+from typing import Annotated, ClassVar, Self
+
+from pydantic import ConfigDict, Field, StrictBool, ValidationError, field_validator, model_validator
+from pydantic_core import from_json
+
+from surefoot.core.base import Arguments, Json, Record, explain_errors, json_problem, truncate
+from surefoot.core.entries import AskKind, Verdict
+from surefoot.core.state import State
+
+MAX_SIGNAL_BYTES = 200_000
+
+Short = Annotated[str, Field(max_length=500)]
+
+
+class Signal(Record):
+    # A misspelt "arguments" must not approve the call as it stood.
+    model_config = ConfigDict(extra="forbid")
+
+    name: ClassVar[str]
+    example: ClassVar[str] = "{}"
+
+    by: Short | None = None
+    at: datetime | None = None
+    token: Short | None = None
+
+    @field_validator("at")
+    @classmethod
+    def _utc_unless_said(cls, at: datetime | None) -> datetime | None:
+        return at.replace(tzinfo=UTC) if at and at.tzinfo is None else at
+
+
+class AskResponse(Signal):
+    """A signal that answers an ask."""
+
+    example = '{"ask": "ID"}'
+    fits: ClassVar[tuple[AskKind, ...]]
+
+    ask: Short
+
+    @property
+    def verdict(self) -> Verdict:
+        raise NotImplementedError
+
+    @property
+    def needs_vetting(self) -> bool:
+        return False
+
+
+class Approve(AskResponse):
+    name = "approve"
+    fits = ("approval", "blocked")
+
+    arguments: Arguments | None = None
+    reason: str | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return "approved"
+
+    @property
+    def needs_vetting(self) -> bool:
+        return bool(self.arguments)
+
+
+class Reject(AskResponse):
+    name = "reject"
+    fits = ("approval", "blocked", "question")
+
+    reason: str | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return "rejected"
+
+
+class Answer(AskResponse):
+    name = "answer"
+    example = '{"ask": "ID", "text": "..."}'
+    fits = ("question",)
+
+    text: Annotated[str, Field(min_length=1)]
+
+    @property
+    def verdict(self) -> Verdict:
+        return "answered"
+
+
+class Resolve(AskResponse):
+    name = "resolve"
+    example = '{"ask": "ID", "happened": true}'
+    fits = ("resolution",)
+
+    happened: StrictBool
+    result: Json = None
+    reason: str | None = None
+
+    @model_validator(mode="after")
+    def _one_meaning(self) -> Self:
+        if self.result is not None and not self.happened:
+            raise ValueError("a write that did not happen has no result")
+        return self
+
+    @property
+    def verdict(self) -> Verdict:
+        return "happened" if self.happened else "not_happened"
+
+    @property
+    def needs_vetting(self) -> bool:
+        return self.result is not None
+
+
+class Cancel(Signal):
+    name = "cancel"
+
+    reason: Short | None = None
+
+
+class Send(Signal):
+    name = "send"
+    example = '{"text": "..."}'
+
+    text: Annotated[str, Field(pattern=r"\S")]
+
+
+class RollbackSignal(Signal):
+    name = "rollback"
+
+    to: Short | None = None
+
+
+SIGNALS: dict[str, type[Signal]] = {
+    kind.name: kind for kind in (Approve, Reject, Answer, Resolve, Cancel, Send, RollbackSignal)
+}
+
+
+class Unreadable(Record):
+    """A signal that means nothing, with whatever could be read of its sender."""
+
+    reason: str
+    ask: str | None = None
+    by: str | None = None
+    token: str | None = None
+
+
+def read_signal(name: str, payloads: list[bytes]) -> Signal | Unreadable:
+    kind = SIGNALS.get(name)
+    if kind is None:
+        return Unreadable(reason=f"There is no signal {truncate(name, 80)!r}. The signals are {', '.join(SIGNALS)}.")
+    remedy = f"Send one JSON object, such as {kind.example}."
+    if sum(map(len, payloads)) > MAX_SIGNAL_BYTES:
+        return Unreadable(reason=f"The signal is over {MAX_SIGNAL_BYTES:,} bytes. Send less.")
+    try:
+        body = from_json(payloads[0]) if payloads and payloads[0] else None
+    except ValueError:
+        return Unreadable(reason=f"The signal is not JSON. {remedy}")
+    if len(payloads) > 1:
+        return Unreadable(reason=f"The signal is not one object. {remedy}")
+    if body is None and not issubclass(kind, AskResponse):
+        body = {}
+    if not isinstance(body, dict):
+        return Unreadable(reason=f"The signal {'has no payload' if body is None else 'is not one object'}. {remedy}")
+    if found := json_problem(body):
+        return Unreadable(reason=f"The signal {found}. {remedy}")
+    try:
+        return kind.model_validate(body)
+    except ValidationError as error:
+        marks = {
+            field: truncate(body[field], 500) for field in ("ask", "by", "token") if isinstance(body.get(field), str)
+        }
+        return Unreadable(reason=f"The signal has the wrong shape ({explain_errors(error)}). {remedy}", **marks)
+
+
+def is_barred(not_by: list[str], name: str | None) -> bool:
+    return bool(not_by) and (name or "").strip().casefold() in ("", *(each.strip().casefold() for each in not_by))
+
+
+def reason_to_ignore(state: State, signal: Signal) -> str | None:
+    """Why this signal changes nothing, or None if it can count. Expiry and edits are judged by whoever waits."""
+    if isinstance(signal, Cancel):
+        return "The run is already ending." if state.outcome and not state.wake else None
+    if isinstance(signal, Send):
+        return "The run failed before it began. Start another." if state.outcome and not state.accepted_spec else None
+    if isinstance(signal, RollbackSignal):
+        known = signal.to is None or signal.to in state.effects
+        return None if known else f"{signal.to!r} is not one of this run's effects: {', '.join(state.effects[-20:])}."
+    assert isinstance(signal, AskResponse)
+    if earlier := state.answers.get(signal.ask):
+        if earlier.verdict in ("expired", "withdrawn"):
+            return f"The ask had {'expired' if earlier.verdict == 'expired' else 'been withdrawn'}."
+        return f"The ask was already answered: {earlier.verdict.replace('_', ' ')}, by {earlier.by or 'no name'}."
+    ask = state.asks.get(signal.ask)
+    if ask is None:
+        for below in state.all_asks(""):
+            if below.ask.id == signal.ask:
+                return f"That ask is a sub-agent's. Send the signal to the workflow {below.workflow!r}."
+        return f"There is no open ask {signal.ask!r}. Open now: {', '.join(state.asks) or 'none'}."
+    if ask.kind not in signal.fits:
+        fitting = [name for name, kind in SIGNALS.items() if issubclass(kind, AskResponse) and ask.kind in kind.fits]
+        return f"This ask is of the kind {ask.kind!r}. Answer it with {' or '.join(fitting)}."
+    if isinstance(signal, Approve) and signal.arguments and (ask.kind, ask.subject) != ("approval", "call"):
+        return "This ask has no arguments to edit. Approve it as it is, or reject it."
+    if isinstance(signal, Approve) and is_barred(ask.not_by, signal.by):
+        who = f"{signal.by} asked for this" if signal.by else "The approval has no name"
+        return f"{who}, and {ask.tool} must be approved by someone other than {', '.join(ask.not_by)}."
+    if ask.subject == "result" and signal.verdict == "not_happened":
+        return "The write is already known to have happened. Give its result, or say again that it happened."
+    return None

@@ -1,1 +1,0 @@
-"""Agents in YAML. `surefoot.loading.load` reads them."""

@@ -1,0 +1,1 @@
+"""What a process takes from its surroundings: settings, secrets, proxies, extras and users' files."""

@@ -1,0 +1,27 @@
+"""The optional parts of an install. Their libraries are imported on use, after `require`."""
+
+from importlib.util import find_spec
+
+from surefoot.core.errors import SurefootError
+
+MODULES = {
+    "embeddings": ("huggingface_hub", "numpy", "onnxruntime", "tokenizers"),
+    "mcp": ("jsonschema", "mcp"),
+    "otel": ("opentelemetry.exporter.otlp.proto.http.trace_exporter", "opentelemetry.sdk.trace"),
+    "pdf": ("pypdf",),
+    "postgres": ("psycopg",),
+}
+
+
+def require(extra: str, needed_by: str) -> None:
+    if not all(map(_installed, MODULES[extra])):
+        raise SurefootError(
+            f"{needed_by} needs Surefoot's `{extra}` extra. In a clone of Surefoot, run: pip install '.[{extra}]'"
+        )
+
+
+def _installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ImportError:  # The package above it is missing.
+        return False

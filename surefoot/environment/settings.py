@@ -1,0 +1,39 @@
+"""Settings from the environment, read when they are used."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import platformdirs
+
+from surefoot.core.errors import SurefootError
+
+
+def home() -> Path:
+    """The folder for the embedded server's database and for stored results."""
+    chosen = os.environ.get("SUREFOOT_HOME", "").strip()
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("surefoot")
+
+
+def text(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def default_model() -> str | None:
+    return text("SUREFOOT_MODEL")
+
+
+def rollover() -> int | None:
+    chosen = text("SUREFOOT_ROLLOVER_EVENTS")
+    if chosen is None or (chosen.isdecimal() and len(chosen) < 9):
+        return None if chosen is None else int(chosen)
+    raise SurefootError(f"SUREFOOT_ROLLOVER_EVENTS is {chosen!r}. Set it to a number of events, or unset it.")
+
+
+def heartbeat() -> float:
+    """Seconds of silence after which a worker counts as lost."""
+    chosen = text("SUREFOOT_HEARTBEAT") or "8"
+    with contextlib.suppress(ValueError):
+        if 1 <= float(chosen) <= 86400:
+            return float(chosen)
+    raise SurefootError(f"SUREFOOT_HEARTBEAT is {chosen!r}. Set it to a number of seconds, 1 or more.")

@@ -1,0 +1,140 @@
+"""Anthropic's Messages API."""
+
+from functools import reduce
+from typing import ClassVar
+
+from surefoot.core.base import Json, digest
+from surefoot.core.model import Exchange, Turn
+from surefoot.models.adapter import CUT_OFF, MALFORMED, REFUSED, Adapter, Prompt, Reading
+from surefoot.models.conversation import with_calls
+from surefoot.models.decoding import as_count, as_object, as_objects, as_text, proposed_call, storable
+from surefoot.models.endpoints import Vendor
+from surefoot.models.prices import Tokens
+from surefoot.models.quirks import NO_REASONING, Quirk
+
+# The API demands a cap, and thinking counts against it.
+_MAX_OUTPUT_TOKENS = 16384
+_CACHE = {"type": "ephemeral"}
+_THINKING = ("thinking", "redacted_thinking")
+_PROBLEMS = {
+    "max_tokens": CUT_OFF,
+    "model_context_window_exceeded": CUT_OFF,
+    "pause_turn": CUT_OFF,
+    "refusal": REFUSED,
+    "schema_enforcement_failed": MALFORMED,
+}
+
+
+class Anthropic(Adapter):
+    """A model behind Anthropic's Messages API, with prompt caching on."""
+
+    _provider = "anthropic"
+    # Anthropic's base URL has no `/v1`, unlike OpenAI's, and is often written with one.
+    _vendor = Vendor(
+        "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "anthropic", own_path="/v1(/messages)?"
+    )
+    _path = "/v1/messages"
+    _headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
+
+    def _expected_quirks(self) -> frozenset[Quirk]:
+        return frozenset({Quirk.PLAIN_PROPERTY_NAMES})
+
+    def _write(self, prompt: Prompt) -> dict[str, Json]:
+        packet = prompt.packet
+        # The cache mark at the top follows the end of the messages; the one on the instructions serves other runs.
+        request: dict[str, Json] = {
+            "model": self.model,
+            "max_tokens": prompt.options.max_output_tokens or _MAX_OUTPUT_TOKENS,
+            "cache_control": _CACHE,
+        }
+        if packet.instructions:
+            request["system"] = [_text(packet.instructions) | {"cache_control": _CACHE}]
+        if packet.tools:
+            request["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+                for tool in packet.tools
+            ]
+        request["messages"] = [{"role": "user", "content": [_text(packet.task)]}]
+        before = _prefix(request)
+        for turn in packet.turns:
+            heard = [*map(_result, turn.calls), *([_text(turn.correction)] if turn.correction else [])]
+            for role, content in (("assistant", _said(turn, before, prompt.quirks)), ("user", heard)):
+                if content:
+                    request["messages"].append({"role": role, "content": content})
+                    before = _extended(before, request["messages"][-1])
+        return request
+
+    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+        if not isinstance(body.get("content"), list):
+            return None
+        blocks = as_objects(body["content"])
+        usage = as_object(body.get("usage"))
+        cached = as_count(usage.get("cache_read_input_tokens"))
+        written = as_count(usage.get("cache_creation_input_tokens"))
+        thought = any(block.get("type") in _THINKING for block in blocks)
+        return Reading(
+            text="".join(as_text(block.get("text")) for block in blocks if block.get("type") == "text"),
+            calls=[
+                proposed_call(block.get("name"), block.get("input"), block.get("id"))
+                for block in blocks
+                if block.get("type") == "tool_use"
+            ],
+            reasoning="\n\n".join(filter(None, (as_text(block.get("thinking")) for block in blocks))),
+            native={"prefix": _prefix(request), "blocks": _kept(blocks)} if thought else None,
+            tokens=Tokens(
+                input=as_count(usage.get("input_tokens")) + cached + written,
+                output=as_count(usage.get("output_tokens")),
+                cached=cached,
+                cache_written=written,
+            ),
+            problem=_PROBLEMS.get(as_text(body.get("stop_reason"))),
+            filtered=body.get("stop_reason") == "refusal",
+        )
+
+
+def _prefix(request: dict[str, Json]) -> str:
+    """A digest of all that a thinking block in the reply is signed over."""
+    return reduce(_extended, [request.get("system"), request.get("tools"), *request["messages"]], "")
+
+
+def _extended(prefix: str, part: Json) -> str:
+    return digest(prefix, storable(part))
+
+
+def _kept(blocks: list[dict[str, Json]]) -> list[dict[str, Json]]:
+    kept = []
+    for block in blocks:
+        kind = block.get("type")
+        if kind == "tool_use":
+            kept.append({"type": kind})
+        elif kind == "text" and as_text(block.get("text")).strip():
+            kept.append(_text(block["text"]))
+        # Thinking that was cut off has no signature, and would be refused.
+        elif kind in _THINKING and (block.get("signature") or block.get("data")):
+            kept.append(block)
+    return kept
+
+
+def _said(turn: Turn, before: str, quirks: frozenset[Quirk]) -> list[dict[str, Json]]:
+    native = as_object(turn.native and turn.native.data)
+    # Signed thinking is a 400 once anything before it has changed, as after an edit to the agent. Go on without it.
+    if native.get("prefix") == before:
+        blocks = as_objects(native.get("blocks"))
+    else:
+        blocks = [_text(turn.text)] if turn.text else []
+    if Quirk.REASONING_IN_EVERY_REPLY in quirks and not any(block.get("type") in _THINKING for block in blocks):
+        blocks = [{"type": "thinking", "thinking": NO_REASONING, "signature": ""}, *blocks]
+    return with_calls(blocks, "tool_use", turn.calls, _call)
+
+
+def _text(text: str) -> dict[str, Json]:
+    return {"type": "text", "text": text}
+
+
+def _call(call: Exchange) -> dict[str, Json]:
+    return {"type": "tool_use", "id": call.wire_id, "name": call.tool, "input": call.arguments}
+
+
+def _result(call: Exchange) -> dict[str, Json]:
+    result = {"type": "tool_result", "tool_use_id": call.wire_id, "content": call.content}
+    return result | {"is_error": True} if call.error and call.content else result

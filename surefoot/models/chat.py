@@ -1,0 +1,172 @@
+"""OpenAI's Chat Completions API, and the many servers that imitate it."""
+
+import re
+
+from surefoot.core.base import Json, compact_json
+from surefoot.core.model import ToolSpec, Turn
+from surefoot.models.adapter import CUT_OFF, REFUSED, Adapter, Prompt, Reading
+from surefoot.models.conversation import acknowledged
+from surefoot.models.decoding import as_count, as_object, as_objects, as_text, joined, proposed_call, split_reasoning
+from surefoot.models.endpoints import Endpoint, Vendor
+from surefoot.models.failures import failure_in
+from surefoot.models.prices import Tokens
+from surefoot.models.quirks import NO_REASONING, NO_SIGNATURE, Quirk
+from surefoot.models.transport import Response
+
+OPENAI = Vendor("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", prices="openai")
+
+_OPENAI_HOSTS = (".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
+_OUTPUT_CAPS = {"max_tokens", "max_completion_tokens"}
+# DeepSeek, OpenRouter and Gemini each want theirs back. Plain `reasoning` is not here: some who send it refuse it.
+_RETURNED = ("reasoning_content", "reasoning_details", "extra_content")
+_PROBLEMS = {"length": CUT_OFF, "max_tokens": CUT_OFF, "model_length": CUT_OFF, "content_filter": REFUSED}
+_ABANDONED = ("error", "abort", "insufficient_system_resource")
+
+
+class OpenAIChat(Adapter):
+    """A model behind Chat Completions: OpenAI, vLLM, llama.cpp, DeepSeek, Qwen, OpenRouter and the like."""
+
+    _provider = "openai-chat"
+    _vendor = OPENAI
+    _path = "/chat/completions"
+    _legal_id = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
+    _has_json_mode = True
+
+    def _write(self, prompt: Prompt) -> dict[str, Json]:
+        packet = prompt.packet
+        at_openai = f".{prompt.endpoint.url.host}".endswith(_OPENAI_HOSTS)
+        messages: list[dict[str, Json]] = []
+        if packet.instructions:
+            messages.append({"role": "system", "content": packet.instructions})
+        messages.append({"role": "user", "content": packet.task})
+        for turn in acknowledged(packet.turns):
+            # Chat templates add the content to a string, and fail on null.
+            messages.append(_with_placeholders(_assistant(turn, no_text=None if at_openai else ""), prompt.quirks))
+            messages += [{"role": "tool", "tool_call_id": call.wire_id, "content": call.content} for call in turn.calls]
+            if turn.correction:
+                messages.append({"role": "user", "content": turn.correction})
+
+        request: dict[str, Json] = {"model": self.model, "messages": messages}
+        if packet.tools:
+            request["tools"] = [function_tool(tool) for tool in packet.tools]
+        if prompt.schema:
+            bound = {"name": "decision", "schema": prompt.schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": bound}
+        if prompt.options.max_output_tokens and _OUTPUT_CAPS.isdisjoint(self._extra_body):
+            request["max_completion_tokens" if at_openai else "max_tokens"] = prompt.options.max_output_tokens
+        return request
+
+    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+        choice = _choice(body)
+        message, finish = choice.get("message"), as_text(choice.get("finish_reason")).lower()
+        finish = finish.partition(":")[0]  # Gemini adds the cause: "content_filter: PROHIBITED_CONTENT".
+        if finish in _ABANDONED or not (isinstance(message, dict) or finish in _PROBLEMS):
+            return None
+        message = as_object(message)
+        parts = as_objects(message.get("content"))
+        thoughts = [part for part in parts if part.get("type") in ("thinking", "reasoning")]
+        thought = "".join(joined(part.get("thinking") or part.get("text")) for part in thoughts)
+        tagged, text = split_reasoning(_spoken(message.get("content")))
+        refusal = "".join(as_text(part.get("refusal")) for part in (message, *parts))
+        calls = _calls(message)
+        functions = [as_object(call.get("function")) or call for call in calls]
+        return Reading(
+            text=text or refusal,
+            calls=[
+                proposed_call(function.get("name"), function.get("arguments"), call.get("id"))
+                for call, function in zip(calls, functions, strict=True)
+            ],
+            reasoning=as_text(message.get("reasoning_content"))
+            or as_text(message.get("reasoning"))
+            or thought
+            or tagged,
+            native=_native(message, calls),
+            tokens=_tokens(as_object(body.get("usage"))),
+            problem=REFUSED if refusal else _PROBLEMS.get(finish),
+            filtered=finish == "content_filter",
+        )
+
+    async def _lacks_tools(self, response: Response, endpoint: Endpoint) -> bool:
+        if await super()._lacks_tools(response, endpoint):
+            return True
+        called = _calls(as_object(_choice(as_object(response.body)).get("message")))
+        if called or response.headers.get("server") != "llama.cpp" or response.status not in (200, 400, 500):
+            return False
+        # llama-server drops the tools without a word if the chat template has none, so this text may be no answer.
+        root = endpoint.url.path.rstrip("/").removesuffix("/v1")
+        url = endpoint.url.copy_with(path=f"{root}/props").copy_set_param("model", self.model)
+        described = await self._transport.send(endpoint, url, self._headers)
+        if described.status >= 500 and (failure := failure_in(described)):
+            raise failure.error(endpoint, self.name)
+        properties = as_object(described.body)
+        if window := as_count(as_object(properties.get("default_generation_settings")).get("n_ctx")):
+            self._windows[endpoint.address] = window
+        return as_object(properties.get("chat_template_caps")).get("supports_tools") is False
+
+
+def function_tool(tool: ToolSpec) -> dict[str, Json]:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
+def _assistant(turn: Turn, no_text: str | None) -> dict[str, Json]:
+    native = as_object(turn.native and turn.native.data)
+    message = {"role": "assistant", "content": turn.text or no_text} | as_object(native.get("message"))
+    if turn.calls:
+        message["tool_calls"] = [
+            {
+                "id": call.wire_id,
+                "type": "function",
+                "function": {"name": call.tool, "arguments": compact_json(call.arguments)},
+            }
+            | as_object(as_object(native.get("calls")).get(str(place)))
+            for place, call in enumerate(turn.calls)
+        ]
+    return message
+
+
+def _with_placeholders(message: dict[str, Json], quirks: frozenset[Quirk]) -> dict[str, Json]:
+    """For a message that lacks what this server's own replies carry, usually because another model wrote it."""
+    if Quirk.REASONING_IN_EVERY_REPLY in quirks and not message.get("reasoning_content"):
+        message["reasoning_content"] = NO_REASONING
+    calls = message.get("tool_calls", [])
+    # Gemini signs only the first of parallel calls, and OpenRouter keeps the signature in `reasoning_details`.
+    signed = message.get("reasoning_details") or any(call.get("extra_content") for call in calls)
+    if Quirk.SIGNED_CALLS in quirks and not signed:
+        for call in calls:
+            call["extra_content"] = NO_SIGNATURE
+    return message
+
+
+def _choice(body: dict[str, Json]) -> dict[str, Json]:
+    return next(iter(as_objects(body.get("choices"))), {})
+
+
+def _calls(message: dict[str, Json]) -> list[dict[str, Json]]:
+    return as_objects(message.get("tool_calls")) or as_objects(message.get("function_call"))
+
+
+def _spoken(content: Json) -> str:
+    parts = content if isinstance(content, list) else [content]
+    return joined([part for part in parts if as_object(part).get("type") not in ("thinking", "reasoning")])
+
+
+def _native(message: dict[str, Json], calls: list[dict[str, Json]]) -> dict[str, Json] | None:
+    def returned(holder: dict[str, Json]) -> dict[str, Json]:
+        return {name: holder[name] for name in _RETURNED if holder.get(name) is not None}
+
+    signed = {str(place): fields for place, call in enumerate(calls) if (fields := returned(call))}
+    return {"message": returned(message), "calls": signed} if signed or returned(message) else None
+
+
+def _tokens(usage: dict[str, Json]) -> Tokens:
+    details = as_object(usage.get("prompt_tokens_details"))
+    sent = as_count(usage.get("prompt_tokens"))
+    # Some servers bill reasoning and count it only in the total.
+    rest = as_count(usage.get("total_tokens")) - sent if sent else 0
+    return Tokens(
+        input=sent,
+        output=max(as_count(usage.get("completion_tokens")), rest),
+        cached=as_count(details.get("cached_tokens")) or as_count(usage.get("prompt_cache_hit_tokens")),
+        cache_written=as_count(details.get("cache_write_tokens")),
+    )

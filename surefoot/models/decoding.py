@@ -1,0 +1,134 @@
+"""Reads what a server sent, trusting neither its syntax nor its shape."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+
+from surefoot.core.base import Arguments, Json, json_problem, sanitize_text
+from surefoot.core.model import ProposedCall
+from surefoot.environment.redaction import hide
+
+# pydantic and Temporal refuse values that nest a few hundred deep, and records add levels of their own.
+_DEEPEST_VALUE = 100
+_THINK, _END_THINK = "<think>", "</think>"
+_QUOTE_OR_TAG = re.compile(r'\\.|["`\n]|</?think>')
+
+
+class Repeated(dict[str, Json]):
+    """An object that held a key twice, so that two readers may see two values."""
+
+
+def loads(text: str) -> Json:
+    """Raises ValueError, and nothing else, for text that is not JSON."""
+    try:
+        return json.loads(text, object_pairs_hook=_object, parse_int=_integer)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    found = dict(pairs)
+    return found if len(found) == len(pairs) else Repeated(found)
+
+
+def _integer(digits: str) -> int | float:
+    # Python refuses to convert thousands of digits, which would lose the whole reply for one value.
+    return int(digits) if len(digits) <= 300 else math.inf
+
+
+def as_object(value: Json) -> dict[str, Json]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: Json) -> list[dict[str, Json]]:
+    """The objects in a list. A lone object stands for a list of one."""
+    return [item for item in (value if isinstance(value, list) else [value]) if item and isinstance(item, dict)]
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_count(value: Json) -> int:
+    """A number of tokens, or 0 for anything that cannot be one."""
+    return int(value) if type(value) in (int, float) and 0 < value < 2**31 else 0
+
+
+def joined(content: Json) -> str:
+    """The text of content that is a string, a part or a list of parts."""
+    parts = content if isinstance(content, list) else [content]
+    return "".join(as_text(part.get("text") if isinstance(part, dict) else part) for part in parts)
+
+
+def storable(value: Json, secrets: Sequence[str] = (), depth: int = 0) -> Json:
+    """A copy that is valid JSON and valid Unicode, and holds none of the secrets."""
+    if isinstance(value, str):
+        return hide(sanitize_text(value), secrets)
+    if depth > _DEEPEST_VALUE or (isinstance(value, float) and not math.isfinite(value)):
+        return None
+    if isinstance(value, dict):
+        return {storable(key, secrets): storable(item, secrets, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable(item, secrets, depth + 1) for item in value]
+    return value
+
+
+def proposed_call(tool: Json, arguments: Json, wire_id: Json = "") -> ProposedCall:
+    """A call whose arguments are exactly what the model wrote, or none at all. Nothing is repaired."""
+    call = ProposedCall(tool=as_text(tool).strip(), wire_id=as_text(wire_id))
+    try:
+        return call.model_copy(update={"arguments": _arguments(arguments)})
+    except ValueError as error:
+        return call.model_copy(update={"problem": f"The arguments {error}. The call did not run. Send it again."})
+
+
+def _arguments(value: Json) -> Arguments:
+    if isinstance(value, str):
+        try:
+            value = loads(value) if value.strip() else None
+        except ValueError as error:
+            raise ValueError(f"were cut off or are not valid JSON ({error})") from None
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise ValueError("are not a JSON object")
+    if why := json_problem(value):
+        raise ValueError(f"are JSON that {why}")
+    if _repeats_a_key(value):
+        raise ValueError("hold the same key twice")
+    return value
+
+
+def _repeats_a_key(value: Json) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return isinstance(value, Repeated) or any(map(_repeats_a_key, items))
+
+
+def split_reasoning(content: str) -> tuple[str, str]:
+    """Leading reasoning, and the text after it. Some chat templates open the tag, so only its end shows."""
+    content = content.strip()
+    opened = content.startswith(_THINK)
+    content = content.removeprefix(_THINK)
+    end = _reasoning_end(content)
+    if end is None:
+        if not opened:
+            return "", content
+        end = len(content.partition(_END_THINK)[0])
+    return content[:end].strip(), content[end + len(_END_THINK) :].strip()
+
+
+def _reasoning_end(content: str) -> int | None:
+    """Where the first tag stands, if it closes. One inside a JSON string or a code span is only quoted."""
+    if _END_THINK not in content:
+        return None
+    quote = ""
+    for match in _QUOTE_OR_TAG.finditer(content):
+        token = match.group()
+        if token in ("\n", quote):
+            quote = ""
+        elif not quote and token in ('"', "`"):
+            quote = token
+        elif not quote and token in (_THINK, _END_THINK):
+            return match.start() if token == _END_THINK else None
+    return None

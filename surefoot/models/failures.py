@@ -1,0 +1,171 @@
+"""Says what kind of failure a response is. Servers agree on little, so it goes by status, code and wording."""
+
+import html
+import re
+from dataclasses import dataclass
+
+from surefoot.core.base import Json, compact_json
+from surefoot.core.model import ModelError, PromptRefused
+from surefoot.models.decoding import as_count, as_object, as_objects, as_text, storable
+from surefoot.models.endpoints import Endpoint
+from surefoot.models.transport import Response
+from surefoot.models.waits import wait_in
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_UNREADABLE_CALL = _any_of(
+    "tool_use_failed|json_validate_failed|output_parse_failed",
+    "error parsing tool call|failed to parse tool call|failed to parse input at pos",
+)
+_NO_TOOLS = _any_of(
+    "does not support tools|no endpoints found that support tool use",
+    "requires --jinja|requires --enable-auto-tool-choice",
+)
+_OVERFLOW = _any_of(
+    "context_length_exceeded|exceed_context_size|request_too_large|request too large for",
+    "maximum (context|prompt|model) length|(prompt|input) (is )?too long|range of input length",
+    r"exceed\w* .{0,40}context[ _](window|size|length|limit)|context (window|size|length) .{0,20}exceeded",
+    "input token count .{0,40}exceeds|reduce the length of the messages",
+)
+# Codes and exact phrases only: a passing rate limit often links to a billing page too.
+_ACCOUNT = _any_of(
+    "insufficient_quota|spend_limit|billing_(error|required|unavailable|hard_limit|not_active)|arrearage",
+    "organization_on_hold|credit balance is too low|insufficient balance|specified .{0,20}usage limits",
+    "exceeded_current_quota_error|余额不足",
+)
+# Qwen reports its limit of tokens a minute with the code that OpenAI uses for an account with no credit.
+_THROTTLED = _any_of(r"\bThrottling(\.\w+|Exception)|allocated quota exceeded|error-code#(token|rate)-limit")
+_QWEN_HOSTS = ".aliyuncs.com"
+# These come as a 429, and some name a short wait, but they last until the next day or until the plan changes.
+_QUOTA_USED_UP = _any_of(
+    r'quotaId[\\":\s]+[\w-]{0,80}PerDay|Quota exceeded for metric: \S+ limit: 0\b',
+    "free-models-per-day|free allocated quota exceeded",
+)
+_FILTERED = _any_of(
+    "content_?filter|ResponsibleAIPolicyViolation|content management policy|content_policy_violation",
+    "invalid_prompt|bio_policy|prohibited_content|input was flagged|content exists risk|data_?inspection_?failed",
+)
+# Local servers answer 500 to these, and would do so at every attempt.
+_CANNOT_SERVE = _any_of("requires more system memory|jinja exception|roles must alternate")
+_BAD_KEY = _any_of("invalid_api_key|authentication_error|api key not valid|(incorrect|invalid) api key")
+_NO_MODEL = _any_of(
+    "model_not_found|model_decommissioned|invalid_model|not a valid model|invalid model|unknown model",
+    r"\bmodel (\S+ )?(is |was |does )?not (found|exist)",
+)
+# For errors that arrive under status 200 with a name and no number.
+_STATUSES = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "bio_policy": 400,
+    "misalignment_policy_violation": 400,
+    "permission_error": 403,
+    "data_residency_mismatch": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
+# Groq answers 498 when it has no capacity, and gateways answer 499 when they gave up on the provider.
+_PASSING_STATUSES = (408, 409, 425, 429, 498, 499)
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    """The body's own, where the error came under a success."""
+    words: str
+    """The server's message and codes. They may echo a secret."""
+    response: Response
+
+    @property
+    def lacks_tools(self) -> bool:
+        return bool(_NO_TOOLS.search(self.words))
+
+    @property
+    def is_unreadable_call(self) -> bool:
+        """The model replied, and the server could not parse what it wrote."""
+        return bool(_UNREADABLE_CALL.search(self.words))
+
+    def error(self, endpoint: Endpoint, model: str) -> ModelError:
+        status, words = self.status, self.words
+        said = f"{endpoint.address} answered {self.response.status}"
+        said += f": {quoted.rstrip('.')}." if (quoted := endpoint.quote(words)) else "."
+        if status == 401 or _BAD_KEY.search(words):
+            remedy = f"Check {endpoint.key_source}" if endpoint.key else f"No key was sent. Set {endpoint.key_source}"
+            if endpoint.headers:
+                remedy = f"Check the model's headers, and {endpoint.key_source}"
+            return ModelError(f"{said} {remedy} for the worker.", kind="blocked")
+        if status < 500 and _FILTERED.search(words):
+            return PromptRefused(said)
+        if status == 429 and _QUOTA_USED_UP.search(self.response.text):
+            return ModelError(f"{said} The quota is used up. Raise it, or wait until it is renewed.", kind="blocked")
+        at_qwen = status == 429 and endpoint.url.host.endswith(_QWEN_HOSTS) and "insufficient_quota" in words
+        if at_qwen or _THROTTLED.search(words):
+            return ModelError(said, retry_after=wait_in(self.response))
+        if status == 402 or _ACCOUNT.search(words):
+            return ModelError(f"{said} Check the account's credit and spending limit.", kind="blocked")
+        if status in (403, 407):
+            return ModelError(f"{said} Check that {endpoint.key_source} may use {model}.", kind="blocked")
+        if status == 413 or _OVERFLOW.search(words):
+            return ModelError(f"{said} The packet does not fit the window of {model}.", kind="overflow")
+        if status in (404, 405, 410, 501, 505) or 300 <= status < 400 or (status < 500 and _NO_MODEL.search(words)):
+            return ModelError(f"{said} Check the name {model}, and {endpoint.url_source}.", kind="blocked")
+        advice = self.response.headers.get("x-should-retry")
+        if advice != "true" and 400 <= status < 500 and status not in _PASSING_STATUSES:
+            return ModelError(said, kind="fatal")
+        if advice == "false":
+            return ModelError(f"{said} It says that trying again will not help.", kind="blocked")
+        if _CANNOT_SERVE.search(words):
+            return ModelError(f"{said} Check that the server can run {model}.", kind="blocked")
+        return ModelError(said, retry_after=wait_in(self.response))
+
+
+def failure_in(response: Response) -> Failure | None:
+    """The failure that a response reports, whatever its status."""
+    body = next(iter(as_objects(response.body)), {})
+    choice = next(iter(as_objects(body.get("choices"))), {})
+    error = body.get("error") or choice.get("error") or (body if body.get("object") == "error" else None)
+    succeeded = 200 <= response.status < 300
+    if succeeded and not error:
+        return None
+    fields = {"message": error} if isinstance(error, str) else as_object(error) or body
+    codes = _codes(fields)
+    status = response.status
+    if succeeded:
+        numbers = (as_count(fields.get("code")), as_count(fields.get("status")), *map(_status_of, codes))
+        status = next((number for number in numbers if 400 <= number < 600), 500)
+    # OpenRouter keeps the words of the provider behind it under `metadata`.
+    messages = (fields.get("message"), fields.get("detail"), as_object(fields.get("metadata")).get("raw"))
+    words = " ".join(filter(None, map(as_text, messages))) or _plain(response)
+    return Failure(status, storable(f"{words} ({', '.join(codes)})" if codes else words), response)
+
+
+def shapeless(response: Response, endpoint: Endpoint) -> ModelError:
+    """For a success that holds no reply: an overloaded gateway, or a URL that is not this API."""
+    held = endpoint.quote(storable(_plain(response))) or "nothing"
+    return ModelError(
+        f"{endpoint.address} answered {response.status} with no reply in it: {held}. "
+        f"If this lasts, check {endpoint.url_source}."
+    )
+
+
+def _codes(fields: dict[str, Json]) -> list[str]:
+    found = (fields.get("code"), as_object(fields.get("details")).get("error_code"), fields.get("type"))
+    return list(dict.fromkeys(filter(None, map(as_text, found))))
+
+
+def _status_of(code: str) -> int:
+    return int(code) if re.fullmatch("[0-9]{3}", code) else _STATUSES.get(code, 0)
+
+
+def _plain(response: Response) -> str:
+    """The words of a body, which may be a proxy's HTML page. Escapes are undone, or a key could hide behind them."""
+    if response.body is not None:
+        return compact_json(storable(response.body))
+    text = response.text
+    if not text.lstrip().startswith("<"):
+        return text
+    pieces = (piece.partition(">") for piece in text.split("<"))
+    return html.unescape(" ".join(words for tag, _, words in pieces if not tag.startswith(("style", "script"))))

@@ -1,0 +1,78 @@
+"""Decisions as schema-bound JSON, for models with no native tool calls."""
+
+from surefoot.core.base import Json, compact_json
+from surefoot.core.code_fences import strip_code_fence
+from surefoot.core.model import DECISION_FIELD, Exchange, Packet, Reply, Turn
+from surefoot.models.conversation import paragraphs
+from surefoot.models.decoding import Repeated, as_object, as_text, loads, proposed_call, storable
+from surefoot.models.grammar import decision_schema
+from surefoot.models.schemas import Schema, normalised
+from surefoot.models.signatures import tool_line
+
+# A small model under a grammar can stay inside one string until its window is full.
+MAX_OUTPUT_TOKENS = 2048
+_FORMS = """Every reply is one JSON object, never plain text. To call a tool:
+{"reason":<one short sentence>,"tool":<name>,"arguments":<object>}
+To end the task with your answer:
+{"reason":<one short sentence>,"answer":<text>}"""
+
+
+def as_plain_messages(packet: Packet) -> tuple[Packet, Schema]:
+    """The packet with its tools in the instructions and its calls as text, and the schema for the reply."""
+    tools = [tool.model_copy(update={"parameters": normalised(tool.parameters)}) for tool in packet.tools]
+    instructions = packet.instructions
+    if tools:
+        listing = "\n".join(map(tool_line, tools))
+        instructions = f"{instructions}\n\nTools (? marks an optional argument):\n{listing}\n\n{_FORMS}".lstrip()
+    turns = [plain for turn in packet.turns for plain in _plain_turns(turn)]
+    return Packet(instructions=instructions, task=packet.task, turns=turns), decision_schema(tools)
+
+
+def _plain_turns(turn: Turn) -> list[Turn]:
+    """One for each call, since a reply in this mode holds one, and the model copies what it sees."""
+    heard = paragraphs(turn.correction, *turn.messages)
+    if not turn.calls:
+        return [Turn(text=compact_json({"answer": turn.text}) if turn.text.strip() else "", correction=heard)]
+    corrections = [""] * (len(turn.calls) - 1) + [heard]
+    return [
+        Turn(text=_written(call), correction=f"Result of {call.tool}: {call.content}\n\n{correction}".rstrip())
+        for call, correction in zip(turn.calls, corrections, strict=True)
+    ]
+
+
+def _written(call: Exchange) -> str:
+    arguments = storable(call.arguments)
+    decision = as_object(arguments.pop(DECISION_FIELD, None))
+    reason = as_text(decision.pop("reason", ""))
+    if decision:
+        arguments[DECISION_FIELD] = decision
+    return compact_json(({"reason": reason} if reason else {}) | {"tool": call.tool, "arguments": arguments})
+
+
+def read_decision(reply: Reply) -> Reply:
+    """The call or the answer that the reply's text spells. Text that spells neither is dropped, not shown again."""
+    if reply.calls or not reply.text:
+        return reply
+    if reply.problem:
+        return reply.model_copy(update={"text": ""})
+    return reply.model_copy(update={"text": ""} | _fields(reply))
+
+
+def _fields(reply: Reply) -> dict[str, Json]:
+    try:
+        decision = as_object(loads(strip_code_fence(reply.text)))
+    except ValueError:
+        return {"problem": f"Your reply was cut off or is not valid JSON. {_FORMS}"}
+    tool, answer, reason = decision.get("tool"), decision.get("answer"), as_text(decision.get("reason")).strip()
+    # An unknown key may be the arguments under another name, and the call must not run without them.
+    known = {"reason", "tool", "arguments", "answer"}
+    if isinstance(decision, Repeated) or (tool is None) == (answer is None) or not known.issuperset(decision):
+        return {"problem": f"Your reply is neither one call nor an answer. {_FORMS}"}
+    if tool is None:
+        text = answer.strip() if isinstance(answer, str) else compact_json(storable(answer))
+        return {"text": text, "reasoning": reply.reasoning or reason}
+    call = proposed_call(tool, decision.get("arguments"))
+    if reason and not call.problem:
+        own = as_object(call.arguments.get(DECISION_FIELD))
+        call = call.model_copy(update={"arguments": call.arguments | {DECISION_FIELD: own | {"reason": reason}}})
+    return {"calls": [call]}

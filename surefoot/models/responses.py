@@ -1,0 +1,111 @@
+"""OpenAI's Responses API."""
+
+from surefoot.core.base import Json, compact_json
+from surefoot.core.model import Exchange, Turn
+from surefoot.models.adapter import CUT_OFF, REFUSED, Adapter, Prompt, Reading
+from surefoot.models.chat import OPENAI
+from surefoot.models.conversation import with_calls
+from surefoot.models.decoding import as_count, as_object, as_objects, as_text, joined, proposed_call, split_reasoning
+from surefoot.models.prices import Tokens
+from surefoot.models.quirks import NO_REASONING, Quirk
+
+_UNFINISHED = ("failed", "cancelled", "queued", "in_progress")
+
+
+class OpenAI(Adapter):
+    """A model behind OpenAI's Responses API. Nothing is stored there: each request carries the whole packet."""
+
+    _provider = "openai"
+    _vendor = OPENAI
+    _path = "/responses"
+
+    def _write(self, prompt: Prompt) -> dict[str, Json]:
+        packet = prompt.packet
+        items: list[dict[str, Json]] = [{"role": "user", "content": packet.task}]
+        for number, turn in enumerate(packet.turns):
+            said = _said(turn)
+            if Quirk.REASONING_IN_EVERY_REPLY in prompt.quirks and all(i.get("type") != "reasoning" for i in said):
+                content = [{"type": "reasoning_text", "text": NO_REASONING}]
+                items.append({"type": "reasoning", "id": f"rs_none_{number}", "summary": [], "content": content})
+            items += said
+            items += [{"type": "function_call_output", "call_id": c.wire_id, "output": c.content} for c in turn.calls]
+            if turn.correction:
+                items.append({"role": "user", "content": turn.correction})
+
+        request: dict[str, Json] = {"model": self.model, "store": False, "input": items}
+        if packet.instructions:
+            request["instructions"] = packet.instructions
+        if packet.tools:
+            # Left unsaid, this API makes a schema strict, and with that every optional argument required.
+            request["tools"] = [
+                {"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters}
+                | {"strict": False}
+                for t in packet.tools
+            ]
+        if prompt.options.max_output_tokens:
+            request["max_output_tokens"] = prompt.options.max_output_tokens
+        return request
+
+    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+        if not isinstance(body.get("output"), list) or body.get("status") in _UNFINISHED:
+            return None
+        items = as_objects(body["output"])
+        messages, calls, thoughts = (
+            [item for item in items if item.get("type") == kind] for kind in ("message", "function_call", "reasoning")
+        )
+        final = [message for message in messages if message.get("phase") == "final_answer"]
+        tagged, text = split_reasoning("\n\n".join(joined(message.get("content")) for message in final or messages))
+        refusal = "".join(as_text(part.get("refusal")) for m in messages for part in as_objects(m.get("content")))
+        problem = None
+        filtered = as_object(body.get("incomplete_details")).get("reason") == "content_filter"
+        if refusal or filtered:
+            problem = REFUSED
+        elif any(part.get("status") == "incomplete" for part in (body, *items)):
+            problem = CUT_OFF
+        usage = as_object(body.get("usage"))
+        details = as_object(usage.get("input_tokens_details"))
+        return Reading(
+            text=text or refusal,
+            calls=[proposed_call(call.get("name"), call.get("arguments"), call.get("call_id")) for call in calls],
+            reasoning="\n\n".join(joined(item.get("summary") or item.get("content")) for item in thoughts) or tagged,
+            native=_native(items),
+            tokens=Tokens(
+                input=as_count(usage.get("input_tokens")),
+                output=as_count(usage.get("output_tokens")),
+                cached=as_count(details.get("cached_tokens")),
+                cache_written=as_count(details.get("cache_write_tokens")),
+            ),
+            problem=problem,
+            filtered=filtered,
+        )
+
+
+def _native(items: list[dict[str, Json]]) -> list[dict[str, Json]] | None:
+    """The output in its order, where it holds reasoning or phases that the model needs to see again."""
+    kept = []
+    for item in items:
+        kind = item.get("type")
+        if kind == "function_call":
+            kept.append({name: item[name] for name in ("type", "id") if as_text(item.get(name))})
+        # Reasoning that has only an id cannot be looked up, since nothing is stored.
+        elif kind == "message" or (kind == "reasoning" and (item.get("encrypted_content") or item.get("content"))):
+            kept.append({name: value for name, value in item.items() if value is not None})
+    return kept if any(item["type"] == "reasoning" or "phase" in item for item in kept) else None
+
+
+def _said(turn: Turn) -> list[dict[str, Json]]:
+    plain = [{"role": "assistant", "content": turn.text}] if turn.text else []
+    items = with_calls(as_objects(turn.native.data) if turn.native else plain, "function_call", turn.calls, _call)
+    # The API refuses reasoning that leads to nothing.
+    while items and items[-1].get("type") == "reasoning":
+        items.pop()
+    return items
+
+
+def _call(call: Exchange) -> dict[str, Json]:
+    return {
+        "type": "function_call",
+        "call_id": call.wire_id,
+        "name": call.tool,
+        "arguments": compact_json(call.arguments),
+    }

@@ -1,0 +1,1 @@
+"""Agents in YAML. `surefoot.runtime.loading.load` reads them."""

@@ -1,0 +1,105 @@
+"""A worker's counters and histograms, in prometheus_client's default registry. Every label has a bounded set."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from prometheus_client import Counter, Histogram
+
+from surefoot.core import entries as e
+from surefoot.core.agent_spec import AgentSpec
+from surefoot.core.messages import Invocation
+from surefoot.core.state import State
+from surefoot.runtime.telemetry.observing import Past, Work, tool_of
+
+MAX_MODELS = 20
+_WORK = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+_WAITS = (10, 60, 300, 900, 3600, 4 * 3600, 86400, 3 * 86400, 7 * 86400)
+
+
+def _counter(name: str, description: str, *labels: str) -> Counter:
+    return Counter(f"surefoot_{name}_total", description, ["agent", *labels])
+
+
+def _histogram(name: str, description: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+    return Histogram(f"surefoot_{name}_seconds", description, ["agent", *labels], buckets=buckets)
+
+
+_ENDED = _counter("runs_ended", "Runs that ended.", "status")
+_CALLS = _counter("tool_calls", "Calls that ended, with or without a result.", "tool")
+_TOOL_ERRORS = _counter("tool_errors", "Calls that ended with no result, after any retries.", "tool", "code")
+_DOUBTED = _counter("effects_became_unknown", "Writes and undos whose outcome was lost, if only for a time.", "tool")
+_UNDOS_FAILED = _counter("undos_failed", "Undos that failed.", "tool")
+_TOKENS = _counter("model_tokens", "Tokens. The input includes those read from a cache.", "model", "type")
+_COST = _counter("model_cost_usd", "What the replies with a known price cost.", "model")
+_UNPRICED = _counter("model_unpriced_replies", "Replies whose price is not known.", "model")
+_MODEL_ERRORS = _counter("model_errors", "Attempts that gave no reply.", "model", "code")
+_MODEL_TIME = _histogram("model_duration", "Each attempt to get a reply.", _WORK, "model")
+_TOOL_TIME = _histogram("tool_duration", "Each attempt by a tool or one of its hooks.", _WORK, "tool", "part")
+_ASK_TIME = _histogram("ask_wait", "How long asks stayed open.", _WAITS, "kind", "verdict")
+
+
+class Metrics:
+    def __init__(self, agent_spec: AgentSpec) -> None:
+        self._agent = agent = agent_spec.agent
+        self._models = {agent_spec.model, agent_spec.small_model, agent_spec.fallback_model} - {None}
+        # Prometheus sees no increase in a series that begins at 1, and these matter the first time.
+        for status in ("ok", "stopped", "failed"):
+            _ENDED.labels(agent, status)
+        for card in agent_spec.tools.values():
+            if card.writes:
+                _DOUBTED.labels(agent, card.name)
+                _UNDOS_FAILED.labels(agent, card.name)
+
+    @contextlib.contextmanager
+    def tool(self, part: str, invocation: Invocation, work: Work) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            if work.begun:
+                _TOOL_TIME.labels(self._agent, invocation.tool, part).observe(time.monotonic() - began)
+
+    @contextlib.contextmanager
+    def model(self, purpose: str, work: Work) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            if work.begun:
+                self._asked(work, time.monotonic() - began)
+
+    def entry(self, past: Past, state: State, entry: e.Entry) -> None:
+        agent = self._agent
+        match entry:
+            case e.Closed() if past.worked and state.outcome:
+                _ENDED.labels(agent, state.outcome.status).inc()
+            case e.Answered():
+                ask = past.asks[entry.ask]
+                _ASK_TIME.labels(agent, ask.kind, entry.verdict).observe(entry.at - ask.opened_at)
+            case e.Returned() | e.Failed():
+                tool = tool_of(state, state.calls[entry.call])
+                _CALLS.labels(agent, tool).inc()
+                if isinstance(entry, e.Failed):
+                    _TOOL_ERRORS.labels(agent, tool, entry.failure.code).inc()
+            case e.OutcomeUnknown() if entry.call not in past.doubted:
+                _DOUBTED.labels(agent, state.calls[entry.call].tool).inc()
+            case e.UndoFailed():
+                _UNDOS_FAILED.labels(agent, state.calls[entry.call].tool).inc()
+
+    def _asked(self, work: Work, seconds: float) -> None:
+        # Whoever starts a run can name any model. One earns a label by replying.
+        if work.usage and len(self._models) < MAX_MODELS:
+            self._models.add(work.model)
+        labels = self._agent, work.model if work.model in self._models else "(other)"
+        _MODEL_TIME.labels(*labels).observe(seconds)
+        if work.error:
+            _MODEL_ERRORS.labels(*labels, work.error).inc()
+        if usage := work.usage:
+            # A counter raises on less than zero, and these figures come from a server.
+            _TOKENS.labels(*labels, "input").inc(max(usage.input_tokens, 0))
+            _TOKENS.labels(*labels, "output").inc(max(usage.output_tokens, 0))
+            if usage.usd is None:
+                _UNPRICED.labels(*labels).inc()
+            else:
+                _COST.labels(*labels).inc(max(usage.usd, 0))

@@ -1,0 +1,171 @@
+"""The interceptor through which spans and metrics see a worker. It schedules nothing, so no history changes."""
+
+import contextlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import structlog
+from temporalio import activity, worker, workflow
+from temporalio.exceptions import ApplicationError
+
+from surefoot.activities.host import Host
+from surefoot.core import entries as e
+from surefoot.core import messages as m
+from surefoot.core.built_ins import built_ins
+from surefoot.core.model import Usage
+from surefoot.core.request import WORKFLOW
+from surefoot.core.state import Call, State
+
+log = structlog.get_logger("surefoot")
+
+_PURPOSES = {m.DECIDE: "decide", m.SUMMARISE: "summarise", m.ROUTE: "route"}
+
+# What a hook says on purpose, and a worker's orderly stop.
+_NO_ERRORS = ("not_yet", "not_happened", m.WORKER_STOPPED)
+
+
+@dataclass
+class Work:
+    """One attempt by a tool, a hook or a model. The observer reads it once the attempt is over."""
+
+    model: str = ""
+    code: str | None = None
+    """Why it gave no result."""
+    usage: Usage | None = None
+    begun: bool = True
+    """False if a limit turned it away, or the packet had to be cut first. It is then neither traced nor counted."""
+
+    @property
+    def error(self) -> str | None:
+        return None if self.code in _NO_ERRORS else self.code
+
+
+class Observer(Protocol):
+    def tool(self, part: str, invocation: m.Invocation, work: Work) -> AbstractContextManager[None]: ...
+
+    def model(self, purpose: str, work: Work) -> AbstractContextManager[None]: ...
+
+    def entry(self, past: "Past", state: State, entry: e.Entry) -> None:
+        """Called inside the workflow, so it must not block. A replay does not call it."""
+
+
+class Past:
+    """What the state has forgotten by the time an entry is seen. A replay builds it again."""
+
+    def __init__(self, state: State, first: e.Entry) -> None:
+        self.asks = dict(state.asks)
+        self.spawned: dict[str, float] = {}
+        self.doubted = {call.id for call in state.written() if call.unknown_cause}
+        self.worked = not (isinstance(first, e.Resumed) and first.checkpoint.get("outcome"))
+        """False in a workflow that only rolls back a run which had ended."""
+
+    def add(self, entry: e.Entry) -> None:
+        match entry:
+            case e.Asked():
+                self.asks[entry.ask.id] = entry.ask
+            case e.Answered():
+                self.asks.pop(entry.ask, None)
+            case e.ChildStarted():
+                self.spawned[entry.run] = entry.at
+            case e.ChildEnded():
+                self.spawned.pop(entry.run, None)
+            case e.OutcomeUnknown():
+                self.doubted.add(entry.call)
+            case e.Returned() | e.NotApplied() | e.Undone() | e.UndoFailed():
+                self.doubted.discard(entry.call)
+            case e.Continued():
+                self.worked = True
+
+
+def tool_of(state: State, call: Call) -> str:
+    """A name that the model made up is the model's text, and there is no end to them."""
+    known = call.tool in state.agent_spec.tools or call.tool in built_ins(state.agent_spec)
+    return call.tool if known else "(unknown)"
+
+
+class Observing(worker.Interceptor):
+    def __init__(self, host: Host, observer: Observer) -> None:
+        self._host = host
+        self._observer = observer
+
+    def intercept_activity(self, next: worker.ActivityInboundInterceptor) -> worker.ActivityInboundInterceptor:
+        return _Activities(next, self._host, self._observer)
+
+    def workflow_interceptor_class(
+        self, input: worker.WorkflowInterceptorClassInput
+    ) -> type[worker.WorkflowInboundInterceptor]:
+        observer = self._observer
+
+        class Runs(worker.WorkflowInboundInterceptor):
+            async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
+                if workflow.info().workflow_type == WORKFLOW:
+                    journal = workflow.instance().journal
+                    journal.listeners.append(_listener(observer, Past(journal.state, journal.entries[0])))
+                return await self.next.execute_workflow(input)
+
+        return Runs
+
+
+def _listener(observer: Observer, past: Past) -> Callable[[State, e.Entry], None]:
+    def listen(state: State, entry: e.Entry) -> None:
+        if not workflow.unsafe.is_replaying():
+            try:
+                observer.entry(past, state, entry)
+            except Exception:  # It would fail the workflow task, and so hold up the run.
+                log.exception("telemetry failed", run=state.run)
+        past.add(entry)
+
+    return listen
+
+
+class _Activities(worker.ActivityInboundInterceptor):
+    def __init__(self, next: worker.ActivityInboundInterceptor, host: Host, observer: Observer) -> None:
+        super().__init__(next)
+        self._host = host
+        self._observer = observer
+
+    async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
+        name, message = activity.info().activity_type, next(iter(input.args), None)
+        if isinstance(message, m.Invocation):
+            work = Work()
+            with self._observer.tool(name.removeprefix("surefoot."), message, work):
+                return await self._perform(input, work)
+        if name not in _PURPOSES:
+            return await self.next.execute_activity(input)
+        agent_spec = self._host.agent_spec
+        work = Work(
+            message.model if isinstance(message, m.DecideRequest) else agent_spec.small_model or agent_spec.model
+        )
+        with self._observer.model(_PURPOSES[name], work):
+            result = await self._perform(input, work)
+            if isinstance(message, m.BuiltinRequest):
+                # The run's contract can differ from this worker's. The activity has just cached it.
+                with contextlib.suppress(Exception):
+                    agent_spec = (await self._host.state(message.tail)).agent_spec
+                    work.model = agent_spec.small_model or agent_spec.model
+            return result
+
+    async def _perform(self, input: worker.ExecuteActivityInput, work: Work) -> Any:
+        try:
+            result = await self.next.execute_activity(input)
+        except BaseException as error:
+            # The code alone: a message can quote arguments or results.
+            work.code = (error.type if isinstance(error, ApplicationError) else None) or _code(error)
+            work.begun = work.code != m.RATE_LIMITED
+            raise
+        match result:
+            case m.Report(failure=e.Failure(code=code)):
+                work.code = code
+            case m.DecideResult(decision=e.Decision(usage=usage)) | m.TextReply(usage=usage):
+                work.usage = usage
+            case m.DecideResult(overflow=str()):
+                work.code = "overflow"
+            case m.DecideResult():
+                work.begun = False
+        return result
+
+
+def _code(error: BaseException) -> str:
+    return "error" if isinstance(error, Exception) else "cancelled"

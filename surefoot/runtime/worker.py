@@ -1,0 +1,146 @@
+"""A worker for agents: one Temporal worker for each, on its own task queue."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from datetime import timedelta
+from pathlib import Path
+
+from temporalio.client import Client as Temporal
+from temporalio.worker import Worker
+
+from surefoot.activities import rate_limits
+from surefoot.activities.agent.answers import AnswerActivities
+from surefoot.activities.agent.built_ins import BuiltinActivities
+from surefoot.activities.agent.decide import ModelActivities
+from surefoot.activities.child_rollback import inspect_children, roll_back_child
+from surefoot.activities.claims import read_claim
+from surefoot.activities.failures import from_exception
+from surefoot.activities.host import Host
+from surefoot.activities.intake import IntakeActivity
+from surefoot.activities.lifespans import enter_lifespan
+from surefoot.activities.notify import sending
+from surefoot.activities.run_checks import RunChecks
+from surefoot.activities.supervision import beat_interval
+from surefoot.activities.tools import invocations
+from surefoot.activities.tools.validation import ValidationActivities
+from surefoot.authoring.agent import Agent
+from surefoot.authoring.registry import with_source_tools
+from surefoot.client.notices import wait_for_notices
+from surefoot.client.visibility import indexed
+from surefoot.core.base import Record, build_schemas
+from surefoot.core.errors import SurefootError
+from surefoot.core.model import Model
+from surefoot.core.request import task_queue
+from surefoot.core.state import MutableRecord
+from surefoot.environment import settings
+from surefoot.memory import open_store
+from surefoot.runtime.telemetry.worker import interceptors
+from surefoot.storage.payloads import open_store_of
+from surefoot.storage.store import Store
+from surefoot.workflows.guard.claims import ClaimWorkflow
+from surefoot.workflows.run import notices
+from surefoot.workflows.run.agent_run import AgentRun
+
+
+@contextlib.asynccontextmanager
+async def serve(
+    temporal: Temporal,
+    agents: Sequence[Agent],
+    *,
+    model: str | Model | None = None,
+    scope: str = "",
+    home: Path | None = None,
+) -> AsyncIterator[list[Host]]:
+    """Serve the agents for the length of the block. On the way out, writes in flight are left to finish."""
+    build_schemas(Record)
+    build_schemas(MutableRecord)
+    async with contextlib.AsyncExitStack() as stack:
+        store = Store(home) if home else await open_store_of(temporal)
+        hosts = _hosts(await with_source_tools(agents, stack), model, store, scope)
+        # A home of the caller's choosing, as in a test, has a database of its own.
+        database = f"sqlite:///{home / 'surefoot.db'}" if home else None
+        shared = gate = None
+        if any(host.agent.memory is True for host in hosts):
+            shared = await asyncio.to_thread(open_store, database)
+            stack.callback(shared.close)
+        if [host for host in hosts if host.has_limits()]:
+            from surefoot.storage.rate_limits.rate_limiter import rate_limiter
+
+            gate = await stack.enter_async_context(rate_limiter(temporal, database, scope, settings.heartbeat()))
+        found = await indexed(temporal)
+        for host in hosts:
+            host.turnstile = gate
+            host.agent_spec = host.agent_spec.model_copy(update={"indexed": found})
+            memory = host.agent.memory
+            host.remembering = (shared if memory else None) if isinstance(memory, bool) else memory
+            stack.push_async_callback(host.aclose)
+            host.deps = await enter_lifespan(stack, host.agent)
+        workers = [_worker(temporal, host) for host in hosts]
+        running = [asyncio.create_task(worker.run()) for worker in workers]
+        body = asyncio.current_task()
+        for task in running:
+            # A worker that has died must not leave its process looking healthy.
+            task.add_done_callback(lambda task: body and not task.cancelled() and task.exception() and body.cancel())
+        try:
+            yield hosts
+        finally:
+            alive = [worker for worker, task in zip(workers, running, strict=True) if not task.done()]
+            try:
+                await wait_for_notices(temporal, [worker.task_queue for worker in alive])
+            finally:
+                await asyncio.gather(*(worker.shutdown() for worker in alive))
+            for outcome in await asyncio.gather(*running, return_exceptions=True):
+                if isinstance(outcome, Exception):
+                    raise SurefootError(f"The worker failed: {from_exception(outcome).message}") from outcome
+
+
+def _hosts(agents: Sequence[Agent], model: str | Model | None, store: Store, scope: str) -> list[Host]:
+    # A sub-agent is served with its parent. It keeps a model of its own, and otherwise takes its parent's.
+    models = dict.fromkeys(agents, model)
+    for agent in agents:
+        models |= {below: below.model or model or agent.model for below in agent._family() if below not in models}
+    agents = list(models)
+    names = [agent.name for agent in agents]
+    if twice := {name for name in names if names.count(name) > 1}:
+        raise SurefootError(f"Two agents are named {twice.pop()!r}. Rename one, or list it once.")
+    return [Host(agent, models[agent], store, scope) for agent in agents]
+
+
+def _worker(temporal: Temporal, host: Host) -> Worker:
+    cards = host.agent_spec.tools.values()
+    longest = [
+        card.settle + timing.timeout
+        for card in cards
+        for timing in (card.timing, *(h.timing for h in card.hooks.values()))
+    ]
+    return Worker(
+        temporal,
+        task_queue=task_queue(host.agent.name, host.agent_spec.scope),
+        workflows=[AgentRun, ClaimWorkflow, *notices.WORKFLOWS],
+        interceptors=[*interceptors(host), RunChecks(host.agent_spec)],
+        activities=[
+            IntakeActivity(host).intake,
+            *ModelActivities(host).activities(),
+            *BuiltinActivities(host).activities(),
+            AnswerActivities(host).check,
+            read_claim,
+            roll_back_child,
+            inspect_children,
+            *ValidationActivities(host).activities(),
+            *invocations.activities(host),
+            *rate_limits.activities(host),
+            *sending.activities(host),
+        ],
+        # Replays share the interpreter. Many at once, as after a restart, would all pass their timeout together.
+        max_concurrent_workflow_tasks=6,
+        # Most open runs wait for a person, and each one that is kept costs 150 to 200 KB.
+        max_cached_workflows=400,
+        # Despite its name, this only runs workflow code on the event loop, with no deadlock detector. Ours never
+        # blocks, and handing each piece of it to a thread cost a fifth of the worker's time.
+        debug_mode=True,
+        # The default of 10 seconds is added to each recovery from a dead worker.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        max_heartbeat_throttle_interval=timedelta(seconds=beat_interval(host.agent_spec.heartbeat)),
+        graceful_shutdown_timeout=timedelta(seconds=max(longest, default=0) + 10),
+    )

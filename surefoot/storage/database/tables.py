@@ -1,0 +1,90 @@
+"""The tables as the newest migration leaves them.
+
+Rows that belong to an owner are changed only under the lock on that owner's row. A `number` is never used twice, so a
+reader that holds a stale one finds nothing, and never someone else's row.
+"""
+
+from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+
+from surefoot.storage.database.columns import BITS, SERIAL, VECTOR, Moment
+
+metadata = MetaData()
+
+owners = Table(
+    "surefoot_owners",
+    metadata,
+    Column("number", SERIAL, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("user", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Index("surefoot_owners_by_digest", "digest", unique=True),
+)
+
+memories = Table(
+    "surefoot_memories",
+    metadata,
+    Column("number", SERIAL, primary_key=True),
+    Column("owner", BigInteger, nullable=False),
+    Column("key_digest", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("written_at", Moment, nullable=False),
+    Column("expires_at", Moment),
+    Column("key", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("writer", Text, nullable=False),
+    # Kept, not worked out again: after a change of stemmer, a memory must still find its own postings to erase them.
+    Column("terms", LargeBinary, nullable=False),
+    Index("surefoot_memories_by_key", "owner", "key_digest", unique=True),
+    Index("surefoot_memories_in_order", "owner", "number"),
+    Index("surefoot_memories_by_expiry", "owner", "expires_at"),
+)
+
+vocabulary = Table(
+    "surefoot_vocabulary",
+    metadata,
+    Column("owner", BigInteger, primary_key=True),
+    Column("term", BigInteger, primary_key=True),
+    Column("uses", BigInteger, nullable=False),
+)
+
+# Postings and sketches repeat their memory's expiry, so that a search can pass over the expired with no join.
+postings = Table(
+    "surefoot_postings",
+    metadata,
+    Column("owner", BigInteger, primary_key=True),
+    Column("term", BigInteger, primary_key=True),
+    Column("memory", BigInteger, primary_key=True),
+    Column("expires_at", Moment),
+)
+
+sketches = Table(
+    "surefoot_sketches",
+    metadata,
+    Column("owner", BigInteger, primary_key=True),
+    Column("model", BigInteger, primary_key=True),
+    Column("memory", BigInteger, primary_key=True),
+    Column("expires_at", Moment),
+    Column("sketch", BITS, nullable=False),
+)
+
+vectors = Table(
+    "surefoot_vectors",
+    metadata,
+    Column("memory", BigInteger, primary_key=True),
+    Column("model", BigInteger, primary_key=True),
+    Column("vector", VECTOR, nullable=False),
+)
+
+# Each Temporal namespace has its own rows, so that pruning one never takes what another's runs refer to.
+results = Table(
+    "surefoot_results",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("namespace", Text, primary_key=True),
+    Column("put_at", Moment, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)

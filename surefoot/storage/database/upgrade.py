@@ -1,0 +1,43 @@
+"""Brings a database's tables up to this release, with alembic. Revisions are numbered: `versions/r0001_NAME.py`."""
+
+import threading
+from pathlib import Path
+
+from sqlalchemy import Connection, column, func, inspect, select, table
+
+from surefoot.core.errors import SurefootError
+
+# Not alembic's usual name, which the application that shares the database may be using.
+VERSION_TABLE = "surefoot_version"
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_ADVISORY_LOCK = int.from_bytes(b"surefoot")
+# Alembic keeps the migration in progress in module globals.
+_ALEMBIC = threading.Lock()
+
+
+def is_behind(connection: Connection, address: str) -> bool:
+    """Refuses a database that is ahead."""
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return True
+    found = connection.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
+    known = sorted(file.name[1:5] for file in _MIGRATIONS.glob("versions/r*.py"))
+    if found is not None and found not in known:
+        raise SurefootError(
+            f"The database at {address} was written by a newer Surefoot: its tables are at revision {found}, and this "
+            f"release knows up to {known[-1]}. Upgrade Surefoot."
+        )
+    return bool(found != known[-1])
+
+
+def apply(connection: Connection, address: str) -> None:
+    """Migrate inside the caller's writing transaction, so that a crash leaves no table half made."""
+    from alembic import command
+    from alembic.config import Config
+
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+    if is_behind(connection, address):
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+        with _ALEMBIC:
+            command.upgrade(config, "head")

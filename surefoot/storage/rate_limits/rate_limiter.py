@@ -1,0 +1,149 @@
+"""A worker's part in the lines: it renews the leases of its running calls, and wakes waiters whose turn has come."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from typing import TypeVar
+
+import structlog
+from temporalio.client import Client as Temporal
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.storage.database.engine import Database, DatabaseUnavailable
+from surefoot.storage.rate_limits.limit import Limit
+from surefoot.storage.rate_limits.queues import Lines, Permit, Waiter
+
+T = TypeVar("T")
+
+log = structlog.get_logger("surefoot")
+
+# A call that ends here wakes the next at once. These are for periods and leases that run out, and for other workers.
+_LOOK_SECONDS = 0.1
+_IDLE_SECONDS = 1.0
+# Under the five seconds by which the server's timeout follows a call's own.
+_START_SECONDS = 3.0
+
+
+@contextlib.asynccontextmanager
+async def rate_limiter(
+    temporal: Temporal, url: str | None, scope: str, heartbeat: float
+) -> AsyncIterator["RateLimiter"]:
+    with contextlib.closing(await asyncio.to_thread(Database, url)) as database:
+        # Longer than the silence after which the run itself takes the worker for lost.
+        made = RateLimiter(temporal, Lines(database, lease=2 * heartbeat), scope, heartbeat / 2)
+        tasks = [asyncio.create_task(made.keep_leases()), asyncio.create_task(made.keep_calling())]
+        try:
+            yield made
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            await made.aclose()
+
+
+class RateLimiter:
+    def __init__(self, temporal: Temporal, lines: Lines, scope: str, renewal: float) -> None:
+        self._temporal = temporal
+        self._lines = lines
+        self._renewal = renewal
+        self._namespace = f"{temporal.namespace}~"
+        self._prefix = f"{self._namespace}{scope}~"
+        self._loop = asyncio.get_running_loop()
+        # Leases have a thread to themselves: behind a crowd that joins a line, they would run out.
+        self._threads, self._lease_thread = ThreadPoolExecutor(3), ThreadPoolExecutor(1)
+        self._running: set[Permit] = set()
+        self._ended: set[Permit] = set()
+        self._has_ended, self._has_moved = asyncio.Event(), asyncio.Event()
+
+    def ticket(self, line: str, name: str) -> Permit:
+        return Permit(self._prefix + line, name)
+
+    async def start(self, ticket: Permit, limit: Limit) -> Callable[[], None] | None:
+        """None if it may not start now. Else what to call, from any thread, when it has ended."""
+        try:
+            running = await asyncio.wait_for(self._off_loop(lambda: self._lines.start(ticket, limit)), _START_SECONDS)
+        except (DatabaseUnavailable, TimeoutError):  # It joins the line, where a lasting cause is reported.
+            return None
+        if running is None:
+            return None
+        if limit.concurrency:
+            self._running.add(running)
+
+        def end() -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(self._end, running)
+
+        return end
+
+    async def join(self, ticket: Permit, limit: Limit, *, since: float, keep: float, token: bytes) -> bool:
+        due = await self._off_loop(lambda: self._lines.join(Waiter(ticket, token, keep), limit, since))
+        if not due:
+            self._has_moved.set()
+        return due
+
+    async def leave(self, ticket: Permit, token: bytes | None = None) -> None:
+        await self._off_loop(lambda: self._lines.leave(ticket, token))
+        self._has_moved.set()
+
+    async def keep_leases(self) -> None:
+        while True:
+            await _until(self._has_ended, self._renewal)
+            await self._renew()
+
+    async def keep_calling(self) -> None:
+        while True:
+            try:
+                called, waiting = await self._off_loop(lambda: self._lines.call_next(self._namespace))
+                await asyncio.gather(*map(self._wake, called))
+            except Exception as error:  # Whatever it was, the waiters still need this loop.
+                log.warning("no turns", cause=str(error))
+                await asyncio.sleep(_START_SECONDS)
+            else:
+                await _until(self._has_moved, _LOOK_SECONDS if waiting else _IDLE_SECONDS)
+
+    async def aclose(self) -> None:
+        await self._renew()
+        for threads in (self._threads, self._lease_thread):
+            await asyncio.to_thread(threads.shutdown, cancel_futures=True)
+
+    def _end(self, running: Permit) -> None:
+        if running in self._running:
+            self._running.remove(running)
+            self._ended.add(running)
+            self._has_ended.set()
+
+    async def _renew(self) -> None:
+        running, ended = list(self._running), list(self._ended)
+        if not running and not ended:
+            return
+        try:
+            await self._loop.run_in_executor(self._lease_thread, self._lines.renew, running, ended)
+        except DatabaseUnavailable as error:
+            log.warning("leases not renewed", cause=str(error))
+        else:
+            self._ended.difference_update(ended)
+            self._has_moved.set()
+
+    async def _wake(self, waiter: Waiter) -> None:
+        """A waiter that cannot be told now asks again by itself, and has not lost its place."""
+        handle = self._temporal.get_async_activity_handle(task_token=waiter.token)
+        try:
+            # With no result: this worker may encrypt with a key that the waiter's own workers lack.
+            await handle.complete(rpc_timeout=timedelta(seconds=5))
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            # Its run has gone.
+            await self.leave(waiter.ticket, waiter.token)
+
+    def _off_loop(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+        return self._loop.run_in_executor(self._threads, work)
+
+
+async def _until(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    event.clear()

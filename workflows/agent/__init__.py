@@ -1,0 +1,1 @@
+"""The model's loop. Start at `loop.py`."""

@@ -1,0 +1,294 @@
+"""Sub-agents, as child workflows. Each child owns its effects: a parent only asks it to stop, or to undo them."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, ChildWorkflowError, WorkflowAlreadyStartedError
+
+from surefoot.core import entries as e
+from surefoot.core import messages as m
+from surefoot.core.agent_spec import BudgetLimits, SubAgentSpec, Timing
+from surefoot.core.base import Json, compact_json, digest, truncate
+from surefoot.core.effects import children_of, is_covered
+from surefoot.core.memo import MEMO, markdown_literal, memo_for
+from surefoot.core.preview import preview
+from surefoot.core.request import (
+    CHILDREN_CANCELLED_AT,
+    MAX_ID_LENGTH,
+    MAX_SUBAGENT_DEPTH,
+    WORKFLOW,
+    InheritedWrite,
+    ParentInfo,
+    Request,
+    task_queue,
+)
+from surefoot.core.state import Call, State
+from surefoot.workflows.guard import gate
+from surefoot.workflows.guard.activities import STOPPED, Activities
+from surefoot.workflows.guard.journal import Journal
+from surefoot.workflows.guard.refused import Refused
+
+_WATCHING = Timing(timeout=86400, attempts=100, backoff=1)
+_INSPECTING = Timing(timeout=3600, attempts=5, backoff=1)
+_UNDOS_AT_ONCE = 10
+_ANSWER_BYTES = 15_000
+_MADE_BYTES = 200_000
+
+
+class Children:
+    def __init__(self, journal: Journal, dispatch: Activities) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._dispatch = dispatch
+        self._cancelled_for: e.RunOutcome | None = None
+
+    async def perform(self, call: Call, child: SubAgentSpec) -> None:
+        state = self._state
+        if state.request.parent and state.request.parent.depth >= MAX_SUBAGENT_DEPTH:
+            raise Refused(e.Failure(code="refused", message=f"Sub-agents go at most {MAX_SUBAGENT_DEPTH} deep."))
+        jobs = await self._items(call, child) if child.each else {child_id(state.run, call.id): call.arguments}
+        if state.outcome:
+            raise Refused(STOPPED)
+        budget = _share(state, child, len(jobs))
+        if jobs and 0 in (budget.calls, budget.tokens):
+            message = f"What is left of the run's budget is too little to share among {len(jobs)} sub-agents."
+            raise Refused(e.Failure(code="over_budget", message=message))
+        self._journal.record(e.Attempted(call=call.id))
+        tasks: dict[str, asyncio.Task[m.Ending]] = {}
+        working: set[str] = set()
+        for run, job in jobs.items():
+            # A child that waits for a person takes up no place.
+            await workflow.wait_condition(lambda: len(working - state.relayed.keys()) < child.at_once)
+            working.add(run)
+            tasks[run] = asyncio.create_task(self._run(call, child, run, job, budget))
+            tasks[run].add_done_callback(lambda _, run=run: working.discard(run))  # type: ignore[misc]
+        endings = {run: await task for run, task in tasks.items()}
+        self._conclude(call, child, endings)
+
+    async def inspect(self, keeping: list[str | None]) -> None:
+        """Before a rollback, find the sub-agents that were sent a message, and wrote, after this run last heard."""
+        state = self._state
+        calls = {
+            run: call
+            for call, runs in children_of(state.calls.values())
+            for run in runs
+            if call.finished and is_covered(state, call, keeping) and not (call.in_effect and call.children[run])
+        }
+        if not calls or not workflow.patched("inspect-children-before-rollback"):
+            return
+        undone = [run for run, call in calls.items() if call.effect == "undone" and call.children[run]]
+        query = m.ChildrenQuery(parent=state.run, parent_started_at=state.started_at, runs=list(calls), undone=undone)
+        summary = "Look for later writes of sub-agents"
+        report = await self._dispatch.run(
+            m.INSPECT_CHILDREN, query, m.ChildrenReport, _INSPECTING, summary, cancel_on_stop=False
+        )
+        if isinstance(report, e.Failure):
+            report = m.ChildrenReport(need_rollback={run: "stopped" for run in calls if run not in undone})
+        changed = {calls[run].id for run in report.need_rollback}
+        for run, call in calls.items():
+            standing = run in report.need_rollback
+            if standing or (call.id in changed and call.children[run]):
+                status = report.need_rollback.get(run) or report.clean.get(run, "stopped")
+                self._journal.record(
+                    e.ChildEnded(call=call.id, run=run, status=status, standing=standing, spent=e.Cost())
+                )
+
+    async def undo(self, call: Call, ask_for_worker: Callable[[Call, str, Awaitable[object]], Awaitable[bool]]) -> bool:
+        """False if a person stopped a child's rollback, or stopped waiting for its worker."""
+        since = workflow.time()
+        while left := await self._undo_all(call, since):
+            unserved = next((run for run, seen in left.items() if seen.no_worker), None)
+            listed = "; ".join(f"{run}: {', '.join(seen.standing)}" for run, seen in left.items())
+            message = left[unserved].standing[0] if unserved else f"These still stand. {listed}"
+            failure = e.Failure(code="refused", message=truncate(message, 2000))
+            self._journal.record(e.UndoFailed(call=call.id, failure=failure))
+            if unserved is None:
+                return not any(seen.halted for seen in left.values())
+            served = self._watch(m.ChildRollbackRequest(run=unserved, parent=self._state.run, until_served=True))
+            if not await ask_for_worker(call, message, served):
+                return False
+        self._journal.record(e.Undone(call=call.id))
+        return True
+
+    async def _undo_all(self, call: Call, since: float) -> dict[str, m.ChildRollbackStatus]:
+        """The children that still have effects afterwards."""
+        self._journal.record(e.Attempted(call=call.id, action="undo"))
+        runs = [run for run, standing in reversed(call.children.items()) if standing]
+        turn = asyncio.Semaphore(_UNDOS_AT_ONCE)
+        unserved: list[m.ChildRollbackStatus] = []
+
+        async def undo_one(run: str) -> m.ChildRollbackStatus:
+            async with turn:
+                # All children of a call have the same agent, so the rest of a batch need not wait for it too.
+                if unserved:
+                    return unserved[0]
+                seen = await self._watch(m.ChildRollbackRequest(run=run, parent=self._state.run, since=since))
+                if seen.no_worker:
+                    unserved.append(seen)
+            while seen.asks:
+                known = [ask.ask.id for ask in seen.asks]
+                seen = await self._watch(m.ChildRollbackRequest(run=run, parent=self._state.run, known=known))
+            return seen
+
+        sightings = await asyncio.gather(*map(undo_one, runs))
+        return {run: seen for run, seen in zip(runs, sightings, strict=True) if seen.standing}
+
+    async def _watch(self, watch: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
+        summary = f"Roll back {watch.run}"
+        seen = await self._dispatch.run(
+            m.ROLL_BACK_CHILD, watch, m.ChildRollbackStatus, _WATCHING, summary, cancel_on_stop=False
+        )
+        seen = m.ChildRollbackStatus(standing=[seen.message], halted=True) if isinstance(seen, e.Failure) else seen
+        if seen.asks != self._state.relayed.get(watch.run, []):
+            self._journal.record(e.ChildAsksChanged(run=watch.run, asks=seen.asks))
+        return seen
+
+    async def _items(self, call: Call, child: SubAgentSpec) -> dict[str, Json]:
+        """Code lists the items, so the model can leave none out."""
+        report = await self._dispatch.validated(call, await self._dispatch.consult("call", call))
+        if not report.failure:
+            report = await self._dispatch.errand(m.LIST_ITEMS, f"{call.id}: its items", report.result.model_dump())
+        if report.failure:
+            raise Refused(report.failure)
+        return {
+            child_id(self._state.run, call.tool, name): {"goal": f"{child.each} Item: {name}", "input": item}
+            for name, item in report.result.value.items()
+        }
+
+    async def _run(self, call: Call, child: SubAgentSpec, run: str, job: Json, budget: BudgetLimits) -> m.Ending:
+        state = self._state
+        if state.outcome:
+            return m.Ending(status="stopped", stop_reason="cancelled", stop_detail="It was not started.")
+        # Journalled first: the child's first ask can arrive together with the news that it has started.
+        self._journal.record(e.ChildStarted(call=call.id, run=run))
+        try:
+            handle = await workflow.start_child_workflow(
+                WORKFLOW,
+                _request(state, child, job, budget),
+                id=run,
+                task_queue=task_queue(child.agent, state.agent_spec.scope),
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+                memo={MEMO: memo_for(job["goal"])},
+                static_summary=markdown_literal(job["goal"], 180),
+            )
+        except WorkflowAlreadyStartedError:
+            self._journal.record(e.ChildEnded(call=call.id, run=run, status="stopped", standing=False, spent=e.Cost()))
+            return m.Ending(status="stopped", stop_reason="already_run", stop_detail="It has had its run already.")
+        await workflow.wait_condition(lambda: handle.done() or state.outcome is not None)
+        if not handle.done():
+            self._announce_cancel()
+            handle.cancel()
+            await workflow.wait_condition(handle.done)
+        ending = _ending(handle)
+        self._journal.record(
+            e.ChildEnded(
+                call=call.id,
+                run=run,
+                status=ending.status,
+                standing=ending.standing,
+                spent=ending.spent,
+                requesters=ending.requesters,
+            )
+        )
+        for name in child.writes if ending.status == "ok" else ():
+            if name in ending.items:
+                self._journal.record(e.ItemShared(call=call.id, name=name, result=ending.items[name]))
+        return ending
+
+    def _announce_cancel(self) -> None:
+        """The cancel takes time to reach the runs below. They look at this memo before each write."""
+        if self._cancelled_for is not self._state.outcome and workflow.patched("announce-cancel-to-children"):
+            self._cancelled_for = self._state.outcome
+            workflow.upsert_memo({CHILDREN_CANCELLED_AT: workflow.time()})
+
+    def _conclude(self, call: Call, child: SubAgentSpec, endings: dict[str, m.Ending]) -> None:
+        unfinished = {
+            run: f"{end.stop_reason}: {end.stop_detail}" for run, end in endings.items() if end.status != "ok"
+        }
+        half_done = [run for run in unfinished if endings[run].standing and call.writes]
+        if unfinished and len(unfinished) == len(endings) and not half_done:
+            failure = e.Failure(
+                code="child_stopped", message=truncate(f"The agent did not finish. {compact_json(unfinished)}", 2000)
+            )
+            if call.writes:
+                self._journal.record(e.NotApplied(call=call.id, action="do", failure=failure))
+            raise Refused(failure)
+        if child.each:
+            answers = {run.rpartition("/")[2]: end.answer for run, end in endings.items() if end.status == "ok"}
+            value: Json = {"items": len(endings), "ok": len(answers), "not_ok": unfinished, "answers": answers}
+        else:
+            ((run, end),) = endings.items()
+            value = {"run": run, "answer": end.answer} | ({"items": list(end.items)} if end.items else {})
+        self._journal.record(e.Returned(call=call.id, result=e.ToolResult(value=preview(value, _ANSWER_BYTES))))
+        if half_done:
+            problem = f"Stopped with effects standing: {'; '.join(f'{run} ({unfinished[run]})' for run in half_done)}"
+            self._journal.record(e.Validated(what="verify", call=call.id, problem=truncate(problem, 2000)))
+
+
+def child_id(*parts: str) -> str:
+    """Readable where it can be, and always the same for the same parts."""
+    whole = "/".join(parts)
+    if re.fullmatch(r"[\w.@:+=-]+", parts[-1]) and len(whole.encode()) <= MAX_ID_LENGTH:
+        return whole
+    return f"{truncate('/'.join(parts[:-1]), MAX_ID_LENGTH - 20)}/{digest(*parts)[:16]}"
+
+
+def _request(state: State, child: SubAgentSpec, job: Json, budget: BudgetLimits) -> dict[str, Json]:
+    """Who it acts for, and what it may use, come from the parent's request. The model sets only goal and input."""
+    own = state.request
+    parent = ParentInfo(
+        workflow=workflow.info().workflow_id,
+        depth=own.parent.depth + 1 if own.parent else 1,
+        budget=budget,
+        items={name: state.workspace[name].model_dump() for name in child.reads if name in state.workspace},
+        writable=child.writes,
+        one_of_many=child.each is not None,
+        requesters=state.requesters,
+        made=state.inherited_writes and _briefly(state.inherited_writes),
+    )
+    inherited = own.model_dump(
+        include={"user", "role", "by", "allow", "forbid", "model", "stubs"}, exclude_defaults=True
+    )
+    request = Request.model_construct(
+        goal=job["goal"], input=job.get("input"), environment=state.environment, parent=parent
+    )
+    return request.model_dump(mode="json", exclude_defaults=True) | inherited
+
+
+def _briefly(made: dict[str, InheritedWrite]) -> dict[str, InheritedWrite]:
+    """A request has a limit. Past it the results are left out, and those writes are refused."""
+    room, brief = _MADE_BYTES, {}
+    for fingerprint, each in made.items():
+        room -= len(each.model_dump_json(exclude_defaults=True).encode())
+        brief[fingerprint] = each if room > 0 else InheritedWrite(run=each.run)
+    return brief
+
+
+def _share(state: State, child: SubAgentSpec, runs: int) -> BudgetLimits:
+    """Its share of what is left, split among the children of this decision, so that together they cannot overspend."""
+    budget, spent, earlier = state.agent_spec.budget, state.spent, state.earlier
+    cards = (state.agent_spec.tools.get(call.tool) for call in gate.calls_of(state, state.batch) if not call.finished)
+    part = child.share / max(runs, 1) / max(sum(bool(card and card.child) for card in cards), 1)
+    return BudgetLimits(
+        steps=2**31 - 1,
+        calls=budget.calls and max(int((budget.calls - spent.calls + earlier.calls - 1) * part), 0),
+        tokens=budget.tokens and max(int((budget.tokens - spent.tokens + earlier.tokens) * part), 0),
+        usd=budget.usd and max((budget.usd - (spent.usd or 0) + (earlier.usd or 0)) * part, 0),
+    )
+
+
+def _ending(handle: workflow.ChildWorkflowHandle[Any, Any]) -> m.Ending:
+    error = None if handle.cancelled() else handle.exception()
+    if not handle.cancelled() and error is None:
+        return m.Ending.model_validate(handle.result())
+    cause = error.cause if isinstance(error, ChildWorkflowError) else None
+    if isinstance(cause, ApplicationError) and cause.details:
+        return m.Ending.model_validate(cause.details[0])
+    return m.Ending(
+        status="stopped", stop_reason="terminated", stop_detail="It was closed from outside.", standing=True
+    )

@@ -1,0 +1,110 @@
+"""Getting a decision from a model: making the packet fit, and what to do when the model gives none."""
+
+from temporalio import workflow
+
+from surefoot.core import messages as m
+from surefoot.core.entries import Decided, Failure, ModelUnavailable, Routed, Withheld
+from surefoot.core.state import StepState
+from surefoot.workflows.agent.context import Context
+from surefoot.workflows.guard.activities import Activities
+from surefoot.workflows.guard.asks import Asks, declined
+from surefoot.workflows.guard.intake import Intake
+from surefoot.workflows.guard.journal import Journal
+from surefoot.workflows.guard.patches import patched
+
+_MAX_OVERFLOWS = 3
+_FALLBACK_SECONDS = 300
+OUTAGE_SECONDS = 3600.0
+_OUTAGE_PAUSE = 30.0
+_TEMPORARY = ("retry", "timeout", "lost")
+
+
+class Decisions:
+    def __init__(self, journal: Journal, dispatch: Activities, asks: Asks, intake: Intake, context: Context) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._dispatch = dispatch
+        self._asks = asks
+        self._intake = intake
+        self._context = context
+
+    async def next(self) -> StepState | None:
+        """The next step, or None if the run concluded instead."""
+        state, overflows, tried = self._state, 0, dict[str, Failure]()
+        await self._context.prepare()
+        while not state.outcome:
+            began = workflow.time()
+            model = state.model(began)
+            deciding = m.DecideRequest(tail=self._journal.take_unsent(), model=model)
+            summary = f"Step {state.spent.steps + 1}: decide with {model}"
+            reply = await self._dispatch.run(m.DECIDE, deciding, m.DecideResult, state.agent_spec.deciding, summary)
+            if isinstance(reply, Failure):
+                tried[model] = reply
+                if not self._turn_to_another(model, reply, tried):
+                    # The main model's outage is waited out even if the fallback model cannot be used at all.
+                    if not await self._wait_out_outage(tried.get(state.agent_spec.model, reply), began):
+                        await self._recover(reply)
+                    tried.clear()
+            elif reply.decision:
+                self._journal.record(Decided(decision=reply.decision, seconds=workflow.time() - began))
+                return state.steps[-1]
+            elif (overflows := overflows + bool(reply.overflow)) > _MAX_OVERFLOWS:
+                remedy = "Compaction did not help. Use a model with a larger window, or give the run fewer tools."
+                self._journal.stop("context_overflow", f"{reply.overflow} {remedy}")
+            elif reply.cut:
+                await self._context.compact(reply.cut)
+        return None
+
+    def _turn_to_another(self, model: str, failure: Failure, tried: dict[str, Failure]) -> bool:
+        agent_spec = self._state.agent_spec
+        other = next(
+            (name for name in (agent_spec.model, agent_spec.fallback_model) if name and name not in tried), None
+        )
+        # A request that the main model calls bad is not an outage, and must not be hidden by another model's answer.
+        is_bad_request = failure.code in ("fatal", "overflow", "filtered")
+        if other is None or self._state.outcome or (is_bad_request and model == agent_spec.model):
+            return False
+        reason = f"{model} gave no decision: {failure.message}"
+        if other == agent_spec.model:
+            self._journal.record(Routed(model=None, reason=reason))
+        else:
+            self._journal.record(Routed(model=other, reason=reason, until=workflow.time() + _FALLBACK_SECONDS))
+        return True
+
+    async def _wait_out_outage(self, failure: Failure, began: float) -> bool:
+        """Pause before the next round of attempts. False if the run should not try again."""
+        state, agent_spec = self._state, self._state.agent_spec
+        waits = agent_spec.waits_out_outage
+        if waits is None:
+            waits = (agent_spec.deciding.attempts, agent_spec.deciding.backoff) == (6, 1)
+        if not waits or failure.code not in _TEMPORARY or not patched("wait-out-outage", state.spent.steps):
+            return False
+        gives_up_at = state.outage.gives_up_at if state.outage else workflow.time() + OUTAGE_SECONDS
+        if began >= gives_up_at:
+            return False
+        if not state.outage or state.outage.reason != failure.message:
+            self._journal.record(ModelUnavailable(reason=failure.message, gives_up_at=gives_up_at))
+        # The jitter keeps a fleet of runs from returning to the model at the same moment.
+        pause = max(failure.retry_after or 0, _OUTAGE_PAUSE / 2) + workflow.random().random() * _OUTAGE_PAUSE / 2
+        await self._dispatch.pause(pause, f"The model is unavailable: {failure.message}")
+        return True
+
+    async def _recover(self, failure: Failure) -> None:
+        if failure.code == "blocked":
+            prompt = f"The model cannot be used: {failure.message} Approve to try again, or reject to stop the run."
+            answer = await self._asks.ask("blocked", "model", prompt)
+            if answer.verdict == "approved":
+                # The remedy may have been to start the worker with another model.
+                await self._intake.refresh()
+            else:
+                self._journal.stop("blocked", f"The model cannot be used: {failure.message} {declined(answer)}")
+        elif failure.code == "filtered":
+            self._journal.record(Withheld())
+            self._journal.fail("model_error", f"{failure.message} Later turns leave out what was new in that request.")
+        elif failure.code == "overflow":
+            self._journal.stop("context_overflow", failure.message)
+        elif failure.code == "fatal":
+            self._journal.fail("model_error", failure.message)
+        else:
+            tried = "an hour" if self._state.outage else f"{self._state.agent_spec.deciding.attempts} attempts"
+            self._journal.fail("model_unavailable", f"No decision after {tried}. {failure.message}")

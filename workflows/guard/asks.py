@@ -1,0 +1,165 @@
+"""Waiting for a person. The first answer to an open ask wins; every other is recorded and changes nothing."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+
+from temporalio import workflow
+
+from surefoot.core.base import digest, truncate
+from surefoot.core.effects import undoable
+from surefoot.core.entries import (
+    Answered,
+    AnswerValidating,
+    Asked,
+    AskKind,
+    EvidenceRef,
+    SignalIgnored,
+    StoredAsk,
+    Subject,
+)
+from surefoot.core.evidence import evidence_for
+from surefoot.core.masking import Mask, masked_arguments
+from surefoot.core.memo import summary_line
+from surefoot.core.signals import AskResponse, Signal, reason_to_ignore
+from surefoot.core.state import Call, State
+from surefoot.workflows.guard.journal import Journal
+
+# Checks an answer that carries an edit or a result. It gives the answer to record, or why the ask stays open.
+Vet = Callable[[AskResponse, Answered], Awaitable[Answered | str]]
+
+# An ask with no expiry still waits on a timer, or the Web UI's timeline would not show it.
+_FOR_EVER = 3650 * 86400.0
+
+
+def compose(state: State, kind: AskKind, subject: Subject, prompt: str, call: Call | None = None) -> StoredAsk:
+    """The id is bound to the call and its arguments, and cannot be guessed before the ask opens."""
+    mark = digest(state.nonce, state.asked, kind, call and call.id, call and call.arguments)[:8]
+    mask = Mask(state)
+    approves_a_call = (kind, subject) == ("approval", "call")
+    # That prompt comes masked by field. Masked by value too, it could hide an ordinary argument from its approver.
+    prompt = truncate(prompt if approves_a_call else mask.text(prompt), 4000)
+    if call is None:
+        return StoredAsk(id=f"run-{mark}", kind=kind, subject=subject, prompt=prompt)
+    card = state.agent_spec.tools.get(call.tool) if approves_a_call else None
+    return StoredAsk(
+        id=f"{call.id}-{mark}",
+        kind=kind,
+        subject=subject,
+        prompt=prompt,
+        call=call.id,
+        tool=call.tool,
+        arguments=masked_arguments(state, call.tool, call.arguments),
+        reason=mask.text(call.proposal.reason),
+        not_by=state.requesters if card and not card.self_approval else [],
+        risk=call.risk if call.admitted else None,
+        undoable=undoable(state, call),
+        evidence=[
+            EvidenceRef(id=name, tool=found.tool, read_at=found.call.finished_at or 0, expires_at=found.call.expires_at)
+            for name in call.rests_on[-20:]
+            if (found := evidence_for(state, name))
+        ],
+    )
+
+
+class Asks:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._inbox: dict[str, list[AskResponse]] = {}
+
+    def receive(self, response: AskResponse) -> None:
+        """Queue an answer for whoever waits. An edit takes time to vet, and later answers must not overtake it."""
+        self._inbox.setdefault(response.ask, []).append(response)
+
+    def has_response(self, ask: StoredAsk) -> bool:
+        return bool(self._inbox.get(ask.id))
+
+    def ignore(self, signal: Signal, reason: str) -> None:
+        ask = signal.ask if isinstance(signal, AskResponse) else None
+        self._journal.record(
+            SignalIgnored(signal=signal.name, reason=reason, ask=ask, by=signal.by, token=signal.token)
+        )
+
+    async def ask(
+        self,
+        kind: AskKind,
+        subject: Subject,
+        prompt: str,
+        call: Call | None = None,
+        *,
+        approver: str | None = None,
+        vet: Vet | None = None,
+        cancel_on_stop: bool = True,
+        withdraw_if: Callable[[], bool] = lambda: False,
+    ) -> Answered:
+        """Open an ask and wait. One that `yields` is withdrawn when the run concludes."""
+        if cancel_on_stop and self._state.outcome:
+            return Answered(ask="", verdict="withdrawn")
+        now, limit = workflow.time(), self._state.agent_spec.ask_timeout
+        # Time does not settle what happened to a write, nor mend a failed undo.
+        expires = limit is not None and kind != "resolution" and subject != "undo"
+        ask = compose(self._state, kind, subject, prompt, call).model_copy(
+            update={"approver": approver, "opened_at": now, "expires_at": now + limit if expires and limit else None}
+        )
+        self._journal.record(Asked(ask=ask))
+        return await self.wait(ask, vet=vet, cancel_on_stop=cancel_on_stop, withdraw_if=withdraw_if)
+
+    async def wait(
+        self,
+        ask: StoredAsk,
+        *,
+        vet: Vet | None = None,
+        cancel_on_stop: bool = True,
+        withdraw_if: Callable[[], bool] = lambda: False,
+    ) -> Answered:
+        def unwanted() -> bool:
+            return (cancel_on_stop and self._state.outcome is not None) or withdraw_if()
+
+        inbox = self._inbox.setdefault(ask.id, [])
+        answer = None
+        while answer is None:
+            left = _FOR_EVER if ask.expires_at is None else ask.expires_at - workflow.time()
+            if inbox:
+                answer = await self._weigh(ask, inbox, vet)
+            elif unwanted():
+                answer = Answered(ask=ask.id, verdict="withdrawn")
+            elif left <= 0:
+                answer = Answered(ask=ask.id, verdict="expired")
+            else:
+                with contextlib.suppress(TimeoutError):
+                    await workflow.wait_condition(
+                        lambda: bool(inbox) or unwanted(),
+                        timeout=left,
+                        timeout_summary=summary_line(f"{ask.kind} {ask.id}: {ask.prompt} {ask.reason}"),
+                    )
+        answer = self._journal.record(answer.model_copy(update={"seconds": workflow.time() - ask.opened_at}))
+        for late in self._inbox.pop(ask.id):
+            self.ignore(late, reason_to_ignore(self._state, late) or "")
+        return answer
+
+    async def _weigh(self, ask: StoredAsk, inbox: list[AskResponse], vet: Vet | None) -> Answered | None:
+        # With no worker up, a signal is delivered before a timer that fired earlier. So go by when it was sent.
+        sent_at = inbox[0].at.timestamp() if inbox[0].at else workflow.time()
+        if ask.expires_at is not None and sent_at > ask.expires_at:
+            return Answered(ask=ask.id, verdict="expired")
+        response = inbox.pop(0)
+        text = getattr(response, "text", None) or getattr(response, "reason", None) or ""
+        answer: Answered | str = Answered(
+            ask=ask.id, verdict=response.verdict, by=response.by, token=response.token, sent_at=sent_at, text=text
+        )
+        if vet and response.needs_vetting and isinstance(answer, Answered):
+            self._journal.record(AnswerValidating(ask=ask.id, signal=response.name))
+            answer = await vet(response, answer)
+            self._journal.record(AnswerValidating(ask=ask.id, signal=response.name, done=True))
+        if isinstance(answer, Answered):
+            return answer
+        self.ignore(response, answer)
+        return None
+
+
+def declined(answer: Answered) -> str:
+    """A refusal, in words for the model or for the run's outcome."""
+    if answer.verdict == "expired":
+        return "Nobody answered in time, which counts as a rejection."
+    who = f"A person ({answer.by})" if answer.by else "A person"
+    return f"{who} declined" + (f": {truncate(answer.text, 2000)}" if answer.text else ", and gave no reason.")

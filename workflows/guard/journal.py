@@ -1,0 +1,62 @@
+"""The run's journal inside the workflow: the only way in which its state changes."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from temporalio import workflow
+
+from surefoot.core.entries import BaseEntry, Concluded, Decided, Entry, RunOutcome
+from surefoot.core.fold import apply
+from surefoot.core.messages import PAGE_BYTES, JournalPage, JournalTail, chain_digest
+from surefoot.core.state import State
+
+E = TypeVar("E", bound=BaseEntry)
+
+
+class Journal:
+    def __init__(self, listener: Callable[[State, Entry], None]) -> None:
+        self.entries: list[Entry] = []
+        self.state = State()
+        self.listeners = [listener]
+        self._digests = [""]
+        self._offsets = [0]
+        self._sent = 0
+        self.has_decided = False
+
+    def record(self, entry: E) -> E:
+        entry = entry.model_copy(update={"at": entry.at or workflow.time()})
+        known = cast(Entry, entry)
+        encoded = entry.model_dump_json().encode()
+        self.entries.append(known)
+        self._digests.append(chain_digest(self._digests[-1], encoded))
+        self._offsets.append(self._offsets[-1] + len(encoded))
+        self.has_decided |= isinstance(entry, Decided)
+        apply(self.state, known)
+        for listener in self.listeners:
+            listener(self.state, known)
+        return entry
+
+    def conclude(self, outcome: RunOutcome) -> None:
+        """End the run's decisions. The first cause stands."""
+        if self.state.outcome is None:
+            self.record(Concluded(outcome=outcome))
+
+    def stop(self, reason: str, detail: str) -> None:
+        self.conclude(RunOutcome(status="stopped", reason=reason, detail=detail))
+
+    def fail(self, reason: str, detail: str) -> None:
+        self.conclude(RunOutcome(status="failed", reason=reason, detail=detail))
+
+    def take_unsent(self) -> JournalTail:
+        """The journal for an activity: the entries that none has been sent yet. Too many are left to a query."""
+        start, self._sent = self._sent, len(self.entries)
+        if self._offsets[-1] - self._offsets[start] > PAGE_BYTES:
+            start = len(self.entries)
+        return JournalTail(start=start, digest=self._digests[start], entries=self.entries[start:])
+
+    def page(self, start: int) -> JournalPage:
+        start = max(0, min(start, len(self.entries)))
+        end = start + 1
+        while end < len(self.entries) and self._offsets[end + 1] - self._offsets[start] <= PAGE_BYTES:
+            end += 1
+        return JournalPage(entries=self.entries[start:end], length=len(self.entries))

@@ -1,0 +1,126 @@
+"""The `AgentRun` workflow as Temporal sees it: its input, signals, query and result."""
+
+import asyncio
+import contextlib
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from surefoot.core.base import sanitize_text, truncate
+from surefoot.core.entries import ChildAsksChanged, SignalIgnored
+from surefoot.core.messages import JOURNAL_QUERY, RELAY_SIGNAL, Ending, JournalPage
+from surefoot.core.request import WORKFLOW
+from surefoot.core.signals import Cancel, Unreadable, read_signal
+from surefoot.workflows.guard.asks import Asks
+from surefoot.workflows.guard.journal import Journal
+from surefoot.workflows.run.checkpoints import checkpoint
+from surefoot.workflows.run.display import Display
+from surefoot.workflows.run.first_entry import first_entry
+from surefoot.workflows.run.lifecycle import Lifecycle
+from surefoot.workflows.run.notices import Notices
+from surefoot.workflows.run.parent import ending, relay_asks
+from surefoot.workflows.run.signals import receive
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _takes_one_payload(method: F) -> F:
+    """Hide `*extra`. Temporal ignores the types of a method that has it; without it, a second input hangs the run."""
+    signature = inspect.signature(method)
+    method.__signature__ = signature.replace(parameters=list(signature.parameters.values())[:-1])  # type: ignore[attr-defined]
+    return method
+
+
+def _named(name: str) -> Callable[..., None]:
+    # With an annotation on `self`, Temporal would take it for the payload.
+    @workflow.signal(name=name)
+    @_takes_one_payload
+    def handler(self, payload: RawValue = None, *extra: object) -> None:  # type: ignore[no-untyped-def, assignment]  # noqa: ANN001
+        given = [] if payload is None and not extra else [payload, *extra]
+        self.signal(name, [each if isinstance(each, RawValue) else RawValue(Payload()) for each in given])
+
+    return handler
+
+
+# No sandbox: this imports no user code, and import-linter keeps clocks and I/O out of it.
+@workflow.defn(name=WORKFLOW, sandboxed=False)
+class AgentRun:
+    @workflow.init
+    @_takes_one_payload
+    def __init__(self, request: RawValue = None, *extra: object) -> None:  # type: ignore[assignment]
+        # The input arrives undecoded, because one that does not decode would leave the run retrying for ever.
+        payload = request.payload.data if isinstance(request, RawValue) and not extra else b""
+        info = workflow.info()
+        first, problem = first_entry(
+            info.workflow_id, info.task_queue, payload, rolled_over=bool(info.continued_run_id)
+        )
+        self.journal = Journal(Display())
+        self._notices = Notices()
+        self.journal.listeners.append(self._notices)
+        self._asks = Asks(self.journal)
+        self.journal.record(first.model_copy(update={"at": info.workflow_start_time.timestamp()}))
+        self._reopened = self.journal.state.outcome is not None
+        self._steps_before = self.journal.state.spent.steps
+        if problem:
+            self.journal.fail("invalid_request", problem)
+
+    @workflow.run
+    @_takes_one_payload
+    async def run(self, request: RawValue = None, *extra: object) -> Ending:  # type: ignore[assignment]
+        state = self.journal.state
+        engine = Lifecycle(self.journal, self._asks)
+        life = asyncio.create_task(engine.run(reopened=self._reopened, announced=self._notices.announced))
+        relay = asyncio.create_task(relay_asks(state))
+        cancelled = False
+        while not life.done():
+            try:
+                await workflow.wait_condition(life.done)
+            except asyncio.CancelledError:
+                # Temporal's own cancel, which comes only once, means the same as ours. Eviction also lands here.
+                if cancelled or (reason := workflow.cancellation_reason()) is None:
+                    raise
+                cancelled = True
+                if state.outcome is None or state.wake:
+                    receive(self.journal, self._asks, Cancel(reason=truncate(reason, 400) or None))
+        life.result()
+        relay.cancel()
+        outcome = state.outcome
+        if outcome is None:
+            # Nothing waits between the last step and here, so the checkpoint holds every signal.
+            workflow.continue_as_new({"checkpoint": checkpoint(state)})
+        # A workflow that only rolled back a failed run has not failed itself.
+        if outcome.status == "failed" and not (self._reopened and state.spent.steps == self._steps_before):
+            raise ApplicationError(outcome.detail, ending(state, outcome), type=outcome.reason, non_retryable=True)
+        return ending(state, outcome)
+
+    @workflow.signal(dynamic=True)
+    def signal(self, name: str, args: Sequence[RawValue]) -> None:
+        # Undecoded too: Temporal drops a signal that does not decode, and tells nobody.
+        payloads = [arg.payload.data for arg in args]
+        if name == RELAY_SIGNAL:
+            self._relay(b"".join(payloads))
+        elif isinstance(signal := read_signal(name, payloads), Unreadable):
+            self.journal.record(SignalIgnored(signal=truncate(sanitize_text(name), 80), **signal.model_dump()))
+        else:
+            receive(self.journal, self._asks, signal)
+
+    # The dynamic handler would take these too, but the Web UI offers only the signals that have a name.
+    approve, reject, answer, resolve, send, cancel, rollback = map(
+        _named, ["approve", "reject", "answer", "resolve", "send", "cancel", "rollback"]
+    )
+
+    def _relay(self, payload: bytes) -> None:
+        with contextlib.suppress(ValidationError):
+            relayed = ChildAsksChanged.model_validate_json(payload)
+            if any(relayed.run in call.children and not call.finished for call in self.journal.state.calls.values()):
+                self.journal.record(relayed)
+
+    @workflow.query(name=JOURNAL_QUERY)
+    def page(self, start: int = 0) -> JournalPage:
+        return self.journal.page(start)

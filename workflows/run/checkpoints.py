@@ -1,0 +1,63 @@
+"""How a closed workflow reads, and what the next workflow of its run starts from. Pure: clients use these."""
+
+from surefoot.core import entries as e
+from surefoot.core.base import Json
+from surefoot.core.effects import to_undo
+from surefoot.core.fold import apply
+from surefoot.core.request import Request
+from surefoot.core.state import ForkOrigin, State
+from surefoot.workflows.guard.asks import compose
+from surefoot.workflows.guard.reconciler import resolution_prompt
+from surefoot.workflows.run.first_entry import CHECKPOINT_VERSION
+
+
+def close_terminated(state: State, closed_at: float, how: str) -> list[e.Entry]:
+    """Apply and return the entries that a workflow could not write, because Temporal closed it from outside."""
+    added: list[e.Entry] = []
+
+    def add(entry: e.Entry) -> None:
+        added.append(entry.model_copy(update={"at": closed_at}))
+        apply(state, added[-1])
+
+    if state.outcome is None:
+        add(e.Concluded(outcome=e.RunOutcome(status="stopped", reason="terminated", detail=f"The workflow was {how}.")))
+    for ask in list(state.asks.values()):
+        if ask.kind != "resolution" or ask.subject == "result":
+            add(e.Answered(ask=ask.id, verdict="withdrawn"))
+    for call in state.written():
+        action: e.Action = "undo" if call.effect == "undoing" else "do"
+        if call.in_flight and call.children:
+            # Each child knows what became of its own effects, and is asked when this is rolled back.
+            failure = e.Failure(code="lost", message=f"The workflow was {how} while its sub-agents ran.")
+            undoing = e.UndoFailed(call=call.id, failure=failure)
+            add(undoing if action == "undo" else e.Returned(call=call.id, result=e.ToolResult(absent=True)))
+            add(e.Validated(what="verify", call=call.id, problem=failure.message))
+        elif call.in_flight:
+            card = state.agent_spec.tools[call.tool]
+            timing = card.hooks["undo"].timing if action == "undo" and "undo" in card.hooks else card.timing
+            failure = e.Failure(code="lost", message=f"The workflow was {how} during the attempt.")
+            settles_at = closed_at + timing.timeout + card.settle
+            add(e.OutcomeUnknown(call=call.id, action=action, failure=failure, settles_at=settles_at))
+        if call.unknown_cause and not any(ask.call == call.id for ask in state.asks.values()):
+            ask = compose(state, "resolution", action, resolution_prompt(state, action, call), call)
+            add(e.Asked(ask=ask.model_copy(update={"opened_at": closed_at})))
+    if state.rollbacks:
+        add(e.RollbackEnded(standing=[call.id for call in to_undo(state, state.rollbacks)]))
+    add(e.Closed())
+    return added
+
+
+def checkpoint(state: State) -> dict[str, Json]:
+    """Compaction keeps the state bounded, so all of it goes."""
+    return {"version": CHECKPOINT_VERSION} | state.model_dump(mode="json", exclude_defaults=True)
+
+
+def forked_state(before: State, origin: ForkOrigin, request: Request, *, run: str, now: float) -> State:
+    """A new run's state, from the original's just `before` a decision. Its intake gives it a nonce of its own."""
+    state = before.model_copy(deep=True)
+    state.run, state.origin, state.request, state.nonce, state.started_at = run, origin, request, "", now
+    state.outcome, state.wake, state.working_since, state.routed = None, False, None, None
+    state.inbox, state.rollbacks = [], []
+    for call in state.calls.values():
+        call.inherited, call.claim, call.children = call.effect is not None, None, {}
+    return state

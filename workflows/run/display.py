@@ -1,0 +1,130 @@
+"""What a run says about itself where no journal is read: the Temporal Web UI, lists, and the log."""
+
+import structlog
+from temporalio import workflow
+from temporalio.common import SearchAttributeKey
+
+from surefoot.core import entries as e
+from surefoot.core.base import compact_json
+from surefoot.core.masking import Mask, describe_call
+from surefoot.core.memo import MEMO, Memo, markdown_literal, short_goal, summary_line
+from surefoot.core.messages import Part
+from surefoot.core.request import STATUS_ATTRIBUTE
+from surefoot.core.state import Call, State, StepState
+
+STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
+_MEMO_ASK_BYTES = 1500
+_SIGNALS = {"approval": "approve", "blocked": "approve", "question": "answer", "resolution": "resolve"}
+_PAYLOADS: dict[str, dict[str, object]] = {"question": {"text": "..."}, "resolution": {"happened": True}}
+
+log = structlog.get_logger("surefoot")
+
+
+def caption(state: State, part: Part, call: Call) -> str:
+    what = describe_call(state, call, 110)
+    if part != "call":
+        return f"{part} {call.id}: {what}"
+    return f"{call.id}: {what}" + (f" · {Mask(state).text(call.proposal.reason)}" if call.proposal.reason else "")
+
+
+class Display:
+    def __init__(self) -> None:
+        memo = workflow.memo_value(MEMO, None, type_hint=Memo)
+        self._told = memo and _gist(memo)
+        self._steps: dict[int, str] = {}
+
+    def __call__(self, state: State, entry: e.Entry) -> None:
+        first_write = isinstance(entry, e.Attempted) and len(state.effects) == 1
+        if first_write or isinstance(
+            entry, e.Requested | e.Resumed | e.Asked | e.Answered | e.ChildAsksChanged | e.ChildEnded | e.Closed
+        ):
+            memo = _memo(state)
+            if _gist(memo) != self._told:
+                self._told = _gist(memo)
+                workflow.upsert_memo({MEMO: memo})
+        if isinstance(
+            entry, e.SpecAccepted | e.Resumed | e.Asked | e.Answered | e.ChildAsksChanged | e.ChildEnded | e.Closed
+        ):
+            _index(state)
+        if isinstance(
+            entry,
+            e.Requested
+            | e.Resumed
+            | e.Decided
+            | e.ModelUnavailable
+            | e.Asked
+            | e.Answered
+            | e.SignalIgnored
+            | e.Closed,
+        ):
+            self._steps = {step.number: self._steps.get(step.number) or _step(state, step) for step in state.steps[-8:]}
+            workflow.set_current_details("\n\n".join([*_details(state, entry), *self._steps.values()]))
+        if not workflow.unsafe.is_replaying():
+            _log(state, entry)
+
+
+def _gist(memo: Memo) -> tuple[object, ...]:
+    """Each upsert is a command that a replay must repeat, so no wording, and no field added later, may cause one."""
+    return memo.status, memo.reason, memo.open, memo.wrote
+
+
+def _index(state: State) -> None:
+    """Setting an attribute that the namespace lacks would hang the run. One that was ever set must not go stale."""
+    status = workflow.info().typed_search_attributes.get(STATUS)
+    if status != state.status and (status or (state.accepted_spec and state.accepted_spec.indexed)):
+        workflow.upsert_search_attributes([STATUS.value_set(state.status)])
+
+
+def _memo(state: State) -> Memo:
+    asks = list(state.asks.values())
+    return Memo(
+        goal=short_goal(state),
+        status=state.status,
+        reason=state.outcome.reason if state.outcome and state.closed_at is not None else None,
+        asks=asks if sum(len(ask.model_dump_json().encode()) for ask in asks) <= _MEMO_ASK_BYTES else None,
+        open=list(state.asks),
+        waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks],
+        wrote=bool(state.effects),
+    )
+
+
+def _details(state: State, entry: e.Entry) -> list[str]:
+    mask = Mask(state)
+    lines = [f"**{state.status}** · {markdown_literal(mask.text(state.request.goal), 500)}"]
+    if state.outcome:
+        lines.append(markdown_literal(mask.text(state.outcome.detail or compact_json(state.outcome.answer)), 1000))
+    if state.outage:
+        lines.append(f"**Waiting for the model:** {markdown_literal(mask.text(state.outage.reason), 500)}")
+    if isinstance(entry, e.SignalIgnored):
+        lines.append(f"**Ignored** {markdown_literal(entry.signal)}: {markdown_literal(mask.text(entry.reason), 500)}")
+    for ask in list(state.asks.values())[:8]:
+        payload = compact_json({"ask": ask.id, **_PAYLOADS.get(ask.kind, {}), "by": "your name"})
+        lines.append(f"**Waiting ({ask.kind}):** {markdown_literal(ask.prompt, 600)}")
+        lines.append(f"Send the signal `{_SIGNALS[ask.kind]}` with `{payload}`")
+    return lines
+
+
+def _step(state: State, step: StepState) -> str:
+    calls = [state.calls[name] for name in step.calls[:3]]
+    said = "; ".join(f"{describe_call(state, call, 120)} {summary_line(call.proposal.reason, 120)}" for call in calls)
+    return f"Step {step.number}: {markdown_literal(Mask(state).text(said or step.decision.text), 500)}"
+
+
+def _log(state: State, entry: e.Entry) -> None:
+    """Names and codes only: arguments and results may be personal data."""
+    fields: dict[str, object] = {"run": state.run, "step": state.spent.steps}
+    if isinstance(entry, e.CallEntry):
+        fields |= {"call": entry.call, "tool": state.calls[entry.call].tool}
+    match entry:
+        case e.Validated() | e.AnswerValidating() | e.Admitted() | e.Claimed() | e.SpecAccepted() | e.Delivered():
+            return
+        case e.Asked():
+            fields |= {"ask": entry.ask.id, "kind": entry.ask.kind}
+        case e.Answered():
+            fields |= {"ask": entry.ask, "verdict": entry.verdict}
+        case e.Concluded():
+            fields |= {"status": entry.outcome.status, "reason": entry.outcome.reason}
+        case e.Failed() | e.OutcomeUnknown() | e.NotApplied() | e.UndoFailed():
+            fields["code"] = entry.failure.code
+    grave = isinstance(entry, e.OutcomeUnknown | e.UndoFailed | e.ModelUnavailable) or fields.get("status") == "failed"
+    (log.warning if grave else log.info)(entry.type, **fields)

@@ -1,0 +1,53 @@
+"""What a run tells the run that started it: its open asks as they change, and how it ended."""
+
+import contextlib
+
+from temporalio import workflow
+from temporalio.exceptions import FailureError
+
+from surefoot.core.entries import ChildAsk, ChildAsksChanged, Cost, RunOutcome
+from surefoot.core.memo import short_goal
+from surefoot.core.messages import RELAY_SIGNAL, Ending
+from surefoot.core.model import Usage
+from surefoot.core.state import State
+
+# Each change sends the whole list. The rest show in `pending`, and here as these are answered.
+_MAX_RELAYED = 20
+
+
+async def relay_asks(state: State) -> None:
+    # A rollover can cut off the news that an ask has closed, so after one the parent is told afresh.
+    told: list[str] | None = None if workflow.info().continued_run_id else []
+    own = workflow.info().workflow_id
+    # A reopened child is watched by its parent instead, which may be another workflow by then.
+    while state.request.parent and own == state.run:
+        await workflow.wait_condition(lambda: _ids(state.all_asks(own)[:_MAX_RELAYED]) != told)  # noqa: B023
+        asks = state.all_asks(own, short_goal(state))[:_MAX_RELAYED]
+        told = _ids(asks)
+        with contextlib.suppress(FailureError):
+            parent = workflow.get_external_workflow_handle(state.request.parent.workflow)
+            await parent.signal(RELAY_SIGNAL, ChildAsksChanged(run=state.run, asks=asks))
+
+
+def ending(state: State, outcome: RunOutcome) -> Ending:
+    spent, parent = state.spent, state.request.parent
+    given = parent.items if parent else {}
+    written = (name for name in (parent.writable if parent else ()) if name in state.workspace)
+    return Ending(
+        status=outcome.status,
+        stop_reason=outcome.reason,
+        stop_detail=outcome.detail or None,
+        answer=outcome.answer,
+        standing=any(call.in_effect and call.own for call in state.written()),
+        spent=Cost(calls=spent.calls, usage=Usage(input_tokens=spent.tokens, usd=spent.usd, estimated=spent.estimated)),
+        items={
+            name: state.workspace[name].result
+            for name in written
+            if state.workspace[name].version > given.get(name, {}).get("version", 0)
+        },
+        requesters=[name for name in state.requesters if name not in parent.requesters] if parent else [],
+    )
+
+
+def _ids(asks: list[ChildAsk]) -> list[str]:
+    return [each.ask.id for each in asks]

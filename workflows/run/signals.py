@@ -1,0 +1,44 @@
+"""What each signal does to the run. Nothing here waits, so signals take effect in the order that they came."""
+
+from surefoot.core.entries import Concluded, Messaged, RollbackAsked, RunOutcome
+from surefoot.core.signals import Answer, Approve, AskResponse, Cancel, RollbackSignal, Send, Signal, reason_to_ignore
+from surefoot.workflows.guard.asks import Asks
+from surefoot.workflows.guard.journal import Journal
+
+
+def receive(journal: Journal, asks: Asks, signal: Signal) -> None:
+    if reason := reason_to_ignore(journal.state, signal):
+        asks.ignore(signal, reason)
+    elif isinstance(signal, AskResponse):
+        asks.receive(signal)
+    elif isinstance(signal, Cancel):
+        detail = f"Cancelled by {signal.by or 'a person'}" + (f": {signal.reason}" if signal.reason else ".")
+        outcome = RunOutcome(status="stopped", reason="cancelled", detail=detail)
+        journal.record(Concluded(outcome=outcome, by=signal.by, token=signal.token))
+    elif isinstance(signal, Send):
+        _send(journal, asks, signal)
+    elif isinstance(signal, RollbackSignal):
+        _roll_back(journal, asks, signal)
+
+
+def _send(journal: Journal, asks: Asks, signal: Send) -> None:
+    """In a conversation, the reply to a question is just the next message."""
+    questions = (ask for ask in journal.state.asks.values() if ask.kind == "question" and not asks.has_response(ask))
+    if question := None if journal.state.outcome else next(questions, None):
+        asks.receive(Answer(ask=question.id, **dict(signal)))
+    else:
+        journal.record(Messaged(text=signal.text, by=signal.by, token=signal.token))
+
+
+def _roll_back(journal: Journal, asks: Asks, signal: RollbackSignal) -> None:
+    state = journal.state
+    journal.record(RollbackAsked(to=signal.to, by=signal.by, token=signal.token))
+    # An answer does not outlive the effects that it reports.
+    if state.outcome is None or state.outcome.status == "ok":
+        detail = f"Rollback was asked for by {signal.by or 'a person'}."
+        journal.record(Concluded(outcome=RunOutcome(status="stopped", reason="rolled_back", detail=detail)))
+    # Asking for a rollback answers "roll back?", and "try that undo again?" where the undo is certain to have failed.
+    for ask in state.asks.values():
+        failed_undo = ask.kind == "blocked" and ask.call and state.calls[ask.call].effect == "undo_failed"
+        if ask.subject == "rollback" or failed_undo:
+            asks.receive(Approve(ask=ask.id, by=signal.by))
