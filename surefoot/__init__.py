@@ -41,8 +41,8 @@ else:
             "client.playback": ["Replay"],
             "client.schedules": ["Schedule"],
             "client.views": ["Ask", "Effect", "Receipt", "Run", "RunSummary"],
-            "errors": ["DefinitionError", "RunIdTaken", "RunNotFound", "SurefootError", "TemporalUnavailable"],
-            "loading": ["load_agent"],
+            "core.errors": ["DefinitionError", "RunIdTaken", "RunNotFound", "SurefootError", "TemporalUnavailable"],
+            "runtime.loading": ["load_agent"],
         },
     )
 

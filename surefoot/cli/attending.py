@@ -174,7 +174,7 @@ class _Feed:
     def nudge(self) -> None:
         self._moved.set()
 
-    async def take_unsent(self, seconds: float) -> bool:
+    async def news(self, seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(0 if self.events else seconds):
                 await self._moved.wait()

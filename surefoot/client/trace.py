@@ -88,7 +88,7 @@ class Tracer:
 
     def _particulars(self, entry: e.Entry) -> dict[str, Json]:
         fields = entry.model_dump(
-            mode="json", exclude={"at", "seconds", "type", "token", "identity", "checkpoint", "contract"}
+            mode="json", exclude={"at", "seconds", "type", "token", "identity", "checkpoint", "agent_spec"}
         )
         match entry:
             case e.Requested():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from surefoot.core.messages import Effect, RunContext
-from surefoot.core.state import Call, State
+from surefoot.core.state import Call, GuardState, State
 
 
 def effect_of(call: Call) -> Effect:
@@ -33,18 +33,18 @@ def run_context(state: State, caller: str = "") -> RunContext:
     )
 
 
-def undoable(state: State, call: Call) -> bool:
+def undoable(state: GuardState, call: Call) -> bool:
     card = state.agent_spec.tools.get(call.tool)
     return call.own and card is not None and ("undo" in card.hooks or card.child is not None)
 
 
-def to_undo(state: State, keeping: list[str | None]) -> list[Call]:
+def to_undo(state: GuardState, keeping: list[str | None]) -> list[Call]:
     """The standing effects that any of these rollbacks covers, newest first. Each names the last call that it keeps."""
     start = min((0 if call is None else state.effects.index(call) + 1 for call in keeping), default=len(state.effects))
     return [call for call in reversed(state.written()[start:]) if call.in_effect and call.own]
 
 
-def idle_claims(state: State) -> list[Call]:
+def idle_claims(state: GuardState) -> list[Call]:
     """Calls that hold a `once` key with no write in effect, as a terminated run can leave them."""
     return [call for call in state.calls.values() if call.claim and not call.in_effect]
 
@@ -60,13 +60,13 @@ def children_of(calls: Iterable[Call]) -> list[tuple[Call, list[str]]]:
     return found
 
 
-def is_covered(state: State, call: Call, keeping: list[str | None]) -> bool:
+def is_covered(state: GuardState, call: Call, keeping: list[str | None]) -> bool:
     """Whether any of these rollbacks reaches the call, which need not be an effect."""
     order = state.effects if call.id in state.effects else list(state.calls)
     return any(kept is None or order.index(kept) < order.index(call.id) for kept in keeping)
 
 
-def mark_in_effect(state: State, call: Call) -> None:
+def mark_in_effect(state: GuardState, call: Call) -> None:
     """A sub-agent of this call has written since the call ended, so the call is an effect to undo."""
     if not call.in_effect:
         call.writes, call.effect = True, "done"
@@ -74,6 +74,6 @@ def mark_in_effect(state: State, call: Call) -> None:
         state.effects.append(call.id)
 
 
-def unverified(state: State) -> list[Call]:
+def unverified(state: GuardState) -> list[Call]:
     """Writes that failed verification, and have been neither undone nor accepted."""
     return [call for call in state.written() if call.in_effect and call.verified is False and not call.accepted]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from surefoot.core.agent_spec import AgentSpec
-from surefoot.core.base import Arguments, Json, Record, Risk
+from surefoot.core.base import Arguments, Json, Record, Risk, stored_as
 from surefoot.core.built_ins import Subtask, TakeNote
 from surefoot.core.memory import Memory
 from surefoot.core.model import Native, Usage
@@ -61,12 +61,12 @@ class Failure(Record):
     """A hook was not run, because the result of its write is not available as the tool returned it."""
 
     @property
-    def definite(self) -> bool:
+    def changed_nothing(self) -> bool:
         """Whether a write that ended this way is known to have changed nothing."""
         return self.code in ("refused", "not_found", "unavailable", "permission", "changed", "held_up")
 
     @property
-    def systemic(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether another attempt, or a fallback, could do better."""
         return self.code in ("unavailable", "timeout", "lost", "error", "bad_result", "not_happened")
 
@@ -211,7 +211,7 @@ class Resumed(BaseEntry):
 
 class SpecAccepted(BaseEntry):
     type: Literal["contracted"] = "contracted"
-    agent_spec: AgentSpec
+    agent_spec: Annotated[AgentSpec, stored_as("contract")]
     nonce: str
 
 
@@ -354,7 +354,7 @@ class Admitted(CallEntry):
     arguments: Arguments
     writes: bool
     risk: Risk
-    card: str
+    tool_digest: Annotated[str, stored_as("card")]
     rests_on: list[str] = []
     version: str | None = None
     """The tool's `version=`."""
@@ -440,7 +440,7 @@ class OutcomeUnknown(CallEntry):
     action: Action
     failure: Failure
     settles_at: float
-    alive: bool = False
+    still_running: Annotated[bool, stored_as("alive")] = False
 
 
 class NotApplied(CallEntry):
@@ -449,7 +449,7 @@ class NotApplied(CallEntry):
     type: Literal["missed"] = "missed"
     action: Action
     failure: Failure
-    hasty: bool = False
+    resolved_before_settle: Annotated[bool, stored_as("hasty")] = False
     """It rests on a person's word, given while an attempt could still land."""
     unconfirmed: bool = False
     """Only an HTTP status says so. An earlier request of the same attempt may have changed something."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from surefoot.core.base import Json, compact_json, truncate
 from surefoot.core.built_ins import Verification
-from surefoot.core.state import Call, PlanTask, State
+from surefoot.core.state import Call, GuardState, PlanTask, State
 
 
 class Evidence(NamedTuple):
@@ -32,14 +32,14 @@ class Evidence(NamedTuple):
         return self.sound and not self.call.stale
 
 
-def evidence_for(state: State, name: str) -> Evidence | None:
+def evidence_for(state: GuardState, name: str) -> Evidence | None:
     first = call = state.calls.get(name)
     while call and call.fallback:
         call = state.calls[call.fallback]
     return Evidence(name, first.tool, call) if first and call else None
 
 
-def all_evidence(state: State) -> Iterator[Evidence]:
+def all_evidence(state: GuardState) -> Iterator[Evidence]:
     """Oldest first."""
     for call in state.calls.values():
         found = None if call.fallback_for else evidence_for(state, call.id)
@@ -47,7 +47,7 @@ def all_evidence(state: State) -> Iterator[Evidence]:
             yield found
 
 
-def required_for(state: State, call: Call, tool: str) -> Evidence | None:
+def required_for(state: GuardState, call: Call, tool: str) -> Evidence | None:
     """The newest fresh result of that tool, from before this decision, about the same thing as this call."""
     for found in reversed([each for each in all_evidence(state) if each.tool == tool and each.fresh]):
         shared = found.call.arguments.keys() & call.arguments.keys()
@@ -56,7 +56,7 @@ def required_for(state: State, call: Call, tool: str) -> Evidence | None:
     return None
 
 
-def supporting_evidence(state: State, call: Call) -> list[str]:
+def supporting_evidence(state: GuardState, call: Call) -> list[str]:
     """What a write rests on: what it cites and what its tool requires. If it cites nothing, all that can expire."""
     cited = [found for name in call.proposal.evidence if (found := _source(state, name)) and found.fresh]
     if not cited and any(card.fresh_for for card in state.agent_spec.tools.values()):
@@ -66,7 +66,7 @@ def supporting_evidence(state: State, call: Call) -> list[str]:
     return list(dict.fromkeys(found.id for found in [*cited, *required] if found))
 
 
-def _source(state: State, name: str) -> Evidence | None:
+def _source(state: GuardState, name: str) -> Evidence | None:
     """A page stands for the result that it was read from. What else the engine says is no evidence."""
     found = evidence_for(state, name)
     if found and found.call.source == "engine":
@@ -74,13 +74,13 @@ def _source(state: State, name: str) -> Evidence | None:
     return found if found and found.call.source != "engine" else None
 
 
-def expired_evidence(state: State, write: Call, now: float) -> bool:
+def expired_evidence(state: GuardState, write: Call, now: float) -> bool:
     """Whether any result that the write rests on has expired."""
     found = (evidence_for(state, name) for name in write.rests_on)
     return any(each and each.call.expires_at and each.call.expires_at <= now for each in found)
 
 
-def newly_expired(state: State, now: float) -> list[str]:
+def newly_expired(state: GuardState, now: float) -> list[str]:
     return [call.id for call in state.calls.values() if call.expires_at and call.expires_at <= now and not call.stale]
 
 
@@ -115,7 +115,7 @@ def shows(found: Evidence, verification: Verification) -> bool:
     return bool(value == wanted) or compact_json(value).strip('"') == compact_json(wanted).strip('"')
 
 
-def is_done(state: State, task: PlanTask) -> bool:
+def is_done(state: GuardState, task: PlanTask) -> bool:
     found = evidence_for(state, task.shown_by) if task.shown_by else None
     return found is not None and found.sound
 

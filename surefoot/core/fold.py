@@ -97,9 +97,7 @@ def requested_by(state: State, *names: str | None) -> None:
 
 
 def _clock(state: State, now: float) -> None:
-    # A fork has the original's contract from the start, but may wait long for a worker.
-    begun = state.origin.contracted if state.origin else state.accepted_spec is not None
-    working = begun and not state.waiting and state.outcome is None
+    working = state.is_accepted and not state.waiting and state.outcome is None
     if working != (state.working_since is not None):
         state.spent.seconds = state.worked(now)
         state.working_since = now if working else None

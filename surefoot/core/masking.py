@@ -11,7 +11,7 @@ from surefoot.core.agent_spec import FieldPath
 from surefoot.core.base import HIDDEN, Arguments, Json, compact_json, format_call
 from surefoot.core.built_ins import ReadMore
 from surefoot.core.entries import CallEntry, Decided, Entry, Resumed, SpecAccepted
-from surefoot.core.state import Call, State
+from surefoot.core.state import Call, GuardState
 
 _ANY = "*"
 # A shorter value would match ordinary words and numbers.
@@ -109,14 +109,14 @@ def hide_values(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def masked_arguments(state: State, tool: str, arguments: Arguments) -> Arguments:
+def masked_arguments(state: GuardState, tool: str, arguments: Arguments) -> Arguments:
     card = state.accepted_spec.tools.get(tool) if state.accepted_spec else None
     if card is None or not card.secret_arguments:
         return arguments
     return dict(masked(arguments, [place or [_ANY] for place in card.secret_arguments]))
 
 
-def masked_result(state: State, tool: str, value: Json) -> Json:
+def masked_result(state: GuardState, tool: str, value: Json) -> Json:
     card = state.accepted_spec.tools.get(tool) if state.accepted_spec else None
     if (
         state.accepted_spec
@@ -127,7 +127,7 @@ def masked_result(state: State, tool: str, value: Json) -> Json:
     return masked(value, card.secret_results) if card else value
 
 
-def describe_call(state: State, call: Call, size: int = 200) -> str:
+def describe_call(state: GuardState, call: Call, size: int = 200) -> str:
     """A call as a person reads it."""
     return format_call(call.tool, masked_arguments(state, call.tool, call.arguments), size)
 
@@ -135,12 +135,12 @@ def describe_call(state: State, call: Call, size: int = 200) -> str:
 class Mask:
     """Hides, in free text, the values that a run's secret fields have had."""
 
-    def __init__(self, state: State | None = None, calls: Iterable[Call] | None = None) -> None:
+    def __init__(self, state: GuardState | None = None, calls: Iterable[Call] | None = None) -> None:
         self._secrets: list[str] = []
         if state:
             self.learn(state, state.calls.values() if calls is None else calls)
 
-    def learn(self, state: State, calls: Iterable[Call]) -> None:
+    def learn(self, state: GuardState, calls: Iterable[Call]) -> None:
         if state.accepted_spec is None or not state.accepted_spec.has_secrets:
             return
         found = {*self._secrets, *secrets_in(state.request.input, state.accepted_spec.secret_input)}
@@ -151,7 +151,7 @@ class Mask:
                 found.update(secrets_in(call.result and call.result.value, card.secret_results))
         self._secrets = sorted(found, key=lambda secret: (-len(secret), secret))
 
-    def follow(self, state: State, entry: Entry) -> None:
+    def follow(self, state: GuardState, entry: Entry) -> None:
         """Learn from an entry that has just been folded."""
         if isinstance(entry, Resumed | SpecAccepted):
             self.learn(state, state.calls.values())

@@ -1,10 +1,10 @@
 """What the workflow and its activities send each other. Activities are called by these names."""
 
 import hashlib
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from surefoot.core.agent_spec import AgentSpec, HookName
-from surefoot.core.base import Arguments, Json, Record
+from surefoot.core.base import Arguments, Json, Record, stored_as
 from surefoot.core.entries import (
     ChildAsk,
     Cost,
@@ -123,7 +123,7 @@ class IntakeRequest(Record):
 
 
 class IntakeResult(Record):
-    agent_spec: AgentSpec
+    agent_spec: Annotated[AgentSpec, stored_as("contract")]
     nonce: str
 
 
@@ -165,7 +165,7 @@ class Invocation(Record):
     timeout: float
     background: RunContext | JournalTail
     """Small ones travel whole. Large ones are read from the journal, so that history stays linear."""
-    card: str | None = None
+    tool_digest: Annotated[str | None, stored_as("card")] = None
     """The digest of the card that the call was gated under. If the worker's differs, nothing runs."""
     settle: float | None = None
     """Set for a write or an undo, which are never abandoned."""
@@ -212,7 +212,7 @@ class Report(Record):
     failure: Failure | None = None
     seconds: float | None = None
     deadline: float | None = None
-    alive: bool = False
+    still_running: Annotated[bool, stored_as("alive")] = False
     """The function was still running when the activity gave up on it."""
     identity: str | None = None
     """A digest that is the same for equal arguments of a write, or for equal `once` keys, however they are spelt."""
@@ -227,7 +227,7 @@ class ValidationRequest(Record):
 
     result: ToolResult
     tool: str = ""
-    card: str | None = None
+    tool_digest: Annotated[str | None, stored_as("card")] = None
     typed: bool = False
 
 

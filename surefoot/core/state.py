@@ -1,9 +1,11 @@
 """What is true of a run at one point in its journal. Only `fold.apply` changes it."""
 
+from typing import Annotated
+
 from pydantic import BaseModel, ConfigDict
 
-from surefoot.core.agent_spec import AgentSpec
-from surefoot.core.base import Arguments, Risk, digest
+from surefoot.core.agent_spec import AgentSpec, ToolDefinition
+from surefoot.core.base import Arguments, Risk, digest, stored_as
 from surefoot.core.built_ins import Subtask, TakeNote
 from surefoot.core.entries import (
     Action,
@@ -29,7 +31,7 @@ from surefoot.core.request import InheritedWrite, Request
 
 
 class MutableRecord(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+    model_config = ConfigDict(defer_build=True, validate_by_name=True, serialize_by_alias=True)
 
 
 class GivenApproval(MutableRecord):
@@ -54,7 +56,7 @@ class Call(MutableRecord):
     proposal: Proposal
     step: int
     arguments: Arguments
-    card: str | None = None
+    tool_digest: Annotated[str | None, stored_as("card")] = None
     """The digest of the card that it was admitted under."""
     version: str | None = None
     identity: str | None = None
@@ -89,11 +91,11 @@ class Call(MutableRecord):
     inherited: bool = False
     """Made by the run that this one was forked from, which alone can undo it."""
     in_flight: bool = False
-    doubt: Failure | None = None
+    unknown_cause: Annotated[Failure | None, stored_as("doubt")] = None
     """Why the outcome of the write, or of its undo, is not known."""
     settles_at: float = 0
-    alive: bool = False
-    hasty: bool = False
+    still_running: Annotated[bool, stored_as("alive")] = False
+    resolved_before_settle: Annotated[bool, stored_as("hasty")] = False
     unconfirmed: bool = False
     """It failed with an HTTP status, and nothing has confirmed that its earlier requests changed nothing."""
     verified: bool | None = None
@@ -116,7 +118,7 @@ class Call(MutableRecord):
 
     @property
     def admitted(self) -> bool:
-        return self.card is not None
+        return self.tool_digest is not None
 
     @property
     def finished(self) -> bool:
@@ -127,7 +129,7 @@ class Call(MutableRecord):
         return digest(self.tool, self.arguments)
 
     @property
-    def standing(self) -> bool:
+    def in_effect(self) -> bool:
         """Whether its effect is, or may be, in the world."""
         return self.effect not in (None, "failed", "undone")
 
@@ -188,81 +190,44 @@ class Spent(MutableRecord):
     """Up to `State.working_since`."""
 
 
-class State(MutableRecord):
+class GuardState(MutableRecord):
+    """The part of a run's state that the guard reads: calls, effects and asks. It holds nothing about a model."""
+
     run: str = ""
     agent: str = ""
     request: Request = Request.model_construct(goal="")
-    origin: ForkOrigin | None = None
     nonce: str = ""
-    fixed: AgentSpec | None = None
+    accepted_spec: Annotated[AgentSpec | None, stored_as("fixed")] = None
+    """None until a worker has accepted the run."""
     started_at: float = 0
-    working_since: float | None = None
 
-    steps: list[StepState] = []
-    """Those that have not been compacted."""
     calls: dict[str, Call] = {}
-    """Those of the steps, every write, and a bounded number of older reads."""
+    """The calls of the recent steps, every write, and a bounded number of older reads."""
     batch: list[str] = []
-    """The calls that are being made now."""
-    proposed: int = 0
+    """The calls of the current decision."""
     effects: list[str] = []
     """The writes that were attempted, oldest first."""
     spent: Spent = Spent()
     earlier: Spent = Spent()
-    """What had been spent when the conversation was last taken up again. Budgets count from there."""
+    """What had been spent when the current turn of the conversation began. Budgets count from there."""
     kept: str | None = None
-    """The last effect from before then, which `on_failure` leaves alone."""
-
-    window: int | None = None
-    compacted: int = 0
-    summary: str = ""
-    card: str = ""
-    """The state card as of the last change to the packet's start, so that the packet otherwise only grows."""
-    withheld: list[str] = []
-    """Marks of what a content filter may have refused. See `withholding.py`."""
-    refusals: int = 0
-    """How many packets a content filter has refused since the model last replied."""
-    context: dict[str, str] = {}
-    prepared: int = 0
-    memories: list[Memory] = []
-    notes: dict[str, TakeNote] = {}
-    plan: list[PlanTask] = []
-    workspace: dict[str, WorkspaceItem] = {}
-    shown: list[str] = []
-    """Where there are many tools, those that the model is shown."""
-    routed: Routed | None = None
-    outage: ModelUnavailable | None = None
-    gaps: dict[str, str] = {}
-    """Look-ups that failed, with nothing learnt since."""
-    refused_answers: int = 0
-
-    inbox: list[str] = []
-    wake: bool = False
-    """A message has come since the run concluded."""
-    opening: list[str] = []
-    """Messages that came before the first step."""
-    latest_message: str | None = None
-    said: list[UserStatement] = []
-    requesters: list[str] = []
-    """Who started the run, whom it acts for, and who has told it anything since."""
-
-    asks: dict[str, StoredAsk] = {}
-    """Those that are open."""
-    vetting: dict[str, str] = {}
-    relayed: dict[str, list[ChildAsk]] = {}
-    """Those that are open in each child that has any."""
-    asleep_until: float | None = None
-    asked: int = 0
-    answers: dict[str, Answered] = {}
-
-    declined: dict[str, RejectedCall] = {}
-    """What the model was told of each call that a person rejected, by fingerprint."""
-    read_outcomes: dict[str, tuple[int, int]] = {}
-    """For each call and outcome: in how many steps it was seen, and the last of them."""
-    write_outcomes: dict[str, tuple[int, int]] = {}
+    """The last effect of the earlier turns. `on_failure` does not undo it, or any effect before it."""
     cache: dict[str, str] = {}
     """The latest read with each fingerprint, since the last write."""
     wrote_at: float = 0
+
+    requesters: list[str] = []
+    """Who started the run, whom it acts for, and who has sent it a message or an answer."""
+    asks: dict[str, StoredAsk] = {}
+    """The open asks."""
+    vetting: dict[str, str] = {}
+    """For each ask whose answer is being validated, the name of that signal."""
+    relayed: dict[str, list[ChildAsk]] = {}
+    """The open asks of each sub-agent that has any."""
+    asked: int = 0
+    answers: dict[str, Answered] = {}
+    declined: dict[str, RejectedCall] = {}
+    """The calls that a person rejected since the user's last message, by fingerprint."""
 
     outcome: RunOutcome | None = None
     rollbacks: list[str | None] = []
@@ -271,8 +236,13 @@ class State(MutableRecord):
 
     @property
     def agent_spec(self) -> AgentSpec:
-        assert self.fixed is not None, "intake has not run"
-        return self.fixed
+        assert self.accepted_spec is not None, "intake has not run"
+        return self.accepted_spec
+
+    @property
+    def is_accepted(self) -> bool:
+        """Whether intake has run."""
+        return self.accepted_spec is not None
 
     @property
     def status(self) -> Status:
@@ -284,15 +254,103 @@ class State(MutableRecord):
     def environment(self) -> str | None:
         return self.request.environment or self.agent_spec.environment
 
+    def written(self) -> list[Call]:
+        return [self.calls[call] for call in self.effects]
+
+    def definition(self, call: Call) -> ToolDefinition:
+        return self.agent_spec.tools[call.tool]
+
+    def with_fallbacks(self, names: list[str]) -> list[Call]:
+        """These calls in order, each followed by its fallbacks."""
+        calls = []
+        for first in names:
+            name: str | None = first
+            while name:
+                calls.append(self.calls[name])
+                name = calls[-1].fallback
+        return calls
+
+    def key(self, call: Call, action: Action) -> str:
+        """The idempotency key. It leaves out Temporal's run id, because a reset changes that id."""
+        return digest(self.nonce, call.id, call.tool, call.arguments, action)
+
+    def permits(self, tool: str) -> bool:
+        allow = self.request.allow
+        return self.reaches(tool) and tool not in self.request.forbid and (allow is None or tool in allow)
+
+    def reaches(self, tool: str) -> bool:
+        """Whether the run has the role and the environment that the tool requires, if it requires any."""
+        definition = self.agent_spec.tools[tool]
+        in_role = definition.roles is None or self.request.role in definition.roles
+        return in_role and (definition.environments is None or self.environment in definition.environments)
+
+    def offered(self) -> list[str]:
+        """The tools that a decision may name."""
+        return [name for name, tool in self.agent_spec.tools.items() if tool.offered and self.permits(name)]
+
+    def all_asks(self, workflow: str, goal: str = "") -> list[ChildAsk]:
+        own = [ChildAsk(ask=ask, workflow=workflow, agent=self.agent, goal=goal) for ask in self.asks.values()]
+        return own + [each for asks in self.relayed.values() for each in asks]
+
+
+class State(GuardState):
+    """A run's whole state: the guard's part, and what the model's loop adds. A checkpoint is this, as JSON."""
+
+    origin: ForkOrigin | None = None
+    working_since: float | None = None
+    steps: list[StepState] = []
+    """The steps that have not been compacted."""
+    proposed: int = 0
+
+    window: int | None = None
+    compacted: int = 0
+    summary: str = ""
+    card: str = ""
+    """The state card as it was when the start of the packet last changed. This keeps prompt caches valid."""
+    withheld: list[str] = []
+    """Digests of the texts that a content filter may have refused. See `prompt/withholding.py`."""
+    refusals: int = 0
+    """How many packets a content filter has refused since the model last replied."""
+    context: dict[str, str] = {}
+    prepared: int = 0
+    memories: list[Memory] = []
+    notes: dict[str, TakeNote] = {}
+    plan: list[PlanTask] = []
+    workspace: dict[str, WorkspaceItem] = {}
+    shown: list[str] = []
+    """If the agent has many tools, those that the model is shown."""
+    routed: Routed | None = None
+    outage: ModelUnavailable | None = None
+    gaps: dict[str, str] = {}
+    """Look-ups that failed, and that no later result has replaced."""
+    refused_answers: int = 0
+    read_outcomes: dict[str, tuple[int, int]] = {}
+    """For each call and outcome: the number of steps in which it was seen, and the last of those steps."""
+    write_outcomes: dict[str, tuple[int, int]] = {}
+    asleep_until: float | None = None
+
+    inbox: list[str] = []
+    wake: bool = False
+    """A message has come since the run concluded."""
+    opening: list[str] = []
+    """Messages that came before the first step."""
+    latest_message: str | None = None
+    said: list[UserStatement] = []
+
     @property
-    def made(self) -> dict[str, InheritedWrite] | None:
-        """In a fork and its sub-agents, the writes that must not be made again. Elsewhere None."""
+    def is_accepted(self) -> bool:
+        # A fork starts with the spec of the original run, and still needs an intake of its own.
+        return self.origin.contracted if self.origin else self.accepted_spec is not None
+
+    @property
+    def inherited_writes(self) -> dict[str, InheritedWrite] | None:
+        """In a fork and its sub-agents, the writes that must not be made again. In any other run, None."""
         parent = self.request.parent
         return self.origin.made if self.origin else parent.made if parent else None
 
     @property
     def waiting(self) -> bool:
-        """For a person, or on purpose. Neither spends the budget of seconds."""
+        """Whether the run waits for a person or sleeps. Neither counts towards the budget of seconds."""
         return bool(self.asks or self.relayed or self.asleep_until)
 
     @property
@@ -307,38 +365,13 @@ class State(MutableRecord):
         return self.agent_spec.model
 
     def worked(self, now: float) -> float:
-        """Seconds spent so far, leaving out those in which it was waiting."""
+        """The seconds spent so far, without those in which the run was waiting."""
         return self.spent.seconds + (0 if self.working_since is None else now - self.working_since)
 
     def recalled(self) -> list[Memory]:
         return [*self.memories, *(memory for step in self.steps for memory in step.memories)]
 
-    def written(self) -> list[Call]:
-        return [self.calls[call] for call in self.effects]
-
-    def key(self, call: Call, action: Action) -> str:
-        """The idempotency key. Temporal's run id stays out of it, since a reset changes that."""
-        return digest(self.nonce, call.id, call.tool, call.arguments, action)
-
-    def permits(self, tool: str) -> bool:
-        allow = self.request.allow
-        return self.reaches(tool) and tool not in self.request.forbid and (allow is None or tool in allow)
-
-    def reaches(self, tool: str) -> bool:
-        """Whether the run has a role and an environment that the tool is bound to, where it is bound."""
-        card = self.agent_spec.tools[tool]
-        in_role = card.roles is None or self.request.role in card.roles
-        return in_role and (card.environments is None or self.environment in card.environments)
-
-    def all_asks(self, workflow: str, goal: str = "") -> list[ChildAsk]:
-        own = [ChildAsk(ask=ask, workflow=workflow, agent=self.agent, goal=goal) for ask in self.asks.values()]
-        return own + [each for asks in self.relayed.values() for each in asks]
-
     def show(self, tools: list[str]) -> None:
-        """With the tools that they require. The longest shown make room."""
+        """Add these tools, and those that they require, to `shown`. The tools that were added first drop out."""
         wanted = [name for tool in tools for name in (*self.agent_spec.tools[tool].requires, tool)]
         self.shown = [*(name for name in self.shown if name not in wanted), *dict.fromkeys(wanted)][-25:]
-
-    def offered(self) -> list[str]:
-        """The tools that the model may propose."""
-        return [name for name, card in self.agent_spec.tools.items() if card.offered and self.permits(name)]

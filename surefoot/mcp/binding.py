@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from surefoot.activities.values.arguments import accept
 from surefoot.authoring.context import ToolContext
+from surefoot.authoring.conversions import convert
 from surefoot.authoring.outcomes import NOT_HAPPENED, ToolError
 from surefoot.authoring.schema_signatures import InvalidArguments, SchemaSignature
 from surefoot.authoring.tools import Options, Tool
@@ -111,8 +111,9 @@ class Binding:
 
     def _accepted(self, tool: str, arguments: Arguments) -> Arguments:
         assert self._link
+        schema = self._signatures[tool].parameters
         try:
-            accepted = accept(self._signatures[tool], arguments)
+            accepted = self._signatures[tool].complete(convert(arguments, [schema], schema))
             return {name: accepted[name] for name in arguments}
         except InvalidArguments as error:
             raise ToolError(self._link.secrets.message(f"{tool} was not called. {error}."), "refused") from None

@@ -212,7 +212,7 @@ class Activities:
             key=state.key(call, "undo" if part in ("undo", "undo_reconcile") else "do"),
             timeout=timing.timeout,
             background=self._background(call),
-            card=card if before_the_write or part == "undo" else None,
+            tool_digest=card if before_the_write or part == "undo" else None,
             result=None if before_the_write else call.result or ToolResult(absent=True),
             user=state.request.user,
             role=state.request.role,

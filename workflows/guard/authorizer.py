@@ -128,7 +128,7 @@ class CallAuthorizer:
                 arguments=arguments,
                 writes=writes,
                 risk=risk,
-                card=card,
+                tool_digest=card,
                 rests_on=rests_on,
                 version=version,
                 identity=self._identities.get(digest(call.tool, arguments)),

@@ -154,9 +154,13 @@ class Reconciler:
         else:
             self._journal.record(Undone(call=call.id, source=source))
 
-    def _missed(self, action: Action, call: Call, finding: str, *, by_person: bool, hasty: bool = False) -> NotHappened:
+    def _missed(
+        self, action: Action, call: Call, finding: str, *, by_person: bool, resolved_before_settle: bool = False
+    ) -> NotHappened:
         failure = Failure(
             code="not_happened", message=f"{call.unknown_cause.message if call.unknown_cause else ''} {finding}".strip()
         )
-        self._journal.record(NotApplied(call=call.id, action=action, failure=failure, resolved_before_settle=hasty))
+        self._journal.record(
+            NotApplied(call=call.id, action=action, failure=failure, resolved_before_settle=resolved_before_settle)
+        )
         return NotHappened(failure, by_person)

@@ -12,7 +12,9 @@ def inherit(journal: Journal, call: Call, made: InheritedWrite) -> None:
     """Give the call the outcome that the original run's write had."""
     if made.edited is not None:
         journal.record(
-            Admitted(call=call.id, arguments=made.edited, writes=True, risk=call.risk, card=call.tool_digest or "")
+            Admitted(
+                call=call.id, arguments=made.edited, writes=True, risk=call.risk, tool_digest=call.tool_digest or ""
+            )
         )
     _record(journal, Returned(call=call.id, result=ToolResult.model_validate(made.result), source="original"))
     for name, item in made.shared.items():
