@@ -12,7 +12,7 @@ from surefoot.core.fold import fold
 from surefoot.core.request import Request
 from surefoot.core.state import ForkOrigin, State
 from surefoot.testing import ScriptedModel, call
-from surefoot.workflows.guard.activities import Activities
+from surefoot.workflows.guard import invocations
 from surefoot.workflows.run import display
 from surefoot.workflows.run.checkpoints import checkpoint, forked_state
 from surefoot.workflows.run.first_entry import first_entry
@@ -39,8 +39,8 @@ async def test_write_that_an_older_worker_cannot_read_is_handed_back_and_not_in_
     newer = [
         m.JournalTail.model_construct(start=0, digest="", entries=[e.Closed.model_construct(type="from_the_future")])
     ]
-    usual = Activities._background
-    monkeypatch.setattr(Activities, "_background", lambda self, call: newer.pop() if newer else usual(self, call))
+    usual = invocations._context
+    monkeypatch.setattr(invocations, "_context", lambda *given: newer.pop() if newer else usual(*given))
     bank = Bank(risk="low", attempts=1)
     run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "Done."))
     assert (run.status, states(run), len(bank.paid), newer) == ("ok", ["done"], 1, [])

@@ -34,7 +34,7 @@ async def test_write_that_was_held_up_meets_its_check_and_its_evidence_again(har
 
 
 async def test_check_is_made_again_after_evidence_that_was_slow_to_read(harness, monkeypatch):
-    monkeypatch.setattr(writes, "_A_MOMENT", 0)
+    monkeypatch.setattr(writes, "_RECHECK_SECONDS", 0)
     tries, closed = [], []
 
     @tool(effect="read", fresh_for=0.001)

@@ -1,4 +1,4 @@
-"""Judging the decisions that would end the run: an answer, or giving up."""
+"""Judges a decision that would end the run: an answer, or giving up."""
 
 from surefoot.core import messages as m
 from surefoot.core.base import truncate
@@ -7,11 +7,10 @@ from surefoot.core.effects import unverified
 from surefoot.core.entries import Corrected, Failed, Failure, Returned, RunOutcome, ToolResult, Validated
 from surefoot.core.masking import describe_call
 from surefoot.core.state import Call, StepState
+from surefoot.workflows.agent import rules
 from surefoot.workflows.agent.built_ins import parsed
-from surefoot.workflows.guard import gate
-from surefoot.workflows.guard.activities import Activities
-from surefoot.workflows.guard.asks import Asks, declined
-from surefoot.workflows.guard.journal import Journal
+from surefoot.workflows.guard.asks import describe_rejection
+from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.refused import Refused
 
 MAX_REFUSED_ANSWERS = 3
@@ -23,14 +22,14 @@ def ends_the_run(step: StepState) -> bool:
 
 
 class Answers:
-    def __init__(self, journal: Journal, dispatch: Activities, asks: Asks) -> None:
-        self._journal = journal
-        self._state = journal.state
-        self._dispatch = dispatch
-        self._asks = asks
+    def __init__(self, guard: GuardParts) -> None:
+        self._journal = guard.journal
+        self._state = guard.journal.state
+        self._activities = guard.activities
+        self._asks = guard.asks
 
     async def finish(self, step: StepState) -> None:
-        """Conclude the run with this step's answer, or tell the model why that is no answer."""
+        """Conclude the run with this step's answer, or tell the model why the answer is refused."""
         call = self._state.calls[step.calls[0]] if step.calls else None
         try:
             if call is None and step.decision.problem:
@@ -61,21 +60,21 @@ class Answers:
             prompt = f"{fault} Approve to accept it as it is, or reject to stop the run."
             verdict = await self._asks.ask("approval", "unverified", prompt, write)
             if verdict.verdict != "approved":
-                self._journal.stop("verification_failed", f"{fault} {declined(verdict)}")
+                self._journal.stop("verification_failed", f"{fault} {describe_rejection(verdict)}")
                 return
         self._conclude(call, RunOutcome(status="ok", answer=report.result.value))
 
     async def _validate(self, final: FinalAnswer) -> m.Report:
         agent_spec, report = self._state.agent_spec, m.Report(result=ToolResult(value=final.answer))
-        if problem := gate.against_answering(self._state, final.evidence):
+        if problem := rules.reason_not_to_answer(self._state, final.evidence):
             return m.Report(failure=Failure(code="invalid_answer", message=problem))
         if agent_spec.output is not None:
-            report = await self._dispatch.validate(
+            report = await self._activities.validate(
                 m.VALIDATE_ANSWER, m.ValidationRequest(result=report.result), "answer"
             )
         if report.failure is None and (agent_spec.evidence or agent_spec.validators):
             arguments = final.model_dump() | {"answer": report.result.value}
-            checked = await self._dispatch.errand(m.CHECK_ANSWER, "Check the answer", arguments)
+            checked = await self._activities.run_on_state(m.CHECK_ANSWER, "Check the answer", arguments)
             return checked.model_copy(update={"result": report.result})
         return report
 

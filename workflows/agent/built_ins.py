@@ -11,11 +11,9 @@ from surefoot.core import messages as m
 from surefoot.core.base import Json, explain_errors, truncate
 from surefoot.core.entries import (
     Answered,
-    Asked,
     Failure,
     Noted,
     Planned,
-    Recalled,
     Returned,
     Slept,
     ToolResult,
@@ -25,11 +23,10 @@ from surefoot.core.evidence import evidence_for, is_done
 from surefoot.core.memo import summary_line
 from surefoot.core.prompt.tool_selection import SEARCH_RESULTS, search
 from surefoot.core.state import Call
-from surefoot.workflows.guard.activities import STOPPED, Activities
-from surefoot.workflows.guard.asks import Asks, compose, declined
-from surefoot.workflows.guard.journal import Journal
-from surefoot.workflows.guard.refused import Refused
-from surefoot.workflows.run.display import caption
+from surefoot.workflows.guard.asks import describe_rejection
+from surefoot.workflows.guard.invocations import call_summary
+from surefoot.workflows.guard.parts import GuardParts
+from surefoot.workflows.guard.refused import STOPPED, Refused
 
 A = TypeVar("A", bound=b.BuiltIn)
 
@@ -45,16 +42,24 @@ def parsed(action: type[A], call: Call) -> A:
 
 
 class Builtins:
-    def __init__(self, journal: Journal, dispatch: Activities, asks: Asks) -> None:
-        self._journal = journal
-        self._state = journal.state
-        self._dispatch = dispatch
-        self._asks = asks
+    """The guard hands these calls over, through its `BuiltinActions` protocol."""
 
-    async def perform(self, kind: type[b.BuiltIn], call: Call) -> None:
+    def __init__(self, guard: GuardParts) -> None:
+        self._journal = guard.journal
+        self._state = guard.journal.state
+        self._activities = guard.activities
+        self._asks = guard.asks
+
+    def handles(self, call: Call) -> bool:
+        return call.tool in b.built_ins(self._state.agent_spec)
+
+    def asks_a_person(self, call: Call) -> bool:
+        return call.tool == b.AskUser.name
+
+    async def perform(self, call: Call) -> None:
         if self._state.outcome:
             raise Refused(STOPPED)
-        match action := parsed(kind, call):
+        match action := parsed(b.built_ins(self._state.agent_spec)[call.tool], call):
             case b.AskUser():
                 await self._ask(call, action.question)
             case b.TakeNote():
@@ -63,39 +68,40 @@ class Builtins:
             case b.UpdatePlan():
                 self._plan(call, action)
             case b.SearchTools():
-                cards = self._state.agent_spec.tools
+                tools = self._state.agent_spec.tools
                 found = search(self._state, action.query)[:SEARCH_RESULTS]
                 self._journal.record(ToolsFound(call=call.id, tools=found))
-                self._done(call, {name: truncate(cards[name].description.partition("\n")[0], 200) for name in found})
+                self._done(call, {name: truncate(tools[name].description.partition("\n")[0], 200) for name in found})
             case b.Wait():
                 await self._wait(call, action.days * 86400 + action.hours * 3600 + action.seconds)
             case b.ReadMore():
-                result = await self._errand(m.READ_MORE, call)
+                result = await self._run_activity(m.READ_MORE, call)
                 source = evidence_for(self._state, action.id)
                 self._done(call, result.value, source.call.expires_at if source else None)
             case b.Recall():
-                self._journal.record(Returned(call=call.id, result=await self._errand(m.RECALL, call), source="memory"))
-            case b.Remember() if self._state.request.stubs is not None:
-                result = ToolResult(value={"remembered": action.key})
-                self._journal.record(Returned(call=call.id, result=result, source="stub"))
+                self._journal.record(
+                    Returned(call=call.id, result=await self._run_activity(m.RECALL, call), source="memory")
+                )
             case b.Remember():
-                self._done(call, (await self._errand(m.REMEMBER, call)).value)
+                await self._remember(call, action)
             case _:
                 raise _invalid(f"{call.tool} must be the only call in its decision. Read the other results first.")
 
     async def _ask(self, call: Call, question: str) -> None:
         if refusal := self._state.declined.get(call.fingerprint):
             raise Refused(Failure(code="rejected", message=refusal.told))
-        if (origin := self._state.origin) and question in origin.answers:
-            ask = compose(self._state, "question", "call", question, call)
-            self._journal.record(Asked(ask=ask.model_copy(update={"opened_at": workflow.time()})))
-            given = Answered(ask=ask.id, verdict="answered", text=origin.answers[question], by=origin.run)
-            answer = self._journal.record(given)
-        else:
-            answer = await self._asks.ask("question", "call", question, call)
+        answer = await self._get_answer(call, question)
         if answer.verdict != "answered":
-            raise Refused(STOPPED if self._state.outcome else Failure(code="rejected", message=declined(answer)))
+            raise Refused(
+                STOPPED if self._state.outcome else Failure(code="rejected", message=describe_rejection(answer))
+            )
         self._journal.record(Returned(call=call.id, result=ToolResult(value=answer.text), source="person"))
+
+    async def _get_answer(self, call: Call, question: str) -> Answered:
+        return await self._asks.ask("question", "call", question, call)
+
+    async def _remember(self, call: Call, action: b.Remember) -> None:
+        self._done(call, (await self._run_activity(m.REMEMBER, call)).value)
 
     async def _wait(self, call: Call, seconds: float) -> None:
         state, began = self._state, workflow.time()
@@ -107,7 +113,7 @@ class Builtins:
             await workflow.wait_condition(
                 lambda: bool(state.inbox or state.outcome),
                 timeout=seconds,
-                timeout_summary=summary_line(caption(self._state, "call", call)),
+                timeout_summary=summary_line(call_summary(self._state, "call", call)),
             )
         self._done(
             call, {"waited_seconds": round(workflow.time() - began), "now": f"{workflow.now():%Y-%m-%dT%H:%M:%SZ}"}
@@ -122,12 +128,11 @@ class Builtins:
         self._journal.record(Planned(call=call.id, subtasks=plan.subtasks))
         self._done(call, {task.subtask.goal: "done" if is_done(state, task) else "open" for task in state.plan})
 
-    async def _errand(self, name: str, call: Call) -> ToolResult:
-        report = await self._dispatch.errand(name, f"{call.id}: {call.tool}", call.arguments, call.id)
+    async def _run_activity(self, name: str, call: Call) -> ToolResult:
+        report = await self._activities.run_on_state(name, f"{call.id}: {call.tool}", call.arguments, call.id)
         if report.failure:
             raise Refused(report.failure)
-        if report.recalled:
-            self._journal.record(Recalled(memories=report.recalled, call=call.id))
+        self._activities.record_memories(call, report)
         return report.result
 
     def _done(self, call: Call, value: Json, expires_at: float | None = None) -> None:

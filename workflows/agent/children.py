@@ -1,8 +1,7 @@
-"""Sub-agents, as child workflows. Each child owns its effects: a parent only asks it to stop, or to undo them."""
+"""Runs sub-agents as child workflows."""
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from temporalio import workflow
@@ -11,9 +10,8 @@ from temporalio.exceptions import ApplicationError, ChildWorkflowError, Workflow
 
 from surefoot.core import entries as e
 from surefoot.core import messages as m
-from surefoot.core.agent_spec import BudgetLimits, SubAgentSpec, Timing
+from surefoot.core.agent_spec import BudgetLimits, SubAgentSpec
 from surefoot.core.base import Json, compact_json, digest, truncate
-from surefoot.core.effects import children_of, is_covered
 from surefoot.core.memo import MEMO, markdown_literal, memo_for
 from surefoot.core.preview import preview
 from surefoot.core.request import (
@@ -27,23 +25,18 @@ from surefoot.core.request import (
     task_queue,
 )
 from surefoot.core.state import Call, State
-from surefoot.workflows.guard import gate
-from surefoot.workflows.guard.activities import STOPPED, Activities
-from surefoot.workflows.guard.journal import Journal
-from surefoot.workflows.guard.refused import Refused
+from surefoot.workflows.guard.parts import GuardParts
+from surefoot.workflows.guard.refused import STOPPED, Refused
 
-_WATCHING = Timing(timeout=86400, attempts=100, backoff=1)
-_INSPECTING = Timing(timeout=3600, attempts=5, backoff=1)
-_UNDOS_AT_ONCE = 10
 _ANSWER_BYTES = 15_000
 _MADE_BYTES = 200_000
 
 
 class Children:
-    def __init__(self, journal: Journal, dispatch: Activities) -> None:
-        self._journal = journal
-        self._state = journal.state
-        self._dispatch = dispatch
+    def __init__(self, guard: GuardParts) -> None:
+        self._journal = guard.journal
+        self._state = guard.journal.state
+        self._activities = guard.activities
         self._cancelled_for: e.RunOutcome | None = None
 
     async def perform(self, call: Call, child: SubAgentSpec) -> None:
@@ -61,7 +54,7 @@ class Children:
         tasks: dict[str, asyncio.Task[m.Ending]] = {}
         working: set[str] = set()
         for run, job in jobs.items():
-            # A child that waits for a person takes up no place.
+            # A child that waits for a person does not count towards `at_once`.
             await workflow.wait_condition(lambda: len(working - state.relayed.keys()) < child.at_once)
             working.add(run)
             tasks[run] = asyncio.create_task(self._run(call, child, run, job, budget))
@@ -69,89 +62,13 @@ class Children:
         endings = {run: await task for run, task in tasks.items()}
         self._conclude(call, child, endings)
 
-    async def inspect(self, keeping: list[str | None]) -> None:
-        """Before a rollback, find the sub-agents that were sent a message, and wrote, after this run last heard."""
-        state = self._state
-        calls = {
-            run: call
-            for call, runs in children_of(state.calls.values())
-            for run in runs
-            if call.finished and is_covered(state, call, keeping) and not (call.in_effect and call.children[run])
-        }
-        if not calls or not workflow.patched("inspect-children-before-rollback"):
-            return
-        undone = [run for run, call in calls.items() if call.effect == "undone" and call.children[run]]
-        query = m.ChildrenQuery(parent=state.run, parent_started_at=state.started_at, runs=list(calls), undone=undone)
-        summary = "Look for later writes of sub-agents"
-        report = await self._dispatch.run(
-            m.INSPECT_CHILDREN, query, m.ChildrenReport, _INSPECTING, summary, cancel_on_stop=False
-        )
-        if isinstance(report, e.Failure):
-            report = m.ChildrenReport(need_rollback={run: "stopped" for run in calls if run not in undone})
-        changed = {calls[run].id for run in report.need_rollback}
-        for run, call in calls.items():
-            standing = run in report.need_rollback
-            if standing or (call.id in changed and call.children[run]):
-                status = report.need_rollback.get(run) or report.clean.get(run, "stopped")
-                self._journal.record(
-                    e.ChildEnded(call=call.id, run=run, status=status, standing=standing, spent=e.Cost())
-                )
-
-    async def undo(self, call: Call, ask_for_worker: Callable[[Call, str, Awaitable[object]], Awaitable[bool]]) -> bool:
-        """False if a person stopped a child's rollback, or stopped waiting for its worker."""
-        since = workflow.time()
-        while left := await self._undo_all(call, since):
-            unserved = next((run for run, seen in left.items() if seen.no_worker), None)
-            listed = "; ".join(f"{run}: {', '.join(seen.standing)}" for run, seen in left.items())
-            message = left[unserved].standing[0] if unserved else f"These still stand. {listed}"
-            failure = e.Failure(code="refused", message=truncate(message, 2000))
-            self._journal.record(e.UndoFailed(call=call.id, failure=failure))
-            if unserved is None:
-                return not any(seen.halted for seen in left.values())
-            served = self._watch(m.ChildRollbackRequest(run=unserved, parent=self._state.run, until_served=True))
-            if not await ask_for_worker(call, message, served):
-                return False
-        self._journal.record(e.Undone(call=call.id))
-        return True
-
-    async def _undo_all(self, call: Call, since: float) -> dict[str, m.ChildRollbackStatus]:
-        """The children that still have effects afterwards."""
-        self._journal.record(e.Attempted(call=call.id, action="undo"))
-        runs = [run for run, standing in reversed(call.children.items()) if standing]
-        turn = asyncio.Semaphore(_UNDOS_AT_ONCE)
-        unserved: list[m.ChildRollbackStatus] = []
-
-        async def undo_one(run: str) -> m.ChildRollbackStatus:
-            async with turn:
-                # All children of a call have the same agent, so the rest of a batch need not wait for it too.
-                if unserved:
-                    return unserved[0]
-                seen = await self._watch(m.ChildRollbackRequest(run=run, parent=self._state.run, since=since))
-                if seen.no_worker:
-                    unserved.append(seen)
-            while seen.asks:
-                known = [ask.ask.id for ask in seen.asks]
-                seen = await self._watch(m.ChildRollbackRequest(run=run, parent=self._state.run, known=known))
-            return seen
-
-        sightings = await asyncio.gather(*map(undo_one, runs))
-        return {run: seen for run, seen in zip(runs, sightings, strict=True) if seen.standing}
-
-    async def _watch(self, watch: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
-        summary = f"Roll back {watch.run}"
-        seen = await self._dispatch.run(
-            m.ROLL_BACK_CHILD, watch, m.ChildRollbackStatus, _WATCHING, summary, cancel_on_stop=False
-        )
-        seen = m.ChildRollbackStatus(standing=[seen.message], halted=True) if isinstance(seen, e.Failure) else seen
-        if seen.asks != self._state.relayed.get(watch.run, []):
-            self._journal.record(e.ChildAsksChanged(run=watch.run, asks=seen.asks))
-        return seen
-
     async def _items(self, call: Call, child: SubAgentSpec) -> dict[str, Json]:
-        """Code lists the items, so the model can leave none out."""
-        report = await self._dispatch.validated(call, await self._dispatch.consult("call", call))
+        """The tool's own code lists the batch's items, so the model cannot leave one out."""
+        report = await self._activities.validate_result(call, await self._activities.run_read_only("call", call))
         if not report.failure:
-            report = await self._dispatch.errand(m.LIST_ITEMS, f"{call.id}: its items", report.result.model_dump())
+            report = await self._activities.run_on_state(
+                m.LIST_ITEMS, f"{call.id}: its items", report.result.model_dump()
+            )
         if report.failure:
             raise Refused(report.failure)
         return {
@@ -163,7 +80,7 @@ class Children:
         state = self._state
         if state.outcome:
             return m.Ending(status="stopped", stop_reason="cancelled", stop_detail="It was not started.")
-        # Journalled first: the child's first ask can arrive together with the news that it has started.
+        # Record this first, because the child's first ask can arrive together with the event that it has started.
         self._journal.record(e.ChildStarted(call=call.id, run=run))
         try:
             handle = await workflow.start_child_workflow(
@@ -201,7 +118,7 @@ class Children:
         return ending
 
     def _announce_cancel(self) -> None:
-        """The cancel takes time to reach the runs below. They look at this memo before each write."""
+        """A cancel takes time to reach each sub-agent, so sub-agents read this memo before each write."""
         if self._cancelled_for is not self._state.outcome and workflow.patched("announce-cancel-to-children"):
             self._cancelled_for = self._state.outcome
             workflow.upsert_memo({CHILDREN_CANCELLED_AT: workflow.time()})
@@ -231,7 +148,7 @@ class Children:
 
 
 def child_id(*parts: str) -> str:
-    """Readable where it can be, and always the same for the same parts."""
+    """The id is always the same for the same parts. It is readable, unless the parts are too long or unusual."""
     whole = "/".join(parts)
     if re.fullmatch(r"[\w.@:+=-]+", parts[-1]) and len(whole.encode()) <= MAX_ID_LENGTH:
         return whole
@@ -239,7 +156,7 @@ def child_id(*parts: str) -> str:
 
 
 def _request(state: State, child: SubAgentSpec, job: Json, budget: BudgetLimits) -> dict[str, Json]:
-    """Who it acts for, and what it may use, come from the parent's request. The model sets only goal and input."""
+    """The child's user, role and allowed tools come from the parent's request. The model sets only goal and input."""
     own = state.request
     parent = ParentInfo(
         workflow=workflow.info().workflow_id,
@@ -249,7 +166,7 @@ def _request(state: State, child: SubAgentSpec, job: Json, budget: BudgetLimits)
         writable=child.writes,
         one_of_many=child.each is not None,
         requesters=state.requesters,
-        made=state.inherited_writes and _briefly(state.inherited_writes),
+        made=state.inherited_writes and _within_size_limit(state.inherited_writes),
     )
     inherited = own.model_dump(
         include={"user", "role", "by", "allow", "forbid", "model", "stubs"}, exclude_defaults=True
@@ -260,8 +177,8 @@ def _request(state: State, child: SubAgentSpec, job: Json, budget: BudgetLimits)
     return request.model_dump(mode="json", exclude_defaults=True) | inherited
 
 
-def _briefly(made: dict[str, InheritedWrite]) -> dict[str, InheritedWrite]:
-    """A request has a limit. Past it the results are left out, and those writes are refused."""
+def _within_size_limit(made: dict[str, InheritedWrite]) -> dict[str, InheritedWrite]:
+    """A request's size is limited. Results past the limit are left out, so the child refuses those writes."""
     room, brief = _MADE_BYTES, {}
     for fingerprint, each in made.items():
         room -= len(each.model_dump_json(exclude_defaults=True).encode())
@@ -270,10 +187,10 @@ def _briefly(made: dict[str, InheritedWrite]) -> dict[str, InheritedWrite]:
 
 
 def _share(state: State, child: SubAgentSpec, runs: int) -> BudgetLimits:
-    """Its share of what is left, split among the children of this decision, so that together they cannot overspend."""
+    """One child's share of the remaining budget. The children of a decision split it, so they cannot overspend."""
     budget, spent, earlier = state.agent_spec.budget, state.spent, state.earlier
-    cards = (state.agent_spec.tools.get(call.tool) for call in gate.calls_of(state, state.batch) if not call.finished)
-    part = child.share / max(runs, 1) / max(sum(bool(card and card.child) for card in cards), 1)
+    tools = (state.agent_spec.tools.get(call.tool) for call in state.with_fallbacks(state.batch) if not call.finished)
+    part = child.share / max(runs, 1) / max(sum(bool(tool and tool.child) for tool in tools), 1)
     return BudgetLimits(
         steps=2**31 - 1,
         calls=budget.calls and max(int((budget.calls - spent.calls + earlier.calls - 1) * part), 0),

@@ -1,4 +1,4 @@
-"""Getting a decision from a model: making the packet fit, and what to do when the model gives none."""
+"""Gets a decision from the model. It compacts a packet that is too long, and handles a model that gives no decision."""
 
 from temporalio import workflow
 
@@ -6,10 +6,8 @@ from surefoot.core import messages as m
 from surefoot.core.entries import Decided, Failure, ModelUnavailable, Routed, Withheld
 from surefoot.core.state import StepState
 from surefoot.workflows.agent.context import Context
-from surefoot.workflows.guard.activities import Activities
-from surefoot.workflows.guard.asks import Asks, declined
-from surefoot.workflows.guard.intake import Intake
-from surefoot.workflows.guard.journal import Journal
+from surefoot.workflows.guard.asks import describe_rejection
+from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.patches import patched
 
 _MAX_OVERFLOWS = 3
@@ -20,12 +18,12 @@ _TEMPORARY = ("retry", "timeout", "lost")
 
 
 class Decisions:
-    def __init__(self, journal: Journal, dispatch: Activities, asks: Asks, intake: Intake, context: Context) -> None:
-        self._journal = journal
-        self._state = journal.state
-        self._dispatch = dispatch
-        self._asks = asks
-        self._intake = intake
+    def __init__(self, guard: GuardParts, context: Context) -> None:
+        self._journal = guard.journal
+        self._state = guard.journal.state
+        self._activities = guard.activities
+        self._asks = guard.asks
+        self._intake = guard.intake
         self._context = context
 
     async def next(self) -> StepState | None:
@@ -37,11 +35,11 @@ class Decisions:
             model = state.model(began)
             deciding = m.DecideRequest(tail=self._journal.take_unsent(), model=model)
             summary = f"Step {state.spent.steps + 1}: decide with {model}"
-            reply = await self._dispatch.run(m.DECIDE, deciding, m.DecideResult, state.agent_spec.deciding, summary)
+            reply = await self._activities.run(m.DECIDE, deciding, m.DecideResult, state.agent_spec.deciding, summary)
             if isinstance(reply, Failure):
                 tried[model] = reply
-                if not self._turn_to_another(model, reply, tried):
-                    # The main model's outage is waited out even if the fallback model cannot be used at all.
+                if not self._switch_model(model, reply, tried):
+                    # Judge by the main model's failure, so that a broken fallback model does not end the wait.
                     if not await self._wait_out_outage(tried.get(state.agent_spec.model, reply), began):
                         await self._recover(reply)
                     tried.clear()
@@ -55,12 +53,12 @@ class Decisions:
                 await self._context.compact(reply.cut)
         return None
 
-    def _turn_to_another(self, model: str, failure: Failure, tried: dict[str, Failure]) -> bool:
+    def _switch_model(self, model: str, failure: Failure, tried: dict[str, Failure]) -> bool:
         agent_spec = self._state.agent_spec
         other = next(
             (name for name in (agent_spec.model, agent_spec.fallback_model) if name and name not in tried), None
         )
-        # A request that the main model calls bad is not an outage, and must not be hidden by another model's answer.
+        # If the main model rejects the request as bad, that is no outage. Another model's answer would hide the fault.
         is_bad_request = failure.code in ("fatal", "overflow", "filtered")
         if other is None or self._state.outcome or (is_bad_request and model == agent_spec.model):
             return False
@@ -72,7 +70,7 @@ class Decisions:
         return True
 
     async def _wait_out_outage(self, failure: Failure, began: float) -> bool:
-        """Pause before the next round of attempts. False if the run should not try again."""
+        """Pause before the next round of attempts. Returns False if the run should not try again."""
         state, agent_spec = self._state, self._state.agent_spec
         waits = agent_spec.waits_out_outage
         if waits is None:
@@ -86,7 +84,7 @@ class Decisions:
             self._journal.record(ModelUnavailable(reason=failure.message, gives_up_at=gives_up_at))
         # The jitter keeps a fleet of runs from returning to the model at the same moment.
         pause = max(failure.retry_after or 0, _OUTAGE_PAUSE / 2) + workflow.random().random() * _OUTAGE_PAUSE / 2
-        await self._dispatch.pause(pause, f"The model is unavailable: {failure.message}")
+        await self._activities.pause(pause, f"The model is unavailable: {failure.message}")
         return True
 
     async def _recover(self, failure: Failure) -> None:
@@ -97,7 +95,9 @@ class Decisions:
                 # The remedy may have been to start the worker with another model.
                 await self._intake.refresh()
             else:
-                self._journal.stop("blocked", f"The model cannot be used: {failure.message} {declined(answer)}")
+                self._journal.stop(
+                    "blocked", f"The model cannot be used: {failure.message} {describe_rejection(answer)}"
+                )
         elif failure.code == "filtered":
             self._journal.record(Withheld())
             self._journal.fail("model_error", f"{failure.message} Later turns leave out what was new in that request.")

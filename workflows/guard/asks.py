@@ -1,4 +1,4 @@
-"""Waiting for a person. The first answer to an open ask wins; every other is recorded and changes nothing."""
+"""Waits for a person. The first answer to an open ask counts. Every later answer is recorded and ignored."""
 
 import contextlib
 from collections.abc import Awaitable, Callable
@@ -21,26 +21,26 @@ from surefoot.core.evidence import evidence_for
 from surefoot.core.masking import Mask, masked_arguments
 from surefoot.core.memo import summary_line
 from surefoot.core.signals import AskResponse, Signal, reason_to_ignore
-from surefoot.core.state import Call, State
+from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.journal import Journal
 
-# Checks an answer that carries an edit or a result. It gives the answer to record, or why the ask stays open.
-Vet = Callable[[AskResponse, Answered], Awaitable[Answered | str]]
+# Validates an answer that has an edit or a result. It returns the answer to record, or why the ask stays open.
+AnswerValidator = Callable[[AskResponse, Answered], Awaitable[Answered | str]]
 
 # An ask with no expiry still waits on a timer, or the Web UI's timeline would not show it.
-_FOR_EVER = 3650 * 86400.0
+_TEN_YEARS = 3650 * 86400.0
 
 
-def compose(state: State, kind: AskKind, subject: Subject, prompt: str, call: Call | None = None) -> StoredAsk:
-    """The id is bound to the call and its arguments, and cannot be guessed before the ask opens."""
+def new_ask(state: GuardState, kind: AskKind, subject: Subject, prompt: str, call: Call | None = None) -> StoredAsk:
+    """The ask's id depends on the call and its arguments, and cannot be guessed before the ask opens."""
     mark = digest(state.nonce, state.asked, kind, call and call.id, call and call.arguments)[:8]
     mask = Mask(state)
     approves_a_call = (kind, subject) == ("approval", "call")
-    # That prompt comes masked by field. Masked by value too, it could hide an ordinary argument from its approver.
+    # That prompt is already masked by field. Masking by value could hide an ordinary argument from the approver.
     prompt = truncate(prompt if approves_a_call else mask.text(prompt), 4000)
     if call is None:
         return StoredAsk(id=f"run-{mark}", kind=kind, subject=subject, prompt=prompt)
-    card = state.agent_spec.tools.get(call.tool) if approves_a_call else None
+    tool = state.agent_spec.tools.get(call.tool) if approves_a_call else None
     return StoredAsk(
         id=f"{call.id}-{mark}",
         kind=kind,
@@ -50,7 +50,7 @@ def compose(state: State, kind: AskKind, subject: Subject, prompt: str, call: Ca
         tool=call.tool,
         arguments=masked_arguments(state, call.tool, call.arguments),
         reason=mask.text(call.proposal.reason),
-        not_by=state.requesters if card and not card.self_approval else [],
+        not_by=state.requesters if tool and not tool.self_approval else [],
         risk=call.risk if call.admitted else None,
         undoable=undoable(state, call),
         evidence=[
@@ -64,11 +64,11 @@ def compose(state: State, kind: AskKind, subject: Subject, prompt: str, call: Ca
 class Asks:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._state = journal.state
+        self._state: GuardState = journal.state
         self._inbox: dict[str, list[AskResponse]] = {}
 
     def receive(self, response: AskResponse) -> None:
-        """Queue an answer for whoever waits. An edit takes time to vet, and later answers must not overtake it."""
+        """Queue an answer. Validating an edit takes time, and a later answer must not be read before it."""
         self._inbox.setdefault(response.ask, []).append(response)
 
     def has_response(self, ask: StoredAsk) -> bool:
@@ -88,27 +88,27 @@ class Asks:
         call: Call | None = None,
         *,
         approver: str | None = None,
-        vet: Vet | None = None,
+        validate: AnswerValidator | None = None,
         cancel_on_stop: bool = True,
         withdraw_if: Callable[[], bool] = lambda: False,
     ) -> Answered:
-        """Open an ask and wait. One that `yields` is withdrawn when the run concludes."""
+        """Open an ask and wait. With `cancel_on_stop`, the ask is withdrawn when the run concludes."""
         if cancel_on_stop and self._state.outcome:
             return Answered(ask="", verdict="withdrawn")
         now, limit = workflow.time(), self._state.agent_spec.ask_timeout
-        # Time does not settle what happened to a write, nor mend a failed undo.
+        # An unknown outcome and a failed undo need a person however long that takes, so their asks never expire.
         expires = limit is not None and kind != "resolution" and subject != "undo"
-        ask = compose(self._state, kind, subject, prompt, call).model_copy(
+        ask = new_ask(self._state, kind, subject, prompt, call).model_copy(
             update={"approver": approver, "opened_at": now, "expires_at": now + limit if expires and limit else None}
         )
         self._journal.record(Asked(ask=ask))
-        return await self.wait(ask, vet=vet, cancel_on_stop=cancel_on_stop, withdraw_if=withdraw_if)
+        return await self.wait(ask, validate=validate, cancel_on_stop=cancel_on_stop, withdraw_if=withdraw_if)
 
     async def wait(
         self,
         ask: StoredAsk,
         *,
-        vet: Vet | None = None,
+        validate: AnswerValidator | None = None,
         cancel_on_stop: bool = True,
         withdraw_if: Callable[[], bool] = lambda: False,
     ) -> Answered:
@@ -118,9 +118,9 @@ class Asks:
         inbox = self._inbox.setdefault(ask.id, [])
         answer = None
         while answer is None:
-            left = _FOR_EVER if ask.expires_at is None else ask.expires_at - workflow.time()
+            left = _TEN_YEARS if ask.expires_at is None else ask.expires_at - workflow.time()
             if inbox:
-                answer = await self._weigh(ask, inbox, vet)
+                answer = await self._read_next(ask, inbox, validate)
             elif unwanted():
                 answer = Answered(ask=ask.id, verdict="withdrawn")
             elif left <= 0:
@@ -134,11 +134,13 @@ class Asks:
                     )
         answer = self._journal.record(answer.model_copy(update={"seconds": workflow.time() - ask.opened_at}))
         for late in self._inbox.pop(ask.id):
-            self.ignore(late, reason_to_ignore(self._state, late) or "")
+            self.ignore(late, reason_to_ignore(self._journal.state, late) or "")
         return answer
 
-    async def _weigh(self, ask: StoredAsk, inbox: list[AskResponse], vet: Vet | None) -> Answered | None:
-        # With no worker up, a signal is delivered before a timer that fired earlier. So go by when it was sent.
+    async def _read_next(
+        self, ask: StoredAsk, inbox: list[AskResponse], validate: AnswerValidator | None
+    ) -> Answered | None:
+        # After a time with no worker, a signal is delivered before a timer that fired earlier. So use its own time.
         sent_at = inbox[0].at.timestamp() if inbox[0].at else workflow.time()
         if ask.expires_at is not None and sent_at > ask.expires_at:
             return Answered(ask=ask.id, verdict="expired")
@@ -147,9 +149,9 @@ class Asks:
         answer: Answered | str = Answered(
             ask=ask.id, verdict=response.verdict, by=response.by, token=response.token, sent_at=sent_at, text=text
         )
-        if vet and response.needs_vetting and isinstance(answer, Answered):
+        if validate and response.needs_vetting and isinstance(answer, Answered):
             self._journal.record(AnswerValidating(ask=ask.id, signal=response.name))
-            answer = await vet(response, answer)
+            answer = await validate(response, answer)
             self._journal.record(AnswerValidating(ask=ask.id, signal=response.name, done=True))
         if isinstance(answer, Answered):
             return answer
@@ -157,8 +159,8 @@ class Asks:
         return None
 
 
-def declined(answer: Answered) -> str:
-    """A refusal, in words for the model or for the run's outcome."""
+def describe_rejection(answer: Answered) -> str:
+    """A rejection or an expiry, in words for the model or for the run's outcome."""
     if answer.verdict == "expired":
         return "Nobody answered in time, which counts as a rejection."
     who = f"A person ({answer.by})" if answer.by else "A person"

@@ -1,4 +1,4 @@
-"""The run's journal inside the workflow: the only way in which its state changes."""
+"""The run's journal inside the workflow. Recording an entry is the only way to change the run's state."""
 
 from collections.abc import Callable
 from typing import TypeVar, cast
@@ -37,7 +37,7 @@ class Journal:
         return entry
 
     def conclude(self, outcome: RunOutcome) -> None:
-        """End the run's decisions. The first cause stands."""
+        """End the run's decisions. If the run has concluded already, its first outcome stays."""
         if self.state.outcome is None:
             self.record(Concluded(outcome=outcome))
 
@@ -48,7 +48,7 @@ class Journal:
         self.conclude(RunOutcome(status="failed", reason=reason, detail=detail))
 
     def take_unsent(self) -> JournalTail:
-        """The journal for an activity: the entries that none has been sent yet. Too many are left to a query."""
+        """The entries that no activity has been sent yet. If they are too large, the activity queries for them."""
         start, self._sent = self._sent, len(self.entries)
         if self._offsets[-1] - self._offsets[start] > PAGE_BYTES:
             start = len(self.entries)

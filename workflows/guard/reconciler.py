@@ -1,4 +1,4 @@
-"""Finding out what happened to a write or an undo whose outcome was lost: by its reconcile hook, else from a person."""
+"""Finds out whether a write or an undo with an unknown outcome happened: from its hook, or else from a person."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ from surefoot.core.entries import (
 )
 from surefoot.core.masking import describe_call
 from surefoot.core.signals import AskResponse, Resolve
-from surefoot.core.state import Call, State
+from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.activities import Activities
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.journal import Journal
@@ -28,12 +28,12 @@ from surefoot.workflows.guard.patches import patched
 
 
 @dataclass(frozen=True)
-class NotHappened:
+class NotMade:
     failure: Failure
     by_person: bool
 
 
-def resolution_prompt(state: State, action: Action, call: Call, finding: str = "") -> str:
+def resolution_prompt(state: GuardState, action: Action, call: Call, finding: str = "") -> str:
     what = describe_call(state, call, 600)
     parts = [f"Did {what} happen?" if action == "do" else f"Did the undo of {what} happen?"]
     parts += [
@@ -51,116 +51,119 @@ def resolution_prompt(state: State, action: Action, call: Call, finding: str = "
     return " ".join(filter(None, parts))
 
 
+@dataclass
 class Reconciler:
-    def __init__(self, journal: Journal, dispatch: Activities, asks: Asks) -> None:
-        self._journal = journal
-        self._state = journal.state
-        self._dispatch = dispatch
-        self._asks = asks
+    journal: Journal
+    state: GuardState
+    activities: Activities
+    asks: Asks
 
-    async def settle(self, action: Action, call: Call) -> NotHappened | None:
-        """None if it happened. "It did not" counts only once no attempt can still land. A cancel does not end this."""
-        vet = (lambda response, answer: self._vet_result(call, response, answer)) if action == "do" else None
+    async def settle(self, action: Action, call: Call) -> NotMade | None:
+        """Returns None if it happened. "It did not" counts only after the settling time. A cancel waits for this."""
+        validate = (lambda response, answer: self._validate_result(call, response, answer)) if action == "do" else None
         # A run that was terminated is reopened with its ask already open.
-        carried = next((ask for ask in self._state.asks.values() if ask.call == call.id), None)
-        if carried and self._asks.has_response(carried):
-            answer = await self._asks.wait(carried, vet=vet, cancel_on_stop=False)
+        open_ask = next((ask for ask in self.state.asks.values() if ask.call == call.id), None)
+        if open_ask and self.asks.has_response(open_ask):
+            answer = await self.asks.wait(open_ask, validate=validate, cancel_on_stop=False)
         else:
-            if carried:
-                self._journal.record(Answered(ask=carried.id, verdict="withdrawn"))
+            if open_ask:
+                self.journal.record(Answered(ask=open_ask.id, verdict="withdrawn"))
             finding = await self._reconcile(action, call)
             if finding is None:
                 return None
             if finding.code == "not_happened" and not call.still_running:
-                return self._missed(action, call, "Its reconcile hook found that it did not happen.", by_person=False)
-            prompt = resolution_prompt(self._state, action, call, finding.message)
-            answer = await self._asks.ask("resolution", action, prompt, call, vet=vet, cancel_on_stop=False)
+                return self._record_not_made(
+                    action, call, "Its reconcile hook found that it did not happen.", by_person=False
+                )
+            prompt = resolution_prompt(self.state, action, call, finding.message)
+            answer = await self.asks.ask("resolution", action, prompt, call, validate=validate, cancel_on_stop=False)
         if answer.verdict == "happened":
-            self._happened(action, call, answer.result or ToolResult(absent=True), "person")
+            self._record_made(action, call, answer.result or ToolResult(absent=True), "person")
             return None
-        hasty = min(answer.sent_at or answer.at, answer.at) < call.settles_at
-        if hasty:
-            await self.wait_out(call)
-            # Nobody has looked since. In this run a repeat will need approval, but a freed key has no such guard.
+        too_early = min(answer.sent_at or answer.at, answer.at) < call.settles_at
+        if too_early:
+            await self.wait_until_settled(call)
+            # The request may have landed since. In this run a repeat will need approval, but another run that
+            # gets the `once` key would not know. So for such a write, find out again.
             if call.claim and action == "do":
                 return await self.settle(action, call)
             if await self._reconcile(action, call) is None:
                 return None
-        word = "A person found that it did not happen" + (", at a time when it could still land." if hasty else ".")
-        return self._missed(action, call, word, by_person=True, resolved_before_settle=hasty)
+        word = "A person found that it did not happen" + (", at a time when it could still land." if too_early else ".")
+        return self._record_not_made(action, call, word, by_person=True, resolved_before_settle=too_early)
 
-    async def wait_out(self, call: Call) -> None:
+    async def wait_until_settled(self, call: Call) -> None:
         summary = f"Wait until no attempt at {call.id} can still land"
-        await self._dispatch.pause(call.settles_at - workflow.time(), summary, cancel_on_stop=False)
+        await self.activities.pause(call.settles_at - workflow.time(), summary, cancel_on_stop=False)
 
-    async def result_for(self, hook: Literal["verify", "undo"], call: Call) -> bool:
-        """Whether the write has a result for this hook, after asking a person for it if it had none."""
+    async def ensure_result(self, hook: Literal["verify", "undo"], call: Call) -> bool:
+        """Ask a person for the write's result if there is none. Returns whether there is a result now."""
         if call.result is None or call.result.absent:
             await self._ask_for_result(hook, call, "")
         return call.result is not None and not call.result.absent
 
     async def replace_result(self, hook: Literal["verify", "undo"], call: Call, why: Failure) -> bool:
-        """Ask a person for a result that the run holds only in part. True if they gave it."""
+        """Ask a person for a result that the run holds only in part. Returns True if the person gave it."""
         if not patched("ask-for-whole-result", call.id):
             return False
         return (await self._ask_for_result(hook, call, f"{why.message} ")).result is not None
 
     async def _ask_for_result(self, hook: Literal["verify", "undo"], call: Call, why: str) -> Answered:
         prompt = (
-            f"{describe_call(self._state, call, 600)} happened, but its {hook} hook needs its result. {why}"
+            f"{describe_call(self.state, call, 600)} happened, but its {hook} hook needs its result. {why}"
             f"Resolve it as happened with that result, or with none to go on without the {hook}."
         )
-        return await self._asks.ask(
+        return await self.asks.ask(
             "resolution",
             "result",
             prompt,
             call,
-            vet=lambda response, answer: self._vet_result(call, response, answer),
+            validate=lambda response, answer: self._validate_result(call, response, answer),
             cancel_on_stop=hook == "verify",
         )
 
     async def _reconcile(self, action: Action, call: Call) -> Failure | None:
-        """None once the hook has shown that it happened, or else what the hook found."""
+        """Returns None if the hook shows that it happened, or else what the hook found."""
         part: m.Part = "reconcile" if action == "do" else "undo_reconcile"
-        while part in self._state.agent_spec.tools[call.tool].hooks:
+        while part in self.state.definition(call).hooks:
             early = workflow.time() < call.settles_at
-            report = await self._dispatch.consult(part, call, cancel_on_stop=False)
+            report = await self.activities.run_read_only(part, call, cancel_on_stop=False)
             if report.failure and report.failure.code == "not_happened":
                 if not early:
                     return report.failure
-                await self.wait_out(call)
+                await self.wait_until_settled(call)
                 continue
             if action == "do":
-                report = await self._dispatch.validated(call, report)
+                report = await self.activities.validate_result(call, report)
             if report.failure:
                 return Failure(code="unsure", message=f"Its reconcile hook cannot tell: {report.failure.message}")
-            self._happened(action, call, report.result, "reconcile")
+            self._record_made(action, call, report.result, "reconcile")
             return None
         return Failure(code="unsure", message="")
 
-    async def _vet_result(self, call: Call, response: AskResponse, answer: Answered) -> Answered | str:
+    async def _validate_result(self, call: Call, response: AskResponse, answer: Answered) -> Answered | str:
         assert isinstance(response, Resolve)
         result = ToolResult(value=response.result)
-        report = await self._dispatch.validate(
+        report = await self.activities.validate(
             m.VALIDATE_RESULT, m.ValidationRequest(result=result, tool=call.tool), call.id
         )
         if report.failure:
             return f"That is not a result of {call.tool}, and the ask is still open. {report.failure.message}"
         return answer.model_copy(update={"result": result})
 
-    def _happened(self, action: Action, call: Call, result: ToolResult, source: ResultSource) -> None:
+    def _record_made(self, action: Action, call: Call, result: ToolResult, source: ResultSource) -> None:
         if action == "do":
-            self._journal.record(Returned(call=call.id, result=result, source=source))
+            self.journal.record(Returned(call=call.id, result=result, source=source))
         else:
-            self._journal.record(Undone(call=call.id, source=source))
+            self.journal.record(Undone(call=call.id, source=source))
 
-    def _missed(
+    def _record_not_made(
         self, action: Action, call: Call, finding: str, *, by_person: bool, resolved_before_settle: bool = False
-    ) -> NotHappened:
-        failure = Failure(
-            code="not_happened", message=f"{call.unknown_cause.message if call.unknown_cause else ''} {finding}".strip()
-        )
-        self._journal.record(
+    ) -> NotMade:
+        cause = call.unknown_cause
+        failure = Failure(code="not_happened", message=f"{cause.message if cause else ''} {finding}".strip())
+        self.journal.record(
             NotApplied(call=call.id, action=action, failure=failure, resolved_before_settle=resolved_before_settle)
         )
-        return NotHappened(failure, by_person)
+        # The hook has confirmed what the HTTP status said, so that status decides whether to retry.
+        return NotMade(cause if cause and cause.inferred and not by_person else failure, by_person)

@@ -1,14 +1,16 @@
-"""Writes and undos: never twice without someone deciding so."""
+"""Makes writes and undos. This is the only place where either is retried, by the rules in `retries.py`."""
 
+from dataclasses import dataclass, field
 from itertools import count
 
 from temporalio import workflow
 
-from surefoot.core.entries import Action, Attempted, Failure, NotApplied, OutcomeUnknown, Returned, Undone, Validated
+from surefoot.core.entries import Action, Attempted, Failure, OutcomeUnknown, Returned, Undone, Validated
 from surefoot.core.evidence import expired_evidence
-from surefoot.core.messages import WORKER_NOT_READY, LimitKey, Report
-from surefoot.core.state import Call
-from surefoot.workflows.guard.activities import NOT_BEGUN, STOPPED, Activities
+from surefoot.core.messages import WORKER_NOT_READY, LimitKey
+from surefoot.core.state import Call, GuardState
+from surefoot.workflows.guard import retries
+from surefoot.workflows.guard.activities import NO_PERMIT, Activities
 from surefoot.workflows.guard.authorizer import CallAuthorizer
 from surefoot.workflows.guard.claims import Claims, TakeoverNeedsApproval
 from surefoot.workflows.guard.journal import Journal
@@ -16,214 +18,176 @@ from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.rate_limits import PermitWait
 from surefoot.workflows.guard.reads import Reads
 from surefoot.workflows.guard.reconciler import Reconciler
-from surefoot.workflows.guard.refused import Refused
+from surefoot.workflows.guard.refused import STOPPED, Refused
 
-_A_MOMENT = 5.0
+# A check or a reading of evidence that is older than this is made again before the write.
+_RECHECK_SECONDS = 5.0
 
 
+@dataclass
 class Writes:
-    def __init__(
-        self,
-        journal: Journal,
-        dispatch: Activities,
-        clearance: CallAuthorizer,
-        settlement: Reconciler,
-        claims: Claims,
-        reads: Reads,
-    ) -> None:
-        self._journal = journal
-        self._state = journal.state
-        self._dispatch = dispatch
-        self._clearance = clearance
-        self._settlement = settlement
-        self._claims = claims
-        self._reads = reads
-        self._lost_evidence: dict[str, Failure] = {}
+    journal: Journal
+    state: GuardState
+    activities: Activities
+    authorizer: CallAuthorizer
+    reconciler: Reconciler
+    claims: Claims
+    reads: Reads
+    _deferred_refusals: dict[str, Failure] = field(default_factory=dict)
 
     async def perform(self, call: Call, *, waited: bool) -> None:
-        """Make an approved write and verify it. Raises `Refused` once it is certain that nothing changed."""
+        """Make an approved write, and verify it."""
         try:
-            if self._state.outcome:
+            if self.state.outcome:
                 raise Refused(STOPPED)
             began = workflow.time()
             waited |= await self._take_claim(call)
             if waited:
-                await self._recheck(call, renewed_at=began)
-            while failure := await self.carry_out("do", call):
-                if not await self._clearance.unblocked(call, failure):
+                await self._recheck(call, evidence_read_at=began)
+            while failure := await self.run_attempts("do", call):
+                if not await self.authorizer.escalate(call, failure):
                     raise Refused(failure)
                 await self._recheck(call)
         except Refused:
-            await self._claims.report(call)
+            await self.claims.report(call)
             raise
-        await self._claims.report(call)
+        await self.claims.report(call)
         await self.verify(call)
 
-    async def _take_claim(self, call: Call) -> bool:
-        """True if that meant waiting, for another run or for a person."""
-        for asks in count():
-            try:
-                return await self._claims.take(call) or asks > 0
-            except TakeoverNeedsApproval:
-                await self._clearance.approve(call, await self._clearance.need(call))
-        raise AssertionError
-
-    async def carry_out(self, action: Action, call: Call) -> Failure | None:
-        """Attempt it until it has happened (None) or is known not to have (why not). It never returns in doubt."""
-        card = self._state.agent_spec.tools[call.tool]
-        policy = card if action == "do" else card.hooks.get("undo", card)
-        for attempt in count(1):
-            if action == "do" and self._state.outcome and not call.unknown_cause:
+    async def run_attempts(self, action: Action, call: Call) -> Failure | None:
+        """Returns None if the write or undo happened, or why it did not. It never returns while that is unknown."""
+        tool = self.state.definition(call)
+        for number in count(1):
+            if action == "do" and self.state.outcome and not call.unknown_cause:
                 return STOPPED
-            failure = await self._attempt_until_begun(action, call)
-            if failure is None:
+            if (failure := await self._attempt_when_permitted(action, call)) is None:
                 return None
-            if failure.needs_result and await self._settlement.replace_result("undo", call, failure):
+            if failure.needs_result and await self.reconciler.replace_result("undo", call, failure):
                 continue
-            more = attempt < policy.timing.attempts
-            wait = failure.retry_after or policy.timing.pause(attempt)
+            attempt = retries.FailedAttempt(action, failure, number, self._is_unconfirmed(call, failure))
+            step = retries.next_step(tool, call, attempt)
+            wait = failure.retry_after or retries.policy_for(tool, action).timing.pause(number)
             if call.unknown_cause:
-                await self._claims.report(call)
-                repeatable = more and policy.idempotent and failure.is_transient and not call.still_running
-                if repeatable and await self._ready_to_repeat(action, call, wait):
+                await self.claims.report(call)
+                if step == "resend" and await self._may_resend(action, call, wait):
                     continue
-                cause = call.unknown_cause
-                missed = await self._settlement.settle(action, call)
-                if missed is None:
+                if (finding := await self.reconciler.settle(action, call)) is None:
                     return None
-                # A person who says that it did not happen has not said to do it now.
-                more = more and not missed.by_person and failure.code != "fatal"
-                # Once the write is known not to have happened, its HTTP status says what to do next.
-                failure = cause if cause and cause.inferred and not missed.by_person else missed.failure
-            elif self._unproven(call, failure) and not policy.idempotent:
+                failure = finding.failure
+                retrying = retries.retries_after_reconcile(tool, attempt, failure, by_person=finding.by_person)
+                step = "retry" if retrying else "fail"
+            if step == "fail":
                 return failure
-            if not (more and failure.is_transient):
-                return failure
-            await self._dispatch.pause(wait, f"Wait to try {call.id} again", cancel_on_stop=action == "do")
+            await self.activities.pause(wait, f"Wait to try {call.id} again", cancel_on_stop=action == "do")
             if action == "do":
                 await self._recheck(call)
         raise AssertionError
 
     async def verify(self, call: Call) -> None:
-        hook = self._state.agent_spec.tools[call.tool].hooks.get("verify")
-        if hook is None or (hook.needs_result and not await self._settlement.result_for("verify", call)):
+        hook = self.state.definition(call).hooks.get("verify")
+        if hook is None or (hook.needs_result and not await self.reconciler.ensure_result("verify", call)):
             return
-        report = await self._dispatch.consult("verify", call)
+        report = await self.activities.run_read_only("verify", call)
         while report.failure and report.failure.needs_result:
-            if not await self._settlement.replace_result("verify", call, report.failure):
+            if await self.reconciler.replace_result("verify", call, report.failure):
+                report = await self.activities.run_read_only("verify", call)
+            elif call.unverifiable or self.state.outcome:
+                return
+            else:
                 break
-            report = await self._dispatch.consult("verify", call)
-        if report.failure != STOPPED and not (report.failure and report.failure.needs_result and call.unverifiable):
+        if report.failure != STOPPED:
             problem = report.failure.message if report.failure else None
-            self._journal.record(Validated(what="verify", call=call.id, problem=problem, seconds=report.seconds))
+            self.journal.record(Validated(what="verify", call=call.id, problem=problem, seconds=report.seconds))
 
-    async def _recheck(self, call: Call, renewed_at: float = 0) -> None:
-        """After a wait, the check must still pass and the evidence must still hold. Each can be a wait itself."""
-        if (lost := self._lost_evidence.pop(call.id, None)) and patched("remember-changed-evidence", call.id):
-            raise Refused(lost)
-        await self._clearance.check(call)
+    async def _take_claim(self, call: Call) -> bool:
+        """Returns True if this had to wait, for another run or for a person."""
+        for asks in count():
+            try:
+                return await self.claims.take(call) or asks > 0
+            except TakeoverNeedsApproval:
+                await self.authorizer.approve(call, await self.authorizer.approval_needed(call))
+        raise AssertionError
+
+    async def _recheck(self, call: Call, evidence_read_at: float = 0) -> None:
+        """After a wait, the check must still pass and the evidence must be unchanged. Both can take time themselves."""
+        if (refusal := self._deferred_refusals.pop(call.id, None)) and patched("remember-changed-evidence", call.id):
+            raise Refused(refusal)
+        await self.authorizer.check(call)
         checked_at = workflow.time()
-        if checked_at - renewed_at > _A_MOMENT:
-            await self._renew_evidence(call)
-        if workflow.time() - checked_at > _A_MOMENT:
-            await self._clearance.check(call)
-
-    async def _renew_evidence(self, call: Call) -> None:
         try:
-            if change := await self._reads.renew(call):
+            if checked_at - evidence_read_at > _RECHECK_SECONDS and (change := await self.reads.renew_evidence(call)):
                 raise Refused(Failure(code="evidence_changed", message=change))
         except Refused as refused:
-            # The write's own first attempt may be the change. If it turns out not to be, the refusal applies then.
+            # The write's own first attempt may be the change. If reconciling shows that it is not, refuse then.
             if call.unknown_cause:
-                self._lost_evidence[call.id] = refused.failure
+                self._deferred_refusals[call.id] = refused.failure
             raise
+        if workflow.time() - checked_at > _RECHECK_SECONDS:
+            await self.authorizer.check(call)
 
-    def _unproven(self, call: Call, failure: Failure) -> bool:
-        """Whether only an HTTP status says that nothing changed. The tool's earlier requests may have succeeded."""
-        single = self._state.agent_spec.tools[call.tool].single_request
-        return failure.inferred and not single and patched("inferred-status", call.id)
+    async def _may_resend(self, action: Action, call: Call, wait: float) -> bool:
+        """Wait, and check again. The check may fail only because the first attempt succeeded, so this never refuses."""
+        summary = f"Wait to try {call.id} again, under the same key"
+        await self.activities.pause(wait, summary, cancel_on_stop=action == "do")
+        if action == "undo":
+            return True
+        try:
+            if expired_evidence(self.state, call, workflow.time()) and patched("reread-before-retry", call.id):
+                await self._recheck(call)
+            else:
+                await self.authorizer.check(call)
+        except Refused:
+            return False
+        return self.state.outcome is None
 
-    async def _attempt_until_begun(self, action: Action, call: Call) -> Failure | None:
-        """Waits come between the journal's attempts, so nothing that befalls the run during one leaves a doubt."""
-        wait, holds = PermitWait(self._state), 0
-        limited = self._state.agent_spec.tools[call.tool].limited
-        while action == "undo" or await self._cleared(call, wait, limited=limited, held=holds > 0):
+    async def _attempt_when_permitted(self, action: Action, call: Call) -> Failure | None:
+        """Wait before recording `Attempted`, so that a cancel during the wait cannot mark the write unknown."""
+        wait, deferrals, limited = PermitWait(self.state), 0, self.state.definition(call).limited
+        while action == "undo" or await self._wait_for_permit(call, wait, limited=limited, deferred=deferrals > 0):
             failure = await self._attempt(action, call)
-            if failure == NOT_BEGUN:
-                # Its turn lapsed, or the limit is newer than the run.
+            if failure == NO_PERMIT:
+                # The permit expired, or a deploy added the limit after the run began.
                 limited = True
             elif failure and failure.code == WORKER_NOT_READY:
-                wait, holds = PermitWait(self._state), holds + 1
-                await self._dispatch.hold(failure, holds, cancel_on_stop=action == "do")
+                wait, deferrals = PermitWait(self.state), deferrals + 1
+                await self.activities.wait_for_worker(failure, deferrals, cancel_on_stop=action == "do")
             else:
                 return failure
         return STOPPED
 
-    async def _cleared(self, call: Call, wait: PermitWait, *, limited: bool, held: bool) -> bool:
+    async def _wait_for_permit(self, call: Call, wait: PermitWait, *, limited: bool, deferred: bool) -> bool:
         began = workflow.time()
         try:
-            waited = limited and await wait.for_turn(LimitKey(kind="tool", name=call.tool, call=call.id))
-            if not self._state.outcome and (waited or held or workflow.time() - began > _A_MOMENT):
+            waited = limited and await wait.acquire(LimitKey(kind="tool", name=call.tool, call=call.id))
+            if not self.state.outcome and (waited or deferred or workflow.time() - began > _RECHECK_SECONDS):
                 await self._recheck(call)
-            if self._state.outcome:
+            if self.state.outcome:
                 raise Refused(STOPPED)
         except Refused:
-            await wait.give_up()
-            # An earlier attempt that is in doubt must be settled, whatever bars this one.
+            await wait.release()
+            # If an earlier attempt has an unknown outcome, it must be reconciled before the call can be refused.
             if call.unknown_cause:
                 return False
             raise
         return True
 
     async def _attempt(self, action: Action, call: Call) -> Failure | None:
-        self._journal.record(Attempted(call=call.id, action=action))
-        report = await self._dispatch.attempt(action, call)
+        self.journal.record(Attempted(call=call.id, action=action))
+        report = await self.activities.attempt(action, call)
         if action == "do":
-            report = await self._dispatch.validated(call, report)
-        failure = report.failure
-        if failure is None and action == "do":
-            self._journal.record(Returned(call=call.id, result=report.result, seconds=report.seconds))
-        elif failure is None:
-            self._journal.record(Undone(call=call.id, seconds=report.seconds))
-        else:
-            self._record_failure(action, call, failure, report)
-            if failure.code == "fatal":
-                await self._clearance.unblocked(call, failure)
+            report = await self.activities.validate_result(call, report)
+        if (failure := report.failure) is None:
+            done = Returned(call=call.id, result=report.result) if action == "do" else Undone(call=call.id)
+            self.journal.record(done.model_copy(update={"seconds": report.seconds}))
+            return None
+        attempt = retries.FailedAttempt(action, failure, unconfirmed=self._is_unconfirmed(call, failure))
+        entry = retries.entry_for(self.state.definition(call), call, attempt, report.deadline or workflow.time())
+        details = {"still_running": report.still_running} if isinstance(entry, OutcomeUnknown) else {}
+        self.journal.record(entry.model_copy(update={"seconds": report.seconds} | details))
+        if failure.code == "fatal":
+            await self.authorizer.escalate(call, failure)
         return failure
 
-    def _record_failure(self, action: Action, call: Call, failure: Failure, report: Report) -> None:
-        card, unproven = self._state.agent_spec.tools[call.tool], self._unproven(call, failure)
-        can_reconcile = ("reconcile" if action == "do" else "undo_reconcile") in card.hooks
-        if failure.changed_nothing and not call.unknown_cause and not (unproven and can_reconcile):
-            self._journal.record(
-                NotApplied(call=call.id, action=action, failure=failure, unconfirmed=unproven, seconds=report.seconds)
-            )
-            return
-        # If a retry is refused, the outcome is still unknown: the service may be refusing because the first succeeded.
-        sent_nothing = failure.changed_nothing and not unproven
-        self._journal.record(
-            OutcomeUnknown(
-                call=call.id,
-                action=action,
-                failure=call.unknown_cause if call.unknown_cause and failure.changed_nothing else failure,
-                settles_at=0 if sent_nothing else (report.deadline or workflow.time()) + card.settle,
-                still_running=report.still_running,
-                seconds=report.seconds,
-            )
-        )
-
-    async def _ready_to_repeat(self, action: Action, call: Call, wait: float) -> bool:
-        """Whether an idempotent write may go again. Its check can fail just because the first attempt landed."""
-        await self._dispatch.pause(
-            wait, f"Wait to try {call.id} again, under the same key", cancel_on_stop=action == "do"
-        )
-        if action == "undo":
-            return True
-        try:
-            if expired_evidence(self._state, call, workflow.time()) and patched("reread-before-retry", call.id):
-                await self._recheck(call)
-            else:
-                await self._clearance.check(call)
-        except Refused:
-            return False
-        return self._state.outcome is None
+    def _is_unconfirmed(self, call: Call, failure: Failure) -> bool:
+        several_requests = not self.state.definition(call).single_request
+        return failure.inferred and several_requests and patched("inferred-status", call.id)

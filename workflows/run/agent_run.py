@@ -23,6 +23,7 @@ from surefoot.workflows.run.checkpoints import checkpoint
 from surefoot.workflows.run.display import Display
 from surefoot.workflows.run.first_entry import first_entry
 from surefoot.workflows.run.lifecycle import Lifecycle
+from surefoot.workflows.run.modes import mode_of
 from surefoot.workflows.run.notices import Notices
 from surefoot.workflows.run.parent import ending, relay_asks
 from surefoot.workflows.run.signals import receive
@@ -31,13 +32,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _takes_one_payload(method: F) -> F:
-    """Hide `*extra`. Temporal ignores the types of a method that has it; without it, a second input hangs the run."""
+    """Hide `*extra` from Temporal, which ignores the type hints of a method that has it.
+
+    The method needs `*extra`, because a second input would otherwise raise a TypeError and hang the run.
+    """
     signature = inspect.signature(method)
     method.__signature__ = signature.replace(parameters=list(signature.parameters.values())[:-1])  # type: ignore[attr-defined]
     return method
 
 
-def _named(name: str) -> Callable[..., None]:
+def _named_signal(name: str) -> Callable[..., None]:
     # With an annotation on `self`, Temporal would take it for the payload.
     @workflow.signal(name=name)
     @_takes_one_payload
@@ -48,23 +52,25 @@ def _named(name: str) -> Callable[..., None]:
     return handler
 
 
-# No sandbox: this imports no user code, and import-linter keeps clocks and I/O out of it.
+# The sandbox is off, because workflow code imports no user code, and import-linter keeps clocks and I/O out of it.
 @workflow.defn(name=WORKFLOW, sandboxed=False)
 class AgentRun:
     @workflow.init
     @_takes_one_payload
     def __init__(self, request: RawValue = None, *extra: object) -> None:  # type: ignore[assignment]
-        # The input arrives undecoded, because one that does not decode would leave the run retrying for ever.
+        # The input arrives undecoded, because Temporal would retry for ever on an input that does not decode.
         payload = request.payload.data if isinstance(request, RawValue) and not extra else b""
         info = workflow.info()
         first, problem = first_entry(
             info.workflow_id, info.task_queue, payload, rolled_over=bool(info.continued_run_id)
         )
         self.journal = Journal(Display())
-        self._notices = Notices()
-        self.journal.listeners.append(self._notices)
         self._asks = Asks(self.journal)
         self.journal.record(first.model_copy(update={"at": info.workflow_start_time.timestamp()}))
+        self._mode = mode_of(self.journal.state)
+        self._notices = Notices()
+        if self._mode.sends_notices:
+            self.journal.listeners.append(self._notices)
         self._reopened = self.journal.state.outcome is not None
         self._steps_before = self.journal.state.spent.steps
         if problem:
@@ -74,21 +80,22 @@ class AgentRun:
     @_takes_one_payload
     async def run(self, request: RawValue = None, *extra: object) -> Ending:  # type: ignore[assignment]
         state = self.journal.state
-        engine = Lifecycle(self.journal, self._asks)
-        life = asyncio.create_task(engine.run(reopened=self._reopened, announced=self._notices.announced))
+        lifecycle = Lifecycle(self.journal, self._asks, self._mode)
+        main = asyncio.create_task(lifecycle.run(reopened=self._reopened, notices_started=self._notices.all_started))
         relay = asyncio.create_task(relay_asks(state))
         cancelled = False
-        while not life.done():
+        while not main.done():
             try:
-                await workflow.wait_condition(life.done)
+                await workflow.wait_condition(main.done)
             except asyncio.CancelledError:
-                # Temporal's own cancel, which comes only once, means the same as ours. Eviction also lands here.
+                # Treat Temporal's cancel request, which comes once, like our `cancel` signal.
+                # Eviction from the worker's cache raises this error too, but with no reason.
                 if cancelled or (reason := workflow.cancellation_reason()) is None:
                     raise
                 cancelled = True
                 if state.outcome is None or state.wake:
                     receive(self.journal, self._asks, Cancel(reason=truncate(reason, 400) or None))
-        life.result()
+        main.result()
         relay.cancel()
         outcome = state.outcome
         if outcome is None:
@@ -101,7 +108,7 @@ class AgentRun:
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
-        # Undecoded too: Temporal drops a signal that does not decode, and tells nobody.
+        # Signals arrive undecoded, because Temporal silently drops a signal that does not decode.
         payloads = [arg.payload.data for arg in args]
         if name == RELAY_SIGNAL:
             self._relay(b"".join(payloads))
@@ -112,7 +119,7 @@ class AgentRun:
 
     # The dynamic handler would take these too, but the Web UI offers only the signals that have a name.
     approve, reject, answer, resolve, send, cancel, rollback = map(
-        _named, ["approve", "reject", "answer", "resolve", "send", "cancel", "rollback"]
+        _named_signal, ["approve", "reject", "answer", "resolve", "send", "cancel", "rollback"]
     )
 
     def _relay(self, payload: bytes) -> None:

@@ -1,4 +1,4 @@
-"""How a closed workflow reads, and what the next workflow of its run starts from. Pure: clients use these."""
+"""The state of a closed workflow, from which the run's next workflow starts. Pure, so clients use it too."""
 
 from surefoot.core import entries as e
 from surefoot.core.base import Json
@@ -6,7 +6,7 @@ from surefoot.core.effects import to_undo
 from surefoot.core.fold import apply
 from surefoot.core.request import Request
 from surefoot.core.state import ForkOrigin, State
-from surefoot.workflows.guard.asks import compose
+from surefoot.workflows.guard.asks import new_ask
 from surefoot.workflows.guard.reconciler import resolution_prompt
 from surefoot.workflows.run.first_entry import CHECKPOINT_VERSION
 
@@ -33,13 +33,13 @@ def close_terminated(state: State, closed_at: float, how: str) -> list[e.Entry]:
             add(undoing if action == "undo" else e.Returned(call=call.id, result=e.ToolResult(absent=True)))
             add(e.Validated(what="verify", call=call.id, problem=failure.message))
         elif call.in_flight:
-            card = state.agent_spec.tools[call.tool]
-            timing = card.hooks["undo"].timing if action == "undo" and "undo" in card.hooks else card.timing
+            tool = state.agent_spec.tools[call.tool]
+            timing = tool.hooks["undo"].timing if action == "undo" and "undo" in tool.hooks else tool.timing
             failure = e.Failure(code="lost", message=f"The workflow was {how} during the attempt.")
-            settles_at = closed_at + timing.timeout + card.settle
+            settles_at = closed_at + timing.timeout + tool.settle
             add(e.OutcomeUnknown(call=call.id, action=action, failure=failure, settles_at=settles_at))
         if call.unknown_cause and not any(ask.call == call.id for ask in state.asks.values()):
-            ask = compose(state, "resolution", action, resolution_prompt(state, action, call), call)
+            ask = new_ask(state, "resolution", action, resolution_prompt(state, action, call), call)
             add(e.Asked(ask=ask.model_copy(update={"opened_at": closed_at})))
     if state.rollbacks:
         add(e.RollbackEnded(standing=[call.id for call in to_undo(state, state.rollbacks)]))
@@ -48,12 +48,12 @@ def close_terminated(state: State, closed_at: float, how: str) -> list[e.Entry]:
 
 
 def checkpoint(state: State) -> dict[str, Json]:
-    """Compaction keeps the state bounded, so all of it goes."""
+    """A checkpoint holds the whole state, whose size compaction limits."""
     return {"version": CHECKPOINT_VERSION} | state.model_dump(mode="json", exclude_defaults=True)
 
 
 def forked_state(before: State, origin: ForkOrigin, request: Request, *, run: str, now: float) -> State:
-    """A new run's state, from the original's just `before` a decision. Its intake gives it a nonce of its own."""
+    """A fork's first state, from the original run's state `before` a decision. Intake gives the fork its own nonce."""
     state = before.model_copy(deep=True)
     state.run, state.origin, state.request, state.nonce, state.started_at = run, origin, request, "", now
     state.outcome, state.wake, state.working_since, state.routed = None, False, None, None

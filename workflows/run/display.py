@@ -1,4 +1,4 @@
-"""What a run says about itself where no journal is read: the Temporal Web UI, lists, and the log."""
+"""Publishes a run's status where no journal is read: in its memo, the Temporal Web UI and the log."""
 
 import structlog
 from temporalio import workflow
@@ -8,9 +8,8 @@ from surefoot.core import entries as e
 from surefoot.core.base import compact_json
 from surefoot.core.masking import Mask, describe_call
 from surefoot.core.memo import MEMO, Memo, markdown_literal, short_goal, summary_line
-from surefoot.core.messages import Part
 from surefoot.core.request import STATUS_ATTRIBUTE
-from surefoot.core.state import Call, State, StepState
+from surefoot.core.state import State, StepState
 
 STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
 _MEMO_ASK_BYTES = 1500
@@ -20,17 +19,10 @@ _PAYLOADS: dict[str, dict[str, object]] = {"question": {"text": "..."}, "resolut
 log = structlog.get_logger("surefoot")
 
 
-def caption(state: State, part: Part, call: Call) -> str:
-    what = describe_call(state, call, 110)
-    if part != "call":
-        return f"{part} {call.id}: {what}"
-    return f"{call.id}: {what}" + (f" · {Mask(state).text(call.proposal.reason)}" if call.proposal.reason else "")
-
-
 class Display:
     def __init__(self) -> None:
         memo = workflow.memo_value(MEMO, None, type_hint=Memo)
-        self._told = memo and _gist(memo)
+        self._published = memo and _memo_key(memo)
         self._steps: dict[int, str] = {}
 
     def __call__(self, state: State, entry: e.Entry) -> None:
@@ -39,8 +31,8 @@ class Display:
             entry, e.Requested | e.Resumed | e.Asked | e.Answered | e.ChildAsksChanged | e.ChildEnded | e.Closed
         ):
             memo = _memo(state)
-            if _gist(memo) != self._told:
-                self._told = _gist(memo)
+            if _memo_key(memo) != self._published:
+                self._published = _memo_key(memo)
                 workflow.upsert_memo({MEMO: memo})
         if isinstance(
             entry, e.SpecAccepted | e.Resumed | e.Asked | e.Answered | e.ChildAsksChanged | e.ChildEnded | e.Closed
@@ -63,13 +55,13 @@ class Display:
             _log(state, entry)
 
 
-def _gist(memo: Memo) -> tuple[object, ...]:
-    """Each upsert is a command that a replay must repeat, so no wording, and no field added later, may cause one."""
+def _memo_key(memo: Memo) -> tuple[object, ...]:
+    """The memo is upserted when this changes. A replay must repeat each upsert, so never add wording or fields here."""
     return memo.status, memo.reason, memo.open, memo.wrote
 
 
 def _index(state: State) -> None:
-    """Setting an attribute that the namespace lacks would hang the run. One that was ever set must not go stale."""
+    """Update the status attribute, but only if the namespace has it. Setting an unknown attribute hangs the run."""
     status = workflow.info().typed_search_attributes.get(STATUS)
     if status != state.status and (status or (state.accepted_spec and state.accepted_spec.indexed)):
         workflow.upsert_search_attributes([STATUS.value_set(state.status)])
@@ -111,7 +103,7 @@ def _step(state: State, step: StepState) -> str:
 
 
 def _log(state: State, entry: e.Entry) -> None:
-    """Names and codes only: arguments and results may be personal data."""
+    """Log only names and codes, because arguments and results may be personal data."""
     fields: dict[str, object] = {"run": state.run, "step": state.spent.steps}
     if isinstance(entry, e.CallEntry):
         fields |= {"call": entry.call, "tool": state.calls[entry.call].tool}
@@ -126,5 +118,7 @@ def _log(state: State, entry: e.Entry) -> None:
             fields |= {"status": entry.outcome.status, "reason": entry.outcome.reason}
         case e.Failed() | e.OutcomeUnknown() | e.NotApplied() | e.UndoFailed():
             fields["code"] = entry.failure.code
-    grave = isinstance(entry, e.OutcomeUnknown | e.UndoFailed | e.ModelUnavailable) or fields.get("status") == "failed"
-    (log.warning if grave else log.info)(entry.type, **fields)
+    is_serious = (
+        isinstance(entry, e.OutcomeUnknown | e.UndoFailed | e.ModelUnavailable) or fields.get("status") == "failed"
+    )
+    (log.warning if is_serious else log.info)(entry.type, **fields)

@@ -1,34 +1,51 @@
-"""Writes that a fork or an eval takes as done, and does not make."""
+"""A dry run, such as an eval with stubs. Writes are checked and approved as usual, but a stub gives the result."""
 
-from surefoot.core.entries import Admitted, Attempted, ItemShared, Returned, ToolResult, Validated
-from surefoot.core.request import InheritedWrite
-from surefoot.core.state import Call
-from surefoot.workflows.guard.activities import STOPPED
-from surefoot.workflows.guard.journal import Journal
-from surefoot.workflows.guard.refused import Refused
-
-
-def inherit(journal: Journal, call: Call, made: InheritedWrite) -> None:
-    """Give the call the outcome that the original run's write had."""
-    if made.edited is not None:
-        journal.record(
-            Admitted(
-                call=call.id, arguments=made.edited, writes=True, risk=call.risk, tool_digest=call.tool_digest or ""
-            )
-        )
-    _record(journal, Returned(call=call.id, result=ToolResult.model_validate(made.result), source="original"))
-    for name, item in made.shared.items():
-        journal.record(ItemShared(call=call.id, name=name, result=item))
-    if made.problem:
-        journal.record(Validated(what="verify", call=call.id, problem=made.problem))
+from surefoot.core import built_ins as b
+from surefoot.core.entries import Attempted, Returned, ToolResult
+from surefoot.core.state import Call, GuardState
+from surefoot.workflows.agent.built_ins import Builtins
+from surefoot.workflows.guard.authorizer import ApprovalNeeded
+from surefoot.workflows.guard.executor import LiveExecutor
+from surefoot.workflows.guard.refused import STOPPED, Refused
 
 
-def stub(journal: Journal, call: Call, result: ToolResult, *, would_ask: bool) -> None:
-    _record(journal, Returned(call=call.id, result=result, source="stub"), would_ask=would_ask)
+def stub_for(state: GuardState, call: Call) -> ToolResult | None:
+    """The result of a write that must not run. A sub-agent does run, and stubs its own writes."""
+    stubs = state.request.stubs
+    if stubs is None or not call.writes or state.definition(call).child:
+        return None
+    return ToolResult(value=stubs.get(call.tool), absent=call.tool not in stubs)
 
 
-def _record(journal: Journal, returned: Returned, *, would_ask: bool = False) -> None:
-    if journal.state.outcome:
-        raise Refused(STOPPED)
-    journal.record(Attempted(call=returned.call, stood_in=True, would_ask=would_ask))
-    journal.record(returned)
+class DryExecutor(LiveExecutor):
+    async def execute(self, call: Call, *, waited: bool) -> None:
+        if (stub := stub_for(self.guard.state, call)) is None:
+            await super().execute(call, waited=waited)
+            return
+        if waited:
+            await self.guard.authorizer.check(call)
+        self._record_without_running(Returned(call=call.id, result=stub, source="stub"), self._would_ask(call))
+
+    async def _before_asking(self, call: Call, need: ApprovalNeeded | None) -> None:
+        """A stubbed write claims no `once` key, so a real run's claim must not refuse it."""
+        if stub_for(self.guard.state, call) is None:
+            await super()._before_asking(call, need)
+
+    def _would_ask(self, call: Call) -> bool:
+        """Whether an approval was skipped. An eval skips none, because its asks are under test."""
+        return False
+
+    def _record_without_running(self, returned: Returned, would_ask: bool = False) -> None:
+        if self.guard.state.outcome:
+            raise Refused(STOPPED)
+        self.guard.journal.record(Attempted(call=returned.call, stood_in=True, would_ask=would_ask))
+        self.guard.journal.record(returned)
+
+
+class DryBuiltins(Builtins):
+    async def _remember(self, call: Call, action: b.Remember) -> None:
+        if self._state.request.stubs is None:
+            await super()._remember(call, action)
+        else:
+            result = ToolResult(value={"remembered": action.key})
+            self._journal.record(Returned(call=call.id, result=result, source="stub"))

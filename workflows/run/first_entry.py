@@ -1,4 +1,4 @@
-"""From a workflow's undecoded input to its journal's first entry. Pure: readers use it too."""
+"""Turns a workflow's undecoded input into the first entry of its journal. This is pure, so clients use it too."""
 
 import contextlib
 
@@ -44,7 +44,7 @@ def first_entry(
 
 
 def _resumed(saved: dict[str, Json]) -> Resumed:
-    """Failing the run would lose its effects. This fails only the workflow task, which another worker can take."""
+    """An unreadable checkpoint fails only the workflow task, so a newer worker can take it and no effect is lost."""
     with contextlib.suppress(ValidationError):
         if saved.get("version") in range(1, CHECKPOINT_VERSION + 1):
             State.model_validate(saved)

@@ -1,4 +1,4 @@
-"""Each notice is a workflow of its own, so its retries and reminders neither hold the run nor grow its history."""
+"""Each notice is a workflow of its own, so its retries and reminders neither delay the run nor grow its history."""
 
 import asyncio
 import contextlib
@@ -29,13 +29,13 @@ _RETRIES = RetryPolicy(
 )
 
 
-class Begun(NamedTuple):
+class StartedNotice(NamedTuple):
     queue: str
     workflow: str
     at: float
 
 
-started_notices: deque[Begun] = deque(maxlen=50)
+started_notices: deque[StartedNotice] = deque(maxlen=50)
 """The latest notices of this process, for a worker that is about to exit. No workflow may read it."""
 
 
@@ -46,8 +46,7 @@ class Notices:
         self._starting: set[asyncio.Task[None]] = set()
 
     def __call__(self, state: State, entry: Entry) -> None:
-        # A fork with stubs begins with the contract of the real run that it was forked from.
-        if state.accepted_spec is None or not state.accepted_spec.notices or state.request.stubs is not None:
+        if state.accepted_spec is None or not state.accepted_spec.notices:
             return
         if notice := notice_of(state, entry, workflow.info().workflow_id):
             announcement = Announcement(
@@ -57,8 +56,8 @@ class Notices:
             self._starting.add(task)
             task.add_done_callback(self._starting.discard)
 
-    async def announced(self) -> None:
-        """Temporal drops a child whose parent closes before it has started. This waits for no channel."""
+    async def all_started(self) -> None:
+        """Wait for the notices to start, because Temporal drops a child that has not started when its parent closes."""
         if self._starting:
             await workflow.wait_condition(lambda: not self._starting)
 
@@ -66,7 +65,7 @@ class Notices:
 async def _start(announcement: Announcement) -> None:
     name = f"surefoot.notice~{announcement.notice.id}"
     if not workflow.unsafe.is_replaying():
-        started_notices.append(Begun(workflow.info().task_queue, name, workflow.time()))
+        started_notices.append(StartedNotice(workflow.info().task_queue, name, workflow.time()))
     with contextlib.suppress(FailureError):
         child = await workflow.start_child_workflow(
             NOTICE_WORKFLOW,
@@ -76,7 +75,7 @@ async def _start(announcement: Announcement) -> None:
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
             static_summary=f"Notice: {announcement.notice.type}",
         )
-        # Someone may terminate it to stop its reminders. Unread, that would be logged as an error.
+        # Someone may terminate the notice to stop its reminders. asyncio would log that exception if nobody read it.
         child.add_done_callback(lambda done: done.cancelled() or done.exception())
 
 
@@ -88,10 +87,10 @@ class NoticeWorkflow:
         times = [notice.at + after for after in notifying.reminders] if notice.ask else []
         if notice.ask and notice.ask.expires_at is not None:
             times = [at for at in times if at < notice.ask.expires_at]
-        await asyncio.gather(*(_tell(notice, channel, times) for channel in notifying.channels))
+        await asyncio.gather(*(_send_with_reminders(notice, channel, times) for channel in notifying.channels))
 
 
-async def _tell(notice: Notice, channel: str, times: list[float]) -> None:
+async def _send_with_reminders(notice: Notice, channel: str, times: list[float]) -> None:
     reminder = 0
     while await _send(Delivery(notice=notice, channel=channel, reminder=reminder)):
         due = next((at for at in times[reminder:] if at > workflow.time()), None)
@@ -103,7 +102,7 @@ async def _tell(notice: Notice, channel: str, times: list[float]) -> None:
 
 
 async def _send(delivery: Delivery) -> bool:
-    """Whether a reminder could still be of use."""
+    """Returns False if the ask has closed, so that no reminder is needed."""
     try:
         wanted: bool = await workflow.execute_activity(
             SEND_NOTICE,

@@ -11,15 +11,15 @@ from surefoot.core.messages import RELAY_SIGNAL, Ending
 from surefoot.core.model import Usage
 from surefoot.core.state import State
 
-# Each change sends the whole list. The rest show in `pending`, and here as these are answered.
+# Each change sends the whole list. Further asks still show in `pending`, and join the list as others are answered.
 _MAX_RELAYED = 20
 
 
 async def relay_asks(state: State) -> None:
-    # A rollover can cut off the news that an ask has closed, so after one the parent is told afresh.
+    # A rollover can interrupt the signal that an ask has closed, so the new workflow sends the list again.
     told: list[str] | None = None if workflow.info().continued_run_id else []
     own = workflow.info().workflow_id
-    # A reopened child is watched by its parent instead, which may be another workflow by then.
+    # A reopened child sends nothing, because its parent may have a new workflow id. The parent polls it instead.
     while state.request.parent and own == state.run:
         await workflow.wait_condition(lambda: _ids(state.all_asks(own)[:_MAX_RELAYED]) != told)  # noqa: B023
         asks = state.all_asks(own, short_goal(state))[:_MAX_RELAYED]

@@ -33,11 +33,11 @@ def _send(journal: Journal, asks: Asks, signal: Send) -> None:
 def _roll_back(journal: Journal, asks: Asks, signal: RollbackSignal) -> None:
     state = journal.state
     journal.record(RollbackAsked(to=signal.to, by=signal.by, token=signal.token))
-    # An answer does not outlive the effects that it reports.
+    # The run's answer describes its effects, so a rollback withdraws the answer.
     if state.outcome is None or state.outcome.status == "ok":
         detail = f"Rollback was asked for by {signal.by or 'a person'}."
         journal.record(Concluded(outcome=RunOutcome(status="stopped", reason="rolled_back", detail=detail)))
-    # Asking for a rollback answers "roll back?", and "try that undo again?" where the undo is certain to have failed.
+    # A request for a rollback also approves an open ask to roll back, or to retry an undo that is known to have failed.
     for ask in state.asks.values():
         failed_undo = ask.kind == "blocked" and ask.call and state.calls[ask.call].effect == "undo_failed"
         if ask.subject == "rollback" or failed_undo:

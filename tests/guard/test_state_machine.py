@@ -14,8 +14,8 @@ from surefoot.core.fold import apply, fold
 from surefoot.core.request import Request
 from surefoot.core.signals import Cancel, RollbackSignal, read_signal, reason_to_ignore
 from surefoot.core.state import State
-from surefoot.workflows.guard import gate
-from surefoot.workflows.guard.asks import compose
+from surefoot.workflows.guard import approvals, gate, reads
+from surefoot.workflows.guard.asks import new_ask
 from surefoot.workflows.run.checkpoints import checkpoint, close_terminated
 
 TIMING = Timing(timeout=10, attempts=3, backoff=1)
@@ -26,23 +26,23 @@ REFUSED = e.Failure(code="refused", message="No.")
 GONE = ("failed", "undone")
 
 
-def card(name, risk, **fields):
+def tool(name, risk, **fields):
     fields = {"writes": True, "settle": SETTLE} | fields
     return ToolDefinition(name=name, description="", parameters={}, risk=risk, timing=TIMING, digest=name, **fields)
 
 
 UNDO = {"undo": HookDefinition(timing=TIMING)}
-CARDS = [
-    card("pay", "high", hooks=UNDO),
-    card("book", "low", hooks=UNDO),
-    card("mail", "low"),
-    card("look", "low", writes=False, cache_for=10_000),
+TOOLS = [
+    tool("pay", "high", hooks=UNDO),
+    tool("book", "low", hooks=UNDO),
+    tool("mail", "low"),
+    tool("look", "low", writes=False, cache_for=10_000),
 ]
-CONTRACT = AgentSpec(
+SPEC = AgentSpec(
     agent="a",
     instructions="",
     model="m",
-    cards={card.name: card for card in CARDS},
+    tools={tool.name: tool for tool in TOOLS},
     budget=BudgetLimits(steps=1000),
     deciding=TIMING,
     validating=TIMING,
@@ -51,7 +51,7 @@ CONTRACT = AgentSpec(
 
 # Few values, so that calls repeat.
 amounts = st.integers(1, 2)
-proposals = st.lists(st.tuples(st.sampled_from(list(CONTRACT.tools)), amounts), min_size=1, max_size=3)
+proposals = st.lists(st.tuples(st.sampled_from(list(SPEC.tools)), amounts), min_size=1, max_size=3)
 picks = st.integers(0, 11)
 ANSWERS = {
     "approval": [("approve", {}), ("reject", {}), ("approve", {"arguments": {"amount": 3}})],
@@ -84,7 +84,7 @@ class Rules(RuleBasedStateMachine):
         self.cleared = []
         self.keys = {}
         self.record(e.Requested(run="r", agent="a", request=Request(goal="g")))
-        self.record(e.SpecAccepted(agent_spec=CONTRACT, nonce="n"))
+        self.record(e.SpecAccepted(agent_spec=SPEC, nonce="n"))
 
     def record(self, entry):
         self.now += 1
@@ -96,7 +96,7 @@ class Rules(RuleBasedStateMachine):
         self.looks.clear()
 
     def ask(self, kind, subject, call):
-        ask = compose(self.state, kind, subject, "?", call)
+        ask = new_ask(self.state, kind, subject, "?", call)
         assert ask.id not in self.asks
         self.asks[ask.id] = ask
         self.record(e.Asked(ask=ask))
@@ -122,22 +122,22 @@ class Rules(RuleBasedStateMachine):
             self.screen(self.state.calls[proposal.id], repeated=wanted[number] in wanted[:number])
 
     def screen(self, call, repeated):
-        card = CONTRACT.tools[call.tool]
+        tool = SPEC.tools[call.tool]
         assert gate.screen(self.state, call) is None
-        risk = gate.risk_of(card, call)
+        risk = approvals.risk_of(tool, call)
         self.record(
-            e.Admitted(call=call.id, arguments=call.arguments, writes=card.writes, risk=risk, tool_digest=card.digest)
+            e.Admitted(call=call.id, arguments=call.arguments, writes=tool.writes, risk=risk, tool_digest=tool.digest)
         )
         failure = gate.admit(self.state, call, call.arguments)
-        expected = "rejected" if what(call) in self.rejected else "duplicate" if repeated and card.writes else None
+        expected = "rejected" if what(call) in self.rejected else "duplicate" if repeated and tool.writes else None
         assert (failure and failure.code) == expected, "A rejected call is refused again, and so is a twin"
         if failure:
             self.record(e.Failed(call=call.id, failure=failure))
-        elif not card.writes:
+        elif not tool.writes:
             self.look(call)
         else:
             doubtful = any(what(self.state.calls[name]) == what(call) for name in self.standing(self.spoiled))
-            needed = bool(gate.needs_approval(card, call) or gate.caution(self.state, call))
+            needed = bool(approvals.needs_approval(tool, call) or approvals.reason_to_ask(self.state, call))
             assert needed == (call.tool == "pay" or doubtful), "Risk, or a failed verification, needs a person"
             if needed:
                 self.ask("approval", "call", call)
@@ -145,7 +145,7 @@ class Rules(RuleBasedStateMachine):
                 self.cleared.append(call)
 
     def look(self, call):
-        earlier = gate.cached(self.state, call, self.now)
+        earlier = reads.cached(self.state, call, self.now)
         assert bool(earlier) == (what(call) in self.looks), "A read is reused until there is news of a write"
         if not earlier:
             self.record(e.Attempted(call=call.id))
@@ -163,7 +163,7 @@ class Rules(RuleBasedStateMachine):
         assert reason_to_ignore(self.state, self.signal(ask, ANSWERS[other], how)), "An answer must fit its ask"
         signal, call = self.signal(ask, ANSWERS[ask.kind], how), self.state.calls[ask.call]
         assert reason_to_ignore(self.state, signal) is None
-        assert ask.kind != "approval" or not gate.covered(self.state, call, None), (
+        assert ask.kind != "approval" or not approvals.is_approved(self.state, call, None), (
             "Nothing is approved before it is answered"
         )
         edit = getattr(signal, "arguments", None)
@@ -171,12 +171,12 @@ class Rules(RuleBasedStateMachine):
         self.record(e.Answered(ask=ask.id, verdict=signal.verdict, arguments=edit))
         if signal.verdict == "approved":
             assert call.arguments == (edit or ask.arguments)
-            assert gate.covered(self.state, call, None)
-            assert not gate.covered(self.state, call.model_copy(update={"arguments": {"amount": 99}}), None)
-            assert not gate.covered(self.state, call, "another role")
+            assert approvals.is_approved(self.state, call, None)
+            assert not approvals.is_approved(self.state, call.model_copy(update={"arguments": {"amount": 99}}), None)
+            assert not approvals.is_approved(self.state, call, "another role")
             self.cleared.append(call)
         elif signal.verdict == "rejected":
-            assert not gate.covered(self.state, call, None)
+            assert not approvals.is_approved(self.state, call, None)
             self.rejected.add(what(call))
             self.record(e.Failed(call=call.id, failure=e.Failure(code="rejected", message="No.")))
         else:
