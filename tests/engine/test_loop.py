@@ -286,17 +286,22 @@ async def test_odd_and_huge_results_are_stored_and_the_tool_runs_once(harness, m
     ]
 
     @tool(risk="low")
-    def fetch(big: bool):
-        ran.append(big)
-        return {"rows": [{"n": n, "text": "x" * 100} for n in range(30_000)], "end": True} if big else odd
+    def fetch_odd():
+        ran.append("odd")
+        return odd
+
+    @tool(risk="low")
+    def fetch():
+        ran.append("big")
+        return {"rows": [{"n": n, "text": "x" * 100} for n in range(30_000)], "end": True}
 
     @fetch.verify
     def whole(result):
         verified.append(len(json.dumps(result)))
 
-    model = ScriptedModel(call(fetch, big=False), call(fetch, big=True), "Done.")
-    run = await harness.run(Agent("desk", tools=[fetch]), "Go", model=model)
-    assert (run.status, ran, verified[1] > 3_000_000) == ("ok", [False, True], True)
+    model = ScriptedModel(call(fetch_odd), call(fetch), "Done.")
+    run = await harness.run(Agent("desk", tools=[fetch_odd, fetch]), "Go", model=model)
+    assert (run.status, ran, verified[0] > 3_000_000) == ("ok", ["odd", "big"], True)
     assert heard(model, 0)["result"] == [
         "ok \ufffd",
         "a\ufffdb",
