@@ -13,7 +13,7 @@ from tests.processes import CHECKOUT
 
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 ONLY_WITH_AN_EXTRA = {
-    "surefoot.mcp.link",
+    "surefoot.mcp.connection",
     "surefoot.mcp.session",
     "surefoot.mcp.transports",
     "surefoot.runtime.telemetry.ids",

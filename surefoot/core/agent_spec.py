@@ -1,4 +1,4 @@
-"""An agent as plain data. Intake hands it to the run, so the workflow needs none of the user's code."""
+"""An agent as plain data. A worker sends this to the run at its start, so the workflow imports no user code."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -11,7 +11,7 @@ RepeatPolicy: TypeAlias = Literal["allow", "ask", "refuse"]
 ToolSelection: TypeAlias = Literal["fill", "shortlist"]
 
 FieldPath: TypeAlias = list[str]
-"""The keys that lead to a field. "*" is any item."""
+"""The keys that lead to a field inside a JSON value. "*" matches any item or key."""
 
 MAX_BACKOFF = 60.0
 MAX_SHOWN = 15
@@ -26,7 +26,7 @@ class Timing(Record):
     backoff: float
 
     def pause(self, attempt: int) -> float:
-        """The wait after that attempt: it doubles, up to a minute or the backoff itself."""
+        """The wait after this attempt. It doubles each time, up to a minute or to `backoff`, whichever is longer."""
         return min(self.backoff * 2.0 ** min(attempt - 1, 30), max(self.backoff, MAX_BACKOFF))
 
 
@@ -35,29 +35,29 @@ class HookDefinition(Record):
     needs_result: bool = False
     idempotent: bool = False
     waits: int = 0
-    """How often it may say `NotYet`."""
+    """How many times the hook may answer `NotYet` and be run again."""
 
 
 class SubAgentSpec(Record):
-    """What makes a tool a sub-agent."""
+    """The settings of a tool that runs another agent."""
 
     agent: str
-    share: float
-    reads: list[str] = []
+    share: float  # The fraction of the parent's remaining budget that the sub-agent may spend.
+    reads: list[str] = []  # `reads` and `writes` name workspace items.
     writes: list[str] = []
     each: str | None = None
-    """For a batch: the goal of each item's run."""
+    """Set for a batch, which starts one run for each item. It is the goal of each of those runs."""
     at_once: int = 1
 
 
 class ToolDefinition(Record):
-    """A tool: what the model reads about it, and the policy that the engine holds it to."""
+    """A tool as data: what the model reads about it, and its policy. Most fields are the options of `@tool`."""
 
     name: str
     description: str
     parameters: dict[str, Json]
     returns: str | None = None
-    """The shape of its result, in a few words. No part of the digest."""
+    """A short description of the result's type, for the model."""
     writes: bool
     risk: Risk
     timing: Timing
@@ -80,19 +80,19 @@ class ToolDefinition(Record):
     secret_results: list[FieldPath] = []
     hooks: dict[HookName, HookDefinition] = {}
     offered: bool = True
-    """False for a tool that only the engine calls: a context provider, or another's fallback."""
+    """False for a tool that only the engine calls: a context provider, or the fallback of another tool."""
     limited: bool = False
-    """It has a rate or a concurrency. The figures stay on the worker, and this is no part of the digest."""
+    """The tool has a rate or concurrency limit. Only the worker knows the numbers."""
     single_request: bool = False
     repeat: RepeatPolicy | None = None
-    """None stands for the default, which depends on the risk."""
+    """None means the default, which depends on the risk."""
     version: str | None = None
     digest: str = ""
 
     def policy_digest(self) -> str:
-        """A new digest sends waiting calls through the gate again, so an option that is not used must not change it."""
+        """A changed digest makes the guard check each waiting call again, so an unused option must not change it."""
         unused = {name for name in ("repeat", "version") if not getattr(self, name)}
-        # A rate limit, and what a status proves, change nothing that a person approved.
+        # These three fields change nothing that a person approved, so they are not part of the digest.
         return digest(self.model_dump(exclude={"limited", "single_request", "returns", *unused}))
 
 
@@ -113,20 +113,20 @@ class AgentSpec(Record):
     deciding: Timing
     validating: Timing
     heartbeat: float
-    """Seconds of silence after which a worker counts as lost."""
+    """If an activity sends no heartbeat for this many seconds, its worker counts as lost."""
     output: dict[str, Json] | None = None
     on_failure: Literal["keep", "rollback", "ask"] = "keep"
     after_failed_write: Literal["skip", "continue"] = "skip"
     waits_out_outage: bool | None = None
-    """None in a run that 0.1 began, whose contract does not say whether its `decide` policy is the default."""
+    """Whether the run waits for a model that is down. None in a run that 0.1 started, which did not record this."""
     ask_timeout: float | None = None
     scope: str = ""
     window: int = 32_000
-    """The packet's budget, in tokens."""
+    """The most tokens that a packet may hold."""
     tool_selection: ToolSelection = "shortlist"
-    """How the tools of a packet are chosen where there are many. The default is what 0.1 did."""
+    """How a packet's tools are chosen when the agent has many. The default is the behaviour of 0.1."""
     short_prompt: bool = False
-    """False in a run of 0.1, whose packets must keep their digests."""
+    """False in a run that 0.1 started. Such a run keeps the old prompt, so that its packet digests still match."""
     context: list[str] = []
     requires: list[str] = []
     evidence: bool = False
@@ -143,8 +143,8 @@ class AgentSpec(Record):
     has_secrets: bool = False
     """Whether the input, or any tool, has a field that is marked secret."""
     indexed: bool = False
-    """Whether the namespace has our search attribute."""
+    """Whether the Temporal namespace has the `SurefootStatus` search attribute."""
     notices: dict[str, Json] | None = None
-    """How the run tells people of asks and halts. None where no channel is set."""
+    """A `NotifySettings` as JSON, or None if no notification channel is configured."""
     rollover: int | None = None
-    """Continue as new after this many events, where Temporal has not suggested it sooner."""
+    """Continue as new after this many history events, unless Temporal suggests it sooner."""

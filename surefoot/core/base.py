@@ -1,9 +1,10 @@
-"""What every stored record builds on: one base class, one spelling of JSON, one digest."""
+"""The base class of stored records, and the functions for JSON and text that every layer uses."""
 
 import hashlib
 import json
 import math
 import re
+from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -13,14 +14,14 @@ Arguments: TypeAlias = dict[str, Json]
 Risk: TypeAlias = Literal["low", "medium", "high"]
 RISKS: tuple[Risk, ...] = ("low", "medium", "high")
 HIDDEN = "[hidden]"
-"""What stands in for a secret."""
+"""The text that is shown in place of a secret."""
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Record(BaseModel):
-    """An immutable value that may be stored in a history. Unknown fields are skipped, so newer records still open."""
+    """An immutable value that may be stored in a history. It ignores unknown fields, which a newer release may add."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, validate_by_name=True, serialize_by_alias=True)
 
@@ -31,10 +32,26 @@ def stored_as(key: str) -> Any:
 
 
 def build_schemas(base: type[BaseModel]) -> None:
-    """Schemas are built on first use, which keeps imports quick. A worker must not do that inside a workflow task."""
+    """Build the validators of all subclasses now. Otherwise pydantic builds them on first use, in a workflow task."""
     for record in base.__subclasses__():
         record.model_rebuild(raise_errors=False)
         build_schemas(record)
+
+
+def as_object(value: Json) -> dict[str, Json]:
+    return value if isinstance(value, dict) else {}
+
+
+def value_at(value: Json, keys: Iterable[str], default: object = None) -> Json:
+    """The part of a JSON value that these keys lead to, or `default`. The key of a list item is its index as text."""
+    for key in keys:
+        if isinstance(value, list) and key.isdecimal() and len(key) < 10 and int(key) < len(value):
+            value = value[int(key)]
+        elif isinstance(value, dict) and key in value:
+            value = value[key]
+        else:
+            return default
+    return value
 
 
 def compact_json(value: Json) -> str:
@@ -42,12 +59,12 @@ def compact_json(value: Json) -> str:
 
 
 def digest(*parts: Json) -> str:
-    """The same for equal values, whatever the order of their keys."""
+    """A hash of JSON values. The order of an object's keys does not affect it."""
     return hashlib.sha256(_SORTED.encode(parts).encode()).hexdigest()[:32]
 
 
 def truncate(text: str, size: int) -> str:
-    """At most `size` bytes of the text, ending in an ellipsis where it was cut."""
+    """At most `size` bytes of the text. Text that was cut ends in an ellipsis."""
     encoded = text[: size + 1].encode(errors="replace")
     return encoded.decode() if len(encoded) <= size else encoded[: size - 3].decode(errors="ignore") + "…"
 
@@ -70,7 +87,7 @@ MAX_DEPTH = 64
 
 
 def json_problem(value: Json, depth: int = 0) -> str | None:
-    """Why a value cannot be stored as JSON that any reader takes, or None if it can."""
+    """Why the value is not JSON that every database and model API accepts, or None if it is."""
     if isinstance(value, str):
         if "\0" in value or (not value.isascii() and _SURROGATE.search(value)):
             return "holds a NUL or broken Unicode"
@@ -86,7 +103,7 @@ def json_problem(value: Json, depth: int = 0) -> str | None:
 
 
 def sanitize_text(text: str) -> str:
-    """The text with U+FFFD for each NUL and lone surrogate, which databases and model APIs refuse."""
+    """Replace each NUL and lone surrogate with U+FFFD, because databases and model APIs refuse them."""
     if not text.isascii() and _SURROGATE.search(text):
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text.replace("\0", "\ufffd")

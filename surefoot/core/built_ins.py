@@ -1,4 +1,7 @@
-"""The actions that the engine offers to the model beside the agent's tools. Each docstring is what the model reads."""
+"""The actions that the engine offers to the model, in addition to the agent's tools.
+
+The docstrings of these classes are sent to the model, so changing or adding one changes the packet.
+"""
 
 import contextlib
 from typing import Annotated, ClassVar, Literal
@@ -11,7 +14,7 @@ from surefoot.core.base import Json, Record
 from surefoot.core.memory import MAX_MEMORY_CHARACTERS, MemoryKind
 
 
-def _decoded(value: Json) -> Json:
+def _parse_json_string(value: Json) -> Json:
     """Models often send a list or an object as a string that holds its JSON."""
     if isinstance(value, str):
         with contextlib.suppress(ValueError):
@@ -19,8 +22,8 @@ def _decoded(value: Json) -> Json:
     return value
 
 
-Decoded = BeforeValidator(_decoded)
-Line = Annotated[str, Field(min_length=1, max_length=500)]
+FromJsonString = BeforeValidator(_parse_json_string)
+ShortText = Annotated[str, Field(min_length=1, max_length=500)]
 
 
 class Form(Record):
@@ -30,7 +33,7 @@ class Form(Record):
 class BuiltIn(Form):
     name: ClassVar[str]
     brief: ClassVar[str] = ""
-    """Replaces the docstring for an action that is in every request. Runs of 0.1 still show the docstring."""
+    """A shorter description, for an action that is in every request. Runs that 0.1 started send the docstring."""
 
 
 class AskUser(BuiltIn):
@@ -49,7 +52,7 @@ class GiveUp(BuiltIn):
     brief = "Stop if the job cannot be done. List any missing evidence."
 
     reason: str
-    missing: Annotated[list[str], Decoded] = []
+    missing: Annotated[list[str], FromJsonString] = []
 
 
 class Derived(Form):
@@ -63,8 +66,8 @@ class FinalAnswer(BuiltIn):
     name = "final_answer"
 
     answer: Json
-    evidence: Annotated[list[str], Decoded, Field(description="Ids of the results that it rests on")] = []
-    derived: Annotated[list[Derived], Decoded, Field(description="Each figure that you worked out")] = []
+    evidence: Annotated[list[str], FromJsonString, Field(description="Ids of the results that it rests on")] = []
+    derived: Annotated[list[Derived], FromJsonString, Field(description="Each figure that you worked out")] = []
 
 
 class ReadMore(BuiltIn):
@@ -83,22 +86,22 @@ class TakeNote(BuiltIn):
     name = "take_note"
 
     kind: Literal["assumption", "question", "finding"]
-    text: Line
+    text: ShortText
     replaces: str = ""
 
 
 class Verification(Form):
-    tool: Annotated[Line, Field(description="The tool whose result shows that the subtask is done")]
+    tool: Annotated[ShortText, Field(description="The tool whose result shows that the subtask is done")]
     field: Annotated[str, Field(description="A field of that result, such as order.status")] = ""
     equals: Annotated[str | float | bool | None, Field(description="The value that the field must have")] = None
 
 
 class Subtask(Form):
-    goal: Line
-    precondition: Line
-    action: Line
-    verification: Annotated[Verification, Decoded]
-    fallback: Line
+    goal: ShortText
+    precondition: ShortText
+    action: ShortText
+    verification: Annotated[Verification, FromJsonString]
+    fallback: ShortText
 
 
 class UpdatePlan(BuiltIn):
@@ -106,7 +109,7 @@ class UpdatePlan(BuiltIn):
 
     name = "update_plan"
 
-    subtasks: Annotated[list[Subtask], Decoded, Field(min_length=3, max_length=5)]
+    subtasks: Annotated[list[Subtask], FromJsonString, Field(min_length=3, max_length=5)]
 
 
 class Remember(BuiltIn):
@@ -121,7 +124,7 @@ class Remember(BuiltIn):
     kind: MemoryKind
     key: Annotated[str, Field(min_length=1, max_length=100)]
     text: Annotated[str, Field(min_length=1, max_length=MAX_MEMORY_CHARACTERS)]
-    source: Line
+    source: ShortText
 
 
 class Recall(BuiltIn):
@@ -129,7 +132,7 @@ class Recall(BuiltIn):
 
     name = "recall"
 
-    query: Line
+    query: ShortText
 
 
 class SearchTools(BuiltIn):
@@ -137,7 +140,7 @@ class SearchTools(BuiltIn):
 
     name = "search_tools"
 
-    query: Line
+    query: ShortText
 
 
 class Wait(BuiltIn):
@@ -151,7 +154,7 @@ class Wait(BuiltIn):
 
 
 def built_ins(agent_spec: AgentSpec) -> dict[str, type[BuiltIn]]:
-    """Those that this agent uses."""
+    """The built-in actions that this agent has, by name."""
     used: list[type[BuiltIn]] = [AskUser, GiveUp, FinalAnswer, ReadMore]
     used += [TakeNote] * agent_spec.notes + [UpdatePlan] * agent_spec.plan + [Remember, Recall] * agent_spec.memory
     used += [SearchTools] * (len(agent_spec.tools) > MAX_SHOWN) + [Wait] * (agent_spec.longest_wait is not None)

@@ -1,4 +1,4 @@
-"""Models put JSON in a Markdown code block, though nobody asked for one."""
+"""Models often wrap JSON in a Markdown code block, even when they are asked for plain JSON."""
 
 import re
 
@@ -6,6 +6,6 @@ _OPENING = re.compile(r"```\w*")
 
 
 def strip_code_fence(text: str) -> str:
-    """What is inside the block, if the text is one. Its closing fence may be missing."""
+    """The content of the code block, or the text itself if it is not a block. The closing fence may be missing."""
     opening = _OPENING.match(text)
     return text[opening.end() :].removesuffix("```").strip() if opening else text

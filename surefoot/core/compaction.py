@@ -1,4 +1,4 @@
-"""What compaction drops from the state, so that a checkpoint grows only with a run's effects and what people said."""
+"""Drops old steps and reads from the state, so that a checkpoint grows only with writes and with user messages."""
 
 from typing import TypeVar
 
@@ -10,7 +10,8 @@ T = TypeVar("T")
 
 MAX_OLD_RESULTS = 200
 _MAX_OLD_BYTES = 200_000
-_MAX_MARKS = 500
+_MAX_OLD_BYTES = 200_000
+_MAX_REMEMBERED = 500
 
 
 def drop_old_steps(state: State, through: int) -> None:
@@ -21,6 +22,7 @@ def drop_old_steps(state: State, through: int) -> None:
     state.memories = list({memory.key: memory for memory in recalled}.values())[-30:]
     state.opening = [] if gone else state.opening
 
+    # Keep the calls that the state refers to, every write, each tool's newest result, and recent reads that fit.
     kept = {*state.context.values(), *state.gaps, *(task.shown_by or "" for task in state.plan)}
     kept |= {call.id for call in state.calls.values() if call.step > through or call.effect or call.claim}
     evidence = [each for each in all_evidence(state) if each.sound]
@@ -30,15 +32,15 @@ def drop_old_steps(state: State, through: int) -> None:
         room -= len(compact_json([each.value, each.call.arguments]))
         if room >= 0:
             kept.add(each.id)
-    # A call and its fallbacks stand or go together. Their ids differ only by a suffix.
+    # Keep or drop a call together with its fallbacks. A fallback's id is the call's id followed by "f".
     families = {name.rstrip("f") for name in kept}
     state.calls = {name: call for name, call in state.calls.items() if name.rstrip("f") in families}
 
-    state.cache = {mark: name for mark, name in state.cache.items() if name in state.calls}
+    state.cache = {fingerprint: name for fingerprint, name in state.cache.items() if name in state.calls}
     state.answers = _newest(state.answers)
     state.read_outcomes = _newest(state.read_outcomes)
     state.write_outcomes = _newest(state.write_outcomes)
 
 
-def _newest(marks: dict[str, T]) -> dict[str, T]:
-    return dict(list(marks.items())[-_MAX_MARKS:])
+def _newest(items: dict[str, T]) -> dict[str, T]:
+    return dict(list(items.items())[-_MAX_REMEMBERED:])

@@ -1,4 +1,4 @@
-"""Pure questions about a run's effects, asked by the workflow and by readers alike."""
+"""Functions over a run's effects, the writes that it attempted. The workflow and the client both use them."""
 
 from collections.abc import Iterable
 
@@ -34,23 +34,26 @@ def run_context(state: State, caller: str = "") -> RunContext:
 
 
 def undoable(state: GuardState, call: Call) -> bool:
-    card = state.agent_spec.tools.get(call.tool)
-    return call.own and card is not None and ("undo" in card.hooks or card.child is not None)
+    definition = state.agent_spec.tools.get(call.tool)
+    return call.own and definition is not None and ("undo" in definition.hooks or definition.child is not None)
 
 
 def to_undo(state: GuardState, keeping: list[str | None]) -> list[Call]:
-    """The standing effects that any of these rollbacks covers, newest first. Each names the last call that it keeps."""
+    """The writes that these rollbacks must undo, newest first.
+
+    `keeping` has one item for each rollback: the id of the last write that it keeps, or None if it keeps no write.
+    """
     start = min((0 if call is None else state.effects.index(call) + 1 for call in keeping), default=len(state.effects))
     return [call for call in reversed(state.written()[start:]) if call.in_effect and call.own]
 
 
 def idle_claims(state: GuardState) -> list[Call]:
-    """Calls that hold a `once` key with no write in effect, as a terminated run can leave them."""
+    """Calls that still hold a `once` key although their write is not in effect. A terminated run can leave these."""
     return [call for call in state.calls.values() if call.claim and not call.in_effect]
 
 
 def children_of(calls: Iterable[Call]) -> list[tuple[Call, list[str]]]:
-    """The sub-agents' runs that each call started. A repeated batch names runs that an earlier call started."""
+    """Each call with the sub-agent runs that it started. A run that a repeated batch lists again is given only once."""
     seen: set[str] = set()
     found = []
     for call in calls:
@@ -61,13 +64,13 @@ def children_of(calls: Iterable[Call]) -> list[tuple[Call, list[str]]]:
 
 
 def is_covered(state: GuardState, call: Call, keeping: list[str | None]) -> bool:
-    """Whether any of these rollbacks reaches the call, which need not be an effect."""
+    """Whether the call comes after the last call that one of these rollbacks keeps. The call need not be a write."""
     order = state.effects if call.id in state.effects else list(state.calls)
     return any(kept is None or order.index(kept) < order.index(call.id) for kept in keeping)
 
 
 def mark_in_effect(state: GuardState, call: Call) -> None:
-    """A sub-agent of this call has written since the call ended, so the call is an effect to undo."""
+    """Treat a finished sub-agent call as a write to undo, because its sub-agent has since made a write."""
     if not call.in_effect:
         call.writes, call.effect = True, "done"
     if call.id not in state.effects:

@@ -1,4 +1,8 @@
-"""The journal's entries, and the values that they hold. Times are seconds since the epoch."""
+"""The entries of a run's journal, and the values that they hold.
+
+The workflow records an entry for each event, and `fold.py` applies the entry to the state. The `type` of an entry is
+stored in histories, so it keeps its first spelling when the class is renamed. Times are seconds since the epoch.
+"""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -18,34 +22,35 @@ Action: TypeAlias = Literal["do", "undo"]
 ResultSource: TypeAlias = Literal["tool", "cache", "reconcile", "person", "memory", "engine", "stub", "original"]
 Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "not_happened", "expired", "withdrawn"]
 Subject: TypeAlias = Literal["call", "model", "do", "undo", "result", "unverified", "rollback"]
-
+"""What an ask is about. "do" is a write's outcome, "result" its lost result, "unverified" its failed verification."""
 Fidelity: TypeAlias = Literal["exact", "base64", "lossy"]
 
 BY_POLICY = "on_failure"
+"""The `by` of a rollback that the agent's `on_failure` policy asked for."""
 UNCONFIRMED = "The service refused one request. It is unconfirmed whether an earlier request changed something."
 
 
 class ToolResult(Record):
-    """What a tool returned. A long one is stored aside, and `value` is then a preview."""
+    """What a tool returned. A large result is kept outside the history, and `value` is then only a preview."""
 
     value: Json = None
     size: int | None = None
-    """Set only where `value` is a preview: the bytes in the whole."""
+    """The size in bytes of the whole result. Set only if `value` is a preview."""
     stored: str | None = None
     absent: bool = False
-    """The write is known to have happened, but nobody has its result."""
+    """The write is known to have happened, but its result was lost."""
     hidden: list[str] = []
-    """The environment variables whose values were replaced by "[hidden]", in order. An empty name is the plain text."""
+    """The environment variables that each "[hidden]" replaced, in order. "" means that the tool wrote that text."""
     checksum: str | None = None
-    """Of the result as the tool returned it. Set only where secrets were hidden, or the whole could not be stored."""
+    """The checksum of the original result. Set only if secrets were hidden, or the whole result could not be stored."""
     typed: bool = False
-    """A write returned instances of its return type, so that type's validators have run already."""
+    """A write returned instances of its return type, so that type's validators have already run."""
     fields: Json = None
-    """For hooks only: the fields of those instances, where `value` would not validate back to them."""
+    """For hooks only: the fields of those instances, if validating `value` would not rebuild them."""
     unset: list[list[str | int]] = []
-    """For hooks only: the paths of the unset fields, where `fields` could not be stored."""
+    """For hooks only: the paths of the fields that were not set, if `fields` could not be stored."""
     fidelity: Fidelity = "exact"
-    """Of a write's result: "base64" if it holds bytes as text, and "lossy" if part of it had no JSON form."""
+    """For a write: "base64" if bytes in the result were encoded as text, and "lossy" if a part had no JSON form."""
 
 
 class Failure(Record):
@@ -54,25 +59,25 @@ class Failure(Record):
     advice: str = ""
     retry_after: float | None = None
     inferred: bool = False
-    """The code comes from an HTTP status. That status describes one request, and the tool may have made others."""
+    """`code` was inferred from an HTTP status. The status describes one request, and the tool may have made others."""
     exception: str | None = None
-    """The class of an exception whose meaning the tool could declare with `errors=`, and has not."""
+    """The class name of an exception that the tool raised and did not declare in `errors=`."""
     needs_result: bool = False
     """A hook was not run, because the result of its write is not available as the tool returned it."""
 
     @property
     def changed_nothing(self) -> bool:
-        """Whether a write that ended this way is known to have changed nothing."""
+        """Whether this failure proves that the attempt changed nothing."""
         return self.code in ("refused", "not_found", "unavailable", "permission", "changed", "held_up")
 
     @property
     def is_transient(self) -> bool:
-        """Whether another attempt, or a fallback, could do better."""
+        """Whether another attempt, or a fallback tool, could succeed."""
         return self.code in ("unavailable", "timeout", "lost", "error", "bad_result", "not_happened")
 
 
 def errors_hint(exception: str) -> str:
-    """For the author of a tool that raised this exception, in asks, logs and `doctor`."""
+    """Advice for the author of a tool that raised this exception. Asks, logs and `doctor` show it."""
     return (
         f"If {exception} always means that the tool refused and changed nothing, "
         f'say so with @tool(errors={{{exception}: "refused"}}).'
@@ -80,19 +85,19 @@ def errors_hint(exception: str) -> str:
 
 
 class Proposal(Record):
-    """One call of a decision, before any check."""
+    """One call as it was proposed, before any validation."""
 
     id: str
     tool: str
     arguments: Arguments = {}
     wire_id: str = ""
     remarks: dict[str, Json] | None = None
-    """The `_decision` field as it came, which goes back to the model unchanged."""
+    """The `_decision` argument as the model sent it. The next four fields are parsed from it."""
     reason: str = ""
     evidence: list[str] = []
     risk: Risk | None = None
     confirm: bool = False
-    problem: str | None = None
+    problem: str | None = None  # Why the call must not run, such as arguments that are not valid JSON.
 
 
 class Decision(Record):
@@ -109,7 +114,7 @@ class Decision(Record):
 
 
 class EvidenceRef(Record):
-    """A piece of evidence that an ask rests on."""
+    """A result that the approver is shown as evidence for a call."""
 
     id: str
     tool: str
@@ -128,7 +133,7 @@ class StoredAsk(Record):
     reason: str = ""
     risk: Risk | None = None
     approver: str | None = None
-    not_by: list[str] = []
+    not_by: list[str] = []  # The people who may not approve, because they requested the run.
     undoable: bool = False
     evidence: list[EvidenceRef] = []
     opened_at: float = 0
@@ -136,7 +141,7 @@ class StoredAsk(Record):
 
 
 class ChildAsk(Record):
-    """An open ask of a sub-agent's, at any depth."""
+    """An open ask of a sub-agent at any depth, as its parent sees it."""
 
     ask: StoredAsk
     workflow: str
@@ -145,7 +150,7 @@ class ChildAsk(Record):
 
 
 class WorkspaceItem(Record):
-    """A workspace item."""
+    """A named value that the tools and sub-agents of a run share."""
 
     result: ToolResult
     version: int
@@ -171,18 +176,18 @@ class Claim(Record):
 
 
 class EarlierWrite(Record):
-    """The write that a call would make a second time."""
+    """An earlier write that a call would repeat."""
 
     run: str
     call: str
     unconfirmed: bool = False
-    """It failed, but part of it may have been made."""
+    """The write failed, but part of it may have been applied."""
 
 
 class BaseEntry(Record):
     at: float = 0
     seconds: float | None = None
-    """How long the work behind this entry took."""
+    """How long the work that this entry reports took."""
 
 
 class CallEntry(BaseEntry):
@@ -192,10 +197,12 @@ class CallEntry(BaseEntry):
 class SignalEntry(BaseEntry):
     by: str | None = None
     token: str | None = None
-    """The sender's mark, by which it finds what became of its signal."""
+    """A value that the sender chose, so that it can find the entry that its signal caused."""
 
 
 class Requested(BaseEntry):
+    """The first entry of a run."""
+
     type: Literal["requested"] = "requested"
     run: str
     agent: str
@@ -203,20 +210,22 @@ class Requested(BaseEntry):
 
 
 class Resumed(BaseEntry):
-    """The first entry of a later workflow of the same run."""
+    """The first entry of a workflow that continues a run from a checkpoint: a rollover, a reopening or a fork."""
 
     type: Literal["resumed"] = "resumed"
     checkpoint: dict[str, Json]
 
 
 class SpecAccepted(BaseEntry):
+    """A worker accepted the run, or the run read the agent's spec again and found it changed."""
+
     type: Literal["contracted"] = "contracted"
     agent_spec: Annotated[AgentSpec, stored_as("contract")]
-    nonce: str
+    nonce: str  # A random value that makes this run's idempotency keys and ask ids unique.
 
 
 class ContextRequested(BaseEntry):
-    """The engine's own calls to the agent's context providers."""
+    """The engine calls the agent's context providers. The model did not propose these calls."""
 
     type: Literal["prepared"] = "prepared"
     calls: list[Proposal]
@@ -226,16 +235,18 @@ class Recalled(BaseEntry):
     type: Literal["recalled"] = "recalled"
     memories: list[Memory]
     call: str | None = None
-    """The call that read them. With none, they are for the packet."""
+    """The call that recalled the memories, or None if the engine recalled them for the packet."""
 
 
 class Expired(BaseEntry):
+    """The results of these calls are older than their tool's `fresh_for`, so they are no longer evidence."""
+
     type: Literal["expired"] = "expired"
     calls: list[str]
 
 
 class Compacted(BaseEntry):
-    """The steps up to `through` leave the packet. With no summary, the older one stays."""
+    """The steps up to `through` are dropped from the packet. If `summary` is None, the previous summary stays."""
 
     type: Literal["compacted"] = "compacted"
     through: int
@@ -245,13 +256,13 @@ class Compacted(BaseEntry):
 
 
 class Withheld(BaseEntry):
-    """A provider's content filter refused the packet. What was new in it is left out of later packets."""
+    """A provider's content filter refused the packet. Later packets leave out the text that was new in it."""
 
     type: Literal["withheld"] = "withheld"
 
 
 class Routed(BaseEntry):
-    """Another model decides from now on: until that time, or until it is routed again. None is the agent's own."""
+    """`model` makes the decisions until the time `until`, or the next `Routed`. None means the agent's own model."""
 
     type: Literal["routed"] = "routed"
     model: str | None
@@ -264,17 +275,17 @@ class Messaged(SignalEntry):
     type: Literal["messaged"] = "messaged"
     text: str
     inherited: bool = False
-    """It was sent to the run that this one was forked from."""
+    """The message was sent to the run that this run was forked from."""
 
 
 class Delivered(BaseEntry):
-    """The messages so far go into the packet. One that came during a decision was not seen by it."""
+    """The waiting messages enter the packet. A message that arrives during a decision waits for the next decision."""
 
     type: Literal["delivered"] = "delivered"
 
 
 class Continued(BaseEntry):
-    """A run that had concluded takes up its conversation again, with a fresh budget."""
+    """A message arrived after the run had concluded, so the run starts another turn, with a new budget."""
 
     type: Literal["continued"] = "continued"
 
@@ -290,7 +301,7 @@ class Planned(CallEntry):
 
 
 class Reread(CallEntry):
-    """Evidence for this write has expired, and the engine reads it again."""
+    """The result `evidence`, which this write depends on, has expired. The engine reads it again with the call `by`."""
 
     type: Literal["reread"] = "reread"
     evidence: str
@@ -303,7 +314,7 @@ class ChildStarted(CallEntry):
 
 
 class ChildAsksChanged(BaseEntry):
-    """The asks that are now open in a child and below it."""
+    """Replaces the list of the asks that are open in one sub-agent and in its own sub-agents."""
 
     type: Literal["relayed"] = "relayed"
     run: str
@@ -314,7 +325,7 @@ class ChildEnded(CallEntry):
     type: Literal["joined"] = "joined"
     run: str
     status: Status
-    standing: bool
+    standing: bool  # Whether any write of the sub-agent may still be in effect.
     spent: Cost
     requesters: list[str] = []
 
@@ -326,7 +337,7 @@ class ItemShared(CallEntry):
 
 
 class ToolsFound(CallEntry):
-    """Tools that the model searched for, and is shown from now on."""
+    """The model searched for tools and found these. Later packets include them."""
 
     type: Literal["found"] = "found"
     tools: list[str]
@@ -343,27 +354,29 @@ class Decided(BaseEntry):
 
 
 class Corrected(BaseEntry):
+    """The model's reply could not be used. `text` tells the model why."""
+
     type: Literal["corrected"] = "corrected"
     text: str
 
 
 class Admitted(CallEntry):
-    """The call passed the gate, with these arguments: valid, and with defaults filled in."""
+    """The call's arguments are valid. `arguments` has them with their defaults filled in."""
 
     type: Literal["admitted"] = "admitted"
     arguments: Arguments
     writes: bool
     risk: Risk
     tool_digest: Annotated[str, stored_as("card")]
-    rests_on: list[str] = []
+    rests_on: list[str] = []  # The ids of the results that a write depends on.
     version: str | None = None
     """The tool's `version=`."""
     identity: str | None = None
-    """Of a write: a digest that is the same for equal arguments, however they are spelt."""
+    """For a write: a digest that is equal for equal argument values, even if their JSON differs."""
 
 
 class RepeatFound(CallEntry):
-    """The call is the same as an earlier write."""
+    """The call would repeat an earlier write."""
 
     type: Literal["repeated"] = "repeated"
     earlier: EarlierWrite
@@ -378,6 +391,8 @@ class ModelUnavailable(BaseEntry):
 
 
 class Validated(BaseEntry):
+    """One check has finished. It passed if `problem` is None."""
+
     type: Literal["validated"] = "validated"
     what: Literal["arguments", "defaults", "check", "evidence", "result", "verify", "answer"]
     call: str | None = None
@@ -390,7 +405,7 @@ class Asked(BaseEntry):
 
 
 class AnswerValidating(BaseEntry):
-    """An answer with an edit or a result is being checked. The ask is open, but waits for nobody."""
+    """A person's edit or result is being validated. The ask stays open, but it is not waiting for a person."""
 
     type: Literal["vetting"] = "vetting"
     ask: str
@@ -404,7 +419,7 @@ class Answered(SignalEntry):
     verdict: Verdict
     sent_at: float | None = None
     text: str = ""
-    """The reason, or the answer to a question."""
+    """The person's reason, or their answer to a question."""
     arguments: Arguments | None = None
     result: ToolResult | None = None
 
@@ -419,22 +434,22 @@ class SignalIgnored(SignalEntry):
 class Claimed(CallEntry):
     type: Literal["claimed"] = "claimed"
     claim: Claim | None
-    """None when it is released."""
+    """None when the claim is released."""
 
 
 class Attempted(CallEntry):
-    """Journalled before the attempt is scheduled."""
+    """Recorded before the attempt is scheduled, so that no write can happen without an entry in the journal."""
 
     type: Literal["attempted"] = "attempted"
     action: Action = "do"
     stood_in: bool = False
-    """Nothing is scheduled: a stub, or the original's result, follows."""
+    """The tool does not run. The result comes from a stub, or from the run that this run was forked from."""
     would_ask: bool = False
-    """Had it been real, it would have needed approval."""
+    """The call would have needed approval if the tool had really run."""
 
 
 class OutcomeUnknown(CallEntry):
-    """The attempt may or may not have changed something, and could still do so until `settles_at`."""
+    """The attempt may or may not have changed something, and it could still take effect until `settles_at`."""
 
     type: Literal["doubted"] = "doubted"
     action: Action
@@ -444,15 +459,15 @@ class OutcomeUnknown(CallEntry):
 
 
 class NotApplied(CallEntry):
-    """No attempt so far has changed anything."""
+    """No attempt at this write or undo has changed anything so far."""
 
     type: Literal["missed"] = "missed"
     action: Action
     failure: Failure
     resolved_before_settle: Annotated[bool, stored_as("hasty")] = False
-    """It rests on a person's word, given while an attempt could still land."""
+    """A person said so before `settles_at`, when an attempt could still have taken effect."""
     unconfirmed: bool = False
-    """Only an HTTP status says so. An earlier request of the same attempt may have changed something."""
+    """The only proof is an HTTP status. An earlier request of the same attempt may have changed something."""
 
 
 class Returned(CallEntry):
@@ -463,13 +478,15 @@ class Returned(CallEntry):
 
 
 class Failed(CallEntry):
-    """The call is over and has no result: it was refused, or it ran and failed."""
+    """The call has ended with no result: the guard refused it, or the tool ran and failed."""
 
     type: Literal["failed"] = "failed"
     failure: Failure
 
 
 class FellBack(CallEntry):
+    """The call failed, so the engine calls the tool's fallback instead."""
+
     type: Literal["fell_back"] = "fell_back"
     to: Proposal
 
@@ -485,7 +502,7 @@ class UndoFailed(CallEntry):
 
 
 class Concluded(SignalEntry):
-    """No more decisions will be made. Effects in flight are still seen through."""
+    """The run makes no more decisions in this turn. It still waits for the writes that are in progress."""
 
     type: Literal["concluded"] = "concluded"
     outcome: RunOutcome
@@ -493,18 +510,20 @@ class Concluded(SignalEntry):
 
 class RollbackAsked(SignalEntry):
     type: Literal["rollback_asked"] = "rollback_asked"
-    to: str | None = None
+    to: str | None = None  # The last write to keep. None undoes every write.
 
 
 class RollbackEnded(BaseEntry):
     type: Literal["rollback_ended"] = "rollback_ended"
     standing: list[str] = []
-    """The calls whose effects it should have undone, and did not."""
+    """The writes that the rollback should have undone and did not."""
     halted: bool = False
-    """A person stopped it at a failed undo."""
+    """A person stopped the rollback after an undo failed."""
 
 
 class Closed(BaseEntry):
+    """The workflow has finished. A later message or rollback reopens the run in a new workflow."""
+
     type: Literal["closed"] = "closed"
 
 

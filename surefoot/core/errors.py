@@ -2,7 +2,7 @@
 
 
 class SurefootError(Exception):
-    """Something that the caller can put right. The command line prints it with no traceback."""
+    """An error that the caller can fix. The command line prints its message with no traceback."""
 
 
 class DefinitionError(SurefootError, ValueError):
@@ -14,8 +14,8 @@ class RunNotFound(SurefootError):
 
 
 class RunIdTaken(SurefootError):
-    """The id is taken, by a run with another request."""
+    """A run with a different request already has this id."""
 
 
 class TemporalUnavailable(SurefootError):
-    """The Temporal server did not answer, or refused."""
+    """The Temporal server did not answer, or refused the request."""

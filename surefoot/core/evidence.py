@@ -1,15 +1,15 @@
-"""Results as evidence: what each rests on, what is still fresh, and what a plan has achieved. All pure."""
+"""Results as evidence: which results a write depends on, which are still fresh, and which subtasks they verify."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from surefoot.core.base import Json, compact_json, truncate
+from surefoot.core.base import Json, compact_json, truncate, value_at
 from surefoot.core.built_ins import Verification
 from surefoot.core.state import Call, GuardState, PlanTask, State
 
 
 class Evidence(NamedTuple):
-    """A result, under the id and the tool that the model knows it by. `call` is the one that really gave it."""
+    """A result, with the id and tool that the model knows it by. If a fallback gave it, `call` is that fallback."""
 
     id: str
     tool: str
@@ -21,7 +21,7 @@ class Evidence(NamedTuple):
 
     @property
     def sound(self) -> bool:
-        """It succeeded, and has since been neither undone nor failed by its verification."""
+        """The call succeeded, was not undone, and did not fail its verification (unless a person accepted that)."""
         call = self.call
         return (
             call.result is not None and call.effect in (None, "done") and (call.verified is not False or call.accepted)
@@ -40,7 +40,7 @@ def evidence_for(state: GuardState, name: str) -> Evidence | None:
 
 
 def all_evidence(state: GuardState) -> Iterator[Evidence]:
-    """Oldest first."""
+    """The result of every call, oldest first, without the engine's own replies to built-in actions."""
     for call in state.calls.values():
         found = None if call.fallback_for else evidence_for(state, call.id)
         if found and found.call.result and found.call.source != "engine":
@@ -48,7 +48,7 @@ def all_evidence(state: GuardState) -> Iterator[Evidence]:
 
 
 def required_for(state: GuardState, call: Call, tool: str) -> Evidence | None:
-    """The newest fresh result of that tool, from before this decision, about the same thing as this call."""
+    """The newest fresh result of `tool` from an earlier step, whose arguments match the call's where both have them."""
     for found in reversed([each for each in all_evidence(state) if each.tool == tool and each.fresh]):
         shared = found.call.arguments.keys() & call.arguments.keys()
         if found.call.step < call.step and all(found.call.arguments[name] == call.arguments[name] for name in shared):
@@ -57,9 +57,12 @@ def required_for(state: GuardState, call: Call, tool: str) -> Evidence | None:
 
 
 def supporting_evidence(state: GuardState, call: Call) -> list[str]:
-    """What a write rests on: what it cites and what its tool requires. If it cites nothing, all that can expire."""
+    """The ids of the results that a write depends on: those that it cites, and those that its tool requires.
+
+    If the write cites no fresh result, it is assumed to depend on every earlier result that can expire.
+    """
     cited = [found for name in call.proposal.evidence if (found := _source(state, name)) and found.fresh]
-    if not cited and any(card.fresh_for for card in state.agent_spec.tools.values()):
+    if not cited and any(definition.fresh_for for definition in state.agent_spec.tools.values()):
         seen = (each for each in all_evidence(state) if each.fresh and each.call.step < call.step)
         cited = list({each.call.fingerprint: each for each in seen if each.call.expires_at}.values())
     required = [required_for(state, call, tool) for tool in state.agent_spec.tools[call.tool].requires]
@@ -67,7 +70,7 @@ def supporting_evidence(state: GuardState, call: Call) -> list[str]:
 
 
 def _source(state: GuardState, name: str) -> Evidence | None:
-    """A page stands for the result that it was read from. What else the engine says is no evidence."""
+    """The result that a cited id means. A `read_more` page counts as its source. Other engine replies do not count."""
     found = evidence_for(state, name)
     if found and found.call.source == "engine":
         found = evidence_for(state, str(found.call.arguments.get("id")))
@@ -75,7 +78,7 @@ def _source(state: GuardState, name: str) -> Evidence | None:
 
 
 def expired_evidence(state: GuardState, write: Call, now: float) -> bool:
-    """Whether any result that the write rests on has expired."""
+    """Whether any result that the write depends on has expired."""
     found = (evidence_for(state, name) for name in write.rests_on)
     return any(each and each.call.expires_at and each.call.expires_at <= now for each in found)
 
@@ -93,22 +96,14 @@ def difference(before: Json, after: Json, path: str = "") -> list[str]:
         return [line for index, (old, new) in pairs for line in difference(old, new, f"{path}[{index}]")]
     if before == after:
         return []
-    return [
-        f"{path.lstrip('.') or 'it'} was {truncate(compact_json(before), 150)} and is now {truncate(compact_json(after), 150)}"
-    ]
+    old, new = (truncate(compact_json(value), 150) for value in (before, after))
+    return [f"{path.lstrip('.') or 'it'} was {old} and is now {new}"]
 
 
-def shows(found: Evidence, verification: Verification) -> bool:
-    if found.tool != verification.tool or not found.fresh:
+def _verifies(found: Evidence, verification: Verification) -> bool:
+    value = value_at(found.value, filter(None, verification.field.split(".")), default=...)
+    if found.tool != verification.tool or not found.fresh or value is ...:
         return False
-    value = found.value
-    for key in filter(None, verification.field.split(".")):
-        if isinstance(value, list) and key.isdecimal() and len(key) < 10 and int(key) < len(value):
-            value = value[int(key)]
-        elif isinstance(value, dict) and key in value:
-            value = value[key]
-        else:
-            return False
     wanted = verification.equals
     if wanted is None:
         return not verification.field or bool(value)
@@ -121,9 +116,9 @@ def is_done(state: GuardState, task: PlanTask) -> bool:
 
 
 def advance_plan(state: State) -> None:
-    """Give each open subtask the first result that shows it done. One result does for one subtask."""
+    """Mark each open subtask done if a result verifies it. Subtasks with equal verifications need a result each."""
     for task in state.plan:
         if not is_done(state, task):
             taken = {other.shown_by for other in state.plan if other.subtask.verification == task.subtask.verification}
-            found = (each.id for each in all_evidence(state) if shows(each, task.subtask.verification))
+            found = (each.id for each in all_evidence(state) if _verifies(each, task.subtask.verification))
             task.shown_by = next((name for name in found if name not in taken), None)

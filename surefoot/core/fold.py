@@ -1,4 +1,4 @@
-"""From entries to state. The workflow, the activities and every reader use this one function."""
+"""Computes a run's state from its entries. The workflow, activities and clients all use this, so they agree."""
 
 from collections.abc import Iterable
 
@@ -31,7 +31,7 @@ def apply(state: State, entry: e.Entry) -> None:
             given = parent.items if parent else {}
             state.workspace = {name: e.WorkspaceItem.model_validate(item) for name, item in given.items()}
         case e.Resumed():
-            # A reader that has the earlier workflows' entries has this state already.
+            # A client that has folded the entries of the earlier workflows already has this state.
             if not state.run:
                 vars(state).update(vars(State.model_validate(entry.checkpoint)))
             state.closed_at = None
@@ -57,7 +57,7 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.Answered():
             _answered(state, entry)
         case e.Concluded():
-            # A message that came during the last decision is owed a turn, unless the run was stopped over it.
+            # A message that arrived during the last decision starts another turn, unless the run was stopped or failed.
             state.outcome, state.outage = entry.outcome, None
             state.wake = bool(state.inbox) and entry.outcome.reason in (None, "gave_up")
         case e.RollbackAsked():
@@ -80,23 +80,24 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.CallEntry():
             apply_to_call(state, state.calls[entry.call], entry)
         case e.Messaged() | e.Delivered() | e.Continued():
-            _conversation(state, entry)
+            _apply_to_conversation(state, entry)
         case _:
-            _context(state, entry)
+            _apply_to_context(state, entry)
     if isinstance(entry, e.SpecAccepted | e.Delivered):
         show_relevant(state)
     if isinstance(entry, e.SpecAccepted | e.Compacted | e.Expired | e.Withheld) or (
         isinstance(entry, e.Continued) and state.compacted
     ):
         state.card = packet_card(state)
-    _clock(state, entry.at)
+    _update_clock(state, entry.at)
 
 
 def requested_by(state: State, *names: str | None) -> None:
     state.requesters = list(dict.fromkeys([*state.requesters, *filter(None, names)]))
 
 
-def _clock(state: State, now: float) -> None:
+def _update_clock(state: State, now: float) -> None:
+    """Start or stop the clock for the budget of seconds. It runs only while the run is working."""
     working = state.is_accepted and not state.waiting and state.outcome is None
     if working != (state.working_since is not None):
         state.spent.seconds = state.worked(now)
@@ -172,7 +173,7 @@ def _answered(state: State, answer: e.Answered) -> None:
         )
 
 
-def _conversation(state: State, entry: e.Messaged | e.Delivered | e.Continued) -> None:
+def _apply_to_conversation(state: State, entry: e.Messaged | e.Delivered | e.Continued) -> None:
     match entry:
         case e.Messaged():
             state.inbox.append(entry.text)
@@ -184,7 +185,7 @@ def _conversation(state: State, entry: e.Messaged | e.Delivered | e.Continued) -
             (state.steps[-1].messages if state.steps else state.opening).extend(state.inbox)
             state.said += [UserStatement(occasion="The user wrote", words=text) for text in state.inbox]
             state.latest_message, state.inbox = state.inbox[-1], []
-            # The user may now want what they declined, or want a thing looked at again.
+            # After a new message the user may want a call that they rejected, or want a read to be repeated.
             state.declined, state.read_outcomes, state.write_outcomes, state.refused_answers = {}, {}, {}, 0
         case e.Continued():
             state.outcome, state.wake, state.earlier = None, False, state.spent.model_copy()
@@ -192,7 +193,7 @@ def _conversation(state: State, entry: e.Messaged | e.Delivered | e.Continued) -
             state.gaps, state.plan, state.cache, state.routed = {}, [], {}, None
 
 
-def _context(state: State, entry: e.Entry) -> None:
+def _apply_to_context(state: State, entry: e.Entry) -> None:
     match entry:
         case e.ContextRequested():
             state.batch = [call.id for call in entry.calls]
@@ -209,7 +210,7 @@ def _context(state: State, entry: e.Entry) -> None:
         case e.Expired():
             for name in entry.calls:
                 state.calls[name].stale = True
-            # Reading again what has expired is what the model is told to do, so it is no loop.
+            # The model is told to read expired results again, so those reads must not count as a loop.
             state.read_outcomes.clear()
         case e.Withheld():
             withhold(state)

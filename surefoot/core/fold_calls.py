@@ -1,4 +1,6 @@
-"""The part of the fold that follows one call: its attempts, its outcome and its effect."""
+"""The part of the fold that updates one call: its attempts, its outcome and its effect."""
+
+from typing import Any
 
 from surefoot.core import entries as e
 from surefoot.core.base import digest, truncate
@@ -14,13 +16,9 @@ _MAX_NOTES = 50
 def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
     match entry:
         case e.Admitted():
-            call.tool_digest, call.arguments, call.writes, call.risk = (
-                entry.tool_digest,
-                entry.arguments,
-                entry.writes,
-                entry.risk,
-            )
-            call.rests_on, call.version, call.identity = list(entry.rests_on), entry.version, entry.identity
+            call.arguments, call.writes, call.risk = entry.arguments, entry.writes, entry.risk
+            call.tool_digest, call.version, call.identity = entry.tool_digest, entry.version, entry.identity
+            call.rests_on = list(entry.rests_on)
         case e.RepeatFound():
             call.repeat_of = entry.earlier
         case e.Claimed():
@@ -30,18 +28,16 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
         case e.OutcomeUnknown():
             call.effect = "unknown" if entry.action == "do" else "undoing"
             call.in_flight, call.unknown_cause = False, entry.failure
-            call.settles_at, call.still_running = (
-                max(call.settles_at, entry.settles_at),
-                call.still_running or entry.still_running,
-            )
+            call.settles_at = max(call.settles_at, entry.settles_at)
+            call.still_running |= entry.still_running
         case e.NotApplied():
-            _settled(call, "failed" if entry.action == "do" else "done")
+            _set_known_outcome(call, "failed" if entry.action == "do" else "done")
             call.resolved_before_settle |= entry.resolved_before_settle
             call.unconfirmed |= entry.unconfirmed and entry.action == "do"
         case e.Undone():
-            _settled(call, "undone")
+            _set_known_outcome(call, "undone")
         case e.UndoFailed():
-            _settled(call, "undo_failed")
+            _set_known_outcome(call, "undo_failed")
             call.note = entry.failure.message
         case e.Returned():
             _returned(state, call, entry)
@@ -49,12 +45,11 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
             _failed(state, call, entry)
         case e.FellBack():
             call.fallback = entry.to.id
-            _add(state, call, entry.to, fallback_for=call.id, by_engine=call.by_engine)
+            _add_call(state, call, entry.to, fallback_for=call.id, by_engine=call.by_engine)
         case e.Reread():
             call.rests_on = [entry.by.id if name == entry.evidence else name for name in call.rests_on]
             call.reread.append(entry.by.id)
-            _add(state, call, entry.by, by_engine=True)
-            state.calls[entry.by.id].reread_of = entry.evidence
+            _add_call(state, call, entry.by, reread_of=entry.evidence, by_engine=True)
         case e.Noted():
             notes = [item for item in state.notes.items() if item[0] != entry.note.replaces]
             state.notes = dict([*notes, (call.id, entry.note)][-_MAX_NOTES:])
@@ -70,19 +65,13 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
         case e.Planned():
             _planned(state, entry)
     if call.effect is not None:
-        # A read that overlaps a write may have seen either side of it, so any news of a write drops the cache.
+        # A read that overlaps a write may see the data before or after it, so each entry of a write clears the cache.
         state.cache.clear()
         state.wrote_at = entry.at
 
 
-def _add(state: State, beside: Call, proposal: e.Proposal, *, by_engine: bool, fallback_for: str | None = None) -> None:
-    state.calls[proposal.id] = Call(
-        proposal=proposal,
-        step=beside.step,
-        arguments=proposal.arguments,
-        by_engine=by_engine,
-        fallback_for=fallback_for,
-    )
+def _add_call(state: State, cause: Call, proposal: e.Proposal, **fields: Any) -> None:
+    state.calls[proposal.id] = Call(proposal=proposal, step=cause.step, arguments=proposal.arguments, **fields)
 
 
 def _attempted(state: State, call: Call, entry: e.Attempted) -> None:
@@ -97,7 +86,7 @@ def _attempted(state: State, call: Call, entry: e.Attempted) -> None:
         call.effect = "undoing" if entry.action == "undo" else "unknown" if call.unknown_cause else "running"
 
 
-def _settled(call: Call, effect: e.EffectState) -> None:
+def _set_known_outcome(call: Call, effect: e.EffectState) -> None:
     call.effect, call.in_flight, call.unknown_cause, call.still_running = effect, False, None, False
 
 
@@ -105,15 +94,15 @@ def _returned(state: State, call: Call, entry: e.Returned) -> None:
     call.result, call.source, call.expires_at = entry.result, entry.source, entry.expires_at
     writing = bool(state.effects) and state.calls[state.effects[-1]].effect in ("running", "unknown")
     if call.writes:
-        _settled(call, "done")
+        _set_known_outcome(call, "done")
         call.unconfirmed = False
     elif call.started_at is not None and call.started_at > state.wrote_at and not writing:
         state.cache[call.fingerprint] = call.id
     if call.tool == Wait.name and not call.admitted:
-        # Time has passed, so looking again is no loop.
+        # The data may have changed during the wait, so repeating a read must not count as a loop.
         state.asleep_until, state.cache, state.read_outcomes = None, {}, {}
     if entry.source != "engine":
-        _learnt(state, call)
+        _clear_gaps(state, call)
     _finished(state, call, entry.at, digest(entry.result.value, entry.result.stored))
     if state.plan and call.admitted:
         before = [is_done(state, task) for task in state.plan]
@@ -128,16 +117,16 @@ def _failed(state: State, call: Call, entry: e.Failed) -> None:
         refusal = RejectedCall(call=describe_call(state, call), told=failure.message)
         state.declined.setdefault(call.fingerprint, refusal)
     if _was_a_look_up(state, call, failure):
-        # "There is no such order" is a finding. A timeout is none.
+        # "There is no such order" is information that an answer can use. A timeout leaves information missing.
         if failure.code in ("not_found", "refused"):
-            _learnt(state, call)
+            _clear_gaps(state, call)
         elif state.agent_spec.tools[call.tool].needed:
             state.gaps[call.id] = f"{describe_call(state, call)} failed: {truncate(failure.message, 300)}"
     _finished(state, call, entry.at, failure.code)
 
 
 def _was_a_look_up(state: State, call: Call, failure: e.Failure) -> bool:
-    """A read that ran or whose check broke, a sub-agent, or the listing of a batch."""
+    """Whether the failed call was meant to get information: a read that ran or could not be checked, or a sub-agent."""
     if not call.admitted:
         return False
     if state.agent_spec.tools[call.tool].child and (failure.is_transient or failure.code == "child_stopped"):
@@ -145,25 +134,27 @@ def _was_a_look_up(state: State, call: Call, failure: e.Failure) -> bool:
     return not call.writes and (call.started_at is not None or failure.code in ("check_failed", "not_ready"))
 
 
-def _learnt(state: State, call: Call) -> None:
+def _clear_gaps(state: State, call: Call) -> None:
+    """Forget the failed look-ups that this call replaces: as their fallback, or as a call of a later step."""
     for name in list(state.gaps):
         gap = state.calls[name]
-        stood_in = call.id.startswith(f"{name}f")
-        if stood_in or (gap.step < call.step and (not call.by_engine or gap.tool == call.tool)):
+        is_fallback = call.id.startswith(f"{name}f")
+        if is_fallback or (gap.step < call.step and (not call.by_engine or gap.tool == call.tool)):
             del state.gaps[name]
 
 
 def _finished(state: State, call: Call, now: float, outcome: str) -> None:
+    """Also counts the steps in which the same call had the same outcome, which is how a loop is detected."""
     call.finished_at = now
     if call.by_engine:
         return
     seen = state.write_outcomes if call.writes else state.read_outcomes
-    mark = digest(call.fingerprint, outcome)
-    count, step = seen.pop(mark, (0, 0))
+    key = digest(call.fingerprint, outcome)
+    count, step = seen.pop(key, (0, 0))
     call.repeats = count + (step != call.step)
-    seen[mark] = (call.repeats, call.step)
+    seen[key] = (call.repeats, call.step)
     if call.effect == "done" and call.repeats == 1:
-        # The world has changed, so looking at it again is no loop.
+        # A write has changed the data, so repeating a read must not count as a loop.
         state.read_outcomes.clear()
 
 

@@ -1,4 +1,4 @@
-"""A run's memo and its summaries: what Temporal shows of it with no history read."""
+"""A run's memo and activity summaries: the short texts that Temporal can show without reading the history."""
 
 import re
 
@@ -11,17 +11,17 @@ MEMO = "surefoot"
 
 
 class Memo(Record):
-    """Enough for `list` and `pending`, which then need no history."""
+    """What `list` and `pending` show of a run. It is a Temporal memo, so those commands read no history."""
 
     goal: str
     status: e.Status = "running"
     reason: str | None = None
     asks: list[e.StoredAsk] | None = []
-    """None where they are too large for a memo, and must be read from history."""
+    """None if the open asks are too large for a memo. They must then be read from the history."""
     open: list[str] = []
-    """The ids of its own open asks."""
+    """The ids of the open asks, without those of sub-agents."""
     waits: list[tuple[e.AskKind, e.Subject, float]] = []
-    """The kind, subject and opening time of each, which is what metrics need."""
+    """The kind, subject and opening time of each open ask, for metrics."""
     wrote: bool = False
 
 
@@ -34,12 +34,11 @@ def short_goal(state: State) -> str:
 
 
 def summary_line(text: str, size: int = 200) -> str:
-    """One short line, for a summary."""
     return truncate(" ".join(text[: size * 4].split()), size)
 
 
 def markdown_literal(text: str, size: int = 200) -> str:
-    """Text that stays text where the Web UI renders Markdown."""
+    """The text as a Markdown code span, so that Temporal's Web UI does not render any markup in it."""
     text = summary_line(text, size)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if text else ""

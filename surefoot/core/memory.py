@@ -1,4 +1,4 @@
-"""Long-term memory: what is kept for one user of one agent, and the protocol of whatever keeps it."""
+"""Long-term memory: the records that are kept for one user of one agent, and the protocol of their store."""
 
 import builtins
 from datetime import datetime
@@ -12,21 +12,21 @@ MAX_MEMORY_CHARACTERS = 2000
 
 
 class Owner(Record):
-    """Whose memory it is. Runs with no user share the user ""."""
+    """The agent and user that a memory belongs to. Runs that have no user share the user ""."""
 
     agent: str
     user: str = ""
 
 
 class Lesson(Record):
-    """Something to remember."""
+    """A memory that has not been stored yet."""
 
     kind: MemoryKind
     key: str
-    """What it is about. A newer lesson with the same key replaces an older."""
+    """The subject of the lesson. A newer lesson with the same key replaces the older lesson."""
     text: str
     source: str
-    """What it rests on: a call's result or failure, or the user's words."""
+    """Where the lesson comes from: a call's result or failure, or the user's words."""
     writer: str
     expires_at: datetime | None = None
 
@@ -41,20 +41,16 @@ class Memory(Lesson):
 
 @runtime_checkable
 class MemoryStore(Protocol):
-    """Methods block, and are called from several threads. None ever gives a replaced or an expired memory."""
+    """The methods block, and are called from several threads. They never return a replaced or expired memory."""
 
     def remember(self, owner: Owner, lesson: Lesson) -> Memory:
-        """Safe to repeat: the lesson that a key already holds, from the same writer, makes no new version."""
-        ...
+        """Must be idempotent: storing the same lesson from the same writer again makes no new version."""
 
     def recall(self, owner: Owner, query: str, limit: int) -> builtins.list[Memory]:
-        """The owner's memories that bear on the query, best first."""
-        ...
+        """The owner's memories that match the query, best first."""
 
     def list(self, owner: Owner, kind: MemoryKind | None, limit: int) -> builtins.list[Memory]:
         """Newest first."""
-        ...
 
     def forget(self, owner: Owner, key: str | None) -> int:
-        """Erase every version under one key, or with None all that the owner has. Gives the number of keys."""
-        ...
+        """Erase every version of one key, or of all the owner's keys if `key` is None. Returns the number of keys."""

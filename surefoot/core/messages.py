@@ -1,21 +1,14 @@
-"""What the workflow and its activities send each other. Activities are called by these names."""
+"""The names of the activities, and the inputs and results that the workflow exchanges with them.
+
+All of these are stored in histories: never change a name's value, and give every new field a default.
+"""
 
 import hashlib
 from typing import Annotated, Literal, TypeAlias
 
+from surefoot.core import entries as e
 from surefoot.core.agent_spec import AgentSpec, HookName
 from surefoot.core.base import Arguments, Json, Record, stored_as
-from surefoot.core.entries import (
-    ChildAsk,
-    Cost,
-    Decision,
-    EffectState,
-    Entry,
-    Failure,
-    Status,
-    ToolResult,
-    WorkspaceItem,
-)
 from surefoot.core.memory import Memory
 from surefoot.core.model import Usage
 from surefoot.core.request import Request
@@ -46,14 +39,13 @@ RELAY_SIGNAL = "surefoot.relay"
 CLAIM_WORKFLOW = "SurefootClaim"
 CLAIM_SIGNAL = "report"
 
-# The type of the error with which an activity gives way when its worker stops.
-WORKER_STOPPED = "WorkerStopped"
-# And that of one which changed nothing, since its worker lacks a key, cannot reach the store, or is too old.
-WORKER_NOT_READY = "held_up"
-# The type of the error with which one that has not begun gives way to a limit.
-RATE_LIMITED = "NoTurn"
+# Types of `ApplicationError` with which an activity returns its work, for the workflow to schedule again.
+WORKER_STOPPED = "WorkerStopped"  # The worker is shutting down.
+WORKER_NOT_READY = "held_up"  # The worker lacks a key, cannot reach the database or is too old. Nothing was changed.
+RATE_LIMITED = "NoTurn"  # The activity did not start, because its tool or model is at a rate or concurrency limit.
 
 Part: TypeAlias = Literal["call"] | HookName
+"""Which function of a tool an activity runs: the tool itself ("call"), or one of its hooks."""
 
 
 def activity_for(part: Part) -> str:
@@ -61,26 +53,29 @@ def activity_for(part: Part) -> str:
 
 
 def chain_digest(previous: str, entry: bytes) -> str:
-    """The digest of a journal that has grown by one entry."""
+    """The digest of a journal, from its previous digest and its newest entry."""
     return hashlib.sha256(previous.encode() + entry).hexdigest()[:32]
 
 
 class JournalTail(Record):
-    """A journal, by reference: the digest of its first `start` entries, and the entries from there on."""
+    """The entries from index `start` on, and the digest of the earlier entries.
+
+    Sending only new entries keeps the history linear in size. A worker that lacks the earlier entries queries for them.
+    """
 
     start: int
     digest: str
-    entries: list[Entry] = []
+    entries: list[e.Entry] = []
 
 
 class JournalPage(Record):
-    entries: list[Entry]
+    entries: list[e.Entry]
     length: int
-    """Of the whole journal."""
+    """The number of entries in the whole journal."""
 
 
 class Compaction(Record):
-    """How to make the packet fit: drop the steps up to `through`, and go by this window from now on."""
+    """How to make the packet fit: drop the steps up to `through`, and use this window from now on."""
 
     through: int
     window: int
@@ -92,16 +87,16 @@ class DecideRequest(Record):
 
 
 class DecideResult(Record):
-    """A decision, or else the cut that must come first."""
+    """A decision, or the compaction that must be done before the model can be asked."""
 
-    decision: Decision | None = None
+    decision: e.Decision | None = None
     cut: Compaction | None = None
     overflow: str | None = None
-    """What the server said, if it was the server that found the packet too long."""
+    """The error of the model's server, if that server rejected the packet as too long."""
 
 
 class BuiltinRequest(Record):
-    """Work on the run's own state: a built-in action, a summary, or the check of an answer."""
+    """The input of an activity that reads the run's state: a built-in action, a summary, or the check of an answer."""
 
     tail: JournalTail
     arguments: Arguments = {}
@@ -109,7 +104,7 @@ class BuiltinRequest(Record):
 
 
 class TextReply(Record):
-    """What a model said outside a decision. None if it was not whole."""
+    """A model's reply to a request for a summary or a route. `text` is None if the reply was incomplete."""
 
     text: str | None
     usage: Usage
@@ -117,9 +112,9 @@ class TextReply(Record):
 
 class IntakeRequest(Record):
     request: Request
-    refresh: bool = False
+    refresh: bool = False  # The run has already started, and only wants the agent's current spec.
     id_checked: bool = False
-    """Whoever started the run made sure that no earlier run has its id."""
+    """The client that started the run has checked that no earlier run has the same id."""
 
 
 class IntakeResult(Record):
@@ -133,51 +128,51 @@ class Effect(Record):
     call: str
     tool: str
     arguments: Arguments
-    state: EffectState
+    state: e.EffectState
     result: Json = None
     verified: bool | None = None
     unconfirmed: bool = False
-    """It failed with an HTTP status, and an earlier request of the same tool may have changed something."""
+    """The write failed with an HTTP status, and an earlier request of the same tool may have changed something."""
 
 
 class RunContext(Record):
-    """The parts of `ctx` that can be large."""
+    """The parts of a tool's `ctx` that can be large."""
 
     goal: str
-    """It has no default, or a `Tail` that this release cannot read would pass for an empty background."""
+    """Must have no default. Otherwise a `JournalTail` that cannot be parsed would be read as an empty `RunContext`."""
     input: Json = None
     environment: str | None = None
     effects: list[Effect] = []
-    workspace: dict[str, WorkspaceItem] = {}
+    workspace: dict[str, e.WorkspaceItem] = {}
     writable: list[str] | None = None
     stubbed: bool = False
 
 
 class Invocation(Record):
-    """One use of a tool's function, or of one of its hooks."""
+    """The input of an activity that runs a tool's function or one of its hooks."""
 
     run: str
     step: int
     call: str
     tool: str
     arguments: Arguments
-    key: str
+    key: str  # The idempotency key.
     timeout: float
     background: RunContext | JournalTail
-    """Small ones travel whole. Large ones are read from the journal, so that history stays linear."""
+    """A small context is sent whole. A large context is computed from the journal, to keep the history small."""
     tool_digest: Annotated[str | None, stored_as("card")] = None
-    """The digest of the card that the call was gated under. If the worker's differs, nothing runs."""
+    """The digest of the tool definition that the call was checked against. If the worker's differs, nothing runs."""
     settle: float | None = None
-    """Set for a write or an undo, which are never abandoned."""
-    result: ToolResult | None = None
+    """The tool's `settle` time. Set only for a write or an undo, which a worker never abandons."""
+    result: e.ToolResult | None = None
     user: str | None = None
     role: str | None = None
     omitted: list[str] = []
-    """The arguments that the model left out. Validation or an approver filled them in."""
+    """The arguments that the model left out, and that a default or an approver supplied."""
 
 
 class LimitKey(Record):
-    """The tool or model whose limit a run must wait under, and for which of its calls."""
+    """The tool or model whose rate or concurrency limit applies, and the call that waits for a permit."""
 
     kind: Literal["tool", "model"]
     name: str
@@ -187,18 +182,18 @@ class LimitKey(Record):
 class RateLimited(Record):
     line: LimitKey
     failures: int
-    """The attempts that this activity had really made."""
+    """How many real attempts the activity had made before it was rate limited."""
 
 
 class PermitRequest(Record):
     line: LimitKey
-    since: float
+    since: float  # When the run began to wait, which gives its place in the queue.
     keep: float
-    """How many seconds its turn is kept for it."""
+    """How many seconds a granted permit stays reserved."""
 
 
 class Heartbeat(Record):
-    """A heartbeat's details."""
+    """The details of an activity's heartbeat. If the worker is lost, `deadline` says when its attempt had to end."""
 
     call: str | None = None
     deadline: float | None = None
@@ -208,62 +203,62 @@ class Heartbeat(Record):
 class Report(Record):
     """How an activity ended: with a result, or with a failure."""
 
-    result: ToolResult = ToolResult()
-    failure: Failure | None = None
+    result: e.ToolResult = e.ToolResult()
+    failure: e.Failure | None = None
     seconds: float | None = None
     deadline: float | None = None
     still_running: Annotated[bool, stored_as("alive")] = False
-    """The function was still running when the activity gave up on it."""
+    """The function was still running when the activity timed out."""
     identity: str | None = None
-    """A digest that is the same for equal arguments of a write, or for equal `once` keys, however they are spelt."""
+    """A digest that is equal for equal write arguments or equal `once` keys, even if their JSON differs."""
     recalled: list[Memory] = []
-    shared: dict[str, ToolResult] = {}
+    shared: dict[str, e.ToolResult] = {}
     typed: bool = False
-    """The function returned an instance of the very class that it declares."""
+    """The function returned an instance of exactly its declared return type."""
 
 
 class ValidationRequest(Record):
-    """Something to validate against one tool's types, or against the agent's output."""
+    """A value to validate: a tool's arguments, a tool's result, or the agent's answer."""
 
-    result: ToolResult
+    result: e.ToolResult
     tool: str = ""
     tool_digest: Annotated[str | None, stored_as("card")] = None
     typed: bool = False
 
 
 class Ending(Record):
-    """An `AgentRun` workflow's result, and the details of its failure."""
+    """The result of an `AgentRun` workflow, or the details of its error if the run failed."""
 
     status: Literal["ok", "stopped", "failed"]
     stop_reason: str | None = None
     stop_detail: str | None = None
     answer: Json = None
     standing: bool = False
-    """Whether any of its effects is still in the world."""
-    spent: Cost = Cost()
-    items: dict[str, ToolResult] = {}
+    """Whether any write of the run may still be in effect."""
+    spent: e.Cost = e.Cost()
+    items: dict[str, e.ToolResult] = {}
     requesters: list[str] = []
-    """Who told a sub-agent anything, other than those that its parent knew of."""
+    """The people who sent this sub-agent a message or an answer, and whom its parent does not know of yet."""
 
 
 class ChildRollbackRequest(Record):
     run: str
     parent: str
     since: float | None = None
-    """If set, ask the child to roll back, unless that has been asked since then."""
-    known: list[str] = []
+    """If set, ask the child to roll back, unless it has already been asked to since this time."""
+    known: list[str] = []  # The ids of the child's asks that the parent already shows.
     until_served: bool = False
-    """Only wait until the child's agent has a worker."""
+    """Do not roll back. Only wait until the child's agent has a worker."""
 
 
 class ChildRollbackStatus(Record):
-    """A child's rollback: the asks that hold it up or, once it is over, what it left."""
+    """The state of a child's rollback: the asks that it waits for or, once it has ended, the writes still in effect."""
 
-    asks: list[ChildAsk] = []
+    asks: list[e.ChildAsk] = []
     standing: list[str] = []
     halted: bool = False
     no_worker: bool = False
-    """The rollback cannot go on, because no worker serves the child's agent. `standing` says which agent."""
+    """The rollback cannot continue, because no worker serves the child's agent. `standing` names that agent."""
 
 
 class ChildrenQuery(Record):
@@ -271,23 +266,23 @@ class ChildrenQuery(Record):
     parent_started_at: float
     runs: list[str]
     undone: list[str] = []
-    """Those of the runs that the parent has rolled back before."""
+    """The ids in `runs` that the parent has already rolled back once."""
 
 
 class ChildrenReport(Record):
-    need_rollback: dict[str, Status] = {}
+    need_rollback: dict[str, e.Status] = {}
     """The runs that are open, or have writes in effect at any depth."""
-    clean: dict[str, Status] = {}
+    clean: dict[str, e.Status] = {}
 
 
 class ClaimStatus(Record):
-    """What a claim says of the write that holds it."""
+    """The status of the write that holds a `once` key."""
 
     run: str
     call: str
-    keep: float
+    keep: float  # How many seconds the key stays taken after the write.
     state: Literal["running", "unknown", "done", "unconfirmed", "released"] = "running"
     execution: str = ""
-    """Set by whoever reads the claim."""
+    """The Temporal run id of the claim's workflow. The activity that reads the claim sets it."""
     arguments: Json = None
     result: Json = None

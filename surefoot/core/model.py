@@ -1,11 +1,11 @@
-"""What passes between the engine and a model: a packet goes in, a reply comes out."""
+"""The interface between the engine and a model: the engine sends a `Packet`, and the model returns a `Reply`."""
 
 from typing import Literal, Protocol, runtime_checkable
 
 from surefoot.core.base import Arguments, Json, Record
 from surefoot.core.memory import Memory
 
-# The optional field that each tool gains on the wire: reason, evidence, risk and confirm.
+# An optional argument that is added to every tool. The model puts its reason, evidence, risk and confirm there.
 DECISION_FIELD = "_decision"
 
 
@@ -18,25 +18,25 @@ class ToolSpec(Record):
 
 
 class Native(Record):
-    """Parts of a reply that only their endpoint understands, such as signed thinking. Stored and returned unchanged."""
+    """Parts of a reply that only the same endpoint understands, such as signed thinking. They go back unchanged."""
 
     endpoint: str
     data: Json
 
 
 class Exchange(Record):
-    """An earlier call and what came of it."""
+    """An earlier call, with its result or error."""
 
     id: str
-    """Ours: unique in the run, and made of letters and digits."""
+    """The id that the engine gave the call. It is unique in the run, and has only letters and digits."""
     wire_id: str = ""
-    """The model's own, which may be blank or repeated."""
+    """The id that the model gave the call, which may be empty or repeated."""
     tool: str
-    """As the model spelled it, so it may name no tool."""
+    """The name as the model wrote it, so there may be no such tool."""
     arguments: Arguments
-    """As the model proposed them; empty if they could not be read."""
+    """The arguments as the model proposed them. Empty if they could not be parsed."""
     final_arguments: Arguments = {}
-    """After validation and any edit by a person."""
+    """The arguments after validation and any edit by a person."""
     content: str
     """What to show the model: JSON with the result or the error, and any notes."""
     result: Json = None
@@ -47,14 +47,14 @@ class Exchange(Record):
 
 
 class Turn(Record):
-    """An earlier step: what the model said, its calls with their results, and then what the engine said back."""
+    """An earlier step: the model's text, its calls with their results, and any correction from the engine."""
 
     text: str = ""
     calls: list[Exchange] = []
     native: Native | None = None
     correction: str = ""
     messages: list[str] = []
-    """What the user said next."""
+    """The messages that the user sent after this step."""
 
 
 class Packet(Record):
@@ -74,7 +74,7 @@ class Packet(Record):
     turns: list[Turn] = []
 
     def calls(self, tool: str | None = None, *, since_message: bool = False) -> list[Exchange]:
-        """The calls that are still shown, oldest first: all or one tool's, and all or those since the user spoke."""
+        """The calls in the packet, oldest first. With `since_message`, only those after the user's last message."""
         spoke = max((n for n, turn in enumerate(self.turns, 1) if turn.messages and since_message), default=0)
         return [call for turn in self.turns[spoke:] for call in turn.calls if tool in (None, call.tool)]
 
@@ -84,7 +84,7 @@ class ProposedCall(Record):
     arguments: Arguments = {}
     wire_id: str = ""
     problem: str | None = None
-    """Why this call must not run, in words for the model: its arguments were cut off, or are not a JSON object."""
+    """If set, the call must not run, and the model is told this text. For example, its arguments were cut off."""
 
 
 def propose(tool: str, reason: str, /, **arguments: Json) -> ProposedCall:
@@ -94,11 +94,11 @@ def propose(tool: str, reason: str, /, **arguments: Json) -> ProposedCall:
 
 class Usage(Record):
     input_tokens: int = 0
-    """Cached ones included."""
+    """Includes the cached tokens."""
     output_tokens: int = 0
     cached_tokens: int = 0
     usd: float | None = None
-    """None where the price is unknown, which never counts as free."""
+    """None if the price is unknown. An unknown price never counts as free."""
     estimated: bool = False
 
 
@@ -111,15 +111,14 @@ class Reply(Record):
     native: Native | None = None
     usage: Usage | None = None
     problem: str | None = None
-    """Why the text is no answer, in words for the model: it was cut off, refused or malformed."""
+    """If set, `text` is not an answer, and the model is told this. For example, the reply was cut off or malformed."""
 
 
 class ModelError(Exception):
-    """A model gave no reply. The message goes into history, so it must hold no secret.
+    """A model gave no reply. The message is stored in the history, so it must not contain a secret.
 
-    `retry` is for a failure that passes by itself. It is tried again, after `retry_after` seconds if given. `blocked`
-    waits for a person to put it right. `overflow` means that the packet does not fit the model's window. `fatal` fails
-    the run.
+    `kind` tells the engine what to do. `retry`: try again, after `retry_after` seconds if given. `blocked`: wait for a
+    person to fix the cause. `overflow`: shorten the packet, which does not fit the window. `fatal`: fail the run.
     """
 
     def __init__(
@@ -155,5 +154,5 @@ class Model(Protocol):
 
 
 def estimate_tokens(text: str) -> int:
-    """A count for when the server gives none. It leans high, so that budgets still hold."""
+    """An estimate for when the server reports no count. It is deliberately high, so that budgets are not exceeded."""
     return -(-len(text.encode(errors="replace")) // 3)

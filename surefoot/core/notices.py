@@ -1,4 +1,4 @@
-"""What people are told of a run, and when. Pure. No address or secret is in any of it, since it enters history."""
+"""Decides which entries cause a notification. Notices are stored in history, so they hold no address or secret."""
 
 from typing import Literal, TypeAlias
 
@@ -11,21 +11,21 @@ NOTICE_WORKFLOW = "SurefootNotice"
 SEND_NOTICE = "surefoot.send_notice"
 SENDING_SECONDS = 10
 BUSY = "busy"
-"""The code of an attempt that was put off, because its channel had too many in flight."""
+"""The failure code of a delivery that was postponed, because its channel had too many deliveries in progress."""
 
 NoticeType: TypeAlias = Literal["ask.opened", "run.halted", "undo.failed"]
 
 _ARGUMENT_BYTES = 8000
-_MAX_STANDING = 20
+_MAX_WRITES_LISTED = 20
 _AFTER_A_REJECTION = ("blocked", "verification_failed")
 
 
 class NotifySettings(Record):
-    """What `Contract.notices` holds."""
+    """The content of `AgentSpec.notices`."""
 
     channels: list[str]
     reminders: list[float] = []
-    """Seconds after an ask opened, in order."""
+    """When to send each reminder, in seconds after the ask opened."""
 
 
 class WriteInEffect(Record):
@@ -61,25 +61,26 @@ class Delivery(Record):
 
 
 def notice_of(state: State, entry: e.Entry, workflow: str) -> Notice | None:
-    """The notice that an entry calls for. A sub-agent gives its own, so a relayed ask calls for none."""
+    """The notice that this entry causes, if any. A sub-agent sends its own notices, so its asks cause none here."""
     match entry:
         case e.Asked(ask=ask):
-            # An undo that fails opens this ask, and one notice tells of both.
+            # A failed undo opens this ask, so one notice reports both the failure and the ask.
             undo = ask.kind == "blocked" and ask.subject == "undo"
             notice = _notice(state, "undo.failed" if undo else "ask.opened", entry, workflow, ask.id)
             return _with_ask(notice, ask)
         case e.UndoFailed() if state.calls[entry.call].children:
             notice = _notice(state, "undo.failed", entry, workflow, entry.call)
-            return notice.model_copy(update={"detail": _shown(state, entry.failure.message)})
+            return notice.model_copy(update={"detail": _masked(state, entry.failure.message)})
         case e.Concluded(outcome=outcome) if _is_a_halt(state, outcome):
             notice = _notice(state, "run.halted", entry, workflow, str(state.spent.steps))
-            return notice.model_copy(update={"stop_reason": outcome.reason, "detail": _shown(state, outcome.detail)})
+            return notice.model_copy(update={"stop_reason": outcome.reason, "detail": _masked(state, outcome.detail)})
     return None
 
 
 def _is_a_halt(state: State, outcome: e.RunOutcome) -> bool:
+    """Whether people must be told that the run ended. They need not be if a person's own decision ended it."""
     if state.request.parent:
-        # The parent hears of the rest and may do without. A batch that ran out of budget would page for each item.
+        # The parent handles any other outcome. Otherwise a batch that ran out of budget would notify for each item.
         return outcome.reason == "fatal_error"
     if outcome.status == "ok" or outcome.reason in ("cancelled", "rolled_back"):
         return False
@@ -97,15 +98,16 @@ def _notice(state: State, type: NoticeType, entry: e.Entry, workflow: str, about
         run=state.run,
         workflow=workflow,
         agent=state.agent,
-        goal=_shown(state, state.latest_message or state.request.goal, 500),
+        goal=_masked(state, state.latest_message or state.request.goal, 500),
         standing=[
-            WriteInEffect(call=call.id, tool=call.tool, state=call.effect or "") for call in standing[-_MAX_STANDING:]
+            WriteInEffect(call=call.id, tool=call.tool, state=call.effect or "")
+            for call in standing[-_MAX_WRITES_LISTED:]
         ],
     )
 
 
 def _with_ask(notice: Notice, ask: e.StoredAsk) -> Notice:
-    """An ask was masked when it was composed."""
+    """The ask's secrets were already masked when the ask was created."""
     too_long = len(compact_json(ask.arguments).encode()) > _ARGUMENT_BYTES
     shown = {
         "prompt": truncate(ask.prompt, 2000),
@@ -116,5 +118,5 @@ def _with_ask(notice: Notice, ask: e.StoredAsk) -> Notice:
     return notice.model_copy(update={"ask": ask.model_copy(update=shown), "arguments_left_out": too_long})
 
 
-def _shown(state: State, text: str, size: int = 2000) -> str:
+def _masked(state: State, text: str, size: int = 2000) -> str:
     return truncate(Mask(state).text(text), size)

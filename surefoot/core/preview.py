@@ -1,10 +1,10 @@
-"""A long value made short, with its shape kept."""
+"""Shortens a large JSON value, and keeps its structure."""
 
 from surefoot.core.base import Json, compact_json, truncate
 
 
 def preview(value: Json, size: int) -> Json:
-    """At most about `size` bytes. Strings and lists lose their ends, and say how much they lost."""
+    """At most about `size` bytes of the value. Long strings and lists are cut, and say how much is missing."""
     chars, items = size, max(size // 8, 1)
     while chars >= 16:
         try:
@@ -19,7 +19,7 @@ def preview(value: Json, size: int) -> Json:
 
 
 def _cut(value: Json, chars: int, items: int, room: list[int]) -> Json:
-    # `room` gives up on a try as soon as it is too large, so that the work does not grow with the value.
+    # `room` holds the bytes that are left. Stopping when it runs out keeps the work small, even for a huge value.
     room[0] -= min(len(value), chars) + 2 if isinstance(value, str) else 2
     if room[0] < 0:
         raise OverflowError

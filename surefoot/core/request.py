@@ -1,4 +1,4 @@
-"""How a run is asked for, and the names that it goes by in Temporal."""
+"""The request that starts a run, and the run's workflow ids and task queue in Temporal."""
 
 import re
 from dataclasses import fields, is_dataclass
@@ -13,7 +13,7 @@ from surefoot.core.model_inputs import input_json
 WORKFLOW = "AgentRun"
 STATUS_ATTRIBUTE = "SurefootStatus"
 ID_CHECKED = "surefoot-id-checked"
-"""A memo key. Whoever started the workflow made sure that no part of an earlier run has its id."""
+"""A memo key. The client that started the workflow has checked that no earlier run has the same id."""
 CHILDREN_CANCELLED_AT = "surefoot-children-cancelled-at"
 """A memo key. The run has cancelled every sub-agent that it started before this time."""
 UNDOABLE_TOOLS_QUERY = "undoable_tools"
@@ -28,32 +28,32 @@ Name = Annotated[str, Field(min_length=1, max_length=500)]
 
 
 class InheritedWrite(Record):
-    """A write of a run that was forked. The fork, and its sub-agents, get this result in its place, or a refusal."""
+    """A write of the run that a fork comes from. The fork and its sub-agents never make this write again."""
 
     run: str
     result: dict[str, Json] | None = None
-    """A `Result`. None where the fork has seen it already, or the outcome is not known."""
+    """The write's `ToolResult`. If it is unknown or the fork already has it, this is None and the call is refused."""
     undone: bool = False
     edited: Arguments | None = None
-    """What a person changed the arguments to."""
+    """The arguments after a person's edit, if there was an edit."""
     problem: str = ""
-    """Why it failed its verification."""
+    """Why the write failed its verification, if it did."""
     shared: dict[str, Json] = {}
-    """The workspace items that it wrote."""
+    """The workspace items that the write stored."""
 
 
 class ParentInfo(Record):
-    """What a run that is a sub-agent is given by the run that started it."""
+    """What a parent run passes to the run of its sub-agent."""
 
     workflow: str
     depth: int
     budget: BudgetLimits
-    items: dict[str, Json] = {}
+    items: dict[str, Json] = {}  # The workspace items that the sub-agent may read.
     writable: list[str] = []
-    one_of_many: bool = False
+    one_of_many: bool = False  # The run is one item of a batch.
     requesters: list[str] = []
     made: dict[str, InheritedWrite] | None = None
-    """Set below a fork."""
+    """Set if an ancestor of the run is a fork: the original run's writes, by fingerprint."""
 
 
 class Request(Record):
@@ -67,13 +67,13 @@ class Request(Record):
     user: Name | None = None
     role: Name | None = None
     by: Name | None = None
-    """Who started it."""
+    """Who started the run."""
     allow: list[Name] | None = None
     forbid: list[Name] = []
     environment: Name | None = None
     model: Name | None = None
     stubs: dict[str, Json] | None = None
-    """If set, no write runs. Each is taken as done, with the result given here for its tool, if any."""
+    """If set, no write runs. Each write counts as done, and returns the value given here for its tool, if any."""
     parent: ParentInfo | None = None
 
     @model_validator(mode="after")
@@ -92,7 +92,7 @@ class Request(Record):
 
 
 def request_from(input: object, **rest: Any) -> Request:
-    """From a caller's Python values. Raises a ValueError whose text is meant for that caller."""
+    """Build a request from a caller's Python values. The message of a ValueError is written for that caller."""
     if _holds_a_secret(input):
         raise ValueError(
             "The input holds a SecretStr, which would be sent as asterisks. Pass its value in a dict, to be kept in "
@@ -147,7 +147,7 @@ def next_workflow(workflow_id: str) -> str:
 
 
 def task_queue(agent: str, scope: str = "") -> str:
-    """A scope gives tests and demos queues and claims that never mix with real runs."""
+    """A scope gives tests and demos their own task queues and `once` keys, separate from those of real runs."""
     return f"surefoot.{agent}/{scope}" if scope else f"surefoot.{agent}"
 
 

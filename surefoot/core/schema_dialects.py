@@ -1,26 +1,22 @@
-"""Rewrites a JSON Schema of an older draft, or of OpenAPI or Gemini, as draft 2020-12.
+"""Converts a JSON Schema from an older draft, or from OpenAPI's or Gemini's dialect, to draft 2020-12.
 
-The rules go by the shape of each keyword, because few schemas say truthfully which dialect they are in.
+Each rule looks at the value of a keyword and not at `$schema`, because few schemas declare their dialect correctly.
 """
 
 import re
 from collections.abc import Mapping
 from typing import TypeAlias
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
-from surefoot.core.base import Json
+from surefoot.core.base import Json, as_object
+from surefoot.core.schema_refs import ref_to, resolve_ref
+from surefoot.core.schemas import LIST_OF_SCHEMAS, ONE_SCHEMA, SCHEMAS_BY_NAME, Schema, without
 
-Schema: TypeAlias = dict[str, Json]
 _Path: TypeAlias = tuple[str, ...]
 
-_ONE_SCHEMA = (
-    *("items", "additionalProperties", "contains", "not", "if", "then", "else"),
-    *("propertyNames", "unevaluatedItems", "unevaluatedProperties"),
-)
-_LIST_OF_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
-_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "dependentSchemas")
+_ONE_SCHEMA = (*ONE_SCHEMA, "propertyNames", "unevaluatedItems", "unevaluatedProperties")
 _DATA = ("const", "default", "enum", "examples")
-# Drafts before 2019 ignore every rule that stands beside a `$ref`.
+# Drafts before 2019 ignore every validation keyword that is next to a `$ref`.
 _OLD_DRAFT = re.compile(r"draft-0[3-7]")
 _BESIDE_OLD_REFERENCE = ("$ref", "definitions", "$defs", "title", "description", "default", "nullable", "writeOnly")
 _DROPPED = ("$schema", "$id", "id", "$anchor", "$recursiveAnchor", "components", "nullable", "x-nullable")
@@ -63,9 +59,9 @@ def property_names(schema: Json) -> set[str]:
     if not isinstance(schema, dict):
         return set()
     children = [schema.get(keyword) for keyword in _ONE_SCHEMA]
-    children += [child for keyword in _LIST_OF_SCHEMAS for child in _as_list(schema.get(keyword))]
-    children += [child for keyword in _SCHEMAS_BY_NAME for child in _as_dict(schema.get(keyword)).values()]
-    return set(_as_dict(schema.get("properties"))).union(*map(property_names, children))
+    children += [child for keyword in LIST_OF_SCHEMAS for child in _as_list(schema.get(keyword))]
+    children += [child for keyword in SCHEMAS_BY_NAME for child in as_object(schema.get(keyword)).values()]
+    return set(as_object(schema.get("properties"))).union(*map(property_names, children))
 
 
 class _Converter:
@@ -73,7 +69,7 @@ class _Converter:
         self._root = root
         self._renamed = renamed
         self._is_old_draft = bool(_OLD_DRAFT.search(str(root.get("$schema"))))
-        # Subschemas move, so references are corrected at the end. A subschema is known by its identity.
+        # Conversion moves subschemas, so references are corrected at the end. The key is the original's `id()`.
         self._new_paths: dict[int, _Path] = {}
         self._by_id: dict[str, Schema] = {}
         self._referring: list[Schema] = []
@@ -85,27 +81,20 @@ class _Converter:
             if not isinstance(target, dict | bool):
                 continue
             if id(target) not in self._new_paths:
-                # It stands where JSON Schema looks for no schemas, such as OpenAPI's `components`.
-                definitions = root["$defs"] = _as_dict(root.get("$defs"))
+                # The target is under a key that JSON Schema does not define, such as OpenAPI's `components`.
+                definitions = root["$defs"] = as_object(root.get("$defs"))
                 name = unquote(referring["$ref"]).rpartition("/")[2]
                 while name in definitions:
                     name += "_"
                 definitions[name] = self._subschema(target, ("$defs", name))
-            steps = (step.replace("~", "~0").replace("/", "~1") for step in self._new_paths[id(target)])
-            referring["$ref"] = "/".join(["#", *(quote(step, safe="$") for step in steps)])
+            referring["$ref"] = ref_to(self._new_paths[id(target)])
         return root
 
     def _target(self, reference: str) -> Json:
         if reference in self._by_id:
             return self._by_id[reference]
-        document, _, pointer = unquote(reference).partition("#")
-        found: Json = self._by_id.get(document) if document else self._root
-        if pointer and not pointer.startswith("/"):
-            return None
-        for step in pointer.split("/")[1:]:
-            holder = {str(at): item for at, item in enumerate(found)} if isinstance(found, list) else _as_dict(found)
-            found = holder.get(step.replace("~1", "/").replace("~0", "~"))
-        return found
+        document, _, pointer = reference.partition("#")
+        return resolve_ref(self._by_id.get(unquote(document)) if document else self._root, f"#{pointer}")
 
     def _subschema(self, given: Json, path: _Path) -> Json:
         self._new_paths.setdefault(id(given), path)
@@ -128,9 +117,9 @@ class _Converter:
     def _value(self, keyword: str, value: Json, path: _Path) -> Json:
         if keyword in _ONE_SCHEMA:
             return self._subschema(value, path)
-        if keyword in _LIST_OF_SCHEMAS and isinstance(value, list):
+        if keyword in LIST_OF_SCHEMAS and isinstance(value, list):
             return [self._subschema(child, (*path, str(at))) for at, child in enumerate(value)]
-        if keyword in _SCHEMAS_BY_NAME and isinstance(value, dict):
+        if keyword in SCHEMAS_BY_NAME and isinstance(value, dict):
             renamed = self._renamed if keyword in ("properties", "dependentSchemas") else {}
             children = {renamed.get(name, name): child for name, child in value.items()}
             return {name: self._subschema(child, (*path, name)) for name, child in children.items()}
@@ -147,7 +136,7 @@ class _Converter:
 
 
 def _current_keywords(given: Schema) -> Schema:
-    """One schema with today's keywords. Its subschemas are not changed."""
+    """The schema with the keywords of draft 2020-12. Its subschemas are not converted."""
     # Generators in Go and Java write null for a keyword that is not set.
     schema = {
         keyword: value
@@ -160,7 +149,7 @@ def _current_keywords(given: Schema) -> Schema:
     if schema.get("properties") == []:  # PHP's spelling of an empty object.
         schema["properties"] = {}
     if isinstance(schema.get("definitions"), dict):
-        schema["$defs"] = schema.pop("definitions") | _as_dict(schema.get("$defs"))
+        schema["$defs"] = schema.pop("definitions") | as_object(schema.get("$defs"))
     if "extends" in schema:
         schema["allOf"] = [*_as_list(schema.get("allOf")), *_as_list(schema.pop("extends"))]
     further_items = schema.pop("additionalItems", None)
@@ -168,9 +157,9 @@ def _current_keywords(given: Schema) -> Schema:
         schema["prefixItems"] = schema.pop("items")
         if further_items is not None:
             schema["items"] = further_items
-    for name, needed in _as_dict(schema.pop("dependencies", None)).items():
+    for name, needed in as_object(schema.pop("dependencies", None)).items():
         keyword = "dependentRequired" if isinstance(needed, list | str) else "dependentSchemas"
-        schema[keyword] = _as_dict(schema.get(keyword)) | {name: [needed] if isinstance(needed, str) else needed}
+        schema[keyword] = as_object(schema.get(keyword)) | {name: [needed] if isinstance(needed, str) else needed}
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
             schema[exclusive] = schema.pop(bound)
@@ -186,11 +175,11 @@ def _with_current_types(schema: Schema) -> Schema:
     declared = _as_list(schema.get("type"))
     if any(isinstance(each, dict) for each in declared):  # Draft 3 allows schemas among the types.
         choices = [each if isinstance(each, dict) else {"type": each} for each in declared]
-        return _without(schema, "type") | {"anyOf": choices}
+        return without(schema, "type") | {"anyOf": choices}
     if not declared or not all(isinstance(name, str) for name in declared):
         return schema
     if "any" in map(str.lower, declared):
-        return _without(schema, "type")
+        return without(schema, "type")
     names = list(dict.fromkeys(_TYPES.get(name.lower(), name) for name in declared))
     return schema | {"type": names if isinstance(schema["type"], list) else names[0]}
 
@@ -198,16 +187,16 @@ def _with_current_types(schema: Schema) -> Schema:
 def _with_required_list(schema: Schema) -> Schema:
     """Draft 3 writes `required: true` on the property itself."""
     if isinstance(schema.get("required"), bool):
-        schema = _without(schema, "required")
-    properties = _as_dict(schema.get("properties"))
-    marked = [name for name, child in properties.items() if _as_dict(child).get("required") is True]
+        schema = without(schema, "required")
+    properties = as_object(schema.get("properties"))
+    marked = [name for name, child in properties.items() if as_object(child).get("required") is True]
     return schema | {"required": [*_as_list(schema.get("required")), *marked]} if marked else schema
 
 
 def _or_null(schema: Schema) -> Schema:
     if "type" not in schema or schema.keys() & {"$ref", "const", "allOf", "anyOf", "oneOf"}:
         outer = {key: schema[key] for key in ("description", "default", "$defs") if key in schema}
-        return outer | {"anyOf": [_without(schema, *outer), {"type": "null"}]}
+        return outer | {"anyOf": [without(schema, *outer), {"type": "null"}]}
     widened = dict(schema)
     for keyword, null in (("type", "null"), ("enum", None)):
         if keyword in schema and null not in _as_list(schema[keyword]):
@@ -215,13 +204,5 @@ def _or_null(schema: Schema) -> Schema:
     return widened
 
 
-def _as_dict(value: Json) -> Schema:
-    return value if isinstance(value, dict) else {}
-
-
 def _as_list(value: Json) -> list[Json]:
     return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def _without(schema: Schema, *keywords: str) -> Schema:
-    return {keyword: value for keyword, value in schema.items() if keyword not in keywords}

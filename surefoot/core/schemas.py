@@ -1,11 +1,17 @@
-"""JSON Schemas as models are shown them."""
+"""Generates JSON Schemas for models to read, and lists the keywords that hold subschemas."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
 from surefoot.core.base import Json
+
+Schema: TypeAlias = dict[str, Json]
+
+ONE_SCHEMA = ("items", "additionalProperties", "contains", "not", "if", "then", "else")
+LIST_OF_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
+SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "dependentSchemas")
 
 
 class _Untitled(GenerateJsonSchema):
@@ -20,3 +26,7 @@ def schema_of(adapter: TypeAdapter[Any], mode: JsonSchemaMode = "validation") ->
     for part in (schema, *schema.get("$defs", {}).values()):
         part.pop("title", None)
     return schema
+
+
+def without(schema: Schema, *keywords: str) -> Schema:
+    return {keyword: value for keyword, value in schema.items() if keyword not in keywords}

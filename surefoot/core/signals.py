@@ -1,4 +1,4 @@
-"""The signals that people send to a run: their JSON, and which of them count."""
+"""The signals that people send to a run: how each is parsed, and when the run ignores it."""
 
 from datetime import UTC, datetime
 from typing import Annotated, ClassVar, Self
@@ -11,12 +11,13 @@ from surefoot.core.entries import AskKind, Verdict
 from surefoot.core.state import State
 
 MAX_SIGNAL_BYTES = 200_000
+_VERDICTS: dict[str, Verdict] = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 
 Short = Annotated[str, Field(max_length=500)]
 
 
 class Signal(Record):
-    # A misspelt "arguments" must not approve the call as it stood.
+    # Unknown fields are refused. Otherwise an edit with "arguments" misspelt would approve the unedited call.
     model_config = ConfigDict(extra="forbid")
 
     name: ClassVar[str]
@@ -28,7 +29,7 @@ class Signal(Record):
 
     @field_validator("at")
     @classmethod
-    def _utc_unless_said(cls, at: datetime | None) -> datetime | None:
+    def _default_to_utc(cls, at: datetime | None) -> datetime | None:
         return at.replace(tzinfo=UTC) if at and at.tzinfo is None else at
 
 
@@ -36,16 +37,17 @@ class AskResponse(Signal):
     """A signal that answers an ask."""
 
     example = '{"ask": "ID"}'
-    fits: ClassVar[tuple[AskKind, ...]]
+    fits: ClassVar[tuple[AskKind, ...]]  # The kinds of ask that this signal can answer.
 
     ask: Short
 
     @property
     def verdict(self) -> Verdict:
-        raise NotImplementedError
+        return _VERDICTS[self.name]
 
     @property
     def needs_vetting(self) -> bool:
+        """Whether the signal has an edit or a result, which must be validated before the answer is accepted."""
         return False
 
 
@@ -55,10 +57,6 @@ class Approve(AskResponse):
 
     arguments: Arguments | None = None
     reason: str | None = None
-
-    @property
-    def verdict(self) -> Verdict:
-        return "approved"
 
     @property
     def needs_vetting(self) -> bool:
@@ -71,10 +69,6 @@ class Reject(AskResponse):
 
     reason: str | None = None
 
-    @property
-    def verdict(self) -> Verdict:
-        return "rejected"
-
 
 class Answer(AskResponse):
     name = "answer"
@@ -82,10 +76,6 @@ class Answer(AskResponse):
     fits = ("question",)
 
     text: Annotated[str, Field(min_length=1)]
-
-    @property
-    def verdict(self) -> Verdict:
-        return "answered"
 
 
 class Resolve(AskResponse):
@@ -137,7 +127,7 @@ SIGNALS: dict[str, type[Signal]] = {
 
 
 class Unreadable(Record):
-    """A signal that means nothing, with whatever could be read of its sender."""
+    """Why a signal could not be parsed, with those of its fields that could be read."""
 
     reason: str
     ask: str | None = None
@@ -167,18 +157,17 @@ def read_signal(name: str, payloads: list[bytes]) -> Signal | Unreadable:
     try:
         return kind.model_validate(body)
     except ValidationError as error:
-        marks = {
-            field: truncate(body[field], 500) for field in ("ask", "by", "token") if isinstance(body.get(field), str)
-        }
-        return Unreadable(reason=f"The signal has the wrong shape ({explain_errors(error)}). {remedy}", **marks)
+        known = {key: truncate(body[key], 500) for key in ("ask", "by", "token") if isinstance(body.get(key), str)}
+        return Unreadable(reason=f"The signal has the wrong shape ({explain_errors(error)}). {remedy}", **known)
 
 
 def is_barred(not_by: list[str], name: str | None) -> bool:
+    """Whether this person may not approve. If anyone is barred, an approval with no name is barred too."""
     return bool(not_by) and (name or "").strip().casefold() in ("", *(each.strip().casefold() for each in not_by))
 
 
 def reason_to_ignore(state: State, signal: Signal) -> str | None:
-    """Why this signal changes nothing, or None if it can count. Expiry and edits are judged by whoever waits."""
+    """Why the run ignores this signal, or None. The code that waits on an ask checks expiry and edits later."""
     if isinstance(signal, Cancel):
         return "The run is already ending." if state.outcome and not state.wake else None
     if isinstance(signal, Send):

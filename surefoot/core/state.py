@@ -1,31 +1,16 @@
-"""What is true of a run at one point in its journal. Only `fold.apply` changes it."""
+"""The state of a run at one point in its journal. Only `fold.apply` changes it.
+
+A checkpoint is this state as JSON, so a field keeps its stored name and its default for ever.
+"""
 
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict
 
+from surefoot.core import entries as e
 from surefoot.core.agent_spec import AgentSpec, ToolDefinition
 from surefoot.core.base import Arguments, Risk, digest, stored_as
 from surefoot.core.built_ins import Subtask, TakeNote
-from surefoot.core.entries import (
-    Action,
-    Answered,
-    ChildAsk,
-    Claim,
-    Decision,
-    EarlierWrite,
-    EffectState,
-    Failure,
-    ModelUnavailable,
-    Proposal,
-    ResultSource,
-    Routed,
-    RunOutcome,
-    Status,
-    StoredAsk,
-    ToolResult,
-    WorkspaceItem,
-)
 from surefoot.core.memory import Memory
 from surefoot.core.request import InheritedWrite, Request
 
@@ -35,78 +20,80 @@ class MutableRecord(BaseModel):
 
 
 class GivenApproval(MutableRecord):
-    """What a person agreed to. It covers the call only while the call still matches it."""
+    """What a person approved. The approval is valid only while the call still matches these fields."""
 
     arguments: Arguments
     risk: Risk | None
     approver: str | None
     by: str | None
     by_another: bool = False
-    """The ask barred whoever had asked for the run."""
+    """The ask did not allow the people who requested the run to approve."""
     edited: bool = False
     lapsed: bool = False
-    """The evidence that it rested on, or a default that it relied on, has changed."""
+    """The approval is no longer valid, because the call's evidence or a default argument has changed."""
     at: float = 0
     version: str | None = None
-    repeat_of: EarlierWrite | None = None
-    """The earlier write that the approver was told of."""
+    repeat_of: e.EarlierWrite | None = None
+    """The earlier write that the approver was warned about."""
 
 
 class Call(MutableRecord):
-    proposal: Proposal
+    """One use of a tool, from its proposal to its result. For a write, also its effect and its undo."""
+
+    proposal: e.Proposal
     step: int
     arguments: Arguments
     tool_digest: Annotated[str | None, stored_as("card")] = None
-    """The digest of the card that it was admitted under."""
+    """The digest of the tool definition that the call was checked against. None until its arguments are valid."""
     version: str | None = None
     identity: str | None = None
-    repeat_of: EarlierWrite | None = None
+    repeat_of: e.EarlierWrite | None = None
     writes: bool = False
     risk: Risk = "low"
     approval: GivenApproval | None = None
     fallback: str | None = None
-    """The call that took this one's place."""
+    """The id of the fallback call that replaced this call. `fallback_for` points the other way."""
     fallback_for: str | None = None
     reread_of: str | None = None
-    """The read whose expired evidence this call reads again."""
+    """The id of the read whose expired result this call reads again."""
     by_engine: bool = False
-    """A context provider, or evidence read again."""
-    rests_on: list[str] = []
-    reread: list[str] = []
+    """The engine made this call, not the model: it runs a context provider, or reads expired evidence again."""
+    rests_on: list[str] = []  # The ids of the results that this write depends on.
+    reread: list[str] = []  # The ids of the calls that read its expired evidence again.
 
     attempts: int = 0
     started_at: float | None = None
     finished_at: float | None = None
-    result: ToolResult | None = None
-    source: ResultSource | None = None
+    result: e.ToolResult | None = None
+    source: e.ResultSource | None = None
     expires_at: float | None = None
     stale: bool = False
-    failure: Failure | None = None
+    failure: e.Failure | None = None
     remark: str = ""
-    """Something more for the model to hear with the outcome."""
+    """A note that the model is shown with the result."""
     repeats: int = 0
-    """In how many steps this call has had this outcome."""
+    """The number of steps in which the same call had the same outcome. The loop detector reads it."""
 
-    effect: EffectState | None = None
+    effect: e.EffectState | None = None  # None for a read, and for a write that has not been attempted.
     inherited: bool = False
-    """Made by the run that this one was forked from, which alone can undo it."""
+    """The run that this run was forked from made the write, and only that run can undo it."""
     in_flight: bool = False
-    unknown_cause: Annotated[Failure | None, stored_as("doubt")] = None
+    unknown_cause: Annotated[e.Failure | None, stored_as("doubt")] = None
     """Why the outcome of the write, or of its undo, is not known."""
-    settles_at: float = 0
+    settles_at: float = 0  # The last time at which an attempt with an unknown outcome could take effect.
     still_running: Annotated[bool, stored_as("alive")] = False
     resolved_before_settle: Annotated[bool, stored_as("hasty")] = False
     unconfirmed: bool = False
-    """It failed with an HTTP status, and nothing has confirmed that its earlier requests changed nothing."""
+    """The write failed with an HTTP status, and nothing has confirmed that its earlier requests changed nothing."""
     verified: bool | None = None
     unverifiable: bool = False
-    """A person was asked for the result that its hooks need, and had none."""
-    accepted: bool = False
+    """A hook needs the write's lost result, and the person who was asked could not supply it."""
+    accepted: bool = False  # A person accepted the write although it failed its verification.
     note: str = ""
-    """Why it failed verification, or why its undo failed."""
-    claim: Claim | None = None
+    """Why the write failed its verification, or why its undo failed."""
+    claim: e.Claim | None = None
     children: dict[str, bool] = {}
-    """Its sub-agents' runs, and whether each may have effects standing."""
+    """The id of each sub-agent run that the call started, and whether that run may have writes in effect."""
 
     @property
     def id(self) -> str:
@@ -126,36 +113,37 @@ class Call(MutableRecord):
 
     @property
     def fingerprint(self) -> str:
+        """Equal for all calls that have the same tool and the same arguments."""
         return digest(self.tool, self.arguments)
 
     @property
     def in_effect(self) -> bool:
-        """Whether its effect is, or may be, in the world."""
+        """Whether the write has been applied, or may have been, and has not been undone."""
         return self.effect not in (None, "failed", "undone")
 
     @property
     def own(self) -> bool:
-        """Whether this run really made it."""
+        """Whether this run really made the call. False if the result is a stub, or comes from a fork's original run."""
         return not self.inherited and self.source not in ("stub", "original")
 
 
 class StepState(MutableRecord):
     number: int
-    decision: Decision
+    decision: e.Decision
     calls: list[str]
     correction: str = ""
     messages: list[str] = []
     memories: list[Memory] = []
-    """Those that were recalled for its messages."""
+    """The memories that were recalled for `messages`."""
 
 
 class PlanTask(MutableRecord):
     subtask: Subtask
-    shown_by: str | None = None
+    shown_by: str | None = None  # The id of the result that verifies the subtask.
 
 
 class ForkOrigin(MutableRecord):
-    """Where a fork comes from."""
+    """What a fork knows about the run that it was forked from, its original."""
 
     run: str
     step: int
@@ -163,20 +151,22 @@ class ForkOrigin(MutableRecord):
     made: dict[str, InheritedWrite] = {}
     """Every write of the original and of its sub-agents, by fingerprint."""
     messages: list[str] = []
-    """The original's later messages that the fork has yet to be given."""
+    """The messages that the original received after the fork point, and that the fork has not received yet."""
     answers: dict[str, str] = {}
-    """What the original's later questions were answered."""
-    contracted: bool = False
+    """The answer to each question that the original asked after the fork point."""
+    contracted: bool = False  # A worker has accepted the fork.
 
 
 class UserStatement(MutableRecord):
+    """A message, an answer or a reason for a rejection. The state card repeats these, so they survive compaction."""
+
     occasion: str
     words: str
 
 
 class RejectedCall(MutableRecord):
     call: str
-    told: str
+    told: str  # The message that the model was given.
 
 
 class Spent(MutableRecord):
@@ -187,7 +177,7 @@ class Spent(MutableRecord):
     """None once any decision had no known price."""
     estimated: bool = False
     seconds: float = 0
-    """Up to `State.working_since`."""
+    """The working time before `State.working_since`. `State.worked` adds the time since then."""
 
 
 class GuardState(MutableRecord):
@@ -204,34 +194,34 @@ class GuardState(MutableRecord):
     calls: dict[str, Call] = {}
     """The calls of the recent steps, every write, and a bounded number of older reads."""
     batch: list[str] = []
-    """The calls of the current decision."""
+    """The ids of the calls of the current decision."""
     effects: list[str] = []
-    """The writes that were attempted, oldest first."""
+    """The ids of the writes that were attempted, oldest first."""
     spent: Spent = Spent()
     earlier: Spent = Spent()
-    """What had been spent when the current turn of the conversation began. Budgets count from there."""
+    """What had been spent when the current turn of the conversation began. Budgets apply to each turn separately."""
     kept: str | None = None
-    """The last effect of the earlier turns. `on_failure` does not undo it, or any effect before it."""
+    """The last write of the earlier turns. `on_failure` undoes only the writes after it."""
     cache: dict[str, str] = {}
-    """The latest read with each fingerprint, since the last write."""
+    """For each fingerprint, the id of the newest read since the last write."""
     wrote_at: float = 0
 
     requesters: list[str] = []
-    """Who started the run, whom it acts for, and who has sent it a message or an answer."""
-    asks: dict[str, StoredAsk] = {}
+    """The people who started the run, whom it acts for, or who sent it a message or an answer."""
+    asks: dict[str, e.StoredAsk] = {}
     """The open asks."""
     vetting: dict[str, str] = {}
     """For each ask whose answer is being validated, the name of that signal."""
-    relayed: dict[str, list[ChildAsk]] = {}
-    """The open asks of each sub-agent that has any."""
-    asked: int = 0
-    answers: dict[str, Answered] = {}
+    relayed: dict[str, list[e.ChildAsk]] = {}
+    """The open asks of the sub-agents, by the id of the sub-agent's run."""
+    asked: int = 0  # How many asks have been opened.
+    answers: dict[str, e.Answered] = {}
     declined: dict[str, RejectedCall] = {}
     """The calls that a person rejected since the user's last message, by fingerprint."""
 
-    outcome: RunOutcome | None = None
+    outcome: e.RunOutcome | None = None
     rollbacks: list[str | None] = []
-    """For each rollback that is under way, the last call that it keeps."""
+    """For each rollback in progress, the last write that it keeps, or None if it keeps no write."""
     closed_at: float | None = None
 
     @property
@@ -241,11 +231,11 @@ class GuardState(MutableRecord):
 
     @property
     def is_accepted(self) -> bool:
-        """Whether intake has run."""
+        """Whether a worker has accepted the run and sent it the agent's spec."""
         return self.accepted_spec is not None
 
     @property
-    def status(self) -> Status:
+    def status(self) -> e.Status:
         if self.asks or self.relayed:
             return "needs_human"
         return self.outcome.status if self.outcome and self.closed_at is not None else "running"
@@ -270,7 +260,7 @@ class GuardState(MutableRecord):
                 name = calls[-1].fallback
         return calls
 
-    def key(self, call: Call, action: Action) -> str:
+    def key(self, call: Call, action: e.Action) -> str:
         """The idempotency key. It leaves out Temporal's run id, because a reset changes that id."""
         return digest(self.nonce, call.id, call.tool, call.arguments, action)
 
@@ -288,58 +278,58 @@ class GuardState(MutableRecord):
         """The tools that a decision may name."""
         return [name for name, tool in self.agent_spec.tools.items() if tool.offered and self.permits(name)]
 
-    def all_asks(self, workflow: str, goal: str = "") -> list[ChildAsk]:
-        own = [ChildAsk(ask=ask, workflow=workflow, agent=self.agent, goal=goal) for ask in self.asks.values()]
+    def all_asks(self, workflow: str, goal: str = "") -> list[e.ChildAsk]:
+        own = [e.ChildAsk(ask=ask, workflow=workflow, agent=self.agent, goal=goal) for ask in self.asks.values()]
         return own + [each for asks in self.relayed.values() for each in asks]
 
 
 class State(GuardState):
-    """A run's whole state: the guard's part, and what the model's loop adds. A checkpoint is this, as JSON."""
+    """A run's whole state: the guard's part, and the fields that the model's loop needs."""
 
     origin: ForkOrigin | None = None
     working_since: float | None = None
     steps: list[StepState] = []
     """The steps that have not been compacted."""
-    proposed: int = 0
+    proposed: int = 0  # How many calls the model has proposed. New call ids continue from this number.
 
-    window: int | None = None
-    compacted: int = 0
+    window: int | None = None  # Set by compaction. It can be smaller than the agent's window.
+    compacted: int = 0  # The number of the last step that compaction dropped.
     summary: str = ""
     card: str = ""
-    """The state card as it was when the start of the packet last changed. This keeps prompt caches valid."""
+    """The state card in the packet. It is updated rarely, because each update invalidates the prompt cache."""
     withheld: list[str] = []
     """Digests of the texts that a content filter may have refused. See `prompt/withholding.py`."""
     refusals: int = 0
     """How many packets a content filter has refused since the model last replied."""
-    context: dict[str, str] = {}
-    prepared: int = 0
+    context: dict[str, str] = {}  # The id of each context provider's newest call.
+    prepared: int = 0  # How many calls to context providers have been made.
     memories: list[Memory] = []
     notes: dict[str, TakeNote] = {}
     plan: list[PlanTask] = []
-    workspace: dict[str, WorkspaceItem] = {}
+    workspace: dict[str, e.WorkspaceItem] = {}
     shown: list[str] = []
-    """If the agent has many tools, those that the model is shown."""
-    routed: Routed | None = None
-    outage: ModelUnavailable | None = None
+    """If the agent has many tools, the tools to show the model. See `prompt/tool_selection.py`."""
+    routed: e.Routed | None = None
+    outage: e.ModelUnavailable | None = None
     gaps: dict[str, str] = {}
-    """Look-ups that failed, and that no later result has replaced."""
+    """The failed look-ups that no later result has replaced. An answer is refused while there are any."""
     refused_answers: int = 0
     read_outcomes: dict[str, tuple[int, int]] = {}
-    """For each call and outcome: the number of steps in which it was seen, and the last of those steps."""
+    """To detect loops. For each call with its outcome: in how many steps it occurred, and the last of those steps."""
     write_outcomes: dict[str, tuple[int, int]] = {}
     asleep_until: float | None = None
 
-    inbox: list[str] = []
+    inbox: list[str] = []  # Messages that are not in the packet yet.
     wake: bool = False
-    """A message has come since the run concluded."""
+    """The run has concluded, but a message is waiting, so the run must start another turn."""
     opening: list[str] = []
-    """Messages that came before the first step."""
+    """The messages that arrived before the first step."""
     latest_message: str | None = None
     said: list[UserStatement] = []
 
     @property
     def is_accepted(self) -> bool:
-        # A fork starts with the spec of the original run, and still needs an intake of its own.
+        # A fork starts with the spec of its original run, but a worker must still accept the fork itself.
         return self.origin.contracted if self.origin else self.accepted_spec is not None
 
     @property
@@ -355,7 +345,7 @@ class State(GuardState):
 
     @property
     def room(self) -> int:
-        """The packet's budget in bytes, by the same measure as `estimate_tokens`."""
+        """The most bytes that a packet may hold, at three bytes a token as in `estimate_tokens`."""
         return 3 * min(self.window or self.agent_spec.window, self.agent_spec.window)
 
     def model(self, now: float) -> str:
@@ -365,13 +355,8 @@ class State(GuardState):
         return self.agent_spec.model
 
     def worked(self, now: float) -> float:
-        """The seconds spent so far, without those in which the run was waiting."""
+        """The seconds that the run has worked so far, without the time that it spent waiting."""
         return self.spent.seconds + (0 if self.working_since is None else now - self.working_since)
 
     def recalled(self) -> list[Memory]:
         return [*self.memories, *(memory for step in self.steps for memory in step.memories)]
-
-    def show(self, tools: list[str]) -> None:
-        """Add these tools, and those that they require, to `shown`. The tools that were added first drop out."""
-        wanted = [name for tool in tools for name in (*self.agent_spec.tools[tool].requires, tool)]
-        self.shown = [*(name for name in self.shown if name not in wanted), *dict.fromkeys(wanted)][-25:]

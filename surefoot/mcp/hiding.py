@@ -1,4 +1,4 @@
-"""Keeps a server's secrets out of whatever it says, and whatever its libraries log."""
+"""Hides a server's secrets in its results, errors and schemas, and in the logs of the `mcp` package."""
 
 import contextlib
 import json
@@ -26,7 +26,7 @@ class Secrets(logging.Filter):
         values += [password for value in values for password in re.findall(r"://[^/:@]*:([^/@]+)@", value)]
         spelt = {form for value in values for form in (value, json.dumps(value)[1:-1], quote(value, safe=""))}
         self._in_errors = sorted((value for value in spelt if len(value) >= 4), key=len, reverse=True)
-        # A short value is an ordinary word as often as not, and hiding it would spoil results.
+        # A short secret is often an ordinary word too, and hiding that word would corrupt results.
         self._in_results = [value for value in self._in_errors if len(value) >= 8]
 
     def message(self, text: str) -> str:
@@ -40,7 +40,7 @@ class Secrets(logging.Filter):
         return hide(value, self._in_results) if isinstance(value, str) else value
 
     def schema(self, part: Json) -> Json:
-        """A default that is a secret is dropped: it would be filled in, and so recorded."""
+        """Hide the secrets in a schema. A secret default is removed, or it would be recorded as an argument."""
         if isinstance(part, list):
             return [self.schema(item) for item in part]
         if not isinstance(part, dict):
@@ -48,7 +48,7 @@ class Secrets(logging.Filter):
         return {key: self.schema(item) for key, item in part.items() if key != "default" or self.value(item) == item}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        # A parser's traceback quotes its input in pieces, which cannot be recognised.
+        # The traceback is dropped: a parser's error quotes fragments of its input, in which a secret cannot be found.
         record.msg, record.args, record.exc_info = truncate(self.message(record.getMessage()), 2000), (), None
         return True
 

@@ -1,4 +1,4 @@
-"""A tool's reply as one JSON value."""
+"""Converts the reply of an MCP tool to one JSON value."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ class ServerError(Exception):
 @dataclass(frozen=True)
 class Reply:
     value: Json = None
-    """As it came, for conditions to look at. Hide its secrets before it leaves the worker."""
+    """The value with any secrets still in it, so that conditions can test it. Hide them before returning it."""
     error: str | None = None
-    """What the tool said, if it reported a failure."""
-    notice: str = ""
+    """The tool's error message, if it reported a failure."""
+    notice: str = ""  # Tells the model that the server has restarted, if it has.
 
 
 def value_of(result: types.CallToolResult, schema: dict[str, Json] | None) -> Json:
@@ -35,7 +35,7 @@ def value_of(result: types.CallToolResult, schema: dict[str, Json] | None) -> Js
         return blocks if len(blocks) > 1 else next(iter(blocks), None)
     if _wrapped(value, schema or {}):
         value = value["result"]
-    # Text beside a structured value repeats it.
+    # Text blocks only repeat the structured value, so they are left out.
     if others := [_block(block) for block in result.content if block.type != "text"]:
         return (value if isinstance(value, dict) else {"result": value}) | {"_content": others}
     return value

@@ -18,12 +18,12 @@ from surefoot.core.base import sanitize_text, truncate
 from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.environment import extras
 from surefoot.mcp.binding import Binding
-from surefoot.mcp.checks import Keys, Mistake, check_against, check_settings, nearest, uses
+from surefoot.mcp.checks import Keys, SettingError, check_against, check_settings, hook_calls, nearest
 from surefoot.mcp.hiding import Secrets
 from surefoot.mcp.settings import ServerSettings, ToolSettings, first_problem
 
 if TYPE_CHECKING:
-    from surefoot.mcp.link import Link
+    from surefoot.mcp.connection import Connection
 
 log = structlog.get_logger("surefoot")
 
@@ -74,11 +74,11 @@ class Server:
         given |= {"tools": tools, "only": only, "start_timeout": start_timeout, "stateless": stateless}
         with self._at(()):
             if not isinstance(name, str) or not _NAME.fullmatch(name):
-                raise Mistake((), "A server needs a name of up to 32 letters, digits, '_' or '-'.")
+                raise SettingError((), "A server needs a name of up to 32 letters, digits, '_' or '-'.")
             try:
                 settings = ServerSettings.model_validate({key: item for key, item in given.items() if item is not None})
             except ValidationError as error:
-                raise Mistake(*first_problem(error, given)) from None
+                raise SettingError(*first_problem(error, given)) from None
             self._settings, self._secrets = settings, Secrets(settings, secrets)
             check_settings(settings)
         for tool in settings.tools:
@@ -92,28 +92,28 @@ class Server:
     @contextlib.asynccontextmanager
     async def _open(self) -> AsyncIterator[list[Tool[..., Any]]]:
         """Start or connect to the server, and give its tools for the length of the block."""
-        # The import takes a second, in which other workers of this process must go on.
-        module = await asyncio.to_thread(importlib.import_module, "surefoot.mcp.link")
+        # The import takes a second. It runs in a thread, so that it does not block the other workers in this process.
+        module = await asyncio.to_thread(importlib.import_module, "surefoot.mcp.connection")
         with self._secrets.out_of_logs():
-            link: Link = module.Link(self.name, self._settings, self._secrets)
+            connection: Connection = module.Connection(self.name, self._settings, self._secrets)
             try:
-                if problem := await link.session.started():
+                if problem := await connection.session.started():
                     verb = "did not start" if self._settings.command else "cannot be reached"
                     raise SurefootError(self._secrets.message(f"{self._place(())}: The server {verb}. {problem}"))
-                yield self._tools(link)
+                yield self._tools(connection)
             finally:
-                await link.session.close()
+                await connection.session.close()
 
-    def _tools(self, link: "Link") -> list[Tool[..., Any]]:
-        settings, listed = self._settings, link.session.tools
+    def _tools(self, connection: "Connection") -> list[Tool[..., Any]]:
+        settings, listed = self._settings, connection.session.tools
         named: dict[Keys, str] = {("only", index): name for index, name in enumerate(settings.only or ())}
         for name, tool in settings.tools.items():
-            named |= {("tools", name): name} | {("tools", name, *keys): use.tool for keys, use in uses(tool)}
+            named |= {("tools", name): name} | {("tools", name, *keys): use.tool for keys, use in hook_calls(tool)}
         signatures: dict[str, SchemaSignature] = {}
         for keys, name in named.items():
             with self._at(keys):
                 if name not in listed:
-                    raise Mistake(keys, f"The server has no tool {name!r}. {nearest(name, listed)}")
+                    raise SettingError(keys, f"The server has no tool {name!r}. {nearest(name, listed)}")
                 signatures[name] = SchemaSignature(
                     f"Tool {name!r}", "", self._secrets.schema(listed[name].input_schema)
                 )
@@ -124,16 +124,17 @@ class Server:
                 with self._at(("tools", name)):
                     if name in settings.tools:
                         check_against(name, settings, signatures)
-                    tools.append(Binding(name, settings, link, signatures).tool(self._shown(name, link), names))
+                    binding = Binding(name, settings, connection, signatures)
+                    tools.append(binding.tool(self._shown(name, connection), names))
             except DefinitionError as error:
                 if name in signatures:
                     raise
                 log.warning("tool left out", server=self.name, reason=str(error))
         return tools
 
-    def _shown(self, name: str, link: "Link") -> SchemaSignature:
+    def _shown(self, name: str, connection: "Connection") -> SchemaSignature:
         """The tool as the model sees it, without its fixed arguments."""
-        listed, settings = link.session.tools[name], self._of(name)
+        listed, settings = connection.session.tools[name], self._of(name)
         schema, fixed = self._secrets.schema(listed.input_schema), settings.arguments
         if fixed:
             schema["properties"] = {key: part for key, part in schema.get("properties", {}).items() if key not in fixed}
@@ -155,5 +156,5 @@ class Server:
         try:
             yield
         except DefinitionError as error:
-            place = self._place(error.keys if isinstance(error, Mistake) else keys)
+            place = self._place(error.keys if isinstance(error, SettingError) else keys)
             raise DefinitionError(self._secrets.message(f"{place}: {error}")) from None

@@ -1,4 +1,4 @@
-"""What a user says about a server and its tools, in Python or in YAML."""
+"""The settings of an MCP server and its tools, in Python or YAML. The docstrings go into agent.schema.json."""
 
 import re
 from collections.abc import Callable
@@ -41,7 +41,7 @@ class Settings(BaseModel):
     )
 
     def given(self, kind: "type[Settings] | None" = None) -> dict[str, Any]:
-        """The fields that were set; with `kind`, only those that it has too."""
+        """The fields that were set to a value. With `kind`, only the fields that `kind` also has."""
         wanted = self.model_fields_set & (kind or type(self)).model_fields.keys()
         return {name: value for name, value in self if name in wanted and value is not None}
 
@@ -117,18 +117,18 @@ class Condition(Settings):
     """The tool reported an error that holds this text."""
 
 
-class Use(Retries):
+class HookCall(Retries):
     tool: str
     """A tool of the same server, by the server's name for it."""
     arguments: dict[str, Any] | None = None
     """Values may use $arguments.NAME, $result.FIELD and $key. By default, the call's arguments of the same names."""
 
 
-class Verify(Use):
+class Verify(HookCall):
     expect: Condition
 
 
-class Reconcile(Use):
+class Reconcile(HookCall):
     happened: Condition
     not_happened: Condition | None = None
     """If neither holds, a person decides."""
@@ -136,7 +136,7 @@ class Reconcile(Use):
     """What stands for the write's lost result, such as $reply or $reply.FIELD."""
 
 
-class Undo(Use):
+class Undo(HookCall):
     idempotent: StrictBool = False
     reconcile: Reconcile | None = None
     """Finds out what became of an undo whose outcome was lost."""
@@ -183,10 +183,10 @@ class ServerSettings(Settings):
 
 
 def first_problem(error: ValidationError, data: Any) -> tuple[tuple[str | int, ...], str]:
-    """The keys that lead to the deepest fault, and what it is. The value is left out, since it may be a secret."""
+    """The path and the message of the most deeply nested error. The value is left out, since it may be a secret."""
     problem = max(error.errors(), key=lambda item: (len(item["loc"]), item["type"] == "extra_forbidden"))
     keys: list[str | int] = []
-    # The location also names the members of unions, which the data does not have.
+    # pydantic's location also names the members of unions, which are not keys in the data.
     for key in problem["loc"]:
         if key in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
             keys, data = [*keys, key], data[key]

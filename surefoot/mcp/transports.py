@@ -19,28 +19,30 @@ from mcp.client.streamable_http import streamable_http_client
 from surefoot.authoring.outcomes import Kind
 from surefoot.core.base import truncate
 from surefoot.environment.proxies import proxy_for
+from surefoot.environment.retry_after import retry_after
 from surefoot.mcp.hiding import Secrets
 from surefoot.mcp.settings import ServerSettings
 
 log = structlog.get_logger("surefoot")
 
-_TURNED_AWAY: dict[int, Kind] = {401: "permission", 403: "permission", 429: "unavailable"}
+_REJECTIONS: dict[int, Kind] = {401: "permission", 403: "permission", 429: "unavailable"}
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _LONGEST_LINE = 65_536
 _LARGEST_EVENT = 64 * 2**20
 
 
-class TurnedAway(httpx2.RequestError):
-    """A status which says that the request was not acted on. The `mcp` package would drop the number."""
+class RequestRejected(httpx2.RequestError):
+    """An HTTP status that proves that the server did not act. The `mcp` package's own error would lose the status."""
 
     def __init__(self, response: httpx2.Response) -> None:
         super().__init__(f"HTTP {response.status_code} {response.reason_phrase}", request=response.request)
-        self.kind = _TURNED_AWAY[response.status_code]
-        wait = response.headers.get("Retry-After", "")
-        self.retry_after = min(int(wait), 3600) if wait.isdecimal() else None
+        self.kind = _REJECTIONS[response.status_code]
+        wait = retry_after(response.headers)
+        self.retry_after = wait and min(wait, 3600)
 
 
 class Stderr:
-    """What a child process says. It is always read, or the child would block once the pipe was full."""
+    """Reads and logs a server's standard error. If nothing read it, the server would block once the pipe was full."""
 
     def __init__(self, server: str, secrets: Secrets) -> None:
         self._server = server
@@ -66,13 +68,13 @@ async def child(settings: ServerSettings, stderr: Stderr) -> AsyncIterator[Any]:
     assert settings.command and settings.cwd
     command = [_program(settings.command[0], Path(settings.cwd), settings.env), *settings.command[1:]]
     if os.name == "posix":
-        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")), str(os.getpid()), *command]
+        command = [sys.executable, "-I", "-S", str(_SUPERVISOR), str(os.getpid()), *command]
     parameters = StdioServerParameters(command=command[0], args=command[1:], env=settings.env, cwd=settings.cwd)
     reading, writing = os.pipe()
     threading.Thread(target=stderr.follow, args=(reading,), daemon=True).start()
     with os.fdopen(writing, "w") as errlog:
         async with stdio_client(parameters, errlog) as streams:
-            # With our end closed, the pipe ends when the server does.
+            # Close our copy of the write end, so that the reader gets end-of-file when the server exits.
             errlog.close()
             yield streams
 
@@ -81,20 +83,20 @@ async def child(settings: ServerSettings, stderr: Stderr) -> AsyncIterator[Any]:
 async def remote(settings: ServerSettings) -> AsyncIterator[Any]:
     assert settings.url
 
-    async def look(response: httpx2.Response) -> None:
-        if response.request.method == "POST" and response.status_code in _TURNED_AWAY:
-            raise TurnedAway(response)
+    async def raise_if_rejected(response: httpx2.Response) -> None:
+        if response.request.method == "POST" and response.status_code in _REJECTIONS:
+            raise RequestRejected(response)
 
     async with (
         httpx2.AsyncClient(
             headers={name: value.strip() for name, value in settings.headers.items()},
             # Each call has a total deadline of its own.
             timeout=httpx2.Timeout(None, connect=10),
-            # A kept connection that the server has just closed would leave a write's outcome unknown.
+            # No keep-alive: a write sent on a connection that the server has just closed would have an unknown outcome.
             transport=httpx2.AsyncHTTPTransport(
                 limits=httpx2.Limits(max_keepalive_connections=0), proxy=proxy_for(settings.url)
             ),
-            event_hooks={"response": [look]},
+            event_hooks={"response": [raise_if_rejected]},
         ) as http,
         streamable_http_client(
             settings.url, http_client=http, max_sse_event_size=_LARGEST_EVENT, keep_open_on_network_error=True

@@ -1,11 +1,16 @@
-"""The models that an agent can use, and the types for writing another. See docs/models.md."""
+"""The models that an agent can use, and the types for writing another. See docs/models.md.
+
+To add a provider, subclass `Adapter` in a module of its own (`ollama.py` is the shortest example), add a row to
+`PROVIDERS` in `providers.py`, and export the class here. A server that imitates an existing API needs no adapter: add
+any special demand to `quirks.py`, and the wording of its errors to `failures.py`.
+"""
 
 from surefoot.core.model import Exchange, Model, ModelError, Packet, ProposedCall, Reply, ToolSpec, Turn, Usage, propose
 from surefoot.models.anthropic import Anthropic
-from surefoot.models.chat import OpenAIChat
 from surefoot.models.ollama import Ollama
+from surefoot.models.openai_chat import OpenAIChat
+from surefoot.models.openai_responses import OpenAI
 from surefoot.models.prices import Price
-from surefoot.models.responses import OpenAI
 
 __all__ = [
     "Anthropic",

@@ -3,16 +3,20 @@
 from functools import reduce
 from typing import ClassVar
 
-from surefoot.core.base import Json, digest
+from surefoot.core.base import Json, as_object, digest
 from surefoot.core.model import Exchange, Turn
-from surefoot.models.adapter import CUT_OFF, MALFORMED, REFUSED, Adapter, Prompt, Reading
-from surefoot.models.conversation import with_calls
-from surefoot.models.decoding import as_count, as_object, as_objects, as_text, proposed_call, storable
+from surefoot.models.adapter import CUT_OFF, MALFORMED, REFUSED, Adapter, ParsedResponse, RequestParts
+from surefoot.models.decoding import as_count, as_objects, as_text, proposed_call, storable
 from surefoot.models.endpoints import Vendor
 from surefoot.models.prices import Tokens
 from surefoot.models.quirks import NO_REASONING, Quirk
+from surefoot.models.wire_format import with_calls
 
-# The API demands a cap, and thinking counts against it.
+# Anthropic's base URL has no `/v1`, unlike OpenAI's, but users often add it.
+ANTHROPIC = Vendor(
+    "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "anthropic", own_path="/v1(/messages)?"
+)
+# The API requires `max_tokens`, and thinking counts against it.
 _MAX_OUTPUT_TOKENS = 16384
 _CACHE = {"type": "ephemeral"}
 _THINKING = ("thinking", "redacted_thinking")
@@ -29,19 +33,14 @@ class Anthropic(Adapter):
     """A model behind Anthropic's Messages API, with prompt caching on."""
 
     _provider = "anthropic"
-    # Anthropic's base URL has no `/v1`, unlike OpenAI's, and is often written with one.
-    _vendor = Vendor(
-        "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "anthropic", own_path="/v1(/messages)?"
-    )
+    _vendor = ANTHROPIC
     _path = "/v1/messages"
     _headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
+    _api_quirks = frozenset({Quirk.PLAIN_PROPERTY_NAMES})
 
-    def _expected_quirks(self) -> frozenset[Quirk]:
-        return frozenset({Quirk.PLAIN_PROPERTY_NAMES})
-
-    def _write(self, prompt: Prompt) -> dict[str, Json]:
+    def _build_request(self, prompt: RequestParts) -> dict[str, Json]:
         packet = prompt.packet
-        # The cache mark at the top follows the end of the messages; the one on the instructions serves other runs.
+        # The top-level `cache_control` caches the conversation. The one on `system` lets other runs share that prefix.
         request: dict[str, Json] = {
             "model": self.model,
             "max_tokens": prompt.options.max_output_tokens or _MAX_OUTPUT_TOKENS,
@@ -57,14 +56,14 @@ class Anthropic(Adapter):
         request["messages"] = [{"role": "user", "content": [_text(packet.task)]}]
         before = _prefix(request)
         for turn in packet.turns:
-            heard = [*map(_result, turn.calls), *([_text(turn.correction)] if turn.correction else [])]
-            for role, content in (("assistant", _said(turn, before, prompt.quirks)), ("user", heard)):
+            user_text = [*map(_result, turn.calls), *([_text(turn.correction)] if turn.correction else [])]
+            for role, content in (("assistant", _assistant_content(turn, before, prompt.quirks)), ("user", user_text)):
                 if content:
                     request["messages"].append({"role": role, "content": content})
                     before = _extended(before, request["messages"][-1])
         return request
 
-    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+    def _parse_response(self, body: dict[str, Json], request: dict[str, Json]) -> ParsedResponse | None:
         if not isinstance(body.get("content"), list):
             return None
         blocks = as_objects(body["content"])
@@ -72,7 +71,7 @@ class Anthropic(Adapter):
         cached = as_count(usage.get("cache_read_input_tokens"))
         written = as_count(usage.get("cache_creation_input_tokens"))
         thought = any(block.get("type") in _THINKING for block in blocks)
-        return Reading(
+        return ParsedResponse(
             text="".join(as_text(block.get("text")) for block in blocks if block.get("type") == "text"),
             calls=[
                 proposed_call(block.get("name"), block.get("input"), block.get("id"))
@@ -80,7 +79,7 @@ class Anthropic(Adapter):
                 if block.get("type") == "tool_use"
             ],
             reasoning="\n\n".join(filter(None, (as_text(block.get("thinking")) for block in blocks))),
-            native={"prefix": _prefix(request), "blocks": _kept(blocks)} if thought else None,
+            native={"prefix": _prefix(request), "blocks": _blocks_to_send_back(blocks)} if thought else None,
             tokens=Tokens(
                 input=as_count(usage.get("input_tokens")) + cached + written,
                 output=as_count(usage.get("output_tokens")),
@@ -93,7 +92,7 @@ class Anthropic(Adapter):
 
 
 def _prefix(request: dict[str, Json]) -> str:
-    """A digest of all that a thinking block in the reply is signed over."""
+    """A digest of the parts of the request that the signature of a thinking block depends on."""
     return reduce(_extended, [request.get("system"), request.get("tools"), *request["messages"]], "")
 
 
@@ -101,7 +100,7 @@ def _extended(prefix: str, part: Json) -> str:
     return digest(prefix, storable(part))
 
 
-def _kept(blocks: list[dict[str, Json]]) -> list[dict[str, Json]]:
+def _blocks_to_send_back(blocks: list[dict[str, Json]]) -> list[dict[str, Json]]:
     kept = []
     for block in blocks:
         kind = block.get("type")
@@ -115,9 +114,9 @@ def _kept(blocks: list[dict[str, Json]]) -> list[dict[str, Json]]:
     return kept
 
 
-def _said(turn: Turn, before: str, quirks: frozenset[Quirk]) -> list[dict[str, Json]]:
+def _assistant_content(turn: Turn, before: str, quirks: frozenset[Quirk]) -> list[dict[str, Json]]:
     native = as_object(turn.native and turn.native.data)
-    # Signed thinking is a 400 once anything before it has changed, as after an edit to the agent. Go on without it.
+    # The API answers 400 to signed thinking if anything before it has changed. In that case, leave the thinking out.
     if native.get("prefix") == before:
         blocks = as_objects(native.get("blocks"))
     else:

@@ -1,4 +1,4 @@
-"""Reads what a server sent, trusting neither its syntax nor its shape."""
+"""Parses what a server sent. Neither its JSON syntax nor its structure can be trusted."""
 
 import json
 import math
@@ -15,8 +15,8 @@ _THINK, _END_THINK = "<think>", "</think>"
 _QUOTE_OR_TAG = re.compile(r'\\.|["`\n]|</?think>')
 
 
-class Repeated(dict[str, Json]):
-    """An object that held a key twice, so that two readers may see two values."""
+class ObjectWithDuplicateKey(dict[str, Json]):
+    """An object that had the same key twice. JSON parsers disagree about which of the values counts."""
 
 
 def loads(text: str) -> Json:
@@ -29,7 +29,7 @@ def loads(text: str) -> Json:
 
 def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     found = dict(pairs)
-    return found if len(found) == len(pairs) else Repeated(found)
+    return found if len(found) == len(pairs) else ObjectWithDuplicateKey(found)
 
 
 def _integer(digits: str) -> int | float:
@@ -37,12 +37,8 @@ def _integer(digits: str) -> int | float:
     return int(digits) if len(digits) <= 300 else math.inf
 
 
-def as_object(value: Json) -> dict[str, Json]:
-    return value if isinstance(value, dict) else {}
-
-
 def as_objects(value: Json) -> list[dict[str, Json]]:
-    """The objects in a list. A lone object stands for a list of one."""
+    """The objects in a list. A single object counts as a list of one."""
     return [item for item in (value if isinstance(value, list) else [value]) if item and isinstance(item, dict)]
 
 
@@ -51,7 +47,7 @@ def as_text(value: Json) -> str:
 
 
 def as_count(value: Json) -> int:
-    """A number of tokens, or 0 for anything that cannot be one."""
+    """A number of tokens, or 0 if the value is not a plausible count."""
     return int(value) if type(value) in (int, float) and 0 < value < 2**31 else 0
 
 
@@ -75,7 +71,7 @@ def storable(value: Json, secrets: Sequence[str] = (), depth: int = 0) -> Json:
 
 
 def proposed_call(tool: Json, arguments: Json, wire_id: Json = "") -> ProposedCall:
-    """A call whose arguments are exactly what the model wrote, or none at all. Nothing is repaired."""
+    """Parse a call. Invalid arguments are never repaired: the call then gets no arguments, and a `problem`."""
     call = ProposedCall(tool=as_text(tool).strip(), wire_id=as_text(wire_id))
     try:
         return call.model_copy(update={"arguments": _arguments(arguments)})
@@ -102,11 +98,11 @@ def _arguments(value: Json) -> Arguments:
 
 def _repeats_a_key(value: Json) -> bool:
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return isinstance(value, Repeated) or any(map(_repeats_a_key, items))
+    return isinstance(value, ObjectWithDuplicateKey) or any(map(_repeats_a_key, items))
 
 
 def split_reasoning(content: str) -> tuple[str, str]:
-    """Leading reasoning, and the text after it. Some chat templates open the tag, so only its end shows."""
+    """Split the content into `<think>` reasoning and the text after it. Some chat templates omit the opening tag."""
     content = content.strip()
     opened = content.startswith(_THINK)
     content = content.removeprefix(_THINK)
@@ -119,7 +115,7 @@ def split_reasoning(content: str) -> tuple[str, str]:
 
 
 def _reasoning_end(content: str) -> int | None:
-    """Where the first tag stands, if it closes. One inside a JSON string or a code span is only quoted."""
+    """The index of the first tag if that is `</think>`, else None. A tag in a string or a code span is ignored."""
     if _END_THINK not in content:
         return None
     quote = ""

@@ -1,4 +1,4 @@
-"""Where a model is served, and with which key: the constructor's word, else the environment's, else the default."""
+"""Finds a model's URL and key: from the constructor, else from environment variables, else the vendor's default."""
 
 import os
 import re
@@ -23,14 +23,16 @@ _CREDENTIAL_HEADER = re.compile("auth|key|token|secret|password|cookie|credentia
 
 @dataclass(frozen=True)
 class Vendor:
+    """A provider's default URL, and the environment variables that hold its URL and its key."""
+
     url: str
     url_variable: str
     key_variable: str
     prices: str | None = None
-    """Whose price list applies behind a gateway. A vendor that has one is hosted, and needs a key at its own URL."""
+    """The vendor's id in genai-prices, used for an unknown URL. If this is set, the default URL needs a key."""
     complete_url: Callable[[str], str] = str
     own_path: str = ""
-    """A pattern for the part of the API's own path that a base URL may end with."""
+    """A pattern for the API's own path. It is removed from the end of a base URL, so that it is not sent twice."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +41,13 @@ class Endpoint:
     key: str = field(repr=False)
     url_source: str
     key_source: str
-    """Each source is the name of the variable or keyword that a person would change."""
+    """Each source is the name of the variable or keyword that set the value. Errors tell the user to check it."""
     headers: Headers = field(default=(), repr=False)
-    """The user's own, with names in lower case."""
+    """The user's extra headers, with names in lower case."""
 
     @cached_property
     def address(self) -> str:
-        """The base URL without credentials or query, fit to be shown."""
+        """The base URL without credentials or query, so it is safe to show."""
         return str(self.url.copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
 
     @property
@@ -54,23 +56,27 @@ class Endpoint:
 
     @property
     def secrets(self) -> list[str]:
-        """What to hide in a reply. A placeholder such as `ollama` is a word that the model may well mean."""
+        """The values to hide in a reply. A short key such as `ollama` is left out, since it may be an ordinary word."""
         credentials = (value for name, value in self.headers if _CREDENTIAL_HEADER.search(name))
         values = (self.key, self.url.password, *map(_without_scheme, credentials))
         return [value for value in values if len(value) >= 16 or (len(value) >= 8 and any(map(str.isdigit, value)))]
 
+    def url_for(self, path: str) -> httpx.URL:
+        base, separator, query = self.url.raw_path.partition(b"?")
+        return self.url.copy_with(raw_path=base.rstrip(b"/") + path.encode() + separator + query)
+
     def stamp(self, model: str) -> str:
-        """Names this model at this address in a history, without giving the address away."""
+        """An id for this model at this address, which can be stored in a history without revealing the address."""
         return f"{model}@{digest(self.address)[:8]}"
 
-    def quote(self, words: str) -> str:
-        """A server's or a library's words, on one short line with no secret."""
+    def quote(self, message: str) -> str:
+        """The message of a server or a library, on one short line and with no secret."""
         secrets = [secret for secret in (self.key, self.url.password) if len(secret) >= 4]
         for name, value in self.headers:
             if len(secret := _without_scheme(value)) >= (4 if _CREDENTIAL_HEADER.search(name) else 8):
                 secrets.append(secret)
-        # Hide before cutting: half of a key matches nothing.
-        return truncate(" ".join(redact(words, *secrets).split()), 400)
+        # Redact before truncating, because a key that is cut in half would no longer be found.
+        return truncate(" ".join(redact(message, *secrets).split()), 400)
 
 
 def _without_scheme(header: str) -> str:
@@ -90,7 +96,7 @@ def parse_url(vendor: Vendor, text: str) -> httpx.URL | None:
 
 
 def locate(vendor: Vendor, base_url: str | None) -> Endpoint:
-    """The endpoint with no key, for look-ups that send nothing."""
+    """The endpoint without its key, for uses that send no request."""
     source = "base_url" if base_url else vendor.url_variable
     return _located(vendor, source, base_url or os.environ.get(source, "").strip() or vendor.url)
 
@@ -107,12 +113,7 @@ def _located(vendor: Vendor, source: str, text: str) -> Endpoint:
 def resolve(vendor: Vendor, base_url: str | None, api_key: str | None, headers: Headers = ()) -> Endpoint:
     endpoint = locate(vendor, base_url)
     source = vendor.key_variable if api_key is None else "api_key"
-    key = os.environ.get(source, "") if api_key is None else api_key
-    return _keyed(vendor, endpoint, source, key.strip(), headers)
-
-
-@lru_cache(32)
-def _keyed(vendor: Vendor, endpoint: Endpoint, source: str, key: str, headers: Headers) -> Endpoint:
+    key = (os.environ.get(source, "") if api_key is None else api_key).strip()
     if not (key.isascii() and key.isprintable()):
         raise ModelError(f"{source} holds characters that no key has. Set it again.", kind="blocked")
     has_key = key or any(name in ("authorization", "x-api-key") for name, _ in headers)

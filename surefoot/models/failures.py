@@ -1,15 +1,15 @@
-"""Says what kind of failure a response is. Servers agree on little, so it goes by status, code and wording."""
+"""Classifies a server's error as retry, blocked, overflow or fatal, by its status, its code and its wording."""
 
 import html
 import re
 from dataclasses import dataclass
 
-from surefoot.core.base import Json, compact_json
+from surefoot.core.base import Json, as_object, compact_json
 from surefoot.core.model import ModelError, PromptRefused
-from surefoot.models.decoding import as_count, as_object, as_objects, as_text, storable
+from surefoot.models.decoding import as_count, as_objects, as_text, storable
 from surefoot.models.endpoints import Endpoint
-from surefoot.models.transport import Response
-from surefoot.models.waits import wait_in
+from surefoot.models.retry_delays import retry_delay
+from surefoot.models.transport import HttpResponse
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -30,7 +30,7 @@ _OVERFLOW = _any_of(
     r"exceed\w* .{0,40}context[ _](window|size|length|limit)|context (window|size|length) .{0,20}exceeded",
     "input token count .{0,40}exceeds|reduce the length of the messages",
 )
-# Codes and exact phrases only: a passing rate limit often links to a billing page too.
+# Codes and exact phrases only: a temporary rate limit often links to a billing page too.
 _ACCOUNT = _any_of(
     "insufficient_quota|spend_limit|billing_(error|required|unavailable|hard_limit|not_active)|arrearage",
     "organization_on_hold|credit balance is too low|insufficient balance|specified .{0,20}usage limits",
@@ -49,13 +49,13 @@ _FILTERED = _any_of(
     "invalid_prompt|bio_policy|prohibited_content|input was flagged|content exists risk|data_?inspection_?failed",
 )
 # Local servers answer 500 to these, and would do so at every attempt.
-_CANNOT_SERVE = _any_of("requires more system memory|jinja exception|roles must alternate")
+_CANNOT_RUN_MODEL = _any_of("requires more system memory|jinja exception|roles must alternate")
 _BAD_KEY = _any_of("invalid_api_key|authentication_error|api key not valid|(incorrect|invalid) api key")
 _NO_MODEL = _any_of(
     "model_not_found|model_decommissioned|invalid_model|not a valid model|invalid model|unknown model",
     r"\bmodel (\S+ )?(is |was |does )?not (found|exist)",
 )
-# For errors that arrive under status 200 with a name and no number.
+# The status to assume for an error that comes in a 200 response with only a name.
 _STATUSES = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,
@@ -68,61 +68,61 @@ _STATUSES = {
     "rate_limit_exceeded": 429,
 }
 # Groq answers 498 when it has no capacity, and gateways answer 499 when they gave up on the provider.
-_PASSING_STATUSES = (408, 409, 425, 429, 498, 499)
+_RETRYABLE_STATUSES = (408, 409, 425, 429, 498, 499)
 
 
 @dataclass(frozen=True)
-class Failure:
+class ErrorResponse:
     status: int
-    """The body's own, where the error came under a success."""
-    words: str
-    """The server's message and codes. They may echo a secret."""
-    response: Response
+    """The HTTP status or, for an error inside a 2xx response, the status that the body implies."""
+    message: str
+    """The server's message and codes. The message may repeat a secret."""
+    response: HttpResponse
 
     @property
     def lacks_tools(self) -> bool:
-        return bool(_NO_TOOLS.search(self.words))
+        return bool(_NO_TOOLS.search(self.message))
 
     @property
     def is_unreadable_call(self) -> bool:
         """The model replied, and the server could not parse what it wrote."""
-        return bool(_UNREADABLE_CALL.search(self.words))
+        return bool(_UNREADABLE_CALL.search(self.message))
 
     def error(self, endpoint: Endpoint, model: str) -> ModelError:
-        status, words = self.status, self.words
-        said = f"{endpoint.address} answered {self.response.status}"
-        said += f": {quoted.rstrip('.')}." if (quoted := endpoint.quote(words)) else "."
-        if status == 401 or _BAD_KEY.search(words):
+        status, message = self.status, self.message
+        summary = f"{endpoint.address} answered {self.response.status}"
+        summary += f": {quoted.rstrip('.')}." if (quoted := endpoint.quote(message)) else "."
+        if status == 401 or _BAD_KEY.search(message):
             remedy = f"Check {endpoint.key_source}" if endpoint.key else f"No key was sent. Set {endpoint.key_source}"
             if endpoint.headers:
                 remedy = f"Check the model's headers, and {endpoint.key_source}"
-            return ModelError(f"{said} {remedy} for the worker.", kind="blocked")
-        if status < 500 and _FILTERED.search(words):
-            return PromptRefused(said)
+            return ModelError(f"{summary} {remedy} for the worker.", kind="blocked")
+        if status < 500 and _FILTERED.search(message):
+            return PromptRefused(summary)
         if status == 429 and _QUOTA_USED_UP.search(self.response.text):
-            return ModelError(f"{said} The quota is used up. Raise it, or wait until it is renewed.", kind="blocked")
-        at_qwen = status == 429 and endpoint.url.host.endswith(_QWEN_HOSTS) and "insufficient_quota" in words
-        if at_qwen or _THROTTLED.search(words):
-            return ModelError(said, retry_after=wait_in(self.response))
-        if status == 402 or _ACCOUNT.search(words):
-            return ModelError(f"{said} Check the account's credit and spending limit.", kind="blocked")
+            return ModelError(f"{summary} The quota is used up. Raise it, or wait until it is renewed.", kind="blocked")
+        at_qwen = status == 429 and endpoint.url.host.endswith(_QWEN_HOSTS) and "insufficient_quota" in message
+        if at_qwen or _THROTTLED.search(message):
+            return ModelError(summary, retry_after=retry_delay(self.response))
+        if status == 402 or _ACCOUNT.search(message):
+            return ModelError(f"{summary} Check the account's credit and spending limit.", kind="blocked")
         if status in (403, 407):
-            return ModelError(f"{said} Check that {endpoint.key_source} may use {model}.", kind="blocked")
-        if status == 413 or _OVERFLOW.search(words):
-            return ModelError(f"{said} The packet does not fit the window of {model}.", kind="overflow")
-        if status in (404, 405, 410, 501, 505) or 300 <= status < 400 or (status < 500 and _NO_MODEL.search(words)):
-            return ModelError(f"{said} Check the name {model}, and {endpoint.url_source}.", kind="blocked")
+            return ModelError(f"{summary} Check that {endpoint.key_source} may use {model}.", kind="blocked")
+        if status == 413 or _OVERFLOW.search(message):
+            return ModelError(f"{summary} The packet does not fit the window of {model}.", kind="overflow")
+        if status in (404, 405, 410, 501, 505) or 300 <= status < 400 or (status < 500 and _NO_MODEL.search(message)):
+            return ModelError(f"{summary} Check the name {model}, and {endpoint.url_source}.", kind="blocked")
         advice = self.response.headers.get("x-should-retry")
-        if advice != "true" and 400 <= status < 500 and status not in _PASSING_STATUSES:
-            return ModelError(said, kind="fatal")
+        if advice != "true" and 400 <= status < 500 and status not in _RETRYABLE_STATUSES:
+            return ModelError(summary, kind="fatal")
         if advice == "false":
-            return ModelError(f"{said} It says that trying again will not help.", kind="blocked")
-        if _CANNOT_SERVE.search(words):
-            return ModelError(f"{said} Check that the server can run {model}.", kind="blocked")
-        return ModelError(said, retry_after=wait_in(self.response))
+            return ModelError(f"{summary} It says that trying again will not help.", kind="blocked")
+        if _CANNOT_RUN_MODEL.search(message):
+            return ModelError(f"{summary} Check that the server can run {model}.", kind="blocked")
+        return ModelError(summary, retry_after=retry_delay(self.response))
 
 
-def failure_in(response: Response) -> Failure | None:
+def failure_in(response: HttpResponse) -> ErrorResponse | None:
     """The failure that a response reports, whatever its status."""
     body = next(iter(as_objects(response.body)), {})
     choice = next(iter(as_objects(body.get("choices"))), {})
@@ -136,14 +136,14 @@ def failure_in(response: Response) -> Failure | None:
     if succeeded:
         numbers = (as_count(fields.get("code")), as_count(fields.get("status")), *map(_status_of, codes))
         status = next((number for number in numbers if 400 <= number < 600), 500)
-    # OpenRouter keeps the words of the provider behind it under `metadata`.
+    # OpenRouter puts the message of the upstream provider under `metadata`.
     messages = (fields.get("message"), fields.get("detail"), as_object(fields.get("metadata")).get("raw"))
-    words = " ".join(filter(None, map(as_text, messages))) or _plain(response)
-    return Failure(status, storable(f"{words} ({', '.join(codes)})" if codes else words), response)
+    message = " ".join(filter(None, map(as_text, messages))) or _plain(response)
+    return ErrorResponse(status, storable(f"{message} ({', '.join(codes)})" if codes else message), response)
 
 
-def shapeless(response: Response, endpoint: Endpoint) -> ModelError:
-    """For a success that holds no reply: an overloaded gateway, or a URL that is not this API."""
+def no_reply_error(response: HttpResponse, endpoint: Endpoint) -> ModelError:
+    """The error for a 2xx response with no reply in it. An overloaded gateway or a wrong URL can cause this."""
     held = endpoint.quote(storable(_plain(response))) or "nothing"
     return ModelError(
         f"{endpoint.address} answered {response.status} with no reply in it: {held}. "
@@ -160,12 +160,12 @@ def _status_of(code: str) -> int:
     return int(code) if re.fullmatch("[0-9]{3}", code) else _STATUSES.get(code, 0)
 
 
-def _plain(response: Response) -> str:
-    """The words of a body, which may be a proxy's HTML page. Escapes are undone, or a key could hide behind them."""
+def _plain(response: HttpResponse) -> str:
+    """The text of a body, which may be a proxy's HTML page. Escapes are decoded, so that an escaped key is redacted."""
     if response.body is not None:
         return compact_json(storable(response.body))
     text = response.text
     if not text.lstrip().startswith("<"):
         return text
     pieces = (piece.partition(">") for piece in text.split("<"))
-    return html.unescape(" ".join(words for tag, _, words in pieces if not tag.startswith(("style", "script"))))
+    return html.unescape(" ".join(message for tag, _, message in pieces if not tag.startswith(("style", "script"))))

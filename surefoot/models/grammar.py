@@ -1,23 +1,26 @@
-"""The schema that binds a reply in JSON mode, kept to what llama-server and Ollama compile into a grammar."""
+"""The schema of a reply in JSON mode. It uses only keywords that llama-server and Ollama can compile to a grammar."""
 
+from surefoot.core.base import as_object
 from surefoot.core.model import ToolSpec
-from surefoot.models.decoding import as_object, as_text
-from surefoot.models.schemas import Schema, branches_of, required_of, target, types_of
+from surefoot.core.schema_refs import resolve_ref
+from surefoot.core.schemas import Schema
+from surefoot.models.decoding import as_text
+from surefoot.models.schemas import branches_of, required_of, types_of
 
 _REASON = {"type": "string", "maxLength": 200}
 # llama-server has read an empty schema as "any object", which would rule out every other value.
 _ANYTHING = {"anyOf": [{"type": name} for name in ("string", "number", "boolean", "null", "object", "array")]}
 _FORMATS = ("date", "time", "date-time", "uuid")
 _SIZES = {"string": ("minLength", "maxLength"), "array": ("minItems", "maxItems")}
-# A grammar spells a repetition out, and llama-server refuses one that is long.
+# A grammar expands a length limit into that many rules, and llama-server refuses a large grammar.
 _LONGEST_REPETITION = 200
 
 
 def decision_schema(tools: list[ToolSpec]) -> Schema:
-    """A call of one of the tools, or an answer. The reason comes first, so that it can shape what follows."""
+    """The schema of one call or one answer. `reason` comes first, so that the model reasons before it chooses."""
     definitions: dict[str, Schema] = {}
     choices = [
-        _record(reason=_REASON, tool={"const": tool.name}, arguments=_Hoister(tool.parameters, definitions).root())
+        _record(reason=_REASON, tool={"const": tool.name}, arguments=_SchemaCopier(tool.parameters, definitions).root())
         for tool in tools
     ]
     choices.append(_record(reason=_REASON, answer={"type": "string"}))
@@ -28,8 +31,8 @@ def _record(**properties: Schema) -> Schema:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-class _Hoister:
-    """Copies one tool's schema. References resolve from the top of the document, so their targets move there."""
+class _SchemaCopier:
+    """Copies one tool's schema into the combined schema, and moves the targets of its references to the top `$defs`."""
 
     def __init__(self, parameters: Schema, definitions: dict[str, Schema]) -> None:
         self._parameters = parameters
@@ -41,7 +44,7 @@ class _Hoister:
 
     def _copy(self, schema: Schema) -> Schema:
         if reference := as_text(schema.get("$ref")):
-            return {"$ref": f"#/$defs/{self._hoist(reference)}"}
+            return {"$ref": f"#/$defs/{self._move_to_defs(reference)}"}
         if "const" in schema:
             return {"const": schema["const"]}
         if schema.get("enum") and isinstance(schema["enum"], list):
@@ -51,12 +54,12 @@ class _Hoister:
         choices = [self._typed(schema, name) for name in types_of(schema)]
         return _ANYTHING if not choices else choices[0] if len(choices) == 1 else {"anyOf": choices}
 
-    def _hoist(self, reference: str) -> str:
+    def _move_to_defs(self, reference: str) -> str:
         if reference not in self._names:
-            # Take the name first: the target may refer to itself. Two tools may use one name for two things.
+            # Reserve the name first, since the target may refer to itself. Names are numbered, since tools' may clash.
             name = self._names[reference] = f"d{len(self._definitions)}"
             self._definitions[name] = {}
-            self._definitions[name] = self._copy(target(self._parameters, reference))
+            self._definitions[name] = self._copy(as_object(resolve_ref(self._parameters, reference)))
         return self._names[reference]
 
     def _typed(self, schema: Schema, name: str) -> Schema:
@@ -71,7 +74,7 @@ class _Hoister:
         if name == "string" and schema.get("format") in _FORMATS:
             typed["format"] = schema["format"]
         if name == "array":
-            # A grammar would demand every item of a tuple, so a tuple is bound only where all are required.
+            # A grammar requires every item of `prefixItems`, so use it only if the tuple has a fixed length.
             places = schema.get("prefixItems")
             if isinstance(places, list) and schema.get("minItems") == schema.get("maxItems") == len(places):
                 typed["prefixItems"] = [self._copy(as_object(place)) for place in places]

@@ -1,15 +1,16 @@
-"""Decisions as schema-bound JSON, for models with no native tool calls."""
+"""JSON mode, for models with no native tool calls: the prompt lists the tools, and each reply is one JSON object."""
 
-from surefoot.core.base import Json, compact_json
+from surefoot.core.base import Json, as_object, compact_json
 from surefoot.core.code_fences import strip_code_fence
 from surefoot.core.model import DECISION_FIELD, Exchange, Packet, Reply, Turn
-from surefoot.models.conversation import paragraphs
-from surefoot.models.decoding import Repeated, as_object, as_text, loads, proposed_call, storable
+from surefoot.core.schemas import Schema
+from surefoot.models.decoding import ObjectWithDuplicateKey, as_text, loads, proposed_call, storable
 from surefoot.models.grammar import decision_schema
-from surefoot.models.schemas import Schema, normalised
+from surefoot.models.schemas import normalised
 from surefoot.models.signatures import tool_line
+from surefoot.models.wire_format import paragraphs
 
-# A small model under a grammar can stay inside one string until its window is full.
+# A small model that is constrained by a grammar can keep writing one string until its window is full.
 MAX_OUTPUT_TOKENS = 2048
 _FORMS = """Every reply is one JSON object, never plain text. To call a tool:
 {"reason":<one short sentence>,"tool":<name>,"arguments":<object>}
@@ -29,11 +30,11 @@ def as_plain_messages(packet: Packet) -> tuple[Packet, Schema]:
 
 
 def _plain_turns(turn: Turn) -> list[Turn]:
-    """One for each call, since a reply in this mode holds one, and the model copies what it sees."""
-    heard = paragraphs(turn.correction, *turn.messages)
+    """One turn for each call, since a reply may hold only one call, and the model imitates its earlier replies."""
+    user_text = paragraphs(turn.correction, *turn.messages)
     if not turn.calls:
-        return [Turn(text=compact_json({"answer": turn.text}) if turn.text.strip() else "", correction=heard)]
-    corrections = [""] * (len(turn.calls) - 1) + [heard]
+        return [Turn(text=compact_json({"answer": turn.text}) if turn.text.strip() else "", correction=user_text)]
+    corrections = [""] * (len(turn.calls) - 1) + [user_text]
     return [
         Turn(text=_written(call), correction=f"Result of {call.tool}: {call.content}\n\n{correction}".rstrip())
         for call, correction in zip(turn.calls, corrections, strict=True)
@@ -50,7 +51,7 @@ def _written(call: Exchange) -> str:
 
 
 def read_decision(reply: Reply) -> Reply:
-    """The call or the answer that the reply's text spells. Text that spells neither is dropped, not shown again."""
+    """Parse the reply's text as a call or an answer. Other text is dropped, so that the model never sees it again."""
     if reply.calls or not reply.text:
         return reply
     if reply.problem:
@@ -65,8 +66,8 @@ def _fields(reply: Reply) -> dict[str, Json]:
         return {"problem": f"Your reply was cut off or is not valid JSON. {_FORMS}"}
     tool, answer, reason = decision.get("tool"), decision.get("answer"), as_text(decision.get("reason")).strip()
     # An unknown key may be the arguments under another name, and the call must not run without them.
-    known = {"reason", "tool", "arguments", "answer"}
-    if isinstance(decision, Repeated) or (tool is None) == (answer is None) or not known.issuperset(decision):
+    has_unknown_key = not {"reason", "tool", "arguments", "answer"}.issuperset(decision)
+    if has_unknown_key or isinstance(decision, ObjectWithDuplicateKey) or (tool is None) == (answer is None):
         return {"problem": f"Your reply is neither one call nor an answer. {_FORMS}"}
     if tool is None:
         text = answer.strip() if isinstance(answer, str) else compact_json(storable(answer))

@@ -1,16 +1,15 @@
-"""Ollama's own chat API, which, unlike its imitation of OpenAI's, can set the context window."""
+"""Ollama's native chat API. Ollama's OpenAI-compatible API is not used, because it cannot set the context window."""
 
 import ipaddress
 import re
 from contextlib import suppress
 
-from surefoot.core.base import Json
-from surefoot.core.model import Turn
-from surefoot.models.adapter import CUT_OFF, Adapter, Prompt, Reading
-from surefoot.models.chat import function_tool
-from surefoot.models.conversation import acknowledged
-from surefoot.models.decoding import as_count, as_object, as_objects, as_text, joined, proposed_call, split_reasoning
+from surefoot.core.base import Json, as_object
+from surefoot.core.model import Exchange, Turn
+from surefoot.models.adapter import CUT_OFF, Adapter, ParsedResponse, RequestParts
+from surefoot.models.decoding import as_count, as_objects, as_text, joined, proposed_call, split_reasoning
 from surefoot.models.endpoints import Endpoint, Vendor
+from surefoot.models.openai_chat import chat_messages, function_tool
 from surefoot.models.prices import Tokens
 from surefoot.models.schemas import inlined
 
@@ -27,32 +26,26 @@ def _host_as_url(host: str) -> str:
     return host
 
 
+OLLAMA = Vendor(
+    "http://127.0.0.1:11434",
+    "OLLAMA_HOST",
+    "OLLAMA_API_KEY",
+    complete_url=_host_as_url,
+    own_path="/v1|/api/chat|/api/generate|^/api",
+)
+
+
 class Ollama(Adapter):
     """A model that Ollama serves. Give it a `window`: Ollama's default is small."""
 
     _provider = "ollama"
-    _vendor = Vendor(
-        "http://127.0.0.1:11434",
-        "OLLAMA_HOST",
-        "OLLAMA_API_KEY",
-        complete_url=_host_as_url,
-        own_path="/v1|/api/chat|/api/generate|^/api",
-    )
+    _vendor = OLLAMA
     _path = "/api/chat"
     _has_json_mode = True
 
-    def _write(self, prompt: Prompt) -> dict[str, Json]:
+    def _build_request(self, prompt: RequestParts) -> dict[str, Json]:
         packet = prompt.packet
-        messages: list[dict[str, Json]] = []
-        if packet.instructions:
-            messages.append({"role": "system", "content": packet.instructions})
-        messages.append({"role": "user", "content": packet.task})
-        for turn in acknowledged(packet.turns):
-            messages.append(_assistant(turn))
-            messages += [{"role": "tool", "tool_name": call.tool, "content": call.content} for call in turn.calls]
-            if turn.correction:
-                messages.append({"role": "user", "content": turn.correction})
-
+        messages = chat_messages(packet, _assistant, _tool_result)
         # By default Ollama silently drops what does not fit. An error lets the engine compact the packet instead.
         request: dict[str, Json] = {"model": self.model, "messages": messages, "stream": False, "truncate": False}
         if packet.tools:
@@ -66,14 +59,14 @@ class Ollama(Adapter):
             request["options"] = given
         return request
 
-    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+    def _parse_response(self, body: dict[str, Json], request: dict[str, Json]) -> ParsedResponse | None:
         message = body.get("message")
         if not isinstance(message, dict) or body.get("done") is False:
             return None
         thinking = as_text(message.get("thinking"))
         tagged, text = split_reasoning(joined(message.get("content")))
         calls = [(as_object(call.get("function")), call.get("id")) for call in as_objects(message.get("tool_calls"))]
-        return Reading(
+        return ParsedResponse(
             text=text,
             calls=[proposed_call(function.get("name"), function.get("arguments"), id_) for function, id_ in calls],
             reasoning=thinking or tagged,
@@ -85,6 +78,10 @@ class Ollama(Adapter):
     async def _listed_usd(self, tokens: Tokens, endpoint: Endpoint) -> float | None:
         # A local Ollama passes its cloud models on to a paid service.
         return 0.0 if endpoint.is_local and not self.model.endswith((":cloud", "-cloud")) else None
+
+
+def _tool_result(call: Exchange) -> dict[str, Json]:
+    return {"role": "tool", "tool_name": call.tool, "content": call.content}
 
 
 def _assistant(turn: Turn) -> dict[str, Json]:

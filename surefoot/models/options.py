@@ -1,4 +1,4 @@
-"""A model's options: what its constructor was given, else what the worker's SUREFOOT_* variables say."""
+"""A model's options: the values given to its constructor, or else the worker's SUREFOOT_* variables."""
 
 import os
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _SWITCH = {"1": True, "true": True, "on": True, "0": False, "false": False, "off
 
 
 @dataclass(frozen=True)
-class Options:
+class ModelOptions:
     max_output_tokens: int | None = None
     window: int | None = None
     price: Price | None = None
@@ -34,12 +34,10 @@ class Options:
         if not isinstance(self.json_mode, bool | None):
             raise DefinitionError(f"Model {model!r} has json_mode={self.json_mode!r}. Pass True, False or None.")
 
-    def with_environment(self) -> "Options":
-        tokens, rates = (
-            "a positive number of tokens",
-            "INPUT,OUTPUT or INPUT,OUTPUT,CACHED, in dollars a million tokens",
-        )
-        return Options(
+    def with_environment(self) -> "ModelOptions":
+        tokens = "a positive number of tokens"
+        rates = "INPUT,OUTPUT or INPUT,OUTPUT,CACHED, in dollars a million tokens"
+        return ModelOptions(
             _setting(self.max_output_tokens, "SUREFOOT_MAX_OUTPUT_TOKENS", _count, tokens),
             _setting(self.window, "SUREFOOT_WINDOW", _count, tokens),
             _setting(self.price, "SUREFOOT_PRICE", _price, rates),
@@ -48,7 +46,7 @@ class Options:
 
 
 def limit_for(model: Model | None) -> "Limit | None":
-    """Any model can have the attributes `rate` and `concurrency`. The variables stand in for those that it lacks."""
+    """The model's limit, from its `rate` and `concurrency` attributes or else from the SUREFOOT_MODEL_* variables."""
     rate, concurrency = getattr(model, "rate", None), getattr(model, "concurrency", None)
     set_rate, set_concurrency = (os.environ.get(f"SUREFOOT_MODEL_{name}", "").strip() for name in _LIMITS)
     if rate is None and concurrency is None and not set_rate and not set_concurrency:
@@ -56,6 +54,7 @@ def limit_for(model: Model | None) -> "Limit | None":
     from surefoot.storage.rate_limits.limit import limit_of
 
     number = int(set_concurrency) if set_concurrency.isdecimal() and len(set_concurrency) < 10 else None
+    # Validate each variable separately first, so that an error names the variable and not the model.
     limit_of("SUREFOOT_MODEL_RATE", set_rate or None, None)
     limit_of("SUREFOOT_MODEL_CONCURRENCY", None, number or set_concurrency or None)
     owner = f"Model {model.name!r}" if model else "The model"

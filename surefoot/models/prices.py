@@ -1,4 +1,4 @@
-"""What a reply costs. The list is the one bundled with genai-prices: nothing here touches the network."""
+"""The cost of a reply. Prices come from the list that is bundled with genai-prices, never from the network."""
 
 import math
 from contextlib import suppress
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Tokens:
-    """A server's counts; 0 where it gave none. `input` includes the tokens read from and written to the cache."""
+    """The token counts that a server reported, or 0. `input` includes cache reads and cache writes."""
 
     input: int = 0
     output: int = 0
@@ -35,14 +35,15 @@ class Price:
             if type(rate) not in (int, float) or not 0 <= rate < math.inf:
                 raise DefinitionError(f"A price has the rate {rate!r}. Pass dollars for a million tokens, 0 or more.")
 
-    def _usd(self, tokens: Tokens) -> float:
-        cached = self.input if self.cached is None else self.cached
-        fresh = tokens.input - tokens.cached
-        return (fresh * self.input + tokens.cached * cached + tokens.output * self.output) / 1e6
+
+def usd_at(price: Price, tokens: Tokens) -> float:
+    cached = price.input if price.cached is None else price.cached
+    fresh = tokens.input - tokens.cached
+    return (fresh * price.input + tokens.cached * cached + tokens.output * price.output) / 1e6
 
 
 def listed_usd(tokens: Tokens, model: str, address: str, vendor: str) -> float | None:
-    """The first look-up loads the list, which takes a few tenths of a second."""
+    """The listed cost, or None if it is unknown. The first call takes tenths of a second to load the list."""
     from genai_prices import Usage
 
     if not (listing := _listing(model, address, vendor)):

@@ -1,7 +1,7 @@
-"""What some servers demand of a request beyond the API that they imitate, and other servers may refuse.
+"""Quirks: requirements that some servers add to the API that they imitate, and that other servers may refuse.
 
-A quirk is expected from the model's name. A gateway can call a model by any name, so a quirk is also learnt from
-the error that the server answers with.
+The model's name gives the first guess. A gateway can give a model any name, so the guess is corrected from the server's
+error.
 """
 
 import re
@@ -48,7 +48,7 @@ def expected(model: str) -> frozenset[Quirk]:
 
 
 def corrected(quirks: frozenset[Quirk], error: str) -> frozenset[Quirk]:
-    """With the quirks that a server's error asks for, and without those whose field it refuses."""
+    """Add the quirks that the server's error asks for, and remove the quirks whose field the error refuses."""
     demanded = {quirk for quirk, demand in _DEMANDS.items() if re.search(demand, error, re.I)}
     refused = {quirk for quirk, field in _ADDED_FIELDS.items() if field in error and _UNKNOWN_FIELD.search(error)}
     return (quirks - refused) | demanded

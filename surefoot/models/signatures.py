@@ -1,9 +1,11 @@
-"""Describes tools in a prompt. A signature takes a fraction of the tokens of its JSON schema."""
+"""Describes each tool on one line, for JSON mode. This takes far fewer tokens than the JSON Schema."""
 
-from surefoot.core.base import compact_json
+from surefoot.core.base import as_object, compact_json
 from surefoot.core.model import DECISION_FIELD, ToolSpec
-from surefoot.models.decoding import as_object, as_text
-from surefoot.models.schemas import Schema, branches_of, required_of, target, types_of
+from surefoot.core.schema_refs import resolve_ref
+from surefoot.core.schemas import Schema
+from surefoot.models.decoding import as_text
+from surefoot.models.schemas import branches_of, required_of, types_of
 
 _HINTS = {
     "minimum": ">=",
@@ -18,7 +20,7 @@ _HINTS = {
 def tool_line(tool: ToolSpec) -> str:
     """Like `- refund {order_id: string, note?: string = ""}: Send money back.`"""
     properties = {name: schema for name, schema in tool.parameters["properties"].items() if name != DECISION_FIELD}
-    arguments = _Writer(tool.parameters).object(tool.parameters | {"properties": properties})
+    arguments = _SignatureWriter(tool.parameters).object(tool.parameters | {"properties": properties})
     return f"- {tool.name} {arguments}: {_one_line(tool.description)}".removesuffix(": ")
 
 
@@ -26,7 +28,7 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-class _Writer:
+class _SignatureWriter:
     def __init__(self, root: Schema) -> None:
         self._root = root
         self._written: set[str] = set()
@@ -54,7 +56,7 @@ class _Writer:
             if reference in self._written:
                 return name
             self._written.add(reference)
-            return f"{name} {self._type(target(self._root, reference))}"
+            return f"{name} {self._type(as_object(resolve_ref(self._root, reference)))}"
         if "const" in schema:
             return compact_json(schema["const"])
         if isinstance(schema.get("enum"), list):

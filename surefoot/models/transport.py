@@ -1,4 +1,4 @@
-"""One HTTP exchange with a model's server. It never retries, and never follows a redirect with the key."""
+"""Sends one HTTP request to a model's server. It never retries, and follows no redirect, which could leak the key."""
 
 import asyncio
 import os
@@ -16,14 +16,14 @@ from surefoot.models.decoding import loads
 from surefoot.models.endpoints import Endpoint
 
 LARGEST_RESPONSE = 4 * 2**20
-# A model may think for minutes before its first byte. The engine holds the deadline, and cancels.
+# No read timeout, since a model may think for minutes. The engine cancels the request at its own deadline.
 _TIMEOUT = httpx.Timeout(None, connect=10)
-# A certificate that is not trusted, `https://` for a server that speaks plain HTTP, and a proxy that refuses us.
+# Errors that a retry cannot fix: an untrusted certificate, `https://` for a plain HTTP server, or a proxy's refusal.
 _WRONG_SETTING = re.compile(r"CERTIFICATE_VERIFY_FAILED|WRONG_VERSION_NUMBER|record layer failure|^ProxyError: 40[137]")
 
 
 @dataclass(frozen=True)
-class Response:
+class HttpResponse:
     status: int
     headers: httpx.Headers
     text: str
@@ -33,18 +33,18 @@ class Response:
 
 @cache
 def _tls(*_settings: str | None) -> ssl.SSLContext:
-    """Loading the certificates holds up the event loop, so it is done once for the settings that httpx reads."""
+    """Loading certificates blocks the event loop, so the context is cached for each value of SSL_CERT_*."""
     return httpx.create_ssl_context()
 
 
 class Transport:
     def __init__(self) -> None:
-        # Connections belong to the loop that opened them, and a model may outlive a loop. The string is the proxy.
+        # One client for each event loop and proxy, since a connection works only in the loop that opened it.
         self._clients: dict[tuple[asyncio.AbstractEventLoop, str | None], httpx.AsyncClient] = {}
 
     async def send(
         self, endpoint: Endpoint, url: httpx.URL, headers: dict[str, str], content: bytes | None = None
-    ) -> Response:
+    ) -> HttpResponse:
         """POST the JSON content, or GET if there is none."""
         client = self._client(endpoint)
         headers = dict(headers)
@@ -73,7 +73,7 @@ class Transport:
                 remedy = f"Check {endpoint.url_source}, and the worker's SSL_CERT_FILE and *_PROXY variables."
                 raise ModelError(f"Cannot connect to {endpoint.address} ({cause}). {remedy}", kind="blocked") from None
             remedy = f"Check that the server is up, and {endpoint.url_source}."
-            # The cause is cut off here because Temporal would store its message unredacted.
+            # `from None`, because Temporal would store the original error's message, which may contain a secret.
             raise ModelError(f"No reply from {endpoint.address} ({cause}). {remedy}") from None
         # Bytes that are not UTF-8 become lone surrogates, so that arguments which hold them can be refused.
         text = received.decode("utf-8-sig", errors="surrogateescape")
@@ -81,7 +81,7 @@ class Transport:
             body = loads(text)
         except ValueError:
             body = None
-        return Response(response.status_code, response.headers, text, body)
+        return HttpResponse(response.status_code, response.headers, text, body)
 
     async def aclose(self) -> None:
         for key in [key for key in list(self._clients) if key[0] is asyncio.get_running_loop()]:

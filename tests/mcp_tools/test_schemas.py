@@ -6,9 +6,9 @@ from mcp.types import CallToolResult
 from surefoot import DefinitionError
 from surefoot.activities.values.arguments import accept
 from surefoot.authoring.schema_signatures import InvalidArguments, SchemaSignature
-from surefoot.mcp.mappings import holds, render
 from surefoot.mcp.replies import value_of
 from surefoot.mcp.settings import Condition
+from surefoot.mcp.templates import holds, render
 
 LINE = {"type": "object", "properties": {"count": {"type": "integer", "minimum": 1, "default": 1}}}
 ORDER = {

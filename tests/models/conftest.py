@@ -2,11 +2,9 @@ import os
 
 import pytest
 
-from surefoot.models import Anthropic, Ollama, OpenAI, OpenAIChat
+from surefoot.models.providers import PROVIDERS
 from tests.models.mock import MockServer
 from tests.models.vendors import check_request
-
-ADAPTERS = {adapter._provider: adapter for adapter in (OpenAI, OpenAIChat, Anthropic, Ollama)}
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +33,7 @@ def server(no_model_settings, monkeypatch, extensions):
             check_request(request.api, request.body, extensions)
 
 
-@pytest.fixture(params=ADAPTERS)
+@pytest.fixture(params=PROVIDERS)
 def api(request):
     return request.param
 
@@ -45,7 +43,7 @@ async def make(server):
     made = []
 
     def make(api, name="m", **keywords):
-        made.append(ADAPTERS[api](name, **keywords))
+        made.append(PROVIDERS[api].adapter(name, **keywords))
         return made[-1]
 
     yield make

@@ -6,7 +6,9 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from surefoot.authoring.schema_signatures import InvalidArguments, SchemaSignature
+from surefoot.core.masking import secret_paths
 from surefoot.core.schema_dialects import as_draft_2020
+from surefoot.core.schema_refs import ref_to, resolve_ref
 from surefoot.models import ToolSpec
 from tests.models.mock import Say
 from tests.models.packets import with_tools
@@ -85,3 +87,11 @@ async def test_every_api_is_sent_draft_2020(server, model, api):
     for tool, (_, good, _) in zip(tools_of(api, server.requests[0].body), DIALECTS.values(), strict=True):
         Draft202012Validator.check_schema(tool["schema"])
         Draft202012Validator(tool["schema"]).validate({"x": good})
+
+
+def test_reference_is_followed_through_escapes_and_lists_but_never_out_of_the_schema():
+    secret, reference = {"type": "string", "writeOnly": True}, ref_to(["$defs", "a/b ~c", "anyOf", "0"])
+    schema = field({"$ref": reference}, **{"$defs": {"a/b ~c": {"anyOf": [secret]}}})
+    assert resolve_ref(schema, reference) is secret
+    assert secret_paths(schema) == [["x"]]
+    assert [resolve_ref(schema, stray) for stray in ("#/$defs/none", "other.json#/type", "#anchor", "")] == [None] * 4

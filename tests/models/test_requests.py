@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from surefoot.core.model import Exchange, Packet, ToolSpec, Turn
 from surefoot.models import OpenAIChat
 from surefoot.models.endpoints import resolve
-from surefoot.models.options import Options
+from surefoot.models.options import ModelOptions
 from tests.models.mock import Call, Raw, Say
 from tests.models.packets import DECISION, LOOKUP, PACKET, after, with_tools, with_turns
 from tests.models.vendors import calls_and_results, check_request, messages_of, tools_of
@@ -110,8 +110,8 @@ async def test_bare_packet_sends_nothing_empty(server, model):
 def test_output_cap_and_missing_text_are_spelled_by_endpoint(url, cap, no_text):
     model = OpenAIChat("m")
     endpoint = resolve(model._vendor, url, "key")
-    body = model._write(
-        model._prompt(with_turns(Turn(calls=[exchange("c1")])), endpoint, Options(max_output_tokens=50))
+    body = model._build_request(
+        model._prompt(with_turns(Turn(calls=[exchange("c1")])), endpoint, ModelOptions(max_output_tokens=50))
     )
     check_request("openai-chat", body)
     assert {name: value for name, value in body.items() if name.startswith("max_")} == {cap: 50}

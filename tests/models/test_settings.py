@@ -10,7 +10,7 @@ from surefoot import models
 from surefoot.core.errors import DefinitionError
 from surefoot.models import Anthropic, Model, ModelError, Ollama, OpenAI, OpenAIChat, Price
 from surefoot.models.endpoints import locate, resolve
-from surefoot.models.specs import from_spec
+from surefoot.models.providers import from_spec
 from tests.models.mock import MockServer, Raw, Say
 from tests.models.packets import PACKET
 
@@ -69,7 +69,7 @@ async def test_spec_cannot_set_a_url_or_a_key(server, api):
 
 
 def test_making_a_model_loads_no_price_list():
-    code = "import sys, surefoot.models.specs as s; s.from_spec('openai:m'); print(*sys.modules)"
+    code = "import sys, surefoot.models.providers as s; s.from_spec('openai:m'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"genai_prices", "openai", "anthropic", "ollama"} & set(loaded)
 

@@ -1,4 +1,4 @@
-"""One earlier call as the model is shown it: its result or its error, as data."""
+"""Shows an earlier call to the model: its result or its error, as JSON."""
 
 from datetime import UTC, datetime
 
@@ -39,7 +39,7 @@ _CAUSES = {
 
 
 def exchange(state: State, first: Call, size: int) -> Exchange:
-    """A result of more than `size` bytes is cut short."""
+    """The call as the model sees it. If `first` has fallbacks, the last gives the result, cut to `size` bytes."""
     call, notes = first, _notes(state, first, size)
     while call.fallback:
         failed, call = call, state.calls[call.fallback]
@@ -51,8 +51,8 @@ def exchange(state: State, first: Call, size: int) -> Exchange:
         if call.unconfirmed:
             cause, retry = UNCONFIRMED + " The same call now needs a person's approval.", False
         error = {"tool": call.tool, "code": failure.code, "description": failure.message, "likely_cause": cause}
-        card = state.agent_spec.tools.get(call.tool)
-        advice = failure.advice or (card.advice.get(failure.code) if card else None)
+        definition = state.agent_spec.tools.get(call.tool)
+        advice = failure.advice or (definition.advice.get(failure.code) if definition else None)
         body["error"] = error | {"retry": retry} | ({"advice": advice} if advice else {})
     proposal = first.proposal
     arguments = proposal.arguments | ({DECISION_FIELD: proposal.remarks} if proposal.remarks is not None else {})

@@ -1,6 +1,7 @@
-"""The packet: what the model is shown for one decision, as a pure function of the run's state.
+"""Builds the packet from the run's state.
 
-Each part has a share of the window. Between compactions and expiries a packet only grows at its end.
+Each part of the packet may use a fixed share of the window. Until a compaction or an expiry, a packet only grows at its
+end, so that the provider's prompt cache stays valid.
 """
 
 import hashlib
@@ -14,7 +15,7 @@ from surefoot.core.model_inputs import without_generated_lists
 from surefoot.core.preview import preview
 from surefoot.core.prompt.exchanges import exchange
 from surefoot.core.prompt.state_card import STATE
-from surefoot.core.prompt.tool_specs import tool_specs, wants_final_answer
+from surefoot.core.prompt.tool_specs import tool_bytes, tool_specs, wants_final_answer
 from surefoot.core.prompt.withholding import WITHHELD, goal_is_withheld, is_withheld, shown_goal
 from surefoot.core.state import State, StepState
 
@@ -44,7 +45,7 @@ def build(state: State) -> Packet:
     request, providers = state.request, state.context.values()
     context = [_exchange(state, name, result_room(state, len(providers))) for name in providers]
     task, turns = _task(state, context), [turn(state, step) for step in state.steps]
-    # Offered with nothing to page through, it lures small models into paging through things that do not exist.
+    # Offer `read_more` only if something was cut short. Otherwise small models call it with ids that do not exist.
     texts = [task, *(text for each in turns for text in (*each.messages, *(call.content for call in each.calls)))]
     paging = state.compacted > 0 or any(ReadMore.name in text for text in texts)
     return Packet(
@@ -61,7 +62,7 @@ def build(state: State) -> Packet:
 
 
 def result_room(state: State, calls: int = 1) -> int:
-    """The bytes that one result may take, where a step has this many."""
+    """The most bytes that one result may take, in a step that has this many calls."""
     return max(state.room * 3 // 8 // max(calls, 3), 200)
 
 
@@ -86,21 +87,20 @@ def _exchange(state: State, call: str, size: int) -> Exchange:
 
 
 def version(packet: Packet) -> str:
-    """The context version: a digest of all that goes to the model."""
+    """The context version: a digest of everything in the packet that is sent to the model."""
     calls = {"__all__": {"calls": {"__all__": {"final_arguments", "result", "error", "message"}}}}
     sent = packet.model_dump_json(include={"instructions", "task", "tools", "turns"}, exclude={"turns": calls})
     return hashlib.sha256(sent.encode()).hexdigest()[:32]
 
 
 def head_bytes(packet: Packet) -> int:
-    tools = "".join(f"{tool.name}{tool.description}{compact_json(tool.parameters)}" for tool in packet.tools)
-    return len(f"{packet.instructions}{packet.task}{tools}".encode())
+    return len(f"{packet.instructions}{packet.task}".encode()) + sum(map(tool_bytes, packet.tools))
 
 
 def turn_bytes(turn: Turn) -> int:
-    """Without the model's reasoning, which does not count against the agent's window."""
+    """The size of the turn without the model's reasoning, which does not count against the agent's window."""
     calls = "".join(f"{call.tool}{compact_json(call.arguments)}{call.content}" for call in turn.calls)
-    # Each message also has a role and ids around it.
+    # The 60 bytes are for the role and the ids that an API adds to each message.
     return len("".join([turn.text, turn.correction, calls, *turn.messages]).encode()) + 60 * (len(turn.calls) + 1)
 
 
@@ -147,7 +147,7 @@ def _memories(state: State, memories: list[Memory]) -> str:
 
 
 def _cut(text: str, size: int, name: str) -> str:
-    """Both ends of a long text, since the request is as often after the material as before it."""
+    """Keep both ends of a long text, because users put their request after pasted material as often as before it."""
     if len(text.encode()) <= size:
         return text
     end = text.encode()[-(size // 3) :].decode(errors="ignore")

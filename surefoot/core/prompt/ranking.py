@@ -1,8 +1,8 @@
 """Ranks tools against a text in any language, by BM25 over whole words and over their character n-grams.
 
-A reader computes this ranking again when it replays a run, so the result must never change: a different ranking needs a
-new value of `Contract.tool_selection`. For the same reason it uses no stemming library, and neither `\\w` nor the
-current Unicode tables, which differ between versions of Python.
+Replaying a run computes this ranking again, so the result must never change: a different ranking needs a new value of
+`AgentSpec.tool_selection`. For the same reason it uses no stemming library, and neither `\\w` nor the current Unicode
+tables, which differ between versions of Python.
 """
 
 import functools
@@ -37,13 +37,13 @@ _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u0655]")
 
 
-def rank(cards: Sequence[ToolDefinition], text: str) -> list[str]:
+def rank(definitions: Sequence[ToolDefinition], text: str) -> list[str]:
     """The names of the tools that match the text at all, best first. Tools that tie keep their order."""
     if len(text) > _QUERY_CHARACTERS:
-        # The request comes as often after pasted material as before it.
+        # Keep both ends, because users put their request after pasted material as often as before it.
         text = f"{text[: _QUERY_CHARACTERS // 2]} {text[-_QUERY_CHARACTERS // 2 :]}"
     wanted = {term for word in _words(text) for term in _terms(word)}
-    documents = [_document(card.name, _text_of(card)) for card in cards]
+    documents = [_document(definition.name, _text_of(definition)) for definition in definitions]
     matches = {word: wanted.intersection(_terms(word)) for word in set().union(*(words for words, _ in documents))}
     counts: defaultdict[str, defaultdict[int, int]] = defaultdict(lambda: defaultdict(int))
     for position, (words, _) in enumerate(documents):
@@ -51,20 +51,20 @@ def rank(cards: Sequence[ToolDefinition], text: str) -> list[str]:
             for term in matches[word]:
                 counts[term][position] += count
 
-    average_length = sum(length for _, length in documents) / max(len(cards), 1) or 1
+    average_length = sum(length for _, length in documents) / max(len(definitions), 1) or 1
     damping = [_K1 * (1 - _B + _B * length / average_length) for _, length in documents]
     # Scores are integers, so that neither the order of the additions nor a platform's `log` can change a tie.
-    scores = [0] * len(cards)
+    scores = [0] * len(definitions)
     for holders in counts.values():
-        rarity = math.ceil(10_000 * math.log((len(cards) + 1) / (len(holders) + 0.5)))
+        rarity = math.ceil(10_000 * math.log((len(definitions) + 1) / (len(holders) + 0.5)))
         for position, count in holders.items():
             scores[position] += math.ceil(rarity * count / (count + damping[position]))
-    order = sorted(range(len(cards)), key=lambda position: -scores[position])
-    return [cards[position].name for position in order if scores[position]]
+    order = sorted(range(len(definitions)), key=lambda position: -scores[position])
+    return [definitions[position].name for position in order if scores[position]]
 
 
-def _text_of(card: ToolDefinition) -> str:
-    return " ".join([card.description, card.returns or "", *_schema_texts(card.parameters)])
+def _text_of(definition: ToolDefinition) -> str:
+    return " ".join([definition.description, definition.returns or "", *_schema_texts(definition.parameters)])
 
 
 def _schema_texts(schema: Json) -> Iterator[str]:

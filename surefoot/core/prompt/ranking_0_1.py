@@ -13,19 +13,19 @@ _WORD = re.compile(
 _ENDING = re.compile(r"(?<=\w{3})(ing|ed|es|s|e)$")
 
 
-def rank(cards: Sequence[ToolDefinition], text: str) -> list[str]:
-    """The names of those that share a word with the text, best first. A word of the name counts three times."""
+def rank(definitions: Sequence[ToolDefinition], text: str) -> list[str]:
+    """The names of the tools that share a word with the text, best first. A word in a name counts three times."""
     wanted = _words(text[:4000])
-    named = {card.name: _words(card.name) & wanted for card in cards}
+    named = {definition.name: _words(definition.name) & wanted for definition in definitions}
     described = {
-        card.name: named[card.name]
-        | (wanted & _words(f"{card.description} {' '.join(card.parameters.get('properties', ()))}"))
-        for card in cards
+        definition.name: named[definition.name]
+        | (wanted & _words(f"{definition.description} {' '.join(definition.parameters.get('properties', ()))}"))
+        for definition in definitions
     }
     holders = Counter(word for words in described.values() for word in words)
     scores = {
         name: sum(
-            math.log(1 + len(cards) / holders[word]) * (3 if word in named[name] else 1) for word in sorted(words)
+            math.log(1 + len(definitions) / holders[word]) * (3 if word in named[name] else 1) for word in sorted(words)
         )
         for name, words in described.items()
     }

@@ -1,4 +1,4 @@
-"""The state card: where a run stands, computed from its journal and never from the model's prose."""
+"""The state card: a summary of the run for the model. It is computed from the journal, never from model text."""
 
 from collections import Counter
 
@@ -14,7 +14,7 @@ Sections = dict[str, list[str]]
 
 
 def state_card(state: State, facts_through: int | None = None) -> Sections:
-    """Its sections, the most precious first. `facts_through` leaves out the results of later steps."""
+    """The card's sections, most important first. `facts_through` leaves out the results of later steps."""
     facts = [
         f"{each.id} {format_call(each.tool, each.call.arguments, 120)}: {truncate(compact_json(each.value), 240)}"
         for each in all_evidence(state)
@@ -22,17 +22,7 @@ def state_card(state: State, facts_through: int | None = None) -> Sections:
         if not is_withheld(state, each.id)
         if facts_through is None or (0 < each.call.step <= facts_through and not each.call.by_engine)
     ]
-    done = [
-        f"{call.id} {format_call(call.tool, call.arguments, 160)}: {call.effect}"
-        + (", unconfirmed" if call.unconfirmed else "")
-        + (", failed its verification" if call.verified is False else "")
-        + (
-            f", {truncate(compact_json(call.result.value), 120)}"
-            if call.result and _result_is_shown(state, call)
-            else ""
-        )
-        for call in state.written()
-    ]
+    done = [_write_line(state, call) for call in state.written()]
     plan = [
         f"{number}. {task.subtask.goal} [{f'done, by {task.shown_by}' if is_done(state, task) else 'open'}] "
         f"Needs: {task.subtask.precondition} Action: {task.subtask.action} "
@@ -40,7 +30,7 @@ def state_card(state: State, facts_through: int | None = None) -> Sections:
         f"Fallback: {task.subtask.fallback}"
         for number, task in enumerate(state.plan, 1)
     ]
-    forbidden = [name for name, card in state.agent_spec.tools.items() if card.offered and name in state.request.forbid]
+    forbidden = [name for name, tool in state.agent_spec.tools.items() if tool.offered and name in state.request.forbid]
     sections = {
         "Goal": [truncate(shown_goal(state), 300)],
         "What people have said": [f"{said.occasion}: {said.words}" for said in state.said],
@@ -59,7 +49,7 @@ def state_card(state: State, facts_through: int | None = None) -> Sections:
 
 
 def packet_card(state: State) -> str:
-    """The card as a packet holds it, without what the rest of the packet already says."""
+    """The card as text for the packet, without the sections that the rest of the packet already has."""
     sections = state_card(state, facts_through=state.compacted)
     if state.agent_spec.short_prompt:
         del sections["Goal"]
@@ -68,19 +58,23 @@ def packet_card(state: State) -> str:
     return render(sections, state.room // 5)
 
 
-def _result_is_shown(state: State, call: Call) -> bool:
-    # A fallback's id is that of the first call, with a suffix.
-    return call.effect == "done" and not is_withheld(state, call.id.rstrip("f"))
+def _write_line(state: State, call: Call) -> str:
+    parts = [f"{call.id} {format_call(call.tool, call.arguments, 160)}: {call.effect}"]
+    parts += ["unconfirmed"] * call.unconfirmed + ["failed its verification"] * (call.verified is False)
+    # A result is withheld under the id of the first call. A fallback's id is that id followed by "f".
+    if call.result and call.effect == "done" and not is_withheld(state, call.id.rstrip("f")):
+        parts.append(truncate(compact_json(call.result.value), 120))
+    return ", ".join(parts)
 
 
 def unmet(state: State) -> list[str]:
-    """The tools in the agent's `requires` that have no sound result yet."""
+    """The tools in the agent's `requires` that have no successful result yet."""
     met = {each.tool for each in all_evidence(state) if each.sound} if state.agent_spec.requires else set()
     return [tool for tool in state.agent_spec.requires if tool not in met]
 
 
 def render(sections: Sections, size: int | None = None) -> str:
-    """Within `size` bytes, each section keeps its newest lines, and says where the rest can be read."""
+    """The card in about `size` bytes. A section that is cut keeps its newest lines, and says what is missing."""
     costs = {title: sum(len(line.encode()) + 3 for line in lines) for title, lines in sections.items()}
     left = sum(costs.values()) if size is None else size
     shares = {}

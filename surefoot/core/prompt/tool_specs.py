@@ -1,4 +1,4 @@
-"""The tools and built-in actions that a step is shown."""
+"""The names, descriptions and schemas of the tools and built-in actions in a packet."""
 
 import functools
 import inspect
@@ -28,7 +28,7 @@ _DECISION_0_1 = {
 
 def tool_specs(state: State) -> list[ToolSpec]:
     agent_spec = state.agent_spec
-    shown = select_tools(state, lambda card: _size(_tool_spec(agent_spec, card)))
+    shown = select_tools(state, lambda definition: tool_bytes(_tool_spec(agent_spec, definition)))
     tools = [_tool_spec(agent_spec, agent_spec.tools[name]) for name in shown]
     offered = len(state.offered())
     searchable = offered > MAX_SHOWN if agent_spec.tool_selection == "shortlist" else offered > len(shown)
@@ -38,17 +38,19 @@ def tool_specs(state: State) -> list[ToolSpec]:
     return [*tools, _final_answer(agent_spec)] if wants_final_answer(agent_spec) else tools
 
 
-def _tool_spec(agent_spec: AgentSpec, card: ToolDefinition) -> ToolSpec:
+def _tool_spec(agent_spec: AgentSpec, definition: ToolDefinition) -> ToolSpec:
     decision = _DECISION if agent_spec.short_prompt else _DECISION_0_1
-    properties = card.parameters.get("properties", {}) | {DECISION_FIELD: decision}
-    # A plan names fields of results before any result has arrived. Otherwise the result itself shows its shape.
-    output = f"\nOutput: {card.returns}" if agent_spec.plan and card.returns else ""
+    properties = definition.parameters.get("properties", {}) | {DECISION_FIELD: decision}
+    # An agent that plans must name result fields before it has any result. Other agents can read the result itself.
+    output = f"\nOutput: {definition.returns}" if agent_spec.plan and definition.returns else ""
     return ToolSpec(
-        name=card.name, description=card.description + output, parameters=card.parameters | {"properties": properties}
+        name=definition.name,
+        description=definition.description + output,
+        parameters=definition.parameters | {"properties": properties},
     )
 
 
-def _size(spec: ToolSpec) -> int:
+def tool_bytes(spec: ToolSpec) -> int:
     return len(f"{spec.name}{spec.description}{compact_json(spec.parameters)}".encode())
 
 
@@ -67,7 +69,7 @@ def _spec(action: type[BuiltIn]) -> ToolSpec:
 
 @functools.cache
 def _short_spec(action: type[BuiltIn]) -> ToolSpec:
-    """Without the keywords that tell a model nothing. The engine still checks the arguments against them."""
+    """The spec without the keywords that do not help a model. The engine still validates against the full schema."""
     spec = _spec(action)
     properties = {
         name: {keyword: value for keyword, value in schema.items() if keyword not in ("default", "minLength")}
@@ -87,6 +89,5 @@ def _final_answer(agent_spec: AgentSpec) -> ToolSpec:
         derived = spec.parameters["properties"]["derived"] | {"items": spec.parameters["$defs"]["Derived"]}
         properties = spec.parameters["properties"] | properties | {"derived": derived}
     parameters = {"type": "object", "properties": properties, "required": ["answer"], "additionalProperties": False}
-    return spec.model_copy(
-        update={"parameters": parameters | ({"$defs": output["$defs"]} if "$defs" in output else {})}
-    )
+    definitions = {"$defs": output["$defs"]} if "$defs" in output else {}
+    return spec.model_copy(update={"parameters": parameters | definitions})

@@ -1,13 +1,13 @@
 """OpenAI's Responses API."""
 
-from surefoot.core.base import Json, compact_json
+from surefoot.core.base import Json, as_object, compact_json
 from surefoot.core.model import Exchange, Turn
-from surefoot.models.adapter import CUT_OFF, REFUSED, Adapter, Prompt, Reading
-from surefoot.models.chat import OPENAI
-from surefoot.models.conversation import with_calls
-from surefoot.models.decoding import as_count, as_object, as_objects, as_text, joined, proposed_call, split_reasoning
+from surefoot.models.adapter import CUT_OFF, REFUSED, Adapter, ParsedResponse, RequestParts
+from surefoot.models.decoding import as_count, as_objects, as_text, joined, proposed_call, split_reasoning
+from surefoot.models.openai_chat import OPENAI
 from surefoot.models.prices import Tokens
 from surefoot.models.quirks import NO_REASONING, Quirk
+from surefoot.models.wire_format import with_calls
 
 _UNFINISHED = ("failed", "cancelled", "queued", "in_progress")
 
@@ -19,15 +19,15 @@ class OpenAI(Adapter):
     _vendor = OPENAI
     _path = "/responses"
 
-    def _write(self, prompt: Prompt) -> dict[str, Json]:
+    def _build_request(self, prompt: RequestParts) -> dict[str, Json]:
         packet = prompt.packet
         items: list[dict[str, Json]] = [{"role": "user", "content": packet.task}]
         for number, turn in enumerate(packet.turns):
-            said = _said(turn)
-            if Quirk.REASONING_IN_EVERY_REPLY in prompt.quirks and all(i.get("type") != "reasoning" for i in said):
+            replied = _assistant_content(turn)
+            if Quirk.REASONING_IN_EVERY_REPLY in prompt.quirks and all(i.get("type") != "reasoning" for i in replied):
                 content = [{"type": "reasoning_text", "text": NO_REASONING}]
                 items.append({"type": "reasoning", "id": f"rs_none_{number}", "summary": [], "content": content})
-            items += said
+            items += replied
             items += [{"type": "function_call_output", "call_id": c.wire_id, "output": c.content} for c in turn.calls]
             if turn.correction:
                 items.append({"role": "user", "content": turn.correction})
@@ -36,7 +36,7 @@ class OpenAI(Adapter):
         if packet.instructions:
             request["instructions"] = packet.instructions
         if packet.tools:
-            # Left unsaid, this API makes a schema strict, and with that every optional argument required.
+            # By default this API makes a schema strict, which makes every optional argument required.
             request["tools"] = [
                 {"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters}
                 | {"strict": False}
@@ -46,7 +46,7 @@ class OpenAI(Adapter):
             request["max_output_tokens"] = prompt.options.max_output_tokens
         return request
 
-    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+    def _parse_response(self, body: dict[str, Json], request: dict[str, Json]) -> ParsedResponse | None:
         if not isinstance(body.get("output"), list) or body.get("status") in _UNFINISHED:
             return None
         items = as_objects(body["output"])
@@ -64,7 +64,7 @@ class OpenAI(Adapter):
             problem = CUT_OFF
         usage = as_object(body.get("usage"))
         details = as_object(usage.get("input_tokens_details"))
-        return Reading(
+        return ParsedResponse(
             text=text or refusal,
             calls=[proposed_call(call.get("name"), call.get("arguments"), call.get("call_id")) for call in calls],
             reasoning="\n\n".join(joined(item.get("summary") or item.get("content")) for item in thoughts) or tagged,
@@ -81,22 +81,22 @@ class OpenAI(Adapter):
 
 
 def _native(items: list[dict[str, Json]]) -> list[dict[str, Json]] | None:
-    """The output in its order, where it holds reasoning or phases that the model needs to see again."""
+    """The output items to send back in later requests, or None if they hold no reasoning and no phases."""
     kept = []
     for item in items:
         kind = item.get("type")
         if kind == "function_call":
             kept.append({name: item[name] for name in ("type", "id") if as_text(item.get(name))})
-        # Reasoning that has only an id cannot be looked up, since nothing is stored.
+        # Reasoning that has only an id is dropped. The server cannot look it up, because requests set `store` to false.
         elif kind == "message" or (kind == "reasoning" and (item.get("encrypted_content") or item.get("content"))):
             kept.append({name: value for name, value in item.items() if value is not None})
     return kept if any(item["type"] == "reasoning" or "phase" in item for item in kept) else None
 
 
-def _said(turn: Turn) -> list[dict[str, Json]]:
+def _assistant_content(turn: Turn) -> list[dict[str, Json]]:
     plain = [{"role": "assistant", "content": turn.text}] if turn.text else []
     items = with_calls(as_objects(turn.native.data) if turn.native else plain, "function_call", turn.calls, _call)
-    # The API refuses reasoning that leads to nothing.
+    # The API refuses a reasoning item that no message or call follows.
     while items and items[-1].get("type") == "reasoning":
         items.pop()
     return items

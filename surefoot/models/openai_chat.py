@@ -1,26 +1,27 @@
 """OpenAI's Chat Completions API, and the many servers that imitate it."""
 
 import re
+from collections.abc import Callable
 
-from surefoot.core.base import Json, compact_json
-from surefoot.core.model import ToolSpec, Turn
-from surefoot.models.adapter import CUT_OFF, REFUSED, Adapter, Prompt, Reading
-from surefoot.models.conversation import acknowledged
-from surefoot.models.decoding import as_count, as_object, as_objects, as_text, joined, proposed_call, split_reasoning
+from surefoot.core.base import Json, as_object, compact_json
+from surefoot.core.model import Exchange, Packet, ToolSpec, Turn
+from surefoot.models.adapter import CUT_OFF, REFUSED, Adapter, ParsedResponse, RequestParts
+from surefoot.models.decoding import as_count, as_objects, as_text, joined, proposed_call, split_reasoning
 from surefoot.models.endpoints import Endpoint, Vendor
 from surefoot.models.failures import failure_in
 from surefoot.models.prices import Tokens
 from surefoot.models.quirks import NO_REASONING, NO_SIGNATURE, Quirk
-from surefoot.models.transport import Response
+from surefoot.models.transport import HttpResponse
 
 OPENAI = Vendor("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", prices="openai")
 
 _OPENAI_HOSTS = (".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com")
 _OUTPUT_CAPS = {"max_tokens", "max_completion_tokens"}
-# DeepSeek, OpenRouter and Gemini each want theirs back. Plain `reasoning` is not here: some who send it refuse it.
-_RETURNED = ("reasoning_content", "reasoning_details", "extra_content")
+# DeepSeek, OpenRouter and Gemini need these fields sent back. Some servers send `reasoning` but refuse it as input.
+_FIELDS_TO_SEND_BACK = ("reasoning_content", "reasoning_details", "extra_content")
 _PROBLEMS = {"length": CUT_OFF, "max_tokens": CUT_OFF, "model_length": CUT_OFF, "content_filter": REFUSED}
 _ABANDONED = ("error", "abort", "insufficient_system_resource")
+_ACKNOWLEDGEMENT = "I have read the results."
 
 
 class OpenAIChat(Adapter):
@@ -32,20 +33,14 @@ class OpenAIChat(Adapter):
     _legal_id = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
     _has_json_mode = True
 
-    def _write(self, prompt: Prompt) -> dict[str, Json]:
+    def _build_request(self, prompt: RequestParts) -> dict[str, Json]:
         packet = prompt.packet
         at_openai = f".{prompt.endpoint.url.host}".endswith(_OPENAI_HOSTS)
-        messages: list[dict[str, Json]] = []
-        if packet.instructions:
-            messages.append({"role": "system", "content": packet.instructions})
-        messages.append({"role": "user", "content": packet.task})
-        for turn in acknowledged(packet.turns):
-            # Chat templates add the content to a string, and fail on null.
-            messages.append(_with_placeholders(_assistant(turn, no_text=None if at_openai else ""), prompt.quirks))
-            messages += [{"role": "tool", "tool_call_id": call.wire_id, "content": call.content} for call in turn.calls]
-            if turn.correction:
-                messages.append({"role": "user", "content": turn.correction})
-
+        # Other servers' chat templates concatenate the content as a string, and fail on null.
+        no_text = None if at_openai else ""
+        messages = chat_messages(
+            packet, lambda turn: _with_placeholders(_assistant(turn, no_text), prompt.quirks), _tool_result
+        )
         request: dict[str, Json] = {"model": self.model, "messages": messages}
         if packet.tools:
             request["tools"] = [function_tool(tool) for tool in packet.tools]
@@ -56,7 +51,7 @@ class OpenAIChat(Adapter):
             request["max_completion_tokens" if at_openai else "max_tokens"] = prompt.options.max_output_tokens
         return request
 
-    def _read(self, body: dict[str, Json], request: dict[str, Json]) -> Reading | None:
+    def _parse_response(self, body: dict[str, Json], request: dict[str, Json]) -> ParsedResponse | None:
         choice = _choice(body)
         message, finish = choice.get("message"), as_text(choice.get("finish_reason")).lower()
         finish = finish.partition(":")[0]  # Gemini adds the cause: "content_filter: PROHIBITED_CONTENT".
@@ -66,33 +61,31 @@ class OpenAIChat(Adapter):
         parts = as_objects(message.get("content"))
         thoughts = [part for part in parts if part.get("type") in ("thinking", "reasoning")]
         thought = "".join(joined(part.get("thinking") or part.get("text")) for part in thoughts)
-        tagged, text = split_reasoning(_spoken(message.get("content")))
+        tagged, text = split_reasoning(_text_without_reasoning(message.get("content")))
         refusal = "".join(as_text(part.get("refusal")) for part in (message, *parts))
         calls = _calls(message)
         functions = [as_object(call.get("function")) or call for call in calls]
-        return Reading(
+        reasoning = as_text(message.get("reasoning_content")) or as_text(message.get("reasoning"))
+        return ParsedResponse(
             text=text or refusal,
             calls=[
                 proposed_call(function.get("name"), function.get("arguments"), call.get("id"))
                 for call, function in zip(calls, functions, strict=True)
             ],
-            reasoning=as_text(message.get("reasoning_content"))
-            or as_text(message.get("reasoning"))
-            or thought
-            or tagged,
+            reasoning=reasoning or thought or tagged,
             native=_native(message, calls),
             tokens=_tokens(as_object(body.get("usage"))),
             problem=REFUSED if refusal else _PROBLEMS.get(finish),
             filtered=finish == "content_filter",
         )
 
-    async def _lacks_tools(self, response: Response, endpoint: Endpoint) -> bool:
+    async def _lacks_tools(self, response: HttpResponse, endpoint: Endpoint) -> bool:
         if await super()._lacks_tools(response, endpoint):
             return True
         called = _calls(as_object(_choice(as_object(response.body)).get("message")))
         if called or response.headers.get("server") != "llama.cpp" or response.status not in (200, 400, 500):
             return False
-        # llama-server drops the tools without a word if the chat template has none, so this text may be no answer.
+        # llama-server silently drops the tools if its chat template has none, so ask it whether it supports tools.
         root = endpoint.url.path.rstrip("/").removesuffix("/v1")
         url = endpoint.url.copy_with(path=f"{root}/props").copy_set_param("model", self.model)
         described = await self._transport.send(endpoint, url, self._headers)
@@ -104,9 +97,27 @@ class OpenAIChat(Adapter):
         return as_object(properties.get("chat_template_caps")).get("supports_tools") is False
 
 
+def chat_messages(packet: Packet, assistant: Callable[[Turn], Json], result: Callable[[Exchange], Json]) -> list[Json]:
+    """The conversation in the layout that Chat Completions and Ollama share."""
+    messages = [{"role": "system", "content": packet.instructions}] if packet.instructions else []
+    messages.append({"role": "user", "content": packet.task})
+    for turn in packet.turns:
+        messages += [assistant(turn), *map(result, turn.calls)]
+        if turn.calls and turn.correction:
+            # Mistral's chat templates require an assistant message between a tool result and a user message.
+            messages.append(assistant(Turn(text=_ACKNOWLEDGEMENT)))
+        if turn.correction:
+            messages.append({"role": "user", "content": turn.correction})
+    return messages
+
+
 def function_tool(tool: ToolSpec) -> dict[str, Json]:
     function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
     return {"type": "function", "function": function}
+
+
+def _tool_result(call: Exchange) -> dict[str, Json]:
+    return {"role": "tool", "tool_call_id": call.wire_id, "content": call.content}
 
 
 def _assistant(turn: Turn, no_text: str | None) -> dict[str, Json]:
@@ -126,7 +137,7 @@ def _assistant(turn: Turn, no_text: str | None) -> dict[str, Json]:
 
 
 def _with_placeholders(message: dict[str, Json], quirks: frozenset[Quirk]) -> dict[str, Json]:
-    """For a message that lacks what this server's own replies carry, usually because another model wrote it."""
+    """Add the fields that this server requires in an assistant message. They are missing if another model wrote it."""
     if Quirk.REASONING_IN_EVERY_REPLY in quirks and not message.get("reasoning_content"):
         message["reasoning_content"] = NO_REASONING
     calls = message.get("tool_calls", [])
@@ -146,14 +157,14 @@ def _calls(message: dict[str, Json]) -> list[dict[str, Json]]:
     return as_objects(message.get("tool_calls")) or as_objects(message.get("function_call"))
 
 
-def _spoken(content: Json) -> str:
+def _text_without_reasoning(content: Json) -> str:
     parts = content if isinstance(content, list) else [content]
     return joined([part for part in parts if as_object(part).get("type") not in ("thinking", "reasoning")])
 
 
 def _native(message: dict[str, Json], calls: list[dict[str, Json]]) -> dict[str, Json] | None:
     def returned(holder: dict[str, Json]) -> dict[str, Json]:
-        return {name: holder[name] for name in _RETURNED if holder.get(name) is not None}
+        return {name: holder[name] for name in _FIELDS_TO_SEND_BACK if holder.get(name) is not None}
 
     signed = {str(place): fields for place, call in enumerate(calls) if (fields := returned(call))}
     return {"message": returned(message), "calls": signed} if signed or returned(message) else None

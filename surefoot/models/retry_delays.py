@@ -1,9 +1,9 @@
-"""How long a model's server asks to be left alone. Many say so in the body of the error, and not in a header."""
+"""Finds how long a model's server asks the client to wait. Many servers say this in the body, not in a header."""
 
 import re
 
 from surefoot.environment.retry_after import LONGEST_WAIT, retry_after
-from surefoot.models.transport import Response
+from surefoot.models.transport import HttpResponse
 
 _NUMBER = r"\d{1,9}(?:\.\d{1,12})?"
 _PART = rf"({_NUMBER}) ?(ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hours?)(?![a-z])"
@@ -12,7 +12,7 @@ _FIELD = re.compile(rf"""retry[_-]?(?:delay|after)(?:_seconds)?[\\"']*\s*:[\s\\"
 _SENTENCE = re.compile(rf"(?:retry|try again) (?:in|after) ((?:{_PART} ?)+)", re.I)
 
 
-def wait_in(response: Response) -> float | None:
+def retry_delay(response: HttpResponse) -> float | None:
     """From the headers, else from a field such as Gemini's `retryDelay`, else from "Try again in 1m30s"."""
     if (seconds := retry_after(response.headers)) is not None:
         return seconds

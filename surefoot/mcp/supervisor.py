@@ -1,6 +1,7 @@
-"""Runs a server, and ends it and all its children once it exits or the worker has gone: guard.py WORKER COMMAND...
+"""Runs an MCP server, and kills its whole process group when the server exits or the worker dies.
 
-It is run by path, as the leader of a new process group, and imports only the standard library.
+Usage: supervisor.py WORKER_PID COMMAND... It runs as the leader of a new process group, and must import only the
+standard library.
 """
 
 import contextlib
@@ -23,7 +24,7 @@ def _watch(worker: int) -> None:
 
 
 def main(worker: int, command: list[str]) -> None:
-    # A handler, since the server would inherit SIG_IGN. The guard must outlive it to end what it leaves.
+    # Survive SIGTERM, to kill what the server leaves behind. SIG_IGN would not do, as the server would inherit it.
     signal.signal(signal.SIGTERM, lambda *_: None)
     try:
         server = subprocess.Popen(command)
