@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from pydantic_core import from_json
 
-from surefoot.authoring.schema_signatures import pointed_at
 from surefoot.core.base import Json, json_problem
+from surefoot.core.schema_refs import resolve_ref
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d{1,15})?")
 _TYPES = {
@@ -98,7 +98,7 @@ def _options(schema: Json, root: dict[str, Json], depth: int = 0) -> list[dict[s
     if not isinstance(schema, dict) or depth > 16:
         return [{}]
     if "$ref" in schema:
-        return _options(pointed_at(schema["$ref"], root), root, depth + 1)
+        return _options(resolve_ref(root, schema["$ref"]), root, depth + 1)
     if len(schema.get("allOf", ())) == 1 and "type" not in schema:
         return _options(schema["allOf"][0], root, depth + 1)
     if "properties" not in schema and (choices := schema.get("anyOf") or schema.get("oneOf")):

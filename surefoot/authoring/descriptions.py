@@ -2,6 +2,7 @@
 
 from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.base import Json, truncate
+from surefoot.core.schema_refs import resolve_ref
 
 
 def describe_tool(card: ToolDefinition, docstring: str, undoable: bool) -> str:
@@ -21,7 +22,7 @@ def describe_output(card: ToolDefinition, output: dict[str, Json] | None) -> str
 
 def _sketch(schema: dict[str, Json], root: dict[str, Json], depth: int = 0) -> str:
     """A type in few tokens: `{id: string, lines: [{sku: string}]}`."""
-    schema = root["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+    schema = resolve_ref(root, schema["$ref"]) if "$ref" in schema else schema
     if depth > 4:
         return "..."
     if options := schema.get("anyOf") or schema.get("oneOf"):

@@ -5,12 +5,12 @@ import copy
 import re
 from collections.abc import Collection, Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from surefoot.core.base import Arguments, Json, json_problem, truncate
 from surefoot.core.errors import DefinitionError
 from surefoot.core.model import DECISION_FIELD
 from surefoot.core.schema_dialects import as_draft_2020
+from surefoot.core.schema_refs import resolve_ref
 
 _OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
 _VALUES = ("const", "default", "enum", "examples")
@@ -107,23 +107,12 @@ class SchemaSignature:
         yield schema
         choices = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
         choices = [choice for choice in choices if value is None or self._fits(value, choice)] or choices
-        referred = pointed_at(schema["$ref"], self._schema) if "$ref" in schema else None
+        referred = resolve_ref(self._schema, schema["$ref"]) if "$ref" in schema else None
         for part in (referred, *schema.get("allOf", ()), *choices, schema.get("then"), schema.get("else")):
             yield from self._parts(part, value, (*seen, id(schema)))
 
     def _fits(self, value: Json, schema: Json) -> bool:
         return bool(self._validator.evolve(schema=schema).is_valid(value))
-
-
-def pointed_at(reference: str, root: dict[str, Json]) -> Json:
-    """The part of a schema that a `$ref` such as "#/$defs/Line" means, or None."""
-    start, *steps = unquote(reference).split("/")
-    part: Json = root if start == "#" else None
-    for step in steps:
-        if isinstance(part, list):
-            part = {str(index): item for index, item in enumerate(part)}
-        part = part.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(part, dict) else None
-    return part
 
 
 def _validator(owner: str, schema: dict[str, Json]) -> Any:
@@ -160,7 +149,7 @@ def _stray_reference(part: Json, root: dict[str, Json], naming: bool = False) ->
         return next(filter(None, (_stray_reference(item, root) for item in part)), None)
     if not isinstance(part, dict):
         return None
-    if isinstance(reference := part.get("$ref"), str) and pointed_at(reference, root) is None:
+    if isinstance(reference := part.get("$ref"), str) and resolve_ref(root, reference) is None:
         return f"refers to {truncate(reference, 200)!r}, which is not a part of it, and is never fetched"
     found = (
         _stray_reference(item, root, key == "properties" and not naming)

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from surefoot.authoring.agent import Agent
 from surefoot.core.base import Json, compact_json
+from surefoot.core.schema_refs import resolve_ref
 
 _FORMATS = {
     "date": "2000-01-01",
@@ -39,7 +40,7 @@ def _sample(schema: Json, root: Json, text: str, depth: int) -> Json:
     if not isinstance(schema, dict) or depth > 12:
         return None
     if "$ref" in schema:
-        return _sample(root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2]), root, text, depth + 1)
+        return _sample(resolve_ref(root, schema["$ref"]), root, text, depth + 1)
     if "const" in schema or "enum" in schema:
         return schema["const"] if "const" in schema else schema["enum"][0]
     if options := schema.get("anyOf") or schema.get("oneOf"):

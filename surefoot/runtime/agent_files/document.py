@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import yaml
 
-from surefoot.authoring.schema_signatures import pointed_at
 from surefoot.core.base import Json, truncate
 from surefoot.core.errors import DefinitionError
+from surefoot.core.schema_refs import resolve_ref
 from surefoot.environment.redaction import redact
 from surefoot.mcp.checks import Keys, nearest
 from surefoot.mcp.hiding import SECRET_NAME
@@ -161,7 +161,7 @@ class Document:
         if not isinstance(schema, dict):
             return [{}]
         if "$ref" in schema:
-            return self._options(pointed_at(schema["$ref"], self._schema))
+            return self._options(resolve_ref(self._schema, schema["$ref"]))
         if "anyOf" in schema:
             return [option for choice in schema["anyOf"] for option in self._options(choice)]
         return [] if schema.get("type") == "null" else [schema]
