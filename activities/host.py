@@ -25,7 +25,7 @@ from surefoot.core.model_inputs import without_generated_lists
 from surefoot.core.state import State
 from surefoot.environment import settings
 from surefoot.models.options import limit_for
-from surefoot.models.specs import from_spec
+from surefoot.models.providers import from_spec
 from surefoot.storage.store import Store
 
 if TYPE_CHECKING:

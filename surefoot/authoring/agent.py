@@ -21,7 +21,7 @@ from surefoot.core.model import Model, Packet, Reply
 from surefoot.core.model_inputs import without_generated_lists
 from surefoot.core.request import AGENT_NAME, Request
 from surefoot.core.schemas import schema_of
-from surefoot.models.specs import from_spec
+from surefoot.models.providers import from_spec
 
 RULES = "rules"
 

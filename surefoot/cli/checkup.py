@@ -15,10 +15,9 @@ from surefoot.client.workers import RECENT_SECONDS
 from surefoot.core.entries import errors_hint
 from surefoot.core.errors import SurefootError
 from surefoot.environment import settings
-from surefoot.models import Anthropic, ModelError, Ollama, OpenAI
-from surefoot.models.adapter import Adapter
+from surefoot.models import ModelError
 from surefoot.models.endpoints import resolve
-from surefoot.models.specs import from_spec
+from surefoot.models.providers import PROVIDERS, from_spec
 from surefoot.server import embedded
 from surefoot.server.binary import installed_temporal
 from surefoot.server.connection import connect, standard_settings
@@ -110,8 +109,7 @@ def _model() -> Finding:
         return Finding("well", "Model", "SUREFOOT_MODEL is rules: agents decide by their rules, with no model.")
     try:
         model = from_spec(spec)
-        assert isinstance(model, Adapter)
-        endpoint = resolve(model._vendor, None, None)
+        endpoint = resolve(PROVIDERS[model.name.partition(":")[0]].vendor, None, None)
     except (SurefootError, ModelError) as error:
         return Finding("broken", "Model", f"SUREFOOT_MODEL: {error}")
     key = f"the key in {endpoint.key_source}" if endpoint.key else "no key"
@@ -119,7 +117,7 @@ def _model() -> Finding:
 
 
 def _variables() -> Iterator[Finding]:
-    vendors = [adapter._vendor for adapter in (OpenAI, Anthropic, Ollama)]
+    vendors = dict.fromkeys(provider.vendor for provider in PROVIDERS.values())
     names = [name for vendor in vendors for name in (vendor.key_variable, vendor.url_variable)]
     if present := [name for name in names if os.environ.get(name, "").strip()]:
         yield Finding("well", "Keys", f"Set: {', '.join(present)}")
