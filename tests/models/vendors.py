@@ -77,7 +77,7 @@ def _check_ollama(body: Any) -> None:
     # The server takes `truncate`, which the SDK does not list.
     known = {name: value for name, value in body.items() if name != "truncate"}
     ollama.ChatRequest.model_validate(known | {"tools": []}, strict=True, extra="forbid")
-    ollama.ModelOptions.model_validate(body.get("options", {}), strict=True, extra="forbid")
+    ollama.Options.model_validate(body.get("options", {}), strict=True, extra="forbid")
     for message in body["messages"]:
         ollama.Message.model_validate(message, strict=True, extra="forbid")
     for tool in body.get("tools", []):
