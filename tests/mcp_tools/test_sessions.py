@@ -91,7 +91,8 @@ async def test_keep_alives_do_not_extend_a_write_and_its_server_ends_before_the_
     await all_end(first)
 
 
-async def test_server_stuck_in_a_read_is_replaced(tmp_path):
+async def test_server_stuck_in_a_read_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr("surefoot.mcp.session._PROBE_SECONDS", 0.5)
     async with opened(wire(tmp_path, tools={"hang": READ})) as use:
         first = pids(tmp_path)
         assert (await use("hang", seconds=1)).code == "timeout"
