@@ -11,12 +11,16 @@ from surefoot.core.errors import SurefootError
 
 def home() -> Path:
     """The folder for the embedded server's database and for stored results."""
-    chosen = os.environ.get("SUREFOOT_HOME", "").strip()
+    chosen = text("SUREFOOT_HOME")
     return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("surefoot")
 
 
 def text(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
+
+
+def database_url() -> str | None:
+    return text("SUREFOOT_DATABASE_URL")
 
 
 def default_model() -> str | None:

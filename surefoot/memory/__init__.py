@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from surefoot.core.memory import Lesson, Memory, MemoryStore, Owner
+from surefoot.environment import settings
 
 if TYPE_CHECKING:
     from surefoot.memory.store import SqlMemory
@@ -12,9 +13,7 @@ __all__ = ["Lesson", "Memory", "MemoryStore", "Owner", "open_store"]
 
 def open_store(url: str | None = None) -> "SqlMemory":
     """The store at this URL, else at SUREFOOT_DATABASE_URL, else in Surefoot's home. Close it when you are done."""
-    from surefoot.memory import embedders
-    from surefoot.memory.store import SqlMemory
+    from surefoot.memory.store import open_memory
     from surefoot.storage.database.engine import Database
 
-    embedder = embedders.choose()
-    return SqlMemory(Database(url), embedder)
+    return open_memory(Database(url or settings.database_url()))

@@ -8,9 +8,11 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import select
 
 from surefoot.core.base import sanitize_text
+from surefoot.core.errors import SurefootError
 from surefoot.core.memory import Lesson, Memory, MemoryKind, Owner
+from surefoot.environment import settings
 from surefoot.memory import keywords, lessons, rows
-from surefoot.memory.embedders import Embedder
+from surefoot.memory.embedders import VARIABLE, Embedder
 from surefoot.memory.expiry import unexpired
 from surefoot.memory.meaning import Meaning
 from surefoot.storage.database.engine import Database
@@ -97,7 +99,7 @@ class SqlMemory:
             if erased == account.size:
                 rows.remove_owner(connection, account.number)
         if erased:
-            self._database.scrub()
+            self._database.truncate_wal()
         return erased
 
     def owners(self) -> builtins.list[Owner]:
@@ -110,6 +112,34 @@ class SqlMemory:
         if self._meaning:
             self._meaning.close()
         self._database.close()
+
+
+def open_memory(database: Database) -> SqlMemory:
+    """The memory store in this database, with the embedder that SUREFOOT_EMBEDDINGS names."""
+    embedder = _configured_embedder()
+    database.open()
+    return SqlMemory(database, embedder)
+
+
+def _configured_embedder() -> Embedder | None:
+    """Checks the setting, but does not load the model or contact its server."""
+    spec = settings.text(VARIABLE)
+    if not spec:
+        return None
+    kind, _, name = spec.partition(":")
+    if kind == "onnx" and name:
+        from surefoot.memory.local_model import LocalModel
+
+        return LocalModel(name)
+    if kind == "openai" and name:
+        from surefoot.memory.hosted_model import HostedModel
+
+        return HostedModel(name)
+    # The value is not shown: it may be a key or a URL that was pasted into the wrong variable.
+    raise SurefootError(
+        f"{VARIABLE} must be onnx:NAME, onnx:FOLDER or openai:MODEL, such as onnx:Xenova/all-MiniLM-L6-v2. "
+        "Leave it empty to recall by keywords alone."
+    )
 
 
 def _fused(*rankings: list[int]) -> list[int]:

@@ -33,8 +33,6 @@ from surefoot.core.errors import SurefootError
 from surefoot.core.model import Model
 from surefoot.core.request import task_queue
 from surefoot.core.state import MutableRecord
-from surefoot.environment import settings
-from surefoot.memory import open_store
 from surefoot.runtime.telemetry.worker import interceptors
 from surefoot.storage.payloads import open_store_of
 from surefoot.storage.store import Store
@@ -58,22 +56,22 @@ async def serve(
     async with contextlib.AsyncExitStack() as stack:
         store = Store(home) if home else await open_store_of(temporal)
         hosts = _hosts(await with_source_tools(agents, stack), model, store, scope)
-        # A home of the caller's choosing, as in a test, has a database of its own.
-        database = f"sqlite:///{home / 'surefoot.db'}" if home else None
-        shared = gate = None
+        sql_memory = limiter = None
         if any(host.agent.memory is True for host in hosts):
-            shared = await asyncio.to_thread(open_store, database)
-            stack.callback(shared.close)
+            from surefoot.memory.store import open_memory
+
+            sql_memory = await asyncio.to_thread(open_memory, store.database)
+            stack.callback(sql_memory.close)
         if [host for host in hosts if host.has_limits()]:
             from surefoot.storage.rate_limits.rate_limiter import rate_limiter
 
-            gate = await stack.enter_async_context(rate_limiter(temporal, database, scope, settings.heartbeat()))
+            limiter = await stack.enter_async_context(rate_limiter(temporal, store.database, scope))
         found = await indexed(temporal)
         for host in hosts:
-            host.turnstile = gate
+            host.turnstile = limiter
             host.agent_spec = host.agent_spec.model_copy(update={"indexed": found})
             memory = host.agent.memory
-            host.remembering = (shared if memory else None) if isinstance(memory, bool) else memory
+            host.remembering = (sql_memory if memory else None) if isinstance(memory, bool) else memory
             stack.push_async_callback(host.aclose)
             host.deps = await enter_lifespan(stack, host.agent)
         workers = [_worker(temporal, host) for host in hosts]
@@ -99,20 +97,20 @@ def _hosts(agents: Sequence[Agent], model: str | Model | None, store: Store, sco
     # A sub-agent is served with its parent. It keeps a model of its own, and otherwise takes its parent's.
     models = dict.fromkeys(agents, model)
     for agent in agents:
-        models |= {below: below.model or model or agent.model for below in agent._family() if below not in models}
+        models |= {child: child.model or model or agent.model for child in agent._family() if child not in models}
     agents = list(models)
     names = [agent.name for agent in agents]
-    if twice := {name for name in names if names.count(name) > 1}:
-        raise SurefootError(f"Two agents are named {twice.pop()!r}. Rename one, or list it once.")
+    if duplicates := {name for name in names if names.count(name) > 1}:
+        raise SurefootError(f"Two agents are named {duplicates.pop()!r}. Rename one, or list it once.")
     return [Host(agent, models[agent], store, scope) for agent in agents]
 
 
 def _worker(temporal: Temporal, host: Host) -> Worker:
-    cards = host.agent_spec.tools.values()
+    tools = host.agent_spec.tools.values()
     longest = [
-        card.settle + timing.timeout
-        for card in cards
-        for timing in (card.timing, *(h.timing for h in card.hooks.values()))
+        tool.settle + timing.timeout
+        for tool in tools
+        for timing in (tool.timing, *(h.timing for h in tool.hooks.values()))
     ]
     return Worker(
         temporal,

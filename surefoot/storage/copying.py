@@ -22,9 +22,10 @@ log = structlog.get_logger("surefoot")
 
 
 class Copier:
-    def __init__(self, files: ResultFiles, rows: "ResultRows") -> None:
+    def __init__(self, files: ResultFiles, rows: "ResultRows", address: str) -> None:
         self._files = files
         self._rows = rows
+        self._address = address
         self._lock = threading.Lock()
         self._wanted = self._running = False
         self.failing = False
@@ -57,7 +58,7 @@ class Copier:
                 time.sleep(_RETRY_SECONDS)
 
     def _copy(self, namespace: str) -> None:
-        target = hashlib.sha256(f"{self._rows.address} {namespace}".encode()).hexdigest()[:16]
+        target = hashlib.sha256(f"{self._address} {namespace}".encode()).hexdigest()[:16]
         mark, began = self._files.folder / f"copied-{target}", time.time()
         since = mark.stat().st_mtime - _OVERLAP_SECONDS if mark.exists() else 0
         names = [kept.name for kept in self._files.kept() if kept.put_at.timestamp() >= since]

@@ -1,7 +1,6 @@
 """Stored results in PostgreSQL. This imports SQLAlchemy, so import it on use."""
 
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from datetime import UTC, datetime
@@ -9,7 +8,6 @@ from typing import TypeVar
 
 from sqlalchemy import delete, func, select
 
-from surefoot.storage.database import urls
 from surefoot.storage.database.engine import Database, DatabaseUnavailable, upsert
 from surefoot.storage.database.tables import results
 from surefoot.storage.files import Kept
@@ -17,54 +15,44 @@ from surefoot.storage.files import Kept
 T = TypeVar("T")
 
 # Well within the 30 seconds that a hook or a validation has by default.
-_PATIENCE = 12.0
+_TIMEOUT_SECONDS = 12.0
 
 
 class ResultRows:
     """It connects on first use. A row belongs to a namespace only so that `prune` knows whose it is."""
 
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self.address = urls.address(urls.choose(None))
-        self._opened: Database | None = None
-        self._opening = threading.Lock()
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
-    def open(self) -> Database:
-        with self._opening:
-            if self._opened is None:
-                self._opened = Database(self._url)
-                weakref.finalize(self, self._opened.close)
-            return self._opened
-
-    def put(self, name: str, data: bytes, namespace: str, seconds: float = _PATIENCE) -> None:
+    def put(self, name: str, data: bytes, namespace: str, seconds: float = _TIMEOUT_SECONDS) -> None:
         def write() -> None:
             now = datetime.now(UTC)
-            with self.open().writing() as connection:
+            with self._database.writing() as connection:
                 row = upsert(connection, results).values(name=name, namespace=namespace, put_at=now, data=data)
                 connection.execute(row.on_conflict_do_update(index_elements=results.primary_key, set_={"put_at": now}))
 
-        self._within(seconds, write)
+        self._with_timeout(seconds, write)
 
     def get(self, name: str) -> bytes | None:
         def read() -> bytes | None:
-            with self.open().reading() as connection:
+            with self._database.reading() as connection:
                 data: bytes | None = connection.scalar(select(results.c.data).where(results.c.name == name).limit(1))
                 return data
 
-        return self._within(_PATIENCE, read)
+        return self._with_timeout(_TIMEOUT_SECONDS, read)
 
     def kept(self, namespace: str) -> Iterator[Kept]:
         query = select(results.c.name, func.length(results.c.data), results.c.put_at)
-        with self.open().reading() as connection:
+        with self._database.reading() as connection:
             yield from (Kept(*row) for row in connection.execute(query.where(results.c.namespace == namespace)))
 
     def delete(self, name: str, before: datetime, namespace: str) -> bool:
         """Only if it has not been put since."""
         old = (results.c.name == name, results.c.namespace == namespace, results.c.put_at < before)
-        with self.open().writing() as connection:
+        with self._database.writing() as connection:
             return bool(connection.execute(delete(results).where(*old)).rowcount)
 
-    def _within(self, seconds: float, work: Callable[[], T]) -> T:
+    def _with_timeout(self, seconds: float, work: Callable[[], T]) -> T:
         """A connection to a server that has frozen never fails by itself."""
         outcome: Future[T] = Future()
 
@@ -79,5 +67,5 @@ class ResultRows:
             return outcome.result(seconds)
         except TimeoutError:
             raise DatabaseUnavailable(
-                f"The database at {self.address} gave no answer in {seconds:g} seconds. Check that the server is up."
+                f"The database at {self._database.address} gave no answer in {seconds:g} seconds. Check that it is up."
             ) from None

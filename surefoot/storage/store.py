@@ -14,6 +14,7 @@ from surefoot.storage.files import ResultFiles
 from surefoot.storage.keys import Keys, is_sealed
 
 if TYPE_CHECKING:
+    from surefoot.storage.database.engine import Database
     from surefoot.storage.rows import ResultRows
 
 # A write has happened by now, and its report waits for this. The server allows a report five seconds past its time.
@@ -23,35 +24,42 @@ _PUT_SECONDS = 2.0
 class Store:
     """`Store(home)` is that home's files alone. `Store.configured()` is whatever the settings say."""
 
-    def __init__(self, home: Path, database: str | None = None) -> None:
+    def __init__(self, home: Path, database_url: str | None = None) -> None:
         self.keys = Keys.configured()
         self.files = ResultFiles(home)
         self.namespace = ""
-        """The id of the Temporal namespace that results are put for. Two servers can have one of the same name."""
-        self._database = database
+        """The id of the Temporal namespace that owns new results. A name could be the same on two servers."""
+        self._home = home
+        self._database_url = database_url
 
     @classmethod
     def configured(cls) -> Self:
-        url = settings.text("SUREFOOT_DATABASE_URL")
-        return cls(settings.home(), None if url and url.startswith("sqlite:") else url)
+        return cls(settings.home(), settings.database_url())
+
+    @cached_property
+    def database(self) -> "Database":
+        """Created on first use, because most commands need no database and SQLAlchemy is slow to import."""
+        from surefoot.storage.database.engine import Database
+
+        return Database(self._database_url, self._home)
 
     @cached_property
     def rows(self) -> "ResultRows | None":
-        """Made on use, since most commands read no stored result."""
-        if self._database is None:
+        """The results in PostgreSQL. With SQLite this is None, and results are files."""
+        if not self._database_url or self._database_url.startswith("sqlite:"):
             return None
         from surefoot.storage.rows import ResultRows
 
-        return ResultRows(self._database)
+        return ResultRows(self.database)
 
     @cached_property
     def _copier(self) -> Copier | None:
-        return Copier(self.files, self.rows) if self.rows else None
+        return Copier(self.files, self.rows, self.database.address) if self.rows else None
 
     def open(self) -> None:
-        """For a worker's start: refuse a database that cannot be used, and bring it what only this home has."""
-        if self.rows and self._copier:
-            self.rows.open()
+        """Called when a worker starts: fail if PostgreSQL cannot be used, and copy this home's result files to it."""
+        if self._copier:
+            self.database.open()
             self._copier.start(self.namespace)
 
     def put(self, data: bytes) -> str:
@@ -100,5 +108,7 @@ class Store:
 
     def _advice(self) -> str:
         if self.rows:
-            return f"{self.rows.address}. If it is in a worker's home, start that worker with SUREFOOT_DATABASE_URL."
+            return (
+                f"{self.database.address}. If it is in a worker's home, start that worker with SUREFOOT_DATABASE_URL."
+            )
         return f"{self.files.folder}. Give every worker the same SUREFOOT_HOME, or the same SUREFOOT_DATABASE_URL."

@@ -61,7 +61,7 @@ def _located(given: object) -> URL:
     if "://" not in text:
         return URL.create("sqlite", database=str(Path(text).expanduser().absolute()))
     try:
-        return urls.choose(text)
+        return urls.parse(text)
     except SurefootError as error:
         raise DefinitionError(str(error)) from None
 

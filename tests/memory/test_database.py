@@ -16,14 +16,13 @@ from surefoot.memory import open_store
 from surefoot.storage.database.engine import Database, DatabaseUnavailable
 from surefoot.storage.database.tables import metadata
 from surefoot.storage.database.upgrade import VERSION_TABLE
-from surefoot.storage.rate_limits import table  # noqa: F401  # Adds its table to the metadata.
 from tests.memory.support import BUYER, lesson, recalled
 
 PASSWORD = "hunter2"
 WRITER = """
 import sys
 import alembic.command, surefoot.memory.store
-from surefoot.contracts.memory import Lesson, Owner
+from surefoot.core.memory import Lesson, Owner
 print("ready", flush=True)
 writer = input()
 store = surefoot.memory.open_store(sys.argv[1])

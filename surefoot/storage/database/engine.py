@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,11 +15,14 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from surefoot.core.base import truncate
 from surefoot.core.errors import SurefootError
+from surefoot.environment import settings
 from surefoot.environment.redaction import redact
 from surefoot.storage.database import upgrade, urls
 
 _BUSY_SECONDS = 30
 _CONNECT_SECONDS = 10
+# The pool must have room for all of a worker's threads, or a burst of recalls could delay the renewal of permits.
+_MAX_OVERFLOW = 40
 
 log = structlog.get_logger("surefoot")
 
@@ -28,54 +32,63 @@ class DatabaseUnavailable(SurefootError):
 
 
 class Database:
-    """Opens the database and brings its tables up to date. Safe to share between threads."""
+    """The database at `url`, or else the SQLite file in `home`. It connects on first use, and threads can share it.
 
-    def __init__(self, url: str | None = None) -> None:
-        self._url = urls.choose(url)
+    A worker or a client gets its database from `Store.database`, so that all its parts share one connection pool.
+    """
+
+    def __init__(self, url: str | None, home: Path | None = None) -> None:
+        file = (home or settings.home()).absolute() / "surefoot.db"
+        self._url = urls.parse(url) if url else URL.create("sqlite", database=str(file))
         self._sqlite = self._url.drivername == "sqlite"
-        # SQLite's writers poll for its lock, so one thread can starve. Those of one process queue here instead.
-        self._turn = threading.Lock() if self._sqlite else contextlib.nullcontext()
         self.address = urls.address(self._url)
-        with self._explained():
-            self._engine = _sqlite_engine(self._url) if self._sqlite else _postgres_engine(self._url)
-        try:
-            with self.reading() as connection:
-                behind = upgrade.is_behind(connection, self.address)
-            if behind:
-                with self.writing() as connection:
-                    upgrade.apply(connection, self.address)
-        except BaseException:
-            self.close()
-            raise
+        self._engine: Engine | None = None
+        self._opening = threading.Lock()
+        # SQLite's writers poll for its lock, so one thread can starve. The threads of one process queue here instead.
+        self._write_lock = threading.Lock() if self._sqlite else contextlib.nullcontext()
 
-    def reading(self) -> contextlib.AbstractContextManager[Connection]:
-        return self._transaction("BEGIN")
+    def open(self) -> Engine:
+        """Connect and migrate the tables, unless that is already done. After a failure, the next call tries again."""
+        with self._opening, self._translate_errors():
+            if self._engine is None:
+                engine = _sqlite_engine(self._url) if self._sqlite else _postgres_engine(self._url)
+                try:
+                    with _transaction(engine, write=False) as connection:
+                        behind = upgrade.is_behind(connection, self.address)
+                    if behind:
+                        with _transaction(engine, write=True) as connection:
+                            upgrade.apply(connection, self.address)
+                except BaseException:
+                    engine.dispose()
+                    raise
+                weakref.finalize(self, engine.dispose)
+                self._engine = engine
+            return self._engine
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._translate_errors(), _transaction(self.open(), write=False) as connection:
+            yield connection
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Connection]:
-        # A SQLite transaction that reads first and asks for the lock later fails at once, instead of waiting.
-        with self._turn, self._transaction("BEGIN IMMEDIATE") as connection:
+        with self._write_lock, self._translate_errors(), _transaction(self.open(), write=True) as connection:
             yield connection
 
-    def scrub(self) -> None:
+    def truncate_wal(self) -> None:
         """Empty SQLite's write-ahead log, which still holds the pages of deleted rows."""
         if self._sqlite:
-            with self._turn, self._explained(), self._engine.connect() as connection:
+            with self._write_lock, self._translate_errors(), self.open().connect() as connection:
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                     log.warning("Deleted rows stay in the log until its other users close it.", database=self.address)
 
     def close(self) -> None:
-        self._engine.dispose()
+        """Close the idle connections. Other users of this object can go on: the pool connects again for them."""
+        if self._engine:
+            self._engine.dispose()
 
     @contextlib.contextmanager
-    def _transaction(self, sqlite_begin: str) -> Iterator[Connection]:
-        with self._explained(), self._engine.begin() as connection:
-            if self._sqlite:
-                connection.exec_driver_sql(sqlite_begin)
-            yield connection
-
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
@@ -96,6 +109,15 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
     return sqlite.insert(table) if is_sqlite(connection) else postgresql.insert(table)
 
 
+@contextlib.contextmanager
+def _transaction(engine: Engine, *, write: bool) -> Iterator[Connection]:
+    with engine.begin() as connection:
+        if is_sqlite(connection):
+            # A writer takes the lock first. If it asked after a read, SQLite would fail at once instead of waiting.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        yield connection
+
+
 def _sqlite_engine(url: URL) -> Engine:
     file = Path(str(url.database))
     file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -106,7 +128,8 @@ def _sqlite_engine(url: URL) -> Engine:
             file.touch(mode=0o600, exist_ok=False)
         with contextlib.closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as first:
             first.execute("PRAGMA journal_mode = WAL")
-    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None})
+    arguments = {"timeout": _BUSY_SECONDS, "isolation_level": None}
+    engine = create_engine(url, hide_parameters=True, max_overflow=_MAX_OVERFLOW, connect_args=arguments)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
@@ -120,6 +143,7 @@ def _postgres_engine(url: URL) -> Engine:
         url.update_query_dict({"connect_timeout": str(_CONNECT_SECONDS), "client_encoding": "utf8", **url.query}),
         hide_parameters=True,
         pool_pre_ping=True,
+        max_overflow=_MAX_OVERFLOW,
         # Whoever waited for a lock must then see what its holder wrote, whatever the server's default.
         isolation_level="READ COMMITTED",
         # A prepared statement's plan, made for an owner of ten memories, is ruinous for an owner of 100,000.

@@ -4,7 +4,7 @@ Rows that belong to an owner are changed only under the lock on that owner's row
 reader that holds a stale one finds nothing, and never someone else's row.
 """
 
-from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 from surefoot.storage.database.columns import BITS, SERIAL, VECTOR, Moment
 
@@ -79,7 +79,7 @@ vectors = Table(
     Column("vector", VECTOR, nullable=False),
 )
 
-# Each Temporal namespace has its own rows, so that pruning one never takes what another's runs refer to.
+# Each Temporal namespace has its own rows, so pruning one namespace never deletes a result that another still needs.
 results = Table(
     "surefoot_results",
     metadata,
@@ -87,4 +87,22 @@ results = Table(
     Column("namespace", Text, primary_key=True),
     Column("put_at", Moment, nullable=False),
     Column("data", LargeBinary, nullable=False),
+)
+
+# A row is a waiter (it has `since`), a permit reserved for a waiter, or the permit of a call that has started.
+permits = Table(
+    "surefoot_turns",
+    metadata,
+    Column("line", Text, key="queue", primary_key=True),
+    Column("ticket", Text, key="name", primary_key=True),
+    # The row counts against the concurrency until the first time, and against the rate until the second.
+    Column("busy_until", Double, nullable=False),
+    Column("counted_until", Double, nullable=False),
+    Column("since", Double),
+    # A waiter's row holds its task token and its limit, so that a worker which does not know the tool can wake it.
+    Column("token", LargeBinary),
+    Column("keep", Double),
+    Column("starts", Integer),
+    Column("concurrency", Integer),
+    Index("surefoot_turns_waiting", "since", "queue"),
 )

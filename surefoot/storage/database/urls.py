@@ -1,6 +1,5 @@
 """Which database to open, and how to speak of it without its password."""
 
-import os
 import re
 from pathlib import Path
 
@@ -14,15 +13,11 @@ VARIABLE = "SUREFOOT_DATABASE_URL"
 _FORMS = "Write it as postgresql://USER:PASSWORD@HOST:5432/DATABASE or sqlite:///PATH."
 
 
-def choose(given: str | None) -> URL:
-    """The given URL, else the environment's, else a file in Surefoot's home."""
-    source = "The database URL" if given else VARIABLE
-    text = (given or os.environ.get(VARIABLE, "")).strip()
-    if not text:
-        return URL.create("sqlite", database=str(settings.home() / "surefoot.db"))
+def parse(text: str) -> URL:
+    source = VARIABLE if text == settings.database_url() else "The database URL"
     # No error here quotes the text: in a URL that does not parse, any part may be the password.
     try:
-        url = make_url(text)
+        url = make_url(text.strip())
     except (ArgumentError, ValueError):
         raise SurefootError(f"{source} is not a URL. {_FORMS}") from None
     if url.drivername == "sqlite":

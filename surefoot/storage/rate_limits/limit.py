@@ -7,8 +7,8 @@ from surefoot.core.base import truncate
 from surefoot.core.errors import DefinitionError
 
 # Each start is a row until its period has passed.
-_MOST = 100_000
-_LONGEST = 31 * 86400
+_MAX_COUNT = 100_000
+_MAX_PERIOD_SECONDS = 31 * 86400
 _UNITS = {
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
@@ -27,17 +27,17 @@ class Limit:
 
 
 def limit_of(owner: str, rate: object, concurrency: object) -> Limit:
-    if concurrency is not None and not (type(concurrency) is int and 1 <= concurrency <= _MOST):
+    if concurrency is not None and not (type(concurrency) is int and 1 <= concurrency <= _MAX_COUNT):
         raise DefinitionError(
-            f"{owner} has concurrency={truncate(repr(concurrency), 40)}. Give a whole number from 1 to {_MOST:,}."
+            f"{owner} has concurrency={truncate(repr(concurrency), 40)}. Give a whole number from 1 to {_MAX_COUNT:,}."
         )
     if rate is None:
         return Limit(concurrency=concurrency)
     found = _RATE.fullmatch(rate.lower()) if isinstance(rate, str) else None
     starts, period = (int(found[1]), int(found[2] or 1) * _UNITS.get(found[3], 0)) if found else (0, 0)
-    if not (1 <= starts <= _MOST and 1 <= period <= _LONGEST):
+    if not (1 <= starts <= _MAX_COUNT and 1 <= period <= _MAX_PERIOD_SECONDS):
         raise DefinitionError(
             f'{owner} has rate={truncate(repr(rate), 40)}. Write it as "10/s", "500/min", "20/h", "1000/d" or "1/5s", '
-            f"with 1 to {_MOST:,} starts in up to 31 days."
+            f"with 1 to {_MAX_COUNT:,} starts in up to 31 days."
         )
     return Limit(starts, period, concurrency)

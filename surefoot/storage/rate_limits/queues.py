@@ -1,7 +1,7 @@
-"""One line for each limited tool or model, in the database that all workers share: first come, first served.
+"""One first-in, first-out queue for each limited tool or model, in the database that all workers share.
 
-A turn that is kept for a waiter counts as a start and as a running call until it is used. So however late or close
-together the waiters come for their turns, the calls themselves stay within the limit.
+A permit that is reserved for a waiter counts against both the rate and the concurrency until the waiter uses it. So
+the calls stay within the limit even if several waiters use their permits late, or at the same moment.
 """
 
 import contextlib
@@ -14,117 +14,115 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, and_, delete, extract, func, insert, select, tuple_, update
 
 from surefoot.storage.database.engine import Database, is_sqlite
+from surefoot.storage.database.tables import permits
 from surefoot.storage.rate_limits.limit import Limit
-from surefoot.storage.rate_limits.table import turns
 
-_AT_ONCE = 100
+_MAX_WOKEN_AT_ONCE = 100
+_WAITING = permits.c.since.is_not(None)
 
 
 @dataclass(frozen=True)
 class Permit:
-    line: str
+    queue: str
     name: str
 
 
 @dataclass(frozen=True)
 class Waiter:
-    ticket: Permit
+    permit: Permit
     token: bytes
-    """Temporal's, for the activity that waits."""
+    """Temporal's task token for the waiting activity."""
     keep: float
-    """How long its turn is kept for it."""
+    """For how many seconds the permit stays reserved."""
 
 
-class Lines:
+class Queues:
     def __init__(self, database: Database, lease: float) -> None:
         self._database = database
         self._lease = lease
 
-    def start(self, ticket: Permit, limit: Limit) -> Permit | None:
-        """Use the turn that is kept for this ticket, or one that nobody waits for. Gives the running call's ticket."""
-        mine = turns.c.line == ticket.line
-        with self._locked(ticket.line) as (connection, now):
-            over = and_(turns.c.since.is_(None), turns.c.busy_until <= now, turns.c.counted_until <= now)
-            connection.execute(delete(turns).where(mine, over))
-            if not connection.execute(delete(turns).where(_is(ticket), turns.c.since.is_(None))).rowcount:
-                ahead = connection.scalar(select(turns.c.ticket).where(mine, turns.c.since.is_not(None)).limit(1))
-                if ahead or not _fits(limit.concurrency, limit.starts, *_load(connection, ticket.line, now)):
+    def start(self, permit: Permit, limit: Limit) -> Permit | None:
+        """Use the reserved permit, or a free one if nobody waits. Returns the running call's permit, if any."""
+        in_queue = permits.c.queue == permit.queue
+        with self._locked(permit.queue) as (connection, now):
+            expired = and_(~_WAITING, permits.c.busy_until <= now, permits.c.counted_until <= now)
+            connection.execute(delete(permits).where(in_queue, expired))
+            if not connection.execute(delete(permits).where(_row_of(permit), ~_WAITING)).rowcount:
+                ahead = connection.scalar(select(permits.c.name).where(in_queue, _WAITING).limit(1))
+                if ahead or not _fits(limit.concurrency, limit.starts, *_usage(connection, permit.queue, now)):
                     return None
-            running = Permit(ticket.line, uuid.uuid4().hex)
+            running = Permit(permit.queue, uuid.uuid4().hex)
             row = {"busy_until": now + self._lease if limit.concurrency else 0, "counted_until": now + limit.period}
-            connection.execute(insert(turns).values(line=running.line, ticket=running.name, **row))
+            connection.execute(insert(permits).values(queue=running.queue, name=running.name, **row))
             return running
 
     def join(self, waiter: Waiter, limit: Limit, since: float) -> bool:
-        """Stand in line, at the place that `since` gives. True if its turn has come already. Safe to repeat."""
-        ticket = waiter.ticket
-        with self._locked(ticket.line) as (connection, now):
-            if connection.scalar(select(turns.c.ticket).where(_is(ticket), turns.c.busy_until > now)):
-                _keep(connection, waiter, now)
+        """Join the queue, which is ordered by `since`. True if the permit is reserved at once. Safe to repeat."""
+        permit = waiter.permit
+        with self._locked(permit.queue) as (connection, now):
+            if connection.scalar(select(permits.c.name).where(_row_of(permit), permits.c.busy_until > now)):
+                _reserve(connection, waiter, now)
                 return True
-            connection.execute(delete(turns).where(_is(ticket)))
+            connection.execute(delete(permits).where(_row_of(permit)))
             row = {"token": waiter.token, "keep": waiter.keep, "starts": limit.starts, "concurrency": limit.concurrency}
-            connection.execute(
-                insert(turns).values(
-                    line=ticket.line, ticket=ticket.name, since=since, busy_until=0, counted_until=0, **row
-                )
-            )
-            if due := waiter in _due(connection, ticket.line, now):
-                _keep(connection, waiter, now)
+            new = insert(permits).values(queue=permit.queue, name=permit.name, since=since)
+            connection.execute(new.values(busy_until=0, counted_until=0, **row))
+            if due := waiter in _due(connection, permit.queue, now):
+                _reserve(connection, waiter, now)
             return due
 
-    def call_next(self, prefix: str) -> tuple[list[Waiter], bool]:
-        """Keep a turn for each waiter that can have one. Gives those, and whether anybody was waiting."""
+    def reserve_due(self, prefix: str) -> tuple[list[Waiter], bool]:
+        """Reserve a permit for each waiter within its limit. Returns those waiters, and whether anybody was waiting."""
         with self._database.reading() as connection:
-            waiting = and_(turns.c.since.is_not(None), turns.c.line.startswith(prefix, autoescape=True))
-            lines = connection.scalars(select(turns.c.line).where(waiting).distinct()).all()
-            # Most looks find nothing to do, and take no lock.
-            ready = [line for line in lines if _due(connection, line, _now(connection))]
-        called = []
-        for line in ready:
-            with self._locked(line) as (connection, now):
-                for waiter in _due(connection, line, now):
-                    _keep(connection, waiter, now)
-                    called.append(waiter)
-        return called, bool(lines)
+            names = select(permits.c.queue).where(_WAITING, permits.c.queue.startswith(prefix, autoescape=True))
+            queues = connection.scalars(names.distinct()).all()
+            # Most polls find nothing to do, so check before taking any lock.
+            ready = [queue for queue in queues if _due(connection, queue, _now(connection))]
+        reserved = []
+        for queue in ready:
+            with self._locked(queue) as (connection, now):
+                for waiter in _due(connection, queue, now):
+                    _reserve(connection, waiter, now)
+                    reserved.append(waiter)
+        return reserved, bool(queues)
 
-    def leave(self, ticket: Permit, token: bytes | None = None) -> None:
-        """Give up a place or a kept turn. With a token, not if the waiter has joined again since."""
-        with self._locked(ticket.line) as (connection, _):
-            connection.execute(delete(turns).where(_is(ticket), *([turns.c.token == token] if token else [])))
+    def leave(self, permit: Permit, token: bytes | None = None) -> None:
+        """Leave the queue, or give up a reserved permit. With `token`, a waiter that has joined again since stays."""
+        with self._locked(permit.queue) as (connection, _):
+            connection.execute(delete(permits).where(_row_of(permit), *([permits.c.token == token] if token else [])))
 
     def renew(self, running: Sequence[Permit], ended: Sequence[Permit]) -> None:
         with self._database.writing() as connection:
-            for tickets, until in ((running, _now(connection) + self._lease), (ended, 0)):
-                if keys := [(ticket.line, ticket.name) for ticket in tickets]:
-                    among = tuple_(turns.c.line, turns.c.ticket).in_(keys)
-                    connection.execute(update(turns).where(among).values(busy_until=until))
+            for group, until in ((running, _now(connection) + self._lease), (ended, 0)):
+                if keys := [(permit.queue, permit.name) for permit in group]:
+                    among = tuple_(permits.c.queue, permits.c.name).in_(keys)
+                    connection.execute(update(permits).where(among).values(busy_until=until))
 
     @contextlib.contextmanager
-    def _locked(self, line: str) -> Iterator[tuple[Connection, float]]:
+    def _locked(self, queue: str) -> Iterator[tuple[Connection, float]]:
         with self._database.writing() as connection:
             if not is_sqlite(connection):
-                key = int.from_bytes(hashlib.sha256(line.encode()).digest()[:8], signed=True)
-                # A worker that freezes with the lock must not stop the line for all the others.
+                key = int.from_bytes(hashlib.sha256(queue.encode()).digest()[:8], signed=True)
+                # A worker that freezes while it holds the lock must not block the queue for all the others.
                 timeout = func.set_config("idle_in_transaction_session_timeout", str(int(self._lease * 1000)), True)
                 connection.execute(select(timeout, func.pg_advisory_xact_lock(key)))
             yield connection, _now(connection)
 
 
 def _now(connection: Connection) -> float:
-    """Machines' clocks differ, so the database's counts."""
+    """The time by the database's clock, because the clocks of the workers can differ."""
     if is_sqlite(connection):
         return time.time()
     return float(connection.execute(select(extract("epoch", func.clock_timestamp()))).scalar_one())
 
 
-def _is(ticket: Permit) -> ColumnElement[bool]:
-    return and_(turns.c.line == ticket.line, turns.c.ticket == ticket.name)
+def _row_of(permit: Permit) -> ColumnElement[bool]:
+    return and_(permits.c.queue == permit.queue, permits.c.name == permit.name)
 
 
-def _load(connection: Connection, line: str, now: float) -> tuple[int, int]:
-    counts = func.count().filter(turns.c.busy_until > now), func.count().filter(turns.c.counted_until > now)
-    busy, counted = connection.execute(select(*counts).where(turns.c.line == line)).one()
+def _usage(connection: Connection, queue: str, now: float) -> tuple[int, int]:
+    counts = func.count().filter(permits.c.busy_until > now), func.count().filter(permits.c.counted_until > now)
+    busy, counted = connection.execute(select(*counts).where(permits.c.queue == queue)).one()
     return busy, counted
 
 
@@ -132,18 +130,18 @@ def _fits(concurrency: int | None, starts: int | None, busy: int, counted: int) 
     return (concurrency is None or busy < concurrency) and (starts is None or counted < starts)
 
 
-def _due(connection: Connection, line: str, now: float) -> list[Waiter]:
-    busy, counted = _load(connection, line, now)
-    first = select(turns).where(turns.c.line == line, turns.c.since.is_not(None))
+def _due(connection: Connection, queue: str, now: float) -> list[Waiter]:
+    busy, counted = _usage(connection, queue, now)
+    waiters = select(permits).where(permits.c.queue == queue, _WAITING).order_by(permits.c.since, permits.c.name)
     due: list[Waiter] = []
-    for row in connection.execute(first.order_by(turns.c.since, turns.c.ticket).limit(_AT_ONCE)).all():
-        if not _fits(row.concurrency, row.starts, busy + len(due), counted + len(due)):
+    for row in connection.execute(waiters.limit(_MAX_WOKEN_AT_ONCE)).mappings().all():
+        if not _fits(row["concurrency"], row["starts"], busy + len(due), counted + len(due)):
             break
-        due.append(Waiter(Permit(line, row.ticket), row.token, row.keep))
+        due.append(Waiter(Permit(queue, row[permits.c.name]), row["token"], row["keep"]))
     return due
 
 
-def _keep(connection: Connection, waiter: Waiter, now: float) -> None:
+def _reserve(connection: Connection, waiter: Waiter, now: float) -> None:
     until = now + waiter.keep
     row = {"since": None, "token": waiter.token, "busy_until": until, "counted_until": until}
-    connection.execute(update(turns).where(_is(waiter.ticket)).values(row))
+    connection.execute(update(permits).where(_row_of(waiter.permit)).values(row))

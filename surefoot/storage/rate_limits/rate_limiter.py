@@ -11,42 +11,43 @@ import structlog
 from temporalio.client import Client as Temporal
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.environment import settings
 from surefoot.storage.database.engine import Database, DatabaseUnavailable
 from surefoot.storage.rate_limits.limit import Limit
-from surefoot.storage.rate_limits.queues import Lines, Permit, Waiter
+from surefoot.storage.rate_limits.queues import Permit, Queues, Waiter
 
 T = TypeVar("T")
 
 log = structlog.get_logger("surefoot")
 
 # A call that ends here wakes the next at once. These are for periods and leases that run out, and for other workers.
-_LOOK_SECONDS = 0.1
-_IDLE_SECONDS = 1.0
+_POLL_SECONDS = 0.1
+_IDLE_POLL_SECONDS = 1.0
 # Under the five seconds by which the server's timeout follows a call's own.
 _START_SECONDS = 3.0
 
 
 @contextlib.asynccontextmanager
-async def rate_limiter(
-    temporal: Temporal, url: str | None, scope: str, heartbeat: float
-) -> AsyncIterator["RateLimiter"]:
-    with contextlib.closing(await asyncio.to_thread(Database, url)) as database:
-        # Longer than the silence after which the run itself takes the worker for lost.
-        made = RateLimiter(temporal, Lines(database, lease=2 * heartbeat), scope, heartbeat / 2)
-        tasks = [asyncio.create_task(made.keep_leases()), asyncio.create_task(made.keep_calling())]
+async def rate_limiter(temporal: Temporal, database: Database, scope: str) -> AsyncIterator["RateLimiter"]:
+    heartbeat = settings.heartbeat()
+    await asyncio.to_thread(database.open)
+    with contextlib.closing(database):
+        # A lease outlasts the heartbeat timeout, so a permit is freed only after the run has given up on the worker.
+        limiter = RateLimiter(temporal, Queues(database, lease=2 * heartbeat), scope, heartbeat / 2)
+        tasks = [asyncio.create_task(limiter.renew_leases()), asyncio.create_task(limiter.wake_waiters())]
         try:
-            yield made
+            yield limiter
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-            await made.aclose()
+            await limiter.aclose()
 
 
 class RateLimiter:
-    def __init__(self, temporal: Temporal, lines: Lines, scope: str, renewal: float) -> None:
+    def __init__(self, temporal: Temporal, queues: Queues, scope: str, renewal: float) -> None:
         self._temporal = temporal
-        self._lines = lines
+        self._queues = queues
         self._renewal = renewal
         self._namespace = f"{temporal.namespace}~"
         self._prefix = f"{self._namespace}{scope}~"
@@ -55,15 +56,15 @@ class RateLimiter:
         self._threads, self._lease_thread = ThreadPoolExecutor(3), ThreadPoolExecutor(1)
         self._running: set[Permit] = set()
         self._ended: set[Permit] = set()
-        self._has_ended, self._has_moved = asyncio.Event(), asyncio.Event()
+        self._call_ended, self._queue_changed = asyncio.Event(), asyncio.Event()
 
-    def ticket(self, line: str, name: str) -> Permit:
-        return Permit(self._prefix + line, name)
+    def permit(self, queue: str, name: str) -> Permit:
+        return Permit(self._prefix + queue, name)
 
-    async def start(self, ticket: Permit, limit: Limit) -> Callable[[], None] | None:
+    async def start(self, permit: Permit, limit: Limit) -> Callable[[], None] | None:
         """None if it may not start now. Else what to call, from any thread, when it has ended."""
         try:
-            running = await asyncio.wait_for(self._off_loop(lambda: self._lines.start(ticket, limit)), _START_SECONDS)
+            running = await asyncio.wait_for(self._in_thread(lambda: self._queues.start(permit, limit)), _START_SECONDS)
         except (DatabaseUnavailable, TimeoutError):  # It joins the line, where a lasting cause is reported.
             return None
         if running is None:
@@ -77,31 +78,31 @@ class RateLimiter:
 
         return end
 
-    async def join(self, ticket: Permit, limit: Limit, *, since: float, keep: float, token: bytes) -> bool:
-        due = await self._off_loop(lambda: self._lines.join(Waiter(ticket, token, keep), limit, since))
+    async def join(self, permit: Permit, limit: Limit, *, since: float, keep: float, token: bytes) -> bool:
+        due = await self._in_thread(lambda: self._queues.join(Waiter(permit, token, keep), limit, since))
         if not due:
-            self._has_moved.set()
+            self._queue_changed.set()
         return due
 
-    async def leave(self, ticket: Permit, token: bytes | None = None) -> None:
-        await self._off_loop(lambda: self._lines.leave(ticket, token))
-        self._has_moved.set()
+    async def leave(self, permit: Permit, token: bytes | None = None) -> None:
+        await self._in_thread(lambda: self._queues.leave(permit, token))
+        self._queue_changed.set()
 
-    async def keep_leases(self) -> None:
+    async def renew_leases(self) -> None:
         while True:
-            await _until(self._has_ended, self._renewal)
+            await _wait_for(self._call_ended, self._renewal)
             await self._renew()
 
-    async def keep_calling(self) -> None:
+    async def wake_waiters(self) -> None:
         while True:
             try:
-                called, waiting = await self._off_loop(lambda: self._lines.call_next(self._namespace))
-                await asyncio.gather(*map(self._wake, called))
+                reserved, waiting = await self._in_thread(lambda: self._queues.reserve_due(self._namespace))
+                await asyncio.gather(*map(self._wake, reserved))
             except Exception as error:  # Whatever it was, the waiters still need this loop.
-                log.warning("no turns", cause=str(error))
+                log.warning("no permits", cause=str(error))
                 await asyncio.sleep(_START_SECONDS)
             else:
-                await _until(self._has_moved, _LOOK_SECONDS if waiting else _IDLE_SECONDS)
+                await _wait_for(self._queue_changed, _POLL_SECONDS if waiting else _IDLE_POLL_SECONDS)
 
     async def aclose(self) -> None:
         await self._renew()
@@ -112,19 +113,19 @@ class RateLimiter:
         if running in self._running:
             self._running.remove(running)
             self._ended.add(running)
-            self._has_ended.set()
+            self._call_ended.set()
 
     async def _renew(self) -> None:
         running, ended = list(self._running), list(self._ended)
         if not running and not ended:
             return
         try:
-            await self._loop.run_in_executor(self._lease_thread, self._lines.renew, running, ended)
+            await self._loop.run_in_executor(self._lease_thread, self._queues.renew, running, ended)
         except DatabaseUnavailable as error:
             log.warning("leases not renewed", cause=str(error))
         else:
             self._ended.difference_update(ended)
-            self._has_moved.set()
+            self._queue_changed.set()
 
     async def _wake(self, waiter: Waiter) -> None:
         """A waiter that cannot be told now asks again by itself, and has not lost its place."""
@@ -136,13 +137,13 @@ class RateLimiter:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
             # Its run has gone.
-            await self.leave(waiter.ticket, waiter.token)
+            await self.leave(waiter.permit, waiter.token)
 
-    def _off_loop(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+    def _in_thread(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         return self._loop.run_in_executor(self._threads, work)
 
 
-async def _until(event: asyncio.Event, seconds: float) -> None:
+async def _wait_for(event: asyncio.Event, seconds: float) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
