@@ -91,7 +91,7 @@ def activities(host: Host) -> list[Callable[..., Any]]:
 def _ticket(turnstile: "RateLimiter", line: m.LimitKey) -> "Permit":
     # The marks that tell two models of one name apart differ from agent to agent.
     name = line.name.rstrip("'")
-    return turnstile.ticket(f"{line.kind}~{name}", f"{activity.info().workflow_run_id}~{line.call}")
+    return turnstile.permit(f"{line.kind}~{name}", f"{activity.info().workflow_run_id}~{line.call}")
 
 
 @contextlib.contextmanager
@@ -99,5 +99,5 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except SurefootError as error:
-        log.warning("no turns", cause=str(error))
+        log.warning("no permits", cause=str(error))
         raise retryable(failure("unavailable", str(error), retry_after=5)) from None
