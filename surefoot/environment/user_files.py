@@ -1,5 +1,6 @@
 """Reading the files that users supply: a limit on their size, and the one place where their bytes become text."""
 
+import json
 import os
 import re
 from itertools import islice
@@ -8,9 +9,6 @@ from typing import NamedTuple
 
 from surefoot.core.errors import SurefootError
 
-# UTF-32 comes first, since one of its marks begins with one of UTF-16's.
-_UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
-_MARKS = {"\ufeff".encode(name): name for name in _UNICODE}
 # The code pages that a file may be in, each with a weight for how common such files are. A short table fits several
 # code pages almost equally well, and then the weight decides.
 _CODE_PAGES = {"gb18030": 5, "cp1252": 4, "cp1250": 1.8, "cp932": 2, "cp949": 2, "cp1254": 1.5}
@@ -59,7 +57,9 @@ def decode(
 
 def byte_order_mark(data: bytes) -> str | None:
     """The encoding that the data's byte-order mark names, if it has one."""
-    return next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    # `json` has the standard library's only reader of these marks. Without a mark it gives other names than these.
+    name = json.detect_encoding(data)
+    return name.removesuffix("-sig") if name in ("utf-8-sig", "utf-16", "utf-32") else None
 
 
 def unicode_encoding(data: bytes) -> str | None:

@@ -3,20 +3,25 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, InstanceOf
 
 from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.policy import choose
 from surefoot.core.base import RISKS, Risk
 from surefoot.core.errors import DefinitionError
 from surefoot.environment.redaction import redact
+from surefoot.toolkits.options import validated
 
 OWNER = "The commands toolkit"
 MAX_CHARACTERS = 20_000
+# The operating system cannot pass a NUL in an argument or a variable.
+Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 _KEYS = ("command", "arguments", "effect", "risk", "description")
 
 
@@ -30,43 +35,39 @@ class Program:
     description: str
 
     @property
-    def takes(self) -> str:
+    def usage(self) -> str:
         if self.patterns is None:
             return "Each argument is passed as it is, with no shell."
         if not self.patterns:
             return "It takes no arguments."
         return f"Each argument must match one of: {'  '.join(each.pattern for each in self.patterns)}"
 
-    def admit(self, arguments: Sequence[str]) -> None:
+    def check_arguments(self, arguments: Sequence[str]) -> None:
         if sum(len(each) + 1 for each in arguments) > MAX_CHARACTERS:
             raise ToolError(f"The arguments are over {MAX_CHARACTERS} characters in all. Shorten them.")
         for argument in arguments:
             if re.search("[\0\ud800-\udfff]", argument):
                 raise ToolError("An argument holds a NUL or a broken character. Remove it.")
             if self.patterns is not None and not any(each.fullmatch(argument) for each in self.patterns):
-                raise ToolError(f"{self.name} may not be given {argument[:100]!r}. {self.takes}")
+                raise ToolError(f"{self.name} may not be given {argument[:100]!r}. {self.usage}")
 
 
-def listed(programs: object) -> list[Program]:
-    if isinstance(programs, Mapping) and programs:
-        return [_program(name, {} if options is None else options) for name, options in programs.items()]
-    if isinstance(programs, list | tuple) and programs:
-        return [_program(name, {}) for name in programs]
-    raise DefinitionError(f"{OWNER} has programs={programs!r}. Pass a list of names, or a mapping of names to options.")
+def parse_programs(programs: object) -> list[Program]:
+    remedy = "Pass a list of names, or names with options, as in {'df': {'effect': 'read'}}."
+    kind = Annotated[list[str] | dict[str, dict[str, Any] | None], Field(min_length=1)]
+    given = validated(OWNER, "programs", programs, kind, remedy)
+    if isinstance(given, list):
+        return [_program(name, {}) for name in given]
+    return [_program(name, options or {}) for name, options in given.items()]
 
 
 def strings(owner: str, option: str, value: object) -> list[str]:
-    if isinstance(value, list | tuple) and all(
-        isinstance(each, str | Path) and "\0" not in str(each) for each in value
-    ):
-        return [str(each) for each in value]
-    raise DefinitionError(f"{owner} needs a list of strings as {option}. Write [a, b], and quote any number.")
+    remedy = "Give a list of strings, as in [a, b], and quote any number."
+    return [str(each) for each in validated(owner, option, value, list[Word | InstanceOf[Path]], remedy)]
 
 
-def _program(name: object, options: Any) -> Program:
+def _program(name: str, options: dict[str, Any]) -> Program:
     owner = f"The program {name!r}"
-    if not isinstance(name, str) or not isinstance(options, Mapping):
-        raise DefinitionError(f"{owner} needs a name and a mapping of options, as in {{'df': {{'effect': 'read'}}}}.")
     for key in options.keys() - _KEYS:
         nearest = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(key), _KEYS, 1))
         raise DefinitionError(f"{owner} has no option {key!r}.{nearest} The options are: {', '.join(_KEYS)}.")

@@ -6,7 +6,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
@@ -14,10 +16,11 @@ from surefoot.authoring.policy import Duration, choose, count, seconds
 from surefoot.authoring.tools import Options, Tool
 from surefoot.core.errors import DefinitionError
 from surefoot.toolkits.command_process import Finished, Limits, run
-from surefoot.toolkits.command_programs import OWNER, Program, listed, strings
+from surefoot.toolkits.command_programs import OWNER, Program, Word, parse_programs, strings
 from surefoot.toolkits.command_sandbox import bubblewrap, confined
+from surefoot.toolkits.options import name_prefix, validated
 
-_TO_START = 30
+_STARTUP_SECONDS = 30
 
 
 def commands(
@@ -55,11 +58,9 @@ def commands(
     """
     choose(OWNER, "sandbox", sandbox, (True, False, "auto"))
     choose(OWNER, "network", network, (True, False))
-    if not isinstance(prefix, str):
-        raise DefinitionError(f"{OWNER} has prefix={prefix!r}. Pass a word, such as 'staging'.")
-    place = _Place(
+    runner = _Runner(
         folder=None if folder is None else _existing("folder", folder, only_folder=True),
-        env=_variables({} if env is None else env),
+        env=_variables(env),
         sandbox=sandbox,
         readable=[_existing("readable", each) for each in strings(OWNER, "readable", readable)],
         network=network,
@@ -70,15 +71,15 @@ def commands(
             count(OWNER, "max_file_mb", max_file_mb),
         ),
     )
-    start = f"{prefix.rstrip('_')}_run" if prefix else "run"
+    start = name_prefix(OWNER, prefix)
     return [
-        _tool(each, place, {"name": f"{start}_{each.name}", "roles": roles, "environments": environments})
-        for each in listed(programs)
+        _tool(each, runner, {"name": f"{start}run_{each.name}", "roles": roles, "environments": environments})
+        for each in parse_programs(programs)
     ]
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Runner:
     folder: Path | None
     env: Mapping[str, str] = field(repr=False)
     sandbox: bool | Literal["auto"]
@@ -102,10 +103,10 @@ class _Place:
         return finished.model_copy(update={"sandboxed": bwrap is not None})
 
 
-def _tool(program: Program, place: _Place, options: Options) -> Tool[..., Any]:
+def _tool(program: Program, runner: _Runner, options: Options) -> Tool[..., Any]:
     def call(ctx: ToolContext, arguments: tuple[str, ...] = ()) -> Finished:
-        program.admit(arguments)
-        finished = place.run(program, arguments, ctx)
+        program.check_arguments(arguments)
+        finished = runner.run(program, arguments, ctx)
         if finished.stopped and program.writes:
             raise ToolError(
                 f"{program.name} was stopped, and may have done part of its work. {finished.stopped}", "timeout"
@@ -113,23 +114,16 @@ def _tool(program: Program, place: _Place, options: Options) -> Tool[..., Any]:
         return finished
 
     def can_run(arguments: tuple[str, ...]) -> None:
-        program.admit(arguments)
-        place.bwrap()
+        program.check_arguments(arguments)
+        runner.bwrap()
 
     def succeeded(result: Finished | None) -> bool:
         # There is no result when a person has said that a stopped program did its work.
         return result is None or result.exit_code == 0
 
-    call.__doc__ = f"{program.description}\n{program.takes}"
-    made = Tool(
-        call,
-        options
-        | {
-            "effect": "write" if program.writes else "read",
-            "risk": program.risk,
-            "timeout": place.limits.timeout + _TO_START,
-        },
-    )
+    call.__doc__ = f"{program.description}\n{program.usage}"
+    options |= {"effect": "write" if program.writes else "read", "risk": program.risk}
+    made = Tool(call, options | {"timeout": runner.limits.timeout + _STARTUP_SECONDS})
     if program.writes:
         made.check(can_run)
         made.verify(succeeded)
@@ -147,9 +141,5 @@ def _existing(option: str, given: object, *, only_folder: bool = False) -> Path:
 
 
 def _variables(env: object) -> dict[str, str]:
-    if not isinstance(env, Mapping):
-        raise DefinitionError(f"{OWNER} needs a mapping of names to values as env.")
-    for name, value in env.items():
-        if not (isinstance(name, str) and name.isidentifier() and isinstance(value, str) and "\0" not in value):
-            raise DefinitionError(f"{OWNER} cannot set {name!r} in env. Give a plain name, and a string as its value.")
-    return dict(env)
+    remedy = "Map each variable's name to a string, as in {'PORT': '80'}."
+    return validated(OWNER, "env", env, dict[Annotated[str, Field(pattern=r"^[^\W\d]\w*$")], Word] | None, remedy) or {}

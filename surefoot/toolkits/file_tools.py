@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from surefoot.core.errors import DefinitionError
 from surefoot.toolkits.file_changes import Change, Changes
 from surefoot.toolkits.file_folders import MAX_BYTES, Folders
 from surefoot.toolkits.file_reads import Reads
+from surefoot.toolkits.options import name_prefix, validated
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -35,30 +35,28 @@ def files(
         roles: Only runs with one of these roles can use the tools.
         environments: The same, by the run's environment.
     """
-    reach = Folders(_existing("folders", folders), _existing("writable", writable))
-    if not reach.roots:
+    allowed = Folders(_existing("folders", folders), _existing("writable", writable))
+    if not allowed.roots:
         raise DefinitionError('The files toolkit has no folder. List those that it may read: folders=["data"].')
-    if not isinstance(prefix, str) or not re.fullmatch(r"[\w-]*", prefix):
-        raise DefinitionError(f"The files toolkit has prefix={prefix!r}. Pass a word, such as 'logs'.")
+    prefix = name_prefix("The files toolkit", prefix)
     shared: Options = {"roles": roles, "environments": environments}
 
-    def made(function: Callable[..., Any], options: Options, more: str = "") -> Tool[..., Any]:
+    def make_tool(function: Callable[..., Any], options: Options, more: str = "") -> Tool[..., Any]:
         def named(*args: Any, **kwargs: Any) -> Any:
             return function(*args, **kwargs)
 
         functools.update_wrapper(named, function)
         named.__doc__ = f"{more}{function.__doc__}"
-        name = "_".join(filter(None, [prefix.rstrip("_"), function.__name__]))
-        return Tool(named, shared | options | {"name": name})
+        return Tool(named, shared | options | {"name": prefix + function.__name__})
 
-    reads = Reads(reach)
-    where = f"The folders are {', '.join(map(str, reach.roots))}. Relative paths start in the first. "
-    tools = [made(reads.list_files, {"effect": "read"}, where)]
-    tools += [made(each, {"effect": "read"}) for each in (reads.read_file, reads.search_files)]
-    tools.append(made(reads.read_table, {"effect": "read", "timeout": 180}))
-    if not reach.writable:
+    reads = Reads(allowed)
+    where = f"The folders are {', '.join(map(str, allowed.roots))}. Relative paths start in the first. "
+    tools = [make_tool(reads.list_files, {"effect": "read"}, where)]
+    tools += [make_tool(each, {"effect": "read"}) for each in (reads.read_file, reads.search_files)]
+    tools.append(make_tool(reads.read_table, {"effect": "read", "timeout": 180}))
+    if not allowed.writable:
         return tools
-    changes = Changes(reach)
+    changes = Changes(allowed)
 
     def write_file(path: str, text: str, ctx: ToolContext) -> Change:
         """Create a file, or replace all that it holds, with UTF-8 text. Missing folders are made."""
@@ -75,8 +73,8 @@ def files(
     def can_delete(path: str) -> None:
         changes.check(path, deleting=True)
 
-    where = f"Only inside {', '.join(map(str, reach.writable))}. "
-    writing, deleting = made(write_file, {}, where), made(delete_file, {"risk": "high"}, where)
+    where = f"Only inside {', '.join(map(str, allowed.writable))}. "
+    writing, deleting = make_tool(write_file, {}, where), make_tool(delete_file, {"risk": "high"}, where)
     writing.check(can_write)
     deleting.check(can_delete)
     for each in (writing, deleting):
@@ -94,9 +92,10 @@ def _encoded(text: str) -> bytes:
 
 
 def _existing(option: str, given: object) -> list[Path]:
-    listed = [given] if isinstance(given, str | os.PathLike) else given
-    if not isinstance(listed, list | tuple) or not all(isinstance(each, str | os.PathLike) and each for each in listed):
-        raise DefinitionError(f'The files toolkit has {option}={given!r}. List folders, such as ["data"].')
+    paths = [given] if isinstance(given, str | os.PathLike) else given
+    listed = validated(
+        "The files toolkit", option, paths, list[str | os.PathLike[str]], 'List folders, as in ["data"].'
+    )
     for each in listed:
         if not os.path.isdir(os.path.expanduser(each)):  # noqa: PTH111, PTH112  (these two never raise)
             raise DefinitionError(f"The files toolkit has {str(each)!r} in {option}, which is not a folder. Create it.")

@@ -12,9 +12,11 @@ import httpx
 from surefoot.authoring.outcomes import ToolError
 from surefoot.core.errors import DefinitionError
 from surefoot.environment.redaction import hide, redact
+from surefoot.toolkits.options import Strings, validated
 
-_OURS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding", "idempotency-key"}
-_PUBLIC = re.compile(r"accept.*|user-agent|content-type|.*version", re.IGNORECASE)
+OWNER = "The HTTP toolkit"
+_RESERVED_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding", "idempotency-key"}
+_NOT_SECRET = re.compile(r"accept.*|user-agent|content-type|.*version", re.IGNORECASE)
 _SHORTEST_SECRET = 6
 
 
@@ -48,23 +50,22 @@ def with_aliases(addresses: Sequence[str]) -> list[str]:
 
 class Hosts:
     def __init__(self, hosts: Sequence[str], headers: Mapping[str, Any] | None = None) -> None:
-        if not isinstance(hosts, list | tuple) or not hosts:
-            raise DefinitionError('The HTTP toolkit needs hosts as a list, such as ["api.example.com"].')
-        self._headers: dict[str, dict[str, str]] = {_listed(each): {} for each in hosts}
-        if not isinstance(headers, Mapping | None):
-            raise DefinitionError("The HTTP toolkit's headers must map each host to its headers.")
+        hosts = validated(OWNER, "hosts", hosts, Strings, 'Give them as a list, such as ["api.example.com"].')
+        self._headers: dict[str, dict[str, str]] = {_parse_host(each): {} for each in hosts}
+        remedy = "Map each host to its headers, and put each value in quotes."
+        headers = validated(OWNER, "headers", headers, dict[str, dict[str, str]] | dict[str, str] | None, remedy)
         if headers and not any(isinstance(each, Mapping) for each in headers.values()):
             if len(self._headers) > 1:
                 raise DefinitionError(
-                    "The HTTP toolkit has several hosts, so say whose the headers are: {HOST: {NAME: VALUE}}."
+                    f"{OWNER} has several hosts. Say whose the headers are: {{HOST: {{NAME: VALUE}}}}."
                 )
             headers = {hosts[0]: headers}
         for host, fields in (headers or {}).items():
-            if _listed(host) not in self._headers:
-                raise DefinitionError(f"The HTTP toolkit has headers for {host!r}, which is not one of: {self}.")
-            self._headers[_listed(host)] = _checked(host, fields)
+            if _parse_host(host) not in self._headers:
+                raise DefinitionError(f"{OWNER} has headers for {host!r}, which is not one of: {self}.")
+            self._headers[_parse_host(host)] = _checked_headers(host, fields)
         fields = [field for each in self._headers.values() for field in each.items()]
-        secrets = {form for name, value in fields if not _PUBLIC.fullmatch(name) for form in _forms(value)}
+        secrets = {form for name, value in fields if not _NOT_SECRET.fullmatch(name) for form in _secret_forms(value)}
         self._secrets = sorted((each for each in secrets if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
 
     def __str__(self) -> str:
@@ -90,30 +91,27 @@ class Hosts:
         return hide(value, self._secrets) if isinstance(value, str) else value
 
 
-def _listed(host: object) -> str:
-    if isinstance(host, str):
-        with contextlib.suppress(ToolError):
-            url = parse(host if "://" in host else f"https://{host.strip()}")
-            if url.raw_path == b"/":
-                return origin(url)
+def _parse_host(host: str) -> str:
+    with contextlib.suppress(ToolError):
+        url = parse(host if "://" in host else f"https://{host.strip()}")
+        if url.raw_path == b"/":
+            return origin(url)
     raise DefinitionError(
-        f"The HTTP toolkit has the host {redact(str(host))!r}. Write it as api.example.com (https) or "
+        f"{OWNER} has the host {redact(host)!r}. Write it as api.example.com (https) or "
         "http://localhost:8000, with no path, wildcard or password."
     )
 
 
-def _checked(host: str, fields: object) -> dict[str, str]:
-    if not isinstance(fields, Mapping):
-        raise DefinitionError(f"The headers for {host!r} must map names to values.")
+def _checked_headers(host: str, fields: dict[str, str]) -> dict[str, str]:
     for name, value in fields.items():
-        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_.-]+", name) or name.lower() in _OURS:
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name) or name.lower() in _RESERVED_HEADERS:
             raise DefinitionError(f"The header {name!r} for {host!r} cannot be set. Remove it.")
-        if not isinstance(value, str) or not re.fullmatch(r"[ -~]+", value.strip()):
-            raise DefinitionError(f"The header {name!r} for {host!r} must be one line of ASCII text, in quotes.")
+        if not re.fullmatch(r"[ -~]+", value.strip()):
+            raise DefinitionError(f"The header {name!r} for {host!r} must be one line of ASCII text.")
     return {name.lower(): value.strip() for name, value in fields.items()}
 
 
-def _forms(value: str) -> set[str]:
+def _secret_forms(value: str) -> set[str]:
     token = value.rpartition(" ")[2]
     forms = {value, token, *(part.partition("=")[2] for part in value.split(";"))}
     if value.lower().startswith("basic "):

@@ -5,18 +5,18 @@ import contextlib
 import ssl
 import zlib
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
 
 from surefoot.authoring.outcomes import KIND_OF_STATUS, Kind, ToolError
 from surefoot.environment.proxies import proxy_for
+from surefoot.environment.retry_after import retry_after
 from surefoot.toolkits.http_hosts import Hosts, origin
 from surefoot.toolkits.http_text import readable
 
 MAX_REDIRECTS = 10
+_MAX_WAIT_SECONDS = 3600
 _REDIRECTS = (301, 302, 303, 307, 308)
 _HEADERS = {"user-agent": "surefoot", "accept-encoding": "gzip, deflate"}
 
@@ -49,7 +49,7 @@ class Web:
             response = await self.exchange("GET", url, deadline=deadline)
             if response.status not in _REDIRECTS or "location" not in response.headers:
                 if not 200 <= response.status < 300:
-                    raise await self._failure(response, write=False)
+                    raise await self._status_error(response, write=False)
                 if response.unread:
                     raise response.unread
                 return response
@@ -64,7 +64,7 @@ class Web:
         response = await self.exchange(method, self.hosts.check(address), {"idempotency-key": key}, **body)
         if 200 <= response.status < 300 or response.status == 303:
             return response
-        raise await self._failure(response, write=True)
+        raise await self._status_error(response, write=True)
 
     async def exchange(
         self,
@@ -77,11 +77,11 @@ class Web:
     ) -> Response:
         """One request and its response, whatever the status."""
         fields = _HEADERS | self.hosts.headers(self.hosts.check(str(url))) | (headers or {})
-        response, begun = None, False
+        response, sent = None, False
 
         async def trace(event: str, _: object) -> None:
-            nonlocal begun
-            begun = begun or event.endswith("send_request_headers.started")
+            nonlocal sent
+            sent = sent or event.endswith("send_request_headers.started")
 
         try:
             async with (
@@ -97,8 +97,8 @@ class Web:
             response.unread = error
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
             if response is None:
-                raise self._broken(url, error, begun) from None
-            response.unread = self._broken(url, error, begun)
+                raise self._transport_error(url, error, sent) from None
+            response.unread = self._transport_error(url, error, sent)
         return response
 
     def _client(self, url: httpx.URL) -> httpx.AsyncClient:
@@ -132,28 +132,29 @@ class Web:
             raise too_long
         return content
 
-    def _broken(self, url: httpx.URL, error: Exception, begun: bool) -> ToolError:
+    def _transport_error(self, url: httpx.URL, error: Exception, sent: bool) -> ToolError:
         why = f"the limit of {self.timeout:g} seconds passed" if isinstance(error, TimeoutError) else repr(error)
         if "CERTIFICATE_VERIFY_FAILED" in why:
             return self._error(f"The certificate of {origin(url)} is not trusted: {error}. See SSL_CERT_FILE.")
-        if not begun or isinstance(error, httpx.ConnectError | httpx.ProxyError):
+        if not sent or isinstance(error, httpx.ConnectError | httpx.ProxyError):
             return self._error(f"{origin(url)} could not be reached, so nothing was sent: {why}.", "unavailable")
         return self._error(f"{url} gave no whole reply: {why}.", "timeout")
 
-    async def _failure(self, response: Response, *, write: bool) -> ToolError:
-        status, said = response.status, ""
+    async def _status_error(self, response: Response, *, write: bool) -> ToolError:
+        status, detail = response.status, ""
         with contextlib.suppress(ToolError):
             text = await asyncio.to_thread(readable, response.content[:200_000], response.content_type)
-            said = " ".join(self.hosts.hide(text).split())[:500]
+            detail = " ".join(self.hosts.hide(text).split())[:500]
         if status in _REDIRECTS:
-            said = f"It redirects to {response.headers.get('location', 'nowhere')}, which was not followed."
+            detail = f"It redirects to {response.headers.get('location', 'nowhere')}, which was not followed."
         # After a 301 or 302 a server may well have made the write, as it may have before a 5xx.
         if write and (status >= 500 or status in (301, 302)):
             kind: Kind = "timeout"
         else:
             kind = KIND_OF_STATUS.get(status, "unavailable" if status >= 500 else "refused")
-        message = self.hosts.hide(f"{response.url} answered {status}. {said}".strip())
-        return ToolError(message, kind, retry_after=_retry_after(response.headers.get("retry-after", "")))
+        message = self.hosts.hide(f"{response.url} answered {status}. {detail}".strip())
+        wait = retry_after(response.headers)
+        return ToolError(message, kind, retry_after=wait and min(wait, _MAX_WAIT_SECONDS))
 
     def _error(self, message: str, kind: Kind = "refused") -> ToolError:
         return ToolError(self.hosts.hide(message), kind)
@@ -172,12 +173,3 @@ def _inflate(packed: bytes, limit: int) -> bytes:
             break
         packed = unpacker.unused_data
     raise zlib.error
-
-
-def _retry_after(header: str) -> float | None:
-    with contextlib.suppress(ValueError, TypeError, OverflowError):
-        wait = (
-            int(header) if header.isdecimal() else (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-        )
-        return min(max(wait, 0), 3600)
-    return None

@@ -11,29 +11,27 @@ from surefoot.authoring.outcomes import ToolError
 from surefoot.environment import user_files
 
 # Pages that declare the first are written in the second, and browsers read them so.
-_WIDER = {"iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
+_SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 _BINARY = re.compile(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip|gzip))", re.IGNORECASE)
 
-_UNSEEN = {"script", "style", "template", "svg"}
+_HIDDEN_TAGS = {"script", "style", "template", "svg"}
 _BLOCKS = {"address", "article", "aside", "blockquote", "br", "caption", "dd", "div", "dl", "dt", "figure", "footer"}
 _BLOCKS |= {"form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "li", "main", "nav", "ol", "option", "p"}
 _BLOCKS |= {"pre", "section", "title", "ul"}
 
 
 def decode(content: bytes, content_type: str) -> str:
-    """By its byte-order mark, else by the charset in its header or in the page itself, else as any file is read."""
-    declared = [] if user_files.byte_order_mark(content) else _declared_charsets(content, content_type)
-    wide = user_files.byte_order_mark(content) or any(name.startswith(("utf-16", "utf-32")) for name in declared)
-    if _BINARY.match(content_type) or (b"\0" in content and not wide):
+    """The body as text. Servers often declare a wrong charset, so a byte-order mark or valid UTF-8 overrides it."""
+    charset = user_files.byte_order_mark(content) or _declared_charset(content, content_type) or ""
+    if _BINARY.match(content_type) or (b"\0" in content and not charset.startswith(("utf-16", "utf-32"))):
         raise ToolError(f"It is not text, but {len(content):,} bytes of {content_type[:100] or 'an unknown type'}.")
-    # Servers say Latin-1 by default, and text that is valid UTF-8 is hardly ever anything else.
-    for name in ["utf-8", *declared] if declared[:1] == ["cp1252"] else declared:
-        with contextlib.suppress(user_files.NotText):
-            return user_files.decode(content, name).text
-    return user_files.decode(content, if_not_unicode=next(iter(declared), None), errors="replace").text
+    # The bytes of UTF-16 and ISO-2022 can be valid UTF-8 too, so for those the declared charset decides.
+    certain = charset if b"\0" in content or charset.startswith("iso2022") else None
+    return user_files.decode(content, certain, if_not_unicode=charset, errors="replace").text
 
 
-def _declared_charsets(content: bytes, content_type: str) -> list[str]:
+def _declared_charset(content: bytes, content_type: str) -> str | None:
+    """The charset in the header, or else in the page. UTF-8 comes last, because `decode` has tried it already."""
     from bs4.dammit import EncodingDetector
 
     header = Message()
@@ -43,12 +41,11 @@ def _declared_charsets(content: bytes, content_type: str) -> list[str]:
         labels.append(EncodingDetector.find_declared_encoding(content[:4096], True, search_entire_document=True))
     names = []
     for label in filter(None, labels):
-        # `encode` also refuses a codec that is not for text, such as base64.
         with contextlib.suppress(LookupError, ValueError):
-            "a".encode(label)
+            "a".encode(label)  # Refuses a codec that is not for text, such as base64.
             name = codecs.lookup(label).name
-            names.append(_WIDER.get(name, name))
-    return names
+            names.append(_SUPERSETS.get(name, name))
+    return min(names, key=lambda name: name == "utf-8", default=None)
 
 
 def is_html(text: str, content_type: str) -> bool:
@@ -62,7 +59,7 @@ def readable(content: bytes, content_type: str, base: str | None = None) -> str:
 
 def html_text(html: str, base: str | None = None) -> str:
     """A line for each block and table row. With `base`, each link is followed by its address."""
-    reader = _Reader(base)
+    reader = _TextExtractor(base)
     # Python's parser asserts on a marked section that it does not know, where a browser sees a comment.
     reader.feed(html.replace("<![", "<! ["))
     reader.close()
@@ -71,21 +68,21 @@ def html_text(html: str, base: str | None = None) -> str:
     return "\n".join(filter(None, tidy))
 
 
-class _Reader(HTMLParser):
+class _TextExtractor(HTMLParser):
     def __init__(self, base: str | None) -> None:
         super().__init__()
         self.parts: list[str] = []
         self._base = base
-        self._unseen: list[str] = []
+        self._hidden: list[str] = []
         self._link = ""
         self._in_cell = False
         self._in_pre = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = dict(attrs)
-        if tag in _UNSEEN:
-            self._unseen.append(tag)
-        if self._unseen:
+        if tag in _HIDDEN_TAGS:
+            self._hidden.append(tag)
+        if self._hidden:
             return
         if tag in ("td", "th"):
             self.parts.append(" | " * self._in_cell)
@@ -102,9 +99,9 @@ class _Reader(HTMLParser):
         self._in_pre |= tag == "pre"
 
     def handle_endtag(self, tag: str) -> None:
-        if self._unseen:
-            if tag == self._unseen[-1]:
-                self._unseen.pop()
+        if self._hidden:
+            if tag == self._hidden[-1]:
+                self._hidden.pop()
         elif tag == "a" and self._link:
             self.handle_data(f" ({self._link})")
             self._link = ""
@@ -113,7 +110,7 @@ class _Reader(HTMLParser):
             self._break(tag)
 
     def handle_data(self, data: str) -> None:
-        if not self._unseen:
+        if not self._hidden:
             # NUL stands for a space that must outlast the tidying of lines.
             self.parts.append(data.replace(" ", "\0") if self._in_pre else re.sub(r"\s+", " ", data))
 

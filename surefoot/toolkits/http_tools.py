@@ -10,12 +10,11 @@ from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.policy import choose, count, seconds
 from surefoot.authoring.tools import Tool, tool
-from surefoot.core.errors import DefinitionError
-from surefoot.toolkits.http_hosts import Hosts
+from surefoot.toolkits.http_hosts import OWNER, Hosts
 from surefoot.toolkits.http_requests import Response, Web
 from surefoot.toolkits.http_text import readable
+from surefoot.toolkits.options import Strings, validated
 
-_OWNER = "The HTTP toolkit"
 _WRITES = ("POST", "PUT", "PATCH", "DELETE")
 # The request's own limit must come first, since only it knows whether anything was sent.
 _GRACE = 15
@@ -42,14 +41,13 @@ def http(
         timeout: Seconds for a whole request, with its redirects.
         max_bytes: The longest reply, once it is unpacked.
     """
-    web = Web(Hosts(hosts, headers), seconds(_OWNER, "timeout", timeout), count(_OWNER, "max_bytes", max_bytes))
-    if not isinstance(methods, list | tuple) or not methods:
-        raise DefinitionError(f'{_OWNER} has methods={methods!r}. Pass a list, such as ["GET", "POST"].')
-    wanted = dict.fromkeys(str(method).upper() for method in methods)
+    web = Web(Hosts(hosts, headers), seconds(OWNER, "timeout", timeout), count(OWNER, "max_bytes", max_bytes))
+    methods = validated(OWNER, "methods", methods, Strings, 'Pass a list, such as ["GET", "POST"].')
+    wanted = dict.fromkeys(method.upper() for method in methods)
     for method in wanted:
-        choose(_OWNER, "methods", method, ("GET", *_WRITES))
-    choose(_OWNER, "approval", approval, (True, False))
-    choose(_OWNER, "idempotent", idempotent, (True, False))
+        choose(OWNER, "methods", method, ("GET", *_WRITES))
+    choose(OWNER, "approval", approval, (True, False))
+    choose(OWNER, "idempotent", idempotent, (True, False))
     return [_reader(web) if method == "GET" else _writer(web, method, approval, idempotent) for method in wanted]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from surefoot.authoring.outcomes import ToolError
 from surefoot.core.errors import DefinitionError
+from surefoot.toolkits.options import Strings, validated
 
 MAX_RECIPIENTS = 100
 
@@ -41,10 +42,8 @@ class Recipients:
 
     def __init__(self, listed: Sequence[str]) -> None:
         remedy = 'List addresses or domains, such as ["ops@example.com", "example.org"].'
-        if not isinstance(listed, list | tuple) or not listed or not all(isinstance(each, str) for each in listed):
-            raise DefinitionError(f"The email toolkit has recipients={listed!r}. {remedy}")
         self._listed: list[str] = []
-        for each in listed:
+        for each in validated("The email toolkit", "recipients", listed, Strings, remedy):
             bare = each.strip().removeprefix("*@").removeprefix("@")
             try:
                 self._listed.append(parse(bare)[1].lower() if "@" in bare else "@" + _domain(bare))

@@ -13,7 +13,7 @@ from surefoot.storage.database import urls
 from surefoot.toolkits import sql_parser, sql_sqlite
 from surefoot.toolkits.sql_rows import Caps, Rows, Value
 
-_OWNER = "The SQL toolkit"
+OWNER = "The SQL toolkit"
 
 
 class ReadOnlyDatabase:
@@ -22,11 +22,11 @@ class ReadOnlyDatabase:
     def __init__(
         self, url: str | os.PathLike[str], *, max_rows: int = 200, max_bytes: int = 100_000, timeout: Duration = 30
     ) -> None:
-        self._url = _located(url)
+        self._url = parse_url(url)
         self._caps = Caps(
-            count(_OWNER, "max_rows", max_rows),
-            count(_OWNER, "max_bytes", max_bytes),
-            seconds(_OWNER, "timeout", timeout),
+            count(OWNER, "max_rows", max_rows),
+            count(OWNER, "max_bytes", max_bytes),
+            seconds(OWNER, "timeout", timeout),
         )
         self._flavour: sql_parser.Flavour = "sqlite" if self._url.drivername == "sqlite" else "postgres"
 
@@ -51,12 +51,12 @@ class ReadOnlyDatabase:
         return sql_postgres
 
 
-def _located(given: object) -> URL:
+def parse_url(given: object) -> URL:
     # No error quotes what was given: any part of it may be a password.
     text = os.fspath(given).strip() if isinstance(given, str | os.PathLike) else ""
     if not text or "\0" in text or ("://" not in text and _like_credentials(text)):
         raise DefinitionError(
-            f"{_OWNER} needs a url: the path of a SQLite file, or postgresql://USER:PASSWORD@HOST:5432/DATABASE."
+            f"{OWNER} needs a url: the path of a SQLite file, or postgresql://USER:PASSWORD@HOST:5432/DATABASE."
         )
     if "://" not in text:
         return URL.create("sqlite", database=str(Path(text).expanduser().absolute()))

@@ -4,13 +4,13 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from surefoot.authoring.policy import Duration
+from surefoot.authoring.policy import Duration, seconds
 from surefoot.authoring.tools import Options, Tool
-from surefoot.core.errors import DefinitionError
-from surefoot.toolkits.sql_database import ReadOnlyDatabase
+from surefoot.toolkits.options import name_prefix
+from surefoot.toolkits.sql_database import OWNER, ReadOnlyDatabase, parse_url
 from surefoot.toolkits.sql_rows import Rows, Value
 
-_TO_CONNECT = 30
+_CONNECT_SECONDS = 30
 
 
 def sql(
@@ -35,12 +35,9 @@ def sql(
         environments: The same, by the run's environment.
     """
     database = ReadOnlyDatabase(url, max_rows=max_rows, max_bytes=max_bytes, timeout=timeout)
-    if not isinstance(prefix, str):
-        raise DefinitionError(f"The SQL toolkit has prefix={prefix!r}. Pass a word, such as 'staging'.")
-    label = prefix.rstrip("_")
-    which = " ".join(
-        filter(None, ["the", label, "SQLite" if database._flavour == "sqlite" else "PostgreSQL", "database"])
-    )
+    prefix = name_prefix(OWNER, prefix)
+    product = "SQLite" if parse_url(url).drivername == "sqlite" else "PostgreSQL"
+    which = " ".join(filter(None, ["the", prefix.removesuffix("_"), product, "database"]))
 
     def describe_database(name: str = "") -> Rows:
         return database.describe(name)
@@ -55,11 +52,11 @@ def sql(
     )
     options: Options = {
         "effect": "read",
-        "timeout": database._caps.timeout + _TO_CONNECT,
+        "timeout": seconds(OWNER, "timeout", timeout) + _CONNECT_SECONDS,
         "roles": roles,
         "environments": environments,
     }
     return [
-        Tool(function, options | {"name": f"{label}_{function.__name__}" if label else function.__name__})
+        Tool(function, options | {"name": prefix + function.__name__})
         for function in (describe_database, query_database)
     ]

@@ -1,5 +1,6 @@
 """xlsx workbooks."""
 
+import contextlib
 import io
 import re
 import warnings
@@ -8,7 +9,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-import openpyxl
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import coordinate_to_tuple
 
 from surefoot.toolkits.tables.shapes import MAX_CELLS, Grid, Row, TableError, Uncomputed, Value, check_size, quoted
@@ -31,22 +32,24 @@ def read_workbook(data: bytes, sheet: str | None) -> Grid:
             # zipfile never gives more than an entry's declared size.
             if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED:
                 raise TableError(f"It unpacks to more than {MAX_UNPACKED // 10**6} MB. Save the one sheet as CSV.")
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
-            try:
-                return _chosen({each.title: each for each in book.worksheets}, sheet, archive)
-            finally:
-                book.close()
+            # `load_workbook` makes the same calls, but drops the reader, which knows each sheet's path in the archive.
+            reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+            reader.read()
+            paths = {each.name: link.target for each, link in reader.parser.find_sheets()}
+            with contextlib.closing(reader.wb) as book:
+                chosen, notes = _choose_sheet({each.title: each for each in book.worksheets}, sheet)
+                return Grid(_rows(chosen, archive.read(paths[chosen.title])), place="row", notes=notes)
     except TableError:
         raise
     except Exception as error:  # A damaged workbook can fail anywhere in zipfile, the XML parser or openpyxl.
         raise TableError(f"It is damaged, or is no xlsx workbook ({type(error).__name__}). Save it again.") from error
 
 
-def _chosen(sheets: dict[str, Any], wanted: str | None, archive: zipfile.ZipFile) -> Grid:
+def _choose_sheet(sheets: dict[str, Any], wanted: str | None) -> tuple[Any, list[str]]:
     if wanted is not None:
         for name, sheet in sheets.items():
             if name.strip().casefold() == wanted.strip().casefold():
-                return Grid(_rows(sheet, archive), place="row")
+                return sheet, []
         raise TableError(f"It has no sheet {quoted(wanted)}.", "sheet", " or ".join(map(quoted, sheets)))
     visible = {name: sheet for name, sheet in sheets.items() if sheet.sheet_state == "visible"} or sheets
     sizes = {name: _size(sheet) for name, sheet in visible.items()}
@@ -54,7 +57,7 @@ def _chosen(sheets: dict[str, Any], wanted: str | None, archive: zipfile.ZipFile
     name = next(name for name, size in sizes.items() if size * 3 >= max(sizes.values()))
     others = ", ".join(quoted(other) for other in sheets if other != name)
     notes = [f"Read the sheet {quoted(name)}, and not {others}."] if others else []
-    return Grid(_rows(sheets[name], archive), place="row", notes=notes)
+    return sheets[name], notes
 
 
 def _size(sheet: Any) -> float:
@@ -63,7 +66,7 @@ def _size(sheet: Any) -> float:
     return sum(count if count > 1 else count / 10 for count in counts)
 
 
-def _rows(sheet: Any, archive: zipfile.ZipFile) -> list[Row]:
+def _rows(sheet: Any, source: bytes) -> list[Row]:
     # Many exporters declare a wrong size, which would cut the table short.
     sheet.reset_dimensions()
     rows, size = {}, 0
@@ -71,7 +74,6 @@ def _rows(sheet: Any, archive: zipfile.ZipFile) -> list[Row]:
         check_size(size := size + max(len(cells), 1))
         if cells:
             rows[number] = [_value(cell) for cell in cells]
-    source = archive.read(sheet._worksheet_path)
     for found in _UNCOMPUTED.finditer(source):
         _put(rows, *coordinate_to_tuple(found[1].decode()), Uncomputed(found[1].decode()))
     for found in _MERGED.finditer(source):
