@@ -1,5 +1,6 @@
 """Reading the files that users supply: a limit on their size, and the one place where their bytes become text."""
 
+import codecs
 import json
 import os
 import re
@@ -47,7 +48,7 @@ def read(path: Path, max_bytes: int) -> bytes:
 def decode(
     data: bytes, encoding: str | None = None, *, if_not_unicode: str | None = None, errors: str = "strict"
 ) -> Decoded:
-    """By `encoding`, else as the UTF-8, UTF-16 or UTF-32 that it is, else by `if_not_unicode`, else by detection."""
+    """Decode with `encoding`. Without one, try UTF-8, UTF-16 and UTF-32, then `if_not_unicode`, then chardet."""
     encoding = encoding or unicode_encoding(data) or if_not_unicode or _code_page(data)
     try:
         return Decoded(data.decode(encoding, errors).removeprefix("\ufeff"), encoding)
@@ -56,10 +57,12 @@ def decode(
 
 
 def byte_order_mark(data: bytes) -> str | None:
-    """The encoding that the data's byte-order mark names, if it has one."""
-    # `json` has the standard library's only reader of these marks. Without a mark it gives other names than these.
+    """The encoding that the data's byte-order mark names, if it has one. It includes the byte order."""
+    # `json` has the standard library's only reader of these marks. It returns these three names only for a mark.
     name = json.detect_encoding(data)
-    return name.removesuffix("-sig") if name in ("utf-8-sig", "utf-16", "utf-32") else None
+    if name in ("utf-16", "utf-32"):
+        return f"{name}-{'le' if data.startswith(codecs.BOM_LE) else 'be'}"
+    return "utf-8" if name == "utf-8-sig" else None
 
 
 def unicode_encoding(data: bytes) -> str | None:
@@ -81,7 +84,7 @@ def unicode_encoding(data: bytes) -> str | None:
 def _code_page(data: bytes) -> str:
     import chardet
 
-    # Only cells with other characters than ASCII tell code pages apart, and a large table may have few, far down.
+    # Sample only the cells that are not ASCII. They alone tell code pages apart, and may be far down in a large table.
     cells = (found[0] for found in re.finditer(rb'[^\r\n\t,;"<>]+', data) if not found[0].isascii())
     sample = b"\n".join(dict.fromkeys(islice(cells, 20_000))) + b"\n"
     results = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_CODE_PAGES, compat_names=False)

@@ -13,11 +13,13 @@ def decode(data: bytes, encoding: str | None = None) -> tuple[str, str]:
     if not encoding and _is_binary(data[:4096]):
         raise TableError("It is a binary file, not text.")
     try:
-        return user_files.decode(data, encoding)
+        text, name = user_files.decode(data, encoding)
     except user_files.NotText as error:
         raise TableError(str(error), "encoding", _EXAMPLES) from None
     except (LookupError, ValueError):
         raise TableError(f"There is no text encoding {quoted(encoding)}.", "encoding", _EXAMPLES) from None
+    # With a byte-order mark, the name needs no byte order.
+    return text, re.sub("-[lb]e$", "", name) if user_files.byte_order_mark(data) and not encoding else name
 
 
 def _is_binary(start: bytes) -> bool:
