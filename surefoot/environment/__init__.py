@@ -1,1 +1,1 @@
-"""What a process takes from its surroundings: settings, secrets, proxies, extras and users' files."""
+"""What a process reads from its environment: settings, secrets, proxies, optional extras and users' files."""

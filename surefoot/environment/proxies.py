@@ -26,7 +26,7 @@ def proxy_for(url: str) -> str | None:
 
 
 def is_local(host: str) -> bool:
-    """Whether the host is this machine. A proxy cannot reach it, and should not see what is meant for it."""
+    """Whether the host is this machine. A proxy cannot reach such a host, and should not see its requests."""
     try:
         address = ipaddress.ip_address(host)
     except ValueError:

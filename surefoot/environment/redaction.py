@@ -1,4 +1,4 @@
-"""Keeps secrets out of text that is bound for a history, a log or a trace."""
+"""Removes secrets from text before it goes to a history, a log or a trace."""
 
 import functools
 import os
@@ -14,7 +14,7 @@ _IN_QUERY = re.compile(r"([?&][\w-]{0,40}(?:key|token|secret|password|signature|
 
 def secret_variables(shortest: int) -> dict[str, str]:
     """The environment variables that are named like secrets, with the longest value first."""
-    # Each log line comes here, and CPython's own copy of the variables need not be decoded to see that it is the same.
+    # This runs for each log line. CPython's undecoded copy of the variables makes a much cheaper cache key.
     variables = getattr(os.environ, "_data", os.environ)
     return {name: value for name, value in _secrets(tuple(variables.items())) if len(value) >= shortest}
 
@@ -41,7 +41,7 @@ def redact(message: str, *secrets: str) -> str:
 
 
 def redactor(*secrets: str) -> Callable[[str], str]:
-    """`redact` for many messages, with one look at the environment."""
+    """Returns a `redact` function for many messages, which reads the environment only once."""
     known = [*filter(None, secrets), *known_secrets(shortest=8)]
 
     def clean(message: str) -> str:

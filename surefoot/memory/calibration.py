@@ -1,7 +1,7 @@
-"""Finds how alike a model takes unrelated texts to be, so that recall can tell a match from the nearest stranger.
+"""Measures how similar a model rates unrelated texts. Recall ignores matches that are not well above that.
 
-No one threshold would do. Some models put unrelated sentences near 0 and others above 0.7, and a model that knows only
-English takes all Chinese for much the same.
+No fixed threshold works. Some models rate unrelated sentences near 0 and others above 0.7, and a model that knows only
+English rates all Chinese texts as similar.
 """
 
 import itertools
@@ -30,31 +30,31 @@ _CHINESE = (
     "帮我找一个做扁豆汤的方法。",
 )
 PROBES = _ENGLISH + _CHINESE
-# How far a match must be along the way from unrelated to identical.
+# The threshold is at this fraction of the distance from the similarity of unrelated texts to 1.
 _MARGIN = 0.3
 
 
 class Calibration(NamedTuple):
     model: int
-    """Marks the vectors that can be compared with each other."""
+    """Identifies the model. Only vectors with the same value here can be compared."""
     dimensions: int
     usual_floor: float
     cjk_floor: float
 
     def floor(self, query: str) -> float:
-        """The similarity that a memory must pass to bear on this query."""
-        # A character of these scripts says about as much as three letters.
+        """The similarity that a memory must exceed to count as a match for this query."""
+        # A Chinese, Japanese or Korean character carries about as much meaning as three letters.
         share = 3 * sum(map(len, CJK.findall(query))) / len(query)
         return self.cjk_floor if share >= 1 else self.usual_floor
 
 
 def calibrate(name: str, probes: Sequence[vectors.Vector]) -> Calibration:
-    """From the model's vectors for `PROBES`."""
+    """`probes` holds the model's vectors for the texts in `PROBES`."""
     dimensions = len(probes[0])
     english, chinese = probes[: len(_ENGLISH)], probes[len(_ENGLISH) :]
     return Calibration(int(digest(name, dimensions)[:15], 16), dimensions, _floor(english), _floor(chinese))
 
 
-def _floor(strangers: Sequence[vectors.Vector]) -> float:
-    unrelated = statistics.fmean(itertools.starmap(vectors.similarity, itertools.combinations(strangers, 2)))
+def _floor(unrelated_texts: Sequence[vectors.Vector]) -> float:
+    unrelated = statistics.fmean(itertools.starmap(vectors.similarity, itertools.combinations(unrelated_texts, 2)))
     return unrelated + _MARGIN * (1 - unrelated)

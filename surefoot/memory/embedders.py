@@ -1,4 +1,4 @@
-"""What turns text into vectors, and which one SUREFOOT_EMBEDDINGS chooses."""
+"""The interface of an embedding model, which turns text into vectors."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -9,7 +9,7 @@ VARIABLE = "SUREFOOT_EMBEDDINGS"
 
 
 class Refused(SurefootError):
-    """The embedder works, but not on these texts."""
+    """The embedder is working, but it rejected these texts."""
 
 
 class Embedder(Protocol):

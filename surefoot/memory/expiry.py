@@ -1,4 +1,4 @@
-"""The one test of whether a row still counts. It goes by this process's clock."""
+"""The SQL condition for a memory that has not expired, by this process's clock."""
 
 from datetime import UTC, datetime
 

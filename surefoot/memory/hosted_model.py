@@ -1,6 +1,5 @@
-"""Embeddings from OpenAI's `/embeddings`, or from any server that speaks it."""
+"""Embeddings from OpenAI's `/embeddings`, or from any compatible server."""
 
-import os
 from collections.abc import Sequence
 
 import httpx
@@ -8,16 +7,17 @@ from pydantic import BaseModel, ValidationError
 
 from surefoot.core.errors import SurefootError
 from surefoot.core.model import ModelError
+from surefoot.environment import settings
 from surefoot.environment.proxies import proxy_for
 from surefoot.memory.embedders import VARIABLE, Refused
 from surefoot.models.endpoints import Vendor, resolve
 
 _URL = "https://api.openai.com/v1"
 _OPENAI = Vendor(_URL, "OPENAI_BASE_URL", "OPENAI_API_KEY", prices="openai")
-# An address of its own comes with a key of its own, so that the key for OpenAI is never sent to it.
+# A separate embeddings URL has a separate key, so that the OpenAI key is never sent to another server.
 _SEPARATE = Vendor(_URL, f"{VARIABLE}_URL", f"{VARIABLE}_KEY", prices="openai")
-_SECONDS = 10
-_ABOUT_THE_TEXTS = (400, 413, 422)
+_TIMEOUT_SECONDS = 10
+_BAD_INPUT_STATUSES = (400, 413, 422)
 
 
 class _Item(BaseModel):
@@ -31,7 +31,7 @@ class _Reply(BaseModel):
 
 class HostedModel:
     def __init__(self, name: str) -> None:
-        vendor = _SEPARATE if os.environ.get(_SEPARATE.url_variable, "").strip() else _OPENAI
+        vendor = _SEPARATE if settings.text(_SEPARATE.url_variable) else _OPENAI
         try:
             self._endpoint = endpoint = resolve(vendor, None, None)
         except ModelError as error:
@@ -40,7 +40,7 @@ class HostedModel:
         self._url = endpoint.url.copy_with(path=endpoint.url.path.rstrip("/") + "/embeddings")
         headers = {"user-agent": "surefoot"} | ({"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {})
         transport = httpx.HTTPTransport(proxy=proxy_for(endpoint.address))
-        self._client = httpx.Client(headers=headers, timeout=_SECONDS, transport=transport)
+        self._client = httpx.Client(headers=headers, timeout=_TIMEOUT_SECONDS, transport=transport)
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
         endpoint = self._endpoint
@@ -50,7 +50,7 @@ class HostedModel:
         except httpx.HTTPError as error:
             raise SurefootError(f"No answer from {endpoint.address}: {endpoint.quote(repr(error))}. {check}") from None
         if not response.is_success:
-            kind = Refused if response.status_code in _ABOUT_THE_TEXTS else SurefootError
+            kind = Refused if response.status_code in _BAD_INPUT_STATUSES else SurefootError
             raise kind(f"{endpoint.address} answered {response.status_code}: {endpoint.quote(response.text)} {check}")
         try:
             items = _Reply.model_validate_json(response.content).data

@@ -1,7 +1,7 @@
-"""The keyword index: BM25 over each owner's own postings.
+"""The keyword index: BM25 over each owner's postings. A posting records that one memory contains one term.
 
-The databases' own full-text indexes would split words differently from each other, rank by everyone's memories, and
-keep the words of deleted rows.
+The full-text indexes of SQLite and PostgreSQL are not used. They split words differently from each other, rank by the
+memories of all owners, and keep the words of deleted rows.
 """
 
 import hashlib
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 
 
 def pack(text: str) -> bytes:
-    """A memory's terms, as its row keeps them."""
+    """The hashes of a text's terms, packed for the `terms` column."""
     codes = _codes(terms.of_memory(text))
     return struct.pack(f"<{len(codes)}q", *codes)
 
@@ -91,7 +91,7 @@ def search(connection: Connection, owner: int, size: int, query: str, limit: int
 def _candidates(
     connection: Connection, owner: int, uses: dict[int, int], weights: dict[int, float], limit: int
 ) -> Sequence[int]:
-    """Reads all the postings of the rarest terms, and with what room is left, the newest of the next few."""
+    """Reads all postings of the rarest terms. The rest of the budget goes to the newest postings of a few more."""
     by_rarity = sorted(uses, key=uses.__getitem__)
     rare, room = [], _MOST_POSTINGS
     for term in by_rarity[:_MOST_RARE_TERMS]:
@@ -104,7 +104,7 @@ def _candidates(
     read = union_all(
         live.where(postings.c.term.in_(rare)), *(select(newest.filter_by(term=term).subquery()) for term in common)
     ).subquery()
-    # Whole numbers add up to the same in any order, so equal matches tie, and the newer comes first.
+    # Integer sums do not depend on order, so equal matches tie exactly and the newer memory comes first.
     score = func.sum(case({term: math.ceil(weights[term] * 1000) for term in rare + common}, value=read.c.term))
     best = select(read.c.memory).group_by(read.c.memory).order_by(score.desc(), read.c.memory.desc()).limit(limit)
     return connection.scalars(best).all()

@@ -1,4 +1,4 @@
-"""What a lesson must be to be kept, and when two are the same."""
+"""Validates a lesson before it is stored, and compares lessons."""
 
 import unicodedata
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ MAX_KEY_CHARACTERS = 500
 _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 
-def admit(lesson: Lesson) -> Lesson:
+def validate(lesson: Lesson) -> Lesson:
     """The lesson as it will be stored."""
     for field, value, most in (("key", lesson.key, MAX_KEY_CHARACTERS), ("text", lesson.text, MAX_MEMORY_CHARACTERS)):
         if not value.strip():
@@ -24,8 +24,8 @@ def admit(lesson: Lesson) -> Lesson:
         kind=lesson.kind,
         key=sanitize_text(lesson.key),
         text=sanitize_text(lesson.text),
-        source=_abridged(lesson.source),
-        writer=_abridged(lesson.writer),
+        source=_truncated(lesson.source),
+        writer=_truncated(lesson.writer),
         expires_at=lesson.expires_at and min(max(lesson.expires_at, _EARLIEST), _LATEST).astimezone(UTC),
     )
 
@@ -36,14 +36,14 @@ def key_digest(key: str) -> str:
 
 
 def repeats(held: Lesson, lesson: Lesson) -> bool:
-    """Expiry is left out: a caller that counts it from the present gives another on each attempt."""
+    """Whether the lesson is already stored. Expiry is ignored, because "30 days from now" differs on each retry."""
     return all(getattr(held, field) == getattr(lesson, field) for field in ("kind", "text", "source", "writer"))
 
 
 def wording(key: str, text: str) -> str:
-    """What a memory is found by."""
+    """The text that is indexed and embedded for a memory."""
     return f"{key}: {text}"
 
 
-def _abridged(text: str) -> str:
+def _truncated(text: str) -> str:
     return sanitize_text(text if len(text) <= MAX_MEMORY_CHARACTERS else text[: MAX_MEMORY_CHARACTERS - 1] + "…")

@@ -65,7 +65,7 @@ def _from_hub(name: str) -> tuple[Path, Path]:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     def fetch(file: str) -> Path:
-        # The copy at hand comes first: newer weights would not match the vectors already stored under this name.
+        # Prefer the cached copy: newer weights would not match the vectors already stored under this name.
         cached = try_to_load_from_cache(name, file)
         return Path(cached if isinstance(cached, str) else hf_hub_download(name, file))
 
@@ -73,7 +73,7 @@ def _from_hub(name: str) -> tuple[Path, Path]:
 
 
 def _load(tokenizer_file: Path, weights: Path) -> tuple["CompiledTokenizer", Any]:
-    # Unless told before its import, ONNX Runtime reports its use to its maker.
+    # ONNX Runtime sends usage data to its maker, unless this is set before the import.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
     from tokenizers import Tokenizer, Truncation
@@ -81,7 +81,7 @@ def _load(tokenizer_file: Path, weights: Path) -> tuple["CompiledTokenizer", Any
     tokenizer = Tokenizer.from_file(tokenizer_file)
     tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=_MOST_TOKENS)
     options = onnxruntime.SessionOptions()
-    # By default it takes every core, and keeps them spinning between calls, at the cost of the worker's runs.
+    # By default ONNX Runtime uses every core and keeps them busy between calls, which slows the worker's runs.
     options.intra_op_num_threads = 1
     return tokenizer.compile(), onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
 

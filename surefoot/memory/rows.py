@@ -1,4 +1,4 @@
-"""Owners' and memories' rows, kept in step with the indexes. Whoever changes any must hold the owner's lock."""
+"""Changes the rows of owners and memories together with their indexes. The caller must hold the owner's lock."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -15,20 +15,20 @@ from surefoot.storage.database.tables import memories, owners
 _MOST_REMOVED = 50
 
 
-class Account(NamedTuple):
+class OwnerRow(NamedTuple):
     number: int
     size: int
     """How many memories the owner has, expired ones included."""
 
 
-def find(connection: Connection, owner: Owner, *, lock: bool = False) -> Account | None:
+def find(connection: Connection, owner: Owner, *, lock: bool = False) -> OwnerRow | None:
     query = select(owners.c.number, owners.c.size).filter_by(digest=_digest(owner))
     row = connection.execute(query.with_for_update() if lock else query).first()
-    return Account(*row) if row else None
+    return OwnerRow(*row) if row else None
 
 
 def enrol(connection: Connection, owner: Owner) -> int:
-    """Lock the owner's row, made now if need be, and give its number."""
+    """Lock the owner's row, creating it if needed, and return its number."""
     new = upsert(connection, owners).values(digest=_digest(owner), agent=owner.agent, user=owner.user, size=0)
     locking = new.on_conflict_do_update(index_elements=["digest"], set_={"size": owners.c.size})
     return int(connection.execute(locking.returning(owners.c.number)).scalar_one())
@@ -49,7 +49,7 @@ def add(connection: Connection, owner: int, new: Sequence[Memory]) -> None:
 
 
 def remove(connection: Connection, owner: int, which: ColumnElement[bool]) -> int:
-    """Erase the memories that match, though only so many that a write stays quick. Gives how many."""
+    """Delete the memories that match, up to a cap that keeps the transaction short. Returns how many."""
     found = select(memories.c.number, memories.c.terms, memories.c.expires_at).filter_by(owner=owner).where(which)
     entries = [keywords.Entry(*row) for row in connection.execute(found.limit(_MOST_REMOVED))]
     if numbers := [entry.memory for entry in entries]:
@@ -76,7 +76,7 @@ def _resize(connection: Connection, owner: int, change: int) -> None:
 
 
 def _digest(owner: Owner) -> str:
-    # Mending a name, as is done for text, could make two owners one.
+    # Refuse a bad name instead of sanitizing it, which could give two owners the same name.
     if problem := json_problem([owner.agent, owner.user]):
         raise SurefootError(f"The agent {owner.agent!r} or the user {owner.user!r} {problem}. Use plain text.")
     return digest(owner.agent, owner.user)

@@ -1,4 +1,4 @@
-"""Words that say nothing of what a text is about. Memories already stored keep the terms that they were given."""
+"""Common words that are not indexed. A change here does not affect memories that are already stored."""
 
 import re
 
@@ -13,7 +13,7 @@ _ENGLISH = """
 """
 ENGLISH = frozenset(_ENGLISH.split())
 
-# These scripts put no spaces round their small words, so each is cut out wherever it stands. Longer ones come first.
+# Chinese and Japanese have no spaces, so each word is removed wherever it occurs. Longer words come first.
 _CHINESE = """
     为什么 為什麼 什么 什麼 怎么 怎麼 如何 哪里 哪裡 哪个 哪些 多少 我们 我們 你们 他们 她们 这个 這個 那个 一个 一下
     可以 应该 没有 已经 还是 或者 但是 因为 所以 如果 请问 是否

@@ -14,12 +14,12 @@ from surefoot.environment import settings
 from surefoot.memory import keywords, lessons, rows
 from surefoot.memory.embedders import VARIABLE, Embedder
 from surefoot.memory.expiry import unexpired
-from surefoot.memory.meaning import Meaning
+from surefoot.memory.semantic import SemanticIndex
 from surefoot.storage.database.engine import Database
 from surefoot.storage.database.tables import memories, owners
 
 MAX_RECALLED = 1000
-# An expired memory is kept this long, unseen, so that the next under its key carries on its versions.
+# An expired memory stays hidden for this long, so that a new memory with its key continues its version numbers.
 _KEPT_EXPIRED = timedelta(days=30)
 _LEAST_FUSED = 20
 _RANK_OFFSET = 10
@@ -30,10 +30,10 @@ class SqlMemory:
 
     def __init__(self, database: Database, embedder: Embedder | None) -> None:
         self._database = database
-        self._meaning = Meaning(database, embedder) if embedder else None
+        self._semantic = SemanticIndex(database, embedder) if embedder else None
 
     def remember(self, owner: Owner, lesson: Lesson) -> Memory:
-        lesson = lessons.admit(lesson)
+        lesson = lessons.validate(lesson)
         under_key = memories.c.key_digest == lessons.key_digest(lesson.key)
         with self._database.writing() as connection:
             number = rows.enrol(connection, owner)
@@ -57,8 +57,8 @@ class SqlMemory:
                 rows.remove(connection, number, under_key)
             rows.remove(connection, number, memories.c.expires_at < now - _KEPT_EXPIRED)
             rows.add(connection, number, [memory])
-        if self._meaning:
-            self._meaning.embed_later(number)
+        if self._semantic:
+            self._semantic.embed_later(number)
         return memory
 
     def recall(self, owner: Owner, query: str, limit: int) -> builtins.list[Memory]:
@@ -69,7 +69,7 @@ class SqlMemory:
             return []
         depth = max(limit, _LEAST_FUSED)
         # Outside a transaction: the embedder may take seconds.
-        by_meaning = self._meaning.search(account.number, query, depth) if self._meaning else []
+        by_meaning = self._semantic.search(account.number, query, depth) if self._semantic else []
         with self._database.reading() as connection:
             best = _fused(keywords.search(connection, account.number, account.size, query, depth), by_meaning)
             wanted = select(memories).where(memories.c.number.in_(best), unexpired(memories))
@@ -103,14 +103,14 @@ class SqlMemory:
         return erased
 
     def owners(self) -> builtins.list[Owner]:
-        """Everyone of whom anything is stored, even if it has all expired, by agent and then user."""
+        """Every owner with stored memories, even expired ones, sorted by agent and then user."""
         with self._database.reading() as connection:
             names = connection.execute(select(owners.c.agent, owners.c.user))
             return [Owner(agent=agent, user=user) for agent, user in sorted(map(tuple, names))]
 
     def close(self) -> None:
-        if self._meaning:
-            self._meaning.close()
+        if self._semantic:
+            self._semantic.close()
         self._database.close()
 
 

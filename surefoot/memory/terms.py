@@ -1,4 +1,4 @@
-"""Splits text into the terms that it is found by. Both databases index these, so both find the same memories."""
+"""Splits text into search terms. SQLite and PostgreSQL index the same terms, so both find the same memories."""
 
 import functools
 import itertools
@@ -33,12 +33,13 @@ def of_memory(text: str) -> list[str]:
 
 
 def of_query(text: str) -> list[str]:
-    # The marks are swapped, so one character matches only if it is a word by itself in the query or in the memory.
+    # The prefixes are swapped, so a single Chinese character matches only if it stands alone in the query or the
+    # memory.
     return _terms(text, alone="~", anywhere="=")
 
 
 def strength(term: str) -> float:
-    """What a match is worth. One Chinese character is a part of many words, so it says less than two."""
+    """The weight of a match. A single Chinese character is part of many words, so it weighs less than a pair."""
     return 0.4 if term[0] in "=~" else 1
 
 

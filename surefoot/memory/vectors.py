@@ -1,8 +1,8 @@
-"""Vectors, and the search for those nearest to a query.
+"""Stores vectors, and finds those nearest to a query.
 
-Each vector has a sketch: the sign of each dimension, one bit apiece. A search scans the owner's sketches for a
-shortlist, and ranks that by the vectors themselves. A graph index would be shared by all owners, and loses matches when
-it is filtered down to one.
+Each vector has a sketch: one bit for the sign of each dimension. A search scans the owner's sketches to make a
+shortlist, and ranks the shortlist by the full vectors. A graph index such as HNSW would be shared by all owners, and
+would lose matches when filtered down to one owner.
 """
 
 import functools
@@ -41,12 +41,12 @@ def unit(vector: Vector) -> Vector:
 
 
 def similarity(one: Vector, other: Vector) -> float:
-    """The dot product, where `one` has length 1. It goes by distances, which Python works out much faster."""
+    """The dot product, where `one` has length 1. It is computed from distances, which is much faster in Python."""
     return (1 + math.hypot(*other) ** 2 - math.dist(one, other) ** 2) / 2
 
 
 def embedded_through(connection: Connection, owner: int, model: int) -> int:
-    """An owner's memories are embedded in order, so none up to this number lacks a vector."""
+    """The number of the owner's newest embedded memory. Memories are embedded in order, so all older ones are too."""
     newest = select(sketches.c.memory).filter_by(owner=owner, model=model).order_by(sketches.c.memory.desc()).limit(1)
     return connection.scalar(newest) or 0
 
@@ -99,7 +99,7 @@ def _score_with_pgvector(
 def _score_here(
     connection: Connection, live: Select[int], model: int, query: Vector, size: int
 ) -> list[tuple[float, int]]:
-    # All in one row: the driver gives up the GIL for each row, and in a busy worker waits long to get it back.
+    # Fetch everything as one row. The driver releases the GIL for each row, and a busy worker is slow to return it.
     end_to_end = cast(func.group_concat(sketches.c.sketch, ""), LargeBinary)
     held = connection.scalar(live.with_only_columns(end_to_end))
     if not held:
@@ -115,10 +115,10 @@ def _score_here(
 
 
 def _distances(sketch: bytes, held: bytes) -> list[int]:
-    """In how many bits each of the stored sketches, laid end to end, differs from this one.
+    """The Hamming distance from this sketch to each of the stored sketches, which `held` concatenates.
 
-    A loop over 100,000 sketches is too slow, so this loops over their columns. A column of counts is read as one huge
-    number, and adding two of those adds every pair of counts at once.
+    A loop over 100,000 sketches is too slow, so this loops over their byte positions. The bit counts at one position
+    are read as one huge integer, and adding two such integers adds every pair of counts at once.
     """
     width = len(sketch) + _NUMBER.size
     count = len(held) // width

@@ -1,4 +1,4 @@
-"""A run as the child of someone else's workflow. Their histories replay this: what it schedules must never change."""
+"""Starts a run as a child of a user's workflow. Their histories replay this code, so never change its commands."""
 
 import asyncio
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ with workflow.unsafe.imports_passed_through():
     from surefoot.core.base import compact_json
     from surefoot.core.request import AGENT_NAME, WORKFLOW, id_problem, request_from, task_queue
 
-# In the metadata of a request, so that the worker's own codec is not applied to it.
+# A metadata key that marks a request, so that Surefoot's codec encodes it and the user's codec does not.
 MARK = "surefoot-request"
 
 
@@ -45,10 +45,10 @@ async def run_agent(
     environment: str | None = None,
     model: str | None = None,
 ) -> Ending:
-    """In a workflow: run the agent of this name as a child, and wait for its end. It takes what `Client.start` takes.
+    """In a workflow: run the named agent as a child, and wait until it ends. The options are those of `Client.start`.
 
-    A run that stops or fails is an `Ending` too. If the caller is cancelled, so is the run, and the cancellation is
-    raised once the run has seen its writes through.
+    A run that stops or fails also returns an `Ending`. If the caller is cancelled, the run is cancelled too, and the
+    cancellation is raised once the run's writes in progress have finished.
     """
     if not isinstance(agent, str) or not AGENT_NAME.fullmatch(agent):
         raise _refusal(f"{agent!r} is not an agent's name. Pass the name as a string.")
@@ -73,7 +73,7 @@ async def run_agent(
     try:
         await workflow.wait_condition(child.done)
     except asyncio.CancelledError:
-        # A cancelled run still returns an ending. Awaited directly, it would swallow the caller's cancellation.
+        # A cancelled run still returns a result, so awaiting the child directly would hide the caller's cancellation.
         child.cancel()
         child.add_done_callback(lambda done: done.cancelled() or done.exception())
         await workflow.wait_condition(child.done)
@@ -82,7 +82,7 @@ async def run_agent(
 
 
 def _request(given: Any, **fields: Any) -> RawValue:
-    """Encoded here, since the worker's converter may write anything."""
+    """The request as JSON. It is encoded here, because the user's converter may use any other format."""
     try:
         request = request_from(given, **fields)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Two codecs in one history: Surefoot's for a child's request and ending, and the worker's own for all the rest."""
+"""Two codecs in one history: Surefoot's for a child run's request and result, and the user's for everything else."""
 
 import dataclasses
 import itertools
@@ -12,7 +12,7 @@ from surefoot.plugin.child import MARK
 from surefoot.storage.payloads import converter
 from surefoot.storage.store import Store
 
-# Any worker may have served the run, so an ending that is not encrypted carries no mark but its own first fields.
+# Any worker may have served the run, so an unencrypted result has no marker. It is recognised by its first two fields.
 _ENDING = re.compile(rb'\{"status":"(ok|stopped|failed)","stop_reason":')
 
 
@@ -20,25 +20,25 @@ def ours() -> DataConverter:
     return converter(Store.configured())
 
 
-def beside_ours(theirs: DataConverter) -> DataConverter:
-    return dataclasses.replace(theirs, payload_codec=_Either(ours().payload_codec, theirs.payload_codec))
+def with_surefoot_codec(theirs: DataConverter) -> DataConverter:
+    return dataclasses.replace(theirs, payload_codec=_RoutingCodec(ours().payload_codec, theirs.payload_codec))
 
 
-class _Either(PayloadCodec, WithSerializationContext):
+class _RoutingCodec(PayloadCodec, WithSerializationContext):
     def __init__(self, ours: PayloadCodec | None, theirs: PayloadCodec | None) -> None:
         self._ours = ours
         self._theirs = theirs
 
-    def with_context(self, context: SerializationContext) -> "_Either":
+    def with_context(self, context: SerializationContext) -> "_RoutingCodec":
         ours, theirs = (
             codec.with_context(context) if isinstance(codec, WithSerializationContext) else codec
             for codec in (self._ours, self._theirs)
         )
-        return _Either(ours, theirs)
+        return _RoutingCodec(ours, theirs)
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         encoded: list[Payload] = []
-        # In batches, as they came: a codec may make one payload of several.
+        # Keep consecutive payloads together, because a codec may combine several payloads into one.
         for mine, group in itertools.groupby(payloads, lambda payload: MARK in payload.metadata):
             codec, batch = self._ours if mine else self._theirs, list(group)
             encoded += await codec.encode(batch) if codec else batch

@@ -1,6 +1,6 @@
-"""The plugin: it serves agents beside a worker that is not ours, and readies that worker to start them."""
+"""A Temporal plugin that serves agents beside a user's own worker, and lets that worker's workflows start runs."""
 
-# Workflows import this in the sandbox, so all that serves agents is imported where it is used.
+# Workflows import this module in Temporal's sandbox, so the code that serves agents is imported only where it is used.
 import asyncio
 import contextlib
 import dataclasses
@@ -37,28 +37,28 @@ class SurefootPlugin(SimplePlugin):
         self._serving = False
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
-        from surefoot.plugin.codecs import beside_ours
+        from surefoot.plugin.codecs import with_surefoot_codec
 
         config = super().configure_worker(config)
         given = config["client"].config(active_config=True)
-        # The client's plugins have had their say in `given`.
-        given["data_converter"], given["plugins"] = beside_ours(given["data_converter"]), []
+        # The client's plugins have already been applied to `given`, and must not be applied twice.
+        given["data_converter"], given["plugins"] = with_surefoot_codec(given["data_converter"]), []
         config["client"] = Client(**given)
         # The default would cut off a write after a minute. The agents' own timeouts bound the wait.
         config["plugin_shutdown_timeout"] = None
         return config
 
     def configure_replayer(self, config: ReplayerConfig) -> ReplayerConfig:
-        from surefoot.plugin.codecs import beside_ours
+        from surefoot.plugin.codecs import with_surefoot_codec
 
         config = super().configure_replayer(config)
-        config["data_converter"] = beside_ours(config["data_converter"])
+        config["data_converter"] = with_surefoot_codec(config["data_converter"])
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
         async with contextlib.AsyncExitStack() as stack:
             try:
-                # A client hands its plugins to each of its workers, and one of them is enough.
+                # A client passes its plugins to each of its workers. Only one of those needs to serve the agents.
                 if self._agents and not self._serving:
                     await stack.enter_async_context(self._served(worker.client))
             except BaseException:

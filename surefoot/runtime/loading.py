@@ -1,4 +1,4 @@
-"""From what a user types as AGENT to the agent: a ready-made name, FILE.yaml, FILE.py[:NAME] or MODULE:NAME."""
+"""Loads the agent that a command's AGENT names: a ready-made name, FILE.yaml, FILE.py[:NAME] or MODULE:NAME."""
 
 import contextlib
 import difflib
@@ -30,12 +30,12 @@ _folders: set[Path] = set()
 
 
 def is_name(spec: str) -> bool:
-    """Whether this is an agent's bare name, and not the place of its code."""
+    """Whether this is an agent's name, and not a file or module."""
     return bool(AGENT_NAME.fullmatch(spec)) and not spec.lower().endswith(AGENT_FILES)
 
 
 def load_agent(spec: str | Path) -> Agent:
-    """The agent that a command would take this for. In a file, that is its `agent`, or else its only Agent."""
+    """Load an agent as the commands do. From a file, this is the variable `agent`, or else its only Agent."""
     found = _agents(str(spec), _yaml_files)
     if "agent" in found:
         return found["agent"]
@@ -76,7 +76,7 @@ def _agents(spec: str, files: "Callable[[], Files]") -> dict[str, Agent]:
         )
     found = {name: value for name, value in vars(module).items() if isinstance(value, Agent)}
     if attribute:
-        with _blaming(place):
+        with _user_code_errors(place):
             value = getattr(module, attribute, None)
         if isinstance(value, Agent):
             return {attribute: value}
@@ -88,7 +88,7 @@ def _agents(spec: str, files: "Callable[[], Files]") -> dict[str, Agent]:
 
 
 def _import_beside(folder: Path, reference: str) -> object:
-    """MODULE:NAME or FILE.py:NAME as a YAML file means it: in its own folder first, then among what is installed."""
+    """Import MODULE:NAME or FILE.py:NAME for a YAML file: from the file's folder, or else from installed packages."""
     place, _, attribute = reference.rpartition(":")
     is_file = place.lower().endswith(".py")
     if not attribute.isidentifier() or not (is_file or all(part.isidentifier() for part in place.split("."))):
@@ -96,7 +96,7 @@ def _import_beside(folder: Path, reference: str) -> object:
     stem = folder.joinpath(*place.split("."))
     files = [folder / Path(place).expanduser()] if is_file else [stem.with_suffix(".py"), stem / "__init__.py"]
     if file := next(filter(_is_file, files), None):
-        _reach(folder, place.partition(".")[0])
+        _add_to_path(folder, place.partition(".")[0])
         module = _import_file(str(file))
     elif is_file:
         raise DefinitionError(f"There is no file {files[0]}.")
@@ -114,9 +114,9 @@ def _import_beside(folder: Path, reference: str) -> object:
 
 def _import_module(name: str) -> ModuleType:
     top = name.partition(".")[0]
-    with _blaming(name):
+    with _user_code_errors(name):
         if not _origin(top):
-            _reach(Path.cwd(), top)
+            _add_to_path(Path.cwd(), top)
         return importlib.import_module(name)
 
 
@@ -130,11 +130,11 @@ def _import_file(place: str) -> ModuleType:
         raise DefinitionError(f"Cannot read {place}: {error.strerror}. {_FORMS}") from None
     if b"\0" in source:
         raise DefinitionError(f"{place} holds NUL bytes, as UTF-16 does. Python cannot read that: save it as UTF-8.")
-    with _blaming(place, path):
-        _reach(path.parent, path.stem)
+    with _user_code_errors(place, path):
+        _add_to_path(path.parent, path.stem)
         if name := _name_in_package(path):
             return importlib.import_module(name)
-        # Its own name where that is free, so that a sibling which imports it gets the same classes.
+        # Use the file's own module name if that is free, so that a module which imports it gets the same classes.
         name = (
             path.stem if _origin(path.stem) == path else f"_agent_{uuid.uuid5(uuid.NAMESPACE_URL, path.as_uri()).hex}"
         )
@@ -159,16 +159,16 @@ def _name_in_package(path: Path) -> str | None:
     if top == path or not path.stem.isidentifier():
         return None
     if not _origin(top.name):
-        _reach(top.parent, top.name)
+        _add_to_path(top.parent, top.name)
     parts = path.with_suffix("").relative_to(top.parent).parts
     return ".".join(parts).removesuffix(".__init__") if _origin(top.name) == top / "__init__.py" else None
 
 
-def _reach(folder: Path, name: str) -> None:
-    """Let the folder's modules be imported, without one called `email.py` taking the place of the real one."""
+def _add_to_path(folder: Path, name: str) -> None:
+    """Add the folder to `sys.path`, without letting a file such as `email.py` shadow the installed module."""
     here = {entry.stem for entry in [*folder.glob("*.py"), *(init.parent for init in folder.glob("*/__init__.py"))]}
     others = _folders - {folder}
-    # Two agents' folders may each have a `tools.py`, and the second must not be handed the first one's.
+    # Two agents' folders may each have a `tools.py`. Forget the first one, so that the second agent imports its own.
     theirs = {top for top in here if (origin := _origin(top)) and _folder_of(origin) in others}
     for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] in theirs]:
         del sys.modules[loaded]
@@ -204,8 +204,8 @@ def _is_file(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _blaming(place: str, path: Path | None = None) -> Iterator[None]:
-    """Turn whatever the user's code raises into one message, with the line of theirs that led to it."""
+def _user_code_errors(place: str, path: Path | None = None) -> Iterator[None]:
+    """Turn any error from the user's code into one message, which names the user's file and line."""
     try:
         yield
     except (Exception, SystemExit) as error:

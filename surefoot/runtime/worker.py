@@ -50,7 +50,7 @@ async def serve(
     scope: str = "",
     home: Path | None = None,
 ) -> AsyncIterator[list[Host]]:
-    """Serve the agents for the length of the block. On the way out, writes in flight are left to finish."""
+    """Serve the agents during the block. On exit, wait for the writes in progress to finish."""
     build_schemas(Record)
     build_schemas(MutableRecord)
     async with contextlib.AsyncExitStack() as stack:
@@ -78,7 +78,7 @@ async def serve(
         running = [asyncio.create_task(worker.run()) for worker in workers]
         body = asyncio.current_task()
         for task in running:
-            # A worker that has died must not leave its process looking healthy.
+            # If a worker dies, cancel the caller's block, so that the process does not go on looking healthy.
             task.add_done_callback(lambda task: body and not task.cancelled() and task.exception() and body.cancel())
         try:
             yield hosts
@@ -130,12 +130,12 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
             *rate_limits.activities(host),
             *sending.activities(host),
         ],
-        # Replays share the interpreter. Many at once, as after a restart, would all pass their timeout together.
+        # Replays share one interpreter. If many ran at once, as after a restart, all of them would time out.
         max_concurrent_workflow_tasks=6,
         # Most open runs wait for a person, and each one that is kept costs 150 to 200 KB.
         max_cached_workflows=400,
-        # Despite its name, this only runs workflow code on the event loop, with no deadlock detector. Ours never
-        # blocks, and handing each piece of it to a thread cost a fifth of the worker's time.
+        # Despite its name, this only runs workflow code on the event loop, with no deadlock detector. Surefoot's
+        # workflow code never blocks, and passing each activation to a thread cost a fifth of the worker's time.
         debug_mode=True,
         # The default of 10 seconds is added to each recovery from a dead worker.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),

@@ -1,1 +1,1 @@
-"""Reaching Temporal: the embedded server, its binary, and the connection to it or to the user's own."""
+"""Connects to Temporal, and downloads and runs the embedded server."""

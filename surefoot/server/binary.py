@@ -13,7 +13,7 @@ from filelock import FileLock
 from surefoot.core.errors import SurefootError
 from surefoot.server import sdk_download
 
-# Builds from source call themselves 0.0.0-DEV, so a binary is judged by the server inside it.
+# A build from source reports version 0.0.0-DEV, so check the version of the server inside the CLI instead.
 _OLDEST_SERVER = (1, 31)
 _OLDEST_CLI = "1.7"
 _VERSION = re.compile(r"^temporal(?:\.exe)? version \S+ \(server (\d+)\.(\d+)", re.IGNORECASE | re.MULTILINE)
@@ -23,7 +23,7 @@ _NAME = "temporal.exe" if os.name == "nt" else "temporal"
 def installed_temporal() -> Path | None:
     """A usable CLI on PATH or in our cache. Never downloads."""
     candidates = [*_on_path(), _sdk_copy(), _conda_copy()]
-    return next((path for path in candidates if _fault(path) is None), None)
+    return next((path for path in candidates if _problem(path) is None), None)
 
 
 def find_temporal() -> Path:
@@ -49,9 +49,9 @@ def _download() -> Path:
         except SurefootError as error:
             failures.append(f"{source}: {error}")
             continue
-        if (fault := _fault(path)) is None:
+        if (problem := _problem(path)) is None:
             return path
-        failures.append(f"{source}: {path} {fault}")
+        failures.append(f"{source}: {path} {problem}")
     raise _not_found([f"the cache {_sdk_copy().parent.parent}: no usable copy", *failures])
 
 
@@ -81,8 +81,8 @@ def _conda_copy() -> Path:
     return platformdirs.user_cache_path("surefoot") / "conda" / "1b48180378e6" / "bin" / _NAME
 
 
-def _fault(path: Path) -> str | None:
-    """Why this file will not do, if it will not."""
+def _problem(path: Path) -> str | None:
+    """Why this file is not a usable CLI, or None if it is one."""
     try:
         answer = subprocess.run([path, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
     except OSError as error:
@@ -97,7 +97,7 @@ def _fault(path: Path) -> str | None:
 
 
 def _not_found(failures: list[str]) -> SurefootError:
-    on_path = "; ".join(f"{path} {_fault(path)}" for path in _on_path()) or f"no `{_NAME}` on it"
+    on_path = "; ".join(f"{path} {_problem(path)}" for path in _on_path()) or f"no `{_NAME}` on it"
     tried = "".join(f"  - {line}\n" for line in (f"PATH: {on_path}", *failures))
     return SurefootError(
         f"Could not get Temporal's CLI, which holds the embedded server. Tried:\n{tried}"

@@ -1,4 +1,4 @@
-"""Crossings between blocking code and asyncio."""
+"""Calls asyncio code from blocking code, and the reverse."""
 
 import asyncio
 import threading

@@ -35,7 +35,7 @@ _INDEX_ENTRY = re.compile(rb'"(%b-\w+\.conda)":\s*\{[^{}]*?"sha256":\s*"([0-9a-f
 
 
 def download(target: Path) -> None:
-    """Put the binary at `target`, whole or not at all. The caller keeps other processes out of its folder."""
+    """Write the binary to `target` atomically. The caller must hold the lock on the download cache."""
     if not (subdir := _PLATFORMS.get((platform.system(), platform.machine()))):
         raise SurefootError(f"it has no build for {platform.system()} on {platform.machine()}")
     target.parent.mkdir(parents=True, exist_ok=True)

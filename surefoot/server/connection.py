@@ -37,7 +37,7 @@ class Connection:
         if self.ui is None:
             return None
         workflows = f"{self.ui}/namespaces/{quote(self.temporal.namespace, safe='')}/workflows"
-        # The UI decodes an id twice, and these names are other pages. Its list, narrowed to the id, does open.
+        # The UI decodes an id twice, and uses these names for other pages. So link to the list, filtered by the id.
         if "%" in workflow_id or workflow_id in (".", "..", "start-workflow"):
             query = f"WorkflowId={json.dumps(workflow_id, ensure_ascii=False)}"
             return f"{workflows}?query={quote(query, safe='')}"
@@ -45,7 +45,7 @@ class Connection:
 
 
 async def connect(*, start: bool = True) -> Connection:
-    """Connect to the server that the settings name, else to the embedded one, which `start` allows us to start."""
+    """Connect to the server that the settings name, or else to the embedded one. `start` allows starting it."""
     config = standard_settings()
     if "target_host" in config:
         return await _connect_to_own(config)
@@ -90,7 +90,7 @@ async def _connect_to_own(config: ClientConnectConfig) -> Connection:
     source = "TEMPORAL_ADDRESS" if os.environ.get("TEMPORAL_ADDRESS") else "the address in your Temporal profile"
     shape = _ADDRESS.fullmatch(address)
     if not shape or not 0 < int(shape[1] or 1) < 65536:
-        # Not quoted: what was put there by mistake may hold a password.
+        # The error does not quote the address, because a mistyped one may hold a password.
         raise SurefootError(f"Set {source} to HOST:PORT, such as localhost:7233, with no scheme, user or path.")
     try:
         client = await _open(config)

@@ -1,4 +1,4 @@
-"""The embedded server: Temporal's dev server, one for each home, up until it is told to stop."""
+"""The embedded server: one Temporal dev server for each home folder. It runs until it is stopped."""
 
 import shutil
 import time
@@ -46,9 +46,9 @@ def up(home: Path, *, scratch: bool = False) -> EmbeddedServer:
     files = _Layout(home)
     with _locked(files):
         if not files.database.exists():
-            # A server whose home was deleted goes on answering, and keeps nothing.
+            # If the home was deleted, its old server still answers but saves nothing.
             process.kill(process.find(files.data))
-        # One that is there may still be starting or stopping, for a command that was killed.
+        # An existing server may still be starting or stopping, if the command that managed it was killed.
         pid, chosen = _await_ready(files.data, process.find(files.data)) or _start(files, scratch)
         ports.remember(files.ports, chosen)
         return _server(pid, chosen)
@@ -100,8 +100,8 @@ def _start(files: _Layout, scratch: bool) -> tuple[int, Ports]:
         ports.await_release(last)
         preferred.insert(0, last)
 
-    # A free port can be taken before the server opens it. It may then crash with no word of the port, so every quick
-    # failure earns another try.
+    # Another process can take a free port before the server opens it. The server may then crash without naming the
+    # port, so retry after every quick failure.
     deadline = time.monotonic() + START_SECONDS
     for _ in range(_ATTEMPTS):
         offset = files.log.stat().st_size
@@ -113,21 +113,21 @@ def _start(files: _Layout, scratch: bool) -> tuple[int, Ports]:
             break
     raise SurefootError(
         f"The embedded Temporal server ({temporal}) did not start. The end of {files.log}:\n"
-        f"{_last_words(files.log, offset)}\n"
+        f"{_log_tail(files.log, offset)}\n"
         f"If its database is at fault, move {files.root} away to begin again with no runs."
     )
 
 
 def _create_database(temporal: str, files: _Layout, scratch: bool) -> bool:
-    """Have a short-lived server make the database aside, then move it into place. False if that server fails.
+    """Have a temporary server create the database in another folder, then move it. False if that server fails.
 
-    The dev server never repairs a schema that it was killed while writing. And it caches its namespace, so a run that
-    closed just after retention was raised would still be deleted a day later.
+    The dev server never repairs a schema that it was killed while writing. It also caches its namespace, so without a
+    restart, a run that closed just after retention was raised would still be deleted a day later.
     """
     process.kill(process.find(files.draft))
     shutil.rmtree(files.draft, ignore_errors=True)
     files.draft.mkdir()
-    # With the timeout, it ends by itself if we are killed.
+    # The timeout makes the temporary server exit even if this process is killed.
     command = [temporal, f"--command-timeout={2 * START_SECONDS:g}s", *flags.arguments(ports.choose(), scratch=scratch)]
     try:
         if not _await_ready(files.draft, process.launch(command, files.draft, files.log)):
@@ -135,18 +135,18 @@ def _create_database(temporal: str, files: _Layout, scratch: bool) -> bool:
     finally:
         process.kill(process.find(files.draft))
     if files.data.exists():
-        # It may hold the user's backup, or a write-ahead log that would corrupt the new database.
+        # Keep the old folder apart: it may hold a user's backup, or a write-ahead log that would corrupt the new file.
         files.data.rename(files.root / f"data.old-{time.time_ns()}")
     files.draft.rename(files.data)
     return True
 
 
-def _last_words(log: Path, offset: int) -> str:
+def _log_tail(log: Path, offset: int) -> str:
     with log.open("rb") as file:
         file.seek(offset)
-        said = file.read().decode(errors="replace")
+        output = file.read().decode(errors="replace")
     # A crash gives its cause first, and then pages of stack.
-    lines = said.partition("\ngoroutine ")[0].strip().splitlines()[-15:] or ["(nothing)"]
+    lines = output.partition("\ngoroutine ")[0].strip().splitlines()[-15:] or ["(nothing)"]
     return "\n".join(f"  {line[:400]}" for line in lines)
 
 

@@ -16,8 +16,8 @@ _TUNING: dict[str, object] = {
     # Lists and counts of runs are otherwise held to 100 a second.
     "frontend.namespaceRPS.visibility": 10_000,
 }
-# Partitions spread a queue over a cluster's hosts, and in one process only add hops. This is no advice for a server
-# that is in use: tasks that wait in a dropped partition are lost.
+# Partitions spread a task queue over a cluster's hosts, and only add latency in a single process. Do not copy this to a
+# server that is in use: the tasks that wait in a removed partition are lost.
 _ONE_PARTITION = {"matching.numTaskqueueReadPartitions": 1, "matching.numTaskqueueWritePartitions": 1}
 # Deleting a workflow that has just closed otherwise takes a minute, which a test cannot wait for.
 _FOR_TESTS = {"history.transferProcessorEnsureCloseBeforeDelete": False}
@@ -41,6 +41,6 @@ def ports_in(command: list[str]) -> Ports | None:
 
 
 def environment() -> dict[str, str]:
-    """Ours, without the settings meant for the user's own server or for their traces."""
+    """This process's environment, without the variables meant for the user's own server or traces."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("TEMPORAL_", "OTEL_"))}
     return kept | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}

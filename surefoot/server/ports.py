@@ -18,19 +18,19 @@ class Ports(NamedTuple):
 
 USUAL = Ports(7233, 8233)
 
-# Below the ports that systems lend to outgoing connections, one of which could take ours during a restart.
+# Below the range of ephemeral ports, where an outgoing connection could take the server's port during a restart.
 _SPARE = range(20_000, 32_768)
 _RELEASE_SECONDS = 2.0
 
 
 def choose(*preferred: Ports) -> Ports:
-    """For each of the two, the first preferred port that is free, else a spare one."""
+    """For gRPC and for the UI, the first preferred port that is free, or else a random one."""
     grpc = _first_free([ports.grpc for ports in preferred], besides=[ports.ui for ports in preferred])
     return Ports(grpc, _first_free([ports.ui for ports in preferred], besides=[grpc]))
 
 
 def await_release(ports: Ports) -> None:
-    """Give these ports a moment to come free: a killed server holds them a little longer than it can be seen."""
+    """Wait briefly for the ports to become free. A killed server holds them for a moment after its process is gone."""
     deadline = time.monotonic() + _RELEASE_SECONDS
     while not all(map(_is_free, ports)) and time.monotonic() < deadline:
         time.sleep(0.05)
@@ -66,7 +66,7 @@ def _is_free(port: int) -> bool:
     # macOS lets a loopback socket shadow one that listens on every interface, so both are tried. Neither listens.
     for host in (HOST, ""):
         with socket.socket() as probe:
-            if os.name == "posix":  # As the server does. Otherwise its own closed connections would block the port.
+            if os.name == "posix":  # Like the server. Otherwise connections in TIME_WAIT would block the port.
                 probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
                 probe.bind((host, port))

@@ -1,7 +1,7 @@
-"""Starts, recognises and stops dev server processes.
+"""Starts, finds and stops dev server processes.
 
-A server is known by the folder that it works in, which holds its database. No file records its pid, so nothing can
-go stale, and a server is found even if the command that started it was killed a moment later.
+A server is identified by its working folder, which holds its database. There is no pid file that could go stale, and a
+server is found even if the command that started it was killed a moment later.
 """
 
 import subprocess
@@ -17,7 +17,7 @@ from surefoot.server.ports import Ports
 
 STOP_SECONDS = 10.0
 
-# This go-between exits at once, so the server is nobody's child: it is not killed with the caller's process tree,
+# This launcher exits at once, which detaches the server. So the server is not killed with the caller's process tree,
 # and the caller need not reap it.
 _LAUNCHER = """
 import os, subprocess, sys
@@ -58,9 +58,9 @@ def find(folder: Path) -> list[psutil.Process]:
 
 
 def listener(folder: Path) -> tuple[int, Ports] | None:
-    """The pid and ports of this folder's server, once that very process listens on them.
+    """The pid and ports of this folder's server, once that process listens on them.
 
-    That a port answers proves nothing: another server may have won it.
+    Connecting to the port would prove nothing, because another server may have taken the port first.
     """
     for process in find(folder):
         with suppress(psutil.Error):
@@ -96,7 +96,7 @@ def kill(processes: list[psutil.Process]) -> None:
 
 
 def _same(folder: Path, working: Path) -> bool:
-    # By name too, for a folder that was deleted under its server. An unknown working folder reads as empty.
+    # Compare paths too, in case the folder was deleted. psutil gives an empty path for an unknown working folder.
     return working.is_absolute() and (working == folder.resolve() or working.samefile(folder))
 
 

@@ -1,4 +1,4 @@
-"""Temporal's CLI by the SDK's own download."""
+"""Downloads Temporal's CLI through Temporal's Python SDK."""
 
 import shutil
 import subprocess
@@ -13,8 +13,8 @@ from surefoot.environment.redaction import redact
 
 STALL_SECONDS = 15.0
 
-# The SDK downloads only on its way to starting a server, with no time limit, and shares its terminal with that
-# server. So it gets a process of its own, and `--help` keeps the server from starting. The call always raises.
+# The SDK downloads only as part of starting a server, with no time limit, and shares its terminal with that server. So
+# this runs in a separate process, and `--help` stops the server from starting. The call always raises.
 _PROGRAM = """
 import asyncio, datetime, os, sys
 from temporalio.testing import WorkflowEnvironment
@@ -32,20 +32,20 @@ os._exit(0)
 
 
 def download(target: Path) -> None:
-    """Put the binary at `target`, whole or not at all. The caller keeps other processes out of its folder."""
+    """Write the binary to `target` atomically. The caller must hold the lock on the download cache."""
     for leftover in target.parent.glob("download-*"):
         shutil.rmtree(leftover, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix="download-", dir=target.parent, ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        complaint = _fetch_into(folder)
+        error = _fetch_into(folder)
         whole = [file for file in folder.iterdir() if file.suffix != ".downloading"]
         if not whole:
-            raise SurefootError(redact(complaint))
+            raise SurefootError(redact(error))
         whole[0].replace(target)
 
 
 def _fetch_into(folder: Path) -> str:
-    """Let the SDK work for as long as bytes arrive, and return its last words."""
+    """Wait for the SDK as long as the download grows. Returns the last line of its error output."""
     command = [sys.executable, "-P", "-c", _PROGRAM, str(folder)]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as sdk:
         try:

@@ -1,7 +1,7 @@
-"""Where stored results are kept, their encryption and that of payloads, backups, and pruning."""
+"""What Surefoot keeps outside Temporal: its database, stored results, encryption keys and rate limits."""
 
 from surefoot.core.errors import SurefootError
 
 
 class WorkerNotReady(SurefootError):
-    """The data is there, but this process lacks its key or cannot reach the database. A run waits for it."""
+    """The data exists, but this process lacks the key or cannot reach the database. The run waits and tries again."""

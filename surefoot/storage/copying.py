@@ -1,4 +1,4 @@
-"""Copies a home's stored results to the database: those from before there was one, and those put while it was down."""
+"""Copies result files to PostgreSQL: those from before it was configured, and those written while it was down."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from surefoot.storage.rows import ResultRows
 
 _RETRY_SECONDS = 0.5
-# A file's time is set before it is renamed into place, and some file systems round it.
+# Look back this far, because a file's time is set before it is renamed into place, and some file systems round it.
 _OVERLAP_SECONDS = 60
 
 log = structlog.get_logger("surefoot")
@@ -31,7 +31,7 @@ class Copier:
         self.failing = False
 
     def start(self, namespace: str) -> None:
-        """Copy in the background, and keep trying until all that is in the home now has been copied."""
+        """Copy in a background thread, which retries until every file that exists now has been copied."""
         with self._lock:
             self._wanted = True
             if not self._running:
@@ -61,7 +61,7 @@ class Copier:
         target = hashlib.sha256(f"{self._address} {namespace}".encode()).hexdigest()[:16]
         mark, began = self._files.folder / f"copied-{target}", time.time()
         since = mark.stat().st_mtime - _OVERLAP_SECONDS if mark.exists() else 0
-        names = [kept.name for kept in self._files.kept() if kept.put_at.timestamp() >= since]
+        names = [result.name for result in self._files.scan() if result.put_at.timestamp() >= since]
         for name in names:
             if (data := self._files.get(name)) is not None:
                 self._rows.put(name, data, namespace)

@@ -13,7 +13,7 @@ from filelock import FileLock
 _NAME = "[0-9a-f]" * 64
 
 
-class Kept(NamedTuple):
+class StoredResult(NamedTuple):
     name: str
     size: int
     put_at: datetime
@@ -32,7 +32,7 @@ class ResultFiles:
             os.utime(path)
             return
         path.parent.mkdir(exist_ok=True)
-        # History will point here, so the file must be whole and on disk first.
+        # History will refer to this file, so the file must be complete and on disk first.
         with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".partial", delete=False) as partial:
             partial.write(data)
             partial.flush()
@@ -45,14 +45,14 @@ class ResultFiles:
         except OSError:
             return None
 
-    def kept(self) -> Iterator[Kept]:
+    def scan(self) -> Iterator[StoredResult]:
         for path in self.folder.glob(f"??/{_NAME}"):
             with contextlib.suppress(FileNotFoundError):
                 status = path.stat()
-                yield Kept(path.name, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC))
+                yield StoredResult(path.name, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC))
 
     def delete(self, name: str, before: datetime) -> bool:
-        """Only if it has not been put since."""
+        """Delete the result, unless it was written at or after `before`. True if it was deleted."""
         path = self._path(name)
         with self._lock(), contextlib.suppress(FileNotFoundError):
             if path.stat().st_mtime < before.timestamp():
@@ -61,11 +61,11 @@ class ResultFiles:
         return False
 
     def namespaces(self) -> set[str]:
-        """The ids of those whose runs have stored results here."""
+        """The ids of the Temporal namespaces whose runs have stored results here."""
         return {path.name.removeprefix("namespace-") for path in self.folder.glob("namespace-*")}
 
     def _lock(self) -> FileLock:
-        """Keeps a put from coming between a prune's look at a file's age and its deleting the file."""
+        """Stops `put` from refreshing a file after `delete` has checked the file's age and before it removes it."""
         return FileLock(self.folder / "results.lock")
 
     def _path(self, name: str) -> Path:

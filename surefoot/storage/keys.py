@@ -1,4 +1,4 @@
-"""The encryption keys that the settings hold, and AES-256-GCM under them."""
+"""Reads the encryption keys from the settings, and encrypts with AES-256-GCM."""
 
 import base64
 import hashlib
@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 
 VARIABLE = "SUREFOOT_ENCRYPTION_KEYS"
 FILE_VARIABLE = f"{VARIABLE}_FILE"
-_MAKE = "Make one with `openssl rand -base64 32`."
+_HOW_TO_MAKE = "Make one with `openssl rand -base64 32`."
 _KEY = re.compile(r"[A-Za-z0-9+/_-]{43}=?")
 _FILE_BYTES = 65_536
-# What is sealed: this mark, 4 bytes of key id, 12 of salt and 12 of nonce, and then the ciphertext with its tag.
+# Encrypted data is this marker, 4 bytes of key id, 12 of salt, 12 of nonce, and then the ciphertext with its tag.
 _MARK = b"\0sf1"
 _ID, _SALT, _NONCE, _HEADER = slice(4, 8), slice(8, 20), slice(20, 32), 32
 
 
 class Keys:
-    """The first encrypts, and all decrypt. A key's id is derived from it, so a wrong key is a missing one."""
+    """The first key encrypts, and every key decrypts. An id is derived from its key, so a wrong key is missing."""
 
     def __init__(self, keys: Sequence[bytes] = ()) -> None:
         self._keys = {_derive(key, b"id")[:4]: key for key in keys}
@@ -50,18 +50,18 @@ class Keys:
         return [each.hex() for each in self._keys]
 
     def name(self, data: bytes) -> str:
-        """The same for the same data. With a key, nobody who lacks it can test a guess against the name."""
+        """A digest of the data. With a key it is an HMAC, so nobody without the key can test a guess against it."""
         key = next(iter(self._keys.values()), None)
         return (hmac.digest(_derive(key, b"name"), data, "sha256") if key else hashlib.sha256(data).digest()).hex()
 
-    def seal(self, data: bytes, label: bytes = b"") -> bytes:
-        """It opens only under the same label."""
+    def encrypt(self, data: bytes, label: bytes = b"") -> bytes:
+        """`label` is authenticated too, so `decrypt` must be given the same label."""
         key_id, key = next(iter(self._keys.items()))
         header = _MARK + key_id + os.urandom(24)
         return header + _cipher(key, header).encrypt(header[_NONCE], data, header + label)
 
-    def open(self, sealed: bytes, label: bytes = b"") -> bytes:
-        header = sealed[:_HEADER]
+    def decrypt(self, encrypted: bytes, label: bytes = b"") -> bytes:
+        header = encrypted[:_HEADER]
         damaged = SurefootError("Encrypted data was changed or cut short, and does not open. Restore it from a backup.")
         if len(header) < _HEADER or not header.startswith(_MARK):
             raise damaged
@@ -74,19 +74,20 @@ class Keys:
         from cryptography.exceptions import InvalidTag
 
         try:
-            return _cipher(key, header).decrypt(header[_NONCE], sealed[_HEADER:], header + label)
+            return _cipher(key, header).decrypt(header[_NONCE], encrypted[_HEADER:], header + label)
         except InvalidTag:
             raise damaged from None
 
 
-def is_sealed(data: bytes) -> bool:
+def is_encrypted(data: bytes) -> bool:
     return data.startswith(_MARK)
 
 
 def _cipher(key: bytes, header: bytes) -> "AESGCM":
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-    # Random nonces are safe for 2**32 messages under one key, which a busy fleet sends in weeks. So each has its own.
+    # Each message gets its own derived key. Random nonces are safe for only 2**32 messages under one key, and a busy
+    # deployment sends that many in weeks.
     return AESGCM(_derive(key, b"seal" + header[_SALT]))
 
 
@@ -95,7 +96,7 @@ def _derive(key: bytes, purpose: bytes) -> bytes:
 
 
 def _read(file: str) -> str:
-    # No error here quotes the setting: what was put there by mistake may be a key.
+    # No error here quotes the setting, because a user may have put the key itself there by mistake.
     try:
         with Path(file).expanduser().open("rb") as opened:
             data = opened.read(_FILE_BYTES + 1)
@@ -110,8 +111,8 @@ def _read(file: str) -> str:
 def _parse(text: str, source: str) -> list[bytes]:
     words = re.sub(r"#[^\r\n]*", "", text).replace(",", " ").split()
     if not words:
-        raise SurefootError(f"{source} gives no key. {_MAKE}")
+        raise SurefootError(f"{source} gives no key. {_HOW_TO_MAKE}")
     for number, word in enumerate(words, 1):
         if not _KEY.fullmatch(word):
-            raise SurefootError(f"Key {number} of {source} is not 32 bytes in base64. {_MAKE}")
+            raise SurefootError(f"Key {number} of {source} is not 32 bytes in base64. {_HOW_TO_MAKE}")
     return [base64.urlsafe_b64decode(word.rstrip("=") + "=") for word in words]

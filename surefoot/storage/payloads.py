@@ -1,4 +1,4 @@
-"""How values become Temporal payloads: pydantic's JSON, encrypted if there is a key, and stored aside if too large."""
+"""Converts values to Temporal payloads: JSON, encrypted if there is a key, and moved to the store if too large."""
 
 import asyncio
 import dataclasses
@@ -13,31 +13,31 @@ from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import CompositePayloadConverter, DataConverter, SerializationContext
 
 from surefoot.storage.codec import Codec
-from surefoot.storage.failures import EncryptedFailures, Failures
+from surefoot.storage.failures import EncryptingFailureConverter, FailureConverter
 from surefoot.storage.store import Store
 
 # Temporal refuses a payload of 2 MiB. Only the checkpoint of a run with very many effects gets this far.
 _ASIDE_BYTES = 1_500_000
-_ASIDE = b"json/surefoot-stored"
+_STORED_ENCODING = b"json/surefoot-stored"
 _ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
 
 
 def converter(store: Store) -> DataConverter:
     return _Converter(
-        payload_converter_class=_Json,
+        payload_converter_class=_JsonConverter,
         payload_codec=_Storing(store),
-        failure_converter_class=EncryptedFailures if store.keys else Failures,
+        failure_converter_class=EncryptingFailureConverter if store.keys else FailureConverter,
     )
 
 
 def for_replay(given: DataConverter) -> DataConverter:
-    """A replay encodes its commands again, and then drops them. They must not be left in the store."""
+    """A converter that stores nothing. A replay encodes its commands again, which must not add to the store."""
     codec = given.payload_codec
-    return dataclasses.replace(given, payload_codec=_Reading(codec.store)) if isinstance(codec, _Storing) else given
+    return dataclasses.replace(given, payload_codec=_ReplayCodec(codec.store)) if isinstance(codec, _Storing) else given
 
 
 def store_of(temporal: Temporal) -> Store:
-    """The one that this connection uses, which in a test is not the one that the settings name."""
+    """The store that this connection uses. In a test, that is not the store that the settings name."""
     codec = temporal.data_converter.payload_codec
     return codec.store if isinstance(codec, _Storing) else Store.configured()
 
@@ -54,19 +54,19 @@ async def open_store_of(temporal: Temporal) -> Store:
 
 class _Converter(DataConverter):
     def with_context(self, context: SerializationContext) -> Self:
-        """No part of it takes a context, and the SDK would find that out again for each payload."""
+        """No part of this converter uses a context. Saying so saves the SDK from checking that for each payload."""
         return self
 
 
-class _Json(CompositePayloadConverter):
-    """The SDK makes a converter for each run, and several for each workflow task. These share their type adapters."""
+class _JsonConverter(CompositePayloadConverter):
+    """Shares pydantic's type adapters, because the SDK makes several new converters for each workflow task."""
 
     def __init__(self) -> None:
         super().__init__(*_ENCODINGS)
 
 
 class _Storing(Codec):
-    """In place of the SDK's external storage, whose format is experimental and which walks each task twice more."""
+    """Stores large payloads. The SDK's external storage has an experimental format, and walks each task twice more."""
 
     def __init__(self, store: Store) -> None:
         super().__init__(store.keys)
@@ -74,22 +74,22 @@ class _Storing(Codec):
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return await super().encode(
-            [payload if payload.ByteSize() < _ASIDE_BYTES else await self._stowed(payload) for payload in payloads]
+            [payload if payload.ByteSize() < _ASIDE_BYTES else await self._stored(payload) for payload in payloads]
         )
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [await self._fetched(payload) for payload in await super().decode(payloads)]
 
-    async def _stowed(self, payload: Payload) -> Payload:
+    async def _stored(self, payload: Payload) -> Payload:
         name = await asyncio.to_thread(self.store.publish, payload.SerializeToString(deterministic=True))
-        return Payload(metadata={"encoding": _ASIDE}, data=json.dumps({"stored_payload": name}).encode())
+        return Payload(metadata={"encoding": _STORED_ENCODING}, data=json.dumps({"stored_payload": name}).encode())
 
     async def _fetched(self, payload: Payload) -> Payload:
-        if payload.metadata.get("encoding") != _ASIDE:
+        if payload.metadata.get("encoding") != _STORED_ENCODING:
             return payload
         return Payload.FromString(await asyncio.to_thread(self.store.get, json.loads(payload.data)["stored_payload"]))
 
 
-class _Reading(_Storing):
+class _ReplayCodec(_Storing):
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return list(payloads)

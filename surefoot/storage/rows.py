@@ -10,7 +10,7 @@ from sqlalchemy import delete, func, select
 
 from surefoot.storage.database.engine import Database, DatabaseUnavailable, upsert
 from surefoot.storage.database.tables import results
-from surefoot.storage.files import Kept
+from surefoot.storage.files import StoredResult
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ _TIMEOUT_SECONDS = 12.0
 
 
 class ResultRows:
-    """It connects on first use. A row belongs to a namespace only so that `prune` knows whose it is."""
+    """Any namespace can read any row. The namespace of a row only tells `prune` which runs may refer to it."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -41,19 +41,19 @@ class ResultRows:
 
         return self._with_timeout(_TIMEOUT_SECONDS, read)
 
-    def kept(self, namespace: str) -> Iterator[Kept]:
+    def scan(self, namespace: str) -> Iterator[StoredResult]:
         query = select(results.c.name, func.length(results.c.data), results.c.put_at)
         with self._database.reading() as connection:
-            yield from (Kept(*row) for row in connection.execute(query.where(results.c.namespace == namespace)))
+            yield from (StoredResult(*row) for row in connection.execute(query.where(results.c.namespace == namespace)))
 
     def delete(self, name: str, before: datetime, namespace: str) -> bool:
-        """Only if it has not been put since."""
+        """Delete the result, unless it was written at or after `before`. True if it was deleted."""
         old = (results.c.name == name, results.c.namespace == namespace, results.c.put_at < before)
         with self._database.writing() as connection:
             return bool(connection.execute(delete(results).where(*old)).rowcount)
 
     def _with_timeout(self, seconds: float, work: Callable[[], T]) -> T:
-        """A connection to a server that has frozen never fails by itself."""
+        """Run the work in a thread and stop waiting, because a query to a frozen server never fails by itself."""
         outcome: Future[T] = Future()
 
         def run() -> None:

@@ -1,4 +1,4 @@
-"""Long results, kept outside history under a digest of their bytes: in a home's files, or in PostgreSQL."""
+"""The store: large results, kept outside history under a digest of their bytes, and Surefoot's database."""
 
 import hashlib
 import re
@@ -11,18 +11,18 @@ from surefoot.environment import settings
 from surefoot.storage import WorkerNotReady
 from surefoot.storage.copying import Copier
 from surefoot.storage.files import ResultFiles
-from surefoot.storage.keys import Keys, is_sealed
+from surefoot.storage.keys import Keys, is_encrypted
 
 if TYPE_CHECKING:
     from surefoot.storage.database.engine import Database
     from surefoot.storage.rows import ResultRows
 
-# A write has happened by now, and its report waits for this. The server allows a report five seconds past its time.
+# A tool has already made its write when its result is stored. Temporal allows the activity five more seconds to report.
 _PUT_SECONDS = 2.0
 
 
 class Store:
-    """`Store(home)` is that home's files alone. `Store.configured()` is whatever the settings say."""
+    """`Store(home)` uses only that folder, as a test does. `Store.configured()` follows the settings."""
 
     def __init__(self, home: Path, database_url: str | None = None) -> None:
         self.keys = Keys.configured()
@@ -63,28 +63,28 @@ class Store:
             self._copier.start(self.namespace)
 
     def put(self, data: bytes) -> str:
-        """While the database is down, the result waits in the home. It raises only OSError, if that fails too."""
-        name, sealed = self._sealed(data)
+        """Store the data and return its name. While PostgreSQL is down it goes to a file, so only OSError is raised."""
+        name, encrypted = self._named_and_encrypted(data)
         if self.rows and self._copier and not self._copier.failing:
             try:
-                self.rows.put(name, sealed, self.namespace, _PUT_SECONDS)
+                self.rows.put(name, encrypted, self.namespace, _PUT_SECONDS)
             except SurefootError as error:
                 self._copier.failed(error)
             else:
                 return name
         try:
-            self.files.put(name, sealed, self.namespace)
+            self.files.put(name, encrypted, self.namespace)
         finally:
             if self._copier:
                 self._copier.start(self.namespace)
         return name
 
     def publish(self, data: bytes) -> str:
-        """Like `put`, for what a run cannot go on without: it fails unless every worker can get it."""
+        """Like `put`, but fails while PostgreSQL is down. For data that every worker must read to continue the run."""
         if self.rows is None:
             return self.put(data)
-        name, sealed = self._sealed(data)
-        self.rows.put(name, sealed, self.namespace)
+        name, encrypted = self._named_and_encrypted(data)
+        self.rows.put(name, encrypted, self.namespace)
         return name
 
     def get(self, name: str) -> bytes:
@@ -97,16 +97,16 @@ class Store:
             except SurefootError as error:
                 raise WorkerNotReady(str(error)) from None
         if data is None:
-            raise SurefootError(f"The stored result {name[:12]} is not in {self._advice()}")
-        if is_sealed(data) and hashlib.sha256(data).hexdigest() != name:
-            return self.keys.open(data, name.encode())
+            raise SurefootError(f"The stored result {name[:12]} is not in {self._missing_hint()}")
+        if is_encrypted(data) and hashlib.sha256(data).hexdigest() != name:
+            return self.keys.decrypt(data, name.encode())
         return data
 
-    def _sealed(self, data: bytes) -> tuple[str, bytes]:
+    def _named_and_encrypted(self, data: bytes) -> tuple[str, bytes]:
         name = self.keys.name(data)
-        return name, self.keys.seal(data, name.encode()) if self.keys else data
+        return name, self.keys.encrypt(data, name.encode()) if self.keys else data
 
-    def _advice(self) -> str:
+    def _missing_hint(self) -> str:
         if self.rows:
             return (
                 f"{self.database.address}. If it is in a worker's home, start that worker with SUREFOOT_DATABASE_URL."

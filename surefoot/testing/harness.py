@@ -25,7 +25,7 @@ class Harness:
         self.timeout = 60.0
 
     async def serve(self, agent: Agent, model: str | Model | None = None) -> None:
-        """Start a worker for the agent, in the place of any that serves another version of it."""
+        """Start a worker for the agent. It replaces any worker that serves another version of the agent."""
         if serving := self._workers.get(agent.name):
             if serving[0] is agent and model in (None, serving[1]):
                 return

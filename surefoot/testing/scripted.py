@@ -1,4 +1,4 @@
-"""A model that says what the test tells it to."""
+"""A model whose replies the test writes in advance."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -19,8 +19,9 @@ def call(tool: Any, /, **arguments: Any) -> ProposedCall:
 class ScriptedModel:
     """One line for each step: an answer, a call, a list of calls, a whole `Reply`, or a function of the packet.
 
-    It goes by the packet's step, so one script serves many runs, and survives a worker's restart. With `repeat`, the
-    last line is said for ever. `packets` keeps what it was shown for each decision. It writes no summaries.
+    The packet's step number selects the line, so one script serves many runs and survives a worker's restart. With
+    `repeat`, the last line is used for every later step. `packets` records the model's input for each decision. This
+    model writes no summaries.
     """
 
     name = "scripted"
@@ -49,5 +50,5 @@ class ScriptedModel:
 
 
 def _proposed(given: Any) -> ProposedCall:
-    """`surefoot.evals.call` is easily imported in the place of this module's."""
+    """Also accepts the result of `surefoot.evals.call`, which users easily import instead of this module's `call`."""
     return given if isinstance(given, ProposedCall) else ProposedCall(tool=given.tool, arguments=given.arguments)

@@ -14,7 +14,7 @@ def main(cpu: str, memory: str, file_size: str, *command: str) -> None:
     for which, wanted in limits.items():
         limit = min([wanted, *(each for each in resource.getrlimit(which) if each != resource.RLIM_INFINITY)])
         resource.setrlimit(which, (limit, limit))
-    # Python ignores these, and the program would inherit that.
+    # Python ignores these signals, and the program would inherit that setting.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:

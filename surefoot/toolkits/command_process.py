@@ -1,4 +1,4 @@
-"""Running one program to its end or to a cap, and leaving nothing of its process group behind."""
+"""Runs one program until it exits or reaches a limit, and then kills its whole process group."""
 
 import contextlib
 import math
@@ -80,7 +80,7 @@ def _collect(
         for pipe, buffer in zip((process.stdout, process.stderr), into, strict=True):
             pipes.register(pipe, selectors.EVENT_READ, buffer)
         while True:
-            # A child that it left behind can hold the pipes open, so their end is not the program's.
+            # Watch the process, not the pipes: a child of the program can keep them open after the program exits.
             ended = process.poll() is not None
             ready = pipes.select(0 if ended else 0.02)
             if ended and not ready:

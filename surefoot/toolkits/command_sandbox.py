@@ -1,4 +1,4 @@
-"""bubblewrap: whether it works here, and the command line that confines a program."""
+"""Checks that bubblewrap works on this machine, and builds the command line that sandboxes a program."""
 
 import shutil
 import subprocess
@@ -20,7 +20,7 @@ _working: set[str] = set()
 
 
 def bubblewrap(*, required: bool) -> str | None:
-    """Its path, if it can make a sandbox on this machine."""
+    """The path of `bwrap`, or None if it cannot make a sandbox on this machine."""
     path = shutil.which("bwrap")
     problem = _problem(path) if path else "bwrap is not on the worker's PATH"
     if problem and required:

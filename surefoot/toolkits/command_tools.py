@@ -134,7 +134,7 @@ def _existing(option: str, given: object, *, only_folder: bool = False) -> Path:
     if isinstance(given, str | Path) and given:
         path = Path(given).expanduser()
         if path.is_dir() or (path.exists() and not only_folder):
-            return Path(os.path.abspath(path))  # noqa: PTH100 (a program finds it by this name, and not a link's target)
+            return Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would replace a link with its target)
     raise DefinitionError(
         f"{OWNER} has {given!r} as {option}, which is not a folder here. Create it, or correct the path."
     )

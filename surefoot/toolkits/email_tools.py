@@ -58,7 +58,7 @@ def email(
         return mailer.send(ctx, to, subject, body, cc=cc or ())
 
     send_email.__doc__ = f"Send a plain-text email. It can go only to: {listed}."
-    # Saving under the same key replaces the file. No SMTP server promises as much.
+    # The outbox is idempotent, because saving under the same key replaces the file. An SMTP server is not.
     sending = tool(send_email, approval=approval, timeout=timeout, idempotent=not mailer.has_server)
     sending.check(permitted)
     return [sending]

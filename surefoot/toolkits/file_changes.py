@@ -1,4 +1,4 @@
-"""Atomic changes to files. What each replaced is saved in SUREFOOT_HOME first, so that any later worker can undo it."""
+"""Atomic changes to files. The old content is first saved in SUREFOOT_HOME, so that a later worker can undo them."""
 
 import contextlib
 import fcntl
@@ -37,7 +37,7 @@ class _Record(BaseModel):
 class Changes:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
-        # Read once: `eval` changes the variable while other cases write.
+        # Read the setting once, because `surefoot eval` changes the variable while other cases are writing.
         self._saved = settings.home() / "file-changes"
 
     def check(self, path: str, *, deleting: bool) -> Path:
@@ -74,21 +74,21 @@ class Changes:
         return change
 
     def find(self, key: str) -> Change | NotHappened | None:
-        """None if the file is neither as it was nor as it was meant to be."""
+        """Reconcile a change. None means unknown: the file has neither its old content nor the new content."""
         if not (self._saved / f"{_id(key)}.json").exists():
             return NOT_HAPPENED
         record = self._record(_id(key))
-        now = self._now(record)
+        now = self._current_digest(record)
         return record.change if now == record.after else NOT_HAPPENED if now == record.before else None
 
-    def stands(self, change: Change) -> bool:
+    def in_effect(self, change: Change) -> bool:
         record = self._record(change.id)
-        return self._now(record) == record.after
+        return self._current_digest(record) == record.after
 
     def undo(self, change: Change) -> None:
         """Safe to repeat."""
         record = self._record(change.id)
-        if self._now(record) == record.before:
+        if self._current_digest(record) == record.before:
             return
         real = self._target(record)
         with explained(change.path), _locked(real.parent) as folder:
@@ -117,7 +117,7 @@ class Changes:
             raise ToolError(f"{record.change.path!r} has been changed since: a link now leads elsewhere.")
         return Path(record.real)
 
-    def _now(self, record: _Record) -> str | None:
+    def _current_digest(self, record: _Record) -> str | None:
         real = self._target(record)
         with explained(record.change.path), contextlib.suppress(FileNotFoundError), opened(real.parent) as folder:
             return _digest(_current(folder, real.name)[0])
@@ -143,7 +143,7 @@ def _digest(content: bytes | None) -> str | None:
 
 @contextlib.contextmanager
 def _locked(real: Path) -> Iterator[int]:
-    """Keeps another run from changing a file between our look at it and our change."""
+    """Lock the folder, so that another run cannot change a file between this run's read and its write."""
     with opened(real) as folder:
         with contextlib.suppress(OSError):  # Some network file systems cannot lock a folder.
             fcntl.flock(folder, fcntl.LOCK_EX)
@@ -159,7 +159,7 @@ def _current(folder: int, name: str) -> tuple[bytes | None, int | None]:
 
 
 def _put(folder: int, name: str, content: bytes | None, mode: int | None, id: str) -> None:
-    """It raises only while the file is still as it was."""
+    """Replace or delete a file atomically. If this raises, the file is unchanged."""
     if content is None:
         os.unlink(name, dir_fd=folder)
     else:

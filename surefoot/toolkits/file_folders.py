@@ -1,7 +1,7 @@
 """Keeps the files toolkit inside its folders.
 
-A path is resolved and judged once. It is then opened a name at a time without following any link, so a link that is
-swapped in after the judgement fails the call and leads nowhere.
+A path is resolved and checked once. It is then opened one component at a time without following links. So if someone
+swaps in a link after the check, the call fails instead of leaving the folders.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ class Folders:
         self.writable = list(writable)
 
     def locate(self, path: str, *, write: bool = False) -> Path:
-        """Where the path really leads. A relative one starts in the first folder."""
+        """Resolve the path and check that it is allowed. A relative path starts in the first folder."""
         try:
             real = Path(os.path.realpath(self.roots[0] / path))
         except (ValueError, OSError):
@@ -44,7 +44,7 @@ class Folders:
             return read_in(folder, real.name)[0]
 
     def entries(self, real: Path) -> list[tuple[Path, os.stat_result]]:
-        """What a folder holds, by name. Links are given as links."""
+        """The folder's entries, sorted by name. Links are not followed."""
         found = []
         with opened(real) as folder:
             for name in sorted(os.listdir(folder)):  # noqa: PTH208
@@ -55,7 +55,7 @@ class Folders:
 
 @contextlib.contextmanager
 def opened(real: Path) -> Iterator[int]:
-    """A descriptor of the folder."""
+    """Open the folder without following any link, and yield its file descriptor."""
     folder = os.open(real.anchor, _THROUGH)
     try:
         for name in real.parts[1:]:
@@ -69,7 +69,7 @@ def opened(real: Path) -> Iterator[int]:
 
 
 def read_in(folder: int, name: str) -> tuple[bytes, os.stat_result]:
-    # Merely opening a device can act on it, and a pipe would block. Look again once open: it may have been swapped.
+    # Opening a device can have side effects, and a pipe would block. Check again once open, in case it was swapped.
     _require_plain(name, os.stat(name, dir_fd=folder, follow_symlinks=False))
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
     try:
@@ -91,7 +91,7 @@ def _require_plain(name: str, status: os.stat_result) -> None:
 
 @contextlib.contextmanager
 def explained(path: str) -> Iterator[None]:
-    """Turns the system's errors into the model's. Use it only where a failure has changed nothing."""
+    """Turns OS errors into tool errors that say that nothing happened. Use it only where that is true."""
     try:
         yield
     except FileNotFoundError:

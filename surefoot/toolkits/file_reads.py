@@ -38,8 +38,8 @@ class Reads:
         self, path: str = ".", pattern: str = "*", recursive: bool = False, offset: Offset = 0
     ) -> dict[str, Any]:
         """List a folder. `pattern` filters by name, as in *.csv. If `next_offset` is set, there is more."""
-        gaps: list[str] = []
-        page = list(islice(self._walk(path, pattern, recursive, gaps), offset, offset + _PAGE + 1))
+        skipped: list[str] = []
+        page = list(islice(self._walk(path, pattern, recursive, skipped), offset, offset + _PAGE + 1))
         entries = [
             {
                 "path": self._folders.shown(real),
@@ -49,7 +49,11 @@ class Reads:
             }
             for real, status in page[:_PAGE]
         ]
-        return {"entries": entries, "next_offset": offset + _PAGE if len(page) > _PAGE else None, "skipped": gaps[:20]}
+        return {
+            "entries": entries,
+            "next_offset": offset + _PAGE if len(page) > _PAGE else None,
+            "skipped": skipped[:20],
+        }
 
     def read_file(self, path: str, offset: Offset = 0, encoding: str | None = None) -> dict[str, Any]:
         """Read a page of a text file, from a character offset. If `next_offset` is set, there is more."""
@@ -72,11 +76,11 @@ class Reads:
 
         Each match has an `offset` for read_file. `skipped` says what was not searched.
         """
-        gaps: list[str] = []
-        matches = list(islice(self._matches(_folded(text), path, pattern, gaps, ctx), _PAGE + 1))
-        more = [f"{len(gaps) - 20} more."] if len(gaps) > 20 else []
+        skipped: list[str] = []
+        matches = list(islice(self._matches(_folded(text), path, pattern, skipped, ctx), _PAGE + 1))
+        more = [f"{len(skipped) - 20} more."] if len(skipped) > 20 else []
         more += [f"All after the first {_PAGE} matches. Narrow the search."] if len(matches) > _PAGE else []
-        return {"matches": matches[:_PAGE], "skipped": gaps[:20] + more}
+        return {"matches": matches[:_PAGE], "skipped": skipped[:20] + more}
 
     def read_table(
         self,
@@ -125,7 +129,7 @@ class Reads:
         except TableError as error:
             raise ToolError(f"{path}: {error}") from None
 
-    def _walk(self, path: str, pattern: str, recursive: bool, gaps: list[str]) -> Iterator[tuple[Path, stat_result]]:
+    def _walk(self, path: str, pattern: str, recursive: bool, skipped: list[str]) -> Iterator[tuple[Path, stat_result]]:
         top = self._folders.locate(path)
         waiting, seen = deque([top]), 0
         while waiting:
@@ -136,7 +140,7 @@ class Reads:
             except ToolError as error:
                 if folder == top:
                     raise
-                gaps.append(str(error))
+                skipped.append(str(error))
                 continue
             for real, status in entries:
                 if recursive and stat.S_ISDIR(status.st_mode):
@@ -145,19 +149,19 @@ class Reads:
                 if fnmatch(_folded(name), _folded(pattern.removeprefix("**/"))):
                     yield real, status
             if (seen := seen + len(entries)) > _MOST_WALKED and waiting:
-                gaps.insert(0, f"All after the first {seen:,} entries. Name a smaller folder.")
+                skipped.insert(0, f"All after the first {seen:,} entries. Name a smaller folder.")
                 return
 
     def _matches(
-        self, wanted: str, path: str, pattern: str, gaps: list[str], ctx: ToolContext
+        self, wanted: str, path: str, pattern: str, skipped: list[str], ctx: ToolContext
     ) -> Iterator[dict[str, Any]]:
         top = self._folders.locate(path)
         with explained(path):
             single = not stat.S_ISDIR(top.lstat().st_mode)
-        found = (real for real, status in self._walk(path, pattern, True, gaps) if not stat.S_ISDIR(status.st_mode))
+        found = (real for real, status in self._walk(path, pattern, True, skipped) if not stat.S_ISDIR(status.st_mode))
         for real in [top] if single else found:
             if ctx.cancelled:
-                gaps.insert(0, "The rest, for lack of time. Narrow the search.")
+                skipped.insert(0, "The rest, for lack of time. Narrow the search.")
                 return
             shown, offset = self._folders.shown(real), 0
             try:
@@ -165,7 +169,7 @@ class Reads:
             except ToolError as error:
                 if single:
                     raise
-                gaps.append(str(error))
+                skipped.append(str(error))
                 continue
             for number, line in enumerate(io.StringIO(text, newline=""), 1):
                 if (at := _folded(line).find(wanted)) >= 0:

@@ -79,7 +79,7 @@ def files(
     deleting.check(can_delete)
     for each in (writing, deleting):
         each.reconcile(lambda ctx: changes.find(ctx.idempotency_key))
-        each.verify(lambda result: changes.stands(Change.model_validate(result)))
+        each.verify(lambda result: changes.in_effect(Change.model_validate(result)))
         each.undo(idempotent=True)(lambda result: changes.undo(Change.model_validate(result)))
     return [*tools, writing, deleting]
 

@@ -21,7 +21,7 @@ _SHORTEST_SECRET = 6
 
 
 def parse(given: str) -> httpx.URL:
-    """Requests are made with the object that was checked, so no second parser can read another host in it."""
+    """Parse a URL. Send the request with this same object, so that a second parser cannot find another host in it."""
     with contextlib.suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(given.strip())
         if url.userinfo:
@@ -38,7 +38,7 @@ def origin(url: httpx.URL) -> str:
 
 
 def with_aliases(addresses: Sequence[str]) -> list[str]:
-    """Their hosts, and where sites commonly redirect to: the same over https, and with or without `www.`."""
+    """The hosts of these URLs, and their usual redirect targets: the https form, with and without `www.`."""
     hosts = []
     for url in map(parse, addresses):
         bare = url.raw_host.decode().removeprefix("www.")

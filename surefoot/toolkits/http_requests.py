@@ -1,4 +1,4 @@
-"""Requests to listed hosts, capped in size and time, whose failures say whether anything can have changed."""
+"""Requests to allowed hosts, limited in size and time. Each error says whether the server may have made a change."""
 
 import asyncio
 import contextlib
@@ -28,7 +28,7 @@ class Response:
     headers: httpx.Headers
     content: bytes = field(default=b"", repr=False)
     unread: ToolError | None = None
-    """Why there is no content. The status stands all the same: a write is done even if its reply is too long."""
+    """Why the body was not read. The status is still valid: a write is done even if its reply is too long."""
 
     @property
     def content_type(self) -> str:
@@ -60,7 +60,7 @@ class Web:
         raise self._error(f"{address} redirects more than {MAX_REDIRECTS} times.")
 
     async def write(self, method: str, address: str, key: str, **body: Any) -> Response:
-        """Sent once. No redirect is followed."""
+        """Send the request once. No redirect is followed."""
         response = await self.exchange(method, self.hosts.check(address), {"idempotency-key": key}, **body)
         if 200 <= response.status < 300 or response.status == 303:
             return response
@@ -147,7 +147,7 @@ class Web:
             detail = " ".join(self.hosts.hide(text).split())[:500]
         if status in _REDIRECTS:
             detail = f"It redirects to {response.headers.get('location', 'nowhere')}, which was not followed."
-        # After a 301 or 302 a server may well have made the write, as it may have before a 5xx.
+        # The server may have made the write before it answered 301, 302 or 5xx, so the outcome is unknown.
         if write and (status >= 500 or status in (301, 302)):
             kind: Kind = "timeout"
         else:
@@ -161,7 +161,7 @@ class Web:
 
 
 def _inflate(packed: bytes, limit: int) -> bytes:
-    """At most one byte over the limit. httpx's own decoder would unpack all of a chunk, whatever its size."""
+    """Decompress up to one byte over the limit. httpx's own decoder would unpack a whole chunk, whatever its size."""
     content = b""
     for _ in range(100):
         if not packed or len(content) > limit:

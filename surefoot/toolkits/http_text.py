@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 from surefoot.authoring.outcomes import ToolError
 from surefoot.environment import user_files
 
-# Pages that declare the first are written in the second, and browsers read them so.
+# A page that declares one of these charsets often uses its superset, and browsers read it as the superset.
 _SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 _BINARY = re.compile(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip|gzip))", re.IGNORECASE)
 
@@ -111,7 +111,7 @@ class _TextExtractor(HTMLParser):
 
     def handle_data(self, data: str) -> None:
         if not self._hidden:
-            # NUL stands for a space that must outlast the tidying of lines.
+            # NUL marks a space inside <pre>, which must survive when `html_text` collapses spaces.
             self.parts.append(data.replace(" ", "\0") if self._in_pre else re.sub(r"\s+", " ", data))
 
     def _break(self, tag: str) -> None:

@@ -16,7 +16,7 @@ from surefoot.toolkits.http_text import readable
 from surefoot.toolkits.options import Strings, validated
 
 _WRITES = ("POST", "PUT", "PATCH", "DELETE")
-# The request's own limit must come first, since only it knows whether anything was sent.
+# The request must time out before the tool does, because only the request knows whether anything was sent.
 _GRACE = 15
 
 

@@ -1,4 +1,4 @@
-"""Email addresses that mean one mailbox, and the list of those that may be written to."""
+"""Parses email addresses strictly, and checks them against the list of allowed recipients."""
 
 import re
 from collections.abc import Sequence
@@ -60,7 +60,7 @@ class Recipients:
 
 
 def _domain(text: str) -> str:
-    # The standard library's codec follows IDNA 2003, which turns some names into other people's.
+    # The standard library's codec follows IDNA 2003, which maps some domains to other domains, such as ß to ss.
     import idna
 
     try:

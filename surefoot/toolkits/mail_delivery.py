@@ -1,4 +1,4 @@
-"""One SMTP transaction, in which each failure says whether the message can have gone."""
+"""One SMTP transaction. Each error says whether the message may have been sent."""
 
 import contextlib
 import re
@@ -12,7 +12,7 @@ from surefoot.authoring.outcomes import ToolError
 from surefoot.environment.redaction import redact
 from surefoot.toolkits.mail_server import Server
 
-_PATIENCE = 30
+_CONNECT_SECONDS = 30
 
 
 def deliver(server: Server, sender: str, recipients: Sequence[str], content: bytes, seconds: float) -> dict[str, str]:
@@ -41,8 +41,8 @@ class _Transaction:
         self._opened.close()
 
     def open(self) -> None:
-        server, timeout = self._server, min(self._left(), _PATIENCE)
-        # Left to itself, smtplib looks up this machine's full name, which can hang for a long time.
+        server, timeout = self._server, min(self._seconds_left(), _CONNECT_SECONDS)
+        # Without a name, smtplib looks up this machine's full name, which can hang for a long time.
         name = socket.gethostname()
         if server.security == "tls":
             self._smtp = smtplib.SMTP_SSL(server.host, server.port, name, timeout=timeout, context=server.tls())
@@ -75,7 +75,7 @@ class _Transaction:
         self._timed()
 
     def commit(self) -> None:
-        """A server takes the message at the closing dot. From there on, only its reply says what happened."""
+        """Send the final dot, at which the server accepts the message. Without a reply, the outcome is unknown."""
         try:
             self._smtp.send(b".\r\n")
             code, said = self._smtp.getreply()
@@ -117,10 +117,10 @@ class _Transaction:
 
     def _timed(self, most: float = float("inf")) -> smtplib.SMTP:
         if self._smtp.sock:
-            self._smtp.sock.settimeout(min(self._left(), most))
+            self._smtp.sock.settimeout(min(self._seconds_left(), most))
         return self._smtp
 
-    def _left(self) -> float:
+    def _seconds_left(self) -> float:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise TimeoutError("timed out")
         return left

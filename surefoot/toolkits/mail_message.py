@@ -1,4 +1,4 @@
-"""A message as the bytes that are sent."""
+"""Builds the bytes of an email."""
 
 import hashlib
 import mimetypes

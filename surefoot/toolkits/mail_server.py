@@ -31,7 +31,7 @@ class Server:
 
 
 def server_from(given: Mapping[str, object]) -> Server | None:
-    """From keywords where they name a host, else from SUREFOOT_SMTP_*. None where neither does."""
+    """The server from the keyword arguments if they name a host, or else from SUREFOOT_SMTP_*, or else None."""
     values = {name: given[name] for name in _NAMES if given.get(name) is not None}
     if values and "host" not in values:
         raise DefinitionError(f"The email toolkit has {', '.join(values)} but no host. Add host.")

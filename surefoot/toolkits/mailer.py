@@ -78,7 +78,7 @@ class Mailer:
         html: str | None = None,
         attachments: Sequence[Attachment] = (),
     ) -> Sent:
-        """Blocks, at most until the call's deadline. Every failure is a `ToolError` of its true kind."""
+        """Blocks until the call's deadline at most. A `ToolError`'s kind says whether the mail may have been sent."""
         to, cc = addresses(to), addresses(cc)
         if not to:
             raise ToolError("The message has no recipient. Name at least one.")

@@ -17,7 +17,7 @@ OWNER = "The SQL toolkit"
 
 
 class ReadOnlyDatabase:
-    """Each call opens its own connection, blocks, and raises ToolError on failure. Making one opens nothing."""
+    """Each call opens its own connection, blocks, and raises ToolError on failure. The constructor opens nothing."""
 
     def __init__(
         self, url: str | os.PathLike[str], *, max_rows: int = 200, max_bytes: int = 100_000, timeout: Duration = 30

@@ -1,4 +1,4 @@
-"""The first of the two read-only layers: what a statement's text may say."""
+"""The first of the two read-only layers: it parses a statement, and refuses any that could write."""
 
 import re
 from collections.abc import Collection
@@ -29,7 +29,7 @@ _SIDE_EFFECTS = re.compile(
 @dataclass(frozen=True)
 class Statement:
     text: str
-    """As it was written, less a closing semicolon, and with `$1` for `:name` on PostgreSQL."""
+    """The statement without a final semicolon. On PostgreSQL, each `:name` is replaced by `$1`, `$2` and so on."""
     parameters: tuple[str, ...] = ()
     called: frozenset[str] = frozenset()
     """Every name that could be a function's."""
@@ -53,12 +53,12 @@ def parse(text: str, flavour: Flavour, given: Collection[str] = ()) -> Statement
     except (SqlglotError, RecursionError):
         raise ToolError("The statement could not be read. Close its quotes and comments, or nest it less.") from None
     if found := tree and tree.find(*_WRITES):
-        raise _only_reads({"into": "SELECT INTO", "lock": "A locking clause"}.get(found.key, found.key.upper()))
+        raise _not_allowed({"into": "SELECT INTO", "lock": "A locking clause"}.get(found.key, found.key.upper()))
     if not isinstance(tree, exp.Query | exp.Values):
-        raise _only_reads("This statement")
+        raise _not_allowed("This statement")
     called = _called(tokens)
     for name in sorted(filter(_SIDE_EFFECTS.fullmatch, called)):
-        raise _only_reads(f"The function {name}")
+        raise _not_allowed(f"The function {name}")
     wanted = _parameters(tree, given)
     body = text[: tokens[-1].end + 1]
     return Statement(_numbered(body, tokens, wanted) if flavour == "postgres" else body, wanted, called)
@@ -70,12 +70,12 @@ def _one_statement(tokens: list[Token]) -> list[Token]:
     if not tokens or any(token.token_type is TokenType.SEMICOLON for token in tokens):
         raise ToolError("Send exactly one statement at a time.")
     if tokens[0].token_type not in _OPENINGS:
-        raise _only_reads(tokens[0].text.upper()[:30])
+        raise _not_allowed(tokens[0].text.upper()[:30])
     return tokens
 
 
 def _called(tokens: list[Token]) -> frozenset[str]:
-    """By token, since the tree renames the functions that it knows. PostgreSQL also reads `x.f` as `f(x)`."""
+    """Reads tokens, because sqlglot's tree renames the functions that it knows. PostgreSQL reads `x.f` as `f(x)`."""
     names = set()
     for before, after in pairwise(tokens):
         if after.token_type is TokenType.L_PAREN:
@@ -104,5 +104,5 @@ def _numbered(text: str, tokens: list[Token], names: tuple[str, ...]) -> str:
     return text
 
 
-def _only_reads(what: str) -> ToolError:
+def _not_allowed(what: str) -> ToolError:
     return ToolError(f"{what} is not allowed: this database is read-only. Send one SELECT that changes nothing.")

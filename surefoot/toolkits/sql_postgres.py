@@ -44,7 +44,7 @@ _CAPPED = """SELECT fitting.* FROM (SELECT * FROM (
 {text}
 ) AS asked LIMIT {rows}) AS capped
 LEFT JOIN LATERAL (SELECT true, capped.* WHERE octet_length((capped.*)::text) <= {size} OFFSET 0) AS fitting ON true"""
-# As the server writes them: Python has no type for a date of infinity or an interval of months.
+# These types are read as text, because Python has no type for an infinite date or an interval of months.
 _AS_TEXT = ("date", "time", "timetz", "timestamp", "timestamptz", "interval", "numeric")
 
 
@@ -77,7 +77,7 @@ def _connect(url: URL) -> psycopg.Connection[Any]:
 
 
 def _refuse_volatile(cursor: psycopg.RawCursor[Any], statement: Statement) -> None:
-    """A read-only transaction does not stop a function from acting outside the tables, and no list knows them all."""
+    """Refuse VOLATILE functions. Even in a read-only transaction, they can have effects outside the tables."""
     names = [name for name in statement.called if not _HARMLESS.fullmatch(name)]
     if names and (found := cursor.execute(_VOLATILE, [names]).fetchone()):
         raise ToolError(

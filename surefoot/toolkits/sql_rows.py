@@ -17,7 +17,7 @@ class Rows(BaseModel):
     columns: list[str]
     rows: list[list[Any]]
     truncated: str | None = None
-    """Why there are more rows than these, if there are."""
+    """Says which limit cut the result short, if one did."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Caps:
         return ToolError(f"One row is over {self.max_bytes} bytes. Select fewer columns, or cut them with substr().")
 
     def too_slow(self) -> ToolError:
-        # A refusal, since a retry would put the same load on the database again.
+        # This error is not retried, because a retry would put the same load on the database again.
         return ToolError(f"The query was stopped before it finished. Narrow it to fit in {self.timeout:g} seconds.")
 
 

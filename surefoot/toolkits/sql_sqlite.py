@@ -20,7 +20,7 @@ SCHEMA = Statement(
 )
 
 _LONGEST_VALUE = 16 * 2**20
-# Full-text tables ask for the first two themselves.
+# These pragmas only read. SQLite's full-text tables use the first two internally.
 _PRAGMAS = ("data_version", "page_size", "table_info", "table_xinfo", "foreign_key_list", "index_list", "index_info")
 _KINDS: dict[int, Kind] = {
     sqlite3.SQLITE_BUSY: "unavailable",

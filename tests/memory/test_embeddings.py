@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from surefoot.core.errors import SurefootError
-from surefoot.memory import meaning, open_store, vectors
+from surefoot.memory import open_store, semantic, vectors
 from surefoot.memory.local_model import LocalModel
 from tests.memory.support import BUYER, MOCK, MODEL, in_days, lesson, recalled, row_counts
 from tests.processes import until
@@ -53,7 +53,7 @@ def test_damaged_local_model_leaves_keywords_working(opened, tmp_path, logged):
 
 
 def test_backlog_is_found_by_keywords_at_once_and_by_meaning_in_time(endpoint, opened, url):
-    plain, size = opened(), 2 * meaning.BATCH + 3
+    plain, size = opened(), 2 * semantic.BATCH + 3
     for n in range(size - 1):
         plain.remember(BUYER, lesson(f"k{n}", f"w{n}"))
     plain.remember(BUYER, lesson("pet", "puppy"))
@@ -99,7 +99,7 @@ def test_sketches_compared_in_bulk_differ_as_they_do_one_by_one(data, width):
 
 
 def test_outage_loses_no_write_and_ends_by_itself(endpoint, opened, logged, monkeypatch):
-    monkeypatch.setattr(meaning, "REST_SECONDS", 3600)
+    monkeypatch.setattr(semantic, "PAUSE_SECONDS", 3600)
     endpoint.intercept = lambda texts: (503, {"error": "overloaded"})
     store = opened(MOCK)
     store.remember(BUYER, lesson("pet", "puppy"))
@@ -107,7 +107,7 @@ def test_outage_loses_no_write_and_ends_by_itself(endpoint, opened, logged, monk
     assert (recalled(store, "puppy"), recalled(store, "dog")) == (["pet"], [])
     assert (logged[0]["log_level"], "503" in logged[0]["cause"], len(endpoint.requests)) == ("warning", True, 1)
     endpoint.intercept = lambda texts: None
-    monkeypatch.setattr(meaning, "REST_SECONDS", 0)
+    monkeypatch.setattr(semantic, "PAUSE_SECONDS", 0)
     assert recalled(store, "dog") == ["pet"]
 
 
@@ -139,7 +139,7 @@ def test_text_that_the_endpoint_refuses_holds_up_no_other(endpoint, opened, logg
 
 
 def test_model_that_changes_size_under_its_name_starts_afresh(endpoint, opened, logged, monkeypatch):
-    monkeypatch.setattr(meaning, "REST_SECONDS", 0)
+    monkeypatch.setattr(semantic, "PAUSE_SECONDS", 0)
     opened().remember(BUYER, lesson("pet", "puppy"))
     store = opened(MOCK)
     assert recalled(store, "dog") == ["pet"]

@@ -160,5 +160,5 @@ async def test_harness_keeps_out_of_the_users_database(users_database, harness, 
         return PARCELS
 
     await harness.run(Agent("depot", tools=[parcels]), "List them", model=ScriptedModel(call(parcels), "Done."))
-    assert len(list(Store(tmp_path / "surefoot-home").files.kept())) == 1
+    assert len(list(Store(tmp_path / "surefoot-home").files.scan())) == 1
     assert sql(users_database, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []

@@ -21,7 +21,7 @@ def url(request):
 
 
 def names(store):
-    return {kept.name for kept in (store.rows.kept(store.namespace) if store.rows else store.files.kept())}
+    return {kept.name for kept in (store.rows.scan(store.namespace) if store.rows else store.files.scan())}
 
 
 def age(store, url):

@@ -21,7 +21,7 @@ from surefoot.models import ModelError, Usage
 from surefoot.runtime.telemetry import fleet
 from surefoot.runtime.telemetry.endpoint import serving_metrics
 from surefoot.runtime.telemetry.metrics import MAX_MODELS, Metrics
-from surefoot.runtime.telemetry.observing import Work
+from surefoot.runtime.telemetry.observing import Attempt
 from surefoot.runtime.telemetry.provider import tracer_provider
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import QUICKLY_SETTLED, Bank, raw, start, until
@@ -164,7 +164,10 @@ async def test_call_that_a_limit_turns_away_is_no_attempt(harness, own_provider)
 def test_models_that_requests_name_get_a_bounded_number_of_labels():
     name = f"desk{uuid.uuid4().hex[:8]}"
     metrics = Metrics(Agent(name)._agent_spec("own", 8))
-    for work in [Work("misspelt", code="blocked"), *(Work(f"m{n}", usage=Usage()) for n in range(MAX_MODELS + 5))]:
+    for work in [
+        Attempt("misspelt", code="blocked"),
+        *(Attempt(f"m{n}", usage=Usage()) for n in range(MAX_MODELS + 5)),
+    ]:
         with metrics.model("decide", work):
             pass
     counters = generate_latest().decode()

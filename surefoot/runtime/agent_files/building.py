@@ -1,4 +1,4 @@
-"""From an agent file's data to the agent."""
+"""Builds an `Agent` from the data of an agent file."""
 
 import contextlib
 import os
@@ -24,11 +24,11 @@ from surefoot.runtime.agent_files.kits import make_toolkit, toolkit_schema
 from surefoot.runtime.agent_files.syntax import Source
 
 Importer = Callable[[Path, str], Any]
-"""Gives what MODULE:NAME means, seen from a folder."""
+"""Imports MODULE:NAME, looking first in the given folder."""
 
 
 class Files:
-    """Reads each file once, so that an agent which two others use is one agent."""
+    """Reads each agent file once, so that a sub-agent which two agents share is one `Agent`."""
 
     def __init__(self, importer: Importer) -> None:
         self.importer = importer
@@ -46,7 +46,7 @@ class Files:
 
 
 class _DeclaredServer(Server):
-    """Its errors give the line, even those that are found only when a worker starts."""
+    """An MCP server from an agent file. Its errors name the line, even if they occur only when a worker starts."""
 
     def __init__(self, document: Document, name: str, settings: dict[str, Any]) -> None:
         self._document = document
@@ -77,7 +77,7 @@ class _Builder:
         for key, value in options.items():
             with self._at((key,)):
                 options[key] = self._option(key, value)
-        # Agent checks all its options at once. Adding one at a time finds the line.
+        # `Agent` checks all its options at once. Adding them one at a time shows which line an error belongs to.
         given: dict[str, Any] = {}
         options["tools"] = tools
         for key in dict.fromkeys(["name", "rules", "tools", "context", *options]):
@@ -115,7 +115,7 @@ class _Builder:
         keys = ("agents", index)
         options: dict[str, Any] = {"file": item} if isinstance(item, str) else dict(item)
         path = self._folder / Path(options.pop("file")).expanduser()
-        if not os.path.isfile(path):  # noqa: PTH113 - It takes any text.
+        if not os.path.isfile(path):  # noqa: PTH113 - Unlike Path.is_file, this never raises.
             raise self._document.error(keys, f"There is no file {path}.")
         if path.resolve() in self._files.reading:
             raise self._document.error(keys, f"{path.name} would be its own sub-agent. Break the circle.")

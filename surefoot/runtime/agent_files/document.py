@@ -1,4 +1,4 @@
-"""An agent file as plain data: its nodes read against the schema, with variables filled in and each key's line kept."""
+"""Converts an agent file's YAML nodes to plain data by its schema. Fills in variables, and records each key's line."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _TEXT = "tag:yaml.org,2002:str"
 _MOST_VALUES = 50_000
 _MOST_TEXT = 5_000_000
 _DEEPEST = 40
-# The values of these keys are compared letter by letter, so a mistyped one would match nothing, in silence.
+# The values of these keys are compared exactly, so a mistyped one would silently match nothing.
 _NAMES = {"roles", "role", "environments", "environment", "approver", "only", "requires", "hosts"}
 _NAMES |= {"tool", "calls", "refused", "never", "never_proposed", "effects"}
 # Within these, the user chooses the keys, and a key such as `role` may hold any text.
@@ -41,16 +41,16 @@ class Document:
         self.data: dict[str, Json] = self._read(source.root, schema, ())
         private = {name for keys, name, _ in self._filled if {"url", "headers"} & set(keys[2:3])}
         for keys, name, _ in self._filled:
-            if not _stays_on_the_worker(keys) and (SECRET_NAME.search(name) or name in private):
+            if not _is_never_recorded(keys) and (SECRET_NAME.search(name) or name in private):
                 raise self.error(keys, f"${{{name}}} looks like a secret, and this setting is recorded with each run.")
 
     def secrets(self, within: Keys = ()) -> list[str]:
-        """What the environment gave to the settings of servers and toolkits. The path of a file is no secret."""
+        """The values that variables gave to the settings of servers and toolkits, except paths of existing files."""
         return [
             value
             for keys, name, value in self._filled
-            if keys[: len(within)] == within and _stays_on_the_worker(keys)
-            if SECRET_NAME.search(name) or not os.path.exists(value)  # noqa: PTH110 - It takes any text.
+            if keys[: len(within)] == within and _is_never_recorded(keys)
+            if SECRET_NAME.search(name) or not os.path.exists(value)  # noqa: PTH110 - This never raises.
         ]
 
     def place(self, keys: Keys) -> str:
@@ -67,7 +67,7 @@ class Document:
         return next(self._lines[keys[:length]] for length in range(len(keys), -1, -1) if keys[:length] in self._lines)
 
     def _read(self, node: yaml.Node, schema: Json, keys: Keys) -> Json:
-        self._spend(node, len(keys), keys)
+        self._check_limits(node, len(keys), keys)
         if node.tag not in (UNTAGGED, _TEXT):
             raise self.error(keys, "Tags are not supported. Put quotes around a text that starts with '!'.")
         options = self._options(self._toolkit_schema(str(keys[1])) if keys[:-1] == ("toolkits",) else schema)
@@ -102,7 +102,7 @@ class Document:
         if value is scalars.UNFIT:
             allowed = [choice for option in options for choice in scalars.choices(option)]
             remedy = nearest(written, allowed) if len(options) == 1 and allowed else f"Give {scalars.wanted(options)}."
-            # The value as written, so never what a variable holds.
+            # Show the value as it was written, so that the error never holds a variable's value.
             shown = "This" if {"headers", "env"} & set(keys) else repr(truncate(written, 60))
             raise self.error(keys, f"{shown} does not fit here. {remedy}")
         return value
@@ -126,10 +126,10 @@ class Document:
         """A mapping's entries, with those that `<<` merges in."""
         if not isinstance(node, yaml.MappingNode):
             raise self.error(keys, "'<<' merges only mappings.")
-        self._spend(node, depth, keys)
+        self._check_limits(node, depth, keys)
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value:
-            self._spend(key, depth, keys)
+            self._check_limits(key, depth, keys)
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
                 raise self._source.error(line, "A key must be a text. Put quotes around a value that starts with '{'.")
@@ -166,7 +166,7 @@ class Document:
             return [option for choice in schema["anyOf"] for option in self._options(choice)]
         return [] if schema.get("type") == "null" else [schema]
 
-    def _spend(self, node: yaml.Node, depth: int, keys: Keys) -> None:
+    def _check_limits(self, node: yaml.Node, depth: int, keys: Keys) -> None:
         self._values += 1
         self._text += len(node.value)
         if depth > _DEEPEST:
@@ -186,7 +186,7 @@ def _holds_names(keys: Keys) -> bool:
     return bool(named) and named[-1] in _NAMES and not _FREE_FORM.intersection(named)
 
 
-def _stays_on_the_worker(keys: Keys) -> bool:
+def _is_never_recorded(keys: Keys) -> bool:
     if keys[0] == "mcp":
         return keys[2:3] != ("tools",) or "arguments" in keys[4:]
     return keys[0] == "toolkits"

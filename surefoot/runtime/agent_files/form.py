@@ -113,7 +113,7 @@ class AgentFile(Settings):
 
 @functools.cache
 def reading_schema() -> dict[str, Json]:
-    """Without the toolkits' options, for which each toolkit would have to be imported."""
+    """The schema without the toolkits' options, which would require importing every toolkit."""
     return _with_toolkits({name: {} for name in TOOLKITS})
 
 
@@ -130,7 +130,7 @@ def _with_toolkits(schemas: dict[str, Json]) -> dict[str, Json]:
 
 
 def _with_variables(part: Json) -> Json:
-    """An editor sees the file before its variables are filled in, when a number may still be ${NAME}."""
+    """Lets numbers and booleans be ${NAME}, because an editor checks the file before variables are filled in."""
     if isinstance(part, list):
         return [_with_variables(item) for item in part]
     if not isinstance(part, dict):

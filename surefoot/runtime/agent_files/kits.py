@@ -1,4 +1,4 @@
-"""Toolkits in an agent file. Their keys are their factories' keywords."""
+"""Toolkits in an agent file. A toolkit's keys are the keyword arguments of its function."""
 
 import inspect
 from pathlib import Path
@@ -58,7 +58,7 @@ def _without_formats(schema: Json) -> Json:
 
 
 def _program(folder: Path, settings: dict[str, Json]) -> dict[str, Json]:
-    """A command's words are texts, and a program with a slash in it is a path."""
+    """Turns a command's words into strings, and resolves a program with a slash against the file's folder."""
     if not (isinstance(command := settings.get("command"), list) and command):
         return settings
     first, *rest = [compact_json(word) if isinstance(word, int | float) else word for word in command]

@@ -56,7 +56,7 @@ def name_problem(name: str) -> str | None:
 
 
 def lookalike_hint(text: str, first: int, last: int) -> str:
-    """A sentence, with a space before it, about the last of these lines that has a lookalike. Else nothing."""
+    """A sentence to append to an error, if one of these lines has a character that only looks like YAML's."""
     for number, line in reversed(list(enumerate(text.split("\n"), 1))[max(first - 1, 0) : last]):
         if found := _LOOKALIKE.search(re.sub(r"(^|[ \t])#.*", "", line)):
             return f" Line {number} has {_named(found[0])}, which YAML reads as text. {_remedy(found[0])}"

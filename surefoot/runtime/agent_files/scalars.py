@@ -1,4 +1,4 @@
-"""What a scalar means, given what its place wants. So `no` is a text where a text is wanted, and false where not."""
+"""Reads a YAML scalar as the type that the schema expects. So `no` can be the text "no" or the boolean false."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _NAMES = {
 
 
 def typed(text: str, plain: bool, options: Sequence[dict[str, Json]]) -> Json:
-    """The value by the first option that takes it, or UNFIT. A quoted scalar is a text if it can be."""
+    """The value as the first schema that accepts it, or UNFIT. A quoted scalar is a string if the schema allows."""
     for option in sorted(options, key=lambda option: (option.get("type") == "string") == plain):
         if (value := _as(text, plain, option)) is not UNFIT:
             return value
@@ -63,7 +63,7 @@ def _as(text: str, plain: bool, option: dict[str, Json]) -> Json:
 
 
 def _untyped(text: str) -> Json:
-    """Where anything goes, a scalar is a number only if it would be written the same way again."""
+    """Where the schema allows any type, a scalar is a number only if printing the number gives the same text."""
     if text in NULLS:
         return None
     if text.lower() in ("true", "false"):

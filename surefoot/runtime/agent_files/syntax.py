@@ -1,4 +1,4 @@
-"""From a file's bytes to YAML nodes. Nothing is constructed here: what a scalar means depends on where it stands."""
+"""Parses a file into YAML nodes. Scalars stay untyped here, because their types depend on the schema."""
 
 import contextlib
 import logging
@@ -15,7 +15,7 @@ from surefoot.runtime.agent_files import mistyped
 UNTAGGED = "?"
 _LARGEST = 1_000_000
 _VARIABLE = re.compile(r"\$\{[^{}\n\"'\\]*\}")
-_STAND_IN = re.compile("\U0010fff0(\\d+)\U0010fff1")
+_PLACEHOLDER = re.compile("\U0010fff0(\\d+)\U0010fff1")
 _REMEDIES = {
     "mapping values are not allowed": "Check the indentation, and put quotes around a text that holds ': '.",
     "'\\t'": "Indent with spaces: YAML does not allow a tab here.",
@@ -53,14 +53,14 @@ class Source:
         # Text that was pasted from a web page is indented with no-break spaces.
         text = re.sub(r"(?m)^[ \xa0]+|(?<=[:-])\xa0", lambda match: " " * len(match[0]), text)
         # Within [ ] or { }, the braces of ${NAME} would be taken for YAML's.
-        self._text = _VARIABLE.sub(self._set_aside, text)
+        self._text = _VARIABLE.sub(self._placeholder, text)
         self.root = self._compose(self._text)
         for line, warning in mistyped.warnings(self.root, self._text):
             logging.getLogger(__name__).warning("%s:%d: %s", shown, line, warning)
 
     def text(self, node: yaml.ScalarNode) -> str:
         """The scalar as it was written, with its variables not yet filled in."""
-        return _STAND_IN.sub(lambda match: self._variables[int(match[1])], node.value)
+        return _PLACEHOLDER.sub(lambda match: self._variables[int(match[1])], node.value)
 
     def error(self, line: int, message: str) -> DefinitionError:
         return DefinitionError(f"{self.shown}:{line}: {message}")
@@ -69,7 +69,7 @@ class Source:
         """A sentence to add to an error about these lines, if one has a character that only looks like YAML's."""
         return mistyped.lookalike_hint(self._text, first, last)
 
-    def _set_aside(self, match: re.Match[str]) -> str:
+    def _placeholder(self, match: re.Match[str]) -> str:
         self._variables.append(match[0])
         return f"\U0010fff0{len(self._variables) - 1}\U0010fff1"
 
@@ -86,7 +86,7 @@ class Source:
             return user_files.decode(data, if_not_unicode="utf-8").text
         except user_files.NotText as error:
             line = error.line
-        # A file with some good UTF-8 in it is damaged, and not in another encoding.
+        # If the file has any valid UTF-8 beyond ASCII, it is damaged UTF-8 and not in another encoding.
         if data.decode(errors="ignore").isascii():
             with contextlib.suppress(user_files.NotText):
                 text = user_files.decode(data, if_not_unicode="cp1252").text

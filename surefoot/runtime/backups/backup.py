@@ -1,4 +1,4 @@
-"""A home as one ZIP file, taken while its server runs."""
+"""Saves a home as one ZIP file, while its server is running."""
 
 import contextlib
 import json
@@ -36,7 +36,7 @@ def back_up(home: Path, target: Path) -> Saved:
     try:
         if os.path.lexists(target) and not _is_backup(target):
             raise SurefootError(f"{target} is there already, and is not a backup. Name another file.")
-        # Beside the target, so that a backup which fails never takes the place of one that did not.
+        # Write a draft beside the target and rename it, so that a failed backup never replaces a good one.
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".surefoot-backup-") as scratch:
             draft = Path(scratch, "draft")
             draft.touch(mode=0o600)
@@ -57,7 +57,7 @@ def back_up(home: Path, target: Path) -> Saved:
 
 def _fill(archive: zipfile.ZipFile, home: Path, scratch: Path, ours: set[Path]) -> Saved:
     taken_at, names, left_out = datetime.now(UTC), [HISTORY], []
-    # History first. A result is stored before history points to it, so all that this copy points to is there to copy.
+    # Copy the history first. A result is stored before history refers to it, so every result that it needs is copied.
     _add_database(archive, home / HISTORY, HISTORY, scratch)
     for path in _walk(home, ours):
         name = path.relative_to(home).as_posix()
@@ -93,7 +93,7 @@ def _add_database(archive: zipfile.ZipFile, path: Path, name: str, scratch: Path
         contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=60)) as source,
         contextlib.closing(sqlite3.connect(copy)) as destination,
     ):
-        # In one step, which is one transaction. In many, each write of the server's would make it start again.
+        # Copy in one step. In several steps, each write by the server would restart the copy.
         source.backup(destination)
     archive.write(copy, name)
     copy.unlink()
@@ -107,7 +107,7 @@ def _is_database(path: Path) -> bool:
 
 
 def _is_companion(path: Path) -> bool:
-    """An old write-ahead log beside a newer copy of its database would corrupt it."""
+    """Whether this is a database's log or lock file. An old log beside a newer copy would corrupt the copy."""
     owners = [
         path.with_name(name)
         for end in _SQLITE_COMPANIONS

@@ -1,4 +1,4 @@
-"""Unpacks a backup into an empty home, trusting nothing in it."""
+"""Unpacks a backup into an empty home. The archive is untrusted, so every entry is checked."""
 
 import contextlib
 import json
@@ -44,7 +44,7 @@ def restore(source: Path, home: Path) -> Restored:
                 for member in members:
                     _unpack(archive, member, Path(scratch, member.filename))
                 open_runs = _open_runs(Path(scratch, HISTORY))
-                # The server last, so that it never has runs whose results are not there.
+                # Move the server's folder last, so that the server never has runs whose results are missing.
                 for part in sorted(Path(scratch).iterdir(), key=lambda part: part.name == "server"):
                     part.rename(home / part.name)
     except _DAMAGE:
@@ -81,7 +81,7 @@ def _is_ours(member: zipfile.ZipInfo) -> bool:
         not {"", ".", ".."} & set(parts)
         and (parts[0].casefold() != "server" or member.filename == HISTORY)
         and stat.S_IFMT(member.external_attr >> 16) in (0, stat.S_IFREG)
-        # Python sets no bound on what the other methods inflate at one go.
+        # With any other method, Python does not limit how much it decompresses at once.
         and member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
     )
 
@@ -97,7 +97,7 @@ def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> No
 
 
 def _open_runs(history: Path) -> list[str]:
-    """From the file, since starting its server would set timers and schedules going."""
+    """Reads the database file directly, because starting the server would fire its timers and schedules."""
     with contextlib.closing(sqlite3.connect(history)) as database:
         if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             raise sqlite3.DatabaseError

@@ -10,7 +10,7 @@ from surefoot.core.errors import SurefootError
 
 @contextlib.contextmanager
 def serving_metrics(host: str, port: int) -> Iterator[str]:
-    """Gives its URL."""
+    """Serve the metrics during the block, and yield their URL."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
     try:
         server, _ = start_http_server(port, host)

@@ -29,7 +29,7 @@ _latest: WeakKeyDictionary[Client, _Latest] = WeakKeyDictionary()
 
 
 async def exposition(client: Client) -> bytes:
-    """In Prometheus's text format. A count is costly, so scrapes that come close together share one."""
+    """The gauges in Prometheus's text format. Counting runs is costly, so the result is cached for a short time."""
     latest = _latest.setdefault(client, _Latest())
     async with latest.lock:
         if time.monotonic() >= latest.until:

@@ -1,4 +1,4 @@
-"""Trace and span ids that every worker works out alike, so that none needs to be stored or passed on."""
+"""Trace and span ids, derived from the run's id. Every worker computes the same ids, so none is stored or sent."""
 
 import copy
 import hashlib
@@ -20,7 +20,7 @@ def _number(size: int, *names: str) -> int:
     return int.from_bytes(hashlib.sha256("\n".join(names).encode(errors="replace")).digest()[:size]) or 1
 
 
-class _Chosen:
+class _FixedIds:
     def __init__(self, ids: trace.SpanContext) -> None:
         self._ids = ids
 
@@ -37,12 +37,12 @@ class _Chosen:
 def start_as(
     tracer: trace.Tracer, ids: trace.SpanContext, parent: trace.SpanContext | None, name: str, **options: Any
 ) -> trace.Span:
-    """Start the span that others already name as their parent. OpenTelemetry's API cannot choose an id; its SDK can."""
+    """Start a span with the ids that its children already use. OpenTelemetry's SDK allows that; its API does not."""
     if hasattr(tracer, "id_generator"):
         tracer = copy.copy(tracer)
-        vars(tracer)["id_generator"] = _Chosen(ids)
+        vars(tracer)["id_generator"] = _FixedIds(ids)
     else:
-        parent = parent or ids  # It stays in the run's trace, beside the spans that should be under it.
+        parent = parent or ids  # The span stays in the run's trace, but as a sibling of its children.
     return tracer.start_span(name, under(parent), **options)
 
 

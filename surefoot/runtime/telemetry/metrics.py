@@ -10,7 +10,7 @@ from surefoot.core import entries as e
 from surefoot.core.agent_spec import AgentSpec
 from surefoot.core.messages import Invocation
 from surefoot.core.state import State
-from surefoot.runtime.telemetry.observing import Past, Work, tool_of
+from surefoot.runtime.telemetry.observing import Attempt, RunFacts, tool_of
 
 MAX_MODELS = 20
 _WORK = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -28,7 +28,7 @@ def _histogram(name: str, description: str, buckets: tuple[float, ...], *labels:
 _ENDED = _counter("runs_ended", "Runs that ended.", "status")
 _CALLS = _counter("tool_calls", "Calls that ended, with or without a result.", "tool")
 _TOOL_ERRORS = _counter("tool_errors", "Calls that ended with no result, after any retries.", "tool", "code")
-_DOUBTED = _counter("effects_became_unknown", "Writes and undos whose outcome was lost, if only for a time.", "tool")
+_UNKNOWN = _counter("effects_became_unknown", "Writes and undos whose outcome was lost, if only for a time.", "tool")
 _UNDOS_FAILED = _counter("undos_failed", "Undos that failed.", "tool")
 _TOKENS = _counter("model_tokens", "Tokens. The input includes those read from a cache.", "model", "type")
 _COST = _counter("model_cost_usd", "What the replies with a known price cost.", "model")
@@ -43,60 +43,61 @@ class Metrics:
     def __init__(self, agent_spec: AgentSpec) -> None:
         self._agent = agent = agent_spec.agent
         self._models = {agent_spec.model, agent_spec.small_model, agent_spec.fallback_model} - {None}
-        # Prometheus sees no increase in a series that begins at 1, and these matter the first time.
+        # Start these series at 0. Prometheus sees no increase in a series that starts at 1, and the first event
+        # matters.
         for status in ("ok", "stopped", "failed"):
             _ENDED.labels(agent, status)
-        for card in agent_spec.tools.values():
-            if card.writes:
-                _DOUBTED.labels(agent, card.name)
-                _UNDOS_FAILED.labels(agent, card.name)
+        for tool in agent_spec.tools.values():
+            if tool.writes:
+                _UNKNOWN.labels(agent, tool.name)
+                _UNDOS_FAILED.labels(agent, tool.name)
 
     @contextlib.contextmanager
-    def tool(self, part: str, invocation: Invocation, work: Work) -> Iterator[None]:
+    def tool(self, part: str, invocation: Invocation, attempt: Attempt) -> Iterator[None]:
         began = time.monotonic()
         try:
             yield
         finally:
-            if work.begun:
+            if attempt.started:
                 _TOOL_TIME.labels(self._agent, invocation.tool, part).observe(time.monotonic() - began)
 
     @contextlib.contextmanager
-    def model(self, purpose: str, work: Work) -> Iterator[None]:
+    def model(self, purpose: str, attempt: Attempt) -> Iterator[None]:
         began = time.monotonic()
         try:
             yield
         finally:
-            if work.begun:
-                self._asked(work, time.monotonic() - began)
+            if attempt.started:
+                self._model_attempt(attempt, time.monotonic() - began)
 
-    def entry(self, past: Past, state: State, entry: e.Entry) -> None:
+    def entry(self, facts: RunFacts, state: State, entry: e.Entry) -> None:
         agent = self._agent
         match entry:
-            case e.Closed() if past.worked and state.outcome:
+            case e.Closed() if facts.worked and state.outcome:
                 _ENDED.labels(agent, state.outcome.status).inc()
             case e.Answered():
-                ask = past.asks[entry.ask]
+                ask = facts.asks[entry.ask]
                 _ASK_TIME.labels(agent, ask.kind, entry.verdict).observe(entry.at - ask.opened_at)
             case e.Returned() | e.Failed():
                 tool = tool_of(state, state.calls[entry.call])
                 _CALLS.labels(agent, tool).inc()
                 if isinstance(entry, e.Failed):
                     _TOOL_ERRORS.labels(agent, tool, entry.failure.code).inc()
-            case e.OutcomeUnknown() if entry.call not in past.doubted:
-                _DOUBTED.labels(agent, state.calls[entry.call].tool).inc()
+            case e.OutcomeUnknown() if entry.call not in facts.unknown:
+                _UNKNOWN.labels(agent, state.calls[entry.call].tool).inc()
             case e.UndoFailed():
                 _UNDOS_FAILED.labels(agent, state.calls[entry.call].tool).inc()
 
-    def _asked(self, work: Work, seconds: float) -> None:
-        # Whoever starts a run can name any model. One earns a label by replying.
-        if work.usage and len(self._models) < MAX_MODELS:
-            self._models.add(work.model)
-        labels = self._agent, work.model if work.model in self._models else "(other)"
+    def _model_attempt(self, attempt: Attempt, seconds: float) -> None:
+        # A caller can name any model. To bound the labels, a model gets its own label only once it has replied.
+        if attempt.usage and len(self._models) < MAX_MODELS:
+            self._models.add(attempt.model)
+        labels = self._agent, attempt.model if attempt.model in self._models else "(other)"
         _MODEL_TIME.labels(*labels).observe(seconds)
-        if work.error:
-            _MODEL_ERRORS.labels(*labels, work.error).inc()
-        if usage := work.usage:
-            # A counter raises on less than zero, and these figures come from a server.
+        if attempt.error:
+            _MODEL_ERRORS.labels(*labels, attempt.error).inc()
+        if usage := attempt.usage:
+            # A counter raises on a negative amount, and these numbers come from the model's server.
             _TOKENS.labels(*labels, "input").inc(max(usage.input_tokens, 0))
             _TOKENS.labels(*labels, "output").inc(max(usage.output_tokens, 0))
             if usage.usd is None:

@@ -1,4 +1,4 @@
-"""The interceptor through which spans and metrics see a worker. It schedules nothing, so no history changes."""
+"""The Temporal interceptor that feeds spans and metrics. It schedules nothing, so it never changes a history."""
 
 import contextlib
 from collections.abc import Callable
@@ -22,20 +22,20 @@ log = structlog.get_logger("surefoot")
 
 _PURPOSES = {m.DECIDE: "decide", m.SUMMARISE: "summarise", m.ROUTE: "route"}
 
-# What a hook says on purpose, and a worker's orderly stop.
+# These codes are not errors: a hook returns the first two on purpose, and the last is a worker's normal shutdown.
 _NO_ERRORS = ("not_yet", "not_happened", m.WORKER_STOPPED)
 
 
 @dataclass
-class Work:
+class Attempt:
     """One attempt by a tool, a hook or a model. The observer reads it once the attempt is over."""
 
     model: str = ""
     code: str | None = None
-    """Why it gave no result."""
+    """The failure code, if the attempt gave no result."""
     usage: Usage | None = None
-    begun: bool = True
-    """False if a limit turned it away, or the packet had to be cut first. It is then neither traced nor counted."""
+    started: bool = True
+    """False if it was rate-limited, or its packet had to be shortened first. It is then not traced or counted."""
 
     @property
     def error(self) -> str | None:
@@ -43,21 +43,21 @@ class Work:
 
 
 class Observer(Protocol):
-    def tool(self, part: str, invocation: m.Invocation, work: Work) -> AbstractContextManager[None]: ...
+    def tool(self, part: str, invocation: m.Invocation, attempt: Attempt) -> AbstractContextManager[None]: ...
 
-    def model(self, purpose: str, work: Work) -> AbstractContextManager[None]: ...
+    def model(self, purpose: str, attempt: Attempt) -> AbstractContextManager[None]: ...
 
-    def entry(self, past: "Past", state: State, entry: e.Entry) -> None:
+    def entry(self, facts: "RunFacts", state: State, entry: e.Entry) -> None:
         """Called inside the workflow, so it must not block. A replay does not call it."""
 
 
-class Past:
-    """What the state has forgotten by the time an entry is seen. A replay builds it again."""
+class RunFacts:
+    """Facts that an observer needs for an entry, but that the state has dropped by then. A replay rebuilds them."""
 
     def __init__(self, state: State, first: e.Entry) -> None:
         self.asks = dict(state.asks)
-        self.spawned: dict[str, float] = {}
-        self.doubted = {call.id for call in state.written() if call.unknown_cause}
+        self.child_started_at: dict[str, float] = {}
+        self.unknown = {call.id for call in state.written() if call.unknown_cause}
         self.worked = not (isinstance(first, e.Resumed) and first.checkpoint.get("outcome"))
         """False in a workflow that only rolls back a run which had ended."""
 
@@ -68,24 +68,24 @@ class Past:
             case e.Answered():
                 self.asks.pop(entry.ask, None)
             case e.ChildStarted():
-                self.spawned[entry.run] = entry.at
+                self.child_started_at[entry.run] = entry.at
             case e.ChildEnded():
-                self.spawned.pop(entry.run, None)
+                self.child_started_at.pop(entry.run, None)
             case e.OutcomeUnknown():
-                self.doubted.add(entry.call)
+                self.unknown.add(entry.call)
             case e.Returned() | e.NotApplied() | e.Undone() | e.UndoFailed():
-                self.doubted.discard(entry.call)
+                self.unknown.discard(entry.call)
             case e.Continued():
                 self.worked = True
 
 
 def tool_of(state: State, call: Call) -> str:
-    """A name that the model made up is the model's text, and there is no end to them."""
+    """The tool's name for a label. Names that the model invented are replaced: they are untrusted and unbounded."""
     known = call.tool in state.agent_spec.tools or call.tool in built_ins(state.agent_spec)
     return call.tool if known else "(unknown)"
 
 
-class Observing(worker.Interceptor):
+class TelemetryInterceptor(worker.Interceptor):
     def __init__(self, host: Host, observer: Observer) -> None:
         self._host = host
         self._observer = observer
@@ -102,20 +102,20 @@ class Observing(worker.Interceptor):
             async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
                 if workflow.info().workflow_type == WORKFLOW:
                     journal = workflow.instance().journal
-                    journal.listeners.append(_listener(observer, Past(journal.state, journal.entries[0])))
+                    journal.listeners.append(_listener(observer, RunFacts(journal.state, journal.entries[0])))
                 return await self.next.execute_workflow(input)
 
         return Runs
 
 
-def _listener(observer: Observer, past: Past) -> Callable[[State, e.Entry], None]:
+def _listener(observer: Observer, facts: RunFacts) -> Callable[[State, e.Entry], None]:
     def listen(state: State, entry: e.Entry) -> None:
         if not workflow.unsafe.is_replaying():
             try:
-                observer.entry(past, state, entry)
-            except Exception:  # It would fail the workflow task, and so hold up the run.
+                observer.entry(facts, state, entry)
+            except Exception:  # An error here would fail the workflow task, and so block the run.
                 log.exception("telemetry failed", run=state.run)
-        past.add(entry)
+        facts.add(entry)
 
     return listen
 
@@ -129,41 +129,41 @@ class _Activities(worker.ActivityInboundInterceptor):
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         name, message = activity.info().activity_type, next(iter(input.args), None)
         if isinstance(message, m.Invocation):
-            work = Work()
-            with self._observer.tool(name.removeprefix("surefoot."), message, work):
-                return await self._perform(input, work)
+            attempt = Attempt()
+            with self._observer.tool(name.removeprefix("surefoot."), message, attempt):
+                return await self._perform(input, attempt)
         if name not in _PURPOSES:
             return await self.next.execute_activity(input)
         agent_spec = self._host.agent_spec
-        work = Work(
+        attempt = Attempt(
             message.model if isinstance(message, m.DecideRequest) else agent_spec.small_model or agent_spec.model
         )
-        with self._observer.model(_PURPOSES[name], work):
-            result = await self._perform(input, work)
+        with self._observer.model(_PURPOSES[name], attempt):
+            result = await self._perform(input, attempt)
             if isinstance(message, m.BuiltinRequest):
-                # The run's contract can differ from this worker's. The activity has just cached it.
+                # The run's spec can differ from this worker's. The activity has just cached the run's state.
                 with contextlib.suppress(Exception):
                     agent_spec = (await self._host.state(message.tail)).agent_spec
-                    work.model = agent_spec.small_model or agent_spec.model
+                    attempt.model = agent_spec.small_model or agent_spec.model
             return result
 
-    async def _perform(self, input: worker.ExecuteActivityInput, work: Work) -> Any:
+    async def _perform(self, input: worker.ExecuteActivityInput, attempt: Attempt) -> Any:
         try:
             result = await self.next.execute_activity(input)
         except BaseException as error:
-            # The code alone: a message can quote arguments or results.
-            work.code = (error.type if isinstance(error, ApplicationError) else None) or _code(error)
-            work.begun = work.code != m.RATE_LIMITED
+            # Record only the code, because a message can quote arguments or results.
+            attempt.code = (error.type if isinstance(error, ApplicationError) else None) or _code(error)
+            attempt.started = attempt.code != m.RATE_LIMITED
             raise
         match result:
             case m.Report(failure=e.Failure(code=code)):
-                work.code = code
+                attempt.code = code
             case m.DecideResult(decision=e.Decision(usage=usage)) | m.TextReply(usage=usage):
-                work.usage = usage
+                attempt.usage = usage
             case m.DecideResult(overflow=str()):
-                work.code = "overflow"
+                attempt.code = "overflow"
             case m.DecideResult():
-                work.begun = False
+                attempt.started = False
         return result
 
 

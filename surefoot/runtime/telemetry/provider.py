@@ -1,4 +1,4 @@
-"""Whether to trace, and through what: the program's own provider, or one made from the standard variables."""
+"""Chooses the tracer provider: the program's own, one built from the OTEL_ variables, or none."""
 
 import atexit
 import sys
@@ -46,7 +46,7 @@ def _install(exporter: "SpanExporter") -> "TracerProvider":
         resource = resource.merge(Resource({"service.name": "surefoot"}))
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
     provider.add_span_processor(BatchSpanProcessor(exporter))
-    # For the whole process, so that a tool's own spans are exported too.
+    # Set the global provider, so that a tool's own spans are exported too.
     trace.set_tracer_provider(provider)
     exiting = threading.Event()
 
@@ -54,7 +54,8 @@ def _install(exporter: "SpanExporter") -> "TracerProvider":
         exiting.wait()
         provider.shutdown()
 
-    # The SDK would wait half a minute for a dead collector. Begun now, as an exiting interpreter starts no thread.
+    # Flush in a thread with a time limit, because the SDK would wait half a minute for a dead collector. The thread
+    # starts now, because an interpreter that is exiting cannot start one.
     flusher = threading.Thread(target=flush, name="surefoot-flush", daemon=True)
     flusher.start()
     atexit.register(flusher.join, FLUSH_SECONDS)

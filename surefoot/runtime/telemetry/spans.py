@@ -1,6 +1,7 @@
 """A run as one trace, by OpenTelemetry's GenAI conventions. Spans hold names, ids, codes and counts, and no text.
 
-No span stays open in a workflow, whose worker may not outlive it. One that covers a wait is made when the wait ends.
+No span stays open in a workflow, because the worker may stop before the workflow ends. A span that covers a wait is
+created when the wait ends.
 """
 
 import contextlib
@@ -17,7 +18,7 @@ from surefoot.core.messages import Invocation
 from surefoot.core.request import run_of
 from surefoot.core.state import Call, State
 from surefoot.runtime.telemetry import ids
-from surefoot.runtime.telemetry.observing import Past, Work, tool_of
+from surefoot.runtime.telemetry.observing import Attempt, RunFacts, tool_of
 
 _PROVIDERS = {"openai": "openai", "openai-chat": "openai", "anthropic": "anthropic", "ollama": "ollama"}
 
@@ -28,48 +29,52 @@ class Spans:
         self._agent = agent
 
     @contextlib.contextmanager
-    def tool(self, part: str, invocation: Invocation, work: Work) -> Iterator[None]:
+    def tool(self, part: str, invocation: Invocation, attempt: Attempt) -> Iterator[None]:
         attributes = _of_tool(invocation.tool, invocation.call, invocation.step, executes=part == "call")
         name = f"{'execute_tool' if part == 'call' else part} {invocation.tool}"
-        with self._attempt(name, trace.SpanKind.INTERNAL, attributes, work):
+        with self._attempt_span(name, trace.SpanKind.INTERNAL, attributes, attempt):
             yield
 
     @contextlib.contextmanager
-    def model(self, purpose: str, work: Work) -> Iterator[None]:
-        attributes = {"gen_ai.operation.name": "chat", "surefoot.purpose": purpose, **_of_model(work.model)}
-        with self._attempt(
-            f"chat {attributes['gen_ai.request.model']}", trace.SpanKind.CLIENT, attributes, work
+    def model(self, purpose: str, attempt: Attempt) -> Iterator[None]:
+        attributes = {"gen_ai.operation.name": "chat", "surefoot.purpose": purpose, **_of_model(attempt.model)}
+        with self._attempt_span(
+            f"chat {attributes['gen_ai.request.model']}", trace.SpanKind.CLIENT, attributes, attempt
         ) as span:
             yield
-            span.set_attributes(attributes := _of_model(work.model))
+            span.set_attributes(attributes := _of_model(attempt.model))
             span.update_name(f"chat {attributes['gen_ai.request.model']}")
-            if usage := work.usage:
+            if usage := attempt.usage:
                 span.set_attribute("gen_ai.usage.input_tokens", usage.input_tokens)
                 span.set_attribute("gen_ai.usage.output_tokens", usage.output_tokens)
                 span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens)
-                span.set_attributes(_given({"surefoot.usd": usage.usd, "surefoot.estimated": usage.estimated or None}))
+                span.set_attributes(
+                    _without_none({"surefoot.usd": usage.usd, "surefoot.estimated": usage.estimated or None})
+                )
 
-    def entry(self, past: Past, state: State, entry: e.Entry) -> None:
+    def entry(self, facts: RunFacts, state: State, entry: e.Entry) -> None:
         match entry:
             case e.Closed():
-                self._closed(past, state, entry)
+                self._closed(facts, state, entry)
             case e.Answered():
-                ask = past.asks[entry.ask]
+                ask = facts.asks[entry.ask]
                 about = _of_call(state, state.calls[ask.call]) if ask.call in state.calls else {}
                 attributes = {"surefoot.ask.id": ask.id, "surefoot.ask.verdict": entry.verdict, **about}
-                self._past(f"ask {ask.kind}", ask.opened_at, entry, attributes)
+                self._finished_span(f"ask {ask.kind}", ask.opened_at, entry, attributes)
             case e.ChildEnded():
-                self._joined(past, state, entry)
+                self._child_ended(facts, state, entry)
             case e.Failed() if state.calls[entry.call].started_at is None:
-                self._mark("execute_tool", state, entry.call, entry, entry.failure.code)
+                self._error_span("execute_tool", state, entry.call, entry, entry.failure.code)
             case e.OutcomeUnknown():
-                # If its worker died, this is all that the trace has of the attempt.
-                self._mark("unknown_effect", state, entry.call, entry, entry.failure.code)
+                # If the worker died, this span is the only record of the attempt in the trace.
+                self._error_span("unknown_effect", state, entry.call, entry, entry.failure.code)
             case e.Validated(what="result", call=str(call), problem=str()):
-                self._mark("validate_result", state, call, entry, "bad_result")
+                self._error_span("validate_result", state, call, entry, "bad_result")
 
     @contextlib.contextmanager
-    def _attempt(self, name: str, kind: trace.SpanKind, attributes: dict[str, Any], work: Work) -> Iterator[trace.Span]:
+    def _attempt_span(
+        self, name: str, kind: trace.SpanKind, attributes: dict[str, Any], attempt: Attempt
+    ) -> Iterator[trace.Span]:
         info = activity.info()
         workflow_id = info.workflow_id or ""
         span = self._tracer.start_span(
@@ -79,16 +84,16 @@ class Spans:
             self._common(workflow_id) | attributes | {"surefoot.attempt": info.attempt},
         )
         try:
-            # An exception's message and stack can hold anything.
+            # Do not record exceptions, because their messages and stacks can hold secrets.
             with trace.use_span(span, record_exception=False, set_status_on_exception=False):
                 yield span
         finally:
-            if work.code and not work.error:
-                span.set_attribute("surefoot.outcome", work.code)
-            if work.begun:
-                _end(span, work.error)
+            if attempt.code and not attempt.error:
+                span.set_attribute("surefoot.outcome", attempt.code)
+            if attempt.started:
+                _end(span, attempt.error)
 
-    def _closed(self, past: Past, state: State, entry: e.Closed) -> None:
+    def _closed(self, facts: RunFacts, state: State, entry: e.Closed) -> None:
         info, outcome = workflow.info(), state.outcome
         assert outcome is not None
         reopened, parent = info.workflow_id != state.run, state.request.parent
@@ -106,14 +111,14 @@ class Spans:
             self._ids(info.namespace, info.workflow_id),
             self._ids(info.namespace, state.run) if reopened else None,
             f"invoke_agent {self._agent}",
-            attributes=self._common(info.workflow_id) | _given(attributes),
+            attributes=self._common(info.workflow_id) | _without_none(attributes),
             links=[trace.Link(self._ids(info.namespace, parent.workflow, state.run))] if parent else [],
             start_time=_nanoseconds(info.workflow_start_time.timestamp() if reopened else state.started_at),
         )
-        _end(span, (outcome.reason or "error") if outcome.status == "failed" and past.worked else None, entry.at)
+        _end(span, (outcome.reason or "error") if outcome.status == "failed" and facts.worked else None, entry.at)
 
-    def _joined(self, past: Past, state: State, entry: e.ChildEnded) -> None:
-        """A sub-agent's run is a trace of its own: a batch can have thousands. This call and that run are linked."""
+    def _child_ended(self, facts: RunFacts, state: State, entry: e.ChildEnded) -> None:
+        """The span of a call to a sub-agent. It links to the child's own trace, because a batch can have thousands."""
         info, call = workflow.info(), state.calls[entry.call]
         span = ids.start_as(
             self._tracer,
@@ -122,15 +127,15 @@ class Spans:
             f"execute_tool {call.tool}",
             attributes=self._common(info.workflow_id) | _of_call(state, call, executes=True),
             links=[trace.Link(self._ids(info.namespace, entry.run))],
-            start_time=_nanoseconds(past.spawned.get(entry.run, entry.at)),
+            start_time=_nanoseconds(facts.child_started_at.get(entry.run, entry.at)),
         )
         _end(span, None if entry.status == "ok" else "child_stopped", entry.at)
 
-    def _mark(self, what: str, state: State, call: str, entry: e.Entry, error: str) -> None:
+    def _error_span(self, what: str, state: State, call: str, entry: e.Entry, error: str) -> None:
         attributes = _of_call(state, state.calls[call], executes=what == "execute_tool")
-        self._past(f"{what} {attributes['gen_ai.tool.name']}", entry.at, entry, attributes, error)
+        self._finished_span(f"{what} {attributes['gen_ai.tool.name']}", entry.at, entry, attributes, error)
 
-    def _past(
+    def _finished_span(
         self, name: str, start: float, end: e.Entry, attributes: dict[str, Any], error: str | None = None
     ) -> None:
         info = workflow.info()
@@ -143,9 +148,9 @@ class Spans:
         _end(span, error, end.at)
 
     def _ids(self, namespace: str, workflow_id: str, child: str = "") -> trace.SpanContext:
-        """Of a workflow's `invoke_agent`, or of its call to that child."""
+        """The context of a workflow's `invoke_agent` span or, with `child`, of the span of its call to that child."""
         trace_id = ids.trace_id(namespace, run_of(workflow_id))
-        # The root is made last, so its sampling is foretold. By ratio, that goes by the trace id alone.
+        # The root span is created last, so ask the sampler about it now. A ratio sampler uses only the trace id.
         sampler = getattr(self._tracer, "sampler", None)
         name = f"invoke_agent {self._agent}"
         sampled = sampler is None or sampler.should_sample(Context(), trace_id, name).decision.is_sampled()
@@ -171,7 +176,7 @@ def _of_tool(tool: str, call: str, step: int, *, executes: bool) -> dict[str, An
     return {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call, "surefoot.step": step, **operation}
 
 
-def _given(attributes: dict[str, Any]) -> dict[str, Any]:
+def _without_none(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
 
 

@@ -11,14 +11,14 @@ from surefoot.runtime.telemetry.provider import tracer_provider
 def interceptors(host: Host) -> list[Interceptor]:
     found: list[Interceptor] = []
     if provider := tracer_provider():
-        from surefoot.runtime.telemetry.observing import Observing
+        from surefoot.runtime.telemetry.observing import TelemetryInterceptor
         from surefoot.runtime.telemetry.spans import Spans
 
-        found.append(Observing(host, Spans(provider, host.agent.name)))
-    # Only a process that has imported it can be serving its registry.
+        found.append(TelemetryInterceptor(host, Spans(provider, host.agent.name)))
+    # Metrics can be served only by a process that has imported prometheus_client.
     if "prometheus_client" in sys.modules:
         from surefoot.runtime.telemetry.metrics import Metrics
-        from surefoot.runtime.telemetry.observing import Observing
+        from surefoot.runtime.telemetry.observing import TelemetryInterceptor
 
-        found.append(Observing(host, Metrics(host.agent_spec)))
+        found.append(TelemetryInterceptor(host, Metrics(host.agent_spec)))
     return found

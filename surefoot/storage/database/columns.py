@@ -10,8 +10,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
-class Moment(TypeDecorator[datetime]):
-    """Microseconds since 1970. SQLite has no type for times, and drops a zone without a word."""
+class Timestamp(TypeDecorator[datetime]):
+    """A time, stored as microseconds since 1970. SQLite has no type for times, and silently drops the time zone."""
 
     impl = BigInteger
     cache_ok = True

@@ -1,4 +1,4 @@
-"""An open database: its connections, its transactions, and its errors in words that name the remedy."""
+"""The connection pool and transactions of Surefoot's database, with errors that name the remedy."""
 
 import contextlib
 import sqlite3
@@ -28,7 +28,7 @@ log = structlog.get_logger("surefoot")
 
 
 class DatabaseUnavailable(SurefootError):
-    """The database failed, whatever was asked of it. The same request may work later."""
+    """The database itself failed, not this request. The same request may work later."""
 
 
 class Database:
@@ -121,9 +121,9 @@ def _transaction(engine: Engine, *, write: bool) -> Iterator[Connection]:
 def _sqlite_engine(url: URL) -> Engine:
     file = Path(str(url.database))
     file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    # Two processes that switch a new file to WAL at once do not wait for each other: one fails.
+    # If two processes switch a new file to WAL mode at once, one fails instead of waiting. The lock prevents that.
     with FileLock(f"{file}.lock"):
-        # Closing any descriptor of a file drops all of this process's locks on it, so open only a new one.
+        # Never open an existing file here: closing it would drop all of this process's POSIX locks on the file.
         with contextlib.suppress(FileExistsError):
             file.touch(mode=0o600, exist_ok=False)
         with contextlib.closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as first:
@@ -144,8 +144,8 @@ def _postgres_engine(url: URL) -> Engine:
         hide_parameters=True,
         pool_pre_ping=True,
         max_overflow=_MAX_OVERFLOW,
-        # Whoever waited for a lock must then see what its holder wrote, whatever the server's default.
+        # A transaction that waited for a lock must see what the lock's holder wrote, whatever the server's default.
         isolation_level="READ COMMITTED",
-        # A prepared statement's plan, made for an owner of ten memories, is ruinous for an owner of 100,000.
+        # No prepared statements: a plan made for an owner of ten memories is very slow for an owner of 100,000.
         connect_args={"prepare_threshold": None},
     )

@@ -1,12 +1,12 @@
 """The tables as the newest migration leaves them.
 
-Rows that belong to an owner are changed only under the lock on that owner's row. A `number` is never used twice, so a
-reader that holds a stale one finds nothing, and never someone else's row.
+An owner is the agent and user that memories belong to. Change an owner's rows only while you hold the lock on its row
+in `owners`. A `number` is never reused, so a reader with a stale number never finds another owner's row.
 """
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
-from surefoot.storage.database.columns import BITS, SERIAL, VECTOR, Moment
+from surefoot.storage.database.columns import BITS, SERIAL, VECTOR, Timestamp
 
 metadata = MetaData()
 
@@ -30,13 +30,13 @@ memories = Table(
     Column("id", Text, nullable=False),
     Column("version", Integer, nullable=False),
     Column("kind", Text, nullable=False),
-    Column("written_at", Moment, nullable=False),
-    Column("expires_at", Moment),
+    Column("written_at", Timestamp, nullable=False),
+    Column("expires_at", Timestamp),
     Column("key", Text, nullable=False),
     Column("text", Text, nullable=False),
     Column("source", Text, nullable=False),
     Column("writer", Text, nullable=False),
-    # Kept, not worked out again: after a change of stemmer, a memory must still find its own postings to erase them.
+    # The terms are stored, not computed again, so that a memory's postings can be deleted after the stemmer changes.
     Column("terms", LargeBinary, nullable=False),
     Index("surefoot_memories_by_key", "owner", "key_digest", unique=True),
     Index("surefoot_memories_in_order", "owner", "number"),
@@ -51,14 +51,14 @@ vocabulary = Table(
     Column("uses", BigInteger, nullable=False),
 )
 
-# Postings and sketches repeat their memory's expiry, so that a search can pass over the expired with no join.
+# Postings and sketches repeat their memory's expiry, so that a search can skip expired memories without a join.
 postings = Table(
     "surefoot_postings",
     metadata,
     Column("owner", BigInteger, primary_key=True),
     Column("term", BigInteger, primary_key=True),
     Column("memory", BigInteger, primary_key=True),
-    Column("expires_at", Moment),
+    Column("expires_at", Timestamp),
 )
 
 sketches = Table(
@@ -67,7 +67,7 @@ sketches = Table(
     Column("owner", BigInteger, primary_key=True),
     Column("model", BigInteger, primary_key=True),
     Column("memory", BigInteger, primary_key=True),
-    Column("expires_at", Moment),
+    Column("expires_at", Timestamp),
     Column("sketch", BITS, nullable=False),
 )
 
@@ -85,7 +85,7 @@ results = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("namespace", Text, primary_key=True),
-    Column("put_at", Moment, nullable=False),
+    Column("put_at", Timestamp, nullable=False),
     Column("data", LargeBinary, nullable=False),
 )
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, column, func, inspect, select, table
 
 from surefoot.core.errors import SurefootError
 
-# Not alembic's usual name, which the application that shares the database may be using.
+# Not alembic's default name, because an application that shares the database may be using that one.
 VERSION_TABLE = "surefoot_version"
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _ADVISORY_LOCK = int.from_bytes(b"surefoot")
@@ -16,7 +16,7 @@ _ALEMBIC = threading.Lock()
 
 
 def is_behind(connection: Connection, address: str) -> bool:
-    """Refuses a database that is ahead."""
+    """Whether the database needs a migration. Raises if a newer release of Surefoot wrote it."""
     if not inspect(connection).has_table(VERSION_TABLE):
         return True
     found = connection.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))

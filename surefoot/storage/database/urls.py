@@ -1,4 +1,4 @@
-"""Which database to open, and how to speak of it without its password."""
+"""Parses a database URL, and shows it without its password."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A rate and a concurrency, as people write them."""
+"""Parses and checks the `rate` and `concurrency` options."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from surefoot.core.base import truncate
 from surefoot.core.errors import DefinitionError
 
-# Each start is a row until its period has passed.
+# The count is capped because each start takes a row in the database until its period has passed.
 _MAX_COUNT = 100_000
 _MAX_PERIOD_SECONDS = 31 * 86400
 _UNITS = {
@@ -21,7 +21,7 @@ _RATE = re.compile(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})?\s*([a-z]+)\s*")
 @dataclass(frozen=True)
 class Limit:
     starts: int | None = None
-    """At most this many in any `period` of seconds."""
+    """At most this many calls may start in any `period` seconds."""
     period: float = 0
     concurrency: int | None = None
 

@@ -1,4 +1,4 @@
-"""A worker's part in the lines: it renews the leases of its running calls, and wakes waiters whose turn has come."""
+"""A worker's rate limiter. It grants permits, renews those of running calls, and wakes the activities that wait."""
 
 import asyncio
 import contextlib
@@ -20,10 +20,11 @@ T = TypeVar("T")
 
 log = structlog.get_logger("surefoot")
 
-# A call that ends here wakes the next at once. These are for periods and leases that run out, and for other workers.
+# A call that ends on this worker wakes the next waiter at once. Polling finds the permits that have expired, or that
+# other workers have released.
 _POLL_SECONDS = 0.1
 _IDLE_POLL_SECONDS = 1.0
-# Under the five seconds by which the server's timeout follows a call's own.
+# Temporal times an activity out five seconds after the call's own timeout. Getting a permit must take less than that.
 _START_SECONDS = 3.0
 
 
@@ -52,7 +53,7 @@ class RateLimiter:
         self._namespace = f"{temporal.namespace}~"
         self._prefix = f"{self._namespace}{scope}~"
         self._loop = asyncio.get_running_loop()
-        # Leases have a thread to themselves: behind a crowd that joins a line, they would run out.
+        # Renewals have their own thread. Behind many calls that are joining a queue, the leases would expire.
         self._threads, self._lease_thread = ThreadPoolExecutor(3), ThreadPoolExecutor(1)
         self._running: set[Permit] = set()
         self._ended: set[Permit] = set()
@@ -62,10 +63,10 @@ class RateLimiter:
         return Permit(self._prefix + queue, name)
 
     async def start(self, permit: Permit, limit: Limit) -> Callable[[], None] | None:
-        """None if it may not start now. Else what to call, from any thread, when it has ended."""
+        """Returns None if the call must wait. Otherwise, call the returned function from any thread when it ends."""
         try:
             running = await asyncio.wait_for(self._in_thread(lambda: self._queues.start(permit, limit)), _START_SECONDS)
-        except (DatabaseUnavailable, TimeoutError):  # It joins the line, where a lasting cause is reported.
+        except (DatabaseUnavailable, TimeoutError):  # The call joins the queue, which reports a lasting failure.
             return None
         if running is None:
             return None
@@ -98,7 +99,7 @@ class RateLimiter:
             try:
                 reserved, waiting = await self._in_thread(lambda: self._queues.reserve_due(self._namespace))
                 await asyncio.gather(*map(self._wake, reserved))
-            except Exception as error:  # Whatever it was, the waiters still need this loop.
+            except Exception as error:  # The waiters depend on this loop, so no error may end it.
                 log.warning("no permits", cause=str(error))
                 await asyncio.sleep(_START_SECONDS)
             else:
@@ -128,15 +129,15 @@ class RateLimiter:
             self._queue_changed.set()
 
     async def _wake(self, waiter: Waiter) -> None:
-        """A waiter that cannot be told now asks again by itself, and has not lost its place."""
+        """Complete the waiting activity. If this fails, the waiter later joins again and keeps its place."""
         handle = self._temporal.get_async_activity_handle(task_token=waiter.token)
         try:
-            # With no result: this worker may encrypt with a key that the waiter's own workers lack.
+            # Send no result, because this worker may encrypt with a key that the waiter's workers lack.
             await handle.complete(rpc_timeout=timedelta(seconds=5))
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-            # Its run has gone.
+            # The waiter's run has ended.
             await self.leave(waiter.permit, waiter.token)
 
     def _in_thread(self, work: Callable[[], T]) -> "asyncio.Future[T]":

@@ -16,11 +16,11 @@ _WORDS = (
 _TOTAL = re.compile(rf"({_WORDS})(\b.{{0,40}})?|.{{1,40}} total:?", re.IGNORECASE)
 _FOOTNOTE = re.compile(r"[*#©]|(source|notes?|generated|exported|printed|page|end of)\b|\(?\d+ (rows?|records?)", re.I)
 _UNIT = re.compile(rf"-|[(\[].{{1,12}}[)\]]|{UNIT}")
-_MOST_NAMESAKES = 10
+_MAX_FALSE_TOTALS = 10
 
 
 def data_rows(grid: Grid, header: Row | None, rows: list[Row]) -> list[Row]:
-    """What is left out is named in the grid's notes."""
+    """The rows that hold data. Each other row is reported in the grid's notes."""
     left_out: dict[str, list[Row]] = {"units": [], "a repeated header": [], "totals": [], "a footnote": []}
     if header and len(rows) > 1 and _is_units(rows[0], rows[1]):
         left_out["units"], rows = rows[:1], rows[1:]
@@ -30,10 +30,10 @@ def data_rows(grid: Grid, header: Row | None, rows: list[Row]) -> list[Row]:
     wide = len(header.filled) > 1 if header else len(sample[0].filled) > 1
     kept: list[Row] = []
     since_total = 0
-    namesakes: list[Row] = []
+    false_totals: list[Row] = []
     for row in rows:
-        # Each try adds up the rows above. Once many have failed, the word is just data in this table.
-        label = _total_label(row) if kept and wide and len(namesakes) < _MOST_NAMESAKES else None
+        # Each check sums all rows above. After many failed checks, treat words such as "Total" as plain data.
+        label = _total_label(row) if kept and wide and len(false_totals) < _MAX_FALSE_TOTALS else None
         if header and wide and row.filled == header.filled:
             left_out["a repeated header"].append(row)
         elif label and _is_total(row, label, kept, since_total, labels):
@@ -41,10 +41,12 @@ def data_rows(grid: Grid, header: Row | None, rows: list[Row]) -> list[Row]:
             since_total = len(kept)
         else:
             kept.append(row)
-            namesakes += [row] if label else []
-    if namesakes and figures:
-        label = quoted(_total_label(namesakes[0]))
-        grid.notes.append(f"Kept {grid.place} {namesakes[0].line} ({label}): it is not the sum of the rows above it.")
+            false_totals += [row] if label else []
+    if false_totals and figures:
+        label = quoted(_total_label(false_totals[0]))
+        grid.notes.append(
+            f"Kept {grid.place} {false_totals[0].line} ({label}): it is not the sum of the rows above it."
+        )
     end = len(kept)
     while wide and end > 1 and _may_be_footnote(kept[end - 1], figures[0] * 2 >= len(sample)):
         end -= 1
@@ -88,7 +90,7 @@ def _total_label(row: Row) -> str | None:
 
 
 def _is_total(row: Row, label: str, above: list[Row], since_total: int, labels: int) -> bool:
-    """The word alone does not decide: Total is also the name of a company."""
+    """Whether the row is a total. The label alone is not enough, because Total is also the name of a company."""
     exact = re.fullmatch(rf"({_WORDS}):?", label, re.IGNORECASE)
     if _labels(row) > 1:
         return len(above) - since_total > 1 and _adds_up(row, above[since_total:])

@@ -1,4 +1,4 @@
-"""The type and the spelling of each column, decided for the column as a whole."""
+"""Infers the type and the number or date format of each column from all of its values."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -43,8 +43,8 @@ def as_date(cell: Value) -> dict[DateOrder, date]:
     return spelled_date(cell) if isinstance(cell, str) else {}
 
 
-class _Draft:
-    """One column's distinct values, with every reading of each."""
+class _RawColumn:
+    """A column's distinct values, each with all the numbers or dates that it could mean."""
 
     def __init__(self, name: str, cells: list[Value], grid: Grid) -> None:
         self.name, self.cells, self._grid = name, cells, grid
@@ -77,22 +77,22 @@ class _Draft:
 
 
 def typed_columns(grid: Grid, names: Sequence[str], reading: Reading) -> list[Column]:
-    drafts = [_Draft(name, [row.at(index) for row in grid.rows], grid) for index, name in enumerate(names)]
-    # A column that leaves its spelling open follows the others, if they agree.
-    marks = _shown([draft.numbers for draft in drafts if draft.whole(draft.numbers)])
-    orders = _shown([draft.dates for draft in drafts if draft.whole(draft.dates)])
+    raw_columns = [_RawColumn(name, [row.at(index) for row in grid.rows], grid) for index, name in enumerate(names)]
+    # A column whose format is ambiguous takes the format of the other columns, if those agree.
+    marks = _unambiguous_formats([raw.numbers for raw in raw_columns if raw.whole(raw.numbers)])
+    orders = _unambiguous_formats([raw.dates for raw in raw_columns if raw.whole(raw.dates)])
     columns = []
-    for draft in drafts:
-        if draft.whole(draft.dates):
-            column = _dates(draft, reading.date_order, orders, grid.notes)
-        elif draft.whole(draft.numbers) and len(draft.units) < 2:
-            column = _numbers(draft, reading.decimal, marks, grid)
+    for raw in raw_columns:
+        if raw.whole(raw.dates):
+            column = _dates(raw, reading.date_order, orders, grid.notes)
+        elif raw.whole(raw.numbers) and len(raw.units) < 2:
+            column = _numbers(raw, reading.decimal, marks, grid)
         else:
-            column = _other(draft)
+            column = _other(raw)
         if column.problem:
             grid.notes.append(f"{column.problem} It is read as text.")
-        elif column.type != "text" and (gaps := [cell for cell in draft.cells if cell and is_missing(cell)]):
-            grid.notes.append(f"In {quoted(draft.name)}, {draft.where(gaps[0])}: {len(gaps)} such read as empty.")
+        elif column.type != "text" and (gaps := [cell for cell in raw.cells if cell and is_missing(cell)]):
+            grid.notes.append(f"In {quoted(raw.name)}, {raw.where(gaps[0])}: {len(gaps)} such read as empty.")
         columns.append(column)
     return columns
 
@@ -101,78 +101,78 @@ def _allowed(readings: Mapping[Value, Mapping[K, object]]) -> set[K]:
     return set.intersection(*map(set, {tuple(each) for each in readings.values()}))
 
 
-def _shown(columns: Sequence[Mapping[Value, Mapping[K, object]]]) -> set[K]:
+def _unambiguous_formats(columns: Sequence[Mapping[Value, Mapping[K, object]]]) -> set[K]:
     return {way for column in columns if len(ways := _allowed(column)) == 1 for way in ways}
 
 
-def _settle(
-    draft: _Draft,
+def _choose_format(
+    raw: _RawColumn,
     readings: Mapping[Value, Mapping[K, object]],
     ways: set[K],
     option: str,
     hint: set[K],
     given: K | None,
 ) -> K:
-    """The one spelling of a column. `ways` are those that all of its values allow."""
-    column = f"In the column {quoted(draft.name)},"
+    """Choose the column's date order or decimal mark. `ways` holds the formats that fit all of its values."""
+    column = f"In the column {quoted(raw.name)},"
     if given:
         for cell in (cell for cell, found in readings.items() if given not in found):
-            raise TableError(f"{column} {draft.where(cell)}, which does not fit {option} {given!r}. Correct either.")
+            raise TableError(f"{column} {raw.where(cell)}, which does not fit {option} {given!r}. Correct either.")
         return given
     if not ways:
         first = min(readings, key=lambda cell: len(readings[cell]))
         other = next((cell for cell in readings if not readings[cell].keys() & readings[first].keys()), first)
-        raise TableError(f"{column} {draft.where(first)} but {draft.where(other)}. Spell them in one way.")
+        raise TableError(f"{column} {raw.where(first)} but {raw.where(other)}. Spell them in one way.")
     if len(hint) == 1 and hint <= ways:
         return min(hint)
     for cell, found in readings.items() if len(ways) > 1 else ():
         if len({found[way] for way in ways}) > 1:
             meanings = " or ".join(str(found[way]) for way in sorted(ways))
             choices = " or ".join(map(repr, sorted(ways)))
-            raise TableError(f"{column} {draft.where(cell)}, which can be {meanings}.", option, choices)
+            raise TableError(f"{column} {raw.where(cell)}, which can be {meanings}.", option, choices)
     return min(ways)
 
 
-def _dates(draft: _Draft, given: DateOrder | None, hint: set[DateOrder], notes: list[str]) -> Column:
-    ways = _allowed(draft.dates)
-    spelled = [str(cell) for cell, found in draft.dates.items() if len(set(found.values())) > 1]
+def _dates(raw: _RawColumn, given: DateOrder | None, hint: set[DateOrder], notes: list[str]) -> Column:
+    ways = _allowed(raw.dates)
+    spelled = [str(cell) for cell, found in raw.dates.items() if len(set(found.values())) > 1]
     if "dmy" in ways and spelled and all("." in cell[:3] for cell in spelled) and not hint:
         hint = {"dmy"}  # Where dates have dots, the day comes first.
     if "ymd" in ways and len(ways) > 1 and hint != {"ymd"} and not given:
         ways.remove("ymd")
         if len(ways) == 1 and spelled:
-            notes.append(f"In {quoted(draft.name)}, {draft.where(spelled[0])}: the year is taken to come last.")
-    order = _settle(draft, draft.dates, ways, "date_order", hint, given)
-    if draft.counted:
-        notes.append(f"The numbers in {quoted(draft.name)} are read as dates.")
-    return Column(draft.name, "date", [draft.dates[c][order] if c in draft.dates else None for c in draft.cells])
+            notes.append(f"In {quoted(raw.name)}, {raw.where(spelled[0])}: the year is taken to come last.")
+    order = _choose_format(raw, raw.dates, ways, "date_order", hint, given)
+    if raw.counted:
+        notes.append(f"The numbers in {quoted(raw.name)} are read as dates.")
+    return Column(raw.name, "date", [raw.dates[c][order] if c in raw.dates else None for c in raw.cells])
 
 
-def _numbers(draft: _Draft, given: Mark | None, hint: set[Mark], grid: Grid) -> Column:
-    ways = _allowed(draft.numbers)
+def _numbers(raw: _RawColumn, given: Mark | None, hint: set[Mark], grid: Grid) -> Column:
+    ways = _allowed(raw.numbers)
     if not hint and not given and grid.usual_mark in ways:
         hint = {grid.usual_mark}
-        unsure = [cell for cell, found in draft.numbers.items() if len(set(found.values())) > 1]
+        unsure = [cell for cell, found in raw.numbers.items() if len(set(found.values())) > 1]
         if unsure and len(ways) > 1:
-            grid.notes.append(f"In {quoted(draft.name)}, {draft.where(unsure[0])}: the decimal mark is taken as '.'.")
-    mark = _settle(draft, draft.numbers, ways, "decimal", hint, given)
-    values: list[Value] = [draft.numbers[cell][mark] if cell in draft.numbers else None for cell in draft.cells]
-    return Column(draft.name, "number", values, unit=next(iter(draft.units), ""))
+            grid.notes.append(f"In {quoted(raw.name)}, {raw.where(unsure[0])}: the decimal mark is taken as '.'.")
+    mark = _choose_format(raw, raw.numbers, ways, "decimal", hint, given)
+    values: list[Value] = [raw.numbers[cell][mark] if cell in raw.numbers else None for cell in raw.cells]
+    return Column(raw.name, "number", values, unit=next(iter(raw.units), ""))
 
 
-def _other(draft: _Draft) -> Column:
-    if not draft.present:
-        return Column(draft.name, "empty", [None] * len(draft.cells))
-    if all(str(cell).lower() in ("true", "false") for cell in draft.present):
-        return Column(draft.name, "boolean", [None if is_missing(c) else str(c).lower() == "true" for c in draft.cells])
+def _other(raw: _RawColumn) -> Column:
+    if not raw.present:
+        return Column(raw.name, "empty", [None] * len(raw.cells))
+    if all(str(cell).lower() in ("true", "false") for cell in raw.present):
+        return Column(raw.name, "boolean", [None if is_missing(c) else str(c).lower() == "true" for c in raw.cells])
     mostly = problem = ""
-    filled = [cell for cell in draft.cells if not is_missing(cell)]
-    if draft.whole(draft.numbers):
-        mostly, (one, two, *_) = "number", draft.units.values()
-        problem = f"The column {quoted(draft.name)} mixes units: {draft.where(one)} and {draft.where(two)}."
-    for kind, fitting in (("number", draft.numbers), ("date", draft.dates)):
-        if not draft.whole(fitting) and sum(cell in fitting for cell in filled) * 2 >= len(filled):
-            mostly, odd = kind, next(cell for cell in draft.present if cell not in fitting)
-            problem = f"In the column {quoted(draft.name)}, {draft.where(odd)}, which is not a {kind}."
-    values: list[Value] = [None if cell is None else str(cell) for cell in draft.cells]
-    return Column(draft.name, "text", values, mostly=mostly, problem=problem)
+    filled = [cell for cell in raw.cells if not is_missing(cell)]
+    if raw.whole(raw.numbers):
+        mostly, (one, two, *_) = "number", raw.units.values()
+        problem = f"The column {quoted(raw.name)} mixes units: {raw.where(one)} and {raw.where(two)}."
+    for kind, fitting in (("number", raw.numbers), ("date", raw.dates)):
+        if not raw.whole(fitting) and sum(cell in fitting for cell in filled) * 2 >= len(filled):
+            mostly, odd = kind, next(cell for cell in raw.present if cell not in fitting)
+            problem = f"In the column {quoted(raw.name)}, {raw.where(odd)}, which is not a {kind}."
+    values: list[Value] = [None if cell is None else str(cell) for cell in raw.cells]
+    return Column(raw.name, "text", values, mostly=mostly, problem=problem)

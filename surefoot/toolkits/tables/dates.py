@@ -1,4 +1,4 @@
-"""The ways to spell a date."""
+"""Parses dates in the formats that tables use."""
 
 import contextlib
 import re
@@ -41,7 +41,7 @@ _NAMED = [
 
 @lru_cache(maxsize=4096)
 def spelled_date(text: str) -> dict[DateOrder, date]:
-    """Its value under each order of day, month and year that it allows. A time with an offset is given in UTC."""
+    """The date for each order of day, month and year that fits the text. A time with an offset is given in UTC."""
     if not 6 <= len(text) <= 60:
         return {}
     text = _WEEKDAY.sub("", " ".join(unicodedata.normalize("NFKC", text).lower().split()))
@@ -56,7 +56,7 @@ def spelled_date(text: str) -> dict[DateOrder, date]:
 
 
 def counted_date(number: Decimal) -> date | None:
-    """A spreadsheet's serial number, 20240131, or Unix time in seconds or milliseconds."""
+    """A number as a date: a spreadsheet's serial number, 20240131, or Unix time in seconds or milliseconds."""
     if 20_000 <= number < 80_000:
         moment = datetime.combine(date(1899, 12, 30), time()) + timedelta(seconds=round(number * 86400))
         return moment if number % 1 else moment.date()

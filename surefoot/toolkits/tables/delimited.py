@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin."""
+"""Reads CSV, TSV and other delimited text."""
 
 import csv
 import io

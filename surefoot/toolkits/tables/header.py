@@ -1,4 +1,4 @@
-"""Which row names the columns, under whatever titles and export details come first."""
+"""Finds the header row, which may come after titles and export details."""
 
 import re
 from collections import Counter
@@ -40,7 +40,7 @@ def find_header(rows: list[Row]) -> tuple[int, bool]:
 
 
 def column_names(header: Row | None, above: Row | None, width: int) -> list[str]:
-    """A name that is missing or repeated is completed from the row of groups above, if there is one."""
+    """The column names. A missing or repeated name is completed from the row above, if that row names groups."""
     names = [_name(header.at(index)) if header else "" for index in range(width)]
     if header and above and above.line + 1 == header.line and len(above.filled) > 1:
         counts, group = Counter(names), ""
@@ -79,7 +79,7 @@ def _is_labels(row: Row, below: list[Row]) -> bool:
     figures = {index: cell for index, cell in enumerate(row.cells) if is_figure(cell)}
     if not figures:
         return not all(map(is_missing, row.cells))
-    # A cross table has years, days or 1, 2, 3 for names.
+    # A pivot table has years, dates or 1, 2, 3 as column names.
     if not below or len(figures) < 2:
         return bool(below) and len(row.filled) > 1 and all(_is_period(row, index, below) for index in figures)
     counting = [str(cell) for cell in figures.values()] == [str(n) for n in range(1, len(figures) + 1)]
@@ -110,7 +110,7 @@ def _outranks(row: Row, earlier: Row, below: list[Row], usual: int) -> bool:
 
 
 def _after_details(rows: list[Row], usual: int) -> int:
-    """Past a block of `name, value` lines that a blank line sets apart from the table."""
+    """The index of the first row after a leading block of `name, value` lines that ends with a blank line."""
     start = 0
     for index, row in enumerate(rows[1:_LOOKED_AT], 1):
         if len(rows[index - 1].filled) > 2:

@@ -1,5 +1,5 @@
 # ruff: noqa: RUF001
-"""The ways to spell a number."""
+"""Parses numbers in the formats that tables use."""
 
 import re
 import unicodedata
@@ -26,7 +26,7 @@ _IDENTIFIER = re.compile(r"0\d+|\+\d{8,}|\d{16,}|\d\d+[eE]\d+")
 
 class Number(NamedTuple):
     readings: dict[Mark, Decimal]
-    """Its value under each decimal mark that it allows."""
+    """The value for each decimal mark that fits the text."""
     unit: str = ""
 
 

@@ -20,7 +20,7 @@ _NOISE = re.compile(r"\x1b\[[\d;]*m|[\0\x1a\ufeff\u200b]")
 
 
 def parse_table(data: bytes, reading: Reading | None = None) -> Table:
-    """The format goes by the content, since exports are often misnamed."""
+    """Parse a file. The format is detected from the content, because exports often have the wrong extension."""
     reading = reading or Reading()
     if data.startswith(b"PK\x03\x04"):
         from surefoot.toolkits.tables.workbook import read_workbook
@@ -41,7 +41,7 @@ def parse_table(data: bytes, reading: Reading | None = None) -> Table:
 
 
 def table_of(names: Sequence[str], records: Iterable[Sequence[object]], reading: Reading | None = None) -> Table:
-    """A table from rows that are already apart, such as a query's."""
+    """A table from rows that need no parsing, such as the result of a query."""
     rows = [Row(number, [_given(cell) for cell in record]) for number, record in enumerate(records, 1)]
     return _table(Grid(rows, list(names), place="row", usual_mark="."), reading or Reading())
 

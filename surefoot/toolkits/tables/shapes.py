@@ -1,4 +1,4 @@
-"""What the readers take and give."""
+"""The types that the table readers take and return."""
 
 from dataclasses import dataclass, field
 from datetime import date
@@ -28,7 +28,7 @@ class TableError(SurefootError):
 
 
 class Reading(BaseModel):
-    """What the file itself may leave open."""
+    """Options for reading a table. Set one when the file itself is ambiguous."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -62,7 +62,7 @@ class Grid:
 
     rows: list[Row]
     names: list[str] | None = None
-    """Where the format itself names the columns."""
+    """The column names, if the format supplies them, as JSON objects do."""
     place: str = "line"
     separator: str | None = None
     usual_mark: Mark | None = None
@@ -77,7 +77,7 @@ class Column:
     values: list[Value]
     unit: str = ""
     mostly: str = ""
-    """Set where a column of numbers or of dates is text because of the `problem`."""
+    """"number" or "date" if most values are of that type, but the column is read as text because of `problem`."""
     problem: str = ""
 
 

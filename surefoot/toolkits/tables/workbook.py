@@ -16,7 +16,8 @@ from surefoot.toolkits.tables.shapes import MAX_CELLS, Grid, Row, TableError, Un
 
 MAX_UNPACKED = 200_000_000
 
-# openpyxl's streaming reader gives neither of these, and its other reader builds every cell of a merged range.
+# Merged ranges and formulas without a value are found in the XML. openpyxl's streaming reader reports neither, and its
+# other reader builds every cell of a merged range.
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+):([A-Z]+\d+)"')
 _UNCOMPUTED = re.compile(
     rb'<(?:\w+:)?c (?![^<>]*t="str")[^<>]*?\br="([A-Z]+\d+)"[^<>]*>\s*<(?:\w+:)?f\b[^<>]*(?:/>|>[^<]*</(?:\w+:)?f>)'
@@ -25,7 +26,7 @@ _UNCOMPUTED = re.compile(
 
 
 def read_workbook(data: bytes, sheet: str | None) -> Grid:
-    # It warns of styles and extensions that it would drop on saving, which we never do.
+    # openpyxl warns about styles and extensions that it would drop on saving. This code never saves.
     warnings.filterwarnings("ignore", module="openpyxl")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -79,7 +80,7 @@ def _rows(sheet: Any, source: bytes) -> list[Row]:
     for found in _MERGED.finditer(source):
         (top, left), (bottom, _) = coordinate_to_tuple(found[1].decode()), coordinate_to_tuple(found[2].decode())
         value = Row(top, rows.get(top, [])).at(left - 1)
-        # A label holds for each row that it spans. An amount would be counted twice.
+        # Repeat a merged label in each row that it spans. A merged amount is not repeated, or it would count twice.
         if isinstance(value, str | date):
             for number in range(top + 1, min(bottom, top + MAX_CELLS) + 1):
                 check_size(size := size + 1)

@@ -1,4 +1,4 @@
-"""Recall by meaning: embeds memories after they are written, and stands aside when the embedder is down."""
+"""Semantic search. Memories are embedded after they are written, and search is skipped while the embedder is down."""
 
 import contextlib
 import math
@@ -19,31 +19,31 @@ from surefoot.storage.database.engine import Database
 from surefoot.storage.database.tables import memories, owners
 
 BATCH = 16
-REST_SECONDS = 30.0
+PAUSE_SECONDS = 30.0
 
 log = structlog.get_logger("surefoot")
 
 
-class Meaning:
-    """Owners and memories are given by their numbers."""
+class SemanticIndex:
+    """Owners and memories are identified by the `number` of their rows."""
 
     def __init__(self, database: Database, embedder: Embedder) -> None:
         self._database = database
         self._embedder = embedder
         self._calibration: Calibration | None = None
         self._failed_at = -math.inf
-        self._changing = threading.Lock()
+        self._lock = threading.Lock()
         self._waiting: dict[int, None] = {}
         self._thread: threading.Thread | None = None
         self._closed = False
 
     def search(self, owner: int, query: str, limit: int) -> list[int]:
         """The memories nearest in meaning, best first. Nothing, with a warning, if the embedder fails."""
-        if self._resting():
+        if self._paused():
             return []
-        with self._degrading():
+        with self._tolerating_failure():
             calibration = self._calibrated()
-            # One batch now, so that a new memory is found at once, and a short-lived process does its share.
+            # Embed one batch now, so that a new memory is found at once and a short-lived process makes progress.
             if self._embed_batch(owner, calibration):
                 self.embed_later(owner)
             query = query[:MAX_MEMORY_CHARACTERS]
@@ -53,15 +53,15 @@ class Meaning:
         return []
 
     def embed_later(self, owner: int) -> None:
-        """Have a thread embed whatever of this owner's has no vector. If it fails, the next call takes that up."""
-        with self._changing:
+        """Embed the owner's new memories in a background thread. After a failure, the next call tries again."""
+        with self._lock:
             self._waiting[owner] = None
             if self._thread is None and not self._closed:
                 self._thread = threading.Thread(target=self._work, name="surefoot-embeddings")
                 self._thread.start()
 
     def close(self) -> None:
-        with self._changing:
+        with self._lock:
             self._closed, thread = True, self._thread
         if thread:
             thread.join()
@@ -69,15 +69,15 @@ class Meaning:
 
     def _work(self) -> None:
         while (owner := self._next()) is not None:
-            with self._degrading():
+            with self._tolerating_failure():
                 if self._embed_batch(owner, self._calibrated()):
                     self.embed_later(owner)
 
     def _next(self) -> int | None:
-        with self._changing:
-            # A backlog must not hold up an exit. Nor can this be a daemon: one that is ended in native code may crash.
+        with self._lock:
+            # Stop when the process exits, even with work left. A daemon thread could crash if killed in native code.
             exiting = not threading.main_thread().is_alive()
-            if exiting or self._closed or self._resting() or not self._waiting:
+            if exiting or self._closed or self._paused() or not self._waiting:
                 self._thread = None
                 return None
             owner = next(iter(self._waiting))
@@ -95,7 +95,7 @@ class Meaning:
             return False
         embedded = dict(zip(texts, self._embed_memories(list(texts.values()), calibration), strict=True))
         with self._database.writing() as connection:
-            # Meanwhile, some may have been forgotten, and others embedded by another thread or process.
+            # Since the read above, some memories may have been deleted, or embedded by another thread or process.
             connection.execute(select(owners.c.number).filter_by(number=owner).with_for_update())
             through = vectors.embedded_through(connection, owner, calibration.model)
             left = select(memories.c.number, memories.c.expires_at).where(
@@ -111,10 +111,10 @@ class Meaning:
         except Refused as error:
             if len(texts) > 1:
                 return [vector for text in texts for vector in self._embed_memories([text], calibration)]
-            # If this is refused too, the fault is the embedder's, and the memory must have another try.
+            # If a known good text is refused too, the embedder is at fault. This raises, and the memory is retried.
             self._embed(PROBES[:1], calibration)
             log.warning("One memory cannot be embedded, so only keywords will find it.", cause=str(error))
-            # Near to nothing. With no vector at all, it would hold up every memory after it.
+            # A zero vector matches no query. Without any vector, this memory would block all later ones.
             return [[0.0] * calibration.dimensions]
 
     def _embed(self, texts: Sequence[str], calibration: Calibration | None) -> list[vectors.Vector]:
@@ -130,15 +130,15 @@ class Meaning:
         self._calibration = calibration
         return calibration
 
-    def _resting(self) -> bool:
-        return time.monotonic() < self._failed_at + REST_SECONDS
+    def _paused(self) -> bool:
+        return time.monotonic() < self._failed_at + PAUSE_SECONDS
 
     @contextlib.contextmanager
-    def _degrading(self) -> Iterator[None]:
+    def _tolerating_failure(self) -> Iterator[None]:
         try:
             yield
         except SurefootError as error:
             log.warning("Embeddings failed, so recall uses keywords alone for now.", cause=str(error))
-            # Resting spares each recall the wait for a timeout. One text that is refused says nothing of the next.
+            # Pause, so that each recall need not wait for a timeout. One refused text is no reason to pause.
             if not (isinstance(error, Refused) and self._calibration):
                 self._failed_at = time.monotonic()
