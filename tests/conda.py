@@ -8,8 +8,8 @@ import platformdirs
 from filelock import FileLock
 
 from surefoot.core.errors import SurefootError
+from surefoot.environment import blocking
 from surefoot.environment.redaction import redact
-from surefoot.server import blocking
 
 CHANNEL = "conda-forge"
 _REQUEST_SECONDS = 600

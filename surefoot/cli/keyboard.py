@@ -6,7 +6,7 @@ import os
 import sys
 
 from surefoot.cli.screen import Screen
-from surefoot.server import blocking
+from surefoot.environment import blocking
 
 
 def at_terminal() -> bool:
