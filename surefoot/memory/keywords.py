@@ -15,9 +15,8 @@ from typing import NamedTuple
 from sqlalchemy import ARRAY, Connection, bindparam, case, cast, delete, func, insert, select, union_all
 
 from surefoot.memory import terms
-from surefoot.memory.expiry import unexpired
 from surefoot.storage.database.engine import is_sqlite, upsert
-from surefoot.storage.database.tables import memories, postings, vocabulary
+from surefoot.storage.database.tables import memories, postings, unexpired, vocabulary
 
 MAX_QUERY_CHARACTERS = 20_000
 _MAX_QUERY_TERMS = 4_000

@@ -14,9 +14,8 @@ from surefoot.core.memory import MAX_MEMORY_CHARACTERS
 from surefoot.memory import lessons, vectors
 from surefoot.memory.calibration import PROBES, Calibration, calibrate
 from surefoot.memory.embedders import Embedder, Refused
-from surefoot.memory.expiry import unexpired
 from surefoot.storage.database.engine import Database
-from surefoot.storage.database.tables import memories, owners
+from surefoot.storage.database.tables import memories, owners, unexpired
 
 BATCH = 16
 PAUSE_SECONDS = 30.0

@@ -13,10 +13,9 @@ from surefoot.core.memory import Lesson, Memory, MemoryKind, Owner
 from surefoot.environment import settings
 from surefoot.memory import keywords, lessons, rows
 from surefoot.memory.embedders import VARIABLE, Embedder
-from surefoot.memory.expiry import unexpired
 from surefoot.memory.semantic import SemanticIndex
 from surefoot.storage.database.engine import Database
-from surefoot.storage.database.tables import memories, owners
+from surefoot.storage.database.tables import memories, owners, unexpired
 
 MAX_RECALLED = 1000
 # An expired memory stays hidden for this long, so that a new memory with its key continues its version numbers.

@@ -17,10 +17,9 @@ from typing import NamedTuple, TypeAlias
 
 from sqlalchemy import Connection, Float, LargeBinary, Select, cast, delete, func, insert, select
 
-from surefoot.memory.expiry import unexpired
 from surefoot.storage.database.columns import BITS, VECTOR
 from surefoot.storage.database.engine import is_sqlite
-from surefoot.storage.database.tables import memories, sketches, vectors
+from surefoot.storage.database.tables import memories, sketches, unexpired, vectors
 
 Vector: TypeAlias = Sequence[float]
 

@@ -5,6 +5,7 @@ import difflib
 import functools
 import importlib
 import importlib.util
+import os
 import sys
 import sysconfig
 import traceback
@@ -27,6 +28,8 @@ _MAX_SOURCE_BYTES = 20_000_000
 READY_MADE = ("ops", "refund", "invoice", "calendar", "incident", "report", "price-watch", "research")
 _FORMS = f"Give a .py or .yaml file, MODULE:ATTRIBUTE, or a ready-made agent ({', '.join(READY_MADE)})."
 _folders: set[Path] = set()
+# Unlike `Path.is_file`, this never raises, even for a name that is too long.
+_is_file = os.path.isfile
 
 
 def is_name(spec: str) -> bool:
@@ -70,7 +73,7 @@ def _agents(spec: str, files: "Callable[[], Files]") -> dict[str, Agent]:
         module = _import_module(place)
     else:
         near = [f"{spec}.py", f"{spec}.yaml", f"{spec}.yml", str(Path(spec, "agent.py"))]
-        near = [path for path in near if _is_file(Path(path))] or difflib.get_close_matches(spec, READY_MADE, n=1)
+        near = [path for path in near if _is_file(path)] or difflib.get_close_matches(spec, READY_MADE, n=1)
         raise DefinitionError(
             f"There is no agent's code at {spec!r}. {_FORMS}" + (f" Did you mean {near[0]}?" if near else "")
         )
@@ -195,12 +198,6 @@ def _origin(name: str) -> Path | None:
 
 def _folder_of(origin: Path) -> Path:
     return origin.parent.parent if origin.name == "__init__.py" else origin.parent
-
-
-def _is_file(path: Path) -> bool:
-    with contextlib.suppress(OSError):
-        return path.is_file()
-    return False
 
 
 @contextlib.contextmanager

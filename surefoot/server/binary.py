@@ -42,10 +42,15 @@ def find_temporal() -> Path:
 
 
 def _download() -> Path:
+    from surefoot.server import conda_download  # Only a first start needs it, and its imports are slow.
+
     failures = []
-    for source, fetch in (("the SDK's download", _from_sdk), ("conda-forge", _from_conda)):
+    for source, download, path in (
+        ("the SDK's download", sdk_download.download, _sdk_copy()),
+        ("conda-forge", conda_download.download, _conda_copy()),
+    ):
         try:
-            path = fetch()
+            download(path)
         except SurefootError as error:
             failures.append(f"{source}: {error}")
             continue
@@ -53,18 +58,6 @@ def _download() -> Path:
             return path
         failures.append(f"{source}: {path} {problem}")
     raise _not_found([f"the cache {_sdk_copy().parent.parent}: no usable copy", *failures])
-
-
-def _from_sdk() -> Path:
-    sdk_download.download(_sdk_copy())
-    return _sdk_copy()
-
-
-def _from_conda() -> Path:
-    from surefoot.server import conda_download  # Only a first start needs it, and its imports are slow.
-
-    conda_download.download(_conda_copy())
-    return _conda_copy()
 
 
 def _on_path() -> list[Path]:

@@ -14,9 +14,9 @@ from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.core.errors import SurefootError
-from surefoot.environment import settings
+from surefoot.environment import blocking, settings
 from surefoot.environment.redaction import redact
-from surefoot.server import blocking, embedded
+from surefoot.server import embedded
 from surefoot.server.embedded import EmbeddedServer
 from surefoot.storage.payloads import converter
 from surefoot.storage.store import Store
@@ -97,7 +97,7 @@ async def _connect_to_own(config: ClientConnectConfig) -> Connection:
     except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
         secrets = [config.get("api_key", ""), *config.get("rpc_metadata", {}).values()]
         raise SurefootError(_explain(error, redact(_reason(error), *secrets), config, source)) from None
-    ui = os.environ.get("SUREFOOT_UI_URL", "").strip().rstrip("/")
+    ui = (settings.text("SUREFOOT_UI_URL") or "").rstrip("/")
     return Connection(client, address, ui or None, embedded=False)
 
 

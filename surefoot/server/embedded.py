@@ -11,7 +11,8 @@ import psutil
 from filelock import FileLock
 
 from surefoot.core.errors import SurefootError
-from surefoot.server import blocking, flags, ports, process
+from surefoot.environment import blocking
+from surefoot.server import flags, ports, process
 from surefoot.server.binary import find_temporal
 from surefoot.server.ports import HOST, Ports
 

@@ -39,8 +39,7 @@ class Keys:
             raise SurefootError(f"Both {VARIABLE} and {FILE_VARIABLE} are set. Unset one.")
         if not text and not file:
             return cls()
-        keys = _parse(_read(file), FILE_VARIABLE) if file else _parse(text or "", VARIABLE)
-        return cls(keys)
+        return cls(_parse(_read(file), FILE_VARIABLE) if file else _parse(text or "", VARIABLE))
 
     def __bool__(self) -> bool:
         return bool(self._keys)
@@ -98,13 +97,12 @@ def _derive(key: bytes, purpose: bytes) -> bytes:
 def _read(file: str) -> str:
     # No error here quotes the setting, because a user may have put the key itself there by mistake.
     try:
-        with Path(file).expanduser().open("rb") as opened:
-            data = opened.read(_FILE_BYTES + 1)
+        data = user_files.read(Path(file).expanduser(), _FILE_BYTES)
+    except user_files.TooLarge as error:
+        raise SurefootError(f"The file that {FILE_VARIABLE} names {error}. Put only keys in it.") from None
     except (OSError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or "no such home folder"
         raise SurefootError(f"Cannot read the file that {FILE_VARIABLE} names: {reason}. Check its path.") from None
-    if len(data) > _FILE_BYTES:
-        raise SurefootError(f"The file that {FILE_VARIABLE} names is over {_FILE_BYTES:,} bytes. Put only keys in it.")
     return user_files.decode(data, if_not_unicode="utf-8", errors="replace").text
 
 

@@ -1,13 +1,12 @@
 """Stored results in PostgreSQL. This imports SQLAlchemy, so import it on use."""
 
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from datetime import UTC, datetime
 from typing import TypeVar
 
 from sqlalchemy import delete, func, select
 
+from surefoot.environment import blocking
 from surefoot.storage.database.engine import Database, DatabaseUnavailable, upsert
 from surefoot.storage.database.tables import results
 from surefoot.storage.files import StoredResult
@@ -54,17 +53,8 @@ class ResultRows:
 
     def _with_timeout(self, seconds: float, work: Callable[[], T]) -> T:
         """Run the work in a thread and stop waiting, because a query to a frozen server never fails by itself."""
-        outcome: Future[T] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(work())
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=run, daemon=True).start()
         try:
-            return outcome.result(seconds)
+            return blocking.in_thread(work).result(seconds)
         except TimeoutError:
             raise DatabaseUnavailable(
                 f"The database at {self._database.address} gave no answer in {seconds:g} seconds. Check that it is up."

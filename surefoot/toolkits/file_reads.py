@@ -49,11 +49,8 @@ class Reads:
             }
             for real, status in page[:_PAGE]
         ]
-        return {
-            "entries": entries,
-            "next_offset": offset + _PAGE if len(page) > _PAGE else None,
-            "skipped": skipped[:20],
-        }
+        next_offset = offset + _PAGE if len(page) > _PAGE else None
+        return {"entries": entries, "next_offset": next_offset, "skipped": skipped[:20]}
 
     def read_file(self, path: str, offset: Offset = 0, encoding: str | None = None) -> dict[str, Any]:
         """Read a page of a text file, from a character offset. If `next_offset` is set, there is more."""

@@ -26,6 +26,8 @@ _REMEDIES = {
     "block end": "Check the indentation and the quotes.",
 }
 
+_log = logging.getLogger(__name__)
+
 
 class _Loader(yaml.BaseLoader):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
@@ -56,7 +58,7 @@ class Source:
         self._text = _VARIABLE.sub(self._placeholder, text)
         self.root = self._compose(self._text)
         for line, warning in mistyped.warnings(self.root, self._text):
-            logging.getLogger(__name__).warning("%s:%d: %s", shown, line, warning)
+            _log.warning("%s:%d: %s", shown, line, warning)
 
     def text(self, node: yaml.ScalarNode) -> str:
         """The scalar as it was written, with its variables not yet filled in."""
@@ -90,9 +92,7 @@ class Source:
         if data.decode(errors="ignore").isascii():
             with contextlib.suppress(user_files.NotText):
                 text = user_files.decode(data, if_not_unicode="cp1252").text
-                logging.getLogger(__name__).warning(
-                    "%s:%d is not UTF-8, so the file is read as Windows-1252.", self.shown, line
-                )
+                _log.warning("%s:%d is not UTF-8, so the file is read as Windows-1252.", self.shown, line)
                 return text
         raise self.error(line, "This line is not valid text. Save the file as UTF-8.")
 
@@ -101,12 +101,11 @@ class Source:
             documents = [node for node in yaml.compose_all(text, _Loader) if node.value != ""]
         except yaml.MarkedYAMLError as error:
             problem, mark, start = str(error.problem), error.problem_mark, error.context_mark
-            remedy = next(
-                (f" {remedy}" for sign, remedy in _REMEDIES.items() if sign in f"{problem}{error.context}"), ""
-            )
-            within = (
-                f" ({error.context} from line {start.line + 1})" if start and mark and start.line < mark.line else ""
-            )
+            cause = f"{problem}{error.context}"
+            remedy = next((f" {remedy}" for sign, remedy in _REMEDIES.items() if sign in cause), "")
+            within = ""
+            if start and mark and start.line < mark.line:
+                within = f" ({error.context} from line {start.line + 1})"
             line = min(mark.line + 1, text.rstrip().count("\n") + 1) if mark else 1
             remedy = self.lookalike_hint(min(line - 1, start.line + 1 if start else line), line) or remedy
             raise self.error(line, f"This is not valid YAML: {problem}{within}.{remedy}") from None

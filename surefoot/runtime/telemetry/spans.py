@@ -49,7 +49,7 @@ class Spans:
                 span.set_attribute("gen_ai.usage.output_tokens", usage.output_tokens)
                 span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens)
                 span.set_attributes(
-                    _without_none({"surefoot.usd": usage.usd, "surefoot.estimated": usage.estimated or None})
+                    _not_none({"surefoot.usd": usage.usd, "surefoot.estimated": usage.estimated or None})
                 )
 
     def entry(self, facts: RunFacts, state: State, entry: e.Entry) -> None:
@@ -111,7 +111,7 @@ class Spans:
             self._ids(info.namespace, info.workflow_id),
             self._ids(info.namespace, state.run) if reopened else None,
             f"invoke_agent {self._agent}",
-            attributes=self._common(info.workflow_id) | _without_none(attributes),
+            attributes=self._common(info.workflow_id) | _not_none(attributes),
             links=[trace.Link(self._ids(info.namespace, parent.workflow, state.run))] if parent else [],
             start_time=_nanoseconds(info.workflow_start_time.timestamp() if reopened else state.started_at),
         )
@@ -176,7 +176,7 @@ def _of_tool(tool: str, call: str, step: int, *, executes: bool) -> dict[str, An
     return {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call, "surefoot.step": step, **operation}
 
 
-def _without_none(attributes: dict[str, Any]) -> dict[str, Any]:
+def _not_none(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
 
 

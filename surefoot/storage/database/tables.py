@@ -4,7 +4,9 @@ An owner is the agent and user that memories belong to. Change an owner's rows o
 in `owners`. A `number` is never reused, so a reader with a stale number never finds another owner's row.
 """
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from datetime import UTC, datetime
+
+from sqlalchemy import BigInteger, Column, ColumnElement, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 from surefoot.storage.database.columns import BITS, SERIAL, VECTOR, Timestamp
 
@@ -106,3 +108,8 @@ permits = Table(
     Column("concurrency", Integer),
     Index("surefoot_turns_waiting", "since", "queue"),
 )
+
+
+def unexpired(table: Table) -> ColumnElement[bool]:
+    """The condition that a row has not expired, by this process's clock."""
+    return table.c.expires_at.is_(None) | (table.c.expires_at > datetime.now(UTC))

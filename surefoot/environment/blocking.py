@@ -11,17 +11,11 @@ T = TypeVar("T")
 
 def run(coroutine: Coroutine[Any, Any, T]) -> T:
     """Wait for a coroutine from blocking code, whether or not this thread has an event loop."""
-
-    def on_own_loop() -> T:
-        # Without a factory, the runner would replace and then clear the caller's current loop.
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(coroutine)
-
-    return in_thread(on_own_loop).result() if _loop_is_running() else on_own_loop()
+    return in_thread(lambda: asyncio.run(coroutine)).result()
 
 
 def in_thread(function: Callable[[], T]) -> Future[T]:
-    """Call a function in a daemon thread. An executor's thread would hold up Ctrl-C until a download had ended."""
+    """Call a function in a daemon thread. An executor's thread would block the exit until the function returns."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -33,11 +27,3 @@ def in_thread(function: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=call, daemon=True).start()
     return future
-
-
-def _loop_is_running() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
