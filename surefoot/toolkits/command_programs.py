@@ -5,15 +5,13 @@ import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, InstanceOf
+from pydantic import BaseModel, Field, InstanceOf
 
 from surefoot.authoring.outcomes import ToolError
-from surefoot.authoring.policy import choose
-from surefoot.core.base import RISKS, Risk
+from surefoot.core.base import Risk
 from surefoot.core.errors import DefinitionError
 from surefoot.environment.redaction import redact
 from surefoot.toolkits.options import validated
@@ -22,7 +20,15 @@ OWNER = "The commands toolkit"
 MAX_CHARACTERS = 20_000
 # The operating system cannot pass a NUL in an argument or a variable.
 Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
-_KEYS = ("command", "arguments", "effect", "risk", "description")
+Argument = Word | InstanceOf[Path]
+
+
+class _Options(BaseModel, extra="forbid"):
+    command: list[Argument] = []
+    arguments: list[re.Pattern[str]] = []
+    effect: Literal["read", "write"] = "write"
+    risk: Risk | None = None
+    description: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,42 +67,23 @@ def parse_programs(programs: object) -> list[Program]:
     return [_program(name, options or {}) for name, options in given.items()]
 
 
-def strings(owner: str, option: str, value: object) -> list[str]:
-    remedy = "Give a list of strings, as in [a, b], and quote any number."
-    return [str(each) for each in validated(owner, option, value, list[Word | InstanceOf[Path]], remedy)]
-
-
-def _program(name: str, options: dict[str, Any]) -> Program:
+def _program(name: str, given: dict[str, Any]) -> Program:
     owner = f"The program {name!r}"
-    for key in options.keys() - _KEYS:
-        nearest = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(key), _KEYS, 1))
-        raise DefinitionError(f"{owner} has no option {key!r}.{nearest} The options are: {', '.join(_KEYS)}.")
-    first, *fixed = strings(owner, "command", options.get("command", [name])) or [""]
+    remedy = f"The options are: {', '.join(_Options.model_fields)}. The first two each take a list of strings."
+    options: _Options = validated(owner, "options", {"command": [name]} | given, _Options, remedy)
+    first, *fixed = [str(word) for word in options.command] or [""]
     path = shutil.which(os.path.expanduser(first))  # noqa: PTH111 (a Path would drop the ./ of ./script)
     if path is None:
         raise DefinitionError(
             f"{owner} needs {first!r}, which is not an executable file or on the PATH. "
             "Install it, or give its path and any fixed arguments as a list in `command`."
         )
-    effect = options.get("effect", "write")
-    choose(owner, "effect", effect, ("read", "write"))
-    risk = options.get("risk", "medium" if effect == "write" else "low")
-    choose(owner, "risk", risk, RISKS)
     shown = redact(" ".join([Path(first).name, *fixed]))
     return Program(
         name=re.sub(r"[^\w-]", "_", Path(name).name),
         command=[str(Path(path).absolute()), *fixed],
-        patterns=_patterns(owner, options["arguments"]) if "arguments" in options else None,
-        writes=effect == "write",
-        risk=risk,
-        description=str(options.get("description") or f"Run `{shown}`."),
+        patterns=options.arguments if "arguments" in given else None,
+        writes=options.effect == "write",
+        risk=options.risk or ("medium" if options.effect == "write" else "low"),
+        description=options.description or f"Run `{shown}`.",
     )
-
-
-def _patterns(owner: str, given: object) -> list[re.Pattern[str]]:
-    try:
-        return [re.compile(each) for each in strings(owner, "arguments", given)]
-    except re.error as error:
-        raise DefinitionError(
-            f"{owner} has {error.pattern!r} in arguments, which is not a regular expression ({error.msg}). Correct it."
-        ) from None

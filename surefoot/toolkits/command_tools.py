@@ -16,7 +16,7 @@ from surefoot.authoring.policy import Duration, choose, count, seconds
 from surefoot.authoring.tools import Options, Tool
 from surefoot.core.errors import DefinitionError
 from surefoot.toolkits.command_process import Finished, Limits, run
-from surefoot.toolkits.command_programs import OWNER, Program, Word, parse_programs, strings
+from surefoot.toolkits.command_programs import OWNER, Argument, Program, Word, parse_programs
 from surefoot.toolkits.command_sandbox import bubblewrap, confined
 from surefoot.toolkits.options import name_prefix, validated
 
@@ -58,11 +58,12 @@ def commands(
     """
     choose(OWNER, "sandbox", sandbox, (True, False, "auto"))
     choose(OWNER, "network", network, (True, False))
+    readable = validated(OWNER, "readable", readable, list[Argument], "Give a list of paths.")
     runner = _Runner(
         folder=None if folder is None else _existing("folder", folder, only_folder=True),
         env=_variables(env),
         sandbox=sandbox,
-        readable=[_existing("readable", each) for each in strings(OWNER, "readable", readable)],
+        readable=[_existing("readable", each) for each in readable],
         network=network,
         limits=Limits(
             seconds(OWNER, "timeout", timeout),

@@ -14,7 +14,10 @@ def validated(owner: str, option: str, value: object, kind: Any, remedy: str) ->
     try:
         return TypeAdapter(kind).validate_python(value)
     except ValidationError as error:
-        raise DefinitionError(f"{owner} cannot use its {option}. {error.errors()[0]['msg']}. {remedy}") from None
+        problem = error.errors()[0]
+        keys = [key for key in problem["loc"][:1] if isinstance(value, dict) and key in value]
+        place = " at ".join([option, *map(repr, keys)])
+        raise DefinitionError(f"{owner} cannot use its {place}. {problem['msg']}. {remedy}") from None
 
 
 def name_prefix(owner: str, prefix: object) -> str:

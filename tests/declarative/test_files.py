@@ -30,7 +30,7 @@ mcp:
       cancel_order: {effect: write, risk: high}
 """
 TOOLS = """
-from surefoot.contracts.model import Reply
+from surefoot.core.model import Reply
 from surefoot.testing import call
 
 def send_mail(to: str) -> None: ...

@@ -13,9 +13,11 @@ from sqlalchemy import make_url
 
 from surefoot.core.errors import SurefootError
 from surefoot.memory import open_store
+from surefoot.memory.store import SqlMemory
 from surefoot.storage.database.engine import Database, DatabaseUnavailable
 from surefoot.storage.database.tables import metadata
 from surefoot.storage.database.upgrade import VERSION_TABLE
+from surefoot.storage.store import Store
 from tests.memory.support import BUYER, lesson, recalled
 
 PASSWORD = "hunter2"
@@ -67,6 +69,16 @@ def test_migrations_make_the_tables_that_the_code_expects(url):
     with contextlib.closing(Database(url)) as database, database.reading() as connection:
         options = {"version_table": VERSION_TABLE, "compare_type": False}
         assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
+
+
+def test_database_connects_on_first_use_and_one_user_closing_it_does_not_stop_the_others(tmp_path):
+    store = Store(tmp_path)
+    memory = SqlMemory(store.database, None)
+    assert not (tmp_path / "surefoot.db").exists()
+    memory.remember(BUYER, lesson("town", "Leeds"))
+    memory.close()
+    with contextlib.closing(store.database) as database, database.reading() as connection:
+        assert connection.exec_driver_sql("SELECT text FROM surefoot_memories").scalar() == "Leeds"
 
 
 def test_database_from_a_newer_release_is_refused(url):

@@ -154,6 +154,10 @@ async def test_tls_is_verified(monkeypatch, tmp_path):
         ("价格 €5", "utf-8", "text/plain; charset=nonsense"),
         ("Größe €5", "cp1252", 'text/plain; charset="iso-8859-1"'),
         ("Größe €5", "cp1252", "text/plain"),
+        ("価格", "iso2022_jp", "text/plain; charset=ISO-2022-JP"),
+        ("价格 €5", "utf-16-be", "text/plain; charset=utf-16be"),
+        ("<meta charset=gbk>价格", "gbk", "text/html; charset=utf-8"),
+        ("<meta charset=gbk>价格", "utf-8", "text/html"),
         ("<meta charset=gb2312>價格", "gbk", "text/html"),
         ("<?xml version='1.0' encoding='Shift_JIS'?>価格", "cp932", "text/xml"),
         ("本公司今年的营业收入比去年增长了百分之十，净利润也有所增加。", "gbk", "text/plain"),  # noqa: RUF001
