@@ -97,7 +97,7 @@ def _hosts(agents: Sequence[Agent], model: str | Model | None, store: Store, sco
     # A sub-agent is served with its parent. It keeps a model of its own, and otherwise takes its parent's.
     models = dict.fromkeys(agents, model)
     for agent in agents:
-        models |= {child: child.model or model or agent.model for child in agent._family() if child not in models}
+        models |= {below: below.model or model or agent.model for below in agent._family() if below not in models}
     agents = list(models)
     names = [agent.name for agent in agents]
     if duplicates := {name for name in names if names.count(name) > 1}:

@@ -121,9 +121,9 @@ def test_table_is_paged_and_its_ambiguity_can_be_settled(root, kit):
 def test_reconcile_tells_what_became_of_a_write(root, changes):
     assert changes.find("key") is NOT_HAPPENED
     change = changes.make("out/note.txt", b"second", "key")
-    assert (changes.find("key"), changes.stands(change)) == (change, True)
+    assert (changes.find("key"), changes.in_effect(change)) == (change, True)
     (root / "out" / "note.txt").write_text("somebody's")
-    assert (changes.find("key"), changes.stands(change)) == (None, False)
+    assert (changes.find("key"), changes.in_effect(change)) == (None, False)
 
 
 def test_change_is_undone_though_the_home_variable_has_moved(root, changes, monkeypatch):
