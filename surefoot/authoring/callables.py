@@ -1,4 +1,4 @@
-"""What a callable really takes, whether it is a function, a method, a partial or an object, under any decorators."""
+"""Inspects a callable through its decorators, whether it is a function, a method, a partial or an object."""
 
 import contextlib
 import functools
@@ -72,7 +72,7 @@ def name_of(function: Any) -> str:
 def docstring_of(function: Any) -> str:
     """For an object, the docstring of its `__call__`, or else of its class."""
     for layer in layers(function):
-        # `functools.wraps` puts the docstring on the wrapper itself. Around a partial, it copies that of the class.
+        # `functools.wraps` around a partial copies the docstring of the `partial` class, which is not the tool's.
         has_own = inspect.isroutine(layer) or "__doc__" in getattr(layer, "__dict__", ())
         is_bare_call = getattr(layer, "__name__", "") == "__call__" and not layer.__doc__
         if has_own and not is_bare_call and layer.__doc__ != functools.partial.__doc__ and inspect.getdoc(layer):
@@ -88,10 +88,10 @@ def checked_signature(owner: str, function: object) -> inspect.Signature:
     for layer in layers(function):
         if inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer):
             raise DefinitionError(f"{owner} is a generator. Return a value instead of yielding.")
-        if inspect.isfunction(layer):  # A decorator may run the generator that it wraps.
+        if inspect.isfunction(layer):
             if layer.__code__.co_filename == contextlib.__file__ and layer.__code__.co_name == "helper":
                 raise DefinitionError(f"{owner} is a context manager, so a call would not run it. Return a value.")
-            break
+            break  # Check no deeper, because a decorator may consume the generator that it wraps.
     try:
         signature = signature_of(function)
     except (TypeError, ValueError) as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.workspace import Workspace
+from surefoot.core.memory import Memory
 from surefoot.core.messages import Effect
 
 
@@ -30,12 +31,22 @@ class ToolContext:
     effects: Sequence[Effect] = ()
     """The run's other writes so far, oldest first."""
     idempotency_key: str = ""
-    """The same for each attempt at one write, and for its `reconcile` and `verify`. Its undo has another."""
+    """The same for each attempt at one write, and for its `reconcile` and `verify`. The undo has its own key."""
     deadline: datetime = datetime.max.replace(tzinfo=UTC)  # noqa: RUF009
     cancelled: bool = False
-    """Turns true when the run is cancelled or the deadline passes. A long tool should look, and stop if it can."""
-    _progress: str | None = field(default=None, init=False, repr=False)
+    """Becomes true when the run is cancelled or the deadline passes. A long tool should check it and stop."""
 
     def progress(self, message: object) -> None:
         """Say how far a long tool has come. It shows in `surefoot show` and in the Web UI."""
-        self._progress = str(message)
+
+
+@dataclass(kw_only=True)
+class ActivityContext(ToolContext):
+    """The context that a worker passes. It also collects what the activity must report."""
+
+    last_progress: str | None = field(default=None, repr=False)
+    recalled: list[Memory] = field(default_factory=list, repr=False)
+    pending_items: dict[str, object] = field(default_factory=dict, repr=False)
+
+    def progress(self, message: object) -> None:
+        self.last_progress = str(message)

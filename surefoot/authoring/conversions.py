@@ -1,4 +1,7 @@
-"""Compares a JSON value with its schema. What has only one reading is converted, and what needs a guess is listed."""
+"""Compares a JSON value with its schema. `convert` fixes what is unambiguous, such as "7" for an integer.
+
+`mismatches` lists the rest, which only a guess could fix.
+"""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +27,7 @@ _FORMATS = {"date": re.compile(r"\d{4}-\d\d-\d\d"), "date-time": re.compile(r"\d
 
 def mismatches(value: Json, schemas: list[Json], root: dict[str, Json]) -> Iterator[tuple[str | None, Json]]:
     """Each unknown field as (its key, its value), and each value of the wrong type as (None, the value)."""
-    options = [option for schema in schemas for option in _options(schema, root)]
+    options = [option for schema in schemas for option in _alternatives(schema, root)]
     if not options or any("type" not in option for option in options):
         return
     options = [option for option in options if _fits(value, option)]
@@ -32,12 +35,12 @@ def mismatches(value: Json, schemas: list[Json], root: dict[str, Json]) -> Itera
         yield None, value
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from mismatches(item, _of_item(options, index), root)
+            yield from mismatches(item, _item_schemas(options, index), root)
     elif isinstance(value, dict):
         options = [option for option in options if _could_be(value, option)] or options
         unknown = min((_unknown_keys(value, option) for option in options), key=len)
         for key, item in value.items():
-            yield from [(key, item)] if key in unknown else mismatches(item, _of_field(options, key), root)
+            yield from [(key, item)] if key in unknown else mismatches(item, _field_schemas(options, key), root)
 
 
 def _fits(value: Json, option: dict[str, Json]) -> bool:
@@ -60,7 +63,7 @@ def _unknown_keys(value: dict[str, Json], option: dict[str, Json]) -> list[str]:
 
 
 def convert(value: Json, schemas: list[Json], root: dict[str, Json]) -> Json:
-    options = [option for schema in schemas for option in _options(schema, root)]
+    options = [option for schema in schemas for option in _alternatives(schema, root)]
     wanted = {option.get("type") for option in options}
     if not options or None in wanted:
         return value
@@ -68,10 +71,10 @@ def convert(value: Json, schemas: list[Json], root: dict[str, Json]) -> Json:
         value = _from_text(value, wanted)
     if isinstance(value, dict):
         objects = [option for option in options if option["type"] == "object"]
-        return {key: convert(item, _of_field(objects, key), root) for key, item in value.items()}
+        return {key: convert(item, _field_schemas(objects, key), root) for key, item in value.items()}
     if isinstance(value, list):
         arrays = [option for option in options if option["type"] == "array"]
-        return [convert(item, _of_item(arrays, index), root) for index, item in enumerate(value)]
+        return [convert(item, _item_schemas(arrays, index), root) for index, item in enumerate(value)]
     if isinstance(value, float) and "integer" in wanted and "number" not in wanted:
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
     if type(value) is int and wanted <= {"string", "null"} and not any("format" in option for option in options):
@@ -94,26 +97,26 @@ def _from_text(text: str, wanted: set[str | None]) -> Json:
     return value if fits and not json_problem(value) else text
 
 
-def _options(schema: Json, root: dict[str, Json], depth: int = 0) -> list[dict[str, Json]]:
+def _alternatives(schema: Json, root: dict[str, Json], depth: int = 0) -> list[dict[str, Json]]:
     if not isinstance(schema, dict) or depth > 16:
         return [{}]
     if "$ref" in schema:
-        return _options(resolve_ref(root, schema["$ref"]), root, depth + 1)
+        return _alternatives(resolve_ref(root, schema["$ref"]), root, depth + 1)
     if len(schema.get("allOf", ())) == 1 and "type" not in schema:
-        return _options(schema["allOf"][0], root, depth + 1)
+        return _alternatives(schema["allOf"][0], root, depth + 1)
     if "properties" not in schema and (choices := schema.get("anyOf") or schema.get("oneOf")):
-        return [option for choice in choices for option in _options(choice, root, depth + 1)]
+        return [option for choice in choices for option in _alternatives(choice, root, depth + 1)]
     if isinstance(schema.get("type"), list):
         return [schema | {"type": kind} for kind in schema["type"]]
     return [schema]
 
 
-def _of_field(objects: list[dict[str, Json]], key: str) -> list[Json]:
+def _field_schemas(objects: list[dict[str, Json]], key: str) -> list[Json]:
     found = [option.get("properties", {}).get(key, option.get("additionalProperties")) for option in objects]
     return [schema for schema in found if schema]
 
 
-def _of_item(arrays: list[dict[str, Json]], index: int) -> list[Json]:
+def _item_schemas(arrays: list[dict[str, Json]], index: int) -> list[Json]:
     return [
         option["prefixItems"][index] if index < len(option.get("prefixItems", ())) else option.get("items")
         for option in arrays

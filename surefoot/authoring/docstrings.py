@@ -1,4 +1,4 @@
-"""Splits a tool's docstring into its description and its arguments' descriptions, and loses none of its words."""
+"""Splits a tool's docstring into its description and its arguments' descriptions, without losing any text."""
 
 import re
 from collections.abc import Collection, Mapping

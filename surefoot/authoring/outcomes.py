@@ -1,4 +1,4 @@
-"""What a tool or a hook says to the engine, other than a result."""
+"""The exceptions and special values by which a tool or a hook reports an outcome."""
 
 from datetime import timedelta
 from enum import Enum
@@ -16,7 +16,7 @@ KIND_OF_STATUS: dict[int, Kind] = {
     410: "not_found",
     429: "unavailable",
 }
-"""The HTTP statuses that say more than their class does."""
+"""HTTP statuses with a kind of their own. Any other 4xx is `refused`, and any 5xx is an unknown error."""
 
 
 class ToolError(Exception):
@@ -35,9 +35,13 @@ class ToolError(Exception):
             raise DefinitionError(f"ToolError has kind={kind!r}. Pass one of: {', '.join(get_args(Kind))}.")
         super().__init__(message)
         self.kind: Kind = kind or "refused"
-        self._stated = kind is not None
+        self.__explicit_kind__ = kind is not None
         self.advice = advice
         self.retry_after = None if retry_after is None else seconds("ToolError", "retry_after", retry_after, zero=True)
+
+
+def has_explicit_kind(error: ToolError) -> bool:
+    return error.__explicit_kind__
 
 
 class NotYet(Exception):
@@ -56,4 +60,4 @@ class NotHappened(Enum):
 
 
 NOT_HAPPENED: Final = NotHappened.NOT_HAPPENED
-"""What a `reconcile` hook returns when it has looked, and the write is not there."""
+"""A `reconcile` hook returns this when it has checked the service and the write was not applied."""

@@ -13,24 +13,31 @@ KEEP_FOR: dict[MemoryKind, float] = {"fact": 90 * _DAY, "preference": 365 * _DAY
 class UserMemory:
     """Its methods block. From an async tool, call them through `asyncio.to_thread`."""
 
-    def __init__(self, store: MemoryStore | None = None, owner: Owner | None = None, writer: str = "") -> None:
+    def __init__(
+        self,
+        store: MemoryStore | None = None,
+        owner: Owner | None = None,
+        writer: str = "",
+        recalled: list[Memory] | None = None,
+    ) -> None:
+        """Each memory that is read is added to `recalled`, so that the engine can record it in the journal."""
         self._store = store
         self._owner = owner
         self._writer = writer
-        self._read: list[Memory] = []
+        self._recalled = [] if recalled is None else recalled
 
     def recall(self, query: str, limit: int = 8) -> list[Memory]:
         store, owner = self._open()
-        return self._noted(store.recall(owner, query, limit))
+        return self._record(store.recall(owner, query, limit))
 
     def newest(self, kind: MemoryKind | None = None, limit: int = 100) -> list[Memory]:
         store, owner = self._open()
-        return self._noted(store.list(owner, kind, limit))
+        return self._record(store.list(owner, kind, limit))
 
     def remember(
         self, key: str, text: str, *, kind: MemoryKind = "fact", source: str = "", keep_for: Duration | None = None
     ) -> Memory:
-        """The same key replaces what was there."""
+        """Save a memory. It replaces an earlier memory that has the same key."""
         store, owner = self._open()
         lifetime = KEEP_FOR[kind] if keep_for is None else seconds("remember", "keep_for", keep_for)
         expires_at = datetime.now(UTC) + timedelta(seconds=lifetime)
@@ -43,8 +50,8 @@ class UserMemory:
         store, owner = self._open()
         return store.forget(owner, str(key)) > 0
 
-    def _noted(self, memories: list[Memory]) -> list[Memory]:
-        self._read += memories
+    def _record(self, memories: list[Memory]) -> list[Memory]:
+        self._recalled += memories
         return memories
 
     def _open(self) -> tuple[MemoryStore, Owner]:

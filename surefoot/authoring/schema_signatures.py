@@ -1,4 +1,4 @@
-"""A tool's signature that is a JSON Schema, and not a function's types."""
+"""The signature of a tool that is described by a JSON Schema, such as an MCP server's tool."""
 
 import contextlib
 import copy
@@ -12,8 +12,8 @@ from surefoot.core.model import DECISION_FIELD
 from surefoot.core.schema_dialects import as_draft_2020
 from surefoot.core.schema_refs import resolve_ref
 
-_OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
-_VALUES = ("const", "default", "enum", "examples")
+_EXTRA_FIELD_KEYWORDS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
+_DATA_KEYWORDS = ("const", "default", "enum", "examples")
 
 
 class InvalidArguments(ValueError):
@@ -32,7 +32,7 @@ class SchemaSignature:
         if problem := json_problem(schema):
             raise DefinitionError(f"{owner} has a schema that {problem}.")
         written, schema = schema, as_draft_2020(schema)
-        if problem := _stray_reference(schema, schema):
+        if problem := _broken_reference(schema, schema):
             raise DefinitionError(f"{owner} has a schema that {problem}.")
         self._schema = schema
         self._validator = _validator(owner, schema)
@@ -45,7 +45,7 @@ class SchemaSignature:
         self.offered = ["arguments", *(name for name in self.names if name not in ("arguments", "ctx", "result"))]
         if DECISION_FIELD in self.names:
             raise DefinitionError(f"{owner} has a parameter named {DECISION_FIELD!r}, which is reserved.")
-        # A valid schema stays in the card as it was written, so that the card's digest does not change.
+        # A valid schema is kept as it was written, so that the digest of the tool's definition does not change.
         source = written if _is_valid(written) else schema
         shown = {key: value for key, value in source.items() if key not in ("$schema", "title")}
         closed = {"additionalProperties": False} if len(parts) == 1 else {}
@@ -64,11 +64,11 @@ class SchemaSignature:
         if problems:
             raise InvalidArguments("; ".join(problems[:8]))
         filled = value | {name: default for name, default in self._defaults(value).items() if name not in value}
-        # A default can break a rule about the whole, such as "this one or that one".
+        # Adding a default can break a rule over several fields, such as `oneOf`. Then no default is added.
         return filled if self._validator.is_valid(filled) else value
 
     def without_defaults(self, arguments: Arguments, omitted: Collection[str]) -> Arguments:
-        """Take out the defaults of the omitted fields again. To a server, a missing field can mean "leave it alone"."""
+        """Remove the defaults that `complete` added. To a server, a missing field can mean "do not change it"."""
         defaults = {name: default for name, default in self._defaults(arguments).items() if name in omitted}
         return {name: value for name, value in arguments.items() if name not in defaults or value != defaults[name]}
 
@@ -95,13 +95,15 @@ class SchemaSignature:
             return
         fields = [(name, field) for part in parts for name, field in part.get("properties", {}).items()]
         known = {name for name, _ in fields} | {name for part in parts for name in part.get("required", ())}
-        free = any(part.get(key, False) is not False for part in parts for key in _OPENERS) or (path and not fields)
+        free = any(part.get(key, False) is not False for part in parts for key in _EXTRA_FIELD_KEYWORDS) or (
+            path and not fields
+        )
         yield from (".".join(map(str, (*path, name))) for name in value if name not in known and not free)
         for name, item in value.items():
             yield from self._unknown(item, [field for named, field in fields if named == name], (*path, name))
 
     def _parts(self, schema: Json, value: Json, seen: tuple[int, ...] = ()) -> Iterator[dict[str, Json]]:
-        """The schema and all that it takes in, with those alternatives that the value fits."""
+        """The schema and each schema that it includes. Of `anyOf` and `oneOf`, only the choices that the value fits."""
         if not isinstance(schema, dict) or id(schema) in seen:
             return
         yield schema
@@ -120,7 +122,7 @@ def _validator(owner: str, schema: dict[str, Json]) -> Any:
     from referencing import Registry
 
     def pattern(validator: Any, wanted: str, value: Json, part: Json) -> Iterator[Any]:
-        # Some of JavaScript's expressions, such as \p{L}, are not Python's. Those are left to the tool.
+        # Python cannot compile some JavaScript patterns, such as \p{L}. The tool itself must check those.
         with contextlib.suppress(re.error):
             yield from kind.VALIDATORS["pattern"](validator, wanted, value, part)
 
@@ -132,7 +134,7 @@ def _validator(owner: str, schema: dict[str, Json]) -> Any:
         raise DefinitionError(f"{owner} has a schema that is not valid: {message}.") from None
     extend: Any = jsonschema.validators.extend
     formats = jsonschema.FormatChecker(["date", "uuid"])
-    # With no registry of its own, a validator fetches whatever address a $ref gives.
+    # Pass an empty registry. Without one, the validator would download any URL that a $ref names.
     return extend(kind, {"pattern": pattern})(schema, registry=Registry(), format_checker=formats)
 
 
@@ -141,19 +143,19 @@ def _is_valid(schema: dict[str, Json]) -> bool:
         _validator("", schema)
     except DefinitionError:
         return False
-    return not _stray_reference(schema, schema)
+    return not _broken_reference(schema, schema)
 
 
-def _stray_reference(part: Json, root: dict[str, Json], naming: bool = False) -> str | None:
+def _broken_reference(part: Json, root: dict[str, Json], in_properties: bool = False) -> str | None:
     if isinstance(part, list):
-        return next(filter(None, (_stray_reference(item, root) for item in part)), None)
+        return next(filter(None, (_broken_reference(item, root) for item in part)), None)
     if not isinstance(part, dict):
         return None
     if isinstance(reference := part.get("$ref"), str) and resolve_ref(root, reference) is None:
         return f"refers to {truncate(reference, 200)!r}, which is not a part of it, and is never fetched"
     found = (
-        _stray_reference(item, root, key == "properties" and not naming)
+        _broken_reference(item, root, key == "properties" and not in_properties)
         for key, item in part.items()
-        if naming or key not in _VALUES
+        if in_properties or key not in _DATA_KEYWORDS
     )
     return next(filter(None, found), None)

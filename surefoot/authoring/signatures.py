@@ -1,8 +1,7 @@
-"""A tool's function as a schema: what it takes and gives, from its types and its docstring."""
+"""Builds the schemas of a tool's arguments and result from its function's types and docstring."""
 
 import contextlib
 import inspect
-import sys
 from collections.abc import Callable, Collection
 from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
@@ -20,6 +19,8 @@ from surefoot.core.schemas import schema_of
 
 
 class Signature:
+    """`names` are the tool's arguments, `takes` the function's parameters, and `offered` what hooks can take."""
+
     def __init__(self, owner: str, function: Callable[..., Any]) -> None:
         self._owner = owner
         hints = self._hints(function)
@@ -30,7 +31,7 @@ class Signature:
         self.takes = list(parameters)
         self.offered = self.names
         self.required = [name for name in self.names if parameters[name].default is inspect.Parameter.empty]
-        # Fields go by position, under an alias, so that a parameter may be called `json`, `schema` or `_id`.
+        # Fields are named p0, p1, ... with an alias, because pydantic forbids names such as `json` and `_id`.
         self._fields: dict[str, Any] = {
             f"p{index}": self._field(parameters[name], hints, described.get(name))
             for index, name in enumerate(self.names)
@@ -51,14 +52,14 @@ class Signature:
         self.returned: dict[str, Json] = {}
         """The schema of the result as the model sees it, with serialization aliases and computed fields."""
         if self.returns not in (Any, type(None)):
-            # A result of a type that pydantic does not know is still stored, as well as can be. It is not validated.
+            # If pydantic does not know the return type, the result is still stored, but is not validated.
             with contextlib.suppress(PydanticUserError):
                 adapter: TypeAdapter[Any] = TypeAdapter(self.returns)
                 self.output, self.result = schema_of(adapter), adapter
                 self.returned = schema_of(adapter, "serialization")
 
     def adapter_for(self, names: Collection[str]) -> TypeAdapter[Any]:
-        """Validates only those arguments, and ignores any others."""
+        """An adapter that validates only the named arguments, and ignores the others."""
         wanted = frozenset(f"p{index}" for index, name in enumerate(self.names) if name in names)
         if len(wanted) == len(self.names):
             return self.adapter
@@ -85,7 +86,8 @@ class Signature:
 
     def _hints(self, function: Callable[..., Any]) -> dict[str, Any]:
         # Under `from __future__ import annotations`, a type defined in a function is found only in its caller's frame.
-        frame = sys._getframe()
+        frame = inspect.currentframe()
+        assert frame
         while frame.f_back and frame.f_globals.get("__name__", "").startswith("surefoot.authoring"):
             frame = frame.f_back
         signature, inner = signature_of(function), list(layers(function))

@@ -9,6 +9,7 @@ from surefoot import Agent
 from surefoot.activities.host import Host
 from surefoot.activities.tools.invocations import _Attempt
 from surefoot.activities.tools.validation import ValidationActivities
+from surefoot.authoring.tools import implementation_of
 from surefoot.core import messages as m
 from surefoot.core.entries import ToolResult
 from surefoot.storage.store import Store
@@ -47,7 +48,7 @@ class Worker:
         environment.info = dataclasses.replace(environment.info, started_time=datetime.now(UTC))
 
         async def attempt():
-            return await _Attempt(self.host, self.tool, part, invocation).run()
+            return await _Attempt(self.host, implementation_of(self.tool), part, invocation).run()
 
         return await environment.run(attempt)
 

@@ -8,6 +8,7 @@ from functools import lru_cache, partial, update_wrapper, wraps
 import pytest
 
 from surefoot import DefinitionError, tool
+from surefoot.authoring.tools import implementation_of
 from tests.authoring.support import Worker
 
 
@@ -94,7 +95,10 @@ CALLABLES = {
 async def test_callable_keeps_what_it_bound_and_is_done_only_when_its_body_is(tmp_path, name):
     worker = Worker(tool(CALLABLES[name], name="pay"), tmp_path)
     worker.tool.undo(CALLABLES[name])
-    assert (list(worker.tool._card().parameters["properties"]), worker.tool.__doc__) == (["amount"], "Pay it.")
+    assert (list(implementation_of(worker.tool).definition().parameters["properties"]), worker.tool.__doc__) == (
+        ["amount"],
+        "Pay it.",
+    )
     assert "account: there is no such" in (await worker.validate({"amount": 1, "account": "theirs"})).failure.message
     for part in ("call", "undo"):
         assert (await worker.invoke(part, {"amount": 5})).result.value == "ours 5"

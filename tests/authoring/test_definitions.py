@@ -8,6 +8,9 @@ from pydantic import BaseModel, Field
 
 import surefoot
 from surefoot import Agent, Budget, DefinitionError, NotYet, Policy, ToolContext, ToolError, tool
+from surefoot.authoring.agent import spec_of
+from surefoot.authoring.tools import implementation_of
+from surefoot.testing import ScriptedModel
 
 
 def plain(order_id: str) -> None: ...
@@ -88,6 +91,22 @@ MISTAKES = {
     "usd=0": lambda: Budget(usd=0),
     "Policy has attempts=True": lambda: Policy(attempts=True),
     "kind='oops'": lambda: ToolError("No.", kind="oops"),
+    "errors={'KeyError': 'not_found'}. Pass a mapping": lambda: tool(errors={"KeyError": "not_found"})(plain),
+    "The keys are: refused, .*, already_done": lambda: tool(advice={"missing": "Search."})(plain),
+    "roles='admin'. Pass a list of names": lambda: tool(roles="admin")(plain),
+    r"roles=\[\]": lambda: tool(roles=[])(plain),
+    "requires='look'. Pass a list of tools": lambda: tool(requires="look")(plain),
+    "approver=' '. Pass the name of a role": lambda: tool(approver=" ")(plain),
+    "fallback=<function two.*Pass another function made with @tool": lambda: tool(fallback=two)(plain),
+    "settle=True": lambda: tool(settle=True)(plain),
+    "check hook of tool 'plain' has waits=0": lambda: tool(plain).check(waits=0),
+    "undo hook of tool 'plain' has idempotent=1": lambda: tool(plain).undo(idempotent=1),
+    "model=<class .*or a model object": lambda: Agent("a", model=ScriptedModel),
+    "lifespan=7. Pass the function, without calling it": lambda: Agent("a", lifespan=7),
+    "validators=<function.*Pass a list of functions": lambda: Agent("a", validators=plain),
+    "ask_timeout=datetime.timedelta": lambda: Agent("a", ask_timeout=timedelta()),
+    "as a tool has share=2": lambda: Agent("a").as_tool(share=2),
+    "as a tool has goal=' '": lambda: Agent("a").for_each(list, " "),
     "after=-1": lambda: NotYet(after=-1),
 }
 
@@ -118,7 +137,7 @@ def test_card_comes_from_the_types_and_the_docstring():
         """
         return Receipt(id=json, state="sent")
 
-    card = refund._card()
+    card = implementation_of(refund).definition()
     assert card.description.splitlines() == [
         "Send money back.",
         "",
@@ -138,8 +157,27 @@ def test_card_comes_from_the_types_and_the_docstring():
 
 
 def test_tool_that_declares_nothing_is_a_write_of_medium_risk():
-    card = tool(plain)._card()
+    card = implementation_of(tool(plain)).definition()
     assert (card.writes, card.risk, card.approval, card.idempotent) == (True, "medium", None, False)
+
+
+def test_hook_or_attribute_that_is_set_after_the_agent_is_made_still_counts():
+    pay, delete = tool(name="pay")(plain), tool(name="delete")(plain)
+    agent = Agent("a", tools=[pay, delete], budget=Budget(usd=Decimal("0.5"), seconds=timedelta(minutes=1)))
+    pay.undo(lambda: None)
+    agent.instructions, agent.tools = "Pay.", (pay,)
+    spec = spec_of(agent)
+    assert (spec.instructions, list(spec.tools["pay"].hooks), spec.tools["delete"].offered) == ("Pay.", ["undo"], False)
+    assert (spec.budget.usd, spec.budget.seconds) == (0.5, 60)
+
+
+def test_wrapped_tool_is_a_copy_with_the_same_definition():
+    pay = tool(plain)
+    pay.check(lambda: None)
+    original = implementation_of(pay)
+    wrapped = original.wrapped(lambda definition, part, function: lambda: (definition.name, part))
+    assert (wrapped.function(), wrapped.hooks["check"].function()) == (("plain", "call"), ("plain", "check"))
+    assert (wrapped.definition(), original.function) == (original.definition(), plain)
 
 
 def test_every_public_name_loads():

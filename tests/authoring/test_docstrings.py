@@ -3,6 +3,7 @@ import json
 import pytest
 
 from surefoot import tool
+from surefoot.authoring.tools import implementation_of
 
 
 @pytest.mark.parametrize(
@@ -24,5 +25,5 @@ def test_what_is_written_about_an_argument_reaches_the_model_once(section):
     def pay(order: str, amount: int): ...
 
     pay.__doc__ = f"Pay it.\n\n{section}\n"
-    card = tool(pay)._card()
+    card = implementation_of(tool(pay)).definition()
     assert (card.description + json.dumps(card.parameters)).count("in cents") == 1

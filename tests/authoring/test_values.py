@@ -16,6 +16,7 @@ from surefoot.activities.agent.proposals import decision_from
 from surefoot.activities.values.arguments import normalise
 from surefoot.activities.values.parsing import parse
 from surefoot.activities.values.to_json import jsonable
+from surefoot.authoring.tools import implementation_of
 from surefoot.core.base import compact_json, json_problem
 from surefoot.core.preview import preview
 from surefoot.models import Packet, ProposedCall, Reply
@@ -34,7 +35,7 @@ def read(kind, value):
     def work(x): ...
 
     work.__annotations__ = {"x": kind}
-    signature = tool(work)._signature
+    signature = implementation_of(tool(work)).signature
     stored = normalise(signature.adapter, signature.parameters, {"x": value})
     return signature.values(parse(signature.adapter, stored))["x"]
 

@@ -1,0 +1,99 @@
+"""The tools that one task queue serves. Nothing here knows of a model."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self, runtime_checkable
+
+from surefoot.authoring.tool_implementation import ToolImplementation
+from surefoot.authoring.tools import Tool, implementation_of
+from surefoot.core.agent_spec import ToolDefinition
+from surefoot.core.errors import DefinitionError
+
+
+@dataclass(frozen=True, eq=False)
+class DeferredTools:
+    """Tools that are known only once a worker starts. Each worker calls `open`, and stays in it while it serves."""
+
+    name: str
+    may_write: bool
+    open: Callable[[], AbstractAsyncContextManager[Sequence[Tool[..., Any]]]]
+
+
+@runtime_checkable
+class ToolSource(Protocol):
+    """An entry of `tools=[...]` that stands for several tools, such as an MCP server."""
+
+    name: str
+    __surefoot_source__: DeferredTools
+
+
+@dataclass(frozen=True)
+class Toolset:
+    owner: str
+    """Whose tools they are, as errors say it."""
+    tools: Mapping[str, ToolImplementation]
+    """By name. It includes the tools that only the engine calls, such as fallbacks."""
+    sources: tuple[DeferredTools, ...]
+    """The sources that have not been opened yet."""
+    from_sources: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, owner: str, listed: Sequence[object]) -> Self:
+        for item in listed:
+            if not isinstance(item, Tool | ToolSource):
+                what = getattr(item, "__name__", item)
+                raise DefinitionError(
+                    f"{owner} lists {what!r}, which is not a tool. Decorate it with @tool, above any other decorator."
+                )
+            if listed.count(item) > 1:
+                raise DefinitionError(f"{owner} lists the tool {item.name!r} twice. Remove one.")
+        sources = tuple(item.__surefoot_source__ for item in listed if isinstance(item, ToolSource))
+        return cls(owner, {}, sources).adding(implementation_of(item) for item in listed if isinstance(item, Tool))
+
+    @property
+    def may_write(self) -> bool:
+        return any(tool.policy.writes for tool in self.tools.values()) or any(each.may_write for each in self.sources)
+
+    def definitions(self, listed: Iterable[Tool[..., Any]]) -> dict[str, ToolDefinition]:
+        """A caller is offered the `listed` tools and those from sources. Only the engine calls the others."""
+        offered = {*(implementation_of(tool).name for tool in listed), *self.from_sources}
+        return {
+            name: tool.definition().model_copy(update={"offered": name in offered}) for name, tool in self.tools.items()
+        }
+
+    def adding(self, added: Iterable[ToolImplementation]) -> Self:
+        """A copy that also has these tools and their fallbacks."""
+        tools = dict(self.tools)
+        tool: ToolImplementation | None
+        for tool in added:
+            while tool:
+                if tools.setdefault(tool.name, tool) is not tool:
+                    raise DefinitionError(f"{self.owner} has two tools named {tool.name!r}. Give one another name=.")
+                tool = tool.fallback
+        return replace(self, tools=tools)
+
+    def with_sources_opened(
+        self, opened: Mapping[DeferredTools, Sequence[Tool[..., Any]]], reserved: Collection[str]
+    ) -> Self:
+        """A copy that has the sources' tools. A name that is reserved or used twice gets its source's name in front."""
+        uses = Counter([*self.tools, *reserved, *(tool.name for source in self.sources for tool in opened[source])])
+        found = []
+        for source in self.sources:
+            names = {tool.name: f"{source.name}_{tool.name}" for tool in opened[source] if uses[tool.name] > 1}
+            found += [_renamed(implementation_of(tool), names) for tool in opened[source]]
+        return replace(self.adding(found), sources=(), from_sources=tuple(tool.name for tool in found))
+
+    def check_requires(self, required: Iterable[str]) -> None:
+        """Each name in `required`, or in a tool's `requires`, must be a tool. This waits until sources are opened."""
+        wanted = {*required, *(name for tool in self.tools.values() for name in tool.policy.requires)}
+        for name in () if self.sources else wanted - self.tools.keys():
+            raise DefinitionError(f"{self.owner} requires {name!r}, or a tool of its does. Add that to its tools.")
+
+
+def _renamed(tool: ToolImplementation, names: Mapping[str, str]) -> ToolImplementation:
+    # Return a copy, because another agent may share the source and have no clash.
+    requires = [names.get(name, name) for name in tool.policy.requires]
+    policy = tool.policy.model_copy(update={"name": names.get(tool.name, tool.name), "requires": requires})
+    return replace(tool, policy=policy)
