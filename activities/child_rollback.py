@@ -1,4 +1,4 @@
-"""The activities by which a parent rolls its children back. They do what a person's `rollback` does."""
+"""The activities that roll back a run's sub-agents. They send the same signal as `surefoot rollback`."""
 
 import asyncio
 import contextlib
@@ -29,11 +29,11 @@ async def inspect_children(query: m.ChildrenQuery) -> m.ChildrenReport:
 
 
 @activity.defn(name=m.ROLL_BACK_CHILD)
-async def roll_back_child(watch: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
-    """Ends when the child has closed, has no worker, or has open asks other than the known ones."""
+async def roll_back_child(request: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
+    """Returns when the child has closed, has no worker, or has an open ask that the parent does not know yet."""
     with heartbeating():
         try:
-            return await interruptible(_until_served(watch) if watch.until_served else _see(watch), 86400)
+            return await interruptible(_until_served(request) if request.until_served else _roll_back(request), 86400)
         except WorkerNotReady:
             raise
         except SurefootError as error:  # Its history is deleted or does not replay, and a retry would not help.
@@ -59,47 +59,47 @@ async def _missing_worker(reader: Reader, run: str) -> str | None:
     return next(iter(await missing_workers_below(activity.client(), latest.id)), None)
 
 
-async def _until_served(watch: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
+async def _until_served(request: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
     reader = Reader(activity.client())
-    async with changes(activity.client(), (await reader.chain(watch.run))[-1].id) as changed:
-        while await _missing_worker(reader, watch.run):
+    async with changes(activity.client(), (await reader.chain(request.run))[-1].id) as changed:
+        while await _missing_worker(reader, request.run):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(changed(), 10 * STALLED_SECONDS)
     return m.ChildRollbackStatus()
 
 
-async def _see(watch: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
+async def _roll_back(request: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
     temporal = activity.client()
     reader = Reader(temporal)
-    if watch.since is not None:
-        parent = (await reader.read(watch.run, NEWEST)).state.request.parent
-        if parent is None or run_of(parent.workflow) != watch.parent:
-            raise RunNotFound(f"The sub-agent's run has been deleted, and another run now has its id, {watch.run!r}.")
-    # Asking twice would answer "try that undo again?" for the person, so a retry of this activity must not.
-    if watch.since is not None and not await _asked(reader, watch.run, watch.since):
-        await Sender(temporal, reader).send(watch.run, "rollback", by=watch.parent)
-    async with changes(temporal, (await reader.chain(watch.run))[-1].id) as changed:
-        while (reading := await reader.read(watch.run, NEWEST)).open:
-            asks = reading.state.all_asks(reading.workflow, short_goal(reading.state))
-            if asks and not reading.queued and [each.ask.id for each in asks] != watch.known:
+    if request.since is not None:
+        parent = (await reader.read(request.run, NEWEST)).state.request.parent
+        if parent is None or run_of(parent.workflow) != request.parent:
+            raise RunNotFound(f"The sub-agent's run has been deleted, and another run now has its id, {request.run!r}.")
+    # Send the signal only once. A second one would answer an open "retry this undo?" ask in the person's place.
+    if request.since is not None and not await _rollback_requested(reader, request.run, request.since):
+        await Sender(temporal, reader).send(request.run, "rollback", by=request.parent)
+    async with changes(temporal, (await reader.chain(request.run))[-1].id) as changed:
+        while (history := await reader.read(request.run, NEWEST)).open:
+            asks = history.state.all_asks(history.workflow, short_goal(history.state))
+            if asks and not history.queued and [each.ask.id for each in asks] != request.known:
                 return m.ChildRollbackStatus(asks=asks)
             while True:
-                if agent := await _missing_worker(reader, watch.run):
-                    # `standing` and `halted` keep a parent on an older worker from taking this for success.
+                if agent := await _missing_worker(reader, request.run):
+                    # A parent on an older worker ignores `no_worker`, so `standing` and `halted` must show the failure.
                     return m.ChildRollbackStatus(standing=[no_worker(agent)], halted=True, no_worker=True)
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(changed(), STALLED_SECONDS)
                     break
-    halted = any(isinstance(entry, RollbackEnded) and entry.halted for entry in reading.entries)
-    if reading.state.compacted:
-        reading = await read_with_all_calls(reader, watch.run)
-    await update_from_children(reader, reading)
-    standing = [describe_call(reading.state, call) for call in to_undo(reading.state, [None])]
+    halted = any(isinstance(entry, RollbackEnded) and entry.halted for entry in history.entries)
+    if history.state.compacted:
+        history = await read_with_all_calls(reader, request.run)
+    await update_from_children(reader, history)
+    standing = [describe_call(history.state, call) for call in to_undo(history.state, [None])]
     return m.ChildRollbackStatus(standing=standing, halted=halted)
 
 
-async def _asked(reader: Reader, run: str, since: float) -> bool:
-    reading = await reader.read(run, NEWEST)
-    recorded = (entry for entry in reading.entries if isinstance(entry, RollbackAsked) and entry.at >= since)
-    queued = (signal for signal in reading.queued if isinstance(signal, RollbackSignal))
+async def _rollback_requested(reader: Reader, run: str, since: float) -> bool:
+    history = await reader.read(run, NEWEST)
+    recorded = (entry for entry in history.entries if isinstance(entry, RollbackAsked) and entry.at >= since)
+    queued = (signal for signal in history.queued if isinstance(signal, RollbackSignal))
     return any(each.to is None for each in recorded) or any(each.to is None for each in queued)

@@ -1,4 +1,4 @@
-"""Reading another run's claim. It goes by the claim's history, so the holder's worker need not be up."""
+"""Reads who holds a `once` key. It reads the claim's history, so the holder's worker need not be running."""
 
 import asyncio
 import contextlib
@@ -11,8 +11,8 @@ from surefoot.activities.supervision import heartbeating, interruptible
 from surefoot.core import messages as m
 from surefoot.core.entries import Claim
 
-# A write that is under way is usually over in moments, and then there is more to tell than "under way".
-_PATIENCE = 10.0
+# A running write usually ends soon, so wait a little in order to report its outcome.
+_WAIT_SECONDS = 10.0
 _KEPT = ("done", "unconfirmed")
 _FREE = m.ClaimStatus(run="", call="", keep=0, state="released")
 
@@ -20,14 +20,14 @@ _FREE = m.ClaimStatus(run="", call="", keep=0, state="released")
 @activity.defn(name=m.READ_CLAIM)
 async def read_claim(claim: Claim) -> m.ClaimStatus:
     with heartbeating():
-        return await interruptible(_watch(claim.workflow), _PATIENCE * 2.5)
+        return await interruptible(_wait_for_outcome(claim.workflow), _WAIT_SECONDS * 2.5)
 
 
-async def _watch(name: str) -> m.ClaimStatus:
-    until = time.monotonic() + _PATIENCE
-    while (holding := await _read(name)).state == "running" and time.monotonic() < until:
+async def _wait_for_outcome(name: str) -> m.ClaimStatus:
+    until = time.monotonic() + _WAIT_SECONDS
+    while (status := await _read(name)).state == "running" and time.monotonic() < until:
         await asyncio.sleep(0.25)
-    return holding
+    return status
 
 
 async def _read(name: str) -> m.ClaimStatus:
@@ -41,18 +41,18 @@ async def _read(name: str) -> m.ClaimStatus:
     if described.close_time:
         return _FREE
     handle = client.get_workflow_handle(name, run_id=described.run_id)
-    holding, done_at = _FREE, None
+    status, done_at = _FREE, None
     async for event in handle.fetch_history_events():
         payloads = (
             event.workflow_execution_started_event_attributes.input.payloads
             or event.workflow_execution_signaled_event_attributes.input.payloads
         )
         if payloads:
-            (holding,) = await client.data_converter.decode(payloads, [m.ClaimStatus])
-            done_at = done_at or (event.event_time.ToMilliseconds() / 1000 if holding.state in _KEPT else None)
-    if holding.state == "released" or (done_at and time.time() > done_at + holding.keep):
-        # It is over, and only waits for a worker to close it.
+            (status,) = await client.data_converter.decode(payloads, [m.ClaimStatus])
+            done_at = done_at or (event.event_time.ToMilliseconds() / 1000 if status.state in _KEPT else None)
+    if status.state == "released" or (done_at and time.time() > done_at + status.keep):
+        # The claim has ended, but no worker has closed its workflow. Close it so that the key is free.
         with contextlib.suppress(RPCError):
             await handle.terminate(reason="Released by its holder, or expired")
         return _FREE
-    return holding.model_copy(update={"execution": described.run_id})
+    return status.model_copy(update={"execution": described.run_id})

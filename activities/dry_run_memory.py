@@ -1,4 +1,4 @@
-"""Long-term memory for the tools of a run with stubs: it can be read, and takes every change without keeping it."""
+"""Long-term memory in a dry run. Reads are real, and changes are accepted but not saved."""
 
 import builtins
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""What an exception, or a result that is really an error, says about a call."""
+"""Classifies an exception, or a result that reports an error, as a `Failure`."""
 
 import contextlib
 import re
@@ -17,15 +17,15 @@ from surefoot.environment.retry_after import retry_after
 
 _STATUS_FIELDS = ("status_code", "status", "code")
 _MAX_WAIT = 3600
-_IN_TRANSIT = re.compile("OSError|Timeout|Connect|Transport|Network|Operational|Decode")
+_NETWORK_ERROR_NAME = re.compile("OSError|Timeout|Connect|Transport|Network|Operational|Decode")
 
 
-class Reported(ApplicationError):
-    """The engine's own, and safe for history. An `ApplicationError` from the user's code is an error like any other."""
+class EngineError(ApplicationError):
+    """An error that the engine made, with secrets removed. A user's own `ApplicationError` gets no such trust."""
 
 
-def failure(code: str, message: str, advice: str = "", retry_after: float | None = None) -> Failure:
-    return Failure(code=code, message=_safe(message), advice=_safe(advice), retry_after=retry_after)
+def failure(code: str, message: str, advice: str = "", retry_after: float | None = None, **fields: Any) -> Failure:
+    return Failure(code=code, message=_safe(message), advice=_safe(advice), retry_after=retry_after, **fields)
 
 
 def from_exception(error: BaseException) -> Failure:
@@ -37,10 +37,11 @@ def from_exception(error: BaseException) -> Failure:
         message = f"{type(error).__name__}: {error}".removesuffix(": ")
         if from_status := _from_status(error, message):
             return from_status
-        # Nobody should be advised to declare that a lost connection or a timeout changed nothing.
-        in_transit = any(_IN_TRANSIT.search(each.__name__) for each in type(error).__mro__)
-        cause = failure("timeout" if isinstance(error, TimeoutError) else "error", message)
-        return cause.model_copy(update={"exception": None if in_transit else type(error).__name__})
+        # `exception` adds a hint to list the class in `errors=`. That would be unsafe for a timeout or a lost
+        # connection, because the write may have been applied.
+        is_network_error = any(_NETWORK_ERROR_NAME.search(each.__name__) for each in type(error).__mro__)
+        code = "timeout" if isinstance(error, TimeoutError) else "error"
+        return failure(code, message, exception=None if is_network_error else type(error).__name__)
     except Exception:
         return failure("error", type(error).__name__)
 
@@ -73,20 +74,18 @@ def from_returned_object(value: object) -> Failure | None:
 
 
 def from_write_result(value: Json) -> Failure | None:
-    """A result such as {"ok": false}. In a read that is data. A write that returns it has not done its job."""
+    """A result such as {"ok": false}. From a write it is a failure. From a read it is only data."""
     if not isinstance(value, dict):
         return None
     is_graphql_error = value.get("errors") and value.get("data", True) is None
     if not (value.get("ok") is False or value.get("success") is False or is_graphql_error):
         return None
-    return failure("refused", f"The tool reported a failure: {compact_json(value)}").model_copy(
-        update={"inferred": True}
-    )
+    return failure("refused", f"The tool reported a failure: {compact_json(value)}", inferred=True)
 
 
-def retryable(cause: Failure) -> Reported:
+def retryable(cause: Failure) -> EngineError:
     """The failure as an error that Temporal retries. Raise it `from None`: a cause's text could hold a secret."""
-    return Reported(
+    return EngineError(
         cause.message,
         cause,
         type=cause.code,
@@ -95,12 +94,14 @@ def retryable(cause: Failure) -> Reported:
     )
 
 
-def final(cause: Failure) -> Reported:
-    return Reported(cause.message, cause, type=cause.code, non_retryable=True, category=ApplicationErrorCategory.BENIGN)
+def final(cause: Failure) -> EngineError:
+    return EngineError(
+        cause.message, cause, type=cause.code, non_retryable=True, category=ApplicationErrorCategory.BENIGN
+    )
 
 
 def _from_status(error: BaseException, message: str) -> Failure | None:
-    """httpx, requests, aiohttp, urllib and the vendors' SDKs each keep the status somewhere else."""
+    """Finds the HTTP status, which httpx, requests, aiohttp, urllib and vendors' SDKs each keep in another place."""
     response = getattr(error, "response", None)
     places = [getattr(response, "status_code", None), getattr(error, "status_code", None)]
     if hasattr(error, "headers"):
@@ -125,5 +126,5 @@ def _for_status(status: int, message: str, wait: float | None = None) -> Failure
 
 
 def _safe(text: str) -> str:
-    # Redact before clipping, or a secret could be cut in half and survive.
+    # Redact before truncating. Half of a secret would not be recognised, and would stay in the text.
     return truncate(redact(sanitize_text(text[:20_000])), 2000)

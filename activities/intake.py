@@ -1,6 +1,7 @@
-"""The intake activity: validate the request against the agent, and hand the run its contract."""
+"""The first activity of a run. It validates the request, and returns the `AgentSpec` that the run will follow."""
 
 import secrets
+from functools import partial
 
 from temporalio import activity
 
@@ -8,6 +9,8 @@ from surefoot.activities.failures import failure, final
 from surefoot.activities.host import Host
 from surefoot.activities.notify.channels import from_settings
 from surefoot.activities.supervision import in_thread
+from surefoot.authoring.agent import config_of
+from surefoot.authoring.family import request_problem
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import AgentSpec, BudgetLimits
 from surefoot.core.request import ParentInfo, Request
@@ -24,41 +27,32 @@ class IntakeActivity:
         request, agent_spec, agent = intake.request, self._host.agent_spec, self._host.agent
         if not intake.refresh:
             # The validators of the input type are the user's code, and may block.
-            objection = (
-                await in_thread(lambda: agent._objection(request)) if agent._input else agent._objection(request)
-            )
-            if problem := objection or _elsewhere(request, agent_spec):
+            check = partial(request_problem, agent, request)
+            objection = await in_thread(check) if config_of(agent).input else check()
+            if problem := objection or _wrong_environment(request, agent_spec):
                 raise final(failure("refused", problem))
         # A sub-agent that has a model of its own keeps it.
         model = agent_spec.model if request.parent and agent.model else request.model or agent_spec.model
-        known = await in_thread(lambda: self._host.window(model))
-        agent_spec = agent_spec.model_copy(
-            update={
-                "model": model,
-                "window": min(agent_spec.window, known or agent_spec.window),
-                "notices": self._notices,
-            }
-        )
+        known = await in_thread(lambda: self._host.models.window(model))
+        window = min(agent_spec.window, known or agent_spec.window)
+        agent_spec = agent_spec.model_copy(update={"model": model, "window": window, "notices": self._notices})
         if request.parent:
-            agent_spec = _within(agent_spec, request.parent)
+            agent_spec = _limited_by_parent(agent_spec, request.parent)
         return m.IntakeResult(agent_spec=agent_spec, nonce=secrets.token_hex(16))
 
 
-def _elsewhere(request: Request, agent_spec: AgentSpec) -> str | None:
+def _wrong_environment(request: Request, agent_spec: AgentSpec) -> str | None:
     if agent_spec.environment and request.environment not in (None, agent_spec.environment):
         return f"The run is for {request.environment!r}, but this worker's SUREFOOT_ENV is {agent_spec.environment!r}."
     return None
 
 
-def _within(agent_spec: AgentSpec, parent: ParentInfo) -> AgentSpec:
+def _limited_by_parent(agent_spec: AgentSpec, parent: ParentInfo) -> AgentSpec:
     share = dict(parent.budget)
     limits = {
         name: min((each for each in (own, share[name]) if each is not None), default=None)
         for name, own in agent_spec.budget
     }
-    alone = parent.one_of_many and agent_spec.on_failure == "keep"
-    update = {
-        "budget": BudgetLimits.model_validate(limits),
-        "on_failure": "rollback" if alone else agent_spec.on_failure,
-    }
-    return agent_spec.model_copy(update=update)
+    # A batch goes on when one item fails, so that item must undo its own writes.
+    on_failure = "rollback" if parent.one_of_many and agent_spec.on_failure == "keep" else agent_spec.on_failure
+    return agent_spec.model_copy(update={"budget": BudgetLimits.model_validate(limits), "on_failure": on_failure})

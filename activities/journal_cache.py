@@ -1,4 +1,4 @@
-"""The worker's bounded cache of journals, which lets the workflow send only what is new."""
+"""The worker's bounded cache of journals. With it, a workflow sends an activity only the newest entries."""
 
 import asyncio
 import time
@@ -15,12 +15,12 @@ from surefoot.core.state import State
 
 _MAX_RUNS = 500
 _MAX_BYTES = 16_000_000
-# No activity hears that a run has closed or begun to wait, so its journal goes when it has not been used for this long.
+# A worker is not told when a run closes or starts to wait, so a journal is dropped after this long unused.
 _IDLE_SECONDS = 120
 
 
 @dataclass
-class _Known:
+class _Journal:
     state: State = field(default_factory=State)
     digests: list[str] = field(default_factory=lambda: [""])
     size: int = 0
@@ -40,49 +40,49 @@ class _Known:
 
 class JournalCache:
     def __init__(self) -> None:
-        self._known: OrderedDict[str, _Known] = OrderedDict()
+        self._journals: OrderedDict[str, _Journal] = OrderedDict()
 
-    def follows(self, tail: JournalTail) -> bool:
+    def is_ready(self, tail: JournalTail) -> bool:
         """Whether `state` can answer at once, with no query."""
-        known = self._known.get(activity.info().workflow_run_id or "")
-        if known is None:
+        journal = self._journals.get(activity.info().workflow_run_id or "")
+        if journal is None:
             return tail.start == 0
-        return not known.lock.locked() and known.digests[tail.start : tail.start + 1] == [tail.digest]
+        return not journal.lock.locked() and journal.digests[tail.start : tail.start + 1] == [tail.digest]
 
     async def state(self, tail: JournalTail) -> State:
-        """The state of the calling run, at the end of `tail` or later. Use it before the next `await`."""
+        """The calling run's state, at the end of `tail` or later. It is shared, and can change at the next `await`."""
         key = activity.info().workflow_run_id or ""
-        known = self._known.setdefault(key, _Known())
-        self._known.move_to_end(key)
-        known.used_at = time.monotonic()
-        async with known.lock:
-            fresh = len(known) == 0
-            await self._fetch(known, tail.start)
-            if known.digests[tail.start] != tail.digest and not fresh:
-                known.state, known.digests, known.size = State(), [""], 0
-                await self._fetch(known, tail.start)
-            # What the workflow itself just gave is right, even if an older release digested it differently.
-            known.digests[tail.start] = tail.digest
-            known.extend(tail.entries[len(known) - tail.start :])
+        journal = self._journals.setdefault(key, _Journal())
+        self._journals.move_to_end(key)
+        journal.used_at = time.monotonic()
+        async with journal.lock:
+            fresh = len(journal) == 0
+            await self._fetch(journal, tail.start)
+            if journal.digests[tail.start] != tail.digest and not fresh:
+                journal.state, journal.digests, journal.size = State(), [""], 0
+                await self._fetch(journal, tail.start)
+            # Accept the workflow's digest, because an older release may have computed it differently.
+            journal.digests[tail.start] = tail.digest
+            journal.extend(tail.entries[len(journal) - tail.start :])
         self._trim()
-        return known.state
+        return journal.state
 
-    async def _fetch(self, known: _Known, length: int) -> None:
-        while len(known) < length:
+    async def _fetch(self, journal: _Journal, length: int) -> None:
+        while len(journal) < length:
             info = activity.info()
             handle = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
             page = await handle.query(
-                JOURNAL_QUERY, len(known), result_type=JournalPage, rpc_timeout=timedelta(seconds=30)
+                JOURNAL_QUERY, len(journal), result_type=JournalPage, rpc_timeout=timedelta(seconds=30)
             )
             if not page.entries:
                 raise RuntimeError("The run's journal is shorter than the run said.")
-            # A query can show entries of a workflow task that later fails. Those up to `length` are committed.
-            known.extend(page.entries[: length - len(known)])
+            # A query can return entries of a workflow task that later fails. Only the first `length` are committed.
+            journal.extend(page.entries[: length - len(journal)])
 
     def _trim(self) -> None:
-        size = sum(known.size for known in self._known.values())
-        while len(self._known) > 1:
-            idle = time.monotonic() - next(iter(self._known.values())).used_at > _IDLE_SECONDS
-            if not (idle or len(self._known) > _MAX_RUNS or size > _MAX_BYTES):
+        size = sum(journal.size for journal in self._journals.values())
+        while len(self._journals) > 1:
+            idle = time.monotonic() - next(iter(self._journals.values())).used_at > _IDLE_SECONDS
+            if not (idle or len(self._journals) > _MAX_RUNS or size > _MAX_BYTES):
                 break
-            size -= self._known.popitem(last=False)[1].size
+            size -= self._journals.popitem(last=False)[1].size

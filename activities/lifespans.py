@@ -1,4 +1,4 @@
-"""Opens an agent's lifespan, in whichever of Python's forms it was written."""
+"""Opens an agent's lifespan, which may be sync or async, and a function, a generator or a context manager."""
 
 import asyncio
 import contextlib

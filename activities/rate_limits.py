@@ -1,4 +1,4 @@
-"""Turns under a rate or concurrency limit. No activity waits for one on a worker, where it would take up a slot."""
+"""Permits under a rate or concurrency limit. An activity never waits for a permit, as it would hold a worker slot."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ import structlog
 from temporalio import activity
 from temporalio.exceptions import ApplicationErrorCategory
 
-from surefoot.activities.failures import Reported, failure, retryable
+from surefoot.activities.failures import EngineError, failure, retryable
 from surefoot.activities.host import Host
 from surefoot.core import messages as m
 from surefoot.core.errors import SurefootError
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 log = structlog.get_logger("surefoot")
 
 
-class Turn:
-    """A call's turn. It ends when the last `held` block does, as a function's thread can outlive its activity."""
+class _HeldPermit:
+    """Released when the last `held` block ends, because a tool's thread can outlive its activity."""
 
     def __init__(self, end: Callable[[], None]) -> None:
         self._end = end
@@ -43,59 +43,59 @@ class Turn:
                     self._end()
 
 
-async def take_permit(host: Host, line: m.LimitKey) -> Callable[[], contextlib.AbstractContextManager[None]]:
-    """What holds the turn. With none to be had, the activity ends here, and its workflow waits in line."""
-    limit = host.turnstile and host.limit(line)
-    if not host.turnstile or not limit:
+async def take_permit(host: Host, key: m.LimitKey) -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """Returns a context manager that holds the permit. If none is free, the activity fails and its workflow queues."""
+    limit = host.rate_limiter and host.limit(key)
+    if not host.rate_limiter or not limit:
         return contextlib.nullcontext
     try:
-        end = await host.turnstile.start(_ticket(host.turnstile, line), limit)
+        end = await host.rate_limiter.start(_permit(host.rate_limiter, key), limit)
     except asyncio.CancelledError:
-        # Were a write to end as cancelled, nobody could tell that it had not begun.
+        # Report a rate limit and not a cancel, because a cancelled write would count as an unknown outcome.
         if not activity.is_cancelled():
             raise
         end = None
     if end is None:
-        raise Reported(
-            f"{line.name} is at its limit.",
-            m.RateLimited(line=line, failures=activity.info().attempt - 1),
+        raise EngineError(
+            f"{key.name} is at its limit.",
+            m.RateLimited(line=key, failures=activity.info().attempt - 1),
             type=m.RATE_LIMITED,
             non_retryable=True,
             category=ApplicationErrorCategory.BENIGN,
         )
-    return Turn(end).held
+    return _HeldPermit(end).held
 
 
 def activities(host: Host) -> list[Callable[..., Any]]:
     @activity.defn(name=m.WAIT_FOR_PERMIT)
-    async def wait_in_line(place: m.PermitRequest) -> bool:
-        """Whether it had to wait. If so, it is completed by whichever worker finds that its turn has come."""
-        turnstile, limit, info = host.turnstile, host.limit(place.line), activity.info()
-        if turnstile and limit:
-            ticket = _ticket(turnstile, place.line)
-            with _explained():
-                due = await turnstile.join(ticket, limit, since=place.since, keep=place.keep, token=info.task_token)
+    async def wait_for_permit(request: m.PermitRequest) -> bool:
+        """Returns whether it had to wait. The worker that grants the permit completes a waiting activity."""
+        limiter, limit, info = host.rate_limiter, host.limit(request.line), activity.info()
+        if limiter and limit:
+            permit = _permit(limiter, request.line)
+            with _retried_if_unavailable():
+                due = await limiter.join(permit, limit, since=request.since, keep=request.keep, token=info.task_token)
             if not due:
                 activity.raise_complete_async()
         return info.attempt > 1
 
     @activity.defn(name=m.RELEASE_PERMIT)
-    async def leave_line(line: m.LimitKey) -> None:
-        if host.turnstile:
-            with _explained():
-                await host.turnstile.leave(_ticket(host.turnstile, line))
+    async def release_permit(key: m.LimitKey) -> None:
+        if host.rate_limiter:
+            with _retried_if_unavailable():
+                await host.rate_limiter.leave(_permit(host.rate_limiter, key))
 
-    return [wait_in_line, leave_line]
+    return [wait_for_permit, release_permit]
 
 
-def _ticket(turnstile: "RateLimiter", line: m.LimitKey) -> "Permit":
-    # The marks that tell two models of one name apart differ from agent to agent.
-    name = line.name.rstrip("'")
-    return turnstile.permit(f"{line.kind}~{name}", f"{activity.info().workflow_run_id}~{line.call}")
+def _permit(limiter: "RateLimiter", key: m.LimitKey) -> "Permit":
+    # Remove the ' marks that `Models` adds to a repeated name, because they differ from agent to agent.
+    name = key.name.rstrip("'")
+    return limiter.permit(f"{key.kind}~{name}", f"{activity.info().workflow_run_id}~{key.call}")
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def _retried_if_unavailable() -> Iterator[None]:
     try:
         yield
     except SurefootError as error:

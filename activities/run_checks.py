@@ -1,4 +1,4 @@
-"""The checks that a worker makes through a client, because a workflow cannot see other workflows by itself."""
+"""Checks that run before an activity. They need a Temporal client, because a workflow cannot read other workflows."""
 
 import asyncio
 from typing import Any
@@ -25,7 +25,7 @@ from surefoot.core.signals import Cancel
 
 class RunChecks(Interceptor):
     def __init__(self, agent_spec: AgentSpec) -> None:
-        self._undoable = [name for name, card in agent_spec.tools.items() if card.child or "undo" in card.hooks]
+        self._undoable = [name for name, tool in agent_spec.tools.items() if tool.child or "undo" in tool.hooks]
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _BeforeActivity(next)
@@ -35,7 +35,7 @@ class RunChecks(Interceptor):
 
         class Inbound(WorkflowInboundInterceptor):
             async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
-                # The answer is this worker's, not the run's. A closed run keeps the tools of an earlier deploy.
+                # Answer with this worker's tools, because a closed run's own spec may be from an earlier deploy.
                 workflow.set_query_handler(UNDOABLE_TOOLS_QUERY, lambda: undoable)
                 return await super().execute_workflow(input)
 
@@ -54,7 +54,7 @@ class _BeforeActivity(ActivityInboundInterceptor):
 
 
 async def _refuse_used_id(run: str) -> None:
-    """Temporal allows the id of a run whose first workflow is gone, though RUN~2 still holds that run's data."""
+    """Temporal allows an id again once its first workflow is deleted, although RUN~2 may still hold that run."""
     temporal = activity.client()
     for name in dict.fromkeys([next_workflow(run), *(row.id for row in await later_workflows(temporal, run))]):
         if await describe(temporal, name):
@@ -63,7 +63,7 @@ async def _refuse_used_id(run: str) -> None:
 
 
 async def _refuse_write(info: activity.Info) -> m.Report | None:
-    """A cancel travels down one worker at a time, so an approval that was sent after it can arrive first."""
+    """Refuse a write if a parent was stopped. A cancel passes down level by level, so an approval can overtake it."""
     temporal, workflow_id = activity.client(), info.workflow_id or ""
     try:
         async with asyncio.timeout(info.heartbeat_timeout.total_seconds() / 2 if info.heartbeat_timeout else None):

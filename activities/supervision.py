@@ -1,4 +1,4 @@
-"""Running other people's code inside an activity: heartbeats, deadlines, and a worker that is asked to stop."""
+"""Runs users' code inside an activity, with heartbeats, deadlines and worker shutdown."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from surefoot.core.messages import WORKER_STOPPED, Heartbeat
 
 T = TypeVar("T")
 
-# These fail on a thread, which has no running event loop.
+# asyncio functions that fail on a thread, because a thread has no running event loop.
 _NEED_A_LOOP = {"create_task", "ensure_future", "gather", "shield", "get_running_loop"}
 
 
@@ -45,7 +45,7 @@ def heartbeating(details: Callable[[], Heartbeat] = Heartbeat, *, at_once: bool 
 
 
 async def interruptible(work: Awaitable[T], seconds: float) -> T:
-    """Work that is safe to abandon. Raises TimeoutError when its time is up, and gives way when the worker stops."""
+    """Await work that is safe to abandon. Raises TimeoutError after `seconds`, or a retryable error on shutdown."""
     task = asyncio.ensure_future(work)
     stopping = asyncio.ensure_future(activity.wait_for_worker_shutdown())
     try:
@@ -53,7 +53,7 @@ async def interruptible(work: Awaitable[T], seconds: float) -> T:
         if task.done():
             return task.result()
         if stopping.done():
-            # An ordinary error, so that another worker retries it and nobody takes it for a user's cancel.
+            # Raise a retryable error and not a cancel, so that another worker runs the activity again.
             raise retryable(failure(WORKER_STOPPED, "The worker stopped.", retry_after=0))
         raise TimeoutError
     finally:
@@ -62,7 +62,7 @@ async def interruptible(work: Awaitable[T], seconds: float) -> T:
 
 
 def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
-    """On a daemon thread of its own: one that never returns must not use up a pool, nor stop the worker exiting."""
+    """Run on a new daemon thread, so that a function which hangs cannot exhaust a pool or block the worker's exit."""
     loop = asyncio.get_running_loop()
     future: asyncio.Future[T] = loop.create_future()
 
@@ -75,7 +75,7 @@ def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
         try:
             outcome = future.set_result, function()
         except BaseException as error:
-            outcome = future.set_exception, contained(error)
+            outcome = future.set_exception, as_ordinary_error(error)
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(deliver, *outcome)
 
@@ -83,8 +83,8 @@ def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
     return future
 
 
-def contained(error: BaseException) -> Exception:
-    """A tool that calls sys.exit() has failed. It has not asked the worker to exit."""
+def as_ordinary_error(error: BaseException) -> Exception:
+    """Convert SystemExit and the like, so that a tool which calls `sys.exit()` fails and the worker keeps running."""
     if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error
     return RuntimeError(f"The function raised {error!r}")

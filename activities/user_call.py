@@ -1,4 +1,4 @@
-"""Calls a user's function and runs its body to the end, with none of its sync code on the event loop."""
+"""Calls a user's function until its body has finished. Its sync code never runs on the event loop."""
 
 import asyncio
 import concurrent.futures
@@ -9,18 +9,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from surefoot.activities.supervision import contained, in_thread, is_async
+from surefoot.activities.supervision import as_ordinary_error, in_thread, is_async
 from surefoot.activities.values.rows import fetch_all, is_query_result
 from surefoot.activities.values.to_json import MAX_ITEMS
 
 
 class UserCall:
-    """A decorator can return before the body has run: with a coroutine, a future or a generator."""
+    """A call may return a coroutine, a future or a generator before its body has run. This finishes each of those."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._on_loop = is_async(function)
         self.cancellable = self._on_loop
-        """Whether cancelling the task now would stop the work. It cannot stop a thread."""
+        """Whether cancelling the task now would stop the work. Work on a thread cannot be stopped."""
 
     async def run(self, begin: Callable[[], object]) -> object:
         """`begin` calls the function with its arguments."""
@@ -30,7 +30,7 @@ class UserCall:
 
     async def _finish(self, value: Any) -> object:
         while True:
-            # A bare future, as from `run_in_executor`, may stand for a thread.
+            # A future that is not a task, such as one from `run_in_executor`, may be running on a thread.
             self.cancellable = not isinstance(value, asyncio.Future) or isinstance(value, asyncio.Task)
             if isinstance(value, concurrent.futures.Future):
                 self.cancellable = False
@@ -39,7 +39,7 @@ class UserCall:
                 value = await _guarded(value)
             elif isinstance(value, AsyncIterator):
                 value = await _guarded(_collect(value))
-            elif isinstance(value, sqlite3.Cursor):  # Made on the loop's thread, which alone may read it.
+            elif isinstance(value, sqlite3.Cursor):  # SQLite lets only the thread that made it read it.
                 value = fetch_all(value)
             elif _is_lazy(value):
                 self.cancellable = False
@@ -100,9 +100,9 @@ async def _guarded(work: Awaitable[object]) -> object:
     try:
         return await work
     except (SystemExit, KeyboardInterrupt) as error:
-        raise contained(error) from None
+        raise as_ordinary_error(error) from None
     except asyncio.CancelledError as error:
         task = asyncio.current_task()
         if task and task.cancelling():
             raise
-        raise contained(error) from None
+        raise as_ordinary_error(error) from None

@@ -8,14 +8,15 @@ from typing import Any
 from temporalio import activity
 
 from surefoot.activities.agent.grounding import Sources
-from surefoot.activities.failures import Reported, failure, from_exception, retryable
+from surefoot.activities.failures import EngineError, failure, from_exception, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.supervision import heartbeating, in_thread, interruptible
 from surefoot.activities.user_call import call
 from surefoot.activities.values.outputs import typed_answer
 from surefoot.activities.values.results import unpack
+from surefoot.authoring.agent import config_of
 from surefoot.authoring.callables import name_of, signature_of
-from surefoot.authoring.context import ToolContext
+from surefoot.authoring.context import ActivityContext
 from surefoot.authoring.outcomes import ToolError
 from surefoot.core import messages as m
 from surefoot.core.base import Json, compact_json
@@ -31,17 +32,17 @@ class AnswerActivities:
         self._host = host
 
     @activity.defn(name=m.CHECK_ANSWER)
-    async def check(self, errand: m.BuiltinRequest) -> m.Report:
+    async def check(self, request: m.BuiltinRequest) -> m.Report:
         began = time.monotonic()
         with heartbeating():
-            state, final = await self._host.state(errand.tail), FinalAnswer.model_validate(errand.arguments)
+            state, final = await self._host.state(request.tail), FinalAnswer.model_validate(request.arguments)
             try:
                 problem = await interruptible(self._problem(state, final), state.agent_spec.validating.timeout)
             except (ToolError, ValueError, AssertionError) as error:
                 problem = str(error) or "A validator refused it."
             except WorkerNotReady as error:
                 raise retryable(failure(m.WORKER_NOT_READY, str(error))) from None
-            except Reported:
+            except EngineError:
                 raise
             except Exception as error:
                 raise retryable(from_exception(error)) from None
@@ -52,10 +53,10 @@ class AnswerActivities:
             return problem
         agent = self._host.agent
         answer = final.answer
-        if agent.validators and (adapter := agent._output):
+        if agent.validators and (adapter := config_of(agent).output):
             answer = await in_thread(lambda: typed_answer(adapter, final.answer, _as_written(state)))
-        ctx = ToolContext(user=state.request.user, role=state.request.role, deps=self._host.deps, run=state.run)
-        await self._host.furnish(ctx, run_context(state), "validator")
+        ctx = ActivityContext(user=state.request.user, role=state.request.role, deps=self._host.deps, run=state.run)
+        await self._host.fill_context(ctx, run_context(state), "validator")
         for validator in agent.validators:
             verdict = await _run(validator, answer, ctx)
             if verdict is False or (isinstance(verdict, str) and verdict is not answer):
@@ -70,7 +71,7 @@ class AnswerActivities:
         values += [memory.text for memory in state.recalled()]
         values += [unpack(item.result, self._host.store) for item in state.workspace.values()]
         for each in cited or fresh:
-            # The arguments of a write are what was done. Those of a read are only what the model said.
+            # A write's arguments are evidence of what was done. A read's arguments are only the model's own words.
             values += [unpack(each.call.result, self._host.store)] if each.call.result else []
             values += [each.call.arguments] if each.call.writes else []
         missing = Sources(values).unsupported(final.answer, final.derived, known=state.calls)
@@ -89,6 +90,6 @@ def _as_written(state: State) -> Json:
     return calls[0].arguments.get("answer") if calls else None
 
 
-async def _run(validator: Callable[..., Any], answer: object, ctx: ToolContext) -> Any:
+async def _run(validator: Callable[..., Any], answer: object, ctx: ActivityContext) -> Any:
     extra = {"ctx": ctx} if "ctx" in signature_of(validator).parameters else {}
     return await call(validator, answer, **extra)

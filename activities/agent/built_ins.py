@@ -8,7 +8,7 @@ from typing import Any
 from temporalio import activity
 
 from surefoot.activities.agent.grounding import Sources
-from surefoot.activities.failures import Reported, failure, from_exception, retryable
+from surefoot.activities.failures import EngineError, failure, from_exception, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.supervision import heartbeating, in_thread, interruptible
 from surefoot.activities.values.results import unpack
@@ -49,26 +49,26 @@ class BuiltinActivities:
 
     def _activity(self, name: str, work: Callable[[State, m.BuiltinRequest], m.Report]) -> Callable[..., Any]:
         @activity.defn(name=name)
-        async def run(errand: m.BuiltinRequest) -> m.Report:
+        async def run(request: m.BuiltinRequest) -> m.Report:
             with heartbeating():
-                state = await self._host.state(errand.tail)
+                state = await self._host.state(request.tail)
                 try:
                     return await interruptible(
-                        in_thread(lambda: work(state, errand)), state.agent_spec.validating.timeout
+                        in_thread(lambda: work(state, request)), state.agent_spec.validating.timeout
                     )
                 except ToolError as error:
                     return m.Report(failure=from_exception(error))
                 except WorkerNotReady as error:
                     raise retryable(failure(m.WORKER_NOT_READY, str(error))) from None
-                except Reported:
+                except EngineError:
                     raise
                 except Exception as error:
                     raise retryable(failure("unavailable", from_exception(error).message)) from None
 
         return run
 
-    def _read_more(self, state: State, errand: m.BuiltinRequest) -> m.Report:
-        wanted = ReadMore.model_validate(errand.arguments)
+    def _read_more(self, state: State, request: m.BuiltinRequest) -> m.Report:
+        wanted = ReadMore.model_validate(request.arguments)
         text, start = self._text(state, wanted.id), wanted.offset
         if wanted.find:
             found = re.compile(re.escape(wanted.find), re.IGNORECASE).search(text, start)
@@ -80,11 +80,8 @@ class BuiltinActivities:
         while len(compact_json(page).encode()) > room:
             page = page[: len(page) * 9 // 10]
         end = start + len(page)
-        return m.Report(
-            result=ToolResult(
-                value={"text": page, "next_offset": end if end < len(text) else None, "length": len(text)}
-            )
-        )
+        value = {"text": page, "next_offset": end if end < len(text) else None, "length": len(text)}
+        return m.Report(result=ToolResult(value=value))
 
     def _text(self, state: State, name: str) -> str:
         if goal_is_withheld(state) if name in (GOAL, INPUT) else is_withheld(state, name):
@@ -100,9 +97,9 @@ class BuiltinActivities:
             value = unpack(found.call.result, self._host.store)
         return value if isinstance(value, str) else compact_json(value)
 
-    def _items(self, state: State, errand: m.BuiltinRequest) -> m.Report:
+    def _items(self, state: State, request: m.BuiltinRequest) -> m.Report:
         """A batch's items by id: from a mapping, from objects with an `id`, or from the ids alone."""
-        result = ToolResult.model_validate(errand.arguments)
+        result = ToolResult.model_validate(request.arguments)
         if result.size and not result.stored:
             raise ToolError("The list of items could not be stored, and a preview would leave some out.", "unavailable")
         listed = unpack(result, self._host.store)
@@ -115,35 +112,37 @@ class BuiltinActivities:
             raise ToolError(f"A batch is a list of up to {MAX_BATCH:,} items, and {_BATCH_BYTES:,} bytes. List fewer.")
         return m.Report(result=ToolResult(value=listed))
 
-    def _recall(self, state: State, errand: m.BuiltinRequest) -> m.Report:
-        """For the model's own query, or else for where the run stands. Preferences hold whatever the task is."""
+    def _recall(self, state: State, request: m.BuiltinRequest) -> m.Report:
+        """Search by the model's query, or else by the goal and open questions. The latter also adds preferences."""
         store, owner = self._host.memory, _owner(state)
-        if errand.call:
-            memories = store.recall(owner, Recall.model_validate(errand.arguments).query, _RECALLED)
+        if request.call:
+            memories = store.recall(owner, Recall.model_validate(request.arguments).query, _RECALLED)
         else:
-            standing = [note.text for note in state.notes.values() if note.kind == "question"] + [*state.gaps.values()]
-            query = " ".join([truncate(state.latest_message or state.request.goal, 2000), *standing[-5:]])
+            open_questions = [note.text for note in state.notes.values() if note.kind == "question"] + [
+                *state.gaps.values()
+            ]
+            query = " ".join([truncate(state.latest_message or state.request.goal, 2000), *open_questions[-5:]])
             found = [*store.recall(owner, query, _RECALLED), *store.list(owner, "preference", _PREFERENCES)]
             memories = list({memory.id: memory for memory in found}.values())
         shown = [memory.model_dump(mode="json", include={"kind", "key", "text", "written_at"}) for memory in memories]
-        return m.Report(result=ToolResult(value=shown if errand.call else None), recalled=memories)
+        return m.Report(result=ToolResult(value=shown if request.call else None), recalled=memories)
 
-    def _remember(self, state: State, errand: m.BuiltinRequest) -> m.Report:
-        wanted = Remember.model_validate(errand.arguments)
-        source, expires_at = self._grounds(state, wanted)
+    def _remember(self, state: State, request: m.BuiltinRequest) -> m.Report:
+        wanted = Remember.model_validate(request.arguments)
+        source, expires_at = self._checked_source(state, wanted)
         lesson = Lesson(
             kind=wanted.kind,
             key=wanted.key,
             text=jsonable(wanted.text),
             source=source,
-            writer=f"{state.run} {errand.call}",
+            writer=f"{state.run} {request.call}",
             expires_at=expires_at or datetime.now(UTC) + timedelta(seconds=KEEP_FOR[wanted.kind]),
         )
         memory = self._host.memory.remember(_owner(state), lesson)
         return m.Report(result=ToolResult(value={"remembered": memory.key, "version": memory.version}))
 
-    def _grounds(self, state: State, wanted: Remember) -> tuple[str, datetime | None]:
-        """Only what was verified, was said by the user, or really failed may outlast the run."""
+    def _checked_source(self, state: State, wanted: Remember) -> tuple[str, datetime | None]:
+        """Returns the memory's source and expiry. The source must be a tool's result, the user's words or a failure."""
         found = evidence_for(state, wanted.source)
         call, expires_at = found.call if found else None, None
         if wanted.kind == "preference":
@@ -157,15 +156,11 @@ class BuiltinActivities:
             if not failed or failed.started_at is None or not (failed.failure or failed.verified is False):
                 raise ToolError("As `source`, give the id of a call that ran and failed.")
             cause = failed.failure.message if failed.failure else failed.note
-            values, source = (
-                [cause, failed.arguments],
-                f"{describe_call(state, failed)}: {truncate(Mask(state).text(cause), 200)}",
-            )
+            values = [cause, failed.arguments]
+            source = f"{describe_call(state, failed)}: {truncate(Mask(state).text(cause), 200)}"
         elif found and call and call.result and found.fresh and found.tool in state.agent_spec.tools:
-            values, source = (
-                [unpack(call.result, self._host.store), call.arguments],
-                format_call(found.tool, masked_arguments(state, call.tool, call.arguments)),
-            )
+            values = [unpack(call.result, self._host.store), call.arguments]
+            source = format_call(found.tool, masked_arguments(state, call.tool, call.arguments))
             expires_at = datetime.fromtimestamp(call.expires_at, UTC) if call.expires_at else None
         else:
             raise ToolError("As `source`, give the id of a fresh result of a tool that shows this fact.")

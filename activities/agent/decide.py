@@ -7,7 +7,7 @@ import structlog
 from temporalio import activity
 
 from surefoot.activities.agent.proposals import decision_from, usage_of
-from surefoot.activities.failures import Reported, failure, final, from_exception, retryable
+from surefoot.activities.failures import EngineError, failure, final, from_exception, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.rate_limits import take_permit
 from surefoot.activities.supervision import heartbeating, in_thread, interruptible
@@ -48,59 +48,61 @@ class ModelActivities:
         return [self.decide, self.summarise, self.route]
 
     @activity.defn(name=m.DECIDE)
-    async def decide(self, deciding: m.DecideRequest) -> m.DecideResult:
+    async def decide(self, request: m.DecideRequest) -> m.DecideResult:
         with heartbeating():
-            state = await self._host.state(deciding.tail)
+            state = await self._host.state(request.tail)
             packet = packets.build(state)
             head, turns = packets.head_bytes(packet), [*map(packets.turn_bytes, packet.turns)]
             size = head + sum(turns)
             if size > state.room and len(turns) > 1:
-                return m.DecideResult(cut=_cut(state, head, turns, state.room // 3))
+                return m.DecideResult(cut=_compaction(state, head, turns, state.room // 3))
             if size > 3 * state.agent_spec.window:
-                raise final(failure("overflow", _hopeless(state, packet, size)))
+                raise final(failure("overflow", _too_large_message(state, packet, size)))
             try:
-                reply = await self._ask_with_reasoning(state, deciding.model, packet, head, turns)
+                reply = await self._ask_with_reasoning(state, request.model, packet, head, turns)
             except _Overflow as overflow:
-                known = await in_thread(lambda: self._host.window(deciding.model))
+                known = await in_thread(lambda: self._host.models.window(request.model))
                 window = max(min(min(size, state.room) // 3 * 2 // 3, known or size), _SMALLEST_WINDOW)
-                return m.DecideResult(cut=_cut(state, head, turns, window), overflow=str(overflow))
+                return m.DecideResult(cut=_compaction(state, head, turns, window), overflow=str(overflow))
         if isinstance(reply, m.DecideResult):
             return reply
-        decision = decision_from(reply, packet, size, deciding.model, state.proposed)
+        decision = decision_from(reply, packet, size, request.model, state.proposed)
         if decision.warning:
             log.warning("prompt cut", run=state.run, step=packet.step, cause=decision.warning)
         return m.DecideResult(decision=decision)
 
     @activity.defn(name=m.SUMMARISE)
-    async def summarise(self, errand: m.BuiltinRequest) -> m.TextReply:
+    async def summarise(self, request: m.BuiltinRequest) -> m.TextReply:
         with heartbeating():
-            state, cut = await self._host.state(errand.tail), m.Compaction.model_validate(errand.arguments)
+            state, cut = await self._host.state(request.tail), m.Compaction.model_validate(request.arguments)
             room = 3 * cut.window
-            steps = [_told(state, step.number) for step in state.steps if step.number <= cut.through]
+            steps = [_step_as_text(state, step.number) for step in state.steps if step.number <= cut.through]
             share = max(room * 2 // 3 // len(steps), 200)
             task = "\n".join(
                 [f"Goal: {truncate(shown_goal(state), room // 10)}", f"Earlier summary: {state.summary or 'none'}"]
                 + [truncate(step, share) for step in steps]
             )
             packet = Packet(instructions=_SUMMARISE.format(words=min(room // 120, 400)), task=task, purpose="summarise")
-            return await self._aside(state, packet, room // 10)
+            return await self._ask_small_model(state, packet, room // 10)
 
     @activity.defn(name=m.ROUTE)
-    async def route(self, errand: m.BuiltinRequest) -> m.TextReply:
+    async def route(self, request: m.BuiltinRequest) -> m.TextReply:
         with heartbeating():
-            state = await self._host.state(errand.tail)
+            state = await self._host.state(request.tail)
             instructions = _ROUTE.format(tools=truncate(", ".join(state.offered()), 2000))
             task = truncate(state.latest_message or state.request.goal, 4000)
-            return await self._aside(state, Packet(instructions=instructions, task=task, purpose="route"), 100)
+            return await self._ask_small_model(
+                state, Packet(instructions=instructions, task=task, purpose="route"), 100
+            )
 
     async def _ask_with_reasoning(
         self, state: State, name: str, packet: Packet, head: int, turns: list[int]
     ) -> Reply | m.DecideResult:
-        """The reply, or the cut that must come first because earlier reasoning does not fit the model's own window.
+        """The reply, or a compaction to do first because earlier reasoning does not fit the model's own window.
 
-        Reasoning never shrinks the run's window. Older steps are compacted, and the last step's reasoning is left out.
+        Reasoning never shrinks the run's window. If only one step is left, its reasoning is dropped instead.
         """
-        # Reasoning goes back only to the model that wrote it.
+        # Reasoning is sent back only to the model that wrote it.
         reasoning = [
             packets.reasoning_bytes(turn) if step.decision.model == name else 0
             for step, turn in zip(state.steps, packet.turns, strict=True)
@@ -108,9 +110,11 @@ class ModelActivities:
         if not any(reasoning):
             return await self._ask(state, name, packet)
         size, overflow = head + sum(turns), None
-        known = await in_thread(lambda: self._host.window(name))
+        known = await in_thread(lambda: self._host.models.window(name))
         if known and size + sum(reasoning) > 3 * known:
-            through = _cut(state, head, [sum(pair) for pair in zip(turns, reasoning, strict=True)], known).through
+            through = _compaction(
+                state, head, [sum(pair) for pair in zip(turns, reasoning, strict=True)], known
+            ).through
         else:
             try:
                 return await self._ask(state, name, packet)
@@ -122,7 +126,7 @@ class ModelActivities:
             return m.DecideResult(cut=m.Compaction(through=through, window=state.room // 3), overflow=overflow)
         return await self._ask(state, name, _without_reasoning(packet))
 
-    async def _aside(self, state: State, packet: Packet, size: int) -> m.TextReply:
+    async def _ask_small_model(self, state: State, packet: Packet, size: int) -> m.TextReply:
         try:
             reply = await self._ask(state, state.agent_spec.small_model or state.agent_spec.model, packet)
         except _Overflow as overflow:
@@ -134,14 +138,14 @@ class ModelActivities:
     async def _ask(self, state: State, name: str, packet: Packet) -> Reply:
         timeout = state.agent_spec.deciding.timeout
         try:
-            model = self._host.model(name)
-            turn = await take_permit(self._host, m.LimitKey(kind="model", name=name))
-            with turn():
+            model = self._host.models.get(name)
+            hold_permit = await take_permit(self._host, m.LimitKey(kind="model", name=name))
+            with hold_permit():
                 reply = await interruptible(model.complete(packet), timeout)
             if isinstance(reply, Reply):
                 return reply
             cause = failure("fatal", f"The model {name} gave a {type(reply).__name__}. It must return a Reply.")
-        except Reported:
+        except EngineError:
             raise
         except DefinitionError as error:
             cause = failure("blocked", str(error))
@@ -152,7 +156,7 @@ class ModelActivities:
         except TimeoutError:
             cause = failure("retry", f"The model did not finish within {timeout:g} seconds.")
         except Exception as error:
-            cause = _from_own_model(error)
+            cause = _custom_model_failure(error)
         if cause.code == "overflow":
             raise _Overflow(cause.message)
         attempt = activity.info().attempt
@@ -160,19 +164,19 @@ class ModelActivities:
         raise retryable(cause) if cause.code in ("retry", "error") else final(cause)
 
 
-def _from_own_model(error: Exception) -> Failure:
-    """A bug or a refused request gets the policy's attempts as `error`. Only `retry` is waited out as an outage."""
+def _custom_model_failure(error: Exception) -> Failure:
+    """A bug or a refused request is an `error`, with few attempts. Anything else is `retry`, meaning an outage."""
     cause = from_exception(error)
-    lasting = cause.code in ("refused", "not_found", "permission") or isinstance(error, (*_BUGS, NotImplementedError))
-    return failure("error" if lasting else "retry", cause.message, retry_after=cause.retry_after)
+    permanent = cause.code in ("refused", "not_found", "permission") or isinstance(error, (*_BUGS, NotImplementedError))
+    return failure("error" if permanent else "retry", cause.message, retry_after=cause.retry_after)
 
 
 def _without_reasoning(packet: Packet) -> Packet:
     return packet.model_copy(update={"turns": [turn.model_copy(update={"native": None}) for turn in packet.turns]})
 
 
-def _cut(state: State, head: int, turns: list[int], window: int) -> m.Compaction:
-    """Drop whole steps, oldest first, until half the window is free, so that compaction is rare. The last stays."""
+def _compaction(state: State, head: int, turns: list[int], window: int) -> m.Compaction:
+    """Drop whole steps, oldest first, until half the window is free, so that compaction is rare. Keep the last step."""
     size, through = head + sum(turns), state.compacted
     for step, length in zip(state.steps[:-1], turns, strict=False):
         if size <= window * 3 // 2:
@@ -181,7 +185,7 @@ def _cut(state: State, head: int, turns: list[int], window: int) -> m.Compaction
     return m.Compaction(through=through, window=window)
 
 
-def _hopeless(state: State, packet: Packet, size: int) -> str:
+def _too_large_message(state: State, packet: Packet, size: int) -> str:
     fixed = packets.head_bytes(packet) - len(packet.task.encode())
     return (
         f"With every older step dropped, the packet still needs about {size // 3:,} tokens, and its window is "
@@ -190,10 +194,10 @@ def _hopeless(state: State, packet: Packet, size: int) -> str:
     )
 
 
-def _told(state: State, number: int) -> str:
+def _step_as_text(state: State, number: int) -> str:
     step = state.steps[number - state.steps[0].number]
     turn = packets.turn(state, step)
-    # A value that can expire stays out of the summary, where nothing could take it back.
+    # Leave out a result that can expire, because it could not be removed from the summary later.
     calls = [
         f"{call.tool}({compact_json(call.arguments)}) -> {'(expires)' if _expires(state, call.id) else call.content}"
         for call in turn.calls

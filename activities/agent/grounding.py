@@ -1,4 +1,4 @@
-"""Finds each figure, id and quotation of a text in its sources, allowing for how it is formatted."""
+"""Checks that each figure, id and quotation in a text appears in its sources, in any common format."""
 
 import ast
 import bisect
@@ -36,24 +36,24 @@ _OPERATORS: dict[type, Callable[[Decimal, Decimal], Decimal]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
-# What a formula may use without a source: percentages, averages of two, and the calendar.
+# Constants that a formula may use without a source, as for percentages, averages and units of time.
 _CONSTANTS = {Decimal(n) for n in (0, 1, 2, 4, 7, 12, 24, 60, 100, 365, 1000, 1024)}
 
 
-class _Reading(NamedTuple):
-    """One meaning of a figure, give or take the rounding that its digits allow."""
+class _Figure(NamedTuple):
+    """One value that a written number can mean, with the tolerance that its rounding allows."""
 
     value: Decimal
-    slack: Decimal
+    tolerance: Decimal
 
 
 class Sources:
     def __init__(self, values: Iterable[Json]) -> None:
         self._text = _plain("\n".join(leaf for value in values for leaf in _leaves(value, source=True)))
-        self._squeezed = _squeeze(self._text)
+        self._bare_text = _letters_and_digits(self._text)
         self._words = {part for word in _words(self._text) for part in (word, *re.split("[:/]", word))}
         self._times = set(map(_minute, _TIME.finditer(self._text)))
-        figures = {reading.value for match in _NUMBER.finditer(self._text) for reading in _readings(match, exact=True)}
+        figures = {meaning.value for match in _NUMBER.finditer(self._text) for meaning in _meanings(match, exact=True)}
         self._figures = sorted(figures)
 
     def unsupported(self, answer: Json, derived: Iterable[Derived] = (), known: Iterable[str] = ()) -> list[str]:
@@ -69,13 +69,15 @@ class Sources:
             text = _WORD.sub(functools.partial(self._identifier, skip, problems), _DATE.sub(" ", text))
             text = _TIME.sub(lambda match: " " if _minute(match) in self._times else match[0], text)
             problems += [
-                f"the figure {match[0]}" for match in _NUMBER.finditer(text) if not self._has(_readings(match))
+                f"the figure {match[0]}" for match in _NUMBER.finditer(text) if not self._has(_meanings(match))
             ]
         return list(dict.fromkeys(problems))
 
     def quotes(self, words: str) -> bool:
-        """Whatever their case and punctuation, and leaving out what an ellipsis or brackets stand for."""
-        return all(_squeeze(part) in self._squeezed for part in re.split(r"\.\.\.|\[[^]]*\]", _plain(words)))
+        """Whether the sources have these words. Case, punctuation, ellipses and bracketed text are ignored."""
+        return all(
+            _letters_and_digits(part) in self._bare_text for part in re.split(r"\.\.\.|\[[^]]*\]", _plain(words))
+        )
 
     def _identifier(self, skip: set[str], problems: list[str], match: re.Match[str]) -> str:
         """Check an id, and take it out of the text, so that its digits are not read as figures."""
@@ -92,10 +94,10 @@ class Sources:
         spelled = "[-_ #]?".join(map(re.escape, re.split(r"[-_]|(?<=[a-z])(?=\d)", name)))
         return re.search(rf"(?<![a-z0-9]){spelled}(?![a-z0-9])", self._text) is not None
 
-    def _has(self, readings: Iterable[_Reading]) -> bool:
-        for value, slack in readings:
-            index = bisect.bisect_left(self._figures, value - slack)
-            if index < len(self._figures) and self._figures[index] <= value + slack:
+    def _has(self, meanings: Iterable[_Figure]) -> bool:
+        for value, tolerance in meanings:
+            index = bisect.bisect_left(self._figures, value - tolerance)
+            if index < len(self._figures) and self._figures[index] <= value + tolerance:
                 return True
         return False
 
@@ -108,10 +110,10 @@ class Sources:
             return f"the figure {error.args[0]} in the formula for {truncate(derived.figure, 80)}"
         except (SyntaxError, ValueError, DecimalException, RecursionError, MemoryError):
             return f"a formula for {truncate(derived.figure, 80)} that has only numbers and + - * / ( )"
-        if not stated or not any(abs(abs(value) - abs(each.value)) <= each.slack for each in _readings(stated)):
+        if not stated or not any(abs(abs(value) - abs(each.value)) <= each.tolerance for each in _meanings(stated)):
             return f"the figure {truncate(derived.figure, 80)}, whose formula gives {value:.6g}"
-        for reading in (value, abs(value), *(each.value for each in _readings(stated, exact=True))):
-            bisect.insort(self._figures, reading)
+        for meaning in (value, abs(value), *(each.value for each in _meanings(stated, exact=True))):
+            bisect.insort(self._figures, meaning)
         return None
 
     def _evaluate(self, node: ast.expr, *, alone: bool = True) -> Decimal:
@@ -123,18 +125,18 @@ class Sources:
         if not (isinstance(node, ast.Constant) and type(node.value) in (int, float)):
             raise ValueError
         value = Decimal(str(node.value))
-        if (alone or value not in _CONSTANTS) and not self._has([_Reading(value, Decimal(0))]):
+        if (alone or value not in _CONSTANTS) and not self._has([_Figure(value, Decimal(0))]):
             raise LookupError(value)
         return value
 
 
-def _readings(match: re.Match[str], *, exact: bool = False) -> Iterator[_Reading]:
-    """A source's figure is `exact`, and stands with and without its sign: a loss of 5 is -5."""
+def _meanings(match: re.Match[str], *, exact: bool = False) -> Iterator[_Figure]:
+    """The values that a number can mean. Pass `exact` for a source, where -5 also supports "a loss of 5"."""
     unit = match["unit"] or ""
     for number in _numbers(match["digits"], every_part=exact):
         exponent = number.as_tuple().exponent
         # "3" is not a rounding of 3.4, but "3 million" and "3%" may be.
-        slack = (
+        tolerance = (
             Decimal(5).scaleb(exponent - 1) if isinstance(exponent, int) and (unit or exponent or number > 99) else 0
         )
         factors = [Decimal(1)] if exact or unit not in _SCALES else []
@@ -145,14 +147,14 @@ def _readings(match: re.Match[str], *, exact: bool = False) -> Iterator[_Reading
         elif unit in ("%", "percent"):
             factors.append(Decimal("0.01"))
         elif unit == "pm":
-            yield _Reading(number % 12 + 12, Decimal(0))
+            yield _Figure(number % 12 + 12, Decimal(0))
         for factor in (factor for factor in factors if factor >= 1 or unit not in _SCALES):
             signs = ((1, -1) if exact else (-1,)) if match["minus"] else (1,)
-            yield from (_Reading(sign * number * factor, slack * factor) for sign in signs)
+            yield from (_Figure(sign * number * factor, tolerance * factor) for sign in signs)
 
 
 def _numbers(digits: str, *, every_part: bool) -> Iterator[Decimal]:
-    """1,234.5 and 1.234,5 and 1'234.5. A source's "1,2,3" may also be three numbers."""
+    """Parses 1,234.5 and 1.234,5 and 1'234.5. With `every_part`, "1,2,3" is also three numbers."""
     digits, found = digits[:60], False
     for groups, point in (",'", "."), (".'", ","):
         if re.fullmatch(rf"(\d{{1,3}}([{groups}]\d{{3}})+|\d+)(\{point}\d+)?", digits) and not found:
@@ -170,7 +172,7 @@ def _minute(match: re.Match[str]) -> int:
 
 
 def _leaves(value: Json, *, source: bool) -> Iterator[str]:
-    """A source also holds its keys, and the length of each of its lists."""
+    """Each scalar in the value as text. For a `source`, also each key and the length of each list."""
     if isinstance(value, dict | list):
         if source:
             yield from value if isinstance(value, dict) else [str(len(value))]
@@ -190,5 +192,5 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).translate(_PLAIN).casefold()
 
 
-def _squeeze(text: str) -> str:
+def _letters_and_digits(text: str) -> str:
     return re.sub(r"\W+", "", text)

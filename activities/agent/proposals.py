@@ -1,4 +1,4 @@
-"""From a model's reply to a decision: our own ids, storable values, and a name for what is wrong with it."""
+"""Turns a model's reply into a `Decision`: it gives each call an id, cleans the values, and notes any problem."""
 
 import re
 
@@ -23,7 +23,7 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
 
 def decision_from(reply: Reply, packet: Packet, size: int, model: str, proposed: int) -> Decision:
     usage = usage_of(reply, packet)
-    blank = Decision(context=version(packet), model=model, usage=usage, warning=_cut_prompt(usage, size))
+    blank = Decision(context=version(packet), model=model, usage=usage, warning=_truncation_warning(usage, size))
     if len(reply.calls) > MAX_CALLS:
         return blank.model_copy(update={"problem": f"That was over {MAX_CALLS} calls, so none ran. Propose fewer."})
     text = sanitize_text(reply.text).strip()
@@ -37,7 +37,7 @@ def decision_from(reply: Reply, packet: Packet, size: int, model: str, proposed:
         }
     )
     if decision.native and _is_too_large(decision):
-        # The next request can do without the reasoning, so it is no cause to lose the reply.
+        # Drop the reasoning rather than the whole reply, because the next request works without it.
         decision = decision.model_copy(update={"native": None})
     if _is_too_large(decision):
         return blank.model_copy(update={"problem": f"That reply was over {MAX_REPLY_BYTES:,} bytes. Say less."})
@@ -58,8 +58,8 @@ def _bytes(packet: Packet) -> int:
     return head_bytes(packet) + sum(turn_bytes(turn) + reasoning_bytes(turn) for turn in packet.turns)
 
 
-def _cut_prompt(usage: Usage, size: int) -> str | None:
-    """Some servers drop what does not fit, and say nothing. No tokenizer gets ten bytes of real text into a token."""
+def _truncation_warning(usage: Usage, size: int) -> str | None:
+    """Some servers truncate a prompt silently. Over ten bytes for each counted token means that this happened."""
     if usage.estimated or not usage.input_tokens or size < max(10 * usage.input_tokens, 12_000):
         return None
     return (

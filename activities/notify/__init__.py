@@ -1,1 +1,1 @@
-"""Tells people of asks, halts and failed undos."""
+"""Sends notices of asks, halted runs and failed undos by webhook, Slack and email."""

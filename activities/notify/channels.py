@@ -33,7 +33,7 @@ class Destination(Protocol):
 @dataclass(frozen=True)
 class Channels:
     destinations: dict[str, dict[str, Destination]]
-    """By channel, and then by role. The role "" takes whatever has no destination of its own."""
+    """By channel, and then by role. The role "" is the default destination."""
     reminders: list[float]
     inbox: str | None
 
@@ -42,16 +42,16 @@ class Channels:
         return NotifySettings(channels=list(self.destinations), reminders=self.reminders)
 
     def link(self, run: str) -> str | None:
-        # A browser would take these two ids for a path. The inbox reads "~" as it does in a reopened run's id.
+        # A browser would read the ids "." and ".." as a relative path, so add a "~", which the inbox ignores.
         return self.inbox and f"{self.inbox}/runs/{quote(run, safe='')}{'~' * (run in ('.', '..'))}"
 
     def destination(self, delivery: Delivery) -> Destination | None:
         ask, by_role = delivery.notice.ask, self.destinations[delivery.channel]
-        return by_role.get(_spelt(ask.approver or "") if ask else "") or by_role.get("")
+        return by_role.get(_role_suffix(ask.approver or "") if ask else "") or by_role.get("")
 
 
 def from_settings(scope: str) -> Channels | None:
-    """None where nobody is to be told. Tests, evals and demos have a scope, and must page nobody."""
+    """None if no channel is set, or if there is a scope: tests, evals and demos have one, and must notify nobody."""
     if scope:
         return None
     given = {name: value for name in sorted(os.environ) if name.startswith(_PREFIX) and (value := settings.text(name))}
@@ -68,7 +68,7 @@ def from_settings(scope: str) -> Channels | None:
     return Channels(destinations, reminders, _inbox()) if destinations else None
 
 
-def _spelt(role: str) -> str:
+def _role_suffix(role: str) -> str:
     """A role as it is written in a setting's name."""
     return re.sub(r"\W", "_", role).upper()
 
@@ -78,7 +78,7 @@ def _by_role(given: dict[str, str], setting: str, make: Callable[[str, str], Des
     for name in names:
         if name.removeprefix(f"{setting}_") in ("URL", "WEBHOOK", "WEBHOOK_URL", "TO"):
             raise SurefootError(f"{name} would be for an approver's role of that name. Set {setting} instead.")
-    return {_spelt(name[len(setting) + 1 :]): make(name, given.pop(name)) for name in names}
+    return {_role_suffix(name[len(setting) + 1 :]): make(name, given.pop(name)) for name in names}
 
 
 def _webhook(url: str | None, secret: str | None) -> dict[str, Destination]:

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from surefoot.activities.notify.posting import Undelivered
-from surefoot.activities.notify.wording import facts, headline
+from surefoot.activities.notify.text import facts, headline
 from surefoot.activities.supervision import in_thread
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
@@ -27,7 +27,8 @@ class Mail:
         self._mailer = Mailer()
 
     async def send(self, delivery: Delivery, link: str | None) -> None:
-        # With the run's id, since mail programs fold messages of one subject together. It must hold no encoded word.
+        # The subject has the run's id, because mail programs group messages that have the same subject.
+        # "=?" is broken up, because it would start an RFC 2047 encoded word.
         said = facts(delivery)
         subject = f"{headline(delivery)} ({said['Run']})".replace("=?", "= ?")
         lines = [*([f"Open it in the inbox: {link}"] if link else []), *(f"{name}: {said[name]}" for name in said)]
@@ -40,5 +41,5 @@ class Mail:
         except ToolError as error:
             raise Undelivered(f"smtp_{error.kind}", final=error.kind == "refused") from None
         if sent.refused:
-            # The others have it, and would get it again.
+            # Do not retry, because the other recipients would get the message twice.
             raise Undelivered("smtp_some_refused", final=True)

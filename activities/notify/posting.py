@@ -1,4 +1,4 @@
-"""One HTTP POST, of which nothing but a code reaches a log or a history."""
+"""Sends one HTTP POST. Only an error code reaches a log or a history, because the URL may be a secret."""
 
 import contextvars
 import functools
@@ -36,7 +36,7 @@ async def post(url: httpx.URL, body: bytes, headers: dict[str, str]) -> None:
     finally:
         _posting.reset(mark)
     if not 200 <= status < 300:
-        # A 401 or a 404 is tried again too: someone may put the receiver or the setting right in the meantime.
+        # Even a 401 or a 404 is retried, because someone may fix the receiver or the setting in the meantime.
         raise Undelivered(f"http_{status}", final=status == 410, retry_after=wait)
 
 

@@ -11,7 +11,7 @@ import structlog
 from temporalio import activity
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.activities.failures import Reported, failure, final, retryable
+from surefoot.activities.failures import EngineError, failure, final, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.notify.channels import Channels, from_settings
 from surefoot.activities.notify.posting import Undelivered
@@ -20,7 +20,7 @@ from surefoot.core.notices import BUSY, SEND_NOTICE, SENDING_SECONDS, Delivery, 
 
 # Notices share the worker's slots with tools, and a channel that hangs must not take them all.
 _AT_ONCE = 8
-_LOOKING_SECONDS = 5
+_DESCRIBE_SECONDS = 5
 _LONGEST_BACKOFF = 720
 _LONGEST_RETRY_AFTER = 3600
 
@@ -28,7 +28,7 @@ log = structlog.get_logger("surefoot")
 
 
 def activities(host: Host) -> list[Callable[..., Any]]:
-    """Registered with no channel set too, since another worker of the agent may have begun a notice."""
+    """Registered even if no channel is set, because another worker of the agent may have started a notice."""
     return [Sending(from_settings(host.agent_spec.scope)).send]
 
 
@@ -50,9 +50,9 @@ class Sending:
 
     @activity.defn(name=SEND_NOTICE)
     async def send(self, delivery: Delivery) -> bool:
-        """Whether a reminder could still be of use."""
+        """Returns whether the notice was sent. If it was not, the workflow sends no reminders."""
         notice = delivery.notice
-        said = log.bind(
+        logger = log.bind(
             run=notice.run,
             notice=notice.type,
             channel=delivery.channel,
@@ -63,24 +63,24 @@ class Sending:
             sent = await self._deliver(delivery)
         except Undelivered as error:
             problem = error
-        except Reported:  # The worker is stopping.
+        except EngineError:  # The worker is stopping.
             raise
         except Exception as error:
-            # Only its name: its text may hold the address.
+            # Keep only the class name, because the message may hold the URL.
             problem = Undelivered(type(error).__name__)
         else:
             if sent:
-                said.info("notice_sent")
+                logger.info("notice_sent")
             return sent
-        # An error, so that `surefoot run` shows it too.
-        (said.info if problem.code == BUSY else said.error)("notice_failed", code=problem.code)
+        # Log at error level, so that `surefoot run` shows the failure too.
+        (logger.info if problem.code == BUSY else logger.error)("notice_failed", code=problem.code)
         pause = retry_delay(activity.info().attempt, problem.retry_after)
         cause = failure(problem.code, f"Not sent by {delivery.channel}: {problem.code}.", retry_after=pause)
         raise (final if problem.final else retryable)(cause)
 
     async def _deliver(self, delivery: Delivery) -> bool:
         notice, channel, channels = delivery.notice, delivery.channel, self._channels
-        # That an undo failed is news even when its ask has been answered.
+        # A notice of a failed undo or a halt is sent even if its ask has been answered.
         if (notice.type == "ask.opened" or delivery.reminder) and not await _still_open(notice):
             return False
         if channels is None or channel not in channels.destinations:
@@ -99,12 +99,12 @@ class Sending:
 
 
 async def _still_open(notice: Notice) -> bool:
-    """By the run's memo, which costs it no event and no replay."""
+    """Reads the run's memo, because a query would need a replay."""
     ask = notice.ask
     if ask is None or (ask.expires_at is not None and ask.expires_at <= time.time()):
         return False
     try:
-        async with asyncio.timeout(_LOOKING_SECONDS):
+        async with asyncio.timeout(_DESCRIBE_SECONDS):
             described = await activity.client().get_workflow_handle(notice.workflow).describe()
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND:

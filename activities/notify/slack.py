@@ -6,7 +6,7 @@ import re
 import httpx
 
 from surefoot.activities.notify.posting import post
-from surefoot.activities.notify.wording import facts, headline
+from surefoot.activities.notify.text import facts, headline
 from surefoot.core.base import Json, compact_json
 from surefoot.core.notices import Delivery
 
@@ -23,7 +23,7 @@ class Slack:
 
 
 def message(delivery: Delivery, link: str | None) -> dict[str, Json]:
-    """What others wrote goes only into plain text, where Slack reads no mention, link or markup."""
+    """Untrusted text goes only into plain-text blocks, where Slack does not parse mentions, links or markup."""
     title = headline(delivery)
     blocks: list[Json] = [{"type": "header", "text": _plain(title, _HEADER_SIZE)}]
     blocks += [

@@ -15,7 +15,7 @@ _ASK_FIELDS = {"id", "kind", "subject", "prompt", "call", "tool", "reason", "ris
 
 
 def keys_in(secrets: str) -> list[bytes] | None:
-    """None if any is malformed. There are two while one replaces another."""
+    """The signing keys, or None if any is malformed. There are two during a key rotation."""
     parts = [part.removeprefix("whsec_").rstrip("=") for part in secrets.replace(",", " ").split()]
     try:
         keys = [base64.b64decode(part + "=" * (-len(part) % 4), validate=True) for part in parts]

@@ -1,4 +1,4 @@
-"""The activities that run a user's tool or hook. Each kind is an activity type of its own."""
+"""The activities that run a user's tool or hook. The call and each kind of hook have their own activity type."""
 
 import asyncio
 import contextlib
@@ -20,11 +20,11 @@ from surefoot.activities.tools.return_values import report_for
 from surefoot.activities.user_call import UserCall
 from surefoot.activities.values import arguments, typed_results
 from surefoot.activities.values.core_schemas import runs_user_code
-from surefoot.activities.values.results import IncompleteResult, is_slight, original_value, pack
+from surefoot.activities.values.results import IncompleteResult, is_small_and_plain, original_value, pack
 from surefoot.activities.values.to_json import decode_binary
-from surefoot.authoring.context import ToolContext
+from surefoot.authoring.context import ActivityContext
 from surefoot.authoring.schema_signatures import SchemaSignature
-from surefoot.authoring.tools import Tool
+from surefoot.authoring.tool_implementation import ToolImplementation
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import HookName
 from surefoot.core.base import explain_errors, sanitize_text, truncate
@@ -38,13 +38,24 @@ log = structlog.get_logger("surefoot")
 CHANGED = m.Report(failure=failure("changed", "The worker has another version of this tool, or lacks it."))
 _TOO_LATE = m.Report(failure=failure("unavailable", "The worker could not begin it before its deadline."))
 
+# How long to wait for a write's result to be stored. It is less than the margin on the activity's timeout.
+_STORING_SECONDS = 4.0
+
+_AFTER_THE_WRITE = ("verify", "reconcile", "undo", "undo_reconcile")
+
+# Failures that are a hook's deliberate answer, so a retry would not change them.
+_NEVER_RETRIED = ("not_happened", "bad_result")
+
+# Writes that outlived their activity. asyncio keeps only weak references to tasks.
+_ORPHANS: set[asyncio.Task[m.Report]] = set()
+
 
 def activities(host: Host) -> list[Callable[..., Any]]:
     def define(part: m.Part) -> Callable[..., Any]:
         @activity.defn(name=m.activity_for(part))
         async def invoke(invocation: m.Invocation) -> m.Report:
             tool = host.tool(invocation.tool, invocation.tool_digest)
-            if tool is None or (part != "call" and part not in tool._hooks):
+            if tool is None or (part != "call" and part not in tool.hooks):
                 return CHANGED
             with structlog.contextvars.bound_contextvars(
                 run=invocation.run, step=invocation.step, call=invocation.call
@@ -56,23 +67,23 @@ def activities(host: Host) -> list[Callable[..., Any]]:
     return [define("call"), *map(define, get_args(HookName))]
 
 
-class _Unfit(Exception):
+class _StoredValueInvalid(Exception):
     """Stored arguments or a stored result that can no longer be validated."""
 
 
 class _Attempt:
-    def __init__(self, host: Host, tool: Tool[..., Any], part: m.Part, invocation: m.Invocation) -> None:
+    def __init__(self, host: Host, tool: ToolImplementation, part: m.Part, invocation: m.Invocation) -> None:
         self._host = host
         self._tool = tool
         self._part: m.Part = part
         self._invocation = invocation
-        self._function = tool.__wrapped__ if part == "call" else tool._hooks[part].function
+        self._function = tool.function if part == "call" else tool.hooks[part].function
         self._call = UserCall(self._function)
-        # Counted from when the server handed it out, which is what the workflow assumes when this worker goes silent.
+        # Count from when the server started the activity. The workflow assumes the same if this worker is lost.
         self._deadline = activity.info().started_time.timestamp() + invocation.timeout
         self._begun = self._returned = False
-        self._turn: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
-        self._ctx = ToolContext(
+        self._hold_permit: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+        self._ctx = ActivityContext(
             user=invocation.user,
             role=invocation.role,
             deps=host.deps,
@@ -83,32 +94,37 @@ class _Attempt:
 
     async def run(self) -> m.Report:
         began, settle = time.monotonic(), self._invocation.settle
-        with heartbeating(self._beat, at_once=settle is not None):
-            if self._part == "call" and self._tool._limit:
-                line = m.LimitKey(kind="tool", name=self._tool.name, call=self._invocation.call)
-                self._turn = await take_permit(self._host, line)
+        with heartbeating(self._heartbeat, at_once=settle is not None):
+            if self._part == "call" and self._tool.limit:
+                key = m.LimitKey(kind="tool", name=self._tool.name, call=self._invocation.call)
+                self._hold_permit = await take_permit(self._host, key)
             try:
-                with self._turn():
-                    report = await (self._abandonable() if settle is None else self._seen_through(settle))
+                with self._hold_permit():
+                    report = await (self._run_abandonable() if settle is None else self._run_write(settle))
             finally:
                 self._ctx.cancelled = True
-        if settle is None and report.failure and report.failure.is_transient and report.failure.code not in _VERDICTS:
+        if (
+            settle is None
+            and report.failure
+            and report.failure.is_transient
+            and report.failure.code not in _NEVER_RETRIED
+        ):
             raise retryable(report.failure) from None
         recalled = [
-            memory.model_copy(update={"text": truncate(memory.text, 200)}) for memory in self._ctx.memory._read[:20]
+            memory.model_copy(update={"text": truncate(memory.text, 200)}) for memory in self._ctx.recalled[:20]
         ]
         deadline = report.deadline or self._deadline
         update = {"seconds": time.monotonic() - began, "deadline": deadline, "recalled": recalled}
         return report.model_copy(update=update)
 
-    async def _abandonable(self) -> m.Report:
+    async def _run_abandonable(self) -> m.Report:
         try:
             return await interruptible(self._perform(), self._deadline - time.time())
         except TimeoutError:
             return self._timed_out()
 
-    async def _seen_through(self, settle: float) -> m.Report:
-        """A write. Nothing interrupts it before its deadline, and a result that comes while it settles still counts."""
+    async def _run_write(self, settle: float) -> m.Report:
+        """Nothing interrupts a write before its deadline. A result that comes in the `settle` time still counts."""
         work = asyncio.create_task(self._perform())
         await self._wait(work, self._deadline)
         if not work.done() and not self._returned:
@@ -117,7 +133,7 @@ class _Attempt:
                 work.cancel()
             await self._wait(work, max(self._deadline + settle, time.time() + 0.1))
         if self._returned:
-            # It has happened. A slow database must not turn that into a timeout.
+            # The write has been applied. A slow store for its result must not turn it into a timeout.
             await self._wait(work, time.time() + _STORING_SECONDS)
         if not self._begun and (not work.done() or work.cancelled()):
             return _TOO_LATE
@@ -141,45 +157,45 @@ class _Attempt:
             given = await self._given()
         except WorkerNotReady as error:
             raise retryable(failure(m.WORKER_NOT_READY, str(error))) from None
-        except _Unfit as error:
-            # Trying again cannot help a call, and its fallback must not run. A hook can be put right by a deploy.
+        except _StoredValueInvalid as error:
+            # For a call, "refused" prevents a retry and the fallback. A later hook is retried: a deploy may fix it.
             code = "unavailable" if self._part in _AFTER_THE_WRITE else "refused"
             return m.Report(failure=failure(code, f"It was not begun. {error}"))
         except IncompleteResult as error:
-            return m.Report(failure=failure("refused", str(error)).model_copy(update={"needs_result": True}))
+            return m.Report(failure=failure("refused", str(error), needs_result=True))
         except Exception as error:
             return m.Report(failure=failure("unavailable", f"It was not begun: {from_exception(error).message}"))
 
         def begin() -> object:
-            # Looked at as late as can be: a worker that was frozen must not start what has since been settled.
+            # Check the deadline last. A worker that was paused must not start a write that is already reconciled.
             self._begun = True
             if time.time() >= self._deadline:
                 self._begun = False
                 return _TOO_LATE
-            with self._turn():
+            with self._hold_permit():
                 return self._function(**given)
 
         try:
-            with self._turn():
+            with self._hold_permit():
                 value = await self._call.run(begin)
         except Exception as error:
             return report_for_exception(self._tool, self._part, self._invocation, error)
         if value is _TOO_LATE:
             return _TOO_LATE
         self._returned = True
-        adapter = self._tool._signature.result
-        if is_slight(value) and not (adapter and runs_user_code(adapter)):
+        adapter = self._tool.signature.result
+        if is_small_and_plain(value) and not runs_user_code(adapter):
             report = self._report_for(value)
         else:
             report = await in_thread(lambda: self._report_for(value))
-        if put := self._ctx.workspace._put:
+        if put := self._ctx.pending_items:
             shared = await in_thread(lambda: {name: pack(item, self._host.store) for name, item in put.items()})
             report = report.model_copy(update={"shared": shared})
         return report
 
     def _report_for(self, value: object) -> m.Report:
         tool, store = self._tool, self._host.store
-        adapter = tool._signature.result
+        adapter = tool.signature.result
         if adapter is None or self._part not in ("call", "reconcile"):
             return report_for(tool, self._part, value, store, self._invocation.result)
         serialised, typed = typed_results.serialise(adapter, value)
@@ -187,19 +203,19 @@ class _Attempt:
         if not typed or report.failure or report.result.absent:
             return report
         result = report.result
-        if tool._policy.writes:
-            wanted = any(hook.card.needs_result for hook in tool._hooks.values())
-            has_secrets = bool(tool._policy.secret_results)
+        if tool.policy.writes:
+            wanted = any(hook.definition.needs_result for hook in tool.hooks.values())
+            has_secrets = bool(tool.policy.secret_results)
             details = typed_results.details_for_hooks(adapter, value, has_secrets=has_secrets) if wanted else {}
             result = result.model_copy(update={"typed": True} | details)
         return report.model_copy(update={"typed": True, "result": result})
 
     async def _given(self) -> dict[str, Any]:
-        signature, invocation = self._tool._signature, self._invocation
-        names = signature.takes if self._part == "call" else self._tool._hooks[self._part].names
+        signature, invocation = self._tool.signature, self._invocation
+        names = signature.takes if self._part == "call" else self._tool.hooks[self._part].names
         values: dict[str, Any] = {}
         if set(names) & set(signature.offered):
-            blocks = signature.adapter is not None and runs_user_code(signature.adapter)
+            blocks = runs_user_code(signature.adapter)
             values = await in_thread(lambda: self._arguments(names)) if blocks else self._arguments(names)
         if "ctx" in names:
             values["ctx"] = await self._context()
@@ -208,45 +224,37 @@ class _Attempt:
         return {name: values[name] for name in names}
 
     def _arguments(self, names: list[str]) -> dict[str, Any]:
-        signature, stored = self._tool._signature, self._invocation.arguments
+        signature, stored = self._tool.signature, self._invocation.arguments
         if self._part == "call" and isinstance(signature, SchemaSignature):
             stored = signature.without_defaults(stored, self._invocation.omitted)
         try:
             return arguments.by_name(signature, stored, names, after_write=self._part in _AFTER_THE_WRITE)
         except ValidationError as error:
-            raise _Unfit(f"The call's arguments no longer fit the tool's types: {explain_errors(error)}.") from None
+            raise _StoredValueInvalid(
+                f"The call's arguments no longer fit the tool's types: {explain_errors(error)}."
+            ) from None
 
     def _result(self, result: ToolResult) -> object:
-        value, adapter = original_value(result, self._host.store), self._tool._signature.result
+        value, adapter = original_value(result, self._host.store), self._tool.signature.result
         try:
             value = typed_results.restore(adapter, result, value) if adapter and not result.absent else value
         except ValidationError as error:
-            raise _Unfit(f"The call's result no longer fits the tool's return type: {explain_errors(error)}.") from None
+            raise _StoredValueInvalid(
+                f"The call's result no longer fits the tool's return type: {explain_errors(error)}."
+            ) from None
         return decode_binary(value) if result.fidelity == "base64" else value
 
-    async def _context(self) -> ToolContext:
+    async def _context(self) -> ActivityContext:
         background = self._invocation.background
         if isinstance(background, m.JournalTail):
             background = run_context(await self._host.state(background), self._invocation.call)
-        await self._host.furnish(self._ctx, background, f"{self._invocation.call} {self._tool.name}")
+        await self._host.fill_context(self._ctx, background, f"{self._invocation.call} {self._tool.name}")
         return self._ctx
 
     def _timed_out(self) -> m.Report:
         return m.Report(failure=failure("timeout", f"It did not finish within {self._invocation.timeout:g} seconds."))
 
-    def _beat(self) -> m.Heartbeat:
-        progress = self._ctx._progress
+    def _heartbeat(self) -> m.Heartbeat:
+        progress = self._ctx.last_progress
         shown = progress and truncate(redact(sanitize_text(progress[:2000])), 300)
         return m.Heartbeat(call=self._invocation.call, deadline=self._deadline, progress=shown)
-
-
-# Less than the server's grace.
-_STORING_SECONDS = 4.0
-
-_AFTER_THE_WRITE = ("verify", "reconcile", "undo", "undo_reconcile")
-
-# What a hook says on purpose. Asking again would not change it.
-_VERDICTS = ("not_happened", "bad_result")
-
-# Writes that outlived their activity. asyncio keeps only weak references to tasks.
-_ORPHANS: set[asyncio.Task[m.Report]] = set()

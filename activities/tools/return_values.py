@@ -1,7 +1,7 @@
-"""What the return value of a tool, or of each kind of hook, means. Where it could mean two things, the safe one."""
+"""Turns the return value of a tool or a hook into a report. An ambiguous value gets the safer meaning."""
 
 import time
-from typing import Any, cast
+from typing import cast
 
 import structlog
 from pydantic import BaseModel
@@ -11,7 +11,7 @@ from surefoot.activities.values.canonical import canonical
 from surefoot.activities.values.results import pack
 from surefoot.activities.values.to_json import jsonable, jsonable_for_hooks
 from surefoot.authoring.outcomes import NOT_HAPPENED
-from surefoot.authoring.tools import Tool
+from surefoot.authoring.tool_implementation import ToolImplementation
 from surefoot.core.base import Json, compact_json, digest, truncate
 from surefoot.core.entries import ToolResult
 from surefoot.core.messages import Part, Report
@@ -21,19 +21,19 @@ log = structlog.get_logger("surefoot")
 
 
 def report_for(
-    tool: Tool[..., Any], part: Part, value: object, store: Store, written: ToolResult | None = None
+    tool: ToolImplementation, part: Part, value: object, store: Store, written: ToolResult | None = None
 ) -> Report:
     """`written` is the result of the write, for a hook that runs after it."""
     if part == "verify" and written and _is_record_of(value, written.value):
         return Report()
-    # The function has returned, so if its result is bad, the settling time counts from now.
+    # If the result turns out to be bad, the `settle` time counts from now, because the function has ended.
     return _interpret(tool, part, value, store).model_copy(update={"deadline": time.time()})
 
 
-def _interpret(tool: Tool[..., Any], part: Part, value: object, store: Store) -> Report:
-    returns = tool._signature.returns
+def _interpret(tool: ToolImplementation, part: Part, value: object, store: Store) -> Report:
+    returns = tool.signature.returns
     match part:
-        case "check" | "verify" if _passes(value, truthy=getattr(tool, part)._truthy):
+        case "check" | "verify" if _passes(value, truthy=part in tool.hooks and tool.hooks[part].truthy):
             return Report()
         case "check" if _is_no(value) or isinstance(value, str):
             return _failed("refused", value if isinstance(value, str) and value else "The tool's check refused it.")
@@ -45,9 +45,8 @@ def _interpret(tool: Tool[..., Any], part: Part, value: object, store: Store) ->
             return _failed("refused", f"Its {part} hook returned {said}, and neither True nor None.")
         case "approval":
             if isinstance(value, bool) or (isinstance(value, str) and value):
-                return Report(
-                    result=ToolResult(value=jsonable(truncate(value, 200) if isinstance(value, str) else value))
-                )
+                value = truncate(value, 200) if isinstance(value, str) else value
+                return Report(result=ToolResult(value=jsonable(value)))
             return _failed("bad_result", f"It returned {value!r}. Return True, False or the approver's role.")
         case "once":
             return _once_key(value)
@@ -59,14 +58,14 @@ def _interpret(tool: Tool[..., Any], part: Part, value: object, store: Store) ->
             return Report(result=ToolResult(absent=True))
         case "undo" if value is False:
             return _failed("error", "The undo returned False.")
-        case _ if tool._detect_errors and (error := from_returned_object(value)):
+        case _ if tool.detect_errors and (error := from_returned_object(value)):
             return Report(failure=error)
-        case "undo" if tool._detect_errors:
+        case "undo" if tool.detect_errors:
             value = jsonable(value)
             if error := from_result(value) or from_write_result(value):
                 return Report(failure=error)
     return Report(
-        result=pack(value, store, is_write=tool._policy.writes),
+        result=pack(value, store, is_write=tool.policy.writes),
         typed=type(value) is returns and hasattr(value, "model_dump"),
     )
 
@@ -76,7 +75,7 @@ def _once_key(value: object) -> Report:
         return _failed("refused", f"The tool's once hook returned {value!r}, which is no key.")
     if jsonable_for_hooks(value)[1] == "lossy" and not isinstance(value, str):
         return _failed("refused", "The tool's once hook returned a key that has no JSON form. Return text or numbers.")
-    # A claim's id is made from the key, so the key must stay as every release has written it.
+    # A claim's workflow id comes from the key, so the key's JSON must stay the same in every release.
     written = jsonable(_without_computed_fields(value), row_names=False)
     key, normal = (
         each if len(compact_json(each)) <= 1000 else digest(each) for each in (written, jsonable(canonical(value)))
@@ -101,7 +100,7 @@ def _passes(value: object, *, truthy: bool) -> bool:
 
 
 def _is_record_of(value: object, result: Json) -> bool:
-    """Whether a `verify` hook returned the record that the write made, which cannot be meant as an objection."""
+    """Whether a `verify` hook returned the record that the write made. That counts as a pass."""
     record = None if isinstance(value, str | BaseException) else jsonable(value)
     if not isinstance(record, dict) or not result or from_result(record) or from_write_result(record):
         return False

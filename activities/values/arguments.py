@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from surefoot.activities.values.field_paths import ABSENT, Part, Path, contents, outline, walk
-from surefoot.activities.values.parsing import guesses_in, parse, parse_again, parse_new
+from surefoot.activities.values.parsing import lax_coercions, parse, parse_again, parse_new
 from surefoot.authoring.conversions import convert
 from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.signatures import Signature
@@ -45,7 +45,7 @@ def by_name(
 
 def normalise(adapter: TypeAdapter[Any], schema: dict[str, Json], value: Json) -> Arguments:
     given, parsed = parse_new(adapter, schema, value)
-    stored = _Rewriter(adapter, *_with_schema_keys(adapter, given, parsed)).rewrite()
+    stored = _Normaliser(adapter, *_with_schema_keys(adapter, given, parsed)).rewrite()
     return {key: stored[key] for key in (*schema["properties"], *stored) if key in stored}
 
 
@@ -56,8 +56,8 @@ class _Change:
     stays_unset: bool
 
 
-class _Rewriter:
-    """Writes the validated values into the JSON, and takes back each change that would alter the meaning."""
+class _Normaliser:
+    """Writes the validated values into the JSON, and reverts each change that would alter the validated object."""
 
     def __init__(self, adapter: TypeAdapter[Any], given: Arguments, parsed: object) -> None:
         self._adapter = adapter
@@ -72,11 +72,11 @@ class _Rewriter:
             try:
                 candidate = self._with(changes)
                 parsed = parse(self._adapter, candidate)
-                broken = {error["loc"] for error in guesses_in(self._adapter, candidate)}
+                broken = {error["loc"] for error in lax_coercions(self._adapter, candidate)}
                 broken |= self._differences(parsed, changes)
             except ValidationError as error:
                 broken = {each["loc"] for each in error.errors()}
-            except Exception:  # A validator that only expects the form in which the value was written.
+            except Exception:  # A user's validator may crash on the normalised form of a value.
                 broken = {path for path in list(changes)[:_MAX_TRIALS] if self._fails({path: changes[path]})} or {()}
             if broken - changes.keys():
                 broken -= self._varying - changes.keys()
@@ -107,7 +107,7 @@ class _Rewriter:
             return _Change(value, is_default=absent, stays_unset=False)
         assert field
         is_unset = isinstance(part.owner, BaseModel) and field.name not in part.owner.model_fields_set
-        # A value that follows from the other fields is not stored, so that it follows an approver's edit too.
+        # Do not store a value that is computed from other fields, so that it is computed again after an edit.
         if value and (field.has_factory or (_differs_from_default(part) and part.path in self._varying)):
             return _Change(value, is_default=True, stays_unset=is_unset)
         return None
@@ -132,7 +132,7 @@ class _Rewriter:
         return {path for path, part in self._parts.items() if path not in others or not same(part, others[path])}
 
     def _typed_defaults(self, parsed: object, changes: dict[Path, _Change]) -> dict[Path, _Change]:
-        """Top-level defaults as they would be stored if the model had sent them, so that both are the same call."""
+        """Top-level defaults in their validated form, so that a call is the same with and without them."""
         return {
             part.path: _Change(as_input(part.value), is_default=True, stays_unset=False)
             for part in walk(parsed, self._given)
@@ -155,7 +155,7 @@ def _differs_from_default(part: Part) -> bool:
 
 def _nearest(changes: dict[Path, _Change], place: Path) -> list[Path]:
     """The changes that most likely caused a difference or an error at that place."""
-    # The location of an error also names the member of a union.
+    # Pydantic's error location also has the names of union members, which are not keys. Remove them.
     steps = {step for path in changes for step in path}
     place = tuple(step for step in place if step in steps)
     if place in changes:
@@ -166,7 +166,7 @@ def _nearest(changes: dict[Path, _Change], place: Path) -> list[Path]:
 
 
 def _with_schema_keys(adapter: TypeAdapter[Any], given: Arguments, parsed: object) -> tuple[Arguments, object]:
-    """Give each field the key that the schema has for it. Secret fields are masked by that key."""
+    """Rename each field to the key that the schema uses, because secret fields are masked by that key."""
     present = [part for part in walk(parsed, given) if part.given is not ABSENT]
     moves = [(part.path, part.field.keys[0]) for part in present if part.field and part.path[-1] != part.field.keys[0]]
     if not moves:

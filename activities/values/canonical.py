@@ -1,4 +1,4 @@
-"""One spelling for values that are equal, so that the same write or the same `once` key is recognised."""
+"""Gives equal values one canonical form, so that a repeated write or `once` key is recognised."""
 
 from collections.abc import Mapping, Set
 from datetime import UTC, datetime

@@ -29,8 +29,8 @@ def parts(schema: object, *, enter_models: bool = True) -> Iterator[Schema]:
             yield from parts(item, enter_models=enter_models)
 
 
-def is_users(function: object) -> bool:
-    """Pydantic builds types such as Path and SecretStr with functions of its own, and with their classes."""
+def is_user_function(function: object) -> bool:
+    """False for a class, and for pydantic's own functions, with which it builds types such as Path and SecretStr."""
     while isinstance(function, functools.partial):
         function = function.func
     module = str(getattr(function, "__module__", "")).partition(".")[0]
@@ -38,14 +38,14 @@ def is_users(function: object) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def runs_user_code(adapter: TypeAdapter[Any]) -> bool:
+def runs_user_code(adapter: TypeAdapter[Any] | None) -> bool:
     """Whether validating or serialising can call the user's code, and must therefore stay off the event loop."""
-    return any(
+    return adapter is not None and any(
         part.get("post_init")
         or part.get("custom_init")
         or part["type"] in ("computed-field", "call")
         or part.get("default_factory", list) not in (list, dict, set)
-        or any(is_users(part.get(key)) for key in ("discriminator", "missing"))
+        or any(is_user_function(part.get(key)) for key in ("discriminator", "missing"))
         or callable(part.get("function"))
         for part in parts(adapter.core_schema)
     )
@@ -53,7 +53,7 @@ def runs_user_code(adapter: TypeAdapter[Any]) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def relaxed(adapter: TypeAdapter[Any], *, run_validators: bool) -> SchemaValidator:
-    """A validator that builds the same types, but that no constraint or validator of the user's can make fail."""
+    """A validator that builds the same types, but ignores constraints and errors from the user's validators."""
     return SchemaValidator(_relax(adapter.core_schema, run_validators))
 
 
@@ -69,7 +69,7 @@ def _relax(schema: Any, run_validators: bool) -> Any:
         for key, item in schema.items()
         if key not in (*_CONSTRAINTS, "serialization")
     }
-    if kind in _VALIDATORS and is_users(function := schema["function"]["function"]):
+    if kind in _VALIDATORS and is_user_function(function := schema["function"]["function"]):
         tolerant = _tolerant(function if run_validators else None, wraps=kind == "function-wrap")
         result["function"] = schema["function"] | {"function": tolerant}
     elif kind == "model":
@@ -97,7 +97,7 @@ def _tolerant(function: Callable[..., Any] | None, *, wraps: bool) -> Callable[.
 
 
 class _Fields:
-    """Takes the place of a model class. Given the class itself, pydantic-core would reuse its original validator."""
+    """A substitute for a model class. With the real class, pydantic-core would reuse the strict validator."""
 
     __slots__ = ("__dict__", "__pydantic_extra__", "__pydantic_fields_set__", "__pydantic_private__")
 

@@ -1,4 +1,4 @@
-"""An agent's answer under its `output` type."""
+"""Validates an agent's answer against its `output` type."""
 
 import contextlib
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from surefoot.activities.values.field_paths import ABSENT, unset, walk
-from surefoot.activities.values.parsing import guesses_in, parse, parse_new
+from surefoot.activities.values.parsing import lax_coercions, parse, parse_new
 from surefoot.core.base import Json, json_problem
 
 
@@ -15,12 +15,13 @@ def accept_answer(adapter: TypeAdapter[Any], schema: dict[str, Json], value: Jso
     given, parsed = parse_new(adapter, schema, value)
     with contextlib.suppress(Exception):
         complete = adapter.dump_python(parsed, mode="json", by_alias=True, round_trip=True, warnings=False)
-        # A validator that scales, or a serializer that masks, must not change the answer when a caller validates it.
+        # The caller validates the answer again. Use the dump only if that gives the same object, which a
+        # validator that scales a number, or a serializer that masks a field, would prevent.
         for candidate in (complete, _overlaid(complete, given)):
             with contextlib.suppress(Exception):
                 if (
                     not json_problem(candidate)
-                    and not guesses_in(adapter, candidate)
+                    and not lax_coercions(adapter, candidate)
                     and parse(adapter, candidate) == parsed
                 ):
                     return candidate
@@ -37,7 +38,7 @@ def typed_answer(adapter: TypeAdapter[Any], accepted: Json, written: Json) -> An
 
 
 def _overlaid(complete: Json, given: Json) -> Json:
-    """What was given as it was given, with only the defaults taken from `complete`."""
+    """`given` unchanged, plus the fields that only `complete` has, which are the defaults."""
     if isinstance(complete, dict) and isinstance(given, dict):
         return complete | {key: _overlaid(complete.get(key), item) for key, item in given.items()}
     if isinstance(complete, list) and isinstance(given, list) and len(complete) == len(given):

@@ -1,4 +1,4 @@
-"""Validates JSON against a pydantic type. Pydantic decides the value, and Surefoot only refuses its guesses."""
+"""Validates JSON against a pydantic type, but refuses the lax coercions that could change what a model meant."""
 
 import contextlib
 import functools
@@ -47,24 +47,27 @@ def parse_new(adapter: TypeAdapter[Any], schema: dict[str, Json], value: Json) -
     if compact_json(converted) != compact_json(value):
         # The user's validators get the value as it was written, if they can take it.
         with contextlib.suppress(Exception):
-            if not guesses_in(adapter, value):
+            if not lax_coercions(adapter, value):
                 return value, parse(adapter, value)
-    guesses = guesses_in(adapter, converted)
+    coercions = lax_coercions(adapter, converted)
     try:
         parsed = parse(adapter, converted)
     except ValidationError as error:
-        if not guesses:
+        if not coercions:
             raise
-        places = {guess["loc"] for guess in guesses}
-        guesses += [each for each in error.errors() if each["loc"] not in places]
-    if guesses:
-        raise ValidationError.from_exception_data("arguments", [_as_error(each) for each in guesses])
+        places = {coercion["loc"] for coercion in coercions}
+        coercions += [each for each in error.errors() if each["loc"] not in places]
+    if coercions:
+        raise ValidationError.from_exception_data("arguments", [_as_error(each) for each in coercions])
     return converted, parsed
 
 
-def guesses_in(adapter: TypeAdapter[Any], value: Json) -> list[ErrorDetails]:
-    """Unknown fields, and values such as true for an int, unless an alias or a validator takes them."""
-    value, schema = without_generated_lists(value), _permitted(adapter)
+def lax_coercions(adapter: TypeAdapter[Any], value: Json) -> list[ErrorDetails]:
+    """Errors for what lax mode would hide: unknown fields, and values such as true for an int.
+
+    A field or a value that an alias or a validator accepts is not an error.
+    """
+    value, schema = without_generated_lists(value), _lax_aware_schema(adapter)
     suspects = list(mismatches(convert(value, [schema], schema), [schema], schema))
     if suspects:
         try:
@@ -86,8 +89,8 @@ def _as_error(error: ErrorDetails) -> InitErrorDetails:
     return {"type": PydanticCustomError(error["type"], error["msg"]), "loc": error["loc"], "input": error["input"]}
 
 
-class _Permitted(GenerateJsonSchema):
-    """Also shows where the author chose `extra="ignore"` or `strict=False`, which a tool's card does not."""
+class _LaxAwareSchema(GenerateJsonSchema):
+    """A JSON Schema that also shows where the author chose `extra="ignore"` or `strict=False`."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}
 
@@ -102,8 +105,8 @@ class _Permitted(GenerateJsonSchema):
 
 
 @functools.lru_cache(maxsize=1024)
-def _permitted(adapter: TypeAdapter[Any]) -> dict[str, Json]:
-    return adapter.json_schema(schema_generator=_Permitted)
+def _lax_aware_schema(adapter: TypeAdapter[Any]) -> dict[str, Json]:
+    return adapter.json_schema(schema_generator=_LaxAwareSchema)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -38,7 +38,7 @@ def pack(value: object, store: Store, *, is_write: bool = False) -> ToolResult:
     try:
         return result.model_copy(update=short | {"stored": store.put(data)})
     except OSError as error:
-        # The tool has run, so this must not fail. History keeps the result of a write, which its undo may need.
+        # The tool has run, so do not raise. Keep a write's result in history, because its undo may need it.
         kept = is_write and len(data) <= _UNSTORED_WRITE_BYTES
         outcome = "History holds all of it." if kept else "Only a preview is kept."
         log.error("result not stored", folder=str(store.files.folder), cause=str(error), outcome=outcome)
@@ -48,7 +48,7 @@ def pack(value: object, store: Store, *, is_write: bool = False) -> ToolResult:
 def _hide_secrets(original: Json) -> tuple[ToolResult, bytes]:
     """The result with the environment's secrets hidden, and its bytes. It names the variables that it hides."""
     text = compact_json(original)
-    # Short values, such as PGPASSWORD=postgres, are ordinary words as often as not.
+    # Skip short secrets, because a value such as PGPASSWORD=postgres is often an ordinary word.
     names = {_escaped(value): name for name, value in secret_variables(shortest=16).items()} | {HIDDEN: ""}
     if not any(secret in text for secret in names):
         return ToolResult(value=original), text.encode()
@@ -63,12 +63,12 @@ def _escaped(secret: str) -> str:
 
 
 def _checksum(data: bytes) -> str:
-    # It enters history and covers secrets, so it is as slow to guess from as the hash of a password.
+    # The checksum is stored in history and covers secrets, so use a slow hash, as for a password.
     return hashlib.scrypt(data, salt=b"surefoot result", n=2**14, r=8, p=1, dklen=16).hex()
 
 
-def is_slight(value: object) -> bool:
-    """Whether it is plain, and so small that `pack` runs none of the user's code and stores nothing."""
+def is_small_and_plain(value: object) -> bool:
+    """Whether `pack` cannot block on the value: it would run none of the user's code, and store nothing."""
     unseen, room = [value], INLINE_BYTES // 6  # An escape can take six bytes.
     while unseen and room > 0:
         item = unseen.pop()

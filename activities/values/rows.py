@@ -1,4 +1,4 @@
-"""Tables, rows and query results as lists and dicts. Each is known by its protocol, so no library is imported."""
+"""Converts tables, rows and query results to lists and dicts. It uses duck typing, to import no library."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -94,5 +94,5 @@ def _with_nulls(series: Any) -> list[object]:
 
 
 def _is_row_numbers(index: Any) -> bool:
-    """Any other index is data: after `groupby` or `value_counts` it holds the groups."""
+    """Whether the index is 0, 1, 2 and so on. Any other index is data, such as the groups after `groupby`."""
     return list(index.names) == [None] and index.dtype.kind == "i" and index.tolist() == list(range(len(index)))

@@ -1,4 +1,4 @@
-"""Whatever a tool returns, as JSON that can be stored. This never fails: the tool has run, and must not run again."""
+"""Converts any return value to JSON. It never raises, because the tool has already run and must not run again."""
 
 import base64
 import contextlib
@@ -23,12 +23,12 @@ _BASE64 = "base64:"
 
 
 def jsonable(value: object, *, hide_secrets: bool = True, row_names: bool = True) -> Json:
-    # Short values, such as PGPASSWORD=postgres, are ordinary words as often as not.
+    # Skip short secrets, because a value such as PGPASSWORD=postgres is often an ordinary word.
     return _Converter(known_secrets(shortest=16) if hide_secrets else [], row_names).convert(value)
 
 
 def jsonable_for_hooks(value: object) -> tuple[Json, Fidelity]:
-    """The value as JSON with its secrets, and whether that JSON can stand for it."""
+    """The value as JSON with no secret hidden, and whether the value can be rebuilt from that JSON."""
     converter = _Converter([], row_names=True)
     plain = converter.convert(value)
     is_ambiguous = converter.has_binary and converter.has_prefixed_text
@@ -91,7 +91,7 @@ class _Converter:
 
     def _container(self, value: Any) -> Json:
         if type(value) not in (dict, list):
-            value = self._opened(value)
+            value = self._unwrap(value)
         if isinstance(value, Mapping):
             return {self._key(key): self.convert(item) for key, item in value.items()}
         if isinstance(value, Set):
@@ -100,8 +100,8 @@ class _Converter:
             return [self.convert(item) for item in value]
         return self.convert(value)
 
-    def _opened(self, value: Any) -> object:
-        """One step nearer to JSON. The items of what it returns are still to be converted."""
+    def _unwrap(self, value: Any) -> object:
+        """Convert only the outer layer. The caller converts the items inside."""
         if serializer := getattr(type(value), "__pydantic_serializer__", None):
             try:
                 return serializer.to_python(value, mode="json", by_alias=True, warnings=False)
@@ -124,7 +124,7 @@ class _Converter:
         try:
             return to_jsonable_python(value)
         except ValueError:
-            return _foreign(value)
+            return _unknown_object(value)
 
     def _key(self, key: object) -> str:
         plain = self.convert(key)
@@ -142,12 +142,12 @@ class _NoJsonForm(Exception):
     pass
 
 
-def _foreign(value: Any) -> object:
-    """An object that pydantic does not know: its fields if it declares any, else its text, else what it holds."""
+def _unknown_object(value: Any) -> object:
+    """For a type that pydantic does not know, use its declared fields, or its text, items or public attributes."""
     kind: Any = type(value)
     if (fields := getattr(kind, "__attrs_attrs__", None)) is not None:
         return {field.name: getattr(value, field.name) for field in fields if field.repr}
-    if mapper := getattr(kind, "__mapper__", None):  # Only what SQLAlchemy has loaded, unless a commit expired it all.
+    if mapper := getattr(kind, "__mapper__", None):  # SQLAlchemy: the loaded columns, or all if a commit expired them.
         names = [column.key for column in mapper.column_attrs]
         return {name: getattr(value, name) for name in [name for name in names if name in vars(value)] or names}
     for method in ("to_dict", "_asdict"):

@@ -1,4 +1,4 @@
-"""A result under its tool's return type: serialised for the model, and rebuilt for the tool's hooks."""
+"""Serialises a result by its tool's return type, and rebuilds the typed object for the tool's hooks."""
 
 import contextlib
 import dataclasses
@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr, TypeAdapter, ValidationError
 
-from surefoot.activities.values.core_schemas import is_users, parts
+from surefoot.activities.values.core_schemas import is_user_function, parts
 from surefoot.activities.values.field_paths import Part, contents, unset, walk
 from surefoot.activities.values.parsing import parse, parse_again, rebuild
 from surefoot.activities.values.to_json import jsonable
@@ -44,7 +44,7 @@ def serialise(adapter: TypeAdapter[Any], value: object) -> tuple[object, bool]:
 
 
 def details_for_hooks(adapter: TypeAdapter[Any], value: object, *, has_secrets: bool) -> dict[str, Json]:
-    """What the `Result` needs beside its serialised form, if that form would not validate back to the value."""
+    """The extra fields that `ToolResult` needs if its serialised form would not validate back to the same value."""
     serialised = jsonable(value)
     with contextlib.suppress(Exception):
         if contents(parse(adapter, serialised, by_name=True)) == contents(value):
@@ -92,7 +92,7 @@ def _restore(adapter: TypeAdapter[Any], result: ToolResult, value: Json) -> Any:
         with contextlib.suppress(ValidationError):  # A deploy may have changed the type.
             return _from_fields(adapter, result.fields)
     if result.typed:
-        # Its validators have run once already. They run again only if that changes nothing.
+        # The validators have run once already. Use their second run only if it leaves the value unchanged.
         with contextlib.suppress(Exception):
             parsed = parse(adapter, value, by_name=True)
             if jsonable(parsed, hide_secrets=False) == value:
@@ -123,9 +123,9 @@ def _holds_instances(value: object, depth: int = 0) -> bool:
 
 
 def _has_serializers(adapter: TypeAdapter[Any]) -> bool:
-    """Whether the type says how to serialise something other than a model, which knows that itself."""
+    """Whether the type has custom serialisation outside its models. A model applies its own without the adapter."""
     return any(
-        is_users(part.get("serialization", {}).get("function"))
+        is_user_function(part.get("serialization", {}).get("function"))
         or part.get("serialization_alias")
         or part.get("serialization_exclude")
         or part["type"] == "computed-field"

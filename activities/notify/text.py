@@ -1,4 +1,4 @@
-"""A notice in words for people. Each part is one line, so that no goal or result can forge another."""
+"""The text of a notice. Each part is made one line, so that a goal or a result cannot fake another part."""
 
 from datetime import UTC, datetime
 
@@ -12,28 +12,28 @@ _WAITS = {
     "resolution": "needs to be told what happened",
     "blocked": "is blocked",
 }
-_BEFELL = {"run.halted": "has halted", "undo.failed": "could not undo a write"}
-# Some scripts cannot be spelt without these.
+_EVENTS = {"run.halted": "has halted", "undo.failed": "could not undo a write"}
+# Zero-width joiners are not printable, but writing systems such as Persian need them.
 _JOINERS = "\u200c\u200d"
 
 
 def headline(delivery: Delivery) -> str:
-    """It holds nothing that a user, a model or a tool wrote."""
+    """The headline has no text from a user, a model or a tool."""
     notice, ask = delivery.notice, delivery.notice.ask
-    what = _WAITS[ask.kind] if ask and notice.type == "ask.opened" else _BEFELL[notice.type]
+    what = _WAITS[ask.kind] if ask and notice.type == "ask.opened" else _EVENTS[notice.type]
     about = ask.tool if ask else notice.stop_reason
     return _line(f"{'Reminder: ' * bool(delivery.reminder)}{notice.agent} {what}{f': {about}' if about else ''}", 300)
 
 
 def facts(delivery: Delivery) -> dict[str, str]:
     notice, ask = delivery.notice, delivery.notice.ask
-    said = {
+    parts = {
         **(_of_ask(ask) if ask else {"What": notice.detail}),
         "Writes that stand": ", ".join(f"{each.call} {each.tool} ({each.state})" for each in notice.standing),
         "Goal": notice.goal,
         "Run": notice.run,
     }
-    return {label: line for label, text in said.items() if (line := _line(text, 2000))}
+    return {label: line for label, text in parts.items() if (line := _line(text, 2000))}
 
 
 def _of_ask(ask: StoredAsk) -> dict[str, str]:
