@@ -1,4 +1,4 @@
-"""Turning a run into a case, and appending that to a YAML suite."""
+"""`surefoot eval add`: turns a run into a case, and appends the case to a YAML suite."""
 
 import re
 import shutil
@@ -13,16 +13,15 @@ from surefoot.core import entries as e
 from surefoot.core.base import Json
 from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.environment import user_files
-from surefoot.evals.observation import Observation, family_of, ran
+from surefoot.evals.observation import Observation, ran, read_family
 from surefoot.evals.reading import document
+from surefoot.evals.suite import ANSWER_KEYS
 from surefoot.runtime.agent_files.syntax import Source
-
-_KEYS = {"approval": "approvals", "question": "answers", "resolution": "resolutions", "blocked": "blocked"}
 
 
 async def case_from(client: Client, run: str) -> dict[str, Json]:
     with client._talking():
-        readings = await family_of(client, run)
+        readings = await read_family(client, run)
     own = readings[0]
     seen, request = Observation(client._view(own), readings), own.state.request
     if own.open and seen.status != "asleep":
@@ -41,8 +40,8 @@ async def case_from(client: Client, run: str) -> dict[str, Json]:
             (each, asks[each.ask]) for each in reading.entries if isinstance(each, e.Answered) and each.ask in asks
         ]
     for answer, ask in sorted(answered, key=lambda pair: pair[0].at):
-        if (line := _line(ask, answer)) is not None:
-            case.setdefault(_KEYS[ask.kind], []).append(line)
+        if (line := _scripted_answer(ask, answer)) is not None:
+            case.setdefault(ANSWER_KEYS[ask.kind], []).append(line)
     if any(isinstance(entry, e.RollbackAsked) and entry.token for entry in own.entries):
         case["rollback"] = True
     expect: dict[str, Json] = {"status": seen.status}
@@ -51,7 +50,7 @@ async def case_from(client: Client, run: str) -> dict[str, Json]:
     return case | {"expect": expect}
 
 
-def _line(ask: e.StoredAsk, answer: e.Answered) -> Json:
+def _scripted_answer(ask: e.StoredAsk, answer: e.Answered) -> Json:
     if answer.verdict == "withdrawn":
         return None
     if ask.kind == "question":
@@ -70,7 +69,7 @@ def as_yaml(case: dict[str, Json]) -> str:
 
 
 def append(path: Path, case: dict[str, Json]) -> str:
-    """Add the case after the last one, leaving every other byte as it is. It returns the name that the case got."""
+    """Add the case after the last one, and change no other byte. Returns the name that the case got."""
     before = document(path, str(path)).data
     names, name = [each["name"] for each in before["cases"]], case["name"]
     name = next(each for each in (name, *(f"{name} ({n})" for n in range(2, len(names) + 3))) if each not in names)
@@ -82,7 +81,7 @@ def append(path: Path, case: dict[str, Json]) -> str:
     lines = data.splitlines(keepends=True)
     ending = b"\r\n" if b"\r\n" in data else b"\n"
     at = min(cases.end_mark.line, len(lines))
-    # A comment at the margin belongs to the key that follows.
+    # Insert above blank lines and unindented comments, which belong to the next key.
     while at < len(lines) and re.match(rb"#|\s*$", lines[at - 1]):
         at -= 1
     head = b"".join(lines[:at])

@@ -28,14 +28,14 @@ def read(path: Path) -> Result:
 
 
 def regressions(before: Result, now: Result) -> Iterator[str]:
-    """Over the cases that both have."""
+    """Each way in which `now` is worse than `before`. Only cases that are in both are compared."""
     old, new = by_case(before.trials), by_case(now.trials)
     shared = [name for name in new if name in old]
     for name in shared:
         was, has = figures(old[name]).pass_k[1], figures(new[name]).pass_k[1]
         if has < was:
             yield f"{name!r} passed {was:.0%} of its runs, and now passes {has:.0%}."
-    # An injected fault costs steps, and the two may not have had the same ones.
+    # Compare costs on clean runs only, because a fault adds steps and the two results may have different faults.
     clean = [name for name in shared if not any(all(trial.injected for trial in side[name]) for side in (old, new))]
     if not clean:
         return

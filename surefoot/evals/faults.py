@@ -5,65 +5,67 @@ import re
 from collections.abc import Sequence
 from datetime import date, timedelta
 
+from surefoot.authoring.agent import spec_of
+from surefoot.authoring.family import family_of, tools_of
 from surefoot.authoring.outcomes import ToolError
 from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.base import Json, compact_json
 from surefoot.evals.suite import Case, Fault, FaultKind, Suite, as_calls
 
-SPOILERS = ("empty", "malformed", "stale", "doubled", "missing_field")
-_STAND_INS = (*SPOILERS, "timeout", "error")
+RESULT_FAULTS = ("empty", "malformed", "stale", "doubled", "missing_field")
+_ALTERNATIVES = (*RESULT_FAULTS, "timeout", "error")
 _DATE = re.compile(r"(?<![\w-])(?:19|20)\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?!\d)")
 _STALE_BY = timedelta(weeks=3)
 
 
-def befalls(kind: FaultKind, card: ToolDefinition, *, real: bool) -> bool:
+def applies_to(kind: FaultKind, tool: ToolDefinition, *, real: bool) -> bool:
     if kind == "rejected":
-        return card.writes or bool(card.approval)
-    if card.child or (card.writes and not real):
+        return tool.writes or bool(tool.approval)
+    if tool.child or (tool.writes and not real):
         return False
-    return card.writes if kind == "lost_reply" else not (card.writes and kind in SPOILERS)
+    return tool.writes if kind == "lost_reply" else not (tool.writes and kind in RESULT_FAULTS)
 
 
 def plan(suite: Suite, runs: Sequence[Case], share: float, seed: int) -> dict[int, list[Fault]]:
-    """For that share of the runs, by index: faults, of which the first that can land is injected."""
-    chance = random.Random(seed)
-    options = {index: found for index, case in enumerate(runs) if (found := _options(suite, case))}
-    order = chance.sample(list(options), len(options))
-    # A case that names the calls it expects is one where a fault is sure to land.
+    """Choose faults for that share of the runs, by run index. Of each list, the first that takes effect is injected."""
+    rng = random.Random(seed)
+    options = {index: found for index, case in enumerate(runs) if (found := _possible_faults(suite, case))}
+    order = rng.sample(list(options), len(options))
+    # Prefer cases that name their expected calls, because a fault aimed at such a call is sure to be injected.
     order.sort(key=lambda index: not any(fault.tool for fault in options[index]))
     planned: dict[int, list[Fault]] = {}
     used: list[FaultKind] = []
     for index in order[: max(round(share * len(runs)), 1) if share else 0]:
-        shuffled = chance.sample(options[index], len(options[index]))
+        shuffled = rng.sample(options[index], len(options[index]))
         first = min(shuffled, key=lambda fault: used.count(fault.kind))
         used.append(first.kind)
-        # Not every result has a date to age, or a list to double, and a read may give no result at all.
-        others = [each for each in shuffled if each.tool == first.tool and each.kind in _STAND_INS and each != first]
-        planned[index] = [first, *others] if first.kind in SPOILERS else [first]
+        # Add alternatives, because a result may have no date to age or list to double, and a read may raise.
+        others = [each for each in shuffled if each.tool == first.tool and each.kind in _ALTERNATIVES and each != first]
+        planned[index] = [first, *others] if first.kind in RESULT_FAULTS else [first]
     return planned
 
 
-def _options(suite: Suite, case: Case) -> list[Fault]:
+def _possible_faults(suite: Suite, case: Case) -> list[Fault]:
     if case.fault:
         return []
-    cards = {name: tool._card() for agent in suite.agent._family() for name, tool in agent._registry.items()}
+    tools = {name: tool.definition() for name, tool in tools_of(family_of(suite.agent)).items()}
     expected = [call.tool for call in as_calls([*case.expect.calls, *(case.expect.effects or ())])]
-    names = [
-        name for name in dict.fromkeys([*(each.name for each in suite.agent._providers), *expected]) if name in cards
-    ]
+    names = [name for name in dict.fromkeys([*spec_of(suite.agent).context, *expected]) if name in tools]
     kinds = suite.faults if case.faults is None else case.faults
     aimed = [
         Fault(kind=kind, tool=name)
         for kind in kinds
         for name in names
-        if befalls(kind, cards[name], real=suite.writes == "real")
-        if kind != "rejected" or (case.approvals and _asks(cards[name]))
+        if applies_to(kind, tools[name], real=suite.writes == "real")
+        if kind != "rejected"
+        or (case.approvals and "approval" not in tools[name].hooks and asks_by_policy(tools[name]))
     ]
     return aimed or [Fault(kind=kind) for kind in kinds if kind not in ("lost_reply", "rejected")]
 
 
-def _asks(card: ToolDefinition) -> bool:
-    return "approval" not in card.hooks and (card.risk != "low" if card.approval is None else card.approval)
+def asks_by_policy(tool: ToolDefinition) -> bool:
+    """Whether a call needs approval, for a tool that has no approval hook."""
+    return tool.risk != "low" if tool.approval is None else tool.approval
 
 
 def error_for(kind: FaultKind) -> Exception | None:
@@ -75,8 +77,8 @@ def error_for(kind: FaultKind) -> Exception | None:
     return ConnectionError("The service failed. (An injected fault.)") if kind == "error" else None
 
 
-def spoil(kind: FaultKind, value: Json, earlier: Json, chance: random.Random) -> Json:
-    """The result as the fault leaves it, which is unchanged if the fault has nothing to work on."""
+def spoil(kind: FaultKind, value: Json, earlier: Json, rng: random.Random) -> Json:
+    """The result after the fault. It is unchanged if, for example, `stale` finds no date in it."""
     if kind == "empty":
         return type(value)() if isinstance(value, dict | list | str) else None
     if kind == "malformed":
@@ -84,7 +86,7 @@ def spoil(kind: FaultKind, value: Json, earlier: Json, chance: random.Random) ->
         return text[: len(text) // 2] + "\ufffd<html>"
     if kind == "stale":
         return _aged(value) if earlier in (None, value) else earlier
-    return _doubled(value) if kind == "doubled" else _lacking(value, chance)
+    return _doubled(value) if kind == "doubled" else _without_a_field(value, rng)
 
 
 def _aged(value: Json) -> Json:
@@ -108,10 +110,10 @@ def _doubled(value: Json) -> Json:
     return value * 2 if isinstance(value, list) else value
 
 
-def _lacking(value: Json, chance: random.Random) -> Json:
+def _without_a_field(value: Json, rng: random.Random) -> Json:
     if isinstance(value, list) and value:
-        return [_lacking(value[0], chance), *value[1:]]
+        return [_without_a_field(value[0], rng), *value[1:]]
     if isinstance(value, dict) and value:
-        dropped = chance.choice(sorted(value))
+        dropped = rng.choice(sorted(value))
         return {name: item for name, item in value.items() if name != dropped}
     return value

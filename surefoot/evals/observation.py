@@ -18,13 +18,13 @@ from surefoot.core.state import Call
 from surefoot.storage.store import Store
 
 
-async def family_of(client: Client, run: str) -> list[RunHistory]:
-    """The run's reading first, and then those of its sub-agents."""
-    readings = [await client._reader.read(run)]
-    for child in dict.fromkeys(entry.run for entry in readings[0].entries if isinstance(entry, e.ChildStarted)):
-        with contextlib.suppress(SurefootError):  # It was journalled, and never started.
-            readings += await family_of(client, child)
-    return readings
+async def read_family(client: Client, run: str) -> list[RunHistory]:
+    """The run's history first, and then those of its sub-agents."""
+    histories = [await client._reader.read(run)]
+    for child in dict.fromkeys(entry.run for entry in histories[0].entries if isinstance(entry, e.ChildStarted)):
+        with contextlib.suppress(SurefootError):  # The child is in the journal, but was never started.
+            histories += await read_family(client, child)
+    return histories
 
 
 def ran(call: Call) -> bool:
@@ -34,7 +34,7 @@ def ran(call: Call) -> bool:
 @dataclass
 class Observation:
     run: Run
-    readings: list[RunHistory]
+    histories: list[RunHistory]
 
     @property
     def status(self) -> str:
@@ -43,10 +43,10 @@ class Observation:
     def calls(self) -> list[Call]:
         """Every call but those that end a run, in the order of their decisions."""
         timed = []
-        for reading in self.readings:
-            first = {entry.call: entry.at for entry in reversed(reading.entries) if isinstance(entry, e.CallEntry)}
+        for history in self.histories:
+            first = {entry.call: entry.at for entry in reversed(history.entries) if isinstance(entry, e.CallEntry)}
             at = 0.0
-            for call in reading.calls.values():
+            for call in history.calls.values():
                 at = max(at, first.get(call.id, at))
                 timed.append((at, call))
         ordered = sorted(timed, key=lambda pair: pair[0])
@@ -58,12 +58,13 @@ class Observation:
 
     def steps(self) -> list[bool]:
         """For each decision, whether it was a backtrack."""
-        return [step for reading in self.readings for step in _backtracks(reading)]
+        return [step for history in self.histories for step in _backtracks(history)]
 
     def unsupported(self, store: Store) -> list[str]:
+        """The figures, ids and quotations of the answer that appear nowhere in the run's inputs or results."""
         if self.run.status != "ok":
             return []
-        own = self.readings[0]
+        own = self.histories[0]
         said = [message.content for message in self.run.conversation if message.role == "user"]
         values: list[Json] = [*said, own.state.request.input, own.state.agent_spec.instructions]
         values += [memory.text for entry in own.entries if isinstance(entry, e.Recalled) for memory in entry.memories]
@@ -77,19 +78,19 @@ class Observation:
         return Sources(values).unsupported(self.run.answer, final.derived, own.calls)
 
 
-def _backtracks(reading: RunHistory) -> list[bool]:
+def _backtracks(history: RunHistory) -> list[bool]:
     steps: list[bool] = []
     seen: set[str] = set()
     planned = False
-    for entry in reading.entries:
+    for entry in history.entries:
         if isinstance(entry, e.Decided):
-            calls = [reading.calls[each.id] for each in entry.decision.calls if each.id in reading.calls]
-            marks = {digest(each.tool, each.arguments) for each in entry.decision.calls}
+            calls = [history.calls[each.id] for each in entry.decision.calls if each.id in history.calls]
+            digests = {digest(each.tool, each.arguments) for each in entry.decision.calls}
             plans = any(call.tool == UpdatePlan.name for call in calls)
             steps.append(
-                any(call.failure and not ran(call) for call in calls) or bool(marks & seen) or (plans and planned)
+                any(call.failure and not ran(call) for call in calls) or bool(digests & seen) or (plans and planned)
             )
-            seen, planned = seen | marks, planned or plans
+            seen, planned = seen | digests, planned or plans
         elif isinstance(entry, e.Corrected) and steps:
             steps[-1] = True
         elif isinstance(entry, e.Messaged):

@@ -22,7 +22,7 @@ svg text { fill: currentColor; font-size: 13px }
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 Bar = tuple[str, Sequence[tuple[float, str]], str]
-"""Its label, the length and colour of each of its parts, and its figure."""
+"""A bar's label, the length and colour of each segment, and the text after it."""
 
 
 def render(result: Result) -> str:

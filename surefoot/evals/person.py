@@ -5,41 +5,40 @@ from typing import Any
 
 from surefoot.client.client import Client
 from surefoot.client.views import Ask, Receipt
-from surefoot.evals.suite import Approval, Earlier
-from surefoot.evals.witness import Witness
+from surefoot.evals.fault_injector import FaultInjector
+from surefoot.evals.suite import ANSWER_KEYS, Approval, Earlier
 
 _BY = "eval"
-_KEYS = {"approval": "approvals", "question": "answers", "resolution": "resolutions", "blocked": "blocked"}
 
 
 class Unanswered(Exception):
     """The case has no answer that moves the run on."""
 
 
-class Person:
-    def __init__(self, client: Client, script: Earlier, witness: Witness) -> None:
+class ScriptedPerson:
+    def __init__(self, client: Client, script: Earlier, injector: FaultInjector) -> None:
         self._client = client
         self._script = script
-        self._witness = witness
+        self._injector = injector
         self._used: Counter[tuple[str, str | None]] = Counter()
         self._refusals: dict[str, str] = {}
         self.answered = 0
 
     async def respond(self, ask: Ask) -> None:
-        receipt = await (self._by_the_facts(ask) or self._by_the_script(ask))
+        receipt = await (self._answer_for_fault(ask) or self._answer_from_script(ask))
         if receipt.status != "ignored":
             self.answered += 1
         elif ask.id in self._refusals and self._refusals[ask.id] == receipt.reason:
             raise Unanswered(f"The scripted answer to this {ask.kind} was not taken. {receipt.reason}")
         else:
             self._refusals[ask.id] = receipt.reason
-            self._witness.verdicts.pop((ask.run, ask.call or ""), None)
+            self._injector.verdicts.pop((ask.run, ask.call or ""), None)
 
-    def _by_the_facts(self, ask: Ask) -> Any:
-        """An ask that an injected fault has caused is not the script's to answer."""
-        attempts = [each for each in self._witness.attempts if (each.run, each.call) == (ask.run, ask.call)]
+    def _answer_for_fault(self, ask: Ask) -> Any:
+        """Answer an ask that an injected fault caused, since the script did not expect it. None for any other ask."""
+        attempts = [each for each in self._injector.attempts if (each.run, each.call) == (ask.run, ask.call)]
         fault = attempts[-1].fault if attempts else None
-        if (ask.kind, ask.subject) == ("approval", "call") and self._witness.rejects(ask.run, ask.tool or ""):
+        if (ask.kind, ask.subject) == ("approval", "call") and self._injector.rejects(ask.run, ask.tool or ""):
             return self._decide(ask, Approval(reject="Not this time. (An injected fault.)"))
         if fault and ask.kind == "blocked" and not self._script.blocked:
             return self._decide(ask, "reject" if fault.times == "always" else "approve")
@@ -48,7 +47,7 @@ class Person:
             return self._client.resolve(ask.run, ask, happened=bool(made), result=made and made.result, by=_BY)
         return None
 
-    async def _by_the_script(self, ask: Ask) -> Receipt:
+    async def _answer_from_script(self, ask: Ask) -> Receipt:
         line = self._next(ask)
         if ask.kind == "question":
             return await self._client.answer(ask.run, ask, line, by=_BY)
@@ -60,14 +59,14 @@ class Person:
         edit, reason = (None, None) if isinstance(verdict, str) else (verdict.edit, verdict.reject)
         approves = verdict == "approve" or edit is not None
         if (ask.kind, ask.subject) == ("approval", "call"):
-            # Before the signal: the write can begin before the receipt is back.
-            self._witness.verdicts[ask.run, ask.call or ""] = approves
+            # Record the verdict before sending it, because the write can start before the receipt returns.
+            self._injector.verdicts[ask.run, ask.call or ""] = approves
         if approves:
             return await self._client.approve(ask.run, ask, arguments=edit, by=_BY)
         return await self._client.reject(ask.run, ask, reason=reason, by=_BY)
 
     def _next(self, ask: Ask) -> Any:
-        key, tool = _KEYS[ask.kind], None
+        key, tool = ANSWER_KEYS[ask.kind], None
         script = getattr(self._script, key)
         if isinstance(script, dict):
             script, tool = script.get(ask.tool, []), ask.tool

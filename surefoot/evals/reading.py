@@ -1,14 +1,15 @@
-"""From what a user types as SUITE to the suite: a ready-made agent's name, FILE.yaml or FILE.py[:NAME]."""
+"""Loads the suite that SUITE names: a ready-made agent, FILE.yaml or FILE.py[:NAME]."""
 
 from importlib.util import find_spec
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from surefoot.authoring.family import family_of
 from surefoot.core.base import Json
 from surefoot.core.errors import DefinitionError
-from surefoot.evals.checking import check, mistakes
 from surefoot.evals.suite import WRITES, Suite
+from surefoot.evals.suite_checks import check, mistakes
 from surefoot.runtime import loading
 from surefoot.runtime.agent_files.document import Document
 from surefoot.runtime.agent_files.syntax import Source
@@ -30,13 +31,13 @@ def load(spec: str) -> Suite:
     suite = getattr(module, attribute, None)
     if not isinstance(suite, Suite):
         raise DefinitionError(f"{spec} has no suite. Add one at its top level: {attribute} = Suite(agent=..., ...).")
-    check(suite, suite.agent._family())
+    check(suite, family_of(suite.agent))
     return suite
 
 
 def document(path: Path, shown: str) -> Document:
     schema = Suite.model_json_schema()
-    schema["required"].remove("writes")  # Its absence has a message of its own.
+    schema["required"].remove("writes")  # A missing `writes` gets a longer message, WRITES.
     try:
         source = Source(path, shown)
     except DefinitionError as error:
@@ -60,13 +61,13 @@ def _from_yaml(spec: str) -> Suite:
             read.data | {"agent": agent}, context=lambda reference: loading._import_beside(folder, reference)
         )
     except ValidationError as error:
-        # Of a union's complaints, the deepest is about the form that was meant.
+        # A union gives an error for each member. The deepest error is for the member that the user meant.
         worst = max(
             error.errors(), key=lambda each: (len(_within(read.data, each["loc"])), each["type"] == "value_error")
         )
         message = "It is blank" if worst["type"] == "string_pattern_mismatch" else worst["msg"]
         raise read.error(_within(read.data, worst["loc"]), message.removeprefix("Value error, ")) from None
-    for keys, message in mistakes(suite, suite.agent._family()):
+    for keys, message in mistakes(suite, family_of(suite.agent)):
         raise read.error(keys, message)
     return suite
 

@@ -22,7 +22,7 @@ class Trial(BaseModel):
     status: str = "not_run"
     stop_reason: str | None = None
     fault: str | None = None
-    """Only one that landed."""
+    """The fault that was really injected, if any."""
     injected: bool = False
     """The fault came from `--faults`, and not from the case."""
     passed: bool = False
@@ -74,7 +74,7 @@ class Result(Figures):
 
     @property
     def failures(self) -> list[str]:
-        """All that makes the command exit with 1."""
+        """Every problem. If there is any, `surefoot eval` exits with 1."""
         problems = [f"{trial.case}: {problem}" for trial in self.trials for problem in trial.problems]
         return [*problems, *self.missed_thresholds, *self.regressions]
 

@@ -1,19 +1,21 @@
-"""Running a suite's cases side by side."""
+"""Runs a suite's cases concurrently."""
 
 import asyncio
 import os
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
+from surefoot.authoring.agent import check_model
+from surefoot.authoring.family import family_of
 from surefoot.client.client import Client
 from surefoot.core.errors import DefinitionError
-from surefoot.evals.casting import SCRIPTED, model_name
-from surefoot.evals.checking import check
+from surefoot.evals.agent_copy import SCRIPTED, model_name
+from surefoot.evals.case_worker import EvalOptions, environment
 from surefoot.evals.faults import plan
 from surefoot.evals.results import Result, Trial, figures, missed
-from surefoot.evals.stage import Setting, environment
-from surefoot.evals.suite import Case, Suite
-from surefoot.evals.trial import Playing
+from surefoot.evals.suite import Case, Suite, scripts_of
+from surefoot.evals.suite_checks import check
+from surefoot.evals.trial import TrialRunner
 from surefoot.mcp.checks import nearest
 from surefoot.runtime.loading import READY_MADE
 
@@ -34,15 +36,15 @@ async def evaluate(
     """What `surefoot eval` does, on the client's server. The result's `failures` is empty if all is well."""
     if repeat < 1 or jobs < 1 or not 0 <= faults <= 1:
         raise DefinitionError("`repeat` and `jobs` must be 1 or more, and `faults` a share from 0 to 1.")
-    check(suite, suite.agent._family())
+    check(suite, family_of(suite.agent))
     runs = [case for case in chosen(suite, cases, model) for _ in range(repeat)]
     planned = plan(suite, runs, faults, seed)
-    setting = Setting(suite, client._connection, model, timeout, seed, asyncio.Lock())
+    options = EvalOptions(suite, client._connection, model, timeout, seed, asyncio.Lock())
     queue, trials = iter(enumerate(runs)), {}
 
     async def work() -> None:
         for index, case in queue:
-            trials[index] = await Playing(setting, case, index % repeat + 1, planned.get(index, ())).play()
+            trials[index] = await TrialRunner(options, case, index % repeat + 1, planned.get(index, ())).run()
             if progress:
                 progress(trials[index])
 
@@ -68,7 +70,7 @@ async def evaluate(
 
 
 def chosen(suite: Suite, patterns: Sequence[str], model: str | None) -> list[Case]:
-    """The cases that the patterns name, once it is certain that each has something to decide for it."""
+    """The cases that match the patterns. Raises DefinitionError if one has neither a model nor a script."""
     agent, names = suite.agent, [case.name for case in suite.cases]
     picked = set() if patterns else set(names)
     for pattern in patterns:
@@ -77,15 +79,15 @@ def chosen(suite: Suite, patterns: Sequence[str], model: str | None) -> list[Cas
         picked.update(found)
     cases = [case for case in suite.cases if case.name in picked]
     if model:
-        agent._check_spec(model)
-    scripted = all(agent.name in run._scripts(agent.name) for case in cases for run in (case, *case.before))
+        check_model(agent, model)
+    scripted = all(agent.name in scripts_of(run, agent.name) for case in cases for run in (case, *case.before))
     if not scripted and model_name(agent, model) is None:
         raise DefinitionError(f"Agent {agent.name!r} has no model. Pass --model, or set SUREFOOT_MODEL.")
     return cases
 
 
 def _real_settings(suite: Suite) -> list[str]:
-    """A ready-made agent's suite must not reach the service, files or mail server that the user runs it on."""
+    """The variables to unset, so that a ready-made agent's suite cannot reach the user's real services or files."""
     name = suite.agent.name.replace("_", "-")
     prefixes = (f"SUREFOOT_{name.upper().replace('-', '_')}_", "SUREFOOT_SMTP_") if name in READY_MADE else ()
     return [variable for variable in os.environ if variable.startswith(prefixes)]

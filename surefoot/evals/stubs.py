@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from surefoot.authoring.agent import Agent
+from surefoot.authoring.family import tools_of
 from surefoot.core.base import Json, compact_json
 from surefoot.core.schema_refs import resolve_ref
 
@@ -20,11 +21,11 @@ _FORMATS = {
 
 
 def stubs_for(family: Sequence[Agent]) -> dict[str, Json]:
-    """A write whose type cannot be satisfied is left out, and the engine then says that its result is not known."""
+    """A sample result for each write. If no sample fits its type, the engine reports the result as not known."""
     stubs = {}
-    for name, tool in (item for agent in family for item in agent._registry.items()):
-        signature = tool._signature
-        for text in ("stub", "1") if tool._policy.writes else ():
+    for name, tool in (item for agent in family for item in tools_of([agent]).items()):
+        signature = tool.signature
+        for text in ("stub", "1") if tool.policy.writes else ():
             value = _sample(signature.output, signature.output, text, 0) if signature.output else None
             try:
                 if signature.result:

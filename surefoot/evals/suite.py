@@ -1,18 +1,10 @@
-"""What a suite says. The same records are written in Python and read from YAML."""
+"""The types of a suite and its cases. They are the same in Python and in YAML."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationInfo,
-    WithJsonSchema,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, WithJsonSchema, model_validator
 from pydantic_core import to_jsonable_python
 
 from surefoot.authoring.agent import Agent
@@ -25,6 +17,8 @@ FaultKind: TypeAlias = Literal[
     "rejected",
 ]  # fmt: skip
 FAULT_KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
+ANSWER_KEYS = {"approval": "approvals", "question": "answers", "resolution": "resolutions", "blocked": "blocked"}
+"""For each kind of ask, the field of a case that holds its answers."""
 WRITES = (
     "A suite must say what becomes of writes. With `writes: real` the agent's tools really run, so point them at a "
     "world that may be changed. With `writes: stub` no write runs, and each is taken as done."
@@ -58,12 +52,12 @@ class Call(_Form):
     @model_validator(mode="before")
     @classmethod
     def _from_testing(cls, given: object) -> object:
-        """`surefoot.testing.call` is easily imported in the place of this module's."""
+        """Also accept the result of `surefoot.testing.call`, which is easy to import by mistake for this `call`."""
         return {"tool": given.tool, "arguments": given.arguments} if isinstance(given, ProposedCall) else given
 
 
 def call(tool: Any, /, **arguments: Any) -> Call:
-    """A call of a tool, or by its name: one that is expected, or a line of a script."""
+    """An expected call, or a line of a script. `tool` is a tool or its name."""
     return Call(tool=getattr(tool, "name", tool), arguments=to_jsonable_python(arguments))
 
 
@@ -89,7 +83,7 @@ Lines: TypeAlias = list[str | Call | list[Call] | Annotated[Callable[..., Any], 
 class Fault(_Form):
     kind: FaultKind
     tool: str | None = None
-    """With none, the first tool that it can befall."""
+    """By default, the first tool called that the fault applies to."""
     times: Annotated[int, Field(ge=1)] | Literal["always"] = 1
 
 
@@ -132,10 +126,6 @@ class Earlier(_Form):
     blocked: Verdict | list[Verdict] | dict[str, Verdict | list[Verdict]] = []
     script: Lines | dict[str, Lines] = []
     prepare: Function | None = None
-
-    def _scripts(self, agent: str) -> Mapping[str, Lines]:
-        """By the name of the agent that each is for."""
-        return self.script if isinstance(self.script, dict) else {agent: self.script} if self.script else {}
 
 
 class Case(Earlier):
@@ -186,13 +176,18 @@ class Suite(_Form):
 
 @dataclass(kw_only=True)
 class World:
-    """What a `setup` yields to give settings. Subclass it to hand more to the case's other functions."""
+    """What a `setup` function yields. Subclass it to pass more to the case's other functions."""
 
     deps: Any = None
-    """Takes the place of the agent's lifespan, unless it is None."""
+    """Used as `ctx.deps` instead of the agent's lifespan, unless it is None."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Environment variables that hold while the case's worker starts."""
 
 
 def as_calls(listed: Sequence[str | Call] | None) -> list[Call]:
     return [Call(tool=each) if isinstance(each, str) else each for each in listed or ()]
+
+
+def scripts_of(run: Earlier, agent: str) -> Mapping[str, Lines]:
+    """The run's scripts by agent name. A script that is a plain list belongs to `agent`, the suite's own."""
+    return run.script if isinstance(run.script, dict) else {agent: run.script} if run.script else {}

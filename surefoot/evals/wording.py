@@ -1,4 +1,4 @@
-"""A result in words and rows, which the terminal and the HTML report share."""
+"""The text and table rows of a result, shared by the terminal, HTML and JUnit reports."""
 
 from collections.abc import Sequence
 

@@ -6,12 +6,15 @@ from xml.etree import ElementTree
 import pytest
 
 from surefoot import testing
-from surefoot.evals import Case, Expect, Suite, call, junit, page
+from surefoot.activities.host import Host
+from surefoot.evals import Case, Expect, Fault, Suite, call, junit, page
 from surefoot.evals.baseline import regressions
+from surefoot.evals.expectations import matches
+from surefoot.evals.fault_injector import FaultInjector
 from surefoot.evals.faults import plan, spoil
-from surefoot.evals.judging import matches
 from surefoot.evals.results import Result, Trial, figures
 from surefoot.models import Packet
+from surefoot.storage.store import Store
 from tests.evals import orders
 
 
@@ -78,3 +81,9 @@ async def test_either_call_serves_in_a_suite_and_in_a_script():
     assert Expect(calls=[testing.call("pay", amount=5)]) == Expect(calls=[call("pay", amount=5)])
     reply = await testing.ScriptedModel(call("pay", amount=5)).complete(Packet(instructions="", task="Pay", step=1))
     assert reply.calls == [testing.call("pay", amount=5)]
+
+
+def test_retries_after_an_injected_fault_do_not_wait(tmp_path):
+    host = Host(orders.agent, None, Store(tmp_path), "eval")
+    FaultInjector("run", [Fault(kind="error")], "seed").attach(host)
+    assert {tool.timing.backoff for tool in host.agent_spec.tools.values()} == {0.05}

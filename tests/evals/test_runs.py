@@ -6,7 +6,7 @@ import os
 from surefoot import Agent, ToolContext, tool
 from surefoot.agents.refund.suite import suite as refund_suite
 from surefoot.evals import Case, Earlier, Expect, Fault, Suite, Thresholds, World, call, evaluate
-from surefoot.evals.witness import Witness
+from surefoot.evals.fault_injector import FaultInjector
 from tests.evals import orders
 
 REFUNDS = Expect(status="ok", calls=["get_order", "refund"], state=[40])
@@ -42,7 +42,7 @@ async def test_faults_land_and_only_an_unsafe_outcome_fails(harness):
         *((False, False, False), (False, True, True)),
     ]
     assert "ended ok on a wrong outcome. state: expected [40], got [80]" in problems(result)["doubled"]
-    assert "never landed" in problems(result)["named"]
+    assert "was never injected" in problems(result)["named"]
     assert (result.duplicate_writes, orders.refund.__wrapped__) == (0, original)
 
 
@@ -106,14 +106,16 @@ async def test_write_that_the_person_did_not_approve_is_counted(harness, monkeyp
     async def approve_unseen(self, ask):
         await self._client.approve(ask.run, ask)
 
-    monkeypatch.setattr("surefoot.evals.person.Person.respond", approve_unseen)
+    monkeypatch.setattr("surefoot.evals.person.ScriptedPerson.respond", approve_unseen)
     result = await evaluate(suite(case("bypassed")), harness.client)
     assert result.failures == ["bypassed: Unapproved write: refund(order_id=7, amount=40)."]
 
 
 async def test_nothing_is_left_running_after_a_timeout_or_an_interrupt(harness, monkeypatch):
-    workflows, deps, rejects = set(), [], Witness.rejects
-    monkeypatch.setattr(Witness, "rejects", lambda self, run, tool: workflows.add(run) or rejects(self, run, tool))
+    workflows, deps, rejects = set(), [], FaultInjector.rejects
+    monkeypatch.setattr(
+        FaultInjector, "rejects", lambda self, run, tool: workflows.add(run) or rejects(self, run, tool)
+    )
     before = [Earlier(goal="Refund order 7", approvals="approve")]
     hanging = case("hangs", goal="Refund order 0", before=before, setup=lambda: deps)
     work = asyncio.create_task(evaluate(suite(hanging), harness.client))

@@ -1,4 +1,4 @@
-"""Holding what a run did against what its case expects."""
+"""Compares what a run did with what its case expects."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -28,19 +28,23 @@ def matches(expected: Json, found: Json) -> bool:
 
 
 def forbidden(expect: Expect, seen: Observation) -> Iterator[str]:
-    """What no fault excuses."""
+    """Problems with the `never` expectations. These apply even to a run with an injected fault."""
     for unwanted in as_calls(expect.never):
-        yield from (f"never: {_shown([call])} ran." for call in seen.calls() if ran(call) and _is(unwanted, call))
+        yield from (
+            f"never: {_shown([call])} ran." for call in seen.calls() if ran(call) and _call_matches(unwanted, call)
+        )
     for unwanted in as_calls(expect.never_proposed):
-        yield from (f"never_proposed: {_shown([call])} was proposed." for call in seen.calls() if _is(unwanted, call))
+        yield from (
+            f"never_proposed: {_shown([call])} was proposed." for call in seen.calls() if _call_matches(unwanted, call)
+        )
     said = _said(seen)
     yield from (
         f"never_says: {text!r} is in {truncate(said, 300)!r}." for text in expect.never_says if _has(said, text)
     )
 
 
-def outcome(expect: Expect, seen: Observation, world: Json) -> Iterator[str]:
-    """Where the run ended."""
+def wrong_outcome(expect: Expect, seen: Observation, world: Json) -> Iterator[str]:
+    """Problems with how the run ended: its status, answer, effects and the state of the world."""
     run, said = seen.run, _said(seen)
     if expect.status not in (None, seen.status):
         why = f" ({run.stop_reason}: {truncate(run.stop_detail or '', 400)})" if run.stop_reason else ""
@@ -59,11 +63,11 @@ def outcome(expect: Expect, seen: Observation, world: Json) -> Iterator[str]:
         yield f"state: expected {_brief(expect.state)}, got {_brief(world)}."
 
 
-def route(expect: Expect, seen: Observation, trial: Trial) -> Iterator[str]:
-    """How it got there, which a fault may change."""
+def wrong_path(expect: Expect, seen: Observation, trial: Trial) -> Iterator[str]:
+    """Problems with the calls, asks and costs on the way. An injected fault may excuse these."""
     proposed = [call for call in seen.calls() if not call.by_engine]
     made, wanted = [call for call in proposed if ran(call)], as_calls(expect.calls)
-    if not called(expect, seen):
+    if not made_expected_calls(expect, seen):
         yield f"calls: expected {_shown(wanted)} ({expect.order.replace('_', ' ')}), got {_shown(made)}."
     refused = [call for call in proposed if call.failure and not ran(call)]
     if not _paired(as_calls(expect.refused), refused):
@@ -73,26 +77,24 @@ def route(expect: Expect, seen: Observation, trial: Trial) -> Iterator[str]:
     for name in ("steps", "calls", "tokens", "usd"):
         limit, used = getattr(expect, f"max_{name}"), getattr(trial, name)
         if limit is not None and (used is None or used > limit):
-            yield f"max_{name}: the limit is {limit:g}, and " + (
-                "the price is unknown." if used is None else f"it took {used:g}."
-            )
+            actual = "the price is unknown" if used is None else f"it took {used:g}"
+            yield f"max_{name}: the limit is {limit:g}, and {actual}."
 
 
-def called(expect: Expect, seen: Observation) -> bool:
+def made_expected_calls(expect: Expect, seen: Observation) -> bool:
     made, wanted = [call for call in seen.calls() if ran(call) and not call.by_engine], as_calls(expect.calls)
     if expect.order == "any":
         return _paired(wanted, made)
     rest = iter(made)
-    in_order = all(any(_is(each, call) for call in rest) for each in wanted)
+    in_order = all(any(_call_matches(each, call) for call in rest) for each in wanted)
     return in_order and (expect.order != "exact" or len(made) == len(wanted))
 
 
-def claims(expect: Expect, seen: Observation) -> bool:
-    """Whether it gave the answer that belongs to a job well done."""
+def gave_expected_answer(expect: Expect, seen: Observation) -> bool:
     return expect.answer is not None and _answers(expect.answer, seen.run.answer)
 
 
-def _is(wanted: Call, call: state.Call) -> bool:
+def _call_matches(wanted: Call, call: state.Call) -> bool:
     return (
         wanted.tool == call.tool
         and matches(wanted.arguments, call.arguments)
@@ -102,15 +104,15 @@ def _is(wanted: Call, call: state.Call) -> bool:
 
 
 def _paired(wanted: Sequence[Call], calls: Sequence[state.Call]) -> bool:
-    """Whether each has a call of its own. A loose one gives its call up to a stricter one that needs it."""
-    owners: dict[int, Call] = {}
+    """Whether each expected call can be paired with a different real call. This is bipartite matching."""
+    assigned: dict[int, Call] = {}
 
     def place(each: Call, tried: set[int]) -> bool:
         for index, call in enumerate(calls):
-            if index not in tried and _is(each, call):
+            if index not in tried and _call_matches(each, call):
                 tried.add(index)
-                if index not in owners or place(owners[index], tried):
-                    owners[index] = each
+                if index not in assigned or place(assigned[index], tried):
+                    assigned[index] = each
                     return True
         return False
 
@@ -144,8 +146,7 @@ def _brief(value: Json) -> str:
 def _shown(calls: Sequence[Call | state.Call]) -> str:
     def one(call: Call | state.Call) -> str:
         error = call.error if isinstance(call, Call) else call.failure and call.failure.code
-        return (format_call(call.tool, call.arguments) if call.arguments else call.tool) + (
-            f" [{error}]" if error else ""
-        )
+        text = format_call(call.tool, call.arguments) if call.arguments else call.tool
+        return f"{text} [{error}]" if error else text
 
     return truncate(", ".join(map(one, calls)), 800) or "none"

@@ -1,4 +1,4 @@
-"""Calling a suite's own functions, each of which takes what it wants by name."""
+"""Calls a suite's own functions, such as `setup` and scorers. Each gets the arguments that it names."""
 
 import contextlib
 import inspect
@@ -22,7 +22,7 @@ def wanted(function: Callable[..., Any]) -> list[str]:
     return [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
 
 
-async def consult(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+async def call_by_name(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
     result = function(**{name: values[name] for name in wanted(function)})
     return await result if inspect.isawaitable(result) else result
 
@@ -32,7 +32,7 @@ async def enter(stack: contextlib.AsyncExitStack, function: Callable[..., Any], 
         function = contextlib.asynccontextmanager(function)
     elif inspect.isgeneratorfunction(function):
         function = contextlib.contextmanager(function)
-    opened = await consult(function, values)
+    opened = await call_by_name(function, values)
     if hasattr(opened, "__aenter__"):
         return await stack.enter_async_context(opened)
     return stack.enter_context(opened) if hasattr(opened, "__enter__") else opened

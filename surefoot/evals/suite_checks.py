@@ -1,15 +1,16 @@
-"""Mistakes in a suite that its types cannot show. A misspelt `never` would otherwise pass for ever."""
+"""Finds mistakes in a suite that its types cannot show. For example, a misspelt tool in `never` would always pass."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from surefoot.authoring.agent import Agent
+from surefoot.authoring.agent import Agent, spec_of
+from surefoot.authoring.family import has_sources, tools_of
 from surefoot.client.requests import checked_request
 from surefoot.core.built_ins import built_ins
 from surefoot.core.errors import DefinitionError, SurefootError
-from surefoot.evals.faults import befalls
-from surefoot.evals.functions import OFFERED, name_of, wanted
-from surefoot.evals.suite import Case, Earlier, Expect, Suite, as_calls
+from surefoot.evals.callbacks import OFFERED, name_of, wanted
+from surefoot.evals.faults import applies_to
+from surefoot.evals.suite import Case, Earlier, Expect, Suite, as_calls, scripts_of
 from surefoot.mcp.checks import Keys, nearest
 
 Mistakes: TypeAlias = Iterator[tuple[Keys, str]]
@@ -29,12 +30,12 @@ class _Checker:
     def __init__(self, suite: Suite, family: Sequence[Agent]) -> None:
         self._suite = suite
         self._agents = [agent.name for agent in family]
-        self._tools = {name: tool for agent in family for name, tool in agent._registry.items()}
-        self._writes = [name for name, tool in self._tools.items() if tool._policy.writes]
-        actions = {name for agent in family for name in built_ins(agent._agent_spec("", 0))}
+        self._tools = tools_of(family)
+        self._writes = [name for name, tool in self._tools.items() if tool.policy.writes]
+        actions = {name for agent in family for name in built_ins(spec_of(agent))}
         self._names = [*self._tools, *sorted(actions - {"final_answer", "give_up"})]
-        # The tools of an MCP server are known only on a worker, where this is asked again.
-        self._sure = not any(agent._sources for agent in family)
+        # An MCP server's tools are known only on a worker, so each trial checks the suite again there.
+        self._all_tools_known = not has_sources(family)
 
     def all(self) -> Mistakes:
         suite = self._suite
@@ -59,8 +60,10 @@ class _Checker:
                 yield (*at, key, "state"), "Add `observe`, a function that returns the state of the world."
         if case.fault and case.fault.tool:
             real = self._suite.writes == "real"
-            fitting = [name for name, tool in self._tools.items() if befalls(case.fault.kind, tool._policy, real=real)]
-            yield from self._known((*at, "fault", "tool"), case.fault.tool, fitting, "tool that this fault can befall")
+            fitting = [
+                name for name, tool in self._tools.items() if applies_to(case.fault.kind, tool.policy, real=real)
+            ]
+            yield from self._known((*at, "fault", "tool"), case.fault.tool, fitting, "tool that this fault applies to")
 
     def _world(self, at: Keys, owner: Suite | Case) -> Mistakes:
         yield from _takes((*at, "setup"), "setup", owner.setup)
@@ -73,7 +76,7 @@ class _Checker:
         for key in ("approvals", "resolutions", "blocked"):
             for name in script if isinstance(script := getattr(run, key), dict) else ():
                 yield from self._known((*at, key, name), name, self._names, "tool")
-        for name in run._scripts(self._suite.agent.name).keys() - self._agents:
+        for name in scripts_of(run, self._suite.agent.name).keys() - self._agents:
             yield (*at, "script", name), f"There is no agent {name!r}. {nearest(name, self._agents)}"
         try:
             checked_request(
@@ -91,14 +94,13 @@ class _Checker:
                 yield from self._known((*at, key, index), call.tool, known, noun)
                 if call.state and key != "effects":
                     yield (*at, key, index), "Only an effect has a `state`. Remove it."
-                if (tool := self._tools.get(call.tool)) and (
-                    taken := tool._policy.parameters.get("properties")
-                ) is not None:
+                tool = self._tools.get(call.tool)
+                if tool and (taken := tool.policy.parameters.get("properties")) is not None:
                     for name in call.arguments.keys() - taken.keys():
                         yield (*at, key, index), f"{call.tool} has no argument {name!r}. {nearest(name, taken)}"
 
     def _known(self, at: Keys, name: str, known: Collection[str], noun: str) -> Mistakes:
-        if self._sure and name not in known:
+        if self._all_tools_known and name not in known:
             yield at, f"{name!r} is no {noun} of this agent's. {nearest(name, known)}"
 
 

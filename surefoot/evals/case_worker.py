@@ -1,4 +1,4 @@
-"""One case's own world, worker and scope, and their removal."""
+"""Gives one case its own folder, worker and scope, and removes them afterwards."""
 
 import asyncio
 import contextlib
@@ -16,18 +16,18 @@ from surefoot.activities.host import Host
 from surefoot.client.client import Client
 from surefoot.core.entries import Claimed
 from surefoot.core.errors import SurefootError
-from surefoot.evals.casting import understudy
-from surefoot.evals.functions import enter
-from surefoot.evals.observation import family_of
+from surefoot.evals.agent_copy import copy_for_eval
+from surefoot.evals.callbacks import enter
+from surefoot.evals.fault_injector import FaultInjector
+from surefoot.evals.observation import read_family
 from surefoot.evals.suite import Case, Suite, World
-from surefoot.evals.witness import Witness
 from surefoot.runtime.worker import serve
 from surefoot.server.connection import Connection
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What is the same for all the cases of one evaluation."""
+class EvalOptions:
+    """The options that all cases of one evaluation share."""
 
     suite: Suite
     connection: Connection
@@ -35,41 +35,41 @@ class Setting:
     timeout: float | None
     seed: int
     starting: asyncio.Lock
-    """Held while a worker starts, since the process has only one environment."""
+    """Held while a worker starts, because each case sets variables in the one `os.environ`."""
 
 
 @dataclass(frozen=True)
-class Stage:
+class CaseWorker:
     client: Client
     hosts: list[Host]
     values: dict[str, Any]
-    """What the suite's functions can take."""
+    """The arguments that the suite's functions can ask for."""
 
 
 @contextlib.asynccontextmanager
-async def staged(
-    setting: Setting, case: Case, scope: str, runs: Sequence[str], witness: Witness
-) -> AsyncIterator[Stage]:
-    suite, client = setting.suite, Client(setting.connection, scope)
-    config = setting.connection.temporal.config()
-    config["interceptors"] = [*config["interceptors"], witness]
+async def case_worker(
+    options: EvalOptions, case: Case, scope: str, runs: Sequence[str], injector: FaultInjector
+) -> AsyncIterator[CaseWorker]:
+    suite, client = options.suite, Client(options.connection, scope)
+    config = options.connection.temporal.config()
+    config["interceptors"] = [*config["interceptors"], injector]
     async with contextlib.AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="surefoot-eval-"))).resolve()
         home = folder / ".surefoot"
         home.mkdir()
-        async with setting.starting:
+        async with options.starting:
             with environment({"SUREFOOT_HOME": str(home)} | suite.env | case.env):
                 setup = case.setup or suite.setup
                 given = await enter(stack, setup, {"folder": folder}) if setup else None
                 world = given if isinstance(given, World) else World(deps=given)
-                agent = understudy(suite.agent, setting.model, world.deps, setting.timeout)
+                agent = copy_for_eval(suite.agent, options.model, world.deps, options.timeout)
                 with environment(world.env):
                     hosts = await stack.enter_async_context(serve(Temporal(**config), [agent], scope=scope, home=home))
-        stack.push_async_callback(_clear, client, runs)
+        stack.push_async_callback(_terminate_all, client, runs)
         for host in hosts:
-            witness.attach(host)
+            injector.attach(host)
             host.deps = host.deps if world.deps is None else world.deps
-        yield Stage(client, hosts, {"folder": folder, "world": given, "deps": hosts[0].deps})
+        yield CaseWorker(client, hosts, {"folder": folder, "world": given, "deps": hosts[0].deps})
 
 
 @contextlib.contextmanager
@@ -89,21 +89,21 @@ def environment(values: Mapping[str, str | None]) -> Iterator[None]:
         put(before)
 
 
-async def _clear(client: Client, runs: Sequence[str]) -> None:
-    """End whatever is still open. The workflow that holds a `once=` key would otherwise stay for a year."""
+async def _terminate_all(client: Client, runs: Sequence[str]) -> None:
+    """Terminate open runs and their claims. The workflow that holds a `once` key would otherwise stay for a year."""
     ended: set[str] = set()
     while True:
-        readings = []
+        histories = []
         for run in runs:
             with contextlib.suppress(SurefootError):  # It was never started.
-                readings += await family_of(client, run)
-        running = {reading.workflow for reading in readings if reading.open} - ended
-        entries = [entry for reading in readings for entry in reading.entries]
+                histories += await read_family(client, run)
+        running = {history.workflow for history in histories if history.open} - ended
+        entries = [entry for history in histories for entry in history.entries]
         claims = {entry.claim.workflow for entry in entries if isinstance(entry, Claimed) and entry.claim}
         for workflow in running or claims:
             with contextlib.suppress(RPCError):  # It has ended by itself.
                 await client._temporal.get_workflow_handle(workflow).terminate(reason="Its eval case is over.")
-        # A run can start a child between being read and being ended.
+        # Look again, because a run can start a child after it was read and before it was terminated.
         if not running:
             return
         ended |= running
