@@ -57,7 +57,7 @@ async def fork_here(
         async with serve(connection.temporal, own, scope=scope) if own else contextlib.nullcontext() as hosts:
             for host in hosts or ():
                 if wanted.model:  # One that is misspelt is refused before there is a run.
-                    host.model(wanted.model)
+                    host.models.get(wanted.model)
             with as_usage():
                 fork = await client.fork(
                     original,

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from surefoot.authoring.agent import Agent
+from surefoot.authoring.family import family_of
 from surefoot.cli.attending import Attendant
 from surefoot.cli.options import UsageError, signer
 from surefoot.cli.report import show_ending, worker_command
@@ -88,7 +89,7 @@ def part_with(run: Run, spec: str | None, stop: Stop, out: Screen, *, as_json: b
 def agents_of(run: Run, agents: list[Agent]) -> list[Agent]:
     """Which of those that `--agent` gave must be served for this run: its own, or one that has it as a sub-agent."""
     own = [agent for agent in agents if agent.name == run.agent]
-    own = own or [agent for agent in agents if any(below.name == run.agent for below in agent._family())][:1]
+    own = own or [agent for agent in agents if any(below.name == run.agent for below in family_of(agent))][:1]
     if agents and not own:
         raise UsageError(f"The run belongs to the agent {run.agent!r}, not {agents[0].name!r}. Give that agent.")
     return own

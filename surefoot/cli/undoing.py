@@ -7,6 +7,7 @@ import time
 from typing import NamedTuple
 
 from surefoot.authoring.agent import Agent
+from surefoot.authoring.family import family_of, tools_of
 from surefoot.cli import cards
 from surefoot.cli.keyboard import Keyboard, at_terminal
 from surefoot.cli.options import UsageError, signer
@@ -109,8 +110,8 @@ def _report_unconfirmed(out: Screen, run: Run, to: str | None) -> int:
 
 def _restored_hooks(run: Run, plan: list[Effect], served: list[Agent]) -> list[Effect]:
     """The effects that have no undo as far as the run knows, but have one in the agent that `--agent` gave."""
-    agents = (each for agent in served for each in agent._family() if each.name == run.agent)
-    tools = {name for agent in agents for name, tool in agent._registry.items() if "undo" in tool._hooks}
+    agents = (each for agent in served for each in family_of(agent) if each.name == run.agent)
+    tools = {name for agent in agents for name, tool in tools_of([agent]).items() if "undo" in tool.hooks}
     return [effect for effect in plan if not effect.undoable and effect.tool in tools]
 
 

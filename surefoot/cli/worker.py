@@ -46,7 +46,7 @@ def worker(
 async def _serve(agents: list["Agent"], model: str | None, metrics: str | None) -> None:
     import structlog
 
-    from surefoot.activities.host import NO_MODEL
+    from surefoot.activities.models import NO_MODEL
     from surefoot.cli.garbage import settle_in
     from surefoot.cli.stopping import stoppable
     from surefoot.runtime.worker import serve

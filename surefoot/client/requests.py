@@ -19,9 +19,14 @@ def checked_request(agent: "str | Agent", **fields: Any) -> tuple[str, Request]:
         request = request_from(**fields)
     except ValueError as error:
         raise SurefootError(str(error)) from None
-    if not isinstance(agent, str) and (problem := agent._objection(request)):
+    if isinstance(agent, str):
+        return name, request
+    # Imported here, so that a client which only names agents does not load the code that defines them.
+    from surefoot.authoring.family import request_problem
+
+    if problem := request_problem(agent, request):
         raise SurefootError(problem)
-    if not isinstance(agent, str) and agent.input and changes_when_sent(given := fields.get("input")):
+    if agent.input and changes_when_sent(given := fields.get("input")):
         raise SurefootError(
             f"The input is a {type(given).__name__} whose validators would change it again on the worker. "
             "Pass its original values as a dict."

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.tools import Tool
+from surefoot.authoring.toolset import DeferredTools
 from surefoot.core.base import sanitize_text, truncate
 from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.environment import extras
@@ -84,7 +85,8 @@ class Server:
         for tool in settings.tools:
             with self._at(("tools", tool)):
                 Binding(tool, settings, None, {}).tool(SchemaSignature("", "", {}), {tool: self._name_for(tool)})
-        self._may_write = not only or any(self._of(tool).effect != "read" for tool in only)
+        may_write = not only or any(self._of(tool).effect != "read" for tool in only)
+        self.__surefoot_source__ = DeferredTools(name, may_write, self._open)
 
     def __repr__(self) -> str:
         return f"<MCP server {self.name}>"

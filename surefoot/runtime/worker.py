@@ -25,7 +25,7 @@ from surefoot.activities.supervision import beat_interval
 from surefoot.activities.tools import invocations
 from surefoot.activities.tools.validation import ValidationActivities
 from surefoot.authoring.agent import Agent
-from surefoot.authoring.registry import with_source_tools
+from surefoot.authoring.family import family_of, with_source_tools
 from surefoot.client.notices import wait_for_notices
 from surefoot.client.visibility import indexed
 from surefoot.core.base import Record, build_schemas
@@ -68,11 +68,11 @@ async def serve(
             limiter = await stack.enter_async_context(rate_limiter(temporal, store.database, scope))
         found = await indexed(temporal)
         for host in hosts:
-            host.turnstile = limiter
+            host.rate_limiter = limiter
             host.agent_spec = host.agent_spec.model_copy(update={"indexed": found})
             memory = host.agent.memory
-            host.remembering = (sql_memory if memory else None) if isinstance(memory, bool) else memory
-            stack.push_async_callback(host.aclose)
+            host.memory_store = (sql_memory if memory else None) if isinstance(memory, bool) else memory
+            stack.push_async_callback(host.models.aclose)
             host.deps = await enter_lifespan(stack, host.agent)
         workers = [_worker(temporal, host) for host in hosts]
         running = [asyncio.create_task(worker.run()) for worker in workers]
@@ -97,7 +97,7 @@ def _hosts(agents: Sequence[Agent], model: str | Model | None, store: Store, sco
     # A sub-agent is served with its parent. It keeps a model of its own, and otherwise takes its parent's.
     models = dict.fromkeys(agents, model)
     for agent in agents:
-        models |= {below: below.model or model or agent.model for below in agent._family() if below not in models}
+        models |= {below: below.model or model or agent.model for below in family_of(agent) if below not in models}
     agents = list(models)
     names = [agent.name for agent in agents]
     if duplicates := {name for name in names if names.count(name) > 1}:

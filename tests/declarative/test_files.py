@@ -11,6 +11,8 @@ import pytest
 import yaml
 
 from surefoot import DefinitionError
+from surefoot.authoring.agent import config_of, spec_of
+from surefoot.authoring.tools import implementation_of
 from surefoot.runtime.agent_files.form import published_schema
 from surefoot.runtime.loading import load_agent, load_all
 from tests.processes import CHECKOUT, Commands
@@ -122,7 +124,7 @@ def test_scalar_means_what_its_place_wants(monkeypatch):
         tools: {t: {roles: admin, arguments: {a: no, b: 010, c: 1.10, d: 7, e: true, f: 2026-01-02}}, u: }
     """
     agent = load_agent(write("a.yml", text))
-    agent_spec, settings = agent._agent_spec("", 0), agent._sources[0]._settings
+    agent_spec, settings = spec_of(agent, "", 0), config_of(agent).toolset.sources[0].open.__self__._settings
     assert (agent.name, agent.instructions, agent_spec.plan, agent_spec.ask_timeout) == (
         "no",
         "Costs ${PRICE}",
@@ -191,7 +193,7 @@ def test_sub_agents_are_files_with_their_own_folders():
     write("team/lead.yaml", f"name: lead\nagents: [mail/agent.yaml, {batch}]")
     lead, mail = load_all("team/lead.yaml", "team/mail/agent.yaml")
     assert [(tool.name, tool.agent) for tool in lead.tools] == [("mail", mail), ("invoices", mail)]
-    card = mail.tools[0]._card()
+    card = implementation_of(mail.tools[0]).definition()
     assert (card.writes, card.risk, card.timing.timeout) == (True, "low", 120)
 
 

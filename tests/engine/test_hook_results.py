@@ -12,6 +12,7 @@ from structlog.testing import capture_logs
 from surefoot import Agent, tool
 from surefoot.activities.tools.return_values import report_for
 from surefoot.activities.values.results import IncompleteResult, original_value, pack
+from surefoot.authoring.tools import implementation_of
 from surefoot.core.entries import ToolResult
 from surefoot.storage.files import ResultFiles
 from surefoot.storage.store import Store
@@ -25,7 +26,7 @@ KEY = "reports/2026/q4.csv"
 @pytest.mark.parametrize("part", ["check", "verify", "approval"])
 @pytest.mark.parametrize("value", [*OBJECTIONS[:-1], [], 0])
 def test_result_that_could_be_an_objection_is_never_a_pass(tmp_path, part, value):
-    assert report_for(Bank().pay, part, value, Store(tmp_path)).failure
+    assert report_for(implementation_of(Bank().pay), part, value, Store(tmp_path)).failure
 
 
 @pytest.mark.parametrize("part", ["check", "verify"])
@@ -33,8 +34,8 @@ def test_hook_passes_by_none_or_true_or_when_it_says_so_by_any_true_value(tmp_pa
     strict, lenient = Bank().pay, Bank().pay
     getattr(lenient, part)(truthy=True)(lambda: None)
     for each, value in (strict, None), (strict, True), (strict, numpy.True_), (lenient, {"id": 7}):
-        assert report_for(each, part, value, Store(tmp_path)).failure is None
-    assert report_for(lenient, part, "no", Store(tmp_path)).failure
+        assert report_for(implementation_of(each), part, value, Store(tmp_path)).failure is None
+    assert report_for(implementation_of(lenient), part, "no", Store(tmp_path)).failure
 
 
 async def test_list_of_problems_from_a_check_refuses_the_write_and_reaches_the_model(harness):
@@ -146,12 +147,12 @@ async def test_undo_gets_what_the_write_returned_or_a_person_is_asked(harness, r
 @pytest.mark.parametrize("part", ["call", "undo", "reconcile"])
 @pytest.mark.parametrize("value", [httpx.Response(500), httpx.Response(404), subprocess.CompletedProcess([], 1)])
 def test_returned_response_or_process_that_failed_is_no_success(tmp_path, part, value):
-    assert report_for(Bank().pay, part, value, Store(tmp_path)).failure
-    assert report_for(Bank(detect_errors=False).pay, part, value, Store(tmp_path)).failure is None
+    assert report_for(implementation_of(Bank().pay), part, value, Store(tmp_path)).failure
+    assert report_for(implementation_of(Bank(detect_errors=False).pay), part, value, Store(tmp_path)).failure is None
 
 
 def test_response_reaches_the_model_with_its_status(tmp_path):
-    report = report_for(Bank().pay, "call", httpx.Response(201, json={"id": 7}), Store(tmp_path))
+    report = report_for(implementation_of(Bank().pay), "call", httpx.Response(201, json={"id": 7}), Store(tmp_path))
     assert report.result.value == {"status": 201, "body": {"id": 7}}
 
 
@@ -160,5 +161,5 @@ def test_response_reaches_the_model_with_its_status(tmp_path):
 )
 @pytest.mark.parametrize("result", [7, {"id": 7}])
 def test_verify_may_return_the_record_that_the_write_made(tmp_path, result, record, passes):
-    report = report_for(Bank().pay, "verify", record, Store(tmp_path), ToolResult(value=result))
+    report = report_for(implementation_of(Bank().pay), "verify", record, Store(tmp_path), ToolResult(value=result))
     assert (report.failure is None) == passes

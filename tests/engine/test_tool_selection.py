@@ -7,6 +7,7 @@ import time
 import pytest
 
 from surefoot import Agent, DefinitionError, tool
+from surefoot.authoring.agent import spec_of
 from surefoot.core import entries as e
 from surefoot.core.agent_spec import Timing, ToolDefinition
 from surefoot.core.base import compact_json
@@ -36,7 +37,7 @@ def started(cards, goal, request=None, **agent_spec):
     return fold(
         [
             e.Requested(run="r", agent="shop", request=Request(goal=goal, **(request or {}))),
-            e.SpecAccepted(agent_spec=Agent("shop")._agent_spec("m", 1).model_copy(update=fields), nonce="n"),
+            e.SpecAccepted(agent_spec=spec_of(Agent("shop"), "m", 1).model_copy(update=fields), nonce="n"),
         ]
     )
 
@@ -174,7 +175,7 @@ def test_shortlist_restores_the_old_selection():
     def work() -> None: ...
 
     tools = [tool(name=name, effect="read")(work) for name in ["money_back", *(f"gauge_{n}" for n in range(15))]]
-    agent_spec = Agent("shop", tools=tools, tool_selection="shortlist")._agent_spec("m", 1)
+    agent_spec = spec_of(Agent("shop", tools=tools, tool_selection="shortlist"), "m", 1)
     requested = e.Requested(run="r", agent="shop", request=Request(goal="I want my money back"))
     state = fold([requested, e.SpecAccepted(agent_spec=agent_spec, nonce="n")])
     assert (shown(state), can_search(state)) == (["money_back"], True)
@@ -182,6 +183,6 @@ def test_shortlist_restores_the_old_selection():
 
 def test_agent_file_sets_the_selection_and_a_wrong_value_is_refused(tmp_path):
     (path := tmp_path / "shop.yaml").write_text("name: shop\ntool_selection: shortlist\n")
-    assert load_agent(str(path))._agent_spec("m", 1).tool_selection == "shortlist"
+    assert spec_of(load_agent(str(path)), "m", 1).tool_selection == "shortlist"
     with pytest.raises(DefinitionError, match=r"tool_selection='all'.*fill"):
         Agent("shop", tool_selection="all")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from surefoot import Budget, SurefootError
+from surefoot.authoring.agent import spec_of
 from surefoot.client.replayer import journal_of
 from surefoot.core import entries as e
 from surefoot.core import messages as m
@@ -64,7 +65,7 @@ async def test_history_replays_when_the_memo_says_things_differently(harness, mo
 
 def test_fork_spends_no_seconds_before_a_worker_takes_it_up():
     """A replay is not told when the workflow started, so nothing that it does may depend on that."""
-    agent_spec, request = Bank().agent(budget=Budget(seconds=60))._agent_spec("scripted", 8), Request(goal="Pay")
+    agent_spec, request = spec_of(Bank().agent(budget=Budget(seconds=60)), "scripted", 8), Request(goal="Pay")
     state = forked_state(
         State(run="run", accepted_spec=agent_spec), ForkOrigin(run="run", step=1), request, run="fork", now=0
     )

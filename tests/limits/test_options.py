@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from surefoot import Agent, DefinitionError, tool
+from surefoot.authoring.tools import implementation_of
 from surefoot.models import Anthropic
 from surefoot.runtime.loading import load_agent
 from surefoot.storage.rate_limits.limit import Limit
@@ -17,7 +18,7 @@ def nothing() -> None: ...
     [("10/s", 10, 1), (" 500 / Minute ", 500, 60), ("1/5s", 1, 5), ("9/2 days", 9, 172800)],
 )
 def test_rate_is_read_as_people_write_it(rate, starts, period):
-    assert tool(nothing, rate=rate)._limit == Limit(starts, period)
+    assert implementation_of(tool(nothing, rate=rate)).limit == Limit(starts, period)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def test_agent_file_takes_limits(tmp_path):
     (tmp_path / "limited_tools.py").write_text("def ping() -> None: ...\n")
     (tmp_path / "agent.yaml").write_text("name: a\ntools:\n- {use: 'limited_tools:ping', rate: 3/s, concurrency: 2}\n")
     agent = load_agent(str(tmp_path / "agent.yaml"))
-    assert agent.tools[0]._limit == Limit(3, 1, 2)
+    assert implementation_of(agent.tools[0]).limit == Limit(3, 1, 2)
 
 
 def test_with_no_limit_none_of_this_is_imported():

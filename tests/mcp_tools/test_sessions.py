@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from surefoot import NOT_HAPPENED, DefinitionError, SurefootError, ToolContext, ToolError
+from surefoot.authoring.tools import implementation_of
 from surefoot.mcp import Server
 from tests.mcp_tools.support import READ, WIRE, all_end, ledger, opened, pids, wire
 from tests.mcp_tools.wire import TOOLS, Web
@@ -18,9 +19,9 @@ from tests.processes import until
 async def test_all_pages_are_listed_and_every_tool_is_a_write_whatever_it_claims(tmp_path):
     async with wire(tmp_path)._open() as tools:
         assert [tool.name for tool in tools] == list(TOOLS)
-        assert {(card.writes, card.risk, card.approval) for card in (tool._card() for tool in tools)} == {
-            (True, "medium", None)
-        }
+        assert {
+            (card.writes, card.risk, card.approval) for card in (implementation_of(tool).definition() for tool in tools)
+        } == {(True, "medium", None)}
     await all_end(pids(tmp_path))
 
 
@@ -104,7 +105,7 @@ async def test_reconcile_says_not_happened_only_on_the_named_sign(tmp_path):
     async def verdict(sign):
         look = {"tool": "find", "happened": {"contains": "paid"}, "not_happened": {"error": sign}}
         async with wire(tmp_path, tools={"find": READ, "pay": {"reconcile": look}}, only=["pay"])._open() as (pay,):
-            return await pay._hooks["reconcile"].function({"reference": "r"}, ToolContext())
+            return await implementation_of(pay).hooks["reconcile"].function({"reference": "r"}, ToolContext())
 
     assert await verdict("No such payment") is NOT_HAPPENED
     with pytest.raises(ToolError, match="does not settle it"):

@@ -9,6 +9,8 @@ from pydantic import BaseModel
 
 from surefoot import Agent, tool
 from surefoot.activities.agent.proposals import decision_from
+from surefoot.authoring.agent import spec_of
+from surefoot.authoring.tools import implementation_of
 from surefoot.core import entries as e
 from surefoot.core.base import compact_json
 from surefoot.core.fold import fold
@@ -65,7 +67,7 @@ TOOLS = [each for noun in ("order", "refund", "ticket", "invoice", "shipment") f
 
 
 def first_packet(**options):
-    agent_spec = Agent("desk", INSTRUCTIONS, tools=TOOLS, **options)._agent_spec("m", 1)
+    agent_spec = spec_of(Agent("desk", INSTRUCTIONS, tools=TOOLS, **options), "m", 1)
     requested = e.Requested(run="r", agent="desk", request=Request(goal=GOAL))
     return build(fold([requested, e.SpecAccepted(agent_spec=agent_spec, nonce="n")]))
 
@@ -73,7 +75,11 @@ def first_packet(**options):
 @pytest.mark.parametrize(("provider", "json_mode"), MODES)
 async def test_request_for_15_tools_is_at_most_a_quarter_larger_than_a_bare_one(server, make, provider, json_mode):
     bare_tools = [
-        ToolSpec(name=each.name, description=each.__doc__.partition("\n")[0], parameters=each._card().parameters)
+        ToolSpec(
+            name=each.name,
+            description=each.__doc__.partition("\n")[0],
+            parameters=implementation_of(each).definition().parameters,
+        )
         for each in TOOLS
     ]
     model = make(provider, json_mode=json_mode)

@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 from prometheus_client import generate_latest
 
 from surefoot import Agent, SurefootError, ToolError, tool
+from surefoot.authoring.agent import spec_of
 from surefoot.core.messages import WAIT_FOR_PERMIT
 from surefoot.models import ModelError, Usage
 from surefoot.runtime.telemetry import fleet
@@ -163,7 +164,7 @@ async def test_call_that_a_limit_turns_away_is_no_attempt(harness, own_provider)
 
 def test_models_that_requests_name_get_a_bounded_number_of_labels():
     name = f"desk{uuid.uuid4().hex[:8]}"
-    metrics = Metrics(Agent(name)._agent_spec("own", 8))
+    metrics = Metrics(spec_of(Agent(name), "own", 8))
     for work in [
         Attempt("misspelt", code="blocked"),
         *(Attempt(f"m{n}", usage=Usage()) for n in range(MAX_MODELS + 5)),

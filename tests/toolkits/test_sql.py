@@ -8,6 +8,7 @@ import traceback
 import pytest
 
 from surefoot import DefinitionError, ToolError
+from surefoot.authoring.tools import implementation_of
 from surefoot.toolkits import ReadOnlyDatabase, sql
 from surefoot.toolkits.sql_parser import Statement, parse
 from tests.postgres import postgres  # noqa: F401
@@ -191,7 +192,10 @@ def test_bad_options_are_refused_at_definition(options):
 
 
 def test_prefix_and_environment_tell_two_databases_apart():
-    cards = [each._card() for each in sql("shop.db", prefix="staging", environments=["staging"], roles=["developer"])]
+    cards = [
+        implementation_of(each).definition()
+        for each in sql("shop.db", prefix="staging", environments=["staging"], roles=["developer"])
+    ]
     assert [(card.name, card.environments, card.roles, card.writes) for card in cards] == [
         (name, ["staging"], ["developer"], False) for name in ("staging_describe_database", "staging_query_database")
     ]

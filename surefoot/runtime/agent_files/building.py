@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from surefoot.authoring.agent import Agent
 from surefoot.authoring.policy import Budget, Policy
-from surefoot.authoring.sources import ToolSource
 from surefoot.authoring.tools import Options, Tool
+from surefoot.authoring.toolset import ToolSource
 from surefoot.core.base import Json
 from surefoot.core.errors import SurefootError
 from surefoot.mcp.checks import Keys
