@@ -21,9 +21,9 @@ def load(spec: str) -> Suite:
         return _from_yaml(spec)
     place, _, attribute = (spec, "", "suite") if spec.lower().endswith(".py") else spec.rpartition(":")
     if spec in READY_MADE and find_spec(name := f"surefoot.agents.{spec.replace('-', '_')}.suite"):
-        module, attribute = loading._import_module(name), "suite"
+        module, attribute = loading.load_module(name), "suite"
     elif place.lower().endswith(".py") and Path(place).expanduser().is_file():
-        module = loading._import_file(place)
+        module = loading.load_file(place)
     else:
         raise DefinitionError(
             f"There is no suite {spec!r}. Give a .yaml or .py file, or a ready-made agent ({', '.join(READY_MADE)})."
@@ -58,7 +58,7 @@ def _from_yaml(spec: str) -> Suite:
         raise read.error(("agent",), str(error)) from None
     try:
         suite = Suite.model_validate(
-            read.data | {"agent": agent}, context=lambda reference: loading._import_beside(folder, reference)
+            read.data | {"agent": agent}, context=lambda reference: loading.load_reference(folder, reference)
         )
     except ValidationError as error:
         # A union gives an error for each member. The deepest error is for the member that the user meant.
@@ -75,7 +75,7 @@ def _from_yaml(spec: str) -> Suite:
 def _agent(spec: str, folder: Path) -> object:
     if spec.lower().endswith((".py", ".yaml", ".yml")):
         return loading.load_agent(str(folder / Path(spec).expanduser()))
-    return loading._import_beside(folder, spec) if ":" in spec else loading.load_agent(spec)
+    return loading.load_reference(folder, spec) if ":" in spec else loading.load_agent(spec)
 
 
 def _within(data: Json, location: tuple[int | str, ...]) -> tuple[int | str, ...]:

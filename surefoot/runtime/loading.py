@@ -58,7 +58,7 @@ def load_all(*specs: str) -> list[Agent]:
 def _yaml_files() -> "Files":
     from surefoot.runtime.agent_files.building import Files
 
-    return Files(_import_beside)
+    return Files(load_reference)
 
 
 def _agents(spec: str, files: "Callable[[], Files]") -> dict[str, Agent]:
@@ -68,9 +68,9 @@ def _agents(spec: str, files: "Callable[[], Files]") -> dict[str, Agent]:
         return {"agent": files().agent(spec)}
     place, _, attribute = (spec, "", "") if spec.lower().endswith(".py") else spec.rpartition(":")
     if place.lower().endswith(".py"):
-        module = _import_file(place)
+        module = load_file(place)
     elif attribute and all(part.isidentifier() for part in place.split(".")):
-        module = _import_module(place)
+        module = load_module(place)
     else:
         near = [f"{spec}.py", f"{spec}.yaml", f"{spec}.yml", str(Path(spec, "agent.py"))]
         near = [path for path in near if _is_file(path)] or difflib.get_close_matches(spec, READY_MADE, n=1)
@@ -90,7 +90,7 @@ def _agents(spec: str, files: "Callable[[], Files]") -> dict[str, Agent]:
     return found
 
 
-def _import_beside(folder: Path, reference: str) -> object:
+def load_reference(folder: Path, reference: str) -> object:
     """Import MODULE:NAME or FILE.py:NAME for a YAML file: from the file's folder, or else from installed packages."""
     place, _, attribute = reference.rpartition(":")
     is_file = place.lower().endswith(".py")
@@ -100,11 +100,11 @@ def _import_beside(folder: Path, reference: str) -> object:
     files = [folder / Path(place).expanduser()] if is_file else [stem.with_suffix(".py"), stem / "__init__.py"]
     if file := next(filter(_is_file, files), None):
         _add_to_path(folder, place.partition(".")[0])
-        module = _import_file(str(file))
+        module = load_file(str(file))
     elif is_file:
         raise DefinitionError(f"There is no file {files[0]}.")
     elif _origin(place.partition(".")[0]):
-        module = _import_module(place)
+        module = load_module(place)
     else:
         near = difflib.get_close_matches(place, [path.stem for path in folder.glob("*.py")], n=1)
         hint = f" Did you mean {near[0]}?" if near else ""
@@ -115,7 +115,7 @@ def _import_beside(folder: Path, reference: str) -> object:
     return getattr(module, attribute)
 
 
-def _import_module(name: str) -> ModuleType:
+def load_module(name: str) -> ModuleType:
     top = name.partition(".")[0]
     with _user_code_errors(name):
         if not _origin(top):
@@ -123,7 +123,7 @@ def _import_module(name: str) -> ModuleType:
         return importlib.import_module(name)
 
 
-def _import_file(place: str) -> ModuleType:
+def load_file(place: str) -> ModuleType:
     path = Path(place).expanduser()
     try:
         source, path = user_files.read(path, _MAX_SOURCE_BYTES), path.resolve()
