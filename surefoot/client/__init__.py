@@ -1,1 +1,1 @@
-"""Starting, answering and reading runs."""
+"""Starting, answering and history runs."""

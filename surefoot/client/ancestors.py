@@ -1,26 +1,25 @@
-"""Whether a run above a sub-agent has been cancelled or rolled back, even if no worker has passed that down yet."""
+"""Finds out whether a run above a sub-agent was cancelled or rolled back, even if no worker has told the child."""
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
 from temporalio.client import Client as Temporal
-from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.client.chain import describe, has_ended
+from surefoot.client.chain import describe, has_ended, ignore_not_found
 from surefoot.client.descendants import is_child
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.core.errors import RunNotFound
 from surefoot.core.request import CHILDREN_CANCELLED_AT, WORKFLOW, run_of
-from surefoot.core.signals import Cancel, RollbackSignal, reason_to_ignore
+from surefoot.core.signals import Cancel, RollbackSignal
 
 
 async def stopped_ancestor(temporal: Temporal, workflow_id: str) -> str | None:
-    """The id of such a run, at any depth."""
-    if "/" not in workflow_id:  # Every sub-agent's id has one.
+    """Return the id of a cancelled or rolled-back ancestor, at any depth, or None."""
+    if "/" not in workflow_id:  # The id of every sub-agent contains a slash.
         return None
     child = await describe(temporal, workflow_id)
     while child and child.parent_id:
-        # In this order. A worker that reads the cancel between the two look-ups has set the memo by the second.
+        # The order matters: if a worker reads the cancel between these two calls, the second sees it in the memo.
         unread = await _has_unread_stop(temporal, child.parent_id)
         parent = await describe(temporal, child.parent_id)
         if parent is None or parent.workflow_type != WORKFLOW:
@@ -35,52 +34,47 @@ async def stopped_ancestor(temporal: Temporal, workflow_id: str) -> str | None:
 
 
 async def _has_unread_stop(temporal: Temporal, workflow_id: str) -> bool:
-    """The history is read from its end, because that of a batch's parent is long."""
+    """Whether a stop waits for a worker. The history is read backwards, because a batch's parent has a long one."""
     request = GetWorkflowExecutionHistoryReverseRequest(
         namespace=temporal.namespace, execution=WorkflowExecution(workflow_id=workflow_id), maximum_page_size=10
     )
-    while True:
-        try:
+    with ignore_not_found():
+        while True:
             page = await temporal.workflow_service.get_workflow_execution_history_reverse(request, retry=True)
-        except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND:
-                return False
-            raise
-        for event in page.history.events:
-            if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
-                return False
-            if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED:
-                return True
-            if event.workflow_execution_signaled_event_attributes.signal_name in (Cancel.name, RollbackSignal.name):
-                return await _will_stop(Reader(temporal), workflow_id)
-        if not page.next_page_token:
-            return False
-        request.next_page_token = page.next_page_token
+            for event in page.history.events:
+                if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
+                    return False
+                if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED:
+                    return True
+                if event.workflow_execution_signaled_event_attributes.signal_name in (Cancel.name, RollbackSignal.name):
+                    return await _will_stop(Reader(temporal), workflow_id)
+            if not page.next_page_token:
+                break
+            request.next_page_token = page.next_page_token
+    return False
 
 
 async def _will_stop(reader: Reader, workflow_id: str) -> bool:
-    """A malformed signal, or a rollback to an unknown call, stops nothing."""
+    """Whether the run is stopping. A malformed signal, or a rollback to an unknown call, does not count."""
     try:
-        reading = await reader.read(workflow_id, NEWEST)
-    except RunNotFound:  # It is someone else's workflow, with signals of its own.
+        history = await reader.read(workflow_id, NEWEST)
+    except RunNotFound:  # The parent is not a Surefoot run, so its signals mean something else.
         return False
-    stops = (signal for signal in reading.queued if isinstance(signal, Cancel | RollbackSignal))
-    stopping = reading.state.outcome is not None or reading.cancel_requested
-    return stopping or any(reason_to_ignore(reading.state, signal) is None for signal in stops)
+    return history.state.outcome is not None or history.stop_is_queued()
 
 
 async def _ancestor_in_rollback(reader: Reader, workflow_id: str) -> str | None:
-    """A reopened sub-agent no longer works for its parent, so a cancel does not reach it. A rollback does."""
+    """A reopened sub-agent is no longer a Temporal child, so a cancel does not reach it. A rollback still applies."""
     child = (await reader.read(workflow_id, NEWEST)).state
     while child.request.parent:
         try:
-            reading = await reader.read(run_of(child.request.parent.workflow), NEWEST)
+            history = await reader.read(run_of(child.request.parent.workflow), NEWEST)
         except RunNotFound:
             return None
-        parent = reading.state
+        parent = history.state
         if not is_child(child, parent.run, parent.started_at):
             return None
-        if None in [*parent.rollbacks, *(signal.to for signal in reading.queued if isinstance(signal, RollbackSignal))]:
+        if None in [*parent.rollbacks, *(signal.to for signal in history.queued if isinstance(signal, RollbackSignal))]:
             return parent.run
         child = parent
     return None

@@ -9,7 +9,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.client.chain import number_of
 from surefoot.client.reader import Reader
-from surefoot.client.views import moment
+from surefoot.client.views import utc_time
 from surefoot.core import entries as e
 from surefoot.core.base import Arguments, Record, truncate
 from surefoot.core.built_ins import built_ins
@@ -23,7 +23,7 @@ from surefoot.environment.redaction import redact
 
 class AuditRecord(Record):
     time: datetime
-    """Of the first attempt, or of the refusal."""
+    """When the call was first attempted, or when it was refused."""
     run: str
     parent: str | None
     agent: str
@@ -35,18 +35,18 @@ class AuditRecord(Record):
     verified: bool | None = None
     detail: str = ""
     asked_by: str | None
-    """The sender of the message that it followed, or else the run's user or starter. For an undo, who asked."""
+    """Who sent the message before the call, or else the run's user or starter. For an undo, who asked for it."""
     user: str | None
     role: str | None
     environment: str | None
     reason: str = ""
-    """The model's."""
+    """The reason that the model gave."""
     verdict: e.Verdict | None = None
-    """None where nobody was asked."""
+    """The answer to the ask about this call, or None if nobody was asked."""
     approved_by: str | None = None
     declined_by: str | None = None
     resolved_by: str | None = None
-    """Who said whether it happened, or accepted its failed verification."""
+    """Who said whether the write happened, or who accepted its failed verification."""
     comment: str = ""
     """The reason that the person gave."""
     edited_from: Arguments | None = None
@@ -55,7 +55,7 @@ class AuditRecord(Record):
 async def audit(
     temporal: Temporal, scope: str, since: datetime | None, until: datetime | None, agent: str | None
 ) -> AsyncGenerator[AuditRecord]:
-    # All ids come first: a run that closed between two pages of the list would move, and could be missed.
+    # List all ids before reading any run. A run that closes between two pages changes place, and could be missed.
     began: dict[str, datetime] = {}
     last_workflow: dict[str, str] = {}
     async for row in temporal.list_workflows(f"WorkflowType = '{WORKFLOW}'"):
@@ -68,12 +68,12 @@ async def audit(
     reader, unreadable = Reader(temporal), []
     for run in sorted(began, key=began.__getitem__):
         try:
-            reading = await reader.read(run)
-            found = records(reading.entries)
+            history = await reader.read(run)
+            found = records(history.entries)
             # Under 0.1, a new run could take the id of an earlier run whose later workflows remained.
-            if number_of(reading.workflow) < number_of(last_workflow[run]):
+            if number_of(history.workflow) < number_of(last_workflow[run]):
                 earlier = await reader.read(last_workflow[run])
-                found = (records(earlier.entries) if earlier.workflow != reading.workflow else []) + found
+                found = (records(earlier.entries) if earlier.workflow != history.workflow else []) + found
         except RunNotFound:  # It was deleted after it was listed.
             continue
         except Exception as error:
@@ -89,15 +89,15 @@ async def audit(
 
 
 def records(entries: Iterable[e.Entry]) -> list[AuditRecord]:
-    """One run's, oldest first."""
-    book = _Book()
+    """The audit records of one run, oldest first."""
+    builder = _AuditRows()
     for entry in entries:
-        book.enter(entry)
-    return sorted((book.record(row) for row in book.rows if "time" in row), key=lambda record: record.time)
+        builder.add(entry)
+    return sorted((builder.record(row) for row in builder.rows if "time" in row), key=lambda record: record.time)
 
 
-class _Book:
-    """A row opens when a call is first heard of. It has a time, and counts, once the call is attempted or refused."""
+class _AuditRows:
+    """Builds a row for each call and undo. A row gets a `time`, and is reported, once it is attempted or refused."""
 
     def __init__(self) -> None:
         self.rows: list[dict[str, Any]] = []
@@ -105,8 +105,8 @@ class _Book:
         self._state = State()
         self._mask = Mask()
         self._sender: str | None = None
-        self._speaker: str | None = None
-        self._undoer: str | None = None
+        self._delivered_sender: str | None = None
+        self._rollback_requester: str | None = None
 
     def record(self, row: dict[str, Any]) -> AuditRecord:
         for name in ("arguments", "edited_from"):
@@ -115,23 +115,23 @@ class _Book:
             **row | {name: self._mask.text(row.get(name, "")) for name in ("reason", "detail", "comment")}
         )
 
-    def enter(self, entry: e.Entry) -> None:
+    def add(self, entry: e.Entry) -> None:
         state = self._state
         first, ask = not state.run, state.asks.get(entry.ask) if isinstance(entry, e.Answered) else None
         apply(state, entry)
         self._mask.follow(state, entry)
         match entry:
             case e.Resumed() if first:
-                self._inherit()
+                self._add_from_checkpoint()
             case e.Messaged():
                 self._sender = entry.by
             case e.Delivered():
-                self._speaker = self._sender
+                self._delivered_sender = self._sender
             case e.RollbackAsked():
-                self._undoer = entry.by
+                self._rollback_requester = entry.by
             case e.RollbackEnded():
-                # An undo that is in doubt is settled by a later workflow, and is still the same undo.
-                self._open = {key: row for key, row in self._open.items() if key[1] == "do" or _unsettled(row)}
+                # Keep the row of an undo whose outcome is unknown, because a later workflow resolves that same undo.
+                self._open = {key: row for key, row in self._open.items() if key[1] == "do" or _is_unresolved(row)}
             case e.Answered() if ask and ask.call and ask.kind != "question":
                 self._answered(state.calls[ask.call], ask, entry)
             case e.Validated(what="verify", call=str(name)):
@@ -139,20 +139,20 @@ class _Book:
             case e.Failed():
                 self._failed(state.calls[entry.call], entry)
             case e.Attempted() | e.OutcomeUnknown() | e.NotApplied():
-                self._moved(state.calls[entry.call], entry.action, entry)
+                self._update_outcome(state.calls[entry.call], entry.action, entry)
             case e.Returned():
-                self._moved(state.calls[entry.call], "do", entry)
+                self._update_outcome(state.calls[entry.call], "do", entry)
             case e.Undone() | e.UndoFailed():
-                self._moved(state.calls[entry.call], "undo", entry)
+                self._update_outcome(state.calls[entry.call], "undo", entry)
 
-    def _inherit(self) -> None:
-        """Retention has deleted the run's start. Its checkpoint still has each write, though no refusal."""
+    def _add_from_checkpoint(self) -> None:
+        """Used when retention has deleted the run's start. The checkpoint has every write, but no refusals."""
         for call in self._state.written():
             if call.children or not call.own:
                 continue
             row = self._row(call, "do")
             undone = call.effect in ("undoing", "undone", "undo_failed")
-            row.update(time=moment(call.started_at or 0), outcome="done" if undone else call.effect)
+            row.update(time=utc_time(call.started_at or 0), outcome="done" if undone else call.effect)
             row.update(verified=call.verified, detail=f"It is now {call.effect}." if undone else call.note)
             if call.approval:
                 edited_from = call.proposal.arguments if call.approval.edited else None
@@ -169,7 +169,9 @@ class _Book:
                     "call": call.id,
                     "action": action,
                     "tool": call.tool,
-                    "asked_by": (self._speaker or request.user or request.by) if action == "do" else self._undoer,
+                    "asked_by": (self._delivered_sender or request.user or request.by)
+                    if action == "do"
+                    else self._rollback_requester,
                     "user": request.user,
                     "role": request.role,
                     "environment": state.environment,
@@ -189,7 +191,7 @@ class _Book:
             if answer.verdict in ("happened", "not_happened", "approved"):
                 row["resolved_by"] = answer.by
             return
-        # Whoever lets a blocked call try again has not taken the approver's place.
+        # Approving the retry of a blocked call does not replace the call's original approver.
         if ask.kind == "blocked" and answer.verdict == "approved" and row.get("verdict") == "approved":
             return
         row.update(verdict=answer.verdict, comment=answer.text)
@@ -204,29 +206,31 @@ class _Book:
             return
         if call.started_at is None or (not call.writes and code in ("refused", "permission")):
             outcome = "rejected" if code == "rejected" else "refused"
-            self._row(call, "do").update(time=moment(entry.at), outcome=outcome, detail=_told(entry.failure))
+            self._row(call, "do").update(
+                time=utc_time(entry.at), outcome=outcome, detail=_describe_failure(entry.failure)
+            )
         else:
-            self._moved(call, "do", entry)
+            self._update_outcome(call, "do", entry)
 
-    def _moved(self, call: Call, action: e.Action, entry: e.CallEntry) -> None:
+    def _update_outcome(self, call: Call, action: e.Action, entry: e.CallEntry) -> None:
         if call.effect is None:
             return
-        if not call.own:  # In a fork, it was only stood in for.
+        if not call.own:  # A fork did not really make this call, so it is not reported.
             self._row(call, action).pop("time", None)
             return
-        # A sub-agent's writes are in its own run. Starting it is worth a record only if somebody approved that.
+        # A sub-agent's writes are reported under its own run. Its start is reported only if a person approved it.
         if self._state.agent_spec.tools[call.tool].child and (action == "undo" or not call.approval):
             return
         row, failure = self._row(call, action), getattr(entry, "failure", None)
-        row.setdefault("time", moment(entry.at))
+        row.setdefault("time", utc_time(entry.at))
         undoing = {"undoing": "unknown" if call.unknown_cause else "running", "done": "undo_failed"}
         row["outcome"] = undoing.get(call.effect, call.effect) if action == "undo" else call.effect
-        row["detail"] = _told(failure) if failure else row.get("detail", "") if call.unknown_cause else ""
+        row["detail"] = _describe_failure(failure) if failure else row.get("detail", "") if call.unknown_cause else ""
 
 
-def _unsettled(row: dict[str, Any]) -> bool:
+def _is_unresolved(row: dict[str, Any]) -> bool:
     return row.get("outcome") in ("running", "unknown")
 
 
-def _told(failure: e.Failure) -> str:
+def _describe_failure(failure: e.Failure) -> str:
     return f"{failure.code}: {failure.message}"

@@ -1,13 +1,19 @@
 """Finds the workflows of a run: RUN, RUN~2, RUN~3 and so on. Retention or an operator may have deleted any of them."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionDescription, WorkflowExecutionStatus
+from temporalio.common import WorkflowIDReusePolicy
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.core.base import Json
 from surefoot.core.errors import RunNotFound
+from surefoot.core.memo import MEMO, Memo, markdown_literal, memo_for
 from surefoot.core.request import ID_CHECKED, REOPENED, WORKFLOW, id_problem, next_workflow, run_of
 
 # Temporal's SQL stores find nothing for a value with these characters, however they are escaped.
@@ -17,20 +23,20 @@ _NOT_IN_QUERIES = re.compile(r"""['"\\]""")
 @dataclass
 class Chain:
     workflows: list[WorkflowExecutionDescription]
-    """Oldest first, with no gap. Each starts from a checkpoint, so those before a gap are not needed."""
+    """Oldest first, with no gap. Each starts from a checkpoint, so the workflows before a gap are not needed."""
     end_deleted: bool = False
-    """The last one continued as a new execution, which has been deleted."""
+    """The last workflow continued as new, and the new execution has been deleted."""
     cannot_reopen: str | None = None
     """Why no workflow may be started from this chain's state."""
 
 
 async def find_chains(temporal: Temporal, name: str) -> list[Chain]:
-    """Usually one chain. If the id was used again while later workflows remained, one for each run, newest first."""
+    """Usually there is one chain. If the id was reused while RUN~N remained, each run has its own, newest first."""
     run = run_of(name)
     if id_problem(run):
         raise _not_found(run)
     found = await _consecutive(temporal, run)
-    # Lists are slower than look-ups by id, and their rate is limited. Most open runs need none.
+    # Skip the list query where possible: it is slower than a look-up by id, and Temporal limits its rate.
     if found and not has_ended(found[-1]) and name == run and ID_CHECKED in found[0].raw_info.memo.fields:
         return [Chain(found)]
     known = {each.id: each for each in found}
@@ -72,7 +78,7 @@ async def later_workflows(temporal: Temporal, run: str) -> list[WorkflowExecutio
 
 
 async def deleted_successor(temporal: Temporal, workflow_id: str, closed_at: float) -> str | None:
-    """A later workflow of this run that is gone, but whose sub-agents, claims or notices still name it as parent."""
+    """Find a later workflow of the run that was deleted. Its sub-agents, claims or notices still name it as parent."""
     run = run_of(workflow_id)
     try:
         async for row in temporal.list_workflows(_reopened_ids("ParentWorkflowId", run)):
@@ -94,15 +100,42 @@ async def id_in_use(temporal: Temporal, run: str) -> bool:
     return True
 
 
+async def start_workflow(
+    temporal: Temporal, id: str, queue: str, input: Json, goal: str, *, label: str = "", **options: Any
+) -> None:
+    """Start one workflow of a run. An id is never used twice: that raises WorkflowAlreadyStartedError."""
+    await temporal.start_workflow(
+        WORKFLOW,
+        input,
+        id=id,
+        task_queue=queue,
+        id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+        # The caller has checked that a new run's id is free, so the worker need not check it again.
+        memo={MEMO: memo_for(goal)} | ({ID_CHECKED: True} if id == run_of(id) else {}),
+        static_summary=markdown_literal(label + goal, 180),
+        **options,
+    )
+
+
+@contextlib.contextmanager
+def ignore_not_found() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+
+
 async def describe(
     temporal: Temporal, workflow_id: str, execution: str | None = None
 ) -> WorkflowExecutionDescription | None:
-    try:
+    with ignore_not_found():
         return await temporal.get_workflow_handle(workflow_id, run_id=execution).describe()
-    except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND:
-            return None
-        raise
+    return None
+
+
+async def read_memo(workflow: WorkflowExecution) -> Memo:
+    return await workflow.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
 
 
 def has_ended(described: WorkflowExecution) -> bool:
@@ -144,7 +177,8 @@ def _split(workflows: list[WorkflowExecutionDescription]) -> list[Chain]:
     chains = [Chain(workflows[:1])]
     for each in workflows[1:]:
         previous = chains[-1].workflows[-1]
-        if each.start_time < previous.start_time:  # It cannot continue a workflow that started after it.
+        # It started before the previous workflow, so it belongs to another run.
+        if each.start_time < previous.start_time:
             chains.append(Chain([each]))
         elif each.id == next_workflow(previous.id) and has_ended(previous):
             chains[-1].workflows.append(each)
@@ -158,7 +192,7 @@ def _reopened_ids(attribute: str, run: str) -> str:
 
 
 def _id_between(attribute: str, first: str, last: str) -> str:
-    """A range can use the database's index on ids, which a prefix cannot."""
+    """Query by range, because a range can use the database's index on ids and a prefix cannot."""
     if _NOT_IN_QUERIES.search(first):
         return id_starts_with(attribute, first)
     return f"{attribute} BETWEEN '{first}' AND '{last}'"

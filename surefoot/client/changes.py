@@ -1,4 +1,4 @@
-"""Waiting for a workflow to move, by a long poll of its history."""
+"""Waits for a workflow to make progress, by long-polling its history."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from temporalio.api.enums.v1 import EventType
 from temporalio.client import Client as Temporal
 
-_QUIET = 0.03
+_DEBOUNCE_SECONDS = 0.03
 
 
 async def worked_on(temporal: Temporal, workflow_id: str) -> AsyncGenerator[None]:
@@ -22,7 +22,7 @@ async def worked_on(temporal: Temporal, workflow_id: str) -> AsyncGenerator[None
 
 @contextlib.asynccontextmanager
 async def changes(temporal: Temporal, workflow_id: str) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-    """Gives a function that waits until the workflow has moved or closed. It can wake early, never late."""
+    """Yield a function that waits until the workflow makes progress or closes. It may return early, but never late."""
     moved = asyncio.Event()
 
     async def watch() -> None:
@@ -32,7 +32,7 @@ async def changes(temporal: Temporal, workflow_id: str) -> AsyncIterator[Callabl
     async def changed() -> None:
         if not task.done():
             await moved.wait()
-        await asyncio.sleep(_QUIET)
+        await asyncio.sleep(_DEBOUNCE_SECONDS)
         moved.clear()
         if task.done():
             task.result()

@@ -1,4 +1,4 @@
-"""Where a fork and its original part."""
+"""Compares a fork with its original run."""
 
 from collections.abc import Callable
 from itertools import zip_longest
@@ -11,7 +11,7 @@ from surefoot.core.errors import RunNotFound, SurefootError
 
 
 class Parting(Record):
-    """The first step whose decisions differ. A run that has not come so far has None."""
+    """The first step whose decisions differ. The decision is None for a run that ended before that step."""
 
     step: int
     original: Decision | None
@@ -33,19 +33,19 @@ async def compare(reader: Reader, run: str, view: Callable[[RunHistory], Run]) -
     if original.state.started_at > fork.state.started_at:
         raise RunNotFound(f"The original of {run!r} has been deleted, and another run now has its id, {origin.run!r}.")
     pairs = zip_longest(_decisions(original, origin.step), _decisions(fork, origin.step))
-    partings = (
+    differences = (
         Parting(step=step, original=theirs, fork=ours)
         for step, (theirs, ours) in enumerate(pairs, origin.step)
-        if _gist(theirs) != _gist(ours) and (theirs or not original.open) and (ours or not fork.open)
+        if _comparable(theirs) != _comparable(ours) and (theirs or not original.open) and (ours or not fork.open)
     )
-    return Comparison(at=origin.step, parting=next(partings, None), original=view(original), fork=view(fork))
+    return Comparison(at=origin.step, parting=next(differences, None), original=view(original), fork=view(fork))
 
 
-def _decisions(reading: RunHistory, start: int) -> list[Decision]:
-    decisions = [entry.decision for entry in reading.entries if isinstance(entry, Decided)]
-    return decisions[max(start - 1 - (reading.state.spent.steps - len(decisions)), 0) :]
+def _decisions(history: RunHistory, start: int) -> list[Decision]:
+    decisions = [entry.decision for entry in history.entries if isinstance(entry, Decided)]
+    return decisions[max(start - 1 - (history.state.spent.steps - len(decisions)), 0) :]
 
 
-def _gist(decision: Decision | None) -> object:
-    """What was decided, without the words around it."""
+def _comparable(decision: Decision | None) -> object:
+    """The calls or the answer of a decision, without the model's reasons."""
     return decision and ([(call.tool, call.arguments) for call in decision.calls] or decision.text)

@@ -16,7 +16,7 @@ _DAYS_AHEAD = 12 * 366
 
 def clock_change_warnings(calendars: Sequence[ScheduleCalendarSpec], zone: tzinfo, now: datetime) -> list[str]:
     """One warning for the next skipped time and one for the next repeated time, where the schedule has them."""
-    # A schedule for every hour of the day keeps its pace through a clock change, which is what its author wants.
+    # A schedule that runs in every hour keeps its interval through a clock change, so it needs no warning.
     calendars = [each for each in calendars if not all(_includes(each.hour, hour) for hour in range(24))]
     if not calendars:
         return []

@@ -1,4 +1,4 @@
-"""How a run's sub-agents stand now. A sub-agent that has ended can be continued or rolled back without its parent."""
+"""The current state of a run's sub-agents. One that has ended can be continued or rolled back without its parent."""
 
 import math
 from dataclasses import dataclass, field
@@ -23,8 +23,8 @@ class ChildState:
     """A sub-agent's run, together with all the runs below it."""
 
     status: Status
-    standing: list[str] = field(default_factory=list)
-    """Its writes that are in effect, in words."""
+    in_effect: list[str] = field(default_factory=list)
+    """A description of each of its writes that is still in effect."""
     undone: bool = False
     """At least one of its writes has been undone."""
     unfinished: bool = False
@@ -32,11 +32,11 @@ class ChildState:
 
     @property
     def needs_rollback(self) -> bool:
-        return bool(self.standing) or self.unfinished
+        return bool(self.in_effect) or self.unfinished
 
 
 def is_child(child: State, parent: str, parent_started_at: float) -> bool:
-    """An earlier run with the parent's id, or a person, may have started another run under the child's id."""
+    """The id alone does not tell: a person, or an earlier run with the parent's id, may have used it."""
     given = child.request.parent
     return given is not None and run_of(given.workflow) == parent and child.started_at >= parent_started_at
 
@@ -46,44 +46,44 @@ async def read_child(
 ) -> ChildState | None:
     """None for a run that has been deleted, or is not this parent's."""
     try:
-        reading = await read_with_all_calls(reader, run)
+        history = await read_with_all_calls(reader, run)
     except RunNotFound:
         return None
     except SurefootError as error:
         return ChildState("stopped", [f"whatever {run} wrote, which cannot be read ({error})"], unfinished=True)
-    state = reading.state
+    state = history.state
     if not is_child(state, parent, parent_started_at):
         return None
     own = [call for call in to_undo(state, [None]) if not call.children]
-    if was_undone and own and reading.workflow == state.run:
+    if was_undone and own and history.workflow == state.run:
         # The workflow that undid these writes has been deleted. Undoing them again would be a second undo.
         return None
-    below = (await update_from_children(reader, reading)).values()
+    below = (await update_from_children(reader, history)).values()
     return ChildState(
         status=state.status,
-        standing=[f"{describe_call(state, call)} in {run}" for call in own]
-        + [w for each in below for w in each.standing],
+        in_effect=[f"{describe_call(state, call)} in {run}" for call in own]
+        + [w for each in below for w in each.in_effect],
         undone=any(call.effect == "undone" and not call.children for call in state.written())
         or any(each.undone for each in below),
-        unfinished=reading.open or bool(idle_claims(state)) or any(each.unfinished for each in below),
+        unfinished=history.open or bool(idle_claims(state)) or any(each.unfinished for each in below),
     )
 
 
 async def read_with_all_calls(reader: Reader, run: str) -> RunHistory:
-    """Compaction drops calls to read-only sub-agents from the state. Only the run's whole history has them."""
-    reading = await reader.read(run, NEWEST)
-    state = reading.state
+    """Read the whole history if needed, because compaction drops calls to read-only sub-agents from the state."""
+    history = await reader.read(run, NEWEST)
+    state = history.state
     if state.compacted and any(card.child for card in state.agent_spec.tools.values()):
         return await reader.read(run)
-    return reading
+    return history
 
 
 async def update_from_children(
-    reader: Reader, reading: RunHistory, *, only: set[str] | None = None, for_rollback: bool = True
+    reader: Reader, history: RunHistory, *, only: set[str] | None = None, for_rollback: bool = True
 ) -> dict[str, ChildState]:
-    """Read the sub-agents of finished calls, and correct each call's effect in `reading` to match them."""
-    state, found = reading.state, {}
-    for call, runs in children_of(reading.calls.values()):
+    """Read the sub-agents of finished calls, and correct each call's effect in `history` to match them."""
+    state, found = history.state, {}
+    for call, runs in children_of(history.calls.values()):
         if not call.finished or call.in_flight:
             continue
         for run in runs:
@@ -91,50 +91,50 @@ async def update_from_children(
             wanted = only is None or run in only
             if wanted and (child := await read_child(reader, run, state.run, state.started_at, was_undone=undone)):
                 found[run] = child
-        _correct(state, call, {run: found.get(run) for run in runs}, for_rollback=for_rollback)
+        _update_effect(state, call, {run: found.get(run) for run in runs}, for_rollback=for_rollback)
     return found
 
 
-def _correct(state: State, call: Call, children: dict[str, ChildState | None], *, for_rollback: bool) -> None:
+def _update_effect(state: State, call: Call, children: dict[str, ChildState | None], *, for_rollback: bool) -> None:
     read = {run: child for run, child in children.items() if child}
-    unread_may_stand = any(call.children[run] for run in children if run not in read)
-    if any(child.needs_rollback if for_rollback else child.standing for child in read.values()):
+    unread_may_be_in_effect = any(call.children[run] for run in children if run not in read)
+    if any(child.needs_rollback if for_rollback else child.in_effect for child in read.values()):
         state.calls.setdefault(call.id, call)
         mark_in_effect(state, call)
-    elif call.in_effect and not unread_may_stand and any(child.undone for child in read.values()):
+    elif call.in_effect and not unread_may_be_in_effect and any(child.undone for child in read.values()):
         call.effect, call.note = "undone", "Its sub-agents were rolled back."
-    rolled_back = [run for run, child in read.items() if child.undone and not child.standing]
+    rolled_back = [run for run, child in read.items() if child.undone and not child.in_effect]
     if rolled_back and call.effect == "done" and not call.note:
-        call.note = f"Rolled back since: {_some(rolled_back)}."
+        call.note = f"Rolled back since: {_first_few(rolled_back)}."
 
 
-async def update_for_display(temporal: Temporal, reader: Reader, reading: RunHistory) -> dict[str, ChildState]:
+async def update_for_display(temporal: Temporal, reader: Reader, history: RunHistory) -> dict[str, ChildState]:
     """Like `update_from_children`, and it adds warnings. A batch can be large, so this reads only what has changed."""
-    state = reading.state
-    children = {run: call for call, runs in children_of(reading.calls.values()) for run in runs}
+    state = history.state
+    children = {run: call for call, runs in children_of(history.calls.values()) for run in runs}
     if not children:
         return {}
     reopened = await _reopened_below(temporal, state.run)
-    heard_at = {entry.call: entry.at for entry in reading.entries if isinstance(entry, Undone | UndoFailed)}
+    undo_ended_at = {entry.call: entry.at for entry in history.entries if isinstance(entry, Undone | UndoFailed)}
     only = set()
     for run, call in children.items():
-        stem, heard = _stem(run), heard_at.get(call.id, 0)
+        stem, heard = _id_prefix(run), undo_ended_at.get(call.id, 0)
         if any(at > heard and (each == run or each.startswith(stem)) for each, at in reopened):
             only.add(run)
     stopped = state.outcome is not None and state.outcome.status != "ok"
     if stopped:
         only.update([run for run, call in children.items() if call.in_effect and call.children[run]][:_MAX_NAMED])
-    found = await update_from_children(reader, reading, only=only, for_rollback=False)
-    if stopped and (standing := [write for child in found.values() for write in child.standing]):
-        reading.warnings.append(f"Writes of its sub-agents are still in effect: {_some(standing)}.")
-    if reading.open:
-        reading.warnings += map(no_worker, await missing_workers_below(temporal, reading.workflow))
+    found = await update_from_children(reader, history, only=only, for_rollback=False)
+    if stopped and (in_effect := [write for child in found.values() for write in child.in_effect]):
+        history.warnings.append(f"Writes of its sub-agents are still in effect: {_first_few(in_effect)}.")
+    if history.open:
+        history.warnings += map(no_worker, await missing_workers_below(temporal, history.workflow))
     return found
 
 
 async def _reopened_below(temporal: Temporal, run: str) -> list[tuple[str, float]]:
-    """Each reopened run below this one, with the time when it closed again."""
-    query = f"WorkflowType = '{WORKFLOW}' AND {id_starts_with('WorkflowId', _stem(run))}"
+    """The id of each reopened descendant, with the time when it closed again."""
+    query = f"WorkflowType = '{WORKFLOW}' AND {id_starts_with('WorkflowId', _id_prefix(run))}"
     return [
         (run_of(row.id), row.close_time.timestamp() if row.close_time else math.inf)
         async for row in temporal.list_workflows(query)
@@ -142,10 +142,10 @@ async def _reopened_below(temporal: Temporal, run: str) -> list[tuple[str, float
     ]
 
 
-def _stem(run: str) -> str:
-    """What the ids of all runs below this one begin with. A long id is cut short in them."""
+def _id_prefix(run: str) -> str:
+    """The prefix of every descendant's id. A long parent id is truncated in the ids of its children."""
     return f"{run}/".encode()[: MAX_ID_LENGTH - 30].decode(errors="ignore")
 
 
-def _some(names: list[str]) -> str:
+def _first_few(names: list[str]) -> str:
     return "; ".join(names[:_MAX_NAMED]) + ("; and more" if len(names) > _MAX_NAMED else "")

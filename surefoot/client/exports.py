@@ -1,4 +1,4 @@
-"""A run as one file: its histories, those of its sub-agents, and what they point to in the store."""
+"""Exports a run as one file: its histories, those of its sub-agents, and the stored results that they refer to."""
 
 import asyncio
 import base64
@@ -27,7 +27,7 @@ from surefoot.storage.store import Store
 FORMAT = "surefoot-run"
 VERSION = 1
 _MAX_BYTES = 500_000_000
-# Found in the bytes, since a history that no longer replays must export too.
+# References to stored results are found in the raw bytes, so that a history which does not replay can be exported.
 _POINTER = re.compile(rb'"stored(?:_payload)?":\s*"([0-9a-f]{64})"')
 
 
@@ -35,7 +35,7 @@ class Execution(Record):
     workflow: str
     execution: str
     history: dict[str, Json]
-    """In Temporal's own JSON."""
+    """The history in Temporal's JSON format."""
 
     def events(self) -> WorkflowHistory:
         return WorkflowHistory.from_json(self.workflow, self.history)
@@ -46,9 +46,9 @@ class Export(Record):
     runs: dict[str, list[Execution]]
     """The run first, and then its sub-agents. Executions are oldest first."""
     stored: dict[str, str]
-    """In base64, by digest."""
+    """The stored results in base64, by digest."""
     missing: list[str]
-    """What could not be found, in words."""
+    """A sentence for each history or stored result that could not be found."""
 
     def text(self) -> str:
         content = self.model_dump(mode="json")
@@ -88,8 +88,8 @@ class Export(Record):
         return export
 
 
-class Carried(Store):
-    """The store as an export holds it. It touches no folder."""
+class ExportedStore(Store):
+    """A store that reads results from an export, and not from disk or the database."""
 
     def __init__(self, export: Export) -> None:
         self.keys = Keys()
@@ -101,8 +101,8 @@ class Carried(Store):
         return base64.b64decode(self._stored[name])
 
 
-async def gather(temporal: Temporal, reader: Reader, run: str) -> Export:
-    """All of it is decrypted, so that the file replays where there is no key."""
+async def build_export(temporal: Temporal, reader: Reader, run: str) -> Export:
+    """Everything is decrypted, so that the file replays on a machine without the encryption keys."""
     store = store_of(temporal)
     runs: dict[str, list[Execution]] = {}
     pointers: set[bytes] = set()
@@ -147,7 +147,7 @@ async def _backwards(temporal: Temporal, reader: Reader, run: str) -> AsyncItera
             try:
                 history = await temporal.get_workflow_handle(described.id, run_id=execution).fetch_history()
             except RPCError as error:
-                if error.status == RPCStatusCode.NOT_FOUND and execution != described.run_id:  # Past retention.
+                if error.status == RPCStatusCode.NOT_FOUND and execution != described.run_id:  # Deleted by retention.
                     return
                 raise
             yield execution, history

@@ -1,4 +1,4 @@
-"""Runs and open asks across runs, from Temporal's visibility and each run's memo."""
+"""Lists runs and open asks, from Temporal's visibility store and each run's memo."""
 
 import contextlib
 import logging
@@ -12,25 +12,25 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 from temporalio.common import SearchAttributeKey
 
-from surefoot.client.chain import later_workflows, number_of
+from surefoot.client.chain import later_workflows, number_of, read_memo
 from surefoot.client.reader import NEWEST, Reader
-from surefoot.client.views import Ask, Run, RunSummary, ask_view, moment, run_view
+from surefoot.client.views import Ask, Run, RunSummary, ask_view, run_view, utc_time
 from surefoot.client.visibility import Cursor, Row, Visibility
 from surefoot.core.base import truncate
 from surefoot.core.entries import ChildAsk, Status
 from surefoot.core.errors import RunNotFound, SurefootError
-from surefoot.core.memo import MEMO, Memo
+from surefoot.core.memo import Memo
 from surefoot.core.request import ID_CHECKED, STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
 from surefoot.environment.redaction import redact
 
 T = TypeVar("T")
 
-_FROM_OUTSIDE = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
-_CUT_SHORT = "ExecutionStatus IN ('Terminated', 'TimedOut')"
+_ENDED_BY_TEMPORAL = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
+_TERMINATED = "ExecutionStatus IN ('Terminated', 'TimedOut')"
 _RUNNING = "ExecutionStatus = 'Running'"
 _NOT_ROLLED_OVER = "ExecutionStatus != 'ContinuedAsNew'"
-# Well over the 2,000 asks that an inbox holds. Were it fewer, each pass would evict all that the next one needs.
-_REMEMBERED = 5000
+# This must exceed the 2,000 asks that an inbox loads, or each refresh would evict what the next one needs.
+_MAX_CACHED = 5000
 
 
 @dataclass(frozen=True)
@@ -41,20 +41,20 @@ class Page(Generic[T]):
     """The runs that could not be read, each with the reason."""
 
     def logged(self) -> list[T]:
-        """The items, for a caller that has no other way to hear of the unreadable runs."""
+        """Log the unreadable runs and return the items, for a caller that cannot report those runs."""
         for run, reason in self.unreadable.items():
             logging.getLogger("surefoot").warning("The run %r cannot be read: %s", run, reason)
         return self.items
 
 
 @dataclass
-class Census:
+class RunCounts:
     runs: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By agent and status. Closed ones are counted only where the namespace has the search attribute."""
     asks: dict[tuple[str, str], tuple[int, datetime]] = field(default_factory=dict)
     """By agent and kind: how many, and when the oldest opened."""
     unknown: Counter[str] = field(default_factory=Counter)
-    """By agent: the writes and undos that only a person can settle."""
+    """By agent: the writes and undos whose outcome a person must resolve."""
 
     def add(self, agent: str, kind: str, subject: str, opened_at: datetime) -> None:
         count, oldest = self.asks.get((agent, kind), (0, opened_at))
@@ -73,8 +73,8 @@ class Listing:
         self, *, agent: str | None = None, status: Status | None = None, limit: int | None, cursor: str | None = None
     ) -> Page[RunSummary]:
         """Open runs first, then the most recently closed."""
-        narrowed = _or_cut_short(await self._visibility.maybe(status)) if status else ""
-        still_open = f"({_RUNNING} OR {_CUT_SHORT})" if status in ("running", "needs_human") else _NOT_ROLLED_OVER
+        narrowed = _or_terminated(await self._visibility.may_have_status(status)) if status else ""
+        still_open = f"({_RUNNING} OR {_TERMINATED})" if status in ("running", "needs_human") else _NOT_ROLLED_OVER
 
         unreadable: dict[str, str] = {}
 
@@ -94,35 +94,35 @@ class Listing:
         return Page(page.items, page.cursor, unreadable)
 
     async def asks_page(self, *, agent: str | None = None, limit: int | None, cursor: str | None = None) -> Page[Ask]:
-        """Those of the newest runs come first, a run's asks stay together, and each page is sorted oldest first."""
+        """The first page has the asks of the newest runs. A run's asks share a page, which is sorted oldest first."""
         page = await self._page(self._asks, agent, (await self._waiting(),), limit, cursor)
         page.items.sort(key=lambda ask: ask.opened_at)
         return page
 
     async def ask_ids(self) -> set[tuple[str, str]]:
-        """The workflow and id of each open ask. Unlike the asks themselves, these always fit in a memo."""
+        """The workflow and id of each open ask. This is cheap, because the ids always fit in the memo."""
 
         async def ids(row: WorkflowExecution) -> list[tuple[str, str]]:
-            if row.status in _FROM_OUTSIDE:
+            if row.status in _ENDED_BY_TEMPORAL:
                 return [(row.id, ask.id) for ask in await self._asks(row)]
             return [(row.id, ask) for ask in (await _memo(row)).open]
 
         return set((await self._page(ids, None, (await self._waiting(),), None, None)).items)
 
-    async def census(self) -> Census:
-        census, agents = Census(), set()
-        async for each in self._rows(None, (f"({_RUNNING} OR {_CUT_SHORT})",), None, None):
+    async def census(self) -> RunCounts:
+        census, agents = RunCounts(), set()
+        async for each in self._rows(None, (f"({_RUNNING} OR {_TERMINATED})",), None, None):
             row, agent = each.workflow, agent_of(each.workflow.task_queue)
             agents.add(agent)
             try:
-                if row.status in _FROM_OUTSIDE:
+                if row.status in _ENDED_BY_TEMPORAL:
                     asks = await self._asks(row)
                     census.runs[agent, "needs_human" if asks else "stopped"] += 1
                     waits = [(ask.kind, ask.subject, ask.opened_at) for ask in asks]
                 else:
                     memo = await _memo(row)
                     census.runs[agent, memo.status] += 1
-                    waits = [(kind, subject, moment(at)) for kind, subject, at in memo.waits]
+                    waits = [(kind, subject, utc_time(at)) for kind, subject, at in memo.waits]
             except SurefootError:
                 census.runs[agent, _unreadable_summary(row).status] += 1
                 continue
@@ -136,7 +136,9 @@ class Listing:
         return census
 
     async def _waiting(self) -> str:
-        return _or_cut_short(" AND ".join(filter(None, [_RUNNING, await self._visibility.maybe("needs_human")])))
+        return _or_terminated(
+            " AND ".join(filter(None, [_RUNNING, await self._visibility.may_have_status("needs_human")]))
+        )
 
     async def _page(
         self,
@@ -186,7 +188,7 @@ class Listing:
         return any(number_of(each.id) > number_of(row.id) and each.start_time > row.start_time for each in later)
 
     async def _refused_for_its_id(self, row: WorkflowExecution) -> bool:
-        """Such a workflow must not stand in the list for the run that the id belongs to."""
+        """Whether a worker refused this workflow because its id was in use. It must not hide the real run."""
         if row.status != WorkflowExecutionStatus.FAILED or ID_CHECKED in row.raw_info.memo.fields:
             return False
         with contextlib.suppress(SurefootError):
@@ -195,32 +197,32 @@ class Listing:
         return False
 
     async def _summary(self, row: WorkflowExecution) -> RunSummary:
-        memo, cut_short = await _memo(row), row.status in _FROM_OUTSIDE
-        if cut_short and memo.wrote and (view := await self._view(row)):
+        memo, terminated = await _memo(row), row.status in _ENDED_BY_TEMPORAL
+        if terminated and memo.wrote and (view := await self._view(row)):
             return RunSummary.model_validate(dict(view) | {"goal": memo.goal})
         return RunSummary(
             id=run_of(row.id),
             agent=agent_of(row.task_queue),
             goal=memo.goal,
-            status="stopped" if cut_short else memo.status,
-            stop_reason="terminated" if cut_short else memo.reason,
+            status="stopped" if terminated else memo.status,
+            stop_reason="terminated" if terminated else memo.reason,
             started_at=row.start_time,
             closed_at=row.close_time,
         )
 
     async def _asks(self, row: WorkflowExecution) -> list[Ask]:
-        memo, cut_short = await _memo(row), row.status in _FROM_OUTSIDE
-        if cut_short and not memo.wrote:
+        memo, terminated = await _memo(row), row.status in _ENDED_BY_TEMPORAL
+        if terminated and not memo.wrote:
             return []
-        if not cut_short and memo.asks is not None:
+        if not terminated and memo.asks is not None:
             agent = agent_of(row.task_queue)
             return [ask_view(ChildAsk(ask=ask, workflow=row.id, agent=agent, goal=memo.goal)) for ask in memo.asks]
-        key = (row.run_id, str(cut_short), *memo.open)
+        key = (row.run_id, str(terminated), *memo.open)
         if key not in self._replayed:
             pending = view.pending if (view := await self._view(row)) else []
             # A sub-agent's asks are in its own row.
             own = [ask.model_copy(update={"queued": None}) for ask in pending if ask.workflow == row.id]
-            if len(self._replayed) >= _REMEMBERED:
+            if len(self._replayed) >= _MAX_CACHED:
                 self._replayed.popitem(last=False)
             self._replayed[key] = own
         self._replayed.move_to_end(key)
@@ -228,7 +230,7 @@ class Listing:
         return [] if asks and await self._reopened(row) else asks
 
     async def _view(self, row: WorkflowExecution) -> Run | None:
-        """None for a run that was just deleted."""
+        """Return None for a run that was deleted after it was listed."""
         try:
             return run_view(await self._reader.read(row.id, NEWEST), None)
         except RunNotFound:
@@ -236,13 +238,13 @@ class Listing:
 
 
 def _unreadable_summary(row: WorkflowExecution) -> RunSummary:
-    """A row from what Temporal itself knows, none of which is encrypted."""
+    """A summary made only from Temporal's own fields, which are never encrypted."""
     by_temporal: dict[object, Status] = {
         WorkflowExecutionStatus.RUNNING: "running",
         WorkflowExecutionStatus.FAILED: "failed",
     }
     status = row.typed_search_attributes.get(SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE))
-    if row.status in _FROM_OUTSIDE or status not in get_args(Status):
+    if row.status in _ENDED_BY_TEMPORAL or status not in get_args(Status):
         status = by_temporal.get(row.status, "stopped")
     return RunSummary.model_validate(
         {
@@ -257,14 +259,14 @@ def _unreadable_summary(row: WorkflowExecution) -> RunSummary:
     )
 
 
-def _or_cut_short(condition: str) -> str:
-    # A terminated run can have left a write in doubt, and neither its memo nor its attribute can say so.
-    return condition and f"(({condition}) OR {_CUT_SHORT})"
+def _or_terminated(condition: str) -> str:
+    # A terminated run may have a write of unknown outcome, and could not update its memo or attribute to say so.
+    return condition and f"(({condition}) OR {_TERMINATED})"
 
 
 async def _memo(row: WorkflowExecution) -> Memo:
     try:
-        return await row.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
+        return await read_memo(row)
     except SurefootError:
         raise
     except Exception as error:  # Another team's codec, or a memo of another shape. The SDK raises several types.

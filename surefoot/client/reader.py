@@ -1,4 +1,4 @@
-"""Reads a whole run, across its rollovers and the workflows that it was reopened as, and follows it as it goes."""
+"""Reads a whole run, across continue-as-new and the workflows that reopened it, and follows its new entries."""
 
 import contextlib
 from collections.abc import AsyncGenerator
@@ -9,19 +9,17 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecutionDescription, WorkflowQueryFailedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.client.chain import Chain, describe, find_chains, has_ended, number_of
+from surefoot.client.chain import Chain, describe, find_chains, has_ended, number_of, read_memo
 from surefoot.client.changes import changes
-from surefoot.client.replay import Replayed, replay
+from surefoot.client.replay import Replayed, close_terminated, replay
 from surefoot.client.workers import pollers
 from surefoot.core.entries import Closed, Compacted, Entry
 from surefoot.core.fold import apply
 from surefoot.core.masking import Mask
-from surefoot.core.memo import MEMO, Memo
 from surefoot.core.messages import JOURNAL_QUERY, Heartbeat, JournalPage
 from surefoot.core.request import UNDOABLE_TOOLS_QUERY
-from surefoot.core.signals import Signal
+from surefoot.core.signals import Cancel, RollbackSignal, Signal, reason_to_ignore
 from surefoot.core.state import Call, State
-from surefoot.workflows.run.checkpoints import close_terminated
 
 NEWEST = "newest"
 
@@ -29,20 +27,20 @@ NEWEST = "newest"
 @dataclass
 class RunHistory:
     workflow: str
-    """The newest."""
+    """The id of the run's newest workflow."""
     queue: str
     state: State = field(default_factory=State)
     entries: list[Entry] = field(default_factory=list)
     execution: str = ""
     offset: int = 0
-    """Where the newest execution's entries begin."""
+    """The index in `entries` at which the newest execution begins."""
     calls: dict[str, Call] = field(default_factory=dict)
-    """Every call, also those that compaction has dropped from the state."""
+    """Every call, including those that compaction has dropped from the state."""
     queued: list[Signal] = field(default_factory=list)
     cancel_requested: bool = False
     progress: dict[str, str] = field(default_factory=dict)
     cannot_reopen: str | None = None
-    """Why the run must not go on from this state."""
+    """Why the run must not be continued from this state."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -51,6 +49,11 @@ class RunHistory:
 
     def mask(self) -> Mask:
         return Mask(self.state, self.calls.values())
+
+    def stop_is_queued(self) -> bool:
+        """Whether a valid cancel or rollback has been sent, and no worker has read it yet."""
+        stops = (signal for signal in self.queued if isinstance(signal, Cancel | RollbackSignal))
+        return self.cancel_requested or any(not reason_to_ignore(self.state, signal) for signal in stops)
 
     def add(self, replayed: Replayed) -> None:
         self.execution, self.offset = replayed.execution, len(self.entries)
@@ -76,20 +79,20 @@ class Reader:
         return (await self._find(run)).workflows
 
     async def _find(self, run: str) -> Chain:
-        """Where two runs share an id, RUN~N names the run that has that workflow."""
+        """Find the run's chain. If two runs share an id, RUN~N selects the run that has that workflow."""
         newest, *older = await find_chains(self._temporal, run)
         if not older:
             return newest
         if number_of(run) > 1:
             return next((c for c in (newest, *older) if number_of(c.workflows[-1].id) >= number_of(run)), older[-1])
-        # A worker refuses a run whose id is in use, so the id stays with the older run. Only 0.1 let both go on.
+        # A worker refuses a run whose id is in use, so the id means the older run, unless 0.1 accepted the newer.
         last = newest.workflows[-1]
-        reading = RunHistory(last.id, last.task_queue)
-        reading.add(await self._replay(last.id, last.run_id))
-        return newest if reading.state.accepted_spec else older[0]
+        history = RunHistory(last.id, last.task_queue)
+        history.add(await self._replay(last.id, last.run_id))
+        return newest if history.state.accepted_spec else older[0]
 
     async def read(self, run: str, since: str | None = None) -> RunHistory:
-        """All of it, or from one execution on. Each starts from a checkpoint, so the state is whole either way."""
+        """Read the run from the execution `since`, or from its start. The state is complete either way."""
         found = await self._find(run)
         chain = found.workflows
         parts = []
@@ -98,21 +101,21 @@ class Reader:
                 parts.append(part)
                 if since in (NEWEST, part.execution):
                     break
-        reading = RunHistory(chain[-1].id, chain[-1].task_queue, progress=await self._progress(chain[-1]))
+        history = RunHistory(chain[-1].id, chain[-1].task_queue, progress=await self._progress(chain[-1]))
         for part in reversed(parts):
-            reading.add(part)
+            history.add(part)
         if found.end_deleted:
-            reading.entries += close_terminated(reading.state, reading.entries[-1].at, "deleted")
-        if found.cannot_reopen and not reading.open:
-            reading.cannot_reopen = found.cannot_reopen
-            reading.warnings.append(found.cannot_reopen)
-        # Only the run that was read last is kept, which is what a client that waits or watches needs.
+            history.entries += close_terminated(history.state, history.entries[-1].at, "deleted")
+        if found.cannot_reopen and not history.open:
+            history.cannot_reopen = found.cannot_reopen
+            history.warnings.append(found.cannot_reopen)
+        # Cache only the run that was read last, since a client that waits or watches reads one run repeatedly.
         same_run = any(part.execution in self._finished for part in parts) or since is not None
         finished = {part.execution: part for part in parts if part.finished}
         self._finished = self._finished | finished if same_run and len(self._finished) < 100 else finished
-        return reading
+        return history
 
-    async def at_rest(self, run: str, *, asks: bool) -> RunHistory:
+    async def wait_until_closed_or_asking(self, run: str, *, asks: bool) -> RunHistory:
         """Wait until the run has closed or, with `asks`, waits for a person with no answer on its way."""
         while True:
             found = await self._find(run)
@@ -121,42 +124,42 @@ class Reader:
             latest = found.workflows[-1]
             async with changes(self._temporal, latest.id) as changed:
                 while True:
-                    # The memo saves a replay for each step of a run that is only working.
-                    memo = await latest.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
+                    # Check the memo first, to avoid a replay after every step of a run that is still working.
+                    memo = await read_memo(latest)
                     if has_ended(latest) or (asks and memo.status == "needs_human"):
-                        reading = await self.read(run)
-                        if not reading.open or (asks and not reading.queued and await self._waits(reading.state)):
-                            return reading
-                    if has_ended(latest):  # And has been reopened since.
+                        history = await self.read(run)
+                        if not history.open or (asks and not history.queued and await self._waits(history.state)):
+                            return history
+                    if has_ended(latest):  # The run has been reopened since, so find its new workflow.
                         break
                     await changed()
                     latest = await self._temporal.get_workflow_handle(latest.id).describe()
 
-    async def follow(self, reading: RunHistory) -> AsyncGenerator[Entry]:
+    async def follow(self, history: RunHistory) -> AsyncGenerator[Entry]:
         """The entries so far, and then each new one, until the run closes."""
         seen = 0
         while True:
-            for entry in reading.entries[seen:]:
+            for entry in history.entries[seen:]:
                 seen += 1
                 yield entry
-            if not reading.open:
+            if not history.open:
                 return
-            async with changes(self._temporal, reading.workflow) as changed:
+            async with changes(self._temporal, history.workflow) as changed:
                 await changed()
-                while (news := await self._query(reading, seen - reading.offset)) is not None:
+                while (news := await self._query(history, seen - history.offset)) is not None:
                     for entry in news:
                         seen += 1
                         yield entry
                         if isinstance(entry, Closed):
                             return
                     await changed()
-            reading = await self.read(reading.workflow)
+            history = await self.read(history.workflow)
 
     async def _waits(self, state: State) -> bool:
-        """A parent hears of an answer to a child's ask a moment after the child does."""
+        """Whether the run really waits for a person. A parent still lists a child's ask briefly after its answer."""
         for below in (each for asks in state.relayed.values() for each in asks):
             described = await self.describe(below.workflow)
-            if described and below.ask.id not in (await described.memo_value(MEMO, Memo(goal=""), type_hint=Memo)).open:
+            if described and below.ask.id not in (await read_memo(described)).open:
                 return False
         return bool(state.asks or state.relayed) and not state.vetting
 
@@ -167,16 +170,16 @@ class Reader:
                 try:
                     part = self._finished.get(execution) or await self._replay(described.id, execution)
                 except RPCError as error:
-                    # Retention has deleted the older ones. The checkpoint after them still has every effect.
+                    # Retention has deleted the older executions. The next one's checkpoint has every effect.
                     if error.status == RPCStatusCode.NOT_FOUND and execution != chain[-1].run_id:
                         return
                     raise
                 yield part
                 execution = part.previous
 
-    async def _query(self, reading: RunHistory, start: int) -> list[Entry] | None:
-        """New entries from a worker, which is quicker than a replay. None if history must be read after all."""
-        handle = self._temporal.get_workflow_handle(reading.workflow, run_id=reading.execution)
+    async def _query(self, history: RunHistory, start: int) -> list[Entry] | None:
+        """Query a worker for new entries, which is quicker than a replay. Return None if that is not possible."""
+        handle = self._temporal.get_workflow_handle(history.workflow, run_id=history.execution)
         if (await handle.describe()).close_time:
             return None
         entries: list[Entry] = []
@@ -193,11 +196,11 @@ class Reader:
     async def describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
         return await describe(self._temporal, workflow_id)
 
-    async def undoable_tools(self, reading: RunHistory) -> list[str] | None:
-        """The tools that the run's worker can undo now, whatever the run remembers. None if no worker answers."""
-        handle = self._temporal.get_workflow_handle(reading.workflow)
+    async def undoable_tools(self, history: RunHistory) -> list[str] | None:
+        """The tools that have an undo hook on the worker now, even one added later. None if no worker answers."""
+        handle = self._temporal.get_workflow_handle(history.workflow)
         with contextlib.suppress(RPCError, WorkflowQueryFailedError):
-            if await pollers(self._temporal, reading.queue):
+            if await pollers(self._temporal, history.queue):
                 tools: list[str] = await handle.query(UNDOABLE_TOOLS_QUERY, rpc_timeout=timedelta(seconds=3))
                 return tools
         return None

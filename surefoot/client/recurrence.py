@@ -1,4 +1,4 @@
-"""When a schedule fires: cron or an interval as people write them, in Temporal's terms."""
+"""Turns a cron expression or an interval into a Temporal schedule spec."""
 
 import difflib
 import re
@@ -10,19 +10,19 @@ from temporalio.client import ScheduleIntervalSpec, ScheduleSpec
 from surefoot.core.errors import SurefootError
 
 CRON_FORM = "Write five fields (minute, hour, day of month, month, day of week) in quotes, such as '0 9 * * MON-FRI'."
-_NICKNAMES = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
+_CRON_ALIASES = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _LONGEST = timedelta(days=366)
 
 
 def read_duration(text: str) -> timedelta | None:
-    """As in 15m or 1h30m. Case matters, since 1M could be a month."""
+    """Parse a duration such as 15m or 1h30m. Upper case is refused, because 1M could mean a month."""
     if not re.fullmatch(r"(?:[0-9]{1,7} ?[wdhms] ?){1,5}", text.strip()):
         return None
     return timedelta(seconds=sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"([0-9]+) ?(\w)", text)))
 
 
-def spell_duration(seconds: int) -> str:
+def format_duration(seconds: int) -> str:
     spelled = ""
     for unit, size in _UNITS.items():
         count, seconds = divmod(seconds, size)
@@ -43,7 +43,7 @@ def zone_named(name: str) -> tzinfo:
 
 
 def interval_of(every: str | float | timedelta) -> int:
-    """In seconds."""
+    """Return the interval in seconds."""
     given = read_duration(every) if isinstance(every, str) else every
     seconds = given.total_seconds() if isinstance(given, timedelta) else given
     if seconds is None or not 1 <= seconds <= _LONGEST.total_seconds() or seconds % 1:
@@ -54,7 +54,7 @@ def interval_of(every: str | float | timedelta) -> int:
 
 
 def by_interval(seconds: int, timezone: str) -> tuple[ScheduleSpec, timedelta]:
-    """The spec, and how late a run may still start."""
+    """Return the spec and its catch-up window, which is how late a missed run may still start."""
     every = timedelta(seconds=seconds)
     # Temporal counts intervals from midnight UTC, whatever the zone.
     offset = -(datetime.now(zone_named(timezone)).utcoffset() or timedelta()) % every
@@ -63,17 +63,17 @@ def by_interval(seconds: int, timezone: str) -> tuple[ScheduleSpec, timedelta]:
 
 
 def by_cron(cron: str, timezone: str) -> tuple[ScheduleSpec, timedelta]:
-    """The spec, and how late a run may still start. The server checks each field's range."""
+    """Return the spec and its catch-up window. The server checks the range of each field."""
     zone_named(timezone)
     fields, expressions = cron.split(), [cron]
-    if cron not in _NICKNAMES:
+    if cron not in _CRON_ALIASES:
         # Temporal would take a sixth field for the year, and "1#2" for Monday with a comment.
         if len(fields) != 5 or not re.fullmatch(r"[A-Za-z0-9*/, -]+", cron):
             raise SurefootError(f"{cron!r} is not a cron expression. {CRON_FORM} Each takes * , - / and names.")
         minute, hour, day, month, weekday = fields
         if not day.startswith("*") and not weekday.startswith("*"):
-            # To cron, this means either day. Temporal wants both.
+            # With both day fields set, cron fires if either matches, but Temporal only if both do.
             expressions = [f"{minute} {hour} {day} {month} *", f"{minute} {hour} * {month} {weekday}"]
-    at_most_hourly = cron in _NICKNAMES or fields[0].isdecimal()
+    at_most_hourly = cron in _CRON_ALIASES or fields[0].isdecimal()
     grace = timedelta(hours=1) if at_most_hourly else timedelta(minutes=1)
     return ScheduleSpec(cron_expressions=expressions, time_zone_name=timezone), grace

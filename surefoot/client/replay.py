@@ -1,8 +1,12 @@
-"""One workflow's journal from its history, by replaying it here. This needs no worker, and none of the user's code."""
+"""Gets a workflow's journal by replaying its history here, with no worker and none of the user's code.
+
+This is the only module of the client that imports `workflows`, so it also re-exports the checkpoint functions.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
+from temporalio import workflow
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import WorkflowHistory
@@ -13,7 +17,12 @@ from temporalio.exceptions import TemporalError
 from surefoot.core.entries import Entry
 from surefoot.core.errors import SurefootError
 from surefoot.core.signals import Signal, read_signal
+from surefoot.storage.codec import Codec
+from surefoot.storage.payloads import for_replay
+from surefoot.workflows.run.checkpoints import checkpoint, close_terminated, forked_state
 from surefoot.workflows.run.first_entry import first_entry
+
+__all__ = ["Replayed", "checkpoint", "close_terminated", "forked_state", "journal_of", "replay"]
 
 _TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _CANCEL_REQUESTED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED
@@ -30,24 +39,21 @@ _ENDINGS = {
 class Replayed:
     execution: str
     previous: str
-    """The execution that rolled over into this one, if any."""
+    """The execution that continued as new into this one, if any."""
     entries: list[Entry]
     queued: list[Signal]
     """Signals that no worker has read yet."""
     closed: tuple[float, str] | None
     """When and how the workflow closed."""
     finished: bool
-    """It has closed or rolled over, so this will not change."""
+    """The execution has closed or continued as new, so its history will not change."""
     cancel_requested: bool = False
-    """Temporal's own cancel has come, and no worker has read it yet."""
+    """A Temporal cancellation request has arrived, and no worker has read it yet."""
 
 
 async def replay(history: WorkflowHistory, execution: str, converter: DataConverter) -> Replayed:
-    # The worker and the engine take a fifth of a second to import, and lists need neither.
-    from surefoot.client.replayer import journal_of
-
     events = list(history.events)
-    # Past the last completed workflow task, a replay would run ahead, and show things that the run has not done.
+    # Stop at the last completed workflow task. Beyond it, a replay would show steps that the run has not taken.
     end = max((n + 1 for n, event in enumerate(events) if event.event_type == _TASK_COMPLETED), default=0)
     while 0 < end < len(events) and _is_command(events[end]):
         end += 1
@@ -66,6 +72,41 @@ async def replay(history: WorkflowHistory, execution: str, converter: DataConver
         finished=bool(how) or last.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW,
         cancel_requested=any(event.event_type == _CANCEL_REQUESTED for event in events[end:]),
     )
+
+
+async def journal_of(history: WorkflowHistory, converter: DataConverter) -> list[Entry]:
+    # These take a fifth of a second to import, and listing runs needs neither.
+    from temporalio.worker import ExecuteWorkflowInput, Interceptor, Replayer, WorkflowInboundInterceptor
+
+    from surefoot.workflows.run.agent_run import AgentRun
+
+    # A workflow cannot be queried during a replay, so an interceptor captures its instance.
+    instances: list[AgentRun] = []
+
+    class CaptureInstance(WorkflowInboundInterceptor):
+        async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
+            instances.append(workflow.instance())
+            return await super().execute_workflow(input)
+
+    class Capture(Interceptor):
+        def workflow_interceptor_class(self, input: object) -> type[WorkflowInboundInterceptor]:
+            return CaptureInstance
+
+    if isinstance(converter.payload_codec, Codec):
+        converter.payload_codec.require_keys(history.events)
+    converter = for_replay(converter)
+    # Debug mode turns off the deadlock detector, which on a busy machine would fail a read that is only slow.
+    # With no build id, the SDK makes one from every loaded module's file.
+    replayer = Replayer(
+        workflows=[AgentRun], data_converter=converter, interceptors=[Capture()], debug_mode=True, build_id="reader"
+    )
+    outcome = await replayer.replay_workflow(history, raise_on_replay_failure=False)
+    if outcome.replay_failure or not instances:
+        raise SurefootError(
+            f"The history of {history.workflow_id} does not replay with this version of Surefoot "
+            f"({outcome.replay_failure}). Use the version that its worker has, or a newer one."
+        )
+    return instances[-1].journal.entries
 
 
 async def _first_entry(history: WorkflowHistory, converter: DataConverter) -> Entry:

@@ -1,4 +1,4 @@
-"""What a caller asks for, made into a request, or refused before anything is started."""
+"""Builds the request for a new run, and refuses an invalid one before anything is started."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def checked_request(agent: "str | Agent", **fields: Any) -> tuple[str, Request]:
-    """The agent's name, and a request that it has no known objection to."""
+    """Return the agent's name and the request. Given an `Agent`, also check the request against it."""
     name = agent if isinstance(agent, str) else agent.name
     if not AGENT_NAME.fullmatch(name):
         raise SurefootError(f"{name!r} is not an agent's name. Those have only letters, digits, '_', '.' and '-'.")

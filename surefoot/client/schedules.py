@@ -1,4 +1,4 @@
-"""Runs that start by the clock, on Temporal Schedules."""
+"""Scheduled runs, built on Temporal Schedules."""
 
 import asyncio
 import contextlib
@@ -12,25 +12,26 @@ from temporalio.client import Client as Temporal
 from temporalio.client import ScheduleActionStartWorkflow, ScheduleDescription, ScheduleOverlapPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.client.chain import ignore_not_found, read_memo
 from surefoot.client.daylight_saving import clock_change_warnings
 from surefoot.client.reader import Reader
-from surefoot.client.recurrence import CRON_FORM, by_cron, by_interval, interval_of, spell_duration, zone_named
+from surefoot.client.recurrence import CRON_FORM, by_cron, by_interval, format_duration, interval_of, zone_named
 from surefoot.client.workers import count_workers
 from surefoot.core.base import Record, digest
 from surefoot.core.entries import Status
 from surefoot.core.errors import SurefootError
-from surefoot.core.memo import MEMO, Memo, markdown_literal, memo_for
+from surefoot.core.memo import MEMO, markdown_literal, memo_for
 from surefoot.core.request import WORKFLOW, Request, agent_of, scope_of, task_queue
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
-_SHOWN = 5
-_LISTED_WITHIN = 5
+_MAX_SHOWN = 5
+_LIST_LAG_SECONDS = 5
 
 log = structlog.get_logger("surefoot")
 
 
 class When(Record):
-    """As it was given. The server keeps only what it has made of it."""
+    """The timing as the user wrote it. It is kept in the memo, because the server stores only its parsed form."""
 
     cron: str | None = None
     every: str | None = None
@@ -51,13 +52,13 @@ class Schedule(When):
     next_times: list[datetime]
     """Empty while it is paused."""
     recent_runs: list[ScheduledRun]
-    """Newest first."""
+    """The latest runs, newest first."""
     missed: int
-    """The times that were skipped because the server was down."""
+    """How many runs were skipped because the server was down."""
     workers: int
-    """How many serve its agent. With none, its runs start and then wait."""
+    """How many workers serve its agent. With none, its runs start and then wait."""
     warnings: list[str] = []
-    """Each says that daylight saving time will skip or repeat one of its times."""
+    """A warning for each of its times that daylight saving time will skip or repeat."""
 
 
 class Schedules:
@@ -79,7 +80,7 @@ class Schedules:
             when = When(cron=" ".join(cron.split()), timezone=timezone)
             spec, grace = by_cron(when.cron or "", timezone)
         elif every is not None and cron is None:
-            when = When(every=spell_duration(interval_of(every)), timezone=timezone)
+            when = When(every=format_duration(interval_of(every)), timezone=timezone)
             spec, grace = by_interval(interval_of(every), timezone)
         else:
             raise SurefootError("Say when it runs, with one of cron and every.")
@@ -99,7 +100,7 @@ class Schedules:
             memo={MEMO: memo_for(request.goal)},
             static_summary=markdown_literal(request.goal, 180),
         )
-        # By default a run that waits for a person suppresses later ones, and a year of missed ones is made up.
+        # With Temporal's defaults, a run that waits for a person blocks later runs, and a year of missed runs starts.
         policy = temporal_client.SchedulePolicy(overlap=ScheduleOverlapPolicy.ALLOW_ALL, catchup_window=grace)
         try:
             handle = await self._temporal.create_schedule(
@@ -120,8 +121,8 @@ class Schedules:
             await handle.delete()
             raise SurefootError(f"The cron expression {cron!r} names no date that exists. Check its day and month.")
         with contextlib.suppress(TimeoutError):
-            # The server's list lags a little, and a caller may well read it next.
-            async with asyncio.timeout(_LISTED_WITHIN):
+            # The server's list lags. Wait for it, so that a caller who lists next sees the schedule.
+            async with asyncio.timeout(_LIST_LAG_SECONDS):
                 while id not in await self._ids():
                     await asyncio.sleep(0.1)
         return await self._added(id, described)
@@ -138,7 +139,7 @@ class Schedules:
         await self._temporal.get_schedule_handle((await self._known(id)).id).delete()
 
     async def extra_run(self, id: str) -> tuple[str, str, Request]:
-        """Its id, agent and request. Temporal's own trigger names a run by the second, so two in one second are one."""
+        """The id, agent and request of a manual run. Temporal's trigger would merge two runs in the same second."""
         agent, request = await self._definition(await self._known(id))
         return f"{self._prefix(id)}-manual-{uuid.uuid4().hex[:12]}", agent, request
 
@@ -153,18 +154,16 @@ class Schedules:
         return sorted({id for key in keys if self._key(id := key.partition("/")[0]) == key})
 
     async def _find(self, id: str) -> ScheduleDescription | None:
-        """None also for another program's schedule, which must be left alone."""
+        """Return None also for another program's schedule, which must be left alone."""
         if not _NAME.fullmatch(id):
             return None
-        try:
+        with ignore_not_found():
             described = await self._temporal.get_schedule_handle(self._key(id)).describe()
-        except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND:
-                return None
-            raise
-        action = _action(described)
-        ours = action.workflow == WORKFLOW and MEMO in described.raw_description.memo.fields
-        return described if ours and scope_of(action.task_queue) == self._scope else None
+            action = _action(described)
+            ours = action.workflow == WORKFLOW and MEMO in described.raw_description.memo.fields
+            if ours and scope_of(action.task_queue) == self._scope:
+                return described
+        return None
 
     async def _known(self, id: str) -> ScheduleDescription:
         if described := await self._find(id):
@@ -192,7 +191,7 @@ class Schedules:
             agent=agent,
             goal=request.goal,
             paused=paused,
-            next_times=[] if paused else list(described.info.next_action_times[:_SHOWN]),
+            next_times=[] if paused else list(described.info.next_action_times[:_MAX_SHOWN]),
             recent_runs=await self._recent(id, described),
             missed=described.info.num_actions_missed_catchup_window,
             workers=(await count_workers(self._temporal, self._scope, [agent]))[agent],
@@ -210,10 +209,10 @@ class Schedules:
             if re.fullmatch("[0-9a-f]{12}", row.id.removeprefix(prefix)) and row.start_time > described.info.created_at:
                 started[row.id] = min(row.start_time, started.get(row.id, row.start_time))
         runs = []
-        for run in sorted(started, key=started.__getitem__, reverse=True)[:_SHOWN]:
+        for run in sorted(started, key=started.__getitem__, reverse=True)[:_MAX_SHOWN]:
             with contextlib.suppress(SurefootError):  # Retention has deleted it.
                 latest = (await self._reader.chain(run))[-1]
-                memo = await latest.memo_value(MEMO, Memo(goal=""), type_hint=Memo)
+                memo = await read_memo(latest)
                 terminated = latest.close_time and memo.status in ("running", "needs_human")
                 runs.append(
                     ScheduledRun(id=run, started_at=started[run], status="stopped" if terminated else memo.status)

@@ -1,4 +1,4 @@
-"""Sends a signal, reopening the run where that is called for, and finds out what became of it."""
+"""Sends a signal, reopening a closed run if necessary, and reports whether the run accepted it."""
 
 import asyncio
 import contextlib
@@ -9,27 +9,24 @@ from datetime import UTC, datetime
 
 from pydantic_core import PydanticSerializationError, to_json
 from temporalio.client import Client as Temporal
-from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.client.ancestors import stopped_ancestor
-from surefoot.client.chain import deleted_successor, newest_is_deleted
+from surefoot.client.chain import deleted_successor, ignore_not_found, newest_is_deleted, start_workflow
 from surefoot.client.changes import changes
 from surefoot.client.descendants import update_from_children
 from surefoot.client.reader import NEWEST, Reader, RunHistory
-from surefoot.client.views import Receipt, moment
+from surefoot.client.replay import checkpoint
+from surefoot.client.views import Receipt, utc_time
 from surefoot.client.workers import pollers
 from surefoot.core.base import Json
 from surefoot.core.effects import idle_claims, to_undo, undoable
 from surefoot.core.entries import Answered, SignalEntry, SignalIgnored
 from surefoot.core.errors import SurefootError
-from surefoot.core.memo import MEMO, markdown_literal, memo_for
-from surefoot.core.request import WORKFLOW, next_workflow
+from surefoot.core.request import next_workflow
 from surefoot.core.signals import (
     Approve,
     AskResponse,
-    Cancel,
     Resolve,
     RollbackSignal,
     Send,
@@ -39,16 +36,16 @@ from surefoot.core.signals import (
     reason_to_ignore,
 )
 from surefoot.core.state import State
-from surefoot.workflows.run.checkpoints import checkpoint
 
-# A killed worker stays listed for minutes, so only silence tells. A live one takes over its runs in 2 seconds.
-_PATIENCE = 5.0
-_VETTING = 60.0
+# A killed worker stays listed for minutes, so only a timeout shows that it is gone. A live worker takes over its runs
+# within 2 seconds.
+_WORKER_WAIT_SECONDS = 5.0
+_EDIT_CHECK_SECONDS = 60.0
 
 
-async def patience(temporal: Temporal, queue: str) -> float:
-    """How long to wait for a worker before saying that there is none. One may be starting just now."""
-    return _PATIENCE if await pollers(temporal, queue) else 1.0
+async def seconds_to_wait_for_worker(temporal: Temporal, queue: str) -> float:
+    """How long to wait before reporting that there is no worker. Even with no poller, one may be starting."""
+    return _WORKER_WAIT_SECONDS if await pollers(temporal, queue) else 1.0
 
 
 class Sender:
@@ -59,84 +56,75 @@ class Sender:
     async def send(self, run: str, name: str, **fields: Json) -> Receipt:
         signal = _signal(name, fields)
         while True:
-            reading = await self._reader.read(run, since=NEWEST)
-            if owner := _owner(reading, signal):
+            history = await self._reader.read(run, since=NEWEST)
+            if owner := _child_with_ask(history, signal):
                 run = owner
                 continue
-            if reading.open:
-                if reason := await self._stopped_earlier(reading, signal):
+            if history.open:
+                if reason := await self._stopped_earlier(history, signal):
                     return Receipt(status="ignored", reason=reason)
-                sent = await self._signal(reading, signal)
-            elif receipt := await self._without_reopening(reading, signal):
+                sent = await self._signal(history, signal)
+            elif receipt := await self._without_reopening(history, signal):
                 return receipt
             else:
-                sent = await self._reopen(reading, signal)
+                sent = await self._reopen(history, signal)
             if sent:
-                return await self._receipt(run, signal, reading.execution)
+                return await self._receipt(run, signal, history.execution)
 
-    async def _stopped_earlier(self, reading: RunHistory, signal: Signal) -> str | None:
-        """Why an approval of a call comes too late. Workers enforce this too, but could not tell the approver."""
-        state = reading.state
+    async def _stopped_earlier(self, history: RunHistory, signal: Signal) -> str | None:
+        """The reason that an approval is too late, if it is. The worker checks too, but cannot tell the approver."""
+        state = history.state
         ask = state.asks.get(signal.ask) if isinstance(signal, Approve) else None
         if ask is None or ask.subject != "call":
             return None
-        stops = (
-            each
-            for each in reading.queued
-            if isinstance(each, Cancel | RollbackSignal) and not reason_to_ignore(state, each)
-        )
-        own = reading.cancel_requested or any(True for _ in stops)
-        stopped = state.run if own else await stopped_ancestor(self._temporal, reading.workflow)
+        stopped = state.run if history.stop_is_queued() else await stopped_ancestor(self._temporal, history.workflow)
         return stopped and f"The run {stopped} was cancelled or rolled back first, so this call will not run."
 
-    async def _without_reopening(self, reading: RunHistory, signal: Signal) -> Receipt | None:
+    async def _without_reopening(self, history: RunHistory, signal: Signal) -> Receipt | None:
         """The receipt for a signal to a closed run, or None if the run must be reopened for it."""
-        state = reading.state
+        state = history.state
         reason = reason_to_ignore(state, signal) if isinstance(signal, AskResponse | RollbackSignal | Send) else None
         if reason or not isinstance(signal, Resolve | Send | RollbackSignal):
             return Receipt(status="ignored", reason=f"The run has ended ({state.status}). {reason or ''}".strip())
-        if reading.cannot_reopen:
-            raise SurefootError(reading.cannot_reopen)
-        if deleted := await deleted_successor(self._temporal, reading.workflow, state.closed_at or 0):
+        if history.cannot_reopen:
+            raise SurefootError(history.cannot_reopen)
+        if deleted := await deleted_successor(self._temporal, history.workflow, state.closed_at or 0):
             raise SurefootError(newest_is_deleted(deleted))
-        if isinstance(signal, RollbackSignal) and not await self._has_work(reading, signal):
+        if isinstance(signal, RollbackSignal) and not await self._has_work(history, signal):
             return Receipt(status="accepted", reason="There is nothing that can be undone.")
         return None
 
-    async def _has_work(self, reading: RunHistory, signal: RollbackSignal) -> bool:
+    async def _has_work(self, history: RunHistory, signal: RollbackSignal) -> bool:
         def can_undo(state: State) -> bool:
             return any(call.unknown_cause or undoable(state, call) for call in to_undo(state, [signal.to]))
 
-        if idle_claims(reading.state) or can_undo(reading.state):
+        if idle_claims(history.state) or can_undo(history.state):
             return True
-        # A copy, because the run is reopened from what its own journal says.
-        current = copy.deepcopy(reading)
+        # Update a copy, because the run must be reopened from the state that its own journal gives.
+        current = copy.deepcopy(history)
         await update_from_children(self._reader, current)
         if can_undo(current.state):
             return True
         tools = {call.tool for call in to_undo(current.state, [signal.to])}
-        return bool(tools and tools.intersection(await self._reader.undoable_tools(reading) or ()))
+        return bool(tools and tools.intersection(await self._reader.undoable_tools(history) or ()))
 
-    async def _signal(self, reading: RunHistory, signal: Signal) -> bool:
-        try:
-            await self._temporal.get_workflow_handle(reading.workflow).signal(signal.name, _body(signal))
-        except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND:  # It closed just now.
-                return False
-            raise
-        return True
+    async def _signal(self, history: RunHistory, signal: Signal) -> bool:
+        """Return False if the workflow has just closed."""
+        with ignore_not_found():
+            await self._temporal.get_workflow_handle(history.workflow).signal(signal.name, _body(signal))
+            return True
+        return False
 
-    async def _reopen(self, reading: RunHistory, signal: Signal) -> bool:
-        """No id is used twice. Of two who reopen a run at once, one starts the workflow and the other signals it."""
+    async def _reopen(self, history: RunHistory, signal: Signal) -> bool:
+        """Return False if another client reopened the run first. The caller then signals that client's workflow."""
         try:
-            await self._temporal.start_workflow(
-                WORKFLOW,
-                {"checkpoint": checkpoint(reading.state)},
-                id=next_workflow(reading.workflow),
-                task_queue=reading.queue,
-                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                memo={MEMO: memo_for(reading.state.request.goal)},
-                static_summary=markdown_literal(f"{signal.name}: {reading.state.request.goal}", 180),
+            await start_workflow(
+                self._temporal,
+                next_workflow(history.workflow),
+                history.queue,
+                {"checkpoint": checkpoint(history.state)},
+                history.state.request.goal,
+                label=f"{signal.name}: ",
                 start_signal=signal.name,
                 start_signal_args=[_body(signal)],
             )
@@ -147,16 +135,16 @@ class Sender:
     async def _receipt(self, run: str, signal: Signal, since: str) -> Receipt:
         latest = (await self._reader.chain(run))[-1]
         began = time.monotonic()
-        seconds = await patience(self._temporal, latest.task_queue)
+        seconds = await seconds_to_wait_for_worker(self._temporal, latest.task_queue)
         async with changes(self._temporal, latest.id) as changed:
             while True:
-                reading = await self._reader.read(run, since)
-                if receipt := _recorded(reading, signal):
+                history = await self._reader.read(run, since)
+                if receipt := _recorded_receipt(history, signal):
                     return receipt
-                unread = any(queued.token == signal.token for queued in reading.queued)
-                left = began + (seconds if unread else _VETTING) - time.monotonic()
-                if left <= 0 or not reading.open:
-                    return _foreseen(reading, signal)
+                unread = any(queued.token == signal.token for queued in history.queued)
+                left = began + (seconds if unread else _EDIT_CHECK_SECONDS) - time.monotonic()
+                if left <= 0 or not history.open:
+                    return _predicted_receipt(history, signal)
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(changed(), left)
 
@@ -176,42 +164,42 @@ def _body(signal: Signal) -> dict[str, Json]:
     return signal.model_dump(mode="json", exclude_none=True)
 
 
-def _owner(reading: RunHistory, signal: Signal) -> str | None:
-    """The sub-agent whose ask this answers."""
-    below = (each for asks in reading.state.relayed.values() for each in asks)
+def _child_with_ask(history: RunHistory, signal: Signal) -> str | None:
+    """The workflow of the sub-agent whose ask this signal answers, if any."""
+    below = (each for asks in history.state.relayed.values() for each in asks)
     return next(
         (each.workflow for each in below if isinstance(signal, AskResponse) and each.ask.id == signal.ask), None
     )
 
 
-def _recorded(reading: RunHistory, signal: Signal) -> Receipt | None:
-    for entry in reversed(reading.entries):
+def _recorded_receipt(history: RunHistory, signal: Signal) -> Receipt | None:
+    for entry in reversed(history.entries):
         if isinstance(entry, SignalEntry) and entry.token == signal.token:
             if isinstance(entry, SignalIgnored):
-                return Receipt(status="ignored", reason=reading.mask().text(entry.reason))
-            call = reading.state.calls.get(entry.ask.partition("-")[0]) if isinstance(entry, Answered) else None
+                return Receipt(status="ignored", reason=history.mask().text(entry.reason))
+            call = history.state.calls.get(entry.ask.partition("-")[0]) if isinstance(entry, Answered) else None
             if isinstance(entry, Answered) and entry.verdict == "not_happened" and call and call.unknown_cause:
-                until = f"{moment(call.settles_at):%H:%M:%S} UTC"
+                until = f"{utc_time(call.settles_at):%H:%M:%S} UTC"
                 return Receipt(status="accepted", reason=f"The attempt could land until {until}. It counts from then.")
-            if isinstance(signal, Send) and signal.text in reading.state.inbox and reading.state.asks:
+            if isinstance(signal, Send) and signal.text in history.state.inbox and history.state.asks:
                 return Receipt(status="accepted", reason="The model will read it once the open asks are answered.")
             return Receipt(status="accepted")
     return None
 
 
-def _foreseen(reading: RunHistory, signal: Signal) -> Receipt:
-    """With no worker to say, what the run is certain to make of the signal."""
-    reason = reason_to_ignore(reading.state, signal) if reading.open else "The run ended before it read the signal."
+def _predicted_receipt(history: RunHistory, signal: Signal) -> Receipt:
+    """The receipt for a signal that no worker has read: `ignored` if that is already certain, or else `queued`."""
+    reason = reason_to_ignore(history.state, signal) if history.open else "The run ended before it read the signal."
     if reason is None and isinstance(signal, AskResponse):
-        expires_at = reading.state.asks[signal.ask].expires_at
+        expires_at = history.state.asks[signal.ask].expires_at
         if expires_at is not None and signal.at and signal.at.timestamp() > expires_at:
             reason = "The ask had expired."
-        for earlier in reading.queued:
+        for earlier in history.queued:
             if earlier.token == signal.token:
                 break
-            rival = isinstance(earlier, AskResponse) and earlier.ask == signal.ask and not earlier.needs_vetting
-            if rival and not reason_to_ignore(reading.state, earlier):
+            competes = isinstance(earlier, AskResponse) and earlier.ask == signal.ask and not earlier.needs_vetting
+            if competes and not reason_to_ignore(history.state, earlier):
                 reason = reason or f"An earlier answer ({earlier.name}) waits for a worker, and will win."
     if reason:
         return Receipt(status="ignored", reason=reason)
-    return Receipt(status="queued", reason=f"No worker for {reading.state.agent!r} has dealt with it yet.")
+    return Receipt(status="queued", reason=f"No worker for {history.state.agent!r} has dealt with it yet.")

@@ -1,15 +1,11 @@
 """A journal as a trace: one flat JSON object for each entry."""
 
 from surefoot.client.reader import RunHistory
-from surefoot.client.undecided import undecided_packet
-from surefoot.client.views import moment
+from surefoot.client.views import utc_time
 from surefoot.core import entries as e
 from surefoot.core.base import Json
-from surefoot.core.errors import SurefootError
 from surefoot.core.fold import apply
 from surefoot.core.masking import masked, masked_arguments, masked_result
-from surefoot.core.model import Packet
-from surefoot.core.prompt.packet import build
 from surefoot.core.state import State
 
 # The fields of an event that hold what a person, a model or a tool said.
@@ -36,23 +32,12 @@ _CONTENT = (
 )
 
 
-def packet_at(entries: list[e.Entry], step: int) -> Packet:
-    state = State()
-    for entry in entries:
-        if isinstance(entry, e.Decided) and state.spent.steps + 1 == step:
-            return build(state)
-        apply(state, entry)
-    if packet := undecided_packet(entries, step):
-        return packet
-    raise SurefootError(f"The run {state.run} has no step {step}. It has made {state.spent.steps} decisions.")
-
-
 class Tracer:
-    """Give it a run's entries in order. Each event has the same first fields, and then those of its kind."""
+    """Turns a run's entries, given in order, into events. Each has the common fields, then those of its type."""
 
-    def __init__(self, reading: RunHistory) -> None:
-        """`reading` is the run as far as it is known, which tells what to hide in its first events."""
-        self._mask, self._contract = reading.mask(), reading.state.accepted_spec
+    def __init__(self, history: RunHistory) -> None:
+        """`history` tells which values are secret, so that they are masked even in the first events."""
+        self._mask, self._agent_spec = history.mask(), history.state.accepted_spec
         self._state = State()
         self._count = 0
 
@@ -69,7 +54,7 @@ class Tracer:
             "context": state.steps[-1].decision.context if state.steps else None,
             "event": entry.type,
             "status": state.status,
-            "time": moment(entry.at).isoformat(timespec="milliseconds"),
+            "time": utc_time(entry.at).isoformat(timespec="milliseconds"),
             "duration": None if entry.seconds is None else round(entry.seconds, 4),
         }
         ask = entry.ask if isinstance(entry, e.Asked) else asked
@@ -81,19 +66,19 @@ class Tracer:
                 "arguments": masked_arguments(state, call.tool, call.arguments),
                 "effect": call.effect,
             }
-        event |= {key: value for key, value in self._particulars(entry).items() if key not in event}
+        event |= {key: value for key, value in self._fields_of(entry).items() if key not in event}
         if event.get("result") is not None:
             event["result"] = masked_result(state, event.get("tool", ""), event["result"])
         return event | {key: self._mask.value(event[key]) for key in _CONTENT if key in event}
 
-    def _particulars(self, entry: e.Entry) -> dict[str, Json]:
+    def _fields_of(self, entry: e.Entry) -> dict[str, Json]:
         fields = entry.model_dump(
             mode="json", exclude={"at", "seconds", "type", "token", "identity", "checkpoint", "agent_spec"}
         )
         match entry:
             case e.Requested():
-                # Until intake, nobody knows which of the input's fields are secret.
-                given = masked(entry.request.input, self._contract.secret_input if self._contract else [[]])
+                # Until a worker accepts the run, the secret fields of the input are not known, so mask all.
+                given = masked(entry.request.input, self._agent_spec.secret_input if self._agent_spec else [[]])
                 return {"agent": entry.agent, **fields["request"], "input": given}
             case e.SpecAccepted():
                 return {"model": entry.agent_spec.model, "tools": self._state.offered()}
@@ -115,27 +100,25 @@ class Tracer:
                 return {"ask": ask.id, "kind": ask.kind, "prompt": ask.prompt, "approver": ask.approver}
             case e.Answered():
                 result = entry.result.value if entry.result else None
-                sent_at = entry.sent_at and moment(entry.sent_at).isoformat(timespec="milliseconds")
+                sent_at = entry.sent_at and utc_time(entry.sent_at).isoformat(timespec="milliseconds")
                 return fields | {"edited": entry.arguments is not None, "result": result, "sent_at": sent_at}
             case e.Returned():
                 return fields | {"result": entry.result.value, "size": entry.result.size}
             case e.OutcomeUnknown():
-                return fields | {"settles_at": moment(entry.settles_at).isoformat(timespec="milliseconds")}
+                return fields | {"settles_at": utc_time(entry.settles_at).isoformat(timespec="milliseconds")}
             case e.ContextRequested():
                 return {"calls": [{"id": call.id, "tool": call.tool} for call in entry.calls]}
             case e.ChildAsksChanged():
                 asks = [{"ask": each.ask.id, "kind": each.ask.kind, "prompt": each.ask.prompt} for each in entry.asks]
                 return {"child": entry.run, "asks": asks}
-            case e.ChildStarted() | e.ChildEnded():
-                return (
-                    fields
-                    | {"child": entry.run}
-                    | ({"child_status": entry.status} if isinstance(entry, e.ChildEnded) else {})
-                )
+            case e.ChildStarted():
+                return fields | {"child": entry.run}
+            case e.ChildEnded():
+                return fields | {"child": entry.run, "child_status": entry.status}
             case e.ItemShared():
                 return {"item": entry.name, "version": self._state.workspace[entry.name].version}
             case e.Slept():
-                return {"until": moment(entry.until).isoformat(timespec="seconds")}
+                return {"until": utc_time(entry.until).isoformat(timespec="seconds")}
             case e.Reread():
                 return {"evidence": entry.evidence, "by": entry.by.id}
             case e.FellBack():

@@ -4,13 +4,12 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from surefoot.client.reader import RunHistory
-from surefoot.client.warnings import run_warnings
 from surefoot.core import entries as e
 from surefoot.core import messages
 from surefoot.core.base import Arguments, Json, Record, Risk
 from surefoot.core.built_ins import FinalAnswer, GiveUp
 from surefoot.core.effects import effect_of, undoable
-from surefoot.core.masking import Mask, masked_arguments, masked_result
+from surefoot.core.masking import Mask, describe_call, masked_arguments, masked_result
 from surefoot.core.memo import short_goal
 from surefoot.core.prompt.state_card import state_card
 from surefoot.core.request import run_of
@@ -21,7 +20,7 @@ _ENDINGS = (FinalAnswer.name, GiveUp.name)
 
 
 class Basis(Record):
-    """A result that an ask rests on."""
+    """A tool result that is evidence for an ask."""
 
     id: str
     tool: str
@@ -36,27 +35,27 @@ class Ask(Record):
     """The Temporal workflow to signal: the run's id, or RUN~2 and so on once it has been reopened."""
     agent: str
     goal: str
-    """That of its run, as one line of 200 bytes at most."""
+    """The run's goal, as one line of at most 200 bytes."""
     kind: e.AskKind
     subject: e.Subject
-    """What it is about. Only an `approval` whose subject is `call` asks whether a call may run."""
+    """What the ask is about. Only an `approval` whose subject is `call` asks whether a call may run."""
     prompt: str
     call: str | None
     tool: str | None
     arguments: Arguments
     reason: str
-    """The model's."""
+    """The reason that the model gave."""
     risk: Risk | None
     approver: str | None
     """The role that must approve it."""
     not_by: list[str]
-    """Those whose approval does not count, since they asked for it."""
+    """The people whose approval does not count, because they requested the action."""
     undoable: bool
     evidence: list[Basis]
     opened_at: datetime
     expires_at: datetime | None
     queued: str | None = None
-    """The name of a signal for it that waits for a worker, or is being checked."""
+    """The name of a signal that answers the ask, but waits for a worker or is being checked."""
 
 
 class Effect(messages.Effect):
@@ -65,7 +64,7 @@ class Effect(messages.Effect):
     """A stub changed nothing. An inherited effect was made by the run that this one was forked from."""
     approved_by: str | None
     note: str
-    """Why it failed, is in doubt, failed its verification, or could not be undone."""
+    """Why the write failed, has an unknown outcome, failed its verification, or could not be undone."""
 
 
 class CallView(Record):
@@ -76,10 +75,10 @@ class CallView(Record):
     reason: str
     state: Literal["waiting", "running", "ok", "failed", "refused"]
     origin: Literal["own", "stub", "inherited"] = "own"
-    """Set where this run did not really make the call."""
+    """`stub` or `inherited` if this run is a fork that did not really make the call."""
     result: Json = None
     error: str | None = None
-    """The code of its failure."""
+    """The error code, if the call failed."""
     message: str = ""
     progress: str | None = None
     children: list[str] = []
@@ -135,7 +134,7 @@ class Run(RunSummary):
     ignored: list[IgnoredSignal]
     conversation: list[Message]
     card: dict[str, list[str]]
-    """The state card as it now stands."""
+    """The current state card, which is the engine's summary of the run for the model."""
     warnings: list[str]
     user: str | None
     role: str | None
@@ -144,23 +143,23 @@ class Run(RunSummary):
     parent: str | None
     forked_from: str | None
     workspace: dict[str, int]
-    """The version of each item."""
+    """The version of each workspace item, by name."""
     asleep_until: datetime | None
     model: str | None
-    """None until a worker has taken the run in."""
+    """None until a worker has accepted the run."""
     workflow: str
     link: str | None
     """The run's page in the Temporal Web UI."""
 
 
 class Receipt(Record):
-    """What became of a signal. `queued` means that it is stored, and that no worker has read it yet."""
+    """The outcome of a signal. `queued` means that it is stored, and that no worker has read it yet."""
 
     status: Literal["accepted", "ignored", "queued"]
     reason: str = ""
 
 
-def moment(at: float) -> datetime:
+def utc_time(at: float) -> datetime:
     return datetime.fromtimestamp(at, UTC)
 
 
@@ -169,7 +168,7 @@ def ask_view(each: e.ChildAsk, queued: str | None = None) -> Ask:
     return Ask.model_validate(each.ask.model_dump() | where | {"queued": queued})
 
 
-def _shown(state: State, call: Call, mask: Mask) -> dict[str, Json]:
+def _masked_fields(state: State, call: Call, mask: Mask) -> dict[str, Json]:
     result = mask.value(masked_result(state, call.tool, call.result.value)) if call.result else None
     arguments = masked_arguments(state, call.tool, call.arguments)
     own = state.accepted_spec is not None and call.tool in state.accepted_spec.tools
@@ -177,21 +176,22 @@ def _shown(state: State, call: Call, mask: Mask) -> dict[str, Json]:
 
 
 def effect_view(state: State, call: Call, mask: Mask) -> Effect:
-    trouble = call.unknown_cause or call.failure
+    failure = call.unknown_cause or call.failure
     return Effect(
-        **dict(effect_of(call)) | _shown(state, call, mask),
+        **dict(effect_of(call)) | _masked_fields(state, call, mask),
         undoable=undoable(state, call),
         origin=_origin(call),
         approved_by=call.approval.by if call.approval else None,
-        note=mask.text(trouble.message if trouble else call.note),
+        note=mask.text(failure.message if failure else call.note),
     )
 
 
-def run_view(reading: RunHistory, link: str | None) -> Run:
-    state, workflow = reading.state, reading.workflow
-    outcome, spent, mask = state.outcome, state.spent, reading.mask()
-    queued = {signal.ask: signal.name for signal in reversed(reading.queued) if isinstance(signal, AskResponse)}
+def run_view(history: RunHistory, link: str | None) -> Run:
+    state, workflow = history.state, history.workflow
+    outcome, spent, mask = state.outcome, state.spent, history.mask()
+    queued = {signal.ask: signal.name for signal in reversed(history.queued) if isinstance(signal, AskResponse)}
     queued |= state.vetting
+    seconds = round(state.worked(history.entries[-1].at), 3)
     return Run(
         id=state.run,
         agent=state.agent,
@@ -200,26 +200,24 @@ def run_view(reading: RunHistory, link: str | None) -> Run:
         stop_reason=outcome.reason if outcome else None,
         stop_detail=(mask.text(outcome.detail) or None) if outcome else None,
         answer=mask.value(outcome.answer) if outcome else None,
-        started_at=moment(state.started_at),
-        closed_at=None if state.closed_at is None else moment(state.closed_at),
+        started_at=utc_time(state.started_at),
+        closed_at=None if state.closed_at is None else utc_time(state.closed_at),
         pending=[ask_view(each, queued.get(each.ask.id)) for each in state.all_asks(workflow, short_goal(state))],
         effects=[effect_view(state, call, mask) for call in state.written()],
-        usage=Usage(
-            **dict(spent) | {"usd": spent.usd if spent.steps else None, "seconds": _worked(reading)},
-        ),
-        calls=[_call_view(call, reading, mask) for call in reading.calls.values() if call.tool not in _ENDINGS],
+        usage=Usage(**dict(spent) | {"usd": spent.usd if spent.steps else None, "seconds": seconds}),
+        calls=[_call_view(call, history, mask) for call in history.calls.values() if call.tool not in _ENDINGS],
         ignored=[
             IgnoredSignal.model_validate(dict(entry) | {"reason": mask.text(entry.reason)})
-            for entry in reading.entries
+            for entry in history.entries
             if isinstance(entry, e.SignalIgnored)
         ],
         conversation=[
             message.model_copy(update={"content": mask.value(message.content)})
-            for entry in reading.entries
+            for entry in history.entries
             if (message := _message(entry))
         ],
         card=mask.value(state_card(_without_secrets(state))) if state.accepted_spec else {},
-        warnings=[mask.text(warning) for warning in [*run_warnings(state), *reading.warnings]],
+        warnings=[mask.text(warning) for warning in [*_warnings(state), *history.warnings]],
         user=state.request.user,
         role=state.request.role,
         started_by=state.request.by,
@@ -227,7 +225,7 @@ def run_view(reading: RunHistory, link: str | None) -> Run:
         parent=run_of(state.request.parent.workflow) if state.request.parent else None,
         forked_from=state.origin.run if state.origin else None,
         workspace={name: item.version for name, item in state.workspace.items()},
-        asleep_until=moment(state.asleep_until) if state.asleep_until else None,
+        asleep_until=utc_time(state.asleep_until) if state.asleep_until else None,
         model=state.accepted_spec.model if state.accepted_spec else None,
         workflow=workflow,
         link=link,
@@ -235,7 +233,7 @@ def run_view(reading: RunHistory, link: str | None) -> Run:
 
 
 def _without_secrets(state: State) -> State:
-    """The card is text, in which a short secret could not be found afterwards."""
+    """Mask secrets before the state card is rendered, because a short secret cannot be found in its text."""
 
     def hidden(call: Call) -> Call:
         result = call.result and call.result.model_copy(
@@ -253,39 +251,44 @@ def _without_secrets(state: State) -> State:
 def _message(entry: e.Entry) -> Message | None:
     match entry:
         case e.Requested():
-            return Message(role="user", content=entry.request.goal, at=moment(entry.at))
+            return Message(role="user", content=entry.request.goal, at=utc_time(entry.at))
         case e.Messaged() | e.Answered(verdict="answered"):
-            return Message(role="user", content=entry.text, at=moment(entry.at))
+            return Message(role="user", content=entry.text, at=utc_time(entry.at))
         case e.Asked(ask=e.StoredAsk(kind="question")):
-            return Message(role="agent", content=entry.ask.prompt, at=moment(entry.at))
+            return Message(role="agent", content=entry.ask.prompt, at=utc_time(entry.at))
         case e.Concluded(outcome=e.RunOutcome(status="ok")):
-            return Message(role="agent", content=entry.outcome.answer, at=moment(entry.at))
+            return Message(role="agent", content=entry.outcome.answer, at=utc_time(entry.at))
     return None
 
 
-def _worked(reading: RunHistory) -> float:
-    return round(reading.state.worked(reading.entries[-1].at), 3)
-
-
-def _call_view(call: Call, reading: RunHistory, mask: Mask) -> CallView:
+def _call_view(call: Call, history: RunHistory, mask: Mask) -> CallView:
     started = call.started_at is not None
     ended: Literal["ok", "failed", "refused"] = "ok" if call.result else "failed" if started else "refused"
     return CallView(
         id=call.id,
         step=call.step,
         tool=call.tool,
-        **_shown(reading.state, call, mask),
+        **_masked_fields(history.state, call, mask),
         reason=mask.text(call.proposal.reason),
         state=ended if call.finished else "running" if started else "waiting",
         origin=_origin(call),
         error=call.failure.code if call.failure else None,
         message=mask.text(call.failure.message) if call.failure else "",
         children=list(call.children),
-        progress=mask.value(reading.progress.get(call.id)),
-        finished_at=moment(call.finished_at) if call.finished_at else None,
-        expires_at=moment(call.expires_at) if call.expires_at else None,
+        progress=mask.value(history.progress.get(call.id)),
+        finished_at=utc_time(call.finished_at) if call.finished_at else None,
+        expires_at=utc_time(call.expires_at) if call.expires_at else None,
     )
 
 
 def _origin(call: Call) -> Literal["own", "stub", "inherited"]:
     return "own" if call.own else "stub" if call.source == "stub" else "inherited"
+
+
+def _warnings(state: State) -> list[str]:
+    warnings = [step.decision.warning for step in state.steps if step.decision.warning][-1:]
+    if outage := state.outage:
+        until = utc_time(outage.gives_up_at)
+        warnings.append(f"The model is unavailable, and the run keeps trying until {until:%H:%M} UTC. {outage.reason}")
+    unconfirmed = [call for call in state.written() if call.unconfirmed]
+    return warnings + [f"{call.id} {describe_call(state, call)} failed. {e.UNCONFIRMED}" for call in unconfirmed]

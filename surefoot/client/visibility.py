@@ -1,4 +1,4 @@
-"""Temporal's list of our workflows, narrowed by the search attribute where the namespace has it, and in pages."""
+"""Pages through Temporal's list of Surefoot workflows, filtered by the status attribute if the namespace has it."""
 
 import base64
 import contextlib
@@ -17,7 +17,7 @@ _OPEN = 2.0**62
 
 
 async def indexed(temporal: Temporal) -> bool:
-    """Whether the namespace has the attribute. A query can tell even where the operator's API is closed to us."""
+    """Whether the namespace has the status attribute. A query can tell, even with no access to the operator API."""
     try:
         await temporal.count_workflows(f"{STATUS_ATTRIBUTE} = 'none'")
     except RPCError as error:
@@ -28,14 +28,14 @@ async def indexed(temporal: Temporal) -> bool:
 
 
 class Cursor(Record):
-    """Temporal's token for a page, and the place of the last row taken from it, which may since have gone."""
+    """Temporal's page token, and the sort key of the last row returned, since that row may leave the page."""
 
     token: str = ""
     after: tuple[float, float, str] | None = None
 
     def text(self) -> str:
         body = base64.urlsafe_b64encode(self.model_dump_json().encode()).decode()
-        # Temporal takes a damaged token for a fault of its own, and the SDK then retries for ten seconds.
+        # Add a checksum: Temporal reports a damaged token as a server error, which the SDK retries for ten seconds.
         return digest(body)[:8] + body
 
     @classmethod
@@ -52,7 +52,7 @@ class Cursor(Record):
 class Row:
     workflow: WorkflowExecution
     cursor: Cursor
-    """Leads to the rows after this one."""
+    """The cursor for the rows after this one."""
 
 
 class Visibility:
@@ -65,8 +65,8 @@ class Visibility:
         self._indexed = self._indexed or await indexed(self._temporal)
         return self._indexed
 
-    async def maybe(self, status: str) -> str:
-        """A condition that every workflow with this status meets. One from before the attribute has no value for it."""
+    async def may_have_status(self, status: str) -> str:
+        """A query for workflows that may have this status. Those older than the attribute have no value for it."""
         return f"({STATUS_ATTRIBUTE} = '{status}' OR {STATUS_ATTRIBUTE} IS NULL)" if await self.indexed() else ""
 
     async def count(self, agent: str, *conditions: str) -> int:

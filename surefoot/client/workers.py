@@ -14,10 +14,10 @@ from temporalio.service import RPCError
 from surefoot.client.chain import describe
 from surefoot.core.request import WORKFLOW, agent_of, scope_of, task_queue
 
-# An idle worker polls once a minute, and one that has gone stays listed for several.
+# An idle worker polls once a minute, and a worker that has exited stays listed for several minutes.
 RECENT_SECONDS = 90
 STALLED_SECONDS = 3.0
-# A killed worker still counts as one. A workflow task that nobody has taken for this long shows that it is gone.
+# A killed worker is still listed. A workflow task that waits this long shows that the worker is gone.
 _ABANDONED_SECONDS = 20.0
 _MAX_CHILDREN_CHECKED = 5
 
@@ -56,7 +56,7 @@ async def missing_workers_below(temporal: Temporal, workflow_id: str) -> list[st
 
 
 async def count_workers(temporal: Temporal, scope: str, agents: Iterable[str]) -> dict[str, int]:
-    """For these agents, and any other whose worker has reported to the server."""
+    """Count the workers of these agents, and of any other agent whose worker has reported to the server."""
     reports = await _reports(temporal)
     queues = {report.task_queue for report in reports} | {task_queue(agent, scope) for agent in agents}
     running = {

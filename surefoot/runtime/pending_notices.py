@@ -1,4 +1,4 @@
-"""Lets the notices that a worker has just begun go out before it exits, as the one of `surefoot run` soon does."""
+"""Lets a worker send the notices that it has just started before it exits. `surefoot run` exits very soon."""
 
 import asyncio
 import contextlib
@@ -6,8 +6,9 @@ import time
 from collections.abc import Collection
 
 from temporalio.client import Client as Temporal
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
+from surefoot.client.chain import describe
 from surefoot.core.notices import BUSY
 from surefoot.workflows.run.notices import started_notices
 
@@ -28,12 +29,8 @@ async def wait_for_notices(temporal: Temporal, queues: Collection[str]) -> None:
 
 
 async def _tried(temporal: Temporal, name: str) -> bool:
-    try:
-        described = await temporal.get_workflow_handle(name).describe()
-    except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND:  # It is being started.
-            return False
-        raise
+    if (described := await describe(temporal, name)) is None:  # It is still being started.
+        return False
     raw = described.raw_description
     # A child has only its first event until its parent has been told that it started.
     unread = described.history_length < 3 or raw.HasField("pending_workflow_task")

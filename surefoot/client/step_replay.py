@@ -1,4 +1,4 @@
-"""A run step by step from its histories alone, and whether today's code still makes the same of them."""
+"""Replays an exported run step by step, and reports where this version of Surefoot differs from the recording."""
 
 import json
 import re
@@ -8,8 +8,8 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowHistory
 from temporalio.converter import DataConverter
 
-from surefoot.client.exports import Carried, Execution, Export
-from surefoot.client.parts import Step
+from surefoot.client.details import Step
+from surefoot.client.exports import Execution, Export, ExportedStore
 from surefoot.client.reader import RunHistory
 from surefoot.client.replay import Replayed, replay
 from surefoot.client.trace import Tracer
@@ -27,14 +27,14 @@ from surefoot.storage.payloads import converter
 class ReplayedStep(Step):
     packet: Packet
     digest: str
-    """Of the packet as it is built today. `decision.context` is the one that was recorded."""
+    """The digest of the packet as this version builds it. `decision.context` is the digest that was recorded."""
     events: list[dict[str, Json]]
     """The trace from this decision up to the next."""
 
 
 class ReplayedRun(Record):
     run: Run
-    """As far as it replays."""
+    """The run, up to the last event that replays."""
     executions: int
     steps: list[ReplayedStep]
 
@@ -46,14 +46,14 @@ class Replay(Record):
     """Each place where a history does not replay, or a packet is not the one that the model saw."""
     missing: list[str]
     runs: list[ReplayedRun]
-    """The run, and then its sub-agents."""
+    """The run first, and then its sub-agents."""
 
 
-async def play(export: Export) -> Replay:
-    store, runs, problems, missing = Carried(export), [], [], list(export.missing)
+async def replay_steps(export: Export) -> Replay:
+    store, runs, problems, missing = ExportedStore(export), [], [], list(export.missing)
     for run, parts in export.runs.items():
-        reading, broken = await _read(parts, converter(store))
-        steps = _steps(reading, export) if reading.entries else []
+        history, broken = await _read(parts, converter(store))
+        steps = _steps(history, export) if history.entries else []
         if wrong := [step for step in steps if step.digest != step.decision.context]:
             later = f" So do those of {len(wrong) - 1} later steps." if wrong[1:] else ""
             problems.append(
@@ -61,39 +61,39 @@ async def play(export: Export) -> Replay:
                 f"Its digest is {wrong[0].digest}, and {wrong[0].decision.context} was recorded.{later}"
             )
         if broken:
-            problems.append(f"{run}, after step {reading.state.spent.steps}: {broken}")
-        first = reading.state.origin.step if reading.state.origin else 1
+            problems.append(f"{run}, after step {history.state.spent.steps}: {broken}")
+        first = history.state.origin.step if history.state.origin else 1
         if steps and steps[0].step > first:
             missing.append(f"The steps of {run} before {steps[0].step} are no longer on the server.")
-        if reading.entries:
-            runs.append(ReplayedRun(run=run_view(reading, None), executions=len(parts), steps=steps))
+        if history.entries:
+            runs.append(ReplayedRun(run=run_view(history, None), executions=len(parts), steps=steps))
     return Replay(run=export.run, ok=not problems, problems=problems, missing=missing, runs=runs)
 
 
 async def _read(parts: list[Execution], converter: DataConverter) -> tuple[RunHistory, str | None]:
-    reading = RunHistory(parts[-1].workflow, "")
+    history = RunHistory(parts[-1].workflow, "")
     for part in parts:
-        history = part.events()
+        events = part.events()
         try:
-            reading.add(await replay(history, part.execution, converter))
+            history.add(await replay(events, part.execution, converter))
         except SurefootError as error:
-            good, event = await _as_far_as_it_goes(history, part.execution, converter)
+            good, event = await _longest_replayable_prefix(events, part.execution, converter)
             if good:
-                reading.add(good)
-            return reading, f"from event {event} of execution {part.execution}. {_plainly(str(error))}"
-    return reading, None
+                history.add(good)
+            return history, f"from event {event} of execution {part.execution}. {_failure_reason(str(error))}"
+    return history, None
 
 
-def _plainly(error: str) -> str:
-    """Temporal gives its reason inside a dump of the whole failure."""
+def _failure_reason(error: str) -> str:
+    """Extract the reason from Temporal's dump of the whole failure."""
     reason = re.search(r'message: "((?:[^"\\]|\\.)*)"', error)
     return f"{reason[1].rstrip('.')}. Use the version of Surefoot that the run's worker had." if reason else error
 
 
-async def _as_far_as_it_goes(
+async def _longest_replayable_prefix(
     history: WorkflowHistory, execution: str, converter: DataConverter
 ) -> tuple[Replayed | None, int]:
-    """The longest start of the history that replays, and the id of the event after it."""
+    """Find the longest prefix that replays, by bisection. Return it with the id of the next event."""
     events = list(history.events)
     ends = [n for n, event in enumerate(events) if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED]
     good, length = None, 0
@@ -107,13 +107,13 @@ async def _as_far_as_it_goes(
     return good, length + 1
 
 
-def _steps(reading: RunHistory, export: Export) -> list[ReplayedStep]:
+def _steps(history: RunHistory, export: Export) -> list[ReplayedStep]:
     calls = defaultdict(list)
-    for call in run_view(reading, None).calls:
+    for call in run_view(history, None).calls:
         calls[call.step].append(call)
-    state, tracer = State(), Tracer(reading)
+    state, tracer = State(), Tracer(history)
     steps: list[ReplayedStep] = []
-    for entry in reading.entries:
+    for entry in history.entries:
         if isinstance(entry, e.Decided):
             packet = build(state)
             steps.append(
@@ -131,7 +131,7 @@ def _steps(reading: RunHistory, export: Export) -> list[ReplayedStep]:
         apply(state, entry)
         event = tracer.event(entry)
         if isinstance(entry, e.Returned) and (name := entry.result.stored) and name in export.stored:
-            event["result"] = json.loads(Carried(export).get(name))
+            event["result"] = json.loads(ExportedStore(export).get(name))
         if steps:
             steps[-1].events.append(event)
             if isinstance(entry, e.Corrected):

@@ -1,6 +1,7 @@
-"""The packet of a step for which the model gave no decision."""
+"""Rebuilds the packet that the model was shown for a step."""
 
 from surefoot.core import entries as e
+from surefoot.core.errors import SurefootError
 from surefoot.core.fold import apply
 from surefoot.core.model import Packet
 from surefoot.core.prompt.packet import build
@@ -10,13 +11,24 @@ from surefoot.core.state import State
 _WHILE_DECIDING = ("model_error", "model_unavailable", "context_overflow", "blocked", "cancelled", "budget_seconds")
 
 
-def undecided_packet(entries: list[e.Entry], step: int) -> Packet | None:
-    """The packet that the run waits on now, or else the one that it last gave up on. None if there is neither."""
+def packet_at(entries: list[e.Entry], step: int) -> Packet:
+    state = State()
+    for entry in entries:
+        if isinstance(entry, e.Decided) and state.spent.steps + 1 == step:
+            return build(state)
+        apply(state, entry)
+    if packet := _undecided_packet(entries, step):
+        return packet
+    raise SurefootError(f"The run {state.run} has no step {step}. It has made {state.spent.steps} decisions.")
+
+
+def _undecided_packet(entries: list[e.Entry], step: int) -> Packet | None:
+    """For a step with no decision: the packet that the model has now, or the last one that it failed to answer."""
     state, packet = State(), None
     for entry, following in zip(entries, [*entries[1:], None], strict=True):
         apply(state, entry)
         if isinstance(following, e.Withheld):
-            # The entry takes the refused text out of later packets, and the run concludes straight after it.
+            # `Withheld` removes the refused text from later packets, so build the packet just before that entry.
             packet = build(state) if _is_deciding(state, step) else packet
         elif not isinstance(entry, e.Withheld) and _ends_a_wait(following) and _is_deciding(state, step):
             packet = build(state)
