@@ -1,4 +1,4 @@
-"""Turns a token, a session or a proxy's headers into a caller, by the access file as it is now."""
+"""Identifies a caller from a token, a session cookie or a proxy's headers, using the current access file."""
 
 import base64
 import contextlib
@@ -15,35 +15,35 @@ from starlette.requests import Request
 from surefoot.core.errors import SurefootError
 from surefoot.web.access_file import MAX_BYTES, AccessFile, Proxy, Token, caller_with, is_name, parse
 from surefoot.web.callers import EVERY, RIGHTS, Caller
-from surefoot.web.refusals import Refusal
+from surefoot.web.errors import ApiError
 
 SESSION_SECONDS = 12 * 3600
 ADMIN = "admin"
-_SHORT = 20
+_MIN_SAFE_TOKEN_LENGTH = 20
 
 log = structlog.get_logger("surefoot")
 
 
 @dataclass(frozen=True)
 class _Key:
-    """A session is the token itself, sealed under a key made from its hash.
+    """One token. Its session cookie is the token itself, encrypted under a key derived from the token's hash.
 
-    So replicas share nothing but their settings, a session ends with its token, a stolen cookie expires and does not
-    give the token away, and whoever reads a hash in the file cannot make a session from it.
+    So replicas need no shared session store, and revoking a token ends its sessions. A stolen cookie expires and does
+    not reveal the token. A hash from the access file is not enough to make a cookie.
     """
 
     caller: Caller
     digest: bytes = field(repr=False)
-    seal: Fernet
+    cipher: Fernet
 
     @classmethod
     def of(cls, token: Token) -> "_Key":
-        if token.token and len(token.token) < _SHORT:
+        if token.token and len(token.token) < _MIN_SAFE_TOKEN_LENGTH:
             log.warning("short token", name=token.name, remedy="It can be guessed. Use `openssl rand -hex 32`.")
         secret = hmac.digest(token.digest, b"surefoot session", "sha256")
         return cls(caller_with(token.name, token), token.digest, Fernet(base64.urlsafe_b64encode(secret)))
 
-    def fits(self, token: bytes) -> bool:
+    def matches(self, token: bytes) -> bool:
         return hmac.compare_digest(hashlib.sha256(token).digest(), self.digest)
 
 
@@ -70,11 +70,11 @@ class Access:
             else:
                 log.info("access file read", tokens=len(self._keys) - len(self._fixed))
 
-    def unknown(self, detail: str) -> Refusal:
-        """The refusal for someone whom nothing identifies."""
+    def unknown(self, detail: str) -> ApiError:
+        """The error for a request that identifies no known caller."""
         if self._problem:
-            return Refusal(503, "The server cannot read its access file, and its log says why.")
-        return Refusal(401, detail, {"WWW-Authenticate": "Bearer"})
+            return ApiError(503, "The server cannot read its access file, and its log says why.")
+        return ApiError(401, detail, {"WWW-Authenticate": "Bearer"})
 
     def by_token(self, token: bytes) -> Caller | None:
         key = self._key(token)
@@ -82,12 +82,12 @@ class Access:
 
     def open_session(self, token: bytes) -> str | None:
         key = self._key(token)
-        return key.seal.encrypt(token).decode().rstrip("=") if key else None
+        return key.cipher.encrypt(token).decode().rstrip("=") if key else None
 
     def by_session(self, session: str) -> Caller | None:
         for key in self._keys:
             with contextlib.suppress(InvalidToken, ValueError):
-                if key.fits(key.seal.decrypt(session + "=" * (-len(session) % 4), SESSION_SECONDS)):
+                if key.matches(key.cipher.decrypt(session + "=" * (-len(session) % 4), SESSION_SECONDS)):
                     return key.caller
         return None
 
@@ -99,21 +99,21 @@ class Access:
         peer = getattr(peer, "ipv4_mapped", None) or peer
         if not any(peer in ipaddress.ip_network(network) for network in proxy.addresses):
             return None
-        # A page whose own name was rebound to this address can set any header, but not Host.
+        # This stops DNS rebinding: an attacker's page that reaches this address can set any header except Host.
         if request.headers.get("host", "").partition(":")[0].lower() not in proxy.hosts:
-            raise Refusal(403, "The Host header is not one of the proxy's `hosts`. Have the proxy pass it on.")
+            raise ApiError(403, "The Host header is not one of the proxy's `hosts`. Have the proxy pass it on.")
         groups = _values(request, proxy.groups_header) if proxy.groups_header else []
         if len(names) > 1 or len(groups) > 1 or not is_name(names[0]):
-            raise Refusal(403, "The proxy must send one name, and replace any such headers that it was sent.")
+            raise ApiError(403, "The proxy must send one name, and replace any such headers that it was sent.")
         grants = [grant for name, grant in proxy.names.items() if name.casefold() in (names[0].casefold(), EVERY)]
         joined = {group.strip() for line in groups for group in line.split(",")}
         return caller_with(names[0], *grants, *(grant for group, grant in proxy.groups.items() if group in joined))
 
     def _key(self, token: bytes) -> _Key | None:
-        return next((key for key in self._keys if key.fits(token)), None)
+        return next((key for key in self._keys if key.matches(token)), None)
 
     def _load(self) -> bool:
-        """Whether the file has changed. Its bytes are compared: two saves can share a time and a size."""
+        """Reload the file, and return whether it changed. Compare bytes, as two saves can share a time and size."""
         if self._path is None:
             return False
         found: bytes | str
@@ -124,7 +124,7 @@ class Access:
             found = error.strerror or "it cannot be opened"
         if found == self._seen:
             return False
-        # A file with a mistake admits nobody: the edit may have been meant to revoke a token.
+        # An invalid file admits nobody, because the edit may have been meant to revoke a token.
         self._seen, self._problem, access = found, None, AccessFile()
         try:
             if isinstance(found, str):

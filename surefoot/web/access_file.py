@@ -1,4 +1,4 @@
-"""The file that says who may do what. It holds tokens, so no error about it quotes a value."""
+"""Parses the access file, which says who may do what. It holds tokens, so errors never quote a value."""
 
 import hashlib
 import ipaddress
@@ -179,7 +179,7 @@ def _problem(item: Any) -> str:
     parts = [f"#{part + 1}" if isinstance(part, int) else part for part in item["loc"]]
     problem = item["msg"].removeprefix("Value error, ")
     if item["type"] == "extra_forbidden":
-        # What is taken for a key can be a token that lost the space after its colon.
+        # An unknown key may contain a token, if the space after `token:` is missing. Show only short, plain keys.
         parts[-1], problem = parts[-1] if re.fullmatch(r"[a-z_]{1,14}", parts[-1]) else "...", "there is no such key"
     elif item["type"] == "model_type":
         problem = "write it as `key: value` lines" if parts else "it must hold `tokens:`, `proxy:` or both"

@@ -1,4 +1,4 @@
-"""The routes, put together behind the door."""
+"""Builds the FastAPI app from the routers and the authentication middleware."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -10,18 +10,18 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from surefoot.client.client import Client
+from surefoot.client.client import Client, internals
 from surefoot.core.errors import SurefootError
 from surefoot.runtime.telemetry import fleet
-from surefoot.web import codec, events, runs, signals, signin
+from surefoot.web import codec, event_routes, run_routes, signal_routes, signin
 from surefoot.web.access import Access
+from surefoot.web.ask_poller import AskPoller
+from surefoot.web.auth_middleware import AuthMiddleware
 from surefoot.web.bodies import Me
 from surefoot.web.callers import RIGHTS
-from surefoot.web.door import Door
-from surefoot.web.lookout import Lookout
-from surefoot.web.parameters import STRICT, VIEW, Engine, Who
-from surefoot.web.refusals import documented, respond
-from surefoot.web.streams import Streams
+from surefoot.web.errors import documented, error_response
+from surefoot.web.parameters import STRICT, VIEW, CallerDep, ClientDep
+from surefoot.web.streams import OpenStreams
 
 _STATIC = Path(__file__).parent / "static"
 _TEXT = {"text/plain": {"schema": {"type": "string"}}}
@@ -30,15 +30,15 @@ _router = APIRouter(tags=["server"])
 
 
 @_router.get("/api/me")
-async def me(caller: Who) -> Me:
-    """Who the server takes the caller for. The role `*` is every role."""
+async def me(caller: CallerDep) -> Me:
+    """The caller's name, rights and roles. The role `*` means every role."""
     return Me(name=caller.name, rights=[each for each in RIGHTS if each in caller.rights], roles=sorted(caller.roles))
 
 
 @_router.get("/metrics", dependencies=VIEW, response_class=Response, responses={200: {"content": _TEXT}})
-async def metrics(client: Engine) -> Response:
+async def metrics(client: ClientDep) -> Response:
     """Gauges for all runs, in Prometheus's format. Needs `view`."""
-    with client._talking():
+    with internals(client).rpc_errors():
         return Response(await fleet.exposition(client), media_type=fleet.CONTENT_TYPE)
 
 
@@ -55,27 +55,29 @@ def build(client: Client, access: Access) -> FastAPI:
     app = FastAPI(
         title="Surefoot",
         version=version("surefoot"),
-        # FastAPI's own pages of documentation load from a CDN, and its spans would hold a sign-in link's token.
+        # FastAPI's documentation pages load from a CDN, and its trace spans would record a sign-in link's token.
         docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys((HTTPException, RequestValidationError, SurefootError, Exception), respond),
+        exception_handlers=dict.fromkeys(
+            (HTTPException, RequestValidationError, SurefootError, Exception), error_response
+        ),
     )
     app.state.client, app.state.access = client, access
-    app.state.streams, app.state.lookout = Streams(), Lookout(client)
-    app.add_middleware(Door, access=access, ui=client._connection.ui)
+    app.state.streams, app.state.ask_poller = OpenStreams(), AskPoller(client)
+    app.add_middleware(AuthMiddleware, access=access, ui=internals(client).connection.ui)
     app.get("/health", tags=["server"])(health)
     app.head("/health", include_in_schema=False)(health)
-    # This only describes the token in OpenAPI. The door checks it.
+    # This only describes the token in OpenAPI. `AuthMiddleware` checks it.
     bearer = Depends(HTTPBearer(auto_error=False))
-    refusals = documented(400, 401, 403, 422, 503)
-    for router in (events.router, runs.router, signals.router):
-        app.include_router(router, dependencies=[bearer, STRICT], responses=refusals)
+    errors = documented(400, 401, 403, 422, 503)
+    for router in (event_routes.router, run_routes.router, signal_routes.router):
+        app.include_router(router, dependencies=[bearer, STRICT], responses=errors)
     # Prometheus and the Web UI may add query parameters of their own.
     for router in (_router, codec.router):
-        app.include_router(router, dependencies=[bearer], responses=refusals)
+        app.include_router(router, dependencies=[bearer], responses=errors)
     app.include_router(signin.router)
     for page in ("/", "/runs", "/runs/{id:path}"):
         app.get(page, include_in_schema=False)(_inbox)

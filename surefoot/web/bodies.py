@@ -1,4 +1,4 @@
-"""The JSON that the API takes, and what it gives beyond the client's own views."""
+"""Request bodies, and the response bodies that are not among the client's views."""
 
 from typing import Annotated
 
@@ -14,7 +14,7 @@ Text = Annotated[str, Field(pattern=r"\S")]
 
 
 class Body(BaseModel):
-    # A misspelt "arguments" must not approve the call as it stood.
+    # Refuse unknown fields: a misspelt "arguments" must not approve the call without its edit.
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
@@ -72,7 +72,7 @@ class Me(BaseModel):
 
 
 class TraceEvent(BaseModel):
-    """These fields, and then those of its kind."""
+    """Every event has these fields, and then the fields of its type."""
 
     model_config = ConfigDict(extra="allow")
 

@@ -1,4 +1,4 @@
-"""Who is calling, and the rules of what they may do. Pure: each rule returns, or refuses and says why."""
+"""The caller of a request, and the authorization rules. Each rule returns, or raises a 403 that says why."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from surefoot.client.views import Ask, Run
 from surefoot.core.signals import is_barred
-from surefoot.web.refusals import Refusal
+from surefoot.web.errors import ApiError
 
 Right: TypeAlias = Literal["view", "start", "approve"]
 RIGHTS: tuple[Right, ...] = ("view", "start", "approve")
@@ -23,29 +23,29 @@ class Caller:
 
     def need(self, right: Right, to: str) -> None:
         if right not in self.rights:
-            raise Refusal(403, f"{self.name!r} lacks the right {right!r}, which is needed to {to}.")
+            raise ApiError(403, f"{self.name!r} lacks the right {right!r}, which is needed to {to}.")
 
     def need_role(self, role: str | None, to: str) -> None:
         if not _covers(self.roles, role):
-            raise Refusal(403, f"{self.name!r} lacks the role {role!r}, which is needed to {to}.")
+            raise ApiError(403, f"{self.name!r} lacks the role {role!r}, which is needed to {to}.")
 
     def need_identity(self, role: str | None, user: str | None, environment: str | None) -> None:
-        """A run's role and environment unlock tools, and its user unlocks that user's data."""
+        """The caller must hold all three: a run's role and environment unlock tools, and its user unlocks data."""
         self.need_role(role, "direct a run that has that role")
         if not _covers({self.name, *self.users}, user):
-            raise Refusal(403, f"{self.name!r} may not act for the user {user!r}, who is not among its `users`.")
+            raise ApiError(403, f"{self.name!r} may not act for the user {user!r}, who is not among its `users`.")
         if not _covers(self.environments, environment):
-            raise Refusal(403, f"{self.name!r} may not name {environment!r}, which is not among its `environments`.")
+            raise ApiError(403, f"{self.name!r} may not name {environment!r}, which is not among its `environments`.")
 
-    def need_say_in(self, run: Run, to: str) -> None:
-        """Whoever started a run has a say in it. Anyone else must be an approver."""
+    def need_starter_or_approver(self, run: Run, to: str) -> None:
+        """The caller must have started the run, or have the right to approve."""
         if not ("start" in self.rights and run.started_by == self.name):
             self.need("approve", f"{to} a run that it did not start")
 
-    def need_standing(self, ask: Ask, *, approving: bool) -> None:
+    def need_to_answer(self, ask: Ask, *, approving: bool) -> None:
         self.need_role(ask.approver, "answer this ask")
         if approving and is_barred(ask.not_by, self.name):
-            raise Refusal(403, f"{self.name!r} asked for this, so someone else must approve it.")
+            raise ApiError(403, f"{self.name!r} asked for this, so someone else must approve it.")
 
 
 def _covers(granted: Collection[str], wanted: str | None) -> bool:

@@ -10,10 +10,11 @@ from pydantic import BaseModel
 from temporalio.api.common.v1 import Payload
 from temporalio.api.common.v1 import Payloads as Wire
 
+from surefoot.client.client import internals
 from surefoot.core.errors import SurefootError
 from surefoot.web.callers import EVERY, RIGHTS
-from surefoot.web.parameters import VIEW, Engine, Who
-from surefoot.web.refusals import Refusal, documented
+from surefoot.web.errors import ApiError, documented
+from surefoot.web.parameters import VIEW, CallerDep, ClientDep
 
 PREFIX = "/codec"
 ROLE = "codec"
@@ -28,7 +29,7 @@ class Payloads(BaseModel):
 
 
 def origins(ui: str | None) -> set[str]:
-    """The Web UI's origin, as a browser spells it."""
+    """The values that a browser may send as `Origin` for Temporal's Web UI."""
     parts = urlsplit((ui or "").lower())
     if not parts.hostname:
         return set()
@@ -49,30 +50,32 @@ def cors(origin: str) -> dict[str, str]:
 
 
 @router.post("/decode")
-async def decode(body: Payloads, client: Engine, caller: Who) -> Payloads:
+async def decode(body: Payloads, client: ClientDep, caller: CallerDep) -> Payloads:
     """Needs `view` and the role `codec`: a payload holds the secret fields that every other route masks."""
     caller.need_role(ROLE, "decrypt payloads")
-    codec = client._temporal.data_converter.payload_codec
-    return await _through(codec.decode if codec else None, body)
+    codec = internals(client).temporal.data_converter.payload_codec
+    return await _apply_codec(codec.decode if codec else None, body)
 
 
 @router.post("/encode")
-async def encode(body: Payloads, client: Engine, caller: Who) -> Payloads:
+async def encode(body: Payloads, client: ClientDep, caller: CallerDep) -> Payloads:
     """Needs every right and every role: a signal made with it can approve anything, in any name."""
     for right in RIGHTS:
         caller.need(right, "encrypt payloads")
     caller.need_role(EVERY, "encrypt payloads")
-    codec = client._temporal.data_converter.payload_codec
-    return await _through(codec.encode if codec else None, body)
+    codec = internals(client).temporal.data_converter.payload_codec
+    return await _apply_codec(codec.encode if codec else None, body)
 
 
-async def _through(step: Callable[[Sequence[Payload]], Awaitable[list[Payload]]] | None, body: Payloads) -> Payloads:
+async def _apply_codec(
+    step: Callable[[Sequence[Payload]], Awaitable[list[Payload]]] | None, body: Payloads
+) -> Payloads:
     try:
         payloads = list(json_format.ParseDict(body.model_dump(), Wire(), ignore_unknown_fields=True).payloads)
     except json_format.ParseError:
-        raise Refusal(422, "Those are not Temporal payloads. Each has `metadata` and `data`, in base64.") from None
+        raise ApiError(422, "Those are not Temporal payloads. Each has `metadata` and `data`, in base64.") from None
     try:
         payloads = await step(payloads) if step else payloads
-    except SurefootError as error:  # The caller chose the payloads, so even a missing key is no fault of the server's.
-        raise Refusal(422, str(error)) from None
+    except SurefootError as error:  # The caller chose the payloads, so even a missing key is a 422.
+        raise ApiError(422, str(error)) from None
     return Payloads.model_validate(json_format.MessageToDict(Wire(payloads=payloads)))

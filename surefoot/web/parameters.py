@@ -1,15 +1,17 @@
-"""What routes take from a request."""
+"""The dependencies and parameters that routes share."""
 
-from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, TypeVar
 from urllib.parse import quote, unquote, urlencode
 
 from fastapi import Depends, Path, Query, Request, Response
 from pydantic import AfterValidator
 
 from surefoot.client.client import Client
+from surefoot.client.listing import Page
 from surefoot.web.callers import Caller
-from surefoot.web.refusals import Refusal
+from surefoot.web.errors import ApiError
+
+T = TypeVar("T")
 
 
 async def _client(request: Request) -> Client:
@@ -22,24 +24,24 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
-Engine = Annotated[Client, Depends(_client)]
-Who = Annotated[Caller, Depends(_caller)]
+ClientDep = Annotated[Client, Depends(_client)]
+CallerDep = Annotated[Caller, Depends(_caller)]
 Segment = Annotated[str, Path(description="Percent-encoded."), AfterValidator(unquote)]
 OfAgent = Annotated[str | None, Query(max_length=100, description="Only this agent's.")]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Cursor = Annotated[str | None, Query(description="From the `Link` header of the page before.")]
 
 
-async def _viewer(caller: Who) -> None:
+async def _viewer(caller: CallerDep) -> None:
     caller.need("view", "read this")
 
 
 async def _known_parameters(request: Request) -> None:
-    """A misspelt filter must not list everything, nor a `?to=` on a POST roll everything back."""
+    """Refuse unknown parameters. Ignored, a misspelt filter would list all runs, and `?to=` would undo all writes."""
     known = [field.alias for field in request.scope["route"].dependant.query_params]
     if unknown := sorted(request.query_params.keys() - known):
         remedy = f"It takes {', '.join(known) or 'none'}" if request.method == "GET" else "Put it in the JSON body"
-        raise Refusal(422, f"This route has no query parameter {unknown[0]!r}. {remedy}.")
+        raise ApiError(422, f"This route has no query parameter {unknown[0]!r}. {remedy}.")
 
 
 VIEW = [Depends(_viewer)]
@@ -56,13 +58,13 @@ PAGED = {
 }
 
 
-def name_unreadable(response: Response, runs: Iterable[str]) -> None:
-    # Proxies refuse a response with large headers.
-    if listed := "".join(f"{quote(run, safe='')}," for run in runs)[:_MAX_UNREADABLE_BYTES].rpartition(",")[0]:
-        response.headers["Surefoot-Unreadable"] = listed
-
-
-def link_next(request: Request, response: Response, cursor: str | None) -> None:
-    if cursor:
-        query = urlencode(dict(request.query_params) | {"cursor": cursor})
+def page_items(page: Page[T], request: Request, response: Response) -> list[T]:
+    """Set the `PAGED` headers, and return the items for the body."""
+    if page.cursor:
+        query = urlencode(dict(request.query_params) | {"cursor": page.cursor})
         response.headers["Link"] = f'<{request.scope["path"]}?{query}>; rel="next"'
+    # The list is cut short, because proxies refuse a response with large headers.
+    unreadable = "".join(f"{quote(run, safe='')}," for run in page.unreadable)[:_MAX_UNREADABLE_BYTES]
+    if listed := unreadable.rpartition(",")[0]:
+        response.headers["Surefoot-Unreadable"] = listed
+    return page.items

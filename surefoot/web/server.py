@@ -19,7 +19,7 @@ def listen(host: str, port: int) -> socket.socket:
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
         listener = socket.create_server(address[:2], family=family)
-        # asyncio leaves this off for a socket that it is given, and each answer would then wait 40 ms.
+        # asyncio does not set TCP_NODELAY on a socket that it is given, and each response would then wait 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return listener
     except (socket.gaierror, UnicodeError):
@@ -40,7 +40,7 @@ def url_of(listener: socket.socket) -> str:
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals belong to whoever runs us."""
+        """Install no signal handlers: the caller of `running` handles signals."""
         yield
 
 
@@ -52,7 +52,7 @@ async def running(app: FastAPI, listener: socket.socket) -> AsyncIterator[None]:
         ws="none",
         log_config=None,
         server_header=False,
-        # Its access log would hold sign-in links. And a proxy is known by the socket's peer, never by a header.
+        # uvicorn's access log would record sign-in tokens. A proxy is trusted by its address, never by a header.
         access_log=False,
         proxy_headers=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,

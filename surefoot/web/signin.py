@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from surefoot.web.access import SESSION_SECONDS, Access
-from surefoot.web.browsers import POLICY, refuse_other_sites
+from surefoot.web.browser_security import POLICY, refuse_other_sites
 
 COOKIE = "surefoot_session"
 PATH = "/signin"
@@ -42,10 +42,10 @@ def wants_page(request: Request) -> bool:
     return "text/html" in request.headers.get("accept", "")
 
 
-def form(landing: str, alert: str = "") -> Response:
+def form(next_page: str, alert: str = "") -> Response:
     notice = f'<p role="alert">{html.escape(alert)}</p>' if alert else ""
     policy = f"{POLICY}; style-src 'sha256-{_STYLE_HASH}'; img-src data:"
-    page = _PAGE.format(style=_STYLE, alert=notice, next=html.escape(landing))
+    page = _PAGE.format(style=_STYLE, alert=notice, next=html.escape(next_page))
     return HTMLResponse(page, 401, {"Content-Security-Policy": policy, "WWW-Authenticate": "Bearer"})
 
 
@@ -56,17 +56,17 @@ async def sign_in(request: Request) -> Response:
     if request.method == "POST":
         refuse_other_sites(request)
         fields = dict(parse_qsl((await request.body()).decode(errors="replace")))
-    landing = fields["next"] if _OWN_PAGE.fullmatch(fields.get("next", "")) else "/"
+    next_page = fields["next"] if _OWN_PAGE.fullmatch(fields.get("next", "")) else "/"
     token = fields.get("token", "").strip()
     access.refresh()
     if not (session := access.open_session(token.encode())):
-        refusal = access.unknown("That token is not known. It may have been revoked." if token else "Give a token.")
+        error = access.unknown("That token is not known. It may have been revoked." if token else "Give a token.")
         if wants_page(request):
-            return form(landing, refusal.detail if token else "")
-        raise refusal
-    response = RedirectResponse(landing, 303)
+            return form(next_page, error.detail if token else "")
+        raise error
+    response = RedirectResponse(next_page, 303)
     secure = request.headers.get("x-forwarded-proto", "").startswith("https")
-    # Lax, or a link in a notification would arrive signed out.
+    # With SameSite=Strict, a person who follows a link in a notification would not be signed in.
     response.set_cookie(COOKIE, session, SESSION_SECONDS, httponly=True, samesite="lax", secure=secure)
     return response
 

@@ -1,4 +1,4 @@
-"""Server-sent events: how many streams there may be, how long they last, and what ends them."""
+"""Server-sent event streams: how many may be open, how long they last, and what ends them."""
 
 import asyncio
 import contextlib
@@ -7,12 +7,12 @@ import time
 from collections.abc import AsyncGenerator, Callable
 
 import anyio
-from starlette.responses import StreamingResponse
+from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.types import Receive, Scope, Send
 
 from surefoot.core.base import Json
 from surefoot.core.errors import SurefootError
-from surefoot.web.refusals import Refusal
+from surefoot.web.errors import ApiError
 
 MAX_STREAMS = 500
 MAX_STREAMS_EACH = 100
@@ -20,56 +20,52 @@ KEEP_ALIVE_SECONDS = 15.0
 LIFE_SECONDS = 900.0
 
 
-def event(data: Json, *, name: str | None = None, id: int | None = None) -> str:
-    # In ASCII, because some clients also break lines at U+2028.
-    fields = {"event": name, "id": id, "data": json.dumps(data, separators=(",", ":"))}
-    return "".join(f"{field}: {value}\n" for field, value in fields.items() if value is not None) + "\n"
+def event(data: Json, *, name: str | None = None, id: int | None = None) -> ServerSentEvent:
+    # The JSON is ASCII, because some clients also break lines at U+2028.
+    return ServerSentEvent(json.dumps(data, separators=(",", ":")), event=name, id=str(id) if id else None, sep="\n")
 
 
-class Streams:
+class OpenStreams:
     def __init__(self) -> None:
         self.callers: list[str] = []
         self.closing = asyncio.Event()
 
 
-class Stream(StreamingResponse):
-    media_type = "text/event-stream"
-
-    def __init__(self, streams: Streams, name: str, events: AsyncGenerator[str], allowed: Callable[[], bool]) -> None:
-        self._streams, self._name = streams, name
-        self._lines = self._paced(events, allowed)
-        super().__init__(self._lines, headers={"X-Accel-Buffering": "no"})
+class EventStream(EventSourceResponse):
+    def __init__(
+        self, streams: OpenStreams, name: str, events: AsyncGenerator[ServerSentEvent], allowed: Callable[[], bool]
+    ) -> None:
+        self._streams, self._name, self._allowed = streams, name, allowed
+        super().__init__(self._until_ended(events), ping=KEEP_ALIVE_SECONDS, sep="\n")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         callers = self._streams.callers
         if len(callers) >= MAX_STREAMS or callers.count(self._name) >= MAX_STREAMS_EACH:
             limits = f"{MAX_STREAMS_EACH} for one name, and {MAX_STREAMS} in all"
-            raise Refusal(429, f"Too many event streams are open: the limit is {limits}. Close one, or try later.")
+            raise ApiError(429, f"Too many event streams are open: the limit is {limits}. Close one, or try later.")
         callers.append(self._name)
         try:
-            # A reader that has stopped reading blocks the stream, which then never sees its own deadline.
+            # A client that stops reading blocks the stream, which then never checks its own deadline.
             with anyio.move_on_after(LIFE_SECONDS + 2 * KEEP_ALIVE_SECONDS):
                 await super().__call__(scope, receive, send)
         finally:
             callers.remove(self._name)
-            await self._lines.aclose()
 
-    async def _paced(self, events: AsyncGenerator[str], allowed: Callable[[], bool]) -> AsyncGenerator[str]:
+    async def _until_ended(self, events: AsyncGenerator[ServerSentEvent]) -> AsyncGenerator[ServerSentEvent]:
+        """Pass the events on until the deadline, the server's shutdown, or the loss of the caller's right to view."""
         deadline = time.monotonic() + LIFE_SECONDS
         closing = asyncio.ensure_future(self._streams.closing.wait())
         coming = asyncio.ensure_future(anext(events, None))
         try:
-            yield "retry: 2000\n\n"
+            yield ServerSentEvent(retry=2000, sep="\n")
             while time.monotonic() < deadline:
                 await asyncio.wait([coming, closing], timeout=KEEP_ALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-                if closing.done() or not allowed():
+                if closing.done() or not self._allowed():
                     return
-                if not coming.done():
-                    yield ": alive\n\n"
-                elif (text := coming.result()) is None:
-                    return
-                else:
-                    yield text
+                if coming.done():
+                    if (received := coming.result()) is None:
+                        return
+                    yield received
                     coming = asyncio.ensure_future(anext(events, None))
         except SurefootError as error:
             yield event({"detail": str(error)}, name="problem")

@@ -192,7 +192,7 @@ async def test_quiet_stream_is_kept_alive_and_ends_with_its_token_or_its_time(si
     monkeypatch.setattr(streams, "KEEP_ALIVE_SECONDS", 0.05)
     async with site.http(site.grant("leaver", ["view"])).stream("GET", "/api/events") as response:
         async for line in response.aiter_lines():
-            if line == ": alive":
+            if line.startswith(": ping"):
                 site.revoke("leaver")
     assert site.access["tokens"] == []
     monkeypatch.setattr(streams, "LIFE_SECONDS", 0)

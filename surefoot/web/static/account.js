@@ -1,4 +1,4 @@
-// Who is signed in, what they may do, and the way out.
+// Shows who is signed in, their rights, and the sign-out button.
 
 import { post } from "./api.js";
 import { openDialog } from "./dialog.js";

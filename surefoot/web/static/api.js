@@ -13,7 +13,7 @@ export class Refusal extends Error {
   }
 }
 
-// A browser would read the ids "." and ".." as steps in the path. The server takes the tilde off again.
+// A browser would resolve the ids "." and ".." as path segments. The server removes the added tilde.
 export const runPage = (id) => `/runs/${encodeURIComponent(id)}${/^\.\.?$/.test(id) ? "~" : ""}`;
 
 export const runPath = (id) => `/api${runPage(id)}`;
@@ -45,7 +45,7 @@ export async function getPage(path) {
   const { body, response } = await request(path);
   const link = response.headers.get("Link")?.match(/<([^>]*)>;\s*rel="next"/);
   const unreadable = response.headers.get("Surefoot-Unreadable")?.split(",").map(decodeURIComponent) ?? [];
-  // Only its query: behind a proxy, the server may not know the address that the browser uses.
+  // Use only the link's query: behind a proxy, the server may not know the address that the browser uses.
   const next = link ? path.split("?")[0] + new URL(link[1], location.href).search : null;
   return { items: body, next, unreadable };
 }

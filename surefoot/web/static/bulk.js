@@ -1,4 +1,4 @@
-// Answering many asks at once: what exactly will be sent, and then what became of each.
+// Answers many asks at once. It shows exactly what will be sent, and then the outcome of each.
 
 import { respond } from "./api.js";
 import { riskOf, undoOf } from "./card.js";

@@ -1,4 +1,4 @@
-// Whether what the page shows is current. Nothing here takes room in the page, so nothing moves when it changes.
+// Shows whether the page is up to date. The notice takes no layout space, so nothing moves when it changes.
 
 import { el, redraw } from "./dom.js";
 import { paced } from "./pace.js";
@@ -6,7 +6,7 @@ import { paced } from "./pace.js";
 const RETRY_MS = 3000;
 const failures = new Map();
 
-/** Say how one source of the page's data last fared: an error, or nothing if all is well. */
+/** Report the last result of one data source: an error, or nothing if it worked. */
 export function report(source, error) {
   if (error) failures.set(source, error);
   else failures.delete(source);
@@ -26,7 +26,7 @@ function explain(error) {
   return `${cause} What you see may be out of date. Trying again…`;
 }
 
-/** A function that asks for `load` to run, and to be tried again until it works. */
+/** Return a function that schedules `load`, and retries it until it succeeds. */
 export function refresher(load) {
   let retry;
   const refresh = paced(async () => {

@@ -1,4 +1,4 @@
-// The foot of a card: its buttons, the form that one of them opens, and what became of the ask.
+// The bottom of an ask's card: its buttons, the form that a button opens, and the outcome of the answer.
 
 import { get, respond, runPage, runPath } from "./api.js";
 import { announce, button, el, enable, fill, newId } from "./dom.js";
@@ -26,7 +26,7 @@ export class Controls {
   #why = el("p.why", { id: newId() });
   busy = false;
 
-  /** `onAnswer` hears each outcome of an answer given here, or null if that answer is later refused. */
+  /** `onAnswer` is called with the outcome of each answer, or with null if the answer is later refused. */
   constructor(ask, ways, me, onAnswer) {
     [this.#ask, this.#ways, this.#me, this.#onAnswer] = [ask, ways, me, onAnswer];
     fill(this.#why, [...new Set(ways.map((way) => barred(me, ask, way.verb)))].filter(Boolean).join(" "));

@@ -1,5 +1,5 @@
-// The asks of a page, and their cards. News only ever adds a card at the end, or covers a card's buttons.
-// Cards are moved or removed only by `arrange`, which is for when the person asks.
+// The list of cards on a page. An update only adds a card at the end, or covers a card's buttons.
+// Only `arrange` moves or removes cards, at the person's request, so that a click cannot hit the wrong card.
 
 import { Card } from "./card.js";
 import { el } from "./dom.js";
@@ -36,7 +36,7 @@ export class Deck {
     return this.shown.filter(outcomeOf);
   }
 
-  /** Take in the asks that are open now. Returns how many of them are new. */
+  /** Update the list with the asks that are open now. Return how many of them are new. */
   update(asks) {
     const now = new Map(asks.map((ask) => [keyOf(ask), ask]));
     const known = this.#entries.size;

@@ -25,14 +25,14 @@ export function fill(node, ...children) {
 
 const drawn = new WeakMap();
 
-/** Draw again only if `basis` has changed: drawing loses focus, selected text, and what was unfolded. */
+/** Redraw only if `basis` has changed, because a redraw loses the focus, selected text and expanded sections. */
 export function redraw(node, basis, draw) {
   const mark = JSON.stringify(basis);
   if (drawn.get(node) !== mark) fill(node, draw());
   drawn.set(node, mark);
 }
 
-/** Not `disabled`, which would drop the focus, and hide the button and its reason from a screen reader. */
+/** Avoid `disabled`, which would drop the focus, and hide the button and its reason from a screen reader. */
 export function enable(control, enabled) {
   control.setAttribute("aria-disabled", String(!enabled));
 }
@@ -60,7 +60,7 @@ export function choice(options, attributes = {}) {
   );
 }
 
-/** A fold whose content is made when it is first opened. If that fails, opening it again tries again. */
+/** A collapsible section whose content is built when first opened. If that fails, the next opening retries. */
 export function fold(summary, load) {
   const body = el("div.unfolded");
   const node = el("details", el("summary", summary), body);
@@ -82,7 +82,7 @@ export const badge = (text, tone = "plain") => el(`span.badge.${tone}`, text);
 
 export const fact = (name, ...value) => el("div", el("dt", name), el("dd", value));
 
-/** Tell a screen reader. */
+/** Announce the text to a screen reader. */
 export function announce(text) {
   fill(document.getElementById("spoken"), el("p", text));
 }

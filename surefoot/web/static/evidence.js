@@ -1,4 +1,4 @@
-// The results that an ask rests on: how old each is, and on demand what it said.
+// An ask's evidence: the age of each tool result and, on request, its content.
 
 import { get, runPath } from "./api.js";
 import { el, fold } from "./dom.js";

@@ -44,7 +44,7 @@ function readNumber(control) {
 function text(label, value) {
   const control = /[\r\n]/.test(value) || value.length > 60 ? el("textarea", { rows: 4 }) : el("input", AS_TYPED);
   control.value = value;
-  // A browser rewrites line endings, which is no edit.
+  // A browser normalizes line endings, which must not count as an edit.
   const untouched = control.value;
   const ending = value.includes("\r\n") ? "\r\n" : "\n";
   const read = () => (control.value === untouched ? value : control.value.replaceAll("\n", ending));
@@ -63,7 +63,7 @@ function readJson(control) {
   }
 }
 
-/** Nothing says what type a value that is not set should have, so the person does. */
+/** The type of a value that is not set is unknown, so the person chooses it. */
 export function untyped(label, type = "text") {
   const control = el("textarea", { ...AS_TYPED, rows: 1, placeholder: "Not set" });
   const types = choice({ text: "Text", number: "Number", json: "JSON" });

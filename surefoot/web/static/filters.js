@@ -7,7 +7,7 @@ import { barred } from "./rights.js";
 import { spoken } from "./text.js";
 import { KINDS, wordsFor } from "./words.js";
 
-/** Add to a list of agents those that it lacks. */
+/** Add the agents that are missing from a list of options. */
 export function offerAgents(select, agents) {
   const known = new Set([...select.options].map((option) => option.value));
   for (const value of new Set(agents)) if (value && !known.has(value)) select.append(el("option", { value }, value));

@@ -58,7 +58,7 @@ export function showInbox(page, me) {
   follow("/api/events", { onOpen: refresh, onEvent: refresh });
 
   async function load() {
-    // The server filters by agent only when there are too many to hold, so that the other agents stay on offer.
+    // Filter on the server only if there are too many asks to load, so that the filter can still list other agents.
     const agent = loaded?.partial || loaded?.agent ? filters.agent.value : "";
     const asks = [];
     const unreadable = [];
@@ -83,7 +83,7 @@ export function showInbox(page, me) {
     topUp();
   }
 
-  /** An ask that a partial list lacks may only have been pushed off its end. Its run knows. */
+  /** An ask that is missing from a partial list may still be open, so check its run. */
   async function stillOpen(listed) {
     const keys = new Set(listed.map(keyOf));
     const missing = deck.shown.filter((entry) => !entry.gone && !keys.has(keyOf(entry.ask)));
@@ -105,7 +105,7 @@ export function showInbox(page, me) {
 
   function refilter() {
     room = CARDS;
-    // What cannot be seen must not be acted on.
+    // A bulk answer must not include an ask that the filter hides.
     deck.select(
       selected().filter((entry) => !filters.matches(entry.ask)),
       false,

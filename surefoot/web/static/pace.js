@@ -1,4 +1,4 @@
-// Keeping a page's requests within what a server can bear.
+// Limits how many requests a page sends, and how often.
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -18,7 +18,7 @@ export function pool(size) {
   };
 }
 
-/** A function that asks for `job` to run. Runs never overlap, and the slower one is, the longer the rest after it. */
+/** Return a function that schedules `job`. Runs never overlap, and a slower run is followed by a longer pause. */
 export function paced(job) {
   let wanted = false;
   let running = false;

@@ -7,7 +7,7 @@ export function lacking(me, right, doing) {
 }
 
 export function barred(me, ask, verb) {
-  // Whoever started a run may answer its questions. An ask does not say who that was, so the server will.
+  // A run's starter may answer its questions. An ask does not name the starter, so leave that check to the server.
   if (verb === "answer" && me.rights.includes("start")) return null;
   const lack = lacking(
     me,

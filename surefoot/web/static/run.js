@@ -1,4 +1,4 @@
-// One run's page. Its asks come first, and what can grow comes after them, so that news never moves a card.
+// One run's page. The asks come before the sections that grow, so that an update never moves a card.
 
 import { get, runPage, runPath } from "./api.js";
 import { refresher } from "./connection.js";

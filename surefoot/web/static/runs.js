@@ -29,7 +29,7 @@ export function showRuns(page) {
   fill(page, el("div.heading", el("h1", "Runs"), news), filters, list, empty, el("div.end", more));
   refresh();
   follow("/api/events", { onEvent: refresh });
-  // That stream tells only of asks, and a run can start and end without one.
+  // The event stream reports only asks, and a run can start and end without one.
   setInterval(() => document.hidden || refresh(), POLL_MS);
 
   function clear() {

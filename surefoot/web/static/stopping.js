@@ -57,7 +57,7 @@ export async function confirmRollback(run, onReceipt) {
   }
 }
 
-/** A call that started sub-agents stands for what they changed. */
+/** For a call that started sub-agents, show the effects of those sub-agents. */
 async function planOf(run) {
   const steps = [];
   for (const effect of await get(`${runPath(run.id)}/rollback`)) {

@@ -39,10 +39,10 @@ function reveal(text, pattern, between) {
   return [parts, between(text.slice(from))];
 }
 
-/** A value that something will be done with: every character counts. */
+/** Show a value that will be acted on, with every invisible character marked. */
 export const verbatim = (text) => el("bdi.text", { dir: "ltr" }, reveal(text, IN_A_VALUE, lookalikes));
 
-/** Sentences. */
+/** Show prose, in which tabs and joiners are normal. */
 export const prose = (text) => el("bdi.text", reveal(text, IN_PROSE, String));
 
 export const isPlainName = (name) => /^[a-z][a-z0-9]*(_[a-z0-9]+)*$/.test(name);

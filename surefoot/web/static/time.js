@@ -27,7 +27,7 @@ export function span(seconds) {
 
 export const inFull = (moment) => new Date(moment).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
 
-/** A time whose words keep themselves current. `say` takes the seconds until it, and gives words and a tone. */
+/** A relative time that updates itself. `say` takes the seconds until then, and returns text and a tone. */
 export function clock(moment, say) {
   const node = el("time", { datetime: moment, title: inFull(moment) });
   ticking.set(node, () => {

@@ -1,4 +1,4 @@
-// A run's story: a line for each event of its trace that a person would care about. Temporal's Web UI has the rest.
+// A run's timeline: a line for each trace event that matters to a person. Temporal's Web UI has the rest.
 
 import { runPage } from "./api.js";
 import { button, el, fold } from "./dom.js";
@@ -31,7 +31,7 @@ const about = (event, words) =>
 const said = (text) => text && el("div.soft", readingOf(text));
 const runLink = (id) => el("a", { href: runPage(id) }, id);
 
-/** For each kind of event: its words, its tone, and anything that goes under them. Or nothing. */
+/** For each type of event: its text, its tone and any details. Nothing for an event that is not shown. */
 const TELLERS = {
   requested: (event) => [`Started${by(event)}`],
   messaged: (event) => [`Message sent${by(event)}`, "info", said(event.text)],

@@ -5,7 +5,7 @@ import { spoken } from "./text.js";
 
 export const KINDS = { approval: "Approval", question: "Question", resolution: "Needs checking", blocked: "Blocked" };
 
-// A way with a `form` opens it, and its `confirm` button then sends.
+// An answer that has a `form` opens it first, and is sent by the form's `confirm` button.
 const approve = (label, done) => ({ key: "a", verb: "approve", label, done, style: "primary" });
 const reject = (label, done) => ({
   key: "r",
@@ -124,7 +124,7 @@ export function noteOf(ask) {
     .replace(/ Approve to [a-z ]+, or reject to [a-z ]+\.$| Resolve it as [a-z ,]+\.$/, "");
 }
 
-// As `signature` in contracts/base.py. Should the two ever differ, the prompt is shown whole.
+// This matches `format_call` in core/base.py. If the two ever differ, the prompt is shown in full.
 function signature(ask) {
   const listed = Object.entries(ask.arguments).map(([name, value]) => `${name}=${clip(stringify(value), 80)}`);
   return clip(`${ask.tool}(${listed.join(", ")})`, 600);

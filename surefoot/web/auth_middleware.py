@@ -1,4 +1,4 @@
-"""Every request comes through here, so no route, present or future, answers someone who is not known."""
+"""Authenticates every request before routing, so that a new route cannot be left open by mistake."""
 
 import time
 
@@ -9,27 +9,27 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from surefoot.core.base import truncate
-from surefoot.web import browsers, codec, intake, signin
+from surefoot.web import browser_security, codec, request_limits, signin
 from surefoot.web.access import Access
 from surefoot.web.callers import Caller
-from surefoot.web.refusals import Refusal, respond
+from surefoot.web.errors import ApiError, error_response
 
 MAX_BODY_BYTES = 1_048_576
-_MAX_STRANGER_BYTES = 16_384
-_OPEN = ("/health", signin.PATH)
+_MAX_ANONYMOUS_BYTES = 16_384
+_PUBLIC_PATHS = ("/health", signin.PATH)
 _READS = ("GET", "HEAD")
 
 log = structlog.get_logger("surefoot")
 
 
 def identify(access: Access, request: Request) -> tuple[Caller, bool]:
-    """The caller, and whether a browser would add these credentials by itself."""
+    """Return the caller, and whether a browser sends these credentials automatically, which allows forgery."""
     access.refresh()
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     bearer = scheme.lower() == "bearer"
     if bearer and (caller := access.by_token(token.encode("latin-1").strip())):
         return caller, False
-    # A proxy may pass on a bearer token of its own, which means nothing here.
+    # Try the proxy's headers before refusing an unknown bearer token, which may be the proxy's own.
     if caller := access.by_proxy(request):
         return caller, True
     if bearer:
@@ -39,7 +39,7 @@ def identify(access: Access, request: Request) -> tuple[Caller, bool]:
     raise access.unknown("Send a token, as `Authorization: Bearer TOKEN`, or sign in at /signin.")
 
 
-class Door:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp, access: Access, ui: str | None) -> None:
         self._app = app
         self._access = access
@@ -56,9 +56,9 @@ class Door:
                 headers = MutableHeaders(scope=message)
                 if scope["raw_path"].startswith(b"/static/") and message["status"] < 400:
                     headers["Cache-Control"] = "private, no-cache"
-                for name, value in (browsers.HEADERS | cors).items():
+                for name, value in (browser_security.HEADERS | cors).items():
                     headers.setdefault(name, value)
-                _log(request, message["status"], time.monotonic() - began)
+                _log_request(request, message["status"], time.monotonic() - began)
             await send(message)
 
         # A browser sends no credentials with a preflight.
@@ -68,9 +68,9 @@ class Door:
             body = await self._admit(request, for_codec=for_codec, from_ui=bool(cors))
         except ClientDisconnect:
             return None
-        except Refusal as refusal:
-            page = refusal.status_code == 401 and request.method == "GET" and signin.wants_page(request)
-            response = signin.form(_asked_for(scope)) if page else await respond(request, refusal)
+        except ApiError as error:
+            page = error.status_code == 401 and request.method == "GET" and signin.wants_page(request)
+            response = signin.form(_requested_url(scope)) if page else await error_response(request, error)
             return await response(scope, receive, sending)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
@@ -81,24 +81,24 @@ class Door:
 
     async def _admit(self, request: Request, *, for_codec: bool, from_ui: bool) -> bytes:
         scope = request.scope
-        if scope["raw_path"].decode("latin-1") in _OPEN:
-            return await intake.read_body(request, _MAX_STRANGER_BYTES)
-        request.state.caller, ambient = identify(self._access, request)
-        if ambient and request.method not in _READS and not from_ui:
-            browsers.refuse_forgery(request)
-        scope["path"] = intake.routable_path(scope["raw_path"], scope["query_string"])
-        body = await intake.read_body(request, codec.MAX_BODY_BYTES if for_codec else MAX_BODY_BYTES)
-        # `curl -d` calls its JSON a form. Forgery is refused above, so the type guards nothing.
+        if scope["raw_path"].decode("latin-1") in _PUBLIC_PATHS:
+            return await request_limits.read_body(request, _MAX_ANONYMOUS_BYTES)
+        request.state.caller, sent_by_browser = identify(self._access, request)
+        if sent_by_browser and request.method not in _READS and not from_ui:
+            browser_security.refuse_forgery(request)
+        scope["path"] = request_limits.routable_path(scope["raw_path"], scope["query_string"])
+        body = await request_limits.read_body(request, codec.MAX_BODY_BYTES if for_codec else MAX_BODY_BYTES)
+        # `curl -d` labels JSON as a form. Ignoring the content type is safe, because forgery was checked above.
         MutableHeaders(scope=scope)["content-type"] = "application/json"
-        return intake.checked_json(body)
+        return request_limits.checked_json(body)
 
 
-def _asked_for(scope: Scope) -> str:
+def _requested_url(scope: Scope) -> str:
     return bytes(scope["raw_path"] + b"?" + scope["query_string"]).decode("latin-1").removesuffix("?")
 
 
-def _log(request: Request, status: int, seconds: float) -> None:
-    """Never the query: that of a sign-in link is a token, and so is the rest of one whose `?` was escaped."""
+def _log_request(request: Request, status: int, seconds: float) -> None:
+    """Never log the query, or the rest of a path under /signin: either can hold a sign-in token."""
     path = request.scope["raw_path"].decode("latin-1")
     if path != "/health":
         caller = getattr(request.state, "caller", None)

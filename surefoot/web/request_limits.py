@@ -8,25 +8,25 @@ from pydantic_core import from_json
 from starlette.requests import Request
 
 from surefoot.core.base import json_problem
-from surefoot.web.refusals import Refusal
+from surefoot.web.errors import ApiError
 
 _BODY_SECONDS = 30
 
 
 def routable_path(raw_path: bytes, query: bytes) -> str:
-    """The path decoded, but for `%2F` and `%25`: a run's id can hold a slash. `Segment` decodes those."""
+    """Decode the path except for `%2F` and `%25`, because a run's id can hold a slash. `Segment` decodes those."""
     try:
         segments = [unquote_to_bytes(segment).decode() for segment in raw_path.split(b"/")]
         readable = "\0" not in unquote_to_bytes(query).decode() and all(map(str.isprintable, segments))
     except UnicodeDecodeError:
         readable = False
     if not readable:
-        raise Refusal(400, "The address holds a control character, or is not percent-encoded UTF-8.")
+        raise ApiError(400, "The address holds a control character, or is not percent-encoded UTF-8.")
     return "/".join(segment.replace("%", "%25").replace("/", "%2F") for segment in segments)
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    too_large = Refusal(413, f"The body is over {limit:,} bytes. Send less.")
+    too_large = ApiError(413, f"The body is over {limit:,} bytes. Send less.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
@@ -37,7 +37,7 @@ async def read_body(request: Request, limit: int) -> bytes:
                 if len(body) > limit:
                     raise too_large
     except TimeoutError:
-        raise Refusal(408, f"The body did not arrive in {_BODY_SECONDS} seconds. Send it again.") from None
+        raise ApiError(408, f"The body did not arrive in {_BODY_SECONDS} seconds. Send it again.") from None
     return bytes(body)
 
 
@@ -48,5 +48,5 @@ def checked_json(body: bytes) -> bytes:
         except ValueError as error:
             found = "is nested too deeply" if "recursion" in str(error) else f"is not JSON in UTF-8 ({error})"
         if found:
-            raise Refusal(400, f"The body {found}. Send one plain JSON object.")
+            raise ApiError(400, f"The body {found}. Send one plain JSON object.")
     return body

@@ -1,4 +1,4 @@
-"""Every error as `{"detail": "cause and remedy"}`, with the status that says who must act."""
+"""Turns every error into `{"detail": "cause and remedy"}` with a suitable HTTP status."""
 
 from typing import Any
 
@@ -30,20 +30,20 @@ class Problem(BaseModel):
     detail: str
 
 
-class Refusal(HTTPException):
-    pass
+class ApiError(HTTPException):
+    """An error that Surefoot raised, unlike the router's own 404 and 405."""
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Problem, "description": _MEANINGS[status]} for status in statuses}
 
 
-async def respond(request: Request, error: Exception) -> JSONResponse:
+async def error_response(request: Request, error: Exception) -> JSONResponse:
     headers: dict[str, str] = {}
     if isinstance(error, HTTPException):
         status, detail = error.status_code, error.detail
         headers |= error.headers or {}
-        if not isinstance(error, Refusal) and status in (404, 405):
+        if not isinstance(error, ApiError) and status in (404, 405):
             detail = f"There is no {request.method} {request.scope['path']}. /openapi.json lists the routes."
     elif isinstance(error, RequestValidationError):
         status, detail = 422, f"The request is not valid: {'; '.join(map(_problem, error.errors()[:8]))}."

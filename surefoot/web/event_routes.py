@@ -1,19 +1,20 @@
-"""Routes that stream."""
+"""The routes that send server-sent events."""
 
 import contextlib
 from collections.abc import AsyncGenerator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
+from sse_starlette import ServerSentEvent
 
-from surefoot.client.client import Client
-from surefoot.web.door import identify
-from surefoot.web.lookout import Lookout
-from surefoot.web.parameters import VIEW, Engine, Segment
-from surefoot.web.refusals import Refusal, documented
-from surefoot.web.streams import Stream, event
+from surefoot.client.client import Client, internals
+from surefoot.web.ask_poller import AskPoller
+from surefoot.web.auth_middleware import identify
+from surefoot.web.errors import ApiError, documented
+from surefoot.web.parameters import VIEW, ClientDep, Segment
+from surefoot.web.streams import EventStream, event
 
-_EVENTS: dict[str, Any] = {"description": "Events.", "content": {Stream.media_type: {"schema": {"type": "string"}}}}
+_EVENTS: dict[str, Any] = {"description": "Events.", "content": {"text/event-stream": {"schema": {"type": "string"}}}}
 
 router = APIRouter(prefix="/api", tags=["events"], dependencies=VIEW, responses={200: _EVENTS, **documented(429)})
 
@@ -21,7 +22,7 @@ router = APIRouter(prefix="/api", tags=["events"], dependencies=VIEW, responses=
 @router.get("/events", response_class=Response)
 async def watch_asks(request: Request) -> Response:
     """An `asks` event, with their `count`: at once, and whenever the set of open asks changes."""
-    return _stream(request, _asks(request.app.state.lookout))
+    return _stream(request, _asks(request.app.state.ask_poller))
 
 
 @router.get(
@@ -31,28 +32,28 @@ async def watch_asks(request: Request) -> Response:
 )
 async def watch_run(
     id: Segment,
-    client: Engine,
+    client: ClientDep,
     request: Request,
     after: Annotated[int, Query(ge=0, description="Leave out the events up to this `seq`.")] = 0,
     last_event_id: Annotated[int, Header(ge=0, description="As `after`. Browsers send it to resume.")] = 0,
 ) -> Response:
     """The events of the trace, each with its `seq` as its id, then new ones, and `end` when the run closes."""
     after = max(after, last_event_id)
-    with client._talking():
+    with internals(client).rpc_errors():
         if not after:
-            await client._reader.chain(id)
-        elif not (reading := await client._reader.read(id)).open and len(reading.entries) <= after:
-            return Response(status_code=204)  # This is what stops a browser from reconnecting.
+            await internals(client).reader.chain(id)  # An unknown run must get a 404 before the stream starts.
+        elif not (history := await internals(client).read(id)).open and len(history.entries) <= after:
+            return Response(status_code=204)  # A 204 stops a browser from reconnecting.
     return _stream(request, _trace(client, id, after))
 
 
-async def _asks(lookout: Lookout) -> AsyncGenerator[str]:
-    async with contextlib.aclosing(lookout.counts()) as counts:
+async def _asks(ask_poller: AskPoller) -> AsyncGenerator[ServerSentEvent]:
+    async with contextlib.aclosing(ask_poller.counts()) as counts:
         async for count in counts:
             yield event({"count": count}, name="asks")
 
 
-async def _trace(client: Client, run: str, after: int) -> AsyncGenerator[str]:
+async def _trace(client: Client, run: str, after: int) -> AsyncGenerator[ServerSentEvent]:
     async with contextlib.aclosing(client.watch(run)) as trace:
         async for each in trace:
             if each["seq"] > after:
@@ -60,12 +61,12 @@ async def _trace(client: Client, run: str, after: int) -> AsyncGenerator[str]:
     yield event({}, name="end")
 
 
-def _stream(request: Request, events: AsyncGenerator[str]) -> Stream:
+def _stream(request: Request, events: AsyncGenerator[ServerSentEvent]) -> EventStream:
     def allowed() -> bool:
-        """A stream must not outlive its token."""
+        """Check the credentials again, so that a stream ends when its token is revoked."""
         try:
             return "view" in identify(request.app.state.access, request)[0].rights
-        except Refusal:
+        except ApiError:
             return False
 
-    return Stream(request.app.state.streams, request.state.caller.name, events, allowed)
+    return EventStream(request.app.state.streams, request.state.caller.name, events, allowed)

@@ -1,4 +1,4 @@
-"""One poll of the open asks, shared by every stream, and run only while there is one."""
+"""Polls the open asks once for all event streams, and only while a stream is open."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 
 import structlog
 
-from surefoot.client.client import Client
+from surefoot.client.client import Client, internals
 from surefoot.core.errors import SurefootError
 
 POLL_SECONDS = 1.0
@@ -14,9 +14,9 @@ POLL_SECONDS = 1.0
 log = structlog.get_logger("surefoot")
 
 
-class Lookout:
+class AskPoller:
     def __init__(self, client: Client) -> None:
-        self._client = client
+        self._client = internals(client)
         self._listeners: set[asyncio.Event] = set()
         self._asks: set[tuple[str, str]] | None = None
         self._task: asyncio.Task[None] | None = None
@@ -42,9 +42,9 @@ class Lookout:
         while True:
             began = time.monotonic()
             try:
-                with self._client._talking():
-                    asks = await self._client._listing.ask_ids()
-            except Exception as error:  # Every open inbox depends on this task.
+                with self._client.rpc_errors():
+                    asks = await self._client.listing.ask_ids()
+            except Exception as error:  # Every open inbox depends on this task, so it must survive any error.
                 log.warning("asks not read", problem=str(error), exc_info=not isinstance(error, SurefootError))
                 await asyncio.sleep(5 * POLL_SECONDS)
                 continue
@@ -52,5 +52,5 @@ class Lookout:
                 self._asks = asks
                 for listener in self._listeners:
                     listener.set()
-            # With very many open runs, polling takes a fifth of the time at most.
+            # Sleep longer after a slow poll, so that polling takes at most a fifth of the time.
             await asyncio.sleep(max(POLL_SECONDS, 4 * (time.monotonic() - began)))

@@ -1,8 +1,8 @@
-"""What keeps other sites' pages from using a signed-in browser."""
+"""Security headers, and the checks against cross-site request forgery."""
 
 from starlette.requests import Request
 
-from surefoot.web.refusals import Refusal
+from surefoot.web.errors import ApiError
 
 POLICY = "default-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 HEADERS = {
@@ -20,18 +20,18 @@ HEADERS = {
 
 
 def refuse_other_sites(request: Request) -> None:
-    # The browser's own verdict comes first, since it holds behind a proxy that rewrites Host.
+    # Prefer Sec-Fetch-Site to comparing Origin with Host, because a proxy may rewrite Host.
     if site := request.headers.get("sec-fetch-site"):
         own = site in ("same-origin", "none")
     else:
         origin = request.headers.get("origin")
         own = origin is None or origin.partition("://")[2].lower() == request.headers.get("host", "").lower()
     if not own:
-        raise Refusal(403, "This came from another site's page. Use the inbox, or a bearer token.")
+        raise ApiError(403, "This came from another site's page. Use the inbox, or a bearer token.")
 
 
 def refuse_forgery(request: Request) -> None:
-    """For a change whose credentials the browser adds by itself. No other site's page can add a header of ours."""
+    """Check a write that a cookie or a proxy authenticated. Another site's page cannot add a custom header."""
     refuse_other_sites(request)
     if request.headers.get("x-surefoot") != "1":
-        raise Refusal(403, "Without a bearer token, a change needs the header `X-Surefoot: 1`.")
+        raise ApiError(403, "Without a bearer token, a change needs the header `X-Surefoot: 1`.")
