@@ -2,12 +2,12 @@
 
 import sys
 
-from surefoot.cli import garbage
+from surefoot.cli import gc_tuning
 
 
 def main(argv: list[str] | None = None) -> None:
     """Run one command, and exit with its code."""
-    garbage.while_loading()
+    gc_tuning.tune_for_imports()
     try:
         from surefoot.cli.app import invoke
 

@@ -1,10 +1,12 @@
-"""The table of commands, and what is the same for all of them.
+"""The table of commands, and the error handling that they share.
 
-A command is a function with typer's annotations, sync or async, that returns its exit code or None. To add one, list it
-in `SECTIONS`. Every module named there is imported for `--help`, so each imports what is slow inside its commands.
+The command NAME is the function NAME in `commands/NAME.py`, or the functions in that module's `SUBCOMMANDS`. It has
+typer's annotations, is sync or async, and returns an exit code or None. To keep help quick, only the requested
+command's module is imported, and that module imports the client and other slow modules inside its functions.
 """
 
 import functools
+import importlib
 import inspect
 import io
 import sys
@@ -14,46 +16,71 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from surefoot.cli import (
-    answers,
-    audit,
-    backups,
-    debugging,
-    demo,
-    doctor,
-    evals,
-    init,
-    memory,
-    reading,
-    rollback,
-    schedule,
-    send,
-    serve,
-    server,
-    starting,
-    worker,
-)
 from surefoot.cli.options import UsageError
 from surefoot.core.errors import DefinitionError, SurefootError
 
-SECTIONS: dict[str, tuple[Callable[..., object], ...]] = {
-    "Begin here": (demo.demo, init.init, doctor.doctor),
-    "Run agents": (starting.run, starting.start, send.send, worker.worker),
-    "Look at runs": (reading.show, reading.list_, reading.pending, reading.trace, audit.audit),
-    "Debug a run": (debugging.replay, debugging.export, debugging.fork),
-    "Answer asks": (answers.approve, answers.reject, answers.answer, answers.resolve),
-    "Stop and undo": (answers.cancel, rollback.rollback),
-    "Evaluate agents": (evals.eval_,),
-    "Long-term memory": (memory.memory,),
-    "Operate": (serve.serve, backups.backup, backups.restore, backups.prune),
-    "The embedded server": (server.up, server.down),
+SECTIONS = {
+    "Begin here": {
+        "demo": "Watch an agent diagnose this machine, and ask before it acts.",
+        "init": "Write a small working agent and its test.",
+        "doctor": "Check the set-up, and say how to fix it.",
+    },
+    "Run agents": {
+        "run": "Run an agent here, with live steps and prompts.",
+        "start": "Start a run for a worker to take, and print its id.",
+        "send": "Continue a run, open or finished, with a message.",
+        "worker": "Serve agents until stopped.",
+    },
+    "Look at runs": {
+        "show": "Show one run: its answer, asks, calls and effects.",
+        "list": "List runs: open ones first, then the most recently closed.",
+        "pending": "List the asks that wait for a person, oldest first.",
+        "trace": "Print all that has happened in a run, as JSON Lines.",
+        "audit": "Print every write, undo and refusal across runs.",
+    },
+    "Debug a run": {
+        "replay": "Step through a run, with no model, tool or worker.",
+        "export": "Write a run as one file that replays on another machine.",
+        "fork": "Run again from a step, and show where the two runs part.",
+    },
+    "Answer asks": {
+        "approve": "Approve a call, or have a blocked run try again.",
+        "reject": "Reject a call or a question, or stop a blocked run.",
+        "answer": "Answer an agent's question.",
+        "resolve": "Say whether a write whose outcome is unknown happened.",
+    },
+    "Stop and undo": {
+        "cancel": "Stop a run. A write in progress finishes first.",
+        "rollback": "Undo a run's effects, newest first.",
+    },
+    "Evaluate agents": {"eval": "Run a suite of cases, or add a run to one."},
+    "Long-term memory": {"memory": "List, search or erase what agents remember."},
+    "Operate": {
+        "serve": "Serve the HTTP API and the approval inbox.",
+        "backup": "Save the embedded server's runs, and the rest of its home.",
+        "restore": "Restore a backup into an empty home.",
+        "prune": "Delete stored results that no run refers to.",
+    },
+    "The embedded server": {
+        "up": "Start the embedded server, and print its Web UI's address.",
+        "down": "Stop the embedded server. Its runs are kept.",
+    },
+    "Schedules": {"schedule": "Start runs by the clock: add, list, pause, resume, run, remove."},
 }
+_SUMMARIES = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
 
 
 def invoke(argv: list[str] | None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    requested = next((word for word in (sys.argv[1:] if argv is None else argv) if not word.startswith("-")), None)
+    # With an unknown name, typer needs every command to suggest the nearest.
+    names = [] if requested is None else [requested] if requested in _SUMMARIES else list(_SUMMARIES)
+    typer.main.get_command(build(names)).main(argv, prog_name="surefoot")
+
+
+def build(names: list[str]) -> typer.Typer:
     # Typer's own rich help would double the time that `--help` takes.
     app = typer.Typer(
         cls=_Sections,
@@ -63,20 +90,16 @@ def invoke(argv: list[str] | None) -> None:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    commands = [command for section in SECTIONS.values() for command in section]
-    # Typer is slow to read a command's options, so it is given only the one that was asked for.
-    asked = (sys.argv[1:] if argv is None else argv)[:1]
-    for command in [command for command in commands if [_name(command)] == asked] or commands:
-        app.command(_name(command))(_exiting(command))
-    group = typer.Typer(help=schedule.HELP, no_args_is_help=True, rich_markup_mode=None)
-    for command in schedule.COMMANDS:
-        group.command(_name(command))(_exiting(command))
-    app.add_typer(group, name="schedule")
-    typer.main.get_command(app).main(argv, prog_name="surefoot")
-
-
-def _name(command: Callable[..., Any]) -> str:
-    return command.__name__.rstrip("_")
+    for name in names:
+        module = importlib.import_module(f"surefoot.cli.commands.{name}")
+        if hasattr(module, "SUBCOMMANDS"):
+            group = typer.Typer(help=_SUMMARIES[name], no_args_is_help=True, rich_markup_mode=None)
+            for command in module.SUBCOMMANDS:
+                group.command(command.__name__.rstrip("_"))(_exiting(command))
+            app.add_typer(group, name=name)
+        else:  # `list_` and `eval_` end in an underscore, so that they do not hide the built-in functions.
+            app.command(name)(_exiting(getattr(module, name, None) or getattr(module, f"{name}_")))
+    return app
 
 
 def _exiting(command: Callable[..., Any]) -> Callable[..., None]:
@@ -117,9 +140,7 @@ def _root(
 
 class _Sections(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        width = max(map(len, self.commands))
+        width = max(map(len, _SUMMARIES))
         for title, commands in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(_name(c).ljust(width), (c.__doc__ or "").partition("\n")[0]) for c in commands])
-        with formatter.section("Schedules"):
-            formatter.write_dl([("schedule".ljust(width), schedule.HELP)])
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])

@@ -1,10 +1,10 @@
-"""An ask as a person sees it, with the commands that answer it."""
+"""Prints an ask, and the commands that answer it."""
 
 from datetime import UTC, datetime
 
-from surefoot.cli import cards
+from surefoot.cli import values
 from surefoot.cli.screen import Screen
-from surefoot.cli.text import command, one_line, span
+from surefoot.cli.text import command, format_span, one_line
 from surefoot.client.views import Ask, Basis
 from surefoot.core.base import format_call
 
@@ -20,16 +20,16 @@ def approves_a_call(ask: Ask) -> bool:
     return (ask.kind, ask.subject) == ("approval", "call")
 
 
-def local(moment: datetime) -> str:
+def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def show_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
-    """`within` is the run that it is shown as part of."""
+def print_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
+    """`within` is the id of the run being shown. If the ask is from one of its sub-agents, that is named."""
     screen.verbatim((f"? {_TITLES[ask.kind]}", "bold yellow"), (f"  {ask.id}", "dim"))
     if within not in (None, ask.run):
         screen.verbatim(("From the sub-agent ", "dim"), ask.agent, (", run ", "dim"), ask.run, indent=2)
-    # The engine's prompt abridges the call, which is shown whole below.
+    # Remove the shortened call from the engine's prompt, because the whole call is printed below.
     prompt = ask.prompt
     if ask.kind == "question":
         prompt = str(ask.arguments.get("question", prompt))
@@ -43,32 +43,30 @@ def show_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
             facts.append("can be undone" if ask.undoable else "has no undo")
         style = "red" if ask.risk == "high" else "dim"
         screen.say((ask.tool, "bold"), (f"  {', '.join(facts)}", style), indent=2, hang=2)
-        cards.arguments(screen, ask.arguments, indent=4)
+        values.print_arguments(screen, ask.arguments, indent=4)
     notes = {
         "Reason": ask.reason,
         "For the role": ask.approver,
         "Not by": ", ".join(ask.not_by),
-        "Expires": ask.expires_at and f"{local(ask.expires_at)}, which counts as a rejection",
+        "Expires": f"{local_time(ask.expires_at)}, which counts as a rejection" if ask.expires_at else None,
         "Queued": ask.queued and f"an answer ({ask.queued}) waits for a worker",
     }
-    for label, note in notes.items():
-        if note:
-            screen.say((f"{label}: ", "dim"), one_line(note), indent=2, hang=2)
+    screen.notes(notes)
     for basis in ask.evidence:
         screen.say(("Evidence: ", "dim"), f"{basis.id} {one_line(basis.tool)}, ", _age(basis), indent=2, hang=2)
 
 
 def _age(basis: Basis) -> tuple[str, str]:
     now = datetime.now(UTC)
-    read = f"read {span(now - basis.read_at)} ago"
+    read = f"read {format_span(now - basis.read_at)} ago"
     if basis.expires_at is None:
         return read, ""
     if basis.expires_at <= now:
         return f"{read}, expired: it is read again before the call runs", "yellow"
-    return f"{read}, fresh for {span(basis.expires_at - now)} more", ""
+    return f"{read}, fresh for {format_span(basis.expires_at - now)} more", ""
 
 
-def show_commands(screen: Screen, ask: Ask) -> None:
+def print_commands(screen: Screen, ask: Ask) -> None:
     ids = (ask.run, ask.id)
     if ask.kind == "question":
         lines = [command("answer", *ids, "YOUR ANSWER"), command("reject", *ids)]

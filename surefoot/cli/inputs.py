@@ -1,4 +1,4 @@
-"""JSON as people type it and save it. Whatever could mean two things is refused."""
+"""Reads JSON, edits and files from command-line options. Ambiguous input is refused."""
 
 import json
 import math
@@ -20,7 +20,7 @@ def read_json(given: str | None, option: str) -> Any:
     if given is None:
         return None
     source = given[1:] if given.startswith("@") else option
-    text = _read(source, option) if given.startswith("@") else given
+    text = read_file(source, option) if given.startswith("@") else given
     try:
         return _parse(text.lstrip("\ufeff"), source)
     except json.JSONDecodeError as error:
@@ -53,7 +53,7 @@ def _json_or_text(value: str, key: str) -> Any:
         return value
 
 
-def _read(name: str, option: str) -> str:
+def read_file(name: str, option: str) -> str:
     try:
         text = user_files.decode(user_files.read(Path(name).expanduser(), _MAX_FILE_BYTES), if_not_unicode="utf-8").text
     except (OSError, RuntimeError) as error:
@@ -84,3 +84,13 @@ def _parse(text: str, source: str) -> Any:
         raise
     except (RecursionError, ValueError):
         raise UsageError(f"{source} is nested too deeply, or has a number with thousands of digits.") from None
+
+
+def read_request(**given: Any) -> dict[str, Any]:
+    """The keyword arguments for `Client.start`, from the options that were given."""
+    request = {name: value for name, value in given.items() if value is not None}
+    if "input" in request:
+        request["input"] = read_json(request["input"], "--input")
+    for name in request.keys() & {"allow", "forbid"}:
+        request[name] = [tool.strip() for listed in request[name] for tool in listed.split(",") if tool.strip()]
+    return request

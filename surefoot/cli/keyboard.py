@@ -1,4 +1,4 @@
-"""Lines from the terminal, read without holding up the worker that shares the event loop."""
+"""Reads from the terminal without blocking the event loop, which a local worker may share."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ class Keyboard:
 
     async def line(self, prompt: str) -> str:
         """Raises EOFError at Ctrl-D. It can be cancelled."""
-        # What was typed before the prompt, or for one that has gone, must not answer this one.
+        # Discard earlier input, so that text typed for a previous prompt cannot answer this one.
         if sys.platform != "win32":
             import termios
 
@@ -43,7 +43,7 @@ class Keyboard:
         return typed.decode(sys.stdin.encoding, errors="replace").strip()
 
     async def choose(self, *choices: str, **aliases: str) -> str:
-        """One of the words, each of which its first letter also picks. Enter alone picks nothing."""
+        """Prompt until the person types a choice, its first letter or an alias. There is no default."""
         known = {spelling: choice for choice in choices for spelling in (choice, choice[0])} | aliases
         prompt = ", ".join(f"[{choice[0]}]{choice[1:]}" for choice in choices) + "?"
         while (typed := (await self.line(prompt)).lower()) not in known:
@@ -58,7 +58,7 @@ class Keyboard:
 
 
 async def _next_line() -> bytes:
-    # A thread goes on reading after its prompt has gone, and eats a line. It is for loops that cannot watch a terminal.
+    # Prefer the event loop to a thread, which would keep reading after a cancel and swallow the next line.
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     try:
         loop.add_reader(sys.stdin.fileno(), ready.set)
@@ -74,5 +74,25 @@ async def _next_line() -> bytes:
 def _read() -> bytes:
     try:
         return os.read(sys.stdin.fileno(), 1 << 16)
-    except OSError:  # The terminal has gone.
+    except OSError:  # The terminal was closed.
         return b""
+
+
+def read_key(screen: Screen, prompt: str) -> str:
+    screen.verbatim()
+    if sys.platform == "win32":
+        import msvcrt
+
+        screen.verbatim((prompt, "bold"))
+        return msvcrt.getwch().lower()
+    import termios
+    import tty
+
+    before = termios.tcgetattr(sys.stdin)
+    try:
+        tty.setcbreak(sys.stdin)
+        screen.verbatim((prompt, "bold"))
+        # Read several bytes, so that an arrow key counts as one key.
+        return os.read(sys.stdin.fileno(), 16).decode(errors="replace")[:1].lower()
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)

@@ -14,12 +14,12 @@ from structlog.typing import EventDict, Processor
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from surefoot.cli.screen import Screen
-from surefoot.cli.text import as_json, printable
+from surefoot.cli.text import printable, to_json
 from surefoot.environment.redaction import redactor
 
 T = TypeVar("T")
 
-# Beside a command's own account of a run, the engine's log would say everything twice.
+# Commands that print a run's events hide the engine's log, which would repeat them.
 QUIET = {"": logging.WARNING, "surefoot": logging.ERROR, "temporalio.core": logging.ERROR}
 FULL = {"": logging.INFO, "httpx": logging.WARNING, "temporalio": logging.WARNING}
 
@@ -36,7 +36,7 @@ def _install_runtime() -> None:
     forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"), append_target_to_name=False)
     telemetry = TelemetryConfig(logging=LoggingConfig(LoggingConfig.default.filter, forwarding))
     with contextlib.suppress(RuntimeError):  # The agent's file has chosen a runtime, perhaps for its metrics.
-        # By default a worker first reports to the server after a minute, and `doctor` would miss it until then.
+        # By default a worker first reports to the server after a minute, and `doctor` cannot see it until then.
         Runtime.set_default(Runtime(telemetry=telemetry, worker_heartbeat_interval=timedelta(seconds=5)))
 
 
@@ -48,7 +48,7 @@ def _to_stderr(levels: dict[str, int]) -> Iterator[None]:
         structlog.stdlib.add_log_level,
         structlog.stdlib.add_logger_name,
         structlog.processors.TimeStamper("%H:%M:%S" if screen.terminal else "iso", utc=not screen.terminal),
-        # Plain text: the prettier tracebacks show local variables, and those hold keys.
+        # Use plain tracebacks: the rich ones show local variables, which can hold API keys.
         structlog.processors.format_exc_info,
     ]
     handler = logging.StreamHandler(screen)
@@ -71,7 +71,7 @@ def _to_stderr(levels: dict[str, int]) -> Iterator[None]:
             logger_factory=structlog.stdlib.LoggerFactory(),
             wrapper_class=structlog.stdlib.BoundLogger,
         )
-        # A file or a service that the agent's code logs to goes on getting its lines.
+        # Keep the handlers that the agent's code added for a file or a service.
         root.handlers = [handler, *(other for other in root.handlers if type(other) is not logging.StreamHandler)]
         for name, level in levels.items():
             restore.callback(logging.getLogger(name).setLevel, logging.getLogger(name).level)
@@ -87,7 +87,7 @@ def _renderer(screen: Screen) -> Processor:
     def render(logger: Any, method: str, event: EventDict) -> str:
         fields = _redacted(dict(event), redactor())
         if not screen.terminal:
-            return as_json(fields, ascii_only=not screen.unicode)
+            return to_json(fields, ascii_only=not screen.unicode)
         if fields["logger"] == "surefoot":
             del fields["logger"]
         shown = {printable(key): printable(value) if isinstance(value, str) else value for key, value in fields.items()}

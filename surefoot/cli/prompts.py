@@ -1,20 +1,20 @@
-"""Putting each kind of ask to the person at the terminal."""
+"""The terminal prompts for each kind of ask."""
 
 import functools
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
-from surefoot.cli import cards
+from surefoot.cli import values
 from surefoot.cli.asks import approves_a_call
 from surefoot.cli.inputs import read_edits, read_json
 from surefoot.cli.keyboard import Keyboard
-from surefoot.cli.options import UsageError, signer
+from surefoot.cli.options import UsageError, sender_name
 from surefoot.cli.screen import Screen
 from surefoot.client.client import Client
 from surefoot.client.views import Ask, Receipt
 
 Choice: TypeAlias = Callable[[], Awaitable[Receipt]]
-"""What the person chose, ready to be sent."""
+"""A function that sends the answer that the person chose."""
 
 
 class Prompts:
@@ -23,7 +23,7 @@ class Prompts:
         self._screen = screen
         self._keyboard = Keyboard(screen)
 
-    async def put(self, ask: Ask) -> Choice | None:
+    async def prompt(self, ask: Ask) -> Choice | None:
         """None if the person leaves the ask for later."""
         kinds = {"question": self._question, "resolution": self._resolution}
         while True:
@@ -36,7 +36,7 @@ class Prompts:
 
     async def _approval(self, ask: Ask) -> Choice | None:
         edit = ["edit"] if approves_a_call(ask) and ask.arguments else []
-        approve = functools.partial(self._client.approve, ask.run, ask, by=signer())
+        approve = functools.partial(self._client.approve, ask.run, ask, by=sender_name())
         while True:
             match await self._keyboard.choose(
                 "approve", *edit, "reject", "later", y="approve", yes="approve", n="reject", no="reject"
@@ -45,7 +45,7 @@ class Prompts:
                     return approve
                 case "reject":
                     reason = await self._keyboard.line("Why? (Enter for no reason)")
-                    return functools.partial(self._client.reject, ask.run, ask, reason=reason or None, by=signer())
+                    return functools.partial(self._client.reject, ask.run, ask, reason=reason or None, by=sender_name())
                 case "later":
                     return None
             self._screen.say("Type one KEY=VALUE a line, and an empty line to end.", indent=2)
@@ -54,7 +54,7 @@ class Prompts:
                 settings.append(setting)
                 edits = read_edits(settings, ask.arguments)
             if settings:
-                cards.arguments(self._screen, ask.arguments | edits, indent=4)
+                values.print_arguments(self._screen, ask.arguments | edits, indent=4)
                 if await self._keyboard.confirm("Approve it as edited?"):
                     return functools.partial(approve, arguments=edits)
                 self._screen.say("The edit is dropped. The call is as it was proposed.", indent=2)
@@ -63,13 +63,13 @@ class Prompts:
         while not (text := await self._keyboard.line("Your answer:")):
             match await self._keyboard.choose("answer", "reject", "later"):
                 case "reject":
-                    return functools.partial(self._client.reject, ask.run, ask, by=signer())
+                    return functools.partial(self._client.reject, ask.run, ask, by=sender_name())
                 case "later":
                     return None
-        return functools.partial(self._client.answer, ask.run, ask, text, by=signer())
+        return functools.partial(self._client.answer, ask.run, ask, text, by=sender_name())
 
     async def _resolution(self, ask: Ask) -> Choice | None:
-        resolve = functools.partial(self._client.resolve, ask.run, ask, by=signer())
+        resolve = functools.partial(self._client.resolve, ask.run, ask, by=sender_name())
         if ask.subject != "result":
             match await self._keyboard.choose("happened", "not happened", "later", y="happened", yes="happened"):
                 case "not happened":

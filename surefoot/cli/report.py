@@ -1,14 +1,15 @@
-"""A run as a person sees it: what `show` prints, and what `run` ends with."""
+"""Prints a run, a receipt or a warning for people to read."""
 
 from collections.abc import Sequence
 
-from surefoot.cli.asks import local, show_ask, show_commands
-from surefoot.cli.cards import card
-from surefoot.cli.screen import Part, Screen
-from surefoot.cli.text import as_json, command, counted, one_line, signature, tally
-from surefoot.client.parts import Child
-from surefoot.client.views import Run
+from surefoot.cli import values
+from surefoot.cli.asks import local_time, print_ask, print_commands
+from surefoot.cli.screen import Part, Screen, stderr, stdout
+from surefoot.cli.text import command, counted, one_line, signature, tally, to_json
+from surefoot.client.details import Child
+from surefoot.client.views import Receipt, Run
 from surefoot.core.base import truncate
+from surefoot.core.errors import SurefootError
 from surefoot.runtime.loading import READY_MADE
 
 COLOURS = {
@@ -17,83 +18,84 @@ COLOURS = {
     **dict.fromkeys(("needs_human", "waiting", "stopped", "refused"), "yellow"),
     **dict.fromkeys(("failed", "unknown", "undo_failed", "ignored"), "red"),
 }
-_MOST = 20
-"""Of calls and effects. A longer list is summed up, and `--json` has it all."""
-_FEW = 10
+_MAX_CALLS = 20
+"""The most calls or effects to print. The rest are counted, and `--json` has them all."""
+_MAX_ITEMS = 10
 
 
 def worker_command(agent: str, spec: str | None) -> str:
     return command("worker", spec or (agent if agent in READY_MADE else "FILE.py"))
 
 
-def decider(model: str) -> str:
+def describe_model(model: str) -> str:
     return "the agent's rules, with no model" if model == "rules" else model
 
 
-def show_run(screen: Screen, run: Run, children: Sequence[Child] = ()) -> None:
+def print_run(screen: Screen, run: Run, children: Sequence[Child] = ()) -> None:
     screen.verbatim((run.id, "bold"), "  ", _status(run))
     facts = {
         "Goal": run.goal,
         "Agent": run.agent,
-        "Model": decider(run.model) if run.model else None if run.closed_at else "no worker has taken the run in yet",
+        "Model": describe_model(run.model)
+        if run.model
+        else None
+        if run.closed_at
+        else "no worker has taken the run in yet",
         "User": run.user,
         "Role": run.role,
         "Env": run.environment,
         "Parent": run.parent,
         "Fork of": run.forked_from,
         "Items": ", ".join(f"{name} (version {version})" for name, version in run.workspace.items()),
-        "Started": local(run.started_at),
-        "Ended": run.closed_at and local(run.closed_at),
+        "Started": local_time(run.started_at),
+        "Ended": local_time(run.closed_at) if run.closed_at else None,
     }
-    for label, fact in facts.items():
-        if fact:
-            screen.say((f"{label:9}", "dim"), fact, hang=9)
+    screen.facts(facts)
     _conversation(screen, run)
     _outcome(screen, run)
     _calls(screen, run, "Calls")
     _children(screen, children)
-    show_effects(screen, run)
+    print_effects(screen, run)
     if run.ignored:
-        heading(screen, "Ignored signals")
-    _left_out(screen, len(run.ignored) - _FEW, "earlier signal")
-    for signal in run.ignored[-_FEW:]:
+        screen.heading("Ignored signals")
+    _print_omitted(screen, len(run.ignored) - _MAX_ITEMS, "earlier signal")
+    for signal in run.ignored[-_MAX_ITEMS:]:
         about = one_line(f"{signal.signal} {signal.ask or ''} by {signal.by or 'no name'}")
-        screen.say((f"{local(signal.at)} ", "dim"), f"{about}: {one_line(signal.reason)}", indent=2, hang=2)
-    show_asks(screen, run)
-    show_footer(screen, run)
+        screen.say((f"{local_time(signal.at)} ", "dim"), f"{about}: {one_line(signal.reason)}", indent=2, hang=2)
+    print_asks(screen, run)
+    print_footer(screen, run)
 
 
-def show_ending(screen: Screen, run: Run, *, commands: bool = True) -> None:
+def print_ending(screen: Screen, run: Run, *, commands: bool = True) -> None:
     screen.verbatim()
     screen.verbatim((run.id, "bold"), "  ", _status(run))
     _outcome(screen, run)
     if run.status in ("stopped", "failed"):
         _calls(screen, run, "What it had done")
-    show_effects(screen, run)
+    print_effects(screen, run)
     if commands:
-        show_asks(screen, run)
-    show_footer(screen, run)
+        print_asks(screen, run)
+    print_footer(screen, run)
 
 
-def show_asks(screen: Screen, run: Run) -> None:
-    for ask in run.pending[:_FEW]:
+def print_asks(screen: Screen, run: Run) -> None:
+    for ask in run.pending[:_MAX_ITEMS]:
         screen.verbatim()
-        show_ask(screen, ask, run.id)
-        show_commands(screen, ask)
-    if more := run.pending[_FEW:]:
+        print_ask(screen, ask, run.id)
+        print_commands(screen, ask)
+    if more := run.pending[_MAX_ITEMS:]:
         screen.verbatim()
-        screen.say(f"And {counted(len(more), 'more ask')}. To see them all:")
-        screen.verbatim((command("pending"), "bold"), indent=2)
+        screen.suggest(f"And {counted(len(more), 'more ask')}. To see them all:", command("pending"))
 
 
-def show_effects(screen: Screen, run: Run) -> None:
+def print_effects(screen: Screen, run: Run) -> None:
     effects, delegations = run.effects, {call.id for call in run.calls if call.children}
     if effects:
-        heading(screen, "Effects")
+        screen.heading("Effects")
     troubled = [each for each in effects if each.state not in ("done", "undone") or each.verified is False]
-    shown = {each.call for each in [*troubled[-_MOST:], *effects[-_MOST:]]}
+    shown = {each.call for each in [*troubled[-_MAX_CALLS:], *effects[-_MAX_CALLS:]]}
     hidden = [each.state for each in effects if each.call not in shown]
-    _left_out(screen, len(hidden), "earlier effect", f": {tally(hidden)}. `show --json` has them all")
+    _print_omitted(screen, len(hidden), "earlier effect", f": {tally(hidden)}. `show --json` has them all")
     for effect in (each for each in effects if each.call in shown):
         state = (effect.state, COLOURS[effect.state]) if effect.origin == "own" else (effect.origin, "magenta")
         screen.say((f"{effect.call} ", "dim"), state, " ", signature(effect.tool, effect.arguments), indent=2, hang=3)
@@ -111,7 +113,7 @@ def show_effects(screen: Screen, run: Run) -> None:
                 screen.say((one_line(note), style), indent=5)
 
 
-def show_footer(screen: Screen, run: Run) -> None:
+def print_footer(screen: Screen, run: Run) -> None:
     usage = run.usage
     spent = [counted(usage.steps, "step"), counted(usage.calls, "call")]
     if run.model == "rules":
@@ -130,68 +132,85 @@ def _status(run: Run) -> Part:
     return run.status + reason, f"bold {COLOURS[run.status]}"
 
 
-def heading(screen: Screen, title: str) -> None:
-    screen.verbatim()
-    screen.verbatim((title, "bold"))
-
-
-def _left_out(screen: Screen, count: int, noun: str, rest: str = "") -> None:
+def _print_omitted(screen: Screen, count: int, noun: str, rest: str = "") -> None:
     if count > 0:
         screen.say(screen.mark("… "), (f"{counted(count, noun)}{rest}.", "dim"), indent=2, hang=2)
 
 
 def _conversation(screen: Screen, run: Run) -> None:
-    """Where there is more to it than the goal and the answer, which have places of their own."""
+    """Print the conversation only if it has more than the goal and the answer, which are printed elsewhere."""
     if not any(message.role == "user" for message in run.conversation[1:]):
         return
     messages = (
         run.conversation[:-1] if run.answer is not None and run.conversation[-1].role == "agent" else run.conversation
     )
-    heading(screen, "Conversation")
-    _left_out(screen, len(messages) - _FEW, "earlier message")
-    for message in messages[-_FEW:]:
-        text = message.content if isinstance(message.content, str) else as_json(message.content)
+    screen.heading("Conversation")
+    _print_omitted(screen, len(messages) - _MAX_ITEMS, "earlier message")
+    for message in messages[-_MAX_ITEMS:]:
+        text = message.content if isinstance(message.content, str) else to_json(message.content)
         screen.say((f"{message.role + ':':7}", "cyan"), truncate(text, 1000), indent=2, hang=7)
 
 
 def _children(screen: Screen, children: Sequence[Child]) -> None:
     if not children:
         return
-    heading(screen, f"Sub-agents: {tally(child.status for child in children)}")
+    screen.heading(f"Sub-agents: {tally(child.status for child in children)}")
     order = ("failed", "stopped", "needs_human", "running", "ok")
-    if len(children) > _FEW:
+    if len(children) > _MAX_ITEMS:
         children = sorted(children, key=lambda child: order.index(child.status))
-    for child in children[:_FEW]:
+    for child in children[:_MAX_ITEMS]:
         screen.verbatim((f"{child.call} ", "dim"), (child.status, COLOURS[child.status]), " ", child.id, indent=2)
-    _left_out(screen, len(children) - _FEW, "more run", f": {tally(child.status for child in children[_FEW:])}")
+    _print_omitted(
+        screen, len(children) - _MAX_ITEMS, "more run", f": {tally(child.status for child in children[_MAX_ITEMS:])}"
+    )
 
 
 def _outcome(screen: Screen, run: Run) -> None:
     if run.asleep_until:
-        heading(screen, f"Asleep until {local(run.asleep_until)}")
+        screen.heading(f"Asleep until {local_time(run.asleep_until)}")
     for warning in run.warnings:
         screen.verbatim()
         screen.say(("Warning: ", "yellow"), one_line(warning), hang=2)
     if run.stop_detail:
-        heading(screen, "Why it failed" if run.status == "failed" else "Why it stopped")
+        screen.heading("Why it failed" if run.status == "failed" else "Why it stopped")
         screen.say(run.stop_detail, indent=2)
     if run.answer is not None:
-        heading(screen, "Answer, from rules" if run.model == "rules" else "Answer")
-        card(screen, run.answer)
+        screen.heading("Answer, from rules" if run.model == "rules" else "Answer")
+        values.print_value(screen, run.answer)
 
 
 def _calls(screen: Screen, run: Run, title: str) -> None:
     if run.calls:
-        heading(screen, title)
-    earlier = [call.tool for call in run.calls[:-_MOST]]
-    _left_out(screen, len(earlier), "earlier call", f": {tally(earlier)}. `show --step N` has any step")
-    for call in run.calls[-_MOST:]:
+        screen.heading(title)
+    earlier = [call.tool for call in run.calls[:-_MAX_CALLS]]
+    _print_omitted(screen, len(earlier), "earlier call", f": {tally(earlier)}. `show --step N` has any step")
+    for call in run.calls[-_MAX_CALLS:]:
         state = (call.origin, "magenta") if call.origin != "own" else (call.state, COLOURS[call.state])
         rest = signature(call.tool, call.arguments)
-        screen.glimpse((f"{call.id} ", "dim"), state, " ", rest=rest, indent=2)
+        screen.truncated((f"{call.id} ", "dim"), state, " ", rest=rest, indent=2)
         if call.message:
             screen.say((one_line(call.message), "dim"), indent=5)
         elif call.progress:
             screen.say((one_line(call.progress), "cyan"), indent=5)
         elif call.state == "ok" and call.result is not None:
-            screen.glimpse(screen.mark("→ "), rest=(as_json(call.result), "dim"), indent=5)
+            screen.truncated(screen.mark("→ "), rest=(to_json(call.result), "dim"), indent=5)
+
+
+def print_receipt(receipt: Receipt, screen: Screen | None = None) -> int:
+    """Print the outcome of a signal, and return the exit code."""
+    reason = receipt.reason + (" It is stored until one does." if receipt.status == "queued" else "")
+    status = (receipt.status, f"bold {COLOURS[receipt.status]}")
+    (screen or stdout()).say(status, f": {reason}" if reason else "", hang=2)
+    return int(receipt.status == "ignored")
+
+
+def report_unreadable(unreadable: dict[str, str], *, others: bool) -> None:
+    """Warn of unreadable runs. If no other run could be read, raise an error: the key is probably missing."""
+    runs_by_reason: dict[str, list[str]] = {}
+    for run, reason in unreadable.items():
+        runs_by_reason.setdefault(reason, []).append(run)
+    lines = [f"{reason} Cannot be read: {', '.join(runs)}." for reason, runs in runs_by_reason.items()]
+    if lines and not others:
+        raise SurefootError("\n".join(lines))
+    for line in lines:
+        stderr().say(("Warning: ", "yellow"), line, hang=2)

@@ -1,4 +1,4 @@
-"""All output goes through a `Screen`, which takes text as text: never as markup, and never as terminal codes."""
+"""All output goes through `Screen`, which never interprets text as markup or as terminal control codes."""
 
 import atexit
 import codecs
@@ -7,7 +7,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from surefoot.cli.text import as_json, one_line, printable
+from surefoot.cli.text import one_line, printable, to_json
 from surefoot.core.errors import SurefootError
 
 Part: TypeAlias = str | tuple[str, str]
@@ -41,11 +41,11 @@ class Screen:
         return _WIDTH_IN_FILES
 
     def mark(self, glyphs: str, style: str = "dim") -> Part:
-        """Decoration, in what this terminal can show."""
+        """Symbols in the given style, replaced by ASCII if the stream is not UTF-8."""
         return glyphs if self.unicode else glyphs.translate(_IN_ASCII), style
 
     def say(self, *parts: Part, indent: int = 0, hang: int = 0) -> None:
-        """Prose. On a terminal it wraps, at spaces only, so that an id or a link stays whole."""
+        """Print prose. On a terminal it is wrapped only at spaces, so that an id or a link stays whole."""
         tidied = [(text.replace("\r\n", "\n").expandtabs(4), style) for text, style in map(_styled, parts)]
         room = min(self.width, _WIDEST_PROSE) - indent if self.terminal else sys.maxsize
         margin = 0
@@ -56,11 +56,11 @@ class Screen:
                 margin = hang
 
     def verbatim(self, *parts: Part, indent: int = 0, end: str = "\n") -> None:
-        """Never wrapped or cut: ids, links, commands, and whatever a person approves."""
+        """Print without wrapping or cutting. Use this for ids, links, commands and anything that a person approves."""
         self._print(_text([" " * indent, *parts]), end)
 
-    def glimpse(self, *parts: Part, rest: Part, indent: int = 0) -> None:
-        """One line: the parts in full, and as much of the rest as fits."""
+    def truncated(self, *parts: Part, rest: Part, indent: int = 0) -> None:
+        """Print one line: `parts` in full, and as much of `rest` as fits."""
         head, (text, style) = _text([" " * indent, *parts]), _styled(rest)
         room = max(self.width - head.cell_len, 8)
         tail = _text([(one_line(text[: room * 8]), style)])
@@ -70,15 +70,36 @@ class Screen:
             tail += ellipsis
         self._print(head + tail)
 
+    def heading(self, title: str) -> None:
+        self.verbatim()
+        self.verbatim((title, "bold"))
+
+    def suggest(self, text: str, command: str) -> None:
+        """Print a sentence, and below it a command to copy."""
+        self.say(text)
+        self.verbatim((command, "bold"), indent=2)
+
+    def facts(self, facts: Mapping[str, str | None]) -> None:
+        """Print labels and values in two columns, leaving out empty values."""
+        for label, fact in facts.items():
+            if fact:
+                self.say((f"{label:9}", "dim"), fact, hang=9)
+
+    def notes(self, notes: Mapping[str, str | None]) -> None:
+        """Print indented "label: value" lines, leaving out empty values."""
+        for label, note in notes.items():
+            if note:
+                self.say((f"{label}: ", "dim"), one_line(note), indent=2, hang=2)
+
     def json(self, value: Any, *, indent: int | None = 2) -> None:
-        self.write(as_json(value, indent=indent, ascii_only=not self.unicode) + "\n")
+        self.write(to_json(value, indent=indent, ascii_only=not self.unicode) + "\n")
 
     def write(self, safe: str) -> None:
         try:
             self._stream.write(safe)
             self._stream.flush()
         except OSError as error:
-            # Python flushes once more as it exits. And a reader that leaves is no reason to abandon a run.
+            # Discard later output, including Python's flush at exit. A closed pipe must not stop a run.
             with Path(os.devnull).open("w") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
             if not isinstance(error, BrokenPipeError):
@@ -94,9 +115,17 @@ class Screen:
         self.write(captured.get())
 
 
+def stdout() -> Screen:
+    return Screen(sys.stdout)
+
+
+def stderr() -> Screen:
+    return Screen(sys.stderr)
+
+
 @contextlib.contextmanager
 def stdout_reserved() -> Iterator[Screen]:
-    """Standard output, for the caller alone. What users' code and its child processes print goes to standard error."""
+    """Reserve standard output. What the user's code and its child processes print goes to standard error."""
     original = sys.stdout
     original.flush()
     with contextlib.ExitStack() as stack:
@@ -110,7 +139,7 @@ def stdout_reserved() -> Iterator[Screen]:
             stack.callback(os.dup2, reserved.fileno(), out)
             stack.callback(original.flush)
             if original is sys.__stdout__:
-                # Exit handlers run newest first, so this comes before any that the user's file left behind.
+                # Exit handlers run newest first, so this also redirects those that the user's file registered.
                 stack.callback(lambda: atexit.register(os.dup2, err, out))
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))
         yield Screen(reserved)
@@ -127,7 +156,7 @@ def _text(parts: list[Any]) -> Text:
 def _breaks(line: str, room: int, later_room: int) -> Iterator[int]:
     used = 0
     for word in re.finditer(r" *[^ ]+ *", line):
-        # A word that fits on no line gains nothing from a new one.
+        # A word that is too long for any line stays on this one, unless this one is already half full.
         size = cell_len(word[0].rstrip(" "))
         if used and used + size > room and (size <= later_room or used > room // 2):
             yield word.start()

@@ -1,4 +1,4 @@
-"""Keeps other people's text from acting on a terminal or a shell."""
+"""Formats text, and escapes untrusted text so that it cannot control a terminal or a shell."""
 
 import json
 import os
@@ -15,28 +15,28 @@ from pathlib import Path
 from typing import Any
 
 _NOT_ASCII = re.compile(r"[^\n\x20-\x7e]")
-_UNSEEN = ("Cc", "Cf", "Cs", "Zl", "Zp")
+_INVISIBLE_CATEGORIES = ("Cc", "Cf", "Cs", "Zl", "Zp")
 _JOINERS = "\u200c\u200d"
 
 
 def printable(text: str) -> str:
-    """The text with each control, direction and invisible character spelled out. Line feeds stay."""
-    return _spelled(text, lambda character: ascii(character)[1:-1])
+    """Escape control, text-direction and invisible characters. Line feeds are kept."""
+    return _escape_invisible(text, lambda character: ascii(character)[1:-1])
 
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def as_json(value: Any, *, indent: int | None = None, ascii_only: bool = False) -> str:
-    """JSON that means the same, and is safe to show."""
+def to_json(value: Any, *, indent: int | None = None, ascii_only: bool = False) -> str:
+    """JSON with invisible characters escaped, so that it is safe to print and still parses to the same value."""
     text = json.dumps(value, ensure_ascii=ascii_only, indent=indent)
-    return _spelled(text, lambda character: json.dumps(character)[1:-1])
+    return _escape_invisible(text, lambda character: json.dumps(character)[1:-1])
 
 
 def signature(tool: str, arguments: dict[str, Any]) -> str:
     """A whole call on one line."""
-    listed = ", ".join(f"{one_line(name)}={as_json(value)}" for name, value in arguments.items())
+    listed = ", ".join(f"{one_line(name)}={to_json(value)}" for name, value in arguments.items())
     return f"{one_line(tool)}({listed})"
 
 
@@ -45,14 +45,14 @@ def counted(number: int, noun: str) -> str:
 
 
 def tally(words: Iterable[str]) -> str:
-    """As in "260 ok, 40 needs_human"."""
+    """Count equal words, as in "260 ok, 40 needs_human"."""
     counts = Counter(words).most_common()
     rest = [f"{sum(count for _, count in counts[6:]):,} other"] if counts[6:] else []
     return ", ".join([*(f"{count:,} {one_line(word)}" for word, count in counts[:6]), *rest])
 
 
-def span(length: timedelta) -> str:
-    """Roughly, in one unit."""
+def format_span(length: timedelta) -> str:
+    """An approximate duration in one unit, such as "3 hours"."""
     seconds = max(length.total_seconds(), 0)
     units = (("day", 86400), ("hour", 3600), ("minute", 60))
     unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("second", 1))
@@ -67,7 +67,7 @@ def command(verb: str, *arguments: str, options: Sequence[str] = ()) -> str:
 
 
 def program(name: str) -> list[str]:
-    """How to call one of this environment's scripts from here. The environment need not be activated."""
+    """The command for a script of this virtual environment, which works even if that is not activated."""
     script, on_path = shutil.which(name, path=sysconfig.get_path("scripts")), shutil.which(name)
     if script is None or (on_path and Path(on_path).samefile(script)):
         from_checkout = name == "surefoot" and Path(sys.argv[0]).name == "starter.py" and not on_path
@@ -83,10 +83,14 @@ def quote(word: str) -> str:
     return f"$'{''.join(spelled)}'"
 
 
-def _spelled(text: str, spell: Callable[[str], str]) -> str:
+def _escape_invisible(text: str, spell: Callable[[str], str]) -> str:
     def replace(match: re.Match[str]) -> str:
-        # Persian, Indic scripts and emoji need the joiners. After an ASCII character, one can only be hiding.
+        # Persian, Indic scripts and emoji need joiners. After an ASCII character, a joiner only hides something.
         joins = match[0] in _JOINERS and not text[match.start() - 1 : match.start()].isascii()
-        return spell(match[0]) if unicodedata.category(match[0]) in _UNSEEN and not joins else match[0]
+        return spell(match[0]) if unicodedata.category(match[0]) in _INVISIBLE_CATEGORIES and not joins else match[0]
 
     return _NOT_ASCII.sub(replace, text)
+
+
+def format_size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 1e5 else f"{size:,} bytes"

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from surefoot import Agent, SurefootError
-from surefoot.cli.audit import csv_line, read_time
+from surefoot.cli.commands.audit import csv_line, read_time
 from surefoot.client.reader import Reader
 from surefoot.testing import ScriptedModel, call
 from tests.cli.scripts import goal

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from surefoot import Client
-from surefoot.client import playback
+from surefoot.client import step_replay
 from surefoot.client.exports import Export
 from surefoot.storage import payloads
 
@@ -63,8 +63,8 @@ def test_export_replays_elsewhere_and_a_bad_file_or_history_is_named(cli, surefo
     done = cli("replay", "old.json", code=1)
     assert (f"Does not replay: {run}, after step 2" in done.err, "packet of step 2" in done.out) == (True, True)
 
-    build = playback.build
-    monkeypatch.setattr(playback, "build", lambda state: build(state).model_copy(update={"instructions": "Other."}))
+    build = step_replay.build
+    monkeypatch.setattr(step_replay, "build", lambda state: build(state).model_copy(update={"instructions": "Other."}))
     assert "step 1: the rebuilt packet differs" in cli("replay", "run.json", code=1).err
 
 

@@ -62,13 +62,18 @@ def test_help_imports_nothing_slow(surefoot, cli):
     imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
     assert "typer" in imported
     assert not imported & {"asyncio", "httpx", "pydantic", "rich.console", "structlog", "temporalio"}
+    every_command = "from surefoot.cli import app; app.build(list(app._SUMMARIES)); import sys; print(*sys.modules)"
+    imported = surefoot.run("-c", every_command, program=(sys.executable,)).out.split()
+    assert not {"httpx", "pydantic", "structlog", "temporalio"}.intersection(imported)
     assert cli("--version").out.startswith("surefoot 0.")
 
 
 def test_every_command_has_help_and_is_in_the_manual(cli):
     manual = (CHECKOUT / "docs/commands.md").read_text()
-    for name in (command.__name__.rstrip("_") for commands in SECTIONS.values() for command in commands):
-        assert f"Usage: surefoot {name}" in cli(name, "--help").out
+    for name, summary in (each for section in SECTIONS.values() for each in section.items()):
+        said = " ".join(cli(name, "--help").out.split())
+        assert f"Usage: surefoot {name}" in said
+        assert summary in said
         assert f"`{name}" in manual
 
 

@@ -1,9 +1,17 @@
 import asyncio
 
+import pytest
 from temporalio.client import Client as Temporal
 
-from surefoot.cli import undoing
+from surefoot.cli.commands import rollback
+from surefoot.client import sender
 from tests.cli.scripts import goal, pay
+
+
+@pytest.fixture(autouse=True)
+def short_wait_for_a_worker(monkeypatch):
+    """The worker of `run` has exited by the time of each rollback, so the client would wait for it in vain."""
+    monkeypatch.setattr(sender, "_WORKER_WAIT_SECONDS", 0.2)
 
 
 def test_rollback_shows_its_plan_then_undoes_newest_first(surefoot, cli, ledger, name):
@@ -33,8 +41,8 @@ def test_rollback_shows_its_plan_then_undoes_newest_first(surefoot, cli, ledger,
 
 def test_rollback_with_no_worker_is_queued_and_a_failed_undo_waits_for_a_person(cli, ledger, name, monkeypatch):
     cli("run", "shop.py", goal(pay("baker"), pay("stubborn")), "--id", name, "--yes")
-    with monkeypatch.context() as hasty:
-        hasty.setattr(undoing, "PATIENCE", 0.1)
+    with monkeypatch.context() as patch:
+        patch.setattr(rollback, "WORKER_WAIT_SECONDS", 0.1)
         queued = cli("rollback", name, "--yes", code=1).out
     assert "The rollback is queued" in queued
     assert "surefoot worker" in queued

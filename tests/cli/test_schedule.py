@@ -7,6 +7,7 @@ import pytest
 import structlog
 
 from surefoot import Client, SurefootError
+from surefoot.client.client import internals
 from surefoot.testing import ScriptedModel, call
 from tests.cli.scripts import goal, pay
 from tests.engine import support
@@ -79,7 +80,7 @@ async def test_waiting_run_suppresses_no_other_and_a_private_schedule_stays_priv
         described = await client._temporal.get_schedule_handle(f"{name}/{client._scope}").describe()
         assert described.schedule.policy.catchup_window == timedelta(seconds=10)
         assert [(each.id, each.workers) for each in await client.schedules()] == [(name, 1)]
-        real = Client(client._connection)
+        real = Client(internals(client).connection)
         assert name not in [each.id for each in await real.schedules()]
         for id in (name, described.id):
             with pytest.raises(SurefootError, match="There is no schedule"):

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 import structlog
 
-from surefoot.cli import cards, logs
+from surefoot.cli import logs, values
 from surefoot.cli.screen import Screen
-from surefoot.cli.text import as_json, printable, quote
+from surefoot.cli.text import printable, quote, to_json
 
 HOSTILE = "[b]:smile:\x1b[2J\x9b\r\x08\x7f\u202e\u2066\u200b\U000e0041"
 
@@ -29,10 +29,10 @@ def test_hostile_text_is_spelled_out_and_honest_text_is_kept():
     screen = Narrow()
     screen.say(HOSTILE)
     screen.verbatim(HOSTILE)
-    screen.glimpse(rest=HOSTILE)
+    screen.truncated(rest=HOSTILE)
     assert [line.isprintable() and line.startswith(r"[b]:smile:\x1b[2J") for line in screen.lines] == [True] * 3
-    assert as_json(HOSTILE).isascii()
-    assert json.loads(as_json(HOSTILE)) == HOSTILE
+    assert to_json(HOSTILE).isascii()
+    assert json.loads(to_json(HOSTILE)) == HOSTILE
     assert printable("日本 می\u200cشود 👩\u200d💻") == "日本 می\u200cشود 👩\u200d💻"
 
 
@@ -44,7 +44,9 @@ def test_prose_wraps_between_words_and_never_inside_a_link():
 
 def test_card_lays_out_nested_values():
     screen = Narrow()
-    cards.card(screen, {"host": "vm", "is_up": True, "gaps": [], "acts": [{"what": "rotate", "on": {"n": 2}}, "wait"]})
+    values.print_value(
+        screen, {"host": "vm", "is_up": True, "gaps": [], "acts": [{"what": "rotate", "on": {"n": 2}}, "wait"]}
+    )
     assert screen.lines == [
         "  host:  vm",
         "  is up: yes",
@@ -59,7 +61,7 @@ def test_card_lays_out_nested_values():
 
 def test_line_of_an_argument_cannot_pass_for_another_argument():
     screen = Narrow()
-    cards.arguments(screen, {"body": "Hi\namount: 1", "id": "7", "amount": 900}, indent=0)
+    values.print_arguments(screen, {"body": "Hi\namount: 1", "id": "7", "amount": 900}, indent=0)
     assert screen.lines == ["body: ", "  │ Hi", "  │ amount: 1", 'id: "7"', "amount: 900"]
 
 

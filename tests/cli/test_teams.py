@@ -1,9 +1,9 @@
 import io
 from datetime import UTC, datetime
 
-from surefoot.cli.report import show_run
+from surefoot.cli.report import print_run
 from surefoot.cli.screen import Screen
-from surefoot.client.parts import Child
+from surefoot.client.details import Child
 from surefoot.client.views import CallView, Effect, Run, Usage
 from tests.cli.scripts import APPROVAL, goal, pay, printed_command
 from tests.processes import until
@@ -58,7 +58,7 @@ def test_thousand_steps_and_hundreds_of_children_fit_a_page_with_their_trouble_s
         | {"usage": Usage(steps=1000, calls=1000, tokens=0, usd=None, seconds=1, estimated=False)}
     )
     out = io.StringIO()
-    show_run(
+    print_run(
         Screen(out), run, [Child(id=f"r/{n}", call="c1", status="ok" if n < 299 else "failed") for n in range(300)]
     )
     assert len(out.getvalue().splitlines()) < 100

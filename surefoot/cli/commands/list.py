@@ -1,0 +1,50 @@
+"""The `list` command."""
+
+from typing import Annotated, Literal
+
+from rich.cells import cell_len
+from typer import Option
+
+from surefoot.cli.options import AsJson, OfAgent
+from surefoot.cli.screen import stderr, stdout
+
+
+async def list_(
+    agent: OfAgent = None,
+    status: Annotated[
+        Literal["running", "needs_human", "ok", "stopped", "failed"] | None,
+        Option("--status", help="Only runs with this status."),
+    ] = None,
+    limit: Annotated[int, Option("--limit", metavar="N", min=1, help="At most this many.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List runs: open ones first, then the most recently closed."""
+    from surefoot.cli.asks import local_time
+    from surefoot.cli.report import COLOURS, report_unreadable
+    from surefoot.client.client import Client, internals
+
+    client = internals(await Client.connect())
+    with client.rpc_errors():
+        page = await client.listing.runs_page(agent=agent, status=status, limit=limit + 1)
+    found = page.items
+    runs, out, err = found[:limit], stdout(), stderr()
+    if as_json:
+        out.json([run.model_dump(mode="json") for run in runs])
+    elif not runs:
+        err.say("No runs match." if agent or status else "There are no runs yet.")
+    else:
+        header = ["RUN", "STATUS", "AGENT", "STARTED"]
+        rows = [header, *([run.id, run.status, run.agent, local_time(run.started_at)] for run in runs)]
+        widths = [max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)]
+        while len(widths) > 2 and sum(widths) + 24 > out.width:
+            widths.pop()
+        for row, goal in zip(rows, ["GOAL", *(run.goal for run in runs)], strict=True):
+            styles = ["dim"] * 5 if row is header else ["bold", COLOURS[row[1]], "", "dim", ""]
+            cells = [(row[at] + " " * (width - cell_len(row[at])), styles[at]) for at, width in enumerate(widths)]
+            if sum(widths) + 24 > out.width:
+                out.verbatim(cells[0], (row[1], styles[1]))
+            else:
+                out.truncated(*cells, rest=(goal, styles[-1]))
+    if len(found) > limit:
+        err.say(f"There are more than {limit}. Raise --limit to see them.")
+    report_unreadable(page.unreadable, others=len(found) > len(page.unreadable))

@@ -1,0 +1,61 @@
+"""Lets the person choose and confirm an ask, when the command line does not name one."""
+
+import contextlib
+from typing import Any
+
+from surefoot.cli import values
+from surefoot.cli.asks import print_ask, print_commands
+from surefoot.cli.keyboard import Keyboard, at_terminal
+from surefoot.cli.options import UsageError
+from surefoot.cli.screen import stderr
+from surefoot.client.client import Client
+from surefoot.client.views import Ask
+from surefoot.core.errors import SurefootError
+from surefoot.core.signals import SIGNALS, AskResponse
+
+_DECLINED = "Nothing was sent."
+
+
+async def select_ask(client: Client, run: str, signal: str) -> Ask:
+    """Print the open asks that the signal can answer. If there are several, the person picks one."""
+    view, screen, kind = await client.show(run), stderr(), SIGNALS[signal]
+    assert issubclass(kind, AskResponse)
+    fitting = [ask for ask in view.pending if ask.kind in kind.fits]
+    if not (fitting and at_terminal()):
+        for ask in view.pending:
+            print_ask(screen, ask, view.id)
+            print_commands(screen, ask)
+            screen.verbatim()
+        if at_terminal():
+            raise SurefootError(f"The run ({view.status}) has no open ask to {signal}.")
+        listed = ", ".join(ask.id for ask in view.pending) or f"none (the run is {view.status})"
+        raise UsageError(f"ASK is missing, and there is no terminal to confirm on. The open asks are: {listed}.")
+    if len(fitting) == 1:
+        print_ask(screen, fitting[0], view.id)
+        return fitting[0]
+    choices = {str(number): ask for number, ask in enumerate(fitting, 1)}
+    for number, ask in choices.items():
+        screen.verbatim((f"{number}. ", "bold"), end="")
+        print_ask(screen, ask, view.id)
+        screen.verbatim()
+    while (number := await read_line(f"Which one? [1-{len(fitting)}]")) not in choices:
+        pass
+    return choices[number]
+
+
+async def confirm_ask(ask: Ask, question: str, edits: dict[str, Any] | None = None) -> str:
+    """Return the ask's id if the person confirms. Otherwise raise an error."""
+    screen = stderr()
+    if edits:
+        screen.say(("With your edits:", "bold"), indent=2)
+        values.print_arguments(screen, ask.arguments | edits, indent=4)
+    if not await Keyboard(screen).confirm(question):
+        raise SurefootError(_DECLINED)
+    return ask.id
+
+
+async def read_line(prompt: str) -> str:
+    with contextlib.suppress(EOFError):
+        if line := await Keyboard(stderr()).line(prompt):
+            return line
+    raise SurefootError(_DECLINED)
