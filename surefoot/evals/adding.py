@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from surefoot.client.client import Client
+from surefoot.client.client import Client, internals
 from surefoot.core import entries as e
 from surefoot.core.base import Json
 from surefoot.core.errors import DefinitionError, SurefootError
@@ -20,10 +20,10 @@ from surefoot.runtime.agent_files.syntax import Source
 
 
 async def case_from(client: Client, run: str) -> dict[str, Json]:
-    with client._talking():
+    with internals(client).rpc_errors():
         readings = await read_family(client, run)
     own = readings[0]
-    seen, request = Observation(client._view(own), readings), own.state.request
+    seen, request = Observation(internals(client).view(own), readings), own.state.request
     if own.open and seen.status != "asleep":
         raise SurefootError(
             f"The run {run!r} has not ended, so it has no outcome to expect. Answer or cancel it first."

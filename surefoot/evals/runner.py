@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from surefoot.authoring.agent import check_model
 from surefoot.authoring.family import family_of
 from surefoot.client.client import Client
+from surefoot.client.client import internals
 from surefoot.core.errors import DefinitionError
 from surefoot.evals.agent_copy import SCRIPTED, model_name
 from surefoot.evals.case_worker import EvalOptions, environment
@@ -39,7 +40,7 @@ async def evaluate(
     check(suite, family_of(suite.agent))
     runs = [case for case in chosen(suite, cases, model) for _ in range(repeat)]
     planned = plan(suite, runs, faults, seed)
-    options = EvalOptions(suite, client._connection, model, timeout, seed, asyncio.Lock())
+    options = EvalOptions(suite, internals(client).connection, model, timeout, seed, asyncio.Lock())
     queue, trials = iter(enumerate(runs)), {}
 
     async def work() -> None:

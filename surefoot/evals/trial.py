@@ -12,6 +12,7 @@ from surefoot.activities.values.to_json import jsonable
 from surefoot.authoring.family import family_of, has_sources
 from surefoot.client.requests import checked_request
 from surefoot.client.views import Run
+from surefoot.client.client import internals
 from surefoot.core.base import format_call
 from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.evals.agent_copy import SCRIPTED, model_name, use_scripts
@@ -101,7 +102,7 @@ class TrialRunner:
         if self._suite.writes == "stub":
             given = jsonable(self._suite.stubs | self._case.stubs)
             fields["stubs"] = stubs_for([host.agent for host in worker.hosts]) | given
-        await worker.client._start(id, *checked_request(self._suite.agent, **fields))
+        await internals(worker.client).start(id, *checked_request(self._suite.agent, **fields))
         if id == self._id:
             self._trial.run = id
 
@@ -146,7 +147,7 @@ class TrialRunner:
             trial.problems.append(f"In an earlier run: {stuck}")
             return
         histories = await read_family(worker.client, self._id)
-        seen = Observation(worker.client._view(histories[0]), histories)
+        seen = Observation(internals(worker.client).view(histories[0]), histories)
         self._measure(worker, seen)
         trial.problems += forbidden(case.expect, seen)
         # After an injected fault, asking a person is safe, even if the case has no answer for the ask.
