@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from surefoot.client.audit import AuditRecord
     from surefoot.client.client import Client
     from surefoot.client.comparison import Comparison
-    from surefoot.client.parts import Child, Step
-    from surefoot.client.playback import Replay
+    from surefoot.client.details import Child, Step
     from surefoot.client.schedules import Schedule
+    from surefoot.client.step_replay import Replay
     from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary
     from surefoot.core.errors import DefinitionError, RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
     from surefoot.runtime.loading import load_agent
@@ -37,8 +37,8 @@ else:
             "client.audit": ["AuditRecord"],
             "client.client": ["Client"],
             "client.comparison": ["Comparison"],
-            "client.parts": ["Child", "Step"],
-            "client.playback": ["Replay"],
+            "client.details": ["Child", "Step"],
+            "client.step_replay": ["Replay"],
             "client.schedules": ["Schedule"],
             "client.views": ["Ask", "Effect", "Receipt", "Run", "RunSummary"],
             "core.errors": ["DefinitionError", "RunIdTaken", "RunNotFound", "SurefootError", "TemporalUnavailable"],

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from benchmarks import job
 from surefoot import NOT_HAPPENED, Agent, Budget, Client, tool
-from surefoot.cli import garbage, logs
+from surefoot.cli import gc_tuning, logs
 from surefoot.models import OpenAIChat
 
 
@@ -56,5 +56,5 @@ async def serving() -> AsyncIterator[job.Play]:
 
     with logs._to_stderr(logs.FULL):
         async with client.serving(agent):
-            garbage.settle_in()
+            gc_tuning.tune_for_serving()
             yield play

@@ -26,13 +26,13 @@ from surefoot.activities.tools import invocations
 from surefoot.activities.tools.validation import ValidationActivities
 from surefoot.authoring.agent import Agent
 from surefoot.authoring.family import family_of, with_source_tools
-from surefoot.client.notices import wait_for_notices
 from surefoot.client.visibility import indexed
 from surefoot.core.base import Record, build_schemas
 from surefoot.core.errors import SurefootError
 from surefoot.core.model import Model
 from surefoot.core.request import task_queue
 from surefoot.core.state import MutableRecord
+from surefoot.runtime.pending_notices import wait_for_notices
 from surefoot.runtime.telemetry.worker import interceptors
 from surefoot.storage.payloads import open_store_of
 from surefoot.storage.store import Store

@@ -10,6 +10,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowFailureError
 
 from surefoot import Agent, Budget, Policy, SurefootError, ToolContext, tool
+from surefoot.client.client import internals
 from surefoot.core.messages import JournalPage
 from surefoot.core.request import task_queue
 from surefoot.models import ModelError, Reply, Usage
@@ -356,7 +357,8 @@ async def test_replay_gives_the_very_journal_that_the_worker_has(harness):
 
 async def test_run_that_no_worker_serves_can_be_read(harness):
     run = await harness.client.start("nobody", "Hello")
-    assert (await harness.client._picked_up(run), (await harness.client.show(run)).goal) == (False, "Hello")
+    picked_up = await internals(harness.client).wait_for_pickup(run.id)
+    assert (picked_up, (await harness.client.show(run)).goal) == (False, "Hello")
     with pytest.raises(SurefootError, match="There is no run 'missing'"):
         await harness.client.show("missing")
 

@@ -6,7 +6,7 @@ import pytest
 
 from surefoot import Budget, SurefootError
 from surefoot.authoring.agent import spec_of
-from surefoot.client.replayer import journal_of
+from surefoot.client.replay import journal_of
 from surefoot.core import entries as e
 from surefoot.core import messages as m
 from surefoot.core.fold import fold

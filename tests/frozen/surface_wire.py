@@ -9,12 +9,14 @@ from types import SimpleNamespace
 from typing import Literal, get_args, get_origin
 from unittest import mock
 
+import typer
 from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.parser import text_string_to_metric_families
 
 from surefoot.activities.notify import channels, webhook
 from surefoot.cli import app
-from surefoot.client import audit, comparison, parts, playback, schedules, views
+from surefoot.client import audit, comparison, details, schedules, step_replay, views
+from surefoot.client.client import Client, internals
 from surefoot.core import entries, memory, messages, notices, request, signals
 from surefoot.evals import Suite
 from surefoot.evals.results import Result
@@ -32,14 +34,14 @@ ENTRY_TYPES = {kind.model_fields["type"].default for kind in get_args(get_args(e
 
 _PRINTED = {
     "show": views.Run,
-    "show --step": parts.Step,
+    "show --step": details.Step,
     "list": views.RunSummary,
     "pending": views.Ask,
     "audit": audit.AuditRecord,
     "send": views.Receipt,
     "schedule list": schedules.Schedule,
     "memory list": memory.Memory,
-    "replay": playback.Replay,
+    "replay": step_replay.Replay,
     "fork": comparison.Comparison,
     "eval": Result,
 }
@@ -74,9 +76,7 @@ def _is_an_ending(thing):
 
 
 def _root_command():
-    with mock.patch.object(app._Sections, "main", autospec=True) as main, mock.patch.object(app, "sys"):
-        app.invoke([])
-    return main.call_args.args[0]
+    return typer.main.get_command(app.build([name for section in app.SECTIONS.values() for name in section]))
 
 
 def _command(thing, command):
@@ -109,7 +109,7 @@ def _choices(annotation):
 
 
 def _routes():
-    document = build(mock.Mock(), mock.Mock()).openapi()
+    document = build(Client(mock.Mock()), mock.Mock()).openapi()
     for route in signin.router.routes:
         yield from ((f"route {method} {route.path}", "exists") for method in route.methods)
     for path, operations in document["paths"].items():
@@ -172,7 +172,8 @@ def _metrics():
             (family,) = each.describe()
             yield from _metric(family, each._labelnames)
     census = SimpleNamespace(runs={("a", "ok"): 1}, asks={("a", "approval"): (1, datetime.now(UTC))}, unknown={})
-    client = mock.Mock(_listing=mock.Mock(census=mock.AsyncMock(return_value=census)))
+    client = Client(mock.Mock())
+    internals(client).listing.census = mock.AsyncMock(return_value=census)
     with mock.patch.object(fleet, "count_workers", return_value={}):
         for family in text_string_to_metric_families(asyncio.run(fleet.exposition(client)).decode()):
             yield from _metric(family, family.samples[0].labels)

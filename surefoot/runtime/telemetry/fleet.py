@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from surefoot.client.client import Client
+from surefoot.client.client import Client, internals
 from surefoot.client.workers import count_workers
 from surefoot.core.entries import AskKind, Status
 
@@ -39,9 +39,9 @@ async def exposition(client: Client) -> bytes:
 
 
 async def _count(client: Client) -> bytes:
-    census = await client._listing.census()
+    census = await internals(client).listing.census()
     seen = {agent for agent, _ in (*census.runs, *census.asks)} | set(census.unknown)
-    serving = await count_workers(client._temporal, client._scope, seen)
+    serving = await count_workers(internals(client).temporal, internals(client).scope, seen)
     agents, now, registry = sorted(seen | set(serving)), datetime.now(UTC), CollectorRegistry()
 
     def gauge(name: str, description: str, *labels: str) -> Gauge:
