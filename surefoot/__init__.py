@@ -11,6 +11,7 @@ if (_checkout / "starter.py").is_file() and (_checkout / "workflows").is_dir():
     __path__.append(str(_checkout))
 
 if TYPE_CHECKING:
+    from surefoot.activities.agent.grounding import find_unsupported
     from surefoot.authoring.agent import Agent
     from surefoot.authoring.context import ToolContext
     from surefoot.authoring.outcomes import NOT_HAPPENED, NotYet, ToolError
@@ -24,11 +25,13 @@ if TYPE_CHECKING:
     from surefoot.client.step_replay import Replay
     from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary
     from surefoot.core.errors import DefinitionError, RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
+    from surefoot.environment.redaction import redact
     from surefoot.runtime.loading import load_agent
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
+            "activities.agent.grounding": ["find_unsupported"],
             "authoring.agent": ["Agent"],
             "authoring.context": ["ToolContext"],
             "authoring.outcomes": ["NOT_HAPPENED", "NotYet", "ToolError"],
@@ -42,6 +45,7 @@ else:
             "client.schedules": ["Schedule"],
             "client.views": ["Ask", "Effect", "Receipt", "Run", "RunSummary"],
             "core.errors": ["DefinitionError", "RunIdTaken", "RunNotFound", "SurefootError", "TemporalUnavailable"],
+            "environment.redaction": ["redact"],
             "runtime.loading": ["load_agent"],
         },
     )
@@ -72,6 +76,8 @@ __all__ = [
     "Tool",
     "ToolContext",
     "ToolError",
+    "find_unsupported",
     "load_agent",
+    "redact",
     "tool",
 ]

@@ -130,6 +130,11 @@ class Sources:
         return value
 
 
+def find_unsupported(text: str, sources: list[Json], derived: Iterable[tuple[str, str]] = ()) -> list[str]:
+    """The figures, ids and quotations of `text` that no source holds. `derived` has pairs of figure and formula."""
+    return Sources(sources).unsupported(text, [Derived(figure=figure, formula=formula) for figure, formula in derived])
+
+
 def _meanings(match: re.Match[str], *, exact: bool = False) -> Iterator[_Figure]:
     """The values that a number can mean. Pass `exact` for a source, where -5 also supports "a loss of 5"."""
     unit = match["unit"] or ""

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from surefoot.toolkits.command_tools import commands
     from surefoot.toolkits.email_tools import email
     from surefoot.toolkits.file_tools import files
+    from surefoot.toolkits.http_client import HttpClient, decode_text, proxy_for
+    from surefoot.toolkits.http_text import html_text
     from surefoot.toolkits.http_tools import http
     from surefoot.toolkits.mail_message import Attachment
     from surefoot.toolkits.mailer import Mailer, Sent
@@ -24,6 +26,8 @@ else:
             "command_tools": ["commands"],
             "email_tools": ["email"],
             "file_tools": ["files"],
+            "http_client": ["HttpClient", "decode_text", "proxy_for"],
+            "http_text": ["html_text"],
             "http_tools": ["http"],
             "mail_message": ["Attachment"],
             "mailer": ["Mailer", "Sent"],
@@ -33,4 +37,19 @@ else:
         },
     )
 
-__all__ = ["Attachment", "Mailer", "ReadOnlyDatabase", "Rows", "Sent", "commands", "email", "files", "http", "sql"]
+__all__ = [
+    "Attachment",
+    "HttpClient",
+    "Mailer",
+    "ReadOnlyDatabase",
+    "Rows",
+    "Sent",
+    "commands",
+    "decode_text",
+    "email",
+    "files",
+    "html_text",
+    "http",
+    "proxy_for",
+    "sql",
+]

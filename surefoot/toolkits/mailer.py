@@ -67,6 +67,11 @@ class Mailer:
         """False where messages only go to the outbox."""
         return self._server is not None
 
+    @staticmethod
+    def addresses(given: str | Sequence[str]) -> list[str]:
+        """The bare addresses that `send` would write to. An invalid address raises a `ToolError`."""
+        return addresses(given)
+
     def send(
         self,
         ctx: ToolContext,

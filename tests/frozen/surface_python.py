@@ -10,7 +10,7 @@ from inspect import Parameter
 
 from pydantic import BaseModel
 
-MODULES = ("", ".models", ".memory", ".mcp", ".toolkits", ".evals", ".testing", ".plugin")
+MODULES = ("", ".models", ".memory", ".mcp", ".toolkits", ".toolkits.tables", ".evals", ".testing", ".plugin")
 # Users are handed these, and do not import them.
 _HANDED = {
     "ctx.memory": "surefoot.authoring.remembering.UserMemory",
