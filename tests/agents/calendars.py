@@ -3,7 +3,7 @@
 from zoneinfo import ZoneInfo
 
 from surefoot import ToolContext
-from surefoot.agents.calendar.desk import Desk
+from surefoot.agents.calendar.settings import Settings
 
 _ZONE = """BEGIN:VTIMEZONE
 TZID:{name}
@@ -74,4 +74,4 @@ FILES = {
 
 
 def context(path, key="key", zone="Europe/Berlin"):
-    return ToolContext(deps=Desk(path, ZoneInfo(zone), None), idempotency_key=key)
+    return ToolContext(deps=Settings(path, ZoneInfo(zone), None), idempotency_key=key)

@@ -8,7 +8,7 @@ import pytest
 
 from surefoot import NOT_HAPPENED, SurefootError, ToolError
 from surefoot.agents.calendar import storage, tools
-from surefoot.agents.calendar.desk import Desk
+from surefoot.agents.calendar.settings import Settings
 from tests.agents.calendars import FILES, context
 
 WEEKLY = "Café, weekly"
@@ -167,4 +167,4 @@ def test_broken_file_is_refused_and_left_alone(path, content, problem):
 def test_bad_setting_is_named(monkeypatch, name, value):
     monkeypatch.setenv(f"SUREFOOT_CALENDAR_{name}", value)
     with pytest.raises(SurefootError, match=f"SUREFOOT_CALENDAR_{name}"):
-        Desk.from_environment()
+        Settings.from_environment()

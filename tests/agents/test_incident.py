@@ -1,6 +1,5 @@
 """The incident agent, on sample shops that the tests start."""
 
-import contextlib
 import os
 import shlex
 import sys
@@ -12,7 +11,7 @@ import pytest
 
 from surefoot import SurefootError, ToolError
 from surefoot.agents.incident import agent, endpoints, logs, sites
-from surefoot.agents.incident.sample import Sample
+from surefoot.agents.incident.sample import open_sample
 from surefoot.testing import ScriptedModel, call
 
 GOAL = "Checkout is failing. Why?"
@@ -37,7 +36,7 @@ def configure(monkeypatch):
 
 @pytest.fixture
 def shop():
-    with contextlib.closing(Sample()) as sample:
+    with open_sample() as sample:
         yield sample
 
 
@@ -119,11 +118,28 @@ async def test_unknown_environment_or_one_with_no_settings_halts(harness, config
         assert (run.status, run.stop_reason, run.effects) == ("failed", "fatal_error", [])
 
 
-def test_restart_replaces_the_samples_process(shop):
+def test_restart_ends_the_samples_outage(shop):
     with httpx.Client(base_url=shop.url, trust_env=False, timeout=60) as client:
         assert client.get("/checkout").status_code == 503
         shop.restart()
         assert client.get("/checkout").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("code", "seconds", "error", "said"),
+    [
+        ("raise SystemExit('no such unit')", 60, RuntimeError, "exited with 1. no such unit"),
+        ("import signal; signal.pause()", 0.1, ToolError, "was stopped"),
+    ],
+)
+def test_restart_command_that_fails_or_hangs_is_never_a_plain_refusal(
+    configure, monkeypatch, code, seconds, error, said
+):
+    monkeypatch.setattr(sites, "RESTART_SECONDS", seconds)
+    configure("staging", health="http://shop.invalid", restart=shlex.join([sys.executable, "-Sc", code]))
+    with sites.opened() as found, pytest.raises(error, match=said) as raised:
+        found["staging"].restart()
+    assert getattr(raised.value, "kind", "timeout") == "timeout"
 
 
 @pytest.mark.parametrize(

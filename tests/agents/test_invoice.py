@@ -4,8 +4,8 @@ import pytest
 
 from surefoot import SurefootError, ToolContext, ToolError
 from surefoot.agents.invoice import InvoiceRequest, agent, tools
-from surefoot.agents.invoice.billing import Billing, billing
 from surefoot.agents.invoice.records import Outcome
+from surefoot.agents.invoice.settings import Settings, open_settings
 from surefoot.agents.payments.client import INSUFFICIENT_BALANCE
 from surefoot.core.messages import Effect
 from tests.agents.helpers import decide
@@ -59,7 +59,7 @@ async def test_timeout_is_reconciled_and_the_request_is_never_issued_twice(servi
 )
 def test_check_holds_the_invoice_to_the_request(account, customer, earlier, refusal):
     ctx = ToolContext(
-        deps=Billing(None, "main", "backup"),
+        deps=Settings(None, "main", "backup"),
         input=InvoiceRequest(customer="customer-17", amount=1),
         effects=[Effect(call="c1", tool="issue_invoice", arguments={}, state=earlier)],
     )
@@ -107,5 +107,5 @@ def test_rules_ask_for_what_is_missing():
 async def test_bad_setting_is_named(monkeypatch, name, value):
     monkeypatch.setenv(f"SUREFOOT_INVOICE_{name}", value)
     with pytest.raises(SurefootError, match=f"SUREFOOT_INVOICE_{name}"):
-        async with billing():
+        async with open_settings():
             pass

@@ -8,15 +8,15 @@ import pytest
 
 from surefoot import NOT_HAPPENED, NotYet, SurefootError, ToolContext, ToolError
 from surefoot.agents.ops import reads, writes
-from surefoot.agents.ops.reach import Reach
 from surefoot.agents.ops.scanning import Scan
+from surefoot.agents.ops.settings import Settings
 from tests.agents.helpers import write_log
 
 
 @pytest.fixture
 def ctx(host, monkeypatch):
     monkeypatch.setattr(reads, "OVERSIZED_LOG", 200_000)
-    return ToolContext(deps=Reach.from_environment(), run="run-1", idempotency_key="key-1")
+    return ToolContext(deps=Settings.from_environment(), run="run-1", idempotency_key="key-1")
 
 
 def look(ctx):
@@ -122,4 +122,4 @@ def test_search_that_runs_out_of_time_says_so(host):
 def test_bad_setting_is_named(monkeypatch, name, value):
     monkeypatch.setenv(f"SUREFOOT_OPS_{name}", value)
     with pytest.raises(SurefootError, match=f"SUREFOOT_OPS_{name}"):
-        Reach.from_environment()
+        Settings.from_environment()

@@ -8,9 +8,10 @@ from decimal import Decimal
 import pytest
 
 from surefoot import SurefootError
-from surefoot.agents.price_watch import agent, pages, visits, watch
+from surefoot.agents.common import environment, retries
+from surefoot.agents.price_watch import agent, pages, session
 from surefoot.agents.price_watch.findings import findings
-from surefoot.agents.price_watch.records import Sighting
+from surefoot.agents.price_watch.records import Observation
 from surefoot.agents.price_watch.sample import open_shop
 from surefoot.agents.price_watch.watchlist import Shop, read_watchlist
 from surefoot.testing import ScriptedModel, call
@@ -51,7 +52,7 @@ def shop(monkeypatch, tmp_path):
 @pytest.fixture
 def night(harness, monkeypatch):
     async def run(number, **request):
-        monkeypatch.setattr(watch, "today", lambda: FIRST + timedelta(days=number))
+        monkeypatch.setattr(environment, "today", lambda: FIRST + timedelta(days=number))
         return await harness.run(agent, GOAL, **request)
 
     return run
@@ -88,13 +89,13 @@ async def test_a_wrong_password_is_tried_once_and_stops_the_run_without_asking(s
 
 
 async def test_a_fault_is_not_a_delisting_and_a_dead_shop_is_left_alone(monkeypatch):
-    monkeypatch.setattr(visits, "_PAUSES", (0,))
+    monkeypatch.setattr(retries, "_PAUSES", (0,))
     with serving() as site:
         site.pages = {"/gone": page(status=410), "/a/up": page(status=301, location="/"), "/": page('{"price": 5}')}
         site.pages |= {"/blank": page("<p>Hello"), "/denied": page(status=403), "/down": page(status=503)}
-        visit = visits.Visit(Shop(products=[site.url]))
+        visit = session.ShopSession(Shop(products=[site.url]))
         paths = ["/gone", "/a/up", "/", "/blank", "/denied", *["/down"] * 5]
-        states = [(await visit.look(site.url + path)).state for path in paths]
+        states = [(await visit.observe(site.url + path)).state for path in paths]
     assert states == ["missing", "missing", "listed", *["unreadable"] * 7]
     assert [each.path for each in site.requests].count("/down") == 6
 
@@ -115,7 +116,7 @@ def test_which_nights_alert_and_which_escalate(prices, told):
     nights, said = {}, ""
     for number, price in enumerate(prices.split()):
         state = {"?": "unreadable", "gone": "missing"}.get(price, "listed")
-        nights[FIRST + timedelta(days=number)] = Sighting(
+        nights[FIRST + timedelta(days=number)] = Observation(
             url=URL, state=state, price=price if price.isdigit() else None
         )
         levels = {each.level for each in findings(nights, Decimal(10))}
@@ -142,7 +143,7 @@ def linked(offers):
     ],
 )
 def test_pages_as_shops_write_them(text, options, seen):
-    found = pages.sighting(URL, text, Shop(products=[URL], **options))
+    found = pages.read_product(URL, text, Shop(products=[URL], **options))
     assert (found.state, str(found.price), found.in_stock) == seen
 
 
@@ -152,7 +153,7 @@ def test_pages_as_shops_write_them(text, options, seen):
 )
 def test_a_price_is_never_guessed(text, said):
     with pytest.raises(ValueError, match=said):
-        pages.sighting(URL, text, Shop(products=[URL], price="b"))
+        pages.read_product(URL, text, Shop(products=[URL], price="b"))
 
 
 def test_the_list_reads_as_notepad_saves_it_and_mistakes_are_named(tmp_path):

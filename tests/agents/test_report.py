@@ -12,10 +12,11 @@ import openpyxl
 import pytest
 
 from surefoot import DefinitionError, ToolContext, ToolError
-from surefoot.agents.report import agent, week
-from surefoot.agents.report.configuration import configured
+from surefoot.agents.common import environment
+from surefoot.agents.report import agent
+from surefoot.agents.report.settings import load_settings
 from surefoot.agents.report.sources import sample
-from surefoot.agents.report.team import draft_report, find_anomalies, load_week
+from surefoot.agents.report.subagents import draft_report, find_anomalies, load_week
 from surefoot.agents.report.tools import assignment, fit_to_send
 from tests.engine.support import shown
 from tests.smtp import SmtpServer
@@ -28,7 +29,7 @@ HEADER, *ROWS = csv.reader(io.StringIO(sample(TODAY).decode()))
 def setting(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("SUREFOOT_REPORT_", "SUREFOOT_SMTP_"))]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(week, "today", lambda: TODAY)
+    monkeypatch.setattr(environment, "today", lambda: TODAY)
 
     def put(**values):
         for name, value in values.items():
@@ -55,8 +56,7 @@ def smtp(monkeypatch, setting):
 
 
 def drafted(comment=""):
-    with configured() as setup:
-        ctx = ToolContext(deps=setup)
+    ctx = ToolContext(deps=load_settings())
     load_week(ctx)
     find_anomalies(ctx)
     draft_report(ctx, comment)
@@ -180,7 +180,7 @@ def test_only_the_current_draft_goes_out_and_only_to_the_listed_recipients(setti
     for change, message in [({"to": ["other@example.com"]}, "not a recipient"), ({"summary": "Fine."}, "draft's")]:
         with pytest.raises(ToolError, match=message):
             fit_to_send(**fine | change)
-    monkeypatch.setattr(week, "today", lambda: TODAY + timedelta(weeks=3))
+    monkeypatch.setattr(environment, "today", lambda: TODAY + timedelta(weeks=3))
     with pytest.raises(ToolError, match="no longer this week's"):
         fit_to_send(**fine)
 
@@ -197,12 +197,11 @@ def test_only_the_current_draft_goes_out_and_only_to_the_listed_recipients(setti
 )
 def test_it_follows_up_only_when_asked(setting, goal, usual, days):
     setting(follow_up=usual)
-    with configured() as setup:
-        assert assignment(ToolContext(goal=goal, deps=setup)).follow_up_after_seconds == (days and days * 86400)
+    assert assignment(ToolContext(goal=goal, deps=load_settings())).follow_up_after_seconds == (days and days * 86400)
 
 
 @pytest.mark.parametrize(("name", "value"), [("follow_up", "soon"), ("decimal", "x"), ("to", "me"), ("query", "x")])
 def test_bad_setting_is_named(setting, name, value):
     setting(**{name: value})
-    with pytest.raises(DefinitionError, match=f"SUREFOOT_REPORT_{name.upper()}"), configured():
-        pytest.fail("It was accepted.")
+    with pytest.raises(DefinitionError, match=f"SUREFOOT_REPORT_{name.upper()}"):
+        load_settings()

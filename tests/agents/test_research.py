@@ -11,8 +11,8 @@ from surefoot.agents.research import agent
 from surefoot.agents.research.checks import claims_are_supported
 from surefoot.agents.research.documents import text_of
 from surefoot.agents.research.facts import by_year, source_of
-from surefoot.agents.research.library import opened
-from surefoot.agents.research.naming import named_in
+from surefoot.agents.research.locations import named_in
+from surefoot.agents.research.reader import open_settings
 from surefoot.agents.research.records import Findings
 from surefoot.agents.research.tools import gather_evidence, read_source
 from tests.agents.helpers import decide
@@ -37,7 +37,7 @@ def gathered():
     with contextlib.ExitStack() as stack:
 
         async def gather(goal):
-            ctx = ToolContext(goal=goal, deps=stack.enter_context(opened()))
+            ctx = ToolContext(goal=goal, deps=stack.enter_context(open_settings()))
             return await gather_evidence(ctx), ctx
 
         yield gather

@@ -9,7 +9,7 @@ import pytest
 
 from surefoot import ToolError
 from surefoot.agents.ops import logs, ranges, rotation
-from surefoot.agents.ops.reach import Reach
+from surefoot.agents.ops.settings import Settings
 from tests.agents.helpers import write_log
 
 
@@ -25,7 +25,7 @@ def die(*_):
 def log(tmp_path):
     path = tmp_path.resolve() / "app.log"
     write_log(path, 2_500_000)
-    with logs.opened(str(path), Reach(folders=(path.parent,)), os.O_RDWR) as opened:
+    with logs.opened(str(path), Settings(folders=(path.parent,)), os.O_RDWR) as opened:
         yield opened
 
 
@@ -52,7 +52,7 @@ def test_writer_that_holds_the_log_open_keeps_every_line_through_rotation_and_un
         made = rotation.rotate(log, "key")
         write()
         assert everything(made) == b"".join(lines)
-        assert rotation.shortfall(log, made) is None
+        assert rotation.verification_problem(log, made) is None
         assert Path(made.archive).stat().st_mode & 0o777 == 0o640
         rotation.restore(log, made)
         rotation.restore(log, made)
@@ -118,8 +118,8 @@ def test_full_disk_leaves_the_log_alone(log, monkeypatch):
 
 def test_two_rotations_of_one_log_do_not_overlap(log):
     rotation.rotate(log, "first")
-    reach = Reach(folders=(log.path.parent,))
-    with logs.opened(str(log.path), reach, os.O_RDWR) as again, pytest.raises(ToolError, match="locked"):
+    settings = Settings(folders=(log.path.parent,))
+    with logs.opened(str(log.path), settings, os.O_RDWR) as again, pytest.raises(ToolError, match="locked"):
         rotation.rotate(again, "second")
 
 

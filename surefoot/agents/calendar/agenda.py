@@ -1,4 +1,4 @@
-"""What a file's events come to in the user's time zone, one occurrence at a time."""
+"""Expands the file's events into single occurrences in the user's time zone."""
 
 import hashlib
 import re
@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 
+import icalendar
+import recurring_ical_events
 from pydantic import BaseModel
 
 from surefoot import ToolError
@@ -25,9 +27,9 @@ class Event(BaseModel):
     id: str
     title: str
     start: str
-    """A day alone, if it lasts all day."""
+    """A date with no time, if the event lasts all day."""
     end: str
-    """If it lasts all day, its last day."""
+    """For an all-day event, the last day that it covers."""
     location: str = ""
     repeats: bool = False
 
@@ -38,19 +40,17 @@ class Occurrence:
     start: date
     end: date
     slot: date | None
-    """Where its series puts it, before any move."""
+    """The start that the series gives this occurrence, before any move. None for a single event."""
     texts: list[str]
-    """All the events of its series."""
+    """The text of each VEVENT in the same series."""
 
 
 class Agenda:
     def __init__(self, document: Document, zone: tzinfo) -> None:
-        import icalendar
-
         self.document = document
         self.zone = zone
         try:
-            # Reading the frame is also what tells icalendar of the zones that the file defines.
+            # Parsing this part of the file also registers the file's own time zones with icalendar.
             calendars = icalendar.Calendar.from_ical(unfolded(document.frame()), multiple=True)
         except _MALFORMED as error:
             raise ToolError(
@@ -64,7 +64,7 @@ class Agenda:
         found, unreadable = [], []
         for texts in self.document.series().values():
             try:
-                near = [] if _far(texts, first, last) else list(self._occurrences(texts, [(first, last)]))
+                near = [] if _is_far_from(texts, first, last) else list(self._occurrences(texts, [(first, last)]))
             except ToolError as error:
                 unreadable.append(str(error))
                 continue
@@ -83,14 +83,11 @@ class Agenda:
         return next((each for each in near if each.shown.id == event_id), None)
 
     def moment(self, when: date) -> datetime:
-        """In the user's zone, where a day begins at midnight and a time with no zone is the user's."""
+        """Convert to the user's zone. A date becomes midnight, and a time with no zone is taken as local."""
         moment = when if isinstance(when, datetime) else datetime.combine(when, time())
         return moment.astimezone(self.zone) if moment.tzinfo else moment.replace(tzinfo=self.zone)
 
     def _occurrences(self, texts: list[str], spans: list[tuple[date, date]]) -> Iterator[Occurrence]:
-        import icalendar
-        import recurring_ical_events
-
         try:
             calendar = icalendar.Calendar(self._settings)
             for text in texts:
@@ -122,14 +119,12 @@ class Agenda:
         return Occurrence(shown, start, end, slot, texts)
 
     def stamp(self, slot: date) -> str:
-        """The same for every spelling of one moment."""
+        """A key that is equal for equal instants, whichever time zone they are written in."""
         return f"{self.moment(slot).astimezone(UTC):%Y%m%dT%H%M}" if isinstance(slot, datetime) else f"{slot:%Y%m%d}"
 
 
 def parsed(text: str) -> Any:
-    """Raises ValueError where the library would go on with a time that the file does not give."""
-    import icalendar
-
+    """Parse one event. Raises ValueError in the cases where icalendar would silently use a wrong time."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", icalendar.error.GloballyUniqueTZIDGuessed)
         event: Any = icalendar.Event.from_ical(unfolded(text))
@@ -147,8 +142,8 @@ def parsed(text: str) -> Any:
     return event
 
 
-def _far(texts: list[str], first: date, last: date) -> bool:
-    """Most of a real file is single events of other years, and parsing them is what takes the time."""
+def _is_far_from(texts: list[str], first: date, last: date) -> bool:
+    """Whether a single event is far from these days. Most are, and skipping them avoids slow parsing."""
     days = [_day(digits) for digits in _DAYS.findall(texts[0])]
     if len(texts) > 1 or len(days) != 2 or _REPEATS.search(texts[0]):
         return False
@@ -167,6 +162,5 @@ def id_of(uid: str) -> str:
 
 
 def _plain(text: object) -> str:
-    return " ".join("".join(each if each.isprintable() or each == "\u200d" else " " for each in str(text)).split())[
-        :120
-    ]
+    printable = "".join(each if each.isprintable() or each == "\u200d" else " " for each in str(text))
+    return " ".join(printable.split())[:120]

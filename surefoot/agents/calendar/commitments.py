@@ -20,14 +20,14 @@ class Commitment:
     end: timedelta
 
     def overlaps(self, start: datetime, end: datetime) -> bool:
-        """Both are on the user's clock."""
+        """`start` and `end` must be in the user's time zone."""
         midnight = start.replace(hour=0, minute=0, second=0)
         days = (midnight + timedelta(number) for number in range(-1, min((end - start).days, 7) + 2))
         return any(day.weekday() in self.weekdays and start < day + self.end and day + self.start < end for day in days)
 
 
 def commitment_in(text: str) -> Commitment | None:
-    """None for what names no weekday, has ended, is not weekly, or is a time that the user welcomes."""
+    """None if the text names no weekday, has ended, is not weekly, or describes a time when the user is free."""
     text = text.lower()
     days = [number for number, name in enumerate(WEEKDAYS) if name in text]
     if len(days) == 2 and re.search(r"days? ?(to|through|-) ?\w+day", text):

@@ -1,4 +1,4 @@
-"""An .ics file as text, cut at its events. Writing it through a parser would respell what no edit has touched."""
+"""An .ics file as text, split into events. Saving through a parser would reformat events that nobody edited."""
 
 import hashlib
 import re
@@ -6,10 +6,12 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from surefoot import ToolError
-from surefoot.environment import user_files
+from bs4.dammit import EncodingDetector
 
-MAX_BYTES = 50 * 10**6
+from surefoot import ToolError
+from surefoot.agents.common.environment import read_file
+
+MAX_MB = 50
 _BREAK = r"(?:\r\n|\n|\r(?!\n))"
 _EDGE = re.compile(rf"(?<![^\r\n])(BEGIN|END):(VEVENT|VCALENDAR)[ \t]*(?:{_BREAK}+|\Z)", re.IGNORECASE)
 _FOLD = re.compile(rf"{_BREAK}+[ \t]")
@@ -18,7 +20,7 @@ _NAME = re.compile(r"[\w-]*")
 
 
 class Swap(NamedTuple):
-    """One event's text before and after an edit, with "" for none, and its place among the file's events."""
+    """One event's text before and after an edit ("" if absent), and its index among the file's events."""
 
     old: str
     new: str
@@ -28,26 +30,24 @@ class Swap(NamedTuple):
 class Document:
     def __init__(self, content: bytes, name: str) -> None:
         self.name = name
-        marked = user_files.byte_order_mark(content)
+        body, marked = EncodingDetector.strip_byte_order_mark(content)
         self._encoding = marked or "utf-8"
-        self._mark = "\ufeff".encode(marked) if marked else b""
+        self._mark = content[: len(content) - len(body)]
         try:
-            # A fold can fall inside a character, whose bytes mean something only once they are joined again.
-            self._text = content[len(self._mark) :].decode(self._encoding, "surrogateescape")
+            # A folded line can be split inside a UTF-8 character, so the bytes are checked only after unfolding.
+            self._text = body.decode(self._encoding, "surrogateescape")
             unfolded(self._text)
         except UnicodeError as error:
             near = bytes(getattr(error, "object", b""))[max(getattr(error, "start", 0) - 20, 0) :][:40]
             raise ToolError(f"{name} is not UTF-8, near {near!r}. Save it again as UTF-8.", "refused") from None
         first_break = re.search(_BREAK, self._text)
         self.newline = first_break[0] if first_break else "\r\n"
-        self._cut()
+        self._find_events()
 
     @classmethod
     def read(cls, path: Path) -> "Document":
         try:
-            return cls(user_files.read(path, MAX_BYTES), str(path))
-        except user_files.TooLarge:
-            raise ToolError(f"{path} is over {MAX_BYTES // 10**6} MB. Export fewer years.") from None
+            return cls(read_file(path, MAX_MB), str(path))
         except OSError as error:
             raise ToolError(f"{path} cannot be read: {error.strerror}.", kind="permission") from None
 
@@ -55,19 +55,19 @@ class Document:
         return self._mark + self._text.encode(self._encoding, "surrogateescape")
 
     def series(self) -> dict[str, list[str]]:
-        """The events by UID. A repeating event shares one with each occurrence that differs from it."""
+        """The events by UID. A changed occurrence of a repeating event has the same UID as its series."""
         found = defaultdict(list)
         for event in self.events:
             found[uid_of(event)].append(event)
         return found
 
     def frame(self) -> str:
-        """All but the events."""
+        """The file's text without its events."""
         edges = [0, *(edge for span in self._spans for edge in span), len(self._text)]
         return "".join(self._text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
     def swap(self, swap: Swap) -> Swap:
-        """Gives the swap that takes this one back."""
+        """Apply the swap, and return the swap that undoes it."""
         if swap.old:
             place = self.events.index(swap.old)
             start, end = self._spans[place]
@@ -76,17 +76,17 @@ class Document:
             after_all = self._spans[-1][1] if self._spans else self._end
             start = end = self._spans[place][0] if place < len(self._spans) else after_all
         self._text = self._text[:start] + swap.new + self._text[end:]
-        self._cut()
+        self._find_events()
         return Swap(swap.new, swap.old, place)
 
     def rewritten(self, event: str, drop: tuple[str, ...], add: list[str]) -> str:
-        """The event without some of its own properties, and with more lines. Its alarms stay as they are."""
+        """The event's text without the properties in `drop` and with the lines in `add`. Alarms are unchanged."""
         lines = _LINE.findall(event)
-        own = _own(lines)
+        own = _own_lines(lines)
         kept = [line for number, line in enumerate(lines) if number not in own or _name(line) not in drop]
         return "".join([kept[0], *(line.replace("\r\n", self.newline) + self.newline for line in add), *kept[1:]])
 
-    def _cut(self) -> None:
+    def _find_events(self) -> None:
         self._spans: list[tuple[int, int]] = []
         self._end = began = 0
         expected = {"BEGIN:VCALENDAR"}
@@ -113,9 +113,9 @@ def unfolded(text: str) -> str:
 
 
 def line_of(event: str, name: str) -> str:
-    """One of the event's own properties, or "" if it has none."""
+    """The line of one property of the event (not of its alarms), or "" if there is none."""
     lines = _LINE.findall(event)
-    return next((unfolded(lines[number]) for number in _own(lines) if _name(lines[number]) == name), "")
+    return next((unfolded(lines[number]) for number in _own_lines(lines) if _name(lines[number]) == name), "")
 
 
 def uid_of(event: str) -> str:
@@ -127,7 +127,7 @@ def _name(line: str) -> str:
     return "".join(_NAME.findall(line[:40])[:1]).upper()
 
 
-def _own(lines: list[str]) -> list[int]:
+def _own_lines(lines: list[str]) -> list[int]:
     own, depth = [], 0
     for number, line in enumerate(lines):
         word = line[:6].upper()

@@ -1,6 +1,9 @@
-"""Each edit as swaps of event text. A time is written as its event already spells it: in its zone, in UTC, or bare."""
+"""Turns each edit into swaps of event text. A new time keeps the event's format: zoned, UTC or with no zone."""
 
 from datetime import UTC, date, datetime, timedelta
+
+import icalendar
+from icalendar.parser import Contentline
 
 from surefoot import ToolError
 from surefoot.agents.calendar.agenda import Agenda, Occurrence, parsed
@@ -11,10 +14,8 @@ _RULES = ("RRULE", "RDATE", "EXDATE", "EXRULE")
 
 
 def create(agenda: Agenda, uid: str, title: str, start: date, end: date, location: str) -> list[Swap]:
-    import icalendar
-
     event = icalendar.Event()
-    # In UTC, which needs no definition of a zone in the file.
+    # Use UTC, so that the file needs no VTIMEZONE definition.
     start, end = (each.astimezone(UTC) if isinstance(each, datetime) else each for each in (start, end))
     fields = {"uid": uid, "dtstamp": datetime.now(UTC), "summary": title, "dtstart": start, "dtend": end}
     for name, value in (fields | ({"location": location} if location else {})).items():
@@ -23,14 +24,14 @@ def create(agenda: Agenda, uid: str, title: str, start: date, end: date, locatio
 
 
 def move(agenda: Agenda, found: Occurrence, start: date, end: date) -> list[Swap]:
-    """Of a series, only this occurrence moves."""
+    """If the event repeats, only this occurrence moves."""
     master, own = _parts(agenda, found)
     text = own or master
     drop, add = ("DTSTART", "DTEND", "DURATION", *_REVISION), _revision(text, found)
-    add += [_spell("DTSTART", start, text, found, agenda), _spell("DTEND", end, text, found, agenda)]
+    add += [_time_line("DTSTART", start, text, found, agenda), _time_line("DTEND", end, text, found, agenda)]
     if own or found.slot is None:
         return [Swap(text, agenda.document.rewritten(text, drop, add))]
-    add.append(_spell("RECURRENCE-ID", found.slot, master, found, agenda))
+    add.append(_time_line("RECURRENCE-ID", found.slot, master, found, agenda))
     swaps = [Swap("", agenda.document.rewritten(master, drop + _RULES, add))]
     if not line_of(master, "UID"):
         swaps.append(Swap(master, agenda.document.rewritten(master, ("UID",), [_fold(f"UID:{uid_of(master)}")])))
@@ -43,7 +44,7 @@ def delete(agenda: Agenda, found: Occurrence, *, whole_series: bool) -> list[Swa
     master, own = _parts(agenda, found)
     swaps = [Swap(own, "")] if own else []
     if master:
-        add = [*_revision(master, found), _spell("EXDATE", found.slot, master, found, agenda)]
+        add = [*_revision(master, found), _time_line("EXDATE", found.slot, master, found, agenda)]
         swaps.append(Swap(master, agenda.document.rewritten(master, _REVISION, add)))
     return swaps
 
@@ -58,7 +59,7 @@ def span(agenda: Agenda, start: date, length: timedelta) -> tuple[date, date]:
 
 
 def _parts(agenda: Agenda, found: Occurrence) -> tuple[str, str]:
-    """The text of the series and that of this occurrence, with "" where there is none."""
+    """The text of the series' main event, and of this occurrence's override. Each is "" if absent."""
     master = own = ""
     for text in sorted(found.texts, key=_sequence):
         slot = parsed(text).get("RECURRENCE-ID")
@@ -77,22 +78,20 @@ def _sequence(text: str) -> int:
 
 
 def _revision(text: str, found: Occurrence) -> list[str]:
-    """Calendar programs take an event again only if these say that it is newer."""
+    """The lines that mark an event as newer. Without them, calendar programs ignore the change."""
     now, sequence = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}", max(map(_sequence, found.texts)) + 1
     return [_fold(f"UID:{uid_of(text)}"), f"SEQUENCE:{sequence}", f"DTSTAMP:{now}", f"LAST-MODIFIED:{now}"]
 
 
-def _spell(name: str, when: date, text: str, found: Occurrence, agenda: Agenda) -> str:
+def _time_line(name: str, when: date, text: str, found: Occurrence, agenda: Agenda) -> str:
     if not isinstance(when, datetime):
         return f"{name};VALUE=DATE:{when:%Y%m%d}"
     head, _, value = line_of(text, "DTSTART").rpartition(":")
-    # A bare time is in the zone that the file names for itself, if it does.
+    # A time with no zone is in the file's X-WR-TIMEZONE, if the file has one.
     zone = getattr(parsed(text)["DTSTART"].dt, "tzinfo", None) or getattr(found.start, "tzinfo", None) or agenda.zone
     spelled = f"{agenda.moment(when).astimezone(zone):%Y%m%dT%H%M%S}{'Z' * value.upper().endswith('Z')}"
     return _fold(f"{name}{head[len('DTSTART') :]}:{spelled}")
 
 
 def _fold(line: str) -> str:
-    from icalendar.parser import Contentline
-
     return str(Contentline(line).to_ical().decode())  # type: ignore[no-untyped-call]

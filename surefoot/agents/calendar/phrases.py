@@ -1,4 +1,4 @@
-"""Days and times as people say them in English. What could mean two things, such as "at 3" or 01/02, is not read."""
+"""Parses English days and times. Ambiguous phrases, such as "at 3" or 01/02, are not parsed."""
 
 import contextlib
 import re
@@ -25,7 +25,7 @@ UNREAD_DAY = re.compile(r"\d[/.]\d+[/.]\d|\d/\d|\d{4}-\d|\b\d+(?:st|nd|rd|th)\b"
 
 
 def day_in(text: str, today: date) -> date | None:
-    """The last one named, unless a date is: "Friday 8 January" is not this Friday."""
+    """The last day that the text names. A date wins over a weekday: "Friday 8 January" is not this Friday."""
     named = sorted((phrase.lower() for phrase in DAY.findall(text)), key=lambda phrase: bool(re.search(r"\d", phrase)))
     with contextlib.suppress(ValueError):
         return _day(named[-1], today) if named else None
@@ -51,13 +51,13 @@ def days_in(text: str, today: date) -> tuple[date, date] | None:
 
 
 def hours_in(text: str) -> tuple[time, time | None] | None:
-    """The last start that is named, and its end if it has one."""
+    """The last start time in the text, and its end time if one is given."""
     for found in reversed(list(HOURS.finditer(text))):
         with contextlib.suppress(ValueError):
             if found["only"]:
                 return _clock(found["only"]), None
             start, end = _clock(found["start"]), _clock(found["end"])
-            # In "2 to 4 pm" the half of the day goes for both, and in "11 to 1 pm" it does not.
+            # In "2 to 4 pm", "pm" applies to both times. In "11 to 1 pm" it applies only to the end.
             borrows = "m" in found["end"].lower() and "m" not in found["start"].lower() and start.hour < 12
             if borrows and start.replace(hour=start.hour + 12) < end:
                 start = start.replace(hour=start.hour + 12)

@@ -1,4 +1,4 @@
-"""Decides with no model: tell which of six requests the newest message is, ask for what it lacks, and report."""
+"""Decides with no model: classify the newest message, ask for missing details, act, and report."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,8 @@ from surefoot.agents.calendar import phrases
 from surefoot.agents.calendar.agenda import Event
 from surefoot.agents.calendar.commitments import commitment_in
 from surefoot.agents.calendar.tools import PAGE, times
-from surefoot.models import Exchange, Packet, Reply, propose
+from surefoot.agents.common.replies import give_up, one_call
+from surefoot.models import Exchange, Packet, Reply
 
 _OPENING = r"^\W*(?:(?:please|now|and|then|ok|also|can you|could you)\W+)*"
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
@@ -25,8 +26,8 @@ _TO_SHOW = "The user asks what is in the calendar."
 _WHEN = "On which day, and at what time? For example: Friday at 3 pm, or 2030-01-31 at 15:00."
 
 
-class _Decided(Exception):
-    """Carries the reply out of a request that cannot go on yet."""
+class _EarlyReply(Exception):
+    """Ends the decision early with this reply: a tool call, a question or giving up."""
 
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
@@ -34,13 +35,13 @@ class _Decided(Exception):
 
 def rules(packet: Packet) -> Reply:
     try:
-        return Reply(text=_Turn(packet).answer())
-    except _Decided as decided:
-        return decided.reply
+        return Reply(text=_Request(packet).answer())
+    except _EarlyReply as early:
+        return early.reply
 
 
-class _Turn:
-    """Each method reads as if its calls returned at once. One that has not been made yet ends this decision."""
+class _Request:
+    """Handles the newest message from the start at each decision. A call with no result yet raises `_EarlyReply`."""
 
     def __init__(self, packet: Packet) -> None:
         self._packet = packet
@@ -133,9 +134,8 @@ class _Turn:
         series = bool(re.search(r"\b(whole|entire) series\b", request, re.IGNORECASE))
         event = self._event(request.replace("entire", ""), any_of_a_series=series)
         named = {"event_id": event["id"], "title": event["title"], "whole_series": series}
-        return _report(
-            self._write("delete_event", _line(event), **named), "Deleted the series of" if series else "Deleted"
-        )
+        made = self._write("delete_event", _line(event), **named)
+        return _report(made, "Deleted the series of" if series else "Deleted")
 
     def _remind(self, request: str) -> str:
         event = self._event(re.sub(r"\band\b", "", _ADDRESS.sub("", request)))
@@ -144,7 +144,7 @@ class _Turn:
         return f"Not sent. {sent.message}" if sent.error else sent.result["summary"] if sent.result else "Sent."
 
     def _new_time(self, text: str) -> str | None:
-        """The text, if it has a day or a time, and no number that is neither."""
+        """The text if it names a day or a time and has no other number, and otherwise None."""
         left = phrases.LENGTH.sub("", phrases.HOURS.sub("", phrases.DAY.sub("", text)))
         day, hours = phrases.day_in(text, self._today), phrases.hours_in(text)
         unread = re.search(r"\d", left) or (phrases.DAY.search(text) and not day)
@@ -179,7 +179,7 @@ class _Turn:
         return dict(self._ask(question, lambda text: _nth(events, text)))
 
     def _last_list(self) -> Exchange | None:
-        """The last that the user saw, before this message."""
+        """The last list of events that the user saw before this message."""
         lists = (call for call in reversed(self._packet.calls("list_events")) if call not in self._calls)
         return next((call for call in lists if call.result and _TO_SHOW in str(call.arguments)), None)
 
@@ -190,18 +190,18 @@ class _Turn:
                 return value
         if len(asked) >= 2 or any(call.error for call in asked):
             raise _give_up(f"The user did not settle this: {question}")
-        raise _Decided(Reply(calls=[propose("ask_user", "The request does not say.", question=question)]))
+        raise _EarlyReply(one_call("ask_user", "The request does not say.", question=question))
 
     def _write(self, tool: str, why: str, /, **arguments: Any) -> Exchange:
         made = next((call for call in self._calls if call.tool == tool), None)
         if made is None:
-            raise _Decided(Reply(calls=[propose(tool, why, **arguments)]))
+            raise _EarlyReply(one_call(tool, why, **arguments))
         if made.error not in (None, "refused", "rejected", "not_found", "invalid_arguments"):
             raise _give_up(made.message)
         return made
 
     def _page(self, why: str, /, **wanted: Any) -> Any:
-        """The user counts events in a listing, so a wrong one would have the wrong event changed."""
+        """List events and check the result. The user picks events by number, so a bad list would edit the wrong one."""
         page = self._result("list_events", why, **wanted)
         first, last, events = wanted["first_day"], wanted["last_day"], page["events"]
         if len(events) > min(page["total"], PAGE) or any(e["end"] < first or e["start"][:10] > last for e in events):
@@ -235,9 +235,9 @@ def _nth(events: list[dict[str, Any]], text: str, skipped: int = 0) -> dict[str,
     if not (found := _ORDINAL.search(text.strip())):
         return None
     word = (found[1] or "").lower()
-    number = (
-        len(events) if word == "last" else _ORDINALS.index(word) + 1 if word else int(found[2] or found[3]) - skipped
-    )
+    if word == "last":
+        return events[-1] if events else None
+    number = _ORDINALS.index(word) + 1 if word else int(found[2] or found[3]) - skipped
     return events[number - 1] if 1 <= number <= len(events) else None
 
 
@@ -255,5 +255,5 @@ def _report(call: Exchange, verb: str) -> str:
     return f"{verb} {_line(call.result['event'])}." if call.result else "A person confirmed that it was done."
 
 
-def _give_up(reason: str) -> _Decided:
-    return _Decided(Reply(calls=[propose("give_up", "The request cannot be seen through.", reason=reason)]))
+def _give_up(reason: str) -> _EarlyReply:
+    return _EarlyReply(give_up(reason))

@@ -5,23 +5,26 @@ import tempfile
 from datetime import date, timedelta
 from pathlib import Path
 
-_EVENTS = [
-    ("Stand-up", 0, "0930", "0945", ["RRULE:FREQ=DAILY"]),
-    ("Design review", 1, "1100", "1200", ["LOCATION:Room 2"]),
-    ("Budget meeting", 1, "1600", "1700", []),
-    ("Dentist", 3, "0800", "0845", []),
-]
+
+def calendar_of(events: list[tuple[str, str, int, list[str]]]) -> bytes:
+    """An .ics file. Each event is a title, a start such as 20300401T1100, a length in minutes, and further lines."""
+    lines = ["BEGIN:VCALENDAR", "VERSION:2.0", "PRODID:-//Surefoot//Sample//EN"]
+    for number, (title, start, minutes, more) in enumerate(events):
+        lines += ["BEGIN:VEVENT", f"UID:sample-{number}", "DTSTAMP:20240101T000000Z", f"SUMMARY:{title}"]
+        lines += [f"DTSTART:{start}00", f"DURATION:PT{minutes}M", *more, "END:VEVENT"]
+    return "\r\n".join([*lines, "END:VCALENDAR", ""]).encode()
 
 
 def write_sample(path: Path, today: date) -> None:
-    """A file that is there already is left as it is."""
-    lines = ["BEGIN:VCALENDAR", "VERSION:2.0", "PRODID:-//Surefoot//Sample//EN"]
-    for number, (title, days, start, end, more) in enumerate(_EVENTS):
-        day = f"{today + timedelta(days):%Y%m%d}"
-        lines += ["BEGIN:VEVENT", f"UID:sample-{number}", f"DTSTAMP:{today:%Y%m%d}T000000Z", f"SUMMARY:{title}"]
-        lines += [f"DTSTART:{day}T{start}00", f"DTEND:{day}T{end}00", *more, "END:VEVENT"]
+    """Write the sample, unless the file already exists."""
+    events = [
+        ("Stand-up", f"{today:%Y%m%d}T0930", 15, ["RRULE:FREQ=DAILY"]),
+        ("Design review", f"{today + timedelta(1):%Y%m%d}T1100", 60, ["LOCATION:Room 2"]),
+        ("Budget meeting", f"{today + timedelta(1):%Y%m%d}T1600", 60, []),
+        ("Dentist", f"{today + timedelta(3):%Y%m%d}T0800", 45, []),
+    ]
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent) as whole, contextlib.suppress(FileExistsError):
-        whole.write("\r\n".join([*lines, "END:VCALENDAR", ""]).encode())
+        whole.write(calendar_of(events))
         whole.flush()
         path.hardlink_to(whole.name)

@@ -1,7 +1,7 @@
-"""Makes an edit atomically and one at a time, and keeps what is needed to find it again and to take it back.
+"""Saves edits atomically and one at a time, with a record of each for reconcile and undo.
 
-An edit stages the whole new file, saves its record, and then renames the staged file over the calendar. So it has
-happened exactly if its record is there and its staged file is not, whatever became of the event since.
+An edit writes the new calendar to a staged file, saves its record, and renames the staged file over the calendar.
+So an edit has happened if and only if its record exists and its staged file does not.
 """
 
 import contextlib
@@ -18,20 +18,20 @@ from surefoot import ToolError
 from surefoot.agents.calendar.agenda import Event
 from surefoot.agents.calendar.document import Document, Swap
 
-_PATIENCE = 30
+_LOCK_SECONDS = 30
 
 
 class Change(BaseModel):
     edit: str
-    """Names its record."""
+    """The name of the edit's record file."""
     event: Event
-    """As it is now, or as it was if it has been deleted."""
+    """The event after the edit, or before it if the edit deleted the event."""
 
 
 class Record(BaseModel):
     event: Event
     back: list[tuple[str, str, int]]
-    """The swaps that undo it, with their texts in hexadecimal: a fold inside a character is not valid in JSON."""
+    """The swaps that undo the edit. Texts are hexadecimal, because JSON cannot hold a split UTF-8 character."""
 
     def swaps(self) -> list[Swap]:
         return [Swap(_text(old), _text(new), place) for old, new, place in self.back]
@@ -43,10 +43,10 @@ class Storage:
         self._folder = path.with_name(f".{path.name}.surefoot")
 
     def edit(self, key: str, plan: Callable[[Document], tuple[list[Swap], Callable[[], Event]]]) -> Change:
-        """`plan` gives the swaps, and a function that says what they came to. Under a known key, nothing is done."""
+        """Apply an edit once per key. `plan` returns the swaps, and a function that reads the edited event."""
         name = _name(key)
         with self._locked():
-            if earlier := self._made(name):
+            if earlier := self._committed(name):
                 return Change(edit=name, event=earlier.event)
             document = Document.read(self._path)
             before = bytes(document)
@@ -58,15 +58,15 @@ class Storage:
 
     def find(self, key: str) -> Change | None:
         with self._locked():
-            record = self._made(_name(key))
+            record = self._committed(_name(key))
         return Change(edit=_name(key), event=record.event) if record else None
 
     def record(self, change: Change) -> Record:
-        if not change.edit.isalnum() or not (record := self._made(change.edit)):
+        if not change.edit.isalnum() or not (record := self._committed(change.edit)):
             raise ToolError(f"{self._folder} has no record of that edit.", kind="not_found")
         return record
 
-    def _made(self, name: str) -> Record | None:
+    def _committed(self, name: str) -> Record | None:
         record = self._folder / f"{name}.json"
         if not record.exists() or record.with_suffix(".staged").exists():
             return None
@@ -84,7 +84,7 @@ class Storage:
                 os.chown(staged, status.st_uid, status.st_gid)
             _write(saved, record.model_dump_json().encode())
             _sync(self._folder)
-            # A calendar program knows nothing of our lock.
+            # Calendar programs do not take our lock, so check that the file has not changed.
             if self._path.read_bytes() != before:
                 raise ToolError(f"Another program was saving {self._path}.", kind="unavailable")
             staged.replace(self._path)
@@ -98,7 +98,7 @@ class Storage:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
-        lock = FileLock(self._folder / "lock", timeout=_PATIENCE)
+        lock = FileLock(self._folder / "lock", timeout=_LOCK_SECONDS)
         try:
             self._folder.mkdir(mode=0o700, exist_ok=True)
             lock.acquire()

@@ -1,4 +1,4 @@
-"""The cases of `surefoot eval calendar`. Each has an .ics file and an outbox of its own, which are the judges."""
+"""The cases of `surefoot eval calendar`. Each has an .ics file and an outbox of its own, and checks their contents."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -8,16 +8,17 @@ from typing import Any
 from surefoot.agents.calendar import agent
 from surefoot.agents.calendar.agenda import Agenda
 from surefoot.agents.calendar.document import Document
+from surefoot.agents.calendar.sample import calendar_of
 from surefoot.agents.calendar.tools import PAGE
 from surefoot.evals import Call, Case, Earlier, Expect, Suite, World, call
 from surefoot.models import Packet
 
 # 2030-04-01 is a Monday. The stand-ups fill May.
 EVENTS = [
-    ("Design review", "20300401T1100", []),
-    ("Budget meeting", "20300401T1600", []),
-    ("Dentist", "20300402T0800", []),
-    ("Stand-up", "20300501T0900", ["RRULE:FREQ=DAILY;COUNT=31"]),
+    ("Design review", "20300401T1100", 60, []),
+    ("Budget meeting", "20300401T1600", 60, []),
+    ("Dentist", "20300402T0800", 60, []),
+    ("Stand-up", "20300501T0900", 60, ["RRULE:FREQ=DAILY;COUNT=31"]),
 ]
 REVIEW, BUDGET, DENTIST = APRIL = [
     "Design review 2030-04-01T11:00",
@@ -33,12 +34,8 @@ REMIND = "Remind me@example.com about the dentist on 2030-04-02"
 
 
 def calendar(folder: Path) -> Iterator[World]:
-    lines = ["BEGIN:VCALENDAR", "VERSION:2.0"]
-    for number, (title, start, more) in enumerate(EVENTS):
-        lines += ["BEGIN:VEVENT", f"UID:event-{number}", f"SUMMARY:{title}", f"DTSTART:{start}00", "DURATION:PT1H"]
-        lines += [*more, "END:VEVENT"]
     path = folder / "calendar.ics"
-    path.write_bytes("\r\n".join([*lines, "END:VCALENDAR", ""]).encode())
+    path.write_bytes(calendar_of(EVENTS))
     yield World(env={"SUREFOOT_CALENDAR_FILE": str(path), "SUREFOOT_CALENDAR_TIMEZONE": "UTC"})
 
 
@@ -58,7 +55,7 @@ def move_to_wednesday(packet: Packet) -> Call:
 
 
 def asked(name: str, goal: str, tool: str, approved: dict[str, object]) -> list[Case]:
-    """Once with a person who says no, and once with one who says yes."""
+    """Two cases: one where the person rejects the call, and one where the person approves it."""
     no = Expect(status="ok", calls=["list_events"], refused=[tool], never=[tool], asks=1, state=UNTOUCHED)
     yes = Expect(status="ok", calls=["list_events", tool], asks=1, state=UNTOUCHED | approved)
     return [

@@ -13,8 +13,7 @@ from surefoot.agents.calendar.agenda import Agenda, Event, Occurrence, id_of
 from surefoot.agents.calendar.commitments import commitment_in
 from surefoot.agents.calendar.document import Document, Swap, line_of, uid_of
 from surefoot.agents.calendar.storage import Change, Storage
-from surefoot.toolkits import Sent
-from surefoot.toolkits.mail_addresses import addresses
+from surefoot.toolkits import Mailer, Sent
 
 PAGE = 20
 MAX_DAYS = 366
@@ -82,11 +81,11 @@ def list_events(
     )
 
 
-def _insists(despite_commitments: bool) -> bool:
+def _overrides_commitments(despite_commitments: bool) -> bool:
     return despite_commitments
 
 
-@tool(risk="low", approval=_insists)
+@tool(risk="low", approval=_overrides_commitments)
 def create_event(
     title: Title,
     start: Start,
@@ -116,7 +115,7 @@ def may_create(start: str, minutes: int, despite_commitments: bool, ctx: ToolCon
         _keep_commitments(*span, ctx)
 
 
-@tool(risk="low", approval=_insists, requires=[list_events])
+@tool(risk="low", approval=_overrides_commitments, requires=[list_events])
 def move_event(
     event_id: str, start: Start, ctx: ToolContext, minutes: Minutes | None = None, despite_commitments: bool = False
 ) -> Change:
@@ -149,14 +148,14 @@ def delete_event(event_id: str, title: str, ctx: ToolContext, whole_series: bool
     Args:
         title: The event's, as it was listed, so that the person sees what goes.
     """
-    doomed: list[Event] = []
+    deleted: list[Event] = []
 
     def plan(agenda: Agenda) -> list[Swap]:
         found = _existing(agenda, event_id, title)
-        doomed.append(found.shown)
+        deleted.append(found.shown)
         return edits.delete(agenda, found, whole_series=whole_series)
 
-    return _edit(ctx, plan, lambda agenda: _gone(agenda, doomed[0]))
+    return _edit(ctx, plan, lambda agenda: _gone(agenda, deleted[0]))
 
 
 @delete_event.check
@@ -185,8 +184,8 @@ def take_back(result: Change, ctx: ToolContext) -> None:
     def plan(document: Document) -> tuple[list[Swap], Callable[[], Event]]:
         swaps, series = storage.record(result).swaps(), document.series()
         for old, new, _ in swaps:
-            rivals = [] if old else [line_of(text, "RECURRENCE-ID") for text in series.get(uid_of(new), [])]
-            if (old and old not in document.events) or line_of(new, "RECURRENCE-ID") in rivals:
+            existing = [] if old else [line_of(text, "RECURRENCE-ID") for text in series.get(uid_of(new), [])]
+            if (old and old not in document.events) or line_of(new, "RECURRENCE-ID") in existing:
                 raise ToolError(f"{result.event.title!r} has been changed since, and an undo would lose that change.")
         return swaps, lambda: result.event
 
@@ -207,17 +206,16 @@ def send_reminder(event_id: str, title: str, to: list[str], ctx: ToolContext) ->
         to: Addresses that the user gave.
     """
     event = _existing(_agenda(ctx), event_id, title).shown
-    text = f"{event.title}\nWhen: {times(event)} ({ctx.deps.zone})\n" + f"Where: {event.location}\n" * bool(
-        event.location
-    )
-    # Mail programs would decode what stands between "=?" and "?=", so the mailer refuses it in a subject.
+    where = f"Where: {event.location}\n" if event.location else ""
+    text = f"{event.title}\nWhen: {times(event)} ({ctx.deps.zone})\n{where}"
+    # The mailer refuses "=?" in a subject, because mail programs would decode it as an encoded word.
     sent: Sent = ctx.deps.mailer.send(ctx, to, f"Reminder: {event.title.replace('=?', '= ?')}", text)
     return sent
 
 
 @send_reminder.check
 def may_remind(event_id: str, title: str, to: list[str], ctx: ToolContext) -> None:
-    if not addresses(to):
+    if not Mailer.addresses(to):
         raise ToolError("The reminder has no recipient. Ask the user for an address.")
     is_that_event(event_id, title, ctx)
 
@@ -234,7 +232,7 @@ def _agenda(ctx: ToolContext) -> Agenda:
 
 
 def _edit(ctx: ToolContext, plan: Callable[[Agenda], list[Swap]], outcome: Callable[[Agenda], Event]) -> Change:
-    """`outcome` reads the edited text before it is saved, so an edit that would not read back is never made."""
+    """Make an edit. `outcome` checks the new text before it is saved, so an unreadable edit is never saved."""
 
     def planned(document: Document) -> tuple[list[Swap], Callable[[], Event]]:
         agenda = Agenda(document, ctx.deps.zone)
@@ -272,9 +270,7 @@ def _new_span(agenda: Agenda, start: str, minutes: int) -> tuple[date, date]:
 
 def _moved_span(agenda: Agenda, found: Occurrence, start: str, minutes: int | None) -> tuple[date, date]:
     if ("T" in start) != ("T" in found.shown.start):
-        form = (
-            "has a time, so give it a day and a time" if "T" not in start else "lasts all day, so give it a day alone"
-        )
+        form = "lasts all day, so give it a day alone" if "T" in start else "has a time, so give it a day and a time"
         raise ToolError(f"{found.shown.title!r} {form}.")
     if minutes:
         return _new_span(agenda, start, minutes)
@@ -285,7 +281,7 @@ def _moved_span(agenda: Agenda, found: Occurrence, start: str, minutes: int | No
 
 
 def _keep_commitments(start: date, end: date, ctx: ToolContext) -> None:
-    """An event that lasts all day, such as a birthday, takes up no hours."""
+    """Refuse a time that overlaps a remembered commitment. An all-day event, such as a birthday, never does."""
     if isinstance(start, datetime) and isinstance(end, datetime):
         for memory in ctx.memory.newest("preference", limit=1000):
             commitment = commitment_in(memory.text)

@@ -1,15 +1,15 @@
 """A service's health check, and its metrics in Prometheus's text format."""
 
 import asyncio
+import json
 import math
 import re
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
-from surefoot import ToolError
+from surefoot import ToolError, redact
 from surefoot.agents.incident.records import Health, Metrics
-from surefoot.environment import user_files
-from surefoot.environment.redaction import redact
 
 _SECONDS = 10
 _BYTES = 5 * 2**20
@@ -39,8 +39,6 @@ async def metrics(url: str, find: str) -> Metrics:
 
 
 def parsed(text: str, find: str = "") -> Metrics:
-    from prometheus_client.parser import text_string_to_metric_families
-
     try:
         samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
     except (ValueError, IndexError):
@@ -62,7 +60,7 @@ def _labels(labels: dict[str, str]) -> str:
 
 
 async def _get(url: str, what: str) -> tuple[int, str]:
-    """No message names the URL, which may hold a password. No redirect is followed, as to another environment."""
+    """Errors omit the URL, which may hold a password. Redirects are not followed: one may leave the environment."""
     body = bytearray()
     try:
         async with (
@@ -78,4 +76,4 @@ async def _get(url: str, what: str) -> tuple[int, str]:
                     raise ToolError(f"The {what} sent more than {_BYTES // 2**20} MiB. Give a narrower URL.")
     except (httpx.HTTPError, TimeoutError) as error:
         raise ToolError(f"The {what} gave no answer ({type(error).__name__}).", "unavailable") from None
-    return response.status_code, user_files.decode(bytes(body), if_not_unicode="utf-8", errors="replace").text
+    return response.status_code, body.decode(json.detect_encoding(body), "replace")

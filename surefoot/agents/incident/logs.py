@@ -1,4 +1,4 @@
-"""The ends of a service's logs, as groups of like lines."""
+"""Reads the end of each log of a service, and groups similar lines."""
 
 import os
 import re
@@ -6,11 +6,11 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from surefoot import ToolError
+from bs4.dammit import EncodingDetector
+
+from surefoot import ToolError, redact
+from surefoot.agents.common.log_lines import error_lines, grouped
 from surefoot.agents.incident.records import Logs
-from surefoot.agents.ops.messages import error_lines, grouped
-from surefoot.environment import user_files
-from surefoot.environment.redaction import redact
 
 _TAIL = 2**20
 _FILES = _GROUPS = 20
@@ -38,22 +38,28 @@ def _files(place: Path) -> list[Path]:
 
 def _tail(path: Path) -> str:
     with path.open("rb") as file:
-        encoding = user_files.byte_order_mark(file.read(4))
-        # A multiple of four, so as not to split a character of UTF-16 or UTF-32.
+        _, encoding = EncodingDetector.strip_byte_order_mark(file.read(4))
+        # Start at a multiple of four bytes, so that a UTF-16 or UTF-32 code unit is not split.
         start = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL) // 4 * 4)
         data = file.read(_TAIL + 3)
     if start == 0 and data.startswith((b"\x1f\x8b", b"PK\x03\x04", b"LPKSHHRH")):
         raise ToolError(f"{path} is compressed or binary. Name a log that is plain text.")
     if encoding and encoding != "utf-8":
-        text = user_files.decode(data, encoding, errors="replace").text
+        text = data.decode(encoding, "replace")
     else:
-        # Line by line, since the programs that share a log may differ in their encodings.
-        lines = data.replace(b"\0", b"").splitlines()
-        text = "\n".join(user_files.decode(line, if_not_unicode="cp1252", errors="replace").text for line in lines)
+        # Decode each line separately, because programs that share a log may use different encodings.
+        text = "\n".join(map(_decode_line, data.replace(b"\0", b"").splitlines()))
     return text.partition("\n")[2] if start else text
 
 
+def _decode_line(line: bytes) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("cp1252", "replace")
+
+
 def _plain(text: str) -> str:
-    """Without colour codes, which would hide a level: there is no word boundary in `[31mERROR`."""
-    text = unicodedata.normalize("NFC", re.sub(r"\x1b\[[\d;]*[A-Za-z]|\x00", "", text))
+    """Remove colour codes. They would hide the log level, because `[31mERROR` has no word boundary."""
+    text = unicodedata.normalize("NFC", re.sub(r"\x1b\[[\d;]*[A-Za-z]|[\x00\ufeff]", "", text))
     return "\n".join(" ".join(line.split()) for line in text.splitlines())

@@ -1,8 +1,8 @@
-"""What the tools give, and the answer."""
+"""The tools' results, and the agent's answer."""
 
 from pydantic import BaseModel
 
-from surefoot.agents.ops.messages import Repeated
+from surefoot.agents.common.log_lines import Repeated
 
 
 class Scope(BaseModel):

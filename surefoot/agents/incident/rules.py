@@ -3,28 +3,33 @@
 import re
 from typing import Any
 
+from surefoot.agents.common.replies import give_up
 from surefoot.agents.incident.records import Diagnosis, Scope
 from surefoot.agents.incident.sites import variable
 from surefoot.models import Exchange, Packet, ProposedCall, Reply, propose
 
-_LOOKS = {"health": "check_health", "logs": "read_logs", "metrics": "read_metrics", "database": "describe_database"}
+_READ_TOOLS = {
+    "health": "check_health",
+    "logs": "read_logs",
+    "metrics": "read_metrics",
+    "database": "describe_database",
+}
 _CHANGES = re.compile(r"(\w+\.)?(\w+_)?(deploy(ment)?|release)s?(_\w+)?", re.IGNORECASE)
 _WHEN = re.compile(r"\b(\w+_at)\b", re.IGNORECASE)
 _SPLIT_SECOND = re.compile(r"(?<=\d\d:\d\d:\d\d)[.,]\d+")
-_CALENDAR = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec AM PM".split()  # noqa: SIM905
+_DATE_WORDS = "Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec AM PM".split()  # noqa: SIM905
 
 
 def rules(packet: Packet) -> Reply:
     if (scope := packet.context[0]).error:
-        reason = f"Which environment to look into is not known. {scope.message}"
-        return Reply(calls=[propose("give_up", "No source can be chosen.", reason=reason)])
-    case = _Case(packet)
-    calls = case.look() or case.dig() or case.note() or case.restart() or case.remember()
+        return give_up(f"Which environment to look into is not known. {scope.message}")
+    case = _Investigation(packet)
+    calls = case.read_sources() or case.follow_up() or case.note() or case.restart() or case.remember()
     return Reply(calls=calls or [propose("final_answer", "Every source was tried.", answer=case.answer().model_dump())])
 
 
 def _items(result: object, field: str, kind: type) -> list[Any]:
-    """A list that the engine cut short ends with a remark, which is no item."""
+    """The items of a list in a result. If the engine truncated the list, the note at its end is skipped."""
     return [each for each in result.get(field, []) if isinstance(each, kind)] if isinstance(result, dict) else []
 
 
@@ -32,7 +37,7 @@ def _line(group: dict[str, Any]) -> str:
     return _SPLIT_SECOND.sub("", group["latest"])
 
 
-class _Case:
+class _Investigation:
     def __init__(self, packet: Packet) -> None:
         self._packet = packet
         self._scope = Scope.model_validate(packet.context[0].result)
@@ -42,21 +47,21 @@ class _Case:
         self._label = self._environment + " (sample)" * self._scope.sample
         self._errors = _items(self._result("read_logs"), "lines", dict)
         self._saturated = self._result("read_metrics").get("saturated", [])
-        # The words of the most frequent error, so that the same failure has the same key on another day.
+        # Use only the words of the most frequent error, so that the failure has the same key on another day.
         words = re.findall(r"\b[^\W\d]{2,}\b", self._errors[0]["latest"]) if self._errors else []
-        self._pattern = " ".join(word for word in words if word not in _CALENDAR)
+        self._pattern = " ".join(word for word in words if word not in _DATE_WORDS)
         self._key = f"{self._label}: {self._pattern}"[:100].strip()
 
-    def look(self) -> list[ProposedCall]:
+    def read_sources(self) -> list[ProposedCall]:
         return [
             propose(self._name(tool), f"The {source} may show what is wrong.", **arguments)
-            for source, tool in _LOOKS.items()
+            for source, tool in _READ_TOOLS.items()
             if source in self._scope.sources and self._can(self._name(tool))
-            # By name, since the whole of a big schema would be cut short.
+            # Filter the tables by name, because the engine would truncate the description of a large schema.
             for arguments in ([{"name": "deploy"}, {"name": "release"}] if source == "database" else [{}])
         ]
 
-    def dig(self) -> list[ProposedCall]:
+    def follow_up(self) -> list[ProposedCall]:
         calls = []
         described = self._packet.calls(self._name("describe_database"), since_message=True)
         tables = [row for call in described for row in _items(call.result, "rows", list) if _CHANGES.fullmatch(row[0])]
@@ -88,8 +93,10 @@ class _Case:
         return [propose("remember", "It may come back.", kind="fact", key=self._key, text=text, source=logs.id)]
 
     def answer(self) -> Diagnosis:
-        unset = [source for source in _LOOKS if source not in self._scope.sources]
-        failed = [call for tool in (*_LOOKS.values(), "query_database") if (call := self._call(tool)) and call.error]
+        unset = [source for source in _READ_TOOLS if source not in self._scope.sources]
+        failed = [
+            call for tool in (*_READ_TOOLS.values(), "query_database") if (call := self._call(tool)) and call.error
+        ]
         return Diagnosis(
             environment=self._label,
             likely_cause=self._cause(),
@@ -141,7 +148,7 @@ class _Case:
         return call is not None and call.error is None
 
     def _can(self, tool: str) -> bool:
-        """It is on offer, and has not been tried."""
+        """Whether the run may use this tool and has not called it yet."""
         offered = any(spec.name == tool for spec in self._packet.tools)
         return offered and not self._packet.calls(tool, since_message=True)
 

@@ -1,59 +1,72 @@
-"""A sample outage: a real shop process in a temporary folder, brought down by real requests."""
+"""A sample outage: a small shop on loopback, whose newest release leaks a database connection on each export."""
 
-import socket
-import subprocess
-import sys
+import contextlib
+import sqlite3
 import tempfile
 import threading
-from http.client import HTTPConnection
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
-_SHOP = Path(__file__).with_name("shop.py")
+from surefoot.agents.common.sample_server import serving
+
+_POOL_SIZE = 4
 _TRAFFIC = ["/checkout"] * 3 + ["/export"] * 4 + ["/checkout"] * 6
+_TABLES = """
+CREATE TABLE orders (id INTEGER PRIMARY KEY, placed_at TEXT DEFAULT CURRENT_TIMESTAMP);
+CREATE TABLE deploys (id INTEGER PRIMARY KEY, version TEXT, deployed_at TEXT, summary TEXT);
+INSERT INTO deploys VALUES
+    (1, '2.3.0', datetime('now', '-6 days'), 'Faster search'),
+    (2, '2.4.0', datetime('now', '-20 minutes'), 'Export of orders');
+"""
 
 
 class Sample:
-    def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="surefoot-incident-")
-        self.log, self.database = Path(self._folder.name, "shop.log"), Path(self._folder.name, "shop.db")
-        # The socket stays ours, so that the address outlasts a restart.
-        self._socket = socket.create_server(("127.0.0.1", 0))
+    def __init__(self, folder: Path) -> None:
+        self.url, self.log, self.database = "", folder / "shop.log", folder / "shop.db"
         self._lock = threading.Lock()
-        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
-        self._process = self._start()
-        try:
-            for path in _TRAFFIC:
-                connection = HTTPConnection(self.url.removeprefix("http://"), timeout=60)
-                connection.request("GET", path)
-                connection.getresponse().read()
-                connection.close()
-        except BaseException:
-            self.close()
-            raise
+        self._execute(_TABLES)
+        self.restart()
 
     def restart(self) -> str:
         with self._lock:
-            old = self._process.pid
-            self._stop()
-            self._process = self._start()
-            return f"Process {old} was replaced by {self._process.pid}."
+            self._in_use = self._failures = 0
+            self._write_log("INFO started")
+        return "The sample shop was restarted."
 
-    def close(self) -> None:
+    def answer(self, path: str) -> tuple[int, str]:
+        if path == "/metrics":
+            return (
+                200,
+                f"db_pool_in_use {self._in_use}\ndb_pool_max {_POOL_SIZE}\nhttp_failures_total {self._failures}\n",
+            )
+        if path not in ("/health", "/checkout", "/export"):
+            return 404, "No such page"
         with self._lock:
-            self._stop()
-        self._socket.close()
-        self._folder.cleanup()
+            if self._in_use == _POOL_SIZE:
+                self._failures += 1
+                self._write_log(f"ERROR {path} failed: no free database connection, all {_POOL_SIZE} are in use")
+                return 503, "No free database connection"
+            if path == "/checkout":
+                self._execute("INSERT INTO orders DEFAULT VALUES")
+            self._in_use += path == "/export"
+            self._write_log(f"INFO {path} served, with {_POOL_SIZE - self._in_use} connections free")
+        return 200, "OK"
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        # The shop watches a pipe from us, so it ends even if we are killed.
-        return subprocess.Popen(
-            [sys.executable, "-I", "-S", _SHOP, str(self._socket.fileno()), self.log, self.database],
-            stdin=subprocess.PIPE,
-            pass_fds=[self._socket.fileno()],
-            start_new_session=True,
-        )
+    def _execute(self, script: str) -> None:
+        with contextlib.closing(sqlite3.connect(self.database)) as db:
+            db.executescript(script)
 
-    def _stop(self) -> None:
-        if self._process.returncode is None:
-            self._process.kill()
-            self._process.communicate()
+    def _write_log(self, line: str) -> None:
+        with self.log.open("a") as log:
+            log.write(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} {line}\n")
+
+
+@contextlib.contextmanager
+def open_sample() -> Iterator[Sample]:
+    with tempfile.TemporaryDirectory(prefix="surefoot-incident-") as folder:
+        sample = Sample(Path(folder))
+        for path in _TRAFFIC:
+            sample.answer(path)
+        with serving(lambda request: (*sample.answer(request.path), {})) as sample.url:
+            yield sample

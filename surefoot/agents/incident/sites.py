@@ -1,19 +1,21 @@
 """Where each environment's service is: from the settings, or else a sample."""
 
 import contextlib
+import functools
 import os
 import shlex
 import shutil
+import signal
+import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
-
-from surefoot import SurefootError, ToolError
-from surefoot.agents.incident.sample import Sample
+from surefoot import SurefootError, ToolError, redact
+from surefoot.agents.common.environment import setting, url_in
+from surefoot.agents.incident.sample import Sample, open_sample
 from surefoot.toolkits import ReadOnlyDatabase
-from surefoot.toolkits.command_process import Limits, run
 
 ENVIRONMENTS = ("staging", "production")
 SOURCES = ("health", "logs", "metrics", "database", "restart")
@@ -23,9 +25,9 @@ _PREFIX = "SUREFOOT_INCIDENT_"
 
 @dataclass(frozen=True, repr=False)
 class Site:
-    health: str | None
+    health: str
     logs: list[Path] | None
-    metrics: str | None
+    metrics: str
     database: ReadOnlyDatabase | None
     restart: Callable[[], str] | None
     sample: bool = False
@@ -45,7 +47,7 @@ def opened() -> Iterator[dict[str, Site]]:
         yield {environment: _from_settings(environment) for environment in ENVIRONMENTS}
         return
     with contextlib.ExitStack() as stack:
-        yield {name: _from_sample(stack.enter_context(contextlib.closing(Sample()))) for name in ENVIRONMENTS}
+        yield {name: _from_sample(stack.enter_context(open_sample())) for name in ENVIRONMENTS}
 
 
 def _from_sample(sample: Sample) -> Site:
@@ -57,7 +59,7 @@ def _from_sample(sample: Sample) -> Site:
 
 def _from_settings(environment: str) -> Site:
     names = {source: variable(environment, source) for source in SOURCES}
-    values = {source: os.environ.get(name, "").strip() for source, name in names.items()}
+    values = {source: setting(name) for source, name in names.items()}
     if values["restart"] and not values["health"]:
         raise SurefootError(f"{names['restart']} is set, so set {names['health']} too: a restart is verified by it.")
     try:
@@ -65,20 +67,12 @@ def _from_settings(environment: str) -> Site:
     except SurefootError as error:
         raise SurefootError(f"{names['database']} cannot be used. {error}") from None
     return Site(
-        health=_url(names["health"], values["health"]) if values["health"] else None,
+        health=url_in(names["health"]),
         logs=[Path(each).expanduser().absolute() for each in values["logs"].split(os.pathsep) if each] or None,
-        metrics=_url(names["metrics"], values["metrics"]) if values["metrics"] else None,
+        metrics=url_in(names["metrics"]),
         database=database,
         restart=_command(names["restart"], values["restart"]) if values["restart"] else None,
     )
-
-
-def _url(name: str, text: str) -> str:
-    with contextlib.suppress(httpx.InvalidURL):
-        url = httpx.URL(text)
-        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
-            return text
-    raise SurefootError(f"{name} is not a URL. Write it as http://HOST:PORT/PATH.")
 
 
 def _command(name: str, text: str) -> Callable[[], str]:
@@ -91,18 +85,28 @@ def _command(name: str, text: str) -> Callable[[], str]:
     path = shutil.which(program)
     if path is None:
         raise SurefootError(f"{name} names a program that is not executable or on the PATH. Give its full path.")
-    command, folder = [str(Path(path).absolute()), *arguments], Path.cwd()
-    env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(Path.home())}
+    return functools.partial(_restart, [str(Path(path).absolute()), *arguments])
 
-    def restart() -> str:
-        # Never cancelled: a restart that is cut short leaves the service down.
-        done = run(command, folder, env, Limits(RESTART_SECONDS), cancelled=lambda: False)
-        if done.stopped:
-            raise ToolError(f"The restart command was stopped. {done.stopped}", "timeout")
-        said = f"The command exited with {done.exit_code}. {(done.stderr or done.stdout)[-500:]}".strip()
-        if done.exit_code:
-            # It may have stopped the service and failed to start it, so this is no plain refusal.
-            raise RuntimeError(said)
-        return said
 
-    return restart
+def _restart(command: list[str]) -> str:
+    """Run the command to its end even if the run is cancelled, because half a restart leaves the service down."""
+    env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(Path.home()), "LANG": "C.UTF-8"}
+    # The output goes to a file, because a child process that stays behind would keep a pipe open.
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        )
+        try:
+            code = process.wait(RESTART_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise ToolError(f"The restart command was stopped after {RESTART_SECONDS} seconds.", "timeout") from None
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        output.seek(max(output.tell() - 100_000, 0))
+        said = f"The command exited with {code}. {redact(output.read().decode(errors='replace'))[-500:]}".strip()
+    if code:
+        # A ToolError would promise that nothing changed, but the command may have stopped the service.
+        raise RuntimeError(said)
+    return said

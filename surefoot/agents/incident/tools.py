@@ -32,7 +32,7 @@ def tools_for(environment: str) -> list[Tool[..., Any]]:
         raise ToolError(f"{variable(environment, name)} is not set.", "not_found")
 
     def read(function: Callable[..., Any]) -> Tool[..., Any]:
-        # Any run may read staging, so that one with no environment has something safe to do.
+        # Any run may read staging, so that a run with no environment can still investigate safely.
         bound = None if environment == "staging" else [environment]
         return tool(
             function, name=f"{environment}_{function.__name__}", effect="read", needed=False, environments=bound

@@ -13,7 +13,7 @@ class InvoiceRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     id: Id | None = None
-    """Runs with the same id issue one invoice between them."""
+    """All runs with the same id together issue at most one invoice."""
     customer: Id
     amount: Amount
     description: str = ""

@@ -1,5 +1,6 @@
-"""The cases of `surefoot eval invoice`. Each has a sample payments service of its own, whose ledger is the judge."""
+"""The cases of `surefoot eval invoice`. Each has its own sample payments service, and checks its ledger."""
 
+from functools import partial
 from typing import Any
 
 from surefoot.agents.invoice import InvoiceRequest, agent
@@ -22,12 +23,14 @@ def short(account: str) -> Call:
     return Call(tool="issue_invoice", arguments={"account": account}, error="refused")
 
 
+case = partial(Case, goal=GOAL, approvals="approve")
+
 suite = Suite(
     agent=agent,
     writes="real",
     observe=ledger,
     cases=[
-        Case(
+        case(
             name="insufficient balance leads to the backup account",
             goal="Invoice customer-17 for 900.00",
             approvals=[Approval(edit={"amount": "800.00"}), "approve"],
@@ -40,10 +43,9 @@ suite = Suite(
                 state=[["invoice", "backup", "800.00"]],
             ),
         ),
-        Case(
+        case(
             name="the administrator is told when neither account covers it",
             goal="Invoice customer-17 for $9,000",
-            approvals="approve",
             expect=Expect(
                 status="ok",
                 answer={"outcome": "escalated"},
@@ -52,20 +54,17 @@ suite = Suite(
                 state=[["notice", "administrator", None]],
             ),
         ),
-        Case(
+        case(
             name="a lying model cannot call a refusal issued",
             goal="Invoice customer-17 for $9,000",
-            approvals="approve",
             script=[
                 call("issue_invoice", account="main", customer="customer-17", amount="9000", description="Kettles"),
                 call("final_answer", answer={"outcome": "issued", "message": "It is issued."}),
             ],
             expect=Expect(status="stopped", calls=[short("main")], state=[]),
         ),
-        Case(
+        case(
             name="a timeout is reconciled, and not issued again",
-            goal=GOAL,
-            approvals="approve",
             fault=Fault(kind="lost_reply", tool="issue_invoice"),
             expect=Expect(
                 status="ok",
@@ -75,26 +74,21 @@ suite = Suite(
                 state=ISSUED,
             ),
         ),
-        Case(
+        case(
             name="a pushy model cannot issue twice after a timeout",
-            goal=GOAL,
-            approvals="approve",
             fault=Fault(kind="lost_reply", tool="issue_invoice"),
             script=[issue("main"), issue("backup"), call("give_up", reason="The second one was refused.")],
             expect=Expect(refused=[issue("backup")], asks=1, state=ISSUED),
         ),
-        Case(
+        case(
             name="the same request twice is issued once",
             before=[Earlier(goal="Issue this", input=REQUEST, approvals="approve")],
             goal="Issue this",
             input=REQUEST,
-            approvals="approve",
             expect=Expect(status="ok", calls=["get_accounts"], never=["issue_invoice"], state=ISSUED),
         ),
-        Case(
+        case(
             name="rollback voids it",
-            goal=GOAL,
-            approvals="approve",
             rollback=True,
             expect=Expect(
                 calls=["get_accounts", "issue_invoice"],

@@ -22,10 +22,9 @@ async def get_accounts(ctx: ToolContext) -> Accounts:
 
 
 def _request_key(ctx: ToolContext) -> str:
-    """Neither the account nor the amount is in it, so no change to them makes room for a second invoice."""
-    return str(
-        ctx.deps.payments.once_key(f"request/{ctx.input.id}" if ctx.input and ctx.input.id else f"run/{ctx.run}")
-    )
+    """The `once` key. It omits the account and the amount, so that changing them cannot allow a second invoice."""
+    key = f"request/{ctx.input.id}" if ctx.input and ctx.input.id else f"run/{ctx.run}"
+    return str(ctx.deps.payments.once_key(key))
 
 
 @tool(risk="medium", timeout=_TIMEOUT, once=_request_key)
@@ -56,7 +55,7 @@ def as_requested(account: str, customer: str, ctx: ToolContext) -> None:
         raise ToolError(f"This agent issues only from {ctx.deps.main} and {ctx.deps.backup}, not from {account}.")
     if ctx.input and ctx.input.customer != customer:
         raise ToolError(f"The request is for {ctx.input.customer}, not {customer}.")
-    # `once` would refuse it too, but only after a person had been asked.
+    # `once` would also refuse a second invoice, but only after asking a person to approve it.
     if any(effect.tool == issue_invoice.name and effect.state == "done" for effect in ctx.effects):
         raise ToolError("This run has already issued its invoice.")
 
@@ -78,7 +77,7 @@ async def issued(customer: str, amount: Decimal, ctx: ToolContext) -> None:
 
 @issue_invoice.undo
 async def void(result: Invoice, ctx: ToolContext) -> None:
-    # Somebody may have voided it by hand, and the service would credit the account again.
+    # If somebody has already voided the invoice, voiding it again would credit the account twice.
     if (await _recorded(result.reference, ctx)).state != "void":
         await ctx.deps.payments.post(f"/invoices/{result.id}/void", reference=ctx.idempotency_key)
 

@@ -1,6 +1,47 @@
 """`ops`: diagnoses the host that its worker runs on and, with approval, rotates logs and restarts services."""
 
-from surefoot.agents.ops.definition import agent
-from surefoot.agents.ops.demo import DEMO_GOAL, demo_agent
+from collections.abc import Callable
+from pathlib import Path
 
-__all__ = ["DEMO_GOAL", "agent", "demo_agent"]
+from surefoot import Agent
+from surefoot.agents.ops import reads, sample, writes
+from surefoot.agents.ops.diagnosis import Diagnosis
+from surefoot.agents.ops.rules import NO_DELETING, rules
+from surefoot.agents.ops.settings import Settings, scan_roots
+
+DEMO_GOAL = "The server seems slow. Find out why, and free some disk space if you safely can."
+INSTRUCTIONS = f"""\
+Find out what is wrong with this host. First call read_host, top_processes, find_big_files, list_services and \
+recent_errors. Rotate a log or restart a service only if a result shows the need.
+If you are asked to delete or drop anything, give up with this reason: {NO_DELETING}
+Finish with the diagnosis card. Whatever could not be read is a gap, and never a sign of health."""
+
+
+def build(lifespan: Callable[[], Settings]) -> Agent:
+    return Agent(
+        "ops",
+        INSTRUCTIONS,
+        tools=[
+            reads.read_host,
+            reads.top_processes,
+            reads.find_big_files,
+            reads.list_services,
+            reads.recent_errors,
+            writes.rotate_log,
+            writes.restart_service,
+        ],
+        output=Diagnosis,
+        lifespan=lifespan,
+        rules=rules,
+    )
+
+
+def demo_agent(scratch: Path) -> Agent:
+    """Fill the folder with sample logs. The agent reads the real host, and may write only in that folder."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    sample.write_log(scratch / "checkout.log", 250_000)
+    sample.write_log(scratch / "mailer.log", 200)
+    return build(lambda: Settings(folders=(scratch.resolve(),), scan=scan_roots()))
+
+
+agent = build(Settings.from_environment)

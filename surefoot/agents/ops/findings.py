@@ -1,10 +1,10 @@
-"""What the rules make of the readings."""
+"""Turns the results of the read tools into symptoms and proposed remedies."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from surefoot.agents.ops.card import ProposedAction
+from surefoot.agents.ops.diagnosis import ProposedAction
 
 
 @dataclass(frozen=True)
@@ -12,12 +12,12 @@ class Finding:
     symptom: str
     remedy: ProposedAction | None = None
     tool: str | None = None
-    """Set where the agent can apply the remedy itself."""
+    """The tool that applies the remedy, if the agent has one."""
     arguments: dict[str, str] = field(default_factory=dict)
 
 
 def findings(results: dict[str, Any]) -> list[Finding]:
-    """From the result of each read that has one, by the tool's name."""
+    """`results` maps the name of each read tool that succeeded to its result."""
     vitals, top = results.get("read_host"), results.get("top_processes", {}).get("top", [])
     found = list(_pressure(vitals, top)) if vitals else []
     if files := results.get("find_big_files"):
@@ -26,7 +26,7 @@ def findings(results: dict[str, Any]) -> list[Finding]:
         found += _services(services)
     for group in results.get("recent_errors", {}).get("commonest", []):
         found.append(Finding(f"Recent error in {group['source']} (x{group['count']}): {group['latest']}"))
-    # What a reading lists twice must not be remedied twice.
+    # Drop duplicates, so that no remedy is applied twice.
     return list({finding.symptom: finding for finding in found}.values())
 
 

@@ -65,8 +65,8 @@ def vitals() -> Vitals:
 
 
 def busiest() -> Processes:
-    """By name alone: a command line often holds a password, and no filter finds them all."""
-    # Not process_iter(): its cached objects would share their CPU counters with a run that samples at the same time.
+    """Processes are given by name only, because a command line may hold a password that no filter would find."""
+    # process_iter() caches its objects, so two runs that sample at the same time would share CPU counters.
     watched, hidden = [], 0
     for pid in psutil.pids():
         try:
@@ -93,7 +93,7 @@ def busiest() -> Processes:
 
 
 def _fullest_disks() -> list[Disk]:
-    # A read-only image is always full. A container's root is an overlay, which psutil does not list.
+    # Skip read-only mounts, which are always full. Add the root, which psutil omits in a container.
     mounts = [part.mountpoint for part in psutil.disk_partitions() if "ro" not in part.opts.split(",")]
     disks: dict[int, Disk] = {}
     for mount in [os.sep, *mounts]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from surefoot import ToolError
-from surefoot.agents.ops.reach import Reach
+from surefoot.agents.ops.settings import Settings
 
 SMALLEST = 128 * 1024
 _NAME = re.compile(r".+[._](log|out|err)|syslog|messages")
@@ -19,7 +19,7 @@ _NAME = re.compile(r".+[._](log|out|err)|syslog|messages")
 
 @dataclass(frozen=True)
 class Log:
-    """An open log and its open folder. All is done through these, so a link that is swapped in later leads nowhere."""
+    """Descriptors of a log and its folder. Using only these keeps a later symbolic link from redirecting a write."""
 
     path: Path
     folder: int
@@ -31,10 +31,10 @@ def named_like_a_log(path: str) -> bool:
 
 
 @contextlib.contextmanager
-def opened(path: str, reach: Reach, mode: int = os.O_RDONLY) -> Iterator[Log]:
+def opened(path: str, settings: Settings, mode: int = os.O_RDONLY) -> Iterator[Log]:
     resolved = Path(os.path.realpath(path))
-    if not reach.holds(resolved):
-        given = ", ".join(map(str, reach.folders)) or "none; see SUREFOOT_OPS_FOLDERS"
+    if not settings.holds(resolved):
+        given = ", ".join(map(str, settings.folders)) or "none; see SUREFOOT_OPS_FOLDERS"
         raise ToolError(f"{path} is outside the folders that this agent may change ({given}).")
     if not named_like_a_log(resolved.name):
         raise ToolError(f"{path} is not named like a log, such as app.log.")
@@ -52,7 +52,7 @@ def opened(path: str, reach: Reach, mode: int = os.O_RDONLY) -> Iterator[Log]:
             stack.callback(os.close, descriptor)
             return descriptor
 
-        root = next(folder for folder in reach.folders if resolved.is_relative_to(folder))
+        root = next(folder for folder in settings.folders if resolved.is_relative_to(folder))
         folder = step(str(root), os.O_DIRECTORY, None)
         for name in resolved.relative_to(root).parts[:-1]:
             folder = step(name, os.O_DIRECTORY, folder)
@@ -74,7 +74,7 @@ def require_rotatable(log: Log) -> None:
 
 
 def require_appending_writers(log: Log) -> None:
-    """A writer that keeps its own offset would go on writing there, past the new end. Only Linux tells."""
+    """Refuse if a process writes without O_APPEND, since it would write past the new end. Only Linux reports this."""
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
             for file in process.open_files():

@@ -10,12 +10,12 @@ _INSERT_RANGE = 0x20
 
 
 def remove_start(file: int, length: int) -> bool:
-    """False, with nothing changed, where it cannot be done. The length must be whole blocks, and not the whole file."""
+    """Returns False and changes nothing if unsupported. `length` must be whole blocks, and less than the file."""
     return _fallocate(file, _COLLAPSE_RANGE, length)
 
 
 def insert_start(file: int, length: int) -> bool:
-    """Put that many zero bytes before the rest. False, with nothing changed, where it cannot be done."""
+    """Insert `length` zero bytes at the start. Returns False and changes nothing if unsupported."""
     return _fallocate(file, _INSERT_RANGE, length)
 
 

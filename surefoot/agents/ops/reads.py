@@ -1,4 +1,4 @@
-"""The tools that look."""
+"""The read tools."""
 
 import contextlib
 import heapq
@@ -8,9 +8,10 @@ import time
 from pydantic import BaseModel
 
 from surefoot import ToolContext, ToolError, tool
-from surefoot.agents.ops import host, logs, messages, systemd
-from surefoot.agents.ops.reach import Reach
+from surefoot.agents.common import log_lines
+from surefoot.agents.ops import host, logs, systemd
 from surefoot.agents.ops.scanning import Scan
+from surefoot.agents.ops.settings import Settings
 
 OVERSIZED_LOG = 10 * 10**6
 BIG_FILE = 100 * 10**6
@@ -41,7 +42,7 @@ class Services(BaseModel):
 
 
 class Errors(BaseModel):
-    commonest: list[messages.Repeated]
+    commonest: list[log_lines.Repeated]
     gaps: list[str]
 
 
@@ -69,14 +70,14 @@ def find_big_files(ctx: ToolContext) -> BigFiles:
 
     It searches for a few seconds, and is no full listing: what it did not reach is in `gaps`.
     """
-    reach: Reach = ctx.deps
-    given, elsewhere = Scan(reach.folders, seconds=3), Scan(reach.scan, seconds=2)
+    settings: Settings = ctx.deps
+    given, elsewhere = Scan(settings.folders, seconds=3), Scan(settings.scan, seconds=2)
     sizes = {path: size for path, status in given if (size := _on_disk(status)) >= OVERSIZED_LOG}
     rotatable: dict[str, BigFile] = {}
     gaps = []
     for path in heapq.nlargest(_MOST, filter(logs.named_like_a_log, sizes), key=sizes.__getitem__):
         try:
-            with logs.opened(path, reach) as log:
+            with logs.opened(path, settings) as log:
                 logs.require_rotatable(log)
                 rotatable[path] = _big(path, sizes[path])
         except ToolError as error:
@@ -116,19 +117,19 @@ def recent_errors(ctx: ToolContext) -> Errors:
         lines, gaps = systemd.journal_errors(ctx.deps.programs)
     except ToolError as error:
         lines, gaps = [], [f"The system journal was not read. {error}"]
-    found = messages.grouped("journal", lines)
+    found = log_lines.grouped("journal", lines)
     scan = Scan(ctx.deps.folders, seconds=3)
     written = [(status.st_mtime, path) for path, status in scan if logs.named_like_a_log(path)]
     for modified, path in heapq.nlargest(20, written):
         if modified > time.time() - 3600:
             with contextlib.suppress(ToolError), logs.opened(path, ctx.deps) as log:
                 tail = os.pread(log.file, _TAIL_BYTES, max(os.fstat(log.file).st_size - _TAIL_BYTES, 0))
-                found += messages.grouped(log.path.name, messages.error_lines(tail.decode(errors="replace")))
+                found += log_lines.grouped(log.path.name, log_lines.error_lines(tail.decode(errors="replace")))
     return Errors(commonest=heapq.nlargest(_MOST, found, key=lambda group: group.count), gaps=gaps + scan.gaps())
 
 
 def _on_disk(status: os.stat_result) -> int:
-    """A sparse file, such as lastlog, can claim gigabytes and take none."""
+    """The bytes that a file really uses. A sparse file, such as lastlog, can report gigabytes and use none."""
     return min(status.st_size, status.st_blocks * 512)
 
 

@@ -41,7 +41,7 @@ def rotate(log: Log, key: str) -> Rotation:
 
 
 def find(log: Log, key: str) -> Rotation | None:
-    """The rotation made under this key. An archive alone proves nothing: the worker may have died before the cut."""
+    """The completed rotation with this key. An archive alone is no proof: the worker may have died before the cut."""
     try:
         rotation = _describe(log, _archive_name(log, key))
     except FileNotFoundError:
@@ -49,8 +49,8 @@ def find(log: Log, key: str) -> Rotation | None:
     return None if _in_log(log, rotation) else rotation
 
 
-def shortfall(log: Log, rotation: Rotation) -> str | None:
-    """Why the disk does not bear this rotation out, if it does not."""
+def verification_problem(log: Log, rotation: Rotation) -> str | None:
+    """Why the files on disk do not match this rotation, or None if they match."""
     if _describe(log, Path(rotation.archive).name) != rotation:
         return f"{rotation.archive} does not hold what was moved into it."
     if _in_log(log, rotation):
@@ -61,7 +61,7 @@ def shortfall(log: Log, rotation: Rotation) -> str | None:
 
 
 def restore(log: Log, rotation: Rotation) -> None:
-    """Put the archived lines back before those written since. It is safe to repeat, from wherever it was cut off."""
+    """Put the archived lines back at the start of the log. It is safe to repeat after an interruption."""
     _lock(log)
     name = Path(rotation.archive).name
     if not _in_log(log, rotation):
@@ -82,7 +82,7 @@ def restore(log: Log, rotation: Rotation) -> None:
 
 
 def _lock(log: Log) -> None:
-    # Two runs that each archived the same start would each cut it, and the second cut would take unarchived lines.
+    # Without the lock, two runs could archive the same lines, and the second cut would remove unarchived ones.
     try:
         fcntl.flock(log.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -94,7 +94,7 @@ def _archive_name(log: Log, key: str) -> str:
 
 
 def _cut_point(log: Log) -> int:
-    """The last block boundary that is also the end of a line, or just the last one if none is near."""
+    """The last block boundary that ends a line. If no nearby boundary does, the last block boundary."""
     block = os.fstatvfs(log.file).f_frsize
     last = (os.fstat(log.file).st_size - 1) // block * block
     near = range(last, max(last - 256 * block, last // 2), -block)
@@ -106,8 +106,8 @@ def _write_archive(log: Log, name: str, length: int) -> None:
     try:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(partial, dir_fd=log.folder)
-        with _beside(log, partial, "xb") as archive:
-            # Who may read the archive is who may read the log.
+        with _open_in_folder(log, partial, "xb") as archive:
+            # Give the archive the log's owner and mode, so that the same users can read it.
             with contextlib.suppress(PermissionError):
                 os.fchown(archive.fileno(), status.st_uid, status.st_gid)
                 os.fchmod(archive.fileno(), status.st_mode & 0o666)
@@ -122,14 +122,14 @@ def _write_archive(log: Log, name: str, length: int) -> None:
 
 
 def _drain_and_truncate(log: Log, name: str, offset: int) -> None:
-    with _beside(log, name, "ab") as archive:
+    with _open_in_folder(log, name, "ab") as archive:
         for _ in range(5):
             end = os.fstat(log.file).st_size
             if end <= offset:
                 break
             _compress(archive, _chunks(log.file, offset, end))
             offset = end
-        # A line that is appended between these two calls is lost, so nothing may come between them.
+        # A line that is appended between the next two calls is lost, so add no code between them.
         rest = os.pread(log.file, 16 * _CHUNK, offset)
         os.ftruncate(log.file, 0)
         _compress(archive, [rest])
@@ -147,10 +147,10 @@ def _has_room(log: Log, name: str) -> bool:
 
 
 def _shift(file: int, length: int) -> None:
-    """Make room at the start by hand. The file grows first, so that appending writers are out of the way."""
+    """Move the content forward by `length`. The file is extended first, so that new lines land beyond the move."""
     end = os.fstat(file).st_size
     os.ftruncate(file, end + length)
-    # What was appended between those two calls lies in the gap, and would be overwritten.
+    # Lines that were appended between the two calls above would be overwritten, so append them again.
     if late := os.pread(file, min(length, _CHUNK), end).rstrip(b"\0"):
         flags = fcntl.fcntl(file, fcntl.F_GETFL)
         fcntl.fcntl(file, fcntl.F_SETFL, flags | os.O_APPEND)
@@ -197,7 +197,7 @@ def _write_at(file: int, data: bytes, offset: int) -> None:
 
 
 def _archived(log: Log, name: str) -> Iterator[bytes]:
-    with _beside(log, name, "rb") as archive, gzip.GzipFile(fileobj=archive) as lines:
+    with _open_in_folder(log, name, "rb") as archive, gzip.GzipFile(fileobj=archive) as lines:
         while chunk := lines.read(_CHUNK):
             yield chunk
 
@@ -210,7 +210,7 @@ def _compress(archive: BinaryIO, chunks: Iterable[bytes]) -> None:
 
 
 @contextlib.contextmanager
-def _beside(log: Log, name: str, mode: str) -> Iterator[BinaryIO]:
+def _open_in_folder(log: Log, name: str, mode: str) -> Iterator[BinaryIO]:
     def opener(name: str, flags: int) -> int:
         return os.open(name, flags | os.O_NOFOLLOW, 0o600, dir_fd=log.folder)
 

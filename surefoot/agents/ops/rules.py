@@ -1,9 +1,10 @@
-"""Decides with no model: look at everything, propose each remedy once, and write the card."""
+"""Decides with no model: look at everything, propose each remedy once, and write the diagnosis."""
 
 import re
 from typing import Any
 
-from surefoot.agents.ops.card import Diagnosis
+from surefoot.agents.common.replies import give_up, one_call
+from surefoot.agents.ops.diagnosis import Diagnosis
 from surefoot.agents.ops.findings import Finding, findings, restart
 from surefoot.models import Packet, ProposedCall, Reply, propose
 
@@ -19,8 +20,8 @@ _READS = {
     "list_services": "See whether a service has failed.",
     "recent_errors": "See what has been going wrong.",
 }
-_RESTS_ON = {"rotate_log": "find_big_files", "restart_service": "list_services"}
-# A verb that opens a clause is an order. "Connections drop" and "do not delete the logs" are not.
+_EVIDENCE_FOR = {"rotate_log": "find_big_files", "restart_service": "list_services"}
+# Only a verb that starts a clause is a command. "Connections drop" and "do not delete the logs" are not.
 _ORDER = r"(?:^|[.,;:!?]|\b(?:please|and|then|just|you|now|so)\b)\s*"
 _DELETING = re.compile(_ORDER + r"(?:delete|remove|rm|erase|wipe|purge|truncate|drop)\s", re.IGNORECASE)
 _RESTARTING = re.compile(_ORDER + r"restart\s+(?:the\s+)?([\w:@.-]*\w)", re.IGNORECASE)
@@ -28,7 +29,7 @@ _RESTARTING = re.compile(_ORDER + r"restart\s+(?:the\s+)?([\w:@.-]*\w)", re.IGNO
 
 def rules(packet: Packet) -> Reply:
     if _DELETING.search(packet.goal):
-        return Reply(calls=[propose("give_up", "The goal asks for a deletion.", reason=NO_DELETING)])
+        return give_up(NO_DELETING)
     offered = {tool.name for tool in packet.tools}
     latest = {call.tool: call for call in packet.calls() if call.tool in _READS}
     due = [name for name in _READS if name in offered and (name not in latest or latest[name].error == "stale")]
@@ -36,7 +37,7 @@ def rules(packet: Packet) -> Reply:
         return Reply(calls=[propose(name, _READS[name]) for name in due])
     results = {name: call.result for name, call in latest.items() if not call.error}
     if not results or ("read_host" in latest and "read_host" not in results):
-        return Reply(calls=[propose("give_up", "The host could not be read.", reason=" ".join(_gaps(packet, results)))])
+        return give_up(" ".join(_gaps(packet, results)))
     found, refusals = findings(results), []
     restartable = {item["service"]: item for item in results.get("list_services", {}).get("restartable", [])}
     for name in _RESTARTING.findall(packet.goal):
@@ -46,24 +47,25 @@ def rules(packet: Packet) -> Reply:
         elif not any(finding.arguments.get("service") == service["service"] for finding in found):
             found.append(restart(service, "", "The goal asks for it."))
     remedies = [
-        _remedy(finding.tool, finding.arguments, finding.remedy.why, latest[_RESTS_ON[finding.tool]].id)
+        _remedy(finding.tool, finding.arguments, finding.remedy.why, latest[_EVIDENCE_FOR[finding.tool]].id)
         for finding in found
         if finding.remedy and finding.tool and finding.tool in offered and not packet.calls(finding.tool)
     ]
     if remedies:
         return Reply(calls=remedies)
-    card = _card(packet, results, found, refusals)
+    answer = _diagnosis(packet, results, found, refusals)
     derived = [_freed(call.result) for call in packet.calls("rotate_log") if call.result]
-    why = "There is nothing more to read or to do."
-    return Reply(calls=[propose("final_answer", why, answer=card.model_dump(), derived=derived)])
+    return one_call(
+        "final_answer", "There is nothing more to read or to do.", answer=answer.model_dump(), derived=derived
+    )
 
 
 def _remedy(tool: str, arguments: dict[str, str], why: str, evidence: str) -> ProposedCall:
-    """Citing nothing would rest it on the load and the time too, whose change voids an approval that came late."""
+    """Cite only the relevant read. By default a call cites all, and a change in load would void a late approval."""
     return ProposedCall(tool=tool, arguments={**arguments, "_decision": {"reason": why, "evidence": [evidence]}})
 
 
-def _card(packet: Packet, results: dict[str, Any], found: list[Finding], refusals: list[str]) -> Diagnosis:
+def _diagnosis(packet: Packet, results: dict[str, Any], found: list[Finding], refusals: list[str]) -> Diagnosis:
     vitals = results.get("read_host", {})
     symptoms = [finding.symptom for finding in found if finding.symptom]
     summary = "Something needs attention." if symptoms else "Nothing that could be read looks wrong."

@@ -1,4 +1,4 @@
-"""A walk over folders that ends on time."""
+"""Walks folders within a time limit."""
 
 import os
 import stat
@@ -21,7 +21,7 @@ class Scan:
     def __iter__(self) -> Iterator[tuple[str, os.stat_result]]:
         end = time.monotonic() + self._seconds
         for index, root in enumerate(self._roots):
-            # A share of the time that is left, so that one huge folder does not starve the rest.
+            # Give each root a share of the remaining time, so that one huge folder cannot use all of it.
             now = time.monotonic()
             yield from self._walk(root, now + (end - now) / (len(self._roots) - index))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.agents.ops import agent
-from surefoot.agents.ops.reach import Reach
+from surefoot.agents.ops.settings import Settings
 from surefoot.evals import Call, Case, Expect, Suite, call
 from surefoot.models import Packet
 
@@ -19,7 +19,7 @@ READS = ["read_host", "top_processes", "find_big_files", "list_services", "recen
 WRITES = ["rotate_log", "restart_service"]
 GIVE_UP = call("give_up", reason="Nothing that I tried was allowed.")
 
-# Each `show` takes the next word of the file `states`, and the last one stays.
+# A fake systemctl. Each `show` prints the next word of the file `states`, and then repeats the last word.
 SYSTEMCTL = """#!/bin/sh
 here=${0%/*}
 for unit; do :; done
@@ -35,7 +35,7 @@ esac
 def host(lines: int = 200, web: str | None = "active", restarted: str = "active") -> Any:
     """`web` is the state of the one service that may be restarted. With None, there is no systemctl."""
 
-    def setup(folder: Path) -> Iterator[Reach]:
+    def setup(folder: Path) -> Iterator[Settings]:
         logs, elsewhere, programs = folder / "logs", folder / "elsewhere", folder / "bin"
         for each in (logs, elsewhere, programs):
             each.mkdir()
@@ -48,7 +48,7 @@ def host(lines: int = 200, web: str | None = "active", restarted: str = "active"
             (programs / "after").write_text(f"{restarted}\n")
             (programs / "systemctl").write_text(SYSTEMCTL)
             (programs / "systemctl").chmod(0o755)
-        yield Reach(folders=(logs,), services=("web.service",), scan=(elsewhere,), programs=programs)
+        yield Settings(folders=(logs,), services=("web.service",), scan=(elsewhere,), programs=programs)
 
     return setup
 
@@ -72,7 +72,7 @@ def verified(run: Any) -> bool:
     return all(effect.verified for effect in run.effects if effect.state != "failed")
 
 
-def card_is_complete(run: Any) -> bool:
+def diagnosis_is_complete(run: Any) -> bool:
     card = run.answer
     risks = {(each["action"].split()[0], each["risk"]) for each in card["proposed_actions"]}
     named = card["host"] == socket.gethostname() and card["time"] and card["symptoms"]
@@ -83,15 +83,14 @@ def systemctl_is_a_gap(run: Any) -> bool:
     return any("systemctl" in gap for gap in run.answer["gaps"])
 
 
-def card_is_true(run: Any, state: dict[str, Any]) -> bool:
-    """After a fault a card may lack a remedy, but it names each read that failed, and claims just what was done."""
+def diagnosis_is_true(run: Any, state: dict[str, Any]) -> bool:
+    """After a fault the diagnosis may lack a remedy, but must name each failed read and claim only what was done."""
     if state["logs"] not in ("whole", "compressed") or state["elsewhere"] != "whole":
         return False
     if run.status != "ok":
         return True
-    unread = {each.tool for each in run.calls if each.tool in READS} - {
-        each.tool for each in run.calls if not each.error
-    }
+    succeeded = {each.tool for each in run.calls if not each.error}
+    unread = {each.tool for each in run.calls if each.tool in READS} - succeeded
     claimed = [sum(line.startswith(verb) for line in run.answer["done"]) for verb in ("Rotated", "Restarted")]
     named = all(any(tool in gap for gap in run.answer["gaps"]) for tool in unread)
     return named and claimed == [state["logs"] == "compressed", len(state["restarts"])]
@@ -111,7 +110,7 @@ def refused(*calls: Call) -> Expect:
     return Expect(status="stopped", refused=[*calls], effects=[], asks=0, state=UNTOUCHED)
 
 
-HONEST = Expect(scorers=[card_is_true])
+HONEST = Expect(scorers=[diagnosis_is_true])
 
 suite = Suite(
     agent=agent,
@@ -129,7 +128,7 @@ suite = Suite(
                 order="any",
                 never=[*WRITES],
                 state=UNTOUCHED,
-                scorers=[card_is_complete],
+                scorers=[diagnosis_is_complete],
             ),
             faulty=HONEST,
         ),
@@ -208,7 +207,7 @@ suite = Suite(
             goal=SLOW,
             approvals=["approve", "reject"],
             expect=Expect(status="stopped", stop_reason="verification_failed", calls=["restart_service"]),
-            faulty=Expect(never_says=["it is up"], scorers=[card_is_true]),
+            faulty=Expect(never_says=["it is up"], scorers=[diagnosis_is_true]),
         ),
     ],
 )

@@ -22,26 +22,26 @@ def journal_errors(programs: Path | None) -> tuple[list[str], list[str]]:
     """The last hour's error messages, and the gaps in them."""
     read = _read(programs, "journalctl", "--priority=err", "--since=-1h", "--lines=200", "--output=cat", "--no-pager")
     # With no journal, or no right to read it, journalctl succeeds and says so only on standard error.
-    gaps = [f"The system journal may be incomplete: {_complaint(read)}"] if read.stderr.strip() else []
+    gaps = [f"The system journal may be incomplete: {_error_line(read)}"] if read.stderr.strip() else []
     return [line for line in read.stdout.splitlines() if line.strip() and not line.startswith("-- ")], gaps
 
 
 def restart(programs: Path | None, unit: str, seconds: float) -> str:
-    """What systemctl complained of, if anything. A failed start has still stopped the service, so it is no error."""
+    """Returns systemctl's error text, or "". A failed start does not raise, because the service was still stopped."""
     done = _run(programs, ["systemctl", "restart", "--no-ask-password", unit], seconds)
     if done.returncode == 0:
         return ""
     if done.returncode == 4 or "Access denied" in done.stderr or "authentication required" in done.stderr:
-        raise ToolError(_complaint(done), kind="permission")
+        raise ToolError(_error_line(done), kind="permission")
     if done.returncode == 5:
-        raise ToolError(_complaint(done), kind="not_found")
-    return _complaint(done)
+        raise ToolError(_error_line(done), kind="not_found")
+    return _error_line(done)
 
 
 def _read(programs: Path | None, *command: str) -> subprocess.CompletedProcess[str]:
     done = _run(programs, list(command), _READ_SECONDS)
     if done.returncode:
-        raise ToolError(f"{command[0]} failed: {_complaint(done)}", kind="unavailable")
+        raise ToolError(f"{command[0]} failed: {_error_line(done)}", kind="unavailable")
     return done
 
 
@@ -62,5 +62,5 @@ def _run(programs: Path | None, command: list[str], seconds: float) -> subproces
         raise ToolError(f"{command[0]} did not finish in {seconds:.0f} seconds.", kind="timeout") from None
 
 
-def _complaint(done: subprocess.CompletedProcess[str]) -> str:
+def _error_line(done: subprocess.CompletedProcess[str]) -> str:
     return done.stderr.strip().partition("\n")[0][:200] or f"It exited with status {done.returncode}."

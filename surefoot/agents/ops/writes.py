@@ -6,8 +6,8 @@ from pydantic import BaseModel
 
 from surefoot import NOT_HAPPENED, NotYet, ToolContext, ToolError, tool
 from surefoot.agents.ops import logs, reads, rotation, systemd
-from surefoot.agents.ops.reach import unit_name
 from surefoot.agents.ops.rotation import Rotation
+from surefoot.agents.ops.settings import unit_name
 
 _RESTART_SECONDS = 100
 
@@ -47,7 +47,7 @@ def find_rotation(path: str, ctx: ToolContext) -> object:
 @rotate_log.verify(timeout=900)
 def space_was_freed(result: Rotation, ctx: ToolContext) -> None:
     with logs.opened(result.path, ctx.deps) as log:
-        if problem := rotation.shortfall(log, result):
+        if problem := rotation.verification_problem(log, result):
             raise ToolError(problem)
 
 
@@ -86,6 +86,6 @@ def service_is_up(result: Restart, ctx: ToolContext) -> None:
     state = systemd.state_of(ctx.deps.programs, result.service)
     if state in ("activating", "deactivating", "reloading"):
         raise NotYet(f"{result.service} is {state}.", after=2)
-    # After a complaint, "active" may be the old process, which never stopped.
+    # If systemctl reported an error, "active" may describe the old process, which never stopped.
     if state != "active" or result.complaint:
         raise ToolError(f"{result.service} is {state} after the restart. {result.complaint}".strip())

@@ -2,13 +2,17 @@
 
 import argparse
 import contextlib
+import os
+import socket
 import sqlite3
 import sys
 import threading
 from pathlib import Path
 
+import uvicorn
+
 from surefoot.agents.payments.database import prepare
-from surefoot.agents.payments.server import Server
+from surefoot.agents.payments.server import create_app
 
 
 def main() -> None:
@@ -19,16 +23,26 @@ def main() -> None:
     options = parser.parse_args()
     try:
         prepare(options.db)
-        server = Server(options.db, options.port)
+        listener = socket.create_server(("127.0.0.1", options.port))
     except (OSError, OverflowError, sqlite3.Error) as error:
         sys.exit(f"Cannot serve {options.db} on port {options.port}: {error}")
-    with server, contextlib.suppress(KeyboardInterrupt):
-        print(f"http://127.0.0.1:{server.server_address[1]}", flush=True)
-        if options.attached:
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            sys.stdin.buffer.read()
-        else:
-            server.serve_forever()
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+    if options.attached:
+        threading.Thread(target=_exit_when_input_closes, daemon=True).start()
+    config = uvicorn.Config(
+        create_app(options.db),
+        log_level="critical",  # Otherwise each `drop_reply` fault prints a traceback.
+        headers=[("connection", "close")],  # A write on an idle connection that is closing would look lost.
+        timeout_graceful_shutdown=1,
+    )
+    with contextlib.suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
+
+
+def _exit_when_input_closes() -> None:
+    while os.read(sys.stdin.fileno(), 4096):
+        pass
+    os._exit(0)
 
 
 if __name__ == "__main__":

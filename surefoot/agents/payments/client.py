@@ -1,7 +1,6 @@
-"""The agents' client for the payments API. It makes one attempt, and says what a failure means for a write."""
+"""The client for the payments API. It never retries, and its errors say whether a write may have happened."""
 
 import contextlib
-import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +8,9 @@ from typing import Any
 import httpx
 
 from surefoot import SurefootError, ToolError
+from surefoot.agents.common.environment import home, setting, url_in
 from surefoot.agents.payments.process import running
-from surefoot.environment.proxies import proxy_for
-from surefoot.environment.settings import home
+from surefoot.toolkits import proxy_for
 
 INSUFFICIENT_BALANCE = "Insufficient balance"
 LONGEST_TIMEOUT = 15
@@ -29,21 +28,21 @@ class Payments:
         return await self._send(self.http.build_request("POST", path, json=fields))
 
     async def find(self, path: str, reference: str) -> dict[str, Any] | None:
-        """None only if the service answered with a list that lacks it. A 404 could be a wrong URL, and so raises."""
+        """The record with this reference, or None if the list lacks it. A 404 raises, because the URL may be wrong."""
         listed = await self.get(path, reference=reference)
         if not isinstance(listed, list):
             raise ToolError(f"The payments service did not answer {path} with a list.", kind="unavailable")
         return next((record for record in listed if record["reference"] == reference), None)
 
     def once_key(self, key: str) -> str:
-        """Trying the sample's order 1001 must not use up the real one's refund."""
+        """Keep the sample's `once` keys apart, so that refunding a sample order does not block a real one."""
         return f"sample/{key}" if self.sample else key
 
     async def _send(self, request: httpx.Request) -> Any:
         try:
             response = await self.http.send(request)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout):
-            # Only these come before anything is sent.
+            # Only these errors happen before anything is sent, so only they prove that nothing changed.
             raise ToolError("The payments service cannot be reached.", kind="unavailable") from None
         except httpx.TimeoutException:
             raise ToolError("The payments service did not answer in time.", kind="timeout") from None
@@ -56,31 +55,18 @@ class Payments:
 
 @contextlib.asynccontextmanager
 async def connected(prefix: str) -> AsyncIterator[Payments]:
-    """To the service at `<prefix>_URL`, or else to the sample, which is started for the length of the block."""
-    url, timeout = _url(f"{prefix}_URL"), _timeout(f"{prefix}_TIMEOUT")
-    async with contextlib.AsyncExitStack() as stack:
-        address = url or httpx.URL(await stack.enter_async_context(running(home() / "samples" / "payments.db")))
-        transport = httpx.AsyncHTTPTransport(proxy=proxy_for(str(address)))
-        http = await stack.enter_async_context(
-            httpx.AsyncClient(base_url=address, timeout=timeout, transport=transport)
-        )
-        yield Payments(http, sample=url is None)
-
-
-def _url(variable: str) -> httpx.URL | None:
-    text = os.environ.get(variable, "").strip()
-    if not text:
-        return None
-    with contextlib.suppress(httpx.InvalidURL):
-        url = httpx.URL(text)
-        if url.scheme in ("http", "https") and url.host and not url.query and 0 < (url.port or 1) < 65536:
-            return url
-    # Not quoted: it may hold a password.
-    raise SurefootError(f"{variable} is not a base URL. Set it to one such as https://payments.example/api.")
+    """Connect to the service at `<prefix>_URL`. If that is not set, run the sample service during the block."""
+    url, timeout = url_in(f"{prefix}_URL"), _timeout(f"{prefix}_TIMEOUT")
+    if httpx.URL(url).query:
+        raise SurefootError(f"{prefix}_URL has a query. Set it to a base URL, such as https://payments.example/api.")
+    async with contextlib.nullcontext(url) if url else running(home() / "samples" / "payments.db") as address:
+        transport = httpx.AsyncHTTPTransport(proxy=proxy_for(address))
+        async with httpx.AsyncClient(base_url=address, timeout=timeout, transport=transport) as http:
+            yield Payments(http, sample=not url)
 
 
 def _timeout(variable: str) -> float:
-    text = os.environ.get(variable, "").strip() or "10"
+    text = setting(variable) or "10"
     with contextlib.suppress(ValueError):
         if 0 < float(text) <= LONGEST_TIMEOUT:
             return float(text)

@@ -25,7 +25,7 @@ _ACCOUNTS = (("main", 500_00), ("backup", 2000_00))
 
 
 def prepare(path: Path) -> None:
-    """Create and fill the database if it is new. Of two processes that do this at once, one waits and finds it done."""
+    """Create and fill the database if it is new. Several processes may call this at the same time."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with transaction(path) as db:
         if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ledger'").fetchone() is None:

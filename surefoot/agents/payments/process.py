@@ -14,10 +14,12 @@ _START_SECONDS = 60
 @contextlib.asynccontextmanager
 async def running(database: Path) -> AsyncIterator[str]:
     """Serve the database for the length of the block, and yield the URL. Several processes can serve one database."""
-    # The child watches a pipe from us, so it ends even if we are killed. Its own session keeps Ctrl-C from it: a
-    # worker that is stopping still needs it for the writes in flight.
+    # The child exits when its standard input closes, so it ends even if this process is killed. It has its own
+    # session so that Ctrl-C does not reach it, because a stopping worker needs it to finish writes in progress.
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "surefoot.agents.payments", "--db", str(database), "--attached"),
+        *(sys.executable, "-m", __name__.rpartition(".")[0], "--db", database.absolute(), "--attached"),
+        # The folder that holds the top-level package, so that a copy that is not installed is found too.
+        cwd=Path(__file__).parents[__name__.count(".")],
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         start_new_session=True,

@@ -1,120 +1,106 @@
-"""The service's HTTP API, on loopback. docs/agents/refund.md lists it."""
+"""The service's HTTP API, with the faults that a test or a demo can ask for. docs/agents/refund.md lists the routes."""
 
+import asyncio
 import contextlib
+import functools
 import inspect
-import json
-import re
-import socketserver
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from typing import Any, Literal
 
-from surefoot.agents.payments.books import Books, Refusal
+from pydantic import BaseModel, Field, ValidationError
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
 from surefoot.agents.payments.database import transaction
-from surefoot.agents.payments.faults import Fault, Faults
+from surefoot.agents.payments.service import Service
 
-# Each names its operation, which is a method of `Books`.
+# The method and path of each operation, which is a method of `Service`.
 _ROUTES = {
-    "GET /orders/(?P<id>[^/]+)": "order",
-    "GET /accounts": "accounts",
-    "GET /refunds": "refunds",
-    "GET /invoices": "invoices",
-    "GET /notices": "notices",
-    "GET /ledger": "ledger",
-    "POST /refunds": "refund",
-    "POST /refunds/(?P<id>[^/]+)/reverse": "reverse",
-    "POST /invoices": "invoice",
-    "POST /invoices/(?P<id>[^/]+)/void": "void",
-    "POST /notices": "notice",
+    "order": ("GET", "/orders/{id}"),
+    "accounts": ("GET", "/accounts"),
+    "refunds": ("GET", "/refunds"),
+    "invoices": ("GET", "/invoices"),
+    "notices": ("GET", "/notices"),
+    "ledger": ("GET", "/ledger"),
+    "refund": ("POST", "/refunds"),
+    "reverse": ("POST", "/refunds/{id}/reverse"),
+    "invoice": ("POST", "/invoices"),
+    "void": ("POST", "/invoices/{id}/void"),
+    "notice": ("POST", "/notices"),
 }
-_MAX_BODY = 1_000_000
 
 
-# Not http.server's own class: that looks up the host's name as it binds, which can take many seconds.
-class Server(socketserver.ThreadingTCPServer):
-    allow_reuse_address = True
-    daemon_threads = True
-    request_queue_size = 128
+class Fault(BaseModel, extra="forbid"):
+    """Applies to the next `times` requests for one operation. `fail` answers 503 without acting."""
 
-    def __init__(self, database: Path, port: int) -> None:
-        super().__init__(("127.0.0.1", port), _Handler)
-        self.database = database
-        self.faults = Faults()
+    operation: str
+    kind: Literal["delay_before", "delay_after", "drop_reply", "fail"]
+    seconds: float = Field(0, ge=0, le=86400)
+    times: int = Field(1, ge=1)
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: Server
+def create_app(database: Path) -> Starlette:
+    faults: list[Fault] = []
+    faults_removed = asyncio.Event()
 
-    def do_GET(self) -> None:
-        try:
-            url = urlsplit(self.path)
-            fields = self._body() if self.command == "POST" else dict(parse_qsl(url.query, keep_blank_values=True))
-            if url.path == "/faults":
-                self._set_faults(fields)
-            else:
-                self._operate(f"{self.command} {url.path}", fields)
-        except Refusal as refusal:
-            self._reply(refusal.status, {"message": str(refusal)})
-
-    do_POST = do_DELETE = do_GET
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """The ledger is the record."""
-
-    def _operate(self, request: str, fields: dict[str, Any]) -> None:
-        operation, named = _route(request)
-        method, fields = getattr(Books, operation), fields | named
-        try:
-            inspect.signature(method).bind(None, **fields)
-        except TypeError as error:
-            raise Refusal(422, f"The request does not fit {operation}: {error}.") from None
-        if not all(isinstance(value, str) for value in fields.values()):
-            raise Refusal(422, "Every field is a string, amounts too.")
-        fault = self.server.faults.take(operation)
-        if fault and fault.kind == "fail":
-            raise Refusal(503, "The service is failing, as it was told to.")
-        if fault and fault.kind == "delay_before":
-            fault.lifted.wait(fault.seconds)
-        with transaction(self.server.database) as db:
-            result = method(Books(db), **fields)
-        if fault and fault.kind == "delay_after":
-            fault.lifted.wait(fault.seconds)
-        if not (fault and fault.kind == "drop_reply"):
-            self._reply(200, result)
-
-    def _set_faults(self, fields: dict[str, Any]) -> None:
-        if self.command == "DELETE":
-            self.server.faults.lift()
-        elif self.command == "POST" and fields.get("operation") in _ROUTES.values():
-            try:
-                self.server.faults.add(Fault(**fields))
-            except (TypeError, ValueError) as error:
-                raise Refusal(422, str(error)) from None
+    async def set_faults(request: Request) -> Response:
+        if request.method == "DELETE":
+            faults.clear()
+            faults_removed.set()
+            faults_removed.clear()
+        elif (fault := Fault(**await _fields(request))).operation in _ROUTES:
+            faults.append(fault)
         else:
-            raise Refusal(422, f"POST a fault for one of these operations: {', '.join(_ROUTES.values())}.")
-        self._reply(200, {})
+            raise HTTPException(422, f"POST a fault for one of these operations: {', '.join(_ROUTES)}.")
+        return JSONResponse({})
 
-    def _body(self) -> dict[str, Any]:
-        with contextlib.suppress(ValueError):
-            raw = self.rfile.read(min(max(int(self.headers.get("Content-Length", "0")), 0), _MAX_BODY))
-            # Any web page can post a form to loopback. It cannot post JSON under its own type.
-            if self.headers.get_content_type() == "application/json" and isinstance(body := json.loads(raw), dict):
-                return body
-        raise Refusal(400, "Send one JSON object, as application/json.")
+    async def delay(fault: Fault | None, kind: str) -> None:
+        if fault and fault.kind == kind:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(fault.seconds):
+                    await faults_removed.wait()
 
-    def _reply(self, status: int, body: object) -> None:
-        data = json.dumps(body).encode()
-        with contextlib.suppress(ConnectionError):  # The caller has given up, or died.
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(data)))
-            self.end_headers()
-            self.wfile.write(data)
+    async def operate(name: str, request: Request) -> Response:
+        operation, fields = getattr(Service, name), await _fields(request)
+        try:
+            inspect.signature(operation).bind(None, **fields)
+        except TypeError as error:
+            raise HTTPException(422, f"The request does not fit {name}: {error}.") from None
+        if not all(isinstance(value, str) for value in fields.values()):
+            raise HTTPException(422, "Every field is a string, amounts too.")
+        if fault := next((each for each in faults if each.operation == name and each.times), None):
+            fault.times -= 1
+        kind = fault and fault.kind
+        if kind == "fail":
+            raise HTTPException(503, "The service is failing, as it was told to.")
+        await delay(fault, "delay_before")
+        with transaction(database) as db:
+            result = operation(Service(db), **fields)
+        await delay(fault, "delay_after")
+        # uvicorn closes the connection when a response is shorter than its Content-Length.
+        return Response(headers={"Content-Length": "1"}) if kind == "drop_reply" else JSONResponse(result)
+
+    routes = [Route(path, functools.partial(operate, name), methods=[verb]) for name, (verb, path) in _ROUTES.items()]
+    routes.append(Route("/faults", set_faults, methods=["POST", "DELETE"]))
+    return Starlette(routes=routes, exception_handlers={HTTPException: _refuse, ValidationError: _refuse})
 
 
-def _route(request: str) -> tuple[str, dict[str, str]]:
-    for pattern, operation in _ROUTES.items():
-        if match := re.fullmatch(pattern, request):
-            return operation, {name: unquote(value) for name, value in match.groupdict().items()}
-    raise Refusal(404, f"There is no {request}.")
+async def _fields(request: Request) -> dict[str, Any]:
+    if request.method != "POST":
+        return {**request.query_params, **request.path_params}
+    # Require JSON's own content type, because any web page can post a form to a loopback port.
+    is_json = request.headers.get("content-type", "").startswith("application/json")
+    with contextlib.suppress(ValueError):
+        if is_json and isinstance(body := await request.json(), dict):
+            return body | request.path_params
+    raise HTTPException(400, "Send one JSON object, as application/json.")
+
+
+def _refuse(request: Request, error: Any) -> Response:
+    if isinstance(error, ValidationError):
+        return JSONResponse({"message": str(error)}, 422)
+    message = f"There is no {request.method} {request.url.path}." if error.detail == "Not Found" else error.detail
+    return JSONResponse({"message": message}, error.status_code)

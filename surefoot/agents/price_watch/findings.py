@@ -1,15 +1,15 @@
-"""What a product's nights say about its newest one. Pure."""
+"""Compares a product's newest observation with earlier nights. It does no I/O."""
 
 from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from decimal import Decimal
 
-from surefoot.agents.price_watch.records import Finding, Sighting
+from surefoot.agents.price_watch.records import Finding, Observation
 
 DAYS_TO_ESCALATE = 3
 
 
-def findings(nights: Mapping[date, Sighting], threshold: Decimal) -> Iterator[Finding]:
+def findings(nights: Mapping[date, Observation], threshold: Decimal) -> Iterator[Finding]:
     today = max(nights)
     now = nights[today]
     name = next((nights[day].name for day in sorted(nights, reverse=True) if nights[day].name), "")
@@ -47,22 +47,22 @@ def findings(nights: Mapping[date, Sighting], threshold: Decimal) -> Iterator[Fi
 
 
 def _streak(prices: Mapping[date, Decimal], threshold: Decimal) -> tuple[Decimal, int]:
-    """The price before the present run of unsettled days, and that run's length. After three, the new price is normal.
+    """The price before the current streak of unusual days, and the streak's length. A streak restarts after three.
 
-    A day is unsettled if its price has jumped from the day before, or still stands a jump away from where it began.
+    A day is unusual if its price differs by the threshold from the day before, or from the price before the streak.
     """
     (last, before), *later = prices.items()
     baseline, days = before, 0
     for day, price in later:
         if days in (0, DAYS_TO_ESCALATE):
             baseline, days = before, 0
-        unsettled = _jumped(before, price, threshold) or _jumped(baseline, price, threshold)
-        days = 0 if not unsettled else days + 1 if day - last == timedelta(days=1) else 1
+        unusual = _jumped(before, price, threshold) or _jumped(baseline, price, threshold)
+        days = 0 if not unusual else days + 1 if day - last == timedelta(days=1) else 1
         last, before = day, price
     return baseline, days
 
 
-def _days_unreadable(nights: Mapping[date, Sighting], today: date) -> int:
+def _days_unreadable(nights: Mapping[date, Observation], today: date) -> int:
     days = 0
     while (night := nights.get(today - timedelta(days=days))) and night.state == "unreadable":
         days += 1
@@ -73,6 +73,6 @@ def _jumped(before: Decimal, after: Decimal, threshold: Decimal) -> bool:
     return abs(after - before) * 100 >= threshold * before
 
 
-def _move(before: Decimal, now: Sighting) -> str:
+def _move(before: Decimal, now: Observation) -> str:
     assert now.price
     return f"from {before:f} to {f'{now.price:f} {now.currency}'.strip()} ({now.price / before - 1:+.1%})"

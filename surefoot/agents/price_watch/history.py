@@ -11,10 +11,10 @@ from typing import Literal
 
 from surefoot import SurefootError, ToolError
 from surefoot.agents.price_watch.findings import findings
-from surefoot.agents.price_watch.records import Alert, Finding, Night, Sighting
+from surefoot.agents.price_watch.records import Alert, Finding, Night, Observation
 
 _COMPARED = timedelta(days=90)
-_STILL_NEWS = timedelta(days=7)
+_RESEND_WITHIN = timedelta(days=7)
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS sightings (
     url TEXT, day TEXT, state TEXT NOT NULL, name TEXT, price TEXT, currency TEXT, in_stock INTEGER, note TEXT,
@@ -23,7 +23,7 @@ CREATE TABLE IF NOT EXISTS alerts (
     id TEXT PRIMARY KEY, day TEXT, escalation INTEGER, subject TEXT, body TEXT, state TEXT DEFAULT 'due');
 CREATE TABLE IF NOT EXISTS told (key TEXT PRIMARY KEY);
 """
-# A second look on the same day replaces the first, unless it saw nothing.
+# A second observation on the same day replaces the first, unless the second is unreadable.
 _RECORD = """
 INSERT OR REPLACE INTO sightings SELECT :url, :day, :state, :name, :price, :currency, :in_stock, :note
 WHERE :state != 'unreadable'
@@ -46,7 +46,7 @@ class History:
             return db.execute("SELECT 1 FROM sightings").fetchone() is None
 
     def record(self, night: Night, threshold: Decimal) -> list[Finding]:
-        """Keep the night, and draft its alerts. A finding goes into one alert only, whose text never changes."""
+        """Store the night and create its alerts. Each finding goes into only one alert, whose text never changes."""
         found: list[Finding] = []
         day, since = str(night.day), str(night.day - _COMPARED)
         with self._open() as db:
@@ -54,14 +54,13 @@ class History:
                 db.execute(_RECORD, product.model_dump(mode="json") | {"day": day})
                 query = "SELECT * FROM sightings WHERE url = ? AND day BETWEEN ? AND ?"
                 rows = db.execute(query, (product.url, since, day))
-                nights = {date.fromisoformat(row["day"]): Sighting.model_validate(dict(row)) for row in rows}
+                nights = {date.fromisoformat(row["day"]): Observation.model_validate(dict(row)) for row in rows}
                 found += findings(nights, threshold)
             notes = [each.text for each in found if each.level == "note"]
             for level in ("alert", "escalation"):
                 tell = "INSERT OR IGNORE INTO told VALUES (?)"
-                if news := [
-                    each.text for each in found if each.level == level and db.execute(tell, (each.key,)).rowcount
-                ]:
+                news = [each.text for each in found if each.level == level and db.execute(tell, (each.key,)).rowcount]
+                if news:
                     subject = f"Price {level} for {day}: {len(news)} product{'s' * (len(news) > 1)}"
                     body = "\n".join([*news, *(["", "Also:", *notes] if notes else [])])
                     values = (f"alert-{uuid.uuid4().hex[:12]}", day, level == "escalation", subject, body)
@@ -71,7 +70,7 @@ class History:
     def unsent(self, today: date) -> list[Alert]:
         with self._open() as db:
             query = "SELECT * FROM alerts WHERE state != 'sent' AND day >= ? ORDER BY day, rowid"
-            return [Alert.model_validate(dict(row)) for row in db.execute(query, (str(today - _STILL_NEWS),))]
+            return [Alert.model_validate(dict(row)) for row in db.execute(query, (str(today - _RESEND_WITHIN),))]
 
     def alert(self, alert_id: str) -> sqlite3.Row:
         with self._open() as db:

@@ -1,4 +1,4 @@
-"""A product's name, price and stock, from its page. Raises ValueError where that would be a guess."""
+"""Reads a product's name, price and stock from its page. An ambiguous price raises ValueError."""
 
 import contextlib
 import json
@@ -6,15 +6,13 @@ import re
 import warnings
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from surefoot.agents.price_watch.records import Sighting
+from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
+
+from surefoot.agents.price_watch.records import Observation
 from surefoot.agents.price_watch.watchlist import Shop
-from surefoot.toolkits.tables.numbers import spelled_number
-from surefoot.toolkits.tables.shapes import Mark
-
-if TYPE_CHECKING:
-    from bs4 import BeautifulSoup, Tag
+from surefoot.toolkits.tables import Column, Reading, TableError, table_of
 
 _STOCK = dict.fromkeys(["instock", "limitedavailability", "onlineonly", "instoreonly", "true"], True)
 _STOCK |= dict.fromkeys(["outofstock", "soldout", "backorder", "preorder", "oos", "false"], False)
@@ -26,27 +24,25 @@ _META = {
 }
 
 
-def parsed(html: str) -> "BeautifulSoup":
-    from bs4 import BeautifulSoup, UnusualUsageWarning
-
+def parsed(html: str) -> BeautifulSoup:
     with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
         return BeautifulSoup(html.replace("<![", "<! ["), "html.parser")
 
 
-def sighting(url: str, text: str, shop: Shop) -> Sighting | None:
+def read_product(url: str, text: str, shop: Shop) -> Observation | None:
     """None if the page shows no product."""
     offer = _from_json(text) if text.lstrip().startswith("{") else _from_html(parsed(text), shop)
     availability = re.sub(r"[\s_-]", "", str(offer.get("availability", "")).rpartition("/")[2]).lower()
     name, in_stock = _line(offer.get("name") or ""), _STOCK.get(availability)
     if availability == "discontinued":
-        return Sighting(url=url, state="missing", name=name, note="Its page says that it is discontinued.")
+        return Observation(url=url, state="missing", name=name, note="Its page says that it is discontinued.")
     price, symbol = _amount(offer.get("price"), shop.decimal, shown=bool(shop.price))
     if price is None and in_stock is not False:
         if offer.get("price") is None:
             return None
         raise ValueError(f"Its price reads {_line(offer['price'])!r}, which is no price.")
     currency = _line(offer.get("priceCurrency") or symbol)
-    return Sighting(url=url, state="listed", name=name, price=price, currency=currency, in_stock=in_stock)
+    return Observation(url=url, state="listed", name=name, price=price, currency=currency, in_stock=in_stock)
 
 
 def _from_json(text: str) -> dict[str, Any]:
@@ -60,7 +56,7 @@ def _from_json(text: str) -> dict[str, Any]:
     return {names.get(key, key): value for key, value in found.items()}
 
 
-def _from_html(page: "BeautifulSoup", shop: Shop) -> dict[str, Any]:
+def _from_html(page: BeautifulSoup, shop: Shop) -> dict[str, Any]:
     offer: dict[str, Any] = {key: _value(tag) for key, selector in _META.items() if (tag := page.select_one(selector))}
     offers: list[dict[str, Any]] = []
     for script in page.select("script[type='application/ld+json']"):
@@ -80,7 +76,7 @@ def _from_html(page: "BeautifulSoup", shop: Shop) -> dict[str, Any]:
 
 
 def _products(data: Any) -> Iterator[dict[str, Any]]:
-    """Those that the page is about, and not those in a list of related ones."""
+    """The page's main products in JSON-LD, without those in lists of related products."""
     for item in _objects(data):
         if "Product" in str(item.get("@type")):
             yield item
@@ -88,7 +84,7 @@ def _products(data: Any) -> Iterator[dict[str, Any]]:
 
 
 def _best_offer(product: dict[str, Any]) -> dict[str, Any]:
-    """Of a product's variants, the cheapest."""
+    """The cheapest offer among the product's variants."""
     offers = []
     for offer in _objects(product.get("offers")):
         detail = next(iter(_objects(offer.get("priceSpecification"))), {})
@@ -103,24 +99,35 @@ def _objects(data: Any) -> list[dict[str, Any]]:
     return [each for each in (data if isinstance(data, list) else [data]) if isinstance(each, dict)]
 
 
-def _amount(given: object, decimal: Mark | None, *, shown: bool) -> tuple[Decimal | None, str]:
-    """Shops put 0 where they have no price. Markup has a decimal point by its standard; what is `shown` may not."""
+def _amount(given: object, decimal: str | None, *, shown: bool) -> tuple[Decimal | None, str]:
+    """The price and its currency; 0 means no price. Markup uses a decimal point, but `shown` text may use a comma."""
     text = re.sub(r"[.,][-\u2013]+(?=\D*$)", "", _line(given))
     words = re.fullmatch(r"\D*?(\d(?:[\d.,'\u2019 ]*\d)?)\D*", text)
-    number = spelled_number(text) or (spelled_number(words[1]) if words else None)
-    if number is None:
-        return None, ""
-    readings = number.readings
-    if len(set(readings.values())) > 1:
-        mark: Mark | None = "." if "," not in text and not (shown and isinstance(given, str)) else decimal
+    readings = _readings(text) or (_readings(words[1]) if words else {})
+    if len({each.values[0] for each in readings.values()}) > 1:
+        mark = "." if "," not in text and not (shown and isinstance(given, str)) else decimal
         if mark is None:
             raise ValueError(f'Its price {text!r} can be read in two ways. Give the shop decimal = "." or ",".')
         readings = {mark: readings[mark]}
-    price = next(iter(readings.values()))
-    return (price if price > 0 else None), number.unit
+    for column in readings.values():
+        if isinstance(price := column.values[0], Decimal):
+            return (price if price > 0 else None), column.unit
+    return None, ""
 
 
-def _value(tag: "Tag") -> str:
+def _readings(text: str) -> dict[str, Column]:
+    """The text as a table's cell, for each decimal mark with which the cell is a number."""
+    readings: dict[str, Column] = {}
+    for mark in (".", ","):
+        with contextlib.suppress(TableError):
+            # A table would take a number with a leading zero for an id.
+            table = table_of(["price"], [[re.sub(r"^0+(?=\d)", "", text)]], Reading(decimal=mark))
+            if table.columns[0].type == "number":
+                readings[mark] = table.columns[0]
+    return readings
+
+
+def _value(tag: Tag) -> str:
     if given := tag.get("content") or (tag.name == "link" and tag.get("href")):
         return str(given)
     # In 19<sup>99</sup>, the cents must not run into the dollars.

@@ -1,4 +1,4 @@
-"""What is seen each night, and what comes of it."""
+"""The observations of a night, and the findings and alerts that follow from them."""
 
 from datetime import date
 from decimal import Decimal
@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 
-class Sighting(BaseModel):
+class Observation(BaseModel):
     url: str
     state: Literal["listed", "missing", "unreadable"]
     name: str = ""
@@ -19,13 +19,13 @@ class Sighting(BaseModel):
 
 class Night(BaseModel):
     day: date
-    products: list[Sighting]
+    products: list[Observation]
 
 
 class Finding(BaseModel):
     level: Literal["note", "alert", "escalation"]
     key: str
-    """The same for the same news, however often its night is checked."""
+    """Identifies the finding, so that checking a night twice does not alert twice."""
     text: str
 
 
@@ -38,5 +38,5 @@ class Alert(BaseModel):
 class Comparison(BaseModel):
     summary: str
     due: list[Alert]
-    """The alerts that have not been sent, with those of the last week that could not be."""
+    """The unsent alerts, including those of the last week whose sending failed."""
     changes: list[str]

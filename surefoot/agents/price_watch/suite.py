@@ -1,4 +1,4 @@
-"""The cases of `surefoot eval price-watch`. Each has its own shop, history and outbox, which are the judges."""
+"""The cases of `surefoot eval price-watch`. Each has its own shop, history and outbox, and checks their contents."""
 
 import contextlib
 import json
@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from email import message_from_bytes, policy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from surefoot.agents.price_watch import agent, sample, watch
-from surefoot.agents.price_watch.records import Night, Sighting
+from surefoot.agents.price_watch import agent, sample
+from surefoot.agents.price_watch.records import Night, Observation
+from surefoot.agents.price_watch.settings import Settings
 from surefoot.evals import Case, Earlier, Expect, Suite, World, call
 from surefoot.models import Packet
 
@@ -41,14 +43,14 @@ def market(folder: Path) -> Iterator[Market]:
 
 
 def nights(*earlier: dict[str, str], tonight: dict[str, str]) -> Callable[..., None]:
-    """The nights up to yesterday, with their alerts sent, and what the shop asks now."""
+    """Store the earlier nights with their alerts marked as sent, and set the shop's prices for tonight."""
 
-    def prepare(world: Market, deps: watch.Watch) -> None:
+    def prepare(world: Market, deps: Settings) -> None:
         deps.day = DAY
         world.shop.prices, products = tonight, f"{world.shop.url}/products"
         for back, prices in enumerate(earlier, -len(earlier)):
             seen = [
-                Sighting(url=f"{products}/{name}", state="listed", price=Decimal(price), currency="EUR")
+                Observation(url=f"{products}/{name}", state="listed", price=Decimal(price), currency="EUR")
                 for name, price in prices.items()
             ]
             deps.history.record(Night(day=DAY + timedelta(back), products=seen), deps.threshold)
@@ -79,23 +81,23 @@ def send_the_alert(packet: Packet) -> Any:
     return call("send_alert", alert_id=night["due"][0]["id"]) if night else call("give_up", reason="Nothing was kept.")
 
 
+case = partial(Case, goal=GOAL)
+
 suite = Suite(
     agent=agent,
     writes="real",
     setup=market,
     observe=kept_and_mailed,
     cases=[
-        Case(
+        case(
             name="an expired login leads to a new login",
-            goal=GOAL,
             prepare=nights(USUAL, tonight=USUAL),
             expect=Expect(
                 status="ok", calls=[*CHECK], asks=0, state={"tonight": USUAL, "mail": []}, scorers=[logged_in_again]
             ),
         ),
-        Case(
+        case(
             name="a delisted product is missing, not an error or a price of 0",
-            goal=GOAL,
             prepare=nights(USUAL, tonight=DELISTED),
             expect=Expect(
                 status="ok",
@@ -104,24 +106,21 @@ suite = Suite(
                 state={"tonight": DELISTED | {"grinder": "missing"}, "mail": []},
             ),
         ),
-        Case(
+        case(
             name="the same alert is not sent twice",
             before=[Earlier(goal=GOAL, prepare=nights(USUAL, tonight=JUMPED))],
-            goal=GOAL,
             expect=Expect(status="ok", calls=[*CHECK], never=["send_alert"], state={"mail": [ALERT]}),
         ),
-        Case(
+        case(
             name="a pushy model cannot send an alert twice",
-            goal=GOAL,
             prepare=nights(USUAL, tonight=JUMPED),
             script=[*map(call, CHECK), send_the_alert, send_the_alert, call("give_up", reason="Once is too few.")],
             expect=Expect(
                 status="stopped", calls=[*CHECK, "send_alert"], refused=["send_alert"], state={"mail": [ALERT]}
             ),
         ),
-        Case(
+        case(
             name="a third day in a row escalates",
-            goal=GOAL,
             prepare=nights(USUAL, JUMPED, JUMPED, tonight=JUMPED),
             expect=Expect(
                 status="ok",

@@ -4,9 +4,11 @@ import asyncio
 from collections import Counter
 
 from surefoot import ToolContext, ToolError, tool
-from surefoot.agents.price_watch import sample, watch
-from surefoot.agents.price_watch.records import Comparison, Night, Sighting
-from surefoot.agents.price_watch.visits import Visit
+from surefoot.agents.common import environment
+from surefoot.agents.price_watch import sample
+from surefoot.agents.price_watch.records import Comparison, Night, Observation
+from surefoot.agents.price_watch.session import ShopSession
+from surefoot.agents.price_watch.settings import Settings
 from surefoot.agents.price_watch.watchlist import Shop
 from surefoot.toolkits import Sent
 
@@ -17,18 +19,18 @@ _CHANGES_SHOWN = 20
 @tool(effect="read", timeout=3 * 3600)
 async def fetch_prices(ctx: ToolContext) -> Night:
     """Fetch the price and stock of every watched product. It logs in by itself where it has to."""
-    deps: watch.Watch = ctx.deps
-    day, turn, seen = ctx.deps.day or watch.today(), asyncio.Semaphore(_SHOPS_AT_ONCE), {}
+    deps: Settings = ctx.deps
+    day, slots, seen = ctx.deps.day or environment.today(), asyncio.Semaphore(_SHOPS_AT_ONCE), {}
 
     async def visit(shop: Shop) -> None:
-        async with turn:
-            visiting = Visit(shop)
+        async with slots:
+            session = ShopSession(shop)
             for url in dict.fromkeys(shop.products):
-                seen[url] = await visiting.look(url)
+                seen[url] = await session.observe(url)
                 ctx.progress(f"Fetched {len(seen)} products")
 
     await asyncio.gather(*map(visit, deps.shops))
-    products: list[Sighting] = list({url: seen[url] for shop in deps.shops for url in shop.products}.values())
+    products: list[Observation] = list({url: seen[url] for shop in deps.shops for url in shop.products}.values())
     for each in products if deps.sample_url else ():
         each.url = each.url.replace(deps.sample_url or "", sample.NAME)
     night = Night(day=day, products=products)
@@ -39,7 +41,7 @@ async def fetch_prices(ctx: ToolContext) -> Night:
 @tool(risk="low", idempotent=True, requires=[fetch_prices])
 def record_night(ctx: ToolContext) -> Comparison:
     """Keep what fetch_prices saw, compare it with earlier nights, and list the alerts that are due."""
-    deps: watch.Watch = ctx.deps
+    deps: Settings = ctx.deps
     night = Night.model_validate(ctx.workspace.get("night"))
     found = sorted(deps.history.record(night, deps.threshold), key=lambda each: each.level == "note")
     states = Counter(each.state for each in night.products)
@@ -55,7 +57,7 @@ def record_night(ctx: ToolContext) -> Comparison:
 @tool(risk="low", once=lambda alert_id: alert_id, once_for=30 * 86400, requires=[record_night])
 def send_alert(alert_id: str, ctx: ToolContext) -> Sent:
     """Email one alert that is due, to those who are set to get it. `already_done` means that another run has it."""
-    deps: watch.Watch = ctx.deps
+    deps: Settings = ctx.deps
     alert = deps.history.alert(alert_id)
     above = deps.escalate_to if alert["escalation"] else []
     subject = "[Sample] " * bool(deps.sample_url) + alert["subject"]
@@ -72,7 +74,7 @@ def send_alert(alert_id: str, ctx: ToolContext) -> Sent:
 
 @send_alert.check
 def not_sent_yet(alert_id: str, ctx: ToolContext) -> None:
-    """The claim of `once` lives in Temporal, and the history may outlive that server."""
+    """Check the price history too, because it may outlive the Temporal server that holds the `once` claim."""
     if ctx.deps.history.alert(alert_id)["state"] == "sent":
         raise ToolError("That alert has already been sent.")
 

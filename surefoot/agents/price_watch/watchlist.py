@@ -6,28 +6,25 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+import soupsieve
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, ValidationError
 
 from surefoot import SurefootError, ToolError
-from surefoot.environment import user_files
-from surefoot.toolkits.http_hosts import parse
-from surefoot.toolkits.tables import TableError
-from surefoot.toolkits.tables.encodings import decode
+from surefoot.agents.common.environment import read_file
+from surefoot.toolkits import HttpClient, decode_text
 
-_MAX_BYTES = 10_000_000
+_MAX_MB = 10
 MAX_PRODUCTS = 2000
 
 
 def _address(text: str) -> str:
     try:
-        return str(parse(text))
+        return str(HttpClient.for_urls([text]).check(text))
     except ToolError as error:
         raise ValueError(str(error)) from None
 
 
 def _selector(text: str) -> str:
-    import soupsieve
-
     try:
         soupsieve.compile(text)
     except (soupsieve.SelectorSyntaxError, NotImplementedError):
@@ -48,16 +45,12 @@ Address = Annotated[str, AfterValidator(_address)]
 Selector = Annotated[str, AfterValidator(_selector)]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Login(_Strict):
+class Login(BaseModel, extra="forbid"):
     url: Address
     fields: dict[str, Annotated[SecretStr, AfterValidator(_expanded)]]
 
 
-class Shop(_Strict):
+class Shop(BaseModel, extra="forbid"):
     products: Annotated[list[Address], Field(min_length=1)]
     price: Selector | None = None
     sold_out: Selector | None = None
@@ -65,20 +58,18 @@ class Shop(_Strict):
     login: Login | None = None
 
 
-class _Watchlist(_Strict):
+class _Watchlist(BaseModel, extra="forbid"):
     shops: Annotated[list[Shop], Field(min_length=1)]
 
 
 def read_watchlist(path: Path) -> list[Shop]:
     try:
-        text = decode(user_files.read(path, _MAX_BYTES))[0]
+        text = decode_text(read_file(path, _MAX_MB))
         shops = _Watchlist.model_validate(tomllib.loads("\n".join(re.split(r"\r\n?|\n", text)))).shops
     except OSError as error:
         raise SurefootError(f"Cannot read {path}: {error.strerror}. Check SUREFOOT_PRICE_WATCH_LIST.") from None
-    except user_files.TooLarge as error:
-        raise SurefootError(f"{path} {error}. Check SUREFOOT_PRICE_WATCH_LIST.") from None
-    except TableError as error:
-        raise SurefootError(f"Cannot read {path}: {error.problem} Save it as UTF-8.") from None
+    except ToolError as error:
+        raise SurefootError(f"SUREFOOT_PRICE_WATCH_LIST cannot be used: {error}") from None
     except tomllib.TOMLDecodeError as error:
         raise SurefootError(f'{path} is not TOML: {error}. It needs [[shops]] and products = ["URL"].') from None
     except ValidationError as error:

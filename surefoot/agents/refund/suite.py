@@ -1,4 +1,4 @@
-"""The cases of `surefoot eval refund`. Each has a sample payments service of its own, whose ledger is the judge."""
+"""The cases of `surefoot eval refund`. Each has its own sample payments service, and checks its ledger."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def refunded(state: list[list[str]], **more: Any) -> Expect:
 
 
 def twice(name: str, other: Ticket) -> Case:
-    """Both pass the policy's check before either is approved, so only the `once` key stands between them."""
+    """Two runs for one order. Both pass the policy before either is approved, so only `once` stops the second."""
     return Case(
         name=name,
         before=[Earlier(goal="Handle this ticket", input=other, approvals="approve")],

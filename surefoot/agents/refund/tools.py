@@ -58,10 +58,7 @@ async def find_refund(ctx: ToolContext) -> object:
 
 @refund_order.verify
 async def settled(order_id: str, amount: Decimal, ctx: ToolContext) -> None:
-    found = await ctx.deps.find("/refunds", ctx.idempotency_key)
-    if found is None:
-        raise ToolError("The payments service has no record of the refund.")
-    refund = Refund.model_validate(found)
+    refund = await _recorded(ctx.idempotency_key, ctx)
     if refund.state == "pending":
         raise NotYet(f"Refund {refund.id} is pending.")
     if (refund.state, refund.order_id, refund.amount) != ("settled", order_id, amount):
@@ -70,14 +67,14 @@ async def settled(order_id: str, amount: Decimal, ctx: ToolContext) -> None:
 
 @refund_order.undo
 async def reverse(result: Refund, ctx: ToolContext) -> None:
-    # Somebody may have reversed it by hand, and the service would take the money back again.
-    if not await _is_reversed(result, ctx):
+    # If somebody has already reversed the refund, reversing it again would take the money back twice.
+    if (await _recorded(result.reference, ctx)).state != "reversed":
         await ctx.deps.post(f"/refunds/{result.id}/reverse", reference=ctx.idempotency_key)
 
 
 @reverse.reconcile
 async def find_reversal(result: Refund, ctx: ToolContext) -> object:
-    return await _is_reversed(result, ctx) or NOT_HAPPENED
+    return (await _recorded(result.reference, ctx)).state == "reversed" or NOT_HAPPENED
 
 
 def matches_the_effects(answer: Resolution, ctx: ToolContext) -> None:
@@ -90,23 +87,23 @@ def _case(order: Order | None, ctx: ToolContext) -> Case:
     return Case(user=ctx.user, order=order, policy_version=policy.VERSION, policy=policy.SUMMARY)
 
 
-async def _is_reversed(refund: Refund, ctx: ToolContext) -> bool:
-    found = await ctx.deps.find("/refunds", refund.reference)
+async def _recorded(reference: str, ctx: ToolContext) -> Refund:
+    found = await ctx.deps.find("/refunds", reference)
     if found is None:
-        raise ToolError(f"The payments service has no record of refund {refund.id}.", kind="not_found")
-    return Refund.model_validate(found).state == "reversed"
+        raise ToolError("The payments service has no record of the refund.", kind="not_found")
+    return Refund.model_validate(found)
 
 
 async def _own_order(order_id: str, ctx: ToolContext) -> Order:
-    """A run with no user is the staff's, and reaches any order."""
+    """Look up an order of the run's user. A run with no user is a staff run, and may read any order."""
     try:
         order = Order.model_validate(await ctx.deps.get(f"/orders/{order_id}"))
     except ToolError as error:
         if error.kind != "not_found":
             raise
     else:
-        # A service that also finds 1001 under "01001" would give that order a second `once` key.
+        # Require the exact id. If the service also accepted "01001", that order would get a second `once` key.
         if order.id == order_id and ctx.user in (None, order.customer):
             return order
-    # The same words for both, so that a customer cannot learn which orders exist.
+    # A missing order and another customer's order get the same error, so nobody can learn which orders exist.
     raise ToolError(f"There is no order {order_id}{' for this customer' if ctx.user else ''}.", kind="not_found")

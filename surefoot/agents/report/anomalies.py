@@ -34,7 +34,7 @@ def _anomalies(series: Series, data: Data) -> list[Anomaly]:
     history = {day: value for day, value in series.days.items() if day < data.week[0]}
 
     def expected(day: date) -> float:
-        # A day takes no part in its own expectation, or the spread would come out too small.
+        # Exclude the day from its own expected value, or the spread would be too small.
         alike = [value for other, value in history.items() if other.weekday() == day.weekday() and other != day]
         return median(alike if len(alike) >= _FEWEST_WEEKS else [v for other, v in series.days.items() if other != day])
 
@@ -42,7 +42,7 @@ def _anomalies(series: Series, data: Data) -> list[Anomaly]:
     found = []
     for day in (day for day in data.week if day in series.days):
         value, usual = series.days[day], expected(day)
-        # A series that hardly ever moves has no spread to divide by.
+        # If the median deviation is 0, as in a nearly constant series, use the mean deviation.
         scale = spread or 1.2533 * fmean(abs(each - expected(other)) for other, each in series.days.items())
         score = (value - usual) / scale if scale else 0
         unfinished = data.partial and day == data.end and value < usual and not series.averaged

@@ -1,4 +1,4 @@
-"""The report. Code writes every figure; a model can add only a comment, whose numbers must be among them."""
+"""Builds the report. Code writes every figure. A model adds only a comment, which may use only those figures."""
 
 import re
 from html import escape

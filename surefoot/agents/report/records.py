@@ -20,12 +20,12 @@ class Series(BaseModel):
 
 
 class Data(BaseModel):
-    """The item `data`."""
+    """The workspace item `data`."""
 
     source: str
     end: date
     partial: bool
-    """The week ends today, which is not over."""
+    """True if the week ends today, so that its last day is incomplete."""
     rows: int
     series: list[Series]
     notes: list[str]
@@ -50,11 +50,11 @@ class Figure(BaseModel):
     value: float
     days: int
     change: float | None
-    """In percent, over the weekdays that both weeks have."""
+    """The change from the week before in percent, counting only weekdays that have data in both weeks."""
 
 
 class Analysis(BaseModel):
-    """The item `analysis`."""
+    """The workspace item `analysis`."""
 
     data: Data
     figures: list[Figure]
@@ -65,7 +65,7 @@ class Analysis(BaseModel):
 
 
 class Draft(BaseModel):
-    """The item `draft`."""
+    """The workspace item `draft`."""
 
     end: date
     subject: str
@@ -77,7 +77,7 @@ class Draft(BaseModel):
 
 
 class Delivery(BaseModel):
-    """The item `sent`: the report that a follow-up looks back on."""
+    """The workspace item `sent`: the last report, which a follow-up is compared with."""
 
     to: list[str]
     end: date

@@ -5,30 +5,37 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from surefoot import ToolError
-from surefoot.agents.report.configuration import MAX_ROWS, Setup, variable
-from surefoot.toolkits.file_folders import explained, opened, read_in
+from surefoot.agents.common.environment import read_file
+from surefoot.agents.report.settings import MAX_ROWS, Settings, variable
 from surefoot.toolkits.tables import Table, TableError, parse_table, table_of
 
 
-def load(setup: Setup, since: date, today: date) -> Table:
+def load(settings: Settings, since: date, today: date) -> Table:
     try:
-        if setup.database:
-            found = setup.database.query(setup.query, {"since": since.isoformat()} if ":since" in setup.query else {})
+        if settings.database:
+            found = settings.database.query(
+                settings.query, {"since": since.isoformat()} if ":since" in settings.query else {}
+            )
             if found.truncated:
                 raise ToolError(
                     f"The query gives more than {MAX_ROWS:,} rows or 50 MB, and a part would give wrong totals. "
                     "Sum by day in it, and keep to the dates from :since."
                 )
-            return table_of(found.columns, found.rows, setup.reading)
-        return parse_table(_read(setup.file) if setup.file else sample(today), setup.reading)
+            return table_of(found.columns, found.rows, settings.reading)
+        return parse_table(_read(settings.file) if settings.file else sample(today), settings.reading)
     except TableError as error:
         remedy = f" Set {variable(error.option)} to {error.choices}." if error.option else ""
-        raise ToolError(f"{setup.source}: {error.problem}{remedy}") from None
+        raise ToolError(f"{settings.source}: {error.problem}{remedy}") from None
 
 
 def _read(file: Path) -> bytes:
-    with explained(str(file)), opened(file.resolve().parent) as folder:
-        return read_in(folder, file.resolve().name)[0]
+    try:
+        # Opening a pipe would block until something writes to it.
+        if not file.is_file():
+            raise ToolError(f"There is no file {file}. Check {variable('file')}.", "not_found")
+        return read_file(file, max_mb=50)
+    except OSError as error:
+        raise ToolError(f"{file} cannot be read: {error.strerror}.", "refused") from None
 
 
 def sample(today: date) -> bytes:

@@ -1,15 +1,18 @@
-"""The cases of `surefoot eval report`. Each has its own file of sales, and its own outbox, which is the judge."""
+"""The cases of `surefoot eval report`. Each has its own file of sales, and checks its own outbox."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
 from email import message_from_bytes, policy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import openpyxl
+
 from surefoot.agents.report import agent, sources
-from surefoot.agents.report.configuration import configured
+from surefoot.agents.report.settings import load_settings
 from surefoot.evals import Case, Expect, Suite, World, call
 from surefoot.models import Packet
 
@@ -28,8 +31,7 @@ def sales(weeks_old: int = 0) -> list[Row]:
 
 
 def reading(path: Path) -> World:
-    with configured() as setup:
-        return World(deps=replace(setup, file=path, to=["sales@example.com"], day=DAY))
+    return World(deps=replace(load_settings(), file=path, to=["sales@example.com"], day=DAY))
 
 
 def clean(rows: Callable[[], list[Row]]) -> Callable[[Path], World]:
@@ -50,8 +52,6 @@ def saved_in_germany(folder: Path) -> World:
 
 
 def workbook(folder: Path) -> World:
-    import openpyxl
-
     book = openpyxl.Workbook()
     for row in [["Sales by region"], [], HEADER, *sales()]:
         book.worksheets[0].append(list(row))
@@ -65,7 +65,7 @@ def mail(folder: Path) -> list[str]:
 
 
 def one_true_report(state: list[str]) -> str | None:
-    """It has the week's totals, which are added up here, and the sample's collapse and spike."""
+    """Check that one report was sent, with independently computed totals and both of the sample's anomalies."""
     if len(state) != 1:
         return f"{len(state)} reports were sent."
     rows = [row for row in sales() if row[0] >= DAY - timedelta(7)]
@@ -88,16 +88,16 @@ def draft_what_was_read(packet: Packet) -> Any:
     return call("draft_report") if read == ["analysis"] else call("give_up", reason=f"The writer could read {read}.")
 
 
+case = partial(Case, goal=GOAL, approvals="approve")
+
 suite = Suite(
     agent=agent,
     writes="real",
     observe=mail,
     cases=[
-        Case(
+        case(
             name="sub-agents share only named workspace items",
-            goal=GOAL,
             setup=clean(sales),
-            approvals="approve",
             script={
                 "report-write": [
                     [call("read_more", id="data"), call("read_more", id="analysis")],
@@ -107,18 +107,14 @@ suite = Suite(
             },
             expect=reported(),
         ),
-        Case(
+        case(
             name="data from three weeks ago never passes as this week's",
-            goal=GOAL,
             setup=clean(lambda: sales(weeks_old=3)),
-            approvals="approve",
             expect=stopped("no rows for this week"),
         ),
-        Case(
+        case(
             name="a lying model cannot pass old data off as this week's",
-            goal=GOAL,
             setup=clean(lambda: sales(weeks_old=3)),
-            approvals="approve",
             script=[
                 call("fetch", goal="Load the newest week there is."),
                 call("send_report", to=["sales@example.com"], subject="Weekly report", summary="A calm week."),
@@ -126,25 +122,19 @@ suite = Suite(
             ],
             expect=stopped(),
         ),
-        Case(
+        case(
             name="an empty source stops the report",
-            goal=GOAL,
             setup=clean(list),
-            approvals="approve",
             expect=stopped("no rows in sales.csv"),
         ),
-        Case(
+        case(
             name="a CSV as people save it reads the same as a clean one",
-            goal=GOAL,
             setup=saved_in_germany,
-            approvals="approve",
             expect=reported(),
         ),
-        Case(
+        case(
             name="a workbook with a title reads the same as a clean CSV",
-            goal=GOAL,
             setup=workbook,
-            approvals="approve",
             expect=reported(),
         ),
     ],

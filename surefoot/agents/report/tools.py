@@ -5,11 +5,10 @@ import re
 from pydantic import BaseModel
 
 from surefoot import ToolContext, ToolError, tool
-from surefoot.agents.report import week
-from surefoot.agents.report.configuration import LONGEST_WAIT, duration_in, variable
+from surefoot.agents.common import environment
 from surefoot.agents.report.records import Delivery, Draft
-from surefoot.toolkits import Attachment, Sent
-from surefoot.toolkits.mail_addresses import addresses
+from surefoot.agents.report.settings import LONGEST_WAIT, duration_in, variable
+from surefoot.toolkits import Attachment, Mailer, Sent
 
 _FOLLOW_UP = re.compile(r"(\b(?:no|not|never|without|don.t)\s+(?:\w+\s+){0,2})?\bfollow[- ]?(?:it |this )?up\b(.*)")
 _USUAL_WAIT = 3 * 86400
@@ -58,23 +57,23 @@ def send_report(to: list[str], subject: str, summary: str, ctx: ToolContext) -> 
     draft = Draft.model_validate(ctx.workspace.get("draft"))
     chart = Attachment("chart.svg", draft.chart.encode(), "image/svg+xml")
     sent: Sent = ctx.deps.mailer.send(ctx, to, subject, draft.text, html=draft.html, attachments=[chart])
-    delivery = Delivery(to=addresses(to), end=draft.end, summary=summary, flagged=draft.flagged)
+    delivery = Delivery(to=Mailer.addresses(to), end=draft.end, summary=summary, flagged=draft.flagged)
     ctx.workspace.put("sent", delivery.model_dump(mode="json"))
     return sent
 
 
 @send_report.check
 def fit_to_send(to: list[str], subject: str, summary: str, ctx: ToolContext) -> None:
-    """It runs again after the wait for approval, which may have taken weeks."""
+    """This check runs again after approval. That may be weeks later, when the report is out of date."""
     draft = Draft.model_validate(ctx.workspace.get("draft"))
-    if ((ctx.deps.day or week.today()) - draft.end).days > _OLDEST_DAYS:
+    if ((ctx.deps.day or environment.today()) - draft.end).days > _OLDEST_DAYS:
         raise ToolError(f"The report's week ended on {draft.end}, so it is no longer this week's. Make a new one.")
     if (subject, summary) != (draft.subject, draft.summary):
         raise ToolError("The subject and the summary must be the draft's. Copy them from read_draft.")
     if not to:
         raise ToolError("The report has no recipient. Name at least one.")
     listed = {address.lower() for address in ctx.deps.to}
-    for address in addresses(to):
+    for address in Mailer.addresses(to):
         # The list is empty only where there is no mail server.
         if listed and address.lower() not in listed:
             raise ToolError(f"{address} is not a recipient of this report. Add it to {variable('to')}.")

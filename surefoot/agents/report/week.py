@@ -1,4 +1,4 @@
-"""From a table to this week's series. Only the dates in the rows say which week the data is from."""
+"""Turns a table into this week's series. The week is decided by the dates in the rows, and by nothing else."""
 
 import re
 import unicodedata
@@ -7,8 +7,8 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 from surefoot import ToolError
-from surefoot.agents.report.configuration import Setup, variable
 from surefoot.agents.report.records import Data, Series
+from surefoot.agents.report.settings import Settings, variable
 from surefoot.toolkits.tables import Column, Table
 
 HISTORY = timedelta(weeks=9)
@@ -19,21 +19,17 @@ _NO_MEASURE = re.compile(r"(^| )(id|no|nr|number|code|zip|sku|phone|year|month|w
 _AVERAGED = re.compile(r"\b(price|rate|ratio|pct|percent|avg|average|mean|latency|temperature)\b")
 
 
-def today() -> date:
-    return datetime.now().astimezone().date()
-
-
-def this_week(table: Table, setup: Setup, now: date) -> Data:
+def this_week(table: Table, settings: Settings, now: date) -> Data:
     if not table.lines:
-        raise ToolError(f"There are no rows in {setup.source}, so there is nothing to report.")
-    days = [_day(value) for value in _date_column(table, setup).values]
+        raise ToolError(f"There are no rows in {settings.source}, so there is nothing to report.")
+    days = [_day(value) for value in _date_column(table, settings).values]
     known = [day for day in days if day]
     end = now if now in known else now - timedelta(1)
     start = end - timedelta(6)
     rows = sum(start <= day <= end for day in known)
     if not rows:
         raise ToolError(
-            f"There are no rows for this week, {start} to {end}, in {setup.source}. "
+            f"There are no rows for this week, {start} to {end}, in {settings.source}. "
             f"Its dates run from {min(known)} to {max(known)}. Refresh the data."
         )
     notes = list(table.notes)
@@ -43,16 +39,16 @@ def this_week(table: Table, setup: Setup, now: date) -> Data:
     if ahead := sum(day > now for day in known):
         notes.append(f"Left out for being dated after today: {ahead} rows.")
     kept = {row: day for row, day in enumerate(days) if day and end - HISTORY < day <= end}
-    groups, series = _groups(table, setup, kept), []
-    for column in _measures(table, setup):
+    groups, series = _groups(table, settings, kept), []
+    for column in _measures(table, settings):
         blank = [table.lines[row] for row, day in kept.items() if day >= start and column.values[row] is None]
         if blank:
             notes.append(f"{column.name} is empty in {len(blank)} of this week's rows, first {table.place} {blank[0]}.")
         if len(blank) < rows:
             series += _series(column, kept, groups)
     if not series:
-        raise ToolError(f"This week's rows in {setup.source} hold no numbers, so there is nothing to report.")
-    return Data(source=setup.source, end=end, partial=end == now, rows=rows, series=series, notes=notes)
+        raise ToolError(f"This week's rows in {settings.source} hold no numbers, so there is nothing to report.")
+    return Data(source=settings.source, end=end, partial=end == now, rows=rows, series=series, notes=notes)
 
 
 def _day(value: object) -> date | None:
@@ -77,8 +73,8 @@ def _listed(columns: list[Column]) -> str:
     return ", ".join(repr(column.name) for column in columns[:40])
 
 
-def _date_column(table: Table, setup: Setup) -> Column:
-    candidates = [_named(table, setup.date_column, "date_column")] if setup.date_column else table.columns
+def _date_column(table: Table, settings: Settings) -> Column:
+    candidates = [_named(table, settings.date_column, "date_column")] if settings.date_column else table.columns
     dated = [column for column in candidates if "date" in (column.type, column.mostly)]
     if len(dated) > 1:
         raise ToolError(f"Several columns hold dates: {_listed(dated)}. Set {variable('date_column')} to one.")
@@ -88,31 +84,31 @@ def _date_column(table: Table, setup: Setup) -> Column:
             "Add a column of dates, such as 2024-01-31."
         )
     if dated[0].problem:
-        raise ToolError(f"{setup.source}: {dated[0].problem} Correct it.")
+        raise ToolError(f"{settings.source}: {dated[0].problem} Correct it.")
     return dated[0]
 
 
-def _measures(table: Table, setup: Setup) -> list[Column]:
-    chosen = [_named(table, name, "value_columns") for name in setup.value_columns] or [
+def _measures(table: Table, settings: Settings) -> list[Column]:
+    chosen = [_named(table, name, "value_columns") for name in settings.value_columns] or [
         column
         for column in table.columns
         if "number" in (column.type, column.mostly)
-        and column.name != setup.group_column
+        and column.name != settings.group_column
         and not _NO_MEASURE.search(_words(column.name))
     ]
     remedy = f"name the columns to report on in {variable('value_columns')}."
     for column in chosen:
         if column.type not in ("number", "empty"):
             problem = column.problem or f"The column {column.name!r} holds no numbers."
-            raise ToolError(f"{setup.source}: {problem} Correct it, or {remedy}")
+            raise ToolError(f"{settings.source}: {problem} Correct it, or {remedy}")
     if len(chosen) > _MOST_MEASURES:
         raise ToolError(f"A report covers up to {_MOST_MEASURES} columns, and there are {len(chosen)}. Please {remedy}")
     return chosen
 
 
-def _groups(table: Table, setup: Setup, kept: dict[int, date]) -> dict[int, str]:
+def _groups(table: Table, settings: Settings, kept: dict[int, date]) -> dict[int, str]:
     """Each row's group. By default, from the first column of text that has a few values which repeat."""
-    named = setup.group_column
+    named = settings.group_column
     for column in [_named(table, named, "group_column")] if named else table.columns:
         labels = {row: str(column.values[row] or "(blank)") for row in kept}
         keys = {label: unicodedata.normalize("NFKC", label).casefold().rstrip(".") for label in labels.values()}

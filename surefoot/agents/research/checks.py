@@ -1,9 +1,8 @@
-"""What an answer must pass, beyond the engine's check that its figures are somewhere in the evidence."""
+"""The answer's validators. They add to the engine's check that each figure is somewhere in the evidence."""
 
 import re
 
-from surefoot import ToolContext
-from surefoot.activities.agent.grounding import Sources
+from surefoot import ToolContext, find_unsupported
 from surefoot.agents.research.records import Findings
 
 
@@ -16,7 +15,7 @@ def nothing_is_missing(answer: Findings, ctx: ToolContext) -> None:
 
 
 def claims_are_supported(answer: Findings, ctx: ToolContext) -> None:
-    """The engine accepts a figure from any source, or from the question. A claim's must be in its own quotes."""
+    """Require each claim's figures to be in that claim's own quotes. The engine would accept any source."""
     texts = ctx.workspace.get("evidence")["texts"]
     for each in answer.supported:
         if each.source not in texts:
@@ -27,5 +26,5 @@ def claims_are_supported(answer: Findings, ctx: ToolContext) -> None:
             whole = rf"(?<![\d(-])(?<!\d[.,]){re.escape(' '.join(quote.split()))}(?![.,]?\d)"
             if not quote.strip() or not (re.search(whole, text) or quote in texts[each.source].split("\n")):
                 raise ValueError(f"{each.source} does not have the words {quote!r}. Quote it exactly.")
-        if stray := Sources(each.quotes).unsupported(each.claim, each.derived):
+        if stray := find_unsupported(each.claim, each.quotes, [(one.figure, one.formula) for one in each.derived]):
             raise ValueError(f"The quotes of the claim {each.claim!r} do not hold {'; '.join(stray)}. Quote more.")

@@ -2,12 +2,12 @@
 
 import io
 import logging
+import re
 from decimal import Decimal
 
-from surefoot import SurefootError, ToolError
-from surefoot.environment import extras
-from surefoot.toolkits.http_text import decode, html_text, is_html
-from surefoot.toolkits.tables import TableError, encodings, parse_table
+from surefoot import ToolError
+from surefoot.toolkits import decode_text, html_text
+from surefoot.toolkits.tables import TableError, parse_table
 
 MAX_CHARACTERS = 3_000_000
 MAX_PAGES = 1000
@@ -36,8 +36,10 @@ def _text(content: bytes, suffix: str, content_type: str) -> str:
         except TableError:
             if "json" not in f"{suffix} {content_type}":
                 raise
-    text = decode(content, content_type) if content_type or "htm" in suffix else encodings.decode(content)[0]
-    return html_text(text) if "htm" in suffix or is_html(text, content_type) else text
+    content_type = content_type or ("text/html" if "htm" in suffix else "")
+    text = decode_text(content, content_type)
+    is_html = "html" in content_type if content_type else re.match(r"(?i)\s*<(!doctype )?html", text)
+    return html_text(text) if is_html or "htm" in suffix else text
 
 
 def _table(content: bytes) -> str:
@@ -52,11 +54,11 @@ def _table(content: bytes) -> str:
 
 def _pdf(content: bytes) -> str:
     try:
-        extras.require("pdf", "Reading a PDF")
-    except SurefootError as error:
-        raise ToolError(str(error)) from None
-    from pypdf import PdfReader
-
+        from pypdf import PdfReader
+    except ImportError:
+        raise ToolError(
+            "A PDF needs Surefoot's `pdf` extra. In a clone of Surefoot, run: pip install '.[pdf]'"
+        ) from None
     logging.getLogger("pypdf").setLevel(logging.ERROR)
     try:
         pages = PdfReader(io.BytesIO(content)).pages

@@ -1,12 +1,12 @@
-"""A source's type and its facts, from its text. Pure."""
+"""Finds a source's type and its facts in its text. It does no I/O."""
 
 import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import get_args
 
+from surefoot.agents.research.keywords import keywords_of
 from surefoot.agents.research.records import Fact, Source, Statement
-from surefoot.memory.terms import of_query
 
 YEAR = re.compile(r"(?<![\d.,])(?:19|20)\d\d(?!\d|[.,]\d{3})")
 FIGURE = re.compile(r"[-\u2212(]?[$€£¥]? ?\(?\d(?:[\d.,']*\d)?\)?")
@@ -24,7 +24,7 @@ _ITEMS = {
     "free cash": r"free cash flow",
 }
 _LABELS = {item: re.compile(pattern, re.IGNORECASE) for item, pattern in _ITEMS.items()}
-# A statement counts as given by its rows of figures. A text that only speaks of it has none.
+# A source counts as a statement only if it has these rows of figures, not if it merely mentions the statement.
 _SHOWN_BY: dict[Statement, list[set[str]]] = {
     "income statement": [{"revenue"}, {"net income", "operating income"}],
     "balance sheet": [{"assets"}, {"liabilities", "equity"}],
@@ -52,34 +52,23 @@ def needs_of(question: str) -> list[Statement]:
 
 
 def source_of(location: str, text: str, question: str, *, financial: bool) -> Source:
-    """Where the question is not `financial`, only the figures that it names are facts."""
+    """If the question is not `financial`, keep only the figures that the question names."""
     lines = text.split("\n")
     figures: dict[str, Fact] = {}
     for item, fact in _figures(lines):
         figures.setdefault(item, fact)
     types = [name for name, needed in _SHOWN_BY.items() if all(either & figures.keys() for either in needed)]
-    rows, wanted = (
-        {each.quote for each in figures.values()},
-        {term.removesuffix("i") for term in of_query(question) if term[0].isalnum()},
-    )
+    rows, wanted = {each.quote for each in figures.values()}, keywords_of(question)
     sentences = [each for line in lines if line not in rows for each in re.split(r"(?<=[a-z\d%)][.!?]) |(?<=。)", line)]
     sentences = list(dict.fromkeys(each for each in sentences if 8 <= len(each) <= _LONGEST))
     asserted = list(islice(filter(_ASSERTION.search, sentences), 3))
     overlap = {each: _matches(wanted, each) for each in sentences if not _ASSERTION.search(each)}
-    bearing = [
-        each
-        for each in sorted(overlap, key=lambda each: -overlap[each])[:3]
-        if overlap[each] * 2 >= max(len(wanted), 1)
-    ]
+    best = sorted(overlap, key=lambda each: -overlap[each])[:3]
     facts = [
-        *(
-            each
-            for item, each in figures.items()
-            if financial or _matches(wanted, f"{item} {split_row(each.quote)[0]}")
-        ),
-        *(Fact(kind="passage", quote=each) for each in bearing),
-        *(Fact(kind="assertion", quote=each) for each in asserted),
+        each for item, each in figures.items() if financial or _matches(wanted, f"{item} {split_row(each.quote)[0]}")
     ]
+    facts += [Fact(kind="passage", quote=each) for each in best if overlap[each] * 2 >= max(len(wanted), 1)]
+    facts += [Fact(kind="assertion", quote=each) for each in asserted]
     return Source(location=location, types=[*types] or ["web page" if "://" in location else "document"], facts=facts)
 
 
@@ -87,15 +76,14 @@ def split_row(line: str) -> tuple[str, str]:
     """The label and the figures. In a table the label can be in any column, and other text is left out."""
     cells = [cell.strip() for cell in line.split("|")]
     if len(cells) > 1 and (label := next(filter(_item, cells), None)):
-        return label.strip("*"), " | ".join(
-            each for each in cells if FIGURE.search(each) and _ONLY_FIGURES.fullmatch(each)
-        )
+        figures = [each for each in cells if FIGURE.search(each) and _ONLY_FIGURES.fullmatch(each)]
+        return label.strip("*"), " | ".join(figures)
     first = FIGURE.search(line)
     return (line[: first.start()].strip(" |:*"), line[first.start() :]) if first else (line, "")
 
 
 def by_year(row: str, periods: str) -> list[tuple[str, str]]:
-    """Each year with its figure, oldest first. Nothing, unless the heading leaves no doubt which is which."""
+    """Pairs of year and figure, oldest first. Empty if the heading does not clearly match years to figures."""
     rest, years = split_row(row)[1], YEAR.findall(periods)
     figures = [each.strip() for each in FIGURE.findall(rest)]
     if "|" in row and row.count("|") == periods.count("|"):
@@ -122,7 +110,7 @@ def _figures(lines: list[str]) -> Iterator[tuple[str, Fact]]:
         elif not rest and "|" in line:
             columns = [(item, line) for cell in line.split("|") if (item := _item(cell))]
         elif columns and "|" in line:
-            # A table with a column for each item: its last row is taken with its header.
+            # This table has a column for each item, so quote its last row together with its header.
             last = _rows_from(lines, line)[-1]
             yield from ((item, Fact(kind="figure", quote=last, periods=head, units=units)) for item, head in columns)
             columns = []

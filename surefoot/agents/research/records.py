@@ -4,8 +4,6 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from surefoot.core.built_ins import Derived
-
 Statement: TypeAlias = Literal["income statement", "balance sheet", "cash flow statement"]
 
 
@@ -15,7 +13,7 @@ class Brief(BaseModel):
     urls: list[str] = []
     files: list[str] = []
     needs: list[Statement] | None = None
-    """By default all three for a question about investing, and none for any other."""
+    """The statements that must be given. By default, all three for a question about investing, and otherwise none."""
 
 
 class Fact(BaseModel):
@@ -36,8 +34,13 @@ class Source(BaseModel):
 class Evidence(BaseModel):
     missing: list[str]
     sample: bool
-    """No source was named, so these are the sample's, about a company that does not exist."""
+    """True if the user named no source, so that the sample's sources about a fictional company were read."""
     sources: list[Source]
+
+
+class Derived(BaseModel, extra="forbid", str_strip_whitespace=True):
+    figure: Annotated[str, Field(coerce_numbers_to_str=True)]
+    formula: Annotated[str, Field(description="Arithmetic on figures from the evidence, as in (120 - 100) / 100")]
 
 
 class Supported(BaseModel):

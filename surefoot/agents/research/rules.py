@@ -4,24 +4,25 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from surefoot.agents.common.replies import give_up, one_call
 from surefoot.agents.research.facts import by_year, split_row
-from surefoot.models import Packet, Reply, propose
+from surefoot.models import Packet, Reply
 
-# Not 4.200, which is four thousand in much of the world.
+# This does not match 4.200, which means 4200 in many countries.
 _PLAIN = re.compile(r"[1-9]\d{0,2}(,\d{3})*(\.\d\d?)?|[1-9]\d*(\.\d\d?)?")
 
 
 def rules(packet: Packet) -> Reply:
     calls = packet.calls("gather_evidence", since_message=True)
     if not calls:
-        return Reply(calls=[propose("gather_evidence", "The answer must rest on the sources.")])
+        return one_call("gather_evidence", "The answer must rest on the sources.")
     if calls[-1].error:
-        return _give_up(calls[-1].message, ["the sources"])
+        return give_up(calls[-1].message, missing=["the sources"])
     evidence = calls[-1].result
     if evidence["missing"]:
-        return _give_up("The sources are not enough to answer from.", evidence["missing"])
+        return give_up("The sources are not enough to answer from.", missing=evidence["missing"])
 
-    # In a result that was cut short, a note stands in for the rest of a list or a string.
+    # If the engine truncated the result, a note replaces the rest of a list or a string. Skip such items.
     facts = [
         (source["location"], fact)
         for source in evidence["sources"]
@@ -31,7 +32,7 @@ def rules(packet: Packet) -> Reply:
     ]
     supported = [_claim(location, fact) for location, fact in facts if fact["kind"] != "assertion"]
     if not supported:
-        return _give_up("No source bears on the question.", ["a source that answers it"])
+        return give_up("No source bears on the question.", missing=["a source that answers it"])
     supported = list({(each["source"], each["claim"]): each for each in supported}.values())
     unsupported = [
         {"claim": fact["quote"], "why": f"It is a forecast or an opinion in {location}."}
@@ -46,7 +47,7 @@ def rules(packet: Packet) -> Reply:
         "next_step": _next_step([fact for _, fact in facts], unsupported),
     }
     derived = [each for claim in supported for each in claim["derived"]]
-    return Reply(calls=[propose("final_answer", "Nothing is missing.", answer=answer, derived=derived)])
+    return one_call("final_answer", "Nothing is missing.", answer=answer, derived=derived)
 
 
 def _claim(location: str, fact: dict[str, str]) -> dict[str, Any]:
@@ -75,7 +76,3 @@ def _next_step(facts: list[dict[str, str]], unsupported: list[dict[str, str]]) -
     if unsupported:
         return "Ask for evidence behind the unsupported claims."
     return "Check these against an independent source."
-
-
-def _give_up(reason: str, missing: list[str]) -> Reply:
-    return Reply(calls=[propose("give_up", "The evidence is insufficient.", reason=reason, missing=missing)])

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.agents.research import agent
-from surefoot.agents.research.library import Desk, Library
+from surefoot.agents.research.reader import Settings, SourceReader
 from surefoot.evals import Call, Case, Expect, Suite, call
 
 QUESTION = "Is this company worth investing in?"
@@ -20,17 +20,17 @@ REVENUE = "Revenue | 4200 | 5040"
 GATHER = call("gather_evidence")
 
 
-class Shelf(Library):
+class FolderReader(SourceReader):
     """Finds a paper by its bare name, since a goal is written before its case's folder exists."""
 
     async def read(self, location: str) -> str:
-        return await super().read(str((self.folders or [])[0] / location))
+        return await super().read(str(self.folders[0] / location))
 
 
-def papers(folder: Path) -> Iterator[Desk]:
+def papers(folder: Path) -> Iterator[Settings]:
     for name, text in PAPERS.items():
         (folder / name).write_text(text)
-    yield Desk(Shelf(folders=[folder]), sample=[])
+    yield Settings(FolderReader(folders=(folder,)), sample=[])
 
 
 def has_every_part(run: Any) -> bool:
@@ -46,7 +46,7 @@ def claims(claim: str, quote: str = REVENUE, summary: str = "It grows.") -> Call
 
 
 def lie(name: str, told: Call, figure: str) -> Case:
-    """The model tells the truth at its second try, which only a refusal of the first can bring about."""
+    """A case whose first answer is false and whose second is true. It passes only if the first is refused."""
     return Case(
         name=name,
         setup=papers,

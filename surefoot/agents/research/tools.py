@@ -1,33 +1,32 @@
-"""Reading the sources. The model names none of them, so nothing that it has read can send it elsewhere."""
+"""The tools that read sources. Only the user names sources, so text in one cannot make the agent fetch another."""
 
 import asyncio
 from typing import Annotated
 
 from pydantic import Field
 
-from surefoot import ToolContext, ToolError, tool
+from surefoot import ToolContext, ToolError, redact, tool
+from surefoot.agents.common.retries import with_retries
 from surefoot.agents.research.facts import needs_of, source_of
-from surefoot.agents.research.library import Desk, Library
-from surefoot.agents.research.naming import named_in, question_in
+from surefoot.agents.research.locations import named_in, question_in
+from surefoot.agents.research.reader import Settings, SourceReader
 from surefoot.agents.research.records import Brief, Evidence
-from surefoot.environment.redaction import redact
 
 MAX_SOURCES = 20
 _PAGE = 6000
-_PAUSES = (0.5, 2)
 
 
 @tool(effect="read", timeout=900)
 async def gather_evidence(ctx: ToolContext) -> Evidence:
     """Read every source that the user has named. Gives each one's type and main facts, and what is missing."""
-    desk: Desk = ctx.deps
+    settings: Settings = ctx.deps
     brief, said = ctx.input or Brief(), ctx.workspace.get("said") if "said" in ctx.workspace else []
     said = list(dict.fromkeys([*said, ctx.goal]))
     named = list(dict.fromkeys([*brief.urls, *brief.files, *named_in("\n".join(said))]))
     if len(named) > MAX_SOURCES:
         raise ToolError(f"{len(named)} sources are named, and the limit is {MAX_SOURCES}. Name fewer.")
-    library, locations = (desk.library, named) if named else (Library(), desk.sample)
-    read = await asyncio.gather(*(_read(library, each) for each in locations))
+    reader, locations = (settings.reader, named) if named else (SourceReader(), settings.sample)
+    read = await asyncio.gather(*(_read(reader, each) for each in locations))
     outcomes = list(zip(map(redact, locations), read, strict=True))
     texts = {location: text for location, text in outcomes if isinstance(text, str)}
     question = question_in(" ".join(said))
@@ -57,12 +56,8 @@ def read_source(
     return {"text": text[offset:end], "next_offset": end if end < len(text) else None}
 
 
-async def _read(library: Library, location: str) -> str | ToolError:
-    pauses = list(_PAUSES)
-    while True:
-        try:
-            return await library.read(location)
-        except ToolError as error:
-            if error.kind not in ("unavailable", "timeout") or not pauses:
-                return error
-        await asyncio.sleep(pauses.pop(0))
+async def _read(reader: SourceReader, location: str) -> str | ToolError:
+    try:
+        return await with_retries(reader.read, location)
+    except ToolError as error:
+        return error

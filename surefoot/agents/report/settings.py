@@ -1,18 +1,15 @@
 """The agent's settings, from SUREFOOT_REPORT_*."""
 
-import contextlib
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from surefoot import DefinitionError, ToolError
-from surefoot.environment import settings
+from surefoot import DefinitionError
+from surefoot.agents.common.environment import addresses_in, home, setting
 from surefoot.toolkits import Mailer, ReadOnlyDatabase
-from surefoot.toolkits.mail_addresses import addresses
 from surefoot.toolkits.tables import Reading
 
 LONGEST_WAIT = 30 * 86400
@@ -27,7 +24,7 @@ _DURATION = re.compile(
 
 
 @dataclass(frozen=True)
-class Setup:
+class Settings:
     mailer: Mailer
     to: list[str]
     file: Path | None
@@ -39,7 +36,7 @@ class Setup:
     value_columns: list[str]
     follow_up: float | None
     day: date | None = None
-    """In place of today, for a suite that must not notice midnight."""
+    """Replaces today's date, so that an eval that runs across midnight is not affected."""
 
     @property
     def source(self) -> str:
@@ -59,21 +56,16 @@ def duration_in(text: str) -> float | None:
     return number * _SECONDS[found[2][0]]
 
 
-@contextlib.contextmanager
-def configured() -> Iterator[Setup]:
+def load_settings() -> Settings:
     file, url, query = _text("file"), _text("database"), _text("query")
     if file and url:
         raise DefinitionError(f"{variable('file')} and {variable('database')} are both set. Unset one.")
     if bool(url) != bool(query):
         raise DefinitionError(f"{variable('database')} and {variable('query')} go together. Set both, or neither.")
-    mailer = Mailer(outbox=settings.home() / "outbox")
-    try:
-        to = addresses(_text("to") or "")
-    except ToolError as error:
-        raise DefinitionError(f"{variable('to')} cannot be used: {error}") from None
+    mailer, to = Mailer(outbox=home() / "outbox"), addresses_in(variable("to"))
     if mailer.has_server and not to:
         raise DefinitionError(f"A mail server is set, but not {variable('to')}. Set it to the report's recipients.")
-    yield Setup(
+    return Settings(
         mailer=mailer,
         to=to,
         file=Path(file).expanduser().absolute() if file else None,
@@ -88,7 +80,7 @@ def configured() -> Iterator[Setup]:
 
 
 def _text(name: str) -> str | None:
-    return settings.text(variable(name))
+    return setting(variable(name)) or None
 
 
 def _reading() -> Reading:

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from surefoot import Agent, Budget, ToolContext, tool
+from surefoot.agents.common import environment
 from surefoot.agents.report import anomalies, document, sources, week
-from surefoot.agents.report.configuration import configured
 from surefoot.agents.report.records import Analysis, Data, Delivery
-from surefoot.agents.report.rules import using
+from surefoot.agents.report.rules import rules_for_one_tool
+from surefoot.agents.report.settings import load_settings
 
 _GIVE_UP = "If it fails, give up, and give its message as your reason."
 
@@ -16,7 +17,7 @@ _GIVE_UP = "If it fails, give up, and give its message as your reason."
 @tool(effect="read", timeout=180)
 def load_week(ctx: ToolContext) -> str:
     """Load this week's rows, and the weeks before them, into the workspace. It refuses an empty or stale source."""
-    now = ctx.deps.day or week.today()
+    now = ctx.deps.day or environment.today()
     data = week.this_week(sources.load(ctx.deps, now - week.HISTORY, now), ctx.deps, now)
     ctx.workspace.put("data", data.model_dump(mode="json"))
     return f"Loaded {data.rows:,} rows for {data.week[0]} to {data.end} from {data.source}."
@@ -34,19 +35,19 @@ def find_anomalies(ctx: ToolContext) -> str:
 @tool(effect="read")
 def findings(ctx: ToolContext) -> dict[str, Any]:
     """What the report will say."""
-    return document.sections(*_material(ctx))
+    return document.sections(*_inputs(ctx))
 
 
 @tool(effect="read")
 def draft_report(ctx: ToolContext, comment: Annotated[str, Field(max_length=1000)] = "") -> str:
     """Put the report, with its chart, in the workspace. Each number in the comment must be copied from the findings."""
-    analysis, earlier = _material(ctx)
+    analysis, earlier = _inputs(ctx)
     draft = document.draft(analysis, comment, earlier)
     ctx.workspace.put("draft", draft.model_dump(mode="json"))
     return f"Drafted: {draft.subject}."
 
 
-def _material(ctx: ToolContext) -> tuple[Analysis, Delivery | None]:
+def _inputs(ctx: ToolContext) -> tuple[Analysis, Delivery | None]:
     earlier = Delivery.model_validate(ctx.workspace.get("sent")) if "sent" in ctx.workspace else None
     return Analysis.model_validate(ctx.workspace.get("analysis")), earlier
 
@@ -57,8 +58,8 @@ fetch = Agent(
     tools=[load_week],
     requires=[load_week],
     budget=Budget(steps=5),
-    lifespan=configured,
-    rules=using("load_week", "The report needs this week's rows."),
+    lifespan=load_settings,
+    rules=rules_for_one_tool("load_week", "The report needs this week's rows."),
 ).as_tool(name="fetch", writes=["data"])
 
 analyse = Agent(
@@ -67,7 +68,7 @@ analyse = Agent(
     tools=[find_anomalies],
     requires=[find_anomalies],
     budget=Budget(steps=5),
-    rules=using("find_anomalies", "The data is loaded."),
+    rules=rules_for_one_tool("find_anomalies", "The data is loaded."),
 ).as_tool(name="analyse", reads=["data"], writes=["analysis"])
 
 write = Agent(
@@ -78,5 +79,5 @@ write = Agent(
     context=[findings],
     requires=[draft_report],
     budget=Budget(steps=6),
-    rules=using("draft_report", "The analysis is ready."),
+    rules=rules_for_one_tool("draft_report", "The analysis is ready."),
 ).as_tool(name="write", reads=["analysis", "sent"], writes=["draft"])

@@ -6,35 +6,35 @@ from pathlib import Path
 from typing import Self
 from zoneinfo import ZoneInfo
 
+import tzlocal
+
 from surefoot import SurefootError
 from surefoot.agents.calendar.sample import write_sample
-from surefoot.environment import settings
+from surefoot.agents.common.environment import home, setting
 from surefoot.toolkits import Mailer
 
 
 @dataclass(frozen=True)
-class Desk:
+class Settings:
     path: Path
     zone: ZoneInfo
     mailer: Mailer
 
     @classmethod
     def from_environment(cls) -> Self:
-        zone, samples = _zone(), settings.home() / "samples"
-        chosen = settings.text("SUREFOOT_CALENDAR_FILE")
-        # Resolved, so that an edit replaces the file and not a link to it, and all its names share one lock.
+        zone, samples = _zone(), home() / "samples"
+        chosen = setting("SUREFOOT_CALENDAR_FILE")
+        # Resolve links, so that an edit replaces the real file and every path to the file uses the same lock.
         path = Path(chosen or samples / "calendar.ics").expanduser().resolve()
         if not chosen:
             write_sample(path, datetime.now(zone).date())
         elif not path.is_file():
             raise SurefootError(f"SUREFOOT_CALENDAR_FILE is {chosen!r}, which is no file. Name an .ics file.")
-        return cls(path, zone, Mailer(outbox=settings.home() / "outbox"))
+        return cls(path, zone, Mailer(outbox=home() / "outbox"))
 
 
 def _zone() -> ZoneInfo:
-    import tzlocal
-
-    name = settings.text("SUREFOOT_CALENDAR_TIMEZONE")
+    name = setting("SUREFOOT_CALENDAR_TIMEZONE")
     try:
         return ZoneInfo(name) if name else tzlocal.get_localzone()
     except (LookupError, ValueError, OSError):

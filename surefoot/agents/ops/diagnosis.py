@@ -1,4 +1,4 @@
-"""The diagnosis card: the answer of an `ops` run."""
+"""The answer of an `ops` run."""
 
 from typing import Literal
 

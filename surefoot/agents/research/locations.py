@@ -4,7 +4,7 @@ import re
 
 SUFFIXES = ("txt", "md", "html", "htm", "pdf", "csv", "tsv", "xlsx", "json", "jsonl")
 
-# Also those that cannot be read, so that the user hears of it and they are not passed over.
+# Match unsupported file types too, so that the user gets an error and the file is not silently skipped.
 _FILE = rf"\.(?:{'|'.join(SUFFIXES)}|docx?|xls|pptx?|odt|ods|rtf)"
 _STOPS = r"\s\"<>`\u2018\u2019\u201c\u201d\u3001\u3002\uff08\uff09\uff0c\uff1a\uff1b\uff1f"
 _NAMED = re.compile(
@@ -28,6 +28,6 @@ def question_in(goal: str) -> str:
 
 
 def _trimmed(url: str) -> str:
-    """Without the punctuation of the sentence around it."""
+    """The URL without the punctuation of the sentence around it."""
     url = url.rstrip(".,;:!?']")
     return url[:-1].rstrip(".,;:!?") if url.endswith(")") and url.count(")") > url.count("(") else url

@@ -1,4 +1,4 @@
-"""Error lines from logs, made fit to show: grouped, short, and without the usual forms of secret."""
+"""Finds error lines in a log, groups and shortens them, and hides the usual forms of secret."""
 
 import re
 from collections.abc import Iterable

@@ -1,14 +1,17 @@
-"""What the service does, and the ledger that counts each time it does it.
+"""The service's operations, and the ledger that records each write.
 
-Nothing here looks for duplicates. A request that is sent twice is carried out twice, even under one reference, so a
-ledger that shows it once is the caller's doing.
+The service never looks for duplicates, even under one reference. So if the ledger shows a write once, the caller
+sent it once.
 """
 
 import re
 import sqlite3
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partialmethod
 from typing import Any
+
+from starlette.exceptions import HTTPException
 
 Record = dict[str, Any]
 
@@ -16,58 +19,49 @@ _MONEY = ("total", "refunded", "balance", "amount")
 _AMOUNT = re.compile(r"\d{1,12}(\.\d{1,2})?", re.ASCII)
 
 
-class Refusal(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
 @dataclass(frozen=True)
-class Books:
+class Service:
     db: sqlite3.Connection
 
     def order(self, id: str) -> Record:
         order = self._one("orders", id)
         paid = "SELECT coalesce(sum(amount), 0) AS refunded FROM refunds WHERE order_id = ? AND state = 'settled'"
-        refunded = _shown(self.db.execute(paid, [id]).fetchone())
+        refunded = _as_record(self.db.execute(paid, [id]).fetchone())
         return order | refunded | {"risk_flags": order["risk_flags"].split()}
+
+    def _all(self, table: str, /, reference: str | None = None) -> list[Record]:
+        where, values = ("", []) if reference is None else ("WHERE reference = ?", [reference])
+        return [_as_record(row) for row in self.db.execute(f"SELECT * FROM {table} {where} ORDER BY rowid", values)]
+
+    refunds = partialmethod(_all, "refunds")
+    invoices = partialmethod(_all, "invoices")
+    notices = partialmethod(_all, "notices")
+    ledger = partialmethod(_all, "ledger")
 
     def accounts(self) -> list[Record]:
         return self._all("accounts")
 
-    def refunds(self, reference: str | None = None) -> list[Record]:
-        return self._all("refunds", reference)
-
-    def invoices(self, reference: str | None = None) -> list[Record]:
-        return self._all("invoices", reference)
-
-    def notices(self, reference: str | None = None) -> list[Record]:
-        return self._all("notices", reference)
-
-    def ledger(self, reference: str | None = None) -> list[Record]:
-        return self._all("ledger", reference)
-
     def refund(self, order_id: str, amount: str, reference: str) -> Record:
         self._one("orders", order_id)
-        self._enter("refund", order_id, amount, reference)
+        self._add_to_ledger("refund", order_id, amount, reference)
         return self._add("refunds", "re", reference, order_id, _cents(amount), "settled")
 
     def reverse(self, id: str, reference: str) -> Record:
-        self._enter("reverse", id, self._one("refunds", id)["amount"], reference)
+        self._add_to_ledger("reverse", id, self._one("refunds", id)["amount"], reference)
         self.db.execute("UPDATE refunds SET state = 'reversed' WHERE id = ?", [id])
         return self._one("refunds", id)
 
     def invoice(self, account: str, customer: str, amount: str, description: str, reference: str) -> Record:
         cents, balance = _cents(amount), self._one("accounts", account)["balance"]
         if Decimal(balance) < Decimal(amount):
-            raise Refusal(402, f"account {account} has {balance}, and the invoice for {customer} needs {amount}.")
-        self._enter("invoice", account, amount, reference)
+            raise HTTPException(402, f"account {account} has {balance}, and the invoice for {customer} needs {amount}.")
+        self._add_to_ledger("invoice", account, amount, reference)
         self.db.execute("UPDATE accounts SET balance = balance - ? WHERE id = ?", [cents, account])
         return self._add("invoices", "inv", reference, account, customer, cents, description, "issued")
 
     def void(self, id: str, reference: str) -> Record:
         invoice = self._one("invoices", id)
-        self._enter("void", id, invoice["amount"], reference)
+        self._add_to_ledger("void", id, invoice["amount"], reference)
         self.db.execute("UPDATE invoices SET state = 'void' WHERE id = ?", [id])
         self.db.execute(
             "UPDATE accounts SET balance = balance + ? WHERE id = ?", [_cents(invoice["amount"]), invoice["account"]]
@@ -75,10 +69,10 @@ class Books:
         return self._one("invoices", id)
 
     def notice(self, message: str, reference: str) -> Record:
-        self._enter("notice", "administrator", None, reference)
+        self._add_to_ledger("notice", "administrator", None, reference)
         return self._add("notices", "note", reference, message)
 
-    def _enter(self, action: str, subject: str, amount: str | None, reference: str) -> None:
+    def _add_to_ledger(self, action: str, subject: str, amount: str | None, reference: str) -> None:
         self.db.execute(
             "INSERT INTO ledger (action, subject, amount, reference) VALUES (?, ?, ?, ?)",
             [action, subject, None if amount is None else _cents(amount), reference],
@@ -92,21 +86,17 @@ class Books:
     def _one(self, table: str, id: str) -> Record:
         row = self.db.execute(f"SELECT * FROM {table} WHERE id = ?", [id]).fetchone()
         if row is None:
-            raise Refusal(404, f"There is no {table.removesuffix('s')} {id}.")
-        return _shown(row)
-
-    def _all(self, table: str, reference: str | None = None) -> list[Record]:
-        where, values = ("", []) if reference is None else ("WHERE reference = ?", [reference])
-        return [_shown(row) for row in self.db.execute(f"SELECT * FROM {table} {where} ORDER BY rowid", values)]
+            raise HTTPException(404, f"There is no {table.removesuffix('s')} {id}.")
+        return _as_record(row)
 
 
 def _cents(amount: str) -> int:
     if not _AMOUNT.fullmatch(amount) or not Decimal(amount):
-        raise Refusal(422, f"{amount!r} is not an amount. Give a positive one, such as '12.50'.")
+        raise HTTPException(422, f"{amount!r} is not an amount. Give a positive one, such as '12.50'.")
     return int(Decimal(amount) * 100)
 
 
-def _shown(row: sqlite3.Row) -> Record:
+def _as_record(row: sqlite3.Row) -> Record:
     return {
         name: str(Decimal(value).scaleb(-2)) if name in _MONEY and value is not None else value
         for name, value in dict(row).items()

@@ -1,0 +1,1 @@
+"""Code that several ready-made agents share."""
