@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from surefoot.core.errors import SurefootError
 
@@ -98,17 +98,28 @@ async def test_item_is_added_only_once_approved(harness, monkeypatch, tmp_path):
 '''
 
 
-def init(folder: Annotated[Path, Argument(metavar="DIR", help="Where to write them.")] = Path()) -> None:
-    """Write a small working agent and its test."""
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where to write them.")] = Path(),
+    source: Annotated[str | None, Option("--from", metavar="AGENT", help="Copy this ready-made agent.")] = None,
+) -> None:
+    """Write a small working agent and its test, or a copy of a ready-made agent and its evals."""
     from surefoot.cli.screen import Screen
     from surefoot.cli.text import command, program, quote
 
     agent, test = folder / "agent.py", folder / "test_agent.py"
+    if source is None:
+        files = {agent: AGENT, test: TEST}
+    else:
+        from surefoot.cli.agent_copy import project_files
+
+        files = {folder / path: text for path, text in project_files(source).items()}
     try:
-        if taken := [str(path) for path in (agent, test) if path.exists() or path.is_symlink()]:
-            raise SurefootError(f"Nothing was written, so as not to overwrite {' and '.join(taken)}. Name another DIR.")
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, text in ((agent, AGENT), (test, TEST)):
+        if taken := [str(path) for path in files if path.exists() or path.is_symlink()]:
+            raise SurefootError(
+                f"Nothing was written, so as not to overwrite {' and '.join(taken[:2])}. Name another DIR."
+            )
+        for path, text in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("x", encoding="utf-8") as file:
                 file.write(text)
     except OSError as error:
@@ -121,8 +132,13 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Where to write th
         "Give it a model:": [command("run", str(agent), "We are out of eggs", options=["--model", "anthropic:NAME"])],
         "Test it:": [" ".join(map(quote, words)) for words in testing],
     }
+    if source:
+        steps = {
+            "Run it:": [command("run", str(agent), "GOAL")],
+            "Run its evals:": [command("eval", str(folder / "evals.py"))],
+        }
     out = Screen(sys.stdout)
-    out.say(f"Wrote {agent} and {test}.")
+    out.say(f"Wrote {agent} and {f'{len(files) - 1} other files' if source else test}.")
     for title, lines in steps.items():
         out.say(f"\n{title}")
         for line in lines:

@@ -1,0 +1,69 @@
+"""The ready-made agents use only the public API, so `surefoot init --from` can copy each as a project."""
+
+import ast
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from surefoot.cli import main
+from surefoot.runtime.loading import READY_MADE
+from tests.frozen.surface_python import MODULES
+from tests.processes import Commands
+
+ROOT = Path(__file__).parents[2]
+
+# The command line, in a process where the originals cannot be imported.
+WITHOUT_ORIGINALS = "import sys; sys.modules['surefoot.agents'] = None; from surefoot.cli import main; main()"
+
+
+def init(*arguments):
+    with pytest.raises(SystemExit) as exited:
+        main(["init", *map(str, arguments)])
+    return exited.value.code
+
+
+def imported_names(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = "." * node.level + f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (prefix + alias.name for alias in node.names)
+
+
+def test_ready_made_agents_and_examples_import_only_public_names():
+    modules = [import_module(f"surefoot{suffix}") for suffix in MODULES]
+    public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
+    files = [*ROOT.glob("surefoot/agents/**/*.py"), *ROOT.glob("examples/*.py")]
+    used = {name for file in files for name in imported_names(file) if name.startswith(("surefoot", "."))}
+    assert "surefoot.Agent" in used
+    assert {name for name in used - public if not name.startswith("surefoot.agents.")} == set()
+
+
+@pytest.mark.parametrize("name", READY_MADE)
+def test_copy_passes_its_own_evals_outside_the_checkout(surefoot_server, tmp_path, name):
+    assert init(tmp_path / "my project", "--from", name) == 0
+    with Commands(surefoot_server, tmp_path) as commands:
+        commands.run("eval", "my project/evals.py", program=(sys.executable, "-c", WITHOUT_ORIGINALS))
+
+
+def test_renamed_copy_runs_its_own_code_and_its_evals_ignore_the_real_settings(surefoot_server, tmp_path):
+    assert init(tmp_path, "--from", "refund") == 0
+    for file, old, new in [("__init__.py", '    "refund",', '    "returns",'), ("policy.py", "DAYS = 30", "DAYS = 8")]:
+        path = tmp_path / "refund_agent/refund" / file
+        path.write_text(path.read_text().replace(old, new))
+    with Commands(surefoot_server, tmp_path) as commands:
+        run = commands.run("run", "agent.py", "Refund order 1006", "--json").json
+        assert (run["agent"], "refunds end after 8" in run["answer"]["message"]) == ("returns", True)
+        commands.run("eval", "evals.py", "--case", "ticket: a person says no", SUREFOOT_REFUND_URL="not a URL")
+
+
+def test_unknown_agent_or_an_existing_file_writes_nothing(tmp_path, capsys):
+    folder = tmp_path / "project"
+    assert init(folder, "--from", "refunds") == 2
+    assert "one of: ops, refund" in capsys.readouterr().err
+    assert not folder.exists()
+    folder.mkdir()
+    (folder / "evals.py").write_text("mine")
+    assert init(folder, "--from", "refund") == 1
+    assert [path.read_text() for path in folder.iterdir()] == ["mine"]
