@@ -36,7 +36,8 @@ for name in ("", "activities", "workflows"):
             except ImportError:
                 print("cannot import", module.name)
 
-from surefoot import loading, memory
+from surefoot import memory
+from surefoot.runtime import loading
 from surefoot.agents.research.documents import text_of
 
 pathlib.Path("plain.yaml").write_text("name: plain\\ntoolkits: {files: {folders: [.]}, sql: {url: shop.db}}")
