@@ -19,6 +19,7 @@ import psutil
 
 from benchmarks.job import FINISHED, Job, ask_mock
 from surefoot import Client
+from surefoot.client.client import internals
 from surefoot.server import embedded
 from surefoot.server.connection import connect_to
 
@@ -44,7 +45,7 @@ class Broken(Exception):
 class Arena:
     def __init__(self, home: Path, client: Client, address: str, out: Path) -> None:
         self.home, self.client, self.out = home, client, out
-        self.temporal = client._temporal
+        self.temporal = internals(client).temporal
         self.mock = ""
         self._processes: list[Process] = []
         self._numbers = itertools.count(1)

@@ -13,6 +13,7 @@ import psutil
 from benchmarks.arena import ROOT, Arena, Broken, megabytes, opened, until
 from benchmarks.job import Job, ask_mock
 from benchmarks.results import OURS, Results, Target
+from surefoot.client.client import internals
 from surefoot.client.views import Ask
 
 T = TypeVar("T")
@@ -52,10 +53,10 @@ async def _all_asks(arena: Arena, expected: int) -> list[Ask]:
     asks: list[Ask] = []
 
     async def listed() -> bool:
-        page = await arena.client._listing.asks_page(limit=1000)
+        page = await internals(arena.client).listing.asks_page(limit=1000)
         asks[:] = page.items
         while page.cursor:
-            page = await arena.client._listing.asks_page(limit=1000, cursor=page.cursor)
+            page = await internals(arena.client).listing.asks_page(limit=1000, cursor=page.cursor)
             asks.extend(page.items)
         return len({ask.run for ask in asks}) == expected
 
@@ -66,7 +67,7 @@ async def _all_asks(arena: Arena, expected: int) -> list[Ask]:
 async def _time_pending(arena: Arena, results: Results, expected: int) -> None:
     for _ in range(5):
         began = time.perf_counter()
-        page = await arena.client._listing.asks_page(limit=50)
+        page = await internals(arena.client).listing.asks_page(limit=50)
         if len(page.items) != min(50, expected):
             raise Broken(f"The first page has {len(page.items)} asks")
         results.add(PAGE, OURS, time.perf_counter() - began)

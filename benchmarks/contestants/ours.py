@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from benchmarks import job
 from surefoot import NOT_HAPPENED, Agent, Budget, Client, tool
 from surefoot.cli import gc_tuning, logs
+from surefoot.client.client import internals
 from surefoot.models import OpenAIChat
 
 
@@ -40,7 +41,7 @@ async def write_other(run: str, number: int, size: int) -> str:
 
 @contextlib.asynccontextmanager
 async def serving() -> AsyncIterator[job.Play]:
-    logs._install_runtime()
+    logs.install_runtime()
     model = OpenAIChat("mock", base_url=job.model_url(), api_key="")
     agent = Agent("bench", job.INSTRUCTIONS, tools=[read, write, write_other], model=model, budget=Budget(steps=10**6))
     client = await Client.connect()
@@ -51,10 +52,10 @@ async def serving() -> AsyncIterator[job.Play]:
             return str(ended.answer if ended.status == "ok" else ended.status)
         await client.start(agent, goal, id=run)
         # `wait` would replay the run to build its view. That is a reader's work, and must not count as the worker's.
-        outcome = await client._temporal.get_workflow_handle(run).result()
+        outcome = await internals(client).temporal.get_workflow_handle(run).result()
         return str(outcome["answer"] if outcome["status"] == "ok" else outcome)[:200]
 
-    with logs._to_stderr(logs.FULL):
+    with logs.to_stderr(logs.FULL):
         async with client.serving(agent):
             gc_tuning.tune_for_serving()
             yield play

@@ -26,13 +26,13 @@ FULL = {"": logging.INFO, "httpx": logging.WARNING, "temporalio": logging.WARNIN
 
 def execute(work: Coroutine[Any, Any, T], levels: dict[str, int] = QUIET) -> T:
     """Run the async part of a command."""
-    _install_runtime()
-    with _to_stderr(levels):
+    install_runtime()
+    with to_stderr(levels):
         return asyncio.run(work)
 
 
 @functools.cache
-def _install_runtime() -> None:
+def install_runtime() -> None:
     forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"), append_target_to_name=False)
     telemetry = TelemetryConfig(logging=LoggingConfig(LoggingConfig.default.filter, forwarding))
     with contextlib.suppress(RuntimeError):  # The agent's file has chosen a runtime, perhaps for its metrics.
@@ -41,7 +41,7 @@ def _install_runtime() -> None:
 
 
 @contextlib.contextmanager
-def _to_stderr(levels: dict[str, int]) -> Iterator[None]:
+def to_stderr(levels: dict[str, int]) -> Iterator[None]:
     screen, root = Screen(sys.stderr), logging.getLogger()
     stamps: list[Processor] = [
         structlog.contextvars.merge_contextvars,

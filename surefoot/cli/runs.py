@@ -7,6 +7,7 @@ from typing import Any
 
 from surefoot.activities.host import Host
 from surefoot.authoring.agent import Agent
+from surefoot.authoring.family import family_of
 from surefoot.cli.interrupts import Stop, stoppable
 from surefoot.cli.options import MODEL_HELP, UsageError, sender_name
 from surefoot.cli.report import print_ending, worker_command
@@ -84,7 +85,7 @@ def check_has_model(agent: Agent, model: str | None) -> None:
 def agents_to_serve(run: Run, agents: list[Agent]) -> list[Agent]:
     """Choose from the agents that `--agent` loaded: the run's own, or else one that has it as a sub-agent."""
     own = [agent for agent in agents if agent.name == run.agent]
-    own = own or [agent for agent in agents if any(below.name == run.agent for below in agent._family())][:1]
+    own = own or [agent for agent in agents if any(below.name == run.agent for below in family_of(agent))][:1]
     if agents and not own:
         raise UsageError(f"The run belongs to the agent {run.agent!r}, not {agents[0].name!r}. Give that agent.")
     return own

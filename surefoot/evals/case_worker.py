@@ -13,7 +13,7 @@ from temporalio.client import Client as Temporal
 from temporalio.service import RPCError
 
 from surefoot.activities.host import Host
-from surefoot.client.client import Client
+from surefoot.client.client import Client, internals
 from surefoot.core.entries import Claimed
 from surefoot.core.errors import SurefootError
 from surefoot.evals.agent_copy import copy_for_eval
@@ -102,7 +102,9 @@ async def _terminate_all(client: Client, runs: Sequence[str]) -> None:
         claims = {entry.claim.workflow for entry in entries if isinstance(entry, Claimed) and entry.claim}
         for workflow in running or claims:
             with contextlib.suppress(RPCError):  # It has ended by itself.
-                await client._temporal.get_workflow_handle(workflow).terminate(reason="Its eval case is over.")
+                await (
+                    internals(client).temporal.get_workflow_handle(workflow).terminate(reason="Its eval case is over.")
+                )
         # Look again, because a run can start a child after it was read and before it was terminated.
         if not running:
             return

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from surefoot.activities.agent.grounding import Sources
 from surefoot.activities.values.results import unpack
-from surefoot.client.client import Client
+from surefoot.client.client import Client, internals
 from surefoot.client.reader import RunHistory
 from surefoot.client.views import Run
 from surefoot.core import entries as e
@@ -20,7 +20,7 @@ from surefoot.storage.store import Store
 
 async def read_family(client: Client, run: str) -> list[RunHistory]:
     """The run's history first, and then those of its sub-agents."""
-    histories = [await client._reader.read(run)]
+    histories = [await internals(client).reader.read(run)]
     for child in dict.fromkeys(entry.run for entry in histories[0].entries if isinstance(entry, e.ChildStarted)):
         with contextlib.suppress(SurefootError):  # The child is in the journal, but was never started.
             histories += await read_family(client, child)

@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 
 from surefoot.authoring.agent import check_model
 from surefoot.authoring.family import family_of
-from surefoot.client.client import Client
-from surefoot.client.client import internals
+from surefoot.client.client import Client, internals
 from surefoot.core.errors import DefinitionError
 from surefoot.evals.agent_copy import SCRIPTED, model_name
 from surefoot.evals.case_worker import EvalOptions, environment

@@ -10,9 +10,9 @@ from typing import Any
 from surefoot.activities.failures import from_exception
 from surefoot.activities.values.to_json import jsonable
 from surefoot.authoring.family import family_of, has_sources
+from surefoot.client.client import internals
 from surefoot.client.requests import checked_request
 from surefoot.client.views import Run
-from surefoot.client.client import internals
 from surefoot.core.base import format_call
 from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.evals.agent_copy import SCRIPTED, model_name, use_scripts

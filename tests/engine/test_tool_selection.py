@@ -33,7 +33,7 @@ def gauges(count, **options):
 
 
 def started(cards, goal, request=None, **agent_spec):
-    fields = {"cards": {each.name: each for each in cards}} | agent_spec
+    fields = {"tools": {each.name: each for each in cards}} | agent_spec
     return fold(
         [
             e.Requested(run="r", agent="shop", request=Request(goal=goal, **(request or {}))),

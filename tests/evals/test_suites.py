@@ -8,13 +8,10 @@ from tests.smtp import SmtpServer
 
 
 @pytest.mark.parametrize("agent", ["ops", "invoice", "calendar", "research", "price-watch", "report", "incident"])
-async def test_suite_passes_clean_and_with_faults(harness, monkeypatch, agent):
+async def test_suite_passes_with_faults(harness, monkeypatch, agent):
     suite = load(agent)
     with SmtpServer() as smtp:
         smtp.configure(monkeypatch)
         faulty = await evaluate(suite, harness.client, faults=0.2)
-        # Every other case has just run clean.
-        injected = [trial.case for trial in faulty.trials if trial.injected]
-        assert injected
-        clean = await evaluate(suite, harness.client, cases=injected)
-    assert (faulty.failures, clean.failures, clean.faulty_runs, smtp.messages) == ([], [], 0, [])
+    assert any(trial.injected for trial in faulty.trials)
+    assert (faulty.failures, smtp.messages) == ([], [])

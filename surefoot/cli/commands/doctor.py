@@ -116,7 +116,6 @@ async def _undeclared_exceptions(client: "Client") -> list[tuple[str, str]]:
 
 def _model() -> Finding:
     from surefoot.models import ModelError
-    from surefoot.models.adapter import Adapter
     from surefoot.models.endpoints import resolve
     from surefoot.models.providers import PROVIDERS, from_spec
 

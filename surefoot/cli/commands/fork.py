@@ -69,7 +69,7 @@ def fork(
         async with local_worker(client, own, scope) as (stop, hosts):
             for host in hosts:
                 if model:  # Refuse a misspelt model before the run exists.
-                    host.model(model)
+                    host.models.get(model)
             with as_usage_error():
                 await client.fork(
                     original, at, model=model, instructions=instructions, writes=writes, id=fork, by=sender_name()

@@ -134,8 +134,10 @@ def _report_unconfirmed(out: Screen, run: "Run", to: str | None) -> int:
 
 def _restored_hooks(run: "Run", plan: list["Effect"], served: list["Agent"]) -> list["Effect"]:
     """The effects whose tool had no undo hook during the run, but has one in the agent that `--agent` loaded."""
-    agents = (each for agent in served for each in agent._family() if each.name == run.agent)
-    tools = {name for agent in agents for name, tool in agent._registry.items() if "undo" in tool._hooks}
+    from surefoot.authoring.family import family_of, tools_of
+
+    agents = (each for agent in served for each in family_of(agent) if each.name == run.agent)
+    tools = {name for agent in agents for name, tool in tools_of([agent]).items() if "undo" in tool.hooks}
     return [effect for effect in plan if not effect.undoable and effect.tool in tools]
 
 
