@@ -192,7 +192,8 @@ def test_sub_agents_are_files_with_their_own_folders():
     batch = "{file: mail/agent.yaml, for_each: {items: mytools:invoices, goal: Remind, at_once: 3}}"
     write("team/lead.yaml", f"name: lead\nagents: [mail/agent.yaml, {batch}]")
     lead, mail = load_all("team/lead.yaml", "team/mail/agent.yaml")
-    assert [(tool.name, tool.agent) for tool in lead.tools] == [("mail", mail), ("invoices", mail)]
+    children = [(tool.name, implementation_of(tool).sub_agent) for tool in lead.tools]
+    assert children == [("mail", mail), ("invoices", mail)]
     card = implementation_of(mail.tools[0]).definition()
     assert (card.writes, card.risk, card.timing.timeout) == (True, "low", 120)
 
