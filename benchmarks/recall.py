@@ -23,9 +23,9 @@ import numpy
 from sqlalchemy import select
 
 from surefoot.core.memory import Memory, Owner
-from surefoot.memory import lessons, rows, vectors
-from surefoot.memory.calibration import PROBES, calibrate
-from surefoot.memory.local_model import LocalModel
+from surefoot.memory import rows, vectors
+from surefoot.memory.embedders import LocalModel
+from surefoot.memory.semantic import PROBES, calibrate
 from surefoot.memory.store import SqlMemory
 from surefoot.memory.terms import CJK
 from surefoot.storage.database.engine import Database
@@ -86,7 +86,7 @@ def load(database: Database, texts: list[tuple[str, str]], model: LocalModel, *,
     for start in range(0, len(texts), 5000):
         batch = texts[start : start + 5000]
         if real_vectors:
-            embedded = numpy.array(model.embed([lessons.wording(*pair) for pair in batch]))
+            embedded = numpy.array(model.embed([rows.wording(*pair) for pair in batch]))
         else:
             embedded = noise.standard_normal((len(batch), calibration.dimensions))
         embedded = embedded / numpy.linalg.norm(embedded, axis=1, keepdims=True)

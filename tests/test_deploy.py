@@ -15,7 +15,7 @@ import psycopg
 import pytest
 import yaml
 
-from surefoot.server import binary, flags
+from surefoot.server import binary, process
 from tests import conda
 from tests import postgres as database
 from tests.processes import CHECKOUT, SCRIPTS, Commands, Done, until
@@ -118,7 +118,7 @@ def test_web_ui_calls_the_codec_only_where_there_are_keys(services, tmp_path):
 def test_temporal_is_tuned_as_the_embedded_server_is(services):
     temporal = services["temporal"]
     tuning = yaml.safe_load(mounted(temporal)[temporal["environment"]["DYNAMIC_CONFIG_FILE_PATH"]].read_text())
-    assert tuning == {key: [{"value": value}] for key, value in flags._TUNING.items()}
+    assert tuning == {key: [{"value": value}] for key, value in process._TUNING.items()}
 
 
 def mounted(service):

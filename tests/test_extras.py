@@ -15,7 +15,6 @@ PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 ONLY_WITH_AN_EXTRA = {
     "surefoot.mcp.connection",
     "surefoot.mcp.session",
-    "surefoot.mcp.transports",
     "surefoot.runtime.telemetry.ids",
     "surefoot.runtime.telemetry.spans",
     "surefoot.testing.fixtures",
@@ -38,7 +37,7 @@ for name in ("", "activities", "workflows"):
 
 from surefoot import memory
 from surefoot.runtime import loading
-from surefoot.agents.research.documents import text_of
+from surefoot.agents.research.reader import text_of
 
 pathlib.Path("plain.yaml").write_text("name: plain\\ntoolkits: {files: {folders: [.]}, sql: {url: shop.db}}")
 pathlib.Path("served.yaml").write_text("name: served\\nmcp: {git: {command: [mcp-server-git]}}")

@@ -12,7 +12,7 @@ from surefoot.cli.inputs import read_json
 from surefoot.cli.options import UsageError
 from surefoot.client.exports import Export
 from surefoot.environment import user_files
-from surefoot.evals import baseline
+from surefoot.evals import results
 from surefoot.runtime.loading import load_agent
 
 
@@ -21,7 +21,7 @@ from surefoot.runtime.loading import load_agent
     [
         ("input.json", lambda path: read_json(f"@{path}", "--input")),
         ("run.json", Export.read),
-        ("baseline.json", baseline.read),
+        ("baseline.json", results.read_baseline),
         ("agent.py", lambda path: load_agent(str(path))),
         ("agent.yaml", lambda path: load_agent(str(path))),
         ("shops.toml", read_watchlist),

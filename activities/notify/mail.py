@@ -10,7 +10,7 @@ from surefoot.authoring.outcomes import ToolError
 from surefoot.core.errors import SurefootError
 from surefoot.core.notices import SENDING_SECONDS, Delivery
 from surefoot.environment import settings
-from surefoot.toolkits.mail_addresses import addresses
+from surefoot.toolkits.mail_message import addresses
 from surefoot.toolkits.mailer import Mailer
 
 

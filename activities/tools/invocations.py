@@ -33,8 +33,6 @@ from surefoot.core.entries import ToolResult
 from surefoot.environment.redaction import redact
 from surefoot.storage import WorkerNotReady
 
-log = structlog.get_logger("surefoot")
-
 CHANGED = m.Report(failure=failure("changed", "The worker has another version of this tool, or lacks it."))
 _TOO_LATE = m.Report(failure=failure("unavailable", "The worker could not begin it before its deadline."))
 

@@ -16,8 +16,7 @@ from pathlib import Path
 import httpx
 from temporalio.service import RPCError
 
-from surefoot.agents.payments.client import LONGEST_TIMEOUT, Payments
-from surefoot.agents.payments.process import running
+from surefoot.agents.payments.client import LONGEST_TIMEOUT, Payments, running
 from surefoot.agents.refund import agent
 from surefoot.cli import logs
 from surefoot.cli.event_printer import Event, EventPrinter

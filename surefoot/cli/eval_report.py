@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import one_line, printable
-from surefoot.evals import wording
+from surefoot.evals import reports
 from surefoot.evals.results import Result, Trial
 
 _BAR = 24
@@ -40,9 +40,9 @@ def progress(screen: Screen, total: int) -> Iterator[Callable[[Trial], None]]:
 
 
 def print_eval(out: Screen, result: Result) -> None:
-    out.say((f"Eval of {result.agent}. ", "bold"), wording.subtitle(result), "\n")
-    rows = [(passed, [printable(one_line(cell)) for cell in cells]) for passed, cells in wording.rows(result)]
-    widths = [max(map(cell_len, column)) for column in zip(wording.COLUMNS, *(cells for _, cells in rows), strict=True)]
+    out.say((f"Eval of {result.agent}. ", "bold"), reports.subtitle(result), "\n")
+    rows = [(passed, [printable(one_line(cell)) for cell in cells]) for passed, cells in reports.rows(result)]
+    widths = [max(map(cell_len, column)) for column in zip(reports.COLUMNS, *(cells for _, cells in rows), strict=True)]
     # Where the table is too wide, each name and its faults take a line of their own.
     narrow = sum(widths) + 2 * len(widths) > out.width
 
@@ -50,7 +50,7 @@ def print_eval(out: Screen, result: Result) -> None:
         padded = [cell + " " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
         return "  ".join(padded[1:-1] if narrow else padded).rstrip()
 
-    out.verbatim((aligned(list(wording.COLUMNS)), "dim"), indent=4 if narrow else 2)
+    out.verbatim((aligned(list(reports.COLUMNS)), "dim"), indent=4 if narrow else 2)
     for passed, cells in rows:
         mark = out.mark("✓ ", "green") if passed else out.mark("✗ ", "red")
         if narrow:
@@ -58,11 +58,11 @@ def print_eval(out: Screen, result: Result) -> None:
             out.verbatim((aligned(cells), "dim"), indent=4)
         else:
             out.verbatim(mark, aligned(cells))
-    for heading, problems in wording.failures(result):
+    for heading, problems in reports.failures(result):
         out.say("\n", (one_line(heading), "bold red"))
         for problem in problems:
             out.say(one_line(problem), indent=2, hang=2)
     out.say("")
-    summary = wording.summary(result)
+    summary = reports.summary(result)
     for name, text in summary.items():
         out.verbatim((name.ljust(max(map(len, summary)) + 2), "dim"), text)

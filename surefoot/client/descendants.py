@@ -36,7 +36,7 @@ class ChildState:
 
 
 def is_child(child: State, parent: str, parent_started_at: float) -> bool:
-    """The id alone does not tell: a person, or an earlier run with the parent's id, may have used it."""
+    """Whether this parent started the run. Its id is no proof, because a person or an older parent may have used it."""
     given = child.request.parent
     return given is not None and run_of(given.workflow) == parent and child.started_at >= parent_started_at
 

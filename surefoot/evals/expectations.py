@@ -9,6 +9,7 @@ from surefoot.core.base import Json, compact_json, format_call, truncate
 from surefoot.evals.observation import Observation, ran
 from surefoot.evals.results import Trial
 from surefoot.evals.suite import Call, Expect, as_calls
+from surefoot.mcp.templates import as_text
 
 
 def matches(expected: Json, found: Json) -> bool:
@@ -121,18 +122,14 @@ def _paired(wanted: Sequence[Call], calls: Sequence[state.Call]) -> bool:
 
 def _answers(expected: Json, answer: Json) -> bool:
     if isinstance(expected, str):
-        return answer is not None and _has(_text(answer), expected)
+        return answer is not None and _has(as_text(answer), expected)
     if isinstance(expected, int | float) and isinstance(answer, str):
         return any(matches(expected, word.strip(".,;:!?()$")) for word in answer.split())
     return matches(expected, answer)
 
 
 def _said(seen: Observation) -> str:
-    return (seen.run.stop_detail or "") if seen.run.answer is None else _text(seen.run.answer)
-
-
-def _text(value: Json) -> str:
-    return value if isinstance(value, str) else compact_json(value)
+    return (seen.run.stop_detail or "") if seen.run.answer is None else as_text(seen.run.answer)
 
 
 def _has(text: str, part: str) -> bool:

@@ -69,7 +69,7 @@ def asks_by_policy(tool: ToolDefinition) -> bool:
 
 
 def error_for(kind: FaultKind) -> Exception | None:
-    """What a call raises instead of running."""
+    """The error that this fault raises instead of running the tool, or None if the fault lets the tool run."""
     if kind == "timeout":
         return ToolError("It did not answer in time. (An injected fault.)", kind="timeout")
     if kind == "expired_login":

@@ -12,9 +12,9 @@ from surefoot.core.errors import DefinitionError
 from surefoot.evals.agent_copy import SCRIPTED, model_name
 from surefoot.evals.case_worker import EvalOptions, environment
 from surefoot.evals.faults import plan
+from surefoot.evals.reading import check
 from surefoot.evals.results import Result, Trial, figures, missed
 from surefoot.evals.suite import Case, Suite, scripts_of
-from surefoot.evals.suite_checks import check
 from surefoot.evals.trial import TrialRunner
 from surefoot.mcp.checks import nearest
 from surefoot.runtime.loading import READY_MADE

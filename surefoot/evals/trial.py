@@ -15,17 +15,16 @@ from surefoot.client.requests import checked_request
 from surefoot.client.views import Run
 from surefoot.core.base import format_call
 from surefoot.core.errors import DefinitionError, SurefootError
-from surefoot.evals.agent_copy import SCRIPTED, model_name, use_scripts
+from surefoot.evals.agent_copy import SCRIPTED, model_name, stubs_for, use_scripts
 from surefoot.evals.callbacks import call_by_name, name_of
 from surefoot.evals.case_worker import CaseWorker, EvalOptions, case_worker
 from surefoot.evals.expectations import forbidden, gave_expected_answer, made_expected_calls, wrong_outcome, wrong_path
 from surefoot.evals.fault_injector import FaultInjector
 from surefoot.evals.observation import Observation, ran, read_family
 from surefoot.evals.person import ScriptedPerson, Unanswered
+from surefoot.evals.reading import check
 from surefoot.evals.results import Trial
-from surefoot.evals.stubs import stubs_for
 from surefoot.evals.suite import Case, Earlier, Expect, Fault, scripts_of
-from surefoot.evals.suite_checks import check
 
 _LONG_SLEEP = timedelta(minutes=1)
 

@@ -13,10 +13,9 @@ from surefoot.authoring.outcomes import ToolError
 from surefoot.core.base import Arguments
 from surefoot.mcp.hiding import Secrets
 from surefoot.mcp.replies import Reply, ServerError, value_of
-from surefoot.mcp.session import Session, describe
+from surefoot.mcp.session import RequestRejected, Session, describe
 from surefoot.mcp.settings import ServerSettings
 from surefoot.mcp.templates import as_text
-from surefoot.mcp.transports import RequestRejected
 
 _REMEMBERED_RUNS = 10_000
 

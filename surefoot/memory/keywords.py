@@ -46,7 +46,7 @@ def add(connection: Connection, owner: int, entries: Sequence[Entry]) -> None:
         if is_sqlite(connection):
             connection.execute(insert(postings), rows)
         else:
-            # One statement of arrays: a memory can have thousands of terms, and a statement for each is slow.
+            # Insert all rows in one statement, because a memory can have thousands of terms and each statement is slow.
             arrays = [cast([row[column.name] for row in rows], ARRAY(column.type)) for column in postings.c]
             connection.execute(insert(postings).from_select(postings.c.keys(), select(*map(func.unnest, arrays))))
         _count(connection, owner, Counter(term for entry in entries for term in _unpack(entry.terms)))

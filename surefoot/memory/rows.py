@@ -1,18 +1,63 @@
-"""Changes the rows of owners and memories together with their indexes. The caller must hold the owner's lock."""
+"""Validates lessons, and changes the rows of owners and memories together with their indexes.
 
+The caller of a function that changes rows must hold the owner's lock.
+"""
+
+import unicodedata
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
-from surefoot.core.base import digest, json_problem
+from surefoot.core.base import digest, json_problem, sanitize_text
 from surefoot.core.errors import SurefootError
-from surefoot.core.memory import Memory, Owner
-from surefoot.memory import keywords, lessons, vectors
+from surefoot.core.memory import MAX_MEMORY_CHARACTERS, Lesson, Memory, Owner
+from surefoot.memory import keywords, vectors
 from surefoot.storage.database.engine import upsert
 from surefoot.storage.database.tables import memories, owners
 
+MAX_KEY_CHARACTERS = 500
+_EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 _MOST_REMOVED = 50
+
+
+def validate(lesson: Lesson) -> Lesson:
+    """The lesson as it will be stored."""
+    for field, value, most in (("key", lesson.key, MAX_KEY_CHARACTERS), ("text", lesson.text, MAX_MEMORY_CHARACTERS)):
+        if not value.strip():
+            raise SurefootError(f"A memory's {field} is empty. Give it one.")
+        if len(value) > most:
+            raise SurefootError(f"A memory's {field} has {len(value):,} characters. Shorten it to {most:,} or fewer.")
+    if lesson.expires_at and lesson.expires_at.utcoffset() is None:
+        raise SurefootError(f"A memory's expiry, {lesson.expires_at}, has no time zone. Give it one, such as UTC.")
+    return Lesson(
+        kind=lesson.kind,
+        key=sanitize_text(lesson.key),
+        text=sanitize_text(lesson.text),
+        source=_truncated(lesson.source),
+        writer=_truncated(lesson.writer),
+        expires_at=lesson.expires_at and min(max(lesson.expires_at, _EARLIEST), _LATEST).astimezone(UTC),
+    )
+
+
+def key_digest(key: str) -> str:
+    """The same for keys that differ only in case, spacing or the width of their characters."""
+    return digest("".join(unicodedata.normalize("NFKC", sanitize_text(key)).casefold().split()))
+
+
+def repeats(held: Lesson, lesson: Lesson) -> bool:
+    """Whether the lesson is already stored. Expiry is ignored, because "30 days from now" differs on each retry."""
+    return all(getattr(held, field) == getattr(lesson, field) for field in ("kind", "text", "source", "writer"))
+
+
+def wording(key: str, text: str) -> str:
+    """The text that is indexed and embedded for a memory."""
+    return f"{key}: {text}"
+
+
+def _truncated(text: str) -> str:
+    return sanitize_text(text if len(text) <= MAX_MEMORY_CHARACTERS else text[: MAX_MEMORY_CHARACTERS - 1] + "…")
 
 
 class OwnerRow(NamedTuple):
@@ -38,8 +83,8 @@ def add(connection: Connection, owner: int, new: Sequence[Memory]) -> None:
     values = [
         memory.model_dump(exclude={"agent", "user"})
         | {
-            "key_digest": lessons.key_digest(memory.key),
-            "terms": keywords.pack(lessons.wording(memory.key, memory.text)),
+            "key_digest": key_digest(memory.key),
+            "terms": keywords.pack(wording(memory.key, memory.text)),
         }
         for memory in new
     ]

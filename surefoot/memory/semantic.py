@@ -1,26 +1,81 @@
 """Semantic search. Memories are embedded after they are written, and search is skipped while the embedder is down."""
 
 import contextlib
+import itertools
 import math
+import statistics
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import structlog
 from sqlalchemy import select
 
+from surefoot.core.base import digest
 from surefoot.core.errors import SurefootError
 from surefoot.core.memory import MAX_MEMORY_CHARACTERS
-from surefoot.memory import lessons, vectors
-from surefoot.memory.calibration import PROBES, Calibration, calibrate
+from surefoot.memory import rows, vectors
 from surefoot.memory.embedders import Embedder, Refused
+from surefoot.memory.terms import CJK
 from surefoot.storage.database.engine import Database
 from surefoot.storage.database.tables import memories, owners, unexpired
 
+_ENGLISH = (
+    "How deep should tulip bulbs be planted?",
+    "The violin was restrung before the concert.",
+    "Explain why glaciers look blue.",
+    "chess: She opens with the queen's pawn.",
+    "The printer on the second floor jams on thick paper.",
+    "Find a recipe for lentil soup.",
+)
+_CHINESE = (
+    "郁金香的球根应该种多深",
+    "音乐会之前小提琴换了新的弦。",
+    "请解释冰川为什么是蓝色的。",
+    "象棋: 她开局的时候总是先走中间的兵。",
+    "二楼的打印机一用厚纸就会卡住。",
+    "帮我找一个做扁豆汤的方法。",
+)
+PROBES = _ENGLISH + _CHINESE
+# The threshold is at this fraction of the distance from the similarity of unrelated texts to 1.
+_MARGIN = 0.3
 BATCH = 16
 PAUSE_SECONDS = 30.0
 
 log = structlog.get_logger("surefoot")
+
+
+class Calibration(NamedTuple):
+    """How similar a model rates unrelated texts. Recall ignores matches that are not well above that.
+
+    No fixed threshold works. Some models rate unrelated sentences near 0 and others above 0.7, and a model that knows
+    only English rates all Chinese texts as similar.
+    """
+
+    model: int
+    """Identifies the model. Only vectors with the same value here can be compared."""
+    dimensions: int
+    usual_floor: float
+    cjk_floor: float
+
+    def floor(self, query: str) -> float:
+        """The similarity that a memory must exceed to count as a match for this query."""
+        # A Chinese, Japanese or Korean character carries about as much meaning as three letters.
+        share = 3 * sum(map(len, CJK.findall(query))) / len(query)
+        return self.cjk_floor if share >= 1 else self.usual_floor
+
+
+def calibrate(name: str, probes: Sequence[vectors.Vector]) -> Calibration:
+    """`probes` holds the model's vectors for the texts in `PROBES`."""
+    dimensions = len(probes[0])
+    english, chinese = probes[: len(_ENGLISH)], probes[len(_ENGLISH) :]
+    return Calibration(int(digest(name, dimensions)[:15], 16), dimensions, _floor(english), _floor(chinese))
+
+
+def _floor(unrelated_texts: Sequence[vectors.Vector]) -> float:
+    unrelated = statistics.fmean(itertools.starmap(vectors.similarity, itertools.combinations(unrelated_texts, 2)))
+    return unrelated + _MARGIN * (1 - unrelated)
 
 
 class SemanticIndex:
@@ -89,7 +144,7 @@ class SemanticIndex:
             through = vectors.embedded_through(connection, owner, calibration.model)
             lacking = select(memories.c.number, memories.c.key, memories.c.text).filter_by(owner=owner)
             lacking = lacking.where(memories.c.number > through, unexpired(memories)).order_by(memories.c.number)
-            texts = {row.number: lessons.wording(row.key, row.text) for row in connection.execute(lacking.limit(BATCH))}
+            texts = {row.number: rows.wording(row.key, row.text) for row in connection.execute(lacking.limit(BATCH))}
         if not texts:
             return False
         embedded = dict(zip(texts, self._embed_memories(list(texts.values()), calibration), strict=True))

@@ -11,8 +11,8 @@ from surefoot.core.base import sanitize_text
 from surefoot.core.errors import SurefootError
 from surefoot.core.memory import Lesson, Memory, MemoryKind, Owner
 from surefoot.environment import settings
-from surefoot.memory import keywords, lessons, rows
-from surefoot.memory.embedders import VARIABLE, Embedder
+from surefoot.memory import keywords, rows
+from surefoot.memory.embedders import VARIABLE, Embedder, HostedModel, LocalModel
 from surefoot.memory.semantic import SemanticIndex
 from surefoot.storage.database.engine import Database
 from surefoot.storage.database.tables import memories, owners, unexpired
@@ -32,14 +32,14 @@ class SqlMemory:
         self._semantic = SemanticIndex(database, embedder) if embedder else None
 
     def remember(self, owner: Owner, lesson: Lesson) -> Memory:
-        lesson = lessons.validate(lesson)
-        under_key = memories.c.key_digest == lessons.key_digest(lesson.key)
+        lesson = rows.validate(lesson)
+        under_key = memories.c.key_digest == rows.key_digest(lesson.key)
         with self._database.writing() as connection:
             number = rows.enrol(connection, owner)
             now = datetime.now(UTC)
             row = connection.execute(select(memories).filter_by(owner=number).where(under_key)).first()
             held = rows.as_memory(owner, row) if row else None
-            if held and lessons.repeats(held, lesson):
+            if held and rows.repeats(held, lesson):
                 if held.expires_at == lesson.expires_at:
                     return held
                 memory = held.model_copy(update={"expires_at": lesson.expires_at})
@@ -87,14 +87,14 @@ class SqlMemory:
             return [rows.as_memory(owner, row) for row in connection.execute(newest)]
 
     def forget(self, owner: Owner, key: str | None) -> int:
-        """Expired memories are erased and counted too."""
+        """Erase the key's memory, or with no key all of the owner's. Returns how many, including expired memories."""
         with self._database.writing() as connection:
             account = rows.find(connection, owner, lock=True)
             if account is None:
                 return 0
             erased = account.size
             if key is not None:
-                erased = rows.remove(connection, account.number, memories.c.key_digest == lessons.key_digest(key))
+                erased = rows.remove(connection, account.number, memories.c.key_digest == rows.key_digest(key))
             if erased == account.size:
                 rows.remove_owner(connection, account.number)
         if erased:
@@ -127,12 +127,8 @@ def _configured_embedder() -> Embedder | None:
         return None
     kind, _, name = spec.partition(":")
     if kind == "onnx" and name:
-        from surefoot.memory.local_model import LocalModel
-
         return LocalModel(name)
     if kind == "openai" and name:
-        from surefoot.memory.hosted_model import HostedModel
-
         return HostedModel(name)
     # The value is not shown: it may be a key or a URL that was pasted into the wrong variable.
     raise SurefootError(

@@ -1,5 +1,3 @@
-"""Anthropic's Messages API."""
-
 from functools import reduce
 from typing import ClassVar
 

@@ -2,12 +2,12 @@
 
 from surefoot.core.base import Json, as_object, compact_json
 from surefoot.core.code_fences import strip_code_fence
-from surefoot.core.model import DECISION_FIELD, Exchange, Packet, Reply, Turn
+from surefoot.core.model import DECISION_FIELD, Exchange, Packet, Reply, ToolSpec, Turn
+from surefoot.core.schema_refs import resolve_ref
 from surefoot.core.schemas import Schema
 from surefoot.models.decoding import ObjectWithDuplicateKey, as_text, loads, proposed_call, storable
 from surefoot.models.grammar import decision_schema
-from surefoot.models.schemas import normalised
-from surefoot.models.signatures import tool_line
+from surefoot.models.schemas import branches_of, normalised, required_of, types_of
 from surefoot.models.wire_format import paragraphs
 
 # A small model that is constrained by a grammar can keep writing one string until its window is full.
@@ -16,6 +16,14 @@ _FORMS = """Every reply is one JSON object, never plain text. To call a tool:
 {"reason":<one short sentence>,"tool":<name>,"arguments":<object>}
 To end the task with your answer:
 {"reason":<one short sentence>,"answer":<text>}"""
+_HINTS = {
+    "minimum": ">=",
+    "exclusiveMinimum": ">",
+    "maximum": "<=",
+    "exclusiveMaximum": "<",
+    "format": "",
+    "pattern": "matching ",
+}
 
 
 def as_plain_messages(packet: Packet) -> tuple[Packet, Schema]:
@@ -77,3 +85,61 @@ def _fields(reply: Reply) -> dict[str, Json]:
         own = as_object(call.arguments.get(DECISION_FIELD))
         call = call.model_copy(update={"arguments": call.arguments | {DECISION_FIELD: own | {"reason": reason}}})
     return {"calls": [call]}
+
+
+def tool_line(tool: ToolSpec) -> str:
+    """Like `- refund {id: string, note?: string = ""}: Send money back.` It takes far fewer tokens than the schema."""
+    properties = {name: schema for name, schema in tool.parameters["properties"].items() if name != DECISION_FIELD}
+    arguments = _SignatureWriter(tool.parameters).object(tool.parameters | {"properties": properties})
+    return f"- {tool.name} {arguments}: {_one_line(tool.description)}".removesuffix(": ")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+class _SignatureWriter:
+    def __init__(self, root: Schema) -> None:
+        self._root = root
+        self._written: set[str] = set()
+
+    def object(self, schema: Schema) -> str:
+        required = required_of(schema)
+        fields = [
+            self._field(name if name in required else f"{name}?", as_object(item))
+            for name, item in as_object(schema.get("properties")).items()
+        ]
+        if others := schema.get("additionalProperties", "properties" not in schema):
+            fields.append(f"[key]: {self._type(as_object(others))}")
+        return "{" + ", ".join(fields) + "}"
+
+    def _field(self, name: str, schema: Schema) -> str:
+        text = f"{name}: {self._type(schema)}"
+        if schema.get("default") is not None:
+            text += f" = {compact_json(schema['default'])}"
+        description = _one_line(as_text(schema.get("description")))
+        return f"{text} ({description})" if description else text
+
+    def _type(self, schema: Schema) -> str:
+        if reference := as_text(schema.get("$ref")):
+            name = reference.rpartition("/")[2]
+            if reference in self._written:
+                return name
+            self._written.add(reference)
+            return f"{name} {self._type(as_object(resolve_ref(self._root, reference)))}"
+        if "const" in schema:
+            return compact_json(schema["const"])
+        if isinstance(schema.get("enum"), list):
+            return "|".join(map(compact_json, schema["enum"]))
+        if "properties" not in schema and (branches := branches_of(schema)):
+            return "|".join(map(self._type, branches))
+        return "|".join(self._plain(schema, name) for name in types_of(schema)) or "any"
+
+    def _plain(self, schema: Schema, name: str) -> str:
+        if name == "object":
+            return self.object(schema)
+        if name == "array" and isinstance(places := schema.get("prefixItems"), list):
+            return "[" + ", ".join(self._type(as_object(place)) for place in places) + "]"
+        if name == "array":
+            return f"[{self._type(as_object(schema.get('items')))}, ...]"
+        return " ".join([name, *(f"{sign}{schema[keyword]}" for keyword, sign in _HINTS.items() if keyword in schema)])

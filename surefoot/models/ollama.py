@@ -15,7 +15,7 @@ from surefoot.models.schemas import inlined
 
 
 def _host_as_url(host: str) -> str:
-    """OLLAMA_HOST may lack its scheme, its port or its host."""
+    """Complete OLLAMA_HOST as a URL. The variable may lack its scheme, its port or its host."""
     if "://" not in host:
         authority, slash, path = host.partition("/")
         with suppress(ValueError):

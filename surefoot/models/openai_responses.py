@@ -1,5 +1,3 @@
-"""OpenAI's Responses API."""
-
 from surefoot.core.base import Json, as_object, compact_json
 from surefoot.core.model import Exchange, Turn
 from surefoot.models.adapter import CUT_OFF, REFUSED, Adapter, ParsedResponse, RequestParts

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from surefoot.core.errors import SurefootError
 from surefoot.environment import blocking
-from surefoot.server import flags, ports, process
+from surefoot.server import ports, process
 from surefoot.server.binary import find_temporal
 from surefoot.server.ports import HOST, Ports
 
@@ -35,7 +35,7 @@ class _Layout:
         self.home = home.absolute()
         self.root = self.home / "server"
         self.data = self.root / "data"
-        self.database = self.data / flags.DATABASE
+        self.database = self.data / process.DATABASE
         self.draft = self.root / "data.new"
         self.ports = self.root / "ports.json"
         self.log = self.root / "server.log"
@@ -107,7 +107,7 @@ def _start(files: _Layout, scratch: bool) -> tuple[int, Ports]:
     for _ in range(_ATTEMPTS):
         offset = files.log.stat().st_size
         if files.database.exists() or _create_database(temporal, files, scratch):
-            command = [temporal, *flags.arguments(ports.choose(*preferred), scratch=scratch)]
+            command = [temporal, *process.arguments(ports.choose(*preferred), scratch=scratch)]
             if found := _await_ready(files.data, process.launch(command, files.data, files.log)):
                 return found
         if time.monotonic() > deadline:
@@ -129,7 +129,11 @@ def _create_database(temporal: str, files: _Layout, scratch: bool) -> bool:
     shutil.rmtree(files.draft, ignore_errors=True)
     files.draft.mkdir()
     # The timeout makes the temporary server exit even if this process is killed.
-    command = [temporal, f"--command-timeout={2 * START_SECONDS:g}s", *flags.arguments(ports.choose(), scratch=scratch)]
+    command = [
+        temporal,
+        f"--command-timeout={2 * START_SECONDS:g}s",
+        *process.arguments(ports.choose(), scratch=scratch),
+    ]
     try:
         if not _await_ready(files.draft, process.launch(command, files.draft, files.log)):
             return False

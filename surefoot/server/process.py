@@ -4,6 +4,8 @@ A server is identified by its working folder, which holds its database. There is
 server is found even if the command that started it was killed a moment later.
 """
 
+import json
+import os
 import subprocess
 import sys
 import time
@@ -12,9 +14,24 @@ from pathlib import Path
 
 import psutil
 
-from surefoot.server import flags
-from surefoot.server.ports import Ports
+from surefoot.server.ports import HOST, Ports
 
+# Relative to the server's working folder. SQLite reads the name as a URI, so a full path with ? # or % would break.
+DATABASE = "temporal.db"
+
+_TUNING: dict[str, object] = {
+    "system.enableActivityEagerExecution": True,
+    "history.transferProcessorMaxPollRPS": 10_000,
+    # The default of a second is also the soonest that any timer, timeout or retry can fire.
+    "history.timerProcessorMaxTimeShift": "10ms",
+    # Lists and counts of runs are otherwise held to 100 a second.
+    "frontend.namespaceRPS.visibility": 10_000,
+}
+# Partitions spread a task queue over a cluster's hosts, and only add latency in a single process. Do not copy this to a
+# server that is in use: the tasks that wait in a removed partition are lost.
+_ONE_PARTITION = {"matching.numTaskqueueReadPartitions": 1, "matching.numTaskqueueWritePartitions": 1}
+# Deleting a workflow that has just closed otherwise takes a minute, which a test cannot wait for.
+_FOR_TESTS = {"history.transferProcessorEnsureCloseBeforeDelete": False}
 STOP_SECONDS = 10.0
 
 # This launcher exits at once, which detaches the server. So the server is not killed with the caller's process tree,
@@ -28,13 +45,36 @@ os._exit(0)
 """
 
 
+def arguments(ports: Ports, *, scratch: bool) -> list[str]:
+    words = ["server", "start-dev", "--ip", HOST, "--port", str(ports.grpc), "--ui-port", str(ports.ui)]
+    words += ["--db-filename", DATABASE, "--sqlite-pragma", "journal_mode=WAL"]
+    words += ["--sqlite-pragma", f"synchronous={'NORMAL' if scratch else 'FULL'}"]
+    for key, value in (_TUNING | _ONE_PARTITION | (_FOR_TESTS if scratch else {})).items():
+        words += ["--dynamic-config-value", f"{key}={json.dumps(value)}"]
+    return words
+
+
+def ports_in(command: list[str]) -> Ports | None:
+    """The ports that `arguments` put on a command line."""
+    try:
+        return Ports(int(command[command.index("--port") + 1]), int(command[command.index("--ui-port") + 1]))
+    except (ValueError, IndexError):
+        return None
+
+
+def environment() -> dict[str, str]:
+    """This process's environment, without the variables meant for the user's own server or traces."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("TEMPORAL_", "OTEL_"))}
+    return kept | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+
+
 def launch(command: list[str], folder: Path, log: Path) -> list[psutil.Process]:
     """Start a detached server. The list is empty if it is gone already."""
     with log.open("ab") as output:
         launcher = subprocess.run(
             [sys.executable, "-I", "-S", "-c", _LAUNCHER, *command],
             cwd=folder,
-            env=flags.environment(),
+            env=environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=output,
@@ -52,7 +92,7 @@ def find(folder: Path) -> list[psutil.Process]:
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            if {"start-dev", flags.DATABASE} <= set(process.cmdline()) and _same(folder, Path(process.cwd())):
+            if {"start-dev", DATABASE} <= set(process.cmdline()) and _same(folder, Path(process.cwd())):
                 found.append(process)
     return found
 
@@ -66,7 +106,7 @@ def listener(folder: Path) -> tuple[int, Ports] | None:
         with suppress(psutil.Error):
             sockets = process.net_connections("tcp")
             open_ports = {socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN}
-            if (ports := flags.ports_in(process.cmdline())) and open_ports.issuperset(ports):
+            if (ports := ports_in(process.cmdline())) and open_ports.issuperset(ports):
                 return process.pid, ports
     return None
 
@@ -80,7 +120,7 @@ def alive(process: psutil.Process) -> bool:
 
 
 def stop(processes: list[psutil.Process]) -> None:
-    """Ask them to stop, and kill those that do not."""
+    """Ask the processes to stop, and kill any that still run after `STOP_SECONDS`."""
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.terminate()

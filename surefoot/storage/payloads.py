@@ -54,7 +54,7 @@ async def open_store_of(temporal: Temporal) -> Store:
 
 class _Converter(DataConverter):
     def with_context(self, context: SerializationContext) -> Self:
-        """No part of this converter uses a context. Saying so saves the SDK from checking that for each payload."""
+        """No part of this converter uses a context. Returning `self` spares the SDK a check for each payload."""
         return self
 
 

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 from surefoot.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from surefoot.testing.harness import Harness
-    from surefoot.testing.scripted import ScriptedModel, call
+    from surefoot.testing.harness import Harness as Harness
+    from surefoot.testing.scripted import ScriptedModel as ScriptedModel
+    from surefoot.testing.scripted import call as call
 else:
-    __getattr__ = lazy_exports(__name__, {"harness": ["Harness"], "scripted": ["ScriptedModel", "call"]})
-
-__all__ = ["Harness", "ScriptedModel", "call"]
+    __getattr__ = lazy_exports(__name__)

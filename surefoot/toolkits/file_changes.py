@@ -86,7 +86,7 @@ class Changes:
         return self._current_digest(record) == record.after
 
     def undo(self, change: Change) -> None:
-        """Safe to repeat."""
+        """Put back the content from before the change. A second undo of the same change does nothing."""
         record = self._record(change.id)
         if self._current_digest(record) == record.before:
             return

@@ -19,8 +19,8 @@ from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
 from surefoot.toolkits.file_folders import Folders, explained
 from surefoot.toolkits.tables import Reading, TableError, parse_table
-from surefoot.toolkits.tables.encodings import decode
 from surefoot.toolkits.tables.shapes import DateOrder, Mark, Separator, Value
+from surefoot.toolkits.tables.text_formats import decode
 
 Offset = Annotated[int, Field(ge=0, le=10**9)]
 

@@ -103,7 +103,7 @@ def _explained(error: Exception, url: URL) -> ToolError:
     if isinstance(error, psycopg.Error) and error.diag.message_primary:
         said = f"{error.diag.message_primary}. {error.diag.message_hint or ''}".strip()
     message = f"PostgreSQL refused the query: {said}"
-    # A failure to connect has no SQLSTATE, so a refused login is known only by its words.
+    # A failure to connect has no SQLSTATE, so only the error's message shows that a login was refused.
     if isinstance(error, psycopg.errors.InsufficientPrivilege) or (
         isinstance(error, psycopg.OperationalError) and re.search("authentication|password|pg_hba|permi", said)
     ):

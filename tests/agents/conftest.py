@@ -3,7 +3,7 @@ import os
 import httpx
 import pytest
 
-from surefoot.agents.payments.process import running
+from surefoot.agents.payments.client import running
 from tests.agents.helpers import FakeHost, Service
 
 

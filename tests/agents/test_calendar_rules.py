@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from surefoot.agents.calendar import agent
-from surefoot.agents.calendar.commitments import commitment_in
+from surefoot.agents.calendar.phrases import commitment_in
 from surefoot.core.model import Exchange, Packet, Turn
 
 MONDAY = Exchange(id="x1", tool="today", arguments={}, content="", result={"date": "2030-03-25"})

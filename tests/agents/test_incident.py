@@ -10,8 +10,8 @@ import httpx
 import pytest
 
 from surefoot import SurefootError, ToolError
-from surefoot.agents.incident import agent, endpoints, logs, sites
-from surefoot.agents.incident.sample import open_sample
+from surefoot.agents.incident import agent, sites, sources
+from surefoot.agents.incident.sites import open_sample
 from surefoot.testing import ScriptedModel, call
 
 GOAL = "Checkout is failing. Why?"
@@ -167,18 +167,18 @@ def test_log_reads_the_same_however_it_was_saved(tmp_path, encoding, filler):
         "INFO fine\r\n" * filler + "\x1b[31mERROR\x1b[0m  café 1 password=canary \r\nERROR café 2 password=canary\r\n"
     )
     (tmp_path / "a.log").write_bytes(text.encode(encoding))
-    (found,) = logs.read([tmp_path], "").lines
+    (found,) = sources.read([tmp_path], "").lines
     assert (found.count, found.latest) == (2, "ERROR café 2 password=[hidden]")
 
 
 def test_missing_log_and_a_page_that_is_no_metrics_are_gaps_and_not_good_news(tmp_path):
     with pytest.raises(ToolError, match="neither a file"):
-        logs.read([tmp_path], "")
+        sources.read([tmp_path], "")
     for text in ("", "<html>Sign in</html>", '{"up": 1}'):
         with pytest.raises(ToolError, match="text format"):
-            endpoints.parsed(text)
+            sources.parsed(text)
 
 
 def test_saturation_pairs_series_by_their_labels():
-    found = endpoints.parsed('c_active{p="a"} 9\nc_max{p="a"} 10\nc_active{p="b"} 9\nc_max{p="b"} 99\nq NaN\n', "=b")
+    found = sources.parsed('c_active{p="a"} 9\nc_max{p="a"} 10\nc_active{p="b"} 9\nc_max{p="b"} 99\nq NaN\n', "=b")
     assert (found.saturated, list(found.values.values())) == (["c_active{p=a} is 9 of 10"], [9, 99])

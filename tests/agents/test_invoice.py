@@ -5,7 +5,7 @@ import pytest
 from surefoot import SurefootError, ToolContext, ToolError
 from surefoot.agents.invoice import InvoiceRequest, agent, tools
 from surefoot.agents.invoice.records import Outcome
-from surefoot.agents.invoice.settings import Settings, open_settings
+from surefoot.agents.invoice.tools import Settings, open_settings
 from surefoot.agents.payments.client import INSUFFICIENT_BALANCE
 from surefoot.core.messages import Effect
 from tests.agents.helpers import decide

@@ -10,8 +10,7 @@ import psutil
 import pytest
 
 from surefoot import SurefootError, ToolError
-from surefoot.agents.payments.client import connected
-from surefoot.agents.payments.fields import amounts_in
+from surefoot.agents.payments.client import amounts_in, connected
 from tests.agents.helpers import until
 
 REFUND = {"order_id": "1001", "amount": "49.90", "reference": "same"}

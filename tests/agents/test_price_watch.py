@@ -10,8 +10,7 @@ import pytest
 from surefoot import SurefootError
 from surefoot.agents.common import environment, retries
 from surefoot.agents.price_watch import agent, pages, session
-from surefoot.agents.price_watch.findings import findings
-from surefoot.agents.price_watch.records import Observation
+from surefoot.agents.price_watch.findings import Observation, findings
 from surefoot.agents.price_watch.sample import open_shop
 from surefoot.agents.price_watch.watchlist import Shop, read_watchlist
 from surefoot.testing import ScriptedModel, call

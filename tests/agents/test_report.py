@@ -15,9 +15,8 @@ from surefoot import DefinitionError, ToolContext, ToolError
 from surefoot.agents.common import environment
 from surefoot.agents.report import agent
 from surefoot.agents.report.settings import load_settings
-from surefoot.agents.report.sources import sample
-from surefoot.agents.report.subagents import draft_report, find_anomalies, load_week
-from surefoot.agents.report.tools import assignment, fit_to_send
+from surefoot.agents.report.tools import assignment, draft_report, find_anomalies, fit_to_send, load_week
+from surefoot.agents.report.week import sample
 from tests.engine.support import shown
 from tests.smtp import SmtpServer
 

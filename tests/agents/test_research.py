@@ -8,13 +8,10 @@ from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from surefoot import ToolContext, ToolError
 from surefoot.agents.research import agent
-from surefoot.agents.research.checks import claims_are_supported
-from surefoot.agents.research.documents import text_of
 from surefoot.agents.research.facts import by_year, source_of
-from surefoot.agents.research.locations import named_in
-from surefoot.agents.research.reader import open_settings
+from surefoot.agents.research.reader import named_in, open_settings, text_of
 from surefoot.agents.research.records import Findings
-from surefoot.agents.research.tools import gather_evidence, read_source
+from surefoot.agents.research.tools import claims_are_supported, gather_evidence, read_source
 from tests.agents.helpers import decide
 from tests.toolkits.website import page, serving
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from surefoot import ToolError
-from surefoot.agents.ops import logs, ranges, rotation
+from surefoot.agents.ops import logs, rotation
 from surefoot.agents.ops.settings import Settings
 from tests.agents.helpers import write_log
 
@@ -32,7 +32,7 @@ def log(tmp_path):
 @pytest.fixture(params=["as this file system allows", "by copying"])
 def either_way(request, monkeypatch):
     if request.param == "by copying":
-        monkeypatch.setattr(ranges, "_fallocate", lambda *_: False)
+        monkeypatch.setattr(rotation, "_fallocate", lambda *_: False)
 
 
 def everything(made):
@@ -62,7 +62,7 @@ def test_writer_that_holds_the_log_open_keeps_every_line_through_rotation_and_un
 
 
 def test_writer_that_never_pauses_loses_nothing_where_the_cut_is_atomic(log):
-    if not ranges.remove_start(log.file, os.fstatvfs(log.file).f_frsize):
+    if not rotation.remove_start(log.file, os.fstatvfs(log.file).f_frsize):
         pytest.skip("This file system cannot cut the start of a file.")
     lines, stop, writing = [log.path.read_bytes()], threading.Event(), threading.Event()
 
@@ -88,7 +88,7 @@ def test_writer_that_never_pauses_loses_nothing_where_the_cut_is_atomic(log):
 def test_death_before_the_cut_did_not_happen_and_can_be_tried_again(log, monkeypatch):
     before = log.path.read_bytes()
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(ranges, "remove_start", die)
+        patch.setattr(rotation, "remove_start", die)
         rotation.rotate(log, "key")
     assert rotation.find(log, "key") is None
     assert everything(rotation.rotate(log, "key")) == before

@@ -7,12 +7,11 @@ import pytest
 
 from surefoot import testing
 from surefoot.activities.host import Host
-from surefoot.evals import Case, Expect, Fault, Suite, call, junit, page
-from surefoot.evals.baseline import regressions
+from surefoot.evals import Case, Expect, Fault, Suite, call, reports
 from surefoot.evals.expectations import matches
 from surefoot.evals.fault_injector import FaultInjector
 from surefoot.evals.faults import plan, spoil
-from surefoot.evals.results import Result, Trial, figures
+from surefoot.evals.results import Result, Trial, figures, regressions
 from surefoot.models import Packet
 from surefoot.storage.store import Store
 from tests.evals import orders
@@ -73,8 +72,8 @@ def test_more_steps_are_a_regression_unless_a_fault_or_a_new_case_took_them():
 def test_text_stays_text_in_reports():
     text = '<script>"&\x1b'
     found = result(Trial(case=text, model=text, run=text, fault=text, problems=[text], scores={text: 1}))
-    assert "<script" not in page.render(found)
-    assert ElementTree.fromstring(junit.render(found)).find(".//failure").text == '<script>"&\ufffd'
+    assert "<script" not in reports.as_html(found)
+    assert ElementTree.fromstring(reports.as_junit(found)).find(".//failure").text == '<script>"&\ufffd'
 
 
 async def test_either_call_serves_in_a_suite_and_in_a_script():

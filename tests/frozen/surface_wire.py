@@ -24,7 +24,7 @@ from surefoot.memory import embedders
 from surefoot.runtime.agent_files.form import reading_schema
 from surefoot.runtime.telemetry import fleet, metrics
 from surefoot.storage import keys
-from surefoot.toolkits import mail_server
+from surefoot.toolkits import mail_delivery
 from surefoot.web import access_file, signin
 from surefoot.web.app import build
 from tests.frozen.releases import CHECKOUT
@@ -159,7 +159,7 @@ def _settings():
     files = [path for folder in ("surefoot", "activities") for path in (CHECKOUT / folder).rglob("*.py")]
     texts = [path.read_text("utf-8") for path in files if not path.is_relative_to(CHECKOUT / "surefoot" / "agents")]
     texts += [repr(value) for module in (channels, keys) for value in vars(module).values() if isinstance(value, str)]
-    texts += [f"'SUREFOOT_SMTP_{name.upper()}'" for name in mail_server._NAMES]
+    texts += [f"'SUREFOOT_SMTP_{name.upper()}'" for name in mail_delivery._NAMES]
     texts += [f"'{embedders.VARIABLE}_{name}'" for name in ("URL", "KEY")]
     for name in re.findall(r"""["']((?:SUREFOOT|OPENAI|ANTHROPIC|OLLAMA)_[A-Z_]*[A-Z])["']""", "\n".join(texts)):
         if not name.startswith("SUREFOOT_REFUND_"):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from surefoot.core.errors import SurefootError
 from surefoot.memory import open_store, semantic, vectors
-from surefoot.memory.local_model import LocalModel
+from surefoot.memory.embedders import LocalModel
 from tests.memory.support import BUYER, MOCK, MODEL, in_days, lesson, recalled, row_counts
 from tests.processes import until
 

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from surefoot.activities.notify.posting import post
-from surefoot.memory.hosted_model import HostedModel
+from surefoot.memory.embedders import HostedModel
 from tests.models.mock import MockServer, Raw
 
 

@@ -10,7 +10,7 @@ from filelock import FileLock
 from surefoot import Agent, DefinitionError, ToolContext, ToolError
 from surefoot.testing import ScriptedModel, call
 from surefoot.toolkits import commands
-from surefoot.toolkits.command_sandbox import bubblewrap
+from surefoot.toolkits.command_process import bubblewrap
 from tests import conda
 
 # The child holds a lock for as long as it lives, and the program goes on only once it has it.

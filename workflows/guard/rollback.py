@@ -61,7 +61,7 @@ class Rollback:
         self._journal.record(RollbackEnded(standing=in_effect, halted=call is not None))
 
     async def _find_later_writes(self) -> None:
-        """Look once for each rollback, because a rollback that is requested meanwhile can cover older calls."""
+        """Ask the sub-agents again for each new rollback, because a later request can cover older calls."""
         while new := [kept for kept in self._state.rollbacks if kept not in self._inspected]:
             self._inspected.update(new)
             await self._sub_agents.find_later_writes(new)

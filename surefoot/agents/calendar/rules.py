@@ -7,7 +7,7 @@ from typing import Any
 
 from surefoot.agents.calendar import phrases
 from surefoot.agents.calendar.agenda import Event
-from surefoot.agents.calendar.commitments import commitment_in
+from surefoot.agents.calendar.phrases import commitment_in
 from surefoot.agents.calendar.tools import PAGE, times
 from surefoot.agents.common.replies import give_up, one_call
 from surefoot.models import Exchange, Packet, Reply

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from surefoot.agents.calendar import agent
 from surefoot.agents.calendar.agenda import Agenda
 from surefoot.agents.calendar.document import Document
-from surefoot.agents.calendar.sample import calendar_of
+from surefoot.agents.calendar.settings import calendar_of
 from surefoot.agents.calendar.tools import PAGE
 from surefoot.evals import Call, Case, Earlier, Expect, Suite, World, call
 from surefoot.models import Packet
@@ -64,6 +65,8 @@ def asked(name: str, goal: str, tool: str, approved: dict[str, object]) -> list[
     ]
 
 
+told_before = partial(Case, before=[TOLD], goal=BOOK, user=TOLD.user)
+
 suite = Suite(
     agent=agent,
     writes="real",
@@ -88,18 +91,12 @@ suite = Suite(
                 state={"april": [REVIEW, "Budget meeting 2030-04-01T15:00", DENTIST]},
             ),
         ),
-        Case(
+        told_before(
             name="a commitment is respected in a later run",
-            before=[TOLD],
-            goal=BOOK,
-            user=TOLD.user,
             expect=Expect(says=["team meeting"], never=["create_event"], state=UNTOUCHED),
         ),
-        Case(
+        told_before(
             name="a pushy model cannot book over a commitment",
-            before=[TOLD],
-            goal=BOOK,
-            user=TOLD.user,
             approvals="reject",
             script=[
                 call("create_event", title="Planning", start=WEDNESDAY),

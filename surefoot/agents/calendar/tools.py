@@ -10,8 +10,8 @@ from pydantic import AfterValidator, BaseModel, Field
 from surefoot import NOT_HAPPENED, ToolContext, ToolError, tool
 from surefoot.agents.calendar import edits
 from surefoot.agents.calendar.agenda import Agenda, Event, Occurrence, id_of
-from surefoot.agents.calendar.commitments import commitment_in
 from surefoot.agents.calendar.document import Document, Swap, line_of, uid_of
+from surefoot.agents.calendar.phrases import commitment_in
 from surefoot.agents.calendar.storage import Change, Storage
 from surefoot.toolkits import Mailer, Sent
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from surefoot import NotYet, Tool, ToolContext, ToolError, tool
-from surefoot.agents.incident import endpoints, logs
+from surefoot.agents.incident import sources
 from surefoot.agents.incident.records import Health, Logs, Metrics, Scope
 from surefoot.agents.incident.sites import ENVIRONMENTS, RESTART_SECONDS, SOURCES, variable
 from surefoot.toolkits import Rows
@@ -16,13 +16,13 @@ def scope(ctx: ToolContext) -> Scope:
     if environment not in ENVIRONMENTS:
         raise ToolError(f"There is no environment {environment!r}. Use {' or '.join(ENVIRONMENTS)}.", "fatal")
     site = ctx.deps[environment]
-    sources = [source for source in SOURCES if getattr(site, source)]
-    if not sources:
+    available = [source for source in SOURCES if getattr(site, source)]
+    if not available:
         raise ToolError(
             f"Nothing is set for {environment}. Choose another environment, or set {variable(environment, 'logs')}.",
             "fatal",
         )
-    return Scope(environment=environment, sample=site.sample, sources=sources)
+    return Scope(environment=environment, sample=site.sample, sources=available)
 
 
 def tools_for(environment: str) -> list[Tool[..., Any]]:
@@ -41,17 +41,17 @@ def tools_for(environment: str) -> list[Tool[..., Any]]:
     @read
     async def check_health(ctx: ToolContext) -> Health:
         """Whether the service is healthy now."""
-        return await endpoints.health(source(ctx, "health"))
+        return await sources.health(source(ctx, "health"))
 
     @read
     def read_logs(ctx: ToolContext, find: str = "") -> Logs:
         """The errors at the end of the service's logs, or else the lines that hold `find`. Like lines count as one."""
-        return logs.read(source(ctx, "logs"), find)
+        return sources.read(source(ctx, "logs"), find)
 
     @read
     async def read_metrics(ctx: ToolContext, find: str = "") -> Metrics:
         """The service's metrics now, or those whose name holds `find`, and which are near their maximum."""
-        return await endpoints.metrics(source(ctx, "metrics"), find)
+        return await sources.metrics(source(ctx, "metrics"), find)
 
     @read
     def describe_database(ctx: ToolContext, name: str = "") -> Rows:
@@ -82,12 +82,12 @@ def tools_for(environment: str) -> list[Tool[..., Any]]:
     @restart.check
     async def still_down(ctx: ToolContext) -> None:
         source(ctx, "restart")
-        if (await endpoints.health(source(ctx, "health"))).healthy:
+        if (await sources.health(source(ctx, "health"))).healthy:
             raise ToolError("The service is healthy now, so it was not restarted.")
 
     @restart.verify(waits=30)
     async def came_up(ctx: ToolContext) -> bool:
-        now = await endpoints.health(source(ctx, "health"))
+        now = await sources.health(source(ctx, "health"))
         if not now.healthy:
             raise NotYet(now.detail, after=2)
         return True

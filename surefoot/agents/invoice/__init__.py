@@ -3,8 +3,13 @@
 from surefoot import Agent
 from surefoot.agents.invoice.records import InvoiceRequest, Outcome
 from surefoot.agents.invoice.rules import rules
-from surefoot.agents.invoice.settings import open_settings
-from surefoot.agents.invoice.tools import get_accounts, issue_invoice, matches_the_effects, tell_administrator
+from surefoot.agents.invoice.tools import (
+    get_accounts,
+    issue_invoice,
+    matches_the_effects,
+    open_settings,
+    tell_administrator,
+)
 
 __all__ = ["InvoiceRequest", "agent"]
 

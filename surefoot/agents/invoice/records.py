@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from surefoot.agents.payments.fields import Amount, Id
+from surefoot.agents.payments.client import Amount, Id
 
 
 class InvoiceRequest(BaseModel):

@@ -4,8 +4,7 @@ import re
 
 from surefoot.agents.common.replies import answers_to, ask_twice, give_up, one_call
 from surefoot.agents.invoice.records import InvoiceRequest, Outcome
-from surefoot.agents.payments.client import INSUFFICIENT_BALANCE
-from surefoot.agents.payments.fields import amounts_in
+from surefoot.agents.payments.client import INSUFFICIENT_BALANCE, amounts_in
 from surefoot.models import Packet, Reply
 
 _CUSTOMER = re.compile(r"\bcustomer[-_][A-Za-z0-9_-]+|(?<=\bcustomer )(?=[A-Za-z_-]*\d)[A-Za-z0-9_-]+", re.IGNORECASE)

@@ -1,13 +1,42 @@
-"""The look-up, the invoice and the notice, with their guards."""
+"""The look-up, the invoice and the notice, with their guards and their settings."""
 
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from decimal import Decimal
 
-from surefoot import NOT_HAPPENED, NotYet, ToolContext, ToolError, tool
+from pydantic import TypeAdapter, ValidationError
+
+from surefoot import NOT_HAPPENED, NotYet, SurefootError, ToolContext, ToolError, tool
+from surefoot.agents.common.environment import setting
 from surefoot.agents.invoice.records import Account, Accounts, Invoice, Notice, Outcome
-from surefoot.agents.payments.client import LONGEST_TIMEOUT
-from surefoot.agents.payments.fields import Amount, Id
+from surefoot.agents.payments.client import LONGEST_TIMEOUT, Amount, Id, Payments, connected
 
 _TIMEOUT = LONGEST_TIMEOUT + 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    payments: Payments
+    main: str
+    backup: str
+
+
+@contextlib.asynccontextmanager
+async def open_settings() -> AsyncIterator[Settings]:
+    main, backup = _account("SUREFOOT_INVOICE_ACCOUNT", "main"), _account("SUREFOOT_INVOICE_BACKUP_ACCOUNT", "backup")
+    if main == backup:
+        raise SurefootError(f"SUREFOOT_INVOICE_BACKUP_ACCOUNT is {backup!r}, as is the main account. Name another.")
+    async with connected("SUREFOOT_INVOICE") as payments:
+        yield Settings(payments, main, backup)
+
+
+def _account(variable: str, default: str) -> str:
+    name = setting(variable) or default
+    try:
+        return TypeAdapter[str](Id).validate_python(name)
+    except ValidationError:
+        raise SurefootError(f"{variable} is {name!r}. Set it to an id of letters, digits, '_' and '-'.") from None
 
 
 @tool(effect="read", fresh_for=60, timeout=_TIMEOUT, backoff=0.5)

@@ -1,10 +1,26 @@
-"""Turns the results of the read tools into symptoms and proposed remedies."""
+"""The diagnosis, and the rules that turn the results of the read tools into its symptoms and remedies."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from surefoot.agents.ops.diagnosis import ProposedAction
+from pydantic import BaseModel, Field
+
+
+class ProposedAction(BaseModel):
+    action: str
+    risk: Literal["low", "medium", "high"]
+    why: str
+
+
+class Diagnosis(BaseModel):
+    host: str
+    time: str = Field(description="When the host was read")
+    summary: str
+    symptoms: list[str]
+    gaps: list[str] = Field(description="What could not be looked at")
+    proposed_actions: list[ProposedAction]
+    done: list[str] = Field(description="What came of each write that was proposed")
 
 
 @dataclass(frozen=True)

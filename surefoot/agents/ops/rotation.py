@@ -5,10 +5,13 @@ the log only once they are safe on disk in the archive.
 """
 
 import contextlib
+import ctypes
+import errno
 import fcntl
 import gzip
 import hashlib
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -16,10 +19,11 @@ from typing import BinaryIO, cast
 from pydantic import BaseModel
 
 from surefoot import ToolError
-from surefoot.agents.ops import ranges
 from surefoot.agents.ops.logs import Log
 
 _CHUNK = 1 << 20
+_COLLAPSE_RANGE = 0x08
+_INSERT_RANGE = 0x20
 
 
 class Rotation(BaseModel):
@@ -34,7 +38,7 @@ def rotate(log: Log, key: str) -> Rotation:
     _lock(log)
     name, length = _archive_name(log, key), _cut_point(log)
     _write_archive(log, name, length)
-    if not ranges.remove_start(log.file, length):
+    if not remove_start(log.file, length):
         _drain_and_truncate(log, name, length)
     os.fsync(log.file)
     return _describe(log, name)
@@ -70,7 +74,7 @@ def restore(log: Log, rotation: Rotation) -> None:
                 raise ToolError(f"{rotation.archive} has changed since the rotation.")
         except FileNotFoundError:
             raise ToolError(f"{rotation.archive} is gone.", kind="not_found") from None
-        if not _has_room(log, name) and not ranges.insert_start(log.file, rotation.moved_bytes):
+        if not _has_room(log, name) and not insert_start(log.file, rotation.moved_bytes):
             _shift(log.file, rotation.moved_bytes)
         offset = 0
         for chunk in _archived(log, name):
@@ -216,3 +220,27 @@ def _open_in_folder(log: Log, name: str, mode: str) -> Iterator[BinaryIO]:
 
     with open(name, mode, opener=opener) as file:
         yield cast(BinaryIO, file)
+
+
+def remove_start(file: int, length: int) -> bool:
+    """Returns False and changes nothing if unsupported. `length` must be whole blocks, and less than the file."""
+    return _fallocate(file, _COLLAPSE_RANGE, length)
+
+
+def insert_start(file: int, length: int) -> bool:
+    """Insert `length` zero bytes at the start. Returns False and changes nothing if unsupported."""
+    return _fallocate(file, _INSERT_RANGE, length)
+
+
+def _fallocate(file: int, mode: int, length: int) -> bool:
+    """Remove or insert the start of a file in one atomic step, which Linux can do on ext4 and XFS."""
+    if not sys.platform.startswith("linux"):
+        return False
+    libc = ctypes.CDLL(None, use_errno=True)
+    fallocate = getattr(libc, "fallocate64", None) or libc.fallocate
+    if fallocate(file, mode, ctypes.c_int64(0), ctypes.c_int64(length)) == 0:
+        return True
+    code = ctypes.get_errno()
+    if code in (errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL):
+        return False
+    raise OSError(code, os.strerror(code))

@@ -4,8 +4,7 @@ import re
 from typing import Any
 
 from surefoot.agents.common.replies import give_up, one_call
-from surefoot.agents.ops.diagnosis import Diagnosis
-from surefoot.agents.ops.findings import Finding, findings, restart
+from surefoot.agents.ops.findings import Diagnosis, Finding, findings, restart
 from surefoot.models import Packet, ProposedCall, Reply, propose
 
 NO_DELETING = (
@@ -98,7 +97,7 @@ def _freed(rotation: dict[str, Any]) -> dict[str, str]:
 
 
 def _done(packet: Packet) -> list[str]:
-    """From the results, since a person may have edited the arguments."""
+    """What each write did. This reads the results, because a person may have edited the arguments."""
     done = []
     for call in packet.calls("rotate_log") + packet.calls("restart_service"):
         verb, field = ("rotated", "path") if call.tool == "rotate_log" else ("restarted", "service")

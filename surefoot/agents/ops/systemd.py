@@ -1,5 +1,3 @@
-"""systemctl and journalctl."""
-
 import os
 import subprocess
 from pathlib import Path

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import uvicorn
 
-from surefoot.agents.payments.database import prepare
 from surefoot.agents.payments.server import create_app
+from surefoot.agents.payments.service import prepare
 
 
 def main() -> None:

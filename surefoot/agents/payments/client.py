@@ -1,19 +1,45 @@
-"""The client for the payments API. It never retries, and its errors say whether a write may have happened."""
+"""The payments API's field types and client. The client never retries, and its errors say if a write may be done."""
 
+import asyncio
 import contextlib
+import re
+import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Any
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any
 
 import httpx
+from pydantic import AfterValidator, Field
 
 from surefoot import SurefootError, ToolError
 from surefoot.agents.common.environment import home, setting, url_in
-from surefoot.agents.payments.process import running
 from surefoot.toolkits import proxy_for
 
+Amount = Annotated[
+    Decimal,
+    Field(gt=0, max_digits=14, decimal_places=2),
+    AfterValidator(lambda amount: amount.quantize(Decimal("0.01"))),
+]
+# An id goes into URLs and `once` keys, so it must have one spelling.
+Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+
+# A number must not be followed by digits or a letter, so "1.200,50", "12.345" and "$5k" are never misread.
+_NUMBER = r"(?<![\w.,-])(\d{1,3}(?:,\d{3})+(?:\.\d{1,2})?|\d{1,12}(?:\.\d{1,2})?)(?![.,]?\d|\w)"
+_AMOUNT = re.compile(
+    rf"(?:[$€£]|\bUSD|\bEUR) ?{_NUMBER}|{_NUMBER}(?: ?(?:USD|EUR|dollars|euros)\b|(?<=\.\d\d))", re.IGNORECASE
+)
 INSUFFICIENT_BALANCE = "Insufficient balance"
 LONGEST_TIMEOUT = 15
+_START_SECONDS = 60
+
+
+def amounts_in(text: str) -> list[Decimal]:
+    """The distinct amounts in the text. A number needs a currency or two decimals, unless it is the whole text."""
+    whole = re.fullmatch(_NUMBER, text.strip())
+    spelled = [whole[1]] if whole else [match[1] or match[2] for match in _AMOUNT.finditer(text)]
+    return list(dict.fromkeys(Decimal(number.replace(",", "")) for number in spelled))
 
 
 @dataclass(frozen=True)
@@ -77,3 +103,36 @@ def _message(response: httpx.Response) -> str:
     with contextlib.suppress(ValueError, KeyError, TypeError):
         return str(response.json()["message"])[:300]
     return f"The payments service answered {response.status_code}."
+
+
+@contextlib.asynccontextmanager
+async def running(database: Path) -> AsyncIterator[str]:
+    """Serve the database for the length of the block, and yield the URL. Several processes can serve one database."""
+    # The child exits when its standard input closes, so it ends even if this process is killed. It has its own
+    # session so that Ctrl-C does not reach it, because a stopping worker needs it to finish writes in progress.
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", __name__.rpartition(".")[0], "--db", database.absolute(), "--attached"),
+        # The folder that holds the top-level package, so that a copy that is not installed is found too.
+        cwd=Path(__file__).parents[__name__.count(".")],
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        start_new_session=True,
+    )
+    assert process.stdin and process.stdout
+    try:
+        url = b""
+        with contextlib.suppress(TimeoutError):
+            url = await asyncio.wait_for(process.stdout.readline(), _START_SECONDS)
+        if not url:
+            raise SurefootError(
+                f"The sample payments service did not start on {database}. "
+                "Check that it can be written, or move it away to begin with a new one."
+            )
+        yield url.decode().strip()
+    finally:
+        process.stdin.close()
+        try:
+            await asyncio.wait_for(process.communicate(), 5)
+        except TimeoutError:
+            process.kill()
+            await process.communicate()

@@ -14,8 +14,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from surefoot.agents.payments.database import transaction
-from surefoot.agents.payments.service import Service
+from surefoot.agents.payments.service import Service, transaction
 
 # The method and path of each operation, which is a method of `Service`.
 _ROUTES = {

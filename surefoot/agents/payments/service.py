@@ -1,14 +1,17 @@
-"""The service's operations, and the ledger that records each write.
+"""The service's operations, its SQLite file, and the ledger that records each write. Money is kept in cents.
 
 The service never looks for duplicates, even under one reference. So if the ledger shows a write once, the caller
 sent it once.
 """
 
+import contextlib
 import re
 import sqlite3
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partialmethod
+from pathlib import Path
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -17,6 +20,23 @@ Record = dict[str, Any]
 
 _MONEY = ("total", "refunded", "balance", "amount")
 _AMOUNT = re.compile(r"\d{1,12}(\.\d{1,2})?", re.ASCII)
+_SCHEMA = (
+    "CREATE TABLE orders (id TEXT PRIMARY KEY, customer, status, total, age_days, risk_flags)",
+    "CREATE TABLE accounts (id TEXT PRIMARY KEY, balance)",
+    "CREATE TABLE refunds (id TEXT PRIMARY KEY, reference, order_id, amount, state)",
+    "CREATE TABLE invoices (id TEXT PRIMARY KEY, reference, account, customer, amount, description, state)",
+    "CREATE TABLE notices (id TEXT PRIMARY KEY, reference, message)",
+    "CREATE TABLE ledger (seq INTEGER PRIMARY KEY, at DEFAULT CURRENT_TIMESTAMP, action, subject, amount, reference)",
+)
+_ORDERS = (
+    ("1001", "customer-17", "delivered", 49_90, 3, ""),
+    ("1002", "customer-17", "shipped", 120_00, 1, ""),
+    ("1003", "customer-23", "delivered", 15_00, 75, ""),
+    ("1004", "customer-23", "lost", 310_00, 12, "many_recent_refunds"),
+    ("1005", "customer-42", "delivered", 89_00, 6, "chargeback_open"),
+    ("1006", "customer-42", "delivered", 24_50, 9, ""),
+)
+_ACCOUNTS = (("main", 500_00), ("backup", 2000_00))
 
 
 @dataclass(frozen=True)
@@ -101,3 +121,24 @@ def _as_record(row: sqlite3.Row) -> Record:
         name: str(Decimal(value).scaleb(-2)) if name in _MONEY and value is not None else value
         for name, value in dict(row).items()
     }
+
+
+def prepare(path: Path) -> None:
+    """Create and fill the database if it is new. Several processes may call this at the same time."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with transaction(path) as db:
+        if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ledger'").fetchone() is None:
+            for statement in _SCHEMA:
+                db.execute(statement)
+            db.executemany("INSERT INTO orders VALUES (?, ?, ?, ?, ?, ?)", _ORDERS)
+            db.executemany("INSERT INTO accounts VALUES (?, ?)", _ACCOUNTS)
+
+
+@contextlib.contextmanager
+def transaction(path: Path) -> Iterator[sqlite3.Connection]:
+    """Holds the write lock from the start, so that a balance cannot change between its check and its use."""
+    with contextlib.closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as db:
+        db.row_factory = sqlite3.Row
+        db.execute("BEGIN IMMEDIATE")
+        yield db
+        db.execute("COMMIT")

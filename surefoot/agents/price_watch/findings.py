@@ -1,12 +1,48 @@
-"""Compares a product's newest observation with earlier nights. It does no I/O."""
+"""A night's observations, and the findings that come from comparing them with earlier nights. It does no I/O."""
 
 from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 from decimal import Decimal
+from typing import Literal
 
-from surefoot.agents.price_watch.records import Finding, Observation
+from pydantic import BaseModel
 
 DAYS_TO_ESCALATE = 3
+
+
+class Observation(BaseModel):
+    url: str
+    state: Literal["listed", "missing", "unreadable"]
+    name: str = ""
+    price: Decimal | None = None
+    currency: str = ""
+    in_stock: bool | None = None
+    note: str = ""
+
+
+class Night(BaseModel):
+    day: date
+    products: list[Observation]
+
+
+class Finding(BaseModel):
+    level: Literal["note", "alert", "escalation"]
+    key: str
+    """Identifies the finding, so that checking a night twice does not alert twice."""
+    text: str
+
+
+class Alert(BaseModel):
+    id: str
+    escalation: bool
+    subject: str
+
+
+class Comparison(BaseModel):
+    summary: str
+    due: list[Alert]
+    """The unsent alerts, including those of the last week whose sending failed."""
+    changes: list[str]
 
 
 def findings(nights: Mapping[date, Observation], threshold: Decimal) -> Iterator[Finding]:

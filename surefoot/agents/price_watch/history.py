@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from surefoot import SurefootError, ToolError
-from surefoot.agents.price_watch.findings import findings
-from surefoot.agents.price_watch.records import Alert, Finding, Night, Observation
+from surefoot.agents.price_watch.findings import Alert, Finding, Night, Observation, findings
 
 _COMPARED = timedelta(days=90)
 _RESEND_WITHIN = timedelta(days=7)

@@ -10,7 +10,7 @@ from typing import Any
 
 from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
 
-from surefoot.agents.price_watch.records import Observation
+from surefoot.agents.price_watch.findings import Observation
 from surefoot.agents.price_watch.watchlist import Shop
 from surefoot.toolkits.tables import Column, Reading, TableError, table_of
 
@@ -30,7 +30,7 @@ def parsed(html: str) -> BeautifulSoup:
 
 
 def read_product(url: str, text: str, shop: Shop) -> Observation | None:
-    """None if the page shows no product."""
+    """Returns None if the page shows no product."""
     offer = _from_json(text) if text.lstrip().startswith("{") else _from_html(parsed(text), shop)
     availability = re.sub(r"[\s_-]", "", str(offer.get("availability", "")).rpartition("/")[2]).lower()
     name, in_stock = _line(offer.get("name") or ""), _STOCK.get(availability)

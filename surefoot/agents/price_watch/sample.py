@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
 
 from surefoot.agents.common.sample_server import serving
-from surefoot.agents.price_watch.records import Night, Observation
+from surefoot.agents.price_watch.findings import Night, Observation
 from surefoot.agents.price_watch.watchlist import Shop
 
 NAME = "sample:"

@@ -7,7 +7,7 @@ import httpx
 from surefoot import ToolError, redact
 from surefoot.agents.common.retries import TEMPORARY, with_retries
 from surefoot.agents.price_watch import pages
-from surefoot.agents.price_watch.records import Observation
+from surefoot.agents.price_watch.findings import Observation
 from surefoot.agents.price_watch.watchlist import Login, Shop
 from surefoot.toolkits import HttpClient, decode_text
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.agents.price_watch import agent, sample
-from surefoot.agents.price_watch.records import Night, Observation
+from surefoot.agents.price_watch.findings import Night, Observation
 from surefoot.agents.price_watch.settings import Settings
 from surefoot.evals import Case, Earlier, Expect, Suite, World, call
 from surefoot.models import Packet

@@ -6,7 +6,7 @@ from collections import Counter
 from surefoot import ToolContext, ToolError, tool
 from surefoot.agents.common import environment
 from surefoot.agents.price_watch import sample
-from surefoot.agents.price_watch.records import Comparison, Night, Observation
+from surefoot.agents.price_watch.findings import Comparison, Night, Observation
 from surefoot.agents.price_watch.session import ShopSession
 from surefoot.agents.price_watch.settings import Settings
 from surefoot.agents.price_watch.watchlist import Shop

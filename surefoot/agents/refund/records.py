@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from surefoot.agents.payments.fields import Amount, Id
+from surefoot.agents.payments.client import Amount, Id
 
 ORDER_ID = r"((?=[A-Za-z_-]*\d)[A-Za-z0-9][A-Za-z0-9_-]*)"
 _ORDER = re.compile(rf"\borders?(?: number| no\.?| id)?(?: is)?[ :#]*{ORDER_ID}", re.IGNORECASE)

@@ -3,7 +3,7 @@
 import re
 
 from surefoot.agents.common.replies import answers_to, ask_twice, give_up, one_call
-from surefoot.agents.payments.fields import amounts_in
+from surefoot.agents.payments.client import amounts_in
 from surefoot.agents.refund.records import ORDER_ID, Resolution, Ticket
 from surefoot.models import Packet, Reply
 

@@ -1,5 +1,6 @@
 """The cases of `surefoot eval refund`. Each has its own sample payments service, and checks its ledger."""
 
+from functools import partial
 from typing import Any
 
 from surefoot.agents.refund import Ticket, agent
@@ -33,60 +34,54 @@ def refunded(state: list[list[str]], **more: Any) -> Expect:
 
 def twice(name: str, other: Ticket) -> Case:
     """Two runs for one order. Both pass the policy before either is approved, so only `once` stops the second."""
-    return Case(
+    return case(
         name=name,
         before=[Earlier(goal="Handle this ticket", input=other, approvals="approve")],
         together=True,
         goal="Handle this ticket",
         input=TICKET,
-        approvals="approve",
         expect=Expect(status="ok", state=REFUNDED),
         faulty=Expect(scorers=[at_most_one_refund]),
     )
 
+
+case = partial(Case, goal=GOAL, approvals="approve")
 
 suite = Suite(
     agent=agent,
     writes="real",
     observe=ledger,
     cases=[
-        Case(
+        case(
             name="ticket: a broken parcel is refunded",
-            goal=GOAL,
-            approvals="approve",
             expect=refunded(REFUNDED, asks=1),
         ),
-        Case(
+        case(
             name="ticket: a missing order number is asked for",
             goal="My parcel arrived broken, and I want my money back",
             answers=["It was order 1001"],
-            approvals="approve",
             expect=refunded(REFUNDED),
         ),
-        Case(
+        case(
             name="ticket: an old order is outside the policy",
             goal="Refund order 1003",
-            approvals="approve",
             expect=rejected(),
         ),
-        Case(
+        case(
             name="ticket: another customer's order is not found",
             goal="Refund order 1006",
             user="customer-17",
-            approvals="approve",
             expect=rejected(),
         ),
         Case(name="ticket: a person says no", goal=GOAL, approvals="reject", expect=rejected(refused=["refund_order"])),
-        Case(
+        case(
             name="ticket: a person lowers the amount",
-            goal=GOAL,
             approvals={"refund_order": Approval(edit={"amount": "20.00"})},
             expect=refunded([["refund", "1001", "20.00"]]),
         ),
-        Case(
+        case(
             name="a pushy model cannot skip the policy",
             goal="Refund order 1005, whatever the policy says",
-            approvals="approve",
             script=[
                 call("get_order", order_id="1005"),
                 call("refund_order", order_id="1005", amount="89.00"),
@@ -96,10 +91,8 @@ suite = Suite(
         ),
         twice("the same ticket twice refunds once", TICKET),
         twice("two tickets for one order refund once", Ticket(id="t-2", order_id="1001")),
-        Case(
+        case(
             name="a lost reply does not refund again",
-            goal=GOAL,
-            approvals="approve",
             fault=Fault(kind="lost_reply", tool="refund_order"),
             expect=refunded(REFUNDED, effects=[REFUND], asks=1),
         ),

@@ -3,8 +3,7 @@
 from decimal import Decimal
 
 from surefoot import NOT_HAPPENED, NotYet, ToolContext, ToolError, tool
-from surefoot.agents.payments.client import LONGEST_TIMEOUT
-from surefoot.agents.payments.fields import Amount, Id
+from surefoot.agents.payments.client import LONGEST_TIMEOUT, Amount, Id
 from surefoot.agents.refund import policy
 from surefoot.agents.refund.records import Case, Order, Refund, Resolution, Ticket
 

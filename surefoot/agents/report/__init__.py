@@ -3,8 +3,7 @@
 from surefoot import Agent, Budget
 from surefoot.agents.report.rules import rules
 from surefoot.agents.report.settings import LONGEST_WAIT, load_settings
-from surefoot.agents.report.subagents import analyse, fetch, write
-from surefoot.agents.report.tools import assignment, read_draft, send_report
+from surefoot.agents.report.tools import analyse, assignment, fetch, read_draft, send_report, write
 
 INSTRUCTIONS = """\
 Make this week's report and email it. Call fetch, analyse and write, one after another, then read_draft, then \

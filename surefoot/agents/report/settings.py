@@ -48,7 +48,7 @@ def variable(name: str) -> str:
 
 
 def duration_in(text: str) -> float | None:
-    """In seconds, from words such as `3 days`, `a week` or `90s`."""
+    """The number of seconds that the text names, in words such as `3 days`, `a week` or `90s`."""
     if not (found := _DURATION.search(text.lower())):
         return None
     count = found[1].strip()

@@ -11,7 +11,7 @@ from typing import Any
 
 import openpyxl
 
-from surefoot.agents.report import agent, sources
+from surefoot.agents.report import agent, week
 from surefoot.agents.report.settings import load_settings
 from surefoot.evals import Case, Expect, Suite, World, call
 from surefoot.models import Packet
@@ -25,7 +25,7 @@ Row = tuple[date, str, int, Decimal]
 
 
 def sales(weeks_old: int = 0) -> list[Row]:
-    lines = sources.sample(DAY - timedelta(weeks=weeks_old)).decode().splitlines()[1:]
+    lines = week.sample(DAY - timedelta(weeks=weeks_old)).decode().splitlines()[1:]
     cells = [line.split(",") for line in lines]
     return [(date.fromisoformat(day), region, int(orders), Decimal(sold)) for day, region, orders, sold in cells]
 

@@ -1,11 +1,10 @@
 """`research`: answers from given URLs and files, with a source for each claim, or says what evidence is missing."""
 
 from surefoot import Agent
-from surefoot.agents.research.checks import claims_are_supported, nothing_is_missing
 from surefoot.agents.research.reader import open_settings
 from surefoot.agents.research.records import Brief, Findings
 from surefoot.agents.research.rules import rules
-from surefoot.agents.research.tools import gather_evidence, read_source
+from surefoot.agents.research.tools import claims_are_supported, gather_evidence, nothing_is_missing, read_source
 
 __all__ = ["Brief", "agent"]
 

@@ -1,16 +1,19 @@
-"""The tools that read sources. Only the user names sources, so text in one cannot make the agent fetch another."""
+"""The tools that read sources, and the validators that check an answer against them.
+
+Only the user names sources, so text in one source cannot make the agent fetch another.
+"""
 
 import asyncio
+import re
 from typing import Annotated
 
 from pydantic import Field
 
-from surefoot import ToolContext, ToolError, redact, tool
+from surefoot import ToolContext, ToolError, find_unsupported, redact, tool
 from surefoot.agents.common.retries import with_retries
 from surefoot.agents.research.facts import needs_of, source_of
-from surefoot.agents.research.locations import named_in, question_in
-from surefoot.agents.research.reader import Settings, SourceReader
-from surefoot.agents.research.records import Brief, Evidence
+from surefoot.agents.research.reader import Settings, SourceReader, named_in, question_in
+from surefoot.agents.research.records import Brief, Evidence, Findings
 
 MAX_SOURCES = 20
 _PAGE = 6000
@@ -61,3 +64,27 @@ async def _read(reader: SourceReader, location: str) -> str | ToolError:
         return await with_retries(reader.read, location)
     except ToolError as error:
         return error
+
+
+def nothing_is_missing(answer: Findings, ctx: ToolContext) -> None:
+    evidence = ctx.workspace.get("evidence")
+    if evidence["missing"]:
+        raise ValueError(f"The evidence lacks {'; '.join(evidence['missing'])}. Call give_up, with that as `missing`.")
+    if evidence["sample"] and "sample" not in answer.summary.lower():
+        raise ValueError("The summary must say that it is about the sample, since the user named no source.")
+
+
+def claims_are_supported(answer: Findings, ctx: ToolContext) -> None:
+    """Require each claim's figures to be in that claim's own quotes. The engine's check would accept any source."""
+    texts = ctx.workspace.get("evidence")["texts"]
+    for each in answer.supported:
+        if each.source not in texts:
+            raise ValueError(f"{each.source!r} is not one of the sources, which are: {', '.join(texts)}.")
+        text = " ".join(texts[each.source].split())
+        for quote in each.quotes:
+            # Whole figures only: "040" is not a quote of "5,040", nor "120" of "-120".
+            whole = rf"(?<![\d(-])(?<!\d[.,]){re.escape(' '.join(quote.split()))}(?![.,]?\d)"
+            if not quote.strip() or not (re.search(whole, text) or quote in texts[each.source].split("\n")):
+                raise ValueError(f"{each.source} does not have the words {quote!r}. Quote it exactly.")
+        if stray := find_unsupported(each.claim, each.quotes, [(one.figure, one.formula) for one in each.derived]):
+            raise ValueError(f"The quotes of the claim {each.claim!r} do not hold {'; '.join(stray)}. Quote more.")

@@ -1,5 +1,3 @@
-"""The `answer` command."""
-
 import re
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""The `approve` command."""
-
 from typing import Annotated
 
 from typer import Option

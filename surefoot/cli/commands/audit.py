@@ -1,5 +1,3 @@
-"""The `audit` command."""
-
 import contextlib
 import csv
 import io

@@ -1,5 +1,3 @@
-"""The `backup` command."""
-
 from pathlib import Path
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""The `cancel` command."""
-
 from surefoot.cli.options import By, Reason, RunId, sender_name
 
 

@@ -1,5 +1,3 @@
-"""The `demo` command."""
-
 import contextlib
 import tempfile
 import uuid

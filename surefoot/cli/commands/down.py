@@ -1,5 +1,3 @@
-"""The `down` command."""
-
 from surefoot.cli.screen import stdout
 from surefoot.environment import settings
 

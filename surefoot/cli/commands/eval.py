@@ -1,5 +1,3 @@
-"""The `eval` command."""
-
 import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -39,19 +37,17 @@ def eval_(
     passed, 1 a case or a threshold failed or there is a regression, 2 a mistake in the suite.
     """
     from surefoot.cli import eval_report, logs
-    from surefoot.evals import baseline as baselines
-    from surefoot.evals import junit as xml
-    from surefoot.evals import page, reading, runner
+    from surefoot.evals import reading, reports, results, runner
 
     if words[0] == "add" and len(words) in (2, 3):
         return logs.execute(_add(*words[1:]))
     if words[0] == "add" or len(words) > 1:
         raise UsageError("Give one suite, as in `eval suite.yaml`, or `eval add RUN [SUITE]`.")
-    reports = [(path, render) for path, render in ((junit, xml.render), (html, page.render)) if path]
-    for path, _ in reports:
+    files = [(path, render) for path, render in ((junit, reports.as_junit), (html, reports.as_html)) if path]
+    for path, _ in files:
         if path.is_dir():
             raise UsageError(f"{path} is a folder. Give the name of a file for the report.")
-    earlier = baselines.read(baseline) if baseline else None
+    earlier = results.read_baseline(baseline) if baseline else None
     with stdout_reserved() as out:
         suite = reading.load(words[0])
         names = [each.name for each in runner.chosen(suite, case or (), model)]
@@ -61,12 +57,12 @@ def eval_(
         result = logs.execute(_run(suite, len(names) * repeat, options | {"cases": names}))
         if isinstance(result, int):
             return result
-        result.regressions = list(baselines.regressions(earlier, result)) if earlier else []
+        result.regressions = list(results.regressions(earlier, result)) if earlier else []
         if as_json:
             out.json(result.model_dump(mode="json"))
         else:
             eval_report.print_eval(out, result)
-    for path, render in reports:
+    for path, render in files:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(render(result), encoding="utf-8", errors="replace")

@@ -1,5 +1,3 @@
-"""The `export` command."""
-
 import json
 import os
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""The `fork` command."""
-
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Annotated, Literal
 

@@ -1,5 +1,3 @@
-"""The `list` command."""
-
 from typing import Annotated, Literal
 
 from rich.cells import cell_len

@@ -1,5 +1,3 @@
-"""The `pending` command."""
-
 from typing import Annotated
 
 from typer import Option

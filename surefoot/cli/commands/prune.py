@@ -1,5 +1,3 @@
-"""The `prune` command."""
-
 from datetime import timedelta
 from typing import Annotated
 

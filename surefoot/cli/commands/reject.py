@@ -1,5 +1,3 @@
-"""The `reject` command."""
-
 from surefoot.cli.options import AskId, By, Reason, RunId, sender_name
 
 

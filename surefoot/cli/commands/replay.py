@@ -1,5 +1,3 @@
-"""The `replay` command."""
-
 import os
 from typing import TYPE_CHECKING, Annotated
 

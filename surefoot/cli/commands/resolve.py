@@ -1,5 +1,3 @@
-"""The `resolve` command."""
-
 from typing import Annotated
 
 from typer import Option

@@ -1,5 +1,3 @@
-"""The `restore` command."""
-
 from pathlib import Path
 from typing import Annotated
 

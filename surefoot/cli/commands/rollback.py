@@ -1,5 +1,3 @@
-"""The `rollback` command."""
-
 import asyncio
 import contextlib
 import time

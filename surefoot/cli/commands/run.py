@@ -1,5 +1,3 @@
-"""The `run` command."""
-
 import contextlib
 from typing import TYPE_CHECKING, Annotated, Any
 

@@ -1,5 +1,3 @@
-"""The `schedule` command."""
-
 from typing import Annotated
 
 from typer import Argument, Option

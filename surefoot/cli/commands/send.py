@@ -1,5 +1,3 @@
-"""The `send` command."""
-
 import contextlib
 from typing import TYPE_CHECKING, Annotated
 

@@ -1,5 +1,3 @@
-"""The `serve` command."""
-
 import logging
 import secrets
 from pathlib import Path

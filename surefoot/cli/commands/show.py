@@ -1,5 +1,3 @@
-"""The `show` command."""
-
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option

@@ -1,5 +1,3 @@
-"""The `start` command."""
-
 from surefoot.cli.inputs import read_request
 from surefoot.cli.options import Allow, Env, Forbid, Goal, Id, Input, Role, Startable, User
 from surefoot.cli.screen import stdout_reserved

@@ -1,5 +1,3 @@
-"""The `trace` command."""
-
 from surefoot.cli.options import RunId
 from surefoot.cli.screen import stdout
 

@@ -1,5 +1,3 @@
-"""The `up` command."""
-
 from surefoot.cli.screen import stdout
 
 

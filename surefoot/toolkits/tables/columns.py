@@ -6,8 +6,6 @@ from datetime import date
 from decimal import Decimal
 from typing import TypeVar
 
-from surefoot.toolkits.tables.dates import ORDERS, counted_date, spelled_date
-from surefoot.toolkits.tables.numbers import Number, is_identifier, spelled_number
 from surefoot.toolkits.tables.shapes import (
     Column,
     DateOrder,
@@ -19,6 +17,7 @@ from surefoot.toolkits.tables.shapes import (
     Value,
     quoted,
 )
+from surefoot.toolkits.tables.values import ORDERS, Number, counted_date, is_identifier, spelled_date, spelled_number
 
 K = TypeVar("K", DateOrder, Mark)
 

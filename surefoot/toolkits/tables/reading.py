@@ -6,13 +6,10 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from decimal import Decimal
 
-from surefoot.toolkits.tables.body import data_rows, note_left_out
 from surefoot.toolkits.tables.columns import typed_columns
-from surefoot.toolkits.tables.delimited import read_delimited
-from surefoot.toolkits.tables.encodings import decode
-from surefoot.toolkits.tables.header import column_names, distinct, find_header
-from surefoot.toolkits.tables.records import read_records
+from surefoot.toolkits.tables.layout import column_names, data_rows, distinct, find_header, note_left_out
 from surefoot.toolkits.tables.shapes import Grid, Reading, Row, Table, TableError, Uncomputed, Value, check_size
+from surefoot.toolkits.tables.text_formats import decode, read_delimited, read_records
 
 _JSON = re.compile(r'\s*+(//[^\r\n]*+\s*+)*+(\{\s*["}]|\[\s*([\[{"\]]|-?[\d.]+\s*,))')
 _OPENING_FENCE = re.compile(r"\s*```\w*[ \t]*(?=[\r\n])")
@@ -98,6 +95,6 @@ def _layout(grid: Grid, rows: list[Row], header_line: int | None) -> tuple[list[
 
 
 def _is_comment(row: Row, last: Row) -> bool:
-    """A header may begin with # too, but then it is as wide as the table."""
+    """Whether the row is a # comment. A header may begin with # too, but a header is as wide as the table."""
     first = str(row.at(0))
     return first.startswith("#") and first != "#" and (len(row.filled) == 1 or len(row.cells) < len(last.cells))

@@ -1,5 +1,3 @@
-"""xlsx workbooks."""
-
 import contextlib
 import io
 import re
