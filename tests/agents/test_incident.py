@@ -130,6 +130,8 @@ def test_restart_ends_the_samples_outage(shop):
     [
         ("raise SystemExit('no such unit')", 60, RuntimeError, "exited with 1. no such unit"),
         ("import signal; signal.pause()", 0.1, ToolError, "was stopped"),
+        ("print('x' * 200_000)", 60, ToolError, "printed more than"),
+        ("from resource import *; raise SystemExit([getrlimit(RLIMIT_FSIZE)])", 60, RuntimeError, str(2**30)),
     ],
 )
 def test_restart_command_that_fails_or_hangs_is_never_a_plain_refusal(

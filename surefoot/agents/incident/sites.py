@@ -1,13 +1,10 @@
 """Where each environment's service is: from the settings, or else a sample."""
 
 import contextlib
-import functools
 import os
 import shlex
 import shutil
-import signal
 import sqlite3
-import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -15,10 +12,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from surefoot import SurefootError, ToolError, redact
+from surefoot import SurefootError, ToolContext
 from surefoot.agents.common.environment import setting, url_in
 from surefoot.agents.common.sample_server import serving
-from surefoot.toolkits import ReadOnlyDatabase
+from surefoot.toolkits import ReadOnlyDatabase, commands
 
 _POOL_SIZE = 4
 _TRAFFIC = ["/checkout"] * 3 + ["/export"] * 4 + ["/checkout"] * 6
@@ -147,31 +144,20 @@ def _command(name: str, text: str) -> Callable[[], str]:
         raise SurefootError(f"{name} has a quote that is not closed. Close it.") from None
     if {"&&", "||", "|", ";", "&", ">", ">>"} & set(arguments):
         raise SurefootError(f"{name} is run with no shell. Put its steps in a script, and name that.")
-    path = shutil.which(program)
-    if path is None:
+    if shutil.which(program) is None:
         raise SurefootError(f"{name} names a program that is not executable or on the PATH. Give its full path.")
-    return functools.partial(_restart, [str(Path(path).absolute()), *arguments])
+    env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(Path.home())}
+    # The toolkit limits the command's CPU time, memory, file size and output.
+    programs = {"restart": {"command": [program, *arguments]}}
+    [run] = commands(programs, folder=Path.cwd(), env=env, sandbox=False, timeout=RESTART_SECONDS)
 
+    def restart() -> str:
+        # A new context is never cancelled. A restart that is cut short would leave the service down.
+        done = run(ToolContext())
+        said = f"The command exited with {done.exit_code}. {(done.stderr or done.stdout)[-500:]}".strip()
+        if done.exit_code:
+            # A ToolError would promise that nothing changed, but the command may have stopped the service.
+            raise RuntimeError(said)
+        return said
 
-def _restart(command: list[str]) -> str:
-    """Run the command to its end even if the run is cancelled, because half a restart leaves the service down."""
-    env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(Path.home()), "LANG": "C.UTF-8"}
-    # The output goes to a file, because a child process that stays behind would keep a pipe open.
-    with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen(
-            command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
-        )
-        try:
-            code = process.wait(RESTART_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise ToolError(f"The restart command was stopped after {RESTART_SECONDS} seconds.", "timeout") from None
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-        output.seek(max(output.tell() - 100_000, 0))
-        said = f"The command exited with {code}. {redact(output.read().decode(errors='replace'))[-500:]}".strip()
-    if code:
-        # A ToolError would promise that nothing changed, but the command may have stopped the service.
-        raise RuntimeError(said)
-    return said
+    return restart
