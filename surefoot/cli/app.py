@@ -22,7 +22,7 @@ from surefoot.core.errors import DefinitionError, SurefootError
 SECTIONS = {
     "Begin here": {
         "demo": "Watch an agent diagnose this machine, and ask before it acts.",
-        "init": "Write a small working agent and its test.",
+        "init": "Write a small agent and its test, or copy a ready-made agent.",
         "doctor": "Check the set-up, and say how to fix it.",
     },
     "Run agents": {

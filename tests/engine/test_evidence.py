@@ -5,7 +5,7 @@ import pytest
 
 from surefoot import Agent, ToolError, tool
 from surefoot.core.built_ins import Verification
-from surefoot.core.evidence import shows
+from surefoot.core.evidence import _verifies
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import expired, heard
 
@@ -220,5 +220,5 @@ async def test_evidence_that_changed_while_a_write_was_blocked_stops_it(harness)
 
 def test_plans_field_of_thousands_of_digits_matches_nothing():
     rows = SimpleNamespace(tool="rows", fresh=True, value=[1])
-    assert shows(rows, Verification(tool="rows", field="0"))
-    assert not shows(rows, Verification(tool="rows", field="1" * 5000))
+    assert _verifies(rows, Verification(tool="rows", field="0"))
+    assert not _verifies(rows, Verification(tool="rows", field="1" * 5000))

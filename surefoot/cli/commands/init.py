@@ -102,7 +102,7 @@ def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where to write them.")] = Path(),
     source: Annotated[str | None, Option("--from", metavar="AGENT", help="Copy this ready-made agent.")] = None,
 ) -> None:
-    """Write a small working agent and its test, or a copy of a ready-made agent and its evals."""
+    """Write a small agent and its test, or copy a ready-made agent."""
     from surefoot.cli.screen import Screen
     from surefoot.cli.text import command, program, quote
 
