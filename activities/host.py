@@ -11,7 +11,7 @@ from surefoot.activities.values.core_schemas import runs_user_code
 from surefoot.activities.values.parsing import parse_again
 from surefoot.activities.values.results import original_value
 from surefoot.authoring.agent import Agent, config_of, spec_of
-from surefoot.authoring.context import ActivityContext
+from surefoot.authoring.context import ActivityContext, TooManyEffects
 from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.tool_implementation import ToolImplementation, ToolWrapper
 from surefoot.authoring.workspace import Workspace
@@ -73,6 +73,8 @@ class Host:
         # Copy it, so that a tool which mutates its context cannot corrupt the cached journal.
         background = background.model_copy(deep=True)
         ctx.goal, ctx.effects = background.goal, tuple(background.effects)
+        if background.archived_effects:
+            ctx.effects = TooManyEffects()
         ctx.input = without_generated_lists(background.input)
         if adapter := config_of(self.agent).input:
             typed = partial(parse_again, adapter, background.input, by_name=True)

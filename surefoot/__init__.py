@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from surefoot.activities.agent.grounding import find_unsupported as find_unsupported
     from surefoot.authoring.agent import Agent as Agent
     from surefoot.authoring.context import ToolContext as ToolContext
+    from surefoot.authoring.guard import Guard as Guard
     from surefoot.authoring.outcomes import NOT_HAPPENED as NOT_HAPPENED
     from surefoot.authoring.outcomes import NotYet as NotYet
     from surefoot.authoring.outcomes import ToolError as ToolError
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from surefoot.authoring.tools import Tool as Tool
     from surefoot.authoring.tools import tool as tool
     from surefoot.client.audit import AuditRecord as AuditRecord
+    from surefoot.client.calls import Outcome as Outcome
     from surefoot.client.client import Client as Client
     from surefoot.client.comparison import Comparison as Comparison
     from surefoot.client.details import Child as Child

@@ -31,7 +31,7 @@ _VALIDATING = Timing(timeout=30, attempts=3, backoff=0.2)
 
 _Model: TypeAlias = Annotated[str | Model | None, NOT_A_CLASS, 'a spec such as "anthropic:NAME", or a model object']
 _Functions: TypeAlias = Annotated[Sequence[Callable[..., Any]], "a list of functions"]
-_Lifespan: TypeAlias = Annotated[Callable[[], Any], NOT_A_CLASS, "the function, without calling it"]
+Lifespan: TypeAlias = Annotated[Callable[[], Any], NOT_A_CLASS, "the function, without calling it"]
 _Rules: TypeAlias = Annotated[Callable[[Packet], Reply], NOT_A_CLASS, "a function from a packet to a reply"]
 _Share: TypeAlias = Annotated[float, Field(gt=0, le=1), "a number above 0, and at most 1"]
 
@@ -95,7 +95,7 @@ class Agent:
         on_failure: Literal["keep", "rollback", "ask"] = "keep",
         after_failed_write: Literal["skip", "continue"] = "skip",
         ask_timeout: Seconds | None = None,
-        lifespan: _Lifespan | None = None,
+        lifespan: Lifespan | None = None,
         decide: Annotated[Policy | None, "a Policy, such as Policy(timeout=120)"] = None,
         validate: Annotated[Policy | None, "a Policy, such as Policy(timeout=10)"] = None,
         context: _Functions = (),
@@ -113,7 +113,7 @@ class Agent:
         longest_wait: Seconds | None = None,
         rules: _Rules | None = None,
     ) -> None:
-        owner = f"Agent {name!r}"
+        owner = f"{type(self).__name__} {name!r}"
         if not isinstance(name, str) or not AGENT_NAME.fullmatch(name):
             raise DefinitionError(f"{owner} needs a name of up to 100 letters, digits, '_', '.' or '-'.")
         check_options(owner, Agent.__init__, locals())

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NoReturn
 
+from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.workspace import Workspace
+from surefoot.core.archive import KEPT_CALLS
 from surefoot.core.memory import Memory
 from surefoot.core.messages import Effect
 
@@ -50,3 +52,16 @@ class ActivityContext(ToolContext):
 
     def progress(self, message: object) -> None:
         self.last_progress = str(message)
+
+
+class TooManyEffects(Sequence[Effect]):
+    """`ctx.effects` of a guard's run that has archived writes. A total over part of them would let too much through."""
+
+    def __len__(self) -> NoReturn:
+        raise ToolError(
+            f"ctx.effects is not available, because this run has over {KEPT_CALLS} writes. "
+            "Use a Cap to limit a total, or use shorter runs."
+        )
+
+    def __getitem__(self, index: object) -> NoReturn:
+        self.__len__()

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from surefoot.authoring.agent import Agent, check_model, check_tool_names, config_of, spec_of
+from surefoot.authoring.guard import Guard
 from surefoot.authoring.tool_implementation import ToolImplementation
 from surefoot.core.base import compact_json, explain_errors
 from surefoot.core.built_ins import built_ins
@@ -64,6 +65,10 @@ async def with_source_tools(agents: Sequence[Agent], stack: contextlib.AsyncExit
 
 def request_problem(agent: Agent, request: Request) -> str | None:
     """Why the agent cannot take the request, or None if it can."""
+    if isinstance(agent, Guard) and not request.guard:
+        return f"{agent.name!r} is a guard, and has no model to take a goal. Use `client.call` or `surefoot call`."
+    if request.guard and not isinstance(agent, Guard):
+        return f"{agent.name!r} is an agent, and takes no calls from outside. Give its tools to a Guard."
     family = family_of(agent)
     known = tools_of(family)
     # A misspelt name in `forbid` would forbid nothing. If there are sources, the worker checks again with their tools.

@@ -5,13 +5,14 @@ import builtins
 import contextlib
 import time
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
 from surefoot.client.audit import AuditRecord, audit
+from surefoot.client.calls import Caller, Outcome
 from surefoot.client.chain import id_in_use
 from surefoot.client.comparison import Comparison, compare
 from surefoot.client.descendants import read_with_all_calls, update_for_display, update_from_children
@@ -21,12 +22,12 @@ from surefoot.client.forks import Writes, start_fork
 from surefoot.client.internals import ClientInternals
 from surefoot.client.packets import packet_at
 from surefoot.client.reader import RunHistory
-from surefoot.client.requests import checked_request
+from surefoot.client.requests import checked_call, checked_request
 from surefoot.client.schedules import Schedule, Schedules
 from surefoot.client.step_replay import Replay, replay_steps
 from surefoot.client.trace import Tracer
 from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary, effect_view
-from surefoot.core.base import Arguments, Json
+from surefoot.core.base import Arguments, Json, digest
 from surefoot.core.effects import is_covered, to_undo
 from surefoot.core.entries import Status
 from surefoot.core.errors import SurefootError
@@ -38,6 +39,7 @@ from surefoot.server.connection import Connection, connect
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent
+    from surefoot.authoring.guard import Guard
 
 _INTERNALS: WeakKeyDictionary["Client", ClientInternals] = WeakKeyDictionary()
 
@@ -52,6 +54,7 @@ class Client:
         shared = self._internals = _INTERNALS[self] = ClientInternals(connection, scope)
         self._temporal, self._scope, self._reader, self._listing = shared.temporal, scope, shared.reader, shared.listing
         self._schedules = Schedules(self._temporal, self._reader, scope)
+        self._caller = Caller(self._temporal, self._reader, scope)
         self._no_worker_until: dict[str, float] = {}
 
     @classmethod
@@ -106,6 +109,41 @@ class Client:
             if id is not None and await id_in_use(self._temporal, run):
                 return await self._internals.existing_run(run, name, request)
         return await self._internals.start(run, name, request)
+
+    async def call(
+        self,
+        guard: "str | Guard",
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        run: str | None = None,
+        key: str | None = None,
+        user: str | None = None,
+        role: str | None = None,
+        tenant: str | None = None,
+        goal: str | None = None,
+        reason: str = "",
+        wait: float | None = 30,
+    ) -> Outcome:
+        """Call a guard's tool. This is safe to repeat: the same `key` in the same `run` is always the same call.
+
+        Args:
+            run: Groups calls into one run. With none, the key alone names the call, which gets a run of its own.
+            key: Names the call. With none, each use of this method is a new call.
+            goal: What the run is for, which approvers see. Only the run's first call sets it.
+            reason: Why this call is made, which its approver sees.
+            wait: Seconds to wait for the call to end, before returning `pending`. None waits for ever.
+        """
+        who = {"user": user, "role": role, "tenant": tenant}
+        goal = goal or f"Calls to {guard if isinstance(guard, str) else guard.name}"
+        name, start = checked_request(guard, goal=goal, input=None, guard=True, **who)
+        key = uuid.uuid4().hex if key is None else key
+        request = checked_call(name, tool, arguments, key=key, reason=reason, wait=wait != 0, **who)
+        run = f"{name[:40]}-{digest(self._scope, tenant, key)[:20]}" if run is None else run
+        if problem := id_problem(run):
+            raise SurefootError(problem)
+        with self._internals.rpc_errors():
+            return await self._caller.call(run, start, request, wait)
 
     async def show(self, run: str | RunSummary) -> Run:
         with self._internals.rpc_errors():

@@ -26,6 +26,10 @@ __all__ = ["Replayed", "checkpoint", "close_terminated", "forked_state", "journa
 
 _TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _CANCEL_REQUESTED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED
+_UPDATE_REPLIES = (
+    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_ACCEPTED,
+    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_COMPLETED,
+)
 _ENDINGS = {
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED: "closed",
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED: "failed",
@@ -135,5 +139,7 @@ async def _payloads(payloads: Any, converter: DataConverter) -> list[bytes]:
 
 
 def _is_command(event: HistoryEvent) -> bool:
+    if event.event_type in _UPDATE_REPLIES:
+        return True
     attributes = getattr(event, event.WhichOneof("attributes") or "", None)
     return bool(getattr(attributes, "workflow_task_completed_event_id", 0))

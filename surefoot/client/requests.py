@@ -1,8 +1,14 @@
 """Builds the request for a new run, and refuses an invalid one before anything is started."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from surefoot.core.base import explain_errors
 from surefoot.core.errors import SurefootError
+from surefoot.core.guard_calls import CallRequest
 from surefoot.core.model_inputs import changes_when_sent
 from surefoot.core.request import AGENT_NAME, Request, request_from
 
@@ -32,3 +38,13 @@ def checked_request(agent: "str | Agent", **fields: Any) -> tuple[str, Request]:
             "Pass its original values as a dict."
         )
     return name, request
+
+
+def checked_call(guard: str, tool: str, arguments: Mapping[str, Any] | None, **fields: Any) -> CallRequest:
+    try:
+        plain = to_jsonable_python(arguments or {})
+        return CallRequest.model_validate({"guard": guard, "tool": tool, "arguments": plain} | fields)
+    except ValidationError as error:
+        raise SurefootError(f"The call is not valid: {explain_errors(error)}.") from None
+    except ValueError as error:
+        raise SurefootError(f"The arguments cannot be sent as JSON ({error}). Use plain values.") from None

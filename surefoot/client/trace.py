@@ -121,6 +121,8 @@ class Tracer:
                 return {"until": utc_time(entry.until).isoformat(timespec="seconds")}
             case e.Reread():
                 return {"evidence": entry.evidence, "by": entry.by.id}
+            case e.Restored():
+                return {"writes": len(entry.calls)}
             case e.FellBack():
                 return {"to": entry.to.id, "fallback": entry.to.tool}
         return fields

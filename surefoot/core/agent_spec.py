@@ -148,3 +148,5 @@ class AgentSpec(Record):
     """A `NotifySettings` as JSON, or None if no notification channel is configured."""
     rollover: int | None = None
     """Continue as new after this many history events, unless Temporal suggests it sooner."""
+    idle_timeout: float = 0
+    """For a guard: the seconds with no open call after which its run closes."""

@@ -27,6 +27,7 @@ def run_context(state: State, caller: str = "") -> RunContext:
         input=request.input,
         environment=state.environment,
         effects=effects,
+        archived_effects=len(state.archive.effects),
         workspace=state.workspace,
         stubbed=request.stubs is not None,
         writable=request.parent.writable if request.parent else None,
@@ -43,7 +44,9 @@ def to_undo(state: GuardState, keeping: list[str | None]) -> list[Call]:
 
     `keeping` has one item for each rollback: the id of the last write that it keeps, or None if it keeps no write.
     """
-    start = min((0 if call is None else state.effects.index(call) + 1 for call in keeping), default=len(state.effects))
+    start = min(
+        (state.effects.index(call) + 1 if call in state.effects else 0 for call in keeping), default=len(state.effects)
+    )
     return [call for call in reversed(state.written()[start:]) if call.in_effect and call.own]
 
 

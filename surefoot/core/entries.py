@@ -484,6 +484,21 @@ class Failed(CallEntry):
     failure: Failure
 
 
+class CallEnded(CallEntry):
+    """In a guard's run: the call has its final outcome, after any fallback and verification."""
+
+    type: Literal["call_ended"] = "call_ended"
+
+
+class Restored(BaseEntry):
+    """Writes that a guard's checkpoint left out, and that a rollback needs again."""
+
+    type: Literal["restored"] = "restored"
+    calls: list[dict[str, Json]]
+    order: list[str]
+    """The ids of all the run's writes, oldest first."""
+
+
 class FellBack(CallEntry):
     """The call failed, so the engine calls the tool's fallback instead."""
 
@@ -565,6 +580,8 @@ Entry: TypeAlias = Annotated[
     | NotApplied
     | Returned
     | Failed
+    | CallEnded
+    | Restored
     | FellBack
     | Undone
     | UndoFailed

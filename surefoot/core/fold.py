@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from surefoot.core import entries as e
+from surefoot.core.archive import restore
 from surefoot.core.base import format_call, truncate
 from surefoot.core.compaction import drop_old_steps
 from surefoot.core.effects import mark_in_effect
@@ -77,6 +78,12 @@ def apply(state: State, entry: e.Entry) -> None:
             requested_by(state, *entry.requesters)
             state.spent.calls += entry.spent.calls
             _spend(state, entry.spent.usage)
+        case e.CallEnded():
+            state.open_calls.remove(entry.call)
+            # A guard's run has no user who could take a rejection back, so a later call may ask again.
+            state.declined = {}
+        case e.Restored():
+            restore(state, entry)
         case e.CallEntry():
             apply_to_call(state, state.calls[entry.call], entry)
         case e.Messaged() | e.Delivered() | e.Continued():
@@ -119,9 +126,14 @@ def _decided(state: State, decision: e.Decision) -> None:
     state.proposed += len(decision.calls)
     if decision.text or decision.calls:
         state.refusals = 0
-    state.batch = [call.id for call in decision.calls]
+    names = [call.id for call in decision.calls]
+    if state.request.guard:
+        state.open_calls += names
+        state.keys |= {call.wire_id: call.id for call in decision.calls}
+    else:
+        state.batch = names
     kept = decision.model_copy(update={"reasoning": ""})
-    state.steps.append(StepState(number=state.spent.steps, decision=kept, calls=state.batch))
+    state.steps.append(StepState(number=state.spent.steps, decision=kept, calls=names))
     for proposal in decision.calls:
         state.calls[proposal.id] = Call(proposal=proposal, step=state.spent.steps, arguments=proposal.arguments)
 

@@ -145,9 +145,10 @@ class Mask:
         """Collect the secrets that this entry adds. Call it after the entry has been applied to the state."""
         if isinstance(entry, Resumed | SpecAccepted):
             self.learn(state, state.calls.values())
-        elif isinstance(entry, Decided | CallEntry):
-            names = state.batch if isinstance(entry, Decided) else [entry.call]
-            self.learn(state, [state.calls[name] for name in names])
+        elif isinstance(entry, Decided):
+            self.learn(state, [state.calls[call.id] for call in entry.decision.calls])
+        elif isinstance(entry, CallEntry):
+            self.learn(state, [state.calls[entry.call]])
 
     def text(self, text: str) -> str:
         return hide_values(text, self._secrets)

@@ -27,6 +27,7 @@ REMEMBER = "surefoot.remember"
 LIST_ITEMS = "surefoot.list_items"
 ROLL_BACK_CHILD = "surefoot.roll_back_child"
 INSPECT_CHILDREN = "surefoot.inspect_children"
+RESTORE_WRITES = "surefoot.restore_writes"
 READ_CLAIM = "surefoot.read_claim"
 WAIT_FOR_PERMIT = "surefoot.wait_in_line"
 RELEASE_PERMIT = "surefoot.leave_line"
@@ -146,6 +147,8 @@ class RunContext(Record):
     workspace: dict[str, e.WorkspaceItem] = {}
     writable: list[str] | None = None
     stubbed: bool = False
+    archived_effects: int = 0
+    """How many older writes of a guard's run are missing from `effects`."""
 
 
 class Invocation(Record):

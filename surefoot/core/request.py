@@ -56,8 +56,8 @@ class ParentInfo(Record):
     """Set if an ancestor of the run is a fork: the original run's writes, by fingerprint."""
 
 
-class Request(Record):
-    """The input of an `AgentRun` workflow. The model can set none of it."""
+class FirstRequest(Record):
+    """The fields of a request that 0.1 accepted. Add a field to `Request`, and never here."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -75,6 +75,18 @@ class Request(Record):
     stubs: dict[str, Json] | None = None
     """If set, no write runs. Each write counts as done, and returns the value given here for its tool, if any."""
     parent: ParentInfo | None = None
+
+
+class Request(FirstRequest):
+    """The input of an `AgentRun` workflow. The model can set none of it."""
+
+    tenant: Name | None = None
+    guard: bool = False
+    """The run belongs to a guard: an outside caller sends its calls, and no model is asked."""
+
+    @property
+    def has_newer_fields(self) -> bool:
+        return bool(self.model_fields_set - FirstRequest.model_fields.keys())
 
     @model_validator(mode="after")
     def _storable(self) -> Self:

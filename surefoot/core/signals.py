@@ -170,10 +170,12 @@ def reason_to_ignore(state: State, signal: Signal) -> str | None:
     """Why the run ignores this signal, or None. The code that waits on an ask checks expiry and edits later."""
     if isinstance(signal, Cancel):
         return "The run is already ending." if state.outcome and not state.wake else None
+    if isinstance(signal, Send) and state.request.guard:
+        return "A guard's run has no model to read a message. Send it a call."
     if isinstance(signal, Send):
         return "The run failed before it began. Start another." if state.outcome and not state.accepted_spec else None
     if isinstance(signal, RollbackSignal):
-        known = signal.to is None or signal.to in state.effects
+        known = signal.to is None or signal.to in state.effects or signal.to in state.archive.effects
         return None if known else f"{signal.to!r} is not one of this run's effects: {', '.join(state.effects[-20:])}."
     assert isinstance(signal, AskResponse)
     if earlier := state.answers.get(signal.ask):

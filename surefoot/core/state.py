@@ -61,6 +61,8 @@ class Call(MutableRecord):
     rests_on: list[str] = []  # The ids of the results that this write depends on.
     reread: list[str] = []  # The ids of the calls that read its expired evidence again.
 
+    held: str | None = None
+    """Why the write waits, while something other than an ask holds it."""
     attempts: int = 0
     started_at: float | None = None
     finished_at: float | None = None
@@ -180,6 +182,16 @@ class Spent(MutableRecord):
     """The working time before `State.working_since`. `State.worked` adds the time since then."""
 
 
+class Archive(MutableRecord):
+    """What a guard's checkpoint keeps of the calls that it leaves out. See `archive.py`."""
+
+    keys: list[str] = []
+    """Short digests of their callers' keys."""
+    writes: dict[str, str] = {}
+    """For the short digest of each write that is in effect, the id of its call."""
+    effects: list[str] = []
+
+
 class GuardState(MutableRecord):
     """The part of a run's state that the guard reads: calls, effects and asks. It holds nothing about a model."""
 
@@ -205,6 +217,11 @@ class GuardState(MutableRecord):
     cache: dict[str, str] = {}
     """For each fingerprint, the id of the newest read since the last write."""
     wrote_at: float = 0
+    keys: dict[str, str] = {}
+    """In a guard's run: the id of the call that each caller's key names."""
+    open_calls: list[str] = []
+    """In a guard's run: the calls that have not ended. They run concurrently, and `batch` stays empty."""
+    archive: Archive = Archive()
 
     requesters: list[str] = []
     """The people who started the run, whom it acts for, or who sent it a message or an answer."""

@@ -13,6 +13,7 @@ from surefoot.activities import rate_limits
 from surefoot.activities.agent.answers import AnswerActivities
 from surefoot.activities.agent.built_ins import BuiltinActivities
 from surefoot.activities.agent.decide import ModelActivities
+from surefoot.activities.archived_writes import restore_writes
 from surefoot.activities.child_rollback import inspect_children, roll_back_child
 from surefoot.activities.claims import read_claim
 from surefoot.activities.failures import from_exception
@@ -123,6 +124,7 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
             *BuiltinActivities(host).activities(),
             AnswerActivities(host).check,
             read_claim,
+            restore_writes,
             roll_back_child,
             inspect_children,
             *ValidationActivities(host).activities(),

@@ -28,7 +28,7 @@ class Context:
         if due := [name for name in agent_spec.context if state.reaches(name) and (beginning or self._is_stale(name))]:
             calls = [Proposal(id=f"x{state.prepared + n}", tool=name) for n, name in enumerate(due, 1)]
             self._journal.record(ContextRequested(calls=calls))
-            await self._calls.run_batch()
+            await self._calls.run_batch(state.batch)
         if beginning or has_messages:
             await self._recall()
         if agent_spec.route and agent_spec.small_model and beginning:

@@ -24,6 +24,9 @@ class ModelLoop:
         self._decisions = Decisions(guard, Context(guard, calls))
         self._answers = Answers(guard)
 
+    def has_work(self) -> bool:
+        return self._state.wake
+
     async def work(self, should_roll_over: Callable[[], bool]) -> None:
         clock = asyncio.create_task(self._enforce_seconds())
         while not self._state.outcome:
@@ -37,7 +40,7 @@ class ModelLoop:
                     continue
                 if outcome := rules.overspent(self._state):
                     self._journal.conclude(outcome)
-                await self._calls.run_batch()
+                await self._calls.run_batch(self._state.batch)
         clock.cancel()
 
     async def _enforce_seconds(self) -> None:

@@ -5,7 +5,7 @@ import contextlib
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError, TimeoutType
@@ -35,7 +35,14 @@ class Activities:
         self._state: GuardState = journal.state
 
     async def run(
-        self, name: str, message: Record, returns: type[R], timing: Timing, summary: str, *, cancel_on_stop: bool = True
+        self,
+        name: str,
+        message: BaseModel,
+        returns: type[R],
+        timing: Timing,
+        summary: str,
+        *,
+        cancel_on_stop: bool = True,
     ) -> R | Failure:
         """Run an activity that is safe to repeat. Temporal retries it."""
         deferrals, wait = 0, None

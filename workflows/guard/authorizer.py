@@ -7,7 +7,16 @@ from typing import Literal
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.base import Arguments, digest
-from surefoot.core.entries import UNCONFIRMED, Admitted, Answered, Failure, RepeatFound, ToolResult, Validated
+from surefoot.core.entries import (
+    UNCONFIRMED,
+    Admitted,
+    Answered,
+    Failure,
+    RepeatFound,
+    StoredAsk,
+    ToolResult,
+    Validated,
+)
 from surefoot.core.evidence import supporting_evidence
 from surefoot.core.masking import Mask, describe_call, restore_secrets
 from surefoot.core.signals import Approve, AskResponse
@@ -107,16 +116,21 @@ class CallAuthorizer:
                 validate=lambda response, answer: self._validate_edit(call, response, answer),
                 withdraw_if=lambda: skip() is not None,
             )
-            if answer.verdict == "withdrawn":
-                raise Refused(skip() or STOPPED)
-            if answer.verdict != "approved":
-                raise Refused(Failure(code="rejected", message=describe_rejection(answer)))
+            _refuse_unless_approved(answer, skip())
             if call.arguments != proposed:
                 # The edited call may rest on other evidence, and may need another approver than its editor.
                 unchanged = call.model_dump(include={"arguments", "writes", "risk", "tool_digest", "version"})
                 self._record_admitted(call, Admitted(call=call.id, **unchanged))
                 self._find_repeat(call)
                 need = await self.approval_needed(call)
+
+    async def resume_ask(self, call: Call, ask: StoredAsk) -> None:
+        """Wait for the answer to an ask that an earlier workflow of the run opened."""
+        self._nested_defaults[call.id] = approvals.nested_defaults(self.state.definition(call))
+        answer = await self.asks.wait(
+            ask, validate=lambda response, answer: self._validate_edit(call, response, answer)
+        )
+        _refuse_unless_approved(answer, None)
 
     async def check(self, call: Call, edit: Arguments | None = None) -> None:
         """Run the tool's `check` hook, on the call's arguments or on an edit of them."""
@@ -188,7 +202,9 @@ class CallAuthorizer:
 
     def _notice_changed_defaults(self, call: Call, tool: ToolDefinition) -> None:
         defaults = approvals.nested_defaults(tool)
-        if call.approval and self._nested_defaults[call.id] != defaults and patched("changed-defaults", call.id):
+        # After a rollover the earlier defaults are unknown, so any change to the tool counts.
+        earlier = self._nested_defaults.get(call.id, defaults if call.tool_digest == tool.digest else "")
+        if call.approval and earlier != defaults and patched("changed-defaults", call.id):
             problem = "A deploy has changed the default of a nested argument since the call was approved."
             self.journal.record(Validated(what="defaults", call=call.id, problem=problem))
         self._nested_defaults[call.id] = defaults
@@ -207,3 +223,10 @@ class CallAuthorizer:
         if report.failure is None or report.failure.code not in unless:
             problem = report.failure.message if report.failure else None
             self.journal.record(Validated(what=what, call=call.id, problem=problem, seconds=report.seconds))
+
+
+def _refuse_unless_approved(answer: Answered, skipped: Failure | None) -> None:
+    if answer.verdict == "withdrawn":
+        raise Refused(skipped or STOPPED)
+    if answer.verdict != "approved":
+        raise Refused(Failure(code="rejected", message=describe_rejection(answer)))

@@ -17,7 +17,7 @@ from surefoot.workflows.guard.skipping import failed_write, reason_to_skip
 class Calls:
     """In the methods below, `first` is a call of the decision, and `call` is either `first` or its fallback."""
 
-    def __init__(self, guard: GuardParts, executor: LiveExecutor, built_ins: BuiltinActions) -> None:
+    def __init__(self, guard: GuardParts, executor: LiveExecutor, built_ins: BuiltinActions | None) -> None:
         self._guard = guard
         self._state = guard.state
         self._executor = executor
@@ -27,18 +27,20 @@ class Calls:
         self._writing: Call | None = None
         self._failed_before: dict[str, list[Call]] = {}
 
-    async def run_batch(self) -> None:
-        """Run the calls of the decision that was recorded last."""
-        self._unfinished = [self._state.calls[call] for call in self._state.batch]
-        self._unscreened = set(self._state.batch)
-        self._failed_before = {call: [] for call in self._state.batch}
+    async def run_batch(self, names: list[str]) -> None:
+        self._unfinished = [self._state.calls[name] for name in names]
+        self._unscreened = set(names)
+        self._failed_before = {name: [] for name in names}
         await asyncio.gather(*(self._run_with_fallbacks(call) for call in self._unfinished))
 
     async def _run_with_fallbacks(self, first: Call) -> None:
         call: Call | None = first
         while call:
             try:
-                await (self._run_built_in(call) if self._built_ins.handles(call) else self._run(call, first))
+                if self._built_ins and self._built_ins.handles(call):
+                    await self._run_built_in(self._built_ins, call)
+                else:
+                    await self._run(call, first)
                 break
             except Refused as refused:
                 # "changed" means that the worker has another version of the tool, so the call starts again under it.
@@ -62,18 +64,22 @@ class Calls:
             await workflow.wait_condition(lambda: not self._unscreened)
         await self._guard.authorizer.approve(call, need, lambda: reason_to_skip(call, failed, can_be_approved=True))
         if call.writes:
-            await workflow.wait_condition(lambda: self._next_write() is first)
-            self._writing = first
+            others_wrote = await self._wait_for_turn(call, first, effects_before)
             refuse_if(reason_to_skip(call, failed))
-            others_wrote = len(self._state.effects) > effects_before
             needed_a_person = await self._executor.prepare_write(call, need, others_wrote=others_wrote)
         await self._executor.execute(call, waited=needed_a_person or workflow.time() > checked_at)
 
-    async def _run_built_in(self, call: Call) -> None:
+    async def _run_built_in(self, built_ins: BuiltinActions, call: Call) -> None:
         self._unscreened.discard(call.id)
-        if self._built_ins.asks_a_person(call):
+        if built_ins.asks_a_person(call):
             await workflow.wait_condition(lambda: not self._unscreened)
-        await self._built_ins.perform(call)
+        await built_ins.perform(call)
+
+    async def _wait_for_turn(self, call: Call, first: Call, effects_before: int) -> bool:
+        """Wait until the earlier writes have ended. Returns whether any was attempted since this call was screened."""
+        await workflow.wait_condition(lambda: self._next_write() is first)
+        self._writing = first
+        return len(self._state.effects) > effects_before
 
     def _next_write(self) -> Call | None:
         """The call that is writing now, or else the first call that is a write or may turn out to be one."""

@@ -62,13 +62,14 @@ class Claims:
 
     async def refuse_if_taken(self, call: Call) -> None:
         """Look at the call's key without claiming it, so that nobody is asked about a write that cannot run."""
-        if self._key_owner(call) and patched("look-at-claim-before-ask", call.id):
+        if self._key_owner(call) and not call.claim and patched("look-at-claim-before-ask", call.id):
             name, _ = await self._claim_id(call)
             await self._read_claim(call, name)
 
     async def take(self, call: Call) -> bool:
         """Claim the call's key, or refuse the call. Returns True if this had to wait for another run."""
-        if self._key_owner(call) is None:
+        # A call that was resumed after a rollover may hold its key already.
+        if self._key_owner(call) is None or call.claim:
             return False
         name, summary = await self._claim_id(call)
         for tries in range(_TRIES):

@@ -58,12 +58,12 @@ class Reconciler:
     activities: Activities
     asks: Asks
 
-    async def settle(self, action: Action, call: Call) -> NotMade | None:
+    async def settle(self, action: Action, call: Call, *, keep_open_ask: bool = False) -> NotMade | None:
         """Returns None if it happened. "It did not" counts only after the settling time. A cancel waits for this."""
         validate = (lambda response, answer: self._validate_result(call, response, answer)) if action == "do" else None
         # A run that was terminated is reopened with its ask already open.
         open_ask = next((ask for ask in self.state.asks.values() if ask.call == call.id), None)
-        if open_ask and self.asks.has_response(open_ask):
+        if open_ask and (keep_open_ask or self.asks.has_response(open_ask)):
             answer = await self.asks.wait(open_ask, validate=validate, cancel_on_stop=False)
         else:
             if open_ask:

@@ -1,7 +1,7 @@
 """Pure rules for a write that repeats an earlier write of the run."""
 
 from surefoot.core.agent_spec import RepeatPolicy
-from surefoot.core.base import digest
+from surefoot.core.archive import archived_write, identities
 from surefoot.core.entries import EarlierWrite, Failure
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.approvals import risk_of
@@ -13,21 +13,12 @@ def earlier_write(state: GuardState, call: Call) -> EarlierWrite | None:
     # A batch never runs an item twice, so calling the batch again is safe.
     if not call.writes or (child and child.each):
         return None
-    same = _identities(state, call)
+    same = identities(state, call)
     for earlier in reversed(state.written()):
         in_effect = earlier.in_effect and (not earlier.children or any(earlier.children.values()))
-        if earlier.id != call.id and (in_effect or earlier.unconfirmed) and same & _identities(state, earlier):
+        if earlier.id != call.id and (in_effect or earlier.unconfirmed) and same & identities(state, earlier):
             return EarlierWrite(run=state.run, call=earlier.id, unconfirmed=earlier.unconfirmed)
-    return None
-
-
-def _identities(state: GuardState, call: Call) -> set[str]:
-    """A fallback makes the same write as the call that it replaces, so it is compared under both."""
-    found = {call.fingerprint, call.identity or call.fingerprint}
-    # A default such as a new UUID makes the validated arguments differ each time, so the proposed ones count too.
-    if not (call.approval and call.approval.edited):
-        found.add(digest(call.tool, call.proposal.arguments))
-    return found | (_identities(state, state.calls[call.fallback_for]) if call.fallback_for else set())
+    return archived_write(state, same)
 
 
 def repeat_policy(state: GuardState, call: Call, earlier: EarlierWrite) -> RepeatPolicy:

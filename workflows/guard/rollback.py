@@ -1,17 +1,31 @@
 """Undoes a run's effects, newest first."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from temporalio import workflow
 
+from surefoot.core.agent_spec import Timing
 from surefoot.core.effects import to_undo, undoable
-from surefoot.core.entries import BY_POLICY, UNCONFIRMED, Answered, Failure, RollbackAsked, RollbackEnded, UndoFailed
+from surefoot.core.entries import (
+    BY_POLICY,
+    UNCONFIRMED,
+    Answered,
+    Failure,
+    Restored,
+    RollbackAsked,
+    RollbackEnded,
+    UndoFailed,
+)
 from surefoot.core.masking import describe_call
+from surefoot.core.messages import RESTORE_WRITES
 from surefoot.core.state import Call
 from surefoot.workflows.guard.extensions import SubAgentRollback
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.patches import patched
+
+_MAX_EVENTS = 20_000
+_RESTORING = Timing(timeout=3600, attempts=5, backoff=1)
 
 
 class Rollback:
@@ -43,12 +57,17 @@ class Rollback:
             if answer.verdict == "approved" and not state.rollbacks:
                 self._journal.record(RollbackAsked(to=state.kept, by=answer.by))
 
-    async def run(self) -> None:
+    async def run(self, should_roll_over: Callable[[], bool]) -> bool:
+        """Returns False if the rollback must go on in a new workflow."""
+        await self._restore_archived_writes()
         tried: set[str] = set()
         self._inspected = set()
         await self._find_later_writes()
         had_undo = await self._look_for_restored_hooks()
         while call := self._next(tried, had_undo):
+            is_long = workflow.info().get_current_history_length() > _MAX_EVENTS
+            if tried and is_long and should_roll_over() and workflow.patched("roll-over-in-rollback"):
+                return False
             tried.add(call.id)
             tool = self._state.definition(call)
             hook = None if tool.child else tool.hooks.get("undo")
@@ -58,7 +77,17 @@ class Rollback:
                 break
             await self._find_later_writes()
         in_effect = [each.id for each in to_undo(self._state, self._state.rollbacks)]
-        self._journal.record(RollbackEnded(standing=in_effect, halted=call is not None))
+        self._journal.record(RollbackEnded(standing=in_effect, halted=bool(call or self._state.archive.effects)))
+        return True
+
+    async def _restore_archived_writes(self) -> None:
+        if self._state.archive.effects:
+            summary = "Read the run's earlier writes"
+            restored = await self._guard.activities.run(
+                RESTORE_WRITES, self._state.archive, Restored, _RESTORING, summary, cancel_on_stop=False
+            )
+            if isinstance(restored, Restored):
+                self._journal.record(restored)
 
     async def _find_later_writes(self) -> None:
         """Ask the sub-agents again for each new rollback, because a later request can cover older calls."""

@@ -33,6 +33,7 @@ class Writes:
     reconciler: Reconciler
     claims: Claims
     reads: Reads
+    waiting_for_permit: set[str] = field(default_factory=set)
     _deferred_refusals: dict[str, Failure] = field(default_factory=dict)
 
     async def perform(self, call: Call, *, waited: bool) -> None:
@@ -158,7 +159,9 @@ class Writes:
     async def _wait_for_permit(self, call: Call, wait: PermitWait, *, limited: bool, deferred: bool) -> bool:
         began = workflow.time()
         try:
+            self.waiting_for_permit.add(call.id)
             waited = limited and await wait.acquire(LimitKey(kind="tool", name=call.tool, call=call.id))
+            self.waiting_for_permit.discard(call.id)
             if not self.state.outcome and (waited or deferred or workflow.time() - began > _RECHECK_SECONDS):
                 await self._recheck(call)
             if self.state.outcome:

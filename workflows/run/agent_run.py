@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -13,15 +14,17 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from surefoot.core.base import sanitize_text, truncate
-from surefoot.core.entries import ChildAsksChanged, SignalIgnored
+from surefoot.core.entries import ChildAsksChanged, Requested, SignalIgnored
+from surefoot.core.guard_calls import CALL
 from surefoot.core.messages import JOURNAL_QUERY, RELAY_SIGNAL, Ending, JournalPage
-from surefoot.core.request import WORKFLOW
+from surefoot.core.request import WORKFLOW, FirstRequest
 from surefoot.core.signals import Cancel, Unreadable, read_signal
+from surefoot.workflows.caller.inbox import CallInbox
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.journal import Journal
 from surefoot.workflows.run.checkpoints import checkpoint
 from surefoot.workflows.run.display import Display
-from surefoot.workflows.run.first_entry import first_entry
+from surefoot.workflows.run.first_entry import carried_calls, first_entry
 from surefoot.workflows.run.lifecycle import Lifecycle
 from surefoot.workflows.run.modes import mode_of
 from surefoot.workflows.run.notices import Notices
@@ -61,9 +64,11 @@ class AgentRun:
         # The input arrives undecoded, because Temporal would retry for ever on an input that does not decode.
         payload = request.payload.data if isinstance(request, RawValue) and not extra else b""
         info = workflow.info()
-        first, problem = first_entry(
-            info.workflow_id, info.task_queue, payload, rolled_over=bool(info.continued_run_id)
-        )
+        read = partial(first_entry, info.workflow_id, info.task_queue, payload, rolled_over=bool(info.continued_run_id))
+        first, problem = read()
+        # 0.1 refused a request with these fields, and a history that holds such a refusal must still replay.
+        if isinstance(first, Requested) and first.request.has_newer_fields and not workflow.patched("request-fields-2"):
+            first, problem = read(kind=FirstRequest)
         self.journal = Journal(Display())
         self._asks = Asks(self.journal)
         self.journal.record(first.model_copy(update={"at": info.workflow_start_time.timestamp()}))
@@ -71,6 +76,9 @@ class AgentRun:
         self._notices = Notices()
         if self._mode.sends_notices:
             self.journal.listeners.append(self._notices)
+        self._inbox = CallInbox(self.journal)
+        if self.journal.state.request.guard:
+            self._inbox.listen([] if isinstance(first, Requested) else carried_calls(payload))
         self._reopened = self.journal.state.outcome is not None
         self._steps_before = self.journal.state.spent.steps
         if problem:
@@ -80,8 +88,8 @@ class AgentRun:
     @_takes_one_payload
     async def run(self, request: RawValue = None, *extra: object) -> Ending:  # type: ignore[assignment]
         state = self.journal.state
-        lifecycle = Lifecycle(self.journal, self._asks, self._mode)
-        main = asyncio.create_task(lifecycle.run(reopened=self._reopened, notices_started=self._notices.all_started))
+        lifecycle = Lifecycle(self.journal, self._asks, self._mode, self._inbox, self._notices)
+        main = asyncio.create_task(lifecycle.run(reopened=self._reopened))
         relay = asyncio.create_task(relay_asks(state))
         cancelled = False
         while not main.done():
@@ -97,10 +105,12 @@ class AgentRun:
                     receive(self.journal, self._asks, Cancel(reason=truncate(reason, 400) or None))
         main.result()
         relay.cancel()
+        await self._inbox.close()
         outcome = state.outcome
-        if outcome is None:
+        if outcome is None or state.closed_at is None:
             # Nothing waits between the last step and here, so the checkpoint holds every signal.
-            workflow.continue_as_new({"checkpoint": checkpoint(state)})
+            calls = {"calls": self._inbox.carried()} if self._inbox.requests else {}
+            workflow.continue_as_new({"checkpoint": checkpoint(state)} | calls)
         # A workflow that only rolled back a failed run has not failed itself.
         if outcome.status == "failed" and not (self._reopened and state.spent.steps == self._steps_before):
             raise ApplicationError(outcome.detail, ending(state, outcome), type=outcome.reason, non_retryable=True)
@@ -112,6 +122,8 @@ class AgentRun:
         payloads = [arg.payload.data for arg in args]
         if name == RELAY_SIGNAL:
             self._relay(b"".join(payloads))
+        elif name == CALL and self.journal.state.request.guard:
+            self._inbox.receive_signal(b"".join(payloads))
         elif isinstance(signal := read_signal(name, payloads), Unreadable):
             self.journal.record(SignalIgnored(signal=truncate(sanitize_text(name), 80), **signal.model_dump()))
         else:

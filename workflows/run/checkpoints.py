@@ -1,6 +1,7 @@
 """The state of a closed workflow, from which the run's next workflow starts. Pure, so clients use it too."""
 
 from surefoot.core import entries as e
+from surefoot.core.archive import without_old_calls
 from surefoot.core.base import Json
 from surefoot.core.effects import to_undo
 from surefoot.core.fold import apply
@@ -8,6 +9,7 @@ from surefoot.core.request import Request
 from surefoot.core.state import ForkOrigin, State
 from surefoot.workflows.guard.asks import new_ask
 from surefoot.workflows.guard.reconciler import resolution_prompt
+from surefoot.workflows.guard.refused import STOPPED
 from surefoot.workflows.run.first_entry import CHECKPOINT_VERSION
 
 
@@ -41,6 +43,10 @@ def close_terminated(state: State, closed_at: float, how: str) -> list[e.Entry]:
         if call.unknown_cause and not any(ask.call == call.id for ask in state.asks.values()):
             ask = new_ask(state, "resolution", action, resolution_prompt(state, action, call), call)
             add(e.Asked(ask=ask.model_copy(update={"opened_at": closed_at})))
+    for name in list(state.open_calls):
+        if not ((last := state.with_fallbacks([name])[-1]).finished or last.in_effect):
+            add(e.Failed(call=last.id, failure=STOPPED))
+        add(e.CallEnded(call=name))
     if state.rollbacks:
         add(e.RollbackEnded(standing=[call.id for call in to_undo(state, state.rollbacks)]))
     add(e.Closed())
@@ -48,7 +54,8 @@ def close_terminated(state: State, closed_at: float, how: str) -> list[e.Entry]:
 
 
 def checkpoint(state: State) -> dict[str, Json]:
-    """A checkpoint holds the whole state, whose size compaction limits."""
+    """An agent's checkpoint holds its whole state, whose size compaction limits. A guard's leaves out old calls."""
+    state = without_old_calls(state) if state.request.guard else state
     return {"version": CHECKPOINT_VERSION} | state.model_dump(mode="json", exclude_defaults=True)
 
 

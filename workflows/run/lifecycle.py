@@ -1,6 +1,6 @@
 """The stages of a run's workflow: intake, the decider's work, rollback, and then a new turn or the close."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Protocol
 
 from temporalio import workflow
@@ -10,34 +10,45 @@ from surefoot.workflows.agent import rules
 from surefoot.workflows.agent.child_rollback import ChildRollback
 from surefoot.workflows.agent.children import Children
 from surefoot.workflows.agent.loop import ModelLoop
+from surefoot.workflows.caller.inbox import CallInbox
+from surefoot.workflows.caller.loop import CallerLoop
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.calls import Calls
 from surefoot.workflows.guard.journal import Journal
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.rollback import Rollback
 from surefoot.workflows.run.modes import RunMode
+from surefoot.workflows.run.notices import Notices
 
 
 class Decider(Protocol):
     """Who decides which calls a run makes."""
+
+    def has_work(self) -> bool:
+        """Whether a message or a call has arrived since the run concluded."""
 
     async def work(self, should_roll_over: Callable[[], bool]) -> None:
         """Record decisions and run their calls. Return when the run has concluded, or is ready to roll over."""
 
 
 class Lifecycle:
-    def __init__(self, journal: Journal, asks: Asks, mode: RunMode) -> None:
+    def __init__(self, journal: Journal, asks: Asks, mode: RunMode, inbox: CallInbox, notices: Notices) -> None:
+        self._notices = notices
         self._journal = journal
         self._state = state = journal.state
         self._mode = mode
         write_rules = [*mode.write_rules, lambda call, _: rules.reason_not_to_write(state, call)]
         self._guard = guard = GuardParts(journal, asks, write_rules, mode.spec_overrides)
-        calls = Calls(guard, mode.executor(guard, Children(guard)), mode.built_ins(guard))
-        self._decider: Decider = ModelLoop(guard, calls)
+        executor = mode.executor(guard, Children(guard))
+        self._decider: Decider = (
+            CallerLoop(guard, executor, inbox, lambda: notices.are_starting)
+            if state.request.guard
+            else ModelLoop(guard, Calls(guard, executor, mode.built_ins(guard)))
+        )
         self._rollback = Rollback(guard, ChildRollback(guard))
 
-    async def run(self, *, reopened: bool, notices_started: Callable[[], Awaitable[None]]) -> None:
-        """Returns when the run has closed, or is between two steps and should roll over."""
+    async def run(self, *, reopened: bool) -> None:
+        """Returns when the run has closed, or should roll over."""
         state = self._state
         if reopened:
             await self._settle_leftovers()
@@ -47,16 +58,18 @@ class Lifecycle:
             if not reopened:
                 await self._decider.work(self._should_roll_over)
                 # This wait is not at the very end, because a signal that arrives during it must still be acted on.
-                await notices_started()
+                await self._notices.all_started()
                 if state.outcome is None:
                     return
                 await self._rollback.apply_on_failure()
             while state.rollbacks:
-                await self._rollback.run()
-                await notices_started()
+                has_ended = await self._rollback.run(self._should_roll_over)
+                await self._notices.all_started()
+                if not has_ended:
+                    return
             if not reopened:
                 self._mode.after_turn(self._journal)
-            if not (state.wake and state.accepted_spec):
+            if not (self._decider.has_work() and state.accepted_spec):
                 break
             reopened = False
             await self._start_next_turn()
@@ -73,8 +86,8 @@ class Lifecycle:
     def _should_roll_over(self) -> bool:
         info, limit = workflow.info(), self._state.agent_spec.rollover
         due = info.is_continue_as_new_suggested() or (limit is not None and info.get_current_history_length() >= limit)
-        # A large checkpoint alone can make Temporal suggest a rollover, so make at least one decision first.
-        return due and self._journal.has_decided
+        # A large checkpoint alone can make Temporal suggest a rollover, so do some work first.
+        return due and (self._journal.has_decided or bool(self._state.rollbacks))
 
     async def _settle_leftovers(self) -> None:
         """A terminated workflow can leave writes with unknown outcomes, and claims that it never updated."""

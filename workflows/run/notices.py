@@ -56,6 +56,10 @@ class Notices:
             self._starting.add(task)
             task.add_done_callback(self._starting.discard)
 
+    @property
+    def are_starting(self) -> bool:
+        return bool(self._starting)
+
     async def all_started(self) -> None:
         """Wait for the notices to start, because Temporal drops a child that has not started when its parent closes."""
         if self._starting:

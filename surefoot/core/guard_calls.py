@@ -1,0 +1,117 @@
+"""A call that an outside caller sends to a guard's run, and what the caller is told of it."""
+
+from typing import Literal, Self
+
+from pydantic import ConfigDict, model_validator
+
+from surefoot.core.base import Arguments, Record, digest, json_problem
+from surefoot.core.entries import StoredAsk, ToolResult
+from surefoot.core.request import Name
+from surefoot.core.state import Call, GuardState
+
+CALL = "call"
+"""The name of the update that sends a call, and of the signal that does so while no worker is up."""
+KNOWN_KEY = "KnownKey"
+"""The type of the error that rejects an update whose key is known. Its details hold the present outcome."""
+INVALID_CALL = "InvalidCall"
+CALLER = "caller"
+"""Stands where a decision names its model."""
+
+MAX_CALL_BYTES = 200_000
+MAX_OPEN_CALLS = 200
+MAX_CALLS = 100_000
+
+
+class CallRequest(Record):
+    model_config = ConfigDict(extra="forbid")
+
+    guard: Name
+    tool: Name
+    arguments: Arguments = {}
+    key: Name
+    reason: str = ""
+    user: Name | None = None
+    role: Name | None = None
+    tenant: Name | None = None
+    wait: bool = True
+    """False asks the workflow to reply as soon as it has recorded the call."""
+
+    @model_validator(mode="after")
+    def _storable(self) -> Self:
+        for name, value in self:
+            if found := json_problem(value):
+                raise ValueError(f"the value of {name} {found}")
+        if (size := len(self.model_dump_json().encode())) > MAX_CALL_BYTES:
+            raise ValueError(f"it is {size:,} bytes and the limit is {MAX_CALL_BYTES:,}; pass a reference instead")
+        return self
+
+
+class CallOutcome(Record):
+    status: Literal["done", "refused", "failed", "pending"]
+    call: str | None = None
+    result: ToolResult | None = None
+    error: str | None = None
+    code: str | None = None
+    ask: StoredAsk | None = None
+    undone: bool = False
+    archived: bool = False
+    """The workflow knows the key, but has dropped the call. The client must read the run's earlier history."""
+
+
+def short_digest(*parts: object) -> str:
+    return digest(*parts)[:16]
+
+
+def request_problem(state: GuardState, request: CallRequest) -> str | None:
+    """Why this run cannot take the call. A run id that is used again must not lend a caller another's identity."""
+    if not state.request.guard:
+        return f"The run {state.run!r} belongs to the agent {state.agent!r}, and takes no calls. Choose another run id."
+    own = {"guard": state.agent} | state.request.model_dump(include={"user", "role", "tenant"})
+    if differing := [name for name, value in own.items() if getattr(request, name) != value]:
+        return f"The run {state.run!r} exists, with another {' and '.join(differing)}. Choose another run id."
+    call = state.calls.get(state.keys.get(request.key, ""))
+    if call and digest(call.tool, call.proposal.arguments) != digest(request.tool, request.arguments):
+        return (
+            f"The key {request.key!r} belongs to the call {call.id} of the run {state.run!r}, which has another tool "
+            "or other arguments. Give each call its own key."
+        )
+    return None
+
+
+def known_outcome(state: GuardState, key: str) -> CallOutcome | None:
+    """The present outcome of the call with this key, or None if the key is new."""
+    if key in state.keys:
+        return _outcome(state, state.keys[key])
+    return CallOutcome(status="pending", archived=True) if short_digest(key) in state.archive.keys else None
+
+
+def ask_for(state: GuardState, call: Call) -> StoredAsk | None:
+    return next((ask for ask in state.asks.values() if ask.call == call.id), None)
+
+
+def earlier_twin(state: GuardState, name: str) -> str | None:
+    """An earlier open call that proposes the same write. A later call waits for it, so the rule on repeats sees it."""
+    proposal = state.calls[name].proposal
+    if (tool := state.agent_spec.tools.get(proposal.tool)) is None or not tool.writes:
+        return None
+    for other in state.open_calls[: state.open_calls.index(name)]:
+        earlier = state.calls[other].proposal
+        if (earlier.tool, earlier.arguments) == (proposal.tool, proposal.arguments):
+            return other
+    return None
+
+
+def _outcome(state: GuardState, name: str) -> CallOutcome:
+    call = state.with_fallbacks([name])[-1]
+    if name in state.open_calls or call.effect == "unknown":
+        twin = earlier_twin(state, name) if name in state.open_calls else None
+        blocker = state.with_fallbacks([twin])[-1] if twin else call
+        return CallOutcome(status="pending", call=name, ask=ask_for(state, blocker), error=blocker.held)
+    if call.result is None:
+        code, message = (call.failure.code, call.failure.message) if call.failure else ("lost", "It did not happen.")
+        was_refused = call.started_at is None or code in ("refused", "rejected", "not_run", "over_cap")
+        return CallOutcome(status="refused" if was_refused else "failed", call=name, error=message, code=code)
+    if call.verified is False:
+        error = f"It was made, but failed its verification: {call.note}"
+        return CallOutcome(status="failed", call=name, result=call.result, error=error, code="verification_failed")
+    return CallOutcome(status="done", call=name, result=call.result, undone=call.effect == "undone")

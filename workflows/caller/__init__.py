@@ -1,0 +1,1 @@
+"""A guard's run, in which an outside caller decides. Start at `loop.py`."""
