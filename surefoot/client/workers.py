@@ -56,21 +56,26 @@ async def missing_workers_below(temporal: Temporal, workflow_id: str) -> list[st
 
 
 async def count_workers(temporal: Temporal, scope: str, agents: Iterable[str]) -> dict[str, int]:
-    """Count the workers of these agents, and of any other agent whose worker has reported to the server."""
+    return {agent: len(workers) for agent, workers in (await live_workers(temporal, scope, agents)).items()}
+
+
+async def live_workers(temporal: Temporal, scope: str, agents: Iterable[str]) -> dict[str, list[str]]:
+    """The identities of the workers of these agents, and of any other agent whose worker has reported to the server."""
     reports = await _reports(temporal)
     queues = {report.task_queue for report in reports} | {task_queue(agent, scope) for agent in agents}
     running = {
         (report.task_queue, report.worker_identity): report.status == WorkerStatus.WORKER_STATUS_RUNNING
         for report in sorted(reports, key=lambda report: report.start_time.ToNanoseconds())
     }
-    counts = {}
+    found = {}
     for queue in (queue for queue in queues if queue == task_queue(agent_of(queue), scope)):
-        counts[agent_of(queue)] = sum(
-            running.get((queue, poller.identity), True)
-            and time.time() - poller.last_access_time.seconds < RECENT_SECONDS
+        found[agent_of(queue)] = [
+            poller.identity
             for poller in await pollers(temporal, queue)
-        )
-    return counts
+            if running.get((queue, poller.identity), True)
+            and time.time() - poller.last_access_time.seconds < RECENT_SECONDS
+        ]
+    return found
 
 
 async def pollers(temporal: Temporal, queue: str) -> list[PollerInfo]:

@@ -35,6 +35,7 @@ from surefoot.core.request import task_queue
 from surefoot.core.state import MutableRecord
 from surefoot.runtime.pending_notices import wait_for_notices
 from surefoot.runtime.telemetry.worker import interceptors
+from surefoot.storage.identity import worker_identity
 from surefoot.storage.payloads import open_store_of
 from surefoot.storage.store import Store
 from surefoot.workflows.guard.claims import ClaimWorkflow
@@ -75,7 +76,8 @@ async def serve(
             host.memory_store = (sql_memory if memory else None) if isinstance(memory, bool) else memory
             stack.push_async_callback(host.models.aclose)
             host.deps = await enter_lifespan(stack, host.agent)
-        workers = [_worker(temporal, host) for host in hosts]
+        identity = await worker_identity(temporal, store.database)
+        workers = [_worker(temporal, host, identity) for host in hosts]
         running = [asyncio.create_task(worker.run()) for worker in workers]
         body = asyncio.current_task()
         for task in running:
@@ -106,7 +108,7 @@ def _hosts(agents: Sequence[Agent], model: str | Model | None, store: Store, sco
     return [Host(agent, models[agent], store, scope) for agent in agents]
 
 
-def _worker(temporal: Temporal, host: Host) -> Worker:
+def _worker(temporal: Temporal, host: Host, identity: str) -> Worker:
     tools = host.agent_spec.tools.values()
     longest = [
         tool.settle + timing.timeout
@@ -116,6 +118,7 @@ def _worker(temporal: Temporal, host: Host) -> Worker:
     return Worker(
         temporal,
         task_queue=task_queue(host.agent.name, host.agent_spec.scope),
+        identity=identity,
         workflows=[AgentRun, ClaimWorkflow, *notices.WORKFLOWS],
         interceptors=[*interceptors(host), RunChecks(host.agent_spec)],
         activities=[

@@ -1,15 +1,17 @@
 """The connection pool and transactions of Surefoot's database, with errors that name the remedy."""
 
 import contextlib
+import hashlib
 import sqlite3
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
 import structlog
 from filelock import FileLock
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, extract, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
@@ -17,7 +19,7 @@ from surefoot.core.base import truncate
 from surefoot.core.errors import SurefootError
 from surefoot.environment import settings
 from surefoot.environment.redaction import redact
-from surefoot.storage.database import upgrade, urls
+from surefoot.storage.database import tables, upgrade, urls
 
 _BUSY_SECONDS = 30
 _CONNECT_SECONDS = 10
@@ -75,6 +77,11 @@ class Database:
         with self._write_lock, self._translate_errors(), _transaction(self.open(), write=True) as connection:
             yield connection
 
+    def identity(self) -> str:
+        """A random id that the database got when it was made. An address can differ between two users of one file."""
+        with self.reading() as connection:
+            return str(connection.scalar(select(tables.identity.c.id)))
+
     def truncate_wal(self) -> None:
         """Empty SQLite's write-ahead log, which still holds the pages of deleted rows."""
         if self._sqlite:
@@ -102,6 +109,22 @@ class Database:
 
 def is_sqlite(connection: Connection) -> bool:
     return connection.dialect.name == "sqlite"
+
+
+def clock(connection: Connection) -> float:
+    """The time by the database's clock, because the clocks of the workers can differ."""
+    if is_sqlite(connection):
+        return time.time()
+    return float(connection.execute(select(extract("epoch", func.clock_timestamp()))).scalar_one())
+
+
+def lock(connection: Connection, name: str, longest: float) -> None:
+    """Hold the lock `name` until the transaction ends. A writing transaction of SQLite already excludes all others."""
+    if not is_sqlite(connection):
+        key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+        # A worker that freezes while it holds the lock must not block all the others.
+        timeout = func.set_config("idle_in_transaction_session_timeout", str(int(longest * 1000)), True)
+        connection.execute(select(timeout, func.pg_advisory_xact_lock(key)))
 
 
 def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:

@@ -109,6 +109,47 @@ permits = Table(
     Index("surefoot_turns_waiting", "since", "queue"),
 )
 
+# One row, with a random id. Two processes share a database if they read the same id.
+identity = Table("surefoot_identity", metadata, Column("id", Text, primary_key=True))
+
+# A `space` is a Temporal namespace and a scope. `pause` and `caps` hold JSON.
+pauses = Table(
+    "surefoot_pauses",
+    metadata,
+    Column("space", Text, primary_key=True),
+    Column("target", Text, primary_key=True),
+    Column("pause", Text, nullable=False),
+)
+
+# The caps that each agent's newest worker declared. They are only for display: a worker enforces its own.
+caps = Table(
+    "surefoot_caps",
+    metadata,
+    Column("space", Text, primary_key=True),
+    Column("agent", Text, primary_key=True),
+    Column("caps", Text, nullable=False),
+)
+
+# What one call has used of a cap. `holder` is a digest, so the table names no user.
+cap_shares = Table(
+    "surefoot_cap_shares",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("counter", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("tenant", Text),
+    Column("run", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    # Set while a model call is in progress, and its cost is not known.
+    Column("open_until", Double),
+    # The amount is two integers, because SQLite has no exact decimal type.
+    Column("whole", BigInteger, nullable=False),
+    Column("billionths", BigInteger, nullable=False),
+    Index("surefoot_cap_shares_by_holder", "counter", "holder", "at"),
+    Index("surefoot_cap_shares_by_expiry", "counter", "holder", "expires_at"),
+)
+
 
 def unexpired(table: Table) -> ColumnElement[bool]:
     """The condition that a row has not expired, by this process's clock."""

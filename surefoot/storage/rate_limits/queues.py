@@ -5,15 +5,13 @@ the calls stay within the limit even if several waiters use their permits late, 
 """
 
 import contextlib
-import hashlib
-import time
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, and_, delete, extract, func, insert, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, and_, delete, func, insert, select, tuple_, update
 
-from surefoot.storage.database.engine import Database, is_sqlite
+from surefoot.storage.database.engine import Database, clock, lock
 from surefoot.storage.database.tables import permits
 from surefoot.storage.rate_limits.limit import Limit
 
@@ -77,7 +75,7 @@ class Queues:
             names = select(permits.c.queue).where(_WAITING, permits.c.queue.startswith(prefix, autoescape=True))
             queues = connection.scalars(names.distinct()).all()
             # Most polls find nothing to do, so check before taking any lock.
-            ready = [queue for queue in queues if _due(connection, queue, _now(connection))]
+            ready = [queue for queue in queues if _due(connection, queue, clock(connection))]
         reserved = []
         for queue in ready:
             with self._locked(queue) as (connection, now):
@@ -93,7 +91,7 @@ class Queues:
 
     def renew(self, running: Sequence[Permit], ended: Sequence[Permit]) -> None:
         with self._database.writing() as connection:
-            for group, until in ((running, _now(connection) + self._lease), (ended, 0)):
+            for group, until in ((running, clock(connection) + self._lease), (ended, 0)):
                 if keys := [(permit.queue, permit.name) for permit in group]:
                     among = tuple_(permits.c.queue, permits.c.name).in_(keys)
                     connection.execute(update(permits).where(among).values(busy_until=until))
@@ -101,19 +99,8 @@ class Queues:
     @contextlib.contextmanager
     def _locked(self, queue: str) -> Iterator[tuple[Connection, float]]:
         with self._database.writing() as connection:
-            if not is_sqlite(connection):
-                key = int.from_bytes(hashlib.sha256(queue.encode()).digest()[:8], signed=True)
-                # A worker that freezes while it holds the lock must not block the queue for all the others.
-                timeout = func.set_config("idle_in_transaction_session_timeout", str(int(self._lease * 1000)), True)
-                connection.execute(select(timeout, func.pg_advisory_xact_lock(key)))
-            yield connection, _now(connection)
-
-
-def _now(connection: Connection) -> float:
-    """The time by the database's clock, because the clocks of the workers can differ."""
-    if is_sqlite(connection):
-        return time.time()
-    return float(connection.execute(select(extract("epoch", func.clock_timestamp()))).scalar_one())
+            lock(connection, queue, self._lease)
+            yield connection, clock(connection)
 
 
 def _row_of(permit: Permit) -> ColumnElement[bool]:
