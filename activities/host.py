@@ -16,7 +16,7 @@ from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.tool_implementation import ToolImplementation, ToolWrapper
 from surefoot.authoring.workspace import Workspace
 from surefoot.core.errors import DefinitionError
-from surefoot.core.memory import MemoryStore, Owner
+from surefoot.core.memory import MemoryStore, owner_for
 from surefoot.core.messages import JournalTail, LimitKey, RunContext
 from surefoot.core.model import Model
 from surefoot.core.model_inputs import without_generated_lists
@@ -86,7 +86,7 @@ class Host:
             background.writable,
             ctx.pending_items,
         )
-        owner = Owner(agent=self.agent.name, user=ctx.user or "")
+        owner = owner_for(self.agent.name, ctx.user, ctx.tenant)
         store = DryRunMemory(self.memory_store) if self.memory_store and background.stubbed else self.memory_store
         ctx.memory = UserMemory(store, owner, f"{ctx.run} {writer}", ctx.recalled)
 

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from surefoot.client.views import Run as Run
     from surefoot.client.views import RunSummary as RunSummary
     from surefoot.core.errors import DefinitionError as DefinitionError
+    from surefoot.core.errors import NotPermitted as NotPermitted
     from surefoot.core.errors import RunIdTaken as RunIdTaken
     from surefoot.core.errors import RunNotFound as RunNotFound
     from surefoot.core.errors import SurefootError as SurefootError

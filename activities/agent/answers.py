@@ -55,7 +55,8 @@ class AnswerActivities:
         answer = final.answer
         if agent.validators and (adapter := config_of(agent).output):
             answer = await in_thread(lambda: typed_answer(adapter, final.answer, _as_written(state)))
-        ctx = ActivityContext(user=state.request.user, role=state.request.role, deps=self._host.deps, run=state.run)
+        who = state.request
+        ctx = ActivityContext(user=who.user, tenant=who.tenant, role=who.role, deps=self._host.deps, run=state.run)
         await self._host.fill_context(ctx, run_context(state), "validator")
         for validator in agent.validators:
             verdict = await _run(validator, answer, ctx)

@@ -21,7 +21,7 @@ from surefoot.core.built_ins import ReadMore, Recall, Remember
 from surefoot.core.entries import ToolResult
 from surefoot.core.evidence import evidence_for
 from surefoot.core.masking import Mask, describe_call, masked_arguments
-from surefoot.core.memory import Lesson, Owner
+from surefoot.core.memory import Lesson, Owner, owner_for
 from surefoot.core.prompt.packet import GOAL, INPUT, result_room
 from surefoot.core.prompt.state_card import STATE, render, state_card
 from surefoot.core.prompt.withholding import WITHHELD, goal_is_withheld, is_withheld
@@ -170,4 +170,4 @@ class BuiltinActivities:
 
 
 def _owner(state: State) -> Owner:
-    return Owner(agent=state.agent_spec.agent, user=state.request.user or "")
+    return owner_for(state.agent_spec.agent, state.request.user, state.request.tenant)

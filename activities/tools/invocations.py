@@ -83,6 +83,7 @@ class _Attempt:
         self._hold_permit: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         self._ctx = ActivityContext(
             user=invocation.user,
+            tenant=invocation.tenant,
             role=invocation.role,
             deps=host.deps,
             run=invocation.run,

@@ -22,12 +22,13 @@ class ToolContext:
     input: Any = None
     """The run's input, as the agent's `input` type."""
     user: str | None = None
+    tenant: str | None = None
     role: str | None = None
     environment: str | None = None
     deps: Any = field(default=None, repr=False)
     """What the agent's `lifespan` yields on this worker. Never serialised."""
     memory: UserMemory = field(default_factory=UserMemory, repr=False)
-    """Long-term memory for this user and agent, where the agent has `memory=True`."""
+    """Long-term memory for this user, tenant and agent, where the agent has `memory=True`."""
     workspace: Workspace = field(default_factory=Workspace, repr=False)
     run: str = ""
     effects: Sequence[Effect] = ()

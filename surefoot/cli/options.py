@@ -32,6 +32,7 @@ AskId = Annotated[str | None, Argument(metavar="ASK", help="The ask's id. On a t
 Id = Annotated[str | None, Option("--id", metavar="ID", help="The run's id. A known id gives that run again.")]
 Input = Annotated[str | None, Option("--input", metavar="JSON", help="The run's input: JSON, or @FILE.")]
 User = Annotated[str | None, Option("--user", metavar="NAME", help="Whom the run acts for. Tools see it.")]
+Tenant = Annotated[str | None, Option("--tenant", metavar="NAME", help="The customer that the run belongs to.")]
 Role = Annotated[str | None, Option("--role", metavar="NAME", help="The role that the run acts in. Tools see it.")]
 Env = Annotated[str | None, Option("--env", metavar="NAME", help="Its environment. Tools can be bound to one.")]
 Yes = Annotated[bool, Option("--yes", help="Approve its calls, and its sub-agents'. Other asks still need a person.")]

@@ -42,6 +42,7 @@ def print_run(screen: Screen, run: Run, children: Sequence[Child] = ()) -> None:
         if run.closed_at
         else "no worker has taken the run in yet",
         "User": run.user,
+        "Tenant": run.tenant,
         "Role": run.role,
         "Env": run.environment,
         "Parent": run.parent,

@@ -53,7 +53,7 @@ class AuditRecord(Record):
 
 
 async def audit(
-    temporal: Temporal, scope: str, since: datetime | None, until: datetime | None, agent: str | None
+    temporal: Temporal, reader: Reader, scope: str, since: datetime | None, until: datetime | None, agent: str | None
 ) -> AsyncGenerator[AuditRecord]:
     # List all ids before reading any run. A run that closes between two pages changes place, and could be missed.
     began: dict[str, datetime] = {}
@@ -65,7 +65,7 @@ async def audit(
         if wanted and not outside and not id_problem(run):
             began[run] = min(row.start_time, began.get(run, row.start_time))
             last_workflow[run] = max(last_workflow.get(run, run), row.id, key=number_of)
-    reader, unreadable = Reader(temporal), []
+    unreadable = []
     for run in sorted(began, key=began.__getitem__):
         try:
             history = await reader.read(run)

@@ -15,6 +15,7 @@ from surefoot.core.base import Json
 from surefoot.core.errors import RunNotFound
 from surefoot.core.memo import MEMO, Memo, markdown_literal, memo_for
 from surefoot.core.request import ID_CHECKED, REOPENED, WORKFLOW, id_problem, next_workflow, run_of
+from surefoot.core.restriction import RunOwner
 
 # Temporal's SQL stores find nothing for a value with these characters, however they are escaped.
 _NOT_IN_QUERIES = re.compile(r"""['"\\]""")
@@ -34,7 +35,7 @@ async def find_chains(temporal: Temporal, name: str) -> list[Chain]:
     """Usually there is one chain. If the id was reused while RUN~N remained, each run has its own, newest first."""
     run = run_of(name)
     if id_problem(run):
-        raise _not_found(run)
+        raise no_such_run(run)
     found = await _consecutive(temporal, run)
     # Skip the list query where possible: it is slower than a look-up by id, and Temporal limits its rate.
     if found and not has_ended(found[-1]) and name == run and ID_CHECKED in found[0].raw_info.memo.fields:
@@ -57,7 +58,7 @@ async def find_chains(temporal: Temporal, name: str) -> list[Chain]:
     if found and not ours:
         raise RunNotFound(f"{run!r} is a workflow of the type {found[0].workflow_type}, and not a Surefoot run.")
     if not ours:
-        raise _not_found(run)
+        raise no_such_run(run)
     chains = _split(sorted(ours, key=lambda each: number_of(each.id)))
     for chain in chains:
         last = chain.workflows[-1]
@@ -111,7 +112,7 @@ async def start_workflow(
         task_queue=queue,
         id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
         # The caller has checked that a new run's id is free, so the worker need not check it again.
-        memo={MEMO: memo_for(goal)} | ({ID_CHECKED: True} if id == run_of(id) else {}),
+        memo={MEMO: memo_for(goal, RunOwner.of_input(input))} | ({ID_CHECKED: True} if id == run_of(id) else {}),
         static_summary=markdown_literal(label + goal, 180),
         **options,
     )
@@ -198,5 +199,5 @@ def _id_between(attribute: str, first: str, last: str) -> str:
     return f"{attribute} BETWEEN '{first}' AND '{last}'"
 
 
-def _not_found(run: str) -> RunNotFound:
+def no_such_run(run: str) -> RunNotFound:
     return RunNotFound(f"There is no run {run!r}. `surefoot list` shows the runs on this server.")

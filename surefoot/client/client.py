@@ -21,9 +21,10 @@ from surefoot.client.exports import Export, build_export
 from surefoot.client.forks import Writes, start_fork
 from surefoot.client.internals import ClientInternals
 from surefoot.client.packets import packet_at
-from surefoot.client.reader import RunHistory
+from surefoot.client.reader import Reader, RunHistory
 from surefoot.client.requests import checked_call, checked_request
 from surefoot.client.schedules import Schedule, Schedules
+from surefoot.client.scoping import narrower, refuse_other_methods
 from surefoot.client.step_replay import Replay, replay_steps
 from surefoot.client.trace import Tracer
 from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary, effect_view
@@ -34,6 +35,7 @@ from surefoot.core.errors import SurefootError
 from surefoot.core.masking import Mask
 from surefoot.core.model import Model, Packet
 from surefoot.core.request import id_problem
+from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.signals import RollbackSignal, reason_to_ignore
 from surefoot.server.connection import Connection, connect
 
@@ -50,17 +52,24 @@ class Client:
     A method that takes a run or an ask accepts its id or the object. Reading needs no worker.
     """
 
-    def __init__(self, connection: Connection, scope: str = "") -> None:
-        shared = self._internals = _INTERNALS[self] = ClientInternals(connection, scope)
+    def __init__(self, connection: Connection, scope: str = "", restriction: Restriction = UNRESTRICTED) -> None:
+        shared = self._internals = _INTERNALS[self] = ClientInternals(connection, scope, restriction)
         self._temporal, self._scope, self._reader, self._listing = shared.temporal, scope, shared.reader, shared.listing
-        self._schedules = Schedules(self._temporal, self._reader, scope)
-        self._caller = Caller(self._temporal, self._reader, scope)
+        self._schedules = Schedules(self._temporal, self._reader, scope, restriction)
+        # A call must see a run that is hidden from this client, or it would try for ever to start that run.
+        self._caller = Caller(self._temporal, Reader(self._temporal), scope)
         self._no_worker_until: dict[str, float] = {}
+        if restriction:
+            refuse_other_methods(self, restriction)
 
     @classmethod
     async def connect(cls) -> Self:
         """Connect to the server that Temporal's standard settings name, or else start and use the embedded one."""
         return cls(await connect())
+
+    def scoped(self, *, tenant: str | None = None, user: str | None = None) -> "Client":
+        """A client for only this tenant's or user's runs. Its new runs belong to them, and other runs are not found."""
+        return Client(self._internals.connection, self._scope, narrower(self._internals.restriction, tenant, user))
 
     @contextlib.asynccontextmanager
     async def serving(self, *agents: "Agent", model: "str | Model | None" = None) -> AsyncIterator[None]:
@@ -78,6 +87,7 @@ class Client:
         id: str | None = None,
         input: Any = None,
         user: str | None = None,
+        tenant: str | None = None,
         role: str | None = None,
         allow: Sequence[str] | None = None,
         forbid: Sequence[str] = (),
@@ -93,7 +103,7 @@ class Client:
             agent,
             goal=goal,
             input=input,
-            user=user,
+            **self._internals.identity(user, tenant),
             role=role,
             allow=allow,
             forbid=forbid,
@@ -134,15 +144,16 @@ class Client:
             reason: Why this call is made, which its approver sees.
             wait: Seconds to wait for the call to end, before returning `pending`. None waits for ever.
         """
-        who = {"user": user, "role": role, "tenant": tenant}
+        who = self._internals.identity(user, tenant) | {"role": role}
         goal = goal or f"Calls to {guard if isinstance(guard, str) else guard.name}"
         name, start = checked_request(guard, goal=goal, input=None, guard=True, **who)
         key = uuid.uuid4().hex if key is None else key
         request = checked_call(name, tool, arguments, key=key, reason=reason, wait=wait != 0, **who)
-        run = f"{name[:40]}-{digest(self._scope, tenant, key)[:20]}" if run is None else run
+        run = f"{name[:40]}-{digest(self._scope, who['tenant'], key)[:20]}" if run is None else run
         if problem := id_problem(run):
             raise SurefootError(problem)
         with self._internals.rpc_errors():
+            await self._internals.refuse_hidden_id(run)
             return await self._caller.call(run, start, request, wait)
 
     async def show(self, run: str | RunSummary) -> Run:
@@ -203,7 +214,10 @@ class Client:
     ) -> Run:
         """Start a new run from just before that step's decision. It never repeats or undoes the original's writes."""
         with self._internals.rpc_errors():
-            fork = await start_fork(self._temporal, self._scope, _id(run), at, model, instructions, writes, id, by)
+            await self._internals.refuse_hidden_id(id or "")
+            fork = await start_fork(
+                self._temporal, self._reader, self._scope, _id(run), at, model, instructions, writes, id, by
+            )
         return await self.show(fork)
 
     async def compare(self, fork: str | RunSummary) -> Comparison:
@@ -298,6 +312,7 @@ class Client:
         id: str | None = None,
         input: Any = None,
         user: str | None = None,
+        tenant: str | None = None,
         role: str | None = None,
         allow: Sequence[str] | None = None,
         forbid: Sequence[str] = (),
@@ -309,7 +324,7 @@ class Client:
             agent,
             goal=goal,
             input=input,
-            user=user,
+            **self._internals.identity(user, tenant),
             role=role,
             allow=allow,
             forbid=forbid,
@@ -348,7 +363,9 @@ class Client:
 
         If some runs cannot be read, it yields all the rest, and then raises a SurefootError that names them.
         """
-        found = audit(self._temporal, self._scope, since and since.astimezone(), until and until.astimezone(), agent)
+        found = audit(
+            self._temporal, self._reader, self._scope, since and since.astimezone(), until and until.astimezone(), agent
+        )
         with self._internals.rpc_errors():
             async with contextlib.aclosing(found) as records:
                 async for record in records:

@@ -37,6 +37,7 @@ def new_id(agent: str) -> str:
 
 async def start_fork(
     temporal: Temporal,
+    reader: Reader,
     scope: str,
     run: str,
     step: int,
@@ -50,7 +51,6 @@ async def start_fork(
         raise SurefootError(f"writes={writes!r} is not known. Pass 'stub' or 'real'.")
     if instructions is not None and (json_problem(instructions) or len(instructions.encode()) > _MAX_INSTRUCTIONS):
         raise SurefootError(f"The instructions must be plain text of at most {_MAX_INSTRUCTIONS:,} bytes.")
-    reader = Reader(temporal)
     original = await reader.read(run)
     before, later = _split(original, step)
     if problem := id_problem(id := new_id(before.agent) if id is None else id):

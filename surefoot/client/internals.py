@@ -8,20 +8,23 @@ from collections.abc import Iterator
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from surefoot.client.chain import start_workflow
+from surefoot.client.chain import id_in_use, start_workflow
 from surefoot.client.changes import worked_on
 from surefoot.client.idleness import idle_asks
 from surefoot.client.listing import Listing
+from surefoot.client.owners import Owners
 from surefoot.client.reader import NEWEST, Reader, RunHistory
+from surefoot.client.scoping import RestrictedReader
 from surefoot.client.sender import Sender, seconds_to_wait_for_worker
 from surefoot.client.views import Receipt, Run, run_view
 from surefoot.client.workers import count_workers, missing_workers_below, pollers
 from surefoot.core.base import Json
 from surefoot.core.effects import idle_claims
 from surefoot.core.entries import Entry, Requested
-from surefoot.core.errors import RunIdTaken, TemporalUnavailable
+from surefoot.core.errors import RunIdTaken, RunNotFound, TemporalUnavailable
 from surefoot.core.fold import fold
 from surefoot.core.request import Request, scope_of, task_queue
+from surefoot.core.restriction import Restriction
 from surefoot.environment.redaction import redact
 from surefoot.server.connection import Connection
 
@@ -29,12 +32,17 @@ from surefoot.server.connection import Connection
 class ClientInternals:
     """Get it with `internals(client)`. Use `reader`, `listing` and `temporal` inside `with rpc_errors():`."""
 
-    def __init__(self, connection: Connection, scope: str) -> None:
+    def __init__(self, connection: Connection, scope: str, restriction: Restriction) -> None:
         self.connection = connection
         self.temporal = connection.temporal
         self.scope = scope
-        self.reader = Reader(self.temporal)
-        self.listing = Listing(self.temporal, self.reader, scope)
+        self.restriction = restriction
+        """`reader` and `listing` obey it. Code that uses `temporal` or the database directly must apply it."""
+        self.owners = Owners(self.temporal)
+        self.reader = (
+            RestrictedReader(self.temporal, restriction, self.owners) if restriction else Reader(self.temporal)
+        )
+        self.listing = Listing(self.temporal, self.reader, scope, restriction, self.owners)
         self._sender = Sender(self.temporal, self.reader)
 
     @contextlib.contextmanager
@@ -47,6 +55,10 @@ class ClientInternals:
                 f"The Temporal server at {self.connection.address} did not do as asked: {redact(error.message)}. "
                 "Runs are safe on the server. `surefoot doctor` checks it."
             ) from error
+
+    def identity(self, user: str | None, tenant: str | None) -> dict[str, str | None]:
+        """The user and tenant of a new run. A scoped client fills in its own, and refuses any other."""
+        return {"user": self.restriction.user_for(user), "tenant": self.restriction.tenant_for(tenant)}
 
     def view(self, history: RunHistory) -> Run:
         return run_view(history, self.connection.link(history.workflow))
@@ -62,11 +74,20 @@ class ClientInternals:
         return self.view(RunHistory(run, queue, fold(entries), entries))
 
     async def existing_run(self, run: str, agent: str, request: Request) -> Run:
+        await self.refuse_hidden_id(run)
         history = await self.reader.read(run)
         earlier = dict(history.state.request) | {"agent": history.state.agent, "id": None, "by": request.by}
         if differing := [name for name, value in (dict(request) | {"agent": agent}).items() if earlier[name] != value]:
             raise RunIdTaken(f"The run {run!r} exists, with another {' and '.join(differing)}. Choose another id.")
         return self.view(history)
+
+    async def refuse_hidden_id(self, run: str) -> None:
+        """All tenants share one space of run ids. Say that an id is taken, and nothing about the run that has it."""
+        if self.restriction and await id_in_use(self.temporal, run):
+            try:
+                await self.reader.chain(run)
+            except RunNotFound:
+                raise RunIdTaken(f"The run id {run!r} is taken. Choose another id.") from None
 
     async def send(self, run: str, name: str, **fields: Json) -> Receipt:
         with self.rpc_errors():

@@ -13,6 +13,7 @@ from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 from temporalio.common import SearchAttributeKey
 
 from surefoot.client.chain import later_workflows, number_of, read_memo
+from surefoot.client.owners import Owners
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.views import Ask, Run, RunSummary, ask_view, run_view, utc_time
 from surefoot.client.visibility import Cursor, Row, Visibility
@@ -21,6 +22,7 @@ from surefoot.core.entries import ChildAsk, Status
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.memo import Memo
 from surefoot.core.request import ID_CHECKED, STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
+from surefoot.core.restriction import Restriction, RunOwner
 from surefoot.environment.redaction import redact
 
 T = TypeVar("T")
@@ -63,7 +65,11 @@ class RunCounts:
 
 
 class Listing:
-    def __init__(self, temporal: Temporal, reader: Reader, scope: str) -> None:
+    def __init__(
+        self, temporal: Temporal, reader: Reader, scope: str, restriction: Restriction, owners: Owners
+    ) -> None:
+        self._restriction = restriction
+        self._owners = owners
         self._visibility = Visibility(temporal, scope)
         self._temporal = temporal
         self._reader = reader
@@ -99,13 +105,14 @@ class Listing:
         page.items.sort(key=lambda ask: ask.opened_at)
         return page
 
-    async def ask_ids(self) -> set[tuple[str, str]]:
-        """The workflow and id of each open ask. This is cheap, because the ids always fit in the memo."""
+    async def ask_ids(self) -> set[tuple[str, str, RunOwner]]:
+        """The workflow, id and owner of each open ask. This is cheap, because the ids always fit in the memo."""
 
-        async def ids(row: WorkflowExecution) -> list[tuple[str, str]]:
+        async def ids(row: WorkflowExecution) -> list[tuple[str, str, RunOwner]]:
+            owner = await self._owners.of(row)
             if row.status in _ENDED_BY_TEMPORAL:
-                return [(row.id, ask.id) for ask in await self._asks(row)]
-            return [(row.id, ask) for ask in (await _memo(row)).open]
+                return [(row.id, ask.id, owner) for ask in await self._asks(row)]
+            return [(row.id, ask, owner) for ask in (await _memo(row)).open]
 
         return set((await self._page(ids, None, (await self._waiting(),), None, None)).items)
 
@@ -128,7 +135,8 @@ class Listing:
                 continue
             for wait in waits:
                 census.add(agent, *wait)
-        if await self._visibility.indexed():
+        # Temporal cannot count by tenant or user.
+        if not self._restriction and await self._visibility.indexed():
             for agent in agents | {run.agent for run in (await self.runs_page(limit=1000)).items}:
                 for status in ("ok", "stopped", "failed"):
                     ended = "ExecutionStatus IN ('Completed', 'Failed')", f"{STATUS_ATTRIBUTE} = '{status}'"
@@ -172,6 +180,8 @@ class Listing:
         async with contextlib.aclosing(rows):
             async for row in rows:
                 run = run_of(row.workflow.id)
+                if self._restriction and not self._restriction.admits(await self._owners.of(row.workflow)):
+                    continue
                 if await self._refused_for_its_id(row.workflow):
                     continue
                 # An open workflow is never hidden, not even by a newer run that was started under the same id.
@@ -208,6 +218,7 @@ class Listing:
             stop_reason="terminated" if terminated else memo.reason,
             started_at=row.start_time,
             closed_at=row.close_time,
+            tenant=memo.owner.tenant if memo.owner else None,
         )
 
     async def _asks(self, row: WorkflowExecution) -> list[Ask]:

@@ -22,6 +22,7 @@ from surefoot.core.entries import Status
 from surefoot.core.errors import SurefootError
 from surefoot.core.memo import MEMO, markdown_literal, memo_for
 from surefoot.core.request import WORKFLOW, Request, agent_of, scope_of, task_queue
+from surefoot.core.restriction import Restriction, RunOwner
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _MAX_SHOWN = 5
@@ -48,6 +49,7 @@ class Schedule(When):
     id: str
     agent: str
     goal: str
+    tenant: str | None = None
     paused: bool
     next_times: list[datetime]
     """Empty while it is paused."""
@@ -62,7 +64,8 @@ class Schedule(When):
 
 
 class Schedules:
-    def __init__(self, temporal: Temporal, reader: Reader, scope: str) -> None:
+    def __init__(self, temporal: Temporal, reader: Reader, scope: str, restriction: Restriction) -> None:
+        self._restriction = restriction
         self._temporal = temporal
         self._reader = reader
         self._scope = scope
@@ -97,7 +100,7 @@ class Schedules:
             body,
             id=self._prefix(id),
             task_queue=task_queue(agent, self._scope),
-            memo={MEMO: memo_for(request.goal)},
+            memo={MEMO: memo_for(request.goal, RunOwner.of(request))},
             static_summary=markdown_literal(request.goal, 180),
         )
         # With Temporal's defaults, a run that waits for a person blocks later runs, and a year of missed runs starts.
@@ -161,9 +164,12 @@ class Schedules:
             described = await self._temporal.get_schedule_handle(self._key(id)).describe()
             action = _action(described)
             ours = action.workflow == WORKFLOW and MEMO in described.raw_description.memo.fields
-            if ours and scope_of(action.task_queue) == self._scope:
+            if ours and scope_of(action.task_queue) == self._scope and await self._admits(described):
                 return described
         return None
+
+    async def _admits(self, described: ScheduleDescription) -> bool:
+        return not self._restriction or self._restriction.admits(RunOwner.of((await self._definition(described))[1]))
 
     async def _known(self, id: str) -> ScheduleDescription:
         if described := await self._find(id):
@@ -190,6 +196,7 @@ class Schedules:
             id=id,
             agent=agent,
             goal=request.goal,
+            tenant=request.tenant,
             paused=paused,
             next_times=[] if paused else list(described.info.next_action_times[:_MAX_SHOWN]),
             recent_runs=await self._recent(id, described),

@@ -122,6 +122,7 @@ class RunSummary(Record):
     stop_reason: str | None
     started_at: datetime
     closed_at: datetime | None
+    tenant: str | None = None
 
 
 class Run(RunSummary):
@@ -219,6 +220,7 @@ def run_view(history: RunHistory, link: str | None) -> Run:
         card=mask.value(state_card(_without_secrets(state))) if state.accepted_spec else {},
         warnings=[mask.text(warning) for warning in [*_warnings(state), *history.warnings]],
         user=state.request.user,
+        tenant=state.request.tenant,
         role=state.request.role,
         started_by=state.request.by,
         environment=state.environment if state.accepted_spec else state.request.environment,

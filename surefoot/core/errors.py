@@ -19,3 +19,7 @@ class RunIdTaken(SurefootError):
 
 class TemporalUnavailable(SurefootError):
     """The Temporal server did not answer, or refused the request."""
+
+
+class NotPermitted(SurefootError):
+    """A scoped client, or a token that is bound to tenants or to its own runs, asked for more than it may reach."""

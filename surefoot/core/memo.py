@@ -5,6 +5,7 @@ import re
 from surefoot.core import entries as e
 from surefoot.core.base import Record, truncate
 from surefoot.core.masking import Mask
+from surefoot.core.restriction import RunOwner
 from surefoot.core.state import State
 
 MEMO = "surefoot"
@@ -23,10 +24,12 @@ class Memo(Record):
     waits: list[tuple[e.AskKind, e.Subject, float]] = []
     """The kind, subject and opening time of each open ask, for metrics."""
     wrote: bool = False
+    owner: RunOwner | None = None
+    """None in a run from 0.1. The workflow's input then says whose the run is."""
 
 
-def memo_for(goal: str) -> Memo:
-    return Memo(goal=summary_line(goal, 200))
+def memo_for(goal: str, owner: RunOwner | None = None) -> Memo:
+    return Memo(goal=summary_line(goal, 200), owner=owner)
 
 
 def short_goal(state: State) -> str:

@@ -3,6 +3,7 @@
 import builtins
 from datetime import datetime
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
+from urllib.parse import quote, unquote
 
 from surefoot.core.base import Record
 
@@ -15,7 +16,18 @@ class Owner(Record):
     """The agent and user that a memory belongs to. Runs that have no user share the user ""."""
 
     agent: str
+    """The agent's name or, in a run with a tenant, AGENT@TENANT. So a store needs no code to keep tenants apart."""
     user: str = ""
+
+
+def owner_for(agent: str, user: str | None, tenant: str | None) -> Owner:
+    # An agent's name never holds "@", so a tenant's owner cannot equal an owner with no tenant.
+    return Owner(agent=f"{agent}@{quote(tenant, safe='')}" if tenant else agent, user=user or "")
+
+
+def agent_and_tenant(owner: Owner) -> tuple[str, str | None]:
+    agent, _, tenant = owner.agent.partition("@")
+    return agent, unquote(tenant) or None
 
 
 class Lesson(Record):

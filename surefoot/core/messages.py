@@ -169,6 +169,7 @@ class Invocation(Record):
     """The tool's `settle` time. Set only for a write or an undo, which a worker never abandons."""
     result: e.ToolResult | None = None
     user: str | None = None
+    tenant: str | None = None
     role: str | None = None
     omitted: list[str] = []
     """The arguments that the model left out, and that a default or an approver supplied."""

@@ -29,7 +29,7 @@ async def case_from(client: Client, run: str) -> dict[str, Json]:
             f"The run {run!r} has not ended, so it has no outcome to expect. Answer or cancel it first."
         )
     case: dict[str, Json] = {"name": textwrap.shorten(request.goal, 70, placeholder="...")}
-    case |= request.model_dump(include={"goal", "input", "user", "role"}, exclude_none=True)
+    case |= request.model_dump(include={"goal", "input", "user", "tenant", "role"}, exclude_none=True)
     case |= {"environment": seen.run.environment} if seen.run.environment else {}
     if messages := [entry.text for entry in own.entries if isinstance(entry, e.Messaged)]:
         case["messages"] = messages

@@ -161,7 +161,9 @@ class _Checker:
             yield (*at, "script", name), f"There is no agent {name!r}. {nearest(name, self._agents)}"
         try:
             checked_request(
-                self._suite.agent, **run.model_dump(include={"goal", "user", "role", "environment"}), input=run.input
+                self._suite.agent,
+                **run.model_dump(include={"goal", "user", "tenant", "role", "environment"}),
+                input=run.input,
             )
         except SurefootError as error:
             yield (*at, "input"), str(error)

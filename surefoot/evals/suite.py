@@ -116,6 +116,7 @@ class Earlier(_Form):
     goal: Text
     input: Json = None
     user: Text | None = None
+    tenant: Text | None = None
     role: Text | None = None
     environment: Text | None = None
     messages: list[Text] = []

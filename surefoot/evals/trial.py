@@ -97,7 +97,7 @@ class TrialRunner:
     async def _start(self, worker: CaseWorker, id: str, run: Earlier) -> None:
         if run.prepare:
             await call_by_name(run.prepare, worker.values)
-        fields = {name: getattr(run, name) for name in ("goal", "input", "user", "role", "environment")}
+        fields = {name: getattr(run, name) for name in ("goal", "input", "user", "tenant", "role", "environment")}
         if self._suite.writes == "stub":
             given = jsonable(self._suite.stubs | self._case.stubs)
             fields["stubs"] = stubs_for([host.agent for host in worker.hosts]) | given

@@ -38,6 +38,7 @@ async def run_agent(
     id: str | None = None,
     input: Any = None,
     user: str | None = None,
+    tenant: str | None = None,
     role: str | None = None,
     by: str | None = None,
     allow: Sequence[str] | None = None,
@@ -56,7 +57,16 @@ async def run_agent(
     if problem := id_problem(run) if isinstance(run, str) else f"The run id {run!r} is not a string. Pass one.":
         raise _refusal(problem)
     request = _request(
-        input, goal=goal, user=user, role=role, by=by, allow=allow, forbid=forbid, environment=environment, model=model
+        input,
+        goal=goal,
+        user=user,
+        tenant=tenant,
+        role=role,
+        by=by,
+        allow=allow,
+        forbid=forbid,
+        environment=environment,
+        model=model,
     )
     child = asyncio.create_task(
         workflow.execute_child_workflow(

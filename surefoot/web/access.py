@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 import hmac
 import ipaddress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import structlog
@@ -14,8 +14,9 @@ from starlette.requests import Request
 
 from surefoot.core.errors import SurefootError
 from surefoot.web.access_file import MAX_BYTES, AccessFile, Proxy, Token, caller_with, is_name, parse
-from surefoot.web.callers import EVERY, RIGHTS, Caller
+from surefoot.web.callers import EVERY, RIGHTS, Caller, Guarded
 from surefoot.web.errors import ApiError
+from surefoot.web.wrong_tokens import WrongTokens
 
 SESSION_SECONDS = 12 * 3600
 ADMIN = "admin"
@@ -57,6 +58,8 @@ class Access:
         self._problem: str | None = None
         self._keys = self._fixed
         self._proxy: Proxy | None = None
+        self._guarded: frozenset[Guarded] = frozenset()
+        self.wrong_tokens = WrongTokens()
         self._load()
         if self._problem:
             raise SurefootError(self._problem)
@@ -78,7 +81,7 @@ class Access:
 
     def by_token(self, token: bytes) -> Caller | None:
         key = self._key(token)
-        return key.caller if key else None
+        return self._under_rules(key.caller) if key else None
 
     def open_session(self, token: bytes) -> str | None:
         key = self._key(token)
@@ -88,7 +91,7 @@ class Access:
         for key in self._keys:
             with contextlib.suppress(InvalidToken, ValueError):
                 if key.matches(key.cipher.decrypt(session + "=" * (-len(session) % 4), SESSION_SECONDS)):
-                    return key.caller
+                    return self._under_rules(key.caller)
         return None
 
     def by_proxy(self, request: Request) -> Caller | None:
@@ -107,7 +110,11 @@ class Access:
             raise ApiError(403, "The proxy must send one name, and replace any such headers that it was sent.")
         grants = [grant for name, grant in proxy.names.items() if name.casefold() in (names[0].casefold(), EVERY)]
         joined = {group.strip() for line in groups for group in line.split(",")}
-        return caller_with(names[0], *grants, *(grant for group, grant in proxy.groups.items() if group in joined))
+        grants += [grant for group, grant in proxy.groups.items() if group in joined]
+        return self._under_rules(caller_with(names[0], *grants))
+
+    def _under_rules(self, caller: Caller) -> Caller:
+        return replace(caller, approver_role_for=self._guarded)
 
     def _key(self, token: bytes) -> _Key | None:
         return next((key for key in self._keys if key.matches(token)), None)
@@ -133,6 +140,7 @@ class Access:
         except SurefootError as error:
             self._problem = f"Cannot use {self._path} (SUREFOOT_ACCESS_FILE): {str(error).rstrip('.')}."
         self._keys, self._proxy = self._fixed + [_Key.of(token) for token in access.tokens], access.proxy
+        self._guarded = access.require_approver_role
         return True
 
 

@@ -11,12 +11,13 @@ import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from surefoot.core.errors import SurefootError
+from surefoot.core.restriction import Restriction
 from surefoot.environment import user_files
 from surefoot.runtime.agent_files import mistyped
-from surefoot.web.callers import Caller, Right
+from surefoot.web.callers import EVERY, Caller, Guarded, Right
 
 MAX_BYTES = 1_000_000
-_LISTS_OF_NAMES = ("rights", "roles", "users", "environments", "addresses", "hosts")
+_LISTS_OF_NAMES = ("rights", "roles", "users", "environments", "tenants", "addresses", "hosts")
 
 
 def is_name(text: str) -> bool:
@@ -64,7 +65,9 @@ class _Section(BaseModel):
     def _empty_is_left_out(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {key: value for key, value in given.items() if value != "" or key not in cls.model_fields}
+        # An empty `tenants` or `own_runs` is kept, and refused. Left out, it would give the caller every run.
+        optional = cls.model_fields.keys() - {"tenants", "own_runs"}
+        return {key: value for key, value in given.items() if value != "" or key not in optional}
 
 
 class Grant(_Section):
@@ -72,10 +75,21 @@ class Grant(_Section):
     roles: Names = frozenset()
     users: Names = frozenset()
     environments: Names = frozenset()
+    tenants: Annotated[Names, Field(min_length=1)] = frozenset()
+    own_runs: bool = False
 
 
 def caller_with(name: str, *grants: Grant) -> Caller:
-    return Caller(name, *(frozenset().union(*(getattr(each, key) for each in grants)) for key in Grant.model_fields))
+    """Rights and names add up. A caller is bound if any of its grants binds it."""
+    rights, roles, users, environments, tenants = (
+        frozenset().union(*(getattr(each, key) for each in grants))
+        for key in ("rights", "roles", "users", "environments", "tenants")
+    )
+    restriction = Restriction(
+        tenants=tenants if tenants and EVERY not in tenants else None,
+        own=name if any(each.own_runs for each in grants) else None,
+    )
+    return Caller(name, rights, roles, users, environments, restriction)
 
 
 class Token(Grant):
@@ -114,6 +128,7 @@ class Proxy(_Section):
 class AccessFile(_Section):
     tokens: list[Token] = []
     proxy: Proxy | None = None
+    require_approver_role: Annotated[frozenset[Guarded], BeforeValidator(_listed)] = frozenset()
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

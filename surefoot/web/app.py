@@ -1,5 +1,6 @@
 """Builds the FastAPI app from the routers and the authentication middleware."""
 
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from surefoot.client.client import Client, internals
 from surefoot.core.errors import SurefootError
+from surefoot.core.restriction import Restriction
 from surefoot.runtime.telemetry import fleet
 from surefoot.web import codec, event_routes, run_routes, signal_routes, signin
 from surefoot.web.access import Access
@@ -24,6 +26,7 @@ from surefoot.web.parameters import STRICT, VIEW, CallerDep, ClientDep
 from surefoot.web.streams import OpenStreams
 
 _STATIC = Path(__file__).parent / "static"
+_MAX_SCOPED_CLIENTS = 256
 _TEXT = {"text/plain": {"schema": {"type": "string"}}}
 
 _router = APIRouter(tags=["server"])
@@ -32,12 +35,19 @@ _router = APIRouter(tags=["server"])
 @_router.get("/api/me")
 async def me(caller: CallerDep) -> Me:
     """The caller's name, rights and roles. The role `*` means every role."""
-    return Me(name=caller.name, rights=[each for each in RIGHTS if each in caller.rights], roles=sorted(caller.roles))
+    tenants = caller.restriction.tenants
+    return Me(
+        name=caller.name,
+        rights=[each for each in RIGHTS if each in caller.rights],
+        roles=sorted(caller.roles),
+        tenants=None if tenants is None else sorted(tenants),
+        own_runs=caller.restriction.own is not None,
+    )
 
 
 @_router.get("/metrics", dependencies=VIEW, response_class=Response, responses={200: {"content": _TEXT}})
 async def metrics(client: ClientDep) -> Response:
-    """Gauges for all runs, in Prometheus's format. Needs `view`."""
+    """Gauges for the runs that the caller may see, in Prometheus's format. Needs `view`."""
     with internals(client).rpc_errors():
         return Response(await fleet.exposition(client), media_type=fleet.CONTENT_TYPE)
 
@@ -65,7 +75,13 @@ def build(client: Client, access: Access) -> FastAPI:
             (HTTPException, RequestValidationError, SurefootError, Exception), error_response
         ),
     )
-    app.state.client, app.state.access = client, access
+    shared = internals(client)
+
+    @lru_cache(_MAX_SCOPED_CLIENTS)  # A client caches what it has read.
+    def client_for(restriction: Restriction) -> Client:
+        return Client(shared.connection, shared.scope, restriction) if restriction else client
+
+    app.state.client_for, app.state.access = client_for, access
     app.state.streams, app.state.ask_poller = OpenStreams(), AskPoller(client)
     app.add_middleware(AuthMiddleware, access=access, ui=internals(client).connection.ui)
     app.get("/health", tags=["server"])(health)

@@ -8,6 +8,7 @@ import structlog
 
 from surefoot.client.client import Client, internals
 from surefoot.core.errors import SurefootError
+from surefoot.core.restriction import Restriction, RunOwner
 
 POLL_SECONDS = 1.0
 
@@ -18,20 +19,24 @@ class AskPoller:
     def __init__(self, client: Client) -> None:
         self._client = internals(client)
         self._listeners: set[asyncio.Event] = set()
-        self._asks: set[tuple[str, str]] | None = None
+        self._asks: set[tuple[str, str, RunOwner]] | None = None
         self._task: asyncio.Task[None] | None = None
 
-    async def counts(self) -> AsyncGenerator[int]:
-        """How many asks are open: now, and whenever the set of them changes."""
+    async def counts(self, restriction: Restriction) -> AsyncGenerator[int]:
+        """How many of the admitted asks are open: now, and whenever the set of them changes."""
         changed = asyncio.Event()
         changed.set()
+        last = None
         self._listeners.add(changed)
         self._task = self._task or asyncio.create_task(self._poll())
         try:
             while await changed.wait():
                 changed.clear()
-                if self._asks is not None:
-                    yield len(self._asks)
+                if self._asks is not None and last != (
+                    admitted := {(workflow, ask) for workflow, ask, owner in self._asks if restriction.admits(owner)}
+                ):
+                    last = admitted
+                    yield len(admitted)
         finally:
             self._listeners.remove(changed)
             if not self._listeners:

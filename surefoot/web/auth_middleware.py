@@ -69,6 +69,8 @@ class AuthMiddleware:
         except ClientDisconnect:
             return None
         except ApiError as error:
+            if error.status_code == 401 and "authorization" in request.headers:
+                await self._access.wrong_tokens.slow(request)
             page = error.status_code == 401 and request.method == "GET" and signin.wants_page(request)
             response = signin.form(_requested_url(scope)) if page else await error_response(request, error)
             return await response(scope, receive, sending)

@@ -25,6 +25,8 @@ class Start(Body):
     """The same request under a known id gives that run again, so it is safe to repeat."""
     input: Json = None
     user: Name | None = None
+    tenant: Name | None = None
+    """A token that is bound to one tenant may leave it out."""
     role: Name | None = None
     allow: list[Name] | None = None
     forbid: list[Name] = []
@@ -69,6 +71,9 @@ class Me(BaseModel):
     name: str
     rights: list[Right]
     roles: list[str]
+    tenants: list[str] | None = None
+    """None if the caller is not bound to tenants."""
+    own_runs: bool = False
 
 
 class TraceEvent(BaseModel):

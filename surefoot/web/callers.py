@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from surefoot.client.views import Ask, Run
+from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.signals import is_barred
 from surefoot.web.errors import ApiError
 
 Right: TypeAlias = Literal["view", "start", "approve"]
+Guarded: TypeAlias = Literal["undo", "resolve"]
 RIGHTS: tuple[Right, ...] = ("view", "start", "approve")
 EVERY = "*"
 
@@ -20,6 +22,13 @@ class Caller:
     roles: frozenset[str] = frozenset()
     users: frozenset[str] = frozenset()
     environments: frozenset[str] = frozenset()
+    restriction: Restriction = UNRESTRICTED
+    approver_role_for: frozenset[Guarded] = frozenset()
+    """What the caller may do to a write only if it has the role that approves that write."""
+
+    def need_all_runs(self, to: str) -> None:
+        if self.restriction:
+            raise self.restriction.refusal(to)
 
     def need(self, right: Right, to: str) -> None:
         if right not in self.rights:

@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from surefoot.core.base import truncate
-from surefoot.core.errors import RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
+from surefoot.core.errors import NotPermitted, RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
 from surefoot.storage import WorkerNotReady
 
-_STATUSES = {RunNotFound: 404, RunIdTaken: 409, TemporalUnavailable: 503, WorkerNotReady: 503}
+_STATUSES = {NotPermitted: 403, RunNotFound: 404, RunIdTaken: 409, TemporalUnavailable: 503, WorkerNotReady: 503}
 _MEANINGS = {
     400: "The address or the body cannot be read.",
     401: "No valid token.",

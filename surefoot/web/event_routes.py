@@ -8,6 +8,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from sse_starlette import ServerSentEvent
 
 from surefoot.client.client import Client, internals
+from surefoot.core.restriction import Restriction
 from surefoot.web.ask_poller import AskPoller
 from surefoot.web.auth_middleware import identify
 from surefoot.web.errors import ApiError, documented
@@ -22,7 +23,7 @@ router = APIRouter(prefix="/api", tags=["events"], dependencies=VIEW, responses=
 @router.get("/events", response_class=Response)
 async def watch_asks(request: Request) -> Response:
     """An `asks` event, with their `count`: at once, and whenever the set of open asks changes."""
-    return _stream(request, _asks(request.app.state.ask_poller))
+    return _stream(request, _asks(request.app.state.ask_poller, request.state.caller.restriction))
 
 
 @router.get(
@@ -47,8 +48,8 @@ async def watch_run(
     return _stream(request, _trace(client, id, after))
 
 
-async def _asks(ask_poller: AskPoller) -> AsyncGenerator[ServerSentEvent]:
-    async with contextlib.aclosing(ask_poller.counts()) as counts:
+async def _asks(ask_poller: AskPoller, restriction: Restriction) -> AsyncGenerator[ServerSentEvent]:
+    async with contextlib.aclosing(ask_poller.counts(restriction)) as counts:
         async for count in counts:
             yield event({"count": count}, name="asks")
 
@@ -63,10 +64,11 @@ async def _trace(client: Client, run: str, after: int) -> AsyncGenerator[ServerS
 
 def _stream(request: Request, events: AsyncGenerator[ServerSentEvent]) -> EventStream:
     def allowed() -> bool:
-        """Check the credentials again, so that a stream ends when its token is revoked."""
+        """Check the credentials again, so that a stream ends when its token is revoked or bound to other runs."""
         try:
-            return "view" in identify(request.app.state.access, request)[0].rights
+            caller, _ = identify(request.app.state.access, request)
         except ApiError:
             return False
+        return "view" in caller.rights and caller.restriction == request.state.caller.restriction
 
     return EventStream(request.app.state.streams, request.state.caller.name, events, allowed)

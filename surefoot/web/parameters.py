@@ -13,9 +13,18 @@ from surefoot.web.errors import ApiError
 
 T = TypeVar("T")
 
+SCOPED_ROUTES = {
+    *("start_run", "list_runs", "list_asks", "show_run", "trace_run", "plan_rollback", "watch_run", "metrics"),
+    *("approve", "reject", "answer", "resolve", "send_message", "cancel", "roll_back"),
+}
+
 
 async def _client(request: Request) -> Client:
-    client: Client = request.app.state.client
+    """A bound caller gets a scoped client, and only on the routes that are known to obey one."""
+    caller: Caller = request.state.caller
+    if request.scope["route"].name not in SCOPED_ROUTES:
+        caller.need_all_runs("use this route, which concerns all tenants and users")
+    client: Client = request.app.state.client_for(caller.restriction)
     return client
 
 

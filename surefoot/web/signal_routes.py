@@ -9,6 +9,7 @@ from surefoot.client.views import Receipt, Run, run_view
 from surefoot.core import signals
 from surefoot.core.state import State
 from surefoot.web import bodies
+from surefoot.web.approver_roles import need_roles_to_answer, need_roles_to_undo
 from surefoot.web.callers import Caller
 from surefoot.web.errors import documented
 from surefoot.web.parameters import CallerDep, ClientDep, Segment
@@ -86,6 +87,7 @@ async def roll_back(
     """Stop the run if it is open, and undo its plan. Needs `approve`."""
     # The run's starter needs `approve` too: an undo is a write, and a rollback also approves an open ask to undo.
     caller.need("approve", "roll a run back")
+    await need_roles_to_undo(client, caller, id, to=body.to if body else None)
     return _reply(await client.rollback(id, to=body.to if body else None, by=caller.name))
 
 
@@ -106,6 +108,7 @@ async def _answer_ask(
         reason = signals.reason_to_ignore(state, kind.model_construct(ask=name))
         return _reply(Receipt(status="ignored", reason=reason or "The ask is no longer open."))
     caller.need_to_answer(ask, approving=kind is signals.Approve)
+    await need_roles_to_answer(client, caller, ask)
     return _reply(await internals(client).send(run.id, kind.name, ask=ask.id, by=caller.name, **dict(body or {})))
 
 

@@ -60,6 +60,8 @@ async def sign_in(request: Request) -> Response:
     token = fields.get("token", "").strip()
     access.refresh()
     if not (session := access.open_session(token.encode())):
+        if token:
+            await access.wrong_tokens.slow(request)
         error = access.unknown("That token is not known. It may have been revoked." if token else "Give a token.")
         if wants_page(request):
             return form(next_page, error.detail if token else "")

@@ -156,7 +156,7 @@ def child_id(*parts: str) -> str:
 
 
 def _request(state: State, child: SubAgentSpec, job: Json, budget: BudgetLimits) -> dict[str, Json]:
-    """The child's user, role and allowed tools come from the parent's request. The model sets only goal and input."""
+    """The child's user, tenant, role and allowed tools come from the parent. The model sets only goal and input."""
     own = state.request
     parent = ParentInfo(
         workflow=workflow.info().workflow_id,
@@ -169,7 +169,7 @@ def _request(state: State, child: SubAgentSpec, job: Json, budget: BudgetLimits)
         made=state.inherited_writes and _within_size_limit(state.inherited_writes),
     )
     inherited = own.model_dump(
-        include={"user", "role", "by", "allow", "forbid", "model", "stubs"}, exclude_defaults=True
+        include={"user", "tenant", "role", "by", "allow", "forbid", "model", "stubs"}, exclude_defaults=True
     )
     request = Request.model_construct(
         goal=job["goal"], input=job.get("input"), environment=state.environment, parent=parent

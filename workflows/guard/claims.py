@@ -121,6 +121,8 @@ class Claims:
         # A key may hold a secret field in a changed form, which masking would not find. So such a key is not shown.
         about = "" if self.state.definition(owner).secret_arguments else f" for {key}"
         prefix, summary = f"surefoot.once{'/' if scope else ''}{scope}~{owner.tool}~", f"Once: {owner.tool}{about}"
+        if tenant := self.state.request.tenant:
+            prefix += f"{digest(tenant)[:32]}~"
         if keyed.identity is None or not patched("canonical-once-keys", call.id):
             return prefix + digest(key), summary
         # 0.1 claimed the key as it was spelt, and such a claim may still be held.

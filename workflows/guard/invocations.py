@@ -31,6 +31,7 @@ def invocation_for(
         tool_digest=digest if before_the_write or part == "undo" else None,
         result=None if before_the_write else call.result or ToolResult(absent=True),
         user=state.request.user,
+        tenant=state.request.tenant,
         role=state.request.role,
         omitted=_omitted(state, call) if part == "call" else [],
     )

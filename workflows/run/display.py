@@ -9,6 +9,7 @@ from surefoot.core.base import compact_json
 from surefoot.core.masking import Mask, describe_call
 from surefoot.core.memo import MEMO, Memo, markdown_literal, short_goal, summary_line
 from surefoot.core.request import STATUS_ATTRIBUTE
+from surefoot.core.restriction import RunOwner
 from surefoot.core.state import State, StepState
 
 STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
@@ -77,6 +78,7 @@ def _memo(state: State) -> Memo:
         open=list(state.asks),
         waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks],
         wrote=bool(state.effects),
+        owner=RunOwner.of(state.request),
     )
 
 

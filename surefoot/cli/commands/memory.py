@@ -25,6 +25,9 @@ def memory(
     user: Annotated[
         str | None, Option("--user", metavar="ID", help="Only this user's. Runs with no user share --user ''.")
     ] = None,
+    tenant: Annotated[
+        str | None, Option("--tenant", metavar="NAME", help="Only this tenant's. Runs with none share --tenant ''.")
+    ] = None,
     limit: Annotated[
         int, Option("--limit", metavar="N", min=1, help="Show at most this many for each user of each agent.")
     ] = 20,
@@ -34,20 +37,25 @@ def memory(
     """List, search or erase what agents remember.
 
     `list` shows the newest memories, and `search QUERY` those that a run would recall. `forget KEY` erases one memory,
-    and `forget` all of those that --agent and --user select. It asks first, unless it is one key of one user.
+    and `forget` all of those that the options select. It asks first, unless it is one key of one user.
     """
     if action == "list" and text is not None:
         raise UsageError("`memory list` takes no query. Use `memory search QUERY`.")
     if action == "search" and text is None:
         raise UsageError("Say what to search for: `memory search QUERY`.")
-    if action == "forget" and agent is None and user is None:
-        raise UsageError("Say whose memory to erase, with --agent, --user or both.")
+    if action == "forget" and agent is None and user is None and tenant is None:
+        raise UsageError("Say whose memory to erase, with --agent, --user or --tenant.")
     from surefoot.cli import logs
+    from surefoot.core.memory import agent_and_tenant
     from surefoot.memory import open_store
+
+    def selected(owner: "Owner") -> bool:
+        its_agent, its_tenant = agent_and_tenant(owner)
+        return agent in (None, its_agent) and user in (None, owner.user) and tenant in (None, its_tenant or "")
 
     async def work() -> None:
         with contextlib.closing(open_store()) as store:
-            owners = [one for one in store.owners() if agent in (None, one.agent) and user in (None, one.user)]
+            owners = list(filter(selected, store.owners()))
             if action == "forget":
                 await _forget(store, owners, text, yes=yes, as_json=as_json)
             else:

@@ -19,6 +19,7 @@ def run(
     id: options.Id = None,
     input: options.Input = None,
     user: options.User = None,
+    tenant: options.Tenant = None,
     role: options.Role = None,
     env: options.Env = None,
     allow: options.Allow = None,
@@ -37,7 +38,15 @@ def run(
     from surefoot.runtime import loading
 
     request = read_request(
-        id=id, input=input, user=user, role=role, environment=env, allow=allow, forbid=forbid, model=model
+        id=id,
+        input=input,
+        user=user,
+        tenant=tenant,
+        role=role,
+        environment=env,
+        allow=allow,
+        forbid=forbid,
+        model=model,
     )
     if goal is None and list(request) != ["id"]:
         raise UsageError("GOAL is missing. Say what the agent should do, or give only --id to pick a run up again.")

@@ -4,7 +4,7 @@ from typer import Argument, Option
 
 import surefoot
 from surefoot.cli.inputs import read_request
-from surefoot.cli.options import Allow, AsJson, Env, Forbid, Goal, Input, Role, Startable, UsageError, User
+from surefoot.cli.options import Allow, AsJson, Env, Forbid, Goal, Input, Role, Startable, Tenant, UsageError, User
 from surefoot.cli.screen import Screen, stderr, stdout, stdout_reserved
 from surefoot.cli.text import counted
 
@@ -20,6 +20,7 @@ def add(
     id: Annotated[str | None, Option("--id", metavar="NAME", help="Its id, with which its runs' ids begin.")] = None,
     input: Input = None,
     user: User = None,
+    tenant: Tenant = None,
     role: Role = None,
     env: Env = None,
     allow: Allow = None,
@@ -32,7 +33,9 @@ def add(
     from surefoot.cli.runs import as_usage_error
     from surefoot.runtime import loading
 
-    request = read_request(id=id, input=input, user=user, role=role, environment=env, allow=allow, forbid=forbid)
+    request = read_request(
+        id=id, input=input, user=user, tenant=tenant, role=role, environment=env, allow=allow, forbid=forbid
+    )
 
     async def work() -> None:
         client = await surefoot.Client.connect()

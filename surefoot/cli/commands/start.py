@@ -1,5 +1,5 @@
 from surefoot.cli.inputs import read_request
-from surefoot.cli.options import Allow, Env, Forbid, Goal, Id, Input, Role, Startable, User
+from surefoot.cli.options import Allow, Env, Forbid, Goal, Id, Input, Role, Startable, Tenant, User
 from surefoot.cli.screen import stdout_reserved
 
 
@@ -9,6 +9,7 @@ def start(
     id: Id = None,
     input: Input = None,
     user: User = None,
+    tenant: Tenant = None,
     role: Role = None,
     env: Env = None,
     allow: Allow = None,
@@ -20,7 +21,9 @@ def start(
     from surefoot.cli.runs import print_started, start_run
     from surefoot.runtime import loading
 
-    request = read_request(id=id, input=input, user=user, role=role, environment=env, allow=allow, forbid=forbid)
+    request = read_request(
+        id=id, input=input, user=user, tenant=tenant, role=role, environment=env, allow=allow, forbid=forbid
+    )
 
     async def work() -> int:
         client = await Client.connect()

@@ -42,7 +42,8 @@ async def _count(client: Client) -> bytes:
     census = await internals(client).listing.census()
     seen = {agent for agent, _ in (*census.runs, *census.asks)} | set(census.unknown)
     serving = await count_workers(internals(client).temporal, internals(client).scope, seen)
-    agents, now, registry = sorted(seen | set(serving)), datetime.now(UTC), CollectorRegistry()
+    others = set() if internals(client).restriction else set(serving)
+    agents, now, registry = sorted(seen | others), datetime.now(UTC), CollectorRegistry()
 
     def gauge(name: str, description: str, *labels: str) -> Gauge:
         return Gauge(f"surefoot_{name}", description, ["agent", *labels], registry=registry)
