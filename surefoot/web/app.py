@@ -32,7 +32,7 @@ _TEXT = {"text/plain": {"schema": {"type": "string"}}}
 _router = APIRouter(tags=["server"])
 
 
-@_router.get("/api/me")
+@_router.get("/api/me", response_model_exclude_defaults=True)
 async def me(caller: CallerDep) -> Me:
     """The caller's name, rights and roles. The role `*` means every role."""
     tenants = caller.restriction.tenants

@@ -72,7 +72,7 @@ class Me(BaseModel):
     rights: list[Right]
     roles: list[str]
     tenants: list[str] | None = None
-    """None if the caller is not bound to tenants."""
+    """Left out if the caller is not bound to tenants."""
     own_runs: bool = False
 
 

@@ -15,7 +15,8 @@ PAGE = {"Accept": "text/html"}
 START = {"agent": "idle", "goal": "Go"}
 
 
-async def test_no_route_but_health_answers_without_a_token(site):
+async def test_no_route_but_health_answers_without_a_token(site, monkeypatch):
+    monkeypatch.setattr("surefoot.web.wrong_tokens.FREE_TRIES", 10_000)
     paths = {re.sub(r"\{.*?\}", "x", route.path) for route in iter_route_contexts(site.app.routes)}
     assert {"/", "/openapi.json", "/signin", "/static", "/metrics", "/api/runs/x/asks/x/approve"} < paths
     wrong_cookie = site.http()
