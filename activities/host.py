@@ -12,10 +12,12 @@ from surefoot.activities.values.parsing import parse_again
 from surefoot.activities.values.results import original_value
 from surefoot.authoring.agent import Agent, config_of, spec_of
 from surefoot.authoring.context import ActivityContext, TooManyEffects
+from surefoot.authoring.guard import Guard
 from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.tool_implementation import ToolImplementation, ToolWrapper
 from surefoot.authoring.workspace import Workspace
 from surefoot.core.errors import DefinitionError
+from surefoot.core.guard_calls import CALLER
 from surefoot.core.memory import MemoryStore, owner_for
 from surefoot.core.messages import JournalTail, LimitKey, RunContext
 from surefoot.core.model import Model
@@ -39,7 +41,9 @@ class Host:
         self.models = Models(agent, model)
         self._tools = config_of(agent).toolset.tools
         self._journals = JournalCache()
-        self.agent_spec = spec_of(agent, self.models.main, settings.heartbeat()).model_copy(
+        self.agent_spec = spec_of(
+            agent, CALLER if isinstance(agent, Guard) else self.models.main, settings.heartbeat()
+        ).model_copy(
             update={
                 "scope": scope,
                 "environment": settings.text("SUREFOOT_ENV"),

@@ -29,6 +29,7 @@ SECTIONS = {
         "run": "Run an agent here, with live steps and prompts.",
         "start": "Start a run for a worker to take, and print its id.",
         "send": "Continue a run, open or finished, with a message.",
+        "call": "Call one tool of a guard, and print its result.",
         "worker": "Serve agents until stopped.",
     },
     "Look at runs": {

@@ -8,6 +8,7 @@ from typing import Any
 from surefoot.activities.host import Host
 from surefoot.authoring.agent import Agent
 from surefoot.authoring.family import family_of
+from surefoot.authoring.guard import Guard
 from surefoot.cli.interrupts import Stop, stoppable
 from surefoot.cli.options import MODEL_HELP, UsageError, sender_name
 from surefoot.cli.report import print_ending, worker_command
@@ -16,6 +17,7 @@ from surefoot.cli.text import command
 from surefoot.client.client import Client, internals
 from surefoot.client.views import Run
 from surefoot.core.errors import SurefootError, TemporalUnavailable
+from surefoot.core.guard_calls import CALLER
 from surefoot.environment import settings
 from surefoot.runtime.worker import serve
 
@@ -52,7 +54,7 @@ def print_result(run: Run, spec: str | None, stop: Stop, out: Screen, *, as_json
             hints["It goes on by itself wherever its agent is served:"] = worker_command(run.agent, spec)
         if run.asleep_until:
             hints["A message wakes it now:"] = next_message
-    elif report.terminal and run.model:
+    elif report.terminal and run.model not in (None, CALLER):
         hints["To continue the conversation:"] = next_message
     for hint, line in hints.items():
         report.verbatim()
@@ -78,6 +80,8 @@ async def local_worker(
 
 
 def check_has_model(agent: Agent, model: str | None) -> None:
+    if isinstance(agent, Guard):
+        raise UsageError(f"{agent.name!r} is a guard, and has no model to take a goal. Use `surefoot call`.")
     if not (model or agent.model or settings.default_model() or agent.rules):
         raise UsageError(f"Agent {agent.name!r} has no model. Pass --model or set SUREFOOT_MODEL: {MODEL_HELP}")
 

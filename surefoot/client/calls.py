@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator
 from typing import Literal
 
 from temporalio.client import Client as Temporal
-from temporalio.client import WorkflowUpdateFailedError
+from temporalio.client import WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -25,7 +25,7 @@ from surefoot.core.request import Request, agent_of, next_workflow, task_queue
 from surefoot.storage.payloads import open_store_of
 
 # Even a caller that does not wait gives a worker this long to say what the call's present outcome is.
-_REPLY_SECONDS = 3.0
+REPLY_SECONDS = 3.0
 _REMEMBERED_RUNS = 10_000
 
 
@@ -57,20 +57,26 @@ class Caller:
         self._workflows: OrderedDict[str, str] = OrderedDict()
         """For each run, the workflow that was open when this client last looked."""
 
-    async def call(self, run: str, start: Request, request: g.CallRequest, wait: float | None) -> Outcome:
+    async def call(
+        self, run: str, start: Request, request: g.CallRequest, wait: float | None, *, until_asked: bool
+    ) -> Outcome:
         """`start` is the request for the run, in case this is its first call. With `wait=None`, wait until the end."""
+
+        def is_wanted(outcome: g.CallOutcome) -> bool:
+            return outcome.status != "pending" or (until_asked and outcome.ask is not None)
+
         began, outcome = asyncio.get_running_loop().time(), None
         # The deadline does not cover this step, because a call must not be reported as pending before it is stored.
         if run not in self._workflows:
             outcome = await self._open(run, start, request)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None if wait is None else max(wait, _REPLY_SECONDS)) as deadline:
+            async with asyncio.timeout(None if wait is None else max(wait, REPLY_SECONDS)) as deadline:
                 outcome = outcome or await self._send(run, start, request)
                 deadline.reschedule(None if wait is None else began + wait)
-                while outcome.status == "pending" and wait != 0:
+                while wait != 0 and not is_wanted(outcome):
                     async with contextlib.aclosing(self._newer_outcomes(run, start, request)) as newer:
                         async for outcome in newer:
-                            if outcome.status != "pending":
+                            if is_wanted(outcome):
                                 break
         return await self._view(run, start, request, outcome or await self._signal(run, start, request))
 
@@ -95,7 +101,7 @@ class Caller:
             self._workflows.pop(run, None)
 
     async def _update(self, workflow: str, request: g.CallRequest) -> g.CallOutcome | None:
-        """Returns None if the workflow has closed."""
+        """Returns None if the update must be sent again, as when the workflow has closed."""
         handle = self._temporal.get_workflow_handle(workflow)
         try:
             outcome: g.CallOutcome = await handle.execute_update(g.CALL, request, result_type=g.CallOutcome)
@@ -104,18 +110,18 @@ class Caller:
             if isinstance(cause, ApplicationError) and cause.type == g.KNOWN_KEY:
                 return g.CallOutcome.model_validate(cause.details[0])
             if isinstance(cause, ApplicationError) and cause.type == g.INVALID_CALL:
-                raise (RunIdTaken if "another run id" in cause.message else SurefootError)(cause.message) from None
+                raise RunIdTaken(cause.message) from None
             if has_ended(await handle.describe()):
                 return None
             raise SurefootError(f"The run {workflow!r} takes no calls. Choose another run id. {cause}") from None
-        except RPCError as error:
+        except WorkflowUpdateRPCTimeoutOrCancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None  # The SDK reports a cancel as an error of its own.
-            if error.status == RPCStatusCode.NOT_FOUND:
-                return None
-            if error.status not in (RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.DEADLINE_EXCEEDED):
-                raise
             return None
+        except RPCError as error:
+            if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.RESOURCE_EXHAUSTED):
+                return None
+            raise
         return outcome
 
     async def _signal(self, run: str, start: Request, request: g.CallRequest) -> g.CallOutcome:
@@ -148,7 +154,7 @@ class Caller:
             else:
                 state = history.state
                 if problem := g.request_problem(state, request):
-                    raise (RunIdTaken if "another run id" in problem else SurefootError)(problem)
+                    raise RunIdTaken(problem)
                 if history.open:
                     self._remember(run, history.workflow)
                     return None
@@ -173,7 +179,7 @@ class Caller:
     async def _read_archived(self, run: str, request: g.CallRequest) -> g.CallOutcome:
         state = (await self._reader.read(run)).state
         if problem := g.request_problem(state, request):
-            raise SurefootError(problem)
+            raise RunIdTaken(problem)
         outcome = g.known_outcome(state, request.key)
         if outcome is None or outcome.archived:
             raise SurefootError(

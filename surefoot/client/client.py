@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
 from surefoot.client.audit import AuditRecord, audit
-from surefoot.client.calls import Caller, Outcome
+from surefoot.client.calls import REPLY_SECONDS, Caller, Outcome
 from surefoot.client.chain import id_in_use
 from surefoot.client.comparison import Comparison, compare
 from surefoot.client.descendants import read_with_all_calls, update_for_display, update_from_children
@@ -133,7 +133,9 @@ class Client:
         tenant: str | None = None,
         goal: str | None = None,
         reason: str = "",
+        by: str | None = None,
         wait: float | None = 30,
+        until_asked: bool = False,
     ) -> Outcome:
         """Call a guard's tool. This is safe to repeat: the same `key` in the same `run` is always the same call.
 
@@ -142,19 +144,25 @@ class Client:
             key: Names the call. With none, each use of this method is a new call.
             goal: What the run is for, which approvers see. Only the run's first call sets it.
             reason: Why this call is made, which its approver sees.
+            by: Who calls. A run that was started under one name refuses a call under another.
             wait: Seconds to wait for the call to end, before returning `pending`. None waits for ever.
+            until_asked: Also return as soon as the call needs a person, so that you can tell somebody.
         """
-        who = self._internals.identity(user, tenant) | {"role": role}
+        if wait is not None and not (isinstance(wait, int | float) and wait >= 0):
+            raise SurefootError(f"The call has wait={wait!r}. Pass 0 or more seconds, or None to wait for ever.")
+        who = self._internals.identity(user, tenant) | {"role": role, "by": by}
         goal = goal or f"Calls to {guard if isinstance(guard, str) else guard.name}"
         name, start = checked_request(guard, goal=goal, input=None, guard=True, **who)
         key = uuid.uuid4().hex if key is None else key
-        request = checked_call(name, tool, arguments, key=key, reason=reason, wait=wait != 0, **who)
+        request = checked_call(
+            name, tool, arguments, key=key, reason=reason, wait=wait is None or wait >= REPLY_SECONDS, **who
+        )
         run = f"{name[:40]}-{digest(self._scope, who['tenant'], key)[:20]}" if run is None else run
         if problem := id_problem(run):
             raise SurefootError(problem)
         with self._internals.rpc_errors():
             await self._internals.refuse_hidden_id(run)
-            return await self._caller.call(run, start, request, wait)
+            return await self._caller.call(run, start, request, wait, until_asked=until_asked)
 
     async def show(self, run: str | RunSummary) -> Run:
         with self._internals.rpc_errors():

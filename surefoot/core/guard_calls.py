@@ -33,6 +33,7 @@ class CallRequest(Record):
     user: Name | None = None
     role: Name | None = None
     tenant: Name | None = None
+    by: Name | None = None
     wait: bool = True
     """False asks the workflow to reply as soon as it has recorded the call."""
 
@@ -66,6 +67,8 @@ def request_problem(state: GuardState, request: CallRequest) -> str | None:
     """Why this run cannot take the call. A run id that is used again must not lend a caller another's identity."""
     if not state.request.guard:
         return f"The run {state.run!r} belongs to the agent {state.agent!r}, and takes no calls. Choose another run id."
+    if request.by not in (None, state.request.by):
+        return f"The run {state.run!r} was started by someone else. Choose another run id."
     own = {"guard": state.agent} | state.request.model_dump(include={"user", "role", "tenant"})
     if differing := [name for name, value in own.items() if getattr(request, name) != value]:
         return f"The run {state.run!r} exists, with another {' and '.join(differing)}. Choose another run id."

@@ -27,6 +27,14 @@ def default_model() -> str | None:
     return text("SUREFOOT_MODEL")
 
 
+def local_worker() -> bool:
+    """Whether `call_sync` and the framework adapters serve their guard in the caller's process."""
+    chosen = (text("SUREFOOT_LOCAL_WORKER") or "on").lower()
+    if chosen not in ("on", "off", "true", "false", "1", "0"):
+        raise SurefootError(f"SUREFOOT_LOCAL_WORKER is {chosen!r}. Set it to on or off.")
+    return chosen in ("on", "true", "1")
+
+
 def rollover() -> int | None:
     chosen = text("SUREFOOT_ROLLOVER_EVENTS")
     if chosen is None or (chosen.isdecimal() and len(chosen) < 9):

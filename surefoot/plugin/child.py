@@ -14,10 +14,7 @@ with workflow.unsafe.imports_passed_through():
     from pydantic_core import from_json
 
     from surefoot.core.base import compact_json
-    from surefoot.core.request import AGENT_NAME, WORKFLOW, id_problem, request_from, task_queue
-
-# A metadata key that marks a request, so that Surefoot's codec encodes it and the user's codec does not.
-MARK = "surefoot-request"
+    from surefoot.core.request import AGENT_NAME, MARK, WORKFLOW, id_problem, request_from, task_queue
 
 
 @dataclass(frozen=True)
@@ -52,10 +49,10 @@ async def run_agent(
     cancellation is raised once the run's writes in progress have finished.
     """
     if not isinstance(agent, str) or not AGENT_NAME.fullmatch(agent):
-        raise _refusal(f"{agent!r} is not an agent's name. Pass the name as a string.")
+        raise refusal(f"{agent!r} is not an agent's name. Pass the name as a string.")
     run = f"{agent[:40]}-{workflow.uuid4().hex[:12]}" if id is None else id
     if problem := id_problem(run) if isinstance(run, str) else f"The run id {run!r} is not a string. Pass one.":
-        raise _refusal(problem)
+        raise refusal(problem)
     request = _request(
         input,
         goal=goal,
@@ -96,7 +93,7 @@ def _request(given: Any, **fields: Any) -> RawValue:
     try:
         request = request_from(given, **fields)
     except ValueError as error:
-        raise _refusal(str(error)) from None
+        raise refusal(str(error)) from None
     body = compact_json(request.model_dump(mode="json", exclude_defaults=True))
     return RawValue(Payload(metadata={"encoding": b"json/plain", MARK: b"1"}, data=body.encode()))
 
@@ -113,6 +110,6 @@ def _ending(run: str, child: "asyncio.Task[RawValue]") -> Ending:
     return Ending(run, said["status"], said.get("answer"), said.get("stop_reason"), said.get("stop_detail"))
 
 
-def _refusal(message: str) -> ApplicationError:
+def refusal(message: str) -> ApplicationError:
     # Any other error would have Temporal retry the caller's workflow task for ever.
     return ApplicationError(message, type="invalid_request", non_retryable=True)

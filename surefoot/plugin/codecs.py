@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter, PayloadCodec, SerializationContext, WithSerializationContext
 
-from surefoot.plugin.child import MARK
+from surefoot.core.request import MARK
 from surefoot.storage.payloads import converter
 from surefoot.storage.store import Store
 
@@ -54,4 +54,5 @@ class _RoutingCodec(PayloadCodec, WithSerializationContext):
 
 def _is_ours(payload: Payload) -> bool:
     encoding = payload.metadata.get("encoding", b"")
-    return b"surefoot" in encoding or (encoding == b"json/plain" and _ENDING.match(payload.data) is not None)
+    is_marked = b"surefoot" in encoding or MARK in payload.metadata
+    return is_marked or (encoding == b"json/plain" and _ENDING.match(payload.data) is not None)

@@ -38,10 +38,10 @@ def is_name(spec: str) -> bool:
 
 
 def load_agent(spec: str | Path) -> Agent:
-    """Load an agent as the commands do. From a file, this is the variable `agent`, or else its only Agent."""
+    """Load an agent as the commands do. From a file, this is the variable `agent` or `guard`, or its only one."""
     found = _agents(str(spec), _yaml_files)
-    if "agent" in found:
-        return found["agent"]
+    if usual := found.get("agent") or found.get("guard"):
+        return usual
     if len(set(found.values())) > 1:
         raise DefinitionError(
             f"{spec} has several agents: {', '.join(found)}. Choose one, as in {spec}:{next(iter(found))}."

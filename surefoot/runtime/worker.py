@@ -9,7 +9,7 @@ from pathlib import Path
 from temporalio.client import Client as Temporal
 from temporalio.worker import Worker
 
-from surefoot.activities import rate_limits
+from surefoot.activities import rate_limits, workflow_calls
 from surefoot.activities.agent.answers import AnswerActivities
 from surefoot.activities.agent.built_ins import BuiltinActivities
 from surefoot.activities.agent.decide import ModelActivities
@@ -134,6 +134,7 @@ def _worker(temporal: Temporal, host: Host, identity: str) -> Worker:
             *invocations.activities(host),
             *rate_limits.activities(host),
             *sending.activities(host),
+            *workflow_calls.activities(temporal),
         ],
         # Replays share one interpreter. If many ran at once, as after a restart, all of them would time out.
         max_concurrent_workflow_tasks=6,

@@ -87,7 +87,7 @@ async def test_refusals_and_failures_are_outcomes_in_words(harness):
     @tool(risk="low", attempts=1)
     def ship(parcel: int) -> str:
         if parcel == 2:
-            raise ToolError("The carrier is down.", code="unavailable")
+            raise ToolError("The carrier is down.", "unavailable")
         return "x" * 100_000
 
     ship.check(lambda parcel: "No such parcel." if parcel == 1 else None)
@@ -139,7 +139,7 @@ async def test_an_unknown_write_waits_for_a_person_while_other_writes_go_on(harn
 
 
 async def test_a_caller_that_gives_up_or_finds_no_worker_loses_nothing(harness, monkeypatch):
-    monkeypatch.setattr("surefoot.client.calls._REPLY_SECONDS", 0.2)
+    monkeypatch.setattr("surefoot.client.calls.REPLY_SECONDS", 0.2)
     ran, release = [], threading.Event()
 
     @tool(risk="low")
@@ -185,7 +185,7 @@ async def test_cancel_and_terminate_end_the_waiting_calls_for_good(harness):
 
 
 async def test_rollovers_keep_asks_keys_repeats_and_the_undo_of_archived_writes(harness, monkeypatch):
-    monkeypatch.setenv("SUREFOOT_ROLLOVER", "60")
+    monkeypatch.setenv("SUREFOOT_ROLLOVER_EVENTS", "60")
     monkeypatch.setattr(archive, "KEPT_CALLS", 2)
     bank, undone = Bank(approval=lambda amount: amount > 100), []
     bank.pay.undo(lambda amount: undone.append(int(amount)))

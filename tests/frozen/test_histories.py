@@ -33,7 +33,17 @@ from tests.frozen.team import Delegate
 WORKFLOWS = [AgentRun, ClaimWorkflow, *notices.WORKFLOWS]
 # Names that no recording has, each with the reason.
 EXCEPTIONS = dict.fromkeys(
-    ["repeated", "model_unavailable", "withheld", messages.INSPECT_CHILDREN], "New since the last release."
+    [
+        "repeated",
+        "model_unavailable",
+        "withheld",
+        messages.INSPECT_CHILDREN,
+        "call_ended",
+        "restored",
+        messages.RESTORE_WRITES,
+        messages.CALL_FOR_WORKFLOW,
+    ],
+    "New since the last release.",
 )
 
 

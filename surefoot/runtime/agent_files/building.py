@@ -1,6 +1,7 @@
 """Builds an `Agent` from the data of an agent file."""
 
 import contextlib
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any, cast
 from pydantic import ValidationError
 
 from surefoot.authoring.agent import Agent
+from surefoot.authoring.guard import Guard
 from surefoot.authoring.policy import Budget, Policy
 from surefoot.authoring.tools import Options, Tool
 from surefoot.authoring.toolset import ToolSource
@@ -77,6 +79,10 @@ class _Builder:
         for key, value in options.items():
             with self._at((key,)):
                 options[key] = self._option(key, value)
+        kind = Guard if options.pop("guard", False) else Agent
+        for key in options.keys() - inspect.signature(kind).parameters.keys():
+            remedy = "A guard has no model, so remove it." if kind is Guard else "Add `guard: true`, or remove it."
+            raise self._document.error((key,), f"{key} is not an option of this {kind.__name__.lower()}. {remedy}")
         # `Agent` checks all its options at once. Adding them one at a time shows which line an error belongs to.
         given: dict[str, Any] = {}
         options["tools"] = tools
@@ -84,7 +90,7 @@ class _Builder:
             if key in options:
                 given[key] = options[key]
                 with self._at((key,)):
-                    agent = Agent(**given)
+                    agent = kind(**given)
         return agent
 
     def _option(self, key: str, value: Json) -> Any:

@@ -60,6 +60,10 @@ class AgentFile(Settings):
     """A cheaper model, for summaries and routing."""
     fallback_model: str | None = None
     """Decides when the main model is down."""
+    guard: bool | None = None
+    """Makes this a guard: tools with no model, which other code calls."""
+    idle_timeout: Seconds | None = None
+    """For a guard: how long a run stays open with no call."""
     tools: list[str | PlainFunction] = []
     """Each as MODULE:NAME."""
     mcp: dict[str, ServerSettings] = {}
