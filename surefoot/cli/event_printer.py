@@ -114,6 +114,10 @@ class EventPrinter:
                 self._line(event, "·", "cyan", f"sleeps until {local_time(datetime.fromisoformat(until))}")
             case {"event": "rollback_asked", "by": by}:
                 self._line(event, "↩", "cyan", f"rolling back, as asked by {by or 'a person'}")
+            case {"event": "undo_asked", "by": by, "calls": calls}:
+                self._line(event, "↩", "cyan", f"undoing {', '.join(calls)}, as asked by {by or 'a person'}")
+            case {"event": "resume_asked", "by": by}:
+                self._line(event, "·", "cyan", f"resumed by {by or 'a person'}")
             case {"event": "undone"}:
                 self._line(event, "↩", "green", "undone")
             case {"event": "undo_failed", "failure": {"message": message}}:

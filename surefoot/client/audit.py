@@ -127,9 +127,9 @@ class _AuditRows:
                 self._sender = entry.by
             case e.Delivered():
                 self._delivered_sender = self._sender
-            case e.RollbackAsked():
+            case e.RollbackAsked() | e.UndoAsked():
                 self._rollback_requester = entry.by
-            case e.RollbackEnded():
+            case e.RollbackEnded() | e.UndoEnded():
                 # Keep the row of an undo whose outcome is unknown, because a later workflow resolves that same undo.
                 self._open = {key: row for key, row in self._open.items() if key[1] == "do" or _is_unresolved(row)}
             case e.Answered() if ask and ask.call and ask.kind != "question":

@@ -27,10 +27,13 @@ from surefoot.core.request import next_workflow
 from surefoot.core.signals import (
     Approve,
     AskResponse,
+    Cancel,
     Resolve,
+    ResumeSignal,
     RollbackSignal,
     Send,
     Signal,
+    UndoSignal,
     Unreadable,
     read_signal,
     reason_to_ignore,
@@ -83,8 +86,8 @@ class Sender:
     async def _without_reopening(self, history: RunHistory, signal: Signal) -> Receipt | None:
         """The receipt for a signal to a closed run, or None if the run must be reopened for it."""
         state = history.state
-        reason = reason_to_ignore(state, signal) if isinstance(signal, AskResponse | RollbackSignal | Send) else None
-        if reason or not isinstance(signal, Resolve | Send | RollbackSignal):
+        reason = None if isinstance(signal, Cancel) else reason_to_ignore(state, signal)
+        if reason or not isinstance(signal, Resolve | Send | RollbackSignal | UndoSignal | ResumeSignal):
             return Receipt(status="ignored", reason=f"The run has ended ({state.status}). {reason or ''}".strip())
         if history.cannot_reopen:
             raise SurefootError(history.cannot_reopen)

@@ -27,7 +27,7 @@ def without_old_calls(state: State) -> State:
     """A copy of the state, in which old calls are only digests. A rollback needs its calls, so it keeps them all."""
     if state.rollbacks:
         return state
-    needed = {*state.open_calls, *list(state.keys.values())[-KEPT_CALLS:], *state.effects[-KEPT_CALLS:]}
+    needed = {*state.open_calls, *state.undos, *list(state.keys.values())[-KEPT_CALLS:], *state.effects[-KEPT_CALLS:]}
     needed |= {call.id for call in state.calls.values() if _needs_attention(call)}
     needed |= {name for call in state.with_fallbacks(state.open_calls) for name in call.rests_on}
     kept = {_family(name) for name in needed}

@@ -285,7 +285,7 @@ class Delivered(BaseEntry):
 
 
 class Continued(BaseEntry):
-    """A message arrived after the run had concluded, so the run starts another turn, with a new budget."""
+    """A message or a `resume` arrived after the run had concluded, so the run goes on, with a new budget."""
 
     type: Literal["continued"] = "continued"
 
@@ -536,6 +536,31 @@ class RollbackEnded(BaseEntry):
     """A person stopped the rollback after an undo failed."""
 
 
+class UndoAsked(SignalEntry):
+    """The run must undo these writes and no others. Unlike a rollback, this does not stop the run."""
+
+    type: Literal["undo_asked"] = "undo_asked"
+    calls: list[str]
+
+
+class UndoEnded(BaseEntry):
+    """The run has dealt with every write that it was asked to undo. Each write's effect says with what result."""
+
+    type: Literal["undo_ended"] = "undo_ended"
+
+
+class UndosShown(BaseEntry):
+    """The packet tells the model which writes were undone since its last decision."""
+
+    type: Literal["undos_shown"] = "undos_shown"
+
+
+class ResumeAsked(SignalEntry):
+    """The run failed or used its budget, and must go on with the same turn."""
+
+    type: Literal["resume_asked"] = "resume_asked"
+
+
 class Closed(BaseEntry):
     """The workflow has finished. A later message or rollback reopens the run in a new workflow."""
 
@@ -588,6 +613,10 @@ Entry: TypeAlias = Annotated[
     | Concluded
     | RollbackAsked
     | RollbackEnded
+    | UndoAsked
+    | UndoEnded
+    | UndosShown
+    | ResumeAsked
     | Closed,
     Field(discriminator="type"),
 ]

@@ -9,6 +9,7 @@ from surefoot.core.compaction import drop_old_steps
 from surefoot.core.effects import mark_in_effect
 from surefoot.core.evidence import advance_plan
 from surefoot.core.fold_calls import apply_to_call
+from surefoot.core.fold_repairs import apply_repair, resume_turn
 from surefoot.core.model import Usage
 from surefoot.core.prompt.state_card import packet_card
 from surefoot.core.prompt.tool_selection import show_relevant
@@ -59,13 +60,16 @@ def apply(state: State, entry: e.Entry) -> None:
             _answered(state, entry)
         case e.Concluded():
             # A message that arrived during the last decision starts another turn, unless the run was stopped or failed.
-            state.outcome, state.outage = entry.outcome, None
+            state.outcome, state.outage, state.resuming = entry.outcome, None, False
             state.wake = bool(state.inbox) and entry.outcome.reason in (None, "gave_up")
         case e.RollbackAsked():
             state.rollbacks.append(entry.to)
             state.wake = state.wake and entry.by == e.BY_POLICY
+            state.rolled_back_by_person |= entry.token is not None
         case e.RollbackEnded():
             state.rollbacks = []
+        case e.UndoAsked() | e.UndoEnded() | e.UndosShown() | e.ResumeAsked():
+            apply_repair(state, entry)
         case e.Closed():
             state.closed_at, state.asleep_until, state.relayed = entry.at, None, {}
         case e.ChildAsksChanged():
@@ -93,7 +97,7 @@ def apply(state: State, entry: e.Entry) -> None:
     if isinstance(entry, e.SpecAccepted | e.Delivered):
         show_relevant(state)
     if isinstance(entry, e.SpecAccepted | e.Compacted | e.Expired | e.Withheld) or (
-        isinstance(entry, e.Continued) and state.compacted
+        isinstance(entry, e.Continued | e.UndosShown) and state.compacted
     ):
         state.card = packet_card(state)
     _update_clock(state, entry.at)
@@ -201,8 +205,11 @@ def _apply_to_conversation(state: State, entry: e.Messaged | e.Delivered | e.Con
             state.declined, state.read_outcomes, state.write_outcomes, state.refused_answers = {}, {}, {}, 0
         case e.Continued():
             state.outcome, state.wake, state.earlier = None, False, state.spent.model_copy()
-            state.kept = state.effects[-1] if state.effects else None
-            state.gaps, state.plan, state.cache, state.routed = {}, [], {}, None
+            if state.resuming and not state.inbox:
+                resume_turn(state)
+            else:
+                state.kept, state.gaps, state.plan = state.effects[-1] if state.effects else None, {}, []
+            state.cache, state.routed, state.resuming, state.rolled_back_by_person = {}, None, False, False
 
 
 def _apply_to_context(state: State, entry: e.Entry) -> None:

@@ -8,9 +8,12 @@ from pydantic_core import from_json
 
 from surefoot.core.base import Arguments, Json, Record, explain_errors, json_problem, truncate
 from surefoot.core.entries import AskKind, Verdict
+from surefoot.core.request import run_of
 from surefoot.core.state import State
 
 MAX_SIGNAL_BYTES = 200_000
+MAX_UNDOS_AT_ONCE = 500
+"""A run does not roll over while it works on an `undo` signal, so this limits the growth of its history."""
 _VERDICTS: dict[str, Verdict] = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 
 Short = Annotated[str, Field(max_length=500)]
@@ -121,9 +124,24 @@ class RollbackSignal(Signal):
     to: Short | None = None
 
 
-SIGNALS: dict[str, type[Signal]] = {
+class UndoSignal(Signal):
+    """This is not a field of `rollback`, so that no release can take it for a rollback of every write."""
+
+    name = "undo"
+    example = '{"calls": ["c1"]}'
+
+    calls: Annotated[list[Short], Field(min_length=1, max_length=MAX_UNDOS_AT_ONCE)]
+
+
+class ResumeSignal(Signal):
+    name = "resume"
+
+
+FIRST_SIGNALS: dict[str, type[Signal]] = {
     kind.name: kind for kind in (Approve, Reject, Answer, Resolve, Cancel, Send, RollbackSignal)
 }
+"""The signals of 0.1. The refusal of an unknown signal lists these only, because histories hold that text."""
+SIGNALS = FIRST_SIGNALS | {kind.name: kind for kind in (UndoSignal, ResumeSignal)}
 
 
 class Unreadable(Record):
@@ -135,10 +153,11 @@ class Unreadable(Record):
     token: str | None = None
 
 
-def read_signal(name: str, payloads: list[bytes]) -> Signal | Unreadable:
-    kind = SIGNALS.get(name)
+def read_signal(name: str, payloads: list[bytes], known: dict[str, type[Signal]] = SIGNALS) -> Signal | Unreadable:
+    kind = known.get(name)
     if kind is None:
-        return Unreadable(reason=f"There is no signal {truncate(name, 80)!r}. The signals are {', '.join(SIGNALS)}.")
+        listed = ", ".join(FIRST_SIGNALS)
+        return Unreadable(reason=f"There is no signal {truncate(name, 80)!r}. The signals are {listed}.")
     remedy = f"Send one JSON object, such as {kind.example}."
     if sum(map(len, payloads)) > MAX_SIGNAL_BYTES:
         return Unreadable(reason=f"The signal is over {MAX_SIGNAL_BYTES:,} bytes. Send less.")
@@ -177,6 +196,13 @@ def reason_to_ignore(state: State, signal: Signal) -> str | None:
     if isinstance(signal, RollbackSignal):
         known = signal.to is None or signal.to in state.effects or signal.to in state.archive.effects
         return None if known else f"{signal.to!r} is not one of this run's effects: {', '.join(state.effects[-20:])}."
+    if isinstance(signal, UndoSignal):
+        unknown = sorted(set(signal.calls) - {*state.effects, *state.archive.effects})
+        return (
+            f"{unknown[0]!r} is not one of this run's effects: {', '.join(state.effects[-20:])}." if unknown else None
+        )
+    if isinstance(signal, ResumeSignal):
+        return reason_not_to_resume(state)
     assert isinstance(signal, AskResponse)
     if earlier := state.answers.get(signal.ask):
         if earlier.verdict in ("expired", "withdrawn"):
@@ -198,4 +224,26 @@ def reason_to_ignore(state: State, signal: Signal) -> str | None:
         return f"{who}, and {ask.tool} must be approved by someone other than {', '.join(ask.not_by)}."
     if ask.subject == "result" and signal.verdict == "not_happened":
         return "The write is already known to have happened. Give its result, or say again that it happened."
+    return None
+
+
+def reason_not_to_resume(state: State) -> str | None:
+    outcome = state.outcome
+    if state.request.guard:
+        return "A guard's run has no model that could go on. Send it the next call."
+    if state.request.parent:
+        return f"A sub-agent has already reported to its parent. Resume {run_of(state.request.parent.workflow)!r}."
+    if outcome is None or state.wake:
+        return "The run is still open, so there is nothing to resume."
+    if not state.is_accepted:
+        return "The run failed before it began. Start another."
+    if outcome.status != "failed" and not (outcome.reason or "").startswith("budget_"):
+        return (
+            f"Only a run that failed or used its budget can be resumed, and this run ended with "
+            f"{outcome.reason or outcome.status!r}. Send it a message to start another turn."
+        )
+    if state.rolled_back_by_person:
+        return "A person rolled the run back, and resuming would redo that work. Send it a message instead."
+    if state.rollbacks or state.asks:
+        return "The run is still being rolled back, or waits for a person. Resume it when it has closed."
     return None

@@ -134,6 +134,7 @@ class StepState(MutableRecord):
     decision: e.Decision
     calls: list[str]
     correction: str = ""
+    notice: str = ""  # What the engine tells the model after this step, other than a mistake of the model's.
     messages: list[str] = []
     memories: list[Memory] = []
     """The memories that were recalled for `messages`."""
@@ -239,6 +240,10 @@ class GuardState(MutableRecord):
     outcome: e.RunOutcome | None = None
     rollbacks: list[str | None] = []
     """For each rollback in progress, the last write that it keeps, or None if it keeps no write."""
+    undos: list[str] = []
+    """The writes that `undo` signals have named, until the run has dealt with all of them."""
+    unseen_undos: list[str] = []
+    """The named writes that the model has not been told of. Until it has been, its decision is out of date."""
     closed_at: float | None = None
 
     @property
@@ -339,6 +344,9 @@ class State(GuardState):
     inbox: list[str] = []  # Messages that are not in the packet yet.
     wake: bool = False
     """The run has concluded, but a message is waiting, so the run must start another turn."""
+    resuming: bool = False
+    """`wake` was set by a `resume` signal."""
+    rolled_back_by_person: bool = False  # In this turn.
     opening: list[str] = []
     """The messages that arrived before the first step."""
     latest_message: str | None = None

@@ -45,6 +45,7 @@ EXCEPTIONS = dict.fromkeys(
     ],
     "New since the last release.",
 )
+EXCEPTIONS |= dict.fromkeys(["undo_asked", "undo_ended", "undos_shown", "resume_asked"], "New since the last release.")
 
 
 @pytest.fixture(params=releases.RELEASES, ids=lambda release: release.name)

@@ -4,7 +4,16 @@ from temporalio import workflow
 
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import Timing
-from surefoot.core.entries import Compacted, ContextRequested, Delivered, Expired, Proposal, Recalled, Routed
+from surefoot.core.entries import (
+    Compacted,
+    ContextRequested,
+    Delivered,
+    Expired,
+    Proposal,
+    Recalled,
+    Routed,
+    UndosShown,
+)
 from surefoot.core.evidence import evidence_for, newly_expired
 from surefoot.workflows.agent import rules
 from surefoot.workflows.guard.calls import Calls
@@ -23,6 +32,8 @@ class Context:
         beginning = state.spent.steps == state.earlier.steps
         if has_messages := bool(state.inbox):
             self._journal.record(Delivered())
+        if state.unseen_undos:
+            self._journal.record(UndosShown())
         if expired := newly_expired(state, workflow.time()):
             self._journal.record(Expired(calls=expired))
         if due := [name for name in agent_spec.context if state.reaches(name) and (beginning or self._is_stale(name))]:

@@ -34,6 +34,8 @@ class ModelLoop:
                 self._journal.conclude(outcome)
             elif should_roll_over():
                 break
+            elif self._state.undos:
+                await workflow.wait_condition(lambda: not self._state.undos or self._state.outcome is not None)
             elif step := await self._decisions.next():
                 if ends_the_run(step):
                     await self._answers.finish(step)

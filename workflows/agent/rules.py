@@ -50,6 +50,8 @@ def overspent(state: State) -> RunOutcome | None:
 
 def reason_not_to_answer(state: State, cited: list[str]) -> str | None:
     """Why the run cannot end `ok` now, whatever its answer says."""
+    if state.unseen_undos:
+        return "A person asked to undo an earlier write meanwhile. Answer again."
     if state.gaps:
         failed = " ".join(list(state.gaps.values())[:5])
         return f"It follows a look-up that failed. {failed} Get that another way, or call give_up."

@@ -117,7 +117,7 @@ class CallerLoop:
             left = self._active_at + state.agent_spec.idle_timeout - workflow.time()
             if left > 0:
                 await workflow.sleep(left, summary="Close when idle")
-            elif state.open_calls or self._inbox.requests:
-                await workflow.wait_condition(lambda: not (state.open_calls or self._inbox.requests))
+            elif state.open_calls or state.undos or self._inbox.requests:
+                await workflow.wait_condition(lambda: not (state.open_calls or state.undos or self._inbox.requests))
             else:
                 self._guard.journal.conclude(RunOutcome(status="ok"))

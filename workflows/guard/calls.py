@@ -11,7 +11,7 @@ from surefoot.workflows.guard.extensions import BuiltinActions
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.refused import Refused, refuse_if
-from surefoot.workflows.guard.skipping import failed_write, reason_to_skip
+from surefoot.workflows.guard.skipping import failed_write, outdated, reason_to_skip
 
 
 class Calls:
@@ -62,10 +62,12 @@ class Calls:
         self._unscreened.discard(first.id)
         if need:
             await workflow.wait_condition(lambda: not self._unscreened)
-        await self._guard.authorizer.approve(call, need, lambda: reason_to_skip(call, failed, can_be_approved=True))
+        await self._guard.authorizer.approve(
+            call, need, lambda: reason_to_skip(call, failed, can_be_approved=True) or outdated(self._state, call)
+        )
         if call.writes:
             others_wrote = await self._wait_for_turn(call, first, effects_before)
-            refuse_if(reason_to_skip(call, failed))
+            refuse_if(reason_to_skip(call, failed) or outdated(self._state, call))
             needed_a_person = await self._executor.prepare_write(call, need, others_wrote=others_wrote)
         await self._executor.execute(call, waited=needed_a_person or workflow.time() > checked_at)
 

@@ -32,8 +32,11 @@ class Intake:
         if failure := await self._fetch(intake, "Validate the request", cancel_on_stop=True):
             self.journal.fail("invalid_request" if failure.code == "refused" else "intake_failed", failure.message)
 
-    async def refresh(self, call: Call | None = None) -> bool:
-        """Get the spec again. The tries for one call are limited, because old and new workers may both be serving."""
+    async def refresh(self, call: Call | None = None, *, only_tool: str | None = None) -> bool:
+        """Get the spec again. The tries for one call are limited, because old and new workers may both be serving.
+
+        With `only_tool`, the run takes that tool's new definition, and keeps its instructions, model and version.
+        """
         if call:
             self._refreshes[call.id] += 1
             count = self._refreshes[call.id]
@@ -43,13 +46,15 @@ class Intake:
                 await self.activities.pause(_TIMING.pause(count - 1), "Workers disagree about the agent")
         request = self.state.request.model_copy(update={"goal": "(unchanged)", "input": None})
         return not await self._fetch(
-            m.IntakeRequest(request=request, refresh=True), "Read the agent again", cancel_on_stop=False
+            m.IntakeRequest(request=request, refresh=True), "Read the agent again", only_tool, cancel_on_stop=False
         )
 
     def reset_refreshes(self, call: Call) -> None:
         del self._refreshes[call.id]
 
-    async def _fetch(self, intake: m.IntakeRequest, summary: str, *, cancel_on_stop: bool) -> Failure | None:
+    async def _fetch(
+        self, intake: m.IntakeRequest, summary: str, only_tool: str | None = None, *, cancel_on_stop: bool
+    ) -> Failure | None:
         accepted = await self.activities.run(
             m.INTAKE, intake, m.IntakeResult, _TIMING, summary, cancel_on_stop=cancel_on_stop
         )
@@ -62,6 +67,10 @@ class Intake:
             kept = {tool.name: tool.model_copy(update={"offered": False}) for tool in gone}
             self.removed_tools = set(kept)
             agent_spec = agent_spec.model_copy(update={"tools": agent_spec.tools | kept})
+            if only_tool:
+                agent_spec = before.model_copy(
+                    update={"tools": before.tools | {only_tool: agent_spec.tools[only_tool]}}
+                )
         agent_spec = agent_spec.model_copy(update=self.spec_overrides)
         if agent_spec != before or not self.state.is_accepted:
             self.journal.record(SpecAccepted(agent_spec=agent_spec, nonce=accepted.nonce))

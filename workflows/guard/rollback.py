@@ -19,13 +19,24 @@ from surefoot.core.entries import (
 )
 from surefoot.core.masking import describe_call
 from surefoot.core.messages import RESTORE_WRITES
-from surefoot.core.state import Call
+from surefoot.core.state import Archive, Call
 from surefoot.workflows.guard.extensions import SubAgentRollback
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.patches import patched
 
 _MAX_EVENTS = 20_000
 _RESTORING = Timing(timeout=3600, attempts=5, backoff=1)
+
+
+async def restore_archived_writes(guard: GuardParts, names: list[str]) -> None:
+    """Bring back writes that a guard's checkpoint left out."""
+    if names:
+        summary = "Read the run's earlier writes"
+        restored = await guard.activities.run(
+            RESTORE_WRITES, Archive(effects=names), Restored, _RESTORING, summary, cancel_on_stop=False
+        )
+        if isinstance(restored, Restored):
+            guard.journal.record(restored)
 
 
 class Rollback:
@@ -59,7 +70,7 @@ class Rollback:
 
     async def run(self, should_roll_over: Callable[[], bool]) -> bool:
         """Returns False if the rollback must go on in a new workflow."""
-        await self._restore_archived_writes()
+        await restore_archived_writes(self._guard, self._state.archive.effects)
         tried: set[str] = set()
         self._inspected = set()
         await self._find_later_writes()
@@ -79,15 +90,6 @@ class Rollback:
         in_effect = [each.id for each in to_undo(self._state, self._state.rollbacks)]
         self._journal.record(RollbackEnded(standing=in_effect, halted=bool(call or self._state.archive.effects)))
         return True
-
-    async def _restore_archived_writes(self) -> None:
-        if self._state.archive.effects:
-            summary = "Read the run's earlier writes"
-            restored = await self._guard.activities.run(
-                RESTORE_WRITES, self._state.archive, Restored, _RESTORING, summary, cancel_on_stop=False
-            )
-            if isinstance(restored, Restored):
-                self._journal.record(restored)
 
     async def _find_later_writes(self) -> None:
         """Ask the sub-agents again for each new rollback, because a later request can cover older calls."""

@@ -1,4 +1,4 @@
-"""Pure rules for the writes that follow a failed write in the same decision, and may depend on it."""
+"""Pure rules for the writes that may depend on a write which has failed, or is being undone."""
 
 from difflib import get_close_matches
 
@@ -34,3 +34,11 @@ def reason_to_skip(call: Call, failed: list[Call], *, can_be_approved: bool = Fa
         message = f"It was not run, because the write before it, {earlier.id} ({earlier.tool}), {what}."
         return Failure(code="skipped", message=message, advice="Propose it again only if it is still right.")
     return None
+
+
+def outdated(state: GuardState, call: Call) -> Failure | None:
+    """A write must not run if its model decided on it without knowing that a person is undoing an earlier write."""
+    if not (call.writes and state.unseen_undos) or call.unknown_cause:
+        return None
+    message = f"It was not run, because a person asked to undo {', '.join(state.unseen_undos[-20:])} meanwhile."
+    return Failure(code="outdated", message=message, advice="Propose it again only if it is still right.")

@@ -18,7 +18,8 @@ from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.rate_limits import PermitWait
 from surefoot.workflows.guard.reads import Reads
 from surefoot.workflows.guard.reconciler import Reconciler
-from surefoot.workflows.guard.refused import STOPPED, Refused
+from surefoot.workflows.guard.refused import STOPPED, Refused, refuse_if
+from surefoot.workflows.guard.skipping import outdated
 
 # A check or a reading of evidence that is older than this is made again before the write.
 _RECHECK_SECONDS = 5.0
@@ -164,8 +165,10 @@ class Writes:
             self.waiting_for_permit.discard(call.id)
             if not self.state.outcome and (waited or deferred or workflow.time() - began > _RECHECK_SECONDS):
                 await self._recheck(call)
-            if self.state.outcome:
-                raise Refused(STOPPED)
+            while self._overlaps("do"):
+                await workflow.wait_condition(lambda: not self._overlaps("do"))
+                await self._recheck(call)
+            refuse_if(STOPPED if self.state.outcome else outdated(self.state, call))
         except Refused:
             await wait.release()
             # If an earlier attempt has an unknown outcome, it must be reconciled before the call can be refused.
@@ -174,7 +177,14 @@ class Writes:
             raise
         return True
 
+    def _overlaps(self, action: Action) -> bool:
+        """Named undos run beside the run's own writes, and the two take turns. A sub-agent's call can take days."""
+        running = (call for call in self.state.calls.values() if call.in_flight and not call.children)
+        return bool(self.state.undos) and any((call.effect == "undoing") != (action == "undo") for call in running)
+
     async def _attempt(self, action: Action, call: Call) -> Failure | None:
+        while action == "undo" and self._overlaps(action):
+            await workflow.wait_condition(lambda: not self._overlaps(action))
         self.journal.record(Attempted(call=call.id, action=action))
         report = await self.activities.attempt(action, call)
         if action == "do":

@@ -18,10 +18,11 @@ from surefoot.core.entries import ChildAsksChanged, Requested, SignalIgnored
 from surefoot.core.guard_calls import CALL
 from surefoot.core.messages import JOURNAL_QUERY, RELAY_SIGNAL, Ending, JournalPage
 from surefoot.core.request import WORKFLOW, FirstRequest
-from surefoot.core.signals import Cancel, Unreadable, read_signal
+from surefoot.core.signals import FIRST_SIGNALS, SIGNALS, Cancel, Signal, Unreadable, read_signal
 from surefoot.workflows.caller.inbox import CallInbox
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.journal import Journal
+from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.run.checkpoints import checkpoint
 from surefoot.workflows.run.display import Display
 from surefoot.workflows.run.first_entry import carried_calls, first_entry
@@ -91,10 +92,11 @@ class AgentRun:
         lifecycle = Lifecycle(self.journal, self._asks, self._mode, self._inbox, self._notices)
         main = asyncio.create_task(lifecycle.run(reopened=self._reopened))
         relay = asyncio.create_task(relay_asks(state))
+        undos = asyncio.create_task(lifecycle.undos.serve())
         cancelled = False
-        while not main.done():
+        while not (main.done() or undos.done()):
             try:
-                await workflow.wait_condition(main.done)
+                await workflow.wait_condition(lambda: main.done() or undos.done())
             except asyncio.CancelledError:
                 # Treat Temporal's cancel request, which comes once, like our `cancel` signal.
                 # Eviction from the worker's cache raises this error too, but with no reason.
@@ -103,8 +105,10 @@ class AgentRun:
                 cancelled = True
                 if state.outcome is None or state.wake:
                     receive(self.journal, self._asks, Cancel(reason=truncate(reason, 400) or None))
-        main.result()
+        # `undos` ends only with an error, which must fail the workflow task so that it is seen.
+        (undos if undos.done() else main).result()
         relay.cancel()
+        undos.cancel()
         await self._inbox.close()
         outcome = state.outcome
         if outcome is None or state.closed_at is None:
@@ -124,15 +128,18 @@ class AgentRun:
             self._relay(b"".join(payloads))
         elif name == CALL and self.journal.state.request.guard:
             self._inbox.receive_signal(b"".join(payloads))
-        elif isinstance(signal := read_signal(name, payloads), Unreadable):
+        elif isinstance(signal := read_signal(name, payloads, self._known_signals(name)), Unreadable):
             self.journal.record(SignalIgnored(signal=truncate(sanitize_text(name), 80), **signal.model_dump()))
         else:
             receive(self.journal, self._asks, signal)
 
     # The dynamic handler would take these too, but the Web UI offers only the signals that have a name.
-    approve, reject, answer, resolve, send, cancel, rollback = map(
-        _named_signal, ["approve", "reject", "answer", "resolve", "send", "cancel", "rollback"]
-    )
+    approve, reject, answer, resolve, send, cancel, rollback, undo, resume = map(_named_signal, SIGNALS)
+
+    def _known_signals(self, name: str) -> dict[str, type[Signal]]:
+        """0.1 refused the newer signals, and a history that holds such a refusal must still replay."""
+        is_newer = name in SIGNALS and name not in FIRST_SIGNALS
+        return SIGNALS if is_newer and patched("undo-and-resume", len(self.journal.entries)) else FIRST_SIGNALS
 
     def _relay(self, payload: bytes) -> None:
         with contextlib.suppress(ValidationError):

@@ -49,6 +49,8 @@ def close_terminated(state: State, closed_at: float, how: str) -> list[e.Entry]:
         add(e.CallEnded(call=name))
     if state.rollbacks:
         add(e.RollbackEnded(standing=[call.id for call in to_undo(state, state.rollbacks)]))
+    if state.undos:
+        add(e.UndoEnded())
     add(e.Closed())
     return added
 
@@ -64,7 +66,7 @@ def forked_state(before: State, origin: ForkOrigin, request: Request, *, run: st
     state = before.model_copy(deep=True)
     state.run, state.origin, state.request, state.nonce, state.started_at = run, origin, request, "", now
     state.outcome, state.wake, state.working_since, state.routed = None, False, None, None
-    state.inbox, state.rollbacks = [], []
+    state.inbox, state.rollbacks, state.undos = [], [], []
     for call in state.calls.values():
         call.inherited, call.claim, call.children = call.effect is not None, None, {}
     return state

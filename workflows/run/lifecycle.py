@@ -15,6 +15,7 @@ from surefoot.workflows.caller.loop import CallerLoop
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.calls import Calls
 from surefoot.workflows.guard.journal import Journal
+from surefoot.workflows.guard.named_undos import NamedUndos
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.rollback import Rollback
 from surefoot.workflows.run.modes import RunMode
@@ -46,6 +47,7 @@ class Lifecycle:
             else ModelLoop(guard, Calls(guard, executor, mode.built_ins(guard)))
         )
         self._rollback = Rollback(guard, ChildRollback(guard))
+        self.undos = NamedUndos(guard, lambda: notices.are_starting)
 
     async def run(self, *, reopened: bool) -> None:
         """Returns when the run has closed, or should roll over."""
@@ -55,15 +57,20 @@ class Lifecycle:
         elif not state.is_accepted:
             await self._guard.intake.accept()
         while True:
+            self.undos.may_start = True
             if not reopened:
                 await self._decider.work(self._should_roll_over)
+                self.undos.may_start = state.outcome is not None
                 # This wait is not at the very end, because a signal that arrives during it must still be acted on.
                 await self._notices.all_started()
                 if state.outcome is None:
                     return
+                self.undos.may_start = True
+                await self._wait_for_undos()
                 await self._rollback.apply_on_failure()
-            while state.rollbacks:
-                has_ended = await self._rollback.run(self._should_roll_over)
+            while state.rollbacks or state.undos:
+                await self._wait_for_undos()
+                has_ended = not state.rollbacks or await self._rollback.run(self._should_roll_over)
                 await self._notices.all_started()
                 if not has_ended:
                     return
@@ -74,6 +81,15 @@ class Lifecycle:
             reopened = False
             await self._start_next_turn()
         self._journal.record(Closed())
+
+    async def _wait_for_undos(self) -> None:
+        """Named undos that have not begun wait for a rollback, so a rollback does not wait for those."""
+
+        def has_turn() -> bool:
+            return not self.undos.is_busy and bool(self._state.rollbacks or not self._state.undos)
+
+        while not has_turn():
+            await workflow.wait_condition(has_turn)
 
     async def _start_next_turn(self) -> None:
         self._journal.record(Continued())
@@ -87,7 +103,8 @@ class Lifecycle:
         info, limit = workflow.info(), self._state.agent_spec.rollover
         due = info.is_continue_as_new_suggested() or (limit is not None and info.get_current_history_length() >= limit)
         # A large checkpoint alone can make Temporal suggest a rollover, so do some work first.
-        return due and (self._journal.has_decided or bool(self._state.rollbacks))
+        has_worked = self._journal.has_decided or self.undos.has_worked or bool(self._state.rollbacks)
+        return due and has_worked and self.undos.allows_rollover
 
     async def _settle_leftovers(self) -> None:
         """A terminated workflow can leave writes with unknown outcomes, and claims that it never updated."""

@@ -1,7 +1,18 @@
 """What each signal does to the run. Nothing here waits, so signals take effect in the order that they came."""
 
-from surefoot.core.entries import Concluded, Messaged, RollbackAsked, RunOutcome
-from surefoot.core.signals import Answer, Approve, AskResponse, Cancel, RollbackSignal, Send, Signal, reason_to_ignore
+from surefoot.core.entries import Concluded, Messaged, ResumeAsked, RollbackAsked, RunOutcome, UndoAsked
+from surefoot.core.signals import (
+    Answer,
+    Approve,
+    AskResponse,
+    Cancel,
+    ResumeSignal,
+    RollbackSignal,
+    Send,
+    Signal,
+    UndoSignal,
+    reason_to_ignore,
+)
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.journal import Journal
 
@@ -19,6 +30,10 @@ def receive(journal: Journal, asks: Asks, signal: Signal) -> None:
         _send(journal, asks, signal)
     elif isinstance(signal, RollbackSignal):
         _roll_back(journal, asks, signal)
+    elif isinstance(signal, UndoSignal):
+        journal.record(UndoAsked(calls=signal.calls, by=signal.by, token=signal.token))
+    elif isinstance(signal, ResumeSignal):
+        journal.record(ResumeAsked(by=signal.by, token=signal.token))
 
 
 def _send(journal: Journal, asks: Asks, signal: Send) -> None:

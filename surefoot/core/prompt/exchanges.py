@@ -20,6 +20,7 @@ _CAUSES = {
     "already_done": ("This write is made only once, and another run has it.", False),
     "repeated": ("This run has already made the same write, and the tool allows no repeat.", False),
     "skipped": ("It may depend on an earlier write of the same decision, which did not succeed.", True),
+    "outdated": ("It may depend on a write that a person asked to undo. Decide again.", True),
     "duplicate": ("The same write was proposed twice in one decision.", False),
     "stale_evidence": ("What the call rests on has expired. Read it again first.", True),
     "missing_evidence": ("The tool may be used only after another has shown how things stand.", True),

@@ -72,7 +72,7 @@ def turn(state: State, step: StepState) -> Turn:
         text=truncate(step.decision.text, state.room // 8),
         native=step.decision.native,
         calls=[_exchange(state, call, size) for call in step.calls],
-        correction="\n\n".join(filter(None, [step.correction, _memories(state, step.memories)])),
+        correction="\n\n".join(filter(None, [step.correction, step.notice, _memories(state, step.memories)])),
         messages=[_cut(text, state.room // 8 // len(step.messages), STATE) for text in step.messages],
     )
 
