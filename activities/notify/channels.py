@@ -42,12 +42,16 @@ class Channels:
         return NotifySettings(channels=list(self.destinations), reminders=self.reminders)
 
     def link(self, run: str) -> str | None:
-        # A browser would read the ids "." and ".." as a relative path, so add a "~", which the inbox ignores.
-        return self.inbox and f"{self.inbox}/runs/{quote(run, safe='')}{'~' * (run in ('.', '..'))}"
+        return self.inbox and link_to(self.inbox, run)
 
     def destination(self, delivery: Delivery) -> Destination | None:
         ask, by_role = delivery.notice.ask, self.destinations[delivery.channel]
         return by_role.get(_role_suffix(ask.approver or "") if ask else "") or by_role.get("")
+
+
+def link_to(inbox: str, run: str) -> str:
+    # A browser would read the ids "." and ".." as a relative path, so add a "~", which the inbox ignores.
+    return f"{inbox}/runs/{quote(run, safe='')}{'~' * (run in ('.', '..'))}"
 
 
 def from_settings(scope: str) -> Channels | None:
@@ -65,7 +69,7 @@ def from_settings(scope: str) -> Channels | None:
         known = f"{_WEBHOOK}, {_SECRET}, {_SLACK}[_ROLE], {_EMAIL}[_ROLE], {_REMINDERS}"
         raise SurefootError(f"{name} is not a setting. The settings are: {known}.")
     destinations = {channel: by_role for channel, by_role in destinations.items() if by_role}
-    return Channels(destinations, reminders, _inbox()) if destinations else None
+    return Channels(destinations, reminders, inbox_url()) if destinations else None
 
 
 def _role_suffix(role: str) -> str:
@@ -107,7 +111,7 @@ def _url(name: str, text: str) -> httpx.URL:
     raise SurefootError(f"{name} is not one URL. Write it as https://HOST/PATH, with no quotes or spaces.")
 
 
-def _inbox() -> str | None:
+def inbox_url() -> str | None:
     if (text := settings.text(_INBOX)) is None:
         return None
     url = _url(_INBOX, text)

@@ -31,6 +31,7 @@ from surefoot.core.base import explain_errors, sanitize_text, truncate
 from surefoot.core.effects import run_context
 from surefoot.core.entries import ToolResult
 from surefoot.environment.redaction import redact
+from surefoot.mcp.replies import without_reply
 from surefoot.storage import WorkerNotReady
 
 CHANGED = m.Report(failure=failure("changed", "The worker has another version of this tool, or lacks it."))
@@ -234,7 +235,7 @@ class _Attempt:
             ) from None
 
     def _result(self, result: ToolResult) -> object:
-        value, adapter = original_value(result, self._host.store), self._tool.signature.result
+        value, adapter = without_reply(original_value(result, self._host.store)), self._tool.signature.result
         try:
             value = typed_results.restore(adapter, result, value) if adapter and not result.absent else value
         except ValidationError as error:

@@ -19,6 +19,8 @@ class DeferredTools:
     name: str
     may_write: bool
     open: Callable[[], AbstractAsyncContextManager[Sequence[Tool[..., Any]]]]
+    open_for_gateway: Callable[[], AbstractAsyncContextManager[Sequence[Tool[..., Any]]]] | None = None
+    """Like `open`, but each result also holds the server's own reply, which the gateway passes on."""
 
 
 @runtime_checkable

@@ -58,6 +58,7 @@ SECTIONS = {
     "Long-term memory": {"memory": "List, search or erase what agents remember."},
     "Operate": {
         "serve": "Serve the HTTP API and the approval inbox.",
+        "gateway": "Serve a guard as an MCP server, in front of any others.",
         "backup": "Save the embedded server's runs, and the rest of its home.",
         "restore": "Restore a backup into an empty home.",
         "prune": "Delete stored results that no run refers to.",

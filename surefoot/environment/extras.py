@@ -6,7 +6,7 @@ from surefoot.core.errors import SurefootError
 
 MODULES = {
     "embeddings": ("huggingface_hub", "numpy", "onnxruntime", "tokenizers"),
-    "mcp": ("jsonschema", "mcp"),
+    "mcp": ("json5", "jsonschema", "mcp"),
     "otel": ("opentelemetry.exporter.otlp.proto.http.trace_exporter", "opentelemetry.sdk.trace"),
     "pdf": ("pypdf",),
     "postgres": ("psycopg",),

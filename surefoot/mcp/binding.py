@@ -10,7 +10,7 @@ from surefoot.authoring.schema_signatures import InvalidArguments, SchemaSignatu
 from surefoot.authoring.tools import Options, Tool
 from surefoot.core.base import Arguments, Json, compact_json, truncate
 from surefoot.mcp.checks import Keys, fixed_for, hook_calls
-from surefoot.mcp.replies import Reply, ServerError
+from surefoot.mcp.replies import Reply, ServerError, with_reply
 from surefoot.mcp.settings import HookCall, Policy, Reconcile, Retries, ServerSettings, ToolSettings, Undo, Verify
 from surefoot.mcp.templates import MissingValue, holds, mentions, references, render
 
@@ -29,13 +29,15 @@ class Binding:
         self._connection = connection
         self._signatures = signatures
 
-    def tool(self, signature: SchemaSignature, names: Mapping[str, str]) -> Tool[..., Any]:
+    def tool(
+        self, signature: SchemaSignature, names: Mapping[str, str], *, keep_replies: bool = False
+    ) -> Tool[..., Any]:
         settings = self._settings
         options = settings.given(Policy) | {"name": names[self._name], "once_for": settings.once_for}
         options["requires"] = [names.get(name, name) for name in settings.requires or ()]
         if once := settings.once:
             options["once"] = lambda arguments: [arguments.get(name) for name in once]
-        tool = Tool(self._call, cast(Options, options), signature)
+        tool = Tool(self._call_keeping_reply if keep_replies else self._call, cast(Options, options), signature)
         for part in ("check", "verify", "reconcile", "undo"):
             if callable(function := getattr(settings, part)) and self._connection:
                 getattr(tool, part)(function)
@@ -48,14 +50,26 @@ class Binding:
         return tool
 
     async def _call(self, arguments: Arguments, ctx: ToolContext) -> Json:
+        reply, value = await self._send(arguments, ctx)
+        return {"notice": reply.notice, "result": value} if reply.notice else value
+
+    async def _call_keeping_reply(self, arguments: Arguments, ctx: ToolContext) -> Json:
+        reply, value = await self._send(arguments, ctx)
+        assert reply.result
+        parts = {"content", "structured_content"}
+        kept = self._hidden(reply.result.model_dump(mode="json", by_alias=True, exclude_none=True, include=parts))
+        if reply.notice:
+            kept["content"].append({"type": "text", "text": reply.notice})
+        return with_reply(value, kept)
+
+    async def _send(self, arguments: Arguments, ctx: ToolContext) -> tuple[Reply, Json]:
         assert self._connection
         writes = self._settings.effect != "read"
         if self._settings.arguments:
             fixed = render(self._settings.arguments, {"key": ctx.idempotency_key})
             arguments = self._validated(self._name, arguments | fixed)
         reply = await self._connection.call(self._name, arguments, ctx, writes=writes, hook=False)
-        value = self._value(self._name, reply, writes)
-        return {"notice": reply.notice, "result": value} if reply.notice else value
+        return reply, self._value(self._name, reply, writes)
 
     def _value(self, tool: str, reply: Reply, writes: bool) -> Json:
         if reply.error is None:

@@ -51,7 +51,7 @@ class Connection:
             if not hook:
                 self._remember(ctx.run, session)
             if not result.is_error:
-                return Reply(value, notice=notice)
+                return Reply(value, notice=notice, result=result)
             message = "It gave no reason." if value in (None, "") else as_text(value)
             return Reply(error=self.secrets.message(message), notice=notice)
         raise ToolError(f"{self._owner} keeps forgetting its session.", "unavailable")

@@ -13,6 +13,8 @@ from surefoot.core.base import Json
 if TYPE_CHECKING:
     from mcp import types
 
+_REPLY, _VALUE = "_mcp_reply", "_mcp_value"
+
 
 class ServerError(Exception):
     """A call failed after it was sent, so it may have changed something."""
@@ -25,6 +27,25 @@ class Reply:
     error: str | None = None
     """The tool's error message, if it reported a failure."""
     notice: str = ""  # Tells the model that the server has restarted, if it has.
+    result: types.CallToolResult | None = None
+
+
+def with_reply(value: Json, reply: dict[str, Json]) -> Json:
+    """The value with its MCP result. An object's fields stay at the top, where the engine's rules read them."""
+    if isinstance(value, str) and reply == {"content": [{"type": "text", "text": value}]}:
+        return value
+    return (value if isinstance(value, dict) else {_VALUE: value}) | {_REPLY: reply}
+
+
+def original_reply(value: Json) -> Json:
+    return value.get(_REPLY) if isinstance(value, dict) else None
+
+
+def without_reply(value: Json) -> Json:
+    """A hook gets the same result whether or not the write went through the gateway."""
+    if original_reply(value) is None:
+        return value
+    return value.get(_VALUE, {name: item for name, item in value.items() if name != _REPLY})
 
 
 def value_of(result: types.CallToolResult, schema: dict[str, Json] | None) -> Json:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import importlib
 import os
 import re
@@ -15,7 +16,7 @@ from pydantic import ValidationError
 from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.tools import Tool
 from surefoot.authoring.toolset import DeferredTools
-from surefoot.core.base import sanitize_text, truncate
+from surefoot.core.base import Json, sanitize_text, truncate
 from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.environment import extras
 from surefoot.mcp.binding import Binding
@@ -30,6 +31,11 @@ log = structlog.get_logger("surefoot")
 
 _NAME = re.compile(r"\w[\w-]{0,31}")
 _LONGEST_DESCRIPTION = 4000
+
+
+class ListedSignature(SchemaSignature):
+    listed: dict[str, Json]
+    """The rest of what the server lists about the tool, which the gateway passes on."""
 
 
 class Server:
@@ -86,13 +92,15 @@ class Server:
             with self._at(("tools", tool)):
                 Binding(tool, settings, None, {}).tool(SchemaSignature("", "", {}), {tool: self._name_for(tool)})
         may_write = not only or any(self._of(tool).effect != "read" for tool in only)
-        self.__surefoot_source__ = DeferredTools(name, may_write, self._open)
+        self.__surefoot_source__ = DeferredTools(
+            name, may_write, self._open, functools.partial(self._open, keep_replies=True)
+        )
 
     def __repr__(self) -> str:
         return f"<MCP server {self.name}>"
 
     @contextlib.asynccontextmanager
-    async def _open(self) -> AsyncIterator[list[Tool[..., Any]]]:
+    async def _open(self, *, keep_replies: bool = False) -> AsyncIterator[list[Tool[..., Any]]]:
         """Start or connect to the server, and give its tools for the length of the block."""
         # The import takes a second. It runs in a thread, so that it does not block the other workers in this process.
         module = await asyncio.to_thread(importlib.import_module, "surefoot.mcp.connection")
@@ -102,11 +110,11 @@ class Server:
                 if problem := await connection.session.started():
                     verb = "did not start" if self._settings.command else "cannot be reached"
                     raise SurefootError(self._secrets.message(f"{self._place(())}: The server {verb}. {problem}"))
-                yield self._tools(connection)
+                yield self._tools(connection, keep_replies)
             finally:
                 await connection.session.close()
 
-    def _tools(self, connection: "Connection") -> list[Tool[..., Any]]:
+    def _tools(self, connection: "Connection", keep_replies: bool) -> list[Tool[..., Any]]:
         settings, listed = self._settings, connection.session.tools
         named: dict[Keys, str] = {("only", index): name for index, name in enumerate(settings.only or ())}
         for name, tool in settings.tools.items():
@@ -127,7 +135,7 @@ class Server:
                     if name in settings.tools:
                         check_against(name, settings, signatures)
                     binding = Binding(name, settings, connection, signatures)
-                    tools.append(binding.tool(self._shown(name, connection), names))
+                    tools.append(binding.tool(self._shown(name, connection), names, keep_replies=keep_replies))
             except DefinitionError as error:
                 if name in signatures:
                     raise
@@ -142,7 +150,10 @@ class Server:
             schema["properties"] = {key: part for key, part in schema.get("properties", {}).items() if key not in fixed}
             schema["required"] = [key for key in schema.get("required", ()) if key not in fixed]
         description = sanitize_text(settings.description or self._secrets.value(listed.description or "")).strip()
-        return SchemaSignature(f"Tool {name!r}", truncate(description, _LONGEST_DESCRIPTION), schema)
+        signature = ListedSignature(f"Tool {name!r}", truncate(description, _LONGEST_DESCRIPTION), schema)
+        rest = listed.model_dump(by_alias=True, exclude_none=True, include={"title", "annotations", "output_schema"})
+        signature.listed = self._secrets.value(rest)
+        return signature
 
     def _of(self, tool: str) -> ToolSettings:
         return self._settings.tools.get(tool, ToolSettings())

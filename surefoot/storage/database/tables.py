@@ -6,7 +6,19 @@ in `owners`. A `number` is never reused, so a reader with a stale number never f
 
 from datetime import UTC, datetime
 
-from sqlalchemy import BigInteger, Column, ColumnElement, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 from surefoot.storage.database.columns import BITS, SERIAL, VECTOR, Timestamp
 
@@ -148,6 +160,20 @@ cap_shares = Table(
     Column("billionths", BigInteger, nullable=False),
     Index("surefoot_cap_shares_by_holder", "counter", "holder", "at"),
     Index("surefoot_cap_shares_by_expiry", "counter", "holder", "expires_at"),
+)
+
+# The run and the key that the gateway gave to an MCP call. See `gateway/tickets.py`.
+tickets = Table(
+    "surefoot_tickets",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("caller", Text, nullable=False),
+    Column("is_plain_read", Boolean, nullable=False),
+    Column("run", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("delivered", Boolean, nullable=False),
+    Column("expires_at", Timestamp, nullable=False),
+    Index("surefoot_tickets_by_expiry", "expires_at"),
 )
 
 

@@ -1,0 +1,1 @@
+"""`surefoot gateway`: a guard, served as an MCP server. Start at `protocol.py`."""

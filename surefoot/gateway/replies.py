@@ -1,0 +1,68 @@
+"""Turns the outcome of a call into an MCP result, with words that a model can act on."""
+
+import shlex
+
+from mcp.types import CallToolResult, TextContent
+
+from surefoot.activities.notify.channels import link_to
+from surefoot.client.calls import Outcome
+from surefoot.client.views import Ask
+from surefoot.core.base import Json, compact_json
+from surefoot.environment import settings
+from surefoot.mcp.replies import original_reply
+
+INSTRUCTIONS = (
+    "Some of these tools wait for a person's approval. If a call says that it is still waiting, tell the user what "
+    "it says. Later, make the same call with exactly the same arguments to get its result."
+)
+_AGAIN = (
+    "To get the result, call {tool} again with exactly the same arguments. That joins this call and does not repeat "
+    "it. Other arguments would make a second call."
+)
+
+
+def ended(outcome: Outcome) -> CallToolResult:
+    if outcome.status != "done":
+        return error(f"The call {'was refused' if outcome.status == 'refused' else 'failed'}. {outcome.error}")
+    if outcome.undone:
+        return error("The call was made, but a person has since undone it. Ask the user before you make it again.")
+    return _result(outcome.result)
+
+
+def waiting(tool: str, outcome: Outcome | None, inbox: str | None) -> CallToolResult:
+    """This is an error result, so that no model or program takes it for the tool's own result."""
+    if outcome and outcome.ask:
+        cause = _needs_a_person(outcome.ask, inbox)
+    else:
+        cause = (outcome and outcome.error) or "It has not finished yet."
+    return error(f"Still waiting. {cause}\n{_AGAIN.format(tool=tool)}")
+
+
+def unavailable(tool: str, cause: Exception) -> CallToolResult:
+    return error(f"The gateway cannot tell what became of the call. {cause}\n{_AGAIN.format(tool=tool)}")
+
+
+def error(text: str) -> CallToolResult:
+    return CallToolResult(content=[TextContent(text=text)], is_error=True)
+
+
+def _result(value: Json) -> CallToolResult:
+    if (reply := original_reply(value)) is not None:
+        return CallToolResult.model_validate(reply)
+    text = "Done." if value is None else value if isinstance(value, str) else compact_json(value)
+    structured = {"structured_content": value} if isinstance(value, dict) else {}
+    return CallToolResult(content=[TextContent(text=text)], **structured)
+
+
+def _needs_a_person(ask: Ask, inbox: str | None) -> str:
+    is_approval = ask.kind == "approval" and ask.subject == "call"
+    need = "The call has not run, because a person must approve it" if is_approval else "A person must decide"
+    if inbox:
+        where = f"in the inbox: {link_to(inbox, ask.run)}"
+    else:
+        # A client may give its servers variables that the user's terminal lacks. The command needs those too.
+        names = ("SUREFOOT_HOME", "TEMPORAL_ADDRESS", "TEMPORAL_NAMESPACE")
+        variables = "".join(f"{name}={shlex.quote(value)} " for name in names if (value := settings.text(name)))
+        words = ["approve", ask.run, ask.id] if is_approval else ["show", ask.run]
+        where = f"in their own terminal, with `{variables}surefoot {shlex.join(words)}`"
+    return f"{need}: {ask.prompt}\nTell the user to answer {where}\nDo not answer it yourself."
