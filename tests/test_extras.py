@@ -13,6 +13,10 @@ from tests.processes import CHECKOUT
 
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 ONLY_WITH_AN_EXTRA = {
+    *(
+        f"surefoot.gateway.{name}"
+        for name in ("calls", "client_files", "guards", "http", "protocol", "replies", "stdio")
+    ),
     "surefoot.mcp.connection",
     "surefoot.mcp.session",
     "surefoot.runtime.telemetry.ids",

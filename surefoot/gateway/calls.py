@@ -28,6 +28,7 @@ class Identity:
     user: str | None
     role: str | None = None
     tenant: str | None = None
+    by: str | None = None
 
 
 class Gateway:
@@ -78,9 +79,7 @@ class Gateway:
                 arguments,
                 run=ticket.run,
                 key=ticket.key,
-                user=who.user,
-                role=who.role,
-                tenant=who.tenant,
+                **vars(who),
                 goal=f"Calls from {who.user or 'an MCP client'} through the gateway",
                 wait=max(due - clock(), 0.01),
             )

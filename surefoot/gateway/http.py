@@ -15,6 +15,7 @@ from surefoot.core.base import as_object, compact_json
 from surefoot.gateway.calls import Gateway, Identity
 from surefoot.gateway.protocol import Context, Origin, mcp_server
 from surefoot.web.callers import Caller
+from surefoot.web.errors import ApiError
 
 PATH = "/mcp"
 
@@ -65,7 +66,9 @@ class _Endpoint:
 
 def _identity(request: Request) -> Identity:
     caller: Caller = request.state.caller
-    role = request.query_params.get("role") or None
+    for name in request.query_params.keys() - {"role", "tenant"}:
+        raise ApiError(422, f"The gateway has no query parameter {name!r}. It takes role and tenant.")
+    role, tenant = (request.query_params.get(name) or None for name in ("role", "tenant"))
     caller.need("start", "use the gateway")
     caller.need_role(role, "make calls in that role")
-    return Identity(caller.name, role)
+    return Identity(caller.name, role, caller.restriction.tenant_for(tenant), by=caller.name)

@@ -44,7 +44,7 @@ def pay(amount: int, ctx: ToolContext) -> str:
     """Pay."""
     with Path("ledger").open("a") as ledger:
         ledger.write(f"{ctx.user} {amount}\\n")
-    return f"Paid for {ctx.user}."
+    return f"Paid for {ctx.user} of {ctx.tenant}."
 
 
 agent = Agent("bank", tools=[count, pay, tool(count.__wrapped__, name="audit", effect="read", roles=["auditor"])])
@@ -53,7 +53,7 @@ agent = Agent("bank", tools=[count, pay, tool(count.__wrapped__, name="audit", e
 ACCESS = """
 tokens:
   - {name: ada, token: ada-ada-ada-ada-ada-ada, rights: [start], roles: [auditor]}
-  - {name: bob, token: bob-bob-bob-bob-bob-bob, rights: [start]}
+  - {name: bob, token: bob-bob-bob-bob-bob-bob, rights: [start], tenants: [acme]}
   - {name: eve, token: eve-eve-eve-eve-eve-eve, rights: [view, approve]}
 """
 
@@ -212,6 +212,7 @@ async def test_repeated_call_joins_the_first_until_its_result_is_delivered(suref
     ):
         refused = [bearer("who"), bearer("eve"), bearer("bob")]
         assert [eve.post("/mcp?role=auditor", headers=each).status_code for each in refused] == [401, 403, 403]
+        assert eve.post("/mcp?tenant=other", headers=bearer("bob")).status_code == 403
         assert [tool["name"] for tool in bob(version=1, url=url, token=token("bob"))["tools"]] == ["count", "pay"]
 
         waiting = settled(lambda: bob(**pay))
@@ -224,12 +225,12 @@ async def test_repeated_call_joins_the_first_until_its_result_is_delivered(suref
         eve.post(f"/api/runs/{run}/asks/{ask['id']}/approve", json={}).raise_for_status()
         until(lambda: eve.get(f"/api/runs/{run}").json()["calls"][0]["state"] == "ok")
 
-        async with python("ada", "?role=auditor") as ada:
+        async with python("ada", "?role=auditor&tenant=acme") as ada:
             assert "audit" in [tool.name for tool in (await ada.list_tools()).tools]
             hers = await ada.call_tool(**pay)
             assert hers.is_error and "Still waiting" in hers.content[0].text and run not in hers.content[0].text
 
-        assert text(settled(lambda: bob(**pay))) == "Paid for bob."
+        assert text(settled(lambda: bob(**pay))) == "Paid for bob of acme."
         assert "This repeats c1" in text(settled(lambda: bob(**pay)))
         (ask,) = eve.get(f"/api/runs/{run}").json()["pending"]
         eve.post(f"/api/runs/{run}/asks/{ask['id']}/reject", json={"reason": "Once is enough."}).raise_for_status()

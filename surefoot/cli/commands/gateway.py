@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from surefoot.cli.gc_tuning import tune_for_serving
 from surefoot.cli.interrupts import finishes, stoppable
-from surefoot.cli.options import Role, UsageError, User, sender_name
+from surefoot.cli.options import Role, Tenant, UsageError, User, sender_name
 from surefoot.core.errors import SurefootError
 from surefoot.environment import extras
 
@@ -39,6 +39,7 @@ def gateway(
     ] = 4,
     user: User = None,
     role: Role = None,
+    tenant: Tenant = None,
 ) -> None:
     """Serve a guard as an MCP server, with a worker of its own.
 
@@ -47,8 +48,8 @@ def gateway(
     """
     if port is None and host:
         raise UsageError("--host needs a port. Add one, such as --port 8000.")
-    if port is not None and (user or role):
-        raise UsageError("With --port, each caller's token names the user. For a role, add ?role=NAME to the address.")
+    if port is not None and (user or role or tenant):
+        raise UsageError("With --port, a caller's token names its user. Its address can add ?role=NAME&tenant=NAME.")
     extras.require("mcp", "The gateway")
     from surefoot.cli import logs
     from surefoot.gateway.calls import Identity
@@ -60,7 +61,9 @@ def gateway(
     with logs.to_stderr(levels):
         guard = load_guard(file, port)
     if wire:
-        logs.execute(_over_stdio(guard, wait, wire, Identity(sender_name(user), role)), levels)
+        logs.execute(
+            _over_stdio(guard, wait, wire, Identity(sender_name(user), role, tenant, by=sender_name())), levels
+        )
     else:
         from surefoot.web.server import listen
 
