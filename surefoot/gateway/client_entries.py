@@ -13,6 +13,7 @@ from surefoot.core.errors import SurefootError
 # ${NAME}, ${NAME:-default}, ${env:NAME}, {env:NAME}, and the editors' own, such as ${workspaceFolder}.
 _VARIABLE = re.compile(r"(?:\$\{(?:env:)?|\{env:)([^}]+?)(?::-([^}]*))?\}")
 _GATEWAY = re.compile(r"\bsurefoot\b.*\sgateway(\s|$)|starter\.py\s+gateway(\s|$)")
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 _OWN_SETTINGS = {"tools", "only", "start_timeout", "stateless", "trust_read_only"}
 
 
@@ -31,7 +32,7 @@ def settings_of(entry: Json, file: Path) -> dict[str, Any]:
     entry = as_object(entry)
     if isinstance(nested := entry.get("command"), dict):  # Zed
         entry = entry | nested | {"command": nested.get("path")}
-    own = _typed(entry, dict, "surefoot")
+    own: dict[str, Any] = _typed(entry, dict, "surefoot")
     for key in own.keys() - _OWN_SETTINGS:
         raise SurefootError(f"There is no setting surefoot.{key}. Choose from: {', '.join(sorted(_OWN_SETTINGS))}.")
     variables = _Variables(file)
@@ -69,8 +70,7 @@ def _typed(entry: dict[str, Json], kind: type, *keys: str) -> Any:
     """The value of the first of these keys that has one, or else an empty value."""
     key = next((key for key in keys if entry.get(key)), None)
     if key and not isinstance(entry[key], kind):
-        wanted = {dict: "an object", list: "a list", str: "a string"}[kind]
-        raise SurefootError(f"Its {key} must be {wanted}.")
+        raise SurefootError(f"Its {key} must be {_KINDS[kind]}.")
     return entry[key] if key else kind()
 
 
