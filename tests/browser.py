@@ -21,7 +21,7 @@ async def open_page(**options):
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = await playwright.chromium.launch(executable_path=_on_path(), args=[only_loopback])
         try:
-            page = await browser.new_page(**options)
+            page = await (await browser.new_context(**options)).new_page()
             page.set_default_timeout(120_000)
             yield page
         finally:

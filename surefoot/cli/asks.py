@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from surefoot.cli import values
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import command, format_span, one_line
-from surefoot.client.views import Ask, Basis
+from surefoot.client.views import Ask, Basis, SentSignal
 from surefoot.core.base import format_call
 
 _TITLES = {
@@ -22,6 +22,11 @@ def approves_a_call(ask: Ask) -> bool:
 
 def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def describe_signal(sent: SentSignal) -> str:
+    said = format_call(sent.signal, sent.arguments) if sent.arguments else sent.signal
+    return one_line(f"{said} by {sent.by or 'no name'}" + (f": {sent.text}" if sent.text else ""))
 
 
 def print_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
@@ -49,7 +54,10 @@ def print_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
         "For the role": ask.approver,
         "Not by": ", ".join(ask.not_by),
         "Expires": f"{local_time(ask.expires_at)}, which counts as a rejection" if ask.expires_at else None,
+        "User": ask.user,
         "Queued": ask.queued and f"an answer ({ask.queued}) waits for a worker",
+        "Sent": "; ".join(map(describe_signal, ask.waiting)),
+        "Refused": " ".join(f"{describe_signal(each)}. {one_line(each.refusal)}" for each in ask.refused),
     }
     screen.notes(notes)
     for basis in ask.evidence:

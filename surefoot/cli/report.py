@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from surefoot.cli import values
-from surefoot.cli.asks import local_time, print_ask, print_commands
+from surefoot.cli.asks import describe_signal, local_time, print_ask, print_commands
 from surefoot.cli.screen import Part, Screen, stderr, stdout
 from surefoot.cli.text import command, counted, one_line, signature, tally, to_json
 from surefoot.client.details import Child
-from surefoot.client.views import Receipt, Run
+from surefoot.client.views import Effect, Receipt, Run
 from surefoot.core.base import truncate
 from surefoot.core.errors import SurefootError
 from surefoot.runtime.loading import READY_MADE
@@ -106,12 +106,22 @@ def print_effects(screen: Screen, run: Run) -> None:
         if effect.origin != "own":
             notes.append("not run: nothing was changed" if effect.origin == "stub" else "the original's to undo")
         elif effect.state == "done" and effect.call in delegations:
-            notes.append("by sub-agents: `rollback` shows what can be undone in them")
+            notes.append("by sub-agents")
         elif effect.state == "done":
             notes.append("can be undone" if effect.undoable else "cannot be undone")
         for note, style in ((", ".join(notes), "red" if effect.verified is False else "dim"), (effect.note, "")):
             if note:
                 screen.say((one_line(note), style), indent=5)
+        _child_effects(screen, effect)
+
+
+def _child_effects(screen: Screen, effect: Effect) -> None:
+    for each in effect.child_effects[-_MAX_ITEMS:]:
+        undo = ("can be undone, " if each.undoable else "cannot be undone, ") if each.state == "done" else ""
+        state, where = (each.state, COLOURS[each.state]), (one_line(f"({undo}in {each.run})"), "dim")
+        screen.say(state, " ", signature(each.tool, each.arguments), " ", where, indent=5, hang=2)
+    if len(effect.child_effects) > _MAX_ITEMS or effect.unread_children:
+        screen.say(("There may be more. `rollback` shows all that is in effect.", "dim"), indent=5)
 
 
 def print_footer(screen: Screen, run: Run) -> None:
@@ -130,6 +140,8 @@ def print_footer(screen: Screen, run: Run) -> None:
 
 def _status(run: Run) -> Part:
     reason = f" ({run.stop_reason})" if run.stop_reason else ""
+    if run.status != "ok" and run.in_effect:
+        reason += f", {counted(run.in_effect, 'write')} still in effect"
     return run.status + reason, f"bold {COLOURS[run.status]}"
 
 
@@ -169,6 +181,9 @@ def _children(screen: Screen, children: Sequence[Child]) -> None:
 def _outcome(screen: Screen, run: Run) -> None:
     if run.asleep_until:
         screen.heading(f"Asleep until {local_time(run.asleep_until)}")
+    if queued := [describe_signal(each) for each in run.queued if not each.ask]:
+        screen.heading("Waits for a worker")
+        screen.say("; ".join(queued), indent=2)
     for warning in run.warnings:
         screen.verbatim()
         screen.say(("Warning: ", "yellow"), one_line(warning), hang=2)
@@ -191,8 +206,8 @@ def _calls(screen: Screen, run: Run, title: str) -> None:
         screen.truncated((f"{call.id} ", "dim"), state, " ", rest=rest, indent=2)
         if call.message:
             screen.say((one_line(call.message), "dim"), indent=5)
-        elif call.progress:
-            screen.say((one_line(call.progress), "cyan"), indent=5)
+        elif doing := call.held or call.progress:
+            screen.say((one_line(doing), "cyan"), indent=5)
         elif call.state == "ok" and call.result is not None:
             screen.truncated(screen.mark("→ "), rest=(to_json(call.result), "dim"), indent=5)
 

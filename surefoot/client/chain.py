@@ -102,7 +102,15 @@ async def id_in_use(temporal: Temporal, run: str) -> bool:
 
 
 async def start_workflow(
-    temporal: Temporal, id: str, queue: str, input: Json, goal: str, *, label: str = "", **options: Any
+    temporal: Temporal,
+    id: str,
+    queue: str,
+    input: Json,
+    goal: str,
+    *,
+    label: str = "",
+    started_at: float | None = None,
+    **options: Any,
 ) -> None:
     """Start one workflow of a run. An id is never used twice: that raises WorkflowAlreadyStartedError."""
     await temporal.start_workflow(
@@ -112,7 +120,8 @@ async def start_workflow(
         task_queue=queue,
         id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
         # The caller has checked that a new run's id is free, so the worker need not check it again.
-        memo={MEMO: memo_for(goal, RunOwner.of_input(input))} | ({ID_CHECKED: True} if id == run_of(id) else {}),
+        memo={MEMO: memo_for(goal, RunOwner.of_input(input), started_at)}
+        | ({ID_CHECKED: True} if id == run_of(id) else {}),
         static_summary=markdown_literal(label + goal, 180),
         **options,
     )

@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 from surefoot.client.audit import AuditRecord, audit
 from surefoot.client.calls import REPLY_SECONDS, Caller, Outcome
 from surefoot.client.chain import id_in_use
+from surefoot.client.child_effects import with_child_effects
 from surefoot.client.comparison import Comparison, compare
 from surefoot.client.descendants import read_with_all_calls, update_for_display, update_from_children
 from surefoot.client.details import Child, Step, child_views, step_view
@@ -380,8 +381,9 @@ class Client:
                     yield record
 
     async def _current_view(self, history: RunHistory) -> Run:
-        await update_for_display(self._temporal, self._reader, history)
-        return self._internals.view(history)
+        changed = await update_for_display(self._temporal, self._reader, history)
+        run = self._internals.view(history)
+        return run.model_copy(update={"effects": await with_child_effects(self._reader, history, run.effects, changed)})
 
 
 def internals(client: Client) -> ClientInternals:

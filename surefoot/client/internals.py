@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from surefoot.client.chain import id_in_use, start_workflow
+from surefoot.client.chain import id_in_use, number_of, start_workflow
 from surefoot.client.changes import worked_on
 from surefoot.client.idleness import idle_asks
 from surefoot.client.listing import Listing
@@ -23,7 +23,7 @@ from surefoot.core.effects import idle_claims
 from surefoot.core.entries import Entry, Requested
 from surefoot.core.errors import RunIdTaken, RunNotFound, TemporalUnavailable
 from surefoot.core.fold import fold
-from surefoot.core.request import Request, scope_of, task_queue
+from surefoot.core.request import REOPENED, Request, scope_of, task_queue
 from surefoot.core.restriction import Restriction
 from surefoot.environment.redaction import redact
 from surefoot.server.connection import Connection
@@ -61,7 +61,10 @@ class ClientInternals:
         return {"user": self.restriction.user_for(user), "tenant": self.restriction.tenant_for(tenant)}
 
     def view(self, history: RunHistory) -> Run:
-        return run_view(history, self.connection.link(history.workflow))
+        run, last = history.state.run, number_of(history.workflow)
+        workflows = [run, *(f"{run}{REOPENED}{number}" for number in range(2, last + 1))]
+        links = {each: link for each in workflows if (link := self.connection.link(each))}
+        return run_view(history, self.connection.link(history.workflow)).model_copy(update={"links": links})
 
     async def start(self, run: str, name: str, request: Request) -> Run:
         queue, input = task_queue(name, self.scope), request.model_dump(mode="json", exclude_defaults=True)

@@ -12,6 +12,8 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 from temporalio.common import SearchAttributeKey
 
+from surefoot.client.activity import with_worker_waits
+from surefoot.client.answers import with_sent_answers
 from surefoot.client.chain import later_workflows, number_of, read_memo
 from surefoot.client.owners import Owners
 from surefoot.client.reader import NEWEST, Reader
@@ -97,13 +99,13 @@ class Listing:
             return [summary]
 
         page = await self._page(summaries, agent, (still_open, narrowed), limit, cursor)
-        return Page(page.items, page.cursor, unreadable)
+        return Page(await with_worker_waits(self._reader, page.items), page.cursor, unreadable)
 
     async def asks_page(self, *, agent: str | None = None, limit: int | None, cursor: str | None = None) -> Page[Ask]:
         """The first page has the asks of the newest runs. A run's asks share a page, which is sorted oldest first."""
         page = await self._page(self._asks, agent, (await self._waiting(),), limit, cursor)
-        page.items.sort(key=lambda ask: ask.opened_at)
-        return page
+        asks = sorted(page.items, key=lambda ask: ask.opened_at)
+        return Page(await with_sent_answers(self._temporal, self._reader, asks), page.cursor, page.unreadable)
 
     async def ask_ids(self) -> set[tuple[str, str, RunOwner]]:
         """The workflow, id and owner of each open ask. This is cheap, because the ids always fit in the memo."""
@@ -216,9 +218,10 @@ class Listing:
             goal=memo.goal,
             status="stopped" if terminated else memo.status,
             stop_reason="terminated" if terminated else memo.reason,
-            started_at=row.start_time,
+            started_at=utc_time(memo.started_at) if memo.started_at else row.start_time,
             closed_at=row.close_time,
             tenant=memo.owner.tenant if memo.owner else None,
+            in_effect=memo.in_effect,
         )
 
     async def _asks(self, row: WorkflowExecution) -> list[Ask]:
@@ -227,12 +230,16 @@ class Listing:
             return []
         if not terminated and memo.asks is not None:
             agent = agent_of(row.task_queue)
-            return [ask_view(ChildAsk(ask=ask, workflow=row.id, agent=agent, goal=memo.goal)) for ask in memo.asks]
+            asks = [ask_view(ChildAsk(ask=ask, workflow=row.id, agent=agent, goal=memo.goal)) for ask in memo.asks]
+            return [
+                ask.model_copy(update={"user": memo.owner and memo.owner.user, "guard": memo.guard}) for ask in asks
+            ]
         key = (row.run_id, str(terminated), *memo.open)
         if key not in self._replayed:
             pending = view.pending if (view := await self._view(row)) else []
             # A sub-agent's asks are in its own row.
-            own = [ask.model_copy(update={"queued": None}) for ask in pending if ask.workflow == row.id]
+            unanswered = {"queued": None, "waiting": [], "refused": []}
+            own = [ask.model_copy(update=unanswered) for ask in pending if ask.workflow == row.id]
             if len(self._replayed) >= _MAX_CACHED:
                 self._replayed.popitem(last=False)
             self._replayed[key] = own

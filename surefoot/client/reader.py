@@ -12,7 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from surefoot.client.chain import Chain, describe, find_chains, has_ended, number_of, read_memo
 from surefoot.client.changes import changes
 from surefoot.client.replay import Replayed, close_terminated, replay
-from surefoot.client.workers import pollers
+from surefoot.client.workers import is_stalled, pollers
 from surefoot.core.entries import Closed, Compacted, Entry
 from surefoot.core.fold import apply
 from surefoot.core.masking import Mask
@@ -37,7 +37,9 @@ class RunHistory:
     calls: dict[str, Call] = field(default_factory=dict)
     """Every call, including those that compaction has dropped from the state."""
     queued: list[Signal] = field(default_factory=list)
+    read: list[Signal] = field(default_factory=list)
     cancel_requested: bool = False
+    stalled: bool = False
     progress: dict[str, str] = field(default_factory=dict)
     cannot_reopen: str | None = None
     """Why the run must not be continued from this state."""
@@ -66,6 +68,7 @@ class RunHistory:
             self.entries += close_terminated(self.state, *replayed.closed)
         self.calls |= self.state.calls
         self.queued = replayed.queued if self.open else []
+        self.read += replayed.read
         self.cancel_requested = replayed.cancel_requested and self.open
 
 
@@ -102,6 +105,7 @@ class Reader:
                 if since in (NEWEST, part.execution):
                     break
         history = RunHistory(chain[-1].id, chain[-1].task_queue, progress=await self._progress(chain[-1]))
+        history.stalled = is_stalled(chain[-1])
         for part in reversed(parts):
             history.add(part)
         if found.end_deleted:

@@ -3,7 +3,7 @@
 This is the only module of the client that imports `workflows`, so it also re-exports the checkpoint functions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from temporalio import workflow
@@ -14,7 +14,7 @@ from temporalio.common import RawValue
 from temporalio.converter import DataConverter
 from temporalio.exceptions import TemporalError
 
-from surefoot.core.entries import Entry
+from surefoot.core.entries import Entry, SignalIgnored
 from surefoot.core.errors import SurefootError
 from surefoot.core.signals import Signal, read_signal
 from surefoot.storage.codec import Codec
@@ -53,6 +53,8 @@ class Replayed:
     """The execution has closed or continued as new, so its history will not change."""
     cancel_requested: bool = False
     """A Temporal cancellation request has arrived, and no worker has read it yet."""
+    read: list[Signal] = field(default_factory=list)
+    """The signals that a worker has read, if it ignored any. The journal does not say what an ignored signal held."""
 
 
 async def replay(history: WorkflowHistory, execution: str, converter: DataConverter) -> Replayed:
@@ -66,6 +68,7 @@ async def replay(history: WorkflowHistory, execution: str, converter: DataConver
     if end:
         entries += (await journal_of(WorkflowHistory(history.workflow_id, events[:end]), converter))[1:]
     last = events[-1]
+    ignored_any = any(isinstance(entry, SignalIgnored) for entry in entries)
     how = _ENDINGS.get(last.event_type)
     return Replayed(
         execution=execution,
@@ -75,6 +78,7 @@ async def replay(history: WorkflowHistory, execution: str, converter: DataConver
         closed=(last.event_time.ToNanoseconds() / 1e9, how) if how else None,
         finished=bool(how) or last.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW,
         cancel_requested=any(event.event_type == _CANCEL_REQUESTED for event in events[end:]),
+        read=await _signals(events[:end], converter) if ignored_any else [],
     )
 
 

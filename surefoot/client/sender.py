@@ -128,6 +128,7 @@ class Sender:
                 {"checkpoint": checkpoint(history.state)},
                 history.state.request.goal,
                 label=f"{signal.name}: ",
+                started_at=history.state.started_at,
                 start_signal=signal.name,
                 start_signal_args=[_body(signal)],
             )
@@ -193,6 +194,7 @@ def _recorded_receipt(history: RunHistory, signal: Signal) -> Receipt | None:
 def _predicted_receipt(history: RunHistory, signal: Signal) -> Receipt:
     """The receipt for a signal that no worker has read: `ignored` if that is already certain, or else `queued`."""
     reason = reason_to_ignore(history.state, signal) if history.open else "The run ended before it read the signal."
+    behind = ""
     if reason is None and isinstance(signal, AskResponse):
         expires_at = history.state.asks[signal.ask].expires_at
         if expires_at is not None and signal.at and signal.at.timestamp() > expires_at:
@@ -200,9 +202,15 @@ def _predicted_receipt(history: RunHistory, signal: Signal) -> Receipt:
         for earlier in history.queued:
             if earlier.token == signal.token:
                 break
-            competes = isinstance(earlier, AskResponse) and earlier.ask == signal.ask and not earlier.needs_vetting
-            if competes and not reason_to_ignore(history.state, earlier):
-                reason = reason or f"An earlier answer ({earlier.name}) waits for a worker, and will win."
+            if not isinstance(earlier, AskResponse) or earlier.ask != signal.ask:
+                continue
+            if reason_to_ignore(history.state, earlier):
+                continue
+            other = f"An earlier answer ({earlier.name}{f', by {earlier.by}' if earlier.by else ''}) waits for a worker"
+            if earlier.needs_vetting:
+                behind = f" {other}. This one counts only if that one is refused."
+            else:
+                reason = reason or f"{other}, and will win."
     if reason:
         return Receipt(status="ignored", reason=reason)
-    return Receipt(status="queued", reason=f"No worker for {history.state.agent!r} has dealt with it yet.")
+    return Receipt(status="queued", reason=f"No worker for {history.state.agent!r} has dealt with it yet.{behind}")

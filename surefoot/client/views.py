@@ -8,15 +8,16 @@ from surefoot.core import entries as e
 from surefoot.core import messages
 from surefoot.core.base import Arguments, Json, Record, Risk
 from surefoot.core.built_ins import FinalAnswer, GiveUp
-from surefoot.core.effects import effect_of, undoable
-from surefoot.core.masking import Mask, describe_call, masked_arguments, masked_result
+from surefoot.core.effects import count_in_effect, effect_of, undoable
+from surefoot.core.masking import Mask, describe_call, masked, masked_arguments, masked_result
 from surefoot.core.memo import short_goal
 from surefoot.core.prompt.state_card import state_card
 from surefoot.core.request import run_of
-from surefoot.core.signals import AskResponse
+from surefoot.core.signals import AskResponse, Cancel, Signal, reason_to_ignore
 from surefoot.core.state import Call, State
 
 _ENDINGS = (FinalAnswer.name, GiveUp.name)
+_MAX_REFUSED = 5
 
 
 class Basis(Record):
@@ -26,6 +27,21 @@ class Basis(Record):
     tool: str
     read_at: datetime
     expires_at: datetime | None
+
+
+class SentSignal(Record):
+    """A signal that waits for a worker, or that the run refused."""
+
+    signal: str
+    by: str | None
+    at: datetime | None
+    ask: str | None = None
+    arguments: Arguments | None = None
+    """The arguments that an approval edits."""
+    text: str = ""
+    """The sender's reason, answer or message."""
+    refusal: str = ""
+    """Why the run refused the signal."""
 
 
 class Ask(Record):
@@ -56,15 +72,36 @@ class Ask(Record):
     expires_at: datetime | None
     queued: str | None = None
     """The name of a signal that answers the ask, but waits for a worker or is being checked."""
+    waiting: list[SentSignal] = []
+    """The answers, cancels and rollbacks that wait for a worker, in the order that the run will read them."""
+    refused: list[SentSignal] = []
+    """The answers that did not count, such as an edit that is not valid."""
+    user: str | None = None
+    guard: bool = False
+    """The run is a guard's, so `reason` comes from its caller and not from a model."""
 
 
-class Effect(messages.Effect):
+class OwnEffect(messages.Effect):
     undoable: bool
     origin: Literal["own", "stub", "inherited"]
     """A stub changed nothing. An inherited effect was made by the run that this one was forked from."""
     approved_by: str | None
     note: str
     """Why the write failed, has an unknown outcome, failed its verification, or could not be undone."""
+
+
+class ChildEffect(OwnEffect):
+    """A write that a sub-agent made, at any depth."""
+
+    run: str
+    agent: str
+
+
+class Effect(OwnEffect):
+    child_effects: list[ChildEffect] = []
+    """For a call to sub-agents: the writes that they made."""
+    unread_children: list[str] = []
+    """The sub-agents that may have written, and whose writes are not in `child_effects`."""
 
 
 class CallView(Record):
@@ -81,6 +118,8 @@ class CallView(Record):
     """The error code, if the call failed."""
     message: str = ""
     progress: str | None = None
+    held: str | None = None
+    """Why the write waits, while something other than an ask holds it."""
     children: list[str] = []
     """The runs of its sub-agents."""
     finished_at: datetime | None = None
@@ -123,6 +162,9 @@ class RunSummary(Record):
     started_at: datetime
     closed_at: datetime | None
     tenant: str | None = None
+    in_effect: int = 0
+    """For a run that has closed: how many of its writes are in effect. A call to sub-agents counts as one."""
+    waits_for_worker: bool = False
 
 
 class Run(RunSummary):
@@ -151,6 +193,12 @@ class Run(RunSummary):
     workflow: str
     link: str | None
     """The run's page in the Temporal Web UI."""
+    links: dict[str, str] = {}
+    """The page of each of the run's workflows, by its id. A run gains a workflow each time that it is reopened."""
+    input: Json = None
+    guard: bool = False
+    queued: list[SentSignal] = []
+    """The signals that no worker has read yet."""
 
 
 class Receipt(Record):
@@ -164,9 +212,63 @@ def utc_time(at: float) -> datetime:
     return datetime.fromtimestamp(at, UTC)
 
 
-def ask_view(each: e.ChildAsk, queued: str | None = None) -> Ask:
+def ask_view(each: e.ChildAsk) -> Ask:
     where = {"run": run_of(each.workflow), "workflow": each.workflow, "agent": each.agent, "goal": each.goal}
-    return Ask.model_validate(each.ask.model_dump() | where | {"queued": queued})
+    return Ask.model_validate(each.ask.model_dump() | where)
+
+
+def open_asks(history: RunHistory) -> list[Ask]:
+    state = history.state
+    below = [ask_view(each) for asks in state.relayed.values() for each in asks]
+    own = [ask_in(history, ask) for ask in state.asks.values()]
+    return own + [ask.model_copy(update={"user": state.request.user}) for ask in below]
+
+
+def ask_in(history: RunHistory, ask: e.StoredAsk) -> Ask:
+    """One of the run's own asks, with the answers that wait and those that were refused."""
+    state = history.state
+    waiting = [each for each in _queued(history) if each.ask == ask.id or each.signal in ("cancel", "rollback")]
+    answers = [each.signal for each in waiting if each.ask]
+    ignored = [entry for entry in history.entries if isinstance(entry, e.SignalIgnored) and entry.ask == ask.id]
+    view = ask_view(e.ChildAsk(ask=ask, workflow=history.workflow, agent=state.agent, goal=short_goal(state)))
+    return view.model_copy(
+        update={
+            "queued": state.vetting.get(ask.id) or next(iter(answers), None),
+            "waiting": waiting if ask.id in state.asks else [],
+            "refused": [_refused(history, entry, ask.tool) for entry in ignored[-_MAX_REFUSED:]],
+            "user": state.request.user,
+            "guard": bool(state.request.guard),
+        }
+    )
+
+
+def _queued(history: RunHistory) -> list[SentSignal]:
+    """Leaves out the signals that the run is certain to ignore."""
+    state = history.state
+    tools = {ask.id: ask.tool for ask in state.asks.values()}
+    signals = [*history.queued, *([Cancel()] if history.cancel_requested else [])]
+    valid = (signal for signal in signals if not reason_to_ignore(state, signal))
+    return [_sent(history, each, tools[each.ask] if isinstance(each, AskResponse) else None) for each in valid]
+
+
+def _refused(history: RunHistory, entry: e.SignalIgnored, tool: str | None) -> SentSignal:
+    refusal = {"refusal": history.mask().text(entry.reason), "at": utc_time(entry.at)}
+    for signal in history.read:
+        if entry.token and signal.token == entry.token:
+            return _sent(history, signal, tool).model_copy(update=refusal)
+    return SentSignal.model_validate({"signal": entry.signal, "by": entry.by, "ask": entry.ask} | refusal)
+
+
+def _sent(history: RunHistory, signal: Signal, tool: str | None) -> SentSignal:
+    fields = dict(signal)
+    return SentSignal(
+        signal=signal.name,
+        by=signal.by,
+        at=signal.at,
+        ask=fields.get("ask"),
+        arguments=fields.get("arguments") and masked_arguments(history.state, tool or "", fields["arguments"]),
+        text=history.mask().text(fields.get("text") or fields.get("reason") or ""),
+    )
 
 
 def _masked_fields(state: State, call: Call, mask: Mask) -> dict[str, Json]:
@@ -178,21 +280,22 @@ def _masked_fields(state: State, call: Call, mask: Mask) -> dict[str, Json]:
 
 def effect_view(state: State, call: Call, mask: Mask) -> Effect:
     failure = call.unknown_cause or call.failure
+    # An undo that worked ends the problems of the write, and those of earlier tries to undo it.
+    note = "" if call.effect == "undone" and not call.children else failure.message if failure else call.note
     return Effect(
         **dict(effect_of(call)) | _masked_fields(state, call, mask),
         undoable=undoable(state, call),
         origin=_origin(call),
         approved_by=call.approval.by if call.approval else None,
-        note=mask.text(failure.message if failure else call.note),
+        note=mask.text(note),
     )
 
 
 def run_view(history: RunHistory, link: str | None) -> Run:
     state, workflow = history.state, history.workflow
     outcome, spent, mask = state.outcome, state.spent, history.mask()
-    queued = {signal.ask: signal.name for signal in reversed(history.queued) if isinstance(signal, AskResponse)}
-    queued |= state.vetting
-    seconds = round(state.worked(history.entries[-1].at), 3)
+    seconds = round(state.worked(history.entries[-1].at) + _seconds_finishing_writes(history), 3)
+    secret_input = state.accepted_spec.secret_input if state.accepted_spec else [[]]
     return Run(
         id=state.run,
         agent=state.agent,
@@ -203,7 +306,7 @@ def run_view(history: RunHistory, link: str | None) -> Run:
         answer=mask.value(outcome.answer) if outcome else None,
         started_at=utc_time(state.started_at),
         closed_at=None if state.closed_at is None else utc_time(state.closed_at),
-        pending=[ask_view(each, queued.get(each.ask.id)) for each in state.all_asks(workflow, short_goal(state))],
+        pending=open_asks(history),
         effects=[effect_view(state, call, mask) for call in state.written()],
         usage=Usage(**dict(spent) | {"usd": spent.usd if spent.steps else None, "seconds": seconds}),
         calls=[_call_view(call, history, mask) for call in history.calls.values() if call.tool not in _ENDINGS],
@@ -231,7 +334,30 @@ def run_view(history: RunHistory, link: str | None) -> Run:
         model=state.accepted_spec.model if state.accepted_spec else None,
         workflow=workflow,
         link=link,
+        in_effect=0 if history.open else count_in_effect(state),
+        waits_for_worker=history.stalled,
+        input=mask.value(masked(state.request.input, secret_input)),
+        guard=bool(state.request.guard),
+        queued=_queued(history),
     )
+
+
+def _seconds_finishing_writes(history: RunHistory) -> float:
+    """The state's clock stops when a run concludes, but the run still waits for its writes in progress."""
+    seconds, concluded_at = 0.0, 0.0
+    running: set[str] = set()
+    for entry in history.entries:
+        if isinstance(entry, e.Attempted) and entry.action == "do" and not concluded_at:
+            running.add(entry.call)
+        elif isinstance(entry, e.Concluded):
+            concluded_at = concluded_at or entry.at
+        elif isinstance(entry, e.Continued):
+            concluded_at = 0
+        elif isinstance(entry, e.Returned | e.Failed | e.OutcomeUnknown | e.NotApplied) and entry.call in running:
+            running.remove(entry.call)
+            if concluded_at:
+                seconds, concluded_at = seconds + entry.at - concluded_at, entry.at
+    return seconds
 
 
 def _without_secrets(state: State) -> State:
@@ -277,6 +403,7 @@ def _call_view(call: Call, history: RunHistory, mask: Mask) -> CallView:
         error=call.failure.code if call.failure else None,
         message=mask.text(call.failure.message) if call.failure else "",
         children=list(call.children),
+        held=None if call.finished else call.held,
         progress=mask.value(history.progress.get(call.id)),
         finished_at=utc_time(call.finished_at) if call.finished_at else None,
         expires_at=utc_time(call.expires_at) if call.expires_at else None,

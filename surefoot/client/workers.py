@@ -26,21 +26,30 @@ def no_worker(agent: str) -> str:
     return f"No worker serves the sub-agent {agent!r}. The run goes on once one does."
 
 
-async def lacks_worker(temporal: Temporal, described: WorkflowExecutionDescription) -> bool:
-    """Whether the workflow has a task that waits, and no worker to take it."""
-    raw, now = described.raw_description, time.time()
-    task = raw.pending_workflow_task
+def _task_wait(described: WorkflowExecutionDescription) -> float:
+    task = described.raw_description.pending_workflow_task
     unstarted = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
-    waited = now - task.scheduled_time.ToMilliseconds() / 1000 if unstarted else 0
-    stalled = waited > STALLED_SECONDS or any(
+    return time.time() - task.scheduled_time.ToMilliseconds() / 1000 if unstarted else 0
+
+
+def is_stalled(described: WorkflowExecutionDescription) -> bool:
+    """Whether the workflow has a task that no worker has taken for some seconds. Its workers may only be busy."""
+    raw, now = described.raw_description, time.time()
+    stalled = _task_wait(described) > STALLED_SECONDS or any(
         each.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
         and now - each.scheduled_time.ToMilliseconds() / 1000 > STALLED_SECONDS
         for each in raw.pending_activities
     )
-    if described.close_time or not stalled:
+    return stalled and not described.close_time
+
+
+async def lacks_worker(temporal: Temporal, described: WorkflowExecutionDescription) -> bool:
+    """Whether the workflow has a task that waits, and no worker to take it."""
+    if not is_stalled(described):
         return False
     agent, scope = agent_of(described.task_queue), scope_of(described.task_queue)
-    return waited > _ABANDONED_SECONDS or not (await count_workers(temporal, scope, [agent])).get(agent)
+    abandoned = _task_wait(described) > _ABANDONED_SECONDS
+    return abandoned or not (await count_workers(temporal, scope, [agent])).get(agent)
 
 
 async def missing_workers_below(temporal: Temporal, workflow_id: str) -> list[str]:

@@ -50,6 +50,11 @@ def to_undo(state: GuardState, keeping: list[str | None]) -> list[Call]:
     return [call for call in reversed(state.written()[start:]) if call.in_effect and call.own]
 
 
+def count_in_effect(state: GuardState) -> int:
+    """A call to sub-agents counts as one write."""
+    return len(to_undo(state, [None])) + len(set(state.archive.writes.values()))
+
+
 def idle_claims(state: GuardState) -> list[Call]:
     """Calls that still hold a `once` key although their write is not in effect. A terminated run can leave these."""
     return [call for call in state.calls.values() if call.claim and not call.in_effect]

@@ -26,14 +26,28 @@ class Memo(Record):
     wrote: bool = False
     owner: RunOwner | None = None
     """None in a run from 0.1. The workflow's input then says whose the run is."""
+    in_effect: int = 0
+    """How many writes were in effect when the run closed."""
+    started_at: float | None = None
+    """When the run started. A workflow that reopens or continues the run has a later start time of its own."""
+    guard: bool = False
 
 
-def memo_for(goal: str, owner: RunOwner | None = None) -> Memo:
-    return Memo(goal=summary_line(goal, 200), owner=owner)
+def memo_for(goal: str, owner: RunOwner | None = None, started_at: float | None = None) -> Memo:
+    return Memo(goal=goal_line(goal), owner=owner, started_at=started_at)
 
 
 def short_goal(state: State) -> str:
-    return summary_line(Mask(state).text(state.request.goal), 200)
+    return goal_line(Mask(state).text(state.request.goal))
+
+
+def goal_line(goal: str) -> str:
+    """One line of at most 200 bytes. It keeps both ends, because goals from one template often differ at the end."""
+    line = summary_line(goal, 200)
+    if len(goal) <= 800 and line == " ".join(goal.split()):
+        return line
+    end = " ".join(goal[-400:].split()).encode(errors="replace")[-70:].decode(errors="ignore")
+    return truncate(line, 130) + end if len(line.encode()) > 130 else line
 
 
 def summary_line(text: str, size: int = 200) -> str:

@@ -20,10 +20,11 @@ class AskPoller:
         self._client = internals(client)
         self._listeners: set[asyncio.Event] = set()
         self._asks: set[tuple[str, str, RunOwner]] | None = None
+        self._problem: str | None = None
         self._task: asyncio.Task[None] | None = None
 
     async def counts(self, restriction: Restriction) -> AsyncGenerator[int]:
-        """How many of the admitted asks are open: now, and whenever the set of them changes."""
+        """How many of the admitted asks are open: now, and whenever the set of them changes. Raises on a failure."""
         changed = asyncio.Event()
         changed.set()
         last = None
@@ -32,6 +33,8 @@ class AskPoller:
         try:
             while await changed.wait():
                 changed.clear()
+                if self._problem:
+                    raise SurefootError(self._problem)
                 if self._asks is not None and last != (
                     admitted := {(workflow, ask) for workflow, ask, owner in self._asks if restriction.admits(owner)}
                 ):
@@ -41,7 +44,11 @@ class AskPoller:
             self._listeners.remove(changed)
             if not self._listeners:
                 self._task.cancel()
-                self._task = self._asks = None
+                self._task = self._asks = self._problem = None
+
+    def _wake(self) -> None:
+        for listener in self._listeners:
+            listener.set()
 
     async def _poll(self) -> None:
         while True:
@@ -51,11 +58,12 @@ class AskPoller:
                     asks = await self._client.listing.ask_ids()
             except Exception as error:  # Every open inbox depends on this task, so it must survive any error.
                 log.warning("asks not read", problem=str(error), exc_info=not isinstance(error, SurefootError))
+                self._problem = str(error) if isinstance(error, SurefootError) else "The asks cannot be read."
+                self._wake()
                 await asyncio.sleep(5 * POLL_SECONDS)
                 continue
-            if asks != self._asks:
-                self._asks = asks
-                for listener in self._listeners:
-                    listener.set()
+            if asks != self._asks or self._problem:
+                self._asks, self._problem = asks, None
+                self._wake()
             # Sleep longer after a slow poll, so that polling takes at most a fifth of the time.
             await asyncio.sleep(max(POLL_SECONDS, 4 * (time.monotonic() - began)))

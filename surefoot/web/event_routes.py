@@ -7,7 +7,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request, Response
 from sse_starlette import ServerSentEvent
 
+from surefoot.client.activity import run_changes
 from surefoot.client.client import Client, internals
+from surefoot.client.reader import NEWEST
 from surefoot.core.restriction import Restriction
 from surefoot.web.ask_poller import AskPoller
 from surefoot.web.auth_middleware import identify
@@ -46,6 +48,19 @@ async def watch_run(
         elif not (history := await internals(client).read(id)).open and len(history.entries) <= after:
             return Response(status_code=204)  # A 204 stops a browser from reconnecting.
     return _stream(request, _trace(client, id, after))
+
+
+@router.get("/runs/{id:path}/changes", response_class=Response, responses=documented(404))
+async def watch_changes(id: Segment, client: ClientDep, request: Request) -> Response:
+    """A `changed` event: at once, and whenever the run may read differently. It goes on after the run has closed."""
+    return _stream(request, _changes(client, (await internals(client).read(id, NEWEST)).workflow))
+
+
+async def _changes(client: Client, workflow: str) -> AsyncGenerator[ServerSentEvent]:
+    with internals(client).rpc_errors():
+        async with contextlib.aclosing(run_changes(internals(client).temporal, workflow)) as changes:
+            async for _ in changes:
+                yield event({}, name="changed")
 
 
 async def _asks(ask_poller: AskPoller, restriction: Restriction) -> AsyncGenerator[ServerSentEvent]:

@@ -6,6 +6,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 from temporalio.service import RPCError
 
+from surefoot.client.answers import AskStatus, ask_status
 from surefoot.client.client import internals
 from surefoot.client.views import Ask, Effect, Run, RunSummary
 from surefoot.core.base import Json
@@ -79,6 +80,12 @@ async def trace_run(id: Segment, client: ClientDep) -> list[dict[str, Json]]:
 async def plan_rollback(id: Segment, client: ClientDep, to: str | None = None) -> list[Effect]:
     """The writes still in effect, newest first: all of them, or those after the call `to`."""
     return await client.rollback_plan(id, to=to)
+
+
+@router.get("/runs/{id:path}/asks/{ask}", dependencies=VIEW, responses=documented(404))
+async def show_ask(id: Segment, ask: Segment, client: ClientDep) -> AskStatus:
+    """One of the run's own asks, open or closed: which answer counted, and what its call has done since."""
+    return ask_status(await internals(client).read(id), ask)
 
 
 # This route comes last, because it also matches every path above.

@@ -9,6 +9,7 @@ from surefoot.testing import ScriptedModel, call
 from tests.browser import open_page
 
 expect.set_options(timeout=60_000)
+PHONE = {"width": 360, "height": 740}
 
 
 @contextlib.asynccontextmanager
@@ -34,7 +35,7 @@ def card_of(page, run):
 async def payments(site, agent, *amounts, **request):
     """For each amount, a run that waits for its payment to be approved. The oldest is first."""
     harness = site.harness
-    await harness.serve(agent, _PAYER)
+    await harness.serve(agent, PAYER)
     runs = [await harness.client.start(agent, f"Pay {amount}", **request) for amount in amounts]
     return sorted(await asyncio.gather(*map(harness.wait, runs)), key=lambda run: run.pending[0].opened_at)
 
@@ -46,4 +47,4 @@ async def fits(page):
     )
 
 
-_PAYER = ScriptedModel(lambda packet: call("pay", amount=packet.goal.split()[1]), "Over.")
+PAYER = ScriptedModel(lambda packet: call("pay", amount=packet.goal.split()[1]), "Over.")

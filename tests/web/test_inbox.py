@@ -7,9 +7,7 @@ from surefoot import Agent, ToolError, tool
 from surefoot.agents import refund
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import QUICKLY_SETTLED, Bank, shown
-from tests.web.inbox import button, card_of, fits, payments, signed_in
-
-PHONE = {"width": 360, "height": 740}
+from tests.web.inbox import PHONE, button, card_of, fits, payments, signed_in
 
 
 async def test_person_signs_in_edits_a_refund_approves_it_sees_it_finish_and_rolls_it_back(site, monkeypatch, tmp_path):
@@ -160,7 +158,7 @@ async def test_each_kind_of_ask_is_answered_by_keyboard_alone_and_no_shortcut_ap
         await press("Enter")
         await expect(cards.nth(4)).to_contain_text("Did “Book” happen?")
         await press("j", "Tab", "Tab", "Tab", "Enter")
-        await page.keyboard.type('"room 7"')
+        await page.keyboard.type("room 7")
         await press("Tab", "Tab", "Enter")
         await expect(cards.nth(4).locator(".outcome")).to_be_focused()
 
@@ -183,14 +181,15 @@ async def test_controls_that_a_person_may_not_use_say_why_and_a_run_can_be_cance
         for why, token in people.items():
             await page.goto(site.link(token))
             await expect(card_of(page, run)).to_contain_text(why)
-            await expect(button(page, "Approve")).to_be_disabled()
+            approve = expect(button(page, "Approve"))
+            await (approve.to_be_hidden() if "lacks" in why else approve.to_be_disabled())
         await expect(button(page, "Reject…")).to_be_enabled()
 
         await page.goto(f"{site.url}/runs/{run.id}")
         await button(page, "Cancel run…").click()
         await button(page, "Cancel the run").click()
         await expect(page.locator(".run-heading")).to_contain_text("Stopped")
-        await expect(page.get_by_role("article")).to_contain_text("No longer waiting")
+        await expect(page.get_by_role("article")).to_contain_text("Withdrawn")
         await page.goto(f"{site.url}/runs/nothing")
         await expect(page.get_by_role("heading")).to_have_text("This run cannot be shown")
     assert bank.paid == []

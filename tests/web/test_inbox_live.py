@@ -21,9 +21,9 @@ async def test_news_moves_no_card_loses_no_typing_and_selects_nothing(site):
         await card.get_by_label("Amount").fill("1e")
         place = await card.bounding_box()
 
-        await client.reject(first, first.pending[0])
+        await client.reject(first, first.pending[0], by="on-call")
         (third,) = await payments(site, agent, 30)
-        await expect(card_of(page, first)).to_contain_text("No longer waiting")
+        await expect(card_of(page, first)).to_contain_text("Rejected by on-call")
         await expect(card_of(page, third).get_by_role("checkbox")).not_to_be_checked()
         await expect(page.get_by_role("region", name="Selection")).to_contain_text("1 selected")
 
@@ -31,7 +31,7 @@ async def test_news_moves_no_card_loses_no_typing_and_selects_nothing(site):
         await expect(page.locator("#trouble")).to_contain_text("The connection is lost")
         await client.reject(third, third.pending[0])
         await page.context.set_offline(False)
-        await expect(card_of(page, third)).to_contain_text("No longer waiting")
+        await expect(card_of(page, third)).to_contain_text("Rejected")
         await expect(page.locator("#trouble")).to_be_empty()
         await expect(card.get_by_label("Amount")).to_be_focused()
         await expect(card.get_by_label("Amount")).to_have_value("1e")

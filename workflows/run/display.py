@@ -6,6 +6,7 @@ from temporalio.common import SearchAttributeKey
 
 from surefoot.core import entries as e
 from surefoot.core.base import compact_json
+from surefoot.core.effects import count_in_effect
 from surefoot.core.masking import Mask, describe_call
 from surefoot.core.memo import MEMO, Memo, markdown_literal, short_goal, summary_line
 from surefoot.core.request import STATUS_ATTRIBUTE
@@ -48,6 +49,8 @@ class Display:
             | e.Asked
             | e.Answered
             | e.SignalIgnored
+            | e.ChildAsksChanged
+            | e.ChildEnded
             | e.Closed,
         ):
             self._steps = {step.number: self._steps.get(step.number) or _step(state, step) for step in state.steps[-8:]}
@@ -79,6 +82,9 @@ def _memo(state: State) -> Memo:
         waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks],
         wrote=bool(state.effects),
         owner=RunOwner.of(state.request),
+        in_effect=0 if state.closed_at is None else count_in_effect(state),
+        started_at=state.started_at,
+        guard=bool(state.request.guard),
     )
 
 
@@ -95,6 +101,10 @@ def _details(state: State, entry: e.Entry) -> list[str]:
         payload = compact_json({"ask": ask.id, **_PAYLOADS.get(ask.kind, {}), "by": "your name"})
         lines.append(f"**Waiting ({ask.kind}):** {markdown_literal(ask.prompt, 600)}")
         lines.append(f"Send the signal `{_SIGNALS[ask.kind]}` with `{payload}`")
+    for each in [each for asks in state.relayed.values() for each in asks][:8]:
+        ask, workflow_id = each.ask, markdown_literal(each.workflow, 1000)
+        lines.append(f"**A sub-agent is waiting ({ask.kind}):** {markdown_literal(ask.prompt, 600)}")
+        lines.append(f"Answer the ask {markdown_literal(ask.id)} in the workflow {workflow_id}")
     return lines
 
 

@@ -1,10 +1,24 @@
 // Shows who is signed in, their rights, and the sign-out button.
 
-import { post } from "./api.js";
+import { get, post } from "./api.js";
 import { openDialog } from "./dialog.js";
 import { button, el, fact, fill } from "./dom.js";
 import { showShortcuts } from "./keys.js";
 import { prose } from "./text.js";
+
+/** All tabs share one cookie. If another tab signs in as someone else, reload, so that the page shows that name. */
+export function watchAccount(me) {
+  const check = async () => {
+    const now = await get("/api/me").catch(() => me);
+    if (JSON.stringify(now) !== JSON.stringify(me)) location.reload();
+  };
+  const tabs = new BroadcastChannel("surefoot");
+  tabs.addEventListener("message", check);
+  tabs.postMessage("loaded");
+  addEventListener("focus", check);
+  addEventListener("pagehide", () => tabs.close());
+  addEventListener("pageshow", (event) => event.persisted && location.reload());
+}
 
 export function showAccount(me) {
   const opener = fill(document.getElementById("account"), el("span.unseen", "Signed in as "), prose(me.name));

@@ -55,5 +55,6 @@ export async function post(path, fields = {}) {
   return (await request(path, { method: "POST", headers, body: stringify(fields) })).body;
 }
 
-export const respond = (ask, verb, fields) =>
-  post(`${runPath(ask.run)}/asks/${encodeURIComponent(ask.id)}/${verb}`, fields);
+export const askPath = (ask) => `${runPath(ask.run)}/asks/${encodeURIComponent(ask.id)}`;
+
+export const respond = (ask, verb, fields) => post(`${askPath(ask)}/${verb}`, fields);

@@ -2,16 +2,16 @@
 
 import { respond } from "./api.js";
 import { riskOf, undoOf } from "./card.js";
-import { outcomeOf } from "./controls.js";
 import { openDialog } from "./dialog.js";
 import { button, el, fill } from "./dom.js";
 import { FORMS } from "./forms.js";
+import { outcomeOfReceipt } from "./outcome.js";
 import { pool } from "./pace.js";
 import { barred } from "./rights.js";
 import { prose, spoken } from "./text.js";
 import { count } from "./time.js";
 import { valueOf } from "./values.js";
-import { approvesACall, noteOf, wordsFor } from "./words.js";
+import { approvesACall, noteOf, ownerOf, wordsFor } from "./words.js";
 
 const AT_ONCE = 4;
 
@@ -69,7 +69,7 @@ export function confirmBulk(verb, entries, me, deck) {
 async function sendOne({ entry, way, result }, fields, deck) {
   try {
     const receipt = await respond(entry.ask, way.verb, fields);
-    const outcome = outcomeOf(way, receipt);
+    const outcome = outcomeOfReceipt(way, receipt);
     deck.answered(entry, outcome);
     fill(result, el(`strong.${outcome.tone}`, outcome.text));
     return receipt.status === "queued" ? "queued" : "done";
@@ -84,7 +84,9 @@ function itemOf(entry, verb, me) {
   const words = wordsFor(ask);
   const way = words.ways.find((each) => each.verb === verb);
   const editing = verb === "approve" && entry.card?.controls.editing && "You are editing this one. Finish on its card.";
-  const bar = way ? barred(me, ask, verb) || editing : "This one needs an answer of its own.";
+  const edited = (entry.status?.ask ?? ask).refused.some((sent) => sent.arguments);
+  const disputed = verb === "approve" && edited && "Someone tried to edit this one. Answer it on its card.";
+  const bar = way ? barred(me, ask, verb) || editing || disputed : "This one needs an answer of its own.";
   const result = el(
     "p.result",
     bar ? el("span.warn", bar) : !approvesACall(ask) && `Your answer: ${way.confirm ?? way.label}`,
@@ -93,7 +95,7 @@ function itemOf(entry, verb, me) {
   const node = el(
     "li",
     el("div.titled", el("strong", prose(words.title)), approvesACall(ask) && [riskOf(ask), undoOf(ask)]),
-    el("p.soft", `${ask.agent} agent · ${ask.run}`),
+    el("p.soft", `${ownerOf(ask)} · ${ask.run}`),
     !bar && [
       note && el("p", prose(note)),
       words.heading && Object.keys(ask.arguments).length > 0 && valueOf(ask.arguments),

@@ -1,13 +1,13 @@
 // One ask, with all that a person needs to answer it.
 
-import { runPage } from "./api.js";
+import { askPath, get, runPage } from "./api.js";
 import { Controls } from "./controls.js";
-import { badge, el, fact, newId } from "./dom.js";
+import { badge, el, fact, fold, newId } from "./dom.js";
 import { evidenceOf } from "./evidence.js";
 import { prose, spoken } from "./text.js";
 import { ago, clock, span } from "./time.js";
-import { valueOf } from "./values.js";
-import { KINDS, approvesACall, noteOf, wordsFor } from "./words.js";
+import { readingOf, valueOf } from "./values.js";
+import { KINDS, approvesACall, noteOf, ownerOf, wordsFor } from "./words.js";
 
 const TONES = { approval: "accent", question: "info", resolution: "warn", blocked: "bad" };
 const RISKS = { low: "plain", medium: "warn", high: "bad" };
@@ -23,7 +23,8 @@ export class Card {
   constructor(ask, me, { onAnswer, onSelect }) {
     const words = wordsFor(ask);
     const [title, origin] = [el("h2", { id: newId() }, prose(words.title)), originOf(ask)];
-    const names = `${title.id} ${origin.id}`;
+    const goal = goalOf(ask);
+    const names = [title, origin, goal?.firstChild].map((part) => part?.id ?? "").join(" ");
     this.controls = new Controls(ask, words.ways, me, onAnswer);
     if (onSelect) {
       const onchange = () => onSelect(this.checkbox.checked);
@@ -42,26 +43,35 @@ export class Card {
       "article.card",
       { tabindex: -1, "aria-labelledby": names },
       head,
+      goal,
       body,
       terms(ask),
       this.controls.node,
     );
   }
 
+  /** Returns whether the outcome is new. */
   show(outcome) {
-    if (outcome?.text === this.#outcome?.text) return;
+    if (outcome?.text === this.#outcome?.text) return false;
     this.#outcome = outcome;
     this.node.classList.toggle("closed", outcome !== null);
     if (outcome && document.activeElement === this.checkbox) this.node.focus({ preventScroll: true });
     if (this.checkbox) this.checkbox.disabled = outcome !== null;
     this.controls.close(outcome);
+    return true;
   }
 }
 
 function originOf(ask) {
+  return el("p.origin", { id: newId() }, ownerOf(ask), ask.user && [" · for ", prose(ask.user)]);
+}
+
+/** An ask has only the two ends of a long goal. */
+function goalOf(ask) {
   const page = runPage(ask.run);
-  const link = location.pathname !== page && el("a", { href: page }, prose(ask.goal || ask.run));
-  return el("p.origin", { id: newId() }, el("span.agent", `${ask.agent} agent`), link && [el("span.dot", " · "), link]);
+  if (location.pathname === page) return null;
+  const whole = ask.goal.includes("…") && fold("The whole goal", async () => readingOf((await get(askPath(ask))).goal));
+  return el("div.goal", el("a", { href: page, id: newId() }, prose(ask.goal || ask.run)), whole);
 }
 
 const section = (heading, ...content) => el("section", el("h3", heading), content);
@@ -81,9 +91,10 @@ function what(ask, words) {
 
 function grounds(ask) {
   if (!approvesACall(ask) && !ask.reason && !ask.evidence.length) return null;
-  const why = ask.reason ? el("blockquote", prose(ask.reason)) : el("p.soft", "The model gave no reason.");
+  const who = ask.guard ? "caller" : "model";
+  const why = ask.reason ? el("blockquote", prose(ask.reason)) : el("p.soft", `The ${who} gave no reason.`);
   return [
-    section("Why, in the model’s words", why),
+    section(`Why, in the ${who}’s words`, why),
     (approvesACall(ask) || ask.evidence.length > 0) && section("Evidence", evidenceOf(ask)),
   ];
 }

@@ -4,7 +4,9 @@ import { el, redraw } from "./dom.js";
 import { paced } from "./pace.js";
 
 const RETRY_MS = 3000;
+const LABELS = { 0: "Offline", 401: "Signed out", 403: "No access" };
 const failures = new Map();
+let heard = false;
 
 /** Report the last result of one data source: an error, or nothing if it worked. */
 export function report(source, error) {
@@ -12,9 +14,15 @@ export function report(source, error) {
   else failures.delete(source);
   const worst = [...failures.values()].find((each) => each.status === 401) ?? [...failures.values()][0];
   const live = document.getElementById("live");
-  live.textContent = worst ? "Offline" : "Live";
-  live.className = `live ${worst ? "bad" : "good"}`;
+  live.textContent = worst ? (LABELS[worst.status] ?? "Not updating") : heard ? "Live" : "Connecting";
+  live.className = `live ${worst ? "bad" : heard ? "good" : ""}`;
   redraw(document.getElementById("trouble"), worst?.status ?? null, () => worst && el("p", explain(worst)));
+}
+
+/** The page is live only once a stream has sent an event. The server itself answers even when Temporal is down. */
+export function reportEvent(source) {
+  heard = true;
+  report(source);
 }
 
 function explain(error) {
@@ -22,6 +30,7 @@ function explain(error) {
     const link = el("a", { href: "/", target: "_blank" }, "Sign in again");
     return ["You are signed out. ", link, " (in a new tab), and this page will carry on."];
   }
+  if (error.status === 403) return error.message;
   const cause = error.status ? error.message : "The connection is lost.";
   return `${cause} What you see may be out of date. Trying again…`;
 }

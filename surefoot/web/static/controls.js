@@ -1,15 +1,16 @@
 // The bottom of an ask's card: its buttons, the form that a button opens, and the outcome of the answer.
 
-import { get, respond, runPage, runPath } from "./api.js";
+import { respond, runPage } from "./api.js";
 import { announce, button, el, enable, fill, newId } from "./dom.js";
 import { Mistake } from "./fields.js";
 import { FORMS } from "./forms.js";
-import { pause } from "./pace.js";
+import { drawNews, outcomeOfReceipt } from "./outcome.js";
 import { barred } from "./rights.js";
+import { restoreValues, saved, valuesIn } from "./saved.js";
 import { prose } from "./text.js";
+import { keyOf } from "./words.js";
 
 const ARMING_MS = 500;
-const QUEUED_POLL_MS = 2000;
 
 export class Controls {
   #ask;
@@ -19,6 +20,11 @@ export class Controls {
   #forms = new Map();
   #way = null;
   #closed = false;
+  #draft;
+  #armed;
+  #told = "[]";
+  #news = el("div.news");
+  #sending = el("span.soft", { role: "status" });
   #form = el("div.form");
   #problem = el("div", { role: "alert", id: newId() });
   #buttons = el("div.buttons");
@@ -26,17 +32,52 @@ export class Controls {
   #why = el("p.why", { id: newId() });
   busy = false;
 
-  /** `onAnswer` is called with the outcome of each answer, or with null if the answer is later refused. */
+  /** `onAnswer` is called with the outcome of each answer, or with null if the server refuses the answer. */
   constructor(ask, ways, me, onAnswer) {
     [this.#ask, this.#ways, this.#me, this.#onAnswer] = [ask, ways, me, onAnswer];
     fill(this.#why, [...new Set(ways.map((way) => barred(me, ask, way.verb)))].filter(Boolean).join(" "));
     const onkeydown = (event) => event.key === "Escape" && !event.isComposing && this.#back();
     const slot = el("div.slot", this.#buttons, this.#outcome);
-    this.node = el("footer", { onkeydown }, this.#form, this.#problem, this.#why, slot);
-    this.#offer();
-    // A card that has just appeared must not take a click that was meant for whatever was there before.
+    this.node = el(
+      "footer",
+      { onkeydown, oninput: () => this.#saveDraft() },
+      this.#news,
+      this.#form,
+      this.#problem,
+      this.#why,
+      slot,
+    );
+    this.#draft = saved(me, `draft ${keyOf(ask)}`);
+    const draft = this.#draft.get();
+    if (draft) {
+      this.#open(ways[draft.way]);
+      restoreValues(this.#form, draft);
+    } else this.#offer();
+    this.arm();
+  }
+
+  /** A card that has just appeared or moved must not take a click that was meant for whatever was there before. */
+  arm() {
+    clearTimeout(this.#armed);
     this.node.classList.add("arming");
-    setTimeout(() => this.node.classList.remove("arming"), ARMING_MS);
+    this.#armed = setTimeout(() => this.node.classList.remove("arming"), ARMING_MS);
+  }
+
+  /** Returns whether the news has changed. A refusal that the alert already shows is left out. */
+  showNews(all) {
+    const news = all.filter((each) => !each.text || each.text !== this.#problem.textContent);
+    if (JSON.stringify(news) === this.#told) return false;
+    this.#told = JSON.stringify(news);
+    fill(this.#news, news.map(drawNews));
+    return true;
+  }
+
+  #saveDraft() {
+    this.#draft.set({ way: this.#ways.indexOf(this.#way), ...valuesIn(this.#form) });
+  }
+
+  forgetDraft() {
+    this.#draft.set(null);
   }
 
   get editing() {
@@ -49,7 +90,7 @@ export class Controls {
     const focused = [this.#buttons, this.#outcome].some((part) => part.contains(document.activeElement));
     const page = runPage(this.#ask.run);
     const link = location.pathname !== page && el("a", { href: page }, "View run");
-    if (outcome) fill(this.#outcome, el(`strong.${outcome.tone}`, outcome.text), link);
+    if (outcome) fill(this.#outcome, el(`strong.${outcome.tone}`, prose(outcome.text)), link);
     this.#outcome.hidden = !outcome;
     for (const field of this.#form.querySelectorAll("input, textarea")) field.readOnly = this.#closed;
     this.#buttons.classList.toggle("covered", this.#closed);
@@ -62,9 +103,10 @@ export class Controls {
       const attributes = { "data-key": way.key, "data-sends": !way.form, "aria-describedby": bar && this.#why.id };
       const node = button(way.label, way.style, () => (way.form ? this.#open(way) : this.#send(way)), attributes);
       enable(node, !bar);
+      node.hidden = Boolean(bar) && !this.#me.rights.includes("approve");
       return node;
     });
-    fill(this.#buttons, buttons);
+    fill(this.#buttons, buttons, this.#sending);
   }
 
   #open(way) {
@@ -75,7 +117,7 @@ export class Controls {
     fill(this.#problem);
     const confirm = button(way.confirm, way.verb === "reject" ? "danger" : "primary", () => this.#send(way));
     const back = button("Back", "", () => this.#back());
-    fill(this.#buttons, confirm, back);
+    fill(this.#buttons, confirm, back, this.#sending);
     (this.#form.querySelector("input, textarea, select") ?? back).focus();
   }
 
@@ -83,6 +125,7 @@ export class Controls {
     if (!this.#way || this.busy || this.#closed) return;
     const index = this.#ways.indexOf(this.#way);
     this.#way = null;
+    this.forgetDraft();
     fill(this.#form);
     fill(this.#problem);
     this.#offer();
@@ -97,10 +140,10 @@ export class Controls {
       const fields = { ...way.fields, ...this.#forms.get(way)?.read() };
       const receipt = await respond(this.#ask, way.verb, fields);
       fill(this.#problem);
-      this.#tell(outcomeOf(way, receipt));
-      if (receipt.status === "queued" && (fields.arguments || fields.result !== undefined)) this.#awaitVetting();
+      this.#tell(outcomeOfReceipt(way, receipt));
     } catch (error) {
       this.#refused(error);
+      if (error.status === 409) this.#tell(null);
     } finally {
       this.#setBusy(false);
     }
@@ -109,6 +152,7 @@ export class Controls {
   #setBusy(busy) {
     this.busy = busy;
     this.#buttons.classList.toggle("busy", busy);
+    this.#sending.textContent = busy ? "Sending…" : "";
   }
 
   #tell(outcome) {
@@ -125,24 +169,4 @@ export class Controls {
       error.control.focus();
     }
   }
-
-  /** An edit is checked only when a worker reads it, and can be refused long after it was queued. */
-  async #awaitVetting() {
-    for (let wait = QUEUED_POLL_MS; ; wait = Math.min(wait * 1.2, 30_000)) {
-      await pause(wait);
-      const run = await get(runPath(this.#ask.run)).catch(() => null);
-      const open = run?.pending.find((ask) => ask.id === this.#ask.id);
-      if (!run || open?.queued) continue;
-      const ignored = run.ignored.findLast((signal) => signal.ask === this.#ask.id && signal.by === this.#me.name);
-      this.#tell(open ? null : { text: "The agent has read your answer", tone: "plain" });
-      if (open) this.#refused(new Error(ignored?.reason ?? "Your answer was not accepted."));
-      return;
-    }
-  }
-}
-
-export function outcomeOf(way, receipt) {
-  if (receipt.status === "queued")
-    return { text: "Saved. It waits for the agent to read it", tone: "warn", queued: true };
-  return { text: way.done, tone: way.verb === "reject" ? "plain" : "good" };
 }

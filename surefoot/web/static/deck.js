@@ -1,12 +1,17 @@
-// The list of cards on a page. An update only adds a card at the end, or covers a card's buttons.
-// Only `arrange` moves or removes cards, at the person's request, so that a click cannot hit the wrong card.
+// The list of cards on a page. An update adds a card at the end, covers a card's buttons, or adds news to a card.
+// Only `arrange` reorders or removes cards, at the person's request, so that a click cannot hit the wrong card.
 
+import { askPath, get } from "./api.js";
 import { Card } from "./card.js";
+import { refresher } from "./connection.js";
 import { el } from "./dom.js";
+import { newsOf, outcomeOf } from "./outcome.js";
+import { pool } from "./pace.js";
+import { saved } from "./saved.js";
 import { keyOf } from "./words.js";
 
-const GONE = { text: "No longer waiting: answered or expired", tone: "plain" };
-const QUEUED = { text: "An answer is already on its way", tone: "warn" };
+const SOON_MS = 1500;
+const LATER_MS = 8000;
 
 export class Deck {
   node = el("div.deck");
@@ -14,18 +19,30 @@ export class Deck {
   #me;
   #selectable;
   #onChange;
+  #unconfirmed;
+  #follow = refresher(() => this.#readStatuses());
 
   constructor(me, { selectable = false, onChange }) {
     [this.#me, this.#selectable, this.#onChange] = [me, selectable, onChange];
+    this.#unconfirmed = saved(me, "unconfirmed");
+    setInterval(() => document.hidden || (this.#due().length && this.#follow()), SOON_MS / 3);
   }
 
-  /** Each is `{ask, opened, card, gone, answer, selected}`. `answer` is the outcome of an answer given on this page. */
+  /**
+   * Each is `{ask, opened, card, gone, answer, status, readAt, selected}`. `answer` is the outcome of an answer that
+   * this page sent. `status` is what the server last said about the ask, at the time `readAt`.
+   */
   get entries() {
     return [...this.#entries.values()];
   }
 
   get open() {
-    return this.entries.filter((entry) => !outcomeOf(entry)).sort(oldestFirst);
+    return this.entries.filter((entry) => !outcomeOf(entry, this.#me)).sort(oldestFirst);
+  }
+
+  /** The open asks, and those whose answer no worker has read. Such an answer may still be refused. */
+  get unsettled() {
+    return this.entries.filter((entry) => entry.recalled || !this.#isSpent(entry)).sort(oldestFirst);
   }
 
   get shown() {
@@ -33,7 +50,12 @@ export class Deck {
   }
 
   get spent() {
-    return this.shown.filter(outcomeOf);
+    return this.shown.filter((entry) => this.#isSpent(entry));
+  }
+
+  #isSpent(entry) {
+    const outcome = outcomeOf(entry, this.#me);
+    return outcome !== null && !outcome.queued;
   }
 
   /** Update the list with the asks that are open now. Return how many of them are new. */
@@ -41,17 +63,31 @@ export class Deck {
     const now = new Map(asks.map((ask) => [keyOf(ask), ask]));
     const known = this.#entries.size;
     for (const [key, ask] of now) {
-      if (!this.#entries.has(key)) this.#entries.set(key, { opened: Date.parse(ask.opened_at) });
-      this.#entries.get(key).ask = ask;
+      if (!this.#entries.has(key)) this.#entries.set(key, { ask, opened: Date.parse(ask.opened_at) });
+      const entry = this.#entries.get(key);
+      if (answersTo(entry.ask) !== answersTo(ask)) entry.readAt = 0;
+      entry.ask = ask;
     }
     const added = this.#entries.size - known;
     for (const [key, entry] of this.#entries) {
+      if (!entry.gone && !now.has(key)) entry.readAt = 0;
       entry.gone = !now.has(key);
       // An ask whose edit is being checked can look answered for a moment.
       if (!entry.card?.controls.busy) this.#sync(entry);
-      if (entry.gone && !entry.card?.node.isConnected) this.#entries.delete(key);
+      if (entry.gone && !entry.recalled && !entry.card?.node.isConnected) this.#entries.delete(key);
     }
     return added;
+  }
+
+  /** Bring back the asks that this tab answered before a reload, so that the person learns whether each counted. */
+  async recall() {
+    for (const path of this.#unconfirmed.get() ?? []) {
+      const status = await get(path).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+      if (!status) this.#confirm(path);
+      if (!status || status.open || this.#entries.has(keyOf(status.ask))) continue;
+      const { ask } = status;
+      this.#entries.set(keyOf(ask), { ask, status, opened: Date.parse(ask.opened_at), gone: true, recalled: true });
+    }
   }
 
   append(entries) {
@@ -60,6 +96,7 @@ export class Deck {
         onAnswer: (outcome) => this.answered(entry, outcome),
         onSelect: this.#selectable && ((selected) => this.select([entry], selected)),
       });
+      entry.recalled = false;
       if (!entry.card.node.isConnected) this.node.append(entry.card.node);
       this.#sync(entry);
     }
@@ -70,8 +107,10 @@ export class Deck {
     this.append(entries);
   }
 
+  /** With no outcome, the answer was refused. */
   answered(entry, outcome) {
-    entry.answer = outcome;
+    Object.assign(entry, { answer: outcome, answeredAt: performance.now(), readAt: 0 });
+    if (outcome?.queued) this.#unconfirmed.set([...new Set([...(this.#unconfirmed.get() ?? []), askPath(entry.ask)])]);
     this.#sync(entry);
     this.#onChange();
   }
@@ -84,17 +123,54 @@ export class Deck {
     this.#onChange();
   }
 
+  /** Read a card's status often while an answer or a call is under way, and otherwise only while it is in view. */
+  #due() {
+    return this.shown.filter((entry) => {
+      if (entry.status?.final || entry.deleted || entry.card.controls.busy) return false;
+      if (entry.readAt === 0) return true;
+      const { top, bottom } = entry.card.node.getBoundingClientRect();
+      const inView = bottom > 0 && top < innerHeight;
+      const moving = outcomeOf(entry, this.#me) && entry.status?.outcome !== "not_done";
+      const age = performance.now() - (entry.readAt ?? -Infinity);
+      return moving ? age > (inView ? SOON_MS : LATER_MS) : inView && age > LATER_MS;
+    });
+  }
+
+  async #readStatuses() {
+    const inTurn = pool(2);
+    const read = async (entry) => {
+      const began = performance.now();
+      const status = await get(askPath(entry.ask)).catch((error) =>
+        error.status === 404 ? null : Promise.reject(error),
+      );
+      if (began < entry.answeredAt || entry.card.controls.busy) return;
+      Object.assign(entry, status ? { status, answer: null, readAt: began } : { deleted: true });
+      if (this.#sync(entry)) this.#onChange();
+    };
+    await Promise.all(this.#due().map((entry) => inTurn(() => read(entry))));
+  }
+
+  #confirm(path) {
+    const paths = this.#unconfirmed.get();
+    if (paths?.includes(path)) this.#unconfirmed.set(paths.filter((each) => each !== path));
+  }
+
+  /** Returns whether the card's outcome has changed. */
   #sync(entry) {
-    const outcome = outcomeOf(entry);
+    const outcome = outcomeOf(entry, this.#me);
     if (outcome) entry.selected = false;
-    entry.card?.show(outcome);
-    if (entry.card?.checkbox) entry.card.checkbox.checked = Boolean(entry.selected);
+    if (!entry.card) return false;
+    if (entry.card.checkbox) entry.card.checkbox.checked = Boolean(entry.selected);
+    if (entry.status?.open === false) {
+      this.#confirm(askPath(entry.ask));
+      entry.card.controls.forgetDraft();
+    }
+    // News changes a card's height, which moves the cards below it. They must not take a click in that moment.
+    if (entry.card.controls.showNews(newsOf(entry, this.#me))) for (const each of this.shown) each.card.controls.arm();
+    return entry.card.show(outcome);
   }
 }
 
-function outcomeOf({ ask, answer, gone }) {
-  if (gone) return answer && !answer.queued ? answer : GONE;
-  return answer ?? (ask.queued ? QUEUED : null);
-}
+const answersTo = (ask) => JSON.stringify([ask.queued, ask.waiting, ask.refused]);
 
 const oldestFirst = (one, other) => one.opened - other.opened;

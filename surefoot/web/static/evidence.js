@@ -8,7 +8,8 @@ import { valueOf } from "./values.js";
 import { approvesACall } from "./words.js";
 
 export function evidenceOf(ask) {
-  if (!ask.evidence.length) return el("p.soft", "The agent named no evidence for this.");
+  if (!ask.evidence.length)
+    return el("p.soft", ask.guard ? "This call needs no evidence." : "The agent named no evidence for this.");
   return el(
     "div.evidence",
     ask.evidence.map((basis) => fold(summary(basis), () => content(ask, basis))),

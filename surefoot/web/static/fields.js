@@ -6,6 +6,7 @@ import { verbatim } from "./text.js";
 import { nameOf } from "./values.js";
 
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
+const AMOUNT = /^\d+\.\d+$|^(0|[1-9]\d*)$/;
 const MOST_FIELDS = 30;
 const AS_TYPED = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
 
@@ -44,6 +45,8 @@ function readNumber(control) {
 function text(label, value) {
   const control = /[\r\n]/.test(value) || value.length > 60 ? el("textarea", { rows: 4 }) : el("input", AS_TYPED);
   control.value = value;
+  // A Decimal travels as text, so that it keeps its digits.
+  if (AMOUNT.test(value)) control.inputMode = "decimal";
   // A browser normalizes line endings, which must not count as an edit.
   const untouched = control.value;
   const ending = value.includes("\r\n") ? "\r\n" : "\n";
@@ -63,12 +66,22 @@ function readJson(control) {
   }
 }
 
+/** JSON if it is valid, and otherwise text. A value that opens like an object or a list was meant as JSON. */
+function readTextOrJson(control) {
+  try {
+    return readJson(control);
+  } catch (mistake) {
+    if (/^\s*[{[]/.test(control.value)) throw mistake;
+    return control.value.trim();
+  }
+}
+
 /** The type of a value that is not set is unknown, so the person chooses it. */
 export function untyped(label, type = "text") {
   const control = el("textarea", { ...AS_TYPED, rows: 1, placeholder: "Not set" });
-  const types = choice({ text: "Text", number: "Number", json: "JSON" });
+  const types = choice({ either: "Guess", text: "Text", number: "Number", json: "JSON" });
   types.value = type;
-  const readers = { text: () => control.value, number: readNumber, json: readJson };
+  const readers = { either: readTextOrJson, text: () => control.value, number: readNumber, json: readJson };
   return {
     node: el("div.pair", labelled(label, control), labelled("Type", types)),
     read: () => (control.value.trim() ? readers[types.value](control) : null),
@@ -113,5 +126,5 @@ function group(label, value, outermost) {
       return list ? entries.map(([, item]) => item) : Object.fromEntries(entries);
     };
   }
-  return { node: el("fieldset", el("legend", label), body), read: () => read() };
+  return { node: el("fieldset", { "data-group": outermost }, el("legend", label), body), read: () => read() };
 }

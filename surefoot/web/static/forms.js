@@ -23,7 +23,7 @@ function text() {
 }
 
 function result() {
-  const field = untyped("What it returned (optional)", "json");
+  const field = untyped("What it returned (optional)", "either");
   const hint = el("p.soft", "Without its result, the change may be impossible to verify or to undo.");
   return { node: el("div.fields", field.node, hint), read: () => ({ result: field.read() ?? undefined }) };
 }

@@ -8,6 +8,7 @@ import { announce, button, el, enable, fill, redraw } from "./dom.js";
 import { askFilters, offerAgents } from "./filters.js";
 import { pool } from "./pace.js";
 import { lacking } from "./rights.js";
+import { goBackTo, keepPlace } from "./saved.js";
 import { follow } from "./stream.js";
 import { count } from "./time.js";
 import { keyOf } from "./words.js";
@@ -17,16 +18,18 @@ const PER_REQUEST = 500;
 const ASKS = 2000;
 
 export function showInbox(page, me) {
-  let room = CARDS;
   let wanted = ASKS;
   let loaded = null;
   const bar = lacking(me, "approve", "answer asks");
   const deck = new Deck(me, { selectable: !bar, onChange: describe });
+  let place = keepPlace(me, deck);
+  let room = Math.max(CARDS, place?.cards ?? 0);
   const filters = askFilters(me, refilter);
   const refresh = refresher(load);
   const matching = () => deck.open.filter((entry) => filters.matches(entry.ask));
   const selected = () => deck.open.filter((entry) => entry.selected);
-  const unshown = () => matching().filter((entry) => !entry.card?.node.isConnected);
+  const listed = () => deck.unsettled.filter((entry) => filters.matches(entry.ask));
+  const unshown = () => listed().filter((entry) => !entry.card?.node.isConnected);
 
   const heading = el("h1", { tabindex: -1 }, "Inbox");
   const total = el("p.soft", "Loading…");
@@ -55,7 +58,7 @@ export function showInbox(page, me) {
   fill(page, top, unread, filters.node, tools, selection, deck.node, empty, el("div.end", more));
   describe();
   refresh();
-  follow("/api/events", { onOpen: refresh, onEvent: refresh });
+  follow("/api/events", { onEvent: refresh });
 
   async function load() {
     // Filter on the server only if there are too many asks to load, so that the filter can still list other agents.
@@ -75,17 +78,20 @@ export function showInbox(page, me) {
       ...unreadable.flatMap((id) => [" ", el("a", { href: runPage(id) }, id)]),
     ]);
     if (next) asks.push(...(await stillOpen(asks)));
+    if (!loaded) await deck.recall();
     const added = deck.update(asks);
     if (added && loaded) announce(`${count(added, "new ask")} in the inbox`);
     loaded = { agent, partial: Boolean(next) };
     if (next && agent !== filters.agent.value) refresh();
     offerAgents(filters.agent, asks.map((ask) => ask.agent).sort());
     topUp();
+    if (place) goBackTo(place, deck);
+    place = null;
   }
 
   /** An ask that is missing from a partial list may still be open, so check its run. */
-  async function stillOpen(listed) {
-    const keys = new Set(listed.map(keyOf));
+  async function stillOpen(asks) {
+    const keys = new Set(asks.map(keyOf));
     const missing = deck.shown.filter((entry) => !entry.gone && !keys.has(keyOf(entry.ask)));
     const inTurn = pool(2);
     const look = async ({ ask }) => (await get(runPath(ask.run))).pending.filter((each) => each.id === ask.id);
@@ -99,7 +105,7 @@ export function showInbox(page, me) {
   }
 
   function arrange() {
-    deck.arrange(matching().slice(0, room));
+    deck.arrange(listed().slice(0, room));
     describe();
   }
 
@@ -127,7 +133,7 @@ export function showInbox(page, me) {
   function describe() {
     const [open, found, picked, spent] = [deck.open, matching(), selected(), deck.spent];
     const waiting = open.length.toLocaleString("en") + (loaded?.partial ? "+" : "");
-    const rest = found.filter((entry) => !entry.card?.node.isConnected).length;
+    const rest = unshown().length;
     document.title = `${open.length ? `(${waiting}) ` : ""}Inbox · Surefoot`;
     if (loaded) total.textContent = `${found.length < open.length ? `${found.length} of ` : ""}${waiting} waiting`;
     allLabel.textContent = `Select all${found.length ? ` ${found.length.toLocaleString("en")}` : ""}`;

@@ -1,10 +1,12 @@
 // Where the app starts. Each page is a real address, so links, reloads and the back button need no help.
 
-import { showAccount } from "./account.js";
-import { get } from "./api.js";
-import { refresher } from "./connection.js";
+import { showAccount, watchAccount } from "./account.js";
+import { Refusal, get } from "./api.js";
+import { refresher, report } from "./connection.js";
+import { el, fill } from "./dom.js";
 import { showInbox } from "./inbox.js";
 import { listenForShortcuts } from "./keys.js";
+import { lacking } from "./rights.js";
 import { showRun } from "./run.js";
 import { showRuns } from "./runs.js";
 
@@ -16,7 +18,12 @@ listenForShortcuts();
 refresher(async () => {
   const me = await get("/api/me");
   showAccount(me);
-  if (!section) showInbox(page, me);
+  watchAccount(me);
+  const lack = lacking(me, "view", "see asks or runs");
+  if (lack) {
+    report("rights", new Refusal(403, lack));
+    fill(page, el("div.empty", el("h1", "Nothing can be shown"), el("p.soft", lack)));
+  } else if (!section) showInbox(page, me);
   else if (run) showRun(page, me, decodeURIComponent(run).replace(/^(\.\.?)~$/, "$1"));
-  else showRuns(page);
+  else showRuns(page, me);
 })();

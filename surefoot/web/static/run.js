@@ -1,56 +1,70 @@
 // One run's page. The asks come before the sections that grow, so that an update never moves a card.
 
-import { get, runPage, runPath } from "./api.js";
+import { get, runPath } from "./api.js";
 import { refresher } from "./connection.js";
 import { Deck } from "./deck.js";
-import { announce, button, el, enable, fact, fill, newId, redraw } from "./dom.js";
-import { effectOf } from "./effects.js";
+import { announce, button, el, enable, fill, newId, redraw } from "./dom.js";
+import { effectOf, standingIn } from "./effects.js";
 import { barredFromCancelling, lacking } from "./rights.js";
-import { STATUSES, statusOf } from "./status.js";
+import { conversationOf, costOf, factsOf, noticesOf, outcomeOf, workOf } from "./run_parts.js";
+import { endingOf, statusOf, statusWords } from "./status.js";
 import { confirmCancel, confirmRollback } from "./stopping.js";
 import { follow } from "./stream.js";
-import { prose, spoken } from "./text.js";
-import { count, inFull, span } from "./time.js";
+import { prose } from "./text.js";
 import { Timeline } from "./timeline.js";
-import { readingOf } from "./values.js";
+import { readingOf, valueOf } from "./values.js";
+import { ownerOf } from "./words.js";
 
 const LONGEST_TITLE = 160;
-const STANDING = ["running", "done", "unknown", "undoing", "undo_failed"];
+const CHILDREN_POLL_MS = 10_000;
 
 export function showRun(page, me, id) {
   let run, reconnect;
   const refresh = refresher(load);
-  const deck = new Deck(me, { onChange: () => (refresh(), reconnect()) });
-  const timeline = new Timeline();
-  const [status, outcome, facts] = [el("span"), el("section.panel"), el("dl.facts")];
-  const [effects, noEffects] = [el("ol.items"), el("p.soft", "Nothing has been changed.")];
-  const [receipt, why, link] = [el("p.soft", { role: "status" }), el("p.why", { id: newId() }), el("p")];
+  const deck = new Deck(me, { onChange: refresh });
+  const [status, notices, facts] = [el("span"), el("div.stack"), el("dl.facts")];
+  const [outcome, work, input] = [el("section.panel"), el("section.panel"), el("section.panel")];
+  const [messages, effects] = [el("ol.items.messages"), el("ol.items")];
+  const conversation = el("section.panel", el("h2", "Conversation"), messages);
+  const noEffects = el("p.soft", "Nothing has been changed.");
+  const [receipt, why] = [el("p.note", { role: "status" }), el("p.why", { id: newId() })];
   const described = { "aria-describedby": why.id };
   const cancel = button("Cancel run…", "", () => confirmCancel(run, onReceipt), described);
   const rollback = button("Roll back…", "", () => confirmRollback(run, onReceipt), described);
   fill(page, el("p.soft", "Loading…"));
   refresh();
 
-  function onReceipt({ status }) {
-    receipt.textContent = status === "queued" ? "Saved. It goes ahead once the agent reads it." : "";
+  function onReceipt({ status, reason }) {
+    receipt.textContent = status === "accepted" ? reason : "";
     refresh();
-    reconnect();
   }
 
   function layOut() {
     const long = run.goal.length > LONGEST_TITLE;
     const title = el("h1", prose(long ? `${run.goal.slice(0, LONGEST_TITLE).toWellFormed()}…` : run.goal));
     const panel = (heading, ...content) => el("section.panel", el("h2", heading), content);
-    const main = [deck.node, outcome, long && panel("Goal", readingOf(run.goal)), panel("Effects", noEffects, effects)];
-    const side = panel("About this run", facts, link, el("div.buttons", rollback, cancel), why, receipt);
+    const timeline = new Timeline(run.guard);
+    const main = [deck.node, notices, work, outcome, conversation, long && panel("Goal", readingOf(run.goal)), input];
+    const past = [panel("Effects", noEffects, effects), panel("Timeline", timeline.node)];
+    const actions = el("div.buttons", rollback, cancel, why);
     page.classList.add("wide");
     fill(
       page,
-      el("div.run-heading", title, el("p.origin", status, ` ${run.agent} agent`)),
-      el("div.columns", el("div.stack", main, panel("Timeline", timeline.node)), side),
+      el("div.run-heading", title, el("p.standing", status), actions, receipt),
+      el("div.columns", el("div.stack", main, past), panel("About this run", facts)),
     );
-    const onEvent = (event) => (timeline.add(event), refresh());
-    reconnect = follow(`${runPath(id)}/events`, { onOpen: refresh, onEvent });
+    reconnect = follow(`${runPath(id)}/events`, { onEvent: (event) => timeline.add(event), mayBeSilent: true });
+    follow(`${runPath(id)}/changes`, { onEvent: () => (refresh(), reconnect()) });
+    // A sub-agent can be continued or rolled back without any change to this run's history.
+    setInterval(
+      () => document.hidden || (run.calls.some((call) => call.children.length) && refresh()),
+      CHILDREN_POLL_MS,
+    );
+    addEventListener("hashchange", goToAsk);
+  }
+
+  function goToAsk() {
+    deck.shown.find((entry) => `#${encodeURIComponent(entry.ask.id)}` === location.hash)?.card.node.focus();
   }
 
   async function load() {
@@ -62,63 +76,54 @@ export function showRun(page, me, id) {
       return fill(page, el("div.empty", el("h1", "This run cannot be shown"), el("p.soft", prose(error.message))));
     }
     if (!before) layOut();
-    else if (before.status !== run.status) announce(`The run’s status: ${STATUSES[run.status]}`);
+    else if (statusWords(before) !== statusWords(run)) announce(`The run’s status: ${statusWords(run)}`);
     if (before?.closed_at !== run.closed_at) receipt.textContent = "";
-    document.title = `${STATUSES[run.status]} · ${run.id} · Surefoot`;
+    document.title = `${statusWords(run)} · ${run.id} · Surefoot`;
     deck.update(run.pending);
     deck.append(deck.entries.filter((entry) => !entry.gone));
-    redraw(status, run.status, () => statusOf(run));
-    redraw(outcome, [run.answer, run.stop_reason, run.stop_detail], () => outcomeOf(run));
-    redraw(facts, [run.usage, run.closed_at, run.model, run.asleep_until], () => factsOf(run));
-    redraw(link, run.link, () => /^https?:/.test(run.link) && temporalLink(run.link));
+    draw();
+    offerActions();
+    if (!before) goToAsk();
+  }
+
+  function draw() {
+    const standing = standingIn(run);
+    const [ending, about] = [endingOf(run, standing), `${ownerOf(run)} · ${costOf(run)}`];
+    redraw(status, [statusWords(run), ending, about], () => [
+      statusOf(run),
+      ending && el(standing ? "strong.warn" : "strong", ending),
+      el("span.soft", prose(about)),
+    ]);
+    const said = conversationOf(run);
+    const active = run.calls.filter((call) => call.state === "running" || call.held);
+    conversation.hidden = !said.length;
+    drawEach(messages, said, (message) => [
+      el("h3", message.role === "user" ? "User" : "Agent"),
+      readingOf(message.content),
+    ]);
+    redraw(notices, [run.queued, run.warnings], () => noticesOf(run, me));
+    redraw(work, active, () => workOf(active));
+    redraw(outcome, [run.answer, ending, run.stop_detail, said.length], () =>
+      outcomeOf(run, standing, said.length > 0),
+    );
+    redraw(input, run.input, () => run.input !== null && [el("h2", "Input"), valueOf(run.input)]);
+    redraw(facts, [run.usage, run.closed_at, run.model, run.asleep_until, run.links], () => factsOf(run));
     noEffects.hidden = run.effects.length > 0;
-    run.effects.forEach((effect, index) => {
-      redraw(effects.children[index] ?? effects.appendChild(el("li")), effect, () => effectOf(effect));
-    });
-    const standing = run.effects.some((effect) => effect.origin === "own" && STANDING.includes(effect.state));
-    const cannotCancel = run.closed_at ? "The run has ended." : barredFromCancelling(me, run);
+    drawEach(effects, run.effects, effectOf);
+  }
+
+  function offerActions() {
+    cancel.hidden = Boolean(barredFromCancelling(me, run) || run.closed_at);
+    rollback.hidden = Boolean(lacking(me, "approve", "roll back"));
     // A terminated run can hold a once key with no write, and only a rollback frees the key.
-    const wanted = standing || run.stop_reason === "terminated";
-    const cannotRollBack = wanted ? lacking(me, "approve", "roll back") : "There is nothing to roll back.";
-    enable(cancel, !cannotCancel);
-    enable(rollback, !cannotRollBack);
-    why.textContent = [cannotRollBack, cannotCancel].filter(Boolean).join(" ");
+    const wanted = standingIn(run) > 0 || run.stop_reason === "terminated";
+    enable(rollback, wanted);
+    why.textContent = wanted || rollback.hidden ? "" : "There is nothing to roll back.";
   }
 }
 
-const temporalLink = (href) => el("a", { href, target: "_blank", rel: "noreferrer" }, "Open in the Temporal Web UI");
-
-function outcomeOf(run) {
-  return [
-    run.stop_reason && [
-      el("h2", `Why it ended: ${spoken(run.stop_reason).toLowerCase()}`),
-      run.stop_detail && readingOf(run.stop_detail),
-    ],
-    run.answer !== null && [el("h2", "Answer"), readingOf(run.answer)],
-  ];
-}
-
-function factsOf(run) {
-  const { usd, tokens, steps, calls, seconds, estimated } = run.usage;
-  const dollars = { style: "currency", currency: "USD", maximumFractionDigits: usd < 1 ? 4 : 2 };
-  const cost = usd === null ? "Not known" : (estimated ? "About " : "") + Number(usd).toLocaleString("en", dollars);
-  const runLink = (id) => id && el("a", { href: runPage(id) }, id);
-  const facts = {
-    Cost: cost,
-    Work: `${count(steps, "step")}, ${count(calls, "call")}, ${count(tokens, "token")}`,
-    "Working time": seconds < 1 ? "Under a second" : span(Number(seconds)),
-    Started: inFull(run.started_at),
-    "Started by": run.started_by,
-    Ended: run.closed_at && inFull(run.closed_at),
-    "Asleep until": run.asleep_until && inFull(run.asleep_until),
-    "On behalf of": run.user,
-    Environment: run.environment,
-    Model: run.model ?? (!run.closed_at && "No worker has taken this run yet"),
-    "Part of": runLink(run.parent),
-    "Forked from": runLink(run.forked_from),
-    Run: run.id,
-  };
-  return Object.entries(facts).map(
-    ([name, value]) => value && fact(name, typeof value === "string" ? prose(value) : value),
-  );
+/** Redraw only the items that have changed, so that the others keep their open sections. */
+function drawEach(list, items, draw) {
+  while (list.children.length > items.length) list.lastChild.remove();
+  items.forEach((item, index) => redraw(list.children[index] ?? list.appendChild(el("li")), item, () => draw(item)));
 }

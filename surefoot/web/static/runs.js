@@ -4,7 +4,7 @@ import { getPage, query, runPage } from "./api.js";
 import { refresher } from "./connection.js";
 import { button, choice, el, enable, fill, redraw } from "./dom.js";
 import { filterBar, offerAgents } from "./filters.js";
-import { STATUSES, statusOf } from "./status.js";
+import { STATUSES, endingOf, statusOf, statusWords } from "./status.js";
 import { follow } from "./stream.js";
 import { prose } from "./text.js";
 import { ago, count } from "./time.js";
@@ -63,7 +63,7 @@ export function showRuns(page) {
 
   function add(runs) {
     for (const run of runs.filter((each) => !rows.has(each.id))) {
-      const about = el("span.soft", `${run.agent} agent · ${run.id}`);
+      const about = el("span.soft", prose([run.agent, run.user, run.id].filter(Boolean).join(" · ")));
       rows.set(run.id, el("span.status"));
       const link = el(
         "a",
@@ -78,7 +78,12 @@ export function showRuns(page) {
   }
 
   function describe() {
-    for (const run of latest) if (rows.has(run.id)) redraw(rows.get(run.id), run.status, () => statusOf(run));
+    for (const run of latest)
+      if (rows.has(run.id))
+        redraw(rows.get(run.id), [statusWords(run), endingOf(run)], () => [
+          statusOf(run),
+          endingOf(run) && el(run.in_effect ? "span.warn" : "span", endingOf(run)),
+        ]);
     const ids = new Set(latest.map((run) => run.id));
     const unseen = latest.filter((run) => !rows.has(run.id)).length;
     const outdated = [...rows.keys()].some((id) => !ids.has(id));

@@ -6,16 +6,18 @@ import { badge, button, el, enable, fill, labelled } from "./dom.js";
 import { prose, spoken } from "./text.js";
 import { valueOf } from "./values.js";
 
-function confirmation(title, body, label, send, onReceipt) {
+export function confirmation(title, body, label, send, onReceipt) {
   const problem = el("div", { role: "alert" });
   const fail = (error) => fill(problem, el("p.problem", prose(error.message)));
   const confirm = button(label, "danger", async () => {
     enable(confirm, false);
+    confirm.textContent = "Sending…";
     try {
       onReceipt(await send());
       dialog.close();
     } catch (error) {
       fail(error);
+      confirm.textContent = label;
       enable(confirm, true);
     }
   });
@@ -42,15 +44,19 @@ export async function confirmRollback(run, onReceipt) {
   try {
     const steps = await planOf(run);
     const terminated = run.stop_reason === "terminated";
+    const useful = steps.some((step) => step.dataset.acts !== undefined);
     fill(
       body,
+      steps.length > 0 &&
+        !useful &&
+        el("p.note", "None of these changes can be undone, so a rollback leaves them all."),
       !run.closed_at &&
         el("p.note", "The run is still open. It is stopped, and whatever it changes until then is undone too."),
       el("p", steps.length ? "The plan, newest change first:" : "There is nothing to undo."),
       el("ol.items", steps),
       terminated && el("p.note", "Any once key that the run took for a write that it never made is freed."),
     );
-    enable(confirm, steps.length > 0 || !run.closed_at || terminated);
+    enable(confirm, useful || !run.closed_at || terminated);
   } catch (error) {
     fill(body);
     fail(error);
@@ -74,5 +80,10 @@ async function planOf(run) {
 
 function stepOf(effect) {
   const verdict = effect.undoable ? badge("Will be undone", "accent") : badge("Stays: cannot be undone", "bad");
-  return el("li", el("div.titled", el("strong", prose(spoken(effect.tool))), verdict), valueOf(effect.arguments));
+  return el(
+    "li",
+    { "data-acts": effect.undoable || effect.state === "unknown" },
+    el("div.titled", el("strong", prose(spoken(effect.tool))), verdict),
+    valueOf(effect.arguments),
+  );
 }

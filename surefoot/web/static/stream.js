@@ -2,15 +2,18 @@
 // and never notices a connection that has silently died.
 
 import { Refusal } from "./api.js";
-import { report } from "./connection.js";
+import { report, reportEvent } from "./connection.js";
 import { parse } from "./json.js";
 
 const SILENCE_MS = 50_000;
 const RETRY_MS = 2000;
-const AFTER_END_MS = 15_000;
+const AFTER_END_MS = 60_000;
 
-/** Follow `path` for the life of the page. Returns a function that reconnects at once, if the stream has ended. */
-export function follow(path, { onOpen, onEvent }) {
+/**
+ * Follow `path` for the life of the page. Returns a function that reconnects at once, if the stream has ended.
+ * A stream works once it has sent an event, or with `mayBeSilent` once it has opened.
+ */
+export function follow(path, { onEvent, mayBeSilent = false }) {
   let lastId, abort, wake, ended, hurried;
 
   async function listen() {
@@ -20,8 +23,7 @@ export function follow(path, { onOpen, onEvent }) {
       const headers = { Accept: "text/event-stream", ...(lastId && { "Last-Event-ID": lastId }) };
       const response = await fetch(path, { headers, cache: "no-store", signal: abort.signal });
       if (!response.ok) throw new Refusal(response.status, "Live updates have stopped.");
-      report(path);
-      onOpen?.();
+      if (mayBeSilent) report(path);
       ended = response.status === 204;
       if (ended) return;
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -44,7 +46,9 @@ export function follow(path, { onOpen, onEvent }) {
     if (field("event") === "problem") throw new Refusal(503, parse(field("data")).detail);
     ended = field("event") === "end";
     lastId = field("id") ?? lastId;
-    if (field("data")) onEvent(parse(field("data")));
+    if (!field("data")) return;
+    reportEvent(path);
+    onEvent(parse(field("data")));
   }
 
   async function keepListening() {
@@ -68,6 +72,6 @@ export function follow(path, { onOpen, onEvent }) {
   keepListening();
   return () => {
     hurried = true;
-    wake?.();
+    if (ended) wake?.();
   };
 }

@@ -4,7 +4,7 @@ import { runPage } from "./api.js";
 import { button, el, fold } from "./dom.js";
 import { prose, spoken } from "./text.js";
 import { inFull } from "./time.js";
-import { readingOf, valueOf } from "./values.js";
+import { briefly, readingOf, valueOf } from "./values.js";
 
 const LINES = 200;
 const UNTOLD = ["final_answer", "give_up", "ask_user"];
@@ -36,8 +36,11 @@ const TELLERS = {
   requested: (event) => [`Started${by(event)}`],
   messaged: (event) => [`Message sent${by(event)}`, "info", said(event.text)],
   decided: (event) => {
-    const tools = [...new Set(event.calls.map((call) => call.tool))].filter((tool) => !UNTOLD.includes(tool));
+    const [first] = event.calls;
     const why = event.reason && el("blockquote", readingOf(event.reason));
+    if (event.model === "caller")
+      return [`The caller asked for: ${spoken(first.tool)}`, "plain", [briefly(first.arguments), why]];
+    const tools = [...new Set(event.calls.map((call) => call.tool))].filter((tool) => !UNTOLD.includes(tool));
     return tools.length > 0 && [`The model proposed: ${tools.map(spoken).join(", ")}`, "plain", why];
   },
   asked: (event) => [about(event, ASKED[event.kind]), "warn", event.kind === "question" && said(event.prompt)],
@@ -54,7 +57,7 @@ const TELLERS = {
     !UNTOLD.includes(event.tool) && [
       about(event, event.effect ? "done" : "read"),
       event.effect ? "good" : "plain",
-      event.result !== null && fold("Result", () => valueOf(event.result)),
+      fold("Arguments and result", () => valueOf({ arguments: event.arguments, result: event.result })),
     ],
   failed: (event) => [about(event, "not done"), "warn", said(event.failure.message)],
   doubted: (event) => [about(event, "outcome unknown"), "bad", said(event.failure.message)],
@@ -81,18 +84,30 @@ const TELLERS = {
   undone: (event) => [about(event, "undone"), "good"],
   undo_failed: (event) => [about(event, "could not be undone"), "bad", said(event.failure.message)],
   rollback_ended: (event) =>
-    event.standing.length ? ["Rollback ended, and some changes still stand", "bad"] : ["Rollback complete", "good"],
-  concluded: (event) => [...ENDINGS[event.outcome.status], said(event.outcome.detail)],
+    event.standing.length
+      ? [`Rollback ${event.halted ? "stopped" : "ended"}, and some changes still stand`, "bad"]
+      : ["Rollback complete", "good"],
+  concluded: ({ outcome }) => [
+    ...(outcome.reason === "rolled_back" ? ["Stopped for the rollback", "info"] : ENDINGS[outcome.status]),
+    said(outcome.detail),
+  ],
 };
 
 export class Timeline {
   #list = el("ol.timeline");
+  #isGuard;
+  #steps = new Map();
   #held = [];
   #room = LINES;
   #seen = 0;
   #day = new Date().toDateString();
   #more = button("Show later events", "", () => ((this.#room += LINES), this.#draw()), { hidden: true });
   node = el("div", this.#list, this.#more);
+
+  /** A guard's calls overlap, so its lines are numbered by call and not by step. */
+  constructor(isGuard) {
+    this.#isGuard = isGuard;
+  }
 
   add(event) {
     if (!(event.seq > this.#seen)) return;
@@ -105,12 +120,17 @@ export class Timeline {
     while (this.#held.length && this.#list.childElementCount < this.#room) {
       const event = this.#held.shift();
       const told = TELLERS[event.event](event);
-      if (told) this.#list.append(this.#line(event.time, ...told));
+      if (event.event === "decided") for (const call of event.calls) this.#steps.set(call.id, event.step);
+      if (told) this.#list.append(this.#line(event, ...told));
     }
     this.#more.hidden = !this.#held.length;
   }
 
-  #line(time, words, tone = "plain", detail = null) {
+  #line(event, words, tone = "plain", detail = null) {
+    const { time } = event;
+    const step = event.event === "decided" ? event.step : this.#steps.get(event.call);
+    const number = step && el("span.step", `${this.#isGuard ? "Call" : "Step"} ${step}`);
+    const values = event.tool && !UNTOLD.includes(event.tool) && event.event !== "answered" && briefly(event.arguments);
     const moment = new Date(time);
     const dateStyle = moment.toDateString() === this.#day ? undefined : "medium";
     this.#day = moment.toDateString();
@@ -119,6 +139,6 @@ export class Timeline {
       { datetime: time, title: inFull(time) },
       moment.toLocaleString([], { dateStyle, timeStyle: "medium" }),
     );
-    return el("li", { "data-tone": tone }, el("div.line", el("span", prose(words)), when), detail);
+    return el("li", { "data-tone": tone }, el("div.line", el("span", number, prose(words)), when), values, detail);
   }
 }

@@ -1,13 +1,14 @@
 // Any JSON value, laid out to be read. Whatever is left out is counted on a button that shows it.
 
 import { button, el } from "./dom.js";
-import { HIDDEN, isNested, isNumber } from "./json.js";
+import { HIDDEN, isNested, isNumber, stringify } from "./json.js";
 import { isPlainName, prose, spoken, verbatim } from "./text.js";
 import { count } from "./time.js";
 
 const CHARACTERS = 600;
 const LINES = 10;
 const BESIDE = 120;
+const BRIEF = 200;
 const ROWS = 20;
 const DEEPEST_INDENT = 4;
 
@@ -41,6 +42,14 @@ export function valueOf(value, { write = verbatim, depth = 0 } = {}) {
 }
 
 export const readingOf = (value) => valueOf(value, { write: prose });
+
+/** Arguments on one line, to tell calls of the same tool apart. */
+export function briefly(values) {
+  const text = Object.entries(values)
+    .map(([name, value]) => `${name}: ${typeof value === "string" ? value : stringify(value)}`)
+    .join(", ");
+  return text && el("p.soft.brief", prose(text.length > BRIEF ? `${text.slice(0, BRIEF).toWellFormed()}…` : text));
+}
 
 function textOf(text, write) {
   const start = [...text.slice(0, 2 * CHARACTERS)].slice(0, CHARACTERS).join("").split("\n", LINES).join("\n");

@@ -20,7 +20,7 @@ const resolve = (happened, label, form) => ({
   fields: { happened },
   label: `${label}…`,
   confirm: `Confirm: ${label[0].toLowerCase()}${label.slice(1)}`,
-  done: `Recorded: ${label[0].toLowerCase()}${label.slice(1)}`,
+  done: `“${label}”, recorded`,
   form,
 });
 const EDIT = {
@@ -31,7 +31,7 @@ const EDIT = {
   done: "Approved with changes",
   form: "edit",
 };
-const retry = (stop, stopped) => [approve("Try again", "Trying again"), reject(stop, stopped)];
+const retry = (stop, stopped) => [approve("Try again", "Retry asked for"), reject(stop, stopped)];
 const CHECK = "Look in the system that it was sent to before you answer. A wrong answer can repeat it, or lose it.";
 
 const WORDS = {
@@ -48,7 +48,7 @@ const WORDS = {
   }),
   "approval rollback": () => ({
     title: "Undo what this run did?",
-    ways: [approve("Roll back", "Rolling back"), reject("Keep the changes", "Changes kept")],
+    ways: [approve("Roll back", "Rollback approved"), reject("Keep the changes", "Changes kept")],
   }),
   "question call": () => ({
     title: "The agent has a question",
@@ -102,6 +102,9 @@ const WORDS = {
 };
 
 export const approvesACall = (ask) => ask.kind === "approval" && ask.subject === "call";
+
+/** The name of the agent or guard that a run or an ask belongs to. */
+export const ownerOf = (thing) => `${thing.agent} ${thing.guard ? "guard" : "agent"}`;
 
 export const keyOf = (ask) => `${ask.run} ${ask.id}`;
 

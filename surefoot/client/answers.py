@@ -1,0 +1,140 @@
+"""What became of an ask: the answers that wait for a worker, the answer that counted, and what its call then did."""
+
+import asyncio
+import contextlib
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
+from temporalio.client import Client as Temporal
+from temporalio.service import RPCError
+
+from surefoot.client.reader import NEWEST, Reader, RunHistory
+from surefoot.client.views import Ask, ask_in, open_asks, utc_time
+from surefoot.core import entries as e
+from surefoot.core.base import Arguments, Record
+from surefoot.core.errors import RunNotFound, SurefootError
+from surefoot.core.masking import masked_arguments
+from surefoot.core.state import Call
+
+CHECKED_ASKS = 50
+"""A list of asks shows the waiting and refused answers of this many, because each costs a request to Temporal."""
+_RECENT_EVENTS = 30
+
+CallOutcome: TypeAlias = Literal["waiting", "running", "done", "not_done", "unknown", "undone", "asked_again"]
+
+
+class CountedAnswer(Record):
+    verdict: e.Verdict
+    by: str | None
+    at: datetime
+    text: str
+    """The person's reason, or their answer to a question."""
+    arguments: Arguments | None
+    """All of the call's arguments, if the person edited any."""
+
+
+class AskStatus(Record):
+    ask: Ask
+    goal: str
+    """The run's whole goal."""
+    open: bool
+    answer: CountedAnswer | None
+    """None while the ask is open, and if the run was terminated first."""
+    outcome: CallOutcome | None = None
+    """What the call has done since a person approved it."""
+    detail: str = ""
+    """Why the call waits, was not done, has an unknown outcome or failed its verification."""
+    next_ask: str | None = None
+    """A later ask in this run about the same call, or about the model's next try with the same tool."""
+    final: bool
+    """Only a rollback or a new message can change this status now."""
+
+
+def ask_status(history: RunHistory, name: str) -> AskStatus:
+    state, mask = history.state, history.mask()
+    asked = {entry.ask.id: entry.ask for entry in history.entries if isinstance(entry, e.Asked)} | state.asks
+    if name not in asked:
+        raise RunNotFound(f"The run {state.run!r} has no ask {name!r}.")
+    ask = asked[name]
+    entry = next((each for each in history.entries if isinstance(each, e.Answered) and each.ask == name), None)
+    answer = entry and CountedAnswer(
+        verdict=entry.verdict,
+        by=entry.by,
+        at=utc_time(entry.at),
+        text=mask.text(entry.text),
+        arguments=entry.arguments and masked_arguments(state, ask.tool or "", entry.arguments),
+    )
+    is_open = name in state.asks
+    view, goal = ask_in(history, ask), mask.text(state.request.goal)
+    status = AskStatus(ask=view, goal=goal, open=is_open, answer=answer, final=not is_open)
+    if not (entry and entry.verdict == "approved" and ask.subject == "call" and ask.call in history.calls):
+        return status
+    call = history.calls[ask.call]
+    while call.fallback:
+        call = history.calls[call.fallback]
+    later = [each for each in list(asked.values())[list(asked).index(name) + 1 :] if each.opened_at >= entry.at]
+    again = next((each for each in later if (each.call or "").rstrip("f") == call.id.rstrip("f")), None)
+    outcome, detail = _outcome(call, history.open)
+    if again and again.subject == "call" and (again.kind == "approval" or again.id in state.asks):
+        outcome = "asked_again"
+    elif outcome == "not_done":
+        again = next((each for each in later if (each.tool, each.subject) == (ask.tool, "call")), None)
+    elif again and again.id not in state.asks:
+        again = None
+    unverified = call.verified is None and "verify" in state.definition(call).hooks
+    settled = outcome in ("asked_again", "undone") or (outcome == "done" and not unverified)
+    return status.model_copy(
+        update={
+            "outcome": outcome,
+            "detail": mask.text(detail),
+            "next_ask": again and again.id,
+            "final": settled or (outcome == "not_done" and bool(again)) or not (history.open or state.asks),
+        }
+    )
+
+
+def _outcome(call: Call, run_is_open: bool) -> tuple[CallOutcome, str]:
+    if call.effect == "undone":
+        return "undone", ""
+    if call.result:
+        return "done", call.note if call.verified is False else ""
+    if call.unknown_cause:
+        return "unknown", call.unknown_cause.message
+    if call.failure:
+        return "not_done", call.failure.message + (f" {e.UNCONFIRMED}" if call.unconfirmed else "")
+    if not run_is_open:
+        return "not_done", "The run ended first."
+    return ("waiting", call.held or "") if call.held or call.started_at is None else ("running", "")
+
+
+async def with_sent_answers(temporal: Temporal, reader: Reader, asks: list[Ask]) -> list[Ask]:
+    """Add the answers that wait or were refused. A memo cannot have them, because only a worker updates a memo."""
+    since = {ask.workflow: ask.opened_at for ask in reversed(asks[:CHECKED_ASKS])}
+    current: dict[tuple[str, str], Ask] = {}
+
+    async def check(workflow: str, opened_at: datetime) -> None:
+        # The run may have been deleted since it was listed. Its ask is then shown as the memo has it.
+        with contextlib.suppress(RPCError, SurefootError):
+            if await _may_have_signal(temporal, workflow, opened_at):
+                current.update({(ask.workflow, ask.id): ask for ask in open_asks(await reader.read(workflow, NEWEST))})
+
+    await asyncio.gather(*(check(*each) for each in since.items()))
+    return [current.get((ask.workflow, ask.id), ask) for ask in asks]
+
+
+async def _may_have_signal(temporal: Temporal, workflow: str, since: datetime) -> bool:
+    request = GetWorkflowExecutionHistoryReverseRequest(
+        namespace=temporal.namespace,
+        execution=WorkflowExecution(workflow_id=workflow),
+        maximum_page_size=_RECENT_EVENTS,
+    )
+    newest = await temporal.workflow_service.get_workflow_execution_history_reverse(request)
+    for event in newest.history.events:
+        if event.event_time.ToNanoseconds() / 1e9 < since.timestamp():
+            return False
+        if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
+            return True
+    return bool(newest.next_page_token)
