@@ -80,18 +80,19 @@ def ask_status(history: RunHistory, name: str) -> AskStatus:
     outcome, detail = _outcome(call, history.open)
     if again and again.subject == "call" and (again.kind == "approval" or again.id in state.asks):
         outcome = "asked_again"
-    elif outcome == "not_done":
+    elif outcome == "not_done" and not state.request.guard:  # A guard's other calls are not tries of this one.
         again = next((each for each in later if (each.tool, each.subject) == (ask.tool, "call")), None)
     elif again and again.id not in state.asks:
         again = None
     unverified = call.verified is None and "verify" in state.definition(call).hooks
     settled = outcome in ("asked_again", "undone") or (outcome == "done" and not unverified)
+    no_more_tries = outcome == "not_done" and bool(again or state.request.guard)
     return status.model_copy(
         update={
             "outcome": outcome,
             "detail": mask.text(detail),
             "next_ask": again and again.id,
-            "final": settled or (outcome == "not_done" and bool(again)) or not (history.open or state.asks),
+            "final": settled or no_more_tries or not (history.open or state.asks),
         }
     )
 

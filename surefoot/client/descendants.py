@@ -70,10 +70,10 @@ async def read_child(
 
 
 async def read_with_all_calls(reader: Reader, run: str) -> RunHistory:
-    """Read the whole history if needed, because compaction drops calls to read-only sub-agents from the state."""
+    """Read the whole history if needed, because a checkpoint drops a guard's old writes and read-only sub-agents."""
     history = await reader.read(run, NEWEST)
     state = history.state
-    if state.compacted and any(card.child for card in state.agent_spec.tools.values()):
+    if state.archive.effects or (state.compacted and any(card.child for card in state.agent_spec.tools.values())):
         return await reader.read(run)
     return history
 

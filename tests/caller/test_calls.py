@@ -204,6 +204,7 @@ async def test_rollovers_keep_asks_keys_repeats_and_the_undo_of_archived_writes(
     await desk.approve(ask)
     assert (await desk.call("pay", "big", amount=500)).status == "done"
 
+    assert len(await desk.client.rollback_plan(desk.run)) == 11
     await desk.client.rollback(desk.run)
     assert states(await desk.closed()) == ["undone"] * 11
     assert undone == [500, *range(10, 0, -1)]

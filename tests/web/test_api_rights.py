@@ -11,7 +11,7 @@ EVERYTHING = ("view", "start", "approve")
 async def test_each_route_needs_its_right(site):
     needs = {
         ("view",): [f"GET /api/{path}" for path in ("runs", "asks", "events", "runs/r")]
-        + [f"GET /api/runs/r/{part}" for part in ("trace", "events", "rollback")]
+        + [f"GET /api/runs/r/{part}" for part in ("trace", "events", "changes", "rollback", "asks/a")]
         + ["GET /metrics", "POST /codec/decode", "POST /codec/encode"],
         ("start",): ["POST /api/runs", "POST /api/runs/r/messages"],
         ("approve",): [f"POST /api/runs/r/asks/a/{verb}" for verb in ("approve", "reject", "resolve")]

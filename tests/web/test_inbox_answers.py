@@ -1,15 +1,15 @@
 """A card says what became of each answer, and of its call."""
 
-import asyncio
+import itertools
 import re
 
 from playwright.async_api import expect
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot import ToolError
+from surefoot import Agent, Guard, ToolError, tool
 from surefoot.client.client import internals
 from surefoot.testing import ScriptedModel, call
-from tests.engine.support import Bank, until
+from tests.engine.support import Bank, expired
 from tests.web.inbox import PAYER, PHONE, button, card_of, fits, payments, signed_in
 
 
@@ -115,14 +115,31 @@ async def test_header_says_when_temporal_is_down_who_is_signed_in_and_what_they_
         await expect(page.locator("#live")).to_have_text("No access")
 
 
-async def test_status_of_an_ask_names_its_expiry(site):
-    bank, harness, http = Bank(), site.harness, site.http(site.token)
-    run = await harness.run(bank.agent(ask_timeout=1), "Pay 1", model=PAYER)
-    asked = await until(lambda: _first_ask(harness, run))
-    await harness.client.wait(run, asks=False, timeout=60)
-    known, unknown = await asyncio.gather(*(http.get(f"/api/runs/{run.id}/asks/{each}") for each in (asked, "c9")))
-    assert (known.json()["answer"]["verdict"], known.json()["final"], unknown.status_code) == ("expired", True, 404)
+async def test_card_says_that_its_service_was_down_that_its_evidence_changed_or_that_it_expired(site):
+    harness, prices = site.harness, itertools.count(10)
 
+    @tool(attempts=1)
+    def ship() -> None:
+        raise ToolError("The carrier is down.", "transient")
 
-async def _first_ask(harness, run):
-    return next((event["ask"] for event in await harness.client.trace(run) if event["event"] == "asked"), None)
+    @tool(effect="read", fresh_for=1)
+    def quote() -> int:
+        return next(prices)
+
+    @tool(requires=["quote"])
+    def buy() -> None: ...
+
+    await harness.serve(Guard("shop", tools=[ship]))
+    shipping = await harness.client.call("shop", "ship", {}, run="chat-1", until_asked=True)
+    model = ScriptedModel(call(quote), call(buy), "The price has changed.")
+    buying = await expired(await harness.run(Agent("buyer", tools=[quote, buy]), "Buy", model=model))
+    async with signed_in(site) as page:
+        first, second = page.get_by_role("article").filter(has_text=shipping.run), card_of(page, buying).first
+        await button(first, "Approve").click()
+        await expect(first).to_contain_text(re.compile("The carrier is down.*by you. Not carried out(?! yet)"))
+        await button(second, "Approve").click()
+        await expect(second).to_contain_text(re.compile("changed.*by you. Not carried out(?! yet)"))
+
+        late = await harness.run(Bank().agent(ask_timeout=3), "Pay 1", model=PAYER)
+        await expect(card_of(page, late)).to_contain_text("Expired: nobody answered in time")
+    assert (await site.http(site.token).get(f"/api/runs/{late.id}/asks/c9")).status_code == 404

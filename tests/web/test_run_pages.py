@@ -124,3 +124,21 @@ async def test_page_shows_input_steps_arguments_and_progress_and_a_guards_calls(
         )
         await expect(page.locator(".run-heading")).to_contain_text("bank guard · 1 call")
         await expect(page.get_by_role("main")).not_to_contain_text(re.compile("model", re.IGNORECASE))
+
+
+async def test_guards_run_of_many_calls_has_a_line_for_each_and_its_newest_writes(site):
+    @tool(risk="low")
+    def note(number: int) -> None: ...
+
+    await site.harness.serve(Guard("desk", tools=[note]))
+    for number in range(22):
+        await site.harness.client.call("desk", "note", {"number": number}, run="chat-1", wait=None)
+    async with signed_in(site, viewport=PHONE) as page:
+        await page.goto(f"{site.url}/runs/chat-1")
+        lines, writes = page.locator(".timeline > li"), panel(page, "Effects").get_by_role("listitem")
+        await expect(lines).to_contain_text([f"Call {number + 1}Note: done" for number in range(22)])
+        assert (await lines.count(), await writes.count(), await fits(page)) == (23, 20, True)
+        await button(page, "Show 2 earlier writes").click()
+        await expect(writes).to_have_count(22)
+        await button(page, "Cancel run…").click()
+        await expect(page.get_by_role("dialog")).to_contain_text("A later call opens the run again")

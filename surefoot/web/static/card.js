@@ -70,8 +70,10 @@ function originOf(ask) {
 function goalOf(ask) {
   const page = runPage(ask.run);
   if (location.pathname === page) return null;
+  // A guard's runs often share one goal, or have only the default, so the id tells them apart.
+  const name = [ask.goal, (ask.guard || !ask.goal) && ask.run].filter(Boolean).join(" · ");
   const whole = ask.goal.includes("…") && fold("The whole goal", async () => readingOf((await get(askPath(ask))).goal));
-  return el("div.goal", el("a", { href: page, id: newId() }, prose(ask.goal || ask.run)), whole);
+  return el("div.goal", el("a", { href: page, id: newId() }, prose(name)), whole);
 }
 
 const section = (heading, ...content) => el("section", el("h3", heading), content);

@@ -21,6 +21,9 @@ const stands = (effect) => effect.origin === "own" && !["failed", "undone"].incl
 
 const delegates = (effect) => effect.child_effects?.length > 0 || effect.unread_children?.length > 0;
 
+export const needsAttention = (effect) =>
+  stands(effect) && (effect.state !== "done" || effect.verified === false || delegates(effect));
+
 /** How many writes are in effect. Those of sub-agents count one by one, as far as the server has read them. */
 export function standingIn(run) {
   const below = (effect) =>

@@ -25,5 +25,5 @@ refresher(async () => {
     fill(page, el("div.empty", el("h1", "Nothing can be shown"), el("p.soft", lack)));
   } else if (!section) showInbox(page, me);
   else if (run) showRun(page, me, decodeURIComponent(run).replace(/^(\.\.?)~$/, "$1"));
-  else showRuns(page, me);
+  else showRuns(page);
 })();

@@ -4,18 +4,20 @@ import { get, runPath } from "./api.js";
 import { refresher } from "./connection.js";
 import { Deck } from "./deck.js";
 import { announce, button, el, enable, fill, newId, redraw } from "./dom.js";
-import { effectOf, standingIn } from "./effects.js";
+import { effectOf, needsAttention, standingIn } from "./effects.js";
 import { barredFromCancelling, lacking } from "./rights.js";
 import { conversationOf, costOf, factsOf, noticesOf, outcomeOf, workOf } from "./run_parts.js";
 import { endingOf, statusOf, statusWords } from "./status.js";
 import { confirmCancel, confirmRollback } from "./stopping.js";
 import { follow } from "./stream.js";
 import { prose } from "./text.js";
+import { count } from "./time.js";
 import { Timeline } from "./timeline.js";
 import { readingOf, valueOf } from "./values.js";
 import { ownerOf } from "./words.js";
 
 const LONGEST_TITLE = 160;
+const FIRST_EFFECTS = 20;
 const CHILDREN_POLL_MS = 10_000;
 
 export function showRun(page, me, id) {
@@ -24,9 +26,12 @@ export function showRun(page, me, id) {
   const deck = new Deck(me, { onChange: refresh });
   const [status, notices, facts] = [el("span"), el("div.stack"), el("dl.facts")];
   const [outcome, work, input] = [el("section.panel"), el("section.panel"), el("section.panel")];
+  const goal = el("section.panel");
   const [messages, effects] = [el("ol.items.messages"), el("ol.items")];
   const conversation = el("section.panel", el("h2", "Conversation"), messages);
   const noEffects = el("p.soft", "Nothing has been changed.");
+  let firstEffect;
+  const earlier = button("", "", () => ((firstEffect = 0), draw()), { hidden: true });
   const [receipt, why] = [el("p.note", { role: "status" }), el("p.why", { id: newId() })];
   const described = { "aria-describedby": why.id };
   const cancel = button("Cancel run…", "", () => confirmCancel(run, onReceipt), described);
@@ -41,11 +46,12 @@ export function showRun(page, me, id) {
 
   function layOut() {
     const long = run.goal.length > LONGEST_TITLE;
+    if (long) fill(goal, el("h2", "Goal"), readingOf(run.goal));
     const title = el("h1", prose(long ? `${run.goal.slice(0, LONGEST_TITLE).toWellFormed()}…` : run.goal));
     const panel = (heading, ...content) => el("section.panel", el("h2", heading), content);
     const timeline = new Timeline(run.guard);
-    const main = [deck.node, notices, work, outcome, conversation, long && panel("Goal", readingOf(run.goal)), input];
-    const past = [panel("Effects", noEffects, effects), panel("Timeline", timeline.node)];
+    const main = [deck.node, notices, work, outcome, conversation, goal, input];
+    const past = [panel("Effects", noEffects, earlier, effects), panel("Timeline", timeline.node)];
     const actions = el("div.buttons", rollback, cancel, why);
     page.classList.add("wide");
     fill(
@@ -97,6 +103,7 @@ export function showRun(page, me, id) {
     const said = conversationOf(run);
     const active = run.calls.filter((call) => call.state === "running" || call.held);
     conversation.hidden = !said.length;
+    goal.hidden = said.length > 0; // The conversation begins with the goal.
     drawEach(messages, said, (message) => [
       el("h3", message.role === "user" ? "User" : "Agent"),
       readingOf(message.content),
@@ -109,7 +116,12 @@ export function showRun(page, me, id) {
     redraw(input, run.input, () => run.input !== null && [el("h2", "Input"), valueOf(run.input)]);
     redraw(facts, [run.usage, run.closed_at, run.model, run.asleep_until, run.links], () => factsOf(run));
     noEffects.hidden = run.effects.length > 0;
-    drawEach(effects, run.effects, effectOf);
+    // An older write that needs attention is never left out.
+    firstEffect ??= Math.max(0, run.effects.length - FIRST_EFFECTS);
+    const listed = run.effects.filter((effect, index) => index >= firstEffect || needsAttention(effect));
+    earlier.hidden = listed.length === run.effects.length;
+    earlier.textContent = `Show ${count(run.effects.length - listed.length, "earlier write")}`;
+    drawEach(effects, listed, effectOf);
   }
 
   function offerActions() {

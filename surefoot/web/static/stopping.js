@@ -28,8 +28,10 @@ export function confirmation(title, body, label, send, onReceipt) {
 export function confirmCancel(run, onReceipt) {
   const reason = el("textarea", { rows: 2, maxlength: 500 });
   const body = [
-    el("p", "The run stops, and its open asks are withdrawn. A change that is under way is seen to its end first."),
-    el("p", "What it has already changed stays, unless its agent is set to roll back when it does not finish."),
+    el("p", "The run stops, and its open asks are withdrawn. A change that is under way is finished first."),
+    run.guard
+      ? el("p", "What it has already changed stays. A later call opens the run again, and is taken as usual.")
+      : el("p", "What it has already changed stays, unless its agent is set to roll back when it does not finish."),
     labelled("Reason (optional)", reason),
   ];
   const send = () => post(`${runPath(run.id)}/cancel`, { reason: reason.value.trim() || undefined });

@@ -98,6 +98,7 @@ export class Timeline {
   #isGuard;
   #steps = new Map();
   #held = [];
+  #request = null;
   #room = LINES;
   #seen = 0;
   #day = new Date().toDateString();
@@ -121,7 +122,11 @@ export class Timeline {
       const event = this.#held.shift();
       const told = TELLERS[event.event](event);
       if (event.event === "decided") for (const call of event.calls) this.#steps.set(call.id, event.step);
-      if (told) this.#list.append(this.#line(event, ...told));
+      if (!told) continue;
+      // A guard's request needs no line of its own if the next line is about that call, and so has its arguments.
+      if (this.#request?.call === event.call && event.arguments) this.#request?.line.remove();
+      const line = this.#list.appendChild(this.#line(event, ...told));
+      this.#request = event.model === "caller" && !event.reason ? { call: event.calls[0].id, line } : null;
     }
     this.#more.hidden = !this.#held.length;
   }
