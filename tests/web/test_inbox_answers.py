@@ -130,7 +130,7 @@ async def test_card_says_that_its_service_was_down_that_its_evidence_changed_or_
     def buy() -> None: ...
 
     await harness.serve(Guard("shop", tools=[ship]))
-    shipping = await harness.client.call("shop", "ship", {}, run="chat-1", until_asked=True)
+    shipping = await harness.client.call("shop", "ship", {}, run="shipping-chat", until_asked=True)
     model = ScriptedModel(call(quote), call(buy), "The price has changed.")
     buying = await expired(await harness.run(Agent("buyer", tools=[quote, buy]), "Buy", model=model))
     async with signed_in(site) as page:

@@ -132,9 +132,9 @@ async def test_guards_run_of_many_calls_has_a_line_for_each_and_its_newest_write
 
     await site.harness.serve(Guard("desk", tools=[note]))
     for number in range(22):
-        await site.harness.client.call("desk", "note", {"number": number}, run="chat-1", wait=None)
+        await site.harness.client.call("desk", "note", {"number": number}, run="notes-chat", wait=None)
     async with signed_in(site, viewport=PHONE) as page:
-        await page.goto(f"{site.url}/runs/chat-1")
+        await page.goto(f"{site.url}/runs/notes-chat")
         lines, writes = page.locator(".timeline > li"), panel(page, "Effects").get_by_role("listitem")
         await expect(lines).to_contain_text([f"Call {number + 1}Note: done" for number in range(22)])
         assert (await lines.count(), await writes.count(), await fits(page)) == (23, 20, True)
