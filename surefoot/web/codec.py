@@ -51,7 +51,10 @@ def cors(origin: str) -> dict[str, str]:
 
 @router.post("/decode")
 async def decode(body: Payloads, client: ClientDep, caller: CallerDep) -> Payloads:
-    """Needs `view` and the role `codec`: a payload holds the secret fields that every other route masks."""
+    """Needs `view` and the role `codec`: a payload holds the secret fields that every other route masks.
+
+    A bound token is refused, because a payload does not say whose it is.
+    """
     caller.need_role(ROLE, "decrypt payloads")
     codec = internals(client).temporal.data_converter.payload_codec
     return await _apply_codec(codec.decode if codec else None, body)

@@ -1,0 +1,127 @@
+"""Tokens that are bound to tenants or to their own runs. See tests/engine/test_tenants.py for the client."""
+
+import json
+
+import pytest
+
+from surefoot import Agent, SurefootError
+from surefoot.testing import ScriptedModel, call
+from surefoot.web import access_file, wrong_tokens
+from surefoot.web.parameters import SCOPED_ROUTES
+from tests.engine.support import QUICKLY_SETTLED, Bank, states
+from tests.web.api import events_of, path_of, refused, waiting
+
+ALL = {"rights": ["view", "start", "approve"], "roles": ["*"], "users": ["*"], "environments": ["*"]}
+SECRET = "acme-secret"
+
+
+def probes(run):
+    """For each route that does not name a run: the request, and the status that another tenant must get."""
+    return {
+        "health": ({}, 200),
+        "me": ({}, 200),
+        "metrics": ({}, 200),
+        "list_runs": ({}, 200),
+        "list_asks": ({}, 200),
+        "watch_asks": ({}, 200),
+        "start_run": ({"json": {"agent": "bank", "goal": "Pay", "tenant": "acme"}}, 403),
+        "decode": ({"json": {}}, 403),
+        "encode": ({"json": {}}, 403),
+    }
+
+
+BODIES = {"answer": {"text": "Yes"}, "send_message": {"text": "Hello"}, "resolve": {"happened": True}}
+
+
+async def test_no_route_shows_or_changes_another_tenants_run(site):
+    bank, client = Bank(), site.harness.client
+    run = await waiting(site, bank, tenant="acme", user=SECRET, id=f"{SECRET}-{site.token[:8]}")
+    before, known = await client.trace(run), probes(run)
+    assert [each.id for each in await client.list()] == [run.id]
+    routes = [
+        (operation["operationId"], method, path)
+        for path, methods in site.app.openapi()["paths"].items()
+        for method, operation in methods.items()
+    ]
+    assert {name for name, *_ in routes} >= SCOPED_ROUTES
+    for binding in ({"tenants": ["globex"]}, {"tenants": ["globex", "initech"]}, {"own_runs": True, "users": []}):
+        http = site.http(site.grant("other", **ALL | binding))
+        for name, method, path in routes:
+            if path.startswith("/api/runs/{id}"):
+                replies = [
+                    await http.request(method, path.format(id=id, ask=run.pending[0].id, step=1), json=BODIES.get(name))
+                    for id in (run.id, f"{run.id}~2", "absent")
+                ]
+                assert [reply.status_code for reply in replies] == [404] * 3, (name, replies[0].text)
+                assert replies[0].text.replace(run.id, "absent") == replies[2].text
+                continue
+            assert name in known, f"Add {name} to `probes`, and to SCOPED_ROUTES if it obeys a bound token."
+            request, status = known[name]
+            if name == "watch_asks":
+                async with events_of(http, path) as events:
+                    assert json.loads((await anext(events))["data"]) == {"count": 0}
+            elif "tenants" in binding or name != "start_run":
+                reply = await http.request(method, path, **request)
+                assert reply.status_code == status or (binding != {"tenants": ["globex"]} and reply.status_code == 403)
+                assert SECRET not in reply.text and "bank" not in reply.text, name
+    assert await client.trace(run) == before and not bank.paid
+
+
+async def test_bound_token_works_with_its_own_runs(site):
+    bank = Bank()
+    theirs = await waiting(site, bank, tenant="globex", user="ann")
+    acme, ann = site.http(site.grant("shop", **ALL, tenants="acme")), site.http(site.grant("ann", **ALL, own_runs=True))
+    both = site.http(site.grant("support", **ALL, tenants=["acme", "globex"]))
+    start = {"agent": "bank", "goal": "Pay"}
+    refused(await both.post("/api/runs", json=start), 403, "cannot leave the tenant out")
+    refused(await acme.post("/api/runs", json=start | {"id": theirs.id}), 409, "is taken")
+    ours = await site.harness.client.wait((await acme.post("/api/runs", json=start)).json()["id"])
+    assert ours.tenant == "acme" and (await acme.get("/api/me")).json()["tenants"] == ["acme"]
+    for http, runs in ((acme, [ours]), (ann, [theirs]), (both, [ours, theirs])):
+        assert {each["id"] for each in (await http.get("/api/runs")).json()} == {run.id for run in runs}
+        assert f'surefoot_runs{{agent="bank",status="needs_human"}} {len(runs)}.0' in (await http.get("/metrics")).text
+    async with events_of(acme, "/api/events") as events:
+        assert json.loads((await anext(events))["data"]) == {"count": 1}
+    assert (await acme.post(path_of(ours, "approve"))).status_code == 200
+    assert states(await site.harness.wait(ours)) == ["done"]
+
+
+@pytest.mark.parametrize("binding", ["tenants:", "tenants: []", "own_runs:"])
+def test_empty_binding_is_refused_and_does_not_mean_every_run(binding):
+    with pytest.raises(SurefootError, match=binding.partition(":")[0]):
+        access_file.parse(f"tokens:\n- name: a\n  token: t\n  rights: view\n  {binding}\n".encode())
+
+
+async def test_undoing_and_resolving_can_need_the_approvers_role(site):
+    site.access["require_approver_role"] = ["undo", "resolve"]
+    clerk, finance = (site.http(site.grant(role, ["approve"], roles=[role])) for role in ("clerk", "finance"))
+    bank, harness = Bank(approver="finance", **QUICKLY_SETTLED), site.harness
+
+    @bank.pay.undo
+    def take_back():
+        raise TimeoutError
+
+    payer = bank.agent(model=ScriptedModel(call("pay", amount=5), "Paid."))
+    boss = Agent("boss", tools=[payer], model=ScriptedModel(call("bank", goal="Pay"), "Done."))
+    run = await harness.approve(await harness.run(boss, "Pay"))
+    refused(await clerk.post(f"{path_of(run)}/rollback"), 403, "lacks the role 'finance', which is needed to undo")
+    assert (await finance.post(f"{path_of(run)}/rollback")).status_code == 200
+    run = await harness.wait(run)
+    resolve = {"url": path_of(run, "resolve"), "json": {"happened": True}}
+    refused(await clerk.post(**resolve), 403, "needed to resolve")
+    assert (await finance.post(**resolve)).status_code == 200
+
+
+def test_wrong_tokens_wait_longer_and_longer_at_one_address_only():
+    tokens = wrong_tokens.WrongTokens()
+    delays = [tokens.delay(f"2001:db8::{number}", 0) for number in range(50)]
+    assert delays[:22] == [0] * 20 + [0.5, 1] and delays[-1] == 10
+    assert tokens.delay("192.0.2.1", 0) == tokens.delay("2001:db8::1", 30) == 0
+
+
+async def test_right_token_is_not_delayed_by_wrong_ones_from_its_address(site, monkeypatch):
+    monkeypatch.setattr(wrong_tokens, "FREE_TRIES", 0)
+    assert (await site.http("wrong").get("/api/me")).elapsed.total_seconds() >= 0.5
+    assert (await site.http().get(site.link("wrong"))).elapsed.total_seconds() >= 0.5
+    monkeypatch.setattr(wrong_tokens.WrongTokens, "slow", None)
+    assert (await site.http(site.token).get("/api/me")).status_code == 200
