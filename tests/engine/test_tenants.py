@@ -23,7 +23,7 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
     agent = bank.agent(model=ScriptedModel(call("pay", amount=5), call("pay", amount=6), "Paid."))
     owner = {"tenant": "acme", "user": "ann"}
     run = await harness.approve(await harness.run(agent, "Pay", **owner))
-    schedule = await client.add_schedule(agent, "Pay", every="1000d", **owner)
+    schedule = await client.add_schedule(agent, "Pay", every="300d", **owner)
     before, ask = await client.trace(run), run.pending[0]
     of_a_run = dict.fromkeys(("show", "wait", "trace", "children", "replay", "export", "compare", "watch"), ())
     of_a_run |= dict.fromkeys(("cancel", "rollback", "rollback_plan"), ())
@@ -86,7 +86,7 @@ async def test_tenant_reaches_sub_agents_forks_schedules_guards_and_reopened_run
     run = await ann.wait(await ann.start(boss, "Go"))
     await ann.send(run, "Thanks")
     await ann.wait(await ann.fork(run, 1))
-    schedule = await ann.add_schedule(boss, "Go", every="1000d")
+    schedule = await ann.add_schedule(boss, "Go", every="300d")
     await ann.wait(await ann.run_schedule(schedule))
     await ann.remove_schedule(schedule)
     assert (await ann.call("desk", "whose")).status == "done"
