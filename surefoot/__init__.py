@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from surefoot.client.comparison import Comparison as Comparison
     from surefoot.client.details import Child as Child
     from surefoot.client.details import Step as Step
+    from surefoot.client.erasure.report import Erasure as Erasure
     from surefoot.client.schedules import Schedule as Schedule
     from surefoot.client.step_replay import Replay as Replay
     from surefoot.client.views import Ask as Ask
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from surefoot.core.errors import RunNotFound as RunNotFound
     from surefoot.core.errors import SurefootError as SurefootError
     from surefoot.core.errors import TemporalUnavailable as TemporalUnavailable
+    from surefoot.core.errors import WriteInDoubt as WriteInDoubt
     from surefoot.environment.redaction import redact as redact
     from surefoot.runtime.background import call_sync as call_sync
     from surefoot.runtime.loading import load_agent as load_agent

@@ -61,6 +61,7 @@ SECTIONS = {
         "gateway": "Serve a guard as an MCP server, in front of any others.",
         "backup": "Save the embedded server's runs, and the rest of its home.",
         "restore": "Restore a backup into an empty home.",
+        "erase": "Erase a user's runs, schedules, stored results and memories.",
         "prune": "Delete stored results that no run refers to.",
     },
     "The embedded server": {

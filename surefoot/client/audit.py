@@ -28,7 +28,7 @@ class AuditRecord(Record):
     parent: str | None
     agent: str
     call: str
-    action: e.Action
+    action: Literal["do", "undo", "erase"]
     tool: str
     arguments: Arguments
     outcome: Literal["running", "done", "failed", "unknown", "undone", "undo_failed", "rejected", "refused"]
@@ -50,6 +50,7 @@ class AuditRecord(Record):
     comment: str = ""
     """The reason that the person gave."""
     edited_from: Arguments | None = None
+    tenant: str | None = None
 
 
 async def audit(
@@ -173,6 +174,7 @@ class _AuditRows:
                     if action == "do"
                     else self._rollback_requester,
                     "user": request.user,
+                    "tenant": request.tenant,
                     "role": request.role,
                     "environment": state.environment,
                     "reason": call.proposal.reason if action == "do" else "",

@@ -14,6 +14,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.client.chain import has_ended, ignore_not_found, start_workflow
 from surefoot.client.changes import changes
+from surefoot.client.erased_runs import refuse_if_erased
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.replay import checkpoint
 from surefoot.client.views import Ask, ask_view
@@ -147,6 +148,7 @@ class Caller:
                     return None
             except RunNotFound:
                 pass
+            await refuse_if_erased(self._temporal, run)
             try:
                 history = await self._reader.read(run, NEWEST)
             except RunNotFound:

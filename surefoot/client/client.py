@@ -18,6 +18,7 @@ from surefoot.client.child_effects import with_child_effects
 from surefoot.client.comparison import Comparison, compare
 from surefoot.client.descendants import read_with_all_calls, update_for_display, update_from_children
 from surefoot.client.details import Child, Step, child_views, step_view
+from surefoot.client.erasure.report import Erasure
 from surefoot.client.exports import Export, build_export
 from surefoot.client.forks import Writes, start_fork
 from surefoot.client.internals import ClientInternals
@@ -33,6 +34,7 @@ from surefoot.core.base import Arguments, Json, digest
 from surefoot.core.effects import is_covered, to_undo
 from surefoot.core.entries import Status
 from surefoot.core.errors import SurefootError
+from surefoot.core.filters import Filters
 from surefoot.core.masking import Mask
 from surefoot.core.model import Model, Packet
 from surefoot.core.request import id_problem
@@ -372,13 +374,27 @@ class Client:
 
         If some runs cannot be read, it yields all the rest, and then raises a SurefootError that names them.
         """
-        found = audit(
-            self._temporal, self._reader, self._scope, since and since.astimezone(), until and until.astimezone(), agent
-        )
+        from surefoot.client.erasure.audit_lines import erased_records  # It imports SQLAlchemy, which is slow.
+
+        since, until = since and since.astimezone(), until and until.astimezone()
+        found = audit(self._temporal, self._reader, self._scope, since, until, agent)
         with self._internals.rpc_errors():
             async with contextlib.aclosing(found) as records:
+                for record in await erased_records(self._internals, Filters(agent=agent, since=since, until=until)):
+                    yield record
                 async for record in records:
                     yield record
+
+    async def erase(
+        self, user: str, *, tenant: str | None = None, dry_run: bool = False, by: str | None = None
+    ) -> Erasure:
+        """Erase the user's runs, schedules, stored results and memories, in one tenant or in all. Safe to repeat.
+
+        Open runs are cancelled. Raises `WriteInDoubt` while the outcome of one of their writes is unknown.
+        """
+        from surefoot.client.erasure.eraser import erase  # It imports SQLAlchemy, which is slow.
+
+        return await erase(self._internals, user, tenant, by, dry_run=dry_run)
 
     async def _current_view(self, history: RunHistory) -> Run:
         changed = await update_for_display(self._temporal, self._reader, history)

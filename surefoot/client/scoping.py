@@ -21,7 +21,7 @@ SCOPED_METHODS = {
     *("show", "wait", "trace", "step", "children", "packet", "replay", "export", "fork", "compare", "watch"),
     *("approve", "reject", "answer", "resolve", "send", "cancel", "rollback_plan", "rollback"),
     # These check the owner of each run or schedule, or pass their filters through `Restriction.narrow`.
-    *("list", "pending", "audit"),
+    *("list", "pending", "audit", "erase"),
     *("schedules", "pause_schedule", "resume_schedule", "run_schedule", "remove_schedule"),
 }
 """A scoped client refuses any other method, so that a new method cannot reach other tenants by mistake."""

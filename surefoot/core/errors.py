@@ -23,3 +23,7 @@ class TemporalUnavailable(SurefootError):
 
 class NotPermitted(SurefootError):
     """A scoped client, or a token that is bound to tenants or to its own runs, asked for more than it may reach."""
+
+
+class WriteInDoubt(SurefootError):
+    """An erasure must wait, because a write is running or its outcome is unknown."""

@@ -101,6 +101,12 @@ class SqlMemory:
             self._database.truncate_wal()
         return erased
 
+    def count(self, owner: Owner) -> int:
+        """How many memories the owner has, including expired ones."""
+        with self._database.reading() as connection:
+            account = rows.find(connection, owner)
+        return account.size if account else 0
+
     def owners(self) -> builtins.list[Owner]:
         """Every owner with stored memories, even expired ones, sorted by agent and then user."""
         with self._database.reading() as connection:

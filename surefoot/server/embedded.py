@@ -62,6 +62,10 @@ def running(home: Path) -> EmbeddedServer | None:
     return _server(*found) if found and files.database.exists() else None
 
 
+def database_file(home: Path) -> Path:
+    return _Layout(home).database
+
+
 def down(home: Path) -> bool:
     """Stop this home's server, and say whether there was one. Its runs are kept."""
     files = _Layout(home)

@@ -24,6 +24,8 @@ _TUNING: dict[str, object] = {
     "history.transferProcessorMaxPollRPS": 10_000,
     # The default of a second is also the soonest that any timer, timeout or retry can fire.
     "history.timerProcessorMaxTimeShift": "10ms",
+    # A workflow that has just closed cannot be deleted until this interval has passed twice. The default is 30 seconds.
+    "history.transferProcessorUpdateAckInterval": "2s",
     # Lists and counts of runs are otherwise held to 100 a second.
     "frontend.namespaceRPS.visibility": 10_000,
 }

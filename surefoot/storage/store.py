@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -101,6 +102,18 @@ class Store:
         if is_encrypted(data) and hashlib.sha256(data).hexdigest() != name:
             return self.keys.decrypt(data, name.encode())
         return data
+
+    def names(self) -> set[str]:
+        rows = self.rows.scan(self.namespace) if self.rows else ()
+        return {result.name for result in (*self.files.scan(), *rows)}
+
+    def delete(self, name: str, before: datetime) -> bool:
+        """Delete the result, unless it was stored at or after `before` or another namespace may need its file."""
+        if not self.files.namespaces() - {self.namespace} and self.files.get(name) is not None:
+            self.files.delete(name, before)
+        if self.rows:
+            self.rows.delete(name, before, self.namespace)
+        return self.files.get(name) is None and (self.rows is None or self.rows.get(name) is None)
 
     def _named_and_encrypted(self, data: bytes) -> tuple[str, bytes]:
         name = self.keys.name(data)

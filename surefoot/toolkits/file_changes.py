@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from surefoot.authoring.outcomes import NOT_HAPPENED, NotHappened, ToolError
-from surefoot.environment import settings
+from surefoot.storage import file_copies
 from surefoot.toolkits.file_folders import Folders, explained, opened, read_in
 
 
@@ -38,7 +38,7 @@ class Changes:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
         # Read the setting once, because `surefoot eval` changes the variable while other cases are writing.
-        self._saved = settings.home() / "file-changes"
+        self._saved = file_copies.folder()
 
     def check(self, path: str, *, deleting: bool) -> Path:
         real = self._folders.locate(path, write=True)
@@ -54,7 +54,7 @@ class Changes:
 
     def make(self, path: str, content: bytes | None, key: str) -> Change:
         """Write the content, or with None delete the file."""
-        real, id = self.check(path, deleting=content is None), _id(key or uuid.uuid4().hex)
+        real, id = self.check(path, deleting=content is None), file_copies.id_of(key or uuid.uuid4().hex)
         with explained(path):
             made = self._make_parents(real)
             with _locked(real.parent) as folder:
@@ -75,9 +75,9 @@ class Changes:
 
     def find(self, key: str) -> Change | NotHappened | None:
         """Reconcile a change. None means unknown: the file has neither its old content nor the new content."""
-        if not (self._saved / f"{_id(key)}.json").exists():
+        if not (self._saved / f"{file_copies.id_of(key)}.json").exists():
             return NOT_HAPPENED
-        record = self._record(_id(key))
+        record = self._record(file_copies.id_of(key))
         now = self._current_digest(record)
         return record.change if now == record.after else NOT_HAPPENED if now == record.before else None
 
@@ -131,10 +131,6 @@ class Changes:
                     os.mkdir(parent.name, dir_fd=folder)
                     made.append(str(parent))
         return made
-
-
-def _id(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
 def _digest(content: bytes | None) -> str | None:

@@ -15,7 +15,7 @@ from surefoot.client.client import Client, internals
 from surefoot.core.errors import SurefootError
 from surefoot.core.restriction import Restriction
 from surefoot.runtime.telemetry import fleet
-from surefoot.web import call_routes, codec, event_routes, run_routes, signal_routes, signin
+from surefoot.web import call_routes, codec, erasure_routes, event_routes, run_routes, signal_routes, signin
 from surefoot.web.access import Access
 from surefoot.web.ask_poller import AskPoller
 from surefoot.web.auth_middleware import AuthMiddleware
@@ -91,6 +91,7 @@ def build(client: Client, access: Access) -> FastAPI:
     errors = documented(400, 401, 403, 422, 503)
     for router in (event_routes.router, run_routes.router, signal_routes.router, call_routes.router):
         app.include_router(router, dependencies=[bearer, STRICT], responses=errors)
+    app.include_router(erasure_routes.router, dependencies=[bearer, STRICT], responses=errors)
     # Prometheus and the Web UI may add query parameters of their own.
     for router in (_router, codec.router):
         app.include_router(router, dependencies=[bearer], responses=errors)

@@ -9,9 +9,9 @@ from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.signals import is_barred
 from surefoot.web.errors import ApiError
 
-Right: TypeAlias = Literal["view", "start", "approve"]
+Right: TypeAlias = Literal["view", "start", "approve", "erase"]
 Guarded: TypeAlias = Literal["undo", "resolve"]
-RIGHTS: tuple[Right, ...] = ("view", "start", "approve")
+RIGHTS: tuple[Right, ...] = ("view", "start", "approve", "erase")
 EVERY = "*"
 
 

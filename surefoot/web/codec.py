@@ -12,7 +12,7 @@ from temporalio.api.common.v1 import Payloads as Wire
 
 from surefoot.client.client import internals
 from surefoot.core.errors import SurefootError
-from surefoot.web.callers import EVERY, RIGHTS
+from surefoot.web.callers import EVERY
 from surefoot.web.errors import ApiError, documented
 from surefoot.web.parameters import VIEW, CallerDep, ClientDep
 
@@ -62,9 +62,9 @@ async def decode(body: Payloads, client: ClientDep, caller: CallerDep) -> Payloa
 
 @router.post("/encode")
 async def encode(body: Payloads, client: ClientDep, caller: CallerDep) -> Payloads:
-    """Needs every right and every role: a signal made with it can approve anything, in any name."""
-    for right in RIGHTS:
-        caller.need(right, "encrypt payloads")
+    """Needs `view`, `start`, `approve` and every role: a signal made with it can approve anything, in any name."""
+    caller.need("start", "encrypt payloads")
+    caller.need("approve", "encrypt payloads")
     caller.need_role(EVERY, "encrypt payloads")
     codec = internals(client).temporal.data_converter.payload_codec
     return await _apply_codec(codec.encode if codec else None, body)

@@ -9,16 +9,23 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from surefoot.core.base import truncate
-from surefoot.core.errors import NotPermitted, RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable
+from surefoot.core.errors import NotPermitted, RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable, WriteInDoubt
 from surefoot.storage import WorkerNotReady
 
-_STATUSES = {NotPermitted: 403, RunNotFound: 404, RunIdTaken: 409, TemporalUnavailable: 503, WorkerNotReady: 503}
+_STATUSES = {
+    NotPermitted: 403,
+    RunNotFound: 404,
+    RunIdTaken: 409,
+    WriteInDoubt: 409,
+    TemporalUnavailable: 503,
+    WorkerNotReady: 503,
+}
 _MEANINGS = {
     400: "The address or the body cannot be read.",
     401: "No valid token.",
     403: "The caller may not do this.",
     404: "There is no such run.",
-    409: "The id is taken by another request.",
+    409: "The id is taken by another request, or a write is in doubt.",
     413: "The body is too large.",
     422: "A parameter or a field is not valid.",
     429: "Too many streams are open.",

@@ -16,6 +16,7 @@ T = TypeVar("T")
 SCOPED_ROUTES = {
     *("start_run", "list_runs", "list_asks", "show_run", "trace_run", "plan_rollback", "watch_run", "metrics"),
     *("approve", "reject", "answer", "resolve", "send_message", "cancel", "roll_back"),
+    *("call_tool", "erase"),
 }
 
 

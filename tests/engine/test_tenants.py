@@ -32,6 +32,7 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
     of_a_schedule = ("pause_schedule", "resume_schedule", "run_schedule", "remove_schedule")
     lists = ("list", "pending", "audit", "schedules")
     for_an_owner = {"scoped": [], "start": [agent, "Pay"], "call": ["bank", "pay"], "add_schedule": [agent, "Pay"]}
+    for_an_owner["erase"] = []
     of_no_run = ("connect", "replay_file")
     for_all_tenants = ("serving",)
     covered = {*of_a_run, *of_a_schedule, *lists, *for_an_owner, *of_no_run}

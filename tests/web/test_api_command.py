@@ -26,7 +26,7 @@ def test_with_no_token_set_it_prints_a_link_logs_no_token_and_stops_with_a_strea
         assert browser.get(link).status_code == 303
         assert browser.get("/api/me").json() == {
             "name": "admin",
-            "rights": ["view", "start", "approve"],
+            "rights": ["view", "start", "approve", "erase"],
             "roles": ["*"],
         }
         with browser.stream("GET", "/api/events") as stream:

@@ -1,8 +1,10 @@
 """Tokens that are bound to tenants or to their own runs. See tests/engine/test_tenants.py for the client."""
 
 import json
+from collections import defaultdict
 
 import pytest
+from fastapi.routing import iter_route_contexts
 
 from surefoot import Agent, SurefootError
 from surefoot.testing import ScriptedModel, call
@@ -11,60 +13,71 @@ from surefoot.web.parameters import SCOPED_ROUTES
 from tests.engine.support import QUICKLY_SETTLED, Bank, states
 from tests.web.api import events_of, path_of, refused, waiting
 
-ALL = {"rights": ["view", "start", "approve"], "roles": ["*"], "users": ["*"], "environments": ["*"]}
+ALL = {"rights": ["view", "start", "approve", "erase"], "roles": ["*"], "users": ["*"], "environments": ["*"]}
 SECRET = "acme-secret"
 
 
-def probes(run):
-    """For each route that does not name a run: the request, and the status that another tenant must get."""
-    return {
-        "health": ({}, 200),
-        "me": ({}, 200),
-        "metrics": ({}, 200),
-        "list_runs": ({}, 200),
-        "list_asks": ({}, 200),
-        "watch_asks": ({}, 200),
-        "start_run": ({"json": {"agent": "bank", "goal": "Pay", "tenant": "acme"}}, 403),
-        "decode": ({"json": {}}, 403),
-        "encode": ({"json": {}}, 403),
-    }
-
-
+PROBES = {
+    **dict.fromkeys(("health", "me", "metrics", "list_runs", "list_asks", "_inbox", "openapi"), ({}, 200)),
+    "sign_in": ({}, 401),
+    "sign_out": ({}, 204),
+    "start_run": ({"json": {"agent": "bank", "goal": "Pay", "tenant": "acme", "user": "ann"}}, 403),
+    "erase": ({"json": {"user": "ann", "tenant": "acme"}}, 403),
+}
+"""For each route that takes a bound token and names no run: a request, and the status that another tenant gets."""
 BODIES = {"answer": {"text": "Yes"}, "send_message": {"text": "Hello"}, "resolve": {"happened": True}}
 
 
 async def test_no_route_shows_or_changes_another_tenants_run(site):
     bank, client = Bank(), site.harness.client
     run = await waiting(site, bank, tenant="acme", user=SECRET, id=f"{SECRET}-{site.token[:8]}")
-    before, known = await client.trace(run), probes(run)
+    before = await client.trace(run)
     assert [each.id for each in await client.list()] == [run.id]
+    # The router also has the routes that OpenAPI leaves out. Only the static files have no methods.
     routes = [
-        (operation["operationId"], method, path)
-        for path, methods in site.app.openapi()["paths"].items()
-        for method, operation in methods.items()
+        (route.name, method, route.path_format)
+        for route in iter_route_contexts(site.app.routes)
+        for method in route.methods or ()
     ]
     assert {name for name, *_ in routes} >= SCOPED_ROUTES
     for binding in ({"tenants": ["globex"]}, {"tenants": ["globex", "initech"]}, {"own_runs": True, "users": []}):
         http = site.http(site.grant("other", **ALL | binding))
         for name, method, path in routes:
-            if path.startswith("/api/runs/{id}"):
-                replies = [
-                    await http.request(method, path.format(id=id, ask=run.pending[0].id, step=1), json=BODIES.get(name))
-                    for id in (run.id, f"{run.id}~2", "absent")
-                ]
-                assert [reply.status_code for reply in replies] == [404] * 3, (name, replies[0].text)
-                assert replies[0].text.replace(run.id, "absent") == replies[2].text
-                continue
-            assert name in known, f"Add {name} to `probes`, and to SCOPED_ROUTES if it obeys a bound token."
-            request, status = known[name]
+
+            def send(id=run.id, http=http, method=method, path=path, **request):
+                url = path.format_map(defaultdict(lambda: "1", id=id, ask=run.pending[0].id))
+                return http.request(method, url, **request)
+
             if name == "watch_asks":
                 async with events_of(http, path) as events:
                     assert json.loads((await anext(events))["data"]) == {"count": 0}
-            elif "tenants" in binding or name != "start_run":
-                reply = await http.request(method, path, **request)
-                assert reply.status_code == status or (binding != {"tenants": ["globex"]} and reply.status_code == 403)
+            elif name in PROBES:
+                request, status = PROBES[name]
+                reply = await send(**request)
+                # A token with several tenants may be told to name one.
+                assert reply.status_code == status or "leave the tenant out" in reply.text, (name, reply.text)
                 assert SECRET not in reply.text and "bank" not in reply.text, name
+            elif name not in SCOPED_ROUTES:
+                refused(await send(json={}), 403, "concerns all tenants and users")
+            elif name == "call_tool":
+                body = {"guard": "bank", "tool": "pay", "tenant": binding.get("tenants", ["acme"])[0]}
+                refused(await send(json=body, headers={"Idempotency-Key": "1"}), 409, "is taken")
+            else:
+                assert "{id}" in path, f"Add {name} to PROBES."
+                replies = [await send(id, json=BODIES.get(name)) for id in (run.id, f"{run.id}~2", "absent")]
+                assert [reply.status_code for reply in replies] == [404] * 3, (name, replies[0].text)
+                assert replies[0].text.replace(run.id, "absent") == replies[2].text
     assert await client.trace(run) == before and not bank.paid
+
+
+async def test_erasing_needs_its_own_right_and_stays_in_the_tokens_tenant(site):
+    agent = Agent("greeter", model=ScriptedModel("Hello."))
+    ours, theirs = [await site.harness.run(agent, "Hello", user="ann", tenant=each) for each in ("acme", "globex")]
+    approver = site.http(site.grant("approver", **ALL | {"rights": ["view", "start", "approve"]}))
+    refused(await approver.post("/api/erase", json={"user": "ann"}), 403, "lacks the right 'erase'")
+    privacy = site.http(site.grant("privacy", ["erase"], tenants="acme"))
+    assert (await privacy.post("/api/erase", json={"user": "ann"})).json()["runs"] == [ours.id]
+    assert [run.id for run in await site.harness.client.list()] == [theirs.id]
 
 
 async def test_bound_token_works_with_its_own_runs(site):

@@ -146,6 +146,8 @@ class Claims:
             earlier = EarlierWrite(run=other.run, call=other.call, unconfirmed=True)
             if earlier != call.repeat_of:
                 self.journal.record(RepeatFound(call=call.id, earlier=earlier))
+        elif other.run == m.ERASED:
+            raise Refused(Failure(code="already_done", message="A run that has since been erased made this write."))
         elif other.state != "released":
             arguments = compact_json(other.arguments)
             message = f"Run {other.run} {_STATUS_TEXT[other.state]}, as its call {other.call}, with {arguments}."

@@ -82,12 +82,14 @@ class Database:
         with self.reading() as connection:
             return str(connection.scalar(select(tables.identity.c.id)))
 
-    def truncate_wal(self) -> None:
-        """Empty SQLite's write-ahead log, which still holds the pages of deleted rows."""
+    def truncate_wal(self) -> bool:
+        """Empty SQLite's write-ahead log, which still holds the pages of deleted rows. False if it was busy."""
         if self._sqlite:
             with self._write_lock, self._translate_errors(), self.open().connect() as connection:
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                     log.warning("Deleted rows stay in the log until its other users close it.", database=self.address)
+                    return False
+        return True
 
     def close(self) -> None:
         """Close the idle connections. Other users of this object can go on: the pool connects again for them."""

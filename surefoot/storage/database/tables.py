@@ -176,6 +176,18 @@ tickets = Table(
     Index("surefoot_tickets_by_expiry", "expires_at"),
 )
 
+# `subject` is a digest of the user and tenant. It and `plan` are cleared when the erasure is complete.
+erasures = Table(
+    "surefoot_erasures",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("space", Text, nullable=False),
+    Column("at", Timestamp, nullable=False),
+    Column("subject", Text),
+    Column("plan", LargeBinary),
+    Column("audit", LargeBinary, nullable=False),
+)
+
 
 def unexpired(table: Table) -> ColumnElement[bool]:
     """The condition that a row has not expired, by this process's clock."""

@@ -1,9 +1,9 @@
-"""The database's identity, pauses and caps."""
+"""The database's identity, pauses, caps and erasures."""
 
 import secrets
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Double, Text
+from sqlalchemy import BigInteger, Column, Double, LargeBinary, Text
 
 revision = "0004"
 down_revision = "0003"
@@ -39,3 +39,12 @@ def upgrade() -> None:
     )
     op.create_index("surefoot_cap_shares_by_holder", "surefoot_cap_shares", ["counter", "holder", "at"])
     op.create_index("surefoot_cap_shares_by_expiry", "surefoot_cap_shares", ["counter", "holder", "expires_at"])
+    op.create_table(
+        "surefoot_erasures",
+        Column("id", Text, primary_key=True),
+        Column("space", Text, nullable=False),
+        Column("at", BigInteger, nullable=False),
+        Column("subject", Text),
+        Column("plan", LargeBinary),
+        Column("audit", LargeBinary, nullable=False),
+    )
