@@ -120,7 +120,7 @@ async def test_card_says_that_its_service_was_down_that_its_evidence_changed_or_
 
     @tool(attempts=1)
     def ship() -> None:
-        raise ToolError("The carrier is down.", "transient")
+        raise ToolError("The carrier is down.", "unavailable")
 
     @tool(effect="read", fresh_for=1)
     def quote() -> int:
@@ -138,7 +138,7 @@ async def test_card_says_that_its_service_was_down_that_its_evidence_changed_or_
         await button(first, "Approve").click()
         await expect(first).to_contain_text(re.compile("The carrier is down.*by you. Not carried out(?! yet)"))
         await button(second, "Approve").click()
-        await expect(second).to_contain_text(re.compile("changed.*by you. Not carried out(?! yet)"))
+        await expect(second).to_contain_text(re.compile("Go to the new ask.*Not carried out: it asked again"))
 
         late = await harness.run(Bank().agent(ask_timeout=3), "Pay 1", model=PAYER)
         await expect(card_of(page, late)).to_contain_text("Expired: nobody answered in time")
