@@ -46,7 +46,7 @@ class AskStatus(Record):
     outcome: CallOutcome | None = None
     """What the call has done since a person approved it."""
     detail: str = ""
-    """Why the call waits, was not done, has an unknown outcome or failed its verification."""
+    """Why the call waits, was not done, asked again, has an unknown outcome or failed its verification."""
     next_ask: str | None = None
     """A later ask in this run about the same call, or about the model's next try with the same tool."""
     final: bool
@@ -79,7 +79,7 @@ def ask_status(history: RunHistory, name: str) -> AskStatus:
     again = next((each for each in later if (each.call or "").rstrip("f") == call.id.rstrip("f")), None)
     outcome, detail = _outcome(call, history.open)
     if again and again.subject == "call" and (again.kind == "approval" or again.id in state.asks):
-        outcome = "asked_again"
+        outcome, detail = "asked_again", _evidence_change(history, call, entry.at, again.opened_at)
     elif outcome == "not_done" and not state.request.guard:  # A guard's other calls are not tries of this one.
         again = next((each for each in later if (each.tool, each.subject) == (ask.tool, "call")), None)
     elif again and again.id not in state.asks:
@@ -94,6 +94,13 @@ def ask_status(history: RunHistory, name: str) -> AskStatus:
             "next_ask": again and again.id,
             "final": settled or no_more_tries or not (history.open or state.asks),
         }
+    )
+
+
+def _evidence_change(history: RunHistory, call: Call, since: float, until: float) -> str:
+    checks = (each for each in history.entries if isinstance(each, e.Validated) and since <= each.at <= until)
+    return next(
+        (each.problem for each in checks if (each.what, each.call) == ("evidence", call.id) and each.problem), ""
     )
 
 

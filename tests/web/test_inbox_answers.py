@@ -138,7 +138,9 @@ async def test_card_says_that_its_service_was_down_that_its_evidence_changed_or_
         await button(first, "Approve").click()
         await expect(first).to_contain_text(re.compile("The carrier is down.*by you. Not carried out(?! yet)"))
         await button(second, "Approve").click()
-        await expect(second).to_contain_text(re.compile("Go to the new ask.*Not carried out: it asked again"))
+        await expect(second).to_contain_text(
+            re.compile("evidence has changed.*new ask.*Not carried out: it asked again")
+        )
 
         late = await harness.run(Bank().agent(ask_timeout=3), "Pay 1", model=PAYER)
         await expect(card_of(page, late)).to_contain_text("Expired: nobody answered in time")
