@@ -51,6 +51,8 @@ SECTIONS = {
         "resolve": "Say whether a write whose outcome is unknown happened.",
     },
     "Stop and undo": {
+        "pause": "Hold writes on every worker, until `unpause`.",
+        "unpause": "End a pause. Its writes are checked again, and then run.",
         "cancel": "Stop a run. A write in progress finishes first.",
         "rollback": "Undo a run's effects, newest first.",
     },

@@ -31,6 +31,7 @@ from surefoot.client.step_replay import Replay, replay_steps
 from surefoot.client.trace import Tracer
 from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary, effect_view
 from surefoot.core.base import Arguments, Json, digest
+from surefoot.core.controls import CapStatus, Pause
 from surefoot.core.effects import is_covered, to_undo
 from surefoot.core.entries import Status
 from surefoot.core.errors import SurefootError
@@ -311,6 +312,35 @@ class Client:
     async def rollback(self, run: str | RunSummary, *, to: str | None = None, by: str | None = None) -> Receipt:
         """Stop the run if it is open, and undo its writes. It is complete if `rollback_plan` is empty after `wait`."""
         return await self._internals.send(_id(run), "rollback", to=to, by=by)
+
+    async def pause(
+        self,
+        *,
+        agent: str | None = None,
+        tool: str | None = None,
+        tenant: str | None = None,
+        reason: str | None = None,
+        by: str | None = None,
+    ) -> Pause:
+        """Hold the matching writes on every worker, from when this returns. It refuses if a worker would not see it."""
+        with self._internals.rpc_errors():
+            return await self._internals.controls.pause(agent=agent, tool=tool, tenant=tenant, reason=reason, by=by)
+
+    async def unpause(
+        self, *, agent: str | None = None, tool: str | None = None, tenant: str | None = None
+    ) -> Pause | None:
+        """End the pause that has exactly this agent, tool and tenant. Returns it, or None if there was none."""
+        with self._internals.rpc_errors():
+            return await self._internals.controls.unpause(agent=agent, tool=tool, tenant=tenant)
+
+    async def pauses(self) -> builtins.list[Pause]:
+        with self._internals.rpc_errors():
+            return await self._internals.controls.pauses()
+
+    async def caps(self, *, tenant: str | None = None, user: str | None = None) -> builtins.list[CapStatus]:
+        """The caps that workers have declared, with their largest totals, or with the totals of one tenant or user."""
+        with self._internals.rpc_errors():
+            return await self._internals.controls.caps(tenant, user)
 
     async def add_schedule(
         self,

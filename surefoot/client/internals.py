@@ -10,6 +10,7 @@ from temporalio.service import RPCError
 
 from surefoot.client.chain import id_in_use, number_of, start_workflow
 from surefoot.client.changes import worked_on
+from surefoot.client.controls import Controls
 from surefoot.client.idleness import idle_asks
 from surefoot.client.listing import Listing
 from surefoot.client.owners import Owners
@@ -17,13 +18,13 @@ from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.scoping import RestrictedReader
 from surefoot.client.sender import Sender, seconds_to_wait_for_worker
 from surefoot.client.views import Receipt, Run, run_view
-from surefoot.client.workers import count_workers, missing_workers_below, pollers
+from surefoot.client.workers import count_workers, live_workers, missing_workers_below, pollers
 from surefoot.core.base import Json
 from surefoot.core.effects import idle_claims
 from surefoot.core.entries import Entry, Requested
 from surefoot.core.errors import RunIdTaken, RunNotFound, TemporalUnavailable
 from surefoot.core.fold import fold
-from surefoot.core.request import REOPENED, Request, scope_of, task_queue
+from surefoot.core.request import REOPENED, WORKFLOW, Request, agent_of, scope_of, task_queue
 from surefoot.core.restriction import Restriction
 from surefoot.environment.redaction import redact
 from surefoot.server.connection import Connection
@@ -43,6 +44,7 @@ class ClientInternals:
             RestrictedReader(self.temporal, restriction, self.owners) if restriction else Reader(self.temporal)
         )
         self.listing = Listing(self.temporal, self.reader, scope, restriction, self.owners)
+        self.controls = Controls(self.temporal, scope, self._live_workers)
         self._sender = Sender(self.temporal, self.reader)
 
     @contextlib.contextmanager
@@ -122,6 +124,11 @@ class ClientInternals:
             counts = await count_workers(self.temporal, self.scope, {run.agent for run in runs})
         waiting = {run.agent for run in runs if run.closed_at is None}
         return {agent: count for agent, count in counts.items() if count or agent in waiting}
+
+    async def _live_workers(self) -> dict[str, list[str]]:
+        # An older server lists no workers, so also ask about the agents of the newest runs.
+        runs = self.temporal.list_workflows(f"WorkflowType = '{WORKFLOW}'", limit=200)
+        return await live_workers(self.temporal, self.scope, {agent_of(run.task_queue) async for run in runs})
 
     async def unused_once_keys(self, run: str) -> list[str]:
         """The tools whose `once` keys the run holds with no write in effect. A rollback frees them."""

@@ -7,27 +7,12 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from temporalio.client import ScheduleIntervalSpec, ScheduleSpec
 
+from surefoot.core.durations import read_duration
 from surefoot.core.errors import SurefootError
 
 CRON_FORM = "Write five fields (minute, hour, day of month, month, day of week) in quotes, such as '0 9 * * MON-FRI'."
 _CRON_ALIASES = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
-_UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _LONGEST = timedelta(days=366)
-
-
-def read_duration(text: str) -> timedelta | None:
-    """Parse a duration such as 15m or 1h30m. Upper case is refused, because 1M could mean a month."""
-    if not re.fullmatch(r"(?:[0-9]{1,7} ?[wdhms] ?){1,5}", text.strip()):
-        return None
-    return timedelta(seconds=sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"([0-9]+) ?(\w)", text)))
-
-
-def format_duration(seconds: int) -> str:
-    spelled = ""
-    for unit, size in _UNITS.items():
-        count, seconds = divmod(seconds, size)
-        spelled += f"{count}{unit}" if count else ""
-    return spelled
 
 
 def zone_named(name: str) -> tzinfo:

@@ -15,9 +15,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from surefoot.client.chain import ignore_not_found, read_memo
 from surefoot.client.daylight_saving import clock_change_warnings
 from surefoot.client.reader import Reader
-from surefoot.client.recurrence import CRON_FORM, by_cron, by_interval, format_duration, interval_of, zone_named
+from surefoot.client.recurrence import CRON_FORM, by_cron, by_interval, interval_of, zone_named
 from surefoot.client.workers import count_workers
 from surefoot.core.base import Record, digest
+from surefoot.core.durations import format_duration
 from surefoot.core.entries import Status
 from surefoot.core.errors import SurefootError
 from surefoot.core.memo import MEMO, markdown_literal, memo_for

@@ -79,6 +79,11 @@ def other_database(who: str, own: str, registered: str | None, scope: str) -> st
     )
 
 
+def space(temporal: Temporal, scope: str) -> str:
+    """Namespaces and scopes that share a database have separate pauses and caps."""
+    return f"{temporal.namespace}~{scope}"
+
+
 def _workflow_id(scope: str) -> str:
     # A run's id cannot hold "~".
     return f"surefoot.database~{scope or 'all'}"

@@ -15,7 +15,16 @@ from surefoot.client.client import Client, internals
 from surefoot.core.errors import SurefootError
 from surefoot.core.restriction import Restriction
 from surefoot.runtime.telemetry import fleet
-from surefoot.web import call_routes, codec, erasure_routes, event_routes, run_routes, signal_routes, signin
+from surefoot.web import (
+    call_routes,
+    codec,
+    control_routes,
+    erasure_routes,
+    event_routes,
+    run_routes,
+    signal_routes,
+    signin,
+)
 from surefoot.web.access import Access
 from surefoot.web.ask_poller import AskPoller
 from surefoot.web.auth_middleware import AuthMiddleware
@@ -89,9 +98,8 @@ def build(client: Client, access: Access) -> FastAPI:
     # This only describes the token in OpenAPI. `AuthMiddleware` checks it.
     bearer = Depends(HTTPBearer(auto_error=False))
     errors = documented(400, 401, 403, 422, 503)
-    for router in (event_routes.router, run_routes.router, signal_routes.router, call_routes.router):
-        app.include_router(router, dependencies=[bearer, STRICT], responses=errors)
-    app.include_router(erasure_routes.router, dependencies=[bearer, STRICT], responses=errors)
+    for routes in (event_routes, run_routes, signal_routes, call_routes, control_routes, erasure_routes):
+        app.include_router(routes.router, dependencies=[bearer, STRICT], responses=errors)
     # Prometheus and the Web UI may add query parameters of their own.
     for router in (_router, codec.router):
         app.include_router(router, dependencies=[bearer], responses=errors)

@@ -44,7 +44,7 @@ async def audit(
 
 
 def read_time(text: str | None, option: str, *, whole_day: bool = False) -> datetime | None:
-    from surefoot.client.recurrence import read_duration
+    from surefoot.core.durations import read_duration
 
     if text is None:
         return None

@@ -99,6 +99,10 @@ async def _server() -> AsyncIterator[Finding]:
         else:
             remedy = "Serve it with `surefoot worker AGENT`."
             yield Finding("note", "Workers", f"{agent} has open runs, and no worker.", remedy)
+    if (problems := await internals(Client(connection)).controls.problems()) == []:
+        yield Finding("ok", "Pauses", "Every worker has the database that holds the pauses and caps.")
+    for problem in problems or ():
+        yield Finding("broken", "Pauses", problem)
     for tool, exception in await _undeclared_exceptions(Client(connection)):
         fact = f"{tool} raised {exception} in a recent run, and does not say what that means."
         yield Finding("note", "Tools", fact, errors_hint(exception))

@@ -18,7 +18,7 @@ async def prune(
 
     It reads every history in the namespace, and deletes nothing if one cannot be read.
     """
-    from surefoot.client.recurrence import read_duration
+    from surefoot.core.durations import read_duration
     from surefoot.runtime.backups.prune import prune as prune_store
     from surefoot.server.connection import connect
 

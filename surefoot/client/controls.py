@@ -1,0 +1,123 @@
+"""Pauses writes, and lists the pauses and the caps."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+from temporalio.client import Client as Temporal
+
+from surefoot.core.base import explain_errors, json_problem
+from surefoot.core.controls import PAUSE_LEASE, CapStatus, Pause
+from surefoot.core.errors import SurefootError
+from surefoot.storage import identity
+from surefoot.storage.payloads import store_of
+
+if TYPE_CHECKING:
+    from surefoot.storage.controls.caps import CapTable
+    from surefoot.storage.controls.pauses import PauseTable
+
+_MAX_REASON = 500
+
+
+class Controls:
+    def __init__(self, temporal: Temporal, scope: str, workers: Callable[[], Awaitable[dict[str, list[str]]]]) -> None:
+        self._temporal = temporal
+        self._scope = scope
+        self._workers = workers
+        self._store = store_of(temporal)
+
+    async def pause(self, **fields: Any) -> Pause:
+        pause, own, workers = _checked(fields), await self._own_database(), await self._workers()
+        if problems := _blind_workers(workers, own):
+            raise SurefootError(f"Nothing was paused. {' '.join(problems)}")
+        await self._register(own)
+        pause = await asyncio.to_thread(self._pauses.add, pause)
+        # After this wait, no worker may still rely on what it read before the pause was stored.
+        await asyncio.sleep(PAUSE_LEASE + 0.1)
+        if pause.agent and not workers.get(pause.agent):
+            warning = f"No worker serves an agent named {pause.agent!r} now. Check the name."
+            return pause.model_copy(update={"warnings": [warning]})
+        return pause
+
+    async def unpause(self, **fields: Any) -> Pause | None:
+        target = _checked(fields)
+        await self._own_database()
+        return await asyncio.to_thread(self._pauses.remove, target)
+
+    async def pauses(self) -> list[Pause]:
+        own = await self._own_database()
+        if not (found := await asyncio.to_thread(self._pauses.all)):
+            return []
+        # Workers read the pauses only while a database is registered, and somebody may have deleted the registration.
+        await self._register(own)
+        warnings = _blind_workers(await self._workers(), own, later=True)
+        return [pause.model_copy(update={"warnings": warnings}) for pause in found]
+
+    async def caps(self, tenant: str | None, user: str | None) -> list[CapStatus]:
+        own = await self._own_database()
+        found = await asyncio.to_thread(self._caps.statuses, tenant, user)
+        workers = await self._workers() if found else {}
+        return [
+            cap.model_copy(update={"warnings": _blind_workers({a: workers.get(a, []) for a in cap.agents}, own, True)})
+            for cap in found
+        ]
+
+    async def problems(self) -> list[str] | None:
+        """The workers that cannot see the pauses and caps, or None if neither is in use. This opens no database."""
+        registered = await identity.registered_database(self._temporal, self._scope)
+        return _blind_workers(await self._workers(), registered, later=True) if registered else None
+
+    async def _own_database(self) -> str:
+        own = await asyncio.to_thread(self._store.database.identity)
+        self._refuse_other(own, await identity.registered_database(self._temporal, self._scope))
+        return own
+
+    async def _register(self, own: str) -> None:
+        self._refuse_other(own, await identity.register_database(self._temporal, self._scope, own))
+
+    def _refuse_other(self, own: str, registered: str | None) -> None:
+        if problem := identity.other_database("this client", own, registered, self._scope):
+            raise SurefootError(problem)
+
+    @cached_property
+    def _pauses(self) -> "PauseTable":
+        from surefoot.storage.controls.pauses import PauseTable
+
+        return PauseTable(self._store.database, identity.space(self._temporal, self._scope))
+
+    @cached_property
+    def _caps(self) -> "CapTable":
+        from surefoot.storage.controls.caps import CapTable
+
+        return CapTable(self._store.database, identity.space(self._temporal, self._scope))
+
+
+def _checked(fields: dict[str, Any]) -> Pause:
+    try:
+        pause = Pause(**fields | {"reason": fields.get("reason") or ""}, since=datetime.now(UTC))
+    except ValidationError as error:
+        raise SurefootError(f"The pause is not valid: {explain_errors(error)}.") from None
+    if problem := json_problem(fields):
+        raise SurefootError(f"The pause {problem}.")
+    if len(pause.reason) > _MAX_REASON:
+        raise SurefootError(f"The reason is over {_MAX_REASON} characters. Shorten it.")
+    return pause
+
+
+def _blind_workers(workers: dict[str, list[str]], own: str, later: bool = False) -> list[str]:
+    """`later` is for a database that is registered already, so that a worker with another one holds its writes."""
+    problems = []
+    for agent, worker in sorted((agent, worker) for agent, names in workers.items() for worker in names):
+        if (its := identity.database_of(worker)) is None:
+            problems.append(
+                f"The worker {worker} of {agent!r} runs Surefoot 0.1, which has no pauses or caps. Upgrade it."
+            )
+        elif its != own:
+            result = "so it holds all its writes" if later else "so it would not see a pause"
+            problems.append(
+                f"The worker {worker} of {agent!r} lacks the database {own}, {result}. {identity.SHARE_ONE}"
+            )
+    return problems[:5]

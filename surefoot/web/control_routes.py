@@ -1,0 +1,48 @@
+"""Routes that pause writes, and list the pauses and the caps."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from surefoot.core.controls import CapStatus, Pause
+from surefoot.core.request import Name
+from surefoot.web.bodies import Body
+from surefoot.web.parameters import VIEW, CallerDep, ClientDep
+
+router = APIRouter(prefix="/api", tags=["pauses and caps"])
+_Filter = Annotated[str | None, Query(min_length=1, max_length=500)]
+
+
+class PauseRequest(Body):
+    """The writes that match every field which is given. With none, that is every write."""
+
+    agent: Name | None = None
+    tool: Name | None = None
+    tenant: Name | None = None
+    reason: str | None = None
+
+
+@router.post("/pause")
+async def pause(body: PauseRequest, client: ClientDep, caller: CallerDep) -> Pause:
+    """Hold the matching writes on every worker, from when this returns. Needs `approve`."""
+    caller.need("approve", "pause writes")
+    return await client.pause(**dict(body), by=caller.name)
+
+
+@router.post("/unpause")
+async def unpause(body: PauseRequest, client: ClientDep, caller: CallerDep) -> Pause | None:
+    """End the pause that has exactly this agent, tool and tenant, and return it, or null. Needs `approve`."""
+    caller.need("approve", "end a pause")
+    return await client.unpause(agent=body.agent, tool=body.tool, tenant=body.tenant)
+
+
+@router.get("/pauses", dependencies=VIEW)
+async def list_pauses(client: ClientDep) -> list[Pause]:
+    """The pauses in force, oldest first."""
+    return await client.pauses()
+
+
+@router.get("/caps", dependencies=VIEW)
+async def list_caps(client: ClientDep, tenant: _Filter = None, user: _Filter = None) -> list[CapStatus]:
+    """The caps that workers have declared, each with its largest totals."""
+    return await client.caps(tenant=tenant, user=user)
