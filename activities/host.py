@@ -27,6 +27,7 @@ from surefoot.environment import settings
 from surefoot.storage.store import Store
 
 if TYPE_CHECKING:
+    from surefoot.activities.controls.serving import WorkerControls
     from surefoot.storage.rate_limits.limit import Limit
     from surefoot.storage.rate_limits.rate_limiter import RateLimiter
 
@@ -38,6 +39,7 @@ class Host:
         self.deps: Any = None
         self.memory_store: MemoryStore | None = None
         self.rate_limiter: RateLimiter | None = None
+        self.controls: WorkerControls  # The worker sets it before any activity runs.
         self.models = Models(agent, model)
         self._tools = config_of(agent).toolset.tools
         self._journals = JournalCache()

@@ -13,6 +13,7 @@ if (_checkout / "starter.py").is_file() and (_checkout / "workflows").is_dir():
 if TYPE_CHECKING:
     from surefoot.activities.agent.grounding import find_unsupported as find_unsupported
     from surefoot.authoring.agent import Agent as Agent
+    from surefoot.authoring.caps import Cap as Cap
     from surefoot.authoring.context import ToolContext as ToolContext
     from surefoot.authoring.guard import Guard as Guard
     from surefoot.authoring.outcomes import NOT_HAPPENED as NOT_HAPPENED

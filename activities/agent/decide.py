@@ -1,12 +1,14 @@
 """The activities that ask a model: the decision, the summary of old steps, and the choice of a model for the task."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import structlog
 from temporalio import activity
 
 from surefoot.activities.agent.proposals import decision_from, usage_of
+from surefoot.activities.controls.caps import ModelOverCap
 from surefoot.activities.failures import EngineError, failure, final, from_exception, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.rate_limits import take_permit
@@ -16,10 +18,13 @@ from surefoot.core.base import compact_json, sanitize_text, truncate
 from surefoot.core.entries import Failure
 from surefoot.core.errors import DefinitionError
 from surefoot.core.evidence import evidence_for
-from surefoot.core.model import ModelError, Packet, PromptRefused, Reply
+from surefoot.core.model import ModelError, Packet, PromptRefused, Reply, Usage
 from surefoot.core.prompt import packet as packets
 from surefoot.core.prompt.withholding import shown_goal
 from surefoot.core.state import State
+from surefoot.storage import WorkerNotReady
+
+R = TypeVar("R")
 
 log = structlog.get_logger("surefoot")
 
@@ -59,7 +64,10 @@ class ModelActivities:
             if size > 3 * state.agent_spec.window:
                 raise final(failure("overflow", _too_large_message(state, packet, size)))
             try:
-                reply = await self._ask_with_reasoning(state, request.model, packet, head, turns)
+                asking = partial(self._ask_with_reasoning, state, request.model, packet, head, turns)
+                reply = await self._within_caps(state, packet, asking, enforce=not request.over_cap_approved)
+            except ModelOverCap as over:
+                return m.DecideResult(over_cap=over.over_cap)
             except _Overflow as overflow:
                 known = await in_thread(lambda: self._host.models.window(request.model))
                 window = max(min(min(size, state.room) // 3 * 2 // 3, known or size), _SMALLEST_WINDOW)
@@ -128,12 +136,25 @@ class ModelActivities:
 
     async def _ask_small_model(self, state: State, packet: Packet, size: int) -> m.TextReply:
         try:
-            reply = await self._ask(state, state.agent_spec.small_model or state.agent_spec.model, packet)
+            asking = partial(self._ask, state, state.agent_spec.small_model or state.agent_spec.model, packet)
+            reply = await self._within_caps(state, packet, asking, enforce=packet.purpose == "route")
+        except ModelOverCap as over:
+            raise final(failure(m.OVER_CAP, over.over_cap.message)) from None
         except _Overflow as overflow:
             raise final(failure("overflow", str(overflow))) from None
         text = sanitize_text(reply.text).strip()
         whole = text and not reply.problem and not reply.calls and len(text.encode()) <= size
         return m.TextReply(text=text if whole else None, usage=usage_of(reply, packet))
+
+    async def _within_caps(self, state: State, packet: Packet, ask: Callable[[], Awaitable[R]], *, enforce: bool) -> R:
+        async def priced() -> tuple[R, Usage | None]:
+            reply = await ask()
+            return reply, usage_of(reply, packet) if isinstance(reply, Reply) else None
+
+        try:
+            return await self._host.controls.caps.ask_model(state, priced, enforce=enforce)
+        except WorkerNotReady as error:
+            raise final(failure(m.WORKER_NOT_READY, str(error))) from None
 
     async def _ask(self, state: State, name: str, packet: Packet) -> Reply:
         timeout = state.agent_spec.deciding.timeout

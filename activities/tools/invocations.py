@@ -5,12 +5,15 @@ import contextlib
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, get_args
 
 import structlog
 from pydantic import ValidationError
 from temporalio import activity
 
+from surefoot.activities.controls.admission import TOO_SLOW, Admission
+from surefoot.activities.controls.charges import CappedCall
 from surefoot.activities.failures import failure, from_exception, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.rate_limits import take_permit
@@ -35,6 +38,7 @@ from surefoot.mcp.replies import without_reply
 from surefoot.storage import WorkerNotReady
 
 CHANGED = m.Report(failure=failure("changed", "The worker has another version of this tool, or lacks it."))
+_ADMIT_AGAIN = object()
 _TOO_LATE = m.Report(failure=failure("unavailable", "The worker could not begin it before its deadline."))
 
 # How long to wait for a write's result to be stored. It is less than the margin on the activity's timeout.
@@ -63,7 +67,25 @@ def activities(host: Host) -> list[Callable[..., Any]]:
 
         return invoke
 
-    return [define("call"), *map(define, get_args(HookName))]
+    @activity.defn(name=m.LOOK_AT_CAPS)
+    async def look_at_caps(invocation: m.Invocation) -> m.Report:
+        if (tool := host.tool(invocation.tool, invocation.tool_digest)) is None:
+            return CHANGED
+        with heartbeating():
+            return await interruptible(_admission(host, tool, invocation).look_at_caps(), invocation.timeout)
+
+    return [look_at_caps, define("call"), *map(define, get_args(HookName))]
+
+
+def _admission(host: Host, tool: ToolImplementation, invocation: m.Invocation) -> Admission:
+    """A fallback also counts against the caps of the tools that it replaces."""
+    calls = [(tool, invocation)]
+    for name, its_arguments in invocation.replaces.items():
+        if replaced := host.tool(name, None):
+            calls.append((replaced, invocation.model_copy(update={"tool": name, "arguments": its_arguments})))
+    # A cap's functions get their arguments as a `check` hook does.
+    capped = [CappedCall(its.caps, call, _Attempt(host, its, "check", call).given) for its, call in calls if its.caps]
+    return Admission(host, invocation, capped)
 
 
 class _StoredValueInvalid(Exception):
@@ -76,8 +98,9 @@ class _Attempt:
         self._tool = tool
         self._part: m.Part = part
         self._invocation = invocation
-        self._function = tool.function if part == "call" else tool.hooks[part].function
-        self._call = UserCall(self._function)
+        self._admission = (
+            _admission(host, tool, invocation) if part == "call" and invocation.settle is not None else None
+        )
         # Count from when the server started the activity. The workflow assumes the same if this worker is lost.
         self._deadline = activity.info().started_time.timestamp() + invocation.timeout
         self._begun = self._returned = False
@@ -92,10 +115,21 @@ class _Attempt:
             deadline=datetime.fromtimestamp(self._deadline, UTC),
         )
 
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        return self._tool.function if self._part == "call" else self._tool.hooks[self._part].function
+
+    @cached_property
+    def _call(self) -> UserCall:
+        return UserCall(self._function)
+
     async def run(self) -> m.Report:
         began, settle = time.monotonic(), self._invocation.settle
         with heartbeating(self._heartbeat, at_once=settle is not None):
             if self._part == "call" and self._tool.limit:
+                # A paused write must not use up the rate.
+                if self._admission and (held := await self._admission.look_at_pauses()):
+                    return held
                 key = m.LimitKey(kind="tool", name=self._tool.name, call=self._invocation.call)
                 self._hold_permit = await take_permit(self._host, key)
             try:
@@ -136,7 +170,7 @@ class _Attempt:
             # The write has been applied. A slow store for its result must not turn it into a timeout.
             await self._wait(work, time.time() + _STORING_SECONDS)
         if not self._begun and (not work.done() or work.cancelled()):
-            return _TOO_LATE
+            return TOO_SLOW if self._admission and self._admission.in_progress else _TOO_LATE
         if not work.done():
             _ORPHANS.add(work)
             work.add_done_callback(_ORPHANS.discard)
@@ -154,7 +188,7 @@ class _Attempt:
 
     async def _perform(self) -> m.Report:
         try:
-            given = await self._given()
+            given = await self.given(self._names())
         except WorkerNotReady as error:
             raise retryable(failure(m.WORKER_NOT_READY, str(error))) from None
         except _StoredValueInvalid as error:
@@ -172,14 +206,21 @@ class _Attempt:
             if time.time() >= self._deadline:
                 self._begun = False
                 return _TOO_LATE
+            if self._admission and self._admission.has_expired():
+                self._begun = False
+                return _ADMIT_AGAIN
             with self._hold_permit():
                 return self._function(**given)
 
-        try:
-            with self._hold_permit():
-                value = await self._call.run(begin)
-        except Exception as error:
-            return report_for_exception(self._tool, self._part, self._invocation, error)
+        value = _ADMIT_AGAIN
+        while value is _ADMIT_AGAIN:
+            if self._admission and (refusal := await self._admission.admit()):
+                return refusal
+            try:
+                with self._hold_permit():
+                    value = await self._call.run(begin)
+            except Exception as error:
+                return report_for_exception(self._tool, self._part, self._invocation, error)
         if value is _TOO_LATE:
             return _TOO_LATE
         self._returned = True
@@ -210,9 +251,11 @@ class _Attempt:
             result = result.model_copy(update={"typed": True} | details)
         return report.model_copy(update={"typed": True, "result": result})
 
-    async def _given(self) -> dict[str, Any]:
+    def _names(self) -> list[str]:
+        return self._tool.signature.takes if self._part == "call" else self._tool.hooks[self._part].names
+
+    async def given(self, names: list[str]) -> dict[str, Any]:
         signature, invocation = self._tool.signature, self._invocation
-        names = signature.takes if self._part == "call" else self._tool.hooks[self._part].names
         values: dict[str, Any] = {}
         if set(names) & set(signature.offered):
             blocks = runs_user_code(signature.adapter)

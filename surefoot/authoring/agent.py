@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias, Unpack
 from pydantic import Field, TypeAdapter
 from pydantic.errors import PydanticUserError
 
+from surefoot.authoring.caps import BoundCap, Caps, model_caps
 from surefoot.authoring.options import NOT_A_CLASS, Count, Seconds, check_options
 from surefoot.authoring.policy import Budget, Policy, in_seconds, limits_of, timing
 from surefoot.authoring.subagents import request_function, sub_agent_tool
@@ -43,6 +44,7 @@ class AgentConfig:
     toolset: Toolset
     input: TypeAdapter[Any] | None
     output: TypeAdapter[Any] | None
+    caps: list[BoundCap]
     spec_fields: Mapping[str, Any]
     """The fields of `AgentSpec` that come from options which are not attributes of the agent."""
 
@@ -58,6 +60,7 @@ class Agent:
         input: The type of a run's input.
         output: The type of a run's answer. With none, the answer is text.
         budget: What one run may spend.
+        cap: A `Cap`, or a list of them: what the model may cost across all runs, with those of sub-agents.
         on_failure: What happens to the effects of a run that does not end `ok`.
         after_failed_write: "skip" runs none of a decision's later medium- and high-risk writes. Or "continue".
         ask_timeout: How long an ask waits before it counts as rejected. By default it waits for ever.
@@ -92,6 +95,7 @@ class Agent:
         input: Any = None,
         output: Any = None,
         budget: Annotated[Budget | None, "a Budget, such as Budget(steps=20)"] = None,
+        cap: Caps = None,
         on_failure: Literal["keep", "rollback", "ask"] = "keep",
         after_failed_write: Literal["skip", "continue"] = "skip",
         ask_timeout: Seconds | None = None,
@@ -139,6 +143,7 @@ class Agent:
             toolset=Toolset.of(owner, listed).adding(providers),
             input=_adapter(owner, "input", input),
             output=_adapter(owner, "output", output),
+            caps=model_caps(name, cap),
             spec_fields={
                 "deciding": timing(_DECIDING, decide.timeout, decide.attempts, decide.backoff),
                 "validating": timing(_VALIDATING, validate.timeout, validate.attempts, validate.backoff),

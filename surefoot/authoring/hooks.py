@@ -34,7 +34,7 @@ class Hook:
     truthy: bool
 
 
-def hook_parameters(name: HookName, tool: str, arguments: list[str], function: Callable[..., Any]) -> list[str]:
+def hook_parameters(name: str, tool: str, arguments: list[str], function: Callable[..., Any]) -> list[str]:
     """The names that the hook asks for. `**kwargs` asks for all of the tool's `arguments`."""
     owner = f"The {name} hook of tool {tool!r}"
     offered = [*arguments, "ctx", *(["result"] if name in ("verify", "undo", "undo_reconcile") else [])]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+from surefoot.authoring.caps import BoundCap
 from surefoot.authoring.descriptions import describe_output, describe_tool
 from surefoot.authoring.hooks import Hook, hook_parameters
 from surefoot.authoring.outcomes import Kind
@@ -27,6 +28,7 @@ class ToolImplementation:
     policy: ToolDefinition
     """The tool's options. Hooks can be added later, so `definition()` fills in what depends on them."""
     limit: "Limit | None"
+    caps: list[BoundCap]
     errors: Mapping[type[Exception], Kind]
     detect_errors: bool
     fallback: "ToolImplementation | None"

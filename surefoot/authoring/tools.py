@@ -20,6 +20,7 @@ from typing import (
 from pydantic import Field
 
 from surefoot.authoring.callables import checked_signature, docstring_of, name_of
+from surefoot.authoring.caps import Caps, tool_caps
 from surefoot.authoring.hooks import HOOK_TIMING, Decorator, UndoDecorator
 from surefoot.authoring.options import Count, Seconds, SecondsOrZero, check_options
 from surefoot.authoring.outcomes import Kind
@@ -68,7 +69,7 @@ def implementation_of(tool: Tool[..., Any]) -> ToolImplementation:
 
 Requires: TypeAlias = Annotated[Sequence[Tool[..., Any] | str], "a list of tools, or of their names"]
 _Names: TypeAlias = Annotated[Sequence[str], Field(min_length=1), "a list of names"]
-_FailureCode: TypeAlias = Literal[Kind, "error", "bad_result", "rejected", "already_done"]
+_FailureCode: TypeAlias = Literal[Kind, "error", "bad_result", "rejected", "already_done", "over_cap"]
 _ERRORS = f'a mapping such as {{KeyError: "not_found"}}. The kinds are: {", ".join(get_args(Kind))}'
 _ADVICE = f'a mapping such as {{"not_found": "Search by name."}}. The keys are: {", ".join(get_args(_FailureCode))}'
 
@@ -104,6 +105,7 @@ class Options(SharedOptions, total=False):
     backoff: SecondsOrZero | None
     rate: str | None
     concurrency: int | None
+    cap: Caps
     detect_errors: bool
     errors: Annotated[Mapping[type[Exception], Kind], _ERRORS]
     advice: Annotated[Mapping[_FailureCode, str], _ADVICE]
@@ -130,6 +132,7 @@ def _implement(
         signature=signature,
         policy=policy,
         limit=limit,
+        caps=tool_caps(name, options.get("cap"), signature.names, signature.offered),
         errors=dict(options.get("errors", {})),
         detect_errors=options.get("detect_errors", True),
         fallback=implementation_of(fallback) if fallback else None,
@@ -164,6 +167,7 @@ def _policy(name: str, options: Mapping[str, Any], signature: Signature | Schema
         fallback=fallback.name if (fallback := options.get("fallback")) else None,
         requires=tool_names(options.get("requires", ())),
         limited=options.get("rate") is not None or options.get("concurrency") is not None,
+        capped=bool(options.get("cap")),
         version=None if (version := options.get("version")) is None else str(version),
         **{option: options[option] for option in _UNCHANGED if option in options},
     )
@@ -181,6 +185,8 @@ def _check_options(owner: str, name: object, options: Options) -> None:
         raise DefinitionError(f"{owner} says who must approve it, and has approval=False. Remove one of them.")
     if options.get("once_for") is not None and options.get("once") is None:
         raise DefinitionError(f"{owner} has once_for but no once. Add once=, or remove once_for.")
+    if options.get("cap") and options.get("effect") == "read":
+        raise DefinitionError(f"{owner} has a cap, but is a read. Remove the cap, or limit the read with rate=.")
     for option in ("fresh_for", "cache_for"):
         if options.get(option) is not None and options.get("effect") != "read":
             raise DefinitionError(f'{owner} has {option}, but is a write. Remove that, or pass effect="read".')
@@ -234,6 +240,7 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) 
         backoff: The first wait between attempts, which then doubles; 1 second by default.
         rate: How often it may start, across all workers: "10/s", "500/min", "1/5s". Other calls wait.
         concurrency: How many of its calls may run at once, across all workers.
+        cap: A `Cap`, or a list of them: the most that this write may add up to, across all runs.
         requires: Tools that must have given a fresh result first, with the same values for the arguments they share.
         needed: Pass False for a read that an answer can do without, so that its failure does not prevent `ok`.
         roles: Only runs with one of these roles are shown the tool, or can use it.

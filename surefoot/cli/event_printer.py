@@ -56,6 +56,9 @@ class EventPrinter:
                 self._line(event, "·", "cyan", f"steps 1 to {through} {'summarised' if summary else 'set aside'}")
             case {"event": "model_unavailable", "reason": reason}:
                 self._line(event, "!", "yellow", f"the model is unavailable, and the run keeps trying: {reason}")
+            case {"event": "held" | "over_cap" as name, "call": call, "reason": reason}:
+                self._attempts[call, "do"] = max(self._attempts[call, "do"] - 1, 0)
+                self._line(event, "!", "yellow", f"{'held' if name == 'held' else 'not begun'}: {reason}")
             case {"event": "repeated", "earlier": {"call": earlier}}:
                 self._line(event, "!", "yellow", f"repeats {earlier}")
             case {"event": "missed", "unconfirmed": True}:
@@ -102,6 +105,8 @@ class EventPrinter:
                 if self._started[call] <= _MAX_CHILD_LINES:
                     self._line(event, "→", "cyan", f"started {child}")
             case {"event": "relayed", "child": child, "asks": asks}:
+                if event.get("held"):
+                    self._line(event, "!", "yellow", f"{child} is held: {event['reason']}")
                 for ask in asks:
                     if ask["ask"] not in self._relayed:
                         self._relayed.add(ask["ask"])

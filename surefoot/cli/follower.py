@@ -79,7 +79,9 @@ class RunFollower:
         """Answer or prompt for the next asks, and return whether there were any."""
         waiting = self._open - self._skipped
         asks = [ask for ask in (await self._client.show(self._run)).pending if ask.id in waiting and not ask.queued]
-        if self._approve_as and (calls := [ask for ask in asks if approves_a_call(ask) and not ask.not_by]):
+        if self._approve_as and (
+            calls := [ask for ask in asks if approves_a_call(ask) and not (ask.not_by or ask.over_cap)]
+        ):
             for ask in calls:
                 self._print_ask(ask)
                 await self._client.approve(ask.run, ask, by=self._approve_as)

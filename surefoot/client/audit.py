@@ -141,7 +141,9 @@ class _AuditRows:
                 self._failed(state.calls[entry.call], entry)
             case e.Attempted() | e.OutcomeUnknown() | e.NotApplied():
                 self._update_outcome(state.calls[entry.call], entry.action, entry)
-            case e.Returned():
+            case e.Held() | e.CapExceeded() if state.calls[entry.call].effect is None:
+                self._row(state.calls[entry.call], "do").pop("time", None)  # The attempt did not begin.
+            case e.Returned() | e.Held() | e.CapExceeded():
                 self._update_outcome(state.calls[entry.call], "do", entry)
             case e.Undone() | e.UndoFailed():
                 self._update_outcome(state.calls[entry.call], "undo", entry)

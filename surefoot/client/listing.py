@@ -35,6 +35,7 @@ _RUNNING = "ExecutionStatus = 'Running'"
 _NOT_ROLLED_OVER = "ExecutionStatus != 'ContinuedAsNew'"
 # This must exceed the 2,000 asks that an inbox loads, or each refresh would evict what the next one needs.
 _MAX_CACHED = 5000
+_MAX_SEARCHED_FOR_HOLDS = 999
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,15 @@ class Listing:
         page = await self._page(self._asks, agent, (await self._waiting(),), limit, cursor)
         asks = sorted(page.items, key=lambda ask: ask.opened_at)
         return Page(await with_sent_answers(self._temporal, self._reader, asks), page.cursor, page.unreadable)
+
+    async def held_runs(self, agent: str | None) -> list[RunSummary]:
+        """The runs that have a held write, among the newest open runs."""
+
+        async def summaries(row: WorkflowExecution) -> list[RunSummary]:
+            return [await self._summary(row)]
+
+        newest = await self._page(summaries, agent, (_RUNNING,), _MAX_SEARCHED_FOR_HOLDS, None)
+        return [run for run in newest.items if run.held]
 
     async def ask_ids(self) -> set[tuple[str, str, RunOwner]]:
         """The workflow, id and owner of each open ask. This is cheap, because the ids always fit in the memo."""
@@ -220,6 +230,7 @@ class Listing:
             stop_reason="terminated" if terminated else memo.reason,
             started_at=utc_time(memo.started_at) if memo.started_at else row.start_time,
             closed_at=row.close_time,
+            held=None if terminated else memo.held,
             tenant=memo.owner.tenant if memo.owner else None,
             in_effect=memo.in_effect,
         )

@@ -110,7 +110,9 @@ class Tracer:
                 return {"calls": [{"id": call.id, "tool": call.tool} for call in entry.calls]}
             case e.ChildAsksChanged():
                 asks = [{"ask": each.ask.id, "kind": each.ask.kind, "prompt": each.ask.prompt} for each in entry.asks]
-                return {"child": entry.run, "asks": asks}
+                return {"child": entry.run, "asks": asks} | ({"held": True, "reason": entry.held} if entry.held else {})
+            case e.CapExceeded():
+                return {"reason": entry.over_cap.message}
             case e.ChildStarted():
                 return fields | {"child": entry.run}
             case e.ChildEnded():

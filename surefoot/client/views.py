@@ -10,7 +10,7 @@ from surefoot.core.base import Arguments, Json, Record, Risk
 from surefoot.core.built_ins import FinalAnswer, GiveUp
 from surefoot.core.effects import count_in_effect, effect_of, undoable
 from surefoot.core.masking import Mask, describe_call, masked, masked_arguments, masked_result
-from surefoot.core.memo import short_goal
+from surefoot.core.memo import hold_reason, short_goal
 from surefoot.core.prompt.state_card import state_card
 from surefoot.core.request import run_of
 from surefoot.core.signals import AskResponse, Cancel, Signal, reason_to_ignore
@@ -67,6 +67,8 @@ class Ask(Record):
     not_by: list[str]
     """The people whose approval does not count, because they requested the action."""
     undoable: bool
+    over_cap: bool = False
+    """Approving the call lets it exceed a cap. The prompt has the figures."""
     evidence: list[Basis]
     opened_at: datetime
     expires_at: datetime | None
@@ -119,7 +121,7 @@ class CallView(Record):
     message: str = ""
     progress: str | None = None
     held: str | None = None
-    """Why the write waits, while something other than an ask holds it."""
+    """Why the write waits, if a pause holds it or its worker cannot read the pauses and caps."""
     children: list[str] = []
     """The runs of its sub-agents."""
     finished_at: datetime | None = None
@@ -165,6 +167,8 @@ class RunSummary(Record):
     in_effect: int = 0
     """For a run that has closed: how many of its writes are in effect. A call to sub-agents counts as one."""
     waits_for_worker: bool = False
+    held: str | None = None
+    """Why a write waits, if a pause holds it or its worker cannot read the pauses and caps."""
 
 
 class Run(RunSummary):
@@ -306,6 +310,7 @@ def run_view(history: RunHistory, link: str | None) -> Run:
         answer=mask.value(outcome.answer) if outcome else None,
         started_at=utc_time(state.started_at),
         closed_at=None if state.closed_at is None else utc_time(state.closed_at),
+        held=mask.value(hold_reason(state)),
         pending=open_asks(history),
         effects=[effect_view(state, call, mask) for call in state.written()],
         usage=Usage(**dict(spent) | {"usd": spent.usd if spent.steps else None, "seconds": seconds}),
@@ -398,12 +403,12 @@ def _call_view(call: Call, history: RunHistory, mask: Mask) -> CallView:
         tool=call.tool,
         **_masked_fields(history.state, call, mask),
         reason=mask.text(call.proposal.reason),
-        state=ended if call.finished else "running" if started else "waiting",
+        state=ended if call.finished else "running" if started and not call.held else "waiting",
+        held=mask.value(call.held) if call.id in history.state.holds else None,
         origin=_origin(call),
         error=call.failure.code if call.failure else None,
         message=mask.text(call.failure.message) if call.failure else "",
         children=list(call.children),
-        held=None if call.finished else call.held,
         progress=mask.value(history.progress.get(call.id)),
         finished_at=utc_time(call.finished_at) if call.finished_at else None,
         expires_at=utc_time(call.expires_at) if call.expires_at else None,
@@ -419,5 +424,6 @@ def _warnings(state: State) -> list[str]:
     if outage := state.outage:
         until = utc_time(outage.gives_up_at)
         warnings.append(f"The model is unavailable, and the run keeps trying until {until:%H:%M} UTC. {outage.reason}")
+    warnings += [f"{name} is held. {reason}" for name, reason in list(state.holds.items())[:10]]
     unconfirmed = [call for call in state.written() if call.unconfirmed]
     return warnings + [f"{call.id} {describe_call(state, call)} failed. {e.UNCONFIRMED}" for call in unconfirmed]

@@ -83,6 +83,8 @@ class ToolDefinition(Record):
     """False for a tool that only the engine calls: a context provider, or the fallback of another tool."""
     limited: bool = False
     """The tool has a rate or concurrency limit. Only the worker knows the numbers."""
+    capped: bool = False
+    """The tool has a cap. Only the worker knows the numbers, so a changed cap applies to open runs too."""
     single_request: bool = False
     repeat: RepeatPolicy | None = None
     """None means the default, which depends on the risk."""
@@ -91,7 +93,7 @@ class ToolDefinition(Record):
 
     def policy_digest(self) -> str:
         """A changed digest makes the guard check each waiting call again, so an unused option must not change it."""
-        unused = {name for name in ("repeat", "version") if not getattr(self, name)}
+        unused = {name for name in ("repeat", "version", "capped") if not getattr(self, name)}
         # These three fields change nothing that a person approved, so they are not part of the digest.
         return digest(self.model_dump(exclude={"limited", "single_request", "returns", *unused}))
 

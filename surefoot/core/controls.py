@@ -1,6 +1,5 @@
 """Pauses and caps as plain data."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Literal
@@ -13,6 +12,14 @@ PAUSE_LEASE = 2.0
 MAX_AMOUNT = 10**15
 
 
+class PausableWrite(Record):
+    agents: list[str]
+    """The agents above the run, and then its own."""
+    tools: list[str]
+    """The write's tool and, for a fallback, the tools that it replaces."""
+    tenant: str | None
+
+
 class PauseTarget(Record):
     """The writes that match every field which is set. With none set, that is every write."""
 
@@ -20,9 +27,11 @@ class PauseTarget(Record):
     tool: Name | None = None
     tenant: Name | None = None
 
-    def covers(self, agents: Sequence[str], tool: str, tenant: str | None) -> bool:
-        """`agents` are the agent that makes the write, and the agents above it."""
-        return self.agent in (None, *agents) and self.tool in (None, tool) and self.tenant in (None, tenant)
+    def covers(self, write: PausableWrite) -> bool:
+        tools = [*write.tools, *write.agents[1:]]  # A sub-agent is a tool of the agent above it.
+        return (
+            self.agent in (None, *write.agents) and self.tool in (None, *tools) and self.tenant in (None, write.tenant)
+        )
 
     def describe(self) -> str:
         named = [f"the {kind} {name!r}" for kind in PauseTarget.model_fields if (name := getattr(self, kind))]

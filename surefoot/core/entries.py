@@ -135,6 +135,7 @@ class StoredAsk(Record):
     approver: str | None = None
     not_by: list[str] = []  # The people who may not approve, because they requested the run.
     undoable: bool = False
+    over_cap: bool = False
     evidence: list[EvidenceRef] = []
     opened_at: float = 0
     expires_at: float | None = None
@@ -182,6 +183,14 @@ class EarlierWrite(Record):
     call: str
     unconfirmed: bool = False
     """The write failed, but part of it may have been applied."""
+
+
+class OverCap(Record):
+    """Why a call does not fit its caps."""
+
+    message: str
+    ask_for: list[str] = []
+    """The ids of the exceeded caps, if a person may allow the call. If this is empty, the call is refused."""
 
 
 class BaseEntry(Record):
@@ -319,6 +328,8 @@ class ChildAsksChanged(BaseEntry):
     type: Literal["relayed"] = "relayed"
     run: str
     asks: list[ChildAsk]
+    held: str | None = None
+    """Why a write of that sub-agent is held, if one is."""
 
 
 class ChildEnded(CallEntry):
@@ -446,6 +457,30 @@ class Attempted(CallEntry):
     """The tool does not run. The result comes from a stub, or from the run that this run was forked from."""
     would_ask: bool = False
     """The call would have needed approval if the tool had really run."""
+
+
+class Held(CallEntry):
+    """The worker did not begin the attempt, so the attempt does not count. The write waits, for this reason."""
+
+    type: Literal["held"] = "held"
+    reason: str
+
+
+class HoldEnded(CallEntry):
+    type: Literal["hold_ended"] = "hold_ended"
+
+
+class CapExceeded(CallEntry):
+    """The call does not fit a cap. If an attempt found this, the tool did not begin and the attempt does not count."""
+
+    type: Literal["over_cap"] = "over_cap"
+    over_cap: OverCap
+
+
+class ShareReleased(CallEntry):
+    """The write is not in effect, so it no longer counts against its caps."""
+
+    type: Literal["share_released"] = "share_released"
 
 
 class OutcomeUnknown(CallEntry):
@@ -601,6 +636,10 @@ Entry: TypeAlias = Annotated[
     | SignalIgnored
     | Claimed
     | Attempted
+    | Held
+    | HoldEnded
+    | CapExceeded
+    | ShareReleased
     | OutcomeUnknown
     | NotApplied
     | Returned

@@ -71,14 +71,16 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.UndoAsked() | e.UndoEnded() | e.UndosShown() | e.ResumeAsked():
             apply_repair(state, entry)
         case e.Closed():
-            state.closed_at, state.asleep_until, state.relayed = entry.at, None, {}
+            state.closed_at, state.asleep_until, state.relayed, state.holds = entry.at, None, {}, {}
         case e.ChildAsksChanged():
             state.relayed = {run: asks for run, asks in (state.relayed | {entry.run: entry.asks}).items() if asks}
+            state.holds = {name: why for name, why in (state.holds | {entry.run: entry.held}).items() if why}
         case e.ChildEnded():
             state.calls[entry.call].children[entry.run] = entry.standing
             if entry.standing and state.calls[entry.call].finished:
                 mark_in_effect(state, state.calls[entry.call])
             state.relayed.pop(entry.run, None)
+            state.holds.pop(entry.run, None)
             requested_by(state, *entry.requesters)
             state.spent.calls += entry.spent.calls
             _spend(state, entry.spent.usage)
@@ -174,7 +176,7 @@ def _answered(state: State, answer: e.Answered) -> None:
         call.result, call.unverifiable = answer.result or call.result, answer.result is None
     elif ask.kind == "approval":
         if answer.arguments is not None:
-            call.arguments, call.repeat_of = answer.arguments, None
+            call.arguments, call.repeat_of, call.over_cap = answer.arguments, None, None
         edited = answer.arguments is not None or bool(call.approval and call.approval.edited)
         call.approval = GivenApproval(
             arguments=call.arguments,
@@ -186,6 +188,7 @@ def _answered(state: State, answer: e.Answered) -> None:
             at=answer.at,
             version=call.version,
             repeat_of=call.repeat_of,
+            caps=call.over_cap.ask_for if call.over_cap else [],
         )
 
 

@@ -14,6 +14,10 @@ _MAX_NOTES = 50
 
 
 def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
+    # A guard's next workflow takes a held call up from its start, so any later entry of the call ends the hold.
+    if call.held:
+        call.held = None
+        state.holds.pop(call.id, None)
     match entry:
         case e.Admitted():
             call.arguments, call.writes, call.risk = entry.arguments, entry.writes, entry.risk
@@ -25,6 +29,15 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
             call.claim = entry.claim
         case e.Attempted():
             _attempted(state, call, entry)
+        case e.Held():
+            _take_back_attempt(state, call)
+            call.held = state.holds[call.id] = entry.reason
+        case e.CapExceeded():
+            call.over_cap = entry.over_cap
+            if call.in_flight:
+                _take_back_attempt(state, call)
+        case e.ShareReleased():
+            call.has_share = False
         case e.OutcomeUnknown():
             call.effect = "unknown" if entry.action == "do" else "undoing"
             call.in_flight, call.unknown_cause = False, entry.failure
@@ -83,7 +96,19 @@ def _attempted(state: State, call: Call, entry: e.Attempted) -> None:
     call.attempts += entry.action == "do"
     if call.writes:
         call.in_flight = True
+        call.has_share |= entry.action == "do" and not entry.stood_in and state.is_capped(call)
         call.effect = "undoing" if entry.action == "undo" else "unknown" if call.unknown_cause else "running"
+
+
+def _take_back_attempt(state: State, call: Call) -> None:
+    """The tool did not begin, so the call is as it was before `Attempted`."""
+    call.attempts, call.in_flight = call.attempts - 1, False
+    if call.attempts:
+        call.effect = "unknown" if call.unknown_cause else "failed"
+    else:
+        call.effect = call.started_at = None
+        state.effects.remove(call.id)
+        state.spent.calls -= 1
 
 
 def _set_known_outcome(call: Call, effect: e.EffectState) -> None:

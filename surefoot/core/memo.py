@@ -24,6 +24,8 @@ class Memo(Record):
     waits: list[tuple[e.AskKind, e.Subject, float]] = []
     """The kind, subject and opening time of each open ask, for metrics."""
     wrote: bool = False
+    held: str | None = None
+    """Why a write of the run, or of a sub-agent, is held."""
     owner: RunOwner | None = None
     """None in a run from 0.1. The workflow's input then says whose the run is."""
     in_effect: int = 0
@@ -48,6 +50,10 @@ def goal_line(goal: str) -> str:
         return line
     end = " ".join(goal[-400:].split()).encode(errors="replace")[-70:].decode(errors="ignore")
     return truncate(line, 130) + end if len(line.encode()) > 130 else line
+
+
+def hold_reason(state: State) -> str | None:
+    return next((summary_line(Mask(state).text(reason), 600) for reason in state.holds.values()), None)
 
 
 def summary_line(text: str, size: int = 200) -> str:

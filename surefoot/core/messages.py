@@ -9,6 +9,7 @@ from typing import Annotated, Literal, TypeAlias
 from surefoot.core import entries as e
 from surefoot.core.agent_spec import AgentSpec, HookName
 from surefoot.core.base import Arguments, Json, Record, stored_as
+from surefoot.core.controls import PausableWrite
 from surefoot.core.memory import Memory
 from surefoot.core.model import Usage
 from surefoot.core.request import Request
@@ -34,6 +35,17 @@ ERASED = "(erased)"
 READ_CLAIM = "surefoot.read_claim"
 WAIT_FOR_PERMIT = "surefoot.wait_in_line"
 RELEASE_PERMIT = "surefoot.leave_line"
+WAIT_WHILE_HELD = "surefoot.wait_while_held"
+LOOK_AT_CAPS = "surefoot.look_at_caps"
+RELEASE_SHARE = "surefoot.release_share"
+
+RELEASE_WORKFLOW = "SurefootReleaseShare"
+HELD_REJOIN_SECONDS = 30.0
+"""The worker that should end a held write's wait may die. So the wait times out this often, and Temporal retries it."""
+
+# Codes of a failure with which a write did not begin.
+PAUSED = "paused"
+OVER_CAP = "over_cap"
 
 JOURNAL_QUERY = "journal"
 PAGE_BYTES = 200_000
@@ -88,6 +100,7 @@ class Compaction(Record):
 class DecideRequest(Record):
     tail: JournalTail
     model: str
+    over_cap_approved: bool = False
 
 
 class DecideResult(Record):
@@ -97,6 +110,7 @@ class DecideResult(Record):
     cut: Compaction | None = None
     overflow: str | None = None
     """The error of the model's server, if that server rejected the packet as too long."""
+    over_cap: e.OverCap | None = None
 
 
 class BuiltinRequest(Record):
@@ -176,6 +190,16 @@ class Invocation(Record):
     role: str | None = None
     omitted: list[str] = []
     """The arguments that the model left out, and that a default or an approver supplied."""
+    agents_above: list[str] = []
+    replaces: dict[str, Arguments] = {}
+    """For a fallback: the tools that it replaces, with their arguments. Their pauses and caps apply to it too."""
+    approved_caps: list[str] = []
+    """The ids of the caps that a person let this call exceed."""
+
+
+class HeldWrite(Record):
+    write: PausableWrite
+    reason: str
 
 
 class LimitKey(Record):
@@ -222,6 +246,9 @@ class Report(Record):
     shared: dict[str, e.ToolResult] = {}
     typed: bool = False
     """The function returned an instance of exactly its declared return type."""
+    held: e.Failure | None = None
+    """The write did not begin, because of a pause, or because the worker cannot tell whether there is one."""
+    over_cap: e.OverCap | None = None
 
 
 class ValidationRequest(Record):

@@ -54,6 +54,8 @@ class ParentInfo(Record):
     writable: list[str] = []
     one_of_many: bool = False  # The run is one item of a batch.
     requesters: list[str] = []
+    agents: list[str] = []
+    """The agents above the run. Their pauses, and their caps on a model, apply to it too."""
     made: dict[str, InheritedWrite] | None = None
     """Set if an ancestor of the run is a fork: the original run's writes, by fingerprint."""
 

@@ -35,6 +35,8 @@ class GivenApproval(MutableRecord):
     version: str | None = None
     repeat_of: e.EarlierWrite | None = None
     """The earlier write that the approver was warned about."""
+    caps: list[str] = []
+    """The ids of the caps that the approver let the call exceed."""
 
 
 class Call(MutableRecord):
@@ -63,6 +65,9 @@ class Call(MutableRecord):
 
     held: str | None = None
     """Why the write waits, while something other than an ask holds it."""
+    over_cap: e.OverCap | None = None
+    has_share: bool = False
+    """An attempt may have reserved a share of the tool's caps."""
     attempts: int = 0
     started_at: float | None = None
     finished_at: float | None = None
@@ -232,6 +237,8 @@ class GuardState(MutableRecord):
     """For each ask whose answer is being validated, the name of that signal."""
     relayed: dict[str, list[e.ChildAsk]] = {}
     """The open asks of the sub-agents, by the id of the sub-agent's run."""
+    holds: dict[str, str] = {}
+    """Why writes are held, by the id of the call, or of the sub-agent's run."""
     asked: int = 0  # How many asks have been opened.
     answers: dict[str, e.Answered] = {}
     declined: dict[str, RejectedCall] = {}
@@ -266,6 +273,11 @@ class GuardState(MutableRecord):
     def environment(self) -> str | None:
         return self.request.environment or self.agent_spec.environment
 
+    @property
+    def agents(self) -> list[str]:
+        """The agents above this run, and then its own."""
+        return [*(self.request.parent.agents if self.request.parent else ()), self.agent]
+
     def written(self) -> list[Call]:
         return [self.calls[call] for call in self.effects]
 
@@ -281,6 +293,15 @@ class GuardState(MutableRecord):
                 calls.append(self.calls[name])
                 name = calls[-1].fallback
         return calls
+
+    def replaced_by(self, call: Call) -> list[Call]:
+        """The failed calls that this call is a fallback for, nearest first."""
+        earlier = self.calls.get(call.fallback_for or "")
+        return [earlier, *self.replaced_by(earlier)] if earlier else []
+
+    def is_capped(self, call: Call) -> bool:
+        tools = (self.agent_spec.tools.get(each.tool) for each in (call, *self.replaced_by(call)))
+        return any(tool and tool.capped for tool in tools)
 
     def key(self, call: Call, action: e.Action) -> str:
         """The idempotency key. It leaves out Temporal's run id, because a reset changes that id."""
@@ -365,8 +386,8 @@ class State(GuardState):
 
     @property
     def waiting(self) -> bool:
-        """Whether the run waits for a person or sleeps. Neither counts towards the budget of seconds."""
-        return bool(self.asks or self.relayed or self.asleep_until)
+        """Whether the run waits for a person, sleeps or is held. None of these counts towards the budget of seconds."""
+        return bool(self.asks or self.relayed or self.asleep_until or self.holds)
 
     @property
     def room(self) -> int:

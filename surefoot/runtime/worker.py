@@ -16,6 +16,7 @@ from surefoot.activities.agent.decide import ModelActivities
 from surefoot.activities.archived_writes import restore_writes
 from surefoot.activities.child_rollback import inspect_children, roll_back_child
 from surefoot.activities.claims import read_claim
+from surefoot.activities.controls.serving import worker_controls
 from surefoot.activities.failures import from_exception
 from surefoot.activities.host import Host
 from surefoot.activities.intake import IntakeActivity
@@ -39,6 +40,7 @@ from surefoot.storage.identity import worker_identity
 from surefoot.storage.payloads import open_store_of
 from surefoot.storage.store import Store
 from surefoot.workflows.guard.claims import ClaimWorkflow
+from surefoot.workflows.guard.controls import ReleaseWorkflow
 from surefoot.workflows.run import notices
 from surefoot.workflows.run.agent_run import AgentRun
 
@@ -68,9 +70,11 @@ async def serve(
             from surefoot.storage.rate_limits.rate_limiter import rate_limiter
 
             limiter = await stack.enter_async_context(rate_limiter(temporal, store.database, scope))
+        served = [host.agent for host in hosts]
+        controls = await stack.enter_async_context(worker_controls(temporal, store.database, scope, served))
         found = await indexed(temporal)
         for host in hosts:
-            host.rate_limiter = limiter
+            host.rate_limiter, host.controls = limiter, controls
             host.agent_spec = host.agent_spec.model_copy(update={"indexed": found})
             memory = host.agent.memory
             host.memory_store = (sql_memory if memory else None) if isinstance(memory, bool) else memory
@@ -119,7 +123,7 @@ def _worker(temporal: Temporal, host: Host, identity: str) -> Worker:
         temporal,
         task_queue=task_queue(host.agent.name, host.agent_spec.scope),
         identity=identity,
-        workflows=[AgentRun, ClaimWorkflow, *notices.WORKFLOWS],
+        workflows=[AgentRun, ClaimWorkflow, ReleaseWorkflow, *notices.WORKFLOWS],
         interceptors=[*interceptors(host), RunChecks(host.agent_spec)],
         activities=[
             IntakeActivity(host).intake,
@@ -133,6 +137,7 @@ def _worker(temporal: Temporal, host: Host, identity: str) -> Worker:
             *ValidationActivities(host).activities(),
             *invocations.activities(host),
             *rate_limits.activities(host),
+            *host.controls.activities(),
             *sending.activities(host),
             *workflow_calls.activities(temporal),
         ],

@@ -166,6 +166,7 @@ def _request(state: State, child: SubAgentSpec, job: Json, budget: BudgetLimits)
         writable=child.writes,
         one_of_many=child.each is not None,
         requesters=state.requesters,
+        agents=state.agents,
         made=state.inherited_writes and _within_size_limit(state.inherited_writes),
     )
     inherited = own.model_dump(

@@ -3,7 +3,7 @@
 from temporalio import workflow
 
 from surefoot.core import messages as m
-from surefoot.core.entries import Decided, Failure, ModelUnavailable, Routed, Withheld
+from surefoot.core.entries import Decided, Failure, ModelUnavailable, OverCap, Routed, Withheld
 from surefoot.core.state import StepState
 from surefoot.workflows.agent.context import Context
 from surefoot.workflows.guard.asks import describe_rejection
@@ -25,6 +25,7 @@ class Decisions:
         self._asks = guard.asks
         self._intake = guard.intake
         self._context = context
+        self._turn_over_cap: int | None = None
 
     async def next(self) -> StepState | None:
         """The next step, or None if the run concluded instead."""
@@ -33,7 +34,8 @@ class Decisions:
         while not state.outcome:
             began = workflow.time()
             model = state.model(began)
-            deciding = m.DecideRequest(tail=self._journal.take_unsent(), model=model)
+            approved = self._turn_over_cap == state.earlier.steps
+            deciding = m.DecideRequest(tail=self._journal.take_unsent(), model=model, over_cap_approved=approved)
             summary = f"Step {state.spent.steps + 1}: decide with {model}"
             reply = await self._activities.run(m.DECIDE, deciding, m.DecideResult, state.agent_spec.deciding, summary)
             if isinstance(reply, Failure):
@@ -46,12 +48,25 @@ class Decisions:
             elif reply.decision:
                 self._journal.record(Decided(decision=reply.decision, seconds=workflow.time() - began))
                 return state.steps[-1]
+            elif reply.over_cap and patched("pauses-and-caps", state.spent.steps):
+                await self._handle_over_cap(reply.over_cap)
             elif (overflows := overflows + bool(reply.overflow)) > _MAX_OVERFLOWS:
                 remedy = "Compaction did not help. Use a model with a larger window, or give the run fewer tools."
                 self._journal.stop("context_overflow", f"{reply.overflow} {remedy}")
             elif reply.cut:
                 await self._context.compact(reply.cut)
         return None
+
+    async def _handle_over_cap(self, over: OverCap) -> None:
+        """An approval covers the rest of this turn, which the run's own budget still limits."""
+        if not over.ask_for:
+            self._journal.stop(m.OVER_CAP, over.message)
+            return
+        prompt = f"{over.message} Approve to let this run go on, or reject to stop it."
+        if (answer := await self._asks.ask("blocked", "model", prompt)).verdict == "approved":
+            self._turn_over_cap = self._state.earlier.steps
+        else:
+            self._journal.stop(m.OVER_CAP, f"{over.message} {describe_rejection(answer)}")
 
     def _switch_model(self, model: str, failure: Failure, tried: dict[str, Failure]) -> bool:
         agent_spec = self._state.agent_spec

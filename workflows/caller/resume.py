@@ -26,6 +26,7 @@ async def resume(guard: GuardParts, call: Call) -> bool:
             failure = refused.failure
     await guard.claims.report(call)
     if failure:
+        await guard.controls.release_share(call)
         guard.journal.record(Failed(call=call.id, failure=failure))
     else:
         await guard.writes.verify(call)

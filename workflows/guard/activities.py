@@ -57,7 +57,7 @@ class Activities:
                 retry_policy=_retry_policy(timing),
                 summary=summary_line(summary),
             )
-            if await self._was_cancelled(handle, cancel_on_stop):
+            if await self.was_cancelled(handle, cancel_on_stop):
                 break
             if (error := handle.exception()) is None:
                 result: R = handle.result()
@@ -157,7 +157,7 @@ class Activities:
             summary=summary_line(call_summary(self._state, part, call)),
         )
         # A cancel only sets `ctx.cancelled`. The workflow still waits for the attempt to end.
-        await self._was_cancelled(handle, action == "do")
+        await self.was_cancelled(handle, action == "do")
         error = None if handle.cancelled() else handle.exception()
         if error is None and not handle.cancelled():
             report: m.Report = handle.result()
@@ -189,7 +189,7 @@ class Activities:
         if report.recalled:
             self._journal.record(Recalled(memories=report.recalled, call=call.id))
 
-    async def _was_cancelled(self, handle: workflow.ActivityHandle[Any], cancel_on_stop: bool) -> bool:
+    async def was_cancelled(self, handle: workflow.ActivityHandle[Any], cancel_on_stop: bool) -> bool:
         """Wait for the activity to end. With `cancel_on_stop`, cancel it if the run concludes first."""
         await workflow.wait_condition(lambda: handle.done() or (cancel_on_stop and self._state.outcome is not None))
         if handle.done():

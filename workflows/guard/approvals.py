@@ -35,10 +35,18 @@ def is_approved(state: GuardState, call: Call, approver: str | None) -> bool:
         return False
     if given.version != call.version or call.repeat_of not in (None, given.repeat_of):
         return False
+    if call.over_cap and not set(call.over_cap.ask_for) <= set(given.caps):
+        return False
     # A deploy may have forbidden self-approval since the ask opened.
     if not (state.definition(call).self_approval or given.by_another) and is_barred(state.requesters, given.by):
         return False
     return RISKS.index(call.risk) <= RISKS.index(given.risk or "low")
+
+
+def approved_caps(call: Call) -> list[str]:
+    """The caps that a person let the call exceed, with the arguments that it has now."""
+    given = call.approval
+    return given.caps if given and not given.lapsed and given.arguments == call.arguments else []
 
 
 def version_warning(call: Call) -> str:

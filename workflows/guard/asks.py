@@ -53,6 +53,7 @@ def new_ask(state: GuardState, kind: AskKind, subject: Subject, prompt: str, cal
         not_by=state.requesters if tool and not tool.self_approval else [],
         risk=call.risk if call.admitted else None,
         undoable=undoable(state, call),
+        over_cap=approves_a_call and call.over_cap is not None,
         evidence=[
             EvidenceRef(id=name, tool=found.tool, read_at=found.call.finished_at or 0, expires_at=found.call.expires_at)
             for name in call.rests_on[-20:]

@@ -106,7 +106,10 @@ class CallAuthorizer:
         while need and self.must_ask(call, need):
             refuse_if(skip())
             proposed = call.arguments
-            notes = filter(None, [need.note, repeat_warning(self.state, call), approvals.version_warning(call)])
+            over_cap = call.over_cap and call.over_cap.message
+            notes = filter(
+                None, [over_cap, need.note, repeat_warning(self.state, call), approvals.version_warning(call)]
+            )
             answer = await self.asks.ask(
                 "approval",
                 "call",

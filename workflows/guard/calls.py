@@ -43,6 +43,7 @@ class Calls:
                     await self._run(call, first)
                 break
             except Refused as refused:
+                await self._guard.writes.release(call)
                 # "changed" means that the worker has another version of the tool, so the call starts again under it.
                 if refused.failure.code != "changed" or not await self._guard.intake.refresh(call):
                     self._guard.journal.record(Failed(call=call.id, failure=refused.failure))

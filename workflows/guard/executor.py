@@ -54,3 +54,4 @@ class LiveExecutor:
     async def _before_asking(self, call: Call, need: ApprovalNeeded | None) -> None:
         if self.guard.authorizer.must_ask(call, need):
             await self.guard.claims.refuse_if_taken(call)
+            await self.guard.controls.look_at_caps(call)

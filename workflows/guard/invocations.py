@@ -7,6 +7,7 @@ from surefoot.core.effects import run_context
 from surefoot.core.entries import ToolResult
 from surefoot.core.masking import Mask, describe_call
 from surefoot.core.state import Call, GuardState
+from surefoot.workflows.guard.approvals import approved_caps
 from surefoot.workflows.guard.journal import Journal
 
 _INLINE_CONTEXT_BYTES = 4000
@@ -33,6 +34,9 @@ def invocation_for(
         user=state.request.user,
         tenant=state.request.tenant,
         role=state.request.role,
+        agents_above=state.agents[:-1],
+        replaces=_replaced(state, call),
+        approved_caps=approved_caps(call),
         omitted=_omitted(state, call) if part == "call" else [],
     )
 
@@ -43,6 +47,14 @@ def call_summary(state: GuardState, part: m.Part, call: Call) -> str:
     if part != "call":
         return f"{part} {call.id}: {what}"
     return f"{call.id}: {what}" + (f" · {Mask(state).text(call.proposal.reason)}" if call.proposal.reason else "")
+
+
+def _replaced(state: GuardState, call: Call) -> dict[str, Arguments]:
+    edited = call.arguments if call.approval and call.approval.edited else {}
+    return {
+        each.tool: {name: edited.get(name, value) for name, value in each.arguments.items()}
+        for each in state.replaced_by(call)
+    }
 
 
 def _omitted(state: GuardState, call: Call) -> list[str]:

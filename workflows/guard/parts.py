@@ -7,6 +7,7 @@ from surefoot.workflows.guard.activities import Activities
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.authorizer import CallAuthorizer
 from surefoot.workflows.guard.claims import Claims
+from surefoot.workflows.guard.controls import Controls
 from surefoot.workflows.guard.gate import WriteRule
 from surefoot.workflows.guard.intake import Intake
 from surefoot.workflows.guard.journal import Journal
@@ -26,7 +27,8 @@ class GuardParts:
         shared = journal, self.state, self.activities
         self.intake = Intake(*shared, spec_overrides)
         self.claims = Claims(*shared)
+        self.controls = Controls(*shared)
         self.reconciler = Reconciler(*shared, asks)
         self.authorizer = CallAuthorizer(*shared, asks, self.intake, write_rules)
         self.reads = Reads(*shared, self.authorizer)
-        self.writes = Writes(*shared, self.authorizer, self.reconciler, self.claims, self.reads)
+        self.writes = Writes(*shared, self.authorizer, self.reconciler, self.claims, self.reads, self.controls)

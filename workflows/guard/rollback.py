@@ -138,6 +138,7 @@ class Rollback:
             failure = await self._guard.writes.run_attempts("undo", call)
             if failure is None:
                 await self._guard.claims.report(call)
+                await self._guard.controls.release_share(call)
                 return True
             if failure.needs_result and patched("ask-for-whole-result", call.id):
                 return True  # A person was asked for the result, and chose to go on without this undo.

@@ -5,14 +5,26 @@ from itertools import count
 
 from temporalio import workflow
 
-from surefoot.core.entries import Action, Attempted, Failure, OutcomeUnknown, Returned, Undone, Validated
+from surefoot.core.entries import (
+    Action,
+    Attempted,
+    CapExceeded,
+    Failure,
+    Held,
+    HoldEnded,
+    OutcomeUnknown,
+    Returned,
+    Undone,
+    Validated,
+)
 from surefoot.core.evidence import expired_evidence
-from surefoot.core.messages import WORKER_NOT_READY, LimitKey
+from surefoot.core.messages import OVER_CAP, PAUSED, WORKER_NOT_READY, LimitKey
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard import retries
 from surefoot.workflows.guard.activities import NO_PERMIT, Activities
-from surefoot.workflows.guard.authorizer import CallAuthorizer
+from surefoot.workflows.guard.authorizer import ApprovalNeeded, CallAuthorizer
 from surefoot.workflows.guard.claims import Claims, TakeoverNeedsApproval
+from surefoot.workflows.guard.controls import Controls
 from surefoot.workflows.guard.journal import Journal
 from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.rate_limits import PermitWait
@@ -34,6 +46,7 @@ class Writes:
     reconciler: Reconciler
     claims: Claims
     reads: Reads
+    controls: Controls
     waiting_for_permit: set[str] = field(default_factory=set)
     _deferred_refusals: dict[str, Failure] = field(default_factory=dict)
 
@@ -56,14 +69,22 @@ class Writes:
         await self.claims.report(call)
         await self.verify(call)
 
+    async def release(self, call: Call) -> None:
+        """Free what a call still has when it ends with no result. A call that a rollover interrupted may have a key."""
+        if call.claim and not call.in_effect:
+            await self.claims.report(call)
+        await self.controls.release_share(call)
+
     async def run_attempts(self, action: Action, call: Call) -> Failure | None:
         """Returns None if the write or undo happened, or why it did not. It never returns while that is unknown."""
         tool = self.state.definition(call)
-        for number in count(1):
+        number = 0
+        while True:
             if action == "do" and self.state.outcome and not call.unknown_cause:
                 return STOPPED
             if (failure := await self._attempt_when_permitted(action, call)) is None:
                 return None
+            number += failure.code != PAUSED
             if failure.needs_result and await self.reconciler.replace_result("undo", call, failure):
                 continue
             attempt = retries.FailedAttempt(action, failure, number, self._is_unconfirmed(call, failure))
@@ -83,7 +104,6 @@ class Writes:
             await self.activities.pause(wait, f"Wait to try {call.id} again", cancel_on_stop=action == "do")
             if action == "do":
                 await self._recheck(call)
-        raise AssertionError
 
     async def verify(self, call: Call) -> None:
         hook = self.state.definition(call).hooks.get("verify")
@@ -150,12 +170,33 @@ class Writes:
             if failure == NO_PERMIT:
                 # The permit expired, or a deploy added the limit after the run began.
                 limited = True
+            elif failure and call.held:
+                if failure.code == PAUSED and call.unknown_cause and "reconcile" in self.state.definition(call).hooks:
+                    # The outcome of the earlier attempt need not stay unknown for as long as the pause lasts.
+                    self.journal.record(HoldEnded(call=call.id))
+                    return failure
+                deferrals += 1
+                await self.controls.wait_while_held(call, failure, deferrals)
+                wait = PermitWait(self.state)
+            elif failure and failure.code == OVER_CAP and not call.unknown_cause:
+                await self._ask_to_exceed_cap(call, failure)
+                wait, deferrals = PermitWait(self.state), deferrals + 1
             elif failure and failure.code == WORKER_NOT_READY:
                 wait, deferrals = PermitWait(self.state), deferrals + 1
                 await self.activities.wait_for_worker(failure, deferrals, cancel_on_stop=action == "do")
             else:
                 return failure
         return STOPPED
+
+    async def _ask_to_exceed_cap(self, call: Call, failure: Failure) -> None:
+        if not (call.over_cap and call.over_cap.ask_for):
+            raise Refused(failure)
+        need, arguments = await self.authorizer.approval_needed(call), call.arguments
+        await self.authorizer.approve(call, need or ApprovalNeeded(approver=self.state.definition(call).approver))
+        if call.arguments != arguments:
+            # The edited call may have another `once` key.
+            await self.claims.report(call)
+            await self._take_claim(call)
 
     async def _wait_for_permit(self, call: Call, wait: PermitWait, *, limited: bool, deferred: bool) -> bool:
         began = workflow.time()
@@ -187,6 +228,12 @@ class Writes:
             await workflow.wait_condition(lambda: not self._overlaps(action))
         self.journal.record(Attempted(call=call.id, action=action))
         report = await self.activities.attempt(action, call)
+        if report.held and patched("pauses-and-caps", call.id):
+            self.journal.record(Held(call=call.id, reason=report.held.message))
+            return report.held
+        if report.over_cap and patched("pauses-and-caps", call.id):
+            self.journal.record(CapExceeded(call=call.id, over_cap=report.over_cap))
+            return Failure(code=OVER_CAP, message=report.over_cap.message)
         if action == "do":
             report = await self.activities.validate_result(call, report)
         if (failure := report.failure) is None:

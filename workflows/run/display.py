@@ -8,7 +8,7 @@ from surefoot.core import entries as e
 from surefoot.core.base import compact_json
 from surefoot.core.effects import count_in_effect
 from surefoot.core.masking import Mask, describe_call
-from surefoot.core.memo import MEMO, Memo, markdown_literal, short_goal, summary_line
+from surefoot.core.memo import MEMO, Memo, hold_reason, markdown_literal, short_goal, summary_line
 from surefoot.core.request import STATUS_ATTRIBUTE
 from surefoot.core.restriction import RunOwner
 from surefoot.core.state import State, StepState
@@ -25,12 +25,18 @@ class Display:
     def __init__(self) -> None:
         memo = workflow.memo_value(MEMO, None, type_hint=Memo)
         self._published = memo and _memo_key(memo)
+        self._is_held = False
         self._steps: dict[int, str] = {}
 
     def __call__(self, state: State, entry: e.Entry) -> None:
         first_write = isinstance(entry, e.Attempted) and len(state.effects) == 1
-        if first_write or isinstance(
-            entry, e.Requested | e.Resumed | e.Asked | e.Answered | e.ChildAsksChanged | e.ChildEnded | e.Closed
+        was_held, self._is_held = self._is_held, bool(state.holds)
+        if (
+            first_write
+            or was_held != self._is_held
+            or isinstance(
+                entry, e.Requested | e.Resumed | e.Asked | e.Answered | e.ChildAsksChanged | e.ChildEnded | e.Closed
+            )
         ):
             memo = _memo(state)
             if _memo_key(memo) != self._published:
@@ -46,6 +52,9 @@ class Display:
             | e.Resumed
             | e.Decided
             | e.ModelUnavailable
+            | e.Held
+            | e.HoldEnded
+            | e.ChildAsksChanged
             | e.Asked
             | e.Answered
             | e.SignalIgnored
@@ -61,7 +70,7 @@ class Display:
 
 def _memo_key(memo: Memo) -> tuple[object, ...]:
     """The memo is upserted when this changes. A replay must repeat each upsert, so never add wording or fields here."""
-    return memo.status, memo.reason, memo.open, memo.wrote
+    return memo.status, memo.reason, memo.open, memo.wrote, memo.held is not None
 
 
 def _index(state: State) -> None:
@@ -81,6 +90,7 @@ def _memo(state: State) -> Memo:
         open=list(state.asks),
         waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks],
         wrote=bool(state.effects),
+        held=hold_reason(state),
         owner=RunOwner.of(state.request),
         in_effect=0 if state.closed_at is None else count_in_effect(state),
         started_at=state.started_at,
@@ -95,6 +105,8 @@ def _details(state: State, entry: e.Entry) -> list[str]:
         lines.append(markdown_literal(mask.text(state.outcome.detail or compact_json(state.outcome.answer)), 1000))
     if state.outage:
         lines.append(f"**Waiting for the model:** {markdown_literal(mask.text(state.outage.reason), 500)}")
+    for name, reason in list(state.holds.items())[:8]:
+        lines.append(f"**Held:** {markdown_literal(name)}. {markdown_literal(mask.text(reason), 600)}")
     if isinstance(entry, e.SignalIgnored):
         lines.append(f"**Ignored** {markdown_literal(entry.signal)}: {markdown_literal(mask.text(entry.reason), 500)}")
     for ask in list(state.asks.values())[:8]:

@@ -114,3 +114,4 @@ class Lifecycle:
                 await self._guard.reconciler.settle(action, call)
             if call.claim and (call.source != "tool" or not call.in_effect):
                 await self._guard.claims.report(call)
+            await self._guard.controls.release_share(call)

@@ -1,11 +1,11 @@
-"""What a run tells the run that started it: its open asks as they change, and how it ended."""
+"""What a run tells the run that started it: its open asks and holds as they change, and how it ended."""
 
 import contextlib
 
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from surefoot.core.entries import ChildAsk, ChildAsksChanged, Cost, RunOutcome
+from surefoot.core.entries import ChildAsksChanged, Cost, RunOutcome
 from surefoot.core.memo import short_goal
 from surefoot.core.messages import RELAY_SIGNAL, Ending
 from surefoot.core.model import Usage
@@ -17,16 +17,16 @@ _MAX_RELAYED = 20
 
 async def relay_asks(state: State) -> None:
     # A rollover can interrupt the signal that an ask has closed, so the new workflow sends the list again.
-    told: list[str] | None = None if workflow.info().continued_run_id else []
+    told: tuple[list[str], str | None] | None = None if workflow.info().continued_run_id else ([], None)
     own = workflow.info().workflow_id
     # A reopened child sends nothing, because its parent may have a new workflow id. The parent polls it instead.
     while state.request.parent and own == state.run:
-        await workflow.wait_condition(lambda: _ids(state.all_asks(own)[:_MAX_RELAYED]) != told)  # noqa: B023
+        await workflow.wait_condition(lambda: _news(state, own) != told)  # noqa: B023
         asks = state.all_asks(own, short_goal(state))[:_MAX_RELAYED]
-        told = _ids(asks)
+        told = _news(state, own)
         with contextlib.suppress(FailureError):
             parent = workflow.get_external_workflow_handle(state.request.parent.workflow)
-            await parent.signal(RELAY_SIGNAL, ChildAsksChanged(run=state.run, asks=asks))
+            await parent.signal(RELAY_SIGNAL, ChildAsksChanged(run=state.run, asks=asks, held=told[1]))
 
 
 def ending(state: State, outcome: RunOutcome) -> Ending:
@@ -49,5 +49,6 @@ def ending(state: State, outcome: RunOutcome) -> Ending:
     )
 
 
-def _ids(asks: list[ChildAsk]) -> list[str]:
-    return [each.ask.id for each in asks]
+def _news(state: State, own: str) -> tuple[list[str], str | None]:
+    """The ids of the open asks, and why a write is held."""
+    return [each.ask.id for each in state.all_asks(own)[:_MAX_RELAYED]], next(iter(state.holds.values()), None)

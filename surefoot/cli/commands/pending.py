@@ -4,6 +4,7 @@ from typer import Option
 
 from surefoot.cli.options import AsJson, OfAgent
 from surefoot.cli.screen import stderr, stdout
+from surefoot.cli.text import one_line
 
 _DEFAULT_LIMIT = 50
 
@@ -18,7 +19,7 @@ async def pending(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the asks that wait for a person, oldest first."""
+    """List the asks that wait for a person, oldest first, and the runs whose writes are held."""
     from surefoot.cli.asks import local_time, print_ask, print_commands
     from surefoot.cli.report import report_unreadable
     from surefoot.client.client import Client, internals
@@ -27,6 +28,7 @@ async def pending(
     client = internals(await Client.connect())
     with client.rpc_errors():
         page = await client.listing.asks_page(agent=agent, limit=limit)
+        held = [] if as_json else await client.listing.held_runs(agent)
     asks, out = page.items, stdout()
     if as_json:
         out.json([ask.model_dump(mode="json") for ask in asks])
@@ -41,5 +43,9 @@ async def pending(
         out.verbatim((ask.run, "bold"), (f"  {ask.agent}, since {local_time(ask.opened_at)}", "dim"))
         print_ask(out, ask)
         print_commands(out, ask)
+    for run in held[:limit]:
+        out.say((run.id, "bold"), (f"  {run.agent}  ", "dim"), (one_line(f"Held: {run.held}"), "yellow"), hang=2)
+    if more := len(held[limit:]):
+        stderr().say(f"{more} more of the newest runs are held.")
     if limit and len(asks) >= limit:
         stderr().say("These are the asks of the newest runs. Older ones may wait too: raise --limit.")

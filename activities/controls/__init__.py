@@ -1,0 +1,1 @@
+"""Enforces pauses and caps on a worker."""
