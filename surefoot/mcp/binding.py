@@ -11,7 +11,17 @@ from surefoot.authoring.tools import Options, Tool
 from surefoot.core.base import Arguments, Json, compact_json, truncate
 from surefoot.mcp.checks import Keys, fixed_for, hook_calls
 from surefoot.mcp.replies import Reply, ServerError, with_reply
-from surefoot.mcp.settings import HookCall, Policy, Reconcile, Retries, ServerSettings, ToolSettings, Undo, Verify
+from surefoot.mcp.settings import (
+    HookCall,
+    Policy,
+    Reconcile,
+    Retries,
+    ServerSettings,
+    ToolSettings,
+    Undo,
+    Verify,
+    caps_from,
+)
 from surefoot.mcp.templates import MissingValue, holds, mentions, references, render
 
 if TYPE_CHECKING:
@@ -35,6 +45,7 @@ class Binding:
         settings = self._settings
         options = settings.given(Policy) | {"name": names[self._name], "once_for": settings.once_for}
         options["requires"] = [names.get(name, name) for name in settings.requires or ()]
+        options["cap"] = caps_from(settings.cap)
         if once := settings.once:
             options["once"] = lambda arguments: [arguments.get(name) for name in once]
         tool = Tool(self._call_keeping_reply if keep_replies else self._call, cast(Options, options), signature)

@@ -5,9 +5,19 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError, WithJsonSchema
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    StrictBool,
+    ValidationError,
+    WithJsonSchema,
+)
 from pydantic.json_schema import SkipJsonSchema
 
+from surefoot.authoring.caps import Cap
 from surefoot.authoring.outcomes import Kind
 from surefoot.core.base import Risk
 
@@ -79,6 +89,28 @@ class Access(Settings):
     """Change it when the tool changes. Calls that were approved are then asked again."""
 
 
+class CapSettings(Settings):
+    limit: Annotated[float, Field(ge=0, strict=True)]
+    """The most that the total may be, across all runs."""
+    of: str | None = None
+    """For a tool, the argument to sum. For an agent, usd or tokens. With none, calls are counted."""
+    per: str | int
+    """The length of the rolling window, such as 1d."""
+    by: Literal["user", "tenant"] | None = None
+    """Each gets a total of its own."""
+    over: Literal["ask", "refuse"] = "refuse"
+    """What happens to a call that does not fit."""
+
+
+CapsOption = CapSettings | list[CapSettings] | SkipJsonSchema[InstanceOf[Cap] | list[InstanceOf[Cap]]] | None
+
+
+def caps_from(option: Any) -> list[Cap]:
+    """The caps of a `CapsOption`, or of the data that it was validated from."""
+    listed = option if isinstance(option, list) else [option] if option else []
+    return [each if isinstance(each, Cap) else Cap(**dict(each)) for each in listed]
+
+
 class Policy(Retries, Access):
     """The options of `@tool` that are plain data."""
 
@@ -98,6 +130,8 @@ class Policy(Retries, Access):
     """How often it may start, across all workers, such as 10/s."""
     concurrency: Count | None = None
     """How many of its calls may run at once, across all workers."""
+    cap: CapsOption = None
+    """The most that this write may add up to, across all runs."""
     advice: dict[str, str] | None = None
     """What the model is told to do after each kind of failure."""
     detect_errors: StrictBool | None = None

@@ -19,7 +19,7 @@ from surefoot.core.base import Json
 from surefoot.core.errors import SurefootError
 from surefoot.mcp.checks import Keys
 from surefoot.mcp.server import Server
-from surefoot.mcp.settings import first_problem
+from surefoot.mcp.settings import caps_from, first_problem
 from surefoot.runtime.agent_files.document import Document
 from surefoot.runtime.agent_files.form import AgentFile, reading_schema
 from surefoot.runtime.agent_files.kits import make_toolkit, toolkit_schema
@@ -99,6 +99,8 @@ class _Builder:
         if key in ("context", "validators"):
             return [self._import(each) for each in value]
         kind = {"budget": Budget, "decide": Policy, "validate": Policy}.get(key)
+        if key == "cap":
+            return caps_from(value)
         return kind(**value) if kind else value
 
     def _tools(self, index: int, item: Json) -> list[Any]:
@@ -106,7 +108,7 @@ class _Builder:
         with self._at(("tools", index)):
             found = self._import(reference := options.pop("use"))
             if not isinstance(found, Tool | Agent | ToolSource | list | tuple):
-                return [Tool(found, cast(Options, options))]
+                return [Tool(found, cast(Options, options | {"cap": caps_from(options.get("cap"))}))]
             if options:
                 raise SurefootError(f"{reference} has its options in Python. Set them there, and list it by name.")
         return list(found) if isinstance(found, list | tuple) else [found]

@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter
 
 from surefoot.core.base import Json
 from surefoot.core.schemas import schema_of
-from surefoot.mcp.settings import Access, Count, Policy, Retries, Seconds, ServerSettings, Settings
+from surefoot.mcp.settings import Access, CapsOption, Count, Policy, Retries, Seconds, ServerSettings, Settings
 from surefoot.runtime.agent_files.kits import TOOLKITS, toolkit_schema
 
 
@@ -73,6 +73,8 @@ class AgentFile(Settings):
     """Other agent files, as sub-agents."""
     budget: Limits | None = None
     """What one run may spend."""
+    cap: CapsOption = None
+    """What the model may cost, across all runs."""
     on_failure: Literal["keep", "rollback", "ask"] | None = None
     """What becomes of the effects of a run that does not end ok."""
     after_failed_write: Literal["skip", "continue"] | None = None
