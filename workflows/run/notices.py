@@ -33,6 +33,7 @@ class StartedNotice(NamedTuple):
     queue: str
     workflow: str
     at: float
+    parent: str
 
 
 started_notices: deque[StartedNotice] = deque(maxlen=50)
@@ -69,7 +70,8 @@ class Notices:
 async def _start(announcement: Announcement) -> None:
     name = f"surefoot.notice~{announcement.notice.id}"
     if not workflow.unsafe.is_replaying():
-        started_notices.append(StartedNotice(workflow.info().task_queue, name, workflow.time()))
+        info = workflow.info()
+        started_notices.append(StartedNotice(info.task_queue, name, workflow.time(), info.workflow_id))
     with contextlib.suppress(FailureError):
         child = await workflow.start_child_workflow(
             NOTICE_WORKFLOW,
