@@ -18,7 +18,7 @@ from surefoot.authoring.tool_implementation import ToolImplementation, ToolWrapp
 from surefoot.authoring.workspace import Workspace
 from surefoot.core.errors import DefinitionError
 from surefoot.core.guard_calls import CALLER
-from surefoot.core.memory import MemoryStore, owner_for
+from surefoot.core.memory import UNTRUSTED, MemoryStore, owner_for
 from surefoot.core.messages import JournalTail, LimitKey, RunContext
 from surefoot.core.model import Model
 from surefoot.core.model_inputs import without_generated_lists
@@ -91,10 +91,11 @@ class Host:
             lambda result: original_value(result, self.store),
             background.writable,
             ctx.pending_items,
+            ctx.items_read,
         )
         owner = owner_for(self.agent.name, ctx.user, ctx.tenant)
         store = DryRunMemory(self.memory_store) if self.memory_store and background.stubbed else self.memory_store
-        ctx.memory = UserMemory(store, owner, f"{ctx.run} {writer}", ctx.recalled)
+        ctx.memory = UserMemory(store, owner, f"{ctx.run} {writer}", ctx.recalled, UNTRUSTED * background.untrusted)
 
     def limit(self, key: LimitKey) -> "Limit | None":
         """The limit comes from this worker and not from history, so that a changed limit applies to open runs too."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from surefoot.activities.agent.grounding import find_unsupported as find_unsupported
     from surefoot.authoring.agent import Agent as Agent
     from surefoot.authoring.caps import Cap as Cap
+    from surefoot.authoring.change import Change as Change
     from surefoot.authoring.context import ToolContext as ToolContext
     from surefoot.authoring.guard import Guard as Guard
     from surefoot.authoring.outcomes import NOT_HAPPENED as NOT_HAPPENED

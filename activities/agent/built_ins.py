@@ -1,4 +1,4 @@
-"""The built-in actions that need I/O: paging, long-term memory, and the items of a batch."""
+"""The built-in actions that need I/O: paging, long-term memory, the items of a batch, and the check of `sources`."""
 
 import re
 from collections.abc import Callable
@@ -16,15 +16,16 @@ from surefoot.activities.values.to_json import jsonable
 from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.remembering import KEEP_FOR
 from surefoot.core import messages as m
-from surefoot.core.base import compact_json, format_call, truncate
+from surefoot.core.base import Json, compact_json, format_call, truncate
 from surefoot.core.built_ins import ReadMore, Recall, Remember
 from surefoot.core.entries import ToolResult
 from surefoot.core.evidence import evidence_for
 from surefoot.core.masking import Mask, describe_call, masked_arguments
-from surefoot.core.memory import Lesson, Owner, owner_for
+from surefoot.core.memory import UNTRUSTED, Lesson, Owner, owner_for
 from surefoot.core.prompt.packet import GOAL, INPUT, result_room
 from surefoot.core.prompt.state_card import STATE, render, state_card
 from surefoot.core.prompt.withholding import WITHHELD, goal_is_withheld, is_withheld
+from surefoot.core.sources import check_sources
 from surefoot.core.state import State
 from surefoot.storage import WorkerNotReady
 
@@ -44,6 +45,7 @@ class BuiltinActivities:
             m.RECALL: self._recall,
             m.REMEMBER: self._remember,
             m.LIST_ITEMS: self._items,
+            m.CHECK_SOURCES: self._check_sources,
         }
         return [self._activity(name, work) for name, work in works.items()]
 
@@ -112,6 +114,13 @@ class BuiltinActivities:
             raise ToolError(f"A batch is a list of up to {MAX_BATCH:,} items, and {_BATCH_BYTES:,} bytes. List fewer.")
         return m.Report(result=ToolResult(value=listed))
 
+    def _check_sources(self, state: State, request: m.BuiltinRequest) -> m.Report:
+        def whole(result: ToolResult) -> Json:
+            # A preview cuts values short, so a result that could not be stored vouches for nothing.
+            return None if result.size and not result.stored else unpack(result, self._host.store)
+
+        return m.Report(result=ToolResult(value=check_sources(state, state.calls[request.call], whole).model_dump()))
+
     def _recall(self, state: State, request: m.BuiltinRequest) -> m.Report:
         """Search by the model's query, or else by the goal and open questions. The latter also adds preferences."""
         store, owner = self._host.memory, _owner(state)
@@ -134,7 +143,7 @@ class BuiltinActivities:
             kind=wanted.kind,
             key=wanted.key,
             text=jsonable(wanted.text),
-            source=source,
+            source=UNTRUSTED * bool(state.untrusted) + source,
             writer=f"{state.run} {request.call}",
             expires_at=expires_at or datetime.now(UTC) + timedelta(seconds=KEEP_FOR[wanted.kind]),
         )

@@ -44,9 +44,15 @@ class Channels:
     def link(self, run: str) -> str | None:
         return self.inbox and link_to(self.inbox, run)
 
-    def destination(self, delivery: Delivery) -> Destination | None:
-        ask, by_role = delivery.notice.ask, self.destinations[delivery.channel]
-        return by_role.get(_role_suffix(ask.approver or "") if ask else "") or by_role.get("")
+    def destinations_for(self, delivery: Delivery) -> list[Destination]:
+        notice, by_role = delivery.notice, self.destinations[delivery.channel]
+        roles = notice.ask.roles if notice.ask else []
+        if notice.escalated_to:
+            roles = [notice.escalated_to]
+        elif notice.ask:
+            roles = [*(roles or [""]), *(role for _, role in notice.ask.escalation[: notice.ask.escalated])]
+        names = (name if name in by_role else "" for name in map(_role_suffix, roles or [""]))
+        return [by_role[name] for name in dict.fromkeys(names) if name in by_role]
 
 
 def link_to(inbox: str, run: str) -> str:

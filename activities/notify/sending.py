@@ -13,7 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.activities.failures import EngineError, failure, final, retryable
 from surefoot.activities.host import Host
-from surefoot.activities.notify.channels import Channels, from_settings
+from surefoot.activities.notify.channels import Channels, Destination, from_settings
 from surefoot.activities.notify.posting import Undelivered
 from surefoot.activities.supervision import interruptible
 from surefoot.core.notices import BUSY, SEND_NOTICE, SENDING_SECONDS, Delivery, Notice
@@ -81,21 +81,28 @@ class Sending:
     async def _deliver(self, delivery: Delivery) -> bool:
         notice, channel, channels = delivery.notice, delivery.channel, self._channels
         # A notice of a failed undo or a halt is sent even if its ask has been answered.
-        if (notice.type == "ask.opened" or delivery.reminder) and not await _still_open(notice):
+        if (notice.type in ("ask.opened", "ask.escalated") or delivery.reminder) and not await _still_open(notice):
             return False
         if channels is None or channel not in channels.destinations:
             raise Undelivered("not_set_on_this_worker")
-        if (destination := channels.destination(delivery)) is None:
+        if not (destinations := channels.destinations_for(delivery)):
             return False
         if self._in_flight[channel] >= _AT_ONCE:
             raise Undelivered(BUSY)
         link = channels.link(notice.run)
         self._in_flight[channel] += 1
         try:
-            await interruptible(destination.send(delivery, link), SENDING_SECONDS)
+            await interruptible(_send_to_all(destinations, delivery, link), SENDING_SECONDS)
         finally:
             self._in_flight[channel] -= 1
         return True
+
+
+async def _send_to_all(destinations: list[Destination], delivery: Delivery, link: str | None) -> None:
+    """One role's broken channel must not keep the notice from the other roles."""
+    for result in await asyncio.gather(*(each.send(delivery, link) for each in destinations), return_exceptions=True):
+        if result is not None:
+            raise result
 
 
 async def _still_open(notice: Notice) -> bool:

@@ -12,6 +12,7 @@ from surefoot.core.base import Json, compact_json
 from surefoot.core.notices import Delivery, Notice
 
 _ASK_FIELDS = {"id", "kind", "subject", "prompt", "call", "tool", "reason", "risk", "approver", "not_by", "undoable"}
+_ASK_FIELDS |= {"calls", "origins", "preview"}
 
 
 def keys_in(secrets: str) -> list[bytes] | None:
@@ -61,6 +62,9 @@ def _ask(notice: Notice) -> dict[str, Json] | None:
         return None
     return ask.model_dump(include=_ASK_FIELDS) | {
         "arguments": None if notice.arguments_left_out else ask.arguments,
+        "approvers": ask.roles,
+        "approved_by": [each.by for each in ask.signatures],
+        "escalated_to": notice.escalated_to,
         "opened_at": _iso(ask.opened_at),
         "expires_at": None if ask.expires_at is None else _iso(ask.expires_at),
     }

@@ -33,6 +33,7 @@ from surefoot.core.agent_spec import HookName
 from surefoot.core.base import explain_errors, sanitize_text, truncate
 from surefoot.core.effects import run_context
 from surefoot.core.entries import ToolResult
+from surefoot.core.memory import is_untrusted
 from surefoot.environment.redaction import redact
 from surefoot.mcp.replies import without_reply
 from surefoot.storage import WorkerNotReady
@@ -149,6 +150,8 @@ class _Attempt:
         ]
         deadline = report.deadline or self._deadline
         update = {"seconds": time.monotonic() - began, "deadline": deadline, "recalled": recalled}
+        read = any(map(is_untrusted, self._ctx.recalled)) or any(item.untrusted for item in self._ctx.items_read)
+        update["read_untrusted"] = read and self._part == "call"
         return report.model_copy(update=update)
 
     async def _run_abandonable(self) -> m.Report:

@@ -7,11 +7,14 @@ import structlog
 from pydantic import BaseModel
 
 from surefoot.activities.failures import failure, from_result, from_returned_object, from_write_result
+from surefoot.activities.tools.previews import preview_of
 from surefoot.activities.values.canonical import canonical
 from surefoot.activities.values.results import pack
 from surefoot.activities.values.to_json import jsonable, jsonable_for_hooks
+from surefoot.authoring.change import Change
 from surefoot.authoring.outcomes import NOT_HAPPENED
 from surefoot.authoring.tool_implementation import ToolImplementation
+from surefoot.core.approvers import MAX_APPROVERS
 from surefoot.core.base import Json, compact_json, digest, truncate
 from surefoot.core.entries import ToolResult
 from surefoot.core.messages import Part, Report
@@ -47,7 +50,14 @@ def _interpret(tool: ToolImplementation, part: Part, value: object, store: Store
             if isinstance(value, bool) or (isinstance(value, str) and value):
                 value = truncate(value, 200) if isinstance(value, str) else value
                 return Report(result=ToolResult(value=jsonable(value)))
-            return _failed("bad_result", f"It returned {value!r}. Return True, False or the approver's role.")
+            roles = list(value) if isinstance(value, list | tuple) else []
+            if 0 < len(roles) <= MAX_APPROVERS and all(isinstance(role, str) and role for role in roles):
+                return Report(result=ToolResult(value=[truncate(role, 200) for role in jsonable(roles)]))
+            return _failed("bad_result", f"It returned {value!r}. Return True, False, a role or a list of roles.")
+        case "preview" if isinstance(value, Change | str):
+            return Report(result=ToolResult(value=preview_of(value).model_dump()))
+        case "preview":
+            return _failed("bad_result", f"It returned a {type(value).__name__}. Return a Change or text.")
         case "once":
             return _once_key(value)
         case "reconcile" | "undo_reconcile" if value is NOT_HAPPENED:

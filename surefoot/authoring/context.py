@@ -9,6 +9,7 @@ from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.workspace import Workspace
 from surefoot.core.archive import KEPT_CALLS
+from surefoot.core.entries import WorkspaceItem
 from surefoot.core.memory import Memory
 from surefoot.core.messages import Effect
 
@@ -49,6 +50,7 @@ class ActivityContext(ToolContext):
 
     last_progress: str | None = field(default=None, repr=False)
     recalled: list[Memory] = field(default_factory=list, repr=False)
+    items_read: list[WorkspaceItem] = field(default_factory=list, repr=False)
     pending_items: dict[str, object] = field(default_factory=dict, repr=False)
 
     def progress(self, message: object) -> None:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from surefoot.authoring.options import Count, Seconds, SecondsOrZero, check_option, check_options
 from surefoot.core.agent_spec import BudgetLimits, Timing
+from surefoot.core.durations import read_duration
 from surefoot.core.errors import DefinitionError
 
 Duration: TypeAlias = float | timedelta
@@ -62,6 +63,13 @@ def in_seconds(duration: Duration | None) -> float | None:
 def seconds(owner: str, name: str, value: Any, *, zero: bool = False) -> float:
     check_option(owner, name, value, SecondsOrZero if zero else Seconds)
     return float(in_seconds(value) or 0)
+
+
+def duration(owner: str, name: str, value: Any) -> float:
+    """Seconds, from a number, a timedelta or text such as "1h"."""
+    if isinstance(value, str) and (value := read_duration(text := value)) is None:
+        raise DefinitionError(f"{owner} has {text!r} in {name}. Write a time such as 90s, 15m, 1h30m or 2d.")
+    return seconds(owner, name, value)
 
 
 def count(owner: str, name: str, value: Any) -> int:

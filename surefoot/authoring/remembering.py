@@ -19,11 +19,13 @@ class UserMemory:
         owner: Owner | None = None,
         writer: str = "",
         recalled: list[Memory] | None = None,
+        source_prefix: str = "",
     ) -> None:
         """Each memory that is read is added to `recalled`, so that the engine can record it in the journal."""
         self._store = store
         self._owner = owner
         self._writer = writer
+        self._source_prefix = source_prefix
         self._recalled = [] if recalled is None else recalled
 
     def recall(self, query: str, limit: int = 8) -> list[Memory]:
@@ -41,9 +43,9 @@ class UserMemory:
         store, owner = self._open()
         lifetime = KEEP_FOR[kind] if keep_for is None else seconds("remember", "keep_for", keep_for)
         expires_at = datetime.now(UTC) + timedelta(seconds=lifetime)
-        writer = self._writer
+        writer, source = self._writer, self._source_prefix + (source or self._writer)
         return store.remember(
-            owner, Lesson(kind=kind, key=key, text=text, source=source or writer, writer=writer, expires_at=expires_at)
+            owner, Lesson(kind=kind, key=key, text=text, source=source, writer=writer, expires_at=expires_at)
         )
 
     def forget(self, key: str) -> bool:

@@ -43,7 +43,8 @@ class ToolImplementation:
     def definition(self) -> ToolDefinition:
         hooks = {name: hook.definition for name, hook in self.hooks.items()}
         returns = describe_output(self.policy, self.signature.returned)
-        policy = self.policy.model_copy(update={"hooks": hooks, "returns": returns})
+        judged = self.hooks["approval"].names if self.policy.sources and "approval" in self.hooks else []
+        policy = self.policy.model_copy(update={"hooks": hooks, "returns": returns, "approval_reads": judged})
         # The digest is taken without the description, so that rewording a docstring does not cancel approvals.
         description = describe_tool(policy, self.signature.description)
         return policy.model_copy(update={"description": description, "digest": policy.policy_digest()})

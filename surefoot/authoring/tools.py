@@ -24,11 +24,12 @@ from surefoot.authoring.caps import Caps, tool_caps
 from surefoot.authoring.hooks import HOOK_TIMING, Decorator, UndoDecorator
 from surefoot.authoring.options import Count, Seconds, SecondsOrZero, check_options
 from surefoot.authoring.outcomes import Kind
-from surefoot.authoring.policy import in_seconds, timing
+from surefoot.authoring.policy import duration, in_seconds, timing
 from surefoot.authoring.schema_signatures import SchemaSignature
 from surefoot.authoring.signatures import Signature
 from surefoot.authoring.tool_implementation import ToolImplementation
 from surefoot.core.agent_spec import HookDefinition, RepeatPolicy, Timing, ToolDefinition
+from surefoot.core.approvers import MAX_APPROVERS
 from surefoot.core.base import Risk
 from surefoot.core.errors import DefinitionError
 from surefoot.core.masking import secret_paths
@@ -38,13 +39,13 @@ R = TypeVar("R")
 
 _TIMING = Timing(timeout=60, attempts=3, backoff=1)
 # Options that `ToolDefinition` takes as they are, with the same defaults.
-_UNCHANGED = ("advice", "approver", "environments", "idempotent", "needed", "repeat", "roles", "self_approval")
+_UNCHANGED = ("advice", "environments", "idempotent", "needed", "repeat", "roles", "self_approval", "untrusted")
 _YEAR = 365 * 86400
 _NAME = re.compile(r"\w[\w.-]{0,127}")
 
 
 class Tool(Generic[P, R]):
-    """What `@tool` makes. Calling it calls the plain function; `check`, `reconcile`, `verify` and `undo` add hooks."""
+    """What `@tool` makes. Calling it calls the plain function. `check`, `undo` and the like add hooks."""
 
     def __init__(self, function: Callable[P, R], options: "Options", signature: SchemaSignature | None = None) -> None:
         self.name: str = options.get("name", name_of(function))
@@ -52,6 +53,7 @@ class Tool(Generic[P, R]):
         self.__wrapped__ = function
         self.__doc__ = docstring_of(function) or None
         self.check = Decorator("check", self.name, implementation.add_hook)
+        self.preview = Decorator("preview", self.name, implementation.add_hook)
         self.reconcile = Decorator("reconcile", self.name, implementation.add_hook)
         self.verify = Decorator("verify", self.name, implementation.add_hook)
         self.undo = UndoDecorator(self.name, implementation.policy.timing, implementation.add_hook)
@@ -69,6 +71,10 @@ def implementation_of(tool: Tool[..., Any]) -> ToolImplementation:
 
 Requires: TypeAlias = Annotated[Sequence[Tool[..., Any] | str], "a list of tools, or of their names"]
 _Names: TypeAlias = Annotated[Sequence[str], Field(min_length=1), "a list of names"]
+_Role: TypeAlias = Annotated[str, Field(pattern=r"\S")]
+_Roles: TypeAlias = Annotated[Sequence[_Role], Field(min_length=1, max_length=MAX_APPROVERS)]
+_Source: TypeAlias = Annotated[str, Field(pattern=r"^\S+$")]
+_Sources: TypeAlias = Annotated[Sequence[_Source], Field(min_length=1)]
 _FailureCode: TypeAlias = Literal[Kind, "error", "bad_result", "rejected", "already_done", "over_cap"]
 _ERRORS = f'a mapping such as {{KeyError: "not_found"}}. The kinds are: {", ".join(get_args(Kind))}'
 _ADVICE = f'a mapping such as {{"not_found": "Search by name."}}. The keys are: {", ".join(get_args(_FailureCode))}'
@@ -80,7 +86,11 @@ class SharedOptions(TypedDict, total=False):
     name: str
     risk: Risk
     approval: Annotated[bool | Callable[..., Any] | None, "True, False or a function"]
-    approver: Annotated[str, Field(pattern=r"\S"), 'the name of a role, such as "finance"'] | None
+    approver: Annotated[_Role | _Roles, f'a role such as "finance", or a list of up to {MAX_APPROVERS} roles'] | None
+    escalate: Annotated[Mapping[str | Seconds, _Role], 'a mapping such as {"1h": "director"}']
+    approve_own_edit: bool
+    sources: Annotated[Mapping[str, _Source | _Sources], 'a mapping such as {"account": "get_order.account"}']
+    untrusted: bool
     self_approval: bool
     timeout: Seconds | None
     requires: Requires
@@ -149,6 +159,14 @@ def _policy(name: str, options: Mapping[str, Any], signature: Signature | Schema
     writes, approval = options.get("effect") != "read", options.get("approval")
     if approval is None and (options.get("approver") or not options.get("self_approval", True)):
         approval = True
+    roles, waits = _as_list(options.get("approver") or []), options.get("escalate", {}).items()
+    sources = {argument: _as_list(given) for argument, given in options.get("sources", {}).items()}
+    # An MCP tool has no schema until its server has started.
+    for unknown in {name.partition(".")[0] for name in sources if signature.parameters} - set(signature.names):
+        takes = ", ".join(signature.names) or "nothing"
+        raise DefinitionError(
+            f"Tool {name!r} has sources for {unknown!r}, which is not an argument. It takes: {takes}."
+        )
     return ToolDefinition(
         name=name,
         description="",
@@ -157,6 +175,11 @@ def _policy(name: str, options: Mapping[str, Any], signature: Signature | Schema
         risk=options.get("risk", "medium" if writes else "low"),
         timing=timing(_TIMING, options.get("timeout"), options.get("attempts"), options.get("backoff")),
         approval=approval if isinstance(approval, bool) else None,
+        approver=next(iter(roles), None),
+        approvers=roles if len(roles) > 1 else [],
+        escalation=sorted((duration(f"Tool {name!r}", "escalate", after), role) for after, role in waits),
+        edit_needs_another=not options.get("approve_own_edit", True),
+        sources=sources,
         secret_arguments=secret_paths(signature.parameters),
         secret_results=secret_paths(signature.output),
         single_request=options.get("single_request", False),
@@ -171,6 +194,10 @@ def _policy(name: str, options: Mapping[str, Any], signature: Signature | Schema
         version=None if (version := options.get("version")) is None else str(version),
         **{option: options[option] for option in _UNCHANGED if option in options},
     )
+
+
+def _as_list(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _check_options(owner: str, name: object, options: Options) -> None:
@@ -221,8 +248,15 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) 
         name: What the model calls it; by default, the function's name.
         effect: "read", or "write" (the default).
         risk: "low", "medium" (the default) or "high". Reads and low-risk writes need no approval.
-        approval: Overrides that: a bool, or a hook that returns a bool or the approver's role.
+        approval: Overrides that: a bool, or a hook that returns a bool, the approver's role or a list of roles.
         approver: The role that must approve it, where no hook names another. Without a hook, each call is asked about.
+            With a list, each role needs a different person.
+        escalate: After each time, that role is notified, and may approve too: {"1h": "director"}.
+        approve_own_edit: Pass False so that an approver's edit needs another person's approval.
+        sources: Where each argument's value must come from: "TOOL.FIELD", "input.FIELD", "user", "tenant" or "any", or
+            a list of these. Any other value needs a person.
+        untrusted: Its result holds text that outsiders wrote. After it, a write needs a person, unless `sources`
+            binds its arguments.
         self_approval: Pass False so that whoever asked for the run cannot approve. Each call is then asked about too.
         idempotent: The service honours `ctx.idempotency_key`, so a write whose outcome was lost may be sent again.
         single_request: The function makes one request, so an HTTP 4xx status proves that nothing was changed.

@@ -10,6 +10,7 @@ from surefoot.authoring.tool_implementation import ToolImplementation
 from surefoot.authoring.tools import Tool, implementation_of
 from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.errors import DefinitionError
+from surefoot.core.sources import problem_with_sources, with_tools_renamed
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,14 +89,18 @@ class Toolset:
         return replace(self.adding(found), sources=(), from_sources=tuple(tool.name for tool in found))
 
     def check_requires(self, required: Iterable[str]) -> None:
-        """Each name in `required`, or in a tool's `requires`, must be a tool. This waits until sources are opened."""
+        """Each name in `required`, `requires` or `sources` must be a tool. This waits until MCP servers are opened."""
         wanted = {*required, *(name for tool in self.tools.values() for name in tool.policy.requires)}
         for name in () if self.sources else wanted - self.tools.keys():
             raise DefinitionError(f"{self.owner} requires {name!r}, or a tool of its does. Add that to its tools.")
+        definitions = {name: tool.policy for name, tool in self.tools.items()}
+        for tool in () if self.sources else definitions.values():
+            if problem := problem_with_sources(tool, definitions):
+                raise DefinitionError(f"In {self.owner}, tool {tool.name!r} {problem}")
 
 
 def _renamed(tool: ToolImplementation, names: Mapping[str, str]) -> ToolImplementation:
     # Return a copy, because another agent may share the source and have no clash.
     requires = [names.get(name, name) for name in tool.policy.requires]
-    policy = tool.policy.model_copy(update={"name": names.get(tool.name, tool.name), "requires": requires})
-    return replace(tool, policy=policy)
+    changes = {"requires": requires, "sources": with_tools_renamed(tool.policy.sources, names)}
+    return replace(tool, policy=tool.policy.model_copy(update={"name": names.get(tool.name, tool.name), **changes}))

@@ -27,8 +27,10 @@ class Workspace:
         load: Callable[[ToolResult], Any] = lambda result: result.value,
         writable: Collection[str] | None = None,
         pending: dict[str, object] | None = None,
+        read: list[WorkspaceItem] | None = None,
     ) -> None:
-        """`put` adds to `pending`, which the engine saves after the call."""
+        """`put` adds to `pending`, which the engine saves after the call. `get` adds to `read`."""
+        self._read = [] if read is None else read
         self._items = items or {}
         self._load = load
         self._writable = writable
@@ -43,6 +45,7 @@ class Workspace:
         if name not in self._items:
             held = ", ".join(self._items) or "nothing"
             raise ToolError(f"The workspace has no item {name!r} for this agent. It has {held}.", kind="not_found")
+        self._read.append(self._items[name])
         return self._load(self._items[name].result)
 
     def version(self, name: str) -> int:

@@ -1,12 +1,15 @@
 """Prints an ask, and the commands that answer it."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from surefoot.cli import values
+from surefoot.cli.options import UsageError
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import command, format_span, one_line
 from surefoot.client.views import Ask, Basis, SentSignal
-from surefoot.core.base import format_call
+from surefoot.core.base import Arguments, format_call
+from surefoot.core.entries import AskedCall
 
 _TITLES = {
     "approval": "Approval needed",
@@ -17,7 +20,7 @@ _TITLES = {
 
 
 def approves_a_call(ask: Ask) -> bool:
-    return (ask.kind, ask.subject) == ("approval", "call")
+    return ask.kind == "approval" and ask.subject in ("call", "calls")
 
 
 def local_time(moment: datetime) -> str:
@@ -38,20 +41,25 @@ def print_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
     prompt = ask.prompt
     if ask.kind == "question":
         prompt = str(ask.arguments.get("question", prompt))
+    elif ask.calls:
+        prompt = f"{len(ask.calls)} calls, which run in this order:"
     elif approves_a_call(ask):
         prompt = prompt.removeprefix(f"Approve {format_call(ask.tool or '', ask.arguments, 600)}?").strip()
     if prompt:
         screen.say(prompt if ask.kind == "question" else one_line(prompt), indent=2)
     if ask.tool and ask.kind != "question":
-        facts = [f"{ask.risk} risk"] if ask.risk else []
-        if approves_a_call(ask):
-            facts.append("can be undone" if ask.undoable else "has no undo")
-        style = "red" if ask.risk == "high" else "dim"
-        screen.say((ask.tool, "bold"), (f"  {', '.join(facts)}", style), indent=2, hang=2)
-        values.print_arguments(screen, ask.arguments, indent=4)
+        _print_call(screen, ask.tool, ask, says_undo=approves_a_call(ask))
+    for call in ask.calls:
+        _print_call(screen, f"{call.call} {call.tool}", call, says_undo=True)
+        if call.note:
+            screen.say((one_line(call.note), "yellow"), indent=4)
     notes = {
         "Reason": ask.reason,
-        "For the role": ask.approver,
+        "For the role": ask.approver if len(ask.approvers) == 1 else None,
+        "Needs": " and ".join(ask.approvers) if len(ask.approvers) > 1 else None,
+        "Approved by": ", ".join(ask.approved_by),
+        "Waits for": " or ".join(ask.waiting_for) if ask.approved_by else None,
+        "Escalates": ", ".join(f"to {each.role} at {local_time(each.at)}" for each in ask.escalation),
         "Not by": ", ".join(ask.not_by),
         "Expires": f"{local_time(ask.expires_at)}, which counts as a rejection" if ask.expires_at else None,
         "User": ask.user,
@@ -62,6 +70,49 @@ def print_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
     screen.notes(notes)
     for basis in ask.evidence:
         screen.say(("Evidence: ", "dim"), f"{basis.id} {one_line(basis.tool)}, ", _age(basis), indent=2, hang=2)
+
+
+def _print_call(screen: Screen, title: str, call: Ask | AskedCall, *, says_undo: bool) -> None:
+    facts = [f"{call.risk} risk"] if call.risk else []
+    if says_undo:
+        facts.append("can be undone" if call.undoable else "has no undo")
+    style = "red" if call.risk == "high" else "dim"
+    screen.say((title, "bold"), (f"  {', '.join(facts)}", style), indent=2, hang=2)
+    values.print_arguments(screen, call.arguments, indent=4)
+    for origin in call.origins:
+        places = ", ".join(each.place + " (untrusted)" * each.untrusted for each in origin.seen)
+        said = f"{origin.argument} was seen in {places}" if places else f"{origin.argument} was not seen in the run"
+        screen.say((one_line(said), "red" if origin.only_untrusted else "dim"), indent=4, hang=2)
+        if origin.only_untrusted:
+            screen.say(screen.mark("│ "), one_line(origin.seen[0].excerpt), indent=6, hang=2)
+    if call.preview:
+        screen.say(("Would change:", "dim"), indent=4)
+        for line in call.preview.text.splitlines():
+            screen.verbatim(screen.mark("│ "), line, indent=6)
+        for line in call.preview.diff:
+            screen.verbatim(screen.mark("│ "), (line, {"-": "red", "+": "green"}.get(line[:1], "")), indent=6)
+
+
+def editable_arguments(ask: Ask) -> Arguments:
+    """The arguments by the names that `--set` takes. In an ask for several calls, a name is like c2.amount."""
+    return ask.arguments | {
+        f"{call.call}.{name}": value for call in ask.calls for name, value in call.arguments.items()
+    }
+
+
+def as_changes(ask: Ask, edits: Arguments) -> dict[str, Any]:
+    """The edits as keywords of `Client.approve`."""
+    if not ask.calls:
+        return {"arguments": edits or None}
+    by_call: dict[str, Arguments] = {}
+    for key, value in edits.items():
+        call, _, name = key.partition(".")
+        if not name:
+            raise UsageError(
+                f"This ask has several calls, so name the call too, as in {ask.calls[0].call}.{key}=VALUE."
+            )
+        by_call.setdefault(call, {})[name] = value
+    return {"edits": by_call}
 
 
 def _age(basis: Basis) -> tuple[str, str]:

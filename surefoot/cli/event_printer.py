@@ -79,6 +79,10 @@ class EventPrinter:
                 self._line(event, "?", "yellow", f"waits for a person ({kind})")
             case {"event": "answered"}:
                 self._answered(event)
+            case {"event": "partly_approved", "by": by}:
+                self._line(event, "✓", "green", f"approved by {by}, and waits for another person")
+            case {"event": "escalated", "role": role}:
+                self._line(event, "?", "yellow", f"escalated to {role}")
             case {"event": "ignored", "signal": signal, "reason": reason}:
                 self._line(event, "✗", "yellow", f"{signal} ignored: {reason}")
             case {"event": "attempted", "would_ask": True}:
@@ -180,6 +184,8 @@ class EventPrinter:
         said = verdict.replace("_", " ") + (f" by {event['by']}" if event["by"] else "")
         if event["edited"]:
             said += f", edited to {signature(event['tool'], event['arguments'])}"
+        said += "".join(f", {call} edited" for call in event["edits"])
+        said += "".join(f", {call} struck out" for call in event["struck"])
         glyph, colour = ("✗", "yellow") if verdict in ("rejected", "expired", "withdrawn") else ("✓", "green")
         self._line(event, glyph, colour, said + (f": {event['text']}" if event["text"] else ""))
 

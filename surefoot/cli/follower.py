@@ -9,6 +9,7 @@ from surefoot.cli.asks import approves_a_call, print_ask
 from surefoot.cli.event_printer import Event, EventPrinter
 from surefoot.cli.interrupts import finishes
 from surefoot.cli.keyboard import at_terminal
+from surefoot.cli.options import sender_name
 from surefoot.cli.prompts import Choice, Prompts
 from surefoot.cli.screen import Screen
 from surefoot.client.client import Client, internals
@@ -79,9 +80,7 @@ class RunFollower:
         """Answer or prompt for the next asks, and return whether there were any."""
         waiting = self._open - self._skipped
         asks = [ask for ask in (await self._client.show(self._run)).pending if ask.id in waiting and not ask.queued]
-        if self._approve_as and (
-            calls := [ask for ask in asks if approves_a_call(ask) and not (ask.not_by or ask.over_cap)]
-        ):
+        if self._approve_as and (calls := [ask for ask in asks if approves_a_call(ask) and _needs_anyone(ask)]):
             for ask in calls:
                 self._print_ask(ask)
                 await self._client.approve(ask.run, ask, by=self._approve_as)
@@ -101,6 +100,9 @@ class RunFollower:
                 self._printer.print_event(event)
             if event["event"] in ("asked", "ignored"):
                 self._open.add(event["ask"])
+            elif event["event"] == "partly_approved" and event["by"] == sender_name():
+                self._open.add(event["ask"])
+                self._skipped.add(event["ask"])  # It now needs someone else.
             elif event["event"] == "relayed":
                 # Each `relayed` event lists all open asks of the child, so it may repeat one that was just answered.
                 new = {ask["ask"] for ask in event["asks"]} - self._relayed
@@ -223,3 +225,8 @@ class _EventBuffer:
             case "returned" if event["call"] == self._sleeping_call:
                 self._sleeping_call = None
         self._changed.set()
+
+
+def _needs_anyone(ask: Ask) -> bool:
+    """Whether one approval is enough, whoever gives it. Only such an ask is approved with no prompt."""
+    return not (ask.not_by or ask.over_cap) and len(ask.approvers) <= 1

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 from surefoot.cli import values
-from surefoot.cli.asks import approves_a_call
+from surefoot.cli.asks import approves_a_call, as_changes, editable_arguments
 from surefoot.cli.inputs import read_edits, read_json
 from surefoot.cli.keyboard import Keyboard
 from surefoot.cli.options import UsageError, sender_name
@@ -35,7 +35,8 @@ class Prompts:
                 return None
 
     async def _approval(self, ask: Ask) -> Choice | None:
-        edit = ["edit"] if approves_a_call(ask) and ask.arguments else []
+        arguments = editable_arguments(ask)
+        edit = ["edit"] * bool(approves_a_call(ask) and arguments) + ["strike"] * bool(ask.calls)
         approve = functools.partial(self._client.approve, ask.run, ask, by=sender_name())
         while True:
             match await self._keyboard.choose(
@@ -43,6 +44,11 @@ class Prompts:
             ):
                 case "approve":
                     return approve
+                case "strike":
+                    typed = await self._keyboard.line("Leave out which calls? (such as c2 c5)")
+                    if not (struck := typed.replace(",", " ").split()):
+                        continue
+                    return functools.partial(approve, strike=struck)
                 case "reject":
                     reason = await self._keyboard.line("Why? (Enter for no reason)")
                     return functools.partial(self._client.reject, ask.run, ask, reason=reason or None, by=sender_name())
@@ -52,11 +58,11 @@ class Prompts:
             settings = []
             while setting := await self._keyboard.line("Set:"):
                 settings.append(setting)
-                edits = read_edits(settings, ask.arguments)
+                edits = read_edits(settings, arguments)
             if settings:
-                values.print_arguments(self._screen, ask.arguments | edits, indent=4)
+                values.print_arguments(self._screen, arguments | edits, indent=4)
                 if await self._keyboard.confirm("Approve it as edited?"):
-                    return functools.partial(approve, arguments=edits)
+                    return functools.partial(approve, **as_changes(ask, edits))
                 self._screen.say("The edit is dropped. The call is as it was proposed.", indent=2)
 
     async def _question(self, ask: Ask) -> Choice | None:

@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from surefoot.cli import values
-from surefoot.cli.asks import print_ask, print_commands
+from surefoot.cli.asks import editable_arguments, print_ask, print_commands
 from surefoot.cli.keyboard import Keyboard, at_terminal
 from surefoot.cli.options import UsageError
 from surefoot.cli.screen import stderr
@@ -48,7 +48,7 @@ async def confirm_ask(ask: Ask, question: str, edits: dict[str, Any] | None = No
     screen = stderr()
     if edits:
         screen.say(("With your edits:", "bold"), indent=2)
-        values.print_arguments(screen, ask.arguments | edits, indent=4)
+        values.print_arguments(screen, editable_arguments(ask) | edits, indent=4)
     if not await Keyboard(screen).confirm(question):
         raise SurefootError(_DECLINED)
     return ask.id

@@ -44,6 +44,8 @@ class AuditRecord(Record):
     verdict: e.Verdict | None = None
     """The answer to the ask about this call, or None if nobody was asked."""
     approved_by: str | None = None
+    approvers: list[str] = []
+    """Everyone whose approval counted. `approved_by` is the last of them."""
     declined_by: str | None = None
     resolved_by: str | None = None
     """Who said whether the write happened, or who accepted its failed verification."""
@@ -135,6 +137,11 @@ class _AuditRows:
                 self._open = {key: row for key, row in self._open.items() if key[1] == "do" or _is_unresolved(row)}
             case e.Answered() if ask and ask.call and ask.kind != "question":
                 self._answered(state.calls[ask.call], ask, entry)
+            case e.Answered() if ask:
+                for each in ask.calls:
+                    verdict = "rejected" if each.call in entry.struck else entry.verdict
+                    answer = entry.model_copy(update={"verdict": verdict, "arguments": entry.edits.get(each.call)})
+                    self._answered(state.calls[each.call], ask.model_copy(update={"arguments": each.arguments}), answer)
             case e.Validated(what="verify", call=str(name)):
                 self._row(state.calls[name], "do").update(verified=entry.problem is None, detail=entry.problem or "")
             case e.Failed():
@@ -160,6 +167,7 @@ class _AuditRows:
             if call.approval:
                 edited_from = call.proposal.arguments if call.approval.edited else None
                 row.update(verdict="approved", approved_by=call.approval.by, edited_from=edited_from)
+                row["approvers"] = call.approval.people
 
     def _row(self, call: Call, action: e.Action) -> dict[str, Any]:
         state, request = self._state, self._state.request
@@ -201,6 +209,8 @@ class _AuditRows:
         row.update(verdict=answer.verdict, comment=answer.text)
         if answer.verdict in ("approved", "rejected"):
             row["approved_by" if answer.verdict == "approved" else "declined_by"] = answer.by
+        if answer.verdict == "approved" and ask.kind == "approval" and call.approval:
+            row["approvers"] = call.approval.people
         if answer.arguments is not None:
             row.setdefault("edited_from", ask.arguments)
 

@@ -259,10 +259,21 @@ class Client:
             return (await self._listing.asks_page(agent=agent, limit=limit)).logged()
 
     async def approve(
-        self, run: str | RunSummary, ask: str | Ask, *, arguments: Arguments | None = None, by: str | None = None
+        self,
+        run: str | RunSummary,
+        ask: str | Ask,
+        *,
+        arguments: Arguments | None = None,
+        by: str | None = None,
+        edits: dict[str, Arguments] | None = None,
+        strike: builtins.list[str] | None = None,
     ) -> Receipt:
-        """Approve an ask. `arguments` edits the call: the named arguments are replaced, and the others are kept."""
-        return await self._internals.send(_id(run), "approve", ask=_id(ask), arguments=arguments, by=by)
+        """Approve an ask. `arguments` edits the call: the named arguments are replaced, and the others are kept.
+
+        In an ask for several calls, `edits` has such arguments by the call's id, and `strike` lists calls to leave out.
+        """
+        changes = {"arguments": arguments, "edits": edits or {}, "strike": strike or []}
+        return await self._internals.send(_id(run), "approve", ask=_id(ask), by=by, **changes)
 
     async def reject(
         self, run: str | RunSummary, ask: str | Ask, *, reason: str | None = None, by: str | None = None

@@ -20,7 +20,8 @@ from surefoot.client.replay import checkpoint, forked_state
 from surefoot.core import entries as e
 from surefoot.core.base import Json, compact_json, digest, explain_errors, json_problem
 from surefoot.core.errors import SurefootError
-from surefoot.core.fold import apply, requested_by
+from surefoot.core.fold import apply
+from surefoot.core.fold_asks import add_requesters
 from surefoot.core.request import InheritedWrite, Request, id_problem, task_queue
 from surefoot.core.state import Call, ForkOrigin, State
 
@@ -74,7 +75,7 @@ async def start_fork(
     if theirs := original.state.origin:
         origin.messages, origin.answers = origin.messages + theirs.messages, theirs.answers | origin.answers
     # The original's later answers and messages reach the fork too, so their senders count as its requesters.
-    requested_by(before, *original.state.requesters, by)
+    add_requesters(before, *original.state.requesters, by)
     request = _request(before, model, earlier_writes.stubs if writes == "stub" else None, by)
     with contextlib.suppress(WorkflowAlreadyStartedError):
         if not await id_in_use(temporal, id):

@@ -78,7 +78,7 @@ class Sender:
         """The reason that an approval is too late, if it is. The worker checks too, but cannot tell the approver."""
         state = history.state
         ask = state.asks.get(signal.ask) if isinstance(signal, Approve) else None
-        if ask is None or ask.subject != "call":
+        if ask is None or ask.subject not in ("call", "calls"):
             return None
         stopped = state.run if history.stop_is_queued() else await stopped_ancestor(self._temporal, history.workflow)
         return stopped and f"The run {stopped} was cancelled or rolled back first, so this call will not run."
@@ -165,7 +165,7 @@ def _signal(name: str, fields: dict[str, Json]) -> Signal:
 
 
 def _body(signal: Signal) -> dict[str, Json]:
-    return signal.model_dump(mode="json", exclude_none=True)
+    return signal.model_dump(mode="json", exclude_defaults=True)
 
 
 def _child_with_ask(history: RunHistory, signal: Signal) -> str | None:

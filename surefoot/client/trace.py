@@ -14,6 +14,7 @@ _CONTENT = (
     "arguments",
     "asks",
     "calls",
+    "edits",
     "failure",
     "goal",
     "input",
@@ -21,6 +22,8 @@ _CONTENT = (
     "note",
     "outcome",
     "parent",
+    "preview",
+    "previews",
     "problem",
     "prompt",
     "reason",
@@ -43,7 +46,7 @@ class Tracer:
 
     def event(self, entry: e.Entry) -> dict[str, Json]:
         state = self._state
-        asked = state.asks.get(entry.ask) if isinstance(entry, e.Answered) else None
+        asked = state.asks.get(entry.ask) if isinstance(entry, e.Answered | e.PartlyApproved | e.Escalated) else None
         apply(state, entry)
         self._mask.follow(state, entry)
         self._count += 1
@@ -101,6 +104,10 @@ class Tracer:
             case e.Answered():
                 result = entry.result.value if entry.result else None
                 sent_at = entry.sent_at and utc_time(entry.sent_at).isoformat(timespec="milliseconds")
+                fields["edits"] = {
+                    name: masked_arguments(self._state, self._state.calls[name].tool, edit)
+                    for name, edit in entry.edits.items()
+                }
                 return fields | {"edited": entry.arguments is not None, "result": result, "sent_at": sent_at}
             case e.Returned():
                 return fields | {"result": entry.result.value, "size": entry.result.size}

@@ -6,6 +6,7 @@ from typing import Literal
 from surefoot.client.reader import RunHistory
 from surefoot.core import entries as e
 from surefoot.core import messages
+from surefoot.core.approvers import waiting_for
 from surefoot.core.base import Arguments, Json, Record, Risk
 from surefoot.core.built_ins import FinalAnswer, GiveUp
 from surefoot.core.effects import count_in_effect, effect_of, undoable
@@ -44,6 +45,12 @@ class SentSignal(Record):
     """Why the run refused the signal."""
 
 
+class Escalation(Record):
+    role: str
+    at: datetime
+    """From this time, someone in the role may approve too."""
+
+
 class Ask(Record):
     id: str
     run: str
@@ -54,7 +61,7 @@ class Ask(Record):
     """The run's goal, as one line of at most 200 bytes."""
     kind: e.AskKind
     subject: e.Subject
-    """What the ask is about. Only an `approval` whose subject is `call` asks whether a call may run."""
+    """What the ask is about. Only an `approval` whose subject is `call` or `calls` asks whether a call may run."""
     prompt: str
     call: str | None
     tool: str | None
@@ -63,7 +70,19 @@ class Ask(Record):
     """The reason that the model gave."""
     risk: Risk | None
     approver: str | None
-    """The role that must approve it."""
+    """The role that must approve it. If it needs several, this is the first."""
+    approvers: list[str] = []
+    """The role of each person that it needs."""
+    approved_by: list[str] = []
+    """Who has approved it so far, if it needs several people."""
+    waiting_for: list[str] = []
+    """The roles in which one more approval would count."""
+    escalation: list[Escalation] = []
+    edit_needs_another: bool = False
+    preview: e.Preview | None = None
+    origins: list[e.Origin] = []
+    calls: list[e.AskedCall] = []
+    """If the subject is `calls`: the writes of one decision, in the order that they will run."""
     not_by: list[str]
     """The people whose approval does not count, because they requested the action."""
     undoable: bool
@@ -218,7 +237,7 @@ def utc_time(at: float) -> datetime:
 
 def ask_view(each: e.ChildAsk) -> Ask:
     where = {"run": run_of(each.workflow), "workflow": each.workflow, "agent": each.agent, "goal": each.goal}
-    return Ask.model_validate(each.ask.model_dump() | where)
+    return Ask.model_validate(each.ask.model_dump() | _approval_fields(each.ask) | where)
 
 
 def open_asks(history: RunHistory) -> list[Ask]:
@@ -273,6 +292,15 @@ def _sent(history: RunHistory, signal: Signal, tool: str | None) -> SentSignal:
         arguments=fields.get("arguments") and masked_arguments(history.state, tool or "", fields["arguments"]),
         text=history.mask().text(fields.get("text") or fields.get("reason") or ""),
     )
+
+
+def _approval_fields(ask: e.StoredAsk) -> dict[str, Json]:
+    return {
+        "approvers": ask.roles,
+        "approved_by": [each.by or "" for each in ask.signatures],
+        "waiting_for": waiting_for(ask),
+        "escalation": [{"role": role, "at": ask.opened_at + after} for after, role in ask.escalation],
+    }
 
 
 def _masked_fields(state: State, call: Call, mask: Mask) -> dict[str, Json]:

@@ -4,7 +4,20 @@ from typing import Annotated, Literal, TypeAlias
 
 from surefoot.core.base import Json, Record, Risk, digest, stored_as
 
-HookName: TypeAlias = Literal["approval", "once", "check", "reconcile", "verify", "undo", "undo_reconcile"]
+HookName: TypeAlias = Literal["approval", "once", "check", "preview", "reconcile", "verify", "undo", "undo_reconcile"]
+
+_NEWER_OPTIONS = (
+    "approval_reads",
+    "approvers",
+    "capped",
+    "edit_needs_another",
+    "escalation",
+    "repeat",
+    "sources",
+    "untrusted",
+    "version",
+)
+"""The fields of `ToolDefinition` that 0.1 did not have."""
 
 RepeatPolicy: TypeAlias = Literal["allow", "ask", "refuse"]
 
@@ -63,6 +76,14 @@ class ToolDefinition(Record):
     timing: Timing
     approval: bool | None = None
     approver: str | None = None
+    approvers: list[str] = []
+    """Set if the tool needs several people. `approver` is then the first of these roles."""
+    escalation: list[tuple[float, str]] = []
+    edit_needs_another: bool = False
+    untrusted: bool = False
+    sources: dict[str, list[str]] = {}
+    approval_reads: list[str] = []
+    """The arguments that the `approval` hook takes. Set only if the tool has `sources`."""
     self_approval: bool = True
     idempotent: bool = False
     settle: float = 0
@@ -91,9 +112,13 @@ class ToolDefinition(Record):
     version: str | None = None
     digest: str = ""
 
+    @property
+    def approver_roles(self) -> list[str]:
+        return self.approvers or list(filter(None, [self.approver]))
+
     def policy_digest(self) -> str:
         """A changed digest makes the guard check each waiting call again, so an unused option must not change it."""
-        unused = {name for name in ("repeat", "version", "capped") if not getattr(self, name)}
+        unused = {name for name in _NEWER_OPTIONS if not getattr(self, name)}
         # These three fields change nothing that a person approved, so they are not part of the digest.
         return digest(self.model_dump(exclude={"limited", "single_request", "returns", *unused}))
 
@@ -119,6 +144,7 @@ class AgentSpec(Record):
     output: dict[str, Json] | None = None
     on_failure: Literal["keep", "rollback", "ask"] = "keep"
     after_failed_write: Literal["skip", "continue"] = "skip"
+    approve: Literal["each", "together"] = "each"
     waits_out_outage: bool | None = None
     """Whether the run waits for a model that is down. None in a run that 0.1 started, which did not record this."""
     ask_timeout: float | None = None

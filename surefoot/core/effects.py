@@ -29,6 +29,7 @@ def run_context(state: State, caller: str = "") -> RunContext:
         effects=effects,
         archived_effects=len(state.archive.effects),
         workspace=state.workspace,
+        untrusted=bool(state.untrusted),
         stubbed=request.stubs is not None,
         writable=request.parent.writable if request.parent else None,
     )

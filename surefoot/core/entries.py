@@ -21,7 +21,7 @@ EffectState: TypeAlias = Literal["running", "done", "failed", "unknown", "undoin
 Action: TypeAlias = Literal["do", "undo"]
 ResultSource: TypeAlias = Literal["tool", "cache", "reconcile", "person", "memory", "engine", "stub", "original"]
 Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "not_happened", "expired", "withdrawn"]
-Subject: TypeAlias = Literal["call", "model", "do", "undo", "result", "unverified", "rollback"]
+Subject: TypeAlias = Literal["call", "calls", "model", "do", "undo", "result", "unverified", "rollback"]
 """What an ask is about. "do" is a write's outcome, "result" its lost result, "unverified" its failed verification."""
 Fidelity: TypeAlias = Literal["exact", "base64", "lossy"]
 
@@ -122,6 +122,61 @@ class EvidenceRef(Record):
     expires_at: float | None = None
 
 
+class Preview(Record):
+    """What a write would change, from its tool's `preview` hook."""
+
+    text: str = ""
+    before: Json = None
+    after: Json = None
+    """`before` and `after` are left out if they are large."""
+    diff: list[str] = []
+    """Each line starts with "-", "+" or " ", as in a unified diff."""
+    digest: str
+    """Of the whole preview, also of parts that are not shown."""
+
+
+class Sighting(Record):
+    place: str
+    """Such as "the user's words" or "c1 get_ticket"."""
+    call: str | None = None
+    untrusted: bool = False
+    excerpt: str = ""
+    """The untrusted text round the value."""
+
+
+class Origin(Record):
+    """Where the run has seen one value of a call. If `seen` is empty, the model computed or invented the value."""
+
+    argument: str
+    value: str
+    seen: list[Sighting] = []
+    only_untrusted: bool = False
+
+
+class Signature(Record):
+    """One person's approval of an ask."""
+
+    by: str | None
+    roles: list[str] | None = None
+    """None if the person may fill any place: the sender of a direct signal, or someone in an escalation's role."""
+
+
+class AskedCall(Record):
+    """One of the calls of an ask for several."""
+
+    call: str
+    tool: str
+    arguments: Arguments
+    reason: str = ""
+    note: str = ""
+    """Why this call needs a person's attention, such as that it repeats an earlier write."""
+    risk: Risk
+    undoable: bool = False
+    approvers: list[str] = []
+    preview: Preview | None = None
+    origins: list[Origin] = []
+
+
 class StoredAsk(Record):
     id: str
     kind: AskKind
@@ -139,6 +194,23 @@ class StoredAsk(Record):
     evidence: list[EvidenceRef] = []
     opened_at: float = 0
     expires_at: float | None = None
+    approvers: list[str] = []
+    """The role of each person that it needs, if it needs several people or roles. `approver` is the first."""
+    signatures: list[Signature] = []
+    """The approvals so far. They are not enough, or the ask would have closed."""
+    edit_needs_another: bool = False
+    escalation: list[tuple[float, str]] = []
+    """From so many seconds after the ask opened, that role may approve too."""
+    escalated: int = 0
+    """How many of those roles have been notified."""
+    preview: Preview | None = None
+    origins: list[Origin] = []
+    calls: list[AskedCall] = []
+    """If the subject is "calls": the writes of one decision, in the order that they will run."""
+
+    @property
+    def roles(self) -> list[str]:
+        return self.approvers or list(filter(None, [self.approver]))
 
 
 class ChildAsk(Record):
@@ -155,6 +227,7 @@ class WorkspaceItem(Record):
 
     result: ToolResult
     version: int
+    untrusted: bool = False
 
 
 class Cost(Record):
@@ -339,6 +412,7 @@ class ChildEnded(CallEntry):
     standing: bool  # Whether any write of the sub-agent may still be in effect.
     spent: Cost
     requesters: list[str] = []
+    untrusted: list[str] = []
 
 
 class ItemShared(CallEntry):
@@ -433,6 +507,45 @@ class Answered(SignalEntry):
     """The person's reason, or their answer to a question."""
     arguments: Arguments | None = None
     result: ToolResult | None = None
+    roles: list[str] | None = None
+    edits: dict[str, Arguments] = {}
+    """In an ask for several calls: the new arguments of each call that was edited."""
+    struck: list[str] = []
+    previews: dict[str, Preview] = {}
+    """The preview of each call that was edited."""
+
+
+class PartlyApproved(SignalEntry):
+    """One approval of an ask that needs more. The ask stays open."""
+
+    type: Literal["partly_approved"] = "partly_approved"
+    ask: str
+    roles: list[str] | None = None
+    text: str = ""
+
+
+class Escalated(BaseEntry):
+    type: Literal["escalated"] = "escalated"
+    ask: str
+    role: str
+
+
+class Previewed(CallEntry):
+    type: Literal["previewed"] = "previewed"
+    preview: Preview
+
+
+class SourcesChecked(CallEntry):
+    type: Literal["sources_checked"] = "sources_checked"
+    unbound: list[str] = []
+    evidence: list[str] = []
+    """The ids of the results that hold the bound values. The write depends on them."""
+
+
+class UntrustedRead(CallEntry):
+    """A trusted tool read a workspace item or a memory that came from untrusted text."""
+
+    type: Literal["untrusted_read"] = "untrusted_read"
 
 
 class SignalIgnored(SignalEntry):
@@ -633,6 +746,11 @@ Entry: TypeAlias = Annotated[
     | Asked
     | AnswerValidating
     | Answered
+    | PartlyApproved
+    | Escalated
+    | Previewed
+    | SourcesChecked
+    | UntrustedRead
     | SignalIgnored
     | Claimed
     | Attempted

@@ -50,10 +50,13 @@ def all_evidence(state: GuardState) -> Iterator[Evidence]:
 def required_for(state: GuardState, call: Call, tool: str) -> Evidence | None:
     """The newest fresh result of `tool` from an earlier step, whose arguments match the call's where both have them."""
     for found in reversed([each for each in all_evidence(state) if each.tool == tool and each.fresh]):
-        shared = found.call.arguments.keys() & call.arguments.keys()
-        if found.call.step < call.step and all(found.call.arguments[name] == call.arguments[name] for name in shared):
+        if found.call.step < call.step and is_about_the_same(found.call, call):
             return found
     return None
+
+
+def is_about_the_same(read: Call, call: Call) -> bool:
+    return all(read.arguments[name] == call.arguments[name] for name in read.arguments.keys() & call.arguments.keys())
 
 
 def supporting_evidence(state: GuardState, call: Call) -> list[str]:

@@ -4,17 +4,18 @@ from collections.abc import Iterable
 
 from surefoot.core import entries as e
 from surefoot.core.archive import restore
-from surefoot.core.base import format_call, truncate
 from surefoot.core.compaction import drop_old_steps
 from surefoot.core.effects import mark_in_effect
 from surefoot.core.evidence import advance_plan
+from surefoot.core.fold_asks import add_requesters, apply_to_ask
 from surefoot.core.fold_calls import apply_to_call
 from surefoot.core.fold_repairs import apply_repair, resume_turn
+from surefoot.core.fold_trust import apply_to_trust
 from surefoot.core.model import Usage
 from surefoot.core.prompt.state_card import packet_card
 from surefoot.core.prompt.tool_selection import show_relevant
 from surefoot.core.prompt.withholding import withhold
-from surefoot.core.state import Call, GivenApproval, State, StepState, UserStatement
+from surefoot.core.state import Call, State, StepState, UserStatement
 
 
 def fold(entries: Iterable[e.Entry]) -> State:
@@ -29,7 +30,7 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.Requested():
             state.run, state.agent, state.request, state.started_at = entry.run, entry.agent, entry.request, entry.at
             parent = entry.request.parent
-            requested_by(state, entry.request.by, entry.request.user, *(parent.requesters if parent else ()))
+            add_requesters(state, entry.request.by, entry.request.user, *(parent.requesters if parent else ()))
             given = parent.items if parent else {}
             state.workspace = {name: e.WorkspaceItem.model_validate(item) for name, item in given.items()}
         case e.Resumed():
@@ -56,8 +57,8 @@ def apply(state: State, entry: e.Entry) -> None:
             state.vetting[entry.ask] = entry.signal
             if entry.done:
                 del state.vetting[entry.ask]
-        case e.Answered():
-            _answered(state, entry)
+        case e.PartlyApproved() | e.Escalated() | e.Answered():
+            apply_to_ask(state, entry)
         case e.Concluded():
             # A message that arrived during the last decision starts another turn, unless the run was stopped or failed.
             state.outcome, state.outage, state.resuming = entry.outcome, None, False
@@ -81,7 +82,7 @@ def apply(state: State, entry: e.Entry) -> None:
                 mark_in_effect(state, state.calls[entry.call])
             state.relayed.pop(entry.run, None)
             state.holds.pop(entry.run, None)
-            requested_by(state, *entry.requesters)
+            add_requesters(state, *entry.requesters)
             state.spent.calls += entry.spent.calls
             _spend(state, entry.spent.usage)
         case e.CallEnded():
@@ -96,6 +97,7 @@ def apply(state: State, entry: e.Entry) -> None:
             _apply_to_conversation(state, entry)
         case _:
             _apply_to_context(state, entry)
+    apply_to_trust(state, entry)
     if isinstance(entry, e.SpecAccepted | e.Delivered):
         show_relevant(state)
     if isinstance(entry, e.SpecAccepted | e.Compacted | e.Expired | e.Withheld) or (
@@ -103,10 +105,6 @@ def apply(state: State, entry: e.Entry) -> None:
     ):
         state.card = packet_card(state)
     _update_clock(state, entry.at)
-
-
-def requested_by(state: State, *names: str | None) -> None:
-    state.requesters = list(dict.fromkeys([*state.requesters, *filter(None, names)]))
 
 
 def _update_clock(state: State, now: float) -> None:
@@ -155,48 +153,11 @@ def _validated(state: State, entry: e.Validated) -> None:
         call.approval.lapsed = True
 
 
-def _answered(state: State, answer: e.Answered) -> None:
-    ask = state.asks.pop(answer.ask)
-    state.vetting.pop(ask.id, None)
-    state.answers[ask.id] = e.Answered(ask=ask.id, verdict=answer.verdict, by=answer.by, at=answer.at)
-    if answer.verdict == "answered":
-        requested_by(state, answer.by)
-        state.read_outcomes.clear()
-        state.said.append(
-            UserStatement(occasion=f"Asked {truncate(ask.prompt, 300)!r}, the user answered", words=answer.text)
-        )
-    elif answer.verdict == "rejected" and ask.subject == "call" and ask.tool:
-        state.said.append(UserStatement(occasion=f"Declined {format_call(ask.tool, ask.arguments)}", words=answer.text))
-    if ask.call is None or answer.verdict not in ("approved", "happened"):
-        return
-    call = state.calls[ask.call]
-    if ask.subject == "unverified":
-        call.accepted = True
-    elif ask.subject == "result":
-        call.result, call.unverifiable = answer.result or call.result, answer.result is None
-    elif ask.kind == "approval":
-        if answer.arguments is not None:
-            call.arguments, call.repeat_of, call.over_cap = answer.arguments, None, None
-        edited = answer.arguments is not None or bool(call.approval and call.approval.edited)
-        call.approval = GivenApproval(
-            arguments=call.arguments,
-            risk=ask.risk,
-            approver=ask.approver,
-            by=answer.by,
-            by_another=bool(ask.not_by),
-            edited=edited,
-            at=answer.at,
-            version=call.version,
-            repeat_of=call.repeat_of,
-            caps=call.over_cap.ask_for if call.over_cap else [],
-        )
-
-
 def _apply_to_conversation(state: State, entry: e.Messaged | e.Delivered | e.Continued) -> None:
     match entry:
         case e.Messaged():
             state.inbox.append(entry.text)
-            requested_by(state, entry.by)
+            add_requesters(state, entry.by)
             if entry.inherited and state.origin:
                 del state.origin.messages[0]
             state.wake = state.outcome is not None

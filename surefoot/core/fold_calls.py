@@ -22,9 +22,13 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
         case e.Admitted():
             call.arguments, call.writes, call.risk = entry.arguments, entry.writes, entry.risk
             call.tool_digest, call.version, call.identity = entry.tool_digest, entry.version, entry.identity
-            call.rests_on = list(entry.rests_on)
+            call.rests_on, call.unbound = list(entry.rests_on), []
         case e.RepeatFound():
             call.repeat_of = entry.earlier
+        case e.Previewed():
+            call.preview = entry.preview
+        case e.SourcesChecked():
+            call.unbound, call.rests_on = list(entry.unbound), list(dict.fromkeys([*call.rests_on, *entry.evidence]))
         case e.Claimed():
             call.claim = entry.claim
         case e.Attempted():

@@ -26,6 +26,8 @@ class Memo(Record):
     wrote: bool = False
     held: str | None = None
     """Why a write of the run, or of a sub-agent, is held."""
+    progress: int = 0
+    """The partial approvals and escalations of the open asks. When this changes, the memo is written again."""
     owner: RunOwner | None = None
     """None in a run from 0.1. The workflow's input then says whose the run is."""
     in_effect: int = 0

@@ -51,6 +51,14 @@ class Memory(Lesson):
     written_at: datetime
 
 
+UNTRUSTED = "[after untrusted text] "
+"""Starts the `source` of a memory that was saved after its run read untrusted text. Any store keeps a source."""
+
+
+def is_untrusted(memory: Lesson) -> bool:
+    return memory.source.startswith(UNTRUSTED)
+
+
 @runtime_checkable
 class MemoryStore(Protocol):
     """The methods block, and are called from several threads. They never return a replaced or expired memory."""

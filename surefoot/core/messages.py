@@ -25,6 +25,7 @@ ROUTE = "surefoot.route"
 READ_MORE = "surefoot.read_more"
 RECALL = "surefoot.recall"
 REMEMBER = "surefoot.remember"
+CHECK_SOURCES = "surefoot.check_sources"
 LIST_ITEMS = "surefoot.list_items"
 ROLL_BACK_CHILD = "surefoot.roll_back_child"
 INSPECT_CHILDREN = "surefoot.inspect_children"
@@ -164,6 +165,7 @@ class RunContext(Record):
     workspace: dict[str, e.WorkspaceItem] = {}
     writable: list[str] | None = None
     stubbed: bool = False
+    untrusted: bool = False
     archived_effects: int = 0
     """How many older writes of a guard's run are missing from `effects`."""
 
@@ -244,6 +246,8 @@ class Report(Record):
     """A digest that is equal for equal write arguments or equal `once` keys, even if their JSON differs."""
     recalled: list[Memory] = []
     shared: dict[str, e.ToolResult] = {}
+    read_untrusted: bool = False
+    """The tool read a workspace item or a memory that came from untrusted text."""
     typed: bool = False
     """The function returned an instance of exactly its declared return type."""
     held: e.Failure | None = None
@@ -273,6 +277,7 @@ class Ending(Record):
     items: dict[str, e.ToolResult] = {}
     requesters: list[str] = []
     """The people who sent this sub-agent a message or an answer, and whom its parent does not know of yet."""
+    untrusted: list[str] = []
 
 
 class ChildRollbackRequest(Record):

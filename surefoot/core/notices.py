@@ -1,5 +1,6 @@
 """Decides which entries cause a notification. Notices are stored in history, so they hold no address or secret."""
 
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 from surefoot.core import entries as e
@@ -13,7 +14,7 @@ SENDING_SECONDS = 10
 BUSY = "busy"
 """The failure code of a delivery that was postponed, because its channel had too many deliveries in progress."""
 
-NoticeType: TypeAlias = Literal["ask.opened", "run.halted", "undo.failed"]
+NoticeType: TypeAlias = Literal["ask.opened", "ask.escalated", "ask.expired", "run.halted", "undo.failed"]
 
 _ARGUMENT_BYTES = 8000
 _MAX_WRITES_LISTED = 20
@@ -43,6 +44,7 @@ class Notice(Record):
     agent: str
     goal: str
     ask: e.StoredAsk | None = None
+    escalated_to: str | None = None
     arguments_left_out: bool = False
     stop_reason: str | None = None
     detail: str = ""
@@ -60,7 +62,7 @@ class Delivery(Record):
     reminder: int = 0
 
 
-def notice_of(state: State, entry: e.Entry, workflow: str) -> Notice | None:
+def notice_of(state: State, entry: e.Entry, workflow: str, were_open: Mapping[str, e.StoredAsk]) -> Notice | None:
     """The notice that this entry causes, if any. A sub-agent sends its own notices, so its asks cause none here."""
     match entry:
         case e.Asked(ask=ask):
@@ -68,6 +70,11 @@ def notice_of(state: State, entry: e.Entry, workflow: str) -> Notice | None:
             undo = ask.kind == "blocked" and ask.subject == "undo"
             notice = _notice(state, "undo.failed" if undo else "ask.opened", entry, workflow, ask.id)
             return _with_ask(notice, ask)
+        case e.Escalated():
+            notice = _notice(state, "ask.escalated", entry, workflow, f"{entry.ask} {entry.role}")
+            return _with_ask(notice, state.asks[entry.ask]).model_copy(update={"escalated_to": entry.role})
+        case e.Answered(verdict="expired"):
+            return _with_ask(_notice(state, "ask.expired", entry, workflow, entry.ask), were_open[entry.ask])
         case e.UndoFailed() if state.calls[entry.call].children:
             notice = _notice(state, "undo.failed", entry, workflow, entry.call)
             return notice.model_copy(update={"detail": _masked(state, entry.failure.message)})
@@ -90,7 +97,7 @@ def _is_a_halt(state: State, outcome: e.RunOutcome) -> bool:
 
 
 def _notice(state: State, type: NoticeType, entry: e.Entry, workflow: str, about: str) -> Notice:
-    standing = [call for call in state.written() if call.in_effect and call.own and type != "ask.opened"]
+    standing = [call for call in state.written() if call.in_effect and call.own and not type.startswith("ask.")]
     return Notice(
         id=digest(state.nonce, type, about, entry.at),
         type=type,
@@ -108,12 +115,15 @@ def _notice(state: State, type: NoticeType, entry: e.Entry, workflow: str, about
 
 def _with_ask(notice: Notice, ask: e.StoredAsk) -> Notice:
     """The ask's secrets were already masked when the ask was created."""
-    too_long = len(compact_json(ask.arguments).encode()) > _ARGUMENT_BYTES
+    too_long = len(compact_json([ask.arguments, *(each.arguments for each in ask.calls)]).encode()) > _ARGUMENT_BYTES
     shown = {
         "prompt": truncate(ask.prompt, 2000),
         "reason": truncate(ask.reason, 2000),
         "arguments": {} if too_long else ask.arguments,
         "evidence": [],
+        "calls": [
+            each.model_copy(update={"arguments": {}}) if too_long else each for each in ask.calls[:_MAX_WRITES_LISTED]
+        ],
     }
     return notice.model_copy(update={"ask": ask.model_copy(update=shown), "arguments_left_out": too_long})
 

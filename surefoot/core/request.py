@@ -56,6 +56,7 @@ class ParentInfo(Record):
     requesters: list[str] = []
     agents: list[str] = []
     """The agents above the run. Their pauses, and their caps on a model, apply to it too."""
+    untrusted: list[str] = []
     made: dict[str, InheritedWrite] | None = None
     """Set if an ancestor of the run is a fork: the original run's writes, by fingerprint."""
 

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, StrictBool, ValidationError, field_valid
 from pydantic_core import from_json
 
 from surefoot.core.base import Arguments, Json, Record, explain_errors, json_problem, truncate
-from surefoot.core.entries import AskKind, Verdict
+from surefoot.core.entries import AskKind, StoredAsk, Verdict
 from surefoot.core.request import run_of
 from surefoot.core.state import State
 
@@ -60,10 +60,21 @@ class Approve(AskResponse):
 
     arguments: Arguments | None = None
     reason: str | None = None
+    roles: list[Short] | None = None
+    """The roles that the API has checked the sender to hold. With none, the sender fills the next place."""
+    edits: dict[Short, Arguments] = {}
+    strike: list[Short] = []
+
+    newer_fields: ClassVar[frozenset[str]] = frozenset({"roles", "edits", "strike"})
+    """0.1 refused these."""
+
+    @property
+    def changes_calls(self) -> bool:
+        return bool(self.arguments or self.edits or self.strike)
 
     @property
     def needs_vetting(self) -> bool:
-        return bool(self.arguments)
+        return bool(self.arguments or self.edits)
 
 
 class Reject(AskResponse):
@@ -180,9 +191,31 @@ def read_signal(name: str, payloads: list[bytes], known: dict[str, type[Signal]]
         return Unreadable(reason=f"The signal has the wrong shape ({explain_errors(error)}). {remedy}", **known)
 
 
+def as_first_read(signal: Signal | Unreadable) -> Unreadable | None:
+    """How 0.1 refused this signal, if it has fields that 0.1 did not know."""
+    if not isinstance(signal, Approve) or not (newer := sorted(signal.model_fields_set & signal.newer_fields)):
+        return None
+    problems = "; ".join(f"{name}: there is no such field" for name in newer)
+    reason = f"The signal has the wrong shape ({problems}). Send one JSON object, such as {signal.example}."
+    return Unreadable(reason=reason, ask=signal.ask, by=signal.by, token=signal.token)
+
+
 def is_barred(not_by: list[str], name: str | None) -> bool:
     """Whether this person may not approve. If anyone is barred, an approval with no name is barred too."""
     return bool(not_by) and (name or "").strip().casefold() in ("", *(each.strip().casefold() for each in not_by))
+
+
+def _problem_with_calls(ask: StoredAsk, signal: Approve) -> str | None:
+    names = [each.call for each in ask.calls]
+    if names and signal.arguments:
+        return f"This ask is for several calls, so say which to edit: {', '.join(names)}."
+    if unknown := sorted({*signal.edits, *signal.strike} - set(names)):
+        return f"This ask has no call {unknown[0]!r} to change. It has: {', '.join(names) or 'one call only'}."
+    if set(signal.edits) & set(signal.strike):
+        return "A call is both edited and struck out. Choose one."
+    return (
+        "That strikes out every call. Reject the ask instead." if names and set(signal.strike) == set(names) else None
+    )
 
 
 def reason_to_ignore(state: State, signal: Signal) -> str | None:
@@ -217,11 +250,13 @@ def reason_to_ignore(state: State, signal: Signal) -> str | None:
     if ask.kind not in signal.fits:
         fitting = [name for name, kind in SIGNALS.items() if issubclass(kind, AskResponse) and ask.kind in kind.fits]
         return f"This ask is of the kind {ask.kind!r}. Answer it with {' or '.join(fitting)}."
+    if isinstance(signal, Approve) and (problem := _problem_with_calls(ask, signal)):
+        return problem
     if isinstance(signal, Approve) and signal.arguments and (ask.kind, ask.subject) != ("approval", "call"):
         return "This ask has no arguments to edit. Approve it as it is, or reject it."
     if isinstance(signal, Approve) and is_barred(ask.not_by, signal.by):
         who = f"{signal.by} asked for this" if signal.by else "The approval has no name"
-        return f"{who}, and {ask.tool} must be approved by someone other than {', '.join(ask.not_by)}."
+        return f"{who}, and {ask.tool or 'these calls'} must be approved by someone other than {', '.join(ask.not_by)}."
     if ask.subject == "result" and signal.verdict == "not_happened":
         return "The write is already known to have happened. Give its result, or say again that it happened."
     return None

@@ -37,6 +37,21 @@ class GivenApproval(MutableRecord):
     """The earlier write that the approver was warned about."""
     caps: list[str] = []
     """The ids of the caps that the approver let the call exceed."""
+    approvers: list[str] = []
+    signatures: list[e.Signature] | None = None
+    """None if one approval was enough. After an edit, these may be too few."""
+    editors: list[str] = []
+    """Who edited the call, if the tool lets nobody approve their own edit."""
+    preview: str | None = None
+    """The digest of the preview that the approver saw."""
+
+    @property
+    def roles(self) -> list[str]:
+        return self.approvers or list(filter(None, [self.approver]))
+
+    @property
+    def people(self) -> list[str]:
+        return list(filter(None, [self.by] if self.signatures is None else [each.by for each in self.signatures]))
 
 
 class Call(MutableRecord):
@@ -52,7 +67,16 @@ class Call(MutableRecord):
     repeat_of: e.EarlierWrite | None = None
     writes: bool = False
     risk: Risk = "low"
+    preview: e.Preview | None = None
+    after_untrusted: bool = False
+    """The run had read untrusted text before this call was proposed."""
+    untrusted: bool = False
+    """The call's result may hold untrusted text."""
+    unbound: list[str] = []
+    """The arguments whose values did not come from where the tool's `sources` say."""
     approval: GivenApproval | None = None
+    rejected_at: float | None = None
+    """When an approver struck the call out of an ask for several."""
     fallback: str | None = None
     """The id of the fallback call that replaced this call. `fallback_for` points the other way."""
     fallback_for: str | None = None
@@ -228,6 +252,8 @@ class GuardState(MutableRecord):
     open_calls: list[str] = []
     """In a guard's run: the calls that have not ended. They run concurrently, and `batch` stays empty."""
     archive: Archive = Archive()
+    untrusted: list[str] = []
+    """Where the run has read untrusted text from. Nothing clears this, because a summary can carry that text on."""
 
     requesters: list[str] = []
     """The people who started the run, whom it acts for, or who sent it a message or an answer."""

@@ -32,13 +32,14 @@ class ScriptedPerson:
             raise Unanswered(f"The scripted answer to this {ask.kind} was not taken. {receipt.reason}")
         else:
             self._refusals[ask.id] = receipt.reason
-            self._injector.verdicts.pop((ask.run, ask.call or ""), None)
+            for call in _calls_of(ask):
+                self._injector.verdicts.pop((ask.run, call), None)
 
     def _answer_for_fault(self, ask: Ask) -> Any:
         """Answer an ask that an injected fault caused, since the script did not expect it. None for any other ask."""
         attempts = [each for each in self._injector.attempts if (each.run, each.call) == (ask.run, ask.call)]
         fault = attempts[-1].fault if attempts else None
-        if (ask.kind, ask.subject) == ("approval", "call") and self._injector.rejects(ask.run, ask.tool or ""):
+        if any(self._injector.rejects(ask.run, tool) for tool in _calls_of(ask).values()):
             return self._decide(ask, Approval(reject="Not this time. (An injected fault.)"))
         if fault and ask.kind == "blocked" and not self._script.blocked:
             return self._decide(ask, "reject" if fault.times == "always" else "approve")
@@ -58,18 +59,30 @@ class ScriptedPerson:
     async def _decide(self, ask: Ask, verdict: str | Approval) -> Receipt:
         edit, reason = (None, None) if isinstance(verdict, str) else (verdict.edit, verdict.reject)
         approves = verdict == "approve" or edit is not None
-        if (ask.kind, ask.subject) == ("approval", "call"):
-            # Record the verdict before sending it, because the write can start before the receipt returns.
-            self._injector.verdicts[ask.run, ask.call or ""] = approves
+        # Record the verdict before sending it, because the write can start before the receipt returns.
+        self._injector.verdicts |= {(ask.run, call): approves for call in _calls_of(ask)}
         if approves:
-            return await self._client.approve(ask.run, ask, arguments=edit, by=_BY)
+            return await self._approve(ask, edit)
         return await self._client.reject(ask.run, ask, reason=reason, by=_BY)
+
+    async def _approve(self, ask: Ask, edit: dict[str, Any] | None) -> Receipt:
+        """One scripted approval stands for everyone that the ask needs. An edit goes to each call that it fits."""
+        edits = {each.call: edit for each in ask.calls if edit and edit.keys() <= each.arguments.keys()}
+        # A sender who holds no stated role may fill a place in every call, so the largest call gives the count.
+        people = max((len(each.approvers) for each in ask.calls), default=len(ask.approvers))
+        for number in range(len(ask.approved_by), 1 if edit else max(people, len(ask.approved_by) + 1)) or [0]:
+            by = f"{_BY} {number + 1}" if number else _BY
+            by += " (second)" * (by in ask.not_by)
+            receipt = await self._client.approve(ask.run, ask, arguments=None if edits else edit, edits=edits, by=by)
+        return receipt
 
     def _next(self, ask: Ask) -> Any:
         key, tool = ANSWER_KEYS[ask.kind], None
         script = getattr(self._script, key)
         if isinstance(script, dict):
-            script, tool = script.get(ask.tool, []), ask.tool
+            # An ask for several calls takes the answer of the first tool that the case names.
+            tool = next((each.tool for each in ask.calls if each.tool in script), ask.tool)
+            script = script.get(tool, [])
         if not isinstance(script, list):
             return script
         if (used := self._used[key, tool]) >= len(script):
@@ -77,3 +90,10 @@ class ScriptedPerson:
             raise Unanswered(f"The run asked, and the case has no answer left in `{key}`: {ask.prompt}{refusal}")
         self._used[key, tool] += 1
         return script[used]
+
+
+def _calls_of(ask: Ask) -> dict[str, str]:
+    """The tool of each call that the ask is to approve, by the call's id."""
+    if (ask.kind, ask.subject) == ("approval", "call"):
+        return {ask.call or "": ask.tool or ""}
+    return {each.call: each.tool for each in ask.calls}

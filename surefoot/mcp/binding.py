@@ -9,6 +9,7 @@ from surefoot.authoring.outcomes import NOT_HAPPENED, ToolError
 from surefoot.authoring.schema_signatures import InvalidArguments, SchemaSignature
 from surefoot.authoring.tools import Options, Tool
 from surefoot.core.base import Arguments, Json, compact_json, truncate
+from surefoot.core.sources import with_tools_renamed
 from surefoot.mcp.checks import Keys, fixed_for, hook_calls
 from surefoot.mcp.replies import Reply, ServerError, with_reply
 from surefoot.mcp.settings import (
@@ -46,10 +47,12 @@ class Binding:
         options = settings.given(Policy) | {"name": names[self._name], "once_for": settings.once_for}
         options["requires"] = [names.get(name, name) for name in settings.requires or ()]
         options["cap"] = caps_from(settings.cap)
+        sources = {name: [each] if isinstance(each, str) else each for name, each in (settings.sources or {}).items()}
+        options["sources"] = with_tools_renamed(sources, names)
         if once := settings.once:
             options["once"] = lambda arguments: [arguments.get(name) for name in once]
         tool = Tool(self._call_keeping_reply if keep_replies else self._call, cast(Options, options), signature)
-        for part in ("check", "verify", "reconcile", "undo"):
+        for part in ("check", "preview", "verify", "reconcile", "undo"):
             if callable(function := getattr(settings, part)) and self._connection:
                 getattr(tool, part)(function)
         for keys, hook in hook_calls(settings):

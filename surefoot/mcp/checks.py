@@ -86,7 +86,7 @@ def _check_tool(at: Keys, tool: ToolSettings, settings: ServerSettings) -> None:
     if tool.approver and tool.approval is False:
         message = "An approver makes each call need approval. Remove it, or remove approval."
         raise SettingError((*at, "approver"), message)
-    for key, example in (("verify", "expect"), ("reconcile", "happened"), ("check", "")):
+    for key, example in (("verify", "expect"), ("reconcile", "happened"), ("check", ""), ("preview", "")):
         if isinstance(getattr(tool, key), str):
             other = f", or a tool and what to look for: {{tool: NAME, {example}: {{fields: {{status: done}}}}}}"
             raise SettingError((*at, key), f"Give a function{other if example else ''}.")

@@ -71,8 +71,16 @@ class Access(Settings):
     """Reads and low-risk writes need no approval."""
     approval: StrictBool | Function | None = None
     """Overrides what the risk implies."""
-    approver: str | None = None
-    """The role that must approve it."""
+    approver: str | Names | None = None
+    """The role that must approve it. In a list, each role needs a different person."""
+    escalate: dict[str, str] | None = None
+    """After each time, that role is notified, and may approve too: {1h: director}."""
+    approve_own_edit: StrictBool | None = None
+    """False where an approver's edit needs another person's approval."""
+    sources: dict[str, str | Names] | None = None
+    """Where each argument's value must come from, such as {account: get_order.account}. Any other needs a person."""
+    untrusted: StrictBool | None = None
+    """Its result holds text that outsiders wrote."""
     self_approval: StrictBool | None = None
     """False where whoever asked for the run must not approve it."""
     roles: Names | None = None
@@ -188,6 +196,8 @@ class ToolSettings(Policy):
     once_for: Seconds | None = None
     check: str | Function | None = None
     """MODULE:FUNCTION, run before anyone is asked."""
+    preview: str | Function | None = None
+    """MODULE:FUNCTION that says what the write would change."""
     verify: Verify | str | Function | None = None
     """Checks that the write had its effect: another tool, or MODULE:FUNCTION."""
     reconcile: Reconcile | str | Function | None = None

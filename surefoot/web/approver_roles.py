@@ -1,7 +1,6 @@
 """The access file's `require_approver_role`: undoing or resolving a write needs the role that approves that write."""
 
 import contextlib
-from collections.abc import Iterator
 
 from surefoot.client.client import Client, internals
 from surefoot.client.descendants import read_with_all_calls
@@ -42,9 +41,6 @@ async def need_roles_to_answer(client: Client, caller: Caller, ask: Ask) -> None
         await need_roles_to_undo(client, caller, ask.run, only=ask.call)
 
 
-def _roles(state: State, call: Call) -> Iterator[str | None]:
+def _roles(state: State, call: Call) -> list[str]:
     """An approval hook may have chosen another role than the tool's, and then that role counts."""
-    if call.approval and call.approval.approver:
-        yield call.approval.approver
-    else:
-        yield state.definition(call).approver
+    return (call.approval.roles if call.approval else []) or state.definition(call).approver_roles

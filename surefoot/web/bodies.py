@@ -37,6 +37,10 @@ class Start(Body):
 class Approve(Body):
     arguments: Arguments | None = None
     """Edits the call: those that are named are replaced, and the rest stay."""
+    edits: dict[Short, Arguments] = {}
+    """In an ask for several calls: such arguments, by the id of the call."""
+    strike: list[Short] = []
+    """In an ask for several calls: the ids of the calls to leave out."""
     reason: str | None = None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
 from surefoot.client.views import Ask, Run
@@ -51,8 +52,15 @@ class Caller:
         if not ("start" in self.rights and run.started_by == self.name):
             self.need("approve", f"{to} a run that it did not start")
 
+    def roles_for(self, ask: Ask) -> list[str] | None:
+        """The caller's roles that count for the ask now, or None if the caller has every role."""
+        escalated = (each.role for each in ask.escalation if each.at <= datetime.now(UTC))
+        return None if EVERY in self.roles else sorted(self.roles & {*ask.approvers, *escalated})
+
     def need_to_answer(self, ask: Ask, *, approving: bool) -> None:
-        self.need_role(ask.approver, "answer this ask")
+        if ask.approvers and self.roles_for(ask) == []:
+            named = " or ".join(map(repr, dict.fromkeys(ask.approvers)))
+            raise ApiError(403, f"{self.name!r} lacks the role {named}, which is needed to answer this ask.")
         if approving and is_barred(ask.not_by, self.name):
             raise ApiError(403, f"{self.name!r} asked for this, so someone else must approve it.")
 

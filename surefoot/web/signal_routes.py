@@ -30,7 +30,7 @@ router = APIRouter(
 async def approve(
     id: Segment, ask: Segment, client: ClientDep, caller: CallerDep, body: bodies.Approve | None = None
 ) -> JSONResponse:
-    """Needs `approve` and the ask's `approver` role, and a name that is not in its `not_by`."""
+    """Needs `approve`, one of the ask's `approvers` roles, and a name that is not in its `not_by`."""
     caller.need("approve", "approve an ask")
     return await _answer_ask(client, caller, id, ask, signals.Approve, body)
 
@@ -39,7 +39,7 @@ async def approve(
 async def reject(
     id: Segment, ask: Segment, client: ClientDep, caller: CallerDep, body: bodies.Reject | None = None
 ) -> JSONResponse:
-    """Needs `approve` and the ask's `approver` role."""
+    """Needs `approve` and one of the ask's `approvers` roles."""
     caller.need("approve", "reject an ask")
     return await _answer_ask(client, caller, id, ask, signals.Reject, body)
 
@@ -109,7 +109,11 @@ async def _answer_ask(
         return _reply(Receipt(status="ignored", reason=reason or "The ask is no longer open."))
     caller.need_to_answer(ask, approving=kind is signals.Approve)
     await need_roles_to_answer(client, caller, ask)
-    return _reply(await internals(client).send(run.id, kind.name, ask=ask.id, by=caller.name, **dict(body or {})))
+    fields = dict(body or {})
+    # A 0.1 worker refuses `roles`, so they are sent only where one approval may not be enough.
+    if kind is signals.Approve and (len(ask.approvers) > 1 or ask.calls or ask.edit_needs_another):
+        fields["roles"] = caller.roles_for(ask)
+    return _reply(await internals(client).send(run.id, kind.name, ask=ask.id, by=caller.name, **fields))
 
 
 async def _read(client: Client, id: str) -> tuple[Run, State]:

@@ -110,6 +110,7 @@ class Children:
                 standing=ending.standing,
                 spent=ending.spent,
                 requesters=ending.requesters,
+                untrusted=ending.untrusted,
             )
         )
         for name in child.writes if ending.status == "ok" else ():
@@ -167,6 +168,7 @@ def _request(state: State, child: SubAgentSpec, job: Json, budget: BudgetLimits)
         one_of_many=child.each is not None,
         requesters=state.requesters,
         agents=state.agents,
+        untrusted=state.untrusted,
         made=state.inherited_writes and _within_size_limit(state.inherited_writes),
     )
     inherited = own.model_dump(

@@ -13,7 +13,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import MAX_BACKOFF, Timing
 from surefoot.core.base import Arguments, Record, truncate
-from surefoot.core.entries import Action, Failure, ItemShared, Recalled, Validated
+from surefoot.core.entries import Action, Failure, ItemShared, Recalled, UntrustedRead, Validated
 from surefoot.core.memo import summary_line
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.invocations import call_summary, invocation_for
@@ -188,6 +188,8 @@ class Activities:
     def record_memories(self, call: Call, report: m.Report) -> None:
         if report.recalled:
             self._journal.record(Recalled(memories=report.recalled, call=call.id))
+        if report.read_untrusted:
+            self._journal.record(UntrustedRead(call=call.id))
 
     async def was_cancelled(self, handle: workflow.ActivityHandle[Any], cancel_on_stop: bool) -> bool:
         """Wait for the activity to end. With `cancel_on_stop`, cancel it if the run concludes first."""

@@ -1,6 +1,10 @@
 """Pure rules that say whether a call needs a person, and whether an approval that was given still covers it."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from surefoot.core.agent_spec import ToolDefinition
+from surefoot.core.approvers import ANYONE, filled
 from surefoot.core.base import RISKS, Risk, digest
 from surefoot.core.signals import is_barred
 from surefoot.core.state import Call, GuardState
@@ -28,10 +32,21 @@ def reason_to_ask(state: GuardState, call: Call) -> str | None:
     return "The model asked for confirmation." if call.proposal.confirm else None
 
 
-def is_approved(state: GuardState, call: Call, approver: str | None) -> bool:
+def is_approved(state: GuardState, call: Call, roles: Sequence[str]) -> bool:
     """Whether the call has an approval that covers it as it is now. Every write that needs a person passes here."""
     given = call.approval
-    if given is None or given.lapsed or given.arguments != call.arguments or approver not in (None, given.approver):
+    if given is None or not still_applies(state, call) or not Counter(roles) <= Counter(given.roles):
+        return False
+    places = roles or [ANYONE]
+    return given.signatures is None or filled(places, given.signatures) == len(places)
+
+
+def still_applies(state: GuardState, call: Call) -> bool:
+    """Whether the call is still what its approver saw."""
+    given = call.approval
+    if given is None or given.lapsed or given.arguments != call.arguments:
+        return False
+    if given.preview != (call.preview.digest if call.preview else None):
         return False
     if given.version != call.version or call.repeat_of not in (None, given.repeat_of):
         return False
@@ -53,6 +68,12 @@ def version_warning(call: Call) -> str:
     if call.approval is None or call.approval.version == call.version:
         return ""
     return f"It was approved for another version of the tool, which is now {call.version or 'unversioned'}."
+
+
+def preview_warning(call: Call) -> str:
+    if call.approval is None or call.preview is None or call.approval.preview in (None, call.preview.digest):
+        return ""
+    return "What it would change is no longer what was approved."
 
 
 def nested_defaults(tool: ToolDefinition) -> str:

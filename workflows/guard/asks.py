@@ -1,10 +1,11 @@
 """Waits for a person. The first answer to an open ask counts. Every later answer is recorded and ignored."""
 
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from temporalio import workflow
 
+from surefoot.core.approvers import open_places, reason_not_to_count, signature_for
 from surefoot.core.base import digest, truncate
 from surefoot.core.effects import undoable
 from surefoot.core.entries import (
@@ -12,15 +13,18 @@ from surefoot.core.entries import (
     AnswerValidating,
     Asked,
     AskKind,
+    Escalated,
     EvidenceRef,
+    PartlyApproved,
     SignalIgnored,
+    Signature,
     StoredAsk,
     Subject,
 )
 from surefoot.core.evidence import evidence_for
 from surefoot.core.masking import Mask, masked_arguments
 from surefoot.core.memo import summary_line
-from surefoot.core.signals import AskResponse, Signal, reason_to_ignore
+from surefoot.core.signals import Approve, AskResponse, Signal, reason_to_ignore
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.journal import Journal
 
@@ -35,12 +39,11 @@ def new_ask(state: GuardState, kind: AskKind, subject: Subject, prompt: str, cal
     """The ask's id depends on the call and its arguments, and cannot be guessed before the ask opens."""
     mark = digest(state.nonce, state.asked, kind, call and call.id, call and call.arguments)[:8]
     mask = Mask(state)
-    approves_a_call = (kind, subject) == ("approval", "call")
+    approves_a_call = kind == "approval" and subject in ("call", "calls")
     # That prompt is already masked by field. Masking by value could hide an ordinary argument from the approver.
     prompt = truncate(prompt if approves_a_call else mask.text(prompt), 4000)
     if call is None:
         return StoredAsk(id=f"run-{mark}", kind=kind, subject=subject, prompt=prompt)
-    tool = state.agent_spec.tools.get(call.tool) if approves_a_call else None
     return StoredAsk(
         id=f"{call.id}-{mark}",
         kind=kind,
@@ -50,7 +53,6 @@ def new_ask(state: GuardState, kind: AskKind, subject: Subject, prompt: str, cal
         tool=call.tool,
         arguments=masked_arguments(state, call.tool, call.arguments),
         reason=mask.text(call.proposal.reason),
-        not_by=state.requesters if tool and not tool.self_approval else [],
         risk=call.risk if call.admitted else None,
         undoable=undoable(state, call),
         over_cap=approves_a_call and call.over_cap is not None,
@@ -88,7 +90,7 @@ class Asks:
         prompt: str,
         call: Call | None = None,
         *,
-        approver: str | None = None,
+        details: Mapping[str, object] | None = None,
         validate: AnswerValidator | None = None,
         cancel_on_stop: bool = True,
         withdraw_if: Callable[[], bool] = lambda: False,
@@ -100,7 +102,7 @@ class Asks:
         # An unknown outcome and a failed undo need a person however long that takes, so their asks never expire.
         expires = limit is not None and kind != "resolution" and subject != "undo"
         ask = new_ask(self._state, kind, subject, prompt, call).model_copy(
-            update={"approver": approver, "opened_at": now, "expires_at": now + limit if expires and limit else None}
+            update={"opened_at": now, "expires_at": now + limit if expires and limit else None, **(details or {})}
         )
         self._journal.record(Asked(ask=ask))
         return await self.wait(ask, validate=validate, cancel_on_stop=cancel_on_stop, withdraw_if=withdraw_if)
@@ -119,18 +121,22 @@ class Asks:
         inbox = self._inbox.setdefault(ask.id, [])
         answer = None
         while answer is None:
-            left = _TEN_YEARS if ask.expires_at is None else ask.expires_at - workflow.time()
+            ask, now = self._state.asks[ask.id], workflow.time()
+            left = _TEN_YEARS if ask.expires_at is None else ask.expires_at - now
+            escalations = [(ask.opened_at + after - now, role) for after, role in ask.escalation[ask.escalated :]]
             if inbox:
                 answer = await self._read_next(ask, inbox, validate)
             elif unwanted():
                 answer = Answered(ask=ask.id, verdict="withdrawn")
             elif left <= 0:
                 answer = Answered(ask=ask.id, verdict="expired")
+            elif escalations and escalations[0][0] <= 0:
+                self._journal.record(Escalated(ask=ask.id, role=escalations[0][1]))
             else:
                 with contextlib.suppress(TimeoutError):
                     await workflow.wait_condition(
                         lambda: bool(inbox) or unwanted(),
-                        timeout=left,
+                        timeout=min([left, *(seconds for seconds, _ in escalations)]),
                         timeout_summary=summary_line(f"{ask.kind} {ask.id}: {ask.prompt} {ask.reason}"),
                     )
         answer = self._journal.record(answer.model_copy(update={"seconds": workflow.time() - ask.opened_at}))
@@ -150,13 +156,31 @@ class Asks:
         answer: Answered | str = Answered(
             ask=ask.id, verdict=response.verdict, by=response.by, token=response.token, sent_at=sent_at, text=text
         )
+        if isinstance(response, Approve) and isinstance(answer, Answered):
+            person = signature_for(ask, response.by, response.roles, sent_at)
+            problem = reason_not_to_count(ask, person, changes_calls=response.changes_calls)
+            answer = problem or answer.model_copy(update={"roles": person.roles, "struck": response.strike})
         if validate and response.needs_vetting and isinstance(answer, Answered):
             self._journal.record(AnswerValidating(ask=ask.id, signal=response.name))
             answer = await validate(response, answer)
             self._journal.record(AnswerValidating(ask=ask.id, signal=response.name, done=True))
-        if isinstance(answer, Answered):
+        if isinstance(answer, str):
+            self.ignore(response, answer)
+            return None
+        return self._unless_partial(ask, answer) if answer.verdict == "approved" else answer
+
+    def _unless_partial(self, ask: StoredAsk, answer: Answered) -> Answered | None:
+        """An edit closes the ask even if more people must approve. They get a new ask, with the new calls."""
+        person = Signature(by=answer.by, roles=answer.roles)
+        if answer.arguments is not None or answer.edits or answer.struck:
             return answer
-        self.ignore(response, answer)
+        if not open_places(ask, [*ask.signatures, person]):
+            return answer
+        if problem := reason_not_to_count(ask, person, changes_calls=False):  # It sent an edit that changed nothing.
+            entry = SignalIgnored(signal=Approve.name, reason=problem, ask=ask.id, by=answer.by, token=answer.token)
+            self._journal.record(entry)
+        else:
+            self._journal.record(PartlyApproved(**answer.model_dump(include={"ask", "by", "token", "roles", "text"})))
         return None
 
 

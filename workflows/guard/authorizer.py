@@ -12,31 +12,28 @@ from surefoot.core.entries import (
     Admitted,
     Answered,
     Failure,
+    Preview,
+    Previewed,
     RepeatFound,
+    SourcesChecked,
     StoredAsk,
     ToolResult,
     Validated,
 )
 from surefoot.core.evidence import supporting_evidence
-from surefoot.core.masking import Mask, describe_call, restore_secrets
+from surefoot.core.masking import describe_call, restore_secrets
 from surefoot.core.signals import Approve, AskResponse
+from surefoot.core.sources import reason_to_doubt
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard import approvals, gate
 from surefoot.workflows.guard.activities import Activities
+from surefoot.workflows.guard.ask_details import ApprovalNeeded, details_for, notes_for
 from surefoot.workflows.guard.asks import Asks, describe_rejection
 from surefoot.workflows.guard.intake import Intake
 from surefoot.workflows.guard.journal import Journal
 from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.refused import STOPPED, Refused, refuse_if
-from surefoot.workflows.guard.repeats import earlier_write, repeat_policy, repeat_refusal, repeat_warning
-
-
-@dataclass(frozen=True)
-class ApprovalNeeded:
-    """Why a person must approve a call, and in which role."""
-
-    note: str = ""
-    approver: str | None = None
+from surefoot.workflows.guard.repeats import earlier_write, repeat_policy, repeat_refusal
 
 
 @dataclass
@@ -83,21 +80,35 @@ class CallAuthorizer:
         return need
 
     async def approval_needed(self, call: Call) -> ApprovalNeeded | None:
+        need, tool = await self._needed_by_policy(call), self.state.definition(call)
+        if tool.sources:
+            report = await self.activities.run_on_state(m.CHECK_SOURCES, f"{call.id}: its sources", call=call.id)
+            refuse_if(STOPPED if self.state.outcome else None)
+            # If the sources cannot be read, no value counts as bound.
+            unread = SourcesChecked(call=call.id, unbound=list(tool.sources))
+            self.journal.record(unread if report.failure else SourcesChecked.model_validate(report.result.value))
+        # An edit that needs another person still does, even if the edited call would have needed nobody.
+        is_due = reason_to_doubt(self.state, call) or (call.approval and call.approval.editors)
+        return need or (ApprovalNeeded(roles=tool.approver_roles) if is_due else None)
+
+    async def _needed_by_policy(self, call: Call) -> ApprovalNeeded | None:
         tool, reason = self.state.definition(call), approvals.reason_to_ask(self.state, call)
         required = reason or (call.repeat_of and repeat_policy(self.state, call, call.repeat_of) == "ask")
         if "approval" not in tool.hooks:
             needed = required or approvals.needs_approval(tool, call)
-            return ApprovalNeeded(reason or "", tool.approver) if needed else None
+            return ApprovalNeeded(reason or "", tool.approver_roles) if needed else None
         report = await self.activities.run_read_only("approval", call)
         if failure := report.failure:
             refuse_if(failure if failure.code in ("changed", "not_run", "refused") else None)
-            return ApprovalNeeded(f"Its approval hook failed, so a person decides: {failure.message}", tool.approver)
+            return ApprovalNeeded(
+                f"Its approval hook failed, so a person decides: {failure.message}", tool.approver_roles
+            )
         wanted = report.result.value
-        approver = wanted if isinstance(wanted, str) else tool.approver
-        return ApprovalNeeded(reason or "", approver) if wanted or required else None
+        roles = [wanted] if isinstance(wanted, str) else wanted if isinstance(wanted, list) else tool.approver_roles
+        return ApprovalNeeded(reason or "", roles) if wanted or required else None
 
     def must_ask(self, call: Call, need: ApprovalNeeded | None) -> bool:
-        return need is not None and not approvals.is_approved(self.state, call, need.approver)
+        return need is not None and not approvals.is_approved(self.state, call, need.roles)
 
     async def approve(
         self, call: Call, need: ApprovalNeeded | None, skip: Callable[[], Failure | None] = lambda: None
@@ -106,34 +117,47 @@ class CallAuthorizer:
         while need and self.must_ask(call, need):
             refuse_if(skip())
             proposed = call.arguments
-            over_cap = call.over_cap and call.over_cap.message
-            notes = filter(
-                None, [over_cap, need.note, repeat_warning(self.state, call), approvals.version_warning(call)]
-            )
+            await self.preview(call)
             answer = await self.asks.ask(
                 "approval",
                 "call",
-                f"Approve {describe_call(self.state, call, 600)}? {Mask(self.state).text(' '.join(notes))}".strip(),
+                f"Approve {describe_call(self.state, call, 600)}? {notes_for(self.journal.state, call, need)}".strip(),
                 call,
-                approver=need.approver,
-                validate=lambda response, answer: self._validate_edit(call, response, answer),
+                details=self.ask_details([(call, need)], joint=False),
+                validate=lambda response, answer: self._validate_answer(call, response, answer),
                 withdraw_if=lambda: skip() is not None,
             )
-            _refuse_unless_approved(answer, skip())
+            refuse_unless_approved(answer, skip())
             if call.arguments != proposed:
-                # The edited call may rest on other evidence, and may need another approver than its editor.
-                unchanged = call.model_dump(include={"arguments", "writes", "risk", "tool_digest", "version"})
-                self._record_admitted(call, Admitted(call=call.id, **unchanged))
-                self._find_repeat(call)
-                need = await self.approval_needed(call)
+                need = await self.readmit(call)
+
+    async def readmit(self, call: Call) -> ApprovalNeeded | None:
+        """An edited call may rest on other evidence, and may need another approver than its editor."""
+        unchanged = call.model_dump(include={"arguments", "writes", "risk", "tool_digest", "version"})
+        self._record_admitted(call, Admitted(call=call.id, **unchanged))
+        self._find_repeat(call)
+        return await self.approval_needed(call)
+
+    def ask_details(self, needs: Sequence[tuple[Call, ApprovalNeeded]], *, joint: bool) -> dict[str, object]:
+        details = details_for(self.journal.state, needs, joint=joint)
+        if joint or any(details[name] for name in ("approvers", "edit_needs_another", "escalation")):
+            # The marker stops a 0.1 worker from taking the run, where it would accept the first approval as enough.
+            patched("approval-rules", needs[0][0].id)
+        return details
+
+    async def preview(self, call: Call) -> bool:
+        """Compute the call's preview again. Returns True if that differs from the preview that was approved."""
+        if (preview := await self._preview_of(call, None)) and preview != call.preview:
+            self.journal.record(Previewed(call=call.id, preview=preview))
+        return bool(preview and call.approval and call.approval.preview != preview.digest)
 
     async def resume_ask(self, call: Call, ask: StoredAsk) -> None:
         """Wait for the answer to an ask that an earlier workflow of the run opened."""
         self._nested_defaults[call.id] = approvals.nested_defaults(self.state.definition(call))
         answer = await self.asks.wait(
-            ask, validate=lambda response, answer: self._validate_edit(call, response, answer)
+            ask, validate=lambda response, answer: self._validate_answer(call, response, answer)
         )
-        _refuse_unless_approved(answer, None)
+        refuse_unless_approved(answer, None)
 
     async def check(self, call: Call, edit: Arguments | None = None) -> None:
         """Run the tool's `check` hook, on the call's arguments or on an edit of them."""
@@ -173,20 +197,37 @@ class CallAuthorizer:
             self._identities[digest(call.tool, report.result.value)] = report.identity
         return tool, report.result.value
 
-    async def _validate_edit(self, call: Call, response: AskResponse, answer: Answered) -> Answered | str:
-        assert isinstance(response, Approve)
+    async def validate_edit(self, call: Call, changes: Arguments) -> tuple[Arguments, Preview | None] | str:
+        """Returns the call's edited arguments with their preview, or why the edit is refused."""
         while True:
             try:
                 secrets = self.state.definition(call).secret_arguments
-                changes = restore_secrets(response.arguments or {}, call.arguments, secrets)
-                _, edit = await self._validate(call, call.arguments | changes)
+                _, edit = await self._validate(call, call.arguments | restore_secrets(changes, call.arguments, secrets))
                 self._apply_gate(call, edit)
                 await self.check(call, edit)
+                # If the world has changed since the editor looked, keep the old preview, so that they are asked again.
+                is_current = await self._preview_of(call, None) == call.preview
+                return edit, await self._preview_of(call, edit) if is_current else None
             except Refused as refused:
                 if refused.failure.code != "changed" or not await self.intake.refresh(call):
                     return f"The edit was refused, and the ask is still open. {refused.failure.message}"
-            else:
-                return answer if edit == call.arguments else answer.model_copy(update={"arguments": edit})
+
+    async def _validate_answer(self, call: Call, response: AskResponse, answer: Answered) -> Answered | str:
+        assert isinstance(response, Approve)
+        if isinstance(validated := await self.validate_edit(call, response.arguments or {}), str):
+            return validated
+        edit, preview = validated
+        changed = {"arguments": edit, "previews": {call.id: preview} if preview else {}}
+        return answer if edit == call.arguments else answer.model_copy(update=changed)
+
+    async def _preview_of(self, call: Call, edit: Arguments | None) -> Preview | None:
+        if "preview" not in self.state.definition(call).hooks:
+            return None
+        report = await self.activities.run_read_only("preview", call, arguments=edit)
+        if failure := report.failure:
+            refuse_if(failure if failure.code in ("changed", "not_run") else None)
+            return Preview(text=f"Its preview could not be computed: {failure.message}", digest="failed")
+        return Preview.model_validate(report.result.value)
 
     def _apply_gate(self, call: Call, arguments: Arguments) -> None:
         failure = gate.admit(self.state, call, arguments, self.write_rules)
@@ -228,7 +269,7 @@ class CallAuthorizer:
             self.journal.record(Validated(what=what, call=call.id, problem=problem, seconds=report.seconds))
 
 
-def _refuse_unless_approved(answer: Answered, skipped: Failure | None) -> None:
+def refuse_unless_approved(answer: Answered, skipped: Failure | None) -> None:
     if answer.verdict == "withdrawn":
         raise Refused(skipped or STOPPED)
     if answer.verdict != "approved":

@@ -8,6 +8,7 @@ from surefoot.core.entries import Failed, Failure, FellBack
 from surefoot.core.state import Call
 from surefoot.workflows.guard.executor import LiveExecutor
 from surefoot.workflows.guard.extensions import BuiltinActions
+from surefoot.workflows.guard.joint_approval import JointApproval
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.refused import Refused, refuse_if
@@ -31,6 +32,7 @@ class Calls:
         self._unfinished = [self._state.calls[name] for name in names]
         self._unscreened = set(names)
         self._failed_before = {name: [] for name in names}
+        self._joint = JointApproval(self._guard, lambda call: bool(reason_to_skip(call, self._failed_before[call.id])))
         await asyncio.gather(*(self._run_with_fallbacks(call) for call in self._unfinished))
 
     async def _run_with_fallbacks(self, first: Call) -> None:
@@ -60,9 +62,13 @@ class Calls:
         await self._guard.authorizer.admit(call)
         need = await self._executor.screen(call)
         checked_at, needed_a_person = workflow.time(), need is not None
+        may_join = self._state.agent_spec.approve == "together" and call.writes and call is first
+        is_joint = may_join and self._joint.join(call, need)
         self._unscreened.discard(first.id)
-        if need:
+        if need or is_joint:
             await workflow.wait_condition(lambda: not self._unscreened)
+        if is_joint:
+            need = await self._joint.wait(call)
         await self._guard.authorizer.approve(
             call, need, lambda: reason_to_skip(call, failed, can_be_approved=True) or outdated(self._state, call)
         )

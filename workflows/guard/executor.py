@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from surefoot.core.entries import Failure
 from surefoot.core.state import Call
-from surefoot.workflows.guard.authorizer import ApprovalNeeded
+from surefoot.workflows.guard.ask_details import ApprovalNeeded
 from surefoot.workflows.guard.extensions import SubAgentRunner
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.refused import Refused
@@ -34,7 +34,10 @@ class LiveExecutor:
             if need is None:
                 raise Refused(Failure(code="evidence_changed", message=change))
             await authorizer.check(call)
-            await authorizer.approve(call, ApprovalNeeded(change, call.approval.approver if call.approval else None))
+            await authorizer.approve(call, ApprovalNeeded(change, call.approval.roles if call.approval else ()))
+        while call.approval and await authorizer.preview(call):
+            await authorizer.check(call)
+            await authorizer.approve(call, ApprovalNeeded(roles=call.approval.roles))
         return need is not None
 
     async def execute(self, call: Call, *, waited: bool) -> None:

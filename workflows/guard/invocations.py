@@ -17,7 +17,7 @@ def invocation_for(
     journal: Journal, part: m.Part, call: Call, timing: Timing, arguments: Arguments | None = None
 ) -> m.Invocation:
     state = journal.state
-    before_the_write = part in ("call", "check", "approval", "once")
+    before_the_write = part in ("call", "check", "approval", "once", "preview")
     # Another call may have refreshed the agent's spec. This call keeps the digest that it was admitted under.
     digest = call.tool_digest if arguments is None and part != "undo" else state.definition(call).digest
     return m.Invocation(

@@ -28,7 +28,9 @@ def reason_to_skip(call: Call, failed: list[Call], *, can_be_approved: bool = Fa
     for earlier in failed if call.writes and call.risk != "low" else ():
         # A person who rejects one write, and then approves another, has decided that the second can run alone.
         rejected = earlier.failure is not None and earlier.failure.code == "rejected"
-        if rejected and (can_be_approved or (call.approval and call.approval.at >= (earlier.finished_at or 0))):
+        if rejected and (
+            can_be_approved or (call.approval and call.approval.at >= (earlier.rejected_at or earlier.finished_at or 0))
+        ):
             continue
         what = "failed its verification" if earlier.failure is None else "was rejected" if rejected else "failed"
         message = f"It was not run, because the write before it, {earlier.id} ({earlier.tool}), {what}."

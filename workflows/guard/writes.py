@@ -22,7 +22,9 @@ from surefoot.core.messages import OVER_CAP, PAUSED, WORKER_NOT_READY, LimitKey
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard import retries
 from surefoot.workflows.guard.activities import NO_PERMIT, Activities
-from surefoot.workflows.guard.authorizer import ApprovalNeeded, CallAuthorizer
+from surefoot.workflows.guard.approvals import preview_warning
+from surefoot.workflows.guard.ask_details import ApprovalNeeded
+from surefoot.workflows.guard.authorizer import CallAuthorizer
 from surefoot.workflows.guard.claims import Claims, TakeoverNeedsApproval
 from surefoot.workflows.guard.controls import Controls
 from surefoot.workflows.guard.journal import Journal
@@ -139,6 +141,10 @@ class Writes:
         try:
             if checked_at - evidence_read_at > _RECHECK_SECONDS and (change := await self.reads.renew_evidence(call)):
                 raise Refused(Failure(code="evidence_changed", message=change))
+            # The write holds its `once` key by now, and a new ask could edit it. So it must be proposed again.
+            is_due = call.approval and not call.unknown_cause and checked_at - evidence_read_at > _RECHECK_SECONDS
+            if is_due and await self.authorizer.preview(call):
+                raise Refused(Failure(code="preview_changed", message=preview_warning(call)))
         except Refused as refused:
             # The write's own first attempt may be the change. If reconciling shows that it is not, refuse then.
             if call.unknown_cause:
@@ -192,7 +198,7 @@ class Writes:
         if not (call.over_cap and call.over_cap.ask_for):
             raise Refused(failure)
         need, arguments = await self.authorizer.approval_needed(call), call.arguments
-        await self.authorizer.approve(call, need or ApprovalNeeded(approver=self.state.definition(call).approver))
+        await self.authorizer.approve(call, need or ApprovalNeeded(roles=self.state.definition(call).approver_roles))
         if call.arguments != arguments:
             # The edited call may have another `once` key.
             await self.claims.report(call)

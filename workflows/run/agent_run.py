@@ -18,7 +18,7 @@ from surefoot.core.entries import ChildAsksChanged, Requested, SignalIgnored
 from surefoot.core.guard_calls import CALL
 from surefoot.core.messages import JOURNAL_QUERY, RELAY_SIGNAL, Ending, JournalPage
 from surefoot.core.request import WORKFLOW, FirstRequest
-from surefoot.core.signals import FIRST_SIGNALS, SIGNALS, Cancel, Signal, Unreadable, read_signal
+from surefoot.core.signals import FIRST_SIGNALS, SIGNALS, Cancel, Signal, Unreadable, as_first_read, read_signal
 from surefoot.workflows.caller.inbox import CallInbox
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.journal import Journal
@@ -130,6 +130,8 @@ class AgentRun:
             self._inbox.receive_signal(b"".join(payloads))
         elif isinstance(signal := read_signal(name, payloads, self._known_signals(name)), Unreadable):
             self.journal.record(SignalIgnored(signal=truncate(sanitize_text(name), 80), **signal.model_dump()))
+        elif (refusal := as_first_read(signal)) and not patched("approval-fields", len(self.journal.entries)):
+            self.journal.record(SignalIgnored(signal=name, **refusal.model_dump()))
         else:
             receive(self.journal, self._asks, signal)
 

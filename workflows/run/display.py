@@ -14,6 +14,17 @@ from surefoot.core.restriction import RunOwner
 from surefoot.core.state import State, StepState
 
 STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
+_IN_THE_MEMO = (
+    e.Requested,
+    e.Resumed,
+    e.Asked,
+    e.PartlyApproved,
+    e.Escalated,
+    e.Answered,
+    e.ChildAsksChanged,
+    e.ChildEnded,
+    e.Closed,
+)
 _MEMO_ASK_BYTES = 1500
 _SIGNALS = {"approval": "approve", "blocked": "approve", "question": "answer", "resolution": "resolve"}
 _PAYLOADS: dict[str, dict[str, object]] = {"question": {"text": "..."}, "resolution": {"happened": True}}
@@ -31,13 +42,7 @@ class Display:
     def __call__(self, state: State, entry: e.Entry) -> None:
         first_write = isinstance(entry, e.Attempted) and len(state.effects) == 1
         was_held, self._is_held = self._is_held, bool(state.holds)
-        if (
-            first_write
-            or was_held != self._is_held
-            or isinstance(
-                entry, e.Requested | e.Resumed | e.Asked | e.Answered | e.ChildAsksChanged | e.ChildEnded | e.Closed
-            )
-        ):
+        if first_write or was_held != self._is_held or isinstance(entry, _IN_THE_MEMO):
             memo = _memo(state)
             if _memo_key(memo) != self._published:
                 self._published = _memo_key(memo)
@@ -56,6 +61,7 @@ class Display:
             | e.HoldEnded
             | e.ChildAsksChanged
             | e.Asked
+            | e.PartlyApproved
             | e.Answered
             | e.SignalIgnored
             | e.ChildAsksChanged
@@ -70,7 +76,7 @@ class Display:
 
 def _memo_key(memo: Memo) -> tuple[object, ...]:
     """The memo is upserted when this changes. A replay must repeat each upsert, so never add wording or fields here."""
-    return memo.status, memo.reason, memo.open, memo.wrote, memo.held is not None
+    return memo.status, memo.reason, memo.open, memo.wrote, memo.held is not None, memo.progress
 
 
 def _index(state: State) -> None:
@@ -91,6 +97,7 @@ def _memo(state: State) -> Memo:
         waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks],
         wrote=bool(state.effects),
         held=hold_reason(state),
+        progress=sum(len(ask.signatures) + ask.escalated for ask in asks),
         owner=RunOwner.of(state.request),
         in_effect=0 if state.closed_at is None else count_in_effect(state),
         started_at=state.started_at,

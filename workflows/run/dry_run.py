@@ -4,7 +4,7 @@ from surefoot.core import built_ins as b
 from surefoot.core.entries import Attempted, Returned, ToolResult
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.agent.built_ins import Builtins
-from surefoot.workflows.guard.authorizer import ApprovalNeeded
+from surefoot.workflows.guard.ask_details import ApprovalNeeded
 from surefoot.workflows.guard.executor import LiveExecutor
 from surefoot.workflows.guard.refused import STOPPED, Refused
 

@@ -8,8 +8,8 @@ from surefoot.core import entries as e
 from surefoot.core.base import Arguments, digest
 from surefoot.core.request import InheritedWrite
 from surefoot.core.state import Call, State
+from surefoot.workflows.guard.ask_details import ApprovalNeeded
 from surefoot.workflows.guard.asks import new_ask
-from surefoot.workflows.guard.authorizer import ApprovalNeeded
 from surefoot.workflows.guard.journal import Journal
 from surefoot.workflows.run.dry_run import DryBuiltins, DryExecutor, stub_for
 

@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, FailureError
 
-from surefoot.core.entries import Entry
+from surefoot.core.entries import Entry, StoredAsk
 from surefoot.core.notices import (
     NOTICE_WORKFLOW,
     SEND_NOTICE,
@@ -22,6 +22,7 @@ from surefoot.core.notices import (
     notice_of,
 )
 from surefoot.core.state import State
+from surefoot.workflows.guard.patches import patched
 
 # About three hours in all. The activity sets each delay itself, so these intervals apply only after a lost worker.
 _RETRIES = RetryPolicy(
@@ -45,11 +46,14 @@ class Notices:
 
     def __init__(self) -> None:
         self._starting: set[asyncio.Task[None]] = set()
+        self._were_open: dict[str, StoredAsk] = {}
 
     def __call__(self, state: State, entry: Entry) -> None:
+        were_open, self._were_open = self._were_open, dict(state.asks)
         if state.accepted_spec is None or not state.accepted_spec.notices:
             return
-        if notice := notice_of(state, entry, workflow.info().workflow_id):
+        notice = notice_of(state, entry, workflow.info().workflow_id, were_open)
+        if notice and (notice.type != "ask.expired" or patched("announce-expiry", notice.id)):
             announcement = Announcement(
                 notice=notice, notifying=NotifySettings.model_validate(state.accepted_spec.notices)
             )
@@ -90,7 +94,8 @@ class NoticeWorkflow:
     @workflow.run
     async def run(self, announcement: Announcement) -> None:
         notice, notifying = announcement.notice, announcement.notifying
-        times = [notice.at + after for after in notifying.reminders] if notice.ask else []
+        reminds = notice.ask and notice.type in ("ask.opened", "undo.failed")
+        times = [notice.at + after for after in notifying.reminders] if reminds else []
         if notice.ask and notice.ask.expires_at is not None:
             times = [at for at in times if at < notice.ask.expires_at]
         await asyncio.gather(*(_send_with_reminders(notice, channel, times) for channel in notifying.channels))

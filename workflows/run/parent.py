@@ -45,10 +45,12 @@ def ending(state: State, outcome: RunOutcome) -> Ending:
             for name in written
             if state.workspace[name].version > given.get(name, {}).get("version", 0)
         },
+        untrusted=state.untrusted,
         requesters=[name for name in state.requesters if name not in parent.requesters] if parent else [],
     )
 
 
 def _news(state: State, own: str) -> tuple[list[str], str | None]:
-    """The ids of the open asks, and why a write is held."""
-    return [each.ask.id for each in state.all_asks(own)[:_MAX_RELAYED]], next(iter(state.holds.values()), None)
+    """The open asks with their progress, and why a write is held."""
+    asks = [each.ask for each in state.all_asks(own)[:_MAX_RELAYED]]
+    return [f"{ask.id} {len(ask.signatures)} {ask.escalated}" for ask in asks], next(iter(state.holds.values()), None)

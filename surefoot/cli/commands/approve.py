@@ -10,22 +10,29 @@ async def approve(
     run: RunId,
     ask: AskId = None,
     settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Edit an argument of the call. Repeatable.")
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Edit an argument, as amount=5 or c2.amount=5. Repeatable."),
+    ] = None,
+    strike: Annotated[
+        list[str] | None, Option("--strike", metavar="CALL", help="Leave out one of several calls. Repeatable.")
     ] = None,
     by: By = None,
 ) -> int:
     """Approve a call, or have a blocked run try again."""
     from surefoot import Client
+    from surefoot.cli.asks import as_changes, editable_arguments
     from surefoot.cli.report import print_receipt
     from surefoot.cli.select_ask import confirm_ask, select_ask
 
-    settings = settings or []
-    client, edits = await Client.connect(), None
+    client, chosen = await Client.connect(), None
     if ask is None:
         chosen = await select_ask(client, run, "approve")
-        edits = read_edits(settings, chosen.arguments)
-        ask = await confirm_ask(chosen, "Approve it as edited?" if edits else "Approve?", edits)
     elif settings:
-        current = next((found.arguments for found in (await client.show(run)).pending if found.id == ask), {})
-        edits = read_edits(settings, current)
-    return print_receipt(await client.approve(run, ask, arguments=edits or None, by=sender_name(by)))
+        chosen = next((found for found in (await client.show(run)).pending if found.id == ask), None)
+    edits = read_edits(settings or [], editable_arguments(chosen) if chosen else {})
+    changes = as_changes(chosen, edits) if chosen else {"arguments": edits or None}
+    if ask is None:
+        assert chosen
+        question = "Approve" + " it as edited" * bool(edits) + (f" without {', '.join(strike)}" if strike else "")
+        ask = await confirm_ask(chosen, f"{question}?", edits)
+    return print_receipt(await client.approve(run, ask, strike=strike, by=sender_name(by), **changes))

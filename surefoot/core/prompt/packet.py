@@ -40,6 +40,10 @@ Format: give your reason for each call. When you are finished, {finish}.
 Recovery: on an error, read its advice, and do not repeat a call that was refused. Use ask_user for what only the user \
 knows, and give_up if the job cannot be done."""
 
+_TOGETHER = """
+Approval: a person approves all the writes of one reply at once. So read first, and then propose every write that \
+belongs together in one reply, in the order that they must run."""
+
 
 def build(state: State) -> Packet:
     request, providers = state.request, state.context.values()
@@ -114,7 +118,8 @@ def _instructions(agent_spec: AgentSpec) -> str:
         finish += ". Each figure, id and quotation in it must be in a result that it cites"
     plan = "first set a plan with update_plan, and revise it as results arrive. Then " if agent_spec.plan else ""
     prompt = _PROMPT if agent_spec.short_prompt else _PROMPT_0_1
-    return f"{prompt.format(agent=agent_spec.agent, plan=plan, finish=finish)}\n\n{agent_spec.instructions}".strip()
+    prompt = prompt.format(agent=agent_spec.agent, plan=plan, finish=finish)
+    return f"{prompt}{_TOGETHER * (agent_spec.approve == 'together')}\n\n{agent_spec.instructions}".strip()
 
 
 def _task(state: State, context: list[Exchange]) -> str:

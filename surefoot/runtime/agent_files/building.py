@@ -137,7 +137,7 @@ class _Builder:
 
     def _server(self, name: str, settings: dict[str, Json]) -> Server:
         for tool, options in settings.get("tools", {}).items():
-            for hook in options.keys() & {"check", "verify", "reconcile", "undo"}:
+            for hook in options.keys() & {"check", "preview", "verify", "reconcile", "undo"}:
                 if isinstance(options[hook], str) and re.fullmatch(r"\S+:\w+", options[hook]):
                     with self._at(("mcp", name, "tools", tool, hook)):
                         options[hook] = self._import(options[hook])

@@ -79,6 +79,8 @@ class AgentFile(Settings):
     """What becomes of the effects of a run that does not end ok."""
     after_failed_write: Literal["skip", "continue"] | None = None
     """Whether a decision's later medium- and high-risk writes run after one of its writes has failed."""
+    approve: Literal["each", "together"] | None = None
+    """With together, one ask covers all the writes of a decision."""
     ask_timeout: Seconds | None = None
     """How long an ask waits before it counts as rejected."""
     longest_wait: Seconds | None = None

@@ -1,0 +1,74 @@
+"""Pure rules for who must approve an ask. Each role that a call names is a place, and one person fills one place."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from surefoot.core.entries import Signature, StoredAsk
+
+MAX_APPROVERS = 8
+ANYONE = ""
+"""The place of a call that names no role."""
+
+
+def places_of(ask: StoredAsk) -> list[list[str]]:
+    """The places of each of the ask's calls. One person may fill a place in several calls."""
+    calls = [each.approvers for each in ask.calls] or [ask.roles]
+    return [roles or [ANYONE] for roles in calls]
+
+
+def all_roles(calls: Iterable[Sequence[str]]) -> list[str]:
+    """The roles of several calls. A role comes as often as any one call needs it."""
+    needed = Counter[str]()
+    for roles in calls:
+        needed |= Counter(roles)
+    return list(needed.elements())
+
+
+def filled(places: Sequence[str], signatures: Sequence[Signature]) -> int:
+    """How many places these people can fill. Someone with two roles moves over for someone who has only one."""
+    holders: dict[int, Signature] = {}
+
+    def seat(person: Signature, tried: set[int]) -> bool:
+        for place, role in enumerate(places):
+            if place not in tried and (person.roles is None or role == ANYONE or role in person.roles):
+                tried.add(place)
+                if place not in holders or seat(holders[place], tried):
+                    holders[place] = person
+                    return True
+        return False
+
+    return sum(seat(person, set()) for person in signatures)
+
+
+def open_places(ask: StoredAsk, signatures: Sequence[Signature]) -> int:
+    return sum(len(places) - filled(places, signatures) for places in places_of(ask))
+
+
+def waiting_for(ask: StoredAsk) -> list[str]:
+    """The roles in which one more approval would count."""
+    before = open_places(ask, ask.signatures)
+    roles = dict.fromkeys(role for places in places_of(ask) for role in places if role != ANYONE)
+    return [role for role in roles if open_places(ask, [*ask.signatures, Signature(by=None, roles=[role])]) < before]
+
+
+def escalation_roles(ask: StoredAsk, now: float) -> list[str]:
+    """This goes by the clock, so that an escalation counts even if no worker is up to record it."""
+    return [role for after, role in ask.escalation if ask.opened_at + after <= now]
+
+
+def signature_for(ask: StoredAsk, by: str | None, roles: list[str] | None, now: float) -> Signature:
+    return Signature(by=by, roles=None if roles is None or set(roles) & set(escalation_roles(ask, now)) else roles)
+
+
+def reason_not_to_count(ask: StoredAsk, person: Signature, *, changes_calls: bool) -> str | None:
+    """Why this approval adds nothing. An edit starts the count again, so someone who has approved may still edit."""
+    name = (person.by or "").strip().casefold()
+    earlier = [] if changes_calls else ask.signatures
+    needs_others = earlier or open_places(ask, [person]) or (changes_calls and ask.edit_needs_another)
+    if not name and needs_others:
+        return "This needs more than one person, so each approval needs a name. Set `by`."
+    if any((each.by or "").strip().casefold() == name for each in earlier):
+        return f"{person.by} has approved this already. It now needs someone else."
+    if open_places(ask, [*earlier, person]) == open_places(ask, earlier):
+        return f"This waits for someone in the role {' or '.join(waiting_for(ask))}."
+    return None

@@ -1,0 +1,93 @@
+"""Finds where a run has seen each value of a call, for the approver. No rule depends on this search."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from surefoot.core.base import HIDDEN, Json, truncate
+from surefoot.core.built_ins import ReadMore
+from surefoot.core.entries import Origin, Sighting
+from surefoot.core.masking import Mask, masked, masked_arguments, masked_result
+from surefoot.core.memory import is_untrusted
+from surefoot.core.sources import leaves
+from surefoot.core.state import Call, State
+
+_MAX_VALUES = 12
+_MAX_SIGHTINGS = 3
+_MAX_CHARACTERS = 60
+_CONTEXT = 80
+
+
+class _Place(NamedTuple):
+    name: str
+    text: str
+    untrusted: bool
+    call: str | None = None
+    asked_for: str = ""
+    """The arguments of that call. A trusted result that only repeats them does not vouch for a value."""
+
+
+def origins_of(state: State, call: Call) -> list[Origin]:
+    arguments = masked_arguments(state, call.tool, call.arguments)
+    values = leaves({name: value for name, value in arguments.items() if name in call.proposal.arguments})
+    wanted = ((path, str(value)) for path, value in values if not isinstance(value, bool) and value != HIDDEN)
+    places, origins = list(_places(state, call)), []
+    for path, value in islice(wanted, _MAX_VALUES):
+        if pattern := _pattern(value):
+            seen = [each for place in places if (each := _sighting(place, pattern))]
+            only_untrusted = bool(seen) and all(each.untrusted for each in seen)
+            # Show the untrusted places first, because the approver must read those.
+            seen = sorted(seen, key=lambda each: not each.untrusted)
+            shown = seen if len(seen) <= _MAX_SIGHTINGS else [*seen[: _MAX_SIGHTINGS - 1], seen[-1]]
+            origins.append(Origin(argument=path, value=truncate(value, 80), seen=shown, only_untrusted=only_untrusted))
+    return origins
+
+
+def untrusted_warning(origins: list[Origin]) -> str:
+    doubtful = {each.argument: each.seen[0].place for each in origins if each.only_untrusted}
+    return " ".join(f"Warning: {name} was seen only in untrusted text ({place})." for name, place in doubtful.items())
+
+
+def _pattern(value: str) -> re.Pattern[str] | None:
+    """Ignores case and separators, so that DE89370400 is found in "de89 3704 00", and 8000 cents in "80.00"."""
+    if not (characters := [each for each in value[: 4 * _MAX_CHARACTERS] if each.isalnum()]):
+        return None
+    # The boundaries are ASCII only, because Chinese has no spaces between words.
+    end = "(?![a-z0-9])" if len(value) <= _MAX_CHARACTERS else ""
+    body = r"[\W_]{0,4}".join(map(re.escape, characters[:_MAX_CHARACTERS]))
+    return re.compile(f"(?<![a-z0-9]){body}{end}", re.IGNORECASE)
+
+
+def _sighting(place: _Place, pattern: re.Pattern[str]) -> Sighting | None:
+    found = pattern.search(place.text)
+    if found is None or (not place.untrusted and pattern.search(place.asked_for)):
+        return None
+    start, end = max(found.start() - _CONTEXT, 0), found.end() + _CONTEXT
+    excerpt = "…" * (start > 0) + place.text[start:end] + "…" * (end < len(place.text))
+    return Sighting(place=place.name, call=place.call, untrusted=place.untrusted, excerpt=excerpt * place.untrusted)
+
+
+def _places(state: State, call: Call) -> Iterator[_Place]:
+    mask, request = Mask(state), state.request
+
+    def text(value: Json) -> str:
+        return mask.text(" · ".join(str(leaf) for _, leaf in leaves(value)))
+
+    given = masked(request.input, state.agent_spec.secret_input)
+    if request.parent:
+        yield _Place("the parent's request", text([request.goal, given]), bool(request.parent.untrusted))
+    else:
+        yield _Place("the input", text(given), False)
+    goal = [] if request.parent else [request.goal]
+    yield _Place("the user's words", text([*goal, *(said.words for said in state.said)]), False)
+    yield _Place("the run's user", request.user or "", False)
+    for other in reversed(state.calls.values()):
+        if other.step < call.step + other.by_engine and (other.source != "engine" or other.tool == ReadMore.name):
+            value = masked_result(state, other.tool, other.result.value) if other.result else None
+            said = text(other.failure.message if other.failure and other.untrusted else value)
+            yield _Place(f"{other.id} {other.tool}", said, other.untrusted, other.id, text(other.arguments))
+    for memory in state.recalled():
+        yield _Place(f"the memory {memory.key}", text(memory.text), is_untrusted(memory))
+    if state.untrusted:
+        yield _Place("the summary of earlier steps", text(state.summary), True)

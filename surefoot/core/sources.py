@@ -1,0 +1,145 @@
+"""Pure rules for `sources=`, which binds an argument to trusted data, and for writes that follow untrusted text."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from surefoot.core.agent_spec import ToolDefinition
+from surefoot.core.base import Json, compact_json
+from surefoot.core.entries import SourcesChecked, ToolResult
+from surefoot.core.evidence import all_evidence, is_about_the_same
+from surefoot.core.state import Call, GuardState
+
+ANY = "any"
+"""The source of an argument that directs nothing, such as a note."""
+_OF_THE_RUN = ("input", "user", "tenant")
+
+
+class Source(NamedTuple):
+    name: str
+    """A tool, `ANY`, or a field of the run's request."""
+    path: list[str]
+
+
+def parse_source(text: str, tools: Collection[str]) -> Source | None:
+    """A tool's name may hold dots, so the longest known name wins."""
+    parts = text.split(".")
+    names = (Source(".".join(parts[:size]), parts[size:]) for size in range(len(parts), 0, -1))
+    return next((each for each in names if each.name in tools or each.name in (ANY, *_OF_THE_RUN)), None)
+
+
+def with_tools_renamed(sources: Mapping[str, Sequence[str]], names: Mapping[str, str]) -> dict[str, list[str]]:
+    def renamed(text: str) -> str:
+        source = parse_source(text, names)
+        return ".".join([names.get(source.name, source.name), *source.path]) if source else text
+
+    return {argument: [renamed(text) for text in texts] for argument, texts in sources.items()}
+
+
+def problem_with_sources(tool: ToolDefinition, tools: Mapping[str, ToolDefinition]) -> str | None:
+    for text in (text for texts in tool.sources.values() for text in texts):
+        if (source := parse_source(text, tools)) is None:
+            return f"has the source {text!r}. Start it with one of: {', '.join([*tools, *_OF_THE_RUN, ANY])}."
+        if (giver := tools.get(source.name)) and (giver.untrusted or giver.child):
+            kind = "a sub-agent, whose answer a model writes" if giver.child else "untrusted"
+            return f"has the source {text!r}, but {giver.name} is {kind}. Name a tool that reads your own data."
+    return None
+
+
+def values_at(value: Json, path: Sequence[str]) -> Iterator[Json]:
+    """The values that the path leads to. A list stands for each of its items."""
+    if isinstance(value, list):
+        for item in value:
+            yield from values_at(item, path)
+    elif not path:
+        yield value
+    elif isinstance(value, dict) and path[0] in value:
+        yield from values_at(value[path[0]], path[1:])
+
+
+def leaves(value: Json, path: str = "") -> Iterator[tuple[str, Json]]:
+    """Each text, number and boolean in the value, with its dotted path. The path leaves out list indexes."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, f"{path}.{key}" if path else key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, path)
+    elif value is not None:
+        yield path, value
+
+
+def check_sources(state: GuardState, call: Call, whole: Callable[[ToolResult], Json]) -> SourcesChecked:
+    """Compare the call's arguments with their sources. `whole` loads a result that may be stored outside history."""
+    unbound, evidence = [], []
+    for argument, texts in state.definition(call).sources.items():
+        path = argument.split(".")
+        if ANY in texts or path[0] not in call.proposal.arguments:  # A default comes from the tool's own code.
+            continue
+        offered = {_key(value): name for text in texts for value, name in _offered(state, call, text, whole)}
+        wanted = [_key(value) for value in values_at(call.arguments, path) if value is not None]
+        if all(key in offered for key in wanted):
+            evidence += [offered[key] for key in wanted if offered[key]]
+        else:
+            unbound.append(argument)
+    return SourcesChecked(call=call.id, unbound=unbound, evidence=list(dict.fromkeys(evidence)))
+
+
+def reason_to_doubt(state: GuardState, call: Call) -> str | None:
+    """Why a person must see this call's values. Neither the tool's policy nor a standing approval can waive this."""
+    tool = state.definition(call)
+    if call.unbound:
+        return " ".join(
+            f"{name} did not come from {' or '.join(tool.sources.get(name, ['its source']))}." for name in call.unbound
+        )
+    # A sub-agent inherits the mark, so the rule applies to its writes instead.
+    if not (call.after_untrusted and call.writes) or tool.child:
+        return None
+    free = ", ".join(_free_arguments(tool, call))
+    if tool.sources and not free:
+        return None
+    return (
+        f"The run has read untrusted text ({', '.join(state.untrusted)}), which may have chosen {free or 'this call'}."
+    )
+
+
+def _free_arguments(tool: ToolDefinition, call: Call) -> list[str]:
+    """The values that no source binds. A number or a boolean that the `approval` hook has judged is not among them."""
+    proposed = {name: value for name, value in call.arguments.items() if name in call.proposal.arguments}
+    free = (
+        path
+        for path, value in leaves(proposed)
+        if not any(f"{path}.".startswith(f"{bound}.") for bound in tool.sources)
+        and not (path in tool.approval_reads and _is_a_number(tool, path, value))
+    )
+    return list(dict.fromkeys(free))[:10]
+
+
+def _is_a_number(tool: ToolDefinition, name: str, value: Json) -> bool:
+    """A `Decimal` argument is stored as text, so its schema says that it is a number."""
+    schema = tool.parameters.get("properties", {}).get(name, {})
+    return not isinstance(value, str) or any(
+        each.get("type") == "number" for each in [schema, *schema.get("anyOf", [])]
+    )
+
+
+def _offered(
+    state: GuardState, call: Call, text: str, whole: Callable[[ToolResult], Json]
+) -> Iterator[tuple[Json, str]]:
+    """Each value that the source has, with the id of the result that it is in."""
+    source, parent = parse_source(text, state.agent_spec.tools), state.request.parent
+    if source is None:
+        return
+    if source.name in _OF_THE_RUN:
+        # A model writes a sub-agent's input. The items of a batch come from code.
+        if source.name != "input" or parent is None or (parent.one_of_many and not parent.untrusted):
+            yield from ((value, "") for value in values_at(getattr(state.request, source.name), source.path))
+        return
+    results = (each for each in all_evidence(state) if each.tool == source.name and each.call.step < call.step)
+    for found in {each.call.fingerprint: each for each in results}.values():
+        if found.fresh and found.call.result and not found.call.untrusted and is_about_the_same(found.call, call):
+            yield from ((value, found.id) for value in values_at(whole(found.call.result), source.path))
+
+
+def _key(value: Json) -> str:
+    """An id is often a number in one place and text in another, so 7 equals "7"."""
+    return compact_json(str(value) if type(value) is int else value)

@@ -1,0 +1,95 @@
+"""Pure: what an ask for approval says about who must approve, and about what would change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from surefoot.core.agent_spec import ToolDefinition
+from surefoot.core.approvers import all_roles, open_places
+from surefoot.core.base import RISKS
+from surefoot.core.effects import undoable
+from surefoot.core.entries import AskedCall, Preview, StoredAsk
+from surefoot.core.masking import Mask, masked_arguments
+from surefoot.core.origins import origins_of, untrusted_warning
+from surefoot.core.sources import reason_to_doubt
+from surefoot.core.state import Call, State
+from surefoot.workflows.guard import approvals
+from surefoot.workflows.guard.repeats import repeat_warning
+
+
+@dataclass(frozen=True)
+class ApprovalNeeded:
+    """Why a person must approve a call. Each of the roles needs a different person."""
+
+    note: str = ""
+    roles: Sequence[str] = ()
+
+
+def notes_for(state: State, call: Call, need: ApprovalNeeded) -> str:
+    notes = [
+        call.over_cap.message if call.over_cap else "",
+        need.note,
+        repeat_warning(state, call),
+        approvals.version_warning(call),
+        approvals.preview_warning(call),
+    ]
+    # These name arguments and tools, and hold no value, so they need no masking.
+    doubts = [untrusted_warning(origins_of(state, call)) if state.untrusted else None, reason_to_doubt(state, call)]
+    return " ".join(filter(None, [Mask(state).text(" ".join(filter(None, notes))), *doubts]))
+
+
+def details_for(state: State, needs: Sequence[tuple[Call, ApprovalNeeded]], *, joint: bool) -> dict[str, object]:
+    """The fields of the ask. For several calls, the strictest rule of any of them applies."""
+    tools = [state.definition(call) for call, _ in needs]
+    roles = all_roles(need.roles for _, need in needs)
+    barred = state.requesters if not all(tool.self_approval for tool in tools) else []
+    editors = [name for call, _ in needs if call.approval for name in call.approval.editors]
+    details: dict[str, object] = {
+        "approver": next(iter(roles), None),
+        "approvers": roles if len(roles) > 1 else [],
+        "not_by": list(dict.fromkeys([*barred, *editors])),
+        "edit_needs_another": any(tool.edit_needs_another for tool in tools),
+        "escalation": _shared_escalation([state.definition(call) for call, need in needs if need.roles] or tools[:1]),
+    }
+    if joint:
+        calls = [_asked_call(state, call, need) for call, need in needs]
+        risk = max((each.risk for each in calls), key=RISKS.index)
+        details |= {"calls": calls, "risk": risk, "undoable": all(each.undoable for each in calls)}
+    else:
+        details |= {"preview": _masked_preview(state, needs[0][0]), "origins": origins_of(state, needs[0][0])}
+    return details | {"signatures": _carried_signatures(state, [call for call, _ in needs], details)}
+
+
+def _shared_escalation(tools: list[ToolDefinition]) -> list[tuple[float, str]]:
+    """A role that one tool escalates to must not approve another tool's call."""
+    times = [{role: after for after, role in reversed(tool.escalation)} for tool in tools]
+    return sorted((max(each[role] for each in times), role) for role in times[0] if all(role in each for each in times))
+
+
+def _carried_signatures(state: State, calls: list[Call], details: dict[str, object]) -> list[object]:
+    """Whoever made an edit has approved the edited calls, and need not approve the new ask too."""
+    given = calls[0].approval
+    if given is None or not given.signatures or not all(approvals.still_applies(state, call) for call in calls):
+        return []
+    ask = StoredAsk(id="", kind="approval", subject="call", prompt="").model_copy(update=details)
+    return list(given.signatures) if open_places(ask, given.signatures) else []
+
+
+def _asked_call(state: State, call: Call, need: ApprovalNeeded) -> AskedCall:
+    return AskedCall(
+        call=call.id,
+        tool=call.tool,
+        arguments=masked_arguments(state, call.tool, call.arguments),
+        reason=Mask(state).text(call.proposal.reason),
+        note=notes_for(state, call, need),
+        risk=call.risk,
+        undoable=undoable(state, call),
+        approvers=list(need.roles),
+        preview=_masked_preview(state, call),
+        origins=origins_of(state, call),
+    )
+
+
+def _masked_preview(state: State, call: Call) -> Preview | None:
+    if call.preview is None:
+        return None
+    return call.preview.model_copy(update=Mask(state).value(call.preview.model_dump(exclude={"digest"})))
