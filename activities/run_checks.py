@@ -14,29 +14,36 @@ from temporalio.worker import (
 )
 
 from surefoot.activities.failures import failure, final
+from surefoot.activities.host import Host
 from surefoot.client.ancestors import stopped_ancestor
 from surefoot.client.chain import describe, later_workflows
 from surefoot.core import messages as m
-from surefoot.core.agent_spec import AgentSpec
+from surefoot.core.bulk_undo import UNDO_HOOKS_QUERY
 from surefoot.core.errors import SurefootError
 from surefoot.core.request import UNDOABLE_TOOLS_QUERY, next_workflow
 from surefoot.core.signals import Cancel
 
 
 class RunChecks(Interceptor):
-    def __init__(self, agent_spec: AgentSpec) -> None:
-        self._undoable = [name for name, tool in agent_spec.tools.items() if tool.child or "undo" in tool.hooks]
+    def __init__(self, host: Host) -> None:
+        self._undoable = [name for name, tool in host.agent_spec.tools.items() if tool.child or "undo" in tool.hooks]
+        self._undo_hooks = {
+            name: [each for each in hook.names if each not in ("ctx", "result")]
+            for name in self._undoable
+            if (tool := host.tool(name, None)) and (hook := tool.hooks.get("undo"))
+        }
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _BeforeActivity(next)
 
     def workflow_interceptor_class(self, input: object) -> type[WorkflowInboundInterceptor]:
-        undoable = self._undoable
+        undoable, undo_hooks = self._undoable, self._undo_hooks
 
         class Inbound(WorkflowInboundInterceptor):
             async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
                 # Answer with this worker's tools, because a closed run's own spec may be from an earlier deploy.
                 workflow.set_query_handler(UNDOABLE_TOOLS_QUERY, lambda: undoable)
+                workflow.set_query_handler(UNDO_HOOKS_QUERY, lambda: undo_hooks)
                 return await super().execute_workflow(input)
 
         return Inbound

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from surefoot.client.erasure.report import Erasure as Erasure
     from surefoot.client.schedules import Schedule as Schedule
     from surefoot.client.step_replay import Replay as Replay
+    from surefoot.client.undo_jobs import UndoJob as UndoJob
+    from surefoot.client.undo_plans import UndoPlan as UndoPlan
     from surefoot.client.views import Ask as Ask
     from surefoot.client.views import Effect as Effect
     from surefoot.client.views import Receipt as Receipt

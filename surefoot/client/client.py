@@ -25,10 +25,13 @@ from surefoot.client.internals import ClientInternals
 from surefoot.client.packets import packet_at
 from surefoot.client.reader import Reader, RunHistory
 from surefoot.client.requests import checked_call, checked_request
+from surefoot.client.resuming import resume_matching
 from surefoot.client.schedules import Schedule, Schedules
 from surefoot.client.scoping import narrower, refuse_other_methods
 from surefoot.client.step_replay import Replay, replay_steps
 from surefoot.client.trace import Tracer
+from surefoot.client.undo_jobs import UndoJob, UndoJobs
+from surefoot.client.undo_plans import UndoPlan, UndoPlanner
 from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary, effect_view
 from surefoot.core.base import Arguments, Json, digest
 from surefoot.core.controls import CapStatus, Pause
@@ -353,6 +356,62 @@ class Client:
         with self._internals.rpc_errors():
             return await self._internals.controls.caps(tenant, user)
 
+    async def undo_plan(
+        self,
+        *,
+        agent: str | None = None,
+        user: str | None = None,
+        tenant: str | None = None,
+        tool: str | None = None,
+        version: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        run: str | RunSummary | None = None,
+        call: str | None = None,
+        force: bool = False,
+    ) -> UndoPlan:
+        """The writes that match every filter and are still in effect, newest first. It needs a filter or a run.
+
+        With `force`, a write is to be undone even if a later write seems to have changed the same thing.
+        """
+        filters = Filters(agent=agent, user=user, tenant=tenant, tool=tool, version=version, since=since, until=until)
+        return await UndoPlanner(self._internals).plan(filters, None if run is None else _id(run), call, force=force)
+
+    async def undo(self, plan: UndoPlan, *, by: str | None = None) -> UndoJob:
+        """Start to undo exactly the plan's writes. The workers do it, so it goes on if this process ends."""
+        return await UndoJobs(self._internals).start(plan, by)
+
+    async def undo_status(self, undo: str | UndoJob, *, wait: float | None = 0) -> UndoJob:
+        """The progress of an undo. It waits up to `wait` seconds while the undo is `running`, or for ever with None."""
+        if isinstance(undo, UndoJob) and undo.status == "ended":
+            return undo
+        return await UndoJobs(self._internals).read(_id(undo), wait)
+
+    async def stop_undo(self, undo: str | UndoJob) -> UndoJob:
+        """Make an undo leave the rest of its plan. The run that it has already asked still undoes its writes."""
+        return await UndoJobs(self._internals).stop(_id(undo))
+
+    async def resume(self, run: str | RunSummary, *, by: str | None = None) -> Receipt:
+        """Go on with a run that failed or used its budget. It gets a new budget, and no new message."""
+        return await self._internals.send(_id(run), "resume", by=by)
+
+    async def resume_all(
+        self,
+        *,
+        stop_reason: str,
+        agent: str | None = None,
+        user: str | None = None,
+        tenant: str | None = None,
+        tool: str | None = None,
+        version: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        by: str | None = None,
+    ) -> dict[str, Receipt]:
+        """Resume every matching run that ended for this reason. Returns each run's receipt, by the run's id."""
+        filters = Filters(agent=agent, user=user, tenant=tenant, tool=tool, version=version, since=since, until=until)
+        return await resume_matching(self._internals, filters, stop_reason, lambda run: self.resume(run, by=by))
+
     async def add_schedule(
         self,
         agent: "str | Agent",
@@ -448,5 +507,5 @@ def internals(client: Client) -> ClientInternals:
     return _INTERNALS[client]
 
 
-def _id(thing: str | RunSummary | Ask | Schedule) -> str:
+def _id(thing: str | RunSummary | Ask | Schedule | UndoJob) -> str:
     return thing if isinstance(thing, str) else thing.id

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import Any
 
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecutionDescription, WorkflowQueryFailedError
@@ -202,11 +203,15 @@ class Reader:
 
     async def undoable_tools(self, history: RunHistory) -> list[str] | None:
         """The tools that have an undo hook on the worker now, even one added later. None if no worker answers."""
+        tools: list[str] | None = await self.ask_worker(history, UNDOABLE_TOOLS_QUERY)
+        return tools
+
+    async def ask_worker(self, history: RunHistory, query: str) -> Any:
+        """The answer of the run's worker to a query, or None if no worker answers."""
         handle = self._temporal.get_workflow_handle(history.workflow)
         with contextlib.suppress(RPCError, WorkflowQueryFailedError):
             if await pollers(self._temporal, history.queue):
-                tools: list[str] = await handle.query(UNDOABLE_TOOLS_QUERY, rpc_timeout=timedelta(seconds=3))
-                return tools
+                return await handle.query(query, rpc_timeout=timedelta(seconds=3))
         return None
 
     async def _replay(self, workflow_id: str, execution: str) -> Replayed:

@@ -20,6 +20,7 @@ SCOPED_METHODS = {
     # These reach a run only through the client's reader.
     *("show", "wait", "trace", "step", "children", "packet", "replay", "export", "fork", "compare", "watch"),
     *("approve", "reject", "answer", "resolve", "send", "cancel", "rollback_plan", "rollback"),
+    *("undo_plan", "undo", "undo_status", "stop_undo", "resume", "resume_all"),
     # These check the owner of each run or schedule, or pass their filters through `Restriction.narrow`.
     *("list", "pending", "audit", "erase"),
     *("schedules", "pause_schedule", "resume_schedule", "run_schedule", "remove_schedule"),

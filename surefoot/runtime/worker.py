@@ -14,6 +14,7 @@ from surefoot.activities.agent.answers import AnswerActivities
 from surefoot.activities.agent.built_ins import BuiltinActivities
 from surefoot.activities.agent.decide import ModelActivities
 from surefoot.activities.archived_writes import restore_writes
+from surefoot.activities.bulk_undo import undo_batch
 from surefoot.activities.child_rollback import inspect_children, roll_back_child
 from surefoot.activities.claims import read_claim
 from surefoot.activities.controls.serving import worker_controls
@@ -39,6 +40,7 @@ from surefoot.runtime.telemetry.worker import interceptors
 from surefoot.storage.identity import worker_identity
 from surefoot.storage.payloads import open_store_of
 from surefoot.storage.store import Store
+from surefoot.workflows.bulk_undo import UndoWorkflow
 from surefoot.workflows.guard.claims import ClaimWorkflow
 from surefoot.workflows.guard.controls import ReleaseWorkflow
 from surefoot.workflows.run import notices
@@ -123,8 +125,8 @@ def _worker(temporal: Temporal, host: Host, identity: str) -> Worker:
         temporal,
         task_queue=task_queue(host.agent.name, host.agent_spec.scope),
         identity=identity,
-        workflows=[AgentRun, ClaimWorkflow, ReleaseWorkflow, *notices.WORKFLOWS],
-        interceptors=[*interceptors(host), RunChecks(host.agent_spec)],
+        workflows=[AgentRun, ClaimWorkflow, ReleaseWorkflow, UndoWorkflow, *notices.WORKFLOWS],
+        interceptors=[*interceptors(host), RunChecks(host)],
         activities=[
             IntakeActivity(host).intake,
             *ModelActivities(host).activities(),
@@ -134,6 +136,7 @@ def _worker(temporal: Temporal, host: Host, identity: str) -> Worker:
             restore_writes,
             roll_back_child,
             inspect_children,
+            undo_batch,
             *ValidationActivities(host).activities(),
             *invocations.activities(host),
             *rate_limits.activities(host),

@@ -24,6 +24,7 @@ from surefoot.web import (
     run_routes,
     signal_routes,
     signin,
+    undo_routes,
 )
 from surefoot.web.access import Access
 from surefoot.web.ask_poller import AskPoller
@@ -98,7 +99,7 @@ def build(client: Client, access: Access) -> FastAPI:
     # This only describes the token in OpenAPI. `AuthMiddleware` checks it.
     bearer = Depends(HTTPBearer(auto_error=False))
     errors = documented(400, 401, 403, 422, 503)
-    for routes in (event_routes, run_routes, signal_routes, call_routes, control_routes, erasure_routes):
+    for routes in (event_routes, run_routes, signal_routes, call_routes, control_routes, erasure_routes, undo_routes):
         app.include_router(routes.router, dependencies=[bearer, STRICT], responses=errors)
     # Prometheus and the Web UI may add query parameters of their own.
     for router in (_router, codec.router):

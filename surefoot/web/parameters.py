@@ -17,6 +17,7 @@ SCOPED_ROUTES = {
     *("start_run", "list_runs", "list_asks", "show_run", "trace_run", "plan_rollback", "watch_run", "metrics"),
     *("approve", "reject", "answer", "resolve", "send_message", "cancel", "roll_back"),
     *("call_tool", "erase"),
+    *("plan_undo", "start_undo", "show_undo", "stop_undo", "resume", "resume_all"),
 }
 
 

@@ -64,11 +64,15 @@ async def resolve(
 async def send_message(id: Segment, client: ClientDep, caller: CallerDep, body: bodies.Say) -> JSONResponse:
     """The conversation's next turn, which answers an open question. Needs `start`, and `approve` in another's run."""
     caller.need("start", "send a message")
-    run, state = await _read(client, id)
-    caller.need_starter_or_approver(run, "send a message to")
-    # A message makes the model act with the run's role, user and environment, so the caller must hold them too.
-    caller.need_identity(state.request.role, state.request.user, state.request.environment)
+    run = await run_to_direct(client, caller, id, "send a message to")
     return _reply(await client.send(run, body.text, by=caller.name))
+
+
+@router.post("/resume")
+async def resume(id: Segment, client: ClientDep, caller: CallerDep) -> JSONResponse:
+    """Go on with a run that failed or used its budget. Needs what a message needs."""
+    caller.need("start", "resume a run")
+    return _reply(await client.resume(await run_to_direct(client, caller, id, "resume"), by=caller.name))
 
 
 @router.post("/cancel")
@@ -89,6 +93,14 @@ async def roll_back(
     caller.need("approve", "roll a run back")
     await need_roles_to_undo(client, caller, id, to=body.to if body else None)
     return _reply(await client.rollback(id, to=body.to if body else None, by=caller.name))
+
+
+async def run_to_direct(client: Client, caller: Caller, id: str, to: str) -> Run:
+    """The model will act with the run's role, user and environment, so the caller must hold them too."""
+    run, state = await _read(client, id)
+    caller.need_starter_or_approver(run, to)
+    caller.need_identity(state.request.role, state.request.user, state.request.environment)
+    return run
 
 
 def _need_start_or_approve(caller: Caller, to: str) -> None:
