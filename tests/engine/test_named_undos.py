@@ -1,6 +1,6 @@
 """The `undo` signal: a run takes back the writes that it names, and no others."""
 
-from surefoot import Guard, ToolError
+from surefoot import Cap, Guard, ToolError
 from surefoot.client.client import internals
 from surefoot.core import archive
 from surefoot.testing import ScriptedModel, call
@@ -38,6 +38,15 @@ async def test_open_run_undoes_while_it_waits_and_withdraws_its_older_decision(h
     run = await harness.client.wait(run, asks=False, timeout=60)
     assert (run.status, undone, [int(amount) for _, amount in bank.paid]) == ("ok", [1], [1, 2])
     assert "a person asked to undo c1" in model.packets[1].calls()[1].content
+
+
+async def test_undone_write_gives_back_its_share_of_a_cap(harness):
+    bank = Bank(risk="low", cap=Cap(1, per="1d", over="refuse"))
+    bank.pay.undo(lambda: None)
+    run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "Paid."))
+    await undo(harness, run.id, "c1")
+    await harness.wait(run)
+    assert states(await harness.wait(await harness.client.start("bank", "Pay"))) == ["done"]
 
 
 async def test_guard_undoes_archived_writes_and_a_failed_undo_holds_back_older_ones(harness, monkeypatch):

@@ -76,6 +76,7 @@ class NamedUndos:
         if call.in_effect and (failure := await self._run_hook(call)):
             return failure
         await guard.claims.report(call)
+        await guard.controls.release_share(call)
         return None
 
     async def _take_up_leftovers(self, call: Call) -> None:
