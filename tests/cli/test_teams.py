@@ -52,7 +52,7 @@ def test_thousand_steps_and_hundreds_of_children_fit_a_page_with_their_trouble_s
         Effect.model_construct(call=f"c{n}", state="unknown" if n == 3 else "done", **plain) for n in range(1000)
     ]
     run = Run.model_construct(
-        **dict.fromkeys(Run.model_fields)
+        **dict.fromkeys(name for name, field in Run.model_fields.items() if field.is_required())
         | {"id": "r", "status": "running", "started_at": datetime.now(UTC), "calls": calls, "effects": effects}
         | {"pending": [], "ignored": [], "conversation": [], "workspace": {}, "warnings": ["The window is small."]}
         | {"usage": Usage(steps=1000, calls=1000, tokens=0, usd=None, seconds=1, estimated=False)}
