@@ -25,32 +25,32 @@ def test_a_decision_can_raise_a_tools_risk_and_never_lower_it(policy, claimed_ri
 def test_an_approval_covers_only_the_call_that_the_approver_saw(change):
     run = Run(definition(risk="medium"))
     call = run.propose()
-    assert not approvals.is_approved(run.state, call, None)
+    assert not approvals.is_approved(run.state, call, [])
     run.approve(call)
-    assert approvals.is_approved(run.state, call, None)
+    assert approvals.is_approved(run.state, call, [])
     run.admit(call, **change)
-    assert not approvals.is_approved(run.state, call, None)
+    assert not approvals.is_approved(run.state, call, [])
 
 
 def test_an_approval_in_one_role_does_not_count_for_another():
     run = Run()
     run.approve(call := run.propose(), approver="support")
-    assert approvals.is_approved(run.state, call, "support")
-    assert not approvals.is_approved(run.state, call, "finance")
+    assert approvals.is_approved(run.state, call, ["support"])
+    assert not approvals.is_approved(run.state, call, ["finance"])
 
 
 def test_an_approval_lapses_when_its_evidence_changes():
     run = Run()
     run.approve(call := run.propose())
     run.record(e.Validated(what="evidence", call=call.id, problem="The total is now 5."))
-    assert not approvals.is_approved(run.state, call, None)
+    assert not approvals.is_approved(run.state, call, [])
 
 
 def test_an_approval_that_did_not_mention_a_repeat_does_not_cover_it():
     run = Run()
     run.approve(call := run.propose())
     run.record(e.RepeatFound(call=call.id, earlier=e.EarlierWrite(run="r", call="c0")))
-    assert not approvals.is_approved(run.state, call, None)
+    assert not approvals.is_approved(run.state, call, [])
 
 
 def test_a_write_that_failed_its_verification_is_not_made_again_without_a_person():

@@ -163,7 +163,7 @@ class Rules(RuleBasedStateMachine):
         assert reason_to_ignore(self.state, self.signal(ask, ANSWERS[other], how)), "An answer must fit its ask"
         signal, call = self.signal(ask, ANSWERS[ask.kind], how), self.state.calls[ask.call]
         assert reason_to_ignore(self.state, signal) is None
-        assert ask.kind != "approval" or not approvals.is_approved(self.state, call, None), (
+        assert ask.kind != "approval" or not approvals.is_approved(self.state, call, []), (
             "Nothing is approved before it is answered"
         )
         edit = getattr(signal, "arguments", None)
@@ -171,12 +171,12 @@ class Rules(RuleBasedStateMachine):
         self.record(e.Answered(ask=ask.id, verdict=signal.verdict, arguments=edit))
         if signal.verdict == "approved":
             assert call.arguments == (edit or ask.arguments)
-            assert approvals.is_approved(self.state, call, None)
-            assert not approvals.is_approved(self.state, call.model_copy(update={"arguments": {"amount": 99}}), None)
-            assert not approvals.is_approved(self.state, call, "another role")
+            assert approvals.is_approved(self.state, call, [])
+            assert not approvals.is_approved(self.state, call.model_copy(update={"arguments": {"amount": 99}}), [])
+            assert not approvals.is_approved(self.state, call, ["another role"])
             self.cleared.append(call)
         elif signal.verdict == "rejected":
-            assert not approvals.is_approved(self.state, call, None)
+            assert not approvals.is_approved(self.state, call, [])
             self.rejected.add(what(call))
             self.record(e.Failed(call=call.id, failure=e.Failure(code="rejected", message="No.")))
         else:
