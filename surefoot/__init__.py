@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from surefoot.client.undo_jobs import UndoJob as UndoJob
     from surefoot.client.undo_plans import UndoPlan as UndoPlan
     from surefoot.client.views import Ask as Ask
+    from surefoot.client.views import CostRow as CostRow
     from surefoot.client.views import Effect as Effect
     from surefoot.client.views import Receipt as Receipt
     from surefoot.client.views import Run as Run

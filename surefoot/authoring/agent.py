@@ -34,6 +34,7 @@ _Model: TypeAlias = Annotated[str | Model | None, NOT_A_CLASS, 'a spec such as "
 _Functions: TypeAlias = Annotated[Sequence[Callable[..., Any]], "a list of functions"]
 Lifespan: TypeAlias = Annotated[Callable[[], Any], NOT_A_CLASS, "the function, without calling it"]
 _Rules: TypeAlias = Annotated[Callable[[Packet], Reply], NOT_A_CLASS, "a function from a packet to a reply"]
+Version: TypeAlias = Annotated[str, Field(pattern=r"^[^\p{C}]{1,100}$"), 'a text of 1 to 100 characters, such as "v2"']
 _Share: TypeAlias = Annotated[float, Field(gt=0, le=1), "a number above 0, and at most 1"]
 
 
@@ -84,6 +85,7 @@ class Agent:
         route: The small model takes the tasks that it finds simple, until one of its steps goes wrong.
         longest_wait: Lets the model sleep on a durable timer, for up to this long at a time.
         rules: A plain function from packet to reply, which decides in place of a model under the name "rules".
+        version: A label for its runs, to filter by. The default is a digest of the instructions, tools and model.
     """
 
     def __init__(
@@ -118,6 +120,7 @@ class Agent:
         route: bool = False,
         longest_wait: Seconds | None = None,
         rules: _Rules | None = None,
+        version: Version | None = None,
     ) -> None:
         owner = f"{type(self).__name__} {name!r}"
         if not isinstance(name, str) or not AGENT_NAME.fullmatch(name):
@@ -162,6 +165,7 @@ class Agent:
                 "notes": notes,
                 "plan": plan,
                 "route": route,
+                "version": version,
             },
         )
         for spec in (model, small_model, fallback_model):

@@ -38,6 +38,7 @@ SECTIONS = {
         "pending": "List the asks that wait for a person, oldest first.",
         "trace": "Print all that has happened in a run, as JSON Lines.",
         "audit": "Print every write, undo and refusal across runs.",
+        "costs": "Add up what model calls cost: runs, tokens and US dollars.",
     },
     "Debug a run": {
         "replay": "Step through a run, with no model, tool or worker.",
@@ -64,6 +65,7 @@ SECTIONS = {
         "backup": "Save the embedded server's runs, and the rest of its home.",
         "restore": "Restore a backup into an empty home.",
         "erase": "Erase a user's runs, schedules, stored results and memories.",
+        "reindex": "Add to the record every run that Temporal has and the record lacks.",
         "prune": "Delete stored results that no run refers to.",
     },
     "The embedded server": {

@@ -1,5 +1,6 @@
 """Every write, undo and refusal across runs, from their journals."""
 
+import copy
 from collections.abc import AsyncGenerator, Iterable
 from datetime import datetime
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from surefoot.core import entries as e
 from surefoot.core.base import Arguments, Record, truncate
 from surefoot.core.built_ins import built_ins
 from surefoot.core.errors import RunNotFound, SurefootError
+from surefoot.core.filters import Filters
 from surefoot.core.fold import apply
 from surefoot.core.masking import Mask, masked_arguments
 from surefoot.core.request import WORKFLOW, agent_of, id_problem, run_of, scope_of
@@ -53,11 +55,16 @@ class AuditRecord(Record):
     """The reason that the person gave."""
     edited_from: Arguments | None = None
     tenant: str | None = None
+    version: str | None = None
+    """The agent's version when the call was made."""
 
 
-async def audit(
-    temporal: Temporal, reader: Reader, scope: str, since: datetime | None, until: datetime | None, agent: str | None
+async def replayed_audit(
+    temporal: Temporal, reader: Reader, scope: str, filters: Filters
 ) -> AsyncGenerator[AuditRecord]:
+    """The audit for a client that has no record. It replays each run that Temporal still keeps, a run at a time."""
+    agent, since, until = filters.agent, filters.since, filters.until
+    wanted_values = filters.model_dump(include={"user", "tenant", "tool", "version"}, exclude_none=True).items()
     # List all ids before reading any run. A run that closes between two pages changes place, and could be missed.
     began: dict[str, datetime] = {}
     last_workflow: dict[str, str] = {}
@@ -68,7 +75,7 @@ async def audit(
         if wanted and not outside and not id_problem(run):
             began[run] = min(row.start_time, began.get(run, row.start_time))
             last_workflow[run] = max(last_workflow.get(run, run), row.id, key=number_of)
-    unreadable = []
+    unreadable = {}
     for run in sorted(began, key=began.__getitem__):
         try:
             history = await reader.read(run)
@@ -82,47 +89,72 @@ async def audit(
         except Exception as error:
             if isinstance(error, RPCError) and error.status == RPCStatusCode.UNAVAILABLE:
                 raise
-            unreadable.append(f"{run}: {truncate(redact(str(error) or type(error).__name__), 400)}")
+            unreadable[run] = truncate(redact(str(error) or type(error).__name__), 400)
             continue
         for record in found:
-            if (since is None or since <= record.time) and (until is None or record.time < until):
+            in_time = (since is None or since <= record.time) and (until is None or record.time < until)
+            if in_time and all(getattr(record, name) == value for name, value in wanted_values):
                 yield record
     if unreadable:
-        raise SurefootError("\n  ".join(["The audit has every run but these, which could not be read:", *unreadable]))
+        raise unreadable_runs(unreadable)
+
+
+def unreadable_runs(reasons: dict[str, str]) -> SurefootError:
+    lines = (f"{run}: {reason}" for run, reason in reasons.items())
+    return SurefootError("\n  ".join(["The audit has every run but these, which could not be read:", *lines]))
 
 
 def records(entries: Iterable[e.Entry]) -> list[AuditRecord]:
     """The audit records of one run, oldest first."""
-    builder = _AuditRows()
+    builder = AuditRows()
     for entry in entries:
         builder.add(entry)
     return sorted((builder.record(row) for row in builder.rows if "time" in row), key=lambda record: record.time)
 
 
-class _AuditRows:
+class AuditRows:
     """Builds a row for each call and undo. A row gets a `time`, and is reported, once it is attempted or refused."""
 
     def __init__(self) -> None:
         self.rows: list[dict[str, Any]] = []
         self._open: dict[tuple[str, e.Action], dict[str, Any]] = {}
-        self._state = State()
-        self._mask = Mask()
+        self.state = State()
+        self.mask = Mask()
+        self.version: str | None = None
+        self._taken: dict[int, object] = {}
         self._sender: str | None = None
         self._delivered_sender: str | None = None
         self._rollback_requester: str | None = None
 
     def record(self, row: dict[str, Any]) -> AuditRecord:
-        for name in ("arguments", "edited_from"):
-            row[name] = row.get(name) and masked_arguments(self._state, row["tool"], row[name])
-        return AuditRecord(
-            **row | {name: self._mask.text(row.get(name, "")) for name in ("reason", "detail", "comment")}
-        )
+        arguments = {
+            name: row.get(name) and masked_arguments(self.state, row["tool"], row[name])
+            for name in ("arguments", "edited_from")
+        }
+        texts = {name: self.mask.text(row.get(name, "")) for name in ("reason", "detail", "comment")}
+        return AuditRecord(**row | arguments | texts)
+
+    def take_changes(self) -> list[tuple[int, AuditRecord | None, bool]]:
+        """Each row that has changed: its position, its record if it is reported, and whether its write is in effect."""
+        changes = []
+        # A secret that a later call reveals must be masked in the earlier rows too.
+        has_secrets = self.state.accepted_spec is not None and self.state.accepted_spec.has_secrets
+        for position, row in enumerate(self.rows):
+            call = self.state.calls.get(row["call"])
+            in_effect = bool(row["action"] == "do" and call and call.in_effect and call.own and not call.children)
+            now = (self.record(row) if has_secrets else row, in_effect) if "time" in row else None
+            if now != self._taken.get(position):
+                self._taken[position] = now and (copy.copy(now[0]), in_effect)
+                changes.append((position, self.record(row) if now else None, in_effect))
+        return changes
 
     def add(self, entry: e.Entry) -> None:
-        state = self._state
+        state = self.state
         first, ask = not state.run, state.asks.get(entry.ask) if isinstance(entry, e.Answered) else None
         apply(state, entry)
-        self._mask.follow(state, entry)
+        self.mask.follow(state, entry)
+        if state.accepted_spec and (first or isinstance(entry, e.SpecAccepted)):
+            self.version = state.accepted_spec.version_label()
         match entry:
             case e.Resumed() if first:
                 self._add_from_checkpoint()
@@ -157,7 +189,7 @@ class _AuditRows:
 
     def _add_from_checkpoint(self) -> None:
         """Used when retention has deleted the run's start. The checkpoint has every write, but no refusals."""
-        for call in self._state.written():
+        for call in self.state.written():
             if call.children or not call.own:
                 continue
             row = self._row(call, "do")
@@ -170,7 +202,7 @@ class _AuditRows:
                 row["approvers"] = call.approval.people
 
     def _row(self, call: Call, action: e.Action) -> dict[str, Any]:
-        state, request = self._state, self._state.request
+        state, request = self.state, self.state.request
         if (call.id, action) not in self._open:
             self.rows.append(
                 {
@@ -185,6 +217,7 @@ class _AuditRows:
                     else self._rollback_requester,
                     "user": request.user,
                     "tenant": request.tenant,
+                    "version": self.version,
                     "role": request.role,
                     "environment": state.environment,
                     "reason": call.proposal.reason if action == "do" else "",
@@ -216,7 +249,7 @@ class _AuditRows:
 
     def _failed(self, call: Call, entry: e.Failed) -> None:
         code = entry.failure.code
-        if call.tool in built_ins(self._state.agent_spec):
+        if call.tool in built_ins(self.state.agent_spec):
             return
         if call.started_at is None or (not call.writes and code in ("refused", "permission")):
             outcome = "rejected" if code == "rejected" else "refused"
@@ -233,7 +266,7 @@ class _AuditRows:
             self._row(call, action).pop("time", None)
             return
         # A sub-agent's writes are reported under its own run. Its start is reported only if a person approved it.
-        if self._state.agent_spec.tools[call.tool].child and (action == "undo" or not call.approval):
+        if self.state.agent_spec.tools[call.tool].child and (action == "undo" or not call.approval):
             return
         row, failure = self._row(call, action), getattr(entry, "failure", None)
         row.setdefault("time", utc_time(entry.at))

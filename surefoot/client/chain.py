@@ -15,6 +15,7 @@ from surefoot.core.base import Json
 from surefoot.core.errors import RunNotFound
 from surefoot.core.memo import MEMO, Memo, markdown_literal, memo_for
 from surefoot.core.request import ID_CHECKED, REOPENED, WORKFLOW, id_problem, next_workflow, run_of
+from surefoot.core.request import number_of as number_of
 from surefoot.core.restriction import RunOwner
 
 # Temporal's SQL stores find nothing for a value with these characters, however they are escaped.
@@ -36,7 +37,7 @@ async def find_chains(temporal: Temporal, name: str) -> list[Chain]:
     run = run_of(name)
     if id_problem(run):
         raise no_such_run(run)
-    found = await _consecutive(temporal, run)
+    found = await consecutive(temporal, run)
     # Skip the list query where possible: it is slower than a look-up by id, and Temporal limits its rate.
     if found and not has_ended(found[-1]) and name == run and ID_CHECKED in found[0].raw_info.memo.fields:
         return [Chain(found)]
@@ -46,11 +47,11 @@ async def find_chains(temporal: Temporal, name: str) -> list[Chain]:
         query = _id_between("WorkflowId", run, run)
         rows += [row async for row in temporal.list_workflows(query) if row.id == run]
         # A list can lag behind a workflow that has just been started.
-        known |= {each.id: each for each in await _consecutive(temporal, next_workflow(run))}
+        known |= {each.id: each for each in await consecutive(temporal, next_workflow(run))}
     without_current = set()
     for row in sorted(rows, key=lambda row: row.start_time, reverse=True):
         if row.id not in known:
-            known |= {each.id: each for each in await _consecutive(temporal, row.id, stop_at=set(known))}
+            known |= {each.id: each for each in await consecutive(temporal, row.id, stop_at=set(known))}
         if row.id not in known and (earlier := await describe(temporal, row.id, row.run_id)):
             known[row.id] = earlier
             without_current.add(row.id)
@@ -152,12 +153,6 @@ def has_ended(described: WorkflowExecution) -> bool:
     return described.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
-def number_of(workflow_id: str) -> int:
-    """3 for RUN~3, and 1 for RUN."""
-    suffix = workflow_id.partition(REOPENED)[2]
-    return int(suffix) if re.fullmatch("[1-9][0-9]{0,8}", suffix) else 1
-
-
 def newest_is_deleted(workflow_id: str) -> str:
     return (
         f"The newest history of the run {run_of(workflow_id)!r}, in the workflow {workflow_id!r}, has been deleted. "
@@ -171,7 +166,7 @@ def id_starts_with(attribute: str, prefix: str) -> str:
     return f"{attribute} STARTS_WITH '{usable}'" if usable else f"WorkflowType = '{WORKFLOW}'"
 
 
-async def _consecutive(
+async def consecutive(
     temporal: Temporal, workflow_id: str, stop_at: set[str] | None = None
 ) -> list[WorkflowExecutionDescription]:
     found = []

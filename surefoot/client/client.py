@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
-from surefoot.client.audit import AuditRecord, audit
+from surefoot.client.audit import AuditRecord
 from surefoot.client.calls import REPLY_SECONDS, Caller, Outcome
-from surefoot.client.chain import id_in_use
 from surefoot.client.child_effects import with_child_effects
 from surefoot.client.comparison import Comparison, compare
 from surefoot.client.descendants import read_with_all_calls, update_for_display, update_from_children
@@ -24,7 +23,7 @@ from surefoot.client.forks import Writes, start_fork
 from surefoot.client.internals import ClientInternals
 from surefoot.client.packets import packet_at
 from surefoot.client.reader import Reader, RunHistory
-from surefoot.client.requests import checked_call, checked_request
+from surefoot.client.requests import checked_call, checked_filters, checked_request
 from surefoot.client.resuming import resume_matching
 from surefoot.client.schedules import Schedule, Schedules
 from surefoot.client.scoping import narrower, refuse_other_methods
@@ -32,13 +31,13 @@ from surefoot.client.step_replay import Replay, replay_steps
 from surefoot.client.trace import Tracer
 from surefoot.client.undo_jobs import UndoJob, UndoJobs
 from surefoot.client.undo_plans import UndoPlan, UndoPlanner
-from surefoot.client.views import Ask, Effect, Receipt, Run, RunSummary, effect_view
+from surefoot.client.views import Ask, CostGroup, CostRow, Effect, Receipt, Reindexed, Run, RunSummary, effect_view
 from surefoot.core.base import Arguments, Json, digest
 from surefoot.core.controls import CapStatus, Pause
 from surefoot.core.effects import is_covered, to_undo
 from surefoot.core.entries import Status
 from surefoot.core.errors import SurefootError
-from surefoot.core.filters import Filters
+from surefoot.core.filters import Filters, RunFilters
 from surefoot.core.masking import Mask
 from surefoot.core.model import Model, Packet
 from surefoot.core.request import id_problem
@@ -61,7 +60,7 @@ class Client:
 
     def __init__(self, connection: Connection, scope: str = "", restriction: Restriction = UNRESTRICTED) -> None:
         shared = self._internals = _INTERNALS[self] = ClientInternals(connection, scope, restriction)
-        self._temporal, self._scope, self._reader, self._listing = shared.temporal, scope, shared.reader, shared.listing
+        self._temporal, self._scope, self._reader, self._fleet = shared.temporal, scope, shared.reader, shared.fleet
         self._schedules = Schedules(self._temporal, self._reader, scope, restriction)
         # A call must see a run that is hidden from this client, or it would try for ever to start that run.
         self._caller = Caller(self._temporal, Reader(self._temporal), scope)
@@ -123,7 +122,7 @@ class Client:
             raise SurefootError(problem)
         with self._internals.rpc_errors():
             # Temporal would allow the id if only the run's first workflow has been deleted.
-            if id is not None and await id_in_use(self._temporal, run):
+            if id is not None and await self._internals.id_in_use(run):
                 return await self._internals.existing_run(run, name, request)
         return await self._internals.start(run, name, request)
 
@@ -250,16 +249,32 @@ class Client:
                     yield tracer.event(entry)
 
     async def list(
-        self, *, agent: str | None = None, status: Status | None = None, limit: int | None = 50
+        self,
+        *,
+        agent: str | None = None,
+        user: str | None = None,
+        tenant: str | None = None,
+        tool: str | None = None,
+        version: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        status: Status | None = None,
+        stop_reason: str | None = None,
+        search: str | None = None,
+        limit: int | None = 50,
     ) -> builtins.list[RunSummary]:
-        """Open runs first, then the most recently closed."""
+        """Open runs first, then the most recently closed. `since` and `until` apply to the time of a run's start."""
+        filters = checked_filters(RunFilters, locals())
         with self._internals.rpc_errors():
-            return (await self._listing.runs_page(agent=agent, status=status, limit=limit)).logged()
+            return (await self._fleet.runs_page(filters, limit=limit)).logged()
 
-    async def pending(self, *, agent: str | None = None, limit: int | None = None) -> builtins.list[Ask]:
+    async def pending(
+        self, *, agent: str | None = None, user: str | None = None, tenant: str | None = None, limit: int | None = None
+    ) -> builtins.list[Ask]:
         """The open asks of all runs, oldest first. With a `limit`, only those of the newest runs that have any."""
+        filters = checked_filters(RunFilters, locals())
         with self._internals.rpc_errors():
-            return (await self._listing.asks_page(agent=agent, limit=limit)).logged()
+            return (await self._fleet.asks_page(filters, limit=limit)).logged()
 
     async def approve(
         self,
@@ -468,7 +483,15 @@ class Client:
             await self._schedules.remove(_id(schedule))
 
     async def audit(
-        self, *, since: datetime | None = None, until: datetime | None = None, agent: str | None = None
+        self,
+        *,
+        agent: str | None = None,
+        user: str | None = None,
+        tenant: str | None = None,
+        tool: str | None = None,
+        version: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
     ) -> AsyncGenerator[AuditRecord]:
         """Every write, undo and refusal from `since` and before `until`, a run at a time. A naive time is local.
 
@@ -476,14 +499,35 @@ class Client:
         """
         from surefoot.client.erasure.audit_lines import erased_records  # It imports SQLAlchemy, which is slow.
 
-        since, until = since and since.astimezone(), until and until.astimezone()
-        found = audit(self._temporal, self._reader, self._scope, since, until, agent)
+        filters = checked_filters(Filters, locals())
         with self._internals.rpc_errors():
-            async with contextlib.aclosing(found) as records:
-                for record in await erased_records(self._internals, Filters(agent=agent, since=since, until=until)):
+            async with contextlib.aclosing(self._fleet.audit(filters)) as records:
+                for record in await erased_records(self._internals, filters):
                     yield record
                 async for record in records:
                     yield record
+
+    async def costs(
+        self,
+        *,
+        by: CostGroup | Sequence[CostGroup] = (),
+        agent: str | None = None,
+        user: str | None = None,
+        tenant: str | None = None,
+        tool: str | None = None,
+        version: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> builtins.list[CostRow]:
+        """What the model calls from `since` and before `until` cost: one row for each group, or one for the total."""
+        filters = checked_filters(Filters, locals())
+        with self._internals.rpc_errors():
+            return (await self._fleet.costs(filters, by.split(",") if isinstance(by, str) else by)).logged()
+
+    async def reindex(self, *, rebuild: bool = False) -> Reindexed:
+        """Add every run that Temporal has and the record lacks. `rebuild` also makes each run's rows again."""
+        with self._internals.rpc_errors():
+            return await self._fleet.reindex(rebuild=rebuild)
 
     async def erase(
         self, user: str, *, tenant: str | None = None, dry_run: bool = False, by: str | None = None

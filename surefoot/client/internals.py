@@ -11,6 +11,7 @@ from temporalio.service import RPCError
 from surefoot.client.chain import id_in_use, number_of, start_workflow
 from surefoot.client.changes import worked_on
 from surefoot.client.controls import Controls
+from surefoot.client.fleet import Fleet
 from surefoot.client.idleness import idle_asks
 from surefoot.client.listing import Listing
 from surefoot.client.owners import Owners
@@ -38,13 +39,14 @@ class ClientInternals:
         self.temporal = connection.temporal
         self.scope = scope
         self.restriction = restriction
-        """`reader` and `listing` obey it. Code that uses `temporal` or the database directly must apply it."""
+        """`reader`, `listing` and `fleet` obey it. Code that uses `temporal` or the database directly must apply it."""
         self.owners = Owners(self.temporal)
         self.reader = (
             RestrictedReader(self.temporal, restriction, self.owners) if restriction else Reader(self.temporal)
         )
         self.listing = Listing(self.temporal, self.reader, scope, restriction, self.owners)
         self.controls = Controls(self.temporal, scope, self._live_workers)
+        self.fleet = Fleet(connection, scope, restriction, self.reader, self.listing, self.owners)
         self._sender = Sender(self.temporal, self.reader)
 
     @contextlib.contextmanager
@@ -75,6 +77,7 @@ class ClientInternals:
                 await start_workflow(self.temporal, run, queue, input, request.goal, request_eager_start=True)
             except WorkflowAlreadyStartedError:
                 return await self.existing_run(run, name, request)
+        self.reader.note(run)
         entries: list[Entry] = [Requested(run=run, agent=name, request=request, at=time.time())]
         return self.view(RunHistory(run, queue, fold(entries), entries))
 
@@ -86,11 +89,15 @@ class ClientInternals:
             raise RunIdTaken(f"The run {run!r} exists, with another {' and '.join(differing)}. Choose another id.")
         return self.view(history)
 
+    async def id_in_use(self, run: str) -> bool:
+        """An id stays in use after Temporal has deleted its workflows, because the record still has its run."""
+        return await id_in_use(self.temporal, run) or await self.reader.is_recorded(run)
+
     async def refuse_hidden_id(self, run: str) -> None:
         """All tenants share one space of run ids. Say that an id is taken, and nothing about the run that has it."""
-        if self.restriction and await id_in_use(self.temporal, run):
+        if self.restriction and await self.id_in_use(run):
             try:
-                await self.reader.chain(run)
+                await self.reader.read(run, NEWEST)
             except RunNotFound:
                 raise RunIdTaken(f"The run id {run!r} is taken. Choose another id.") from None
 

@@ -92,7 +92,7 @@ class Listing:
             try:
                 summary = await self._summary(row)
             except SurefootError as error:
-                summary, problem = _unreadable_summary(row), str(error)
+                summary, problem = unreadable_summary(row), str(error)
             if status not in (None, summary.status) or ((cursor or status) and await self._reopened(row)):
                 return []
             if problem:
@@ -143,7 +143,7 @@ class Listing:
                     census.runs[agent, memo.status] += 1
                     waits = [(kind, subject, utc_time(at)) for kind, subject, at in memo.waits]
             except SurefootError:
-                census.runs[agent, _unreadable_summary(row).status] += 1
+                census.runs[agent, unreadable_summary(row).status] += 1
                 continue
             for wait in waits:
                 census.add(agent, *wait)
@@ -266,7 +266,7 @@ class Listing:
             return None
 
 
-def _unreadable_summary(row: WorkflowExecution) -> RunSummary:
+def unreadable_summary(row: WorkflowExecution) -> RunSummary:
     """A summary made only from Temporal's own fields, which are never encrypted."""
     by_temporal: dict[object, Status] = {
         WorkflowExecutionStatus.RUNNING: "running",

@@ -1,6 +1,7 @@
 """Reads a whole run, across continue-as-new and the workflows that reopened it, and follows its new entries."""
 
 import contextlib
+from collections import deque
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -10,19 +11,33 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecutionDescription, WorkflowQueryFailedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from surefoot.client.chain import Chain, describe, find_chains, has_ended, number_of, read_memo
+from surefoot.client.chain import (
+    Chain,
+    consecutive,
+    describe,
+    find_chains,
+    has_ended,
+    id_in_use,
+    newest_is_deleted,
+    read_memo,
+)
 from surefoot.client.changes import changes
 from surefoot.client.replay import Replayed, close_terminated, replay
+from surefoot.client.stored import StoredJournals
 from surefoot.client.workers import is_stalled, pollers
-from surefoot.core.entries import Closed, Compacted, Entry
+from surefoot.core.entries import Closed, Compacted, Entry, SignalIgnored
+from surefoot.core.errors import RunNotFound, SurefootError
+from surefoot.core.executions import Execution
 from surefoot.core.fold import apply
 from surefoot.core.masking import Mask
 from surefoot.core.messages import JOURNAL_QUERY, Heartbeat, JournalPage
-from surefoot.core.request import UNDOABLE_TOOLS_QUERY
+from surefoot.core.request import UNDOABLE_TOOLS_QUERY, id_problem, next_workflow, number_of, run_of
 from surefoot.core.signals import Cancel, RollbackSignal, Signal, reason_to_ignore
 from surefoot.core.state import Call, State
 
 NEWEST = "newest"
+_SHORT_HISTORY = 200
+"""An open run with fewer events than this is quicker to replay than to look up."""
 
 
 @dataclass
@@ -45,6 +60,8 @@ class RunHistory:
     cannot_reopen: str | None = None
     """Why the run must not be continued from this state."""
     warnings: list[str] = field(default_factory=list)
+    outlived: bool = False
+    """Temporal has deleted the run's newest workflow, so this comes from the record."""
 
     @property
     def open(self) -> bool:
@@ -74,9 +91,27 @@ class RunHistory:
 
 
 class Reader:
-    def __init__(self, temporal: Temporal) -> None:
+    """Reads each execution from the record if it has all of it, and otherwise by replay."""
+
+    def __init__(self, temporal: Temporal, *, use_record: bool = True) -> None:
         self._temporal = temporal
         self._finished: dict[str, Replayed] = {}
+        self._stored = StoredJournals(temporal) if use_record else None
+        self._recent: deque[str] = deque(maxlen=8)
+
+    def note(self, workflow_id: str) -> None:
+        if workflow_id not in self._recent:
+            self._recent.append(workflow_id)
+
+    def take_recent(self) -> list[str]:
+        """The workflows that this client has just started or read. Temporal's list may not show their state yet."""
+        recent = list(self._recent)
+        self._recent.clear()
+        return recent
+
+    async def is_recorded(self, run: str) -> bool:
+        """Whether the record has a run with this id. A database that fails has none."""
+        return bool(await self._recorded(run))
 
     async def chain(self, run: str) -> list[WorkflowExecutionDescription]:
         """The run's workflows, oldest first."""
@@ -84,7 +119,14 @@ class Reader:
 
     async def _find(self, run: str) -> Chain:
         """Find the run's chain. If two runs share an id, RUN~N selects the run that has that workflow."""
-        newest, *older = await find_chains(self._temporal, run)
+        try:
+            newest, *older = await find_chains(self._temporal, run)
+        except RunNotFound:
+            # A run that only the record had may have been reopened just now, before Temporal lists its new workflow.
+            recorded = await self._recorded(run)
+            if recorded and (later := await consecutive(self._temporal, next_workflow(recorded[0][-1].workflow))):
+                return Chain(later)
+            raise
         if not older:
             return newest
         if number_of(run) > 1:
@@ -97,23 +139,30 @@ class Reader:
 
     async def read(self, run: str, since: str | None = None) -> RunHistory:
         """Read the run from the execution `since`, or from its start. The state is complete either way."""
-        found = await self._find(run)
-        chain = found.workflows
+        found, recorded = await self._locate(run)
         parts = []
-        async with contextlib.aclosing(self._backwards(chain)) as executions:
+        async with contextlib.aclosing(self._backwards(found, recorded)) as executions:
             async for part in executions:
                 parts.append(part)
                 if since in (NEWEST, part.execution):
                     break
-        history = RunHistory(chain[-1].id, chain[-1].task_queue, progress=await self._progress(chain[-1]))
-        history.stalled = is_stalled(chain[-1])
+        if found:
+            last, end_deleted, cannot_reopen = found.workflows[-1], found.end_deleted, found.cannot_reopen
+            history = RunHistory(last.id, last.task_queue, progress=await self._progress(last))
+            history.stalled = is_stalled(last)
+            self.note(last.id)
+        else:
+            end = recorded[-1]
+            history, end_deleted = RunHistory(end.workflow, end.queue, outlived=True), not end.closed
+            is_whole = end.closed and end.ending != "deleted" and number_of(run) <= number_of(end.workflow)
+            cannot_reopen = None if is_whole else newest_is_deleted(max(end.workflow, run, key=number_of))
         for part in reversed(parts):
             history.add(part)
-        if found.end_deleted:
+        if end_deleted and history.open:
             history.entries += close_terminated(history.state, history.entries[-1].at, "deleted")
-        if found.cannot_reopen and not history.open:
-            history.cannot_reopen = found.cannot_reopen
-            history.warnings.append(found.cannot_reopen)
+        if cannot_reopen and not history.open:
+            history.cannot_reopen = cannot_reopen
+            history.warnings.append(cannot_reopen)
         # Cache only the run that was read last, since a client that waits or watches reads one run repeatedly.
         same_run = any(part.execution in self._finished for part in parts) or since is not None
         finished = {part.execution: part for part in parts if part.finished}
@@ -123,7 +172,10 @@ class Reader:
     async def wait_until_closed_or_asking(self, run: str, *, asks: bool) -> RunHistory:
         """Wait until the run has closed or, with `asks`, waits for a person with no answer on its way."""
         while True:
-            found = await self._find(run)
+            try:
+                found = await self._find(run)
+            except RunNotFound:
+                return await self.read(run)
             if found.end_deleted:
                 return await self.read(run)
             latest = found.workflows[-1]
@@ -168,19 +220,80 @@ class Reader:
                 return False
         return bool(state.asks or state.relayed) and not state.vetting
 
-    async def _backwards(self, chain: list[WorkflowExecutionDescription]) -> AsyncGenerator[Replayed]:
-        for described in reversed(chain):
-            execution = described.run_id
+    async def _locate(self, run: str) -> tuple[Chain | None, list[Execution]]:
+        """The run's workflows in Temporal, and its executions in the record. None if only the record has the newest."""
+        try:
+            found = await self._find(run)
+        except RunNotFound:
+            # If the database fails here, the error must not be that there is no such run.
+            chains = await self._stored.chains(run_of(run)) if self._stored and not id_problem(run_of(run)) else []
+            if not chains or await id_in_use(self._temporal, run):
+                raise
+            return None, chains[0]
+        last = found.workflows[-1]
+        is_first = last.id == run_of(run) and last.raw_info.first_run_id == last.run_id
+        if is_first and not last.close_time and last.history_length < _SHORT_HISTORY:
+            return found, []
+        chains, ids = await self._recorded(run), {each.run_id for each in found.workflows}
+        recorded = next((chain for chain in chains if any(each.id in ids for each in chain)), None)
+        if recorded is None:  # The record may have only earlier executions, which `_backwards` joins by their ids.
+            return found, next(iter(chains), [])
+        goes_further = last.close_time and last.run_id in (each.id for each in recorded[:-1])
+        if goes_further and await self.describe(recorded[-1].workflow) is None:
+            return None, recorded
+        return found, recorded
+
+    async def _recorded(self, run: str) -> list[list[Execution]]:
+        with contextlib.suppress(SurefootError):
+            if self._stored and not id_problem(run_of(run)):
+                return await self._stored.chains(run_of(run))
+        return []
+
+    async def _backwards(self, found: Chain | None, recorded: list[Execution]) -> AsyncGenerator[Replayed]:
+        """Each execution, newest first. If an older one is lost, the next one's checkpoint has every effect."""
+        known = {each.id: each for each in recorded}
+        last = {number_of(each.workflow): (each.workflow, each.id) for each in recorded}
+        described = {each.run_id: each for each in found.workflows} if found else {}
+        if found:
+            first = number_of(found.workflows[0].id)
+            last = {number: each for number, each in last.items() if number < first and known[each[1]].closed}
+            last |= {number_of(each.id): (each.id, each.run_id) for each in found.workflows}
+        newest = number = max(last)
+        while number in last:
+            workflow_id, execution = last[number]
             while execution:
                 try:
-                    part = self._finished.get(execution) or await self._replay(described.id, execution)
+                    part = await self._part(
+                        workflow_id, execution, known.get(execution), described.get(execution), found
+                    )
                 except RPCError as error:
-                    # Retention has deleted the older executions. The next one's checkpoint has every effect.
-                    if error.status == RPCStatusCode.NOT_FOUND and execution != chain[-1].run_id:
+                    if error.status == RPCStatusCode.NOT_FOUND and execution != last[newest][1]:
                         return
                     raise
                 yield part
                 execution = part.previous
+            number -= 1
+
+    async def _part(
+        self,
+        workflow_id: str,
+        execution: str,
+        stored: Execution | None,
+        described: WorkflowExecutionDescription | None,
+        found: Chain | None,
+    ) -> Replayed:
+        if execution in self._finished:
+            return self._finished[execution]
+        if self._stored and stored and (stored.finished or not found or _is_up_to_date(stored, described)):
+            try:
+                part = await self._stored.load(stored)
+                # An open ask shows the answers that were refused, and only history has their content.
+                if part.finished or not found or not any(isinstance(each, SignalIgnored) for each in part.entries):
+                    return part
+            except SurefootError:
+                if not found:
+                    raise
+        return await self._replay(workflow_id, execution)
 
     async def _query(self, history: RunHistory, start: int) -> list[Entry] | None:
         """Query a worker for new entries, which is quicker than a replay. Return None if that is not possible."""
@@ -225,3 +338,10 @@ class Reader:
             with contextlib.suppress(Exception):
                 beats += await self._temporal.data_converter.decode(pending.heartbeat_details.payloads[:1], [Heartbeat])
         return {beat.call: beat.progress for beat in beats if beat.call and beat.progress}
+
+
+def _is_up_to_date(stored: Execution, described: WorkflowExecutionDescription | None) -> bool:
+    """Whether the record has all of an open execution. A signal that no worker has read leaves a task pending."""
+    if described is None or described.raw_description.HasField("pending_workflow_task"):
+        return False
+    return described.history_length == stored.events

@@ -16,13 +16,14 @@ from temporalio.exceptions import TemporalError
 
 from surefoot.core.entries import Entry, SignalIgnored
 from surefoot.core.errors import SurefootError
+from surefoot.core.executions import ROLLED_OVER
 from surefoot.core.signals import Signal, read_signal
 from surefoot.storage.codec import Codec
 from surefoot.storage.payloads import for_replay
 from surefoot.workflows.run.checkpoints import checkpoint, close_terminated, forked_state
 from surefoot.workflows.run.first_entry import first_entry
 
-__all__ = ["Replayed", "checkpoint", "close_terminated", "forked_state", "journal_of", "replay"]
+__all__ = ["Replayed", "checkpoint", "close_terminated", "ending_of", "forked_state", "journal_of", "replay"]
 
 _TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _CANCEL_REQUESTED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED
@@ -80,6 +81,13 @@ async def replay(history: WorkflowHistory, execution: str, converter: DataConver
         cancel_requested=any(event.event_type == _CANCEL_REQUESTED for event in events[end:]),
         read=await _signals(events[:end], converter) if ignored_any else [],
     )
+
+
+def ending_of(last: HistoryEvent) -> dict[str, Any]:
+    """The fields of an `Execution` that say when and how it ended, given its last event. Empty if it is open."""
+    rolled_over = last.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW
+    how = ROLLED_OVER if rolled_over else _ENDINGS.get(last.event_type)
+    return {"ended_at": last.event_time.ToNanoseconds() / 1e9, "ending": how} if how else {}
 
 
 async def journal_of(history: WorkflowHistory, converter: DataConverter) -> list[Entry]:

@@ -1,19 +1,22 @@
 """Builds the request for a new run, and refuses an invalid one before anything is started."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from surefoot.core.base import explain_errors
 from surefoot.core.errors import SurefootError
+from surefoot.core.filters import Filters
 from surefoot.core.guard_calls import CallRequest
 from surefoot.core.model_inputs import changes_when_sent
 from surefoot.core.request import AGENT_NAME, Request, request_from
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent
+
+F = TypeVar("F", bound=Filters)
 
 
 def checked_request(agent: "str | Agent", **fields: Any) -> tuple[str, Request]:
@@ -48,3 +51,11 @@ def checked_call(guard: str, tool: str, arguments: Mapping[str, Any] | None, **f
         raise SurefootError(f"The call is not valid: {explain_errors(error)}.") from None
     except ValueError as error:
         raise SurefootError(f"The arguments cannot be sent as JSON ({error}). Use plain values.") from None
+
+
+def checked_filters(kind: type[F], arguments: Mapping[str, Any]) -> F:
+    """The filters among a method's arguments."""
+    try:
+        return kind.model_validate({name: arguments[name] for name in kind.model_fields if name in arguments})
+    except ValidationError as error:
+        raise SurefootError(f"The filters are not valid: {explain_errors(error)}.") from None

@@ -22,7 +22,7 @@ SCOPED_METHODS = {
     *("approve", "reject", "answer", "resolve", "send", "cancel", "rollback_plan", "rollback"),
     *("undo_plan", "undo", "undo_status", "stop_undo", "resume", "resume_all"),
     # These check the owner of each run or schedule, or pass their filters through `Restriction.narrow`.
-    *("list", "pending", "audit", "erase"),
+    *("list", "pending", "audit", "costs", "erase"),
     *("schedules", "pause_schedule", "resume_schedule", "run_schedule", "remove_schedule"),
 }
 """A scoped client refuses any other method, so that a new method cannot reach other tenants by mistake."""

@@ -109,6 +109,8 @@ class Sender:
         if can_undo(current.state):
             return True
         tools = {call.tool for call in to_undo(current.state, [signal.to])}
+        if history.outlived:  # There is no workflow to ask for undo hooks that were added later.
+            return bool(tools)
         return bool(tools and tools.intersection(await self._reader.undoable_tools(history) or ()))
 
     async def _signal(self, history: RunHistory, signal: Signal) -> bool:

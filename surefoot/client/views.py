@@ -1,7 +1,7 @@
 """A run as its users see it. `model_dump(mode="json")` of a `Run` is what `show --json` prints."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from surefoot.client.reader import RunHistory
 from surefoot.core import entries as e
@@ -188,6 +188,8 @@ class RunSummary(Record):
     waits_for_worker: bool = False
     held: str | None = None
     """Why a write waits, if a pause holds it or its worker cannot read the pauses and caps."""
+    version: str | None = None
+    """The agent's version. None until a worker has accepted the run, and in a list that Temporal gave."""
 
 
 class Run(RunSummary):
@@ -222,6 +224,35 @@ class Run(RunSummary):
     guard: bool = False
     queued: list[SentSignal] = []
     """The signals that no worker has read yet."""
+
+
+CostGroup: TypeAlias = Literal["agent", "day", "model", "user", "tenant"]
+
+
+class CostRow(Record):
+    """A row of `costs`. Of its first five fields, only those that it is grouped by are set."""
+
+    agent: str | None = None
+    day: str | None = None
+    """A date in UTC, such as 2026-03-01."""
+    model: str | None = None
+    user: str | None = None
+    tenant: str | None = None
+    runs: int
+    tokens: int
+    usd: float | None
+    """What the model calls with a known price cost. None if no price is known."""
+    unpriced_tokens: int
+    """The tokens that `usd` leaves out, because their price is not known."""
+
+
+class Reindexed(Record):
+    added: int
+    """How many histories were replayed into the record."""
+    rebuilt: int
+    """How many runs had their rows made again."""
+    unreadable: dict[str, str]
+    """The runs that could not be read, each with the reason."""
 
 
 class Receipt(Record):
@@ -357,6 +388,7 @@ def run_view(history: RunHistory, link: str | None) -> Run:
         warnings=[mask.text(warning) for warning in [*_warnings(state), *history.warnings]],
         user=state.request.user,
         tenant=state.request.tenant,
+        version=state.accepted_spec.version_label() if state.accepted_spec else None,
         role=state.request.role,
         started_by=state.request.by,
         environment=state.environment if state.accepted_spec else state.request.environment,

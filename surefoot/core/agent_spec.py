@@ -178,3 +178,12 @@ class AgentSpec(Record):
     """Continue as new after this many history events, unless Temporal suggests it sooner."""
     idle_timeout: float = 0
     """For a guard: the seconds with no open call after which its run closes."""
+    version: str | None = None
+    """The agent's `version=`."""
+
+    def version_label(self) -> str:
+        """`version`, or else a digest of the instructions, the tools and the model."""
+        if self.version:
+            return self.version
+        tools = {name: (tool.description, tool.digest) for name, tool in self.tools.items()}
+        return digest(self.instructions, tools, self.model)[:8]

@@ -27,3 +27,11 @@ class NotPermitted(SurefootError):
 
 class WriteInDoubt(SurefootError):
     """An erasure must wait, because a write is running or its outcome is unknown."""
+
+
+class NoRecord(SurefootError):
+    """The question needs the record of runs, and this process does not have the database that holds it."""
+
+
+class RecordBehind(SurefootError):
+    """The record lacks more runs than one question can wait for."""

@@ -4,11 +4,13 @@ import re
 
 from surefoot.core import entries as e
 from surefoot.core.base import Record, truncate
+from surefoot.core.effects import count_in_effect
 from surefoot.core.masking import Mask
 from surefoot.core.restriction import RunOwner
 from surefoot.core.state import State
 
 MEMO = "surefoot"
+_ASK_BYTES = 1500
 
 
 class Memo(Record):
@@ -39,6 +41,25 @@ class Memo(Record):
 
 def memo_for(goal: str, owner: RunOwner | None = None, started_at: float | None = None) -> Memo:
     return Memo(goal=goal_line(goal), owner=owner, started_at=started_at)
+
+
+def memo_of(state: State) -> Memo:
+    asks = list(state.asks.values())
+    return Memo(
+        goal=short_goal(state),
+        status=state.status,
+        reason=state.outcome.reason if state.outcome and state.closed_at is not None else None,
+        asks=asks if sum(len(ask.model_dump_json().encode()) for ask in asks) <= _ASK_BYTES else None,
+        open=list(state.asks),
+        waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks],
+        wrote=bool(state.effects),
+        held=hold_reason(state),
+        progress=sum(len(ask.signatures) + ask.escalated for ask in asks),
+        owner=RunOwner.of(state.request),
+        in_effect=0 if state.closed_at is None else count_in_effect(state),
+        started_at=state.started_at,
+        guard=bool(state.request.guard),
+    )
 
 
 def short_goal(state: State) -> str:

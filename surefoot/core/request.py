@@ -157,6 +157,12 @@ def run_of(workflow_id: str) -> str:
     return workflow_id.partition(REOPENED)[0]
 
 
+def number_of(workflow_id: str) -> int:
+    """3 for RUN~3, and 1 for RUN."""
+    suffix = workflow_id.partition(REOPENED)[2]
+    return int(suffix) if re.fullmatch("[1-9][0-9]{0,8}", suffix) else 1
+
+
 def next_workflow(workflow_id: str) -> str:
     """The id under which this workflow's run is reopened: RUN~2, then RUN~3."""
     run, _, number = workflow_id.partition(REOPENED)

@@ -13,6 +13,7 @@ from surefoot.core.memory import Lesson, Memory, MemoryKind, Owner
 from surefoot.environment import settings
 from surefoot.memory import keywords, rows
 from surefoot.memory.embedders import VARIABLE, Embedder, HostedModel, LocalModel
+from surefoot.memory.pgvector import require_pgvector
 from surefoot.memory.semantic import SemanticIndex
 from surefoot.storage.database.engine import Database
 from surefoot.storage.database.tables import memories, owners, unexpired
@@ -123,6 +124,8 @@ def open_memory(database: Database) -> SqlMemory:
     """The memory store in this database, with the embedder that SUREFOOT_EMBEDDINGS names."""
     embedder = _configured_embedder()
     database.open()
+    if embedder:
+        require_pgvector(database)
     return SqlMemory(database, embedder)
 
 

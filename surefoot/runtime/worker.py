@@ -36,6 +36,7 @@ from surefoot.core.model import Model
 from surefoot.core.request import task_queue
 from surefoot.core.state import MutableRecord
 from surefoot.runtime.pending_notices import wait_for_notices
+from surefoot.runtime.recorder import Recorder, recording
 from surefoot.runtime.telemetry.worker import interceptors
 from surefoot.storage.identity import worker_identity
 from surefoot.storage.payloads import open_store_of
@@ -83,7 +84,8 @@ async def serve(
             stack.push_async_callback(host.models.aclose)
             host.deps = await enter_lifespan(stack, host.agent)
         identity = await worker_identity(temporal, store.database)
-        workers = [_worker(temporal, host, identity) for host in hosts]
+        recorder = await stack.enter_async_context(recording(temporal, store, scope))
+        workers = [_worker(temporal, host, identity, recorder) for host in hosts]
         running = [asyncio.create_task(worker.run()) for worker in workers]
         body = asyncio.current_task()
         for task in running:
@@ -114,7 +116,8 @@ def _hosts(agents: Sequence[Agent], model: str | Model | None, store: Store, sco
     return [Host(agent, models[agent], store, scope) for agent in agents]
 
 
-def _worker(temporal: Temporal, host: Host, identity: str) -> Worker:
+def _worker(temporal: Temporal, host: Host, identity: str, recorder: Recorder) -> Worker:
+    runner, find_journal = recorder.worker_options()
     tools = host.agent_spec.tools.values()
     longest = [
         tool.settle + timing.timeout
@@ -126,7 +129,8 @@ def _worker(temporal: Temporal, host: Host, identity: str) -> Worker:
         task_queue=task_queue(host.agent.name, host.agent_spec.scope),
         identity=identity,
         workflows=[AgentRun, ClaimWorkflow, ReleaseWorkflow, UndoWorkflow, *notices.WORKFLOWS],
-        interceptors=[*interceptors(host), RunChecks(host)],
+        interceptors=[*interceptors(host), RunChecks(host), find_journal],
+        unsandboxed_workflow_runner=runner,
         activities=[
             IntakeActivity(host).intake,
             *ModelActivities(host).activities(),

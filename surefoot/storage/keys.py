@@ -31,6 +31,7 @@ class Keys:
 
     def __init__(self, keys: Sequence[bytes] = ()) -> None:
         self._keys = {_derive(key, b"id")[:4]: key for key in keys}
+        self._index_keys = [_derive(key, b"index") for key in self._keys.values()]
 
     @classmethod
     def configured(cls) -> Self:
@@ -52,6 +53,10 @@ class Keys:
         """A digest of the data. With a key it is an HMAC, so nobody without the key can test a guess against it."""
         key = next(iter(self._keys.values()), None)
         return (hmac.digest(_derive(key, b"name"), data, "sha256") if key else hashlib.sha256(data).digest()).hex()
+
+    def digests(self, data: bytes) -> list[bytes]:
+        """A digest for an index under each key, the first key first, and then the one that is made with no key."""
+        return [*(hmac.digest(key, data, "sha256") for key in self._index_keys), hashlib.sha256(data).digest()]
 
     def encrypt(self, data: bytes, label: bytes = b"") -> bytes:
         """`label` is authenticated too, so `decrypt` must be given the same label."""

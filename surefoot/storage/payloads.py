@@ -45,11 +45,18 @@ def store_of(temporal: Temporal) -> Store:
 async def open_store_of(temporal: Temporal) -> Store:
     """The connection's store, ready for a worker."""
     store = store_of(temporal)
+    store.namespace = await namespace_of(temporal)
+    await asyncio.to_thread(store.open)
+    return store
+
+
+async def namespace_of(temporal: Temporal) -> str:
+    """The id of the connection's namespace."""
+    store = store_of(temporal)
     if not store.namespace:
         request = DescribeNamespaceRequest(namespace=temporal.namespace)
         store.namespace = (await temporal.workflow_service.describe_namespace(request, retry=True)).namespace_info.id
-    await asyncio.to_thread(store.open)
-    return store
+    return store.namespace
 
 
 class _Converter(DataConverter):

@@ -1,4 +1,4 @@
-"""Finds which stored results the histories and schedules of a namespace refer to."""
+"""Finds which stored results the histories, schedules and recorded runs of a namespace refer to."""
 
 import asyncio
 import re
@@ -34,6 +34,7 @@ class References:
         await self._histories(None)
         async for listed in await self._temporal.list_schedules():
             await self._read(f"the schedule {listed.id}", self._schedule(listed.id))
+        await self._record()
         # A fork or rollback that started during the scan may refer to the results of a run that has since expired.
         await self._histories(f"StartTime >= '{(began - _MARGIN).isoformat()}'")
 
@@ -58,6 +59,23 @@ class References:
             for reader in readers:
                 reader.cancel()
             await asyncio.gather(*readers, return_exceptions=True)
+
+    async def _record(self) -> None:
+        """A run that Temporal has deleted can still be read and rolled back, so its results are still needed."""
+        if not self._store.has_database:
+            return
+        from surefoot.storage import journals
+
+        def page(after: tuple[str, int]) -> dict[tuple[str, int], bytes]:
+            with self._store.database.reading() as connection:
+                return journals.scan(connection, self._store.keys, self._store.namespace, after)
+
+        self.failed_on, after = "the record", ("", 0)
+        while pieces := await asyncio.to_thread(page, after):
+            for data in pieces.values():
+                await self.mark(data)
+            after = next(reversed(pieces))
+        self.failed_on = "the list of runs"
 
     async def _schedule(self, id: str) -> AsyncIterator[Message]:
         yield (await self._temporal.get_schedule_handle(id).describe()).raw_description

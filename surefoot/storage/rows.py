@@ -7,7 +7,7 @@ from typing import TypeVar
 from sqlalchemy import delete, func, select
 
 from surefoot.environment import blocking
-from surefoot.storage.database.engine import Database, DatabaseUnavailable, upsert
+from surefoot.storage.database.engine import Database, upsert
 from surefoot.storage.database.tables import results
 from surefoot.storage.files import StoredResult
 
@@ -56,6 +56,4 @@ class ResultRows:
         try:
             return blocking.in_thread(work).result(seconds)
         except TimeoutError:
-            raise DatabaseUnavailable(
-                f"The database at {self._database.address} gave no answer in {seconds:g} seconds. Check that it is up."
-            ) from None
+            raise self._database.no_answer(seconds) from None

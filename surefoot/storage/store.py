@@ -44,6 +44,11 @@ class Store:
 
         return Database(self._database_url, self._home)
 
+    @property
+    def has_database(self) -> bool:
+        """Whether there is a database to read. A reader must not create an empty file in the home."""
+        return bool(self._database_url) or (self._home / "surefoot.db").is_file()
+
     @cached_property
     def rows(self) -> "ResultRows | None":
         """The results in PostgreSQL. With SQLite this is None, and results are files."""

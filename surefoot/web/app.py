@@ -21,6 +21,7 @@ from surefoot.web import (
     control_routes,
     erasure_routes,
     event_routes,
+    record_routes,
     run_routes,
     signal_routes,
     signin,
@@ -99,7 +100,8 @@ def build(client: Client, access: Access) -> FastAPI:
     # This only describes the token in OpenAPI. `AuthMiddleware` checks it.
     bearer = Depends(HTTPBearer(auto_error=False))
     errors = documented(400, 401, 403, 422, 503)
-    for routes in (event_routes, run_routes, signal_routes, call_routes, control_routes, erasure_routes, undo_routes):
+    of_runs = event_routes, run_routes, signal_routes, call_routes
+    for routes in (*of_runs, record_routes, control_routes, erasure_routes, undo_routes):
         app.include_router(routes.router, dependencies=[bearer, STRICT], responses=errors)
     # Prometheus and the Web UI may add query parameters of their own.
     for router in (_router, codec.router):

@@ -9,8 +9,18 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from surefoot.core.base import truncate
-from surefoot.core.errors import NotPermitted, RunIdTaken, RunNotFound, SurefootError, TemporalUnavailable, WriteInDoubt
+from surefoot.core.errors import (
+    NoRecord,
+    NotPermitted,
+    RecordBehind,
+    RunIdTaken,
+    RunNotFound,
+    SurefootError,
+    TemporalUnavailable,
+    WriteInDoubt,
+)
 from surefoot.storage import WorkerNotReady
+from surefoot.storage.database.engine import DatabaseUnavailable
 
 _STATUSES = {
     NotPermitted: 403,
@@ -19,6 +29,9 @@ _STATUSES = {
     WriteInDoubt: 409,
     TemporalUnavailable: 503,
     WorkerNotReady: 503,
+    NoRecord: 503,
+    RecordBehind: 503,
+    DatabaseUnavailable: 503,
 }
 _MEANINGS = {
     400: "The address or the body cannot be read.",

@@ -44,7 +44,7 @@ async def watch_run(
     after = max(after, last_event_id)
     with internals(client).rpc_errors():
         if not after:
-            await internals(client).reader.chain(id)  # An unknown run must get a 404 before the stream starts.
+            await internals(client).reader.read(id, NEWEST)  # An unknown run must get a 404 before the stream starts.
         elif not (history := await internals(client).read(id)).open and len(history.entries) <= after:
             return Response(status_code=204)  # A 204 stops a browser from reconnecting.
     return _stream(request, _trace(client, id, after))

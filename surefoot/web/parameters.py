@@ -1,5 +1,6 @@
 """The dependencies and parameters that routes share."""
 
+from datetime import datetime
 from typing import Annotated, TypeVar
 from urllib.parse import quote, unquote, urlencode
 
@@ -8,6 +9,8 @@ from pydantic import AfterValidator
 
 from surefoot.client.client import Client
 from surefoot.client.listing import Page
+from surefoot.client.requests import checked_filters
+from surefoot.core.filters import Filters
 from surefoot.web.callers import Caller
 from surefoot.web.errors import ApiError
 
@@ -15,6 +18,7 @@ T = TypeVar("T")
 
 SCOPED_ROUTES = {
     *("start_run", "list_runs", "list_asks", "show_run", "trace_run", "plan_rollback", "watch_run", "metrics"),
+    *("list_audit", "list_costs"),
     *("approve", "reject", "answer", "resolve", "send_message", "cancel", "roll_back"),
     *("call_tool", "erase"),
     *("plan_undo", "start_undo", "show_undo", "stop_undo", "resume", "resume_all"),
@@ -39,8 +43,29 @@ ClientDep = Annotated[Client, Depends(_client)]
 CallerDep = Annotated[Caller, Depends(_caller)]
 Segment = Annotated[str, Path(description="Percent-encoded."), AfterValidator(unquote)]
 OfAgent = Annotated[str | None, Query(max_length=100, description="Only this agent's.")]
+OfName = Annotated[str | None, Query(max_length=500)]
+Time = Annotated[datetime | None, Query(description="ISO 8601. With no offset, it is the server's local time.")]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Cursor = Annotated[str | None, Query(description="From the `Link` header of the page before.")]
+
+
+async def _filters(
+    agent: OfAgent = None,
+    user: OfName = None,
+    tenant: OfName = None,
+    tool: OfName = None,
+    version: OfName = None,
+    since: Time = None,
+    until: Time = None,
+) -> Filters:
+    """An empty parameter is left out, because that is what an empty field of a form sends."""
+    names = {"agent": agent, "user": user, "tenant": tenant, "tool": tool, "version": version}
+    return checked_filters(
+        Filters, {name: value or None for name, value in names.items()} | {"since": since, "until": until}
+    )
+
+
+FiltersDep = Annotated[Filters, Depends(_filters)]
 
 
 async def _viewer(caller: CallerDep) -> None:
@@ -49,7 +74,8 @@ async def _viewer(caller: CallerDep) -> None:
 
 async def _known_parameters(request: Request) -> None:
     """Refuse unknown parameters. Ignored, a misspelt filter would list all runs, and `?to=` would undo all writes."""
-    known = [field.alias for field in request.scope["route"].dependant.query_params]
+    route = request.scope["route"].dependant
+    known = [field.alias for each in (*route.dependencies, route) for field in each.query_params]
     if unknown := sorted(request.query_params.keys() - known):
         remedy = f"It takes {', '.join(known) or 'none'}" if request.method == "GET" else "Put it in the JSON body"
         raise ApiError(422, f"This route has no query parameter {unknown[0]!r}. {remedy}.")

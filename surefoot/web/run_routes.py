@@ -11,9 +11,22 @@ from surefoot.client.client import internals
 from surefoot.client.views import Ask, Effect, Run, RunSummary
 from surefoot.core.base import Json
 from surefoot.core.entries import Status
+from surefoot.core.filters import RunFilters
 from surefoot.web import bodies
 from surefoot.web.errors import documented
-from surefoot.web.parameters import PAGED, VIEW, CallerDep, ClientDep, Cursor, Limit, OfAgent, Segment, page_items
+from surefoot.web.parameters import (
+    PAGED,
+    VIEW,
+    CallerDep,
+    ClientDep,
+    Cursor,
+    FiltersDep,
+    Limit,
+    OfAgent,
+    OfName,
+    Segment,
+    page_items,
+)
 
 router = APIRouter(prefix="/api", tags=["runs"])
 
@@ -41,15 +54,17 @@ async def list_runs(
     client: ClientDep,
     request: Request,
     response: Response,
-    agent: OfAgent = None,
+    filters: FiltersDep,
     status: Status | None = None,
+    stop_reason: OfName = None,
+    search: OfName = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> list[RunSummary]:
     """Open runs first, then the most recently closed."""
-    listing = internals(client).listing
+    wanted = RunFilters(**dict(filters), status=status, stop_reason=stop_reason or None, search=search or None)
     with internals(client).rpc_errors():
-        page = await listing.runs_page(agent=agent or None, status=status, limit=limit, cursor=cursor or None)
+        page = await internals(client).fleet.runs_page(wanted, limit=limit, cursor=cursor or None)
     return page_items(page, request, response)
 
 
@@ -59,12 +74,15 @@ async def list_asks(
     request: Request,
     response: Response,
     agent: OfAgent = None,
+    user: OfName = None,
+    tenant: OfName = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> list[Ask]:
     """The open asks of all runs."""
+    filters = RunFilters(agent=agent or None, user=user or None, tenant=tenant or None)
     with internals(client).rpc_errors():
-        page = await internals(client).listing.asks_page(agent=agent or None, limit=limit, cursor=cursor or None)
+        page = await internals(client).fleet.asks_page(filters, limit=limit, cursor=cursor or None)
     return page_items(page, request, response)
 
 

@@ -6,8 +6,11 @@ from datetime import timedelta
 import pytest
 
 from surefoot import Agent, SurefootError
-from surefoot.cli.commands.audit import csv_line, read_time
+from surefoot.cli.commands.audit import csv_line
+from surefoot.cli.filters import read_time
+from surefoot.client.audit import replayed_audit
 from surefoot.client.reader import Reader
+from surefoot.core.filters import Filters
 from surefoot.testing import ScriptedModel, call
 from tests.cli.scripts import goal
 from tests.engine import support
@@ -50,6 +53,7 @@ async def test_each_write_refusal_and_undo_is_there_once_with_its_people(harness
     assert [each async for each in client.audit(since=found[3].time, until=found[4].time)] == [found[3]]
     assert [each async for each in client.audit(agent="bank")] == found[-1:]
 
+    assert [each async for each in replayed_audit(client._temporal, client._reader, harness._scope, Filters())] == found
     read = Reader.read
 
     async def all_but_the_boss(reader, id):
@@ -58,7 +62,7 @@ async def test_each_write_refusal_and_undo_is_there_once_with_its_people(harness
         return await read(reader, id)
 
     monkeypatch.setattr(Reader, "read", all_but_the_boss)
-    records = client.audit()
+    records = replayed_audit(client._temporal, client._reader, harness._scope, Filters())
     assert await anext(records) == found[-1]
     with pytest.raises(SurefootError, match=f"{run.id}: It does not replay"):
         await anext(records)

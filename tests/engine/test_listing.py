@@ -29,7 +29,7 @@ async def pages(page, **filters):
 
 
 async def test_pages_hold_each_run_and_ask_once_while_runs_close_and_reopen(harness):
-    agent, listing = Bank().agent(model=ScriptedModel(paying, repeat=True)), harness.client._listing
+    agent, listing = Bank().agent(model=ScriptedModel(paying, repeat=True)), harness.client._internals.listing
     await harness.serve(agent)
     runs = await asyncio.gather(*(harness.run(agent, "Pay", id=f"{harness._scope}-{n}") for n in range(7)))
 
@@ -78,4 +78,4 @@ async def test_a_run_that_does_not_replay_leaves_the_others_listed(harness, capl
 @pytest.mark.parametrize("cursor", ["nonsense", "e30=x!", "eyJ0b2tlbiI6IkFBQUEifQ=="])
 async def test_a_made_up_cursor_is_refused(harness, cursor):
     with pytest.raises(SurefootError, match="cursor"):
-        await harness.client._listing.runs_page(limit=2, cursor=cursor)
+        await harness.client._internals.listing.runs_page(limit=2, cursor=cursor)

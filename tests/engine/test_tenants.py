@@ -30,14 +30,14 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
     of_a_run |= {"step": [1], "packet": [1], "fork": [1], "send": ["Hello"]}
     of_a_run |= {"approve": [ask], "reject": [ask], "answer": [ask, "Yes"], "resolve": [ask]}
     of_a_schedule = ("pause_schedule", "resume_schedule", "run_schedule", "remove_schedule")
-    lists = ("list", "pending", "audit", "schedules")
+    lists = ("list", "pending", "audit", "costs", "schedules")
     for_an_owner = {"scoped": [], "start": [agent, "Pay"], "call": ["bank", "pay"], "add_schedule": [agent, "Pay"]}
     for_an_owner["erase"] = []
     # tests/engine/test_bulk_undo.py tries these two on another tenant's undo.
     of_an_undo, plan = ("undo_status", "stop_undo"), await client.undo_plan(run=run)
     for_an_owner["undo_plan"] = []
     of_no_run = ("connect", "replay_file")
-    for_all_tenants = ("serving",)
+    for_all_tenants = ("serving", "reindex")
     covered = {*of_a_run, *of_a_schedule, *lists, *for_an_owner, *of_no_run, *of_an_undo, "undo", "resume_all"}
     public = {name for name in dir(Client) if not name.startswith("_")}
     assert public == {*covered, *for_all_tenants}, "Add the new method to this test."

@@ -13,9 +13,10 @@ from sqlalchemy import make_url
 
 from surefoot.core.errors import SurefootError
 from surefoot.memory import open_store
+from surefoot.memory.pgvector import require_pgvector
 from surefoot.memory.store import SqlMemory
 from surefoot.storage.database.engine import Database, DatabaseUnavailable
-from surefoot.storage.database.tables import metadata
+from surefoot.storage.database.record_tables import metadata
 from surefoot.storage.database.upgrade import VERSION_TABLE
 from surefoot.storage.store import Store
 from tests.memory.support import BUYER, lesson, recalled
@@ -125,14 +126,19 @@ def test_server_that_is_down_or_refuses_is_named_without_the_password(postgres):
             assert f"Cannot use the database at postgresql://{place}: " in refusal(url)
 
 
-def test_user_who_may_not_add_pgvector_is_told_who_can(postgres):
+def test_only_memory_by_meaning_needs_pgvector(postgres):
     name = make_url(postgres.create_database()).database
     postgres.execute(f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'; ALTER DATABASE {name} OWNER TO {name}")
     url = f"postgresql://{name}:{PASSWORD}@127.0.0.1:{postgres.port}/{name}"
-    assert "superuser run CREATE EXTENSION vector" in refusal(url)
-    postgres.execute("CREATE EXTENSION vector", name)
     with contextlib.closing(open_store(url)) as store:
         assert store.remember(BUYER, lesson("town", "Leeds")).version == 1
+    with contextlib.closing(Database(url)) as database:
+        with pytest.raises(SurefootError, match="superuser run CREATE EXTENSION vector"):
+            require_pgvector(database)
+        postgres.execute("CREATE EXTENSION vector", name)
+        require_pgvector(database)
+        with database.reading() as connection:
+            assert connection.exec_driver_sql("SELECT vector <=> '[1]' FROM surefoot_vectors").all() == []
 
 
 def test_store_outlives_an_outage(postgres):

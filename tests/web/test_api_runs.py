@@ -110,7 +110,7 @@ async def test_bad_requests_are_refused_with_their_cause(site):
         ("/api/runs?limit=501", 422, "limit"),
         ("/api/runs?status=done", 422, "needs_human"),
         ("/api/runs?cursor=junk", 422, "cursor"),
-        ("/api/asks?run=r", 422, "no query parameter 'run'. It takes agent, limit, cursor."),
+        ("/api/asks?run=r", 422, "no query parameter 'run'. It takes agent, user, tenant, limit, cursor."),
         ("/api/nothing", 404, "/openapi.json"),
         ("/static/%2e%2e/app.py", 404, "There is no"),
     ]:
@@ -169,7 +169,7 @@ async def test_events_follow_a_run_live_and_resume_where_they_stopped(site):
 
 
 async def test_browsers_share_one_poll_of_the_asks_which_stops_when_they_leave(site, monkeypatch):
-    listing = site.harness.client._listing
+    listing = site.harness.client._internals.listing
     pollers, ask_ids, http = set(), listing.ask_ids, site.http(site.token)
 
     async def counted():

@@ -6,11 +6,9 @@ from temporalio.common import SearchAttributeKey
 
 from surefoot.core import entries as e
 from surefoot.core.base import compact_json
-from surefoot.core.effects import count_in_effect
 from surefoot.core.masking import Mask, describe_call
-from surefoot.core.memo import MEMO, Memo, hold_reason, markdown_literal, short_goal, summary_line
+from surefoot.core.memo import MEMO, Memo, markdown_literal, memo_of, summary_line
 from surefoot.core.request import STATUS_ATTRIBUTE
-from surefoot.core.restriction import RunOwner
 from surefoot.core.state import State, StepState
 
 STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
@@ -25,7 +23,6 @@ _IN_THE_MEMO = (
     e.ChildEnded,
     e.Closed,
 )
-_MEMO_ASK_BYTES = 1500
 _SIGNALS = {"approval": "approve", "blocked": "approve", "question": "answer", "resolution": "resolve"}
 _PAYLOADS: dict[str, dict[str, object]] = {"question": {"text": "..."}, "resolution": {"happened": True}}
 
@@ -43,7 +40,7 @@ class Display:
         first_write = isinstance(entry, e.Attempted) and len(state.effects) == 1
         was_held, self._is_held = self._is_held, bool(state.holds)
         if first_write or was_held != self._is_held or isinstance(entry, _IN_THE_MEMO):
-            memo = _memo(state)
+            memo = memo_of(state)
             if _memo_key(memo) != self._published:
                 self._published = _memo_key(memo)
                 workflow.upsert_memo({MEMO: memo})
@@ -84,25 +81,6 @@ def _index(state: State) -> None:
     status = workflow.info().typed_search_attributes.get(STATUS)
     if status != state.status and (status or (state.accepted_spec and state.accepted_spec.indexed)):
         workflow.upsert_search_attributes([STATUS.value_set(state.status)])
-
-
-def _memo(state: State) -> Memo:
-    asks = list(state.asks.values())
-    return Memo(
-        goal=short_goal(state),
-        status=state.status,
-        reason=state.outcome.reason if state.outcome and state.closed_at is not None else None,
-        asks=asks if sum(len(ask.model_dump_json().encode()) for ask in asks) <= _MEMO_ASK_BYTES else None,
-        open=list(state.asks),
-        waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks],
-        wrote=bool(state.effects),
-        held=hold_reason(state),
-        progress=sum(len(ask.signatures) + ask.escalated for ask in asks),
-        owner=RunOwner.of(state.request),
-        in_effect=0 if state.closed_at is None else count_in_effect(state),
-        started_at=state.started_at,
-        guard=bool(state.request.guard),
-    )
 
 
 def _details(state: State, entry: e.Entry) -> list[str]:

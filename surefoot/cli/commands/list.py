@@ -3,15 +3,29 @@ from typing import Annotated, Literal
 from rich.cells import cell_len
 from typer import Option
 
+from surefoot.cli.filters import OfTenant, OfTool, OfUser, OfVersion, Since, Until, read_filters
 from surefoot.cli.options import AsJson, OfAgent
 from surefoot.cli.screen import stderr, stdout
 
 
 async def list_(
     agent: OfAgent = None,
+    user: OfUser = None,
+    tenant: OfTenant = None,
+    tool: OfTool = None,
+    version: OfVersion = None,
+    since: Since = None,
+    until: Until = None,
     status: Annotated[
         Literal["running", "needs_human", "ok", "stopped", "failed"] | None,
         Option("--status", help="Only runs with this status."),
+    ] = None,
+    stop_reason: Annotated[
+        str | None, Option("--stop-reason", metavar="REASON", help="Only runs that stopped or failed for this reason.")
+    ] = None,
+    search: Annotated[
+        str | None,
+        Option("--search", metavar="TEXT", help="Only runs whose messages, calls or answers have these words."),
     ] = None,
     limit: Annotated[int, Option("--limit", metavar="N", min=1, help="At most this many.")] = 50,
     as_json: AsJson = False,
@@ -20,16 +34,19 @@ async def list_(
     from surefoot.cli.asks import local_time
     from surefoot.cli.report import COLOURS, report_unreadable
     from surefoot.client.client import Client, internals
+    from surefoot.core.filters import RunFilters
 
+    given = read_filters(agent, user, tenant, tool, version, since, until)
+    filters = RunFilters(**given, status=status, stop_reason=stop_reason, search=search)
     client = internals(await Client.connect())
     with client.rpc_errors():
-        page = await client.listing.runs_page(agent=agent, status=status, limit=limit + 1)
+        page = await client.fleet.runs_page(filters, limit=limit + 1)
     found = page.items
     runs, out, err = found[:limit], stdout(), stderr()
     if as_json:
         out.json([run.model_dump(mode="json") for run in runs])
     elif not runs:
-        err.say("No runs match." if agent or status else "There are no runs yet.")
+        err.say("No runs match." if filters != RunFilters() else "There are no runs yet.")
     else:
         header = ["RUN", "STATUS", "AGENT", "STARTED"]
         rows = [header, *([run.id, run.status, run.agent, local_time(run.started_at)] for run in runs)]

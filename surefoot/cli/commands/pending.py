@@ -2,6 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
+from surefoot.cli.filters import OfTenant, OfUser
 from surefoot.cli.options import AsJson, OfAgent
 from surefoot.cli.screen import stderr, stdout
 from surefoot.cli.text import one_line
@@ -11,6 +12,8 @@ _DEFAULT_LIMIT = 50
 
 async def pending(
     agent: OfAgent = None,
+    user: OfUser = None,
+    tenant: OfTenant = None,
     limit: Annotated[
         int | None,
         Option(
@@ -23,12 +26,13 @@ async def pending(
     from surefoot.cli.asks import local_time, print_ask, print_commands
     from surefoot.cli.report import report_unreadable
     from surefoot.client.client import Client, internals
+    from surefoot.core.filters import RunFilters
 
     limit = limit or (None if as_json else _DEFAULT_LIMIT)
     client = internals(await Client.connect())
     with client.rpc_errors():
-        page = await client.listing.asks_page(agent=agent, limit=limit)
         held = [] if as_json else await client.listing.held_runs(agent)
+        page = await client.fleet.asks_page(RunFilters(agent=agent, user=user, tenant=tenant), limit=limit)
     asks, out = page.items, stdout()
     if as_json:
         out.json([ask.model_dump(mode="json") for ask in asks])

@@ -15,7 +15,7 @@ from surefoot.core.restriction import RunOwner
 from surefoot.storage.erasures import ErasureRows
 from surefoot.storage.payloads import store_of
 
-_KEPT = {"time", "agent", "call", "action", "tool", "outcome", "verified", "verdict", "environment"}
+_KEPT = {"time", "agent", "version", "call", "action", "tool", "outcome", "verified", "verdict", "environment"}
 # The run's id is left out too, because an id often names its user.
 _BLANK = {"run": ERASED, "arguments": {}} | dict.fromkeys(("parent", "asked_by", "user", "role", "environment"))
 _LINES = TypeAdapter(list[AuditRecord])
@@ -34,6 +34,8 @@ def for_erasure(plan: Plan, histories: list[RunHistory], at: datetime, by: str |
 
 
 async def erased_records(client: ClientInternals, filters: Filters) -> list[AuditRecord]:
+    if not store_of(client.temporal).has_database:
+        return []
     rows = ErasureRows(store_of(client.temporal).database, client.scope)
     lines = (line for audit in await asyncio.to_thread(rows.audits) for line in _LINES.validate_json(audit))
     return [

@@ -15,6 +15,8 @@ from surefoot.client.erasure.search import Found, Search
 from surefoot.client.erasure.stopping import refuse_doubts, stop
 from surefoot.client.internals import ClientInternals
 from surefoot.client.reader import RunHistory
+from surefoot.client.record import erasing
+from surefoot.client.record.space import Space
 from surefoot.client.workers import live_workers
 from surefoot.core.base import digest, json_problem, truncate
 from surefoot.core.errors import RunNotFound, SurefootError, WriteInDoubt
@@ -162,6 +164,7 @@ class _Eraser:
         plan = Plan.model_validate_json(erasure.plan)
         self._plans.append(plan)
         await remove_from_temporal(self._client.temporal, plan)
+        await erasing.erase(await Space.of(self._client.temporal, self._client.scope), self._subject, plan.runs)
         await asyncio.to_thread(self._remove_local, plan)
         try:
             kept = await remove_results(self._client.temporal, plan.results, erasure.at)

@@ -12,6 +12,8 @@ from temporalio.service import RPCError
 
 from surefoot.client.chain import ignore_not_found, number_of
 from surefoot.client.owners import Owners
+from surefoot.client.record import erasing
+from surefoot.client.record.space import Space
 from surefoot.core.base import Record
 from surefoot.core.memory import Owner, agent_and_tenant
 from surefoot.core.request import WORKFLOW, run_of, scope_of
@@ -41,7 +43,7 @@ class Found:
         return not (self.runs or self.schedules or self.schedulers or self.memories)
 
     def last_workflow(self, run: str) -> str:
-        return max((each.workflow for each in self.runs[run]), key=number_of)
+        return max((each.workflow for each in self.runs[run]), key=number_of, default=run)
 
 
 class Search:
@@ -59,6 +61,7 @@ class Search:
             async for row in self._temporal.list_workflows(f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus {status}"):
                 if self._in_scope(row.task_queue):
                     await self._add_run(found, row)
+        await self._add_recorded(found)
         async for listed in await self._temporal.list_schedules():
             with ignore_not_found():
                 described = await self._temporal.get_schedule_handle(listed.id).describe()
@@ -83,6 +86,15 @@ class Search:
     def _in_scope(self, queue: str) -> bool:
         """A fork with stubs has a scope of its own, so a client with no scope covers every scope."""
         return self._scope in ("", scope_of(queue))
+
+    async def _add_recorded(self, found: Found) -> None:
+        """The record also has the runs that Temporal's retention has deleted."""
+        space = await Space.of(self._temporal, self._scope)
+        tenants, unreadable = await space.read(lambda connection: erasing.runs_of(connection, space, self._subject))
+        found.unreadable += unreadable
+        for run, tenant in tenants.items():
+            found.runs.setdefault(run, [])
+            found.tenants.add(tenant)
 
     async def _add_run(self, found: Found, row: WorkflowExecution) -> None:
         try:

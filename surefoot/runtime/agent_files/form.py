@@ -71,6 +71,8 @@ class AgentFile(Settings):
     toolkits: dict[str, Any] = {}
     agents: list[str | Child] = []
     """Other agent files, as sub-agents."""
+    version: str | None = None
+    """A label for its runs. The default is a digest of the instructions, tools and model."""
     budget: Limits | None = None
     """What one run may spend."""
     cap: CapsOption = None

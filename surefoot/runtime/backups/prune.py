@@ -1,4 +1,4 @@
-"""Deletes the stored results that no history or schedule in the namespace refers to, by mark and sweep."""
+"""Deletes the stored results that no history, schedule or recorded run refers to, by mark and sweep."""
 
 import asyncio
 from dataclasses import dataclass, field

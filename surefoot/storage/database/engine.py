@@ -82,6 +82,11 @@ class Database:
         with self.reading() as connection:
             return str(connection.scalar(select(tables.identity.c.id)))
 
+    def no_answer(self, seconds: float) -> DatabaseUnavailable:
+        return DatabaseUnavailable(
+            f"The database at {self.address} gave no answer in {seconds:g} seconds. Check that it is up."
+        )
+
     def truncate_wal(self) -> bool:
         """Empty SQLite's write-ahead log, which still holds the pages of deleted rows. False if it was busy."""
         if self._sqlite:

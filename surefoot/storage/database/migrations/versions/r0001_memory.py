@@ -4,7 +4,6 @@ from alembic import op
 from sqlalchemy import BigInteger, Column, Integer, LargeBinary, Text
 from sqlalchemy.exc import NotSupportedError, OperationalError, ProgrammingError
 
-from surefoot.core.errors import SurefootError
 from surefoot.storage.database.columns import BITS, SERIAL, VECTOR
 
 revision = "0001"
@@ -12,8 +11,6 @@ down_revision = None
 
 
 def upgrade() -> None:
-    if op.get_bind().dialect.name == "postgresql":
-        _add_pgvector()
     op.create_table(
         "surefoot_owners",
         Column("number", SERIAL, primary_key=True),
@@ -72,16 +69,17 @@ def upgrade() -> None:
         "surefoot_vectors",
         Column("memory", BigInteger, primary_key=True),
         Column("model", BigInteger, primary_key=True),
-        Column("vector", VECTOR, nullable=False),
+        Column("vector", VECTOR if _has_vectors() else Text, nullable=False),
     )
 
 
-def _add_pgvector() -> None:
-    try:
-        op.execute("CREATE EXTENSION IF NOT EXISTS vector")
-    except (NotSupportedError, OperationalError, ProgrammingError) as error:
-        cause = str(error.orig).partition("\n")[0]
-        raise SurefootError(
-            f"Could not add pgvector to the database: {cause}. Install pgvector 0.7 or newer on the server, and have a "
-            "superuser run CREATE EXTENSION vector in this database."
-        ) from None
+def _has_vectors() -> bool:
+    """Only memory by meaning needs pgvector. Without it the column is text, until `require_pgvector` changes it."""
+    connection = op.get_bind()
+    if connection.dialect.name == "postgresql":
+        try:
+            with connection.begin_nested():
+                op.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        except (NotSupportedError, OperationalError, ProgrammingError):
+            return False
+    return True

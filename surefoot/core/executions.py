@@ -1,0 +1,29 @@
+"""What the record knows of one execution of a run's workflow, apart from its entries."""
+
+from surefoot.core.base import Record
+
+ROLLED_OVER = "rolled over"
+
+
+class Execution(Record):
+    id: str
+    """Temporal's run id."""
+    workflow: str
+    queue: str
+    previous: str = ""
+    """The execution that continued as new into this one, if any."""
+    length: int = 0
+    """How many entries are known."""
+    events: int = 0
+    """Those are all the entries of a history with this many events."""
+    ended_at: float | None = None
+    ending: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.ended_at is not None
+
+    @property
+    def closed(self) -> tuple[float, str] | None:
+        """When and how the workflow closed. A rollover finishes an execution, and does not close the workflow."""
+        return (self.ended_at, self.ending) if self.ended_at and self.ending and self.ending != ROLLED_OVER else None

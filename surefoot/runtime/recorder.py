@@ -1,0 +1,262 @@
+"""Stores the journals of a worker's runs in the record, in the background. It never delays or fails a run.
+
+An entry counts only once Temporal has accepted the workflow task that made it. A task that fails, or arrives too late,
+is run again and can make other entries. What the recorder loses or cannot confirm, catch-up adds by replay.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import structlog
+from sqlalchemy import Connection
+from temporalio import worker, workflow
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
+from temporalio.bridge.proto.workflow_activation import WorkflowActivation
+from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
+from temporalio.client import Client as Temporal
+from temporalio.service import RPCError, RPCStatusCode
+
+from surefoot.client.record import writing
+from surefoot.client.record.catch_up import DEEP, ROUTINE, CatchUp
+from surefoot.client.record.space import Space
+from surefoot.client.replay import ending_of
+from surefoot.core import entries as e
+from surefoot.core.errors import SurefootError
+from surefoot.core.executions import Execution
+from surefoot.core.request import WORKFLOW, id_problem, run_of
+from surefoot.storage.database.engine import DatabaseUnavailable
+from surefoot.storage.store import Store
+
+_TICK_SECONDS = 0.2
+_WORKING_SECONDS = 2.0
+"""How long the entries of a working run may wait. Those that change what a list shows are stored at the next tick."""
+_URGENT = (e.Asked, e.Answered, e.PartlyApproved, e.Escalated, e.Held, e.HoldEnded, e.ChildAsksChanged, e.Closed)
+_TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+_BATCH = 50
+_MAX_WAITING = 1000
+_RETRY_SECONDS = 2.0
+_EXIT_SECONDS = 5.0
+_CATCH_UP_SECONDS = 15.0
+_DEEP_EVERY = 40
+
+log = structlog.get_logger("surefoot")
+
+
+@dataclass(eq=False)
+class Watched:
+    """One execution that this worker runs."""
+
+    execution: Execution
+    entries: Sequence[e.Entry] = ()
+    started_at: float = 0
+    task: tuple[int, int] = (0, 0)
+    """The event id and the time, in nanoseconds, at which the newest workflow task started."""
+    length: int = 0
+    """How many entries there were after the last activation."""
+    accepted: int = 0
+    """How many entries the tasks before the newest one made. Temporal has accepted those tasks."""
+    evicted: bool = False
+    due: float = float("inf")
+
+    def journal(self) -> list[e.Entry]:
+        """A replay gives the first entry the exact time of the start, which the workflow knows only rounded."""
+        return [self.entries[0].model_copy(update={"at": self.started_at}), *self.entries[1:]]
+
+
+class Recorder:
+    def __init__(self, temporal: Temporal, space: Space) -> None:
+        self._temporal = temporal
+        self._space = space
+        self._waiting: dict[str, Watched] = {}
+        self._starting: Watched | None = None
+        self._failing = False
+
+    def worker_options(self) -> tuple[worker.WorkflowRunner, worker.Interceptor]:
+        """The runner sees each workflow task, and the interceptor finds the journal."""
+        recorder = self
+
+        class Runner(worker.UnsandboxedWorkflowRunner):
+            def create_instance(self, det: worker.WorkflowInstanceDetails) -> worker.WorkflowInstance:
+                instance = super().create_instance(det)
+                if det.info.workflow_type == WORKFLOW and not id_problem(run_of(det.info.workflow_id)):
+                    return _WatchedInstance(instance, recorder)
+                return instance
+
+        class FindJournal(worker.WorkflowInboundInterceptor):
+            async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
+                recorder.found_instance(workflow.info().run_id, workflow.instance())
+                return await self.next.execute_workflow(input)
+
+        class Interceptor(worker.Interceptor):
+            def workflow_interceptor_class(self, input: object) -> type[worker.WorkflowInboundInterceptor]:
+                return FindJournal
+
+        return Runner(), Interceptor()
+
+    def found_instance(self, execution: str, instance: Any) -> None:
+        if self._starting and self._starting.execution.id == execution:
+            self._starting.entries = instance.journal.entries
+
+    def activate(
+        self, watched: Watched, instance: worker.WorkflowInstance, activation: WorkflowActivation
+    ) -> WorkflowActivationCompletion:
+        if not watched.started_at:
+            start = next(job for job in activation.jobs if job.HasField("initialize_workflow")).initialize_workflow
+            watched.started_at = start.start_time.ToNanoseconds() / 1e9
+        self._starting = watched
+        completion = instance.activate(activation)
+        self._starting = None
+        if completion.HasField("failed") or any(job.HasField("remove_from_cache") for job in activation.jobs):
+            watched.evicted = True
+        if watched.evicted or not watched.entries:
+            return completion
+        if activation.history_length > watched.task[0]:
+            watched.task = activation.history_length, activation.timestamp.ToNanoseconds()
+            watched.accepted = watched.length
+        elif len(watched.entries) == watched.length:
+            return completion
+        urgent = any(isinstance(entry, _URGENT) for entry in watched.entries[watched.length :])
+        watched.length = len(watched.entries)
+        self._wait(watched, 0 if urgent else _WORKING_SECONDS)
+        return completion
+
+    async def keep_storing(self) -> None:
+        while True:
+            await asyncio.sleep(_RETRY_SECONDS if self._failing else _TICK_SECONDS)
+            await self.flush(time.monotonic())
+
+    async def flush(self, now: float = float("inf")) -> None:
+        due = [each for each in self._waiting.values() if each.due <= now]
+        for start in range(0, len(due), _BATCH):
+            batch = due[start : start + _BATCH]
+            for watched in batch:
+                watched.due = float("inf")
+            try:
+                known = await asyncio.gather(*map(self._confirmed, batch))
+                await self._store([(each, watched.journal()) for each, watched in zip(known, batch, strict=True)])
+            except BaseException as error:
+                for watched in batch:
+                    self._wait(watched, 0)
+                if not isinstance(error, DatabaseUnavailable):
+                    raise
+                if not self._failing:
+                    log.warning("The record waits for the database. Runs go on.", cause=str(error))
+                self._failing = True
+                return
+            self._failing = False
+            for watched in batch:
+                if watched.due == float("inf") and self._waiting.get(watched.execution.id) is watched:
+                    del self._waiting[watched.execution.id]
+
+    def _wait(self, watched: Watched, seconds: float) -> None:
+        if len(self._waiting) < _MAX_WAITING or watched.execution.id in self._waiting:
+            if not (watched.evicted and self._waiting.get(watched.execution.id, watched) is not watched):
+                self._waiting[watched.execution.id] = watched
+            watched.due = min(watched.due, time.monotonic() + seconds)
+
+    async def _confirmed(self, watched: Watched) -> Execution:
+        """The execution with the entries that Temporal has accepted. The end of its history says which those are."""
+        execution = watched.execution
+        request = GetWorkflowExecutionHistoryReverseRequest(
+            namespace=self._temporal.namespace,
+            execution=WorkflowExecution(workflow_id=execution.workflow, run_id=execution.id),
+            maximum_page_size=6,
+        )
+        try:
+            service = self._temporal.workflow_service
+            reply = await service.get_workflow_execution_history_reverse(request, timeout=timedelta(seconds=5))
+        except RPCError as error:
+            # A history that is gone may have been erased, so nothing of it is stored.
+            gone = error.status == RPCStatusCode.NOT_FOUND
+            return execution.model_copy(update={"length": 0 if gone else watched.accepted})
+        events = sorted(reply.history.events, key=lambda event: -event.event_id)
+        completed = next((each for each in events if each.event_type == _TASK_COMPLETED), None)
+        started_id = completed.workflow_task_completed_event_attributes.started_event_id if completed else 0
+        started = next((each for each in events if each.event_id == started_id), None)
+        # A retried task can have the same event id as the attempt that failed, so the time must match too.
+        if started and (started_id, started.event_time.ToNanoseconds()) == watched.task:
+            known = {"length": watched.length, "events": events[0].event_id}
+            return execution.model_copy(update=known | ending_of(events[0]))
+        if started_id < watched.task[0] and not watched.evicted and not ending_of(events[0]):
+            self._wait(watched, _TICK_SECONDS)
+        return execution.model_copy(update={"length": watched.accepted})
+
+    async def _store(self, batch: list[tuple[Execution, Sequence[e.Entry]]]) -> None:
+        # Locks are always taken in the order of ids, so two workers cannot deadlock.
+        batch = sorted((each for each in batch if each[0].length), key=lambda each: run_of(each[0].workflow))
+        try:
+            if batch:
+                await self._space.write(partial(self._write, batch))
+        except DatabaseUnavailable:
+            raise
+        except Exception as error:
+            if len(batch) == 1:
+                cause = str(error) if isinstance(error, SurefootError) else type(error).__name__
+                log.warning("A run could not be recorded.", run=batch[0][0].workflow, cause=cause)
+                return
+            for each in batch:
+                await self._store([each])
+
+    def _write(self, batch: list[tuple[Execution, Sequence[e.Entry]]], connection: Connection) -> None:
+        for execution, entries in batch:
+            writing.add(connection, self._space, execution, entries)
+
+
+class _WatchedInstance(worker.WorkflowInstance):
+    def __init__(self, instance: worker.WorkflowInstance, recorder: Recorder) -> None:
+        self._instance, self._recorder, info = instance, recorder, instance.get_info()
+        previous = info.continued_run_id or ""
+        self._watched = Watched(
+            Execution(id=info.run_id, workflow=info.workflow_id, queue=info.task_queue, previous=previous)
+        )
+
+    def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
+        return self._recorder.activate(self._watched, self._instance, act)
+
+    def get_serialization_context(self, command_info: Any) -> Any:
+        return self._instance.get_serialization_context(command_info)
+
+    def get_external_store_context(self, command_info: Any) -> Any:
+        return self._instance.get_external_store_context(command_info)
+
+    def get_info(self) -> workflow.Info:
+        return self._instance.get_info()
+
+
+@contextlib.asynccontextmanager
+async def recording(temporal: Temporal, store: Store, scope: str) -> AsyncIterator[Recorder]:
+    space = await Space.of(temporal, scope, store)
+    with contextlib.suppress(SurefootError):  # A worker whose home cannot be written still starts.
+        await space.register()
+    recorder = Recorder(temporal, space)
+    # The scope of a test or an eval is short-lived, and its queries catch up by themselves.
+    work = [recorder.keep_storing(), *([] if scope else [_keep_catching_up(temporal, space)])]
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        yield recorder
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(recorder.flush(), _EXIT_SECONDS)
+
+
+async def _keep_catching_up(temporal: Temporal, space: Space) -> None:
+    catch_up, rounds = CatchUp(temporal, space), 0
+    while True:
+        await asyncio.sleep(_CATCH_UP_SECONDS)
+        try:
+            await space.register()
+            await catch_up.run(ROUTINE if rounds % _DEEP_EVERY else DEEP)
+            rounds += 1
+        except (SurefootError, RPCError) as error:
+            log.warning("The record could not catch up, and will try again.", cause=str(error))
