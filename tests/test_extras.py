@@ -17,6 +17,9 @@ ONLY_WITH_AN_EXTRA = {
         f"surefoot.gateway.{name}"
         for name in ("calls", "client_files", "guards", "http", "protocol", "replies", "stdio")
     ),
+    "surefoot.integrations.langchain",
+    "surefoot.integrations.openai_agents",
+    "surefoot.integrations.pydantic_ai",
     "surefoot.mcp.connection",
     "surefoot.mcp.session",
     "surefoot.runtime.telemetry.ids",
@@ -36,7 +39,7 @@ for name in ("", "activities", "workflows"):
         if not module.name.endswith(("__main__", "migrations.env")):
             try:
                 importlib.import_module(module.name)
-            except ImportError:
+            except (ImportError, surefoot.SurefootError):
                 print("cannot import", module.name)
 
 from surefoot import memory
@@ -86,4 +89,5 @@ def test_core_needs_no_extra_and_names_the_one_that_is_missing(tmp_path):
 
 def test_all_is_every_extra_that_the_code_asks_for():
     declared = PROJECT["optional-dependencies"]
-    assert Requirement(*declared["all"]).extras == extras.MODULES.keys() == declared.keys() - {"all", "test"}
+    frameworks = {"langchain", "openai-agents", "pydantic-ai"}
+    assert Requirement(*declared["all"]).extras | frameworks == extras.MODULES.keys() == declared.keys() - {"all", "test"}

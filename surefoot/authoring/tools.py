@@ -21,6 +21,7 @@ from pydantic import Field
 
 from surefoot.authoring.callables import checked_signature, docstring_of, name_of
 from surefoot.authoring.caps import Caps, tool_caps
+from surefoot.authoring.foreign_tools import by_keyword, foreign_tool
 from surefoot.authoring.hooks import HOOK_TIMING, Decorator, UndoDecorator
 from surefoot.authoring.options import Count, Seconds, SecondsOrZero, check_options
 from surefoot.authoring.outcomes import Kind
@@ -30,9 +31,10 @@ from surefoot.authoring.signatures import Signature
 from surefoot.authoring.tool_implementation import ToolImplementation
 from surefoot.core.agent_spec import HookDefinition, RepeatPolicy, Timing, ToolDefinition
 from surefoot.core.approvers import MAX_APPROVERS
-from surefoot.core.base import Risk
+from surefoot.core.base import Json, Risk
 from surefoot.core.errors import DefinitionError
 from surefoot.core.masking import secret_paths
+from surefoot.environment import extras
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -57,6 +59,25 @@ class Tool(Generic[P, R]):
         self.reconcile = Decorator("reconcile", self.name, implementation.add_hook)
         self.verify = Decorator("verify", self.name, implementation.add_hook)
         self.undo = UndoDecorator(self.name, implementation.policy.timing, implementation.add_hook)
+
+    @staticmethod
+    def from_schema(
+        function: Callable[..., Any],
+        schema: Mapping[str, Json],
+        *,
+        description: str | None = None,
+        **options: "Unpack[Options]",
+    ) -> "Tool[..., Any]":
+        """Make a tool whose arguments a JSON Schema describes. The function takes them by name, and may take `ctx`.
+
+        `description` is by default the function's docstring. The options are those of `@tool`.
+        """
+        options.setdefault("name", name_of(function))
+        checked_signature(f"Tool {options['name']!r}", function)
+        description = docstring_of(function) if description is None else description
+        made = _from_schema(by_keyword(function), schema, description, options)
+        made.__wrapped__ = function
+        return made
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.__wrapped__(*args, **kwargs)
@@ -231,6 +252,23 @@ def _check_fallback(owner: str, tool: ToolImplementation, fallback: ToolImplemen
         )
 
 
+def _from_schema(
+    function: Callable[..., Any], schema: Mapping[str, Json], description: str, options: Options
+) -> Tool[..., Any]:
+    owner = f"Tool {options['name']!r}"
+    extras.require("jsonschema", owner)
+    if not isinstance(schema, Mapping) or schema.get("type", "object") != "object":
+        raise DefinitionError(f'{owner} needs the schema of an object: {{"type": "object", "properties": {{...}}}}.')
+    return Tool(function, options, SchemaSignature(owner, description, dict(schema)))
+
+
+def _make(given: Any, options: Options) -> Tool[..., Any]:
+    if (foreign := foreign_tool(given)) is None:
+        return Tool(given, options)
+    own: Options = {"name": foreign.name, "approval": True} if foreign.needs_approval else {"name": foreign.name}
+    return _from_schema(foreign.function, foreign.schema, foreign.description, own | options)
+
+
 @overload
 def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]: ...
 
@@ -239,10 +277,15 @@ def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]:
 def tool(**options: Unpack[Options]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 
 
-def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) -> Any:
+@overload
+def tool(function: object, /, **options: Unpack[Options]) -> Tool[..., Any]: ...
+
+
+def tool(function: object = None, /, **options: Unpack[Options]) -> Any:
     """Make a function, sync or async, into a tool. Its types and docstring become the definition that the model reads.
 
-    A tool that declares nothing is a write, and needs approval.
+    A tool that declares nothing is a write, and needs approval. In place of a function, pass a tool of LangChain,
+    pydantic-ai or the OpenAI Agents SDK.
 
     Args:
         name: What the model calls it; by default, the function's name.
@@ -283,4 +326,4 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[Options]) 
         advice: What the model is told to do after each kind of failure.
         detect_errors: Pass False where a result such as {"error": ...} is data, and not a failure.
     """
-    return Tool(function, options) if function is not None else lambda function: Tool(function, options)
+    return _make(function, options) if function is not None else lambda function: _make(function, options)

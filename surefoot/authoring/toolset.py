@@ -46,7 +46,7 @@ class Toolset:
     def of(cls, owner: str, listed: Sequence[object]) -> Self:
         for item in listed:
             if not isinstance(item, Tool | ToolSource):
-                what = getattr(item, "__name__", item)
+                what = getattr(item, "__name__", None) or getattr(item, "name", item)
                 raise DefinitionError(
                     f"{owner} lists {what!r}, which is not a tool. Decorate it with @tool, above any other decorator."
                 )

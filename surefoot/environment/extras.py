@@ -6,10 +6,14 @@ from surefoot.core.errors import SurefootError
 
 MODULES = {
     "embeddings": ("huggingface_hub", "numpy", "onnxruntime", "tokenizers"),
+    "jsonschema": ("jsonschema",),
+    "langchain": ("langchain_core", "langgraph"),
     "mcp": ("json5", "jsonschema", "mcp"),
+    "openai-agents": ("agents",),
     "otel": ("opentelemetry.exporter.otlp.proto.http.trace_exporter", "opentelemetry.sdk.trace"),
     "pdf": ("pypdf",),
     "postgres": ("psycopg",),
+    "pydantic-ai": ("pydantic_ai",),
 }
 
 
