@@ -1,0 +1,175 @@
+"""What the adapters share: naming a call, waiting for it, passing on a person's answer, and wording its outcome."""
+
+import contextlib
+import logging
+import math
+import shlex
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias, TypedDict
+
+from surefoot.authoring.agent import spec_of
+from surefoot.authoring.family import has_sources, with_source_tools
+from surefoot.authoring.guard import Guard
+from surefoot.authoring.options import SecondsOrZero, check_options
+from surefoot.authoring.policy import in_seconds
+from surefoot.client.calls import Outcome
+from surefoot.client.requests import checked_call
+from surefoot.client.views import Ask
+from surefoot.core.agent_spec import ToolDefinition
+from surefoot.core.base import Arguments, compact_json, digest
+from surefoot.core.errors import DefinitionError, SurefootError
+from surefoot.core.request import id_problem
+from surefoot.environment import settings
+from surefoot.runtime.background import background
+
+# This is the standard library's logger, which prints a warning in a script that has configured nothing.
+log = logging.getLogger("surefoot.integrations")
+
+# The first look at a call returns as soon as it has ended or opened an ask. Later looks wait for its end.
+_FIRST_LOOK_SECONDS = 0.001
+_LOOK_SECONDS = 1.0
+_LONG_LOOK_SECONDS = 30.0
+
+PerRequest: TypeAlias = Annotated[str | Callable[[Any], str | None] | None, "text, or a function that returns text"]
+
+
+class Options(TypedDict, total=False):
+    """A function is called for each call, with the framework's own context."""
+
+    pause: bool
+    wait: SecondsOrZero | None
+    run: PerRequest
+    user: PerRequest
+    role: PerRequest
+    tenant: PerRequest
+    by: PerRequest
+
+
+@dataclass(frozen=True)
+class GuardCall:
+    tool: str
+    arguments: Arguments
+    run: str
+    key: str
+    who: Mapping[str, Any]
+
+
+def key_for(call_id: str | None, *position: object) -> str:
+    """A model's call id can be missing, long or reused. `position` must tell this call from every other."""
+    readable = "".join(filter(str.isalnum, (call_id or "call").encode("ascii", "ignore").decode()))
+    return f"{readable[:40]}-{digest(ascii((call_id, position)))[:24]}"
+
+
+def approval_of(outcome: Outcome) -> Ask | None:
+    """The ask that a framework can pause for. It has no way to answer the others, such as an unknown outcome."""
+    ask = outcome.ask
+    return ask if ask and (ask.kind, ask.subject) == ("approval", "call") else None
+
+
+def in_words(outcome: Outcome) -> str | None:
+    """What the model is told of a call that has no plain result."""
+    if outcome.status == "done":
+        return "This call was made, and has since been undone." if outcome.undone else None
+    if outcome.status == "pending":
+        return (
+            f"This call has not ended. {_why_pending(outcome)} It goes on by itself, so do not make it again. "
+            "Tell the user that it is pending."
+        )
+    return f"This call {'was refused' if outcome.status == 'refused' else 'failed'} ({outcome.code}). {outcome.error}"
+
+
+def as_text(outcome: Outcome) -> str:
+    return in_words(outcome) or (outcome.result if isinstance(outcome.result, str) else compact_json(outcome.result))
+
+
+def _why_pending(outcome: Outcome) -> str:
+    if outcome.ask is None:
+        return outcome.error or "It is still running."
+    return "It waits for a person's approval." if approval_of(outcome) else "It waits for a person to look into it."
+
+
+def _where_to_answer(ask: Ask) -> str:
+    command = f"approve {shlex.quote(ask.run)} {ask.id}" if ask.kind == "approval" else f"show {shlex.quote(ask.run)}"
+    link = settings.inbox_link(ask.run)
+    return f"Run `surefoot {command}`{f', or open {link}' if link else ''}"
+
+
+class Bridge:
+    """One guard, with the options that an adapter was given. Run its coroutines on the `background()` loop."""
+
+    def __init__(self, owner: str, guard: Guard, options: Options) -> None:
+        if not isinstance(guard, Guard):
+            raise DefinitionError(f"{owner} was given {guard!r}. Pass a Guard, as in Guard('shop', tools=[refund]).")
+        for option in options.keys() - Options.__annotations__.keys():
+            raise DefinitionError(f"{owner} has no option {option!r}. It has: {', '.join(Options.__annotations__)}.")
+        check_options(owner, Options, options)
+        self.guard = guard
+        self.pauses = options.get("pause", False)
+        self._options: Mapping[str, Any] = options
+        self._wait = in_seconds(options.get("wait"))
+
+    def definitions(self) -> list[ToolDefinition]:
+        """This starts no worker, because `surefoot worker` may be importing the file that calls it."""
+
+        async def opened() -> Any:
+            async with contextlib.AsyncExitStack() as stack:
+                return (await with_source_tools([self.guard], stack))[0]
+
+        guard = background().run(opened()) if has_sources([self.guard]) else self.guard
+        return [tool for tool in spec_of(guard).tools.values() if tool.offered]
+
+    def option(self, name: str, context: object) -> str | None:
+        given = self._options.get(name)
+        value = given(context) if callable(given) else given
+        return None if value is None else str(value)
+
+    def call(self, context: object, conversation: object, key: str, tool: str, arguments: Arguments) -> GuardCall:
+        who = {name: self.option(name, context) for name in ("user", "role", "tenant")}
+        if (run := self.option("run", context)) is None:
+            # Two guards, or two tenants, may use one conversation id, and cannot share a run.
+            run = "-".join(str(part) for part in (self.guard.name, who["tenant"], conversation) if part is not None)
+            if id_problem(run):
+                run = f"{self.guard.name[:40]}-{digest(ascii(run))[:24]}"
+        return GuardCall(tool, arguments, run, key, who)
+
+    async def outcome(self, call: GuardCall) -> Outcome:
+        """Send the call, or look at it again. Wait until it ends, needs a pause, or has taken `wait` seconds."""
+        try:
+            checked_call(self.guard.name, call.tool, call.arguments, key=call.key)
+        except SurefootError as error:
+            return Outcome(status="refused", run=call.run, key=call.key, code="invalid_arguments", error=str(error))
+        seconds, said = _FIRST_LOOK_SECONDS, None
+        outcome = await self._look(call, seconds)
+        deadline = time.monotonic() + (math.inf if self._wait is None else self._wait)
+        while outcome.status == "pending" and not (self.pauses and approval_of(outcome)):
+            news = f"{_why_pending(outcome)} {_where_to_answer(outcome.ask)}" if outcome.ask else outcome.error
+            if news and news != said:
+                log.warning("The call to %s in the run %s is pending. %s", call.tool, call.run, news)
+            said = news
+            if (left := deadline - time.monotonic()) <= 0:
+                break
+            # With no worker, each look adds a signal to the run's history, so those looks become rare.
+            seconds = _LOOK_SECONDS if outcome.call else min(max(2 * seconds, _LOOK_SECONDS), _LONG_LOOK_SECONDS)
+            outcome = await self._look(call, min(seconds, left))
+        return outcome
+
+    async def approve(self, run: str, ask: str, by: str | None, edits: Arguments | None = None) -> str:
+        """Returns why the answer did not count, or ""."""
+        await background().serve(self.guard)
+        receipt = await (await background().client()).approve(run, ask, arguments=edits or None, by=by)
+        return receipt.reason if receipt.status == "ignored" else ""
+
+    async def reject(self, run: str, ask: str, by: str | None, reason: str | None) -> str:
+        await background().serve(self.guard)
+        receipt = await (await background().client()).reject(run, ask, reason=reason, by=by)
+        return receipt.reason if receipt.status == "ignored" else ""
+
+    async def _look(self, call: GuardCall, wait: float) -> Outcome:
+        options = {"run": call.run, "key": call.key, "wait": wait, **call.who}
+        return await background().call(self.guard, call.tool, call.arguments, **options)
+
+
+def changed(before: Arguments, after: Arguments) -> Arguments:
+    return {name: value for name, value in after.items() if name not in before or before[name] != value}
