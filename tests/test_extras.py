@@ -90,4 +90,6 @@ def test_core_needs_no_extra_and_names_the_one_that_is_missing(tmp_path):
 def test_all_is_every_extra_that_the_code_asks_for():
     declared = PROJECT["optional-dependencies"]
     frameworks = {"langchain", "openai-agents", "pydantic-ai"}
-    assert Requirement(*declared["all"]).extras | frameworks == extras.MODULES.keys() == declared.keys() - {"all", "test"}
+    assert (
+        Requirement(*declared["all"]).extras | frameworks == extras.MODULES.keys() == declared.keys() - {"all", "test"}
+    )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypedDict
 
+from surefoot.activities.notify.channels import inbox_link
 from surefoot.authoring.agent import spec_of
 from surefoot.authoring.family import has_sources, with_source_tools
 from surefoot.authoring.guard import Guard
@@ -21,7 +22,6 @@ from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.base import Arguments, compact_json, digest
 from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.core.request import id_problem
-from surefoot.environment import settings
 from surefoot.runtime.background import background
 
 # This is the standard library's logger, which prints a warning in a script that has configured nothing.
@@ -92,7 +92,7 @@ def _why_pending(outcome: Outcome) -> str:
 
 def _where_to_answer(ask: Ask) -> str:
     command = f"approve {shlex.quote(ask.run)} {ask.id}" if ask.kind == "approval" else f"show {shlex.quote(ask.run)}"
-    link = settings.inbox_link(ask.run)
+    link = inbox_link(ask.run)
     return f"Run `surefoot {command}`{f', or open {link}' if link else ''}"
 
 
