@@ -59,6 +59,9 @@ MODULES = {
 
 NOT_RUN = {
     ("python", "docs/tutorial.md"): "test_tutorial.py runs its files",
+    ("python", "docs/pydantic-ai.md"): "test_frameworks.py runs its files",
+    ("python", "docs/langgraph.md"): "test_frameworks.py runs its files",
+    ("python", "docs/openai-agents.md"): "test_frameworks.py runs its files",
     ("python", "docs/compatibility.md"): "it is two lines from the inside of a workflow",
     ("yaml", "docs/operating.md"): "it is Compose's, and is only parsed",
     ("yaml", "docs/telemetry.md"): "it is Prometheus's, and is only parsed",

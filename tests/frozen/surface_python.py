@@ -11,6 +11,7 @@ from inspect import Parameter
 from pydantic import BaseModel
 
 MODULES = ("", ".models", ".memory", ".mcp", ".toolkits", ".toolkits.tables", ".evals", ".testing", ".plugin")
+MODULES += (".integrations.langchain", ".integrations.openai_agents", ".integrations.pydantic_ai")
 # Users are handed these, and do not import them.
 _HANDED = {
     "ctx.memory": "surefoot.authoring.remembering.UserMemory",

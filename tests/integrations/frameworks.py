@@ -133,7 +133,7 @@ class OpenAIAgents(Framework):
         agent, input = Agent("clerk", model=model, tools=tools(self.guard, **self.options)), "Go"
         if answer:
             input, (verdict, detail) = await RunState.from_json(agent, json.loads(self.stored)), answer
-            for item in input.get_interruptions() if verdict != "inbox" else ():
+            for item in input.get_interruptions():
                 input.reject(item, rejection_message=detail) if verdict == "reject" else input.approve(item)
         result = await Runner.run(agent, input, run_config=RunConfig(group_id=self.conversation))
         self.stored, self.paused = json.dumps(result.to_state().to_json()), result.interruptions

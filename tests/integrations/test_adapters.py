@@ -63,8 +63,9 @@ async def test_a_call_waits_for_approval_and_says_where_to_give_it(framework, cl
 async def test_a_reused_call_id_never_gets_an_earlier_outcome(framework, client):
     bank = Bank(risk="low")
     agent = framework(guard_of(bank.pay), "a~b " * 100)
-    # The OpenAI SDK itself drops a call that repeats the id of another in the same run.
-    script = [[pay(5, "é\n" * 400)]] if framework is OpenAIAgents else [[pay(5)], [pay(5)], [pay(5, ""), pay(5, "")]]
+    # The OpenAI SDK itself drops an id that repeats in a run, and pydantic-ai refuses one that repeats in a turn.
+    scripts = {OpenAIAgents: [[pay(5, "é\n" * 400)]], PydanticAI: [[pay(5)], [pay(5)], [pay(5, "")]]}
+    script = scripts.get(framework, [[pay(5)], [pay(5)], [pay(5, ""), pay(5, "")]])
     heard = [*await agent.start(*script), *await agent.start(*script)]
     assert len(set(heard)) == len(bank.paid) == 2 * sum(map(len, script))
 

@@ -1,0 +1,34 @@
+"""The guide to each framework, followed as it is written."""
+
+import re
+import sys
+
+import pytest
+
+from tests.docs.pages import ROOT, blocks
+from tests.processes import Commands
+
+PYTHON = (sys.executable,)
+
+
+@pytest.mark.parametrize("page", ["pydantic-ai", "langgraph", "openai-agents"])
+def test_the_refund_is_approved_survives_a_kill_is_undone_and_resumes_elsewhere(page, surefoot_server, tmp_path):
+    for name, block in zip(("shop", "app", "pause"), blocks("python", pages=[ROOT / f"docs/{page}.md"]), strict=True):
+        (tmp_path / f"{name}.py").write_text(block.text.replace('Guard("shop"', f'Guard("{page}"'))
+    run = f"{page}-chat-81"
+    with Commands(surefoot_server, tmp_path) as surefoot:
+        first = surefoot.spawn("app.py", program=PYTHON)
+        first.says(f"surefoot approve {run} ")
+        first.kill()
+        surefoot.run(*re.search("`surefoot (approve .*?)`", first.err)[1].split())
+        (said,) = surefoot.run("app.py", program=PYTHON).out.splitlines()
+        assert "The same write was already made" in said
+        assert len(list(tmp_path.glob("refunds/*"))) == 1
+        surefoot.run("rollback", run, "--agent", "shop.py", "--yes")
+        assert not list(tmp_path.glob("refunds/*"))
+
+        assert surefoot.run("pause.py", program=PYTHON).out.startswith("Paused:")
+        surefoot.worker("shop.py")
+        resumed = surefoot.run("pause.py", program=PYTHON, SUREFOOT_LOCAL_WORKER="off")
+        (refund,) = tmp_path.glob("refunds/*")
+        assert resumed.out == f"The shop says: {refund.name}\n"
