@@ -53,6 +53,11 @@ async def start_fork(
     if instructions is not None and (json_problem(instructions) or len(instructions.encode()) > _MAX_INSTRUCTIONS):
         raise SurefootError(f"The instructions must be plain text of at most {_MAX_INSTRUCTIONS:,} bytes.")
     original = await reader.read(run)
+    if original.state.request.guard:
+        raise SurefootError(
+            f"The run {run!r} belongs to a guard, which has no model to decide again, so it cannot be forked. "
+            "To try a call again, make it in a new run."
+        )
     before, later = _split(original, step)
     if problem := id_problem(id := new_id(before.agent) if id is None else id):
         raise SurefootError(problem)

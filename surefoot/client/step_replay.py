@@ -53,7 +53,8 @@ async def replay_steps(export: Export) -> Replay:
     store, runs, problems, missing = ExportedStore(export), [], [], list(export.missing)
     for run, parts in export.runs.items():
         history, broken = await _read(parts, converter(store))
-        steps = _steps(history, export) if history.entries else []
+        # A guard has no model, so its run has no packets to rebuild.
+        steps = _steps(history, export) if history.entries and not history.state.request.guard else []
         if wrong := [step for step in steps if step.digest != step.decision.context]:
             later = f" So do those of {len(wrong) - 1} later steps." if wrong[1:] else ""
             problems.append(

@@ -52,6 +52,7 @@ async def test_a_key_is_one_call_for_ever(harness):
     with pytest.raises(SurefootError, match="other arguments"):
         await desk.call("pay", "k", amount=6)
     assert (await desk.closed()).status == "ok"
+    assert (await desk.client.replay(desk.run)).problems == []
 
     await harness.stop()
     desk.client = Client(harness._connection, harness._scope)

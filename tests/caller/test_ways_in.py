@@ -64,6 +64,8 @@ print(call_sync(guard, "pay", {"cents": 500}, key="k").model_dump_json())
     assert (ran.returncode, "Traceback" in ran.stderr) == (0, False), ran.stderr
     assert json.loads(ran.stdout.splitlines()[-1])["result"] == {"paid": 500}
     assert (tmp_path / "ledger").read_text() == "500\n"
+    fork = python(command[0], "fork", json.loads(ran.stdout.splitlines()[-1])["run"], "--at", "1")
+    assert (fork.returncode, "it cannot be forked" in " ".join(fork.stderr.split())) == (2, True), fork.stderr
 
 
 def test_a_guard_in_yaml_refuses_the_options_of_a_model(tmp_path):

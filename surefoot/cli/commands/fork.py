@@ -42,6 +42,7 @@ def fork(
     from surefoot.client.client import Client, internals
     from surefoot.client.forks import new_id
     from surefoot.core.base import digest
+    from surefoot.core.guard_calls import CALLER
     from surefoot.runtime import loading
 
     if instructions is not None:
@@ -56,7 +57,8 @@ def fork(
         if not agents and original.agent in loading.READY_MADE:
             agents = [loading.load_agent(original.agent)]
         own = agents_to_serve(original, agents)
-        if not (own or (await internals(client).worker_counts()).get(original.agent)):
+        # `client.fork` refuses a guard's run, and its code would not change that.
+        if not (own or original.model == CALLER or (await internals(client).worker_counts()).get(original.agent)):
             raise UsageError(
                 f"A fork needs the code of {original.agent!r}, and no worker serves it. Add --agent AGENT."
             )
