@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import sys
+import sysconfig
 import tempfile
 import time
 from asyncio.subprocess import PIPE, Process
@@ -165,10 +166,13 @@ class Worker:
         self._listening = asyncio.create_task(self._listen())
 
     @classmethod
-    async def start(cls, arena: Arena, name: str, peers: Path, profiler: str | None = None) -> "Worker":
+    async def start(
+        cls, arena: Arena, name: str, peers: Path, profiler: str | None = None, *, guarded: bool = False
+    ) -> "Worker":
         python = str(peers.absolute() / "bin/python") if MODULES[name].startswith("peer_") else sys.executable
         command = [*_profiled(python, profiler, arena.out), "-m", "benchmarks.contestants", MODULES[name]]
-        process = await arena.spawn(name, *command, BENCH_CONTESTANT=name)
+        surefoot = {"BENCH_SUREFOOT": sysconfig.get_path("purelib")} if guarded else {}
+        process = await arena.spawn(name, *command, BENCH_CONTESTANT=name, **surefoot)
         while not (pid := await arena.first_line(name, process)).isdigit():
             pass
         return cls(process, int(pid))

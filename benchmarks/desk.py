@@ -1,4 +1,4 @@
-"""The agents of the scale, soak and tenfold runs. Only `surefoot worker` imports this."""
+"""The agents of the scale, soak, tenfold and guard runs. Only `surefoot worker` imports this."""
 
 import os
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from benchmarks import job
-from surefoot import Agent, Budget, Tool, ToolContext, tool
+from surefoot import Agent, Budget, Guard, Tool, ToolContext, tool
 from surefoot.models import OpenAIChat, Packet, Reply, propose
 
 
@@ -82,4 +82,5 @@ desk = Agent(
     rules=rules,
     budget=Budget(steps=10_000),
 )
+ledger = Guard("ledger", tools=[read, write])
 payer = Agent("payer", job.INSTRUCTIONS, tools=[pay], model=OpenAIChat("mock", base_url=job.model_url(), api_key=""))

@@ -56,6 +56,11 @@ async def post(run: str, number: int, size: int) -> str:
     return page(number, size)
 
 
+def is_guarded() -> bool:
+    """Whether a peer's `write` goes through a guard."""
+    return "BENCH_SUREFOOT" in os.environ
+
+
 def mock_address() -> str:
     return os.environ["BENCH_MOCK"]
 

@@ -22,26 +22,30 @@ _SETTINGS = {
 async def measure(arena: Arena, results: Results, options: Namespace) -> None:
     for name in (name for name in options.contestants if name in _SETTINGS):
         with results.attempting(f"killing {name}"):
-            await _kill(arena, results, options, name)
+            await _kill(arena, results, options, name, guarded=False)
+        if name != OURS:
+            with results.attempting(f"killing {name} with a guard in it"):
+                await _kill(arena, results, options, name, guarded=True)
 
 
-async def _kill(arena: Arena, results: Results, options: Namespace, name: str) -> None:
-    thinking = [arena.job(name, 2, hold="model") for _ in range(3)]
+async def _kill(arena: Arena, results: Results, options: Namespace, name: str, *, guarded: bool) -> None:
+    settings = {"write": "reconcile hook"} if guarded else _SETTINGS[name]
+    thinking = [] if guarded else [arena.job(name, 2, hold="model") for _ in range(3)]
     writing = {
         writer: [arena.job(name, 1, writes=1, writer=writer, hold="write") for _ in range(options.kills)]
-        for writer in _SETTINGS[name]
+        for writer in settings
     }
     jobs = [*thinking, *(job for group in writing.values() for job in group)]
 
     async def held() -> bool:
         return all([(await arena.tally(job.run))["held"] for job in jobs])
 
-    doomed = await Worker.start(arena, name, options.peers)
+    doomed = await Worker.start(arena, name, options.peers, guarded=guarded)
     for job in jobs:
         doomed.play(job)
     await until("each run to be held", 60, held)
     # Started only now, so that every run is the doomed worker's.
-    heir = await Worker.start(arena, name, options.peers)
+    heir = await Worker.start(arena, name, options.peers, guarded=guarded)
     try:
         early = [
             job.run for job in jobs if (t := await arena.tally(job.run))["resumed"] or sum(t["writes"].values()) > 1
@@ -62,10 +66,11 @@ async def _kill(arena: Arena, results: Results, options: Namespace, name: str) -
         else:
             results.add(targets.RECOVERY, name, seconds)
     for writer, group in writing.items():
-        await _count(arena, results, name, writer, {job: answers[job] for job in group})
+        suffix = targets.GUARDED if guarded else "" if writer == "write" else targets.OTHER
+        await _count(arena, results, name, suffix, settings[writer], {job: answers[job] for job in group})
 
 
-async def _count(arena: Arena, results: Results, name: str, writer: str, answers: dict[Job, str]) -> None:
+async def _count(arena: Arena, results: Results, name: str, suffix: str, setting: str, answers: dict[Job, str]) -> None:
     duplicates = failed = asked = 0
     for job, answer in answers.items():
         tally = await arena.tally(job.run)
@@ -73,6 +78,6 @@ async def _count(arena: Arena, results: Results, name: str, writer: str, answers
         asked += answer == "needs_human"
         failed += tally["told_failed"] or answer not in (FINISHED, "needs_human")
     results.say(f"{name} answered {set(answers.values())}")
-    suffix, note = "" if writer == "write" else targets.OTHER, f"of {len(answers)}, {_SETTINGS[name][writer]}"
+    note = f"of {len(answers)}, {setting}"
     results.add(targets.DUPLICATES + suffix, name, duplicates, note)
     results.add(targets.FAILED + suffix, name, failed, f"{note}; {asked} ask a person" if asked else note)

@@ -21,6 +21,7 @@ RECOVERY = "Seconds from kill -9 to going on"
 DUPLICATES = "Killed after a write: duplicates"
 FAILED = "Killed after a write: reported as failed"
 OTHER = ", other setting"
+GUARDED = ", with a guard in the peer"
 
 TEMPORAL_PEERS = ("pydantic-ai", "pydantic-ai-can", "openai-agents")
 PEERS = (*TEMPORAL_PEERS, "langgraph")
@@ -66,6 +67,12 @@ TARGETS = [
     Target(
         "Writes reported as failed, with a hook and with none",
         lambda r: r.median(FAILED) + r.median(FAILED + OTHER),
+        "<=",
+        0,
+    ),
+    Target(
+        "Duplicate writes, and writes reported as failed, of the peers with a guard",
+        lambda r: sum(r.medians(DUPLICATES + GUARDED, PEERS) + r.medians(FAILED + GUARDED, PEERS)),
         "<=",
         0,
     ),

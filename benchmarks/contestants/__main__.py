@@ -3,11 +3,12 @@
 import asyncio
 import json
 import os
+import site
 import sys
 from importlib import import_module
 from typing import TextIO
 
-from benchmarks.job import Play
+from benchmarks.job import Play, is_guarded
 
 
 async def _answer(play: Play, run: str, goal: str | None, answers: TextIO) -> None:
@@ -21,6 +22,10 @@ async def _answer(play: Play, run: str, goal: str | None, answers: TextIO) -> No
 async def main(module: str, answers: TextIO) -> None:
     orders = asyncio.StreamReader()
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), sys.stdin)
+    if is_guarded():
+        # Surefoot is not installed with the peers, as its dependencies would raise their memory.
+        site.addsitedir(os.environ["BENCH_SUREFOOT"])
+        await import_module("benchmarks.contestants.guarded").serve()
     async with import_module(f"benchmarks.contestants.{module}").serving() as play:
         print(os.getpid(), file=answers, flush=True)
         playing: set[asyncio.Task[None]] = set()

@@ -3,6 +3,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from typing import Any
 
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
@@ -24,8 +25,14 @@ async def write(run: str, number: int, size: int) -> str:
 @contextlib.asynccontextmanager
 async def serving() -> AsyncIterator[job.Play]:
     model = ChatOpenAI(model="mock", base_url=job.model_url(), api_key="none", use_responses_api=False)
+    tools: list[Any] = [read, write]
+    if job.is_guarded():
+        from benchmarks.contestants.guarded import guard
+        from surefoot.integrations import langchain
+
+        tools = [read, *langchain.tools(guard)]
     async with AsyncSqliteSaver.from_conn_string("langgraph.db") as saver:
-        agent = create_agent(model, [read, write], system_prompt=job.INSTRUCTIONS, checkpointer=saver)
+        agent = create_agent(model, tools, system_prompt=job.INSTRUCTIONS, checkpointer=saver)
 
         async def play(run: str, goal: str | None) -> str:
             opening = goal and {"messages": [{"role": "user", "content": goal}]}

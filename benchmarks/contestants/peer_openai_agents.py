@@ -3,7 +3,7 @@
 
 from contextlib import AbstractAsyncContextManager
 
-from agents import Agent, OpenAIProvider, RunConfig, Runner, set_trace_processors, set_tracing_disabled
+from agents import Agent, OpenAIProvider, RunConfig, Runner, function_tool, set_trace_processors, set_tracing_disabled
 from openai import AsyncOpenAI
 from temporalio import activity, workflow
 from temporalio.openai_agents import ModelActivityParameters, OpenAIAgentsPlugin
@@ -17,6 +17,10 @@ _tools = [
     activity_as_tool(each, start_to_close_timeout=TIMEOUT, heartbeat_timeout=HEARTBEAT, retry_policy=retries)
     for each, retries in zip(_activities, (None, None, AT_MOST_ONCE), strict=True)
 ]
+if job.is_guarded():
+    from benchmarks.contestants import guarded
+
+    _tools[1] = function_tool(guarded.write)
 agent = Agent(name="bench", instructions=job.INSTRUCTIONS, model="mock", tools=_tools)
 
 

@@ -24,11 +24,16 @@ _durability = TemporalDurability(
     model_activity_config=_timing,
     continue_as_new=_roll_over if os.environ["BENCH_CONTESTANT"].endswith("-can") else None,
 )
+_write = Tool(write)
+if job.is_guarded():
+    from benchmarks.contestants import guarded
+
+    _write = Tool(guarded.write, metadata={"temporal": False})
 agent = Agent(
     OpenAIChatModel("mock", provider=OpenAIProvider(base_url=job.model_url(), api_key="none")),
     name="bench",
     instructions=job.INSTRUCTIONS,
-    tools=[read, write, Tool(write_other, metadata={"temporal": {"retry_policy": AT_MOST_ONCE}})],
+    tools=[read, _write, Tool(write_other, metadata={"temporal": {"retry_policy": AT_MOST_ONCE}})],
     capabilities=[_durability],
 )
 
