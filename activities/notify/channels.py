@@ -78,10 +78,6 @@ def from_settings(scope: str) -> Channels | None:
     return Channels(destinations, reminders, inbox_url()) if destinations else None
 
 
-def inbox_link(run: str) -> str | None:
-    return Channels({}, [], _inbox()).link(run)
-
-
 def _role_suffix(role: str) -> str:
     """A role as it is written in a setting's name."""
     return re.sub(r"\W", "_", role).upper()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypedDict
 
-from surefoot.activities.notify.channels import inbox_link
+from surefoot.activities.notify.channels import inbox_url, link_to
 from surefoot.authoring.agent import spec_of
 from surefoot.authoring.family import has_sources, with_source_tools
 from surefoot.authoring.guard import Guard
@@ -92,8 +92,8 @@ def _why_pending(outcome: Outcome) -> str:
 
 def _where_to_answer(ask: Ask) -> str:
     command = f"approve {shlex.quote(ask.run)} {ask.id}" if ask.kind == "approval" else f"show {shlex.quote(ask.run)}"
-    link = inbox_link(ask.run)
-    return f"Run `surefoot {command}`{f', or open {link}' if link else ''}"
+    inbox = inbox_url()
+    return f"Run `surefoot {command}`{f', or open {link_to(inbox, ask.run)}' if inbox else ''}"
 
 
 class Bridge:
