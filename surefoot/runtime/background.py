@@ -4,11 +4,14 @@ import asyncio
 import concurrent.futures.thread  # noqa: F401 - Registers its exit handler before ours, so that ours runs first.
 import contextlib
 import functools
+import logging
 import os
 import threading
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
+
+import structlog
 
 from surefoot.authoring.guard import Guard
 from surefoot.client.calls import Outcome
@@ -97,6 +100,8 @@ def background() -> Background:
 @functools.cache
 def _background_of(process: int) -> Background:
     made = Background()
+    if not structlog.is_configured():
+        structlog.configure(logger_factory=_logger_for)
 
     def stop() -> None:
         if os.getpid() == process:
@@ -106,6 +111,11 @@ def _background_of(process: int) -> Background:
     # An `atexit` function would be too late: thread pools are closed by then, and a stopping worker needs them.
     threading._register_atexit(stop)  # type: ignore[attr-defined]  # noqa: SLF001
     return made
+
+
+def _logger_for(*names: object) -> object:
+    """By default structlog prints each line on standard output, where the worker's lines would hide a script's own."""
+    return logging.getLogger("surefoot") if names == ("surefoot",) else structlog.PrintLogger()
 
 
 def call_sync(guard: str | Guard, tool: str, arguments: Mapping[str, Any] | None = None, **options: Any) -> Outcome:

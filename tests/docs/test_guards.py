@@ -33,7 +33,7 @@ async def test_the_scripts_refund_is_approved_survives_a_kill_and_is_undone(harn
     (tmp_path / "payments.py").write_text(script)
     again = subprocess.run([sys.executable, "payments.py"], capture_output=True, **options)
     (entry,) = tmp_path.glob("ledger/*")
-    assert again.stdout.splitlines()[-1] == f"done {entry.name}"
+    assert again.stdout == f"done {entry.name}\n"
     surefoot = Path(sys.executable).with_name("surefoot")
     subprocess.run([surefoot, "rollback", ask.run, "--agent", "payments.py", "--yes"], check=True, **options)
     assert not entry.exists()

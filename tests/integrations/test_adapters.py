@@ -7,6 +7,7 @@ import sys
 import uuid
 
 import pytest
+import structlog
 
 from surefoot import Agent, Client, DefinitionError, Guard, ToolContext, tool
 from surefoot.mcp import Server
@@ -26,6 +27,7 @@ async def client(surefoot_server, tmp_path, monkeypatch):
     background._background_of.cache_clear()
     yield await Client.connect()
     await asyncio.to_thread(background.background().stop)
+    structlog.reset_defaults()
     background._background_of.cache_clear()
 
 
