@@ -6,16 +6,18 @@ import json
 import time
 
 import pytest
+from structlog.testing import capture_logs
 from temporalio import workflow
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from surefoot import Agent, Budget, Client, Guard, SurefootError, tool
+from surefoot import Agent, Budget, Cap, Client, Guard, SurefootError, tool
 from surefoot.cli.commands.pause import pause
 from surefoot.cli.commands.pending import pending
 from surefoot.cli.commands.unpause import unpause
 from surefoot.client.client import internals
 from surefoot.core.request import task_queue
 from surefoot.runtime.worker import serve
+from surefoot.server.connection import connect_to
 from surefoot.storage.controls.pauses import PauseTable
 from surefoot.storage.database.engine import DatabaseUnavailable
 from surefoot.testing import ScriptedModel, call
@@ -78,6 +80,20 @@ async def test_a_pause_covers_only_what_it_names_and_undos_and_cancels_go_on(har
     ended = await harness.wait(waiting)
     assert (ended.stop_reason, ended.effects, ended.calls[0].error) == ("cancelled", [], "not_run")
     assert (len(bank.paid), len(undone)) == (2, 1)
+
+
+async def test_an_unknown_write_is_reconciled_during_a_pause_and_not_sent_again(harness):
+    sent = []
+
+    @tool(risk="low", idempotent=True, timeout=30, settle=0.1, backoff=0.01)
+    async def pay(amount: int) -> str:
+        sent.append(amount)
+        await harness.client.pause()
+        raise ConnectionResetError
+
+    pay.reconcile(lambda: "receipt")
+    run = await harness.run(Agent("bank", tools=[pay], model=pays()), "Pay")
+    assert (run.status, states(run), sent) == ("ok", ["done"], [5])
 
 
 async def test_a_pause_of_an_agent_holds_its_sub_agents_and_stops_its_clock(harness):
@@ -152,7 +168,7 @@ class Older:
     async def run(self) -> None: ...
 
 
-async def test_a_pause_is_refused_while_a_worker_would_not_see_it(harness, tmp_path):
+async def test_a_pause_is_refused_while_a_worker_would_not_see_it(harness, tmp_path, surefoot_server):
     bank, shared = Bank(risk="low"), internals(harness.client)
     agent = bank.agent(model=pays())
     elsewhere = lambda home: serve(shared.temporal, [agent], scope=shared.scope, home=tmp_path / home)  # noqa: E731
@@ -181,6 +197,12 @@ async def test_a_pause_is_refused_while_a_worker_would_not_see_it(harness, tmp_p
         assert "Surefoot 0.1" in (await harness.client.pauses())[0].warnings[0]
         with pytest.raises(SurefootError, match="Upgrade it"):
             await harness.client.pause()
+        second = await connect_to(surefoot_server, harness._home)
+        capped = Agent("archive", model=pays(), cap=Cap(1, per="1d"))
+        with capture_logs() as logs:
+            async with serve(second.temporal, [capped], scope=shared.scope, home=harness._home):
+                assert "Surefoot 0.1" in (await harness.client.caps())[0].warnings[0]
+        assert any("obey no cap" in line["event"] for line in logs)
 
 
 async def test_writes_wait_for_the_database_only_once_a_pause_has_been_used(harness, monkeypatch):
