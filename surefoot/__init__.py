@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from surefoot.client.views import Receipt as Receipt
     from surefoot.client.views import Run as Run
     from surefoot.client.views import RunSummary as RunSummary
+    from surefoot.core.controls import CapStatus as CapStatus
+    from surefoot.core.controls import Pause as Pause
     from surefoot.core.errors import DefinitionError as DefinitionError
     from surefoot.core.errors import NotPermitted as NotPermitted
     from surefoot.core.errors import RunIdTaken as RunIdTaken

@@ -272,9 +272,9 @@ def reason_not_to_resume(state: State) -> str | None:
         return "The run is still open, so there is nothing to resume."
     if not state.is_accepted:
         return "The run failed before it began. Start another."
-    if outcome.status != "failed" and not (outcome.reason or "").startswith("budget_"):
+    if outcome.status != "failed" and not (outcome.reason or "").startswith(("budget_", "over_cap")):
         return (
-            f"Only a run that failed or used its budget can be resumed, and this run ended with "
+            f"Only a run that failed, or used its budget or a cap, can be resumed, and this run ended with "
             f"{outcome.reason or outcome.status!r}. Send it a message to start another turn."
         )
     if state.rolled_back_by_person:

@@ -99,6 +99,15 @@ async def test_an_ordinary_approval_does_not_lift_a_cap_and_nobody_is_asked_in_v
     assert "cap of 2 calls per 1d" in str(heard(model))
 
 
+async def test_a_joint_ask_says_that_one_of_its_calls_is_over_a_cap(harness):
+    bank = Bank(risk="high", cap=Cap(10, of="amount", per="1d", over="ask"))
+    model = ScriptedModel([call("pay", amount=1), call("pay", amount=11)], "Done")
+    run = await harness.run(bank.agent(model=model, approve="together"), "Pay")
+    [ask] = run.pending
+    assert (ask.over_cap, "this call adds 11" in ask.model_dump_json()) == (True, True)
+    assert states(await harness.approve(run)) == ["done", "done"]
+
+
 async def test_a_fallback_obeys_the_caps_and_pauses_of_the_tool_that_it_replaces_and_a_dry_run_does_not(harness):
     sent = []
 
@@ -180,6 +189,9 @@ async def test_an_agents_cap_counts_its_sub_agents_and_stops_later_runs(harness)
     assert run.stop_detail == "This exceeds boss's cap of 1 usd per 1d by tenant: 1 is used."
     assert (await harness.run(agent, "Go", tenant="other")).status == "ok"
     assert await totals(harness) == [[1, 1]]
+    await harness.serve(Agent("boss", tools=[helper], model=model, cap=Cap(5, of="usd", per="1d", by="tenant")))
+    await harness.client.resume(run)
+    assert ((await harness.wait(run)).status, await totals(harness)) == ("ok", [[1, 2]])
 
 
 async def test_a_sub_agents_own_worker_obeys_the_cap_of_the_agent_above(harness, monkeypatch):

@@ -48,6 +48,7 @@ def details_for(state: State, needs: Sequence[tuple[Call, ApprovalNeeded]], *, j
         "approvers": roles if len(roles) > 1 else [],
         "not_by": list(dict.fromkeys([*barred, *editors])),
         "edit_needs_another": any(tool.edit_needs_another for tool in tools),
+        "over_cap": any(call.over_cap for call, _ in needs),
         "escalation": _shared_escalation([state.definition(call) for call, need in needs if need.roles] or tools[:1]),
     }
     if joint:

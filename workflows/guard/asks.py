@@ -55,7 +55,6 @@ def new_ask(state: GuardState, kind: AskKind, subject: Subject, prompt: str, cal
         reason=mask.text(call.proposal.reason),
         risk=call.risk if call.admitted else None,
         undoable=undoable(state, call),
-        over_cap=approves_a_call and call.over_cap is not None,
         evidence=[
             EvidenceRef(id=name, tool=found.tool, read_at=found.call.finished_at or 0, expires_at=found.call.expires_at)
             for name in call.rests_on[-20:]
