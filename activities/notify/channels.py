@@ -12,7 +12,7 @@ import httpx
 
 from surefoot.activities.notify.slack import Slack
 from surefoot.activities.notify.webhook import Webhook, keys_in
-from surefoot.client.recurrence import read_duration
+from surefoot.core.durations import read_duration
 from surefoot.core.errors import SurefootError
 from surefoot.core.notices import Delivery, NotifySettings
 from surefoot.environment import settings
