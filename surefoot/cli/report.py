@@ -109,7 +109,8 @@ def print_effects(screen: Screen, run: Run) -> None:
             notes.append("by sub-agents")
         elif effect.state == "done":
             notes.append("can be undone" if effect.undoable else "cannot be undone")
-        for note, style in ((", ".join(notes), "red" if effect.verified is False else "dim"), (effect.note, "")):
+        problem = "" if effect.state == "undone" and effect.call not in delegations else effect.note
+        for note, style in ((", ".join(notes), "red" if effect.verified is False else "dim"), (problem, "")):
             if note:
                 screen.say((one_line(note), style), indent=5)
         _child_effects(screen, effect)

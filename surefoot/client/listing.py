@@ -249,7 +249,7 @@ class Listing:
         if key not in self._replayed:
             pending = view.pending if (view := await self._view(row)) else []
             # A sub-agent's asks are in its own row.
-            unanswered = {"queued": None, "waiting": [], "refused": []}
+            unanswered: dict[str, object] = {"queued": None, "checking": False, "waiting": [], "refused": []}
             own = [ask.model_copy(update=unanswered) for ask in pending if ask.workflow == row.id]
             if len(self._replayed) >= _MAX_CACHED:
                 self._replayed.popitem(last=False)

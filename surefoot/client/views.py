@@ -93,6 +93,8 @@ class Ask(Record):
     expires_at: datetime | None
     queued: str | None = None
     """The name of a signal that answers the ask, but waits for a worker or is being checked."""
+    checking: bool = False
+    """A worker has read an answer, and is checking it."""
     waiting: list[SentSignal] = []
     """The answers, cancels and rollbacks that wait for a worker, in the order that the run will read them."""
     refused: list[SentSignal] = []
@@ -282,12 +284,13 @@ def ask_in(history: RunHistory, ask: e.StoredAsk) -> Ask:
     """One of the run's own asks, with the answers that wait and those that were refused."""
     state = history.state
     waiting = [each for each in _queued(history) if each.ask == ask.id or each.signal in ("cancel", "rollback")]
-    answers = [each.signal for each in waiting if each.ask]
+    answers = [each.name for each in history.queued if isinstance(each, AskResponse) and each.ask == ask.id]
     ignored = [entry for entry in history.entries if isinstance(entry, e.SignalIgnored) and entry.ask == ask.id]
     view = ask_view(e.ChildAsk(ask=ask, workflow=history.workflow, agent=state.agent, goal=short_goal(state)))
     return view.model_copy(
         update={
             "queued": state.vetting.get(ask.id) or next(iter(answers), None),
+            "checking": ask.id in state.vetting,
             "waiting": waiting if ask.id in state.asks else [],
             "refused": [_refused(history, entry, ask.tool) for entry in ignored[-_MAX_REFUSED:]],
             "user": state.request.user,
@@ -343,14 +346,12 @@ def _masked_fields(state: State, call: Call, mask: Mask) -> dict[str, Json]:
 
 def effect_view(state: State, call: Call, mask: Mask) -> Effect:
     failure = call.unknown_cause or call.failure
-    # An undo that worked ends the problems of the write, and those of earlier tries to undo it.
-    note = "" if call.effect == "undone" and not call.children else failure.message if failure else call.note
     return Effect(
         **dict(effect_of(call)) | _masked_fields(state, call, mask),
         undoable=undoable(state, call),
         origin=_origin(call),
         approved_by=call.approval.by if call.approval else None,
-        note=mask.text(note),
+        note=mask.text(failure.message if failure else call.note),
     )
 
 

@@ -147,7 +147,9 @@ async def test_edit_is_validated_checked_run_and_told_to_the_model(harness):
     ]:
         receipt = await harness.client.approve(run, run.pending[0], arguments=edit)
         assert (receipt.status, cause in receipt.reason) == ("ignored", True)
-    assert ((await harness.client.show(run)).pending, bank.paid) == (run.pending, [])
+    (ask,) = (await harness.client.show(run)).pending
+    assert [each.arguments for each in ask.refused] == [{"amount": "lots"}, {"amuont": 40}, {"amount": 900}]
+    assert ([ask.model_copy(update={"refused": []})], bank.paid) == (run.pending, [])
 
     run = await harness.approve(run, amount=40)
     assert (bank.paid, run.effects[0].arguments) == ([("B", 40)], {"amount": "40", "to": "B"})

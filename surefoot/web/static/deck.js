@@ -171,6 +171,6 @@ export class Deck {
   }
 }
 
-const answersTo = (ask) => JSON.stringify([ask.queued, ask.waiting, ask.refused]);
+const answersTo = (ask) => JSON.stringify([ask.checking, ask.waiting, ask.refused]);
 
 const oldestFirst = (one, other) => one.opened - other.opened;

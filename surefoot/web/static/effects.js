@@ -50,7 +50,8 @@ export function effectOf(effect) {
     ),
     el("p.soft", prose(remarks.filter(Boolean).join(" · "))),
     effect.run && el("p.soft", `By the ${effect.agent} agent, in `, runLink(effect.run)),
-    effect.note && el("p.note", prose(effect.note)),
+    // An undo that worked ends the problems of the write, and those of earlier tries to undo it.
+    effect.note && effect.state !== "undone" && el("p.note", prose(effect.note)),
     valueOf(effect.arguments),
     effect.result !== null && fold("Result", () => valueOf(effect.result)),
   ];

@@ -15,6 +15,8 @@ const SIGNALS = {
   cancel: "Cancel",
   rollback: "Rollback",
   send: "Message",
+  undo: "Undo",
+  resume: "Resume",
 };
 const UNANSWERED = { expired: "Expired: nobody answered in time", withdrawn: "Withdrawn: no answer is needed now" };
 const CALLS = {
@@ -42,9 +44,9 @@ export function outcomeOfReceipt(way, receipt) {
 export function outcomeOf({ ask, status, answer, gone }, me) {
   if (status && !status.open) return closedOutcome(status, me);
   if (answer) return answer;
-  const { waiting, queued } = status?.ask ?? ask;
+  const { waiting, checking } = status?.ask ?? ask;
   if (waiting.length) return { text: `${nameOfSignal(waiting[0], me)} waits for a worker`, tone: "warn", queued: true };
-  if (queued) return { text: "An answer is being checked", tone: "warn", queued: true };
+  if (checking) return { text: "An answer is being checked", tone: "warn", queued: true };
   return gone ? { text: "No longer waiting", tone: "plain" } : null;
 }
 
