@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from surefoot.core.errors import SurefootError as SurefootError
     from surefoot.core.errors import TemporalUnavailable as TemporalUnavailable
     from surefoot.core.errors import WriteInDoubt as WriteInDoubt
+    from surefoot.core.standing import StandingApproval as StandingApproval
     from surefoot.environment.redaction import redact as redact
     from surefoot.runtime.background import call_sync as call_sync
     from surefoot.runtime.loading import load_agent as load_agent

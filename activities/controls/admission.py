@@ -1,4 +1,4 @@
-"""The last step before a write's function begins: no pause may cover the write, and it must fit its caps."""
+"""The last step before a write's function begins: it checks the pauses, the standing approval and the caps."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ from surefoot.activities.controls.charges import CappedCall
 from surefoot.activities.controls.pauses import Reading
 from surefoot.activities.failures import failure
 from surefoot.core import messages as m
-from surefoot.core.controls import PausableWrite
+from surefoot.core.controls import PAUSE_LEASE, PausableWrite
 from surefoot.core.entries import Failure
 from surefoot.storage import WorkerNotReady
 
@@ -41,12 +41,15 @@ class Admission:
         agents, tools = [*invocation.agents_above, host.agent.name], [invocation.tool, *invocation.replaces]
         self._write = PausableWrite(agents=agents, tools=tools, tenant=invocation.tenant)
         self._reading: Reading | None = None
+        self._standing_read_at: float | None = None
         self._seconds_left = max(invocation.timeout * _SHARE_OF_TIMEOUT, _ALWAYS_ALLOWED_SECONDS)
         self.in_progress = False
 
     async def admit(self) -> m.Report | None:
         self.in_progress = True
         report = await self._timed(self._look_at_pauses())
+        if (standing := self._invocation.standing_approval) and not report:
+            report = await self._timed(self._use_standing(standing))
         if self._capped and not report:
             # Reserving takes time, so the pauses are read again after it.
             report = await self._timed(self._apply_caps(reserve=True)) or await self._timed(self._look_at_pauses())
@@ -54,7 +57,9 @@ class Admission:
         return report
 
     def has_expired(self) -> bool:
-        """Ask this last, on the function's own thread: `pause` may have returned since the pauses were read."""
+        """Ask this last, on the function's own thread: a pause or a revocation may have returned since `admit`."""
+        if self._standing_read_at is not None and time.monotonic() - self._standing_read_at >= PAUSE_LEASE:
+            return True
         return not (self._reading and self._reading.is_valid)
 
     async def look_at_pauses(self) -> m.Report | None:
@@ -82,6 +87,11 @@ class Admission:
         self._reading = await self._controls.pauses.read()
         reason = self._reading.reason_to_hold(self._write)
         return _held(Failure(code=m.PAUSED, message=reason)) if reason else None
+
+    async def _use_standing(self, id: str) -> m.Report | None:
+        self._standing_read_at = time.monotonic()
+        ended = await self._controls.standing.use(id, self._invocation.key)
+        return m.Report(standing_ended=ended, failure=failure("refused", ended)) if ended else None
 
     async def _apply_caps(self, *, reserve: bool) -> m.Report | None:
         over = await self._controls.caps.admit(self._capped, self._invocation, reserve=reserve)

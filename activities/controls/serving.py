@@ -1,4 +1,4 @@
-"""The pauses and caps of one worker, for as long as it serves."""
+"""The pauses, caps and standing approvals of one worker, for as long as it serves."""
 
 import asyncio
 import contextlib
@@ -12,6 +12,7 @@ from temporalio.service import RPCError
 
 from surefoot.activities.controls.caps import Caps
 from surefoot.activities.controls.pauses import Pauses
+from surefoot.activities.controls.standing import Standing
 from surefoot.authoring.agent import Agent, config_of
 from surefoot.client.workers import live_workers
 from surefoot.core.controls import CapRule
@@ -19,7 +20,9 @@ from surefoot.core.errors import SurefootError
 from surefoot.storage import identity
 from surefoot.storage.controls.caps import CapTable
 from surefoot.storage.controls.pauses import PauseTable
+from surefoot.storage.controls.standing import StandingTable
 from surefoot.storage.database.engine import Database
+from surefoot.storage.payloads import store_of
 
 log = structlog.get_logger("surefoot")
 
@@ -28,9 +31,10 @@ log = structlog.get_logger("surefoot")
 class WorkerControls:
     pauses: Pauses
     caps: Caps
+    standing: Standing
 
     def activities(self) -> list[Callable[..., Any]]:
-        return [self.pauses.wait_while_held, self.caps.release_share]
+        return [self.pauses.wait_while_held, self.caps.release_share, self.standing.grant, self.standing.find]
 
 
 @contextlib.asynccontextmanager
@@ -43,9 +47,10 @@ async def worker_controls(
     await asyncio.to_thread(_declare, table, rules)
     await _warn_of_older_workers(temporal, scope, [name for name in rules if rules[name]])
     model_rules = {agent.name: [each.rule for each in config_of(agent).caps] for agent in agents}
+    standing = Standing(StandingTable(database, store_of(temporal).keys, space), pauses)
     waking = asyncio.create_task(pauses.wake_waiters())
     try:
-        yield WorkerControls(pauses, Caps(table, pauses, model_rules))
+        yield WorkerControls(pauses, Caps(table, pauses, model_rules), standing)
     finally:
         waking.cancel()
         await pauses.hand_back_waiters()

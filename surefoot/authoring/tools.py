@@ -126,6 +126,7 @@ class Options(SharedOptions, total=False):
     effect: Literal["read", "write"]
     idempotent: bool
     single_request: bool
+    standing_approval: bool
     once: Annotated[Callable[..., Any] | None, "a function that gives the key, such as `lambda order_id: order_id`"]
     once_for: Seconds | None
     settle: SecondsOrZero
@@ -201,6 +202,7 @@ def _policy(name: str, options: Mapping[str, Any], signature: Signature | Schema
         escalation=sorted((duration(f"Tool {name!r}", "escalate", after), role) for after, role in waits),
         edit_needs_another=not options.get("approve_own_edit", True),
         sources=sources,
+        standing_approval=options.get("standing_approval", False),
         secret_arguments=secret_paths(signature.parameters),
         secret_results=secret_paths(signature.output),
         single_request=options.get("single_request", False),
@@ -235,6 +237,10 @@ def _check_options(owner: str, name: object, options: Options) -> None:
         raise DefinitionError(f"{owner} has once_for but no once. Add once=, or remove once_for.")
     if options.get("cap") and options.get("effect") == "read":
         raise DefinitionError(f"{owner} has a cap, but is a read. Remove the cap, or limit the read with rate=.")
+    if options.get("standing_approval") and options.get("effect") == "read":
+        raise DefinitionError(f"{owner} has standing_approval, but is a read. Only a write can have it.")
+    if options.get("standing_approval") and len(_as_list(options.get("approver") or [])) > 1:
+        raise DefinitionError(f"{owner} needs several approvers, so it cannot have standing_approval. Remove that.")
     for option in ("fresh_for", "cache_for"):
         if options.get(option) is not None and options.get("effect") != "read":
             raise DefinitionError(f'{owner} has {option}, but is a write. Remove that, or pass effect="read".')
@@ -301,6 +307,7 @@ def tool(function: object = None, /, **options: Unpack[Options]) -> Any:
         untrusted: Its result holds text that outsiders wrote. After it, a write needs a person, unless `sources`
             binds its arguments.
         self_approval: Pass False so that whoever asked for the run cannot approve. Each call is then asked about too.
+        standing_approval: An approver may also approve its later calls, within bounds and for a time.
         idempotent: The service honours `ctx.idempotency_key`, so a write whose outcome was lost may be sent again.
         single_request: The function makes one request, so an HTTP 4xx status proves that nothing was changed.
         repeat: What happens to a write that repeats one still in effect in the run: "allow", "ask" or "refuse".

@@ -50,6 +50,7 @@ SECTIONS = {
         "reject": "Reject a call or a question, or stop a blocked run.",
         "answer": "Answer an agent's question.",
         "resolve": "Say whether a write whose outcome is unknown happened.",
+        "standing": "List or revoke the approvals that cover later calls.",
     },
     "Stop and undo": {
         "pause": "Hold writes on every worker, until `unpause`.",

@@ -60,6 +60,7 @@ def print_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
         "Approved by": ", ".join(ask.approved_by),
         "Waits for": " or ".join(ask.waiting_for) if ask.approved_by else None,
         "Escalates": ", ".join(f"to {each.role} at {local_time(each.at)}" for each in ask.escalation),
+        "Standing": "`approve --standing` can approve later calls too" if ask.allows_standing else None,
         "Not by": ", ".join(ask.not_by),
         "Expires": f"{local_time(ask.expires_at)}, which counts as a rejection" if ask.expires_at else None,
         "User": ask.user,

@@ -81,6 +81,10 @@ class EventPrinter:
                 self._answered(event)
             case {"event": "partly_approved", "by": by}:
                 self._line(event, "✓", "green", f"approved by {by}, and waits for another person")
+            case {"event": "standing_applied", "id": id, "by": by}:
+                self._line(event, "✓", "green", f"covered by the standing approval {id}, from {by}")
+            case {"event": "standing_ended", "reason": reason}:
+                self._line(event, "?", "yellow", reason)
             case {"event": "escalated", "role": role}:
                 self._line(event, "?", "yellow", f"escalated to {role}")
             case {"event": "ignored", "signal": signal, "reason": reason}:

@@ -10,6 +10,7 @@ from surefoot.cli.inputs import read_edits, read_json
 from surefoot.cli.keyboard import Keyboard
 from surefoot.cli.options import UsageError, sender_name
 from surefoot.cli.screen import Screen
+from surefoot.cli.standing import prompt_for_terms
 from surefoot.client.client import Client
 from surefoot.client.views import Ask, Receipt
 
@@ -37,6 +38,7 @@ class Prompts:
     async def _approval(self, ask: Ask) -> Choice | None:
         arguments = editable_arguments(ask)
         edit = ["edit"] * bool(approves_a_call(ask) and arguments) + ["strike"] * bool(ask.calls)
+        edit += ["don't ask again"] * ask.allows_standing
         approve = functools.partial(self._client.approve, ask.run, ask, by=sender_name())
         while True:
             match await self._keyboard.choose(
@@ -44,6 +46,10 @@ class Prompts:
             ):
                 case "approve":
                     return approve
+                case "don't ask again":
+                    if not (terms := await prompt_for_terms(self._keyboard, arguments)):
+                        continue
+                    return functools.partial(approve, standing=terms.model_dump(mode="json"))
                 case "strike":
                     typed = await self._keyboard.line("Leave out which calls? (such as c2 c5)")
                     if not (struck := typed.replace(",", " ").split()):

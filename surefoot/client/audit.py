@@ -55,6 +55,10 @@ class AuditRecord(Record):
     """The reason that the person gave."""
     edited_from: Arguments | None = None
     tenant: str | None = None
+    standing_approval: str | None = None
+    """The standing approval that covered the call. Nobody was asked, and `approved_by` is who granted it."""
+    granted: str | None = None
+    """The id and the terms of the standing approval that this call's approver granted."""
     version: str | None = None
     """The agent's version when the call was made."""
 
@@ -176,13 +180,16 @@ class AuditRows:
                     self._answered(state.calls[each.call], ask.model_copy(update={"arguments": each.arguments}), answer)
             case e.Validated(what="verify", call=str(name)):
                 self._row(state.calls[name], "do").update(verified=entry.problem is None, detail=entry.problem or "")
+            case e.StandingApplied():
+                row = self._row(state.calls[entry.call], "do")
+                row.update(verdict="approved", approved_by=entry.by, approvers=[entry.by], standing_approval=entry.id)
             case e.Failed():
                 self._failed(state.calls[entry.call], entry)
             case e.Attempted() | e.OutcomeUnknown() | e.NotApplied():
                 self._update_outcome(state.calls[entry.call], entry.action, entry)
-            case e.Held() | e.CapExceeded() if state.calls[entry.call].effect is None:
+            case e.Held() | e.CapExceeded() | e.StandingEnded() if state.calls[entry.call].effect is None:
                 self._row(state.calls[entry.call], "do").pop("time", None)  # The attempt did not begin.
-            case e.Returned() | e.Held() | e.CapExceeded():
+            case e.Returned() | e.Held() | e.CapExceeded() | e.StandingEnded():
                 self._update_outcome(state.calls[entry.call], "do", entry)
             case e.Undone() | e.UndoFailed():
                 self._update_outcome(state.calls[entry.call], "undo", entry)
@@ -199,7 +206,7 @@ class AuditRows:
             if call.approval:
                 edited_from = call.proposal.arguments if call.approval.edited else None
                 row.update(verdict="approved", approved_by=call.approval.by, edited_from=edited_from)
-                row["approvers"] = call.approval.people
+                row.update(approvers=call.approval.people, standing_approval=call.approval.standing)
 
     def _row(self, call: Call, action: e.Action) -> dict[str, Any]:
         state, request = self.state, self.state.request
@@ -239,6 +246,10 @@ class AuditRows:
         # Approving the retry of a blocked call does not replace the call's original approver.
         if ask.kind == "blocked" and answer.verdict == "approved" and row.get("verdict") == "approved":
             return
+        if row.pop("standing_approval", None):  # It ended before the write began, so a person was asked.
+            row.update(approved_by=None, approvers=[])
+        if answer.standing:
+            row["granted"] = f"{answer.standing_approval}: {answer.standing.describe()}"
         row.update(verdict=answer.verdict, comment=answer.text)
         if answer.verdict in ("approved", "rejected"):
             row["approved_by" if answer.verdict == "approved" else "declined_by"] = answer.by

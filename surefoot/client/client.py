@@ -43,6 +43,7 @@ from surefoot.core.model import Model, Packet
 from surefoot.core.request import id_problem
 from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.signals import RollbackSignal, reason_to_ignore
+from surefoot.core.standing import StandingApproval
 from surefoot.server.connection import Connection, connect
 
 if TYPE_CHECKING:
@@ -285,12 +286,15 @@ class Client:
         by: str | None = None,
         edits: dict[str, Arguments] | None = None,
         strike: builtins.list[str] | None = None,
+        standing: Mapping[str, Any] | None = None,
     ) -> Receipt:
         """Approve an ask. `arguments` edits the call: the named arguments are replaced, and the others are kept.
 
         In an ask for several calls, `edits` has such arguments by the call's id, and `strike` lists calls to leave out.
+
+        `standing` also approves later calls, as in {"covers": "user", "duration": "8h", "at_most": {"amount": 50}}.
         """
-        changes = {"arguments": arguments, "edits": edits or {}, "strike": strike or []}
+        changes = {"arguments": arguments, "edits": edits or {}, "strike": strike or [], "standing": standing}
         return await self._internals.send(_id(run), "approve", ask=_id(ask), by=by, **changes)
 
     async def reject(
@@ -426,6 +430,21 @@ class Client:
         """Resume every matching run that ended for this reason. Returns each run's receipt, by the run's id."""
         filters = Filters(agent=agent, user=user, tenant=tenant, tool=tool, version=version, since=since, until=until)
         return await resume_matching(self._internals, filters, stop_reason, lambda run: self.resume(run, by=by))
+
+    async def standing_approvals(
+        self, *, agent: str | None = None, tenant: str | None = None, ended: bool = False
+    ) -> builtins.list[StandingApproval]:
+        """The active standing approvals, oldest first. `ended` adds those that are used up, expired or revoked."""
+        restriction = self._internals.restriction
+        within = restriction if tenant is None else narrower(restriction, tenant, None)
+        with self._internals.rpc_errors():
+            found = await self._internals.controls.standing_approvals(within, active=not ended)
+        return [each for each in found if agent in (None, each.agent)]
+
+    async def revoke_standing_approval(self, id: str, *, by: str | None = None) -> StandingApproval:
+        """No write begins under it after this returns. A write that was waiting asks a person."""
+        with self._internals.rpc_errors():
+            return await self._internals.controls.revoke(self._internals.restriction, id, by)
 
     async def add_schedule(
         self,

@@ -1,4 +1,4 @@
-"""Pauses writes, and lists the pauses and the caps."""
+"""Pauses writes, revokes standing approvals, and lists those and the caps."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,13 +11,16 @@ from temporalio.client import Client as Temporal
 
 from surefoot.core.base import explain_errors, json_problem
 from surefoot.core.controls import PAUSE_LEASE, CapStatus, Pause
-from surefoot.core.errors import SurefootError
+from surefoot.core.errors import RunNotFound, SurefootError
+from surefoot.core.restriction import Restriction, RunOwner
+from surefoot.core.standing import StandingApproval
 from surefoot.storage import identity
 from surefoot.storage.payloads import store_of
 
 if TYPE_CHECKING:
     from surefoot.storage.controls.caps import CapTable
     from surefoot.storage.controls.pauses import PauseTable
+    from surefoot.storage.controls.standing import StandingTable
 
 _MAX_REASON = 500
 
@@ -65,6 +68,25 @@ class Controls:
             for cap in found
         ]
 
+    async def standing_approvals(
+        self, restriction: Restriction, *, active: bool, id: str | None = None
+    ) -> list[StandingApproval]:
+        await self._own_database()
+        found = await asyncio.to_thread(self._standing.all, restriction.tenants, active=active, id=id)
+        return [
+            one for one in found if restriction.admits(RunOwner(tenant=one.tenant, user=one.user, by=one.started_by))
+        ]
+
+    async def revoke(self, restriction: Restriction, id: str, by: str | None) -> StandingApproval:
+        if problem := json_problem([id, by]):
+            raise SurefootError(f"The revocation {problem}.")
+        if not await self.standing_approvals(restriction, active=False, id=id):
+            raise RunNotFound(f"There is no standing approval {id!r}. `surefoot standing list` shows their ids.")
+        revoked = await asyncio.to_thread(self._standing.revoke, id, by)
+        # After this wait, no worker may still rely on a use that it counted before the revocation.
+        await asyncio.sleep(PAUSE_LEASE + 0.1)
+        return revoked
+
     async def problems(self) -> list[str] | None:
         """The workers that cannot see the pauses and caps, or None if neither is in use. This opens no database."""
         registered = await identity.registered_database(self._temporal, self._scope)
@@ -87,6 +109,12 @@ class Controls:
         from surefoot.storage.controls.pauses import PauseTable
 
         return PauseTable(self._store.database, identity.space(self._temporal, self._scope))
+
+    @cached_property
+    def _standing(self) -> "StandingTable":
+        from surefoot.storage.controls.standing import StandingTable
+
+        return StandingTable(self._store.database, self._store.keys, identity.space(self._temporal, self._scope))
 
     @cached_property
     def _caps(self) -> "CapTable":

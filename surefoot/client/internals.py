@@ -47,7 +47,7 @@ class ClientInternals:
         self.listing = Listing(self.temporal, self.reader, scope, restriction, self.owners)
         self.controls = Controls(self.temporal, scope, self._live_workers)
         self.fleet = Fleet(connection, scope, restriction, self.reader, self.listing, self.owners)
-        self._sender = Sender(self.temporal, self.reader)
+        self._sender = Sender(self.temporal, self.reader, restriction)
 
     @contextlib.contextmanager
     def rpc_errors(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from surefoot.client.reader import Reader, RunHistory
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.request import run_of
 from surefoot.core.restriction import Restriction, RunOwner
+from surefoot.core.standing import StandingTerms
 
 SCOPED_METHODS = {
     *("connect", "replay_file", "scoped"),
@@ -23,6 +24,7 @@ SCOPED_METHODS = {
     *("undo_plan", "undo", "undo_status", "stop_undo", "resume", "resume_all"),
     # These check the owner of each run or schedule, or pass their filters through `Restriction.narrow`.
     *("list", "pending", "audit", "costs", "erase"),
+    *("standing_approvals", "revoke_standing_approval"),
     *("schedules", "pause_schedule", "resume_schedule", "run_schedule", "remove_schedule"),
 }
 """A scoped client refuses any other method, so that a new method cannot reach other tenants by mistake."""
@@ -48,6 +50,12 @@ def narrower(restriction: Restriction, tenant: str | None, user: str | None) -> 
         raise SurefootError(f"`scoped` needs a tenant, a user or both, as text. It got {tenant=} and {user=}.")
     tenants = restriction.tenants if tenant is None else frozenset({restriction.tenant_for(tenant) or tenant})
     return Restriction(tenants, restriction.user_for(user), restriction.own)
+
+
+def refuse_wider_standing(restriction: Restriction, terms: StandingTerms) -> None:
+    """A standing approval must not cover a run that its granter cannot reach."""
+    if (restriction.own and terms.covers != "run") or (restriction.user and terms.covers == "tenant"):
+        raise restriction.refusal(f"grant a standing approval that covers a {terms.covers}")
 
 
 class RestrictedReader(Reader):

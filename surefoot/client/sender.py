@@ -17,6 +17,7 @@ from surefoot.client.changes import changes
 from surefoot.client.descendants import update_from_children
 from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.replay import checkpoint
+from surefoot.client.scoping import refuse_wider_standing
 from surefoot.client.views import Receipt, utc_time
 from surefoot.client.workers import pollers
 from surefoot.core.base import Json
@@ -24,6 +25,7 @@ from surefoot.core.effects import idle_claims, to_undo, undoable
 from surefoot.core.entries import Answered, SignalEntry, SignalIgnored
 from surefoot.core.errors import SurefootError
 from surefoot.core.request import next_workflow
+from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.signals import (
     Approve,
     AskResponse,
@@ -52,12 +54,15 @@ async def seconds_to_wait_for_worker(temporal: Temporal, queue: str) -> float:
 
 
 class Sender:
-    def __init__(self, temporal: Temporal, reader: Reader) -> None:
+    def __init__(self, temporal: Temporal, reader: Reader, restriction: Restriction = UNRESTRICTED) -> None:
+        self._restriction = restriction
         self._temporal = temporal
         self._reader = reader
 
     async def send(self, run: str, name: str, **fields: Json) -> Receipt:
         signal = _signal(name, fields)
+        if isinstance(signal, Approve) and signal.standing:
+            refuse_wider_standing(self._restriction, signal.standing)
         while True:
             history = await self._reader.read(run, since=NEWEST)
             if owner := _child_with_ask(history, signal):
@@ -187,6 +192,9 @@ def _recorded_receipt(history: RunHistory, signal: Signal) -> Receipt | None:
             if isinstance(entry, Answered) and entry.verdict == "not_happened" and call and call.unknown_cause:
                 until = f"{utc_time(call.settles_at):%H:%M:%S} UTC"
                 return Receipt(status="accepted", reason=f"The attempt could land until {until}. It counts from then.")
+            if isinstance(entry, Answered) and entry.standing:
+                granted = f"The standing approval {entry.standing_approval} covers {entry.standing.describe()}."
+                return Receipt(status="accepted", reason=granted)
             if isinstance(signal, Send) and signal.text in history.state.inbox and history.state.asks:
                 return Receipt(status="accepted", reason="The model will read it once the open asks are answered.")
             return Receipt(status="accepted")

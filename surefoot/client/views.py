@@ -79,6 +79,8 @@ class Ask(Record):
     """The roles in which one more approval would count."""
     escalation: list[Escalation] = []
     edit_needs_another: bool = False
+    allows_standing: bool = False
+    """The approver may also grant a standing approval, for later calls of the tool."""
     preview: e.Preview | None = None
     origins: list[e.Origin] = []
     calls: list[e.AskedCall] = []

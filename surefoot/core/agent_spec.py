@@ -14,6 +14,7 @@ _NEWER_OPTIONS = (
     "escalation",
     "repeat",
     "sources",
+    "standing_approval",
     "untrusted",
     "version",
 )
@@ -85,6 +86,7 @@ class ToolDefinition(Record):
     approval_reads: list[str] = []
     """The arguments that the `approval` hook takes. Set only if the tool has `sources`."""
     self_approval: bool = True
+    standing_approval: bool = False
     idempotent: bool = False
     settle: float = 0
     once_for: float | None = None

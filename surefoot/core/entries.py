@@ -14,6 +14,7 @@ from surefoot.core.built_ins import Subtask, TakeNote
 from surefoot.core.memory import Memory
 from surefoot.core.model import Native, Usage
 from surefoot.core.request import Request
+from surefoot.core.standing import StandingTerms
 
 Status: TypeAlias = Literal["running", "needs_human", "ok", "stopped", "failed"]
 AskKind: TypeAlias = Literal["approval", "question", "resolution", "blocked"]
@@ -199,6 +200,7 @@ class StoredAsk(Record):
     signatures: list[Signature] = []
     """The approvals so far. They are not enough, or the ask would have closed."""
     edit_needs_another: bool = False
+    allows_standing: bool = False
     escalation: list[tuple[float, str]] = []
     """From so many seconds after the ask opened, that role may approve too."""
     escalated: int = 0
@@ -513,6 +515,9 @@ class Answered(SignalEntry):
     struck: list[str] = []
     previews: dict[str, Preview] = {}
     """The preview of each call that was edited."""
+    standing_approval: str | None = None
+    """The id of the standing approval that the person granted, with the terms `standing`."""
+    standing: StandingTerms | None = None
 
 
 class PartlyApproved(SignalEntry):
@@ -528,6 +533,22 @@ class Escalated(BaseEntry):
     type: Literal["escalated"] = "escalated"
     ask: str
     role: str
+
+
+class StandingApplied(CallEntry):
+    """A standing approval covers the call, so nobody is asked."""
+
+    type: Literal["standing_applied"] = "standing_applied"
+    id: str
+    by: str
+    role: str | None = None
+
+
+class StandingEnded(CallEntry):
+    """An attempt found that the standing approval no longer covers the call. That attempt does not count."""
+
+    type: Literal["standing_ended"] = "standing_ended"
+    reason: str
 
 
 class Previewed(CallEntry):
@@ -748,6 +769,8 @@ Entry: TypeAlias = Annotated[
     | Answered
     | PartlyApproved
     | Escalated
+    | StandingApplied
+    | StandingEnded
     | Previewed
     | SourcesChecked
     | UntrustedRead

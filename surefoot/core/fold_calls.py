@@ -8,7 +8,7 @@ from surefoot.core.built_ins import Wait
 from surefoot.core.evidence import advance_plan, is_done
 from surefoot.core.masking import describe_call
 from surefoot.core.prompt.tool_selection import show_found
-from surefoot.core.state import Call, PlanTask, RejectedCall, State
+from surefoot.core.state import Call, GivenApproval, PlanTask, RejectedCall, State
 
 _MAX_NOTES = 50
 
@@ -40,6 +40,12 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
             call.over_cap = entry.over_cap
             if call.in_flight:
                 _take_back_attempt(state, call)
+        case e.StandingApplied():
+            same = {"arguments": call.arguments, "risk": call.risk, "version": call.version}
+            call.approval = GivenApproval(standing=entry.id, by=entry.by, approver=entry.role, **same)
+        case e.StandingEnded() if call.approval:
+            call.approval.standing_ended = entry.reason
+            _take_back_attempt(state, call)
         case e.ShareReleased():
             call.has_share = False
         case e.OutcomeUnknown():

@@ -39,6 +39,8 @@ RELEASE_PERMIT = "surefoot.leave_line"
 WAIT_WHILE_HELD = "surefoot.wait_while_held"
 LOOK_AT_CAPS = "surefoot.look_at_caps"
 RELEASE_SHARE = "surefoot.release_share"
+GRANT_STANDING = "surefoot.grant_standing"
+FIND_STANDING = "surefoot.find_standing"
 
 RELEASE_WORKFLOW = "SurefootReleaseShare"
 HELD_REJOIN_SECONDS = 30.0
@@ -47,6 +49,7 @@ HELD_REJOIN_SECONDS = 30.0
 # Codes of a failure with which a write did not begin.
 PAUSED = "paused"
 OVER_CAP = "over_cap"
+STANDING_ENDED = "standing_ended"
 
 JOURNAL_QUERY = "journal"
 PAGE_BYTES = 200_000
@@ -192,6 +195,8 @@ class Invocation(Record):
     role: str | None = None
     omitted: list[str] = []
     """The arguments that the model left out, and that a default or an approver supplied."""
+    standing_approval: str | None = None
+    """The standing approval that the write relies on. The worker must count a use of it before the write begins."""
     agents_above: list[str] = []
     replaces: dict[str, Arguments] = {}
     """For a fallback: the tools that it replaces, with their arguments. Their pauses and caps apply to it too."""
@@ -253,6 +258,8 @@ class Report(Record):
     held: e.Failure | None = None
     """The write did not begin, because of a pause, or because the worker cannot tell whether there is one."""
     over_cap: e.OverCap | None = None
+    standing_ended: str | None = None
+    """Why the standing approval no longer covers the write, which did not begin."""
 
 
 class ValidationRequest(Record):

@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from surefoot.core.base import Arguments, Json, Record, explain_errors, json_problem, truncate
 from surefoot.core.entries import AskKind, StoredAsk, Verdict
 from surefoot.core.request import run_of
+from surefoot.core.standing import StandingTerms
 from surefoot.core.state import State
 
 MAX_SIGNAL_BYTES = 200_000
@@ -50,7 +51,7 @@ class AskResponse(Signal):
 
     @property
     def needs_vetting(self) -> bool:
-        """Whether the signal has an edit or a result, which must be validated before the answer is accepted."""
+        """Whether the signal has an edit, a result or standing terms. The run may refuse the answer for those."""
         return False
 
 
@@ -64,8 +65,9 @@ class Approve(AskResponse):
     """The roles that the API has checked the sender to hold. With none, the sender fills the next place."""
     edits: dict[Short, Arguments] = {}
     strike: list[Short] = []
+    standing: StandingTerms | None = None
 
-    newer_fields: ClassVar[frozenset[str]] = frozenset({"roles", "edits", "strike"})
+    newer_fields: ClassVar[frozenset[str]] = frozenset({"roles", "edits", "strike", "standing"})
     """0.1 refused these."""
 
     @property
@@ -74,7 +76,7 @@ class Approve(AskResponse):
 
     @property
     def needs_vetting(self) -> bool:
-        return bool(self.arguments or self.edits)
+        return bool(self.arguments or self.edits or self.standing)
 
 
 class Reject(AskResponse):
@@ -218,6 +220,23 @@ def _problem_with_calls(ask: StoredAsk, signal: Approve) -> str | None:
     )
 
 
+def _problem_with_standing(ask: StoredAsk, signal: Approve) -> str | None:
+    if signal.standing is None:
+        return None
+    if not ask.allows_standing:
+        return (
+            "This ask allows no standing approval: its tool lacks standing_approval=True, or such a call always needs "
+            "a person. Approve only this call."
+        )
+    if signal.changes_calls:
+        return "An edit cannot grant a standing approval. Approve the call as it is, or edit only this call."
+    if not (signal.by or "").strip():
+        return "A standing approval needs the name of whoever grants it. Set `by`."
+    if ask.approver and signal.roles is not None and ask.approver not in signal.roles:
+        return f"Only someone in the role {ask.approver} may grant a standing approval for this call."
+    return signal.standing.problem_with(ask.arguments)
+
+
 def reason_to_ignore(state: State, signal: Signal) -> str | None:
     """Why the run ignores this signal, or None. The code that waits on an ask checks expiry and edits later."""
     if isinstance(signal, Cancel):
@@ -250,7 +269,9 @@ def reason_to_ignore(state: State, signal: Signal) -> str | None:
     if ask.kind not in signal.fits:
         fitting = [name for name, kind in SIGNALS.items() if issubclass(kind, AskResponse) and ask.kind in kind.fits]
         return f"This ask is of the kind {ask.kind!r}. Answer it with {' or '.join(fitting)}."
-    if isinstance(signal, Approve) and (problem := _problem_with_calls(ask, signal)):
+    if isinstance(signal, Approve) and (
+        problem := _problem_with_calls(ask, signal) or _problem_with_standing(ask, signal)
+    ):
         return problem
     if isinstance(signal, Approve) and signal.arguments and (ask.kind, ask.subject) != ("approval", "call"):
         return "This ask has no arguments to edit. Approve it as it is, or reject it."

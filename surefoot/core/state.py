@@ -44,6 +44,10 @@ class GivenApproval(MutableRecord):
     """Who edited the call, if the tool lets nobody approve their own edit."""
     preview: str | None = None
     """The digest of the preview that the approver saw."""
+    standing: str | None = None
+    """The id of the standing approval, if that covered the call and nobody was asked."""
+    standing_ended: str = ""
+    """Why that standing approval no longer covers the call."""
 
     @property
     def roles(self) -> list[str]:

@@ -122,6 +122,8 @@ def caps_from(option: Any) -> list[Cap]:
 class Policy(Retries, Access):
     """The options of `@tool` that are plain data."""
 
+    standing_approval: StrictBool | None = None
+    """An approver may also approve its later calls, within bounds and for a time."""
     effect: Literal["read", "write"] | None = None
     """A write, unless this says otherwise."""
     idempotent: StrictBool | None = None

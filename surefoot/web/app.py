@@ -25,6 +25,7 @@ from surefoot.web import (
     run_routes,
     signal_routes,
     signin,
+    standing_routes,
     undo_routes,
 )
 from surefoot.web.access import Access
@@ -101,7 +102,7 @@ def build(client: Client, access: Access) -> FastAPI:
     bearer = Depends(HTTPBearer(auto_error=False))
     errors = documented(400, 401, 403, 422, 503)
     of_runs = event_routes, run_routes, signal_routes, call_routes
-    for routes in (*of_runs, record_routes, control_routes, erasure_routes, undo_routes):
+    for routes in (*of_runs, record_routes, control_routes, standing_routes, erasure_routes, undo_routes):
         app.include_router(routes.router, dependencies=[bearer, STRICT], responses=errors)
     # Prometheus and the Web UI may add query parameters of their own.
     for router in (_router, codec.router):

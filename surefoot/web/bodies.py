@@ -8,6 +8,7 @@ from surefoot.client.views import Receipt
 from surefoot.core.base import Arguments, Json
 from surefoot.core.request import MAX_ID_LENGTH, Name
 from surefoot.core.signals import Short
+from surefoot.core.standing import StandingTerms
 from surefoot.web.callers import Right
 
 Text = Annotated[str, Field(pattern=r"\S")]
@@ -41,6 +42,8 @@ class Approve(Body):
     """In an ask for several calls: such arguments, by the id of the call."""
     strike: list[Short] = []
     """In an ask for several calls: the ids of the calls to leave out."""
+    standing: StandingTerms | None = None
+    """Also approves later calls of the tool, if the ask has `allows_standing`."""
     reason: str | None = None
 
 

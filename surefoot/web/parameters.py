@@ -21,6 +21,7 @@ SCOPED_ROUTES = {
     *("list_audit", "list_costs"),
     *("approve", "reject", "answer", "resolve", "send_message", "cancel", "roll_back"),
     *("call_tool", "erase"),
+    *("list_standing_approvals", "revoke_standing_approval"),
     *("plan_undo", "start_undo", "show_undo", "stop_undo", "resume", "resume_all"),
 }
 

@@ -122,6 +122,8 @@ async def _answer_ask(
     caller.need_to_answer(ask, approving=kind is signals.Approve)
     await need_roles_to_answer(client, caller, ask)
     fields = dict(body or {})
+    if fields.get("standing"):  # A role that the ask was escalated to may approve only this call.
+        caller.need_role(ask.approver, "grant a standing approval for this call")
     # A 0.1 worker refuses `roles`, so they are sent only where one approval may not be enough.
     if kind is signals.Approve and (len(ask.approvers) > 1 or ask.calls or ask.edit_needs_another):
         fields["roles"] = caller.roles_for(ask)

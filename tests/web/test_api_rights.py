@@ -12,9 +12,11 @@ async def test_each_route_needs_its_right(site):
     needs = {
         ("view",): [f"GET /api/{path}" for path in ("runs", "asks", "events", "runs/r", "pauses", "caps")]
         + [f"GET /api/runs/r/{part}" for part in ("trace", "events", "changes", "rollback", "asks/a")]
+        + ["GET /api/standing-approvals"]
         + ["GET /metrics", "POST /codec/decode", "POST /codec/encode"],
         ("start",): ["POST /api/runs", "POST /api/runs/r/messages", "POST /api/runs/r/calls"],
         ("approve",): [f"POST /api/runs/r/asks/a/{verb}" for verb in ("approve", "reject", "resolve")]
+        + ["POST /api/standing-approvals/s/revoke"]
         + ["POST /api/pause", "POST /api/unpause", "POST /api/runs/r/rollback"],
         ("start", "approve"): ["POST /api/runs/r/cancel", "POST /api/runs/r/asks/a/answer"],
     }

@@ -44,9 +44,9 @@ def is_approved(state: GuardState, call: Call, roles: Sequence[str]) -> bool:
 def still_applies(state: GuardState, call: Call) -> bool:
     """Whether the call is still what its approver saw."""
     given = call.approval
-    if given is None or given.lapsed or given.arguments != call.arguments:
+    if given is None or given.lapsed or given.standing_ended or given.arguments != call.arguments:
         return False
-    if given.preview != (call.preview.digest if call.preview else None):
+    if not given.standing and given.preview != (call.preview.digest if call.preview else None):
         return False
     if given.version != call.version or call.repeat_of not in (None, given.repeat_of):
         return False

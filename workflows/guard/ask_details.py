@@ -23,11 +23,30 @@ class ApprovalNeeded:
     note: str = ""
     roles: Sequence[str] = ()
 
+    @property
+    def role(self) -> str | None:
+        return next(iter(self.roles), None)
+
+
+def allows_standing(state: State, call: Call, need: ApprovalNeeded) -> bool:
+    """Whether a standing approval may be granted for this call, or may cover it."""
+    tool = state.definition(call)
+    if not (tool.standing_approval and call.writes) or state.request.stubs is not None or len(need.roles) > 1:
+        return False
+    if need.note or call.repeat_of or call.over_cap or approvals.reason_to_ask(state, call):
+        return False
+    if reason_to_doubt(state, call):
+        return False
+    # `reason_to_doubt` accepts a number that the approval hook has judged. Here the hook has not waived the ask.
+    judged = set(tool.approval_reads) & set(call.proposal.arguments) - set(tool.sources)
+    return not (call.after_untrusted and (judged or any(each.only_untrusted for each in origins_of(state, call))))
+
 
 def notes_for(state: State, call: Call, need: ApprovalNeeded) -> str:
     notes = [
         call.over_cap.message if call.over_cap else "",
         need.note,
+        call.approval.standing_ended if call.approval else "",
         repeat_warning(state, call),
         approvals.version_warning(call),
         approvals.preview_warning(call),
@@ -57,6 +76,7 @@ def details_for(state: State, needs: Sequence[tuple[Call, ApprovalNeeded]], *, j
         details |= {"calls": calls, "risk": risk, "undoable": all(each.undoable for each in calls)}
     else:
         details |= {"preview": _masked_preview(state, needs[0][0]), "origins": origins_of(state, needs[0][0])}
+        details["allows_standing"] = allows_standing(state, *needs[0])
     return details | {"signatures": _carried_signatures(state, [call for call, _ in needs], details)}
 
 

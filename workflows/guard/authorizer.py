@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from surefoot.core import messages as m
@@ -27,13 +28,14 @@ from surefoot.core.sources import reason_to_doubt
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard import approvals, gate
 from surefoot.workflows.guard.activities import Activities
-from surefoot.workflows.guard.ask_details import ApprovalNeeded, details_for, notes_for
+from surefoot.workflows.guard.ask_details import ApprovalNeeded, allows_standing, details_for, notes_for
 from surefoot.workflows.guard.asks import Asks, describe_rejection
 from surefoot.workflows.guard.intake import Intake
 from surefoot.workflows.guard.journal import Journal
 from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.refused import STOPPED, Refused, refuse_if
 from surefoot.workflows.guard.repeats import earlier_write, repeat_policy, repeat_refusal
+from surefoot.workflows.guard.standing import StandingApprovals
 
 
 @dataclass
@@ -45,6 +47,7 @@ class CallAuthorizer:
     activities: Activities
     asks: Asks
     intake: Intake
+    standing: StandingApprovals
     write_rules: Sequence[gate.WriteRule]
     _nested_defaults: dict[str, str] = field(default_factory=dict)
     _identities: dict[str, str | None] = field(default_factory=dict)
@@ -108,6 +111,8 @@ class CallAuthorizer:
         return ApprovalNeeded(reason or "", roles) if wanted or required else None
 
     def must_ask(self, call: Call, need: ApprovalNeeded | None) -> bool:
+        if need and call.approval and call.approval.standing and not allows_standing(self.journal.state, call, need):
+            return True
         return need is not None and not approvals.is_approved(self.state, call, need.roles)
 
     async def approve(
@@ -117,6 +122,7 @@ class CallAuthorizer:
         while need and self.must_ask(call, need):
             refuse_if(skip())
             proposed = call.arguments
+            is_covered = partial(self.standing.was_granted_for, call, need)
             await self.preview(call)
             answer = await self.asks.ask(
                 "approval",
@@ -125,8 +131,11 @@ class CallAuthorizer:
                 call,
                 details=self.ask_details([(call, need)], joint=False),
                 validate=lambda response, answer: self._validate_answer(call, response, answer),
-                withdraw_if=lambda: skip() is not None,
+                withdraw_if=partial(_any_holds, skip, is_covered),
             )
+            if answer.verdict == "withdrawn" and not (self.state.outcome or skip()) and is_covered():
+                await self.standing.apply(call, need)
+                continue
             refuse_unless_approved(answer, skip())
             if call.arguments != proposed:
                 need = await self.readmit(call)
@@ -149,7 +158,8 @@ class CallAuthorizer:
         """Compute the call's preview again. Returns True if that differs from the preview that was approved."""
         if (preview := await self._preview_of(call, None)) and preview != call.preview:
             self.journal.record(Previewed(call=call.id, preview=preview))
-        return bool(preview and call.approval and call.approval.preview != preview.digest)
+        given = call.approval
+        return bool(preview and given and not given.standing and given.preview != preview.digest)
 
     async def resume_ask(self, call: Call, ask: StoredAsk) -> None:
         """Wait for the answer to an ask that an earlier workflow of the run opened."""
@@ -214,6 +224,8 @@ class CallAuthorizer:
 
     async def _validate_answer(self, call: Call, response: AskResponse, answer: Answered) -> Answered | str:
         assert isinstance(response, Approve)
+        if response.standing:
+            return await self.standing.grant(call, response.standing, answer)
         if isinstance(validated := await self.validate_edit(call, response.arguments or {}), str):
             return validated
         edit, preview = validated
@@ -267,6 +279,10 @@ class CallAuthorizer:
         if report.failure is None or report.failure.code not in unless:
             problem = report.failure.message if report.failure else None
             self.journal.record(Validated(what=what, call=call.id, problem=problem, seconds=report.seconds))
+
+
+def _any_holds(*conditions: Callable[[], object]) -> bool:
+    return any(condition() for condition in conditions)
 
 
 def refuse_unless_approved(answer: Answered, skipped: Failure | None) -> None:

@@ -55,6 +55,7 @@ class LiveExecutor:
         return need
 
     async def _before_asking(self, call: Call, need: ApprovalNeeded | None) -> None:
-        if self.guard.authorizer.must_ask(call, need):
+        if need and self.guard.authorizer.must_ask(call, need):
             await self.guard.claims.refuse_if_taken(call)
             await self.guard.controls.look_at_caps(call)
+            await self.guard.standing.apply(call, need)

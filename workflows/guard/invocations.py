@@ -37,6 +37,7 @@ def invocation_for(
         agents_above=state.agents[:-1],
         replaces=_replaced(state, call),
         approved_caps=approved_caps(call),
+        standing_approval=call.approval.standing if call.approval else None,
         omitted=_omitted(state, call) if part == "call" else [],
     )
 

@@ -14,11 +14,12 @@ from surefoot.core.entries import (
     HoldEnded,
     OutcomeUnknown,
     Returned,
+    StandingEnded,
     Undone,
     Validated,
 )
 from surefoot.core.evidence import expired_evidence
-from surefoot.core.messages import OVER_CAP, PAUSED, WORKER_NOT_READY, LimitKey
+from surefoot.core.messages import OVER_CAP, PAUSED, STANDING_ENDED, WORKER_NOT_READY, LimitKey
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard import retries
 from surefoot.workflows.guard.activities import NO_PERMIT, Activities
@@ -184,8 +185,8 @@ class Writes:
                 deferrals += 1
                 await self.controls.wait_while_held(call, failure, deferrals)
                 wait = PermitWait(self.state)
-            elif failure and failure.code == OVER_CAP and not call.unknown_cause:
-                await self._ask_to_exceed_cap(call, failure)
+            elif failure and failure.code in (OVER_CAP, STANDING_ENDED) and not call.unknown_cause:
+                await self._ask_before_attempt(call, failure)
                 wait, deferrals = PermitWait(self.state), deferrals + 1
             elif failure and failure.code == WORKER_NOT_READY:
                 wait, deferrals = PermitWait(self.state), deferrals + 1
@@ -194,11 +195,14 @@ class Writes:
                 return failure
         return STOPPED
 
-    async def _ask_to_exceed_cap(self, call: Call, failure: Failure) -> None:
-        if not (call.over_cap and call.over_cap.ask_for):
+    async def _ask_before_attempt(self, call: Call, failure: Failure) -> None:
+        """The worker found that the write exceeds a cap, or that its standing approval has ended."""
+        if failure.code == OVER_CAP and not (call.over_cap and call.over_cap.ask_for):
             raise Refused(failure)
         need, arguments = await self.authorizer.approval_needed(call), call.arguments
-        await self.authorizer.approve(call, need or ApprovalNeeded(roles=self.state.definition(call).approver_roles))
+        need = need or ApprovalNeeded(roles=self.state.definition(call).approver_roles)
+        await self.authorizer.standing.apply(call, need)
+        await self.authorizer.approve(call, need)
         if call.arguments != arguments:
             # The edited call may have another `once` key.
             await self.claims.report(call)
@@ -240,6 +244,9 @@ class Writes:
         if report.over_cap and patched("pauses-and-caps", call.id):
             self.journal.record(CapExceeded(call=call.id, over_cap=report.over_cap))
             return Failure(code=OVER_CAP, message=report.over_cap.message)
+        if report.standing_ended:
+            self.journal.record(StandingEnded(call=call.id, reason=report.standing_ended))
+            return Failure(code=STANDING_ENDED, message=report.standing_ended)
         if action == "do":
             report = await self.activities.validate_result(call, report)
         if (failure := report.failure) is None:

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
+from surefoot.cli import standing
 from surefoot.cli.inputs import read_edits
 from surefoot.cli.options import AskId, By, RunId, sender_name
 
@@ -16,6 +17,13 @@ async def approve(
     strike: Annotated[
         list[str] | None, Option("--strike", metavar="CALL", help="Leave out one of several calls. Repeatable.")
     ] = None,
+    covers: standing.Covers = None,
+    duration: standing.For = None,
+    count: standing.Count = None,
+    at_most: standing.AtMost = None,
+    at_least: standing.AtLeast = None,
+    one_of: standing.OneOf = None,
+    free: standing.Free = None,
     by: By = None,
 ) -> int:
     """Approve a call, or have a blocked run try again."""
@@ -27,12 +35,16 @@ async def approve(
     client, chosen = await Client.connect(), None
     if ask is None:
         chosen = await select_ask(client, run, "approve")
-    elif settings:
+    elif settings or one_of:
         chosen = next((found for found in (await client.show(run)).pending if found.id == ask), None)
     edits = read_edits(settings or [], editable_arguments(chosen) if chosen else {})
     changes = as_changes(chosen, edits) if chosen else {"arguments": edits or None}
+    given = {"covers": covers, "duration": duration, "count": count, "free": free}
+    if terms := standing.read_terms(chosen.arguments if chosen else {}, at_most, at_least, one_of, **given):
+        changes["standing"] = terms.model_dump(mode="json")
     if ask is None:
         assert chosen
         question = "Approve" + " it as edited" * bool(edits) + (f" without {', '.join(strike)}" if strike else "")
+        question += f" it, and {terms.describe()}" if terms else ""
         ask = await confirm_ask(chosen, f"{question}?", edits)
     return print_receipt(await client.approve(run, ask, strike=strike, by=sender_name(by), **changes))

@@ -27,8 +27,9 @@ from surefoot.environment.redaction import redact
 from surefoot.memory.store import SqlMemory
 from surefoot.server import scrubbing
 from surefoot.storage import file_copies
+from surefoot.storage.controls.standing import StandingTable
 from surefoot.storage.erasures import ErasureRows, Unfinished
-from surefoot.storage.identity import NO_DATABASE, database_of
+from surefoot.storage.identity import NO_DATABASE, database_of, space
 from surefoot.storage.payloads import open_store_of
 from surefoot.storage.store import Store
 
@@ -96,6 +97,7 @@ class _Eraser:
                 await self._carry_out(await self._save_plan(found, histories))
         else:
             self._problems.append("The user's runs keep starting. Stop what starts them, and erase again.")
+        await asyncio.to_thread(self._erase_standing_approvals)
         await asyncio.to_thread(self._scrub)
 
     def report(self) -> Erasure:
@@ -182,6 +184,11 @@ class _Eraser:
         for owner in self._search.memory_owners():
             self._memory.forget(owner, None)
         file_copies.delete(plan.file_copies)
+
+    def _erase_standing_approvals(self) -> None:
+        """They are found by their user, because they can outlast the runs in which they were granted."""
+        table = StandingTable(self._store.database, self._store.keys, space(self._client.temporal, self._client.scope))
+        table.erase(self._subject.user or "", self._subject.tenants)
 
     def _scrub(self) -> None:
         """This runs even if nothing was found, so that erasing again mends an earlier failure of it."""

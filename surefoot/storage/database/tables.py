@@ -162,6 +162,31 @@ cap_shares = Table(
     Index("surefoot_cap_shares_by_expiry", "counter", "holder", "expires_at"),
 )
 
+# `key` and `user` are digests. `data` has the terms and the names, and is encrypted if histories are.
+standing_approvals = Table(
+    "surefoot_standing_approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("space", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("tenant", Text),
+    Column("user", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Column("allowed", Integer, nullable=False),
+    Column("used", Integer, nullable=False),
+    Column("revoked", Boolean, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Index("surefoot_standing_approvals_by_key", "key", "expires_at"),
+)
+
+# `call` is the idempotency key of a call that was counted.
+standing_uses = Table(
+    "surefoot_standing_uses",
+    metadata,
+    Column("approval", Text, primary_key=True),
+    Column("call", Text, primary_key=True),
+)
+
 # The run and the key that the gateway gave to an MCP call. See `gateway/tickets.py`.
 tickets = Table(
     "surefoot_tickets",
