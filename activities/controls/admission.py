@@ -3,20 +3,17 @@
 import asyncio
 import time
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING
 
 from temporalio import activity
 
 from surefoot.activities.controls.charges import CappedCall
 from surefoot.activities.controls.pauses import Reading
+from surefoot.activities.controls.serving import WorkerControls
 from surefoot.activities.failures import failure
 from surefoot.core import messages as m
 from surefoot.core.controls import PAUSE_LEASE, PausableWrite
 from surefoot.core.entries import Failure
 from surefoot.storage import WorkerNotReady
-
-if TYPE_CHECKING:
-    from surefoot.activities.host import Host
 
 # The time that admission takes comes out of the tool's timeout. A write that began with little left could time out.
 _SHARE_OF_TIMEOUT = 0.2
@@ -34,11 +31,13 @@ TOO_SLOW = _held(failure(m.WORKER_NOT_READY, "Reading the pauses and caps took t
 class Admission:
     """Each method returns the report with which the activity must end, if the write may not begin."""
 
-    def __init__(self, host: "Host", invocation: m.Invocation, capped: list[CappedCall]) -> None:
-        self._controls = host.controls
+    def __init__(
+        self, controls: WorkerControls, agent: str, invocation: m.Invocation, capped: list[CappedCall]
+    ) -> None:
+        self._controls = controls
         self._invocation = invocation
         self._capped = capped
-        agents, tools = [*invocation.agents_above, host.agent.name], [invocation.tool, *invocation.replaces]
+        agents, tools = [*invocation.agents_above, agent], [invocation.tool, *invocation.replaces]
         self._write = PausableWrite(agents=agents, tools=tools, tenant=invocation.tenant)
         self._reading: Reading | None = None
         self._standing_read_at: float | None = None

@@ -86,7 +86,7 @@ def _admission(host: Host, tool: ToolImplementation, invocation: m.Invocation) -
             calls.append((replaced, invocation.model_copy(update={"tool": name, "arguments": its_arguments})))
     # A cap's functions get their arguments as a `check` hook does.
     capped = [CappedCall(its.caps, call, _Attempt(host, its, "check", call).given) for its, call in calls if its.caps]
-    return Admission(host, invocation, capped)
+    return Admission(host.controls, host.agent.name, invocation, capped)
 
 
 class _StoredValueInvalid(Exception):
