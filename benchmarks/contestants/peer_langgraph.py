@@ -35,7 +35,7 @@ async def serving() -> AsyncIterator[job.Play]:
         agent = create_agent(model, tools, system_prompt=job.INSTRUCTIONS, checkpointer=saver)
 
         async def play(run: str, goal: str | None) -> str:
-            opening = goal and {"messages": [{"role": "user", "content": goal}]}
+            opening: Any = goal and {"messages": [{"role": "user", "content": goal}]}
             state = await agent.ainvoke(opening, {"configurable": {"thread_id": run}, "recursion_limit": 10**6})
             return str(state["messages"][-1].content)
 

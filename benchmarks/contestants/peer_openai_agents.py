@@ -2,6 +2,7 @@
 """The OpenAI Agents SDK on Temporal. Tracing is off, as it would call OpenAI."""
 
 from contextlib import AbstractAsyncContextManager
+from typing import Any
 
 from agents import Agent, OpenAIProvider, RunConfig, Runner, function_tool, set_trace_processors, set_tracing_disabled
 from openai import AsyncOpenAI
@@ -29,7 +30,7 @@ class OpenAIAgents:
     @workflow.run
     async def run(self, goal: str) -> str:
         # In these versions a plain string does not survive the plugin's payload converter, on its way to this API.
-        opening = [{"role": "user", "content": [{"type": "input_text", "text": goal}]}]
+        opening: list[Any] = [{"role": "user", "content": [{"type": "input_text", "text": goal}]}]
         result = await Runner.run(agent, opening, max_turns=10**6, run_config=RunConfig(tracing_disabled=True))
         return str(result.final_output)
 

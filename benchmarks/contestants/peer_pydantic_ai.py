@@ -18,7 +18,7 @@ def _roll_over(ctx: RunContext[None]) -> None:
     workflow.continue_as_new(args=[None, ctx.messages, ctx.usage])
 
 
-_timing = {"start_to_close_timeout": TIMEOUT, "heartbeat_timeout": HEARTBEAT}
+_timing: workflow.ActivityConfig = {"start_to_close_timeout": TIMEOUT, "heartbeat_timeout": HEARTBEAT}
 _durability = TemporalDurability(
     activity_config=_timing,
     model_activity_config=_timing,

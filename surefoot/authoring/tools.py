@@ -276,7 +276,7 @@ def _make(given: Any, options: Options) -> Tool[..., Any]:
 
 
 @overload
-def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]: ...
+def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]: ...  # type: ignore[overload-overlap]
 
 
 @overload

@@ -109,8 +109,8 @@ def _content(outcome: Outcome) -> str:
     return as_text(outcome)
 
 
-@task(name="surefoot_ask")
-def _checkpointed(request: dict[str, Any]) -> dict[str, Any]:
+@task
+def surefoot_ask(request: dict[str, Any]) -> dict[str, Any]:
     """When a node runs again, its Nth task returns what it returned the first time."""
     return request
 
@@ -125,7 +125,7 @@ def _pause(bridge: Bridge, call: GuardCall, node: _NodeExecution, config: Runnab
         while ask := approval_of(outcome := background().run(bridge.outcome(call))):
             if node.interrupt:
                 raise node.interrupt
-            request = _checkpointed(_request(ask, problem)).result()
+            request = surefoot_ask(_request(ask, problem)).result()
             try:
                 answer = interrupt(request)
             except GraphInterrupt as raised:

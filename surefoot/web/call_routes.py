@@ -1,6 +1,6 @@
 """The route that calls a guard's tool."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Response
 from pydantic import Field
@@ -43,7 +43,7 @@ async def call_tool(
     """Call a guard's tool. The first call starts the run, and later calls need the same token. Needs `start`."""
     caller.need("start", "call a tool")
     caller.need_identity(body.role, body.user, None)
-    waiting = {"wait": 25, "until_asked": True} if body.wait is None else {}
+    waiting: dict[str, Any] = {"wait": 25, "until_asked": True} if body.wait is None else {}
     # The header's standard puts the key in quotes, and most clients leave them out.
     key = idempotency_key.strip('"')
     outcome = await client.call(**dict(body) | waiting, run=id, key=key, by=caller.name)

@@ -61,7 +61,8 @@ async def _call(guard: "str | Guard", tool: str, arguments: Any, request: dict[s
         if outcome.ask:
             print_ask(stderr(), outcome.ask)
             print_commands(stderr(), outcome.ask)
-            outcome = await client.call(guard, tool, arguments, **request | {"run": outcome.run, "key": outcome.key})
+            same: dict[str, Any] = request | {"run": outcome.run, "key": outcome.key}
+            outcome = await client.call(guard, tool, arguments, **same)
     return outcome
 
 
