@@ -57,6 +57,8 @@ SECTIONS = {
         "unpause": "End a pause. Its writes are checked again, and then run.",
         "cancel": "Stop a run. A write in progress finishes first.",
         "rollback": "Undo a run's effects, newest first.",
+        "undo": "Undo the writes that match filters, across runs.",
+        "resume": "Go on with runs that failed or used their budget.",
     },
     "Evaluate agents": {"eval": "Run a suite of cases, or add a run to one."},
     "Long-term memory": {"memory": "List, search or erase what agents remember."},

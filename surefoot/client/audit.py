@@ -145,7 +145,8 @@ class AuditRows:
         has_secrets = self.state.accepted_spec is not None and self.state.accepted_spec.has_secrets
         for position, row in enumerate(self.rows):
             call = self.state.calls.get(row["call"])
-            in_effect = bool(row["action"] == "do" and call and call.in_effect and call.own and not call.children)
+            may_stand = call and (call.in_effect or call.unconfirmed) and call.own and not call.children
+            in_effect = bool(row["action"] == "do" and may_stand)
             now = (self.record(row) if has_secrets else row, in_effect) if "time" in row else None
             if now != self._taken.get(position):
                 self._taken[position] = now and (copy.copy(now[0]), in_effect)

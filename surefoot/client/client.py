@@ -393,7 +393,7 @@ class Client:
 
         With `force`, a write is to be undone even if a later write seems to have changed the same thing.
         """
-        filters = Filters(agent=agent, user=user, tenant=tenant, tool=tool, version=version, since=since, until=until)
+        filters = checked_filters(Filters, locals())
         return await UndoPlanner(self._internals).plan(filters, None if run is None else _id(run), call, force=force)
 
     async def undo(self, plan: UndoPlan, *, by: str | None = None) -> UndoJob:
@@ -428,7 +428,7 @@ class Client:
         by: str | None = None,
     ) -> dict[str, Receipt]:
         """Resume every matching run that ended for this reason. Returns each run's receipt, by the run's id."""
-        filters = Filters(agent=agent, user=user, tenant=tenant, tool=tool, version=version, since=since, until=until)
+        filters = checked_filters(Filters, locals())
         return await resume_matching(self._internals, filters, stop_reason, lambda run: self.resume(run, by=by))
 
     async def standing_approvals(

@@ -1,44 +1,69 @@
-"""Selects writes across runs, for an undo."""
+"""Selects from the record the writes that an undo concerns."""
 
-from collections.abc import AsyncGenerator
+import contextlib
 from datetime import datetime
 
-from surefoot.client.audit import AuditRecord, replayed_audit
+from surefoot.client.audit import AuditRecord, AuditRows
 from surefoot.client.internals import ClientInternals
 from surefoot.client.later_writes import Write
-from surefoot.client.reader import NEWEST, Reader
+from surefoot.core.errors import RunNotFound
 from surefoot.core.filters import Filters
 from surefoot.core.request import run_of
-from surefoot.core.state import State
+from surefoot.core.restriction import UNRESTRICTED
 
 
-async def matching_writes(shared: ClientInternals, filters: Filters) -> dict[str, set[str]]:
-    """The calls that match, by run. A sub-agent writes because its parent told it to, so `agent` matches either."""
-    filters, found = shared.restriction.narrow(filters), dict[str, set[str]]()
-    async for record, state in _writes(shared, shared.reader, filters):
-        while filters.agent not in (None, state.agent) and state.request.parent:
-            state = (await shared.reader.read(run_of(state.request.parent.workflow), NEWEST)).state
-        if filters.agent in (None, state.agent):
-            found.setdefault(record.run, set()).add(record.call)
-    return found
+async def matching_writes(shared: ClientInternals, filters: Filters) -> tuple[dict[str, set[str]], dict[str, str]]:
+    """The matching calls of each run, newest run first, and the runs that cannot be read, each with the reason.
+
+    A sub-agent has its own name and version, but it writes because its parent told it to. So `agent` and `version`
+    also match the writes below a matching run.
+    """
+    page = await shared.fleet.standing_writes(filters.model_copy(update={"agent": None, "version": None}))
+    lineage, found = _Lineage(shared, filters), dict[str, set[str]]()
+    for write in page.items:
+        if await lineage.matches(write.record):
+            found.setdefault(write.run, set()).add(write.call)
+    return found, page.unreadable
 
 
 async def writes_since(shared: ClientInternals, tool: str, since: datetime) -> list[Write]:
-    """The tool's writes that are in effect, whoever owns them. Two users can change the same thing."""
+    """The tool's writes that are in effect, also those that a scoped client cannot see. Users can share a thing."""
+    unscoped = ClientInternals(shared.connection, shared.scope, UNRESTRICTED) if shared.restriction else shared
+    page = await unscoped.fleet.standing_writes(Filters(tool=tool, since=since))
     return [
-        Write(**record.model_dump(include=set(Write.model_fields) - {"tenant"}), tenant=state.request.tenant)
-        async for record, state in _writes(shared, Reader(shared.temporal), Filters(tool=tool, since=since))
-        if record.call in state.calls and state.calls[record.call].in_effect
+        Write.model_validate(write.record, from_attributes=True)
+        for write in page.items
+        if write.record.outcome != "failed"
     ]
 
 
-async def _writes(
-    shared: ClientInternals, reader: Reader, filters: Filters
-) -> AsyncGenerator[tuple[AuditRecord, State]]:
-    async for record in replayed_audit(
-        shared.temporal, reader, shared.scope, filters.model_copy(update={"agent": None})
-    ):
-        if record.action == "do" and filters.tool in (None, record.tool) and filters.user in (None, record.user):
-            state = (await reader.read(record.run)).state
-            if filters.tenant in (None, state.request.tenant):
-                yield record, state
+class _Lineage:
+    def __init__(self, shared: ClientInternals, filters: Filters) -> None:
+        self._reader = shared.reader
+        self._filters = filters
+        self._is_below_a_match: dict[str, bool] = {}
+
+    async def matches(self, write: AuditRecord) -> bool:
+        return self._is_match(write.agent, write.version) or (bool(write.parent) and await self._is_below(write.run))
+
+    def _is_match(self, agent: str, version: str | None) -> bool:
+        return self._filters.agent in (None, agent) and self._filters.version in (None, version)
+
+    async def _is_below(self, run: str) -> bool:
+        if run not in self._is_below_a_match:
+            self._is_below_a_match[run] = False
+            with contextlib.suppress(RunNotFound):
+                self._is_below_a_match[run] = await self._has_matching_parent(run)
+        return self._is_below_a_match[run]
+
+    async def _has_matching_parent(self, run: str) -> bool:
+        child = (await self._reader.read(run)).state
+        if not child.request.parent:
+            return False
+        parent = await self._reader.read(run_of(child.request.parent.workflow))
+        # A later turn of the parent can have another version, so take the version that started this sub-agent.
+        then = AuditRows()
+        for entry in parent.entries:
+            if entry.at <= child.started_at or not then.version:
+                then.add(entry)
+        return self._is_match(parent.state.agent, then.version) or await self._is_below(parent.state.run)

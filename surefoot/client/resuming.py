@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from surefoot.client.internals import ClientInternals
+from surefoot.client.reader import NEWEST
 from surefoot.client.views import Receipt
 from surefoot.core.errors import SurefootError, TemporalUnavailable
-from surefoot.core.filters import Filters
+from surefoot.core.filters import Filters, RunFilters
 
 _AT_ONCE = 8
 
@@ -16,26 +17,23 @@ async def resume_matching(
 ) -> dict[str, Receipt]:
     """One run that cannot be resumed does not stop the others. Its receipt says why."""
     refuse_empty(dict(filters) | {"stop_reason": stop_reason})
-    shared.restriction.narrow(filters)
-    if filters != Filters(agent=filters.agent):
-        raise SurefootError("Only the filter `agent` selects runs to resume.")
     with shared.rpc_errors():
-        found = (await shared.listing.runs_page(agent=filters.agent, limit=None)).logged()
-    # A sub-agent has already reported its failure, so only its parent can go on.
-    stopped = [(await shared.read(run.id)).state for run in found if run.stop_reason == stop_reason]
-    runs = [state.run for state in stopped if not state.request.parent]
+        found = await shared.fleet.runs_page(RunFilters(**dict(filters), stop_reason=stop_reason), limit=None)
+    runs = [run.id for run in found.logged()]
     slots = asyncio.Semaphore(_AT_ONCE)
 
-    async def receipt(run: str) -> Receipt:
+    async def receipt(run: str) -> Receipt | None:
         async with slots:
             try:
-                return await resume(run)
+                # A sub-agent has already reported its failure, so only its parent can go on.
+                return None if (await shared.read(run, NEWEST)).state.request.parent else await resume(run)
             except TemporalUnavailable:
                 raise
             except SurefootError as error:
                 return Receipt(status="ignored", reason=str(error))
 
-    return dict(zip(runs, await asyncio.gather(*map(receipt, runs)), strict=True))
+    receipts = await asyncio.gather(*map(receipt, runs))
+    return {run: each for run, each in zip(runs, receipts, strict=True) if each}
 
 
 def refuse_empty(filters: dict[str, object]) -> None:

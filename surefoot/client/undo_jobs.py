@@ -12,6 +12,7 @@ from temporalio.common import WorkflowIDConflictPolicy
 
 from surefoot.client.chain import describe, has_ended, ignore_not_found
 from surefoot.client.internals import ClientInternals
+from surefoot.client.reader import NEWEST
 from surefoot.client.undo_plans import PlannedUndo, UndoPlan, plan_id
 from surefoot.client.workers import count_workers, lacks_worker
 from surefoot.core import bulk_undo as b
@@ -77,7 +78,7 @@ class UndoJobs:
         with shared.rpc_errors():
             # The caller may have built the plan itself. A restricted reader refuses a run of another owner.
             for run in {each.run for each in plan.effects} if shared.restriction else ():
-                await shared.reader.chain(run)
+                await shared.reader.read(run, NEWEST)
             if not todo:
                 return UndoJob(id=id, status="ended", total=total, undone=0, left=await self._explained(left))
             workers = await count_workers(self._temporal, shared.scope, {each.agent for each in todo})

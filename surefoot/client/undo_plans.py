@@ -15,7 +15,7 @@ from surefoot.client.views import effect_view, utc_time
 from surefoot.core.base import Record, digest
 from surefoot.core.bulk_undo import UNDO_HOOKS_QUERY
 from surefoot.core.entries import EffectState
-from surefoot.core.errors import SurefootError
+from surefoot.core.errors import NoRecord, SurefootError
 from surefoot.core.filters import Filters
 from surefoot.core.request import scope_of
 
@@ -39,6 +39,8 @@ class UndoPlan(Record):
     filters: Filters
     """The filters with `until` filled in, so that they do not match writes that are made after the plan."""
     effects: list[PlannedUndo]
+    complete: bool
+    """False if the plan leaves out writes that may match. `warnings` then says which."""
     warnings: list[str]
 
 
@@ -52,17 +54,17 @@ class UndoPlanner:
         self._shared = shared
         self._reader = shared.reader
         self._warnings: list[str] = []
+        self._gaps: list[str] = []
         self._hooks: dict[str, asyncio.Future[dict[str, list[str]] | None]] = {}
 
     async def plan(self, filters: Filters, run: str | None, call: str | None, *, force: bool) -> UndoPlan:
         _check(filters, run, call)
         is_filtered = filters != Filters()
-        if is_filtered:
-            since, until = filters.since and filters.since.astimezone(), filters.until or datetime.now(UTC)
-            filters = filters.model_copy(update={"since": since, "until": until.astimezone()})
+        if is_filtered and filters.until is None:
+            filters = filters.model_copy(update={"until": datetime.now(UTC)})
         with self._shared.rpc_errors():
             named = await self._named(run, call) if run else None
-            wanted = await matching_writes(self._shared, filters) if is_filtered else named or {}
+            wanted = await self._matching(filters) if is_filtered else named or {}
             if named is not None:
                 wanted = {name: calls & wanted[name] for name, calls in named.items() if name in wanted}
             effects, runs = [], iter(wanted.items())
@@ -72,7 +74,18 @@ class UndoPlanner:
             # The sort is stable, so a run's writes that have the same time stay newest first.
             effects.sort(key=lambda effect: (effect.time, effect.run), reverse=True)
             effects = self._limited(effects if force else await self._with_later_writes(effects))
-        return UndoPlan(id=plan_id(self._shared, effects), filters=filters, effects=effects, warnings=self._warnings)
+        return UndoPlan(
+            id=plan_id(self._shared, effects),
+            filters=filters,
+            effects=effects,
+            complete=not self._gaps,
+            warnings=self._gaps + self._warnings,
+        )
+
+    async def _matching(self, filters: Filters) -> dict[str, set[str]]:
+        found, unreadable = await matching_writes(self._shared, filters)
+        self._gaps += [f"The plan leaves out the run {run!r}. {reason}" for run, reason in unreadable.items()]
+        return found
 
     async def _named(self, run: str, call: str | None, parent: RunHistory | None = None) -> dict[str, set[str]]:
         """The run's writes, or that one write. A call to a sub-agent stands for the sub-agent's writes."""
@@ -91,14 +104,14 @@ class UndoPlanner:
             try:
                 found |= await self._named(child, None, history)
             except SurefootError as error:
-                self._warnings.append(f"The plan leaves out the sub-agent's run {child!r}. {error}")
+                self._gaps.append(f"The plan leaves out the sub-agent's run {child!r}. {error}")
         return found
 
     async def _in_effect(self, run: str, names: set[str]) -> list[PlannedUndo]:
         try:
             history = await self._reader.read(run)
         except SurefootError as error:
-            self._warnings.append(f"The plan leaves out the run {run!r}. {error}")
+            self._gaps.append(f"The plan leaves out the run {run!r}. {error}")
             return []
         state, mask, planned = history.state, history.mask(), []
         for call in reversed(state.written()):
@@ -107,7 +120,8 @@ class UndoPlanner:
             if call.id not in names or not call.own or tool.child or not (call.in_effect or call.unconfirmed):
                 continue
             hooks = await self._hooks_on_worker(history)
-            has_hook = "undo" in tool.hooks if hooks is None else call.tool in hooks
+            # With no workflow left to query, only an attempt can find a newer hook.
+            has_hook = "undo" in tool.hooks or history.outlived if hooks is None else call.tool in hooks
             planned.append(
                 PlannedUndo(
                     **effect_view(state, call, mask).model_dump(include={"call", "tool", "arguments", "state"}),
@@ -125,7 +139,7 @@ class UndoPlanner:
 
         async def ask() -> dict[str, list[str]] | None:
             hooks: dict[str, list[str]] | None = await self._reader.ask_worker(history, UNDO_HOOKS_QUERY)
-            if hooks is None:
+            if hooks is None and not history.outlived:
                 self._warnings.append(f"No worker for {agent!r} answered, so the plan knows of no newer undo hook.")
             return hooks
 
@@ -147,15 +161,18 @@ class UndoPlanner:
             if taken == []:
                 guessed.add(effect.tool)
         others: list[Write] = []
-        for tool in naming:
-            found = await writes_since(self._shared, tool, min(each.time for each in planned.values()))
-            others += [each for each in found if (each.run, each.call) not in planned]
+        try:
+            for tool in naming:
+                found = await writes_since(self._shared, tool, min(each.time for each in planned.values()))
+                others += [each for each in found if (each.run, each.call) not in planned]
+        except NoRecord as error:
+            raise NoRecord(f"The plan cannot look for later writes, which `--force` would skip. {error}") from None
         writes = sorted([*planned.values(), *others], key=lambda write: (write.time, write.run), reverse=True)
         doubtful: dict[str, PlannedUndo] = {}
         for key, later in next_writes(writes, naming).items():
-            if (effect := planned.get(key)) is None:
+            if key not in planned:
                 continue
-            in_plan = planned.get((later.run, later.call))
+            effect, in_plan = planned[key], planned.get((later.run, later.call))
             stays = in_plan is None or in_plan.obstacle is not None
             if effect.tool not in guessed:
                 shown = WriteId(run=later.run, call=later.call) if in_plan or not self._shared.restriction else None
@@ -171,7 +188,7 @@ class UndoPlanner:
 
     def _limited(self, effects: list[PlannedUndo]) -> list[PlannedUndo]:
         if len(effects) > MAX_WRITES:
-            self._warnings.append(
+            self._gaps.append(
                 f"{len(effects):,} writes match, and the plan has the newest {MAX_WRITES:,}. Undo again for the rest."
             )
         return effects[:MAX_WRITES]
@@ -184,5 +201,5 @@ def _check(filters: Filters, run: str | None, call: str | None) -> None:
     if run is None and filters == Filters():
         listed = ", ".join(Filters.model_fields)
         raise SurefootError(f"With no filter, this would undo every write. Give a run, or one of: {listed}.")
-    if filters.since and filters.until and filters.since.astimezone() >= filters.until.astimezone():
+    if filters.since and filters.until and filters.since >= filters.until:
         raise SurefootError(f"`since` ({filters.since}) is not before `until` ({filters.until}). Swap them.")

@@ -154,7 +154,7 @@ FIRST_SIGNALS: dict[str, type[Signal]] = {
     kind.name: kind for kind in (Approve, Reject, Answer, Resolve, Cancel, Send, RollbackSignal)
 }
 """The signals of 0.1. The refusal of an unknown signal lists these only, because histories hold that text."""
-SIGNALS = FIRST_SIGNALS | {kind.name: kind for kind in (UndoSignal, ResumeSignal)}
+SIGNALS: dict[str, type[Signal]] = {**FIRST_SIGNALS, UndoSignal.name: UndoSignal, ResumeSignal.name: ResumeSignal}
 
 
 class Unreadable(Record):
@@ -166,8 +166,8 @@ class Unreadable(Record):
     token: str | None = None
 
 
-def read_signal(name: str, payloads: list[bytes], known: dict[str, type[Signal]] = SIGNALS) -> Signal | Unreadable:
-    kind = known.get(name)
+def read_signal(name: str, payloads: list[bytes], kinds: dict[str, type[Signal]] = SIGNALS) -> Signal | Unreadable:
+    kind = kinds.get(name)
     if kind is None:
         listed = ", ".join(FIRST_SIGNALS)
         return Unreadable(reason=f"There is no signal {truncate(name, 80)!r}. The signals are {listed}.")

@@ -1,7 +1,6 @@
 """Routes that undo writes, and resume runs, by filter."""
 
 import contextlib
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -17,7 +16,7 @@ from surefoot.core.filters import Filters
 from surefoot.web.approver_roles import need_roles_to_undo
 from surefoot.web.bodies import Body, Text
 from surefoot.web.errors import ApiError, Problem, documented
-from surefoot.web.parameters import VIEW, CallerDep, ClientDep, Segment
+from surefoot.web.parameters import VIEW, CallerDep, ClientDep, FiltersDep, Segment
 from surefoot.web.signal_routes import run_to_direct
 
 router = APIRouter(prefix="/api", tags=["undo"])
@@ -42,20 +41,9 @@ class ResumeAll(FilterBody):
 
 @router.get("/undos/plan", dependencies=VIEW, responses=documented(404))
 async def plan_undo(
-    client: ClientDep,
-    agent: str | None = None,
-    user: str | None = None,
-    tenant: str | None = None,
-    tool: str | None = None,
-    version: str | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    run: str | None = None,
-    call: str | None = None,
-    force: bool = False,
+    client: ClientDep, filters: FiltersDep, run: str | None = None, call: str | None = None, force: bool = False
 ) -> UndoPlan:
     """The matching writes that are still in effect, newest first. This changes nothing."""
-    filters = Filters(agent=agent, user=user, tenant=tenant, tool=tool, version=version, since=since, until=until)
     return await client.undo_plan(**dict(filters), run=run, call=call, force=force)
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from surefoot import Agent, Guard, NotPermitted, RunNotFound, SurefootError, ToolError, tool
+from surefoot.client import undo_plans
 from surefoot.client.later_writes import WriteId
 from surefoot.client.undo_jobs import group
 from surefoot.client.undo_plans import PlannedUndo
@@ -40,6 +41,13 @@ class Prices:
 
 async def undo(client, **selection):
     return await client.undo_status(await client.undo(await client.undo_plan(**selection)), wait=60)
+
+
+async def ended(client, job):
+    async def look():
+        return (found := await client.undo_status(job)).status == "ended" and found
+
+    return await until(look)
 
 
 def left(job):
@@ -91,7 +99,8 @@ async def test_sub_agents_write_is_undone_by_a_hook_written_afterwards_once_a_wo
     bank.pay.undo(lambda amount: undone.append(int(amount)))
     await harness.serve(boss())
     plan = await client.undo_plan(agent="boss")
-    assert plan.effects == (await client.undo_plan(run=run, call="c1")).effects
+    for selection in ({"run": run, "call": "c1"}, {"version": run.version}):
+        assert (await client.undo_plan(**selection)).effects == plan.effects
     await harness.stop()
     job = await client.undo_status(await client.undo(plan, by="ops"), wait=60)
     assert (job.status, job.warnings) == ("waiting", ["No worker serves 'bank'. The undo goes on once one does."])
@@ -102,13 +111,6 @@ async def test_sub_agents_write_is_undone_by_a_hook_written_afterwards_once_a_wo
     await harness.send(run, "What now?")
     assert "a person has undone" in model.packets[-1].turns[-1].correction
     assert [each.asked_by async for each in client.audit() if each.action == "undo"] == ["ops"]
-
-
-async def ended(client, job):
-    async def look():
-        return (found := await client.undo_status(job)).status == "ended" and found
-
-    return await until(look)
 
 
 async def test_undo_with_an_unknown_outcome_waits_for_a_person_and_holds_up_no_other_run(harness):
@@ -156,11 +158,14 @@ async def test_scoped_client_reaches_only_its_own_writes_and_does_not_overwrite_
             await method(job.id)
 
 
-async def test_stopped_undo_leaves_the_rest_of_its_plan(harness):
+async def test_plan_that_is_cut_short_says_so_and_a_stopped_undo_leaves_the_rest(harness, monkeypatch):
+    monkeypatch.setattr(undo_plans, "MAX_WRITES", 1)
     prices, client = Prices(harness), harness.client
     await harness.serve(prices.guard)
+    await prices.set("b", "tea", 2)
     await prices.set("a", "tea", 1)
     plan = await client.undo_plan(agent="prices")
+    assert not plan.complete and "2 writes match" in plan.warnings[0]
     await harness.stop()
     job = await client.stop_undo(await client.undo(plan))
     await harness.serve(prices.guard)

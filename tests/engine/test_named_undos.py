@@ -15,6 +15,7 @@ async def test_closed_run_undoes_one_write_with_a_newer_hook_and_its_model_is_to
     bank, undone = Bank(risk="low"), []
     model = ScriptedModel(*(call("pay", amount=n) for n in (1, 2, 3)), "Paid.", "I see.")
     run = await harness.run(bank.agent(), "Pay", model=model)
+    version = run.version
     bank.pay.undo(lambda amount: undone.append(int(amount)))
     await harness.serve(bank.agent(), model)
 
@@ -23,6 +24,7 @@ async def test_closed_run_undoes_one_write_with_a_newer_hook_and_its_model_is_to
         assert (await undo(harness, run.id, "c2")).status == "accepted"
         run = await harness.wait(run)
     assert (run.status, run.answer, states(run), undone) == ("ok", "Paid.", ["done", "undone", "done"], [2])
+    assert run.version == version
     await harness.send(run, "What now?")
     assert "a person has undone c2" in model.packets[-1].turns[-1].correction
 
@@ -67,4 +69,6 @@ async def test_guard_undoes_archived_writes_and_a_failed_undo_holds_back_older_o
     await shown(harness, run, lambda run: "undo_failed" in states(run))
     assert (await harness.client.call("bank", "pay", {"amount": 7}, run=run)).status == "done"
     assert undone == [5, 3]
+    plan = await harness.client.undo_plan(tool="pay")
+    assert [each.call for each in plan.effects] == ["c7", "c6", "c4", "c2", "c1"]
     assert states(await harness.client.show(run)) == ["done", "undo_failed", "undone", "done", "undone", "done", "done"]

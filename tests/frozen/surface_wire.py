@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from surefoot.activities.notify import channels, webhook
 from surefoot.cli import app
-from surefoot.client import audit, comparison, details, schedules, step_replay, views
+from surefoot.client import audit, comparison, details, schedules, step_replay, undo_jobs, undo_plans, views
 from surefoot.client.client import Client, internals
 from surefoot.core import entries, memory, messages, notices, request, signals
 from surefoot.evals import Suite
@@ -44,6 +44,9 @@ _PRINTED = {
     "replay": step_replay.Replay,
     "fork": comparison.Comparison,
     "eval": Result,
+    "undo": undo_jobs.UndoJob,
+    "undo --dry-run": undo_plans.UndoPlan,
+    "resume": views.Receipt,
 }
 # Sent only by the engine, to its own sub-agents and forks.
 _INTERNAL = re.compile(r"workflow AgentRun input \.(parent|stubs|workspace)\b")

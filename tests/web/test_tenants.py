@@ -24,9 +24,9 @@ PROBES = {
     "sign_out": ({}, 204),
     "start_run": ({"json": {"agent": "bank", "goal": "Pay", "tenant": "acme", "user": "ann"}}, 403),
     "erase": ({"json": {"user": "ann", "tenant": "acme"}}, 403),
-    "plan_undo": ({"params": {"user": "ann", "tenant": "acme"}}, 403),
-    "start_undo": ({"json": {"user": "ann", "tenant": "acme"}}, 403),
-    "resume_all": ({"json": {"user": "ann", "tenant": "acme", "stop_reason": "model_error"}}, 403),
+    "plan_undo": ({"params": {"tool": "pay"}}, 200),
+    "start_undo": ({"json": {"tool": "pay"}}, 200),
+    "resume_all": ({"json": {"stop_reason": "model_error"}}, 200),
 }
 """For each route that takes a bound token and names no run: a request, and the status that another tenant gets."""
 BODIES = {"answer": {"text": "Yes"}, "send_message": {"text": "Hello"}, "resolve": {"happened": True}}

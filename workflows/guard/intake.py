@@ -68,9 +68,8 @@ class Intake:
             self.removed_tools = set(kept)
             agent_spec = agent_spec.model_copy(update={"tools": agent_spec.tools | kept})
             if only_tool:
-                agent_spec = before.model_copy(
-                    update={"tools": before.tools | {only_tool: agent_spec.tools[only_tool]}}
-                )
+                tools = before.tools | {only_tool: agent_spec.tools[only_tool]}
+                agent_spec = before.model_copy(update={"tools": tools, "version": before.version_label()})
         agent_spec = agent_spec.model_copy(update=self.spec_overrides)
         if agent_spec != before or not self.state.is_accepted:
             self.journal.record(SpecAccepted(agent_spec=agent_spec, nonce=accepted.nonce))
