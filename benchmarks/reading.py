@@ -10,6 +10,7 @@ import contextlib
 import logging
 import os
 import random
+import signal
 import statistics
 import sys
 import tempfile
@@ -163,11 +164,13 @@ async def _measure(home: Path, options: argparse.Namespace) -> bool:
     connection = await connect_to(embedded.up(home))
     client, space = Client(connection), await Space.of(connection.temporal, "")
     template, long = await _real_runs(client, options)
-    began = time.perf_counter()
+    began = time.process_time()
     for start in range(0, options.runs, 500):
         numbers = range(start, min(start + 500, options.runs))
         await space.write(partial(_write_copies, space, template, numbers, options.runs))
-    print(f"  Recording a run took {(time.perf_counter() - began) / options.runs * 1000:.1f} ms.", flush=True)
+    print(f"  Recording a run took {(time.process_time() - began) / options.runs * 1000:.1f} ms of CPU.", flush=True)
+    if space.database.open().dialect.name == "postgresql":  # Autovacuum would have done this over the days.
+        await space.write(lambda connection: connection.exec_driver_sql("ANALYZE"))
     if options.plans:
         _print_plans(space)
     met = []
@@ -193,7 +196,9 @@ def main() -> int:
     parser.add_argument("--databases", default="sqlite,postgres")
     parser.add_argument("--plans", action="store_true", help="print the query plans")
     options, met = parser.parse_args(), []
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    # The server is detached, so a SIGTERM must unwind as Ctrl-C does, or it would be left running.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     for name in [name for name in os.environ if name.startswith(("SUREFOOT_", "TEMPORAL_"))]:
         del os.environ[name]
     for database in options.databases.split(","):

@@ -27,7 +27,7 @@ from surefoot.client.stored import StoredJournals
 from surefoot.client.workers import is_stalled, pollers
 from surefoot.core.entries import Closed, Compacted, Entry, SignalIgnored
 from surefoot.core.errors import RunNotFound, SurefootError
-from surefoot.core.executions import Execution
+from surefoot.core.executions import Execution, is_same_time
 from surefoot.core.fold import apply
 from surefoot.core.masking import Mask
 from surefoot.core.messages import JOURNAL_QUERY, Heartbeat, JournalPage
@@ -284,7 +284,7 @@ class Reader:
     ) -> Replayed:
         if execution in self._finished:
             return self._finished[execution]
-        if self._stored and stored and (stored.finished or not found or _is_up_to_date(stored, described)):
+        if self._stored and stored and (not found or _is_up_to_date(stored, described)):
             try:
                 part = await self._stored.load(stored)
                 # An open ask shows the answers that were refused, and only history has their content.
@@ -341,7 +341,10 @@ class Reader:
 
 
 def _is_up_to_date(stored: Execution, described: WorkflowExecutionDescription | None) -> bool:
-    """Whether the record has all of an open execution. A signal that no worker has read leaves a task pending."""
-    if described is None or described.raw_description.HasField("pending_workflow_task"):
-        return False
-    return described.history_length == stored.events
+    """Whether the record has what the history has. It may also have more, if Temporal was restored from a backup."""
+    if described is None:
+        return stored.finished
+    if described.close_time or stored.finished:
+        return is_same_time(stored.ended_at, described.close_time)
+    # A signal that no worker has read leaves a task pending.
+    return described.history_length == stored.events and not described.raw_description.HasField("pending_workflow_task")

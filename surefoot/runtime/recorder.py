@@ -18,6 +18,7 @@ from sqlalchemy import Connection
 from temporalio import worker, workflow
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
 from temporalio.bridge.proto.workflow_activation import WorkflowActivation
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
@@ -69,6 +70,21 @@ class Watched:
     def journal(self) -> list[e.Entry]:
         """A replay gives the first entry the exact time of the start, which the workflow knows only rounded."""
         return [self.entries[0].model_copy(update={"at": self.started_at}), *self.entries[1:]]
+
+
+def confirmed(watched: Watched, events: Sequence[HistoryEvent]) -> Execution:
+    """The execution with the entries that Temporal has accepted, given the end of its history, newest first."""
+    # A retried task can have the same event id as the attempt that failed, so the time must match too.
+    if _last_accepted_task(events) != watched.task:
+        return watched.execution.model_copy(update={"length": watched.accepted})
+    known = {"length": watched.length, "events": events[0].event_id}
+    return watched.execution.model_copy(update=known | ending_of(events[0]))
+
+
+def _last_accepted_task(events: Sequence[HistoryEvent]) -> tuple[int, int]:
+    completed = next((each for each in events if each.event_type == _TASK_COMPLETED), None)
+    started = completed.workflow_task_completed_event_attributes.started_event_id if completed else 0
+    return started, next((each.event_time.ToNanoseconds() for each in events if each.event_id == started), 0)
 
 
 class Recorder:
@@ -163,7 +179,6 @@ class Recorder:
             watched.due = min(watched.due, time.monotonic() + seconds)
 
     async def _confirmed(self, watched: Watched) -> Execution:
-        """The execution with the entries that Temporal has accepted. The end of its history says which those are."""
         execution = watched.execution
         request = GetWorkflowExecutionHistoryReverseRequest(
             namespace=self._temporal.namespace,
@@ -178,16 +193,9 @@ class Recorder:
             gone = error.status == RPCStatusCode.NOT_FOUND
             return execution.model_copy(update={"length": 0 if gone else watched.accepted})
         events = sorted(reply.history.events, key=lambda event: -event.event_id)
-        completed = next((each for each in events if each.event_type == _TASK_COMPLETED), None)
-        started_id = completed.workflow_task_completed_event_attributes.started_event_id if completed else 0
-        started = next((each for each in events if each.event_id == started_id), None)
-        # A retried task can have the same event id as the attempt that failed, so the time must match too.
-        if started and (started_id, started.event_time.ToNanoseconds()) == watched.task:
-            known = {"length": watched.length, "events": events[0].event_id}
-            return execution.model_copy(update=known | ending_of(events[0]))
-        if started_id < watched.task[0] and not watched.evicted and not ending_of(events[0]):
-            self._wait(watched, _TICK_SECONDS)
-        return execution.model_copy(update={"length": watched.accepted})
+        if _last_accepted_task(events)[0] < watched.task[0] and not (watched.evicted or ending_of(events[0])):
+            self._wait(watched, _TICK_SECONDS)  # The newest task is still open.
+        return confirmed(watched, events)
 
     async def _store(self, batch: list[tuple[Execution, Sequence[e.Entry]]]) -> None:
         # Locks are always taken in the order of ids, so two workers cannot deadlock.

@@ -63,7 +63,7 @@ def executions_of(connection: Connection, run: int) -> list[Execution]:
 
 def chains_of(connection: Connection, namespace: str, run: str) -> list[list[Execution]]:
     """The chain of each run that has had this id, newest first."""
-    named = (runs.c.id == run, runs.c.namespace == namespace, ~runs.c.erased)
+    named = (runs.c.id == run, runs.c.namespace == namespace, runs.c.place.is_not(None))
     numbers = connection.scalars(select(runs.c.number).where(*named).order_by(runs.c.started_at.desc())).all()
     return [found for number in numbers if (found := chain(executions_of(connection, number)))]
 

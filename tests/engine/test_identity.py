@@ -1,4 +1,4 @@
-"""A run keeps its id and its newest state when parts of its history are deleted."""
+"""A run keeps its id and its newest state when parts of its history are deleted, and the record lacks them."""
 
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
@@ -7,10 +7,19 @@ from temporalio.client import WorkflowFailureError
 
 from surefoot import Agent, RunIdTaken, SurefootError
 from surefoot.client.chain import describe
+from surefoot.client.stored import StoredJournals
 from surefoot.core.request import WORKFLOW, task_queue
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import states, until
 from tests.engine.test_teams import boss, undoable
+
+
+@pytest.fixture(autouse=True)
+def _unrecorded(monkeypatch):
+    async def none(journals, run):
+        return []
+
+    monkeypatch.setattr(StoredJournals, "chains", none)
 
 
 async def delete(harness, workflow):

@@ -5,6 +5,7 @@ from surefoot.server import connection
 from surefoot.storage.store import Store
 from surefoot.testing.harness import Harness
 from tests.postgres import postgres  # noqa: F401
+from tests.web.conftest import site  # noqa: F401
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

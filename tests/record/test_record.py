@@ -10,7 +10,10 @@ import pytest
 from surefoot import Agent, Client, NotPermitted, RunIdTaken, RunNotFound, SurefootError
 from surefoot.client import reader
 from surefoot.client.client import internals
-from surefoot.client.record import catch_up
+from surefoot.client.record import catch_up, writing
+from surefoot.client.record.space import Space
+from surefoot.client.replay import close_terminated
+from surefoot.core.executions import Execution
 from surefoot.core.filters import Filters, RunFilters
 from surefoot.server.connection import connect_to
 from surefoot.storage.database.engine import Database, DatabaseUnavailable
@@ -202,3 +205,22 @@ async def test_the_record_is_encrypted_and_a_key_can_be_retired(surefoot_server,
     assert [line.arguments for line in await audit(new)] == [{"order": "INV-1042"}]
     # Other tests read every history on this server, and do not have the key.
     await delete_workflow(new._temporal, run.id)
+
+
+async def test_history_wins_over_a_record_that_is_ahead_of_it(harness):
+    """A backup copies the history first, so the record can have entries that the restored history lacks."""
+    client, agent = harness.client, Shop(approval=True).agent()
+    run = await harness.run(agent, "Refund")
+    await recorded(client, run)
+    history, space = await internals(client).read(run.id), await Space.of(client._temporal, harness._scope)
+    entries = [*history.entries, *close_terminated(history.state, history.entries[-1].at + 0.001, "lost")]
+    ended = {"ended_at": entries[-1].at, "ending": "closed", "events": 999}
+    ahead = Execution(id=history.execution, workflow=run.id, queue=history.queue, length=len(entries), **ended)
+
+    await space.write(lambda db: writing.add(db, space, ahead, entries))
+    assert await internals(client).fleet.differences(run.id)
+    assert await client.pending() == run.pending
+
+    await space.write(lambda db: writing.add(db, space, ahead, entries))
+    assert (await harness.approve(run)).status == "ok"
+    await recorded(client, run)

@@ -63,7 +63,7 @@ async def test_runs_that_were_waiting_in_a_backup_finish_in_an_empty_home(tmp_pa
     said = command(capsys, "restore", tmp_path / "home.zip").out
     assert "Writes can happen twice." in said
     assert "2 runs open then:\n  kept\n  overtaken\n" in said
-    assert sorted(path.name for path in second.iterdir()) == ["results", "server"]
+    assert sorted(path.name for path in second.iterdir()) == ["results", "server", "surefoot.db"]
     async with client_of(second) as client:
         await client.cancel(overtaken)
         async with client.serving(agent):

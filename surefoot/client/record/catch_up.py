@@ -6,7 +6,7 @@ have no worker, or 0.1 may have made it. Each query, each worker and `reindex` u
 
 import asyncio
 import contextlib
-import math
+import itertools
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -25,14 +25,14 @@ from surefoot.client.record.space import Space
 from surefoot.client.replay import ending_of, replay
 from surefoot.core.base import truncate
 from surefoot.core.errors import RecordBehind
-from surefoot.core.executions import Execution
+from surefoot.core.executions import Execution, is_same_time
 from surefoot.core.request import WORKFLOW, id_problem, run_of, scope_of
 from surefoot.environment.redaction import redact
 from surefoot.storage import journals
 from surefoot.storage.database import record_tables as t
 from surefoot.storage.database.engine import DatabaseUnavailable, upsert
 
-_PAGE = 200
+_FIRST_PAGE, _PAGE = 50, 500
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ class CatchUp:
     def __init__(self, temporal: Temporal, space: Space) -> None:
         self._temporal = temporal
         self._space = space
+        self._ahead: set[str] = set()
         self._failed: dict[str, tuple[int, str]] = {}
 
     async def run(self, depth: Depth, also: Iterable[str] = ()) -> CaughtUp:
@@ -125,12 +126,14 @@ class CatchUp:
             events=len(history.events),
             **ending_of(history.events[-1]),
         )
-        await self._space.write(lambda connection: writing.add(connection, self._space, found, replayed.entries))
+        replace = execution in self._ahead
+        await self._space.write(lambda db: writing.add(db, self._space, found, replayed.entries, replace=replace))
+        self._ahead.discard(execution)
 
     async def _pages(self, condition: str) -> AsyncIterator[list[WorkflowExecution]]:
         pages = self._temporal.list_workflows(f"WorkflowType = '{WORKFLOW}' AND {condition}")
-        while True:
-            await pages.fetch_next_page(page_size=_PAGE)
+        for size in itertools.chain([_FIRST_PAGE], itertools.repeat(_PAGE)):
+            await pages.fetch_next_page(page_size=size)
             yield list(pages.current_page or ())
             if not pages.next_page_token:
                 return
@@ -139,15 +142,14 @@ class CatchUp:
         rows = [row for row in rows if self._is_ours(row)]
         known = await self._known(rows)
         rows = [row for row in rows if not await self._is_current(row, known.get(row.run_id), exact=exact)]
-        needed = await asyncio.gather(*map(self._events, rows))
-        if rows and patience:
+        # Temporal's list does not give the length of an open history, and it may be older than the record.
+        fresh = [each for each in await asyncio.gather(*map(self._refreshed, rows)) if each]
+        # The record was read first. So if it is ahead, Temporal has been restored from a backup.
+        self._ahead.update(row.run_id for row in fresh if _is_ahead(known.get(row.run_id), row))
+        if fresh and patience:
             await asyncio.sleep(patience)
-            known = await self._known(rows)
-        return [
-            row
-            for row, events in zip(rows, needed, strict=True)
-            if (stored := known.get(row.run_id)) is None or not (stored.ended_at or stored.events >= events)
-        ]
+            known = await self._known(fresh)
+        return [row for row in fresh if row.run_id in self._ahead or _is_behind(known.get(row.run_id), row)]
 
     async def _known(self, rows: list[WorkflowExecution]) -> dict[str, Row[Any]]:
         query = (
@@ -163,19 +165,15 @@ class CatchUp:
 
     async def _is_current(self, row: WorkflowExecution, known: Row[Any] | None, *, exact: bool) -> bool:
         if known is None or known.ended_at or row.close_time:
-            return known is not None and known.ended_at is not None
+            return known is not None and bool(known.ended_at and row.close_time) and not _is_ahead(known, row)
         try:
             memo = await read_memo(row)
         except Exception:  # A missing key, or another team's codec. The SDK raises several types.
             return False
         return known.memo == memo_digest(memo) and not (exact and memo.status == "running")
 
-    async def _events(self, row: WorkflowExecution) -> float:
-        """How many events the record must have seen. Temporal's list does not give the length of an open history."""
-        if row.close_time:
-            return math.inf
-        described = await describe(self._temporal, row.id, row.run_id)
-        return described.history_length if described else 0
+    async def _refreshed(self, row: WorkflowExecution) -> WorkflowExecution | None:
+        return row if row.close_time else await describe(self._temporal, row.id, row.run_id)
 
     async def _add_all(self, lacking: dict[str, WorkflowExecution], unread: dict[str, str], done: CaughtUp) -> None:
         # Oldest first, so that each execution extends its run's rows.
@@ -241,3 +239,15 @@ class CatchUp:
         connection.execute(ours.values(caught_up_to=newest))
         if resolved:
             connection.execute(delete(t.unread).where(t.unread.c.execution.in_(resolved)))
+
+
+def _is_behind(known: Row[Any] | None, row: WorkflowExecution) -> bool:
+    return known is None or not (known.ended_at or (not row.close_time and known.events >= row.history_length))
+
+
+def _is_ahead(known: Row[Any] | None, row: WorkflowExecution) -> bool:
+    if known is None:
+        return False
+    if row.close_time:
+        return bool(known.ended_at) and not is_same_time(known.ended_at, row.close_time)
+    return bool(known.ended_at or known.events > row.history_length)

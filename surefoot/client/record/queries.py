@@ -23,8 +23,8 @@ from surefoot.storage import WorkerNotReady, journals
 from surefoot.storage.database.record_tables import audit, runs, spending, terms
 from surefoot.storage.keys import VARIABLE
 
-# A search starts from the runs of a term that has fewer than this. Otherwise it checks each run, newest first.
-_RARE = 2000
+# A query starts from the runs of a term or an owner that has fewer than this. Otherwise it reads an index in order.
+_RARE = 4000
 _MAX_TERMS = 32
 
 
@@ -43,6 +43,7 @@ class Queries:
         self._connection = connection
         self._space = space
         self._restriction = restriction
+        self._has_keys = False
 
     def runs(self, filters: RunFilters, limit: int | None, cursor: str | None) -> Page[RunSummary]:
         query = self._runs(filters).where(*_equal(runs, status=filters.status, stop_reason=filters.stop_reason))
@@ -97,7 +98,7 @@ class Queries:
             later.c.id == runs.c.id,
             later.c.namespace == runs.c.namespace,
             later.c.started_at > runs.c.started_at,
-            later.c.stop_reason.is_distinct_from("invalid_request"),
+            later.c.place.is_not(None),
         )
         query = self._audit(filters).where(audit.c.in_effect, ~replaced)
         rows = self._connection.execute(query.order_by(audit.c.at.desc(), audit.c.position.desc()))
@@ -118,8 +119,8 @@ class Queries:
                 func.max(spending.c.run).label("example"),
             )
             .join_from(spending, runs, runs.c.number == spending.c.run)
-            .where(*self._of_runs(filters), spending.c.space == self._space.number, *_in_time(spending, filters))
-            .where(*_equal(spending, version=filters.version), *self._with_terms(_labels(tool=filters.tool)))
+            .where(*self._matching(spending, filters, _labels(tool=filters.tool)), *_in_time(spending, filters))
+            .where(*_equal(spending, version=filters.version))
             .where(*([spending.c.model.is_not(None)] if "model" in by else []))
             .group_by(*columns)
         )
@@ -135,7 +136,7 @@ class Queries:
 
     def _runs(self, filters: RunFilters) -> Select[Any]:
         wanted = _labels(tool=filters.tool, version=filters.version) + _search_terms(filters.search)
-        query = select(runs).where(runs.c.place.is_not(None), *self._of_runs(filters), *self._with_terms(wanted))
+        query = select(runs).where(runs.c.place.is_not(None), *self._matching(runs, filters, wanted))
         if filters.since:  # A run closes after it starts, so the second condition only lets the index end the scan.
             since = filters.since.timestamp()
             query = query.where(runs.c.started_at >= since, runs.c.place >= since)
@@ -145,14 +146,14 @@ class Queries:
         return (
             select(audit, runs.c.id)
             .join_from(audit, runs, runs.c.number == audit.c.run)
-            .where(*self._of_runs(filters), audit.c.space == self._space.number, *_in_time(audit, filters))
+            .where(*self._matching(audit, filters, []), *_in_time(audit, filters))
             .where(*_equal(audit, tool=filters.tool, version=filters.version))
         )
 
     def _of_runs(self, filters: Filters) -> list[ColumnElement[bool]]:
         limit = self._restriction
         tenants = limit.tenants if filters.tenant is None else {limit.tenant_for(filters.tenant) or filters.tenant}
-        found = [runs.c.space == self._space.number, *_equal(runs, agent=filters.agent)]
+        found = _equal(runs, agent=filters.agent)
         if tenants is not None:
             found.append(runs.c.tenant.in_(self._digests(*tenants)))
         if filters.user is not None or limit.user is not None:
@@ -161,17 +162,28 @@ class Queries:
             found.append(or_(runs.c.user.in_(self._digests(limit.own)), runs.c.by.in_(self._digests(limit.own))))
         return found
 
-    def _with_terms(self, wanted: list[str]) -> list[ColumnElement[bool]]:
-        """Neither database keeps statistics that tell a rare term from a common one, so this counts."""
+    def _matching(self, table: Table, filters: Filters, wanted: list[str]) -> list[ColumnElement[bool]]:
+        """The conditions on a row's run. A planner cannot tell a rare term or user from a common one, so count."""
         postings = [select(terms.c.run).where(terms.c.term.in_(self._digests(term))) for term in wanted]
-        for each in postings:
-            if len(numbers := self._connection.scalars(each.limit(_RARE)).all()) < _RARE:
-                postings.remove(each)
-                start = [runs.c.number.in_(numbers)]
-                break
-        else:
-            start = []
-        return [*start, *(each.where(terms.c.run == runs.c.number).exists() for each in postings)]
+        of_runs = self._of_runs(filters)
+        owned = [select(runs.c.number).where(runs.c.space == self._space.number, *of_runs).correlate(None)]
+        # The table of runs has indexes of its own for an owner or an agent.
+        start = next(filter(self._is_rare, [*postings, *(owned if of_runs and table is not runs else [])]), None)
+        found = [
+            *of_runs,
+            *(each.where(terms.c.run == runs.c.number).exists() for each in postings if each is not start),
+        ]
+        if start is None:
+            return [table.c.space == self._space.number, *found]
+        # Adding 0 keeps the planner from reading an index that begins with the space.
+        run = runs.c.number if table is runs else table.c.run
+        return [table.c.space + 0 == self._space.number, run.in_(start), *found]
+
+    def _is_rare(self, query: Select[Any]) -> bool:
+        return (
+            self._connection.execute(select(func.count()).select_from(query.limit(_RARE).subquery())).scalar_one()
+            < _RARE
+        )
 
     def _digests(self, *texts: str) -> list[int]:
         self._require_keys()
@@ -179,6 +191,8 @@ class Queries:
 
     def _require_keys(self) -> None:
         """Without a run's key its digests match nothing, and the run would be missing from the answer."""
+        if self._has_keys:
+            return
         ours, used = runs.c.space == self._space.number, ""
         while used := self._connection.scalar(select(func.min(runs.c.key_id)).where(ours, runs.c.key_id > used)):
             if used not in self._space.keys.ids:
@@ -186,6 +200,7 @@ class Queries:
                     f"Some runs were recorded with the key {used}, which this process lacks, so it cannot select by "
                     f"their users, tenants, tools or words. Add that key to {VARIABLE}."
                 )
+        self._has_keys = True
 
     def _page(
         self, query: Select[Any], order: list[Any], limit: int | None, cursor: str | None, *, descending: bool

@@ -14,6 +14,7 @@ from surefoot.core.entries import Entry, Requested, Resumed
 from surefoot.core.executions import Execution
 from surefoot.core.memo import memo_of
 from surefoot.core.request import run_of
+from surefoot.core.state import State
 from surefoot.storage import journals
 from surefoot.storage.database import record_tables as t
 from surefoot.storage.database.engine import lock, upsert
@@ -36,8 +37,11 @@ _UPDATE_EXECUTION = update(t.executions).where(t.executions.c.id == bindparam("t
 _UPSERTS: dict[tuple[str, str], Insert] = {}
 
 
-def add(connection: Connection, space: Space, execution: Execution, entries: Sequence[Entry]) -> None:
+def add(
+    connection: Connection, space: Space, execution: Execution, entries: Sequence[Entry], *, replace: bool = False
+) -> None:
     """Store the entries that the record lacks. `entries` begins at the execution's start. It is safe to repeat."""
+    execution = execution.model_copy(update={"last_entry_at": entries[execution.length - 1].at})
     run, started_at = run_of(execution.workflow), _start_of_run(entries[0])
     lock_run(connection, space, run)
     same = {"run": run, "earliest": started_at - _SAME_START, "latest": started_at + _SAME_START}
@@ -49,6 +53,9 @@ def add(connection: Connection, space: Space, execution: Execution, entries: Seq
     else:
         new = {"space": space.number, "namespace": space.namespace, "id": run, "started_at": started_at}
         number, known = connection.scalar(insert(t.runs).returning(t.runs.c.number), new | {"erased": False}), {}
+    if execution.id in known and (replace or _has_diverged(known[execution.id], execution, entries)):
+        known = _drop_from(connection, known, execution.id)
+        space.derived.pop(number, None)
     before, stored = journals.chain(known.values()), known.get(execution.id)
     if stored and (stored.finished or _progress(execution) <= _progress(stored)):
         return
@@ -101,6 +108,21 @@ def _audit_columns(space: Space, record: AuditRecord) -> dict[str, Any]:
     }
 
 
+def _has_diverged(stored: Execution, given: Execution, entries: Sequence[Entry]) -> bool:
+    """After Temporal is restored from a backup, a run goes on from an earlier entry than the record's last."""
+    if given.last_entry_at <= stored.last_entry_at:
+        return False
+    return stored.finished or given.length <= stored.length or entries[stored.length - 1].at != stored.last_entry_at
+
+
+def _drop_from(connection: Connection, known: dict[str, Execution], first: str) -> dict[str, Execution]:
+    """Delete an execution and those that came after it, and return the rest."""
+    dropped = [name for name, each in known.items() if name == first or each.last_entry_at > known[first].last_entry_at]
+    connection.execute(delete(t.entries).where(t.entries.c.execution.in_(dropped)))
+    connection.execute(delete(t.executions).where(t.executions.c.id.in_(dropped)))
+    return {name: each for name, each in known.items() if name not in dropped}
+
+
 def _progress(execution: Execution) -> tuple[int, int, bool]:
     return execution.length, execution.events, execution.finished
 
@@ -118,7 +140,7 @@ def _store(connection: Connection, space: Space, number: int, derived: Derived) 
         {name: None if value is None else space.digest(value) for name, value in owner.items()}
         | {
             "target": number,
-            "place": OPEN + state.started_at if state.closed_at is None else state.closed_at,
+            "place": _place(connection, space, derived.state),
             "agent": state.agent,
             "status": state.status,
             "stop_reason": data.summary.stop_reason,
@@ -149,6 +171,17 @@ def _store(connection: Connection, space: Space, number: int, derived: Derived) 
     )
     if terms := {space.digest(term) for term in derived.take_new_terms()}:
         connection.execute(insert(t.terms), [{"term": term, "run": number} for term in terms])
+
+
+def _place(connection: Connection, space: Space, state: State) -> float | None:
+    if state.closed_at is None:
+        return OPEN + state.started_at
+    if state.outcome and state.outcome.reason == "invalid_request":
+        # A run that was refused because its id was in use must not stand in for the run that has the id.
+        earlier = select(t.runs.c.number).filter_by(id=state.run, namespace=space.namespace)
+        if connection.scalar(earlier.where(t.runs.c.started_at < state.started_at - _SAME_START).limit(1)):
+            return None
+    return state.closed_at
 
 
 def _put(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:

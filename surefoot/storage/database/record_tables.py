@@ -72,6 +72,7 @@ executions = Table(
     Column("previous", Text, nullable=False),
     Column("length", Integer, nullable=False),
     Column("events", BigInteger, nullable=False),
+    Column("last_entry_at", Double, nullable=False),
     Column("ended_at", Double),
     Column("ending", Text),
     Index("surefoot_executions_by_run", "run"),

@@ -62,6 +62,7 @@ def _journals() -> None:
         Column("previous", Text, nullable=False),
         Column("length", Integer, nullable=False),
         Column("events", BigInteger, nullable=False),
+        Column("last_entry_at", Double, nullable=False),
         Column("ended_at", Double),
         Column("ending", Text),
     )
