@@ -7,7 +7,7 @@ have no worker, or 0.1 may have made it. Each query, each worker and `reindex` u
 import asyncio
 import contextlib
 import itertools
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -130,7 +130,7 @@ class CatchUp:
         await self._space.write(lambda db: writing.add(db, self._space, found, replayed.entries, replace=replace))
         self._ahead.discard(execution)
 
-    async def _pages(self, condition: str) -> AsyncIterator[list[WorkflowExecution]]:
+    async def _pages(self, condition: str) -> AsyncGenerator[list[WorkflowExecution]]:
         pages = self._temporal.list_workflows(f"WorkflowType = '{WORKFLOW}' AND {condition}")
         for size in itertools.chain([_FIRST_PAGE], itertools.repeat(_PAGE)):
             await pages.fetch_next_page(page_size=size)

@@ -1,6 +1,7 @@
 """What the record derives from a run's entries: its summary, audit, spending and search terms. This does no I/O."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from surefoot.client.audit import AuditRows
@@ -71,7 +72,9 @@ class Derived:
             status=state.status,
             stop_reason=state.outcome.reason if state.outcome and state.closed_at is not None else None,
             started_at=utc_time(state.started_at),
-            closed_at=None if state.closed_at is None else utc_time(state.closed_at),
+            closed_at=None
+            if state.closed_at is None
+            else _as_temporal_lists(self.chain[-1].ended_at or state.closed_at),
             tenant=state.request.tenant,
             version=self.audit.version,
             held=self.audit.mask.value(hold_reason(state)),
@@ -143,6 +146,11 @@ class Derived:
         tokens = usage.input_tokens + usage.output_tokens
         self._spent += 1
         self._spending[self._spent] = Spending(at, model, self.audit.version, tokens, usage.usd)
+
+
+def _as_temporal_lists(at: float) -> datetime:
+    """Temporal's list cuts a time to whole microseconds, where `utc_time` rounds it."""
+    return utc_time(at // 1) + timedelta(microseconds=at % 1 * 1e6 // 1)
 
 
 def _words_in(value: Json) -> str:

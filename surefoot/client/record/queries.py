@@ -127,7 +127,7 @@ class Queries:
         rows = [row for row in self._connection.execute(query) if row.runs]
         owners = self._owners([row.example for row in rows] if {"user", "tenant"} & set(by) else [])
         # A name has a digest under each key, so it can be in several rows.
-        groups: dict[tuple[str | None, ...], list[Row[Any]]] = {}
+        groups: dict[tuple[str | None, ...], list[Any]] = {}
         for row in rows:
             names = dict(zip(by, row, strict=False)) | owners.get(row.example, {})
             groups.setdefault(tuple(names[name] for name in by), []).append(row)

@@ -12,7 +12,7 @@ from surefoot.client.record import writing
 from surefoot.client.record.derived import RunData
 from surefoot.client.record.space import Space
 from surefoot.client.replay import Replayed
-from surefoot.client.views import RunSummary, utc_time
+from surefoot.client.views import RunSummary
 from surefoot.core.errors import SurefootError
 from surefoot.storage import journals
 from surefoot.storage.database import record_tables as t
@@ -71,8 +71,7 @@ async def differences(temporal: Temporal, space: Space, run: str) -> list[str]:
     found = [f"Entry {at} differs." for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b][:3]
     if len(ours) != len(theirs):
         found.append(f"The record has {len(ours)} entries, and the replay has {len(theirs)}.")
-    closed_at = history.state.closed_at
-    if (summary.status, summary.closed_at) != (history.state.status, closed_at and utc_time(closed_at)):
+    if (summary.status, summary.closed_at is None) != (history.state.status, history.open):
         found.append(f"The record says {summary.status}, and the replay says {history.state.status}.")
     if audit != records(history.entries):
         found.append("The audit differs.")
