@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _AUDIT_RUNS = 200
+_SEARCHED_FOR_HOLDS = 999
 _NOT_SHARED = (
     "This needs the record of runs, and no worker keeps it in this client's database. Give the client the workers' "
     "SUREFOOT_DATABASE_URL or SUREFOOT_HOME, or run `surefoot reindex` to build a record here."
@@ -92,6 +93,13 @@ class Fleet:
                     asks = await with_sent_answers(self._temporal, self._reader, page.items)
                     return dataclasses.replace(page, items=asks)
         return await self._listing.asks_page(agent=filters.agent, limit=limit, cursor=cursor)
+
+    async def held_runs(self, filters: RunFilters) -> list[RunSummary]:
+        """The runs that have a held write, among the newest open runs."""
+        if filters == RunFilters(agent=filters.agent):
+            return await self._listing.held_runs(filters.agent)
+        page, _ = await self._ask(lambda record: record.runs(filters, _SEARCHED_FOR_HOLDS, None), None)
+        return [run for run in page.items if run.held]
 
     async def audit_page(self, filters: Filters, *, limit: int, cursor: str | None = None) -> Page[AuditRecord]:
         """Oldest first."""

@@ -29,10 +29,11 @@ async def pending(
     from surefoot.core.filters import RunFilters
 
     limit = limit or (None if as_json else _DEFAULT_LIMIT)
+    filters = RunFilters(agent=agent, user=user, tenant=tenant)
     client = internals(await Client.connect())
     with client.rpc_errors():
-        held = [] if as_json else await client.listing.held_runs(agent)
-        page = await client.fleet.asks_page(RunFilters(agent=agent, user=user, tenant=tenant), limit=limit)
+        page = await client.fleet.asks_page(filters, limit=limit)
+        held = [] if as_json else await client.fleet.held_runs(filters)
     asks, out = page.items, stdout()
     if as_json:
         out.json([ask.model_dump(mode="json") for ask in asks])

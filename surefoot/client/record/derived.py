@@ -71,7 +71,7 @@ class Derived:
             goal=short_goal(state),
             status=state.status,
             stop_reason=state.outcome.reason if state.outcome and state.closed_at is not None else None,
-            started_at=utc_time(state.started_at),
+            started_at=_as_temporal_lists(state.started_at),
             closed_at=None
             if state.closed_at is None
             else _as_temporal_lists(self.chain[-1].ended_at or state.closed_at),
