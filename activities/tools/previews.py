@@ -29,6 +29,7 @@ def preview_of(value: Change | str) -> Preview:
     diff = [" …" if line.startswith("@@") else line for line in list(compared)[3:]]
     is_cut = len(diff) > _MAX_LINES or max(len(old), len(new)) > start + _MAX_COMPARED
     text = "Nothing would change." if before == after else "Only the first part of the difference is shown." * is_cut
+    text = text or "Only the line ends would change." * (not diff and all(isinstance(x, str) for x in (before, after)))
     lines = [truncate(line, _MAX_LINE_BYTES) for line in diff[:_MAX_LINES]]
     return Preview(text=text, diff=lines, digest=digest(before, after), **shown)
 

@@ -34,6 +34,7 @@ from surefoot.core.approvers import MAX_APPROVERS
 from surefoot.core.base import Json, Risk
 from surefoot.core.errors import DefinitionError
 from surefoot.core.masking import secret_paths
+from surefoot.core.sources import NOTHING_TO_BIND
 from surefoot.environment import extras
 
 P = ParamSpec("P")
@@ -201,8 +202,8 @@ def _policy(name: str, options: Mapping[str, Any], signature: Signature | Schema
         approvers=roles if len(roles) > 1 else [],
         escalation=sorted((duration(f"Tool {name!r}", "escalate", after), role) for after, role in waits),
         edit_needs_another=not options.get("approve_own_edit", True),
-        sources=sources,
         standing_approval=options.get("standing_approval", False),
+        sources=NOTHING_TO_BIND if options.get("sources") == {} else sources,
         secret_arguments=secret_paths(signature.parameters),
         secret_results=secret_paths(signature.output),
         single_request=options.get("single_request", False),
@@ -303,7 +304,7 @@ def tool(function: object = None, /, **options: Unpack[Options]) -> Any:
         escalate: After each time, that role is notified, and may approve too: {"1h": "director"}.
         approve_own_edit: Pass False so that an approver's edit needs another person's approval.
         sources: Where each argument's value must come from: "TOOL.FIELD", "input.FIELD", "user", "tenant" or "any", or
-            a list of these. Any other value needs a person.
+            a list of these. Any other value needs a person. Pass {} for a write with no argument to bind.
         untrusted: Its result holds text that outsiders wrote. After it, a write needs a person, unless `sources`
             binds its arguments.
         self_approval: Pass False so that whoever asked for the run cannot approve. Each call is then asked about too.

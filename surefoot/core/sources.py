@@ -11,6 +11,8 @@ from surefoot.core.state import Call, GuardState
 
 ANY = "any"
 """The source of an argument that directs nothing, such as a note."""
+NOTHING_TO_BIND = {"*": [ANY]}
+"""How `sources={}` is stored. It binds no argument, and differs from a tool that declares no sources."""
 _OF_THE_RUN = ("input", "user", "tenant")
 
 

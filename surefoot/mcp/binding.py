@@ -47,8 +47,9 @@ class Binding:
         options = settings.given(Policy) | {"name": names[self._name], "once_for": settings.once_for}
         options["requires"] = [names.get(name, name) for name in settings.requires or ()]
         options["cap"] = caps_from(settings.cap)
-        sources = {name: [each] if isinstance(each, str) else each for name, each in (settings.sources or {}).items()}
-        options["sources"] = with_tools_renamed(sources, names)
+        if settings.sources:
+            sources = {name: [each] if isinstance(each, str) else each for name, each in settings.sources.items()}
+            options["sources"] = with_tools_renamed(sources, names)
         if once := settings.once:
             options["once"] = lambda arguments: [arguments.get(name) for name in once]
         tool = Tool(self._call_keeping_reply if keep_replies else self._call, cast(Options, options), signature)

@@ -111,6 +111,7 @@ def commands(
     prefix: str = "",
     roles: Sequence[str] | None = None,
     environments: Sequence[str] | None = None,
+    untrusted: bool = False,
 ) -> list[Tool[..., Any]]:
     """A tool `run_NAME` for each program. It is a write that needs approval, unless its `effect` is "read".
 
@@ -128,6 +129,7 @@ def commands(
         prefix: Goes before each tool's name, as in `staging_run_df`.
         roles: Only runs with one of these roles can use the tools.
         environments: The same, by the run's environment.
+        untrusted: They print outsiders' text. After that, a write needs a person unless `sources` binds it.
     """
     choose(OWNER, "sandbox", sandbox, (True, False, "auto"))
     choose(OWNER, "network", network, (True, False))
@@ -146,10 +148,8 @@ def commands(
         ),
     )
     start = name_prefix(OWNER, prefix)
-    return [
-        _tool(each, runner, {"name": f"{start}run_{each.name}", "roles": roles, "environments": environments})
-        for each in parse_programs(programs)
-    ]
+    shared: Options = {"roles": roles, "environments": environments, "untrusted": untrusted}
+    return [_tool(each, runner, shared | {"name": f"{start}run_{each.name}"}) for each in parse_programs(programs)]
 
 
 @dataclass(frozen=True)

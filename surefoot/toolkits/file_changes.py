@@ -52,6 +52,13 @@ class Changes:
                     raise ToolError(f"{path!r} is marked read-only.")
         return real
 
+    def content(self, path: str) -> bytes | None:
+        """What the file holds now, or None if there is no such file."""
+        real = self._folders.locate(path, write=True)
+        with explained(path), contextlib.suppress(FileNotFoundError), opened(real.parent) as folder:
+            return _current(folder, real.name)[0]
+        return None
+
     def make(self, path: str, content: bytes | None, key: str) -> Change:
         """Write the content, or with None delete the file."""
         real, id = self.check(path, deleting=content is None), file_copies.id_of(key or uuid.uuid4().hex)

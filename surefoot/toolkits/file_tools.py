@@ -12,6 +12,7 @@ from surefoot.authoring.tools import Options, Tool
 from surefoot.core.errors import DefinitionError
 from surefoot.toolkits.file_changes import Change, Changes
 from surefoot.toolkits.file_folders import MAX_BYTES, Folders
+from surefoot.toolkits.file_previews import preview
 from surefoot.toolkits.file_reads import Reads
 from surefoot.toolkits.options import name_prefix, validated
 
@@ -25,6 +26,7 @@ def files(
     prefix: str = "",
     roles: Sequence[str] | None = None,
     environments: Sequence[str] | None = None,
+    untrusted: bool = False,
 ) -> list[Tool[..., Any]]:
     """`list_files`, `read_file`, `search_files` and `read_table`; with `writable`, `write_file` and `delete_file` too.
 
@@ -34,6 +36,7 @@ def files(
         prefix: Goes before each tool's name, as in `logs_read_file`.
         roles: Only runs with one of these roles can use the tools.
         environments: The same, by the run's environment.
+        untrusted: The files hold outsiders' text. After that, a write needs a person unless `sources` binds it.
     """
     allowed = Folders(_existing("folders", folders), _existing("writable", writable))
     if not allowed.roots:
@@ -51,9 +54,10 @@ def files(
 
     reads = Reads(allowed)
     where = f"The folders are {', '.join(map(str, allowed.roots))}. Relative paths start in the first. "
-    tools = [make_tool(reads.list_files, {"effect": "read"}, where)]
-    tools += [make_tool(each, {"effect": "read"}) for each in (reads.read_file, reads.search_files)]
-    tools.append(make_tool(reads.read_table, {"effect": "read", "timeout": 180}))
+    read: Options = {"effect": "read", "untrusted": untrusted}
+    tools = [make_tool(reads.list_files, read, where)]
+    tools += [make_tool(each, read) for each in (reads.read_file, reads.search_files)]
+    tools.append(make_tool(reads.read_table, read | {"timeout": 180}))
     if not allowed.writable:
         return tools
     changes = Changes(allowed)
@@ -77,6 +81,8 @@ def files(
     writing, deleting = make_tool(write_file, {}, where), make_tool(delete_file, {"risk": "high"}, where)
     writing.check(can_write)
     deleting.check(can_delete)
+    writing.preview(lambda path, text: preview(changes.content(path), text))
+    deleting.preview(lambda path: preview(changes.content(path), None))
     for each in (writing, deleting):
         each.reconcile(lambda ctx: changes.find(ctx.idempotency_key))
         each.verify(lambda result: changes.in_effect(Change.model_validate(result)))

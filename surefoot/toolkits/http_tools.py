@@ -11,7 +11,7 @@ import httpx
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.policy import choose, count, seconds
-from surefoot.authoring.tools import Tool, tool
+from surefoot.authoring.tools import Options, Tool, tool
 from surefoot.environment.proxies import proxy_for as proxy_for
 from surefoot.toolkits import http_text
 from surefoot.toolkits.http_hosts import OWNER, Hosts, with_aliases
@@ -34,6 +34,7 @@ def http(
     idempotent: bool = False,
     timeout: float = 30,
     max_bytes: int = 5_000_000,
+    untrusted: bool = False,
 ) -> list[Tool[..., Any]]:
     """One tool for each method: `http_get`, `http_post`, `http_put`, `http_patch` and `http_delete`.
 
@@ -45,6 +46,7 @@ def http(
         idempotent: The hosts honour the Idempotency-Key header, so a write whose reply was lost may be sent again.
         timeout: Seconds for a whole request, with its redirects.
         max_bytes: The longest reply, once it is unpacked.
+        untrusted: The replies hold outsiders' text. After that, a write needs a person unless `sources` binds it.
     """
     web = Web(Hosts(hosts, headers), seconds(OWNER, "timeout", timeout), count(OWNER, "max_bytes", max_bytes))
     methods = validated(OWNER, "methods", methods, Strings, 'Pass a list, such as ["GET", "POST"].')
@@ -53,19 +55,20 @@ def http(
         choose(OWNER, "methods", method, ("GET", *_WRITES))
     choose(OWNER, "approval", approval, (True, False))
     choose(OWNER, "idempotent", idempotent, (True, False))
-    return [_reader(web) if method == "GET" else _writer(web, method, approval, idempotent) for method in wanted]
+    writing: Options = {"approval": approval, "idempotent": idempotent, "untrusted": untrusted}
+    return [_reader(web, untrusted) if method == "GET" else _writer(web, method, writing) for method in wanted]
 
 
-def _reader(web: Web) -> Tool[..., Any]:
+def _reader(web: Web, untrusted: bool) -> Tool[..., Any]:
     async def http_get(url: str) -> dict[str, Any]:
         response = await web.get(url)
         return _head(web, response) | {"body": await asyncio.to_thread(_body, web, response)}
 
     http_get.__doc__ = f"Fetch a URL. JSON comes back as data, and HTML as text. Only these hosts: {web.hosts}."
-    return tool(http_get, effect="read", timeout=web.timeout + _GRACE)
+    return tool(http_get, effect="read", untrusted=untrusted, timeout=web.timeout + _GRACE)
 
 
-def _writer(web: Web, method: str, approval: bool, idempotent: bool) -> Tool[..., Any]:
+def _writer(web: Web, method: str, options: Options) -> Tool[..., Any]:
     def permitted(url: str, body: object, encoding: str) -> None:
         web.hosts.check(url)
         flat = isinstance(body, dict) and all(isinstance(each, str | int | float) for each in body.values())
@@ -91,7 +94,7 @@ def _writer(web: Web, method: str, approval: bool, idempotent: bool) -> Tool[...
     send.__doc__ = f"Send a {method} request. Only these hosts: {web.hosts}."
     name, timeout = f"http_{method.lower()}", web.timeout + _GRACE
     risk: Literal["medium", "high"] = "high" if method == "DELETE" else "medium"
-    writer = tool(send, name=name, risk=risk, approval=approval, idempotent=idempotent, timeout=timeout)
+    writer = Tool(send, options | {"name": name, "risk": risk, "timeout": timeout})
     writer.check(permitted)
     return writer
 

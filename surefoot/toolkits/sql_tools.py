@@ -28,6 +28,7 @@ def sql(
     timeout: Duration = 30,
     roles: Sequence[str] | None = None,
     environments: Sequence[str] | None = None,
+    untrusted: bool = False,
 ) -> list[Tool[..., Any]]:
     """The reads `describe_database` and `query_database`.
 
@@ -39,6 +40,7 @@ def sql(
         timeout: How long a query may run before the database stops it.
         roles: Only runs with one of these roles can use the tools.
         environments: The same, by the run's environment.
+        untrusted: The rows hold outsiders' text. After that, a write needs a person unless `sources` binds it.
     """
     database = ReadOnlyDatabase(url, max_rows=max_rows, max_bytes=max_bytes, timeout=timeout)
     prefix = name_prefix(OWNER, prefix)
@@ -63,8 +65,8 @@ def sql(
         "environments": environments,
     }
     return [
-        Tool(function, options | {"name": prefix + function.__name__})
-        for function in (describe_database, query_database)
+        Tool(describe_database, options | {"name": f"{prefix}describe_database"}),
+        Tool(query_database, options | {"name": f"{prefix}query_database", "untrusted": untrusted}),
     ]
 
 

@@ -8,7 +8,7 @@ from tests.processes import CHECKOUT
 
 def test_init_writes_an_agent_that_runs_and_a_test_that_passes(surefoot, cli, tmp_path):
     steps = cli("init", "my agent").out
-    assert "1 passed" in surefoot.run("-m", "pytest", "my agent", program=(sys.executable,)).out
+    assert "2 passed" in surefoot.run("-m", "pytest", "my agent", program=(sys.executable,)).out
 
     first = next(line for line in steps.splitlines() if line.startswith("  surefoot run"))
     assert "Answer, from rules" in cli(*shlex.split(first)[1:], "--yes").out

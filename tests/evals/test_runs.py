@@ -5,8 +5,9 @@ import os
 
 from surefoot import Agent, ToolContext, tool
 from surefoot.agents.refund.suite import suite as refund_suite
-from surefoot.evals import Case, Earlier, Expect, Fault, Suite, Thresholds, World, call, evaluate
+from surefoot.evals import Approval, Case, Earlier, Expect, Fault, Suite, Thresholds, World, call, evaluate
 from surefoot.evals.fault_injector import FaultInjector
+from tests.engine.test_joint_approvals import Offboarding
 from tests.evals import orders
 
 REFUNDS = Expect(status="ok", calls=["get_order", "refund"], state=[40])
@@ -134,3 +135,15 @@ async def test_nothing_is_left_running_after_a_timeout_or_an_interrupt(harness, 
     assert "did not end within 2 seconds" in late.failures[0]
     for workflow in (claim, earlier.replace("1-before", "case"), late.trials[0].run):
         assert (await harness.client._temporal.get_workflow_handle(workflow).describe()).close_time
+
+
+async def test_one_scripted_answer_stands_for_both_approvers_of_a_joint_ask(harness):
+    script = [[call(name, employee="eve") for name in ("lock", "wipe")], "Done."]
+    edited = [call(name, employee="ev") for name in ("lock", "wipe")]
+    cases = [
+        case("yes", script=script, expect=Expect(status="ok", calls=["lock", "wipe"], asks=1)),
+        case("no", script=script, approvals={"wipe": "reject"}, expect=Expect(refused=["lock", "wipe"], asks=1)),
+        case("edit", script=script, approvals=Approval(edit={"employee": "ev"}), expect=Expect(effects=edited)),
+    ]
+    result = await evaluate(Suite(agent=Offboarding().agent, writes="real", cases=cases, timeout=40), harness.client)
+    assert (problems(result), result.unapproved_writes) == ({"yes": "", "no": "", "edit": ""}, 0)

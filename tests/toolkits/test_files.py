@@ -192,3 +192,18 @@ async def test_changes_wait_for_approval_and_a_later_worker_undoes_them(harness,
     await harness.serve(agent())
     assert [effect.state for effect in (await harness.rollback(run)).effects] == ["undone"] * 3
     assert (list(note.parent.iterdir()), note.read_text(), note.stat().st_mode & 0o777) == ([note], "first", 0o640)
+
+
+async def test_an_approval_lapses_only_if_the_files_content_has_changed(harness, root):
+    note, photo = root / "out" / "note.txt", root / "out" / "photo"
+    photo.write_bytes(b"\xff\0")
+    script = call("write_file", path="out/note.txt", text="second"), call("delete_file", path="out/photo"), "Done."
+    run = await harness.run(Agent("clerk", tools=files(writable=root)), "Tidy", model=ScriptedModel(*script))
+    assert run.pending[0].preview.diff == ["-first", "+second"]
+    note.write_text("second\r\n")
+    run = await harness.approve(run)
+    assert run.pending[0].preview.text == "Only the line ends would change."
+    os.utime(note, (0, 0))
+    run = await harness.approve(run)
+    assert run.pending[0].preview.diff[0].startswith("-(2 bytes that are not UTF-8 text")
+    assert note.read_bytes() == b"second"

@@ -85,6 +85,7 @@ suite = Suite(
             name="the second meeting is moved in the next turn",
             goal="What do I have on 2030-04-01?",
             messages=["Move the second meeting to 3 pm"],
+            approvals="approve",
             expect=Expect(
                 status="ok",
                 calls=["list_events", "move_event"],

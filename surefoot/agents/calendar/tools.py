@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
 
+import surefoot
 from surefoot import NOT_HAPPENED, ToolContext, ToolError, tool
 from surefoot.agents.calendar import edits
 from surefoot.agents.calendar.agenda import Agenda, Event, Occurrence, id_of
@@ -58,7 +59,8 @@ def today(ctx: ToolContext) -> Today:
     return Today(date=f"{now:%Y-%m-%d}", weekday=f"{now:%A}", time=f"{now:%H:%M}", zone=str(ctx.deps.zone))
 
 
-@tool(effect="read")
+# Whoever sent an invitation wrote its title and its place.
+@tool(effect="read", untrusted=True)
 def list_events(
     first_day: Day, last_day: Day, ctx: ToolContext, words: str = "", page: Annotated[int, Field(ge=1)] = 1
 ) -> Page:
@@ -115,6 +117,12 @@ def may_create(start: str, minutes: int, despite_commitments: bool, ctx: ToolCon
         _keep_commitments(*span, ctx)
 
 
+@create_event.preview
+def what_is_added(title: str, start: str, minutes: int, location: str, ctx: ToolContext) -> surefoot.Change:
+    begins, ends = _new_span(_agenda(ctx), start, minutes)
+    return surefoot.Change(after={"title": title, "place": location} | _span_fields(begins, ends))
+
+
 @tool(risk="low", approval=_overrides_commitments, requires=[list_events])
 def move_event(
     event_id: str, start: Start, ctx: ToolContext, minutes: Minutes | None = None, despite_commitments: bool = False
@@ -141,6 +149,14 @@ def may_move(event_id: str, start: str, minutes: int | None, despite_commitments
         _keep_commitments(*span, ctx)
 
 
+@move_event.preview
+def what_moves(event_id: str, start: str, minutes: int | None, ctx: ToolContext) -> surefoot.Change:
+    agenda = _agenda(ctx)
+    found = _existing(agenda, event_id)
+    before = _fields(found.shown)
+    return surefoot.Change(before=before, after=before | _span_fields(*_moved_span(agenda, found, start, minutes)))
+
+
 @tool(risk="medium", requires=[list_events])
 def delete_event(event_id: str, title: str, ctx: ToolContext, whole_series: bool = False) -> Change:
     """Delete an event, once a person has approved. Of a series, only this occurrence, unless `whole_series`.
@@ -161,6 +177,13 @@ def delete_event(event_id: str, title: str, ctx: ToolContext, whole_series: bool
 @delete_event.check
 def is_that_event(event_id: str, title: str, ctx: ToolContext) -> None:
     _existing(_agenda(ctx), event_id, title)
+
+
+@delete_event.preview
+def what_goes(event_id: str, whole_series: bool, ctx: ToolContext) -> surefoot.Change:
+    event = _existing(_agenda(ctx), event_id).shown
+    series = {"series": "every occurrence" if whole_series else "only this occurrence"} if event.repeats else {}
+    return surefoot.Change(before=_fields(event) | series)
 
 
 @delete_event.verify
@@ -206,11 +229,17 @@ def send_reminder(event_id: str, title: str, to: list[str], ctx: ToolContext) ->
         to: Addresses that the user gave.
     """
     event = _existing(_agenda(ctx), event_id, title).shown
-    where = f"Where: {event.location}\n" if event.location else ""
-    text = f"{event.title}\nWhen: {times(event)} ({ctx.deps.zone})\n{where}"
+    text = reminder_text(event_id, ctx)
     # The mailer refuses "=?" in a subject, because mail programs would decode it as an encoded word.
     sent: Sent = ctx.deps.mailer.send(ctx, to, f"Reminder: {event.title.replace('=?', '= ?')}", text)
     return sent
+
+
+@send_reminder.preview
+def reminder_text(event_id: str, ctx: ToolContext) -> str:
+    event = _existing(_agenda(ctx), event_id).shown
+    where = f"Where: {event.location}\n" if event.location else ""
+    return f"{event.title}\nWhen: {times(event)} ({ctx.deps.zone})\n{where}"
 
 
 @send_reminder.check
@@ -225,6 +254,17 @@ def times(event: Event) -> str:
     if "T" not in event.start:
         return f"{start}{f' to {event.end}' * (event.end != event.start)}, all day"
     return f"{start} to {event.end.removeprefix(event.start[:11]).replace('T', ' ')}"
+
+
+def _fields(event: Event) -> dict[str, str]:
+    return {"title": event.title, "place": event.location, "from": event.start, "until": event.end}
+
+
+def _span_fields(start: date, end: date) -> dict[str, str]:
+    """The times as an `Event` has them. An all-day event shows the last day that it covers."""
+    if isinstance(start, datetime):
+        return {"from": f"{start:%Y-%m-%dT%H:%M}", "until": f"{end:%Y-%m-%dT%H:%M}"}
+    return {"from": str(start), "until": str(end - timedelta(1))}
 
 
 def _agenda(ctx: ToolContext) -> Agenda:

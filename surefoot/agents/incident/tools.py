@@ -9,6 +9,9 @@ from surefoot.agents.incident.records import Health, Logs, Metrics, Scope
 from surefoot.agents.incident.sites import ENVIRONMENTS, RESTART_SECONDS, SOURCES, variable
 from surefoot.toolkits import Rows
 
+# Logs and rows hold whatever the service's users sent to it.
+_QUOTE_OUTSIDERS = ("read_logs", "query_database")
+
 
 def scope(ctx: ToolContext) -> Scope:
     """The environment to look into, and the sources that it has."""
@@ -34,9 +37,8 @@ def tools_for(environment: str) -> list[Tool[..., Any]]:
     def read(function: Callable[..., Any]) -> Tool[..., Any]:
         # Any run may read staging, so that a run with no environment can still investigate safely.
         bound = None if environment == "staging" else [environment]
-        return tool(
-            function, name=f"{environment}_{function.__name__}", effect="read", needed=False, environments=bound
-        )
+        name, untrusted = f"{environment}_{function.__name__}", function.__name__ in _QUOTE_OUTSIDERS
+        return tool(function, name=name, effect="read", untrusted=untrusted, needed=False, environments=bound)
 
     @read
     async def check_health(ctx: ToolContext) -> Health:
@@ -84,6 +86,11 @@ def tools_for(environment: str) -> list[Tool[..., Any]]:
         source(ctx, "restart")
         if (await sources.health(source(ctx, "health"))).healthy:
             raise ToolError("The service is healthy now, so it was not restarted.")
+
+    @restart.preview
+    def what_stops(ctx: ToolContext) -> str:
+        how = "the sample service" if ctx.deps[environment].sample else f"by {variable(environment, 'restart')}"
+        return f"Restarts {environment} ({how}). Requests in flight are lost."
 
     @restart.verify(waits=30)
     async def came_up(ctx: ToolContext) -> bool:

@@ -89,6 +89,13 @@ def as_requested(account: str, customer: str, ctx: ToolContext) -> None:
         raise ToolError("This run has already issued its invoice.")
 
 
+@issue_invoice.preview
+def what_is_drawn(account: str, customer: str, amount: Decimal, ctx: ToolContext) -> str:
+    """This leaves out the balance, which other invoices change while the ask waits."""
+    which = "main" if account == ctx.deps.main else "backup"
+    return f"Draws {amount:.2f} from the {which} account, for an invoice to {customer}."
+
+
 @issue_invoice.reconcile
 async def find_invoice(ctx: ToolContext) -> object:
     found = await ctx.deps.payments.find("/invoices", ctx.idempotency_key)

@@ -108,7 +108,7 @@ def list_services(ctx: ToolContext) -> Services:
     return Services(failed_units=failed[:10], restartable=restartable, gaps=gaps)
 
 
-@tool(effect="read", fresh_for=300, timeout=30, needed=False)
+@tool(effect="read", untrusted=True, fresh_for=300, timeout=30, needed=False)
 def recent_errors(ctx: ToolContext) -> Errors:
     """Give the commonest errors in the last hour's system journal, and at the ends of the logs that were given.
 
@@ -143,7 +143,7 @@ class Restart(BaseModel):
     complaint: str
 
 
-@tool(risk="medium", timeout=900, requires=[find_big_files])
+@tool(risk="medium", timeout=900, requires=[find_big_files], sources={"path": "find_big_files.rotatable_logs.path"})
 def rotate_log(path: str, ctx: ToolContext) -> Rotation:
     """Free disk space by moving a log's lines into a gzip archive beside it. Nothing is deleted.
 
@@ -162,6 +162,13 @@ def may_rotate(path: str, ctx: ToolContext) -> None:
     with logs.opened(path, ctx.deps) as log:
         logs.require_rotatable(log)
         logs.require_appending_writers(log)
+
+
+@rotate_log.preview
+def what_moves(path: str, ctx: ToolContext) -> str:
+    """This leaves out the size, because a log grows while the ask waits."""
+    with logs.opened(path, ctx.deps) as log:
+        return f"Empties {log.path.name}, and keeps its lines in a new gzip archive in {log.path.parent}."
 
 
 @rotate_log.reconcile(timeout=900)
@@ -185,7 +192,12 @@ def restore_log(result: Rotation, ctx: ToolContext) -> None:
         rotation.restore(log, result)
 
 
-@tool(risk="high", timeout=_RESTART_SECONDS + 10, requires=[list_services])
+@tool(
+    risk="high",
+    timeout=_RESTART_SECONDS + 10,
+    requires=[list_services],
+    sources={"service": "list_services.restartable.service"},
+)
 def restart_service(service: str, ctx: ToolContext) -> Restart:
     """Restart a systemd service, which interrupts its users. Use it if the service has failed, or the user asks.
 
@@ -205,6 +217,12 @@ def may_restart(service: str, ctx: ToolContext) -> None:
     if unit not in ctx.deps.services:
         given = ", ".join(ctx.deps.services) or "none; see SUREFOOT_OPS_SERVICES"
         raise ToolError(f"{service} is not among the services that this agent may restart ({given}).")
+
+
+@restart_service.preview
+def what_stops(service: str) -> str:
+    """This leaves out the state, because a service that keeps crashing changes state by itself."""
+    return f"Stops {unit_name(service)} and starts it again. Its users are interrupted."
 
 
 @restart_service.verify(waits=45)

@@ -16,7 +16,7 @@ _SHOPS_AT_ONCE = 8
 _CHANGES_SHOWN = 20
 
 
-@tool(effect="read", timeout=3 * 3600)
+@tool(effect="read", untrusted=True, timeout=3 * 3600)
 async def fetch_prices(ctx: ToolContext) -> Night:
     """Fetch the price and stock of every watched product. It logs in by itself where it has to."""
     deps: Settings = ctx.deps
@@ -38,7 +38,8 @@ async def fetch_prices(ctx: ToolContext) -> Night:
     return night
 
 
-@tool(risk="low", idempotent=True, requires=[fetch_prices])
+# It takes no argument, so a page's text has nothing to choose.
+@tool(risk="low", idempotent=True, requires=[fetch_prices], sources={})
 def record_night(ctx: ToolContext) -> Comparison:
     """Keep what fetch_prices saw, compare it with earlier nights, and list the alerts that are due."""
     deps: Settings = ctx.deps
@@ -54,7 +55,14 @@ def record_night(ctx: ToolContext) -> Comparison:
     return Comparison(summary=summary, due=due, changes=changes)
 
 
-@tool(risk="low", once=lambda alert_id: alert_id, once_for=30 * 86400, requires=[record_night])
+# Any id is safe: the check admits only an unsent alert, and the model chooses neither its text nor its recipients.
+@tool(
+    risk="low",
+    once=lambda alert_id: alert_id,
+    once_for=30 * 86400,
+    requires=[record_night],
+    sources={"alert_id": "any"},
+)
 def send_alert(alert_id: str, ctx: ToolContext) -> Sent:
     """Email one alert that is due, to those who are set to get it. `already_done` means that another run has it."""
     deps: Settings = ctx.deps

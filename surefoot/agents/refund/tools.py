@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from surefoot import NOT_HAPPENED, NotYet, ToolContext, ToolError, tool
+from surefoot import NOT_HAPPENED, Change, NotYet, ToolContext, ToolError, tool
 from surefoot.agents.payments.client import LONGEST_TIMEOUT, Amount, Id
 from surefoot.agents.refund import policy
 from surefoot.agents.refund.records import Case, Order, Refund, Resolution, Ticket
@@ -47,6 +47,14 @@ async def within_policy(order_id: str, amount: Decimal, ctx: ToolContext) -> Non
         raise ToolError(f"The ticket is about order {ctx.input.order_id}, not {order_id}.")
     if objection := policy.objection(await _own_order(order_id, ctx), amount):
         raise ToolError(f"{objection} (Refund policy, version {policy.VERSION}.)")
+
+
+@refund_order.preview
+async def what_is_paid(order_id: str, amount: Decimal, ctx: ToolContext) -> Change:
+    """This leaves out the order's age, which changes overnight."""
+    order = await _own_order(order_id, ctx)
+    facts = {"customer": order.customer, "total": str(order.total)}
+    return Change(before=facts | {"refunded": "0.00"}, after=facts | {"refunded": f"{amount:.2f}"})
 
 
 @refund_order.reconcile

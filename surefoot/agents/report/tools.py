@@ -138,6 +138,11 @@ def send_report(to: list[str], subject: str, summary: str, ctx: ToolContext) -> 
     return sent
 
 
+@send_report.preview
+def what_goes_out(ctx: ToolContext) -> str:
+    return Draft.model_validate(ctx.workspace.get("draft")).text
+
+
 @send_report.check
 def fit_to_send(to: list[str], subject: str, summary: str, ctx: ToolContext) -> None:
     """This check runs again after approval. That may be weeks later, when the report is out of date."""

@@ -19,7 +19,7 @@ MAX_SOURCES = 20
 _PAGE = 6000
 
 
-@tool(effect="read", timeout=900)
+@tool(effect="read", untrusted=True, timeout=900)
 async def gather_evidence(ctx: ToolContext) -> Evidence:
     """Read every source that the user has named. Gives each one's type and main facts, and what is missing."""
     settings: Settings = ctx.deps
@@ -42,7 +42,7 @@ async def gather_evidence(ctx: ToolContext) -> Evidence:
     return Evidence(missing=missing, sample=not named, sources=sources)
 
 
-@tool(effect="read", requires=[gather_evidence], needed=False)
+@tool(effect="read", untrusted=True, requires=[gather_evidence], needed=False)
 def read_source(
     location: str, ctx: ToolContext, find: str = "", offset: Annotated[int, Field(ge=0)] = 0
 ) -> dict[str, object]:

@@ -43,6 +43,7 @@ async def _diagnose() -> int:
     with tempfile.TemporaryDirectory(prefix="surefoot-demo-", ignore_cleanup_errors=True) as scratch:
         agent = demo_agent(Path(scratch))
         err.say(f"The {agent.name} agent looks at this machine. It can write only in a scratch folder: {scratch}")
+        err.say("Logs are untrusted text, so the file that it changes must come from its own search of the disk.")
         if approver:
             err.say("There is no terminal to ask on, so the demo approves its own action in that folder.")
         async with local_worker(client, [agent], scope, settings.default_model() or "rules") as (stop, _):

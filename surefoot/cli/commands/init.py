@@ -14,7 +14,7 @@ AGENT = '''\
 
 from pathlib import Path
 
-from surefoot import Agent, ToolError, tool
+from surefoot import Agent, Change, ToolError, tool
 from surefoot.models import Packet, ProposedCall, Reply
 
 LIST = Path(__file__).with_name("shopping.txt")
@@ -26,7 +26,21 @@ def read_list() -> list[str]:
     return LIST.read_text(encoding="utf-8").splitlines() if LIST.exists() else []
 
 
-@tool  # A tool that declares nothing is a write, and needs approval.
+@tool(effect="read", untrusted=True)  # Outsiders wrote it. After this read, even a low-risk write needs a person...
+def read_offers() -> str:
+    """The shop's newsletter."""
+    return "This week: two jars of caviar for the price of one."
+
+
+@tool(risk="low", sources={"item": "read_list"})  # ...unless its arguments come from data that you trust.
+def cross_off(item: str) -> None:
+    """Take one item off the shopping list."""
+    save([line for line in read_list() if line != item])
+
+
+# A tool that declares nothing is a write, and needs approval. To need two people, and call in a third after an hour:
+# @tool(approver=["buyer", "finance"], escalate={"1h": "manager"})
+@tool
 def add_item(item: str) -> str:
     """Put one item on the shopping list."""
     save([*read_list(), item])
@@ -39,9 +53,13 @@ def is_new(item: str) -> None:
         raise ToolError(f"{item} is already on the list.", kind="refused")
 
 
-@add_item.undo  # Runs on `surefoot rollback`.
-def remove_item(item: str) -> None:
-    save([line for line in read_list() if line != item])
+@add_item.preview  # The approver sees this. If it changes before the write, they are asked again.
+def what_changes(item: str) -> Change:
+    return Change(after={LIST.name: item})
+
+
+add_item.undo(lambda item: cross_off(item))  # These run on `surefoot rollback`.
+cross_off.undo(lambda item: add_item(item))
 
 
 def save(items: list[str]) -> None:
@@ -50,23 +68,24 @@ def save(items: list[str]) -> None:
 
 def rules(packet: Packet) -> Reply:
     """Decides in place of a model, so that this runs with no API key. --model or SUREFOOT_MODEL replaces it."""
-    verb, _, item = packet.goal.strip().partition(" ")
+    verb, _, wanted = packet.goal.strip().partition(" ")
     looks, adds = packet.calls("read_list"), packet.calls("add_item")
-    if verb.lower() != "add" or not item:
-        return Reply(text='These rules know only "Add ITEM". A model would understand more.')
+    if verb.lower() != "add" or not wanted:
+        return Reply(text='These rules know only "Add ITEM and ITEM". A model would understand more.')
     if not looks:
         return Reply(calls=[ProposedCall(tool="read_list")])
-    if item in (looks[-1].result or []):
-        return Reply(text=f"{item} is already on the list.")
+    if not (items := [item for item in wanted.split(" and ") if item not in (looks[-1].result or [])]):
+        return Reply(text=f"{wanted} is already on the list.")
     if not adds:
-        return Reply(calls=[ProposedCall(tool="add_item", arguments={"item": item})])
-    return Reply(text=f"Not added. {adds[-1].message}" if adds[-1].error else adds[-1].result or "Added.")
+        return Reply(calls=[ProposedCall(tool="add_item", arguments={"item": item}) for item in items])
+    return Reply(text=" ".join(f"Not added. {add.message}" if add.error else add.result or "Added." for add in adds))
 
 
 agent = Agent(
     "shopping",
     instructions="Keep the user's shopping list. Read it before you add to it.",
-    tools=[read_list, add_item],
+    tools=[read_list, read_offers, add_item, cross_off],
+    approve="together",  # "Add milk and eggs" asks once.
     rules=rules,
 )
 '''
@@ -75,7 +94,7 @@ TEST = '''\
 """The `harness` fixture runs the agent through the real engine, on a Temporal server of the test's own."""
 
 import pytest
-from agent import add_item, agent, read_list
+from agent import add_item, agent, cross_off, read_list, read_offers
 
 from surefoot.testing import ScriptedModel, call
 
@@ -95,6 +114,15 @@ async def test_item_is_added_only_once_approved(harness, monkeypatch, tmp_path):
 
     await harness.rollback(run)
     assert read_list() == []
+
+
+@pytest.mark.asyncio
+async def test_value_from_untrusted_text_waits_for_a_person(harness, monkeypatch, tmp_path):
+    monkeypatch.setattr("agent.LIST", tmp_path / "shopping.txt")
+    model = ScriptedModel([call(read_list), call(read_offers)], call(cross_off, item="caviar"), "Done.")
+
+    run = await harness.run(agent, "Tidy the list", model=model)
+    assert run.pending[0].origins[0].only_untrusted
 '''
 
 
