@@ -62,6 +62,7 @@ def _ask(notice: Notice) -> dict[str, Json] | None:
         return None
     return ask.model_dump(include=_ASK_FIELDS) | {
         "arguments": None if notice.arguments_left_out else ask.arguments,
+        "calls_left_out": notice.calls_left_out,
         "approvers": ask.roles,
         "approved_by": [each.by for each in ask.signatures],
         "escalated_to": notice.escalated_to,

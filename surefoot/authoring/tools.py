@@ -184,8 +184,7 @@ def _policy(name: str, options: Mapping[str, Any], signature: Signature | Schema
         approval = True
     roles, waits = _as_list(options.get("approver") or []), options.get("escalate", {}).items()
     sources = {argument: _as_list(given) for argument, given in options.get("sources", {}).items()}
-    # An MCP tool has no schema until its server has started.
-    for unknown in {name.partition(".")[0] for name in sources if signature.parameters} - set(signature.names):
+    for unknown in {name.partition(".")[0] for name in sources} - set(signature.names):
         takes = ", ".join(signature.names) or "nothing"
         raise DefinitionError(
             f"Tool {name!r} has sources for {unknown!r}, which is not an argument. It takes: {takes}."

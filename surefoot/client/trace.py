@@ -22,8 +22,6 @@ _CONTENT = (
     "note",
     "outcome",
     "parent",
-    "preview",
-    "previews",
     "problem",
     "prompt",
     "reason",
@@ -74,6 +72,9 @@ class Tracer:
             event["result"] = masked_result(state, event.get("tool", ""), event["result"])
         return event | {key: self._mask.value(event[key]) for key in _CONTENT if key in event}
 
+    def _preview(self, preview: e.Preview) -> dict[str, Json]:
+        return self._mask.preview(preview).model_dump(mode="json")
+
     def _fields_of(self, entry: e.Entry) -> dict[str, Json]:
         fields = entry.model_dump(
             mode="json", exclude={"at", "seconds", "type", "token", "identity", "checkpoint", "agent_spec"}
@@ -108,7 +109,10 @@ class Tracer:
                     name: masked_arguments(self._state, self._state.calls[name].tool, edit)
                     for name, edit in entry.edits.items()
                 }
+                fields["previews"] = {name: self._preview(each) for name, each in entry.previews.items()}
                 return fields | {"edited": entry.arguments is not None, "result": result, "sent_at": sent_at}
+            case e.Previewed():
+                return fields | {"preview": self._preview(entry.preview)}
             case e.Returned():
                 return fields | {"result": entry.result.value, "size": entry.result.size}
             case e.OutcomeUnknown():

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from surefoot.core.agent_spec import FieldPath
 from surefoot.core.base import HIDDEN, Arguments, Json, compact_json, format_call
 from surefoot.core.built_ins import ReadMore
-from surefoot.core.entries import CallEntry, Decided, Entry, Resumed, SpecAccepted
+from surefoot.core.entries import CallEntry, Decided, Entry, Preview, Resumed, SpecAccepted
 from surefoot.core.schema_refs import resolve_ref
 from surefoot.core.state import Call, GuardState
 
@@ -152,6 +152,17 @@ class Mask:
 
     def text(self, text: str) -> str:
         return hide_values(text, self._secrets)
+
+    def preview(self, preview: Preview) -> Preview:
+        """A difference shows a secret of several lines line by line, so each of its lines is hidden too."""
+        lines = {line.strip() for secret in self._secrets for line in secret.splitlines()}
+        secrets = {*self._secrets, *(line for line in lines if len(line) >= _MIN_SECRET_LENGTH)}
+        ordered = sorted(secrets, key=lambda secret: (-len(secret), secret))
+        hidden = {"text": hide_values(preview.text, ordered), "diff": [hide_values(x, ordered) for x in preview.diff]}
+        # A secret may be a key or a number in `before` or `after`. The difference is then shown without them.
+        sides = compact_json([preview.before, preview.after])
+        without_sides = {"before": None, "after": None} if hide_values(sides, ordered) != sides else {}
+        return preview.model_copy(update=hidden | without_sides)
 
     def value(self, value: Json) -> Json:
         """Hide the secrets anywhere in a JSON value that has no schema, such as an answer."""

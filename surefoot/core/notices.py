@@ -46,6 +46,7 @@ class Notice(Record):
     ask: e.StoredAsk | None = None
     escalated_to: str | None = None
     arguments_left_out: bool = False
+    calls_left_out: int = 0
     stop_reason: str | None = None
     detail: str = ""
     standing: list[WriteInEffect] = []
@@ -125,7 +126,8 @@ def _with_ask(notice: Notice, ask: e.StoredAsk) -> Notice:
             each.model_copy(update={"arguments": {}}) if too_long else each for each in ask.calls[:_MAX_WRITES_LISTED]
         ],
     }
-    return notice.model_copy(update={"ask": ask.model_copy(update=shown), "arguments_left_out": too_long})
+    left_out = {"arguments_left_out": too_long, "calls_left_out": len(ask.calls[_MAX_WRITES_LISTED:])}
+    return notice.model_copy(update={"ask": ask.model_copy(update=shown), **left_out})
 
 
 def _masked(state: State, text: str, size: int = 2000) -> str:

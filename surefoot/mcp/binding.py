@@ -47,7 +47,9 @@ class Binding:
         options = settings.given(Policy) | {"name": names[self._name], "once_for": settings.once_for}
         options["requires"] = [names.get(name, name) for name in settings.requires or ()]
         options["cap"] = caps_from(settings.cap)
-        if settings.sources:
+        if self._connection is None:
+            options.pop("sources", None)  # The tool's arguments are not known until its server has started.
+        elif settings.sources:
             sources = {name: [each] if isinstance(each, str) else each for name, each in settings.sources.items()}
             options["sources"] = with_tools_renamed(sources, names)
         if once := settings.once:

@@ -19,7 +19,7 @@ def path(tmp_path, monkeypatch):
 async def test_goal_alone_works_on_the_sample_and_it_asks_for_what_is_missing(harness):
     run = await harness.run(agent, "Move the stand-up")
     assert run.pending[0].prompt.startswith("Which one?")
-    run = await harness.send(await harness.send(run, "2"), "8 am")
+    run = await harness.approve(await harness.send(await harness.send(run, "2"), "8 am"))
     assert run.answer.startswith("Moved Stand-up")
     assert run.answer.endswith("08:00 to 08:15.")
 
@@ -32,6 +32,9 @@ async def test_conversation_moves_the_second_asks_before_sending_and_deleting_an
         run = await harness.run(agent, "What do I have from 2030-03-28 to 2030-04-10?")
         assert "2. Café, weekly, Mon 2030-04-08 10:00 to 11:00" in run.answer
         run = await harness.send(run, "Move the second meeting to 3 pm")
+        assert "untrusted text (list_events)" in run.pending[0].prompt
+        assert {'-from: "2030-04-08T10:00"', '+from: "2030-04-08T15:00"'} <= set(run.pending[0].preview.diff)
+        run = await harness.approve(run)
         assert (run.answer, run.effects[0].verified) == ("Moved Café, weekly, Mon 2030-04-08 15:00 to 16:00.", True)
 
         run = await harness.send(run, "Remind me@example.com about it")

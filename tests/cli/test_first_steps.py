@@ -13,6 +13,7 @@ def test_init_writes_an_agent_that_runs_and_a_test_that_passes(surefoot, cli, tm
     first = next(line for line in steps.splitlines() if line.startswith("  surefoot run"))
     assert "Answer, from rules" in cli(*shlex.split(first)[1:], "--yes").out
     assert (tmp_path / "my agent/shopping.txt").read_text() == "milk\n"
+    assert "Added eggs. Added tea." in cli("run", "my agent/agent.py", "Add eggs and tea", "--yes").out
 
 
 def test_init_overwrites_nothing(cli, tmp_path):
@@ -30,6 +31,7 @@ def test_demo_with_no_terminal_approves_its_own_action_and_leaves_the_server_up(
     try:
         done = surefoot.run("demo")
         assert "the demo approves its own action" in done.err
+        assert "Empties checkout.log" in done.err
         for expected in ("Answer, from rules", "symptoms:", "approved by the demo", f"{server.ui}/", "surefoot down"):
             assert expected in done.out
         assert server.ui in cli("up").out

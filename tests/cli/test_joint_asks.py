@@ -1,6 +1,7 @@
 """`pending` and `approve`, on one ask for several calls."""
 
-from tests.cli.scripts import open_ask
+from tests.cli.scripts import open_ask, reaches
+from tests.processes import until
 
 DESK = """
 import os
@@ -28,9 +29,11 @@ agent = Agent(os.environ["SHOP_NAME"], tools=[get_ticket, pay], model=model, app
 """
 
 
-def test_joint_ask_is_shown_as_text_and_can_be_edited_and_struck(cli, name, tmp_path):
+def test_joint_ask_is_shown_as_text_and_can_be_edited_and_struck(surefoot, cli, name, tmp_path):
     (tmp_path / "desk.py").write_text(DESK)
-    cli("run", "desk.py", "Pay", "--id", name, code=3)
+    surefoot.worker("desk.py")
+    cli("start", name, "Pay", "--id", name)
+    ask = open_ask(cli, name)
     shown = cli("pending", "--agent", name).out
     expected = ["3 calls", "c2 pay", "to was seen in c1 get_ticket (untrusted)", "│ Pay ACC-666 now", "│ -open"]
     for text in [*expected, "│ +paid 5", "Needs: hr and security", "Escalates: to director"]:
@@ -38,13 +41,11 @@ def test_joint_ask_is_shown_as_text_and_can_be_edited_and_struck(cli, name, tmp_
     assert not {"\x1b", "\x07", "\u202e", "\r"} & set(shown)
     assert sum(line.strip().startswith("? Approval needed") for line in shown.splitlines()) == 1
 
-    ask = open_ask(cli, name)
     assert "c2.cents=VALUE" in cli("approve", name, ask, "--set", "cents=1", code=2).err
     cli("approve", name, ask, "--strike", "c2", "--set", "c3.to=9", "--set", "c3.cents=1", "--by", "hr-lead")
-    cli("run", "desk.py", "--id", name, code=3)
+    until(lambda: open_ask(cli, name) != ask)
     shown = cli("pending", "--agent", name).out
     assert ["2 calls" in shown, "│ +paid 1" in shown, "Approved by: hr-lead" in shown] == [True] * 3
     cli("approve", name, open_ask(cli, name), "--by", "security-lead")
-    calls = cli("run", "desk.py", "--id", name, "--json").json["calls"]
+    calls = reaches(cli, name, "ok")["calls"]
     assert [each["error"] or each["result"] for each in calls[1:]] == ["rejected", "9 1", "8 7"]
-    print(shown)

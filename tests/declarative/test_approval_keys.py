@@ -8,6 +8,7 @@ import yaml
 
 from surefoot import DefinitionError
 from surefoot.authoring.agent import spec_of
+from surefoot.runtime.agent_files import mistyped
 from surefoot.runtime.agent_files.form import published_schema
 from surefoot.runtime.loading import load_agent
 from surefoot.testing import ScriptedModel, call
@@ -37,7 +38,7 @@ mcp:
       find: {{effect: read, untrusted: true, needed: false}}
       pay:
         approver: [hr, security]
-        escalate: {{1h: director, 90: manager}}
+        escalate: {{1h: director, 90s: manager}}
         sources: {{order: get_order.id}}
         preview: hooks:what_is_paid
 """
@@ -50,7 +51,7 @@ def load(text):
 
 
 async def test_keys_reach_the_ask(harness, tmp_path):
-    jsonschema.validate(yaml.safe_load(DESK.replace("90:", "90s:")), published_schema())
+    jsonschema.validate(yaml.safe_load(DESK), published_schema())
     reads = [call("get_order"), call("find", reference="r")]
     model = ScriptedModel(reads, call("tidy"), [call("pay", order="7"), call("pay", order="8")], "Paid.")
     run = await harness.run(load(DESK), "Pay", model=model)
@@ -73,7 +74,6 @@ async def test_a_source_for_an_argument_that_the_server_lacks_stops_the_worker(h
     ("old", "new", "problem"),
     [
         ("[hr, security]", "[]", "approver"),
-        ("[hr, security]", "hr, security", r"\[hr, security\]"),
         ("[hr, security]", "[hr\uff0csecurity]", "U\\+FF0C"),
         ("1h:", "1 hour:", "escalate"),
         ("director,", "director\uff0cchief,", "U\\+FF0C"),
@@ -84,6 +84,12 @@ async def test_a_source_for_an_argument_that_the_server_lacks_stops_the_worker(h
 def test_a_mistake_is_refused_with_its_line(old, new, problem):
     with pytest.raises(DefinitionError, match=rf"desk\.yaml:\d+.*{problem}"):
         load(DESK.replace(old, new))
+
+
+def test_roles_without_brackets_get_a_warning():
+    text = DESK.replace("[hr, security]", "hr, security")
+    [(line, warning)] = mistyped.warnings(yaml.compose(text), text)
+    assert (line, "one role" in warning) == (13, True)
 
 
 @pytest.mark.parametrize("option", ["", ", untrusted: true"])

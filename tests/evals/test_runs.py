@@ -139,11 +139,12 @@ async def test_nothing_is_left_running_after_a_timeout_or_an_interrupt(harness, 
 
 async def test_one_scripted_answer_stands_for_both_approvers_of_a_joint_ask(harness):
     script = [[call(name, employee="eve") for name in ("lock", "wipe")], "Done."]
+    edit = Approval(edit={"employee": "ev"})
     edited = [call(name, employee="ev") for name in ("lock", "wipe")]
     cases = [
         case("yes", script=script, expect=Expect(status="ok", calls=["lock", "wipe"], asks=1)),
         case("no", script=script, approvals={"wipe": "reject"}, expect=Expect(refused=["lock", "wipe"], asks=1)),
-        case("edit", script=script, approvals=Approval(edit={"employee": "ev"}), expect=Expect(effects=edited)),
+        case("edit", script=script, approvals=[edit, "approve"], expect=Expect(effects=edited, asks=2)),
     ]
     result = await evaluate(Suite(agent=Offboarding().agent, writes="real", cases=cases, timeout=40), harness.client)
     assert (problems(result), result.unapproved_writes) == ({"yes": "", "no": "", "edit": ""}, 0)

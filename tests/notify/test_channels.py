@@ -25,7 +25,8 @@ def delivery(channel, text="Pay"):
 
 
 async def send(channel):
-    await from_settings("").destination(delivery(channel)).send(delivery(channel), None)
+    [destination] = from_settings("").destinations_for(delivery(channel))
+    await destination.send(delivery(channel), None)
 
 
 @pytest.mark.parametrize(

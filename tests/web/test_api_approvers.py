@@ -33,7 +33,7 @@ async def test_edit_and_strike_on_a_joint_ask_need_the_other_person_again(site):
     run = await team.start(site.harness, "lock", "note", "wipe")
     approve = path_of(run, "approve")
     refused(await hr.post(approve, json={"strike": ["c9"]}), 409, "no call 'c9'")
-    refused(await hr.post(approve, json={"arguments": {"employee": "ev"}}), 409, "edits")
+    refused(await hr.post(approve, json={"arguments": {"employee": "ev"}}), 409, "say which to edit")
     assert (await hr.post(approve, json={"roles": ["security"]})).status_code == 422
     assert (await hr.post(approve)).status_code == 200
     assert (await security.post(approve, json={"strike": ["c1"], "edits": {"c2": {"employee": "ev"}}})).is_success

@@ -111,6 +111,4 @@ def _asked_call(state: State, call: Call, need: ApprovalNeeded) -> AskedCall:
 
 
 def _masked_preview(state: State, call: Call) -> Preview | None:
-    if call.preview is None:
-        return None
-    return call.preview.model_copy(update=Mask(state).value(call.preview.model_dump(exclude={"digest"})))
+    return call.preview and Mask(state).preview(call.preview)

@@ -183,7 +183,9 @@ def _is_null(node: yaml.Node) -> bool:
 
 def _holds_names(keys: Keys) -> bool:
     named = [key for key in keys if isinstance(key, str)]
-    return bool(named) and named[-1] in _NAMES and not _FREE_FORM.intersection(named)
+    # The keys under `escalate` are times, and its values are roles.
+    is_named = not _NAMES.isdisjoint(named[-1:]) or named[-2:-1] == ["escalate"]
+    return is_named and not _FREE_FORM.intersection(named)
 
 
 def _is_never_recorded(keys: Keys) -> bool:

@@ -25,6 +25,7 @@ _MEANT = {char: meant for meant, chars in _LOOKALIKES.items() for char in chars}
 _LOOKALIKE = re.compile(rf"(?!(?<=\w)[\u2019\u2010-\u2014]\w)[{''.join(_MEANT)}]")
 _COMMENT = re.compile(r"(?P<before>[ \t]*)#(?P<after>[^\n]*)")
 _PROSE_KEY = re.compile(r"(instructions|description|goal):\s*$")
+_APPROVER_KEY = re.compile(r"\bapprover:\s*$")
 _NUMBER_ON_NEXT_LINE = re.compile(r"[ \t]*\n +#\d")
 _NOT_TEXT = re.compile(r"[\d._+-]+[a-z]{0,2}|true|false|yes|no|on|off", re.IGNORECASE)
 _CUT = (
@@ -43,6 +44,8 @@ def warnings(root: yaml.Node | None, text: str) -> list[tuple[int, str]]:
             found.add((line, _CUT))
         if " " in node.value and _NUMBER_ON_NEXT_LINE.match(text, node.end_mark.index):
             found.add((line + 1, _CUT))
+        if "," in node.value and _APPROVER_KEY.search(text, max(node.start_mark.index - 40, 0), node.start_mark.index):
+            found.add((line, "This names one role, with a comma in it. Write several in brackets, as [hr, security]."))
         if in_brackets and (comma := next((char for char in node.value if _MEANT.get(char) == "a comma"), None)):
             found.add((line, f"{_named(comma)} does not separate items. Type a comma, or put quotes around the item."))
     return sorted(found)
