@@ -30,7 +30,7 @@ class AuditRecord(Record):
     parent: str | None
     agent: str
     call: str
-    action: Literal["do", "undo", "erase"]
+    action: Literal["do", "undo", "erase", "revoke"]
     tool: str
     arguments: Arguments
     outcome: Literal["running", "done", "failed", "unknown", "undone", "undo_failed", "rejected", "refused"]

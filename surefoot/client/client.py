@@ -517,6 +517,7 @@ class Client:
         If some runs cannot be read, it yields all the rest, and then raises a SurefootError that names them.
         """
         from surefoot.client.erasure.audit_lines import erased_records  # It imports SQLAlchemy, which is slow.
+        from surefoot.client.revocations import revocation_records
 
         filters = checked_filters(Filters, locals())
         with self._internals.rpc_errors():
@@ -524,6 +525,8 @@ class Client:
                 for record in await erased_records(self._internals, filters):
                     yield record
                 async for record in records:
+                    yield record
+                for record in await revocation_records(self._internals, filters):
                     yield record
 
     async def costs(

@@ -73,9 +73,10 @@ class Controls:
     ) -> list[StandingApproval]:
         await self._own_database()
         found = await asyncio.to_thread(self._standing.all, restriction.tenants, active=active, id=id)
-        return [
-            one for one in found if restriction.admits(RunOwner(tenant=one.tenant, user=one.user, by=one.started_by))
-        ]
+        return _admitted(found, restriction)
+
+    async def revoked(self, restriction: Restriction) -> list[StandingApproval]:
+        return _admitted(await asyncio.to_thread(self._standing.revoked, restriction.tenants), restriction)
 
     async def revoke(self, restriction: Restriction, id: str, by: str | None) -> StandingApproval:
         if problem := json_problem([id, by]):
@@ -121,6 +122,10 @@ class Controls:
         from surefoot.storage.controls.caps import CapTable
 
         return CapTable(self._store.database, identity.space(self._temporal, self._scope))
+
+
+def _admitted(found: list[StandingApproval], restriction: Restriction) -> list[StandingApproval]:
+    return [one for one in found if restriction.admits(RunOwner(tenant=one.tenant, user=one.user, by=one.started_by))]
 
 
 def _checked(fields: dict[str, Any]) -> Pause:

@@ -36,7 +36,7 @@ def guarded() -> str:
     return "in"
 
 
-@tool(risk="high")
+@tool(risk="high", standing_approval="SHOP_STANDING" in os.environ)
 def pay(to: str, amount: int) -> str:
     note(f"pay {to} {amount}")
     return "paid"

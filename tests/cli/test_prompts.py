@@ -70,3 +70,25 @@ def test_write_left_in_doubt_by_a_terminated_run_is_resolved_at_the_prompt(suref
     shown = terminal.wait(1)
     assert shown.count("Step 1") == 1
     assert "c1 failed flaky()" in shown
+
+
+def test_standing_approval_is_granted_at_the_prompt_or_by_options_and_revoked(surefoot, cli, ledger, name):
+    script = goal(pay(amount=10), pay(amount=20), pay(amount=90), pay("courier", 95))
+    terminal = surefoot.terminal("run", "shop.py", script, "--id", name, SHOP_STANDING="1")
+    choices = "[d]on't ask again"
+    for prompt, typed in [(choices, "d"), ("to: Enter", ""), ("amount: Enter", "50"), ("In which runs", "")]:
+        terminal.answer(prompt, typed)
+    for prompt, typed in [("how long", "2h"), ("How many", ""), ("[y/N]", "y")]:
+        terminal.answer(prompt, typed)
+    terminal.shows("covered by the standing approval")
+    terminal.shows(choices)
+
+    approve = ("approve", name, open_ask(cli, name), "--at-most", "amount=100", "--one-of", "to=courier")
+    assert "Add --standing" in cli(*approve, code=2).err
+    assert "at most 30d" in cli(*approve, "--standing", "run", "--for", "soon", code=2).err
+    cli(*approve, "--standing", "run", "--count", 1)
+    terminal.wait()
+    assert ledger("pay") == ["pay baker 10", "pay baker 20", "pay baker 90", "pay courier 95"]
+    [active] = cli("standing", "list", "--agent", name, "--json").json
+    assert "revoked, 1 of 10 used" in cli("standing", "revoke", active["id"]).out
+    assert "used up, 1 of 1 used" in cli("standing", "list", "--agent", name, "--ended").out

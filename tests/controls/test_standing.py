@@ -89,11 +89,12 @@ async def test_the_count_is_exact_under_a_race_and_owners_and_versions_are_kept_
 async def test_a_revocation_holds_for_a_write_that_was_waiting(harness):
     bank, client = Bank(standing_approval=True), harness.client
     model = ScriptedModel(call("pay", amount=1), "Done")
-    run = await harness.run(agent := bank.agent(), "Pay", model=model)
+    run = await harness.run(agent := bank.agent(), "Pay", model=model, user="ana")
     await client.approve(run, run.pending[0], by="fay", standing={"covers": "user"})
     await client.wait(run, asks=False)
+    assert (await harness.run(agent, "Pay", user="ben")).status == "needs_human"
     await client.pause()
-    run = await shown(harness, await client.start(agent, "Pay"), lambda run: run.held)
+    run = await shown(harness, await client.start(agent, "Pay", user="ana"), lambda run: run.held)
     [approval] = await client.standing_approvals()
     revoked = await client.revoke_standing_approval(approval.id, by="sam")
     assert (revoked.status, revoked.revoked_by, await client.standing_approvals()) == ("revoked", "sam", [])
@@ -102,8 +103,11 @@ async def test_a_revocation_holds_for_a_write_that_was_waiting(harness):
     assert (f"{approval.id} is revoked" in run.pending[0].prompt, run.effects, len(bank.paid)) == (True, [], 1)
     await client.approve(run, run.pending[0], by="gus")
     assert states(await client.wait(run, asks=False)) == ["done"]
-    [record] = [record async for record in client.audit() if record.run == run.id]
+    *_, record, revocation = sorted([each async for each in client.audit()], key=lambda each: each.action == "revoke")
+    assert (revocation.action, revocation.asked_by, revocation.standing_approval) == ("revoke", "sam", approval.id)
     assert (record.approved_by, record.standing_approval) == ("gus", None)
+    await client.erase("ana")
+    assert await client.standing_approvals(ended=True) == []
 
 
 async def test_no_rule_about_who_approves_is_weakened_and_no_cap_is_lifted(harness):
@@ -139,6 +143,17 @@ async def test_a_value_that_untrusted_text_may_have_chosen_is_never_covered(harn
     for name, script in scripts.items():
         run = await harness.run(agent, "Pay", model=ScriptedModel(*script, "Done"), user="A")
         assert [ask.allows_standing for ask in run.pending] == ([] if name == "ok" else [False])
+
+
+async def test_a_joint_ask_opens_only_if_one_of_its_calls_is_not_covered(harness):
+    bank = Bank(standing_approval=True)
+    model = ScriptedModel(*([call("pay", amount=each) for each in step] for step in ([1], [2, 3], [4, 60])), "Done")
+    run = await harness.run(bank.agent(approve="together"), "Pay", model=model)
+    await harness.client.approve(run, run.pending[0], by="fay", standing=UP_TO_50)
+    run = await shown(harness, run, lambda run: run.pending and run.pending[0].calls)
+    assert ([each.call for each in run.pending[0].calls], len(bank.paid)) == (["c4", "c5"], 3)
+    assert states(await harness.approve(run)) == ["done"] * 5
+    assert [each.used for each in await harness.client.standing_approvals()] == [2]
 
 
 async def test_a_person_is_asked_if_the_database_fails(harness, monkeypatch):

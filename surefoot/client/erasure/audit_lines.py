@@ -39,11 +39,11 @@ async def erased_records(client: ClientInternals, filters: Filters) -> list[Audi
     rows = ErasureRows(store_of(client.temporal).database, client.scope)
     lines = (line for audit in await asyncio.to_thread(rows.audits) for line in _LINES.validate_json(audit))
     return [
-        line for line in lines if client.restriction.admits(RunOwner(tenant=line.tenant)) and _matches(line, filters)
+        line for line in lines if client.restriction.admits(RunOwner(tenant=line.tenant)) and matches(line, filters)
     ]
 
 
-def _matches(line: AuditRecord, filters: Filters) -> bool:
+def matches(line: AuditRecord, filters: Filters) -> bool:
     in_time = (filters.since is None or filters.since <= line.time) and (not filters.until or line.time < filters.until)
     named = filters.model_dump(exclude={"since", "until"}, exclude_none=True)
     return in_time and all(getattr(line, name, None) == value for name, value in named.items())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, true, update
 
 from surefoot.core.base import digest
 from surefoot.core.errors import SurefootError
@@ -55,11 +55,14 @@ class StandingTable:
             return None if status == "active" or (status == "used_up" and is_counted) else status.replace("_", " ")
 
     def all(self, tenants: Collection[str] | None, *, active: bool, id: str | None = None) -> list[StandingApproval]:
-        wanted = [approvals.c.tenant.in_(tenants)] if tenants is not None else []
-        wanted += [approvals.c.id == id] if id is not None else []
+        wanted = [_in(tenants), *([] if id is None else [approvals.c.id == id])]
         with self.database.reading() as connection:
             found = [grant.approval for grant in self._read(connection, *wanted, active=active)]
         return sorted(found, key=lambda approval: approval.granted_at)
+
+    def revoked(self, tenants: Collection[str] | None) -> list[StandingApproval]:
+        with self.database.reading() as connection:
+            return [grant.approval for grant in self._read(connection, _in(tenants), approvals.c.revoked, active=False)]
 
     def revoke(self, id: str, by: str | None) -> StandingApproval:
         """If it is revoked already, the first revocation stays."""
@@ -73,9 +76,8 @@ class StandingTable:
 
     def erase(self, user: str, tenants: Collection[str] | None) -> None:
         """Delete the standing approvals that were granted in the user's runs."""
-        in_tenant = [approvals.c.tenant.in_(tenants)] if tenants is not None else []
         with self.database.writing() as connection:
-            self._delete(connection, approvals.c.user == digest(user), *in_tenant)
+            self._delete(connection, approvals.c.user == digest(user), _in(tenants))
 
     @contextlib.contextmanager
     def _locked(self, id: str) -> Iterator[tuple[Connection, Row[Any] | None]]:
@@ -103,6 +105,10 @@ class StandingTable:
         data = self.keys.decrypt(row.data, row.id.encode()) if is_encrypted(row.data) else row.data
         grant = Grant.model_validate_json(data)
         return grant.model_copy(update={"approval": grant.approval.model_copy(update=changes)})
+
+
+def _in(tenants: Collection[str] | None) -> ColumnElement[bool]:
+    return true() if tenants is None else approvals.c.tenant.in_(tenants)
 
 
 def _status(row: Row[Any], now: float) -> str:
