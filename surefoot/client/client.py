@@ -45,6 +45,7 @@ from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.signals import RollbackSignal, reason_to_ignore
 from surefoot.core.standing import StandingApproval
 from surefoot.server.connection import Connection, connect
+from surefoot.storage import WorkerNotReady
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent
@@ -524,10 +525,17 @@ class Client:
             async with contextlib.aclosing(self._fleet.audit(filters)) as records:
                 for record in await erased_records(self._internals, filters):
                     yield record
+                # Either source can fail for lack of a key. That must not hide the other source's records.
+                locked = None
+                try:
+                    for record in await revocation_records(self._internals, filters):
+                        yield record
+                except WorkerNotReady as error:
+                    locked = error
                 async for record in records:
                     yield record
-                for record in await revocation_records(self._internals, filters):
-                    yield record
+        if locked:
+            raise SurefootError(f"The audit lacks the revocations of standing approvals. {locked}")
 
     async def costs(
         self,

@@ -85,6 +85,13 @@ def test_yaml_takes_caps_for_the_model_and_for_tools(load):
     ]
 
 
+async def test_yaml_and_an_mcp_tool_take_standing_approval(load, tmp_path):
+    config = load("tools:\n- {use: 'payments:refund', standing_approval: true}")
+    assert config.toolset.tools["refund"].policy.standing_approval
+    async with wire(tmp_path, tools={"pay": {"effect": "write", "standing_approval": True}})._open() as tools:
+        assert [each.name for each in tools if implementation_of(each).policy.standing_approval] == ["pay"]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -110,6 +110,23 @@ async def test_a_revocation_holds_for_a_write_that_was_waiting(harness):
     assert await client.standing_approvals(ended=True) == []
 
 
+async def test_a_write_with_an_unknown_outcome_is_not_sent_again_after_a_revocation(harness):
+    sent, client = [], harness.client
+
+    @tool(standing_approval=True, idempotent=True, backoff=0, settle=0)
+    async def wire(amount: int) -> None:
+        sent.append(amount)
+        if amount == 2:
+            await client.revoke_standing_approval((await client.standing_approvals())[0].id)
+            raise ConnectionResetError
+
+    model = ScriptedModel(call(wire, amount=1), call(wire, amount=2), "Done")
+    run = await harness.run(Agent("bank", tools=[wire]), "Pay", model=model)
+    await client.approve(run, run.pending[0], by="fay", standing=UP_TO_50)
+    run = await harness.wait(run)
+    assert (sent, states(run), run.pending[0].kind) == ([1, 2], ["done", "unknown"], "resolution")
+
+
 async def test_no_rule_about_who_approves_is_weakened_and_no_cap_is_lifted(harness):
     def approvers(amount):
         return {7: "director", 8: ["finance", "finance"]}.get(amount, True)

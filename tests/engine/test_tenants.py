@@ -30,7 +30,7 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
     of_a_run |= {"step": [1], "packet": [1], "fork": [1], "send": ["Hello"]}
     of_a_run |= {"approve": [ask], "reject": [ask], "answer": [ask, "Yes"], "resolve": [ask]}
     of_a_schedule = ("pause_schedule", "resume_schedule", "run_schedule", "remove_schedule")
-    lists = ("list", "pending", "audit", "costs", "schedules")
+    lists = ("list", "pending", "audit", "costs", "schedules", "standing_approvals")
     for_an_owner = {"scoped": [], "start": [agent, "Pay"], "call": ["bank", "pay"], "add_schedule": [agent, "Pay"]}
     for_an_owner["erase"] = []
     # tests/engine/test_bulk_undo.py tries these two on another tenant's undo.
@@ -39,6 +39,7 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
     of_no_run = ("connect", "replay_file")
     for_all_tenants = ("serving", "reindex")
     covered = {*of_a_run, *of_a_schedule, *lists, *for_an_owner, *of_no_run, *of_an_undo, "undo", "resume_all"}
+    covered.add("revoke_standing_approval")  # tests/controls/test_standing.py tries it on another owner's.
     public = {name for name in dir(Client) if not name.startswith("_")}
     assert public == {*covered, *for_all_tenants}, "Add the new method to this test."
     assert covered == SCOPED_METHODS

@@ -19,7 +19,7 @@ SECRET = "acme-secret"
 
 PROBES = {
     **dict.fromkeys(("health", "me", "metrics", "list_runs", "list_asks", "_inbox", "openapi"), ({}, 200)),
-    **dict.fromkeys(("list_audit", "list_costs"), ({}, 200)),
+    **dict.fromkeys(("list_audit", "list_costs", "list_standing_approvals"), ({}, 200)),
     "sign_in": ({}, 401),
     "sign_out": ({}, 204),
     "start_run": ({"json": {"agent": "bank", "goal": "Pay", "tenant": "acme", "user": "ann"}}, 403),

@@ -53,7 +53,9 @@ def _print(screen: Screen, approval: "StandingApproval") -> None:
 
     status = f"  {approval.status.replace('_', ' ')}, {approval.used:,} of {approval.terms.count:,} used"
     screen.say((approval.id, "bold"), "  ", one_line(f"{approval.agent}: {approval.tool}"), (status, "dim"))
-    revoked = approval.revoked_at and f"{local_time(approval.revoked_at)} by {approval.revoked_by or 'no name'}"
+    revoked = (
+        f"{local_time(approval.revoked_at)} by {approval.revoked_by or 'no name'}" if approval.revoked_at else None
+    )
     notes = {
         "Covers": approval.terms.describe(),
         "Unchanged": format_call(approval.tool, approval.fixed, 600) if approval.fixed else None,
