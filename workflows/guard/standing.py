@@ -83,7 +83,7 @@ class StandingApprovals:
 
     def _may_apply(self, call: Call, need: ApprovalNeeded) -> bool:
         # If a person's approval no longer stands, or the call's evidence has changed, a person decides again.
-        is_undecided = call.approval is None or (call.approval.standing_ended and not call.approval.lapsed)
+        is_undecided = call.approval is None or (bool(call.approval.standing_ended) and not call.approval.lapsed)
         return is_undecided and allows_standing(self.journal.state, call, need)
 
     def _query(self, call: Call, role: str | None) -> StandingQuery:

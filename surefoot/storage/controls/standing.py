@@ -29,11 +29,13 @@ class StandingTable:
     def add(self, grant: Grant) -> None:
         """This is safe to repeat. It also deletes the standing approvals that expired over a year ago."""
         approval = grant.approval
-        row = {"id": approval.id, "space": self.space, "key": grant.key, "data": self._encoded(grant)}
+        row: dict[str, object] = {"id": approval.id, "key": grant.key, "data": self._encoded(grant)}
         row |= {"tenant": approval.tenant, "user": digest(approval.user), "expires_at": approval.expires_at.timestamp()}
         with self.database.writing() as connection:
             self._delete(connection, approvals.c.expires_at < clock(connection) - _KEPT_SECONDS)
-            new = upsert(connection, approvals).values(allowed=approval.terms.count, used=0, revoked=False, **row)
+            new = upsert(connection, approvals).values(
+                space=self.space, allowed=approval.terms.count, used=0, revoked=False, **row
+            )
             connection.execute(new.on_conflict_do_nothing())
 
     def find(self, call: StandingQuery) -> StandingApproval | None:
