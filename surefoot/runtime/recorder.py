@@ -147,7 +147,11 @@ class Recorder:
     async def keep_storing(self) -> None:
         while True:
             await asyncio.sleep(_RETRY_SECONDS if self._failing else _TICK_SECONDS)
-            await self.flush(time.monotonic())
+            try:
+                await self.flush(time.monotonic())
+            except Exception:
+                self._failing = True
+                log.exception("The recorder failed, and will try again.")
 
     async def flush(self, now: float = float("inf")) -> None:
         due = [each for each in self._waiting.values() if each.due <= now]
@@ -203,9 +207,9 @@ class Recorder:
         try:
             if batch:
                 await self._space.write(partial(self._write, batch))
-        except DatabaseUnavailable:
-            raise
         except Exception as error:
+            # This raises if the database is down. If it is up, one run that it refuses must not hold back the others.
+            await self._space.is_registered()
             if len(batch) == 1:
                 cause = str(error) if isinstance(error, SurefootError) else type(error).__name__
                 log.warning("A run could not be recorded.", run=batch[0][0].workflow, cause=cause)
@@ -254,7 +258,7 @@ async def recording(temporal: Temporal, store: Store, scope: str) -> AsyncIterat
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        with contextlib.suppress(TimeoutError):
+        with contextlib.suppress(Exception):  # Catch-up adds what is left.
             await asyncio.wait_for(recorder.flush(), _EXIT_SECONDS)
 
 
@@ -268,3 +272,5 @@ async def _keep_catching_up(temporal: Temporal, space: Space) -> None:
             rounds += 1
         except (SurefootError, RPCError) as error:
             log.warning("The record could not catch up, and will try again.", cause=str(error))
+        except Exception:
+            log.exception("The record could not catch up, and will try again.")

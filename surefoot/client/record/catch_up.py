@@ -192,8 +192,9 @@ class CatchUp:
             return self._failed[row.run_id][1]
         try:
             await self.add(row.id, row.run_id)
-        except DatabaseUnavailable:
-            raise
+        except DatabaseUnavailable as error:
+            await self._space.is_registered()  # This raises if the database is down, and not only refusing this run.
+            return str(error)
         except Exception as error:
             if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND:  # Deleted since it was listed.
                 return None

@@ -20,6 +20,7 @@ from surefoot.core.filters import Filters, RunFilters
 from surefoot.core.restriction import Restriction
 from surefoot.memory.terms import of_query
 from surefoot.storage import WorkerNotReady, journals
+from surefoot.storage.database.engine import is_sqlite
 from surefoot.storage.database.record_tables import audit, runs, spending, terms
 from surefoot.storage.keys import VARIABLE
 
@@ -175,9 +176,10 @@ class Queries:
         ]
         if start is None:
             return [table.c.space == self._space.number, *found]
-        # Adding 0 keeps the planner from reading an index that begins with the space.
+        # Adding 0 keeps SQLite from reading an index that begins with the space.
+        space = table.c.space + 0 if is_sqlite(self._connection) else table.c.space
         run = runs.c.number if table is runs else table.c.run
-        return [table.c.space + 0 == self._space.number, run.in_(start), *found]
+        return [space == self._space.number, run.in_(start), *found]
 
     def _is_rare(self, query: Select[Any]) -> bool:
         return (
