@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 from sqlalchemy import insert, select, update
 
+from surefoot.core.messages import ERASED
 from surefoot.storage.database.engine import Database
 from surefoot.storage.database.tables import cap_shares, erasures
+
+_BATCH = 1000
 
 
 class Unfinished(NamedTuple):
@@ -33,8 +36,9 @@ class ErasureRows:
     def finish(self, id: str, runs: list[str]) -> None:
         """Drop the plan and the subject. A share of a cap still counts, but no longer names its run."""
         with self._database.writing() as connection:
-            for run in runs:
-                connection.execute(update(cap_shares).filter_by(run=run).values(run=""))
+            for start in range(0, len(runs), _BATCH):
+                theirs = cap_shares.c.run.in_(runs[start : start + _BATCH])
+                connection.execute(update(cap_shares).where(theirs).values(run=ERASED))
             connection.execute(update(erasures).filter_by(id=id).values(subject=None, plan=None))
 
     def audits(self) -> list[bytes]:

@@ -6,6 +6,8 @@ def test_erase_shows_its_plan_needs_a_yes_and_names_what_it_cannot_reach(cli, na
     run = cli("start", name, "Hello", "--user", user, "--tenant", "acme").out.strip()
     assert "no terminal" in cli("erase", "--user", user, code=2).err
     assert "to erase is ''" in cli("erase", "--user", "", "--yes", code=1).err
+    assert "no worker has used this client's database" in cli("erase", "--user", user, "--yes", code=1).err
+    cli("reindex")
     assert "Found nothing" in cli("erase", "--user", user, "--tenant", "globex", "--yes").out
     plan = cli("erase", "--user", user, "--dry-run").out
     assert "Would erase 1 run" in plan and run in plan and "Backups" in plan and "\x1b" not in plan

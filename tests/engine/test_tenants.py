@@ -37,7 +37,7 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
     of_an_undo, plan = ("undo_status", "stop_undo"), await client.undo_plan(run=run)
     for_an_owner["undo_plan"] = []
     of_no_run = ("connect", "replay_file")
-    for_all_tenants = ("serving", "reindex")
+    for_all_tenants = ("serving", "reindex", "pause", "unpause", "pauses", "caps")
     covered = {*of_a_run, *of_a_schedule, *lists, *for_an_owner, *of_no_run, *of_an_undo, "undo", "resume_all"}
     covered.add("revoke_standing_approval")  # tests/controls/test_standing.py tries it on another owner's.
     public = {name for name in dir(Client) if not name.startswith("_")}

@@ -6,8 +6,11 @@ import subprocess
 import threading
 
 import pytest
+from sqlalchemy import inspect, text
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
-from surefoot import Agent, Client, Guard, RunIdTaken, RunNotFound, SurefootError, ToolContext, WriteInDoubt, tool
+from surefoot import Agent, Cap, Client, Guard, RunIdTaken, RunNotFound, SurefootError, ToolContext, WriteInDoubt, tool
+from surefoot.client.chain import describe
 from surefoot.client.erasure import eraser
 from surefoot.server import embedded
 from surefoot.server.connection import connect_to
@@ -16,6 +19,9 @@ from surefoot.testing import Harness, ScriptedModel, call
 from surefoot.toolkits import files
 from tests.engine.support import QUICKLY_SETTLED, Bank, heard, raw, start, states, until
 from tests.notify.receiver import SECRET, Receiver
+from tests.postgres import postgres  # noqa: F401
+from tests.record.conftest import database_url, on_each_database  # noqa: F401
+from tests.record.support import recorded
 
 CANARY, NEIGHBOUR = "canary7qx", "neighbour3zk"
 USER = f"{CANARY}@example.com"
@@ -43,7 +49,7 @@ def files_with(word, folder):
 
 def shop(tmp_path, word):
     """An agent that leaves `word` in a claim, a memory, a stored result, a file's undo copy and a sub-agent."""
-    bank = Bank(once=lambda to: to)
+    bank = Bank(once=lambda to: to, cap=Cap(9, per="1d", by="user"))
 
     @tool(effect="read")
     def statement(ctx: ToolContext) -> str:
@@ -76,6 +82,8 @@ async def test_canary_is_in_no_history_table_or_file_after_erase(home, tmp_path,
         theirs = await finished(home, shop(tmp_path, NEIGHBOUR)[0], NEIGHBOUR, user="bob", tenant="acme")
         agent, bank = shop(tmp_path, CANARY)
         run = await home.send(await finished(home, agent, f"Pay {CANARY}", **owner), f"Thanks, {CANARY}")
+        undo = await client.undo(await client.undo_plan(user=USER, tool="write_file"))
+        assert (await client.undo_status(undo, wait=None)).undone == 1
         fork = await home.wait(await client.fork(run, 5))
         await client.add_schedule(agent, f"Remind {CANARY}", every="300d", **owner)
         await client.remove_schedule(await client.add_schedule(agent, f"Old {CANARY}", every="300d", **owner))
@@ -116,6 +124,11 @@ async def test_canary_is_in_no_history_table_or_file_after_erase(home, tmp_path,
             ("erase", "", "done", "dpo"),
         ]
         assert [line async for line in client.scoped(tenant="globex").audit()] == []
+
+        assert (await client.undo_status(undo.id)).undone == 1
+        assert [(use.run, use.used) for cap in await client.caps(tenant="acme", user=USER) for use in cap.uses] == [
+            ("(erased)", 1)
+        ]
 
         model = ScriptedModel(call("pay", amount=5, to=CANARY), "It was paid.")
         await home.run(bank.agent(model=model), "Pay again", user="carol", tenant="acme")
@@ -202,3 +215,42 @@ async def test_erase_refuses_a_blank_name_and_a_database_that_the_workers_do_not
     with pytest.raises(SurefootError, match="the workers do not use the database"):
         await elsewhere.erase("ann")
     assert (await harness.client.show(run)).answer == "Hello."
+
+
+async def test_run_that_only_the_record_has_is_erased_from_every_table(on_each_database):  # noqa: F811
+    harness, bank = on_each_database, Bank(risk="low", once=lambda to: to)
+    client, database = harness.client, store_of(harness.client._temporal).database
+
+    @tool(effect="read")
+    def statement(ctx: ToolContext) -> str:
+        """Read a long statement."""
+        ctx.memory.remember("address", CANARY)
+        return f"{CANARY} " * 5000
+
+    def tables_with_canary():
+        with database.reading() as connection:
+            rows = {
+                name: connection.execute(text(f"SELECT * FROM {name}"))
+                for name in inspect(connection).get_table_names()
+            }
+            return {name for name in rows if CANARY in repr(rows[name].all())}
+
+    model = ScriptedModel(call("statement"), call("pay", amount=5, to=CANARY), "Paid.")
+    run = await harness.run(Agent("shop", tools=[statement, bank.pay], model=model, memory=True), CANARY, user=USER)
+    await recorded(client, run)
+    temporal = client._temporal
+    (claim,) = [each async for each in temporal.list_workflows(f"ParentWorkflowId = '{run.id}'")]
+    as_retention_does = DeleteWorkflowExecutionRequest(namespace="default", workflow_execution={"workflow_id": run.id})
+    await temporal.workflow_service.delete_workflow_execution(as_retention_does)
+
+    async def is_deleted():
+        return await describe(temporal, run.id) is None
+
+    await until(is_deleted)
+    assert {"surefoot_entries", "surefoot_memories", "surefoot_runs"} <= tables_with_canary()
+
+    erased = await client.erase(USER)
+
+    assert (erased.runs, erased.results, erased.problems) == ([run.id], 1, [])
+    assert tables_with_canary() == set() and store_of(temporal).names() == set()
+    assert await describe(temporal, claim.id, claim.run_id) is None and await describe(temporal, claim.id)

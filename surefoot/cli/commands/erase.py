@@ -35,7 +35,7 @@ async def erase(
     client, out, err = await Client.connect(), stdout(), stderr()
     if not (yes or dry_run):
         _print_counts(err, await client.erase(user, tenant=tenant, dry_run=True), "Would erase")
-        if not await Keyboard(err).confirm("Erase it? This cannot be undone, and nor can those runs' writes after it."):
+        if not await Keyboard(err).confirm("This is final, and the runs can no longer be rolled back. Erase?"):
             raise SurefootError("Nothing was erased.")
     erasure = await client.erase(user, tenant=tenant, dry_run=dry_run, by=sender_name())
     if as_json:

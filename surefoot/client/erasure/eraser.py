@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 from temporalio.service import RPCError
 
+from surefoot.client.chain import ignore_not_found
 from surefoot.client.erasure import audit_lines
 from surefoot.client.erasure.plan import Plan, make_plan
 from surefoot.client.erasure.removal import remove_from_temporal, remove_results
@@ -16,11 +17,13 @@ from surefoot.client.erasure.stopping import refuse_doubts, stop
 from surefoot.client.internals import ClientInternals
 from surefoot.client.reader import RunHistory
 from surefoot.client.record import erasing
+from surefoot.client.record.catch_up import CatchUp
 from surefoot.client.record.space import Space
 from surefoot.client.workers import live_workers
 from surefoot.core.base import digest, json_problem, truncate
-from surefoot.core.errors import RunNotFound, SurefootError, WriteInDoubt
+from surefoot.core.errors import NoRecord, RunNotFound, SurefootError, WriteInDoubt
 from surefoot.core.filters import Filters
+from surefoot.core.request import scope_of
 from surefoot.core.restriction import Restriction
 from surefoot.environment import settings
 from surefoot.environment.redaction import redact
@@ -34,6 +37,11 @@ from surefoot.storage.payloads import open_store_of
 from surefoot.storage.store import Store
 
 _MAX_ROUNDS = 5
+_NO_RECORD = (
+    "The user cannot be erased from here: no worker has used this client's database, so the workers' record and "
+    "memories would stay behind. Erase with their SUREFOOT_DATABASE_URL or SUREFOOT_HOME. If this is their database, "
+    "run `surefoot reindex` first."
+)
 
 
 async def erase(client: ClientInternals, user: str, tenant: str | None, by: str | None, *, dry_run: bool) -> Erasure:
@@ -44,6 +52,8 @@ async def erase(client: ClientInternals, user: str, tenant: str | None, by: str 
     tenant = client.restriction.narrow(Filters(user=user, tenant=tenant)).tenant
     subject = Restriction(tenants=None if tenant is None else frozenset({tenant}), user=user)
     with client.rpc_errors():
+        if not (client.connection.embedded or await (await Space.of(client.temporal, client.scope)).is_registered()):
+            raise NoRecord(_NO_RECORD)
         eraser = _Eraser(client, await open_store_of(client.temporal), subject, None if by == user else by)
         await (eraser.preview() if dry_run else eraser.erase())
     return eraser.report()
@@ -94,6 +104,7 @@ class _Eraser:
                 self._problems.append(str(error))
                 break
             if not any(history.open for history in histories):
+                await self._record_all(histories)
                 await self._carry_out(await self._save_plan(found, histories))
         else:
             self._problems.append("The user's runs keep starting. Stop what starts them, and erase again.")
@@ -154,6 +165,14 @@ class _Eraser:
             self._problems.append(
                 "Some workers have another database. Erase again with their settings, and run `surefoot prune` there."
             )
+
+    async def _record_all(self, histories: list[RunHistory]) -> None:
+        """The record can refuse an erased run from a slow worker only if it has had that run."""
+        for history in histories:
+            if not await self._client.reader.is_recorded(history.state.run):
+                space = await Space.of(self._client.temporal, scope_of(history.queue))
+                with ignore_not_found():
+                    await CatchUp(self._client.temporal, space).add(history.workflow, history.execution)
 
     async def _save_plan(self, found: Found, histories: list[RunHistory]) -> Unfinished:
         plan, now = await make_plan(self._client.temporal, found, histories), datetime.now(UTC)

@@ -6,7 +6,9 @@ OUT_OF_REACH = (
     "Backups, exports, eval cases, logs and traces.",
     "Notices that were sent, and the data that your tools and model providers hold.",
     "Your own workflows that started a run or called a guard, and a memory store of your own.",
-    "Other users' runs that name this user, as the approver of a call or as the holder of a `once` key.",
+    "This user's name in what belongs to others: their runs, a pause, or a bulk undo.",
+    "A write of this user that another user's run quotes, because it met the same `once` key.",
+    "The ids of the runs, in Temporal's own timers and in bulk undos.",
 )
 OWN_SERVER = "Your Temporal server's archive, and deleted rows that its database has not yet overwritten."
 POSTGRES = "Deleted rows in PostgreSQL's files, until `VACUUM FULL`, and in its write-ahead log and replicas."

@@ -19,6 +19,7 @@ def refuse_doubts(histories: list[RunHistory]) -> None:
     doubts = [
         f"{call.id} {call.tool} in {history.state.run}"
         for history in histories
+        if not history.cannot_reopen  # Nobody can ever resolve its write, so refusing would keep the data for ever.
         for call in _writes(history)
         if call.unknown_cause or (call.in_flight and not history.open)
     ]
