@@ -19,10 +19,12 @@ async def result_of(method, *arguments, **options):
 
 
 async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harness):
-    bank, client = Bank(), harness.client
+    bank, client = Bank(standing_approval=True), harness.client
     agent = bank.agent(model=ScriptedModel(call("pay", amount=5), call("pay", amount=6), "Paid."))
     owner = {"tenant": "acme", "user": "ann"}
-    run = await harness.approve(await harness.run(agent, "Pay", **owner))
+    run = await harness.run(agent, "Pay", **owner)
+    await client.approve(run, run.pending[0], standing={"covers": "user"}, by="fay")
+    run, (standing,) = await harness.wait(run), await client.standing_approvals()
     schedule = await client.add_schedule(agent, "Pay", every="300d", **owner)
     before, ask = await client.trace(run), run.pending[0]
     of_a_run = dict.fromkeys(("show", "wait", "trace", "children", "replay", "export", "compare", "watch"), ())
@@ -39,7 +41,7 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
     of_no_run = ("connect", "replay_file")
     for_all_tenants = ("serving", "reindex", "pause", "unpause", "pauses", "caps")
     covered = {*of_a_run, *of_a_schedule, *lists, *for_an_owner, *of_no_run, *of_an_undo, "undo", "resume_all"}
-    covered.add("revoke_standing_approval")  # tests/controls/test_standing.py tries it on another owner's.
+    covered.add("revoke_standing_approval")
     public = {name for name in dir(Client) if not name.startswith("_")}
     assert public == {*covered, *for_all_tenants}, "Add the new method to this test."
     assert covered == SCOPED_METHODS
@@ -54,6 +56,8 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
                 await getattr(other, name)(schedule)
         with pytest.raises(RunNotFound, match="There is no run"):
             await other.undo(plan)
+        with pytest.raises(RunNotFound, match="no standing approval"):
+            await other.revoke_standing_approval(standing.id)
         with pytest.raises(NotPermitted):
             await other.resume_all(stop_reason="model_error", **owner)
         for name in lists:

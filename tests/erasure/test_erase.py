@@ -88,11 +88,11 @@ async def test_canary_is_in_no_history_table_or_file_after_erase(home, tmp_path,
         await client.add_schedule(agent, f"Remind {CANARY}", every="300d", **owner)
         await client.remove_schedule(await client.add_schedule(agent, f"Old {CANARY}", every="300d", **owner))
         kept = await client.add_schedule(agent, NEIGHBOUR, every="300d", user="bob")
-        till = Bank()
+        till = Bank(standing_approval=True)
         await home.serve(Guard("till", tools=[till.pay]))
         paying = {"guard": "till", "tool": "pay", "arguments": {"amount": 1, "to": CANARY}, "run": "chat", **owner}
         ask = (await client.call(**paying, key="1", until_asked=True)).ask
-        await client.approve("chat", ask)
+        await client.approve("chat", ask, standing={"covers": "user"}, by="fay")
         assert (await client.call(**paying, key="1")).status == "done"
         waiting = await home.run(Bank().agent(), "Pay", model=ScriptedModel(call("pay", amount=1, to=CANARY)), **owner)
         assert waiting.pending

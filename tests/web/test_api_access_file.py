@@ -28,7 +28,7 @@ def test_file_reads_as_typed_however_it_was_saved(encoding, newline):
     ("text", "words"),
     [
         ("tokens: [{name: a, token: S3CRET}]", "tokens #1: give it `rights`"),
-        ("tokens: [{name: a, token: S3CRET, rights: [admin]}]", "'view', 'start' or 'approve'"),
+        ("tokens: [{name: a, token: S3CRET, rights: [admin]}]", "'view', 'start', 'approve' or 'erase'"),
         ("tokens: [{name: a, token: S3CRET, rights: 'view, start'}]", "brackets"),
         ("tokens: [{name: a, token: S3CRET, rights: view, role: x}]", "role: there is no such key"),
         ("tokens: [{name: a, token:S3CRET, rights: view}]", "no such key"),

@@ -12,21 +12,25 @@ async def test_each_route_needs_its_right(site):
     needs = {
         ("view",): [f"GET /api/{path}" for path in ("runs", "asks", "events", "runs/r", "pauses", "caps")]
         + [f"GET /api/runs/r/{part}" for part in ("trace", "events", "changes", "rollback", "asks/a")]
-        + ["GET /api/standing-approvals"]
+        + [f"GET /api/{path}" for path in ("standing-approvals", "audit", "costs", "undos/plan", "undos/u")]
         + ["GET /metrics", "POST /codec/decode", "POST /codec/encode"],
-        ("start",): ["POST /api/runs", "POST /api/runs/r/messages", "POST /api/runs/r/calls"],
+        ("start",): ["POST /api/runs", "POST /api/resume"]
+        + [f"POST /api/runs/r/{part}" for part in ("messages", "calls", "resume")],
+        ("erase",): ["POST /api/erase"],
         ("approve",): [f"POST /api/runs/r/asks/a/{verb}" for verb in ("approve", "reject", "resolve")]
-        + ["POST /api/standing-approvals/s/revoke"]
+        + ["POST /api/standing-approvals/s/revoke", "POST /api/undos", "POST /api/undos/u/stop"]
         + ["POST /api/pause", "POST /api/unpause", "POST /api/runs/r/rollback"],
         ("start", "approve"): ["POST /api/runs/r/cancel", "POST /api/runs/r/asks/a/answer"],
     }
     text = {"text": "Hello"}
     bodies = {"runs": {"agent": "a", "goal": "g"}, "messages": text, "answer": text, "resolve": {"happened": True}}
     bodies["calls"], headers = {"guard": "g", "tool": "t"}, {"Idempotency-Key": "k"}
+    bodies["erase"] = {"user": "ann"}
     for rights, routes in needs.items():
         http = site.http(site.grant("lacking", [each for each in EVERYTHING if each not in rights], roles=["*"]))
         for method, path in map(str.split, routes):
-            response = await http.request(method, path, json=bodies.get(path.rpartition("/")[2], {}), headers=headers)
+            body = {"stop_reason": "failed"} if path == "/api/resume" else bodies.get(path.rpartition("/")[2], {})
+            response = await http.request(method, path, json=body, headers=headers)
             refused(response, 403, f"lacks the right '{rights[-1]}'")
     paths = site.app.openapi()["paths"]
     assert sum(map(len, needs.values())) == sum(
