@@ -312,7 +312,7 @@ def tool(function: object = None, /, **options: Unpack[Options]) -> Any:
         single_request: The function makes one request, so an HTTP 4xx status proves that nothing was changed.
         repeat: What happens to a write that repeats one still in effect in the run: "allow", "ask" or "refuse".
             The default is "allow" for a low-risk write, and "ask" for any other.
-        version: Change it when you change what the function does. Calls that were approved are then asked again.
+        version: Change it when you change what the function does. Approved calls then need a new approval.
         once: A hook that gives a key. Across all runs, the write is made once for each key.
         once_for: How long that key is held after the write; a year by default.
         settle: How long after its deadline an attempt could still take effect; 30 seconds by default.

@@ -335,7 +335,7 @@ class Client:
         return [effect.model_copy(update={"undoable": effect.undoable or effect.tool in restored}) for effect in plan]
 
     async def _undoable_tools(self, history: RunHistory) -> builtins.list[str]:
-        """A query to a dead worker takes seconds, so after one fails, the plans of other runs skip it for a while."""
+        """A query to a dead worker takes seconds. So after a query fails, its task queue is not queried for a while."""
         if time.monotonic() < self._no_worker_until.get(history.queue, 0):
             return []
         began = time.monotonic()

@@ -125,7 +125,7 @@ class ClientInternals:
         return bool(await pollers(self.temporal, task_queue(agent, self.scope if scope is None else scope)))
 
     async def worker_counts(self) -> dict[str, int]:
-        """Workers by agent, with 0 for an agent that has open runs and none. A killed worker counts for 90 s."""
+        """Workers by agent, with 0 for an agent that has open runs but no worker. A killed worker counts for 90 s."""
         with self.rpc_errors():
             runs = (await self.listing.runs_page(limit=1000)).items
             counts = await count_workers(self.temporal, self.scope, {run.agent for run in runs})

@@ -94,7 +94,7 @@ class Access(Settings):
     repeat: Literal["allow", "ask", "refuse"] | None = None
     """What happens to a write that repeats one still in effect in the run."""
     version: str | int | None = None
-    """Change it when the tool changes. Calls that were approved are then asked again."""
+    """Change it when the tool changes. Calls that were already approved then need a new approval."""
 
 
 class CapSettings(Settings):

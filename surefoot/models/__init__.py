@@ -1,8 +1,8 @@
 """The models that an agent can use, and the types for writing another. See docs/models.md.
 
 To add a provider, subclass `Adapter` in a module of its own (`ollama.py` is the shortest example), add a row to
-`PROVIDERS` in `providers.py`, and export the class here. A server that imitates an existing API needs no adapter: add
-any special demand to `quirks.py`, and the wording of its errors to `failures.py`.
+`PROVIDERS` in `providers.py`, export the class here, and name it in `MODEL_HELP` in `cli/options.py`. A server that
+imitates an existing API needs no adapter: add its special demands to `quirks.py`, and its errors to `failures.py`.
 """
 
 from surefoot.core.model import Exchange, Model, ModelError, Packet, ProposedCall, Reply, ToolSpec, Turn, Usage, propose

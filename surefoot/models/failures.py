@@ -61,7 +61,7 @@ _NO_MODEL = _any_of(
     "model_not_found|model_decommissioned|invalid_model|not a valid model|invalid model|unknown model",
     r"\bmodel (\S+ )?(is |was |does )?not (found|exist)",
 )
-# The status to assume for an error that comes in a 200 response with only a name.
+# Some servers send an error in a 200 response, with a text code and no status. This gives the status for each code.
 _STATUSES = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,

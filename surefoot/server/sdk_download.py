@@ -54,7 +54,7 @@ def _fetch_into(folder: Path) -> str:
                 with suppress(subprocess.TimeoutExpired):
                     lines = sdk.communicate(timeout=0.25)[1].decode(errors="replace").strip().splitlines()
                     return lines[-1] if lines else "it ended without a file"
-                with suppress(FileNotFoundError):  # The SDK renames the file when it is whole.
+                with suppress(FileNotFoundError):  # The SDK renames the file when the download is complete.
                     if (size := sum(file.stat().st_size for file in folder.iterdir())) != received:
                         received, progressed = size, time.monotonic()
             return f"nothing arrived for {STALL_SECONDS:g} seconds"

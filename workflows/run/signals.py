@@ -52,7 +52,7 @@ def _roll_back(journal: Journal, asks: Asks, signal: RollbackSignal) -> None:
     if state.outcome is None or state.outcome.status == "ok":
         detail = f"Rollback was asked for by {signal.by or 'a person'}."
         journal.record(Concluded(outcome=RunOutcome(status="stopped", reason="rolled_back", detail=detail)))
-    # A request for a rollback also approves an open ask to roll back, or to retry an undo that is known to have failed.
+    # A rollback request also answers yes to two kinds of open ask: "roll back?" and "retry this failed undo?".
     for ask in state.asks.values():
         failed_undo = ask.kind == "blocked" and ask.call and state.calls[ask.call].effect == "undo_failed"
         if ask.subject == "rollback" or failed_undo:

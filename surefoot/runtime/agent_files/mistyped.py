@@ -59,7 +59,7 @@ def name_problem(name: str) -> str | None:
 
 
 def lookalike_hint(text: str, first: int, last: int) -> str:
-    """A sentence to append to an error, if one of these lines has a character that only looks like YAML's."""
+    """A sentence to add to an error, if these lines have a look-alike of YAML punctuation, such as a curly quote."""
     for number, line in reversed(list(enumerate(text.split("\n"), 1))[max(first - 1, 0) : last]):
         if found := _LOOKALIKE.search(re.sub(r"(^|[ \t])#.*", "", line)):
             return f" Line {number} has {_named(found[0])}, which YAML reads as text. {_remedy(found[0])}"

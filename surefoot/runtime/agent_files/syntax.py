@@ -68,7 +68,7 @@ class Source:
         return DefinitionError(f"{self.shown}:{line}: {message}")
 
     def lookalike_hint(self, first: int, last: int) -> str:
-        """A sentence to add to an error about these lines, if one has a character that only looks like YAML's."""
+        """A sentence to add to an error about these lines, if they have a look-alike of YAML punctuation."""
         return mistyped.lookalike_hint(self._text, first, last)
 
     def _placeholder(self, match: re.Match[str]) -> str:

@@ -17,10 +17,9 @@ from surefoot.core.base import truncate
 from surefoot.core.messages import Invocation
 from surefoot.core.request import run_of
 from surefoot.core.state import Call, State
+from surefoot.models.providers import PROVIDERS
 from surefoot.runtime.telemetry import ids
 from surefoot.runtime.telemetry.observing import Attempt, RunFacts, tool_of
-
-_PROVIDERS = {"openai": "openai", "openai-chat": "openai", "anthropic": "anthropic", "ollama": "ollama"}
 
 
 class Spans:
@@ -163,7 +162,7 @@ class Spans:
 
 def _of_model(spec: str) -> dict[str, Any]:
     prefix, _, name = spec.partition(":")
-    provider, name = (_PROVIDERS[prefix], name) if prefix in _PROVIDERS and name else ("custom", spec)
+    provider, name = (prefix.removesuffix("-chat"), name) if prefix in PROVIDERS and name else ("custom", spec)
     return {"gen_ai.provider.name": provider, "gen_ai.request.model": truncate(name, 200)}
 
 

@@ -1,4 +1,4 @@
-"""Turns under rate and concurrency limits."""
+"""Permits under rate and concurrency limits. The table keeps their earlier name, "turns"."""
 
 from alembic import op
 from sqlalchemy import Column, Double, Integer, LargeBinary, Text
