@@ -3,7 +3,6 @@
 import contextvars
 import functools
 import logging
-import ssl
 
 import httpx
 
@@ -11,6 +10,7 @@ from surefoot.activities.supervision import in_thread
 from surefoot.environment.proxies import proxy_for
 from surefoot.environment.retry_after import retry_after
 
+_trust = functools.cache(httpx.create_ssl_context)
 _posting = contextvars.ContextVar("posting", default=False)
 # httpx logs each request's URL, and a Slack URL is a secret.
 logging.getLogger("httpx").addFilter(lambda record: not _posting.get())
@@ -38,8 +38,3 @@ async def post(url: httpx.URL, body: bytes, headers: dict[str, str]) -> None:
     if not 200 <= status < 300:
         # Even a 401 or a 404 is retried, because someone may fix the receiver or the setting in the meantime.
         raise Undelivered(f"http_{status}", final=status == 410, retry_after=wait)
-
-
-@functools.cache
-def _trust() -> ssl.SSLContext:
-    return httpx.create_ssl_context()

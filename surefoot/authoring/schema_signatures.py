@@ -9,11 +9,10 @@ from typing import Any
 from surefoot.core.base import Arguments, Json, json_problem, truncate
 from surefoot.core.errors import DefinitionError
 from surefoot.core.model import DECISION_FIELD
-from surefoot.core.schema_dialects import as_draft_2020
+from surefoot.core.schema_dialects import DATA_KEYWORDS, as_draft_2020
 from surefoot.core.schema_refs import resolve_ref
 
 _EXTRA_FIELD_KEYWORDS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
-_DATA_KEYWORDS = ("const", "default", "enum", "examples")
 
 
 class InvalidArguments(ValueError):
@@ -156,6 +155,6 @@ def _broken_reference(part: Json, root: dict[str, Json], in_properties: bool = F
     found = (
         _broken_reference(item, root, key == "properties" and not in_properties)
         for key, item in part.items()
-        if in_properties or key not in _DATA_KEYWORDS
+        if in_properties or key not in DATA_KEYWORDS
     )
     return next(filter(None, found), None)

@@ -15,7 +15,7 @@ from surefoot.core.schemas import LIST_OF_SCHEMAS, ONE_SCHEMA, SCHEMAS_BY_NAME, 
 _Path: TypeAlias = tuple[str, ...]
 
 _ONE_SCHEMA = (*ONE_SCHEMA, "propertyNames", "unevaluatedItems", "unevaluatedProperties")
-_DATA = ("const", "default", "enum", "examples")
+DATA_KEYWORDS = ("const", "default", "enum", "examples")
 # Drafts before 2019 ignore every validation keyword that is next to a `$ref`.
 _OLD_DRAFT = re.compile(r"draft-0[3-7]")
 _BESIDE_OLD_REFERENCE = ("$ref", "definitions", "$defs", "title", "description", "default", "nullable", "writeOnly")
@@ -127,7 +127,7 @@ class _Converter:
             return self._names(value)
         if keyword == "dependentRequired" and isinstance(value, dict):
             return {self._renamed.get(name, name): self._names(names) for name, names in value.items()}
-        return with_keys_renamed(value, self._renamed) if keyword in _DATA else value
+        return with_keys_renamed(value, self._renamed) if keyword in DATA_KEYWORDS else value
 
     def _names(self, names: Json) -> Json:
         if isinstance(names, list) and all(isinstance(name, str) for name in names):

@@ -1,5 +1,6 @@
 """How long an HTTP response asks its client to wait before the next attempt."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -15,19 +16,12 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     """
     values = {str(name).lower(): str(value).strip() for name, value in headers.items()}
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        seconds = _number(values.get(name, "")) * unit
-        if 0 <= seconds < math.inf:
-            return min(seconds, LONGEST_WAIT)
+        with contextlib.suppress(ValueError):
+            if 0 <= (seconds := float(values.get(name, "")) * unit) < math.inf:
+                return min(seconds, LONGEST_WAIT)
     try:
         moment = parsedate_to_datetime(values.get("retry-after", ""))
         wait = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)
     except (ValueError, OverflowError):
         return None
     return min(max(wait.total_seconds(), 0), LONGEST_WAIT)
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan

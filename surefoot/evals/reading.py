@@ -13,13 +13,13 @@ from pydantic import ValidationError
 from surefoot.authoring.agent import Agent, spec_of
 from surefoot.authoring.family import family_of, has_sources, tools_of
 from surefoot.client.requests import checked_request
-from surefoot.core.base import Json
 from surefoot.core.built_ins import built_ins
 from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.evals.callbacks import OFFERED, name_of, wanted
 from surefoot.evals.faults import applies_to
 from surefoot.evals.suite import WRITES, Case, Earlier, Expect, Suite, as_calls, scripts_of
 from surefoot.mcp.checks import Keys, nearest
+from surefoot.mcp.settings import path_in
 from surefoot.runtime import loading
 from surefoot.runtime.agent_files.document import Document
 from surefoot.runtime.agent_files.syntax import Source
@@ -75,10 +75,10 @@ def _from_yaml(spec: str) -> Suite:
     except ValidationError as error:
         # A union gives an error for each member. The deepest error is for the member that the user meant.
         worst = max(
-            error.errors(), key=lambda each: (len(_within(read.data, each["loc"])), each["type"] == "value_error")
+            error.errors(), key=lambda each: (len(path_in(read.data, each["loc"])), each["type"] == "value_error")
         )
         message = "It is blank" if worst["type"] == "string_pattern_mismatch" else worst["msg"]
-        raise read.error(_within(read.data, worst["loc"]), message.removeprefix("Value error, ")) from None
+        raise read.error(path_in(read.data, worst["loc"]), message.removeprefix("Value error, ")) from None
     for keys, message in _Checker(suite, family_of(suite.agent)).mistakes():
         raise read.error(keys, message)
     return suite
@@ -88,17 +88,6 @@ def _agent(spec: str, folder: Path) -> object:
     if spec.lower().endswith((".py", ".yaml", ".yml")):
         return loading.load_agent(str(folder / Path(spec).expanduser()))
     return loading.load_reference(folder, spec) if ":" in spec else loading.load_agent(spec)
-
-
-def _within(data: Json, location: tuple[int | str, ...]) -> tuple[int | str, ...]:
-    """The location without the names of union members, which the file does not have."""
-    keys = []
-    key: Json
-    for key in location:
-        if (isinstance(data, dict) and key in data) or (isinstance(data, list) and isinstance(key, int)):
-            keys.append(key)
-            data = data[key]
-    return tuple(keys)
 
 
 def check(suite: Suite, family: Sequence[Agent]) -> None:

@@ -231,10 +231,14 @@ class ServerSettings(Settings):
 def first_problem(error: ValidationError, data: Any) -> tuple[tuple[str | int, ...], str]:
     """The path and the message of the most deeply nested error. The value is left out, since it may be a secret."""
     problem = max(error.errors(), key=lambda item: (len(item["loc"]), item["type"] == "extra_forbidden"))
+    plain = {"extra_forbidden": "There is no such setting", "missing": f"It needs {problem['loc'][-1]}"}
+    return path_in(data, problem["loc"]), plain.get(problem["type"], problem["msg"].removeprefix("Value error, ")) + "."
+
+
+def path_in(data: Any, location: tuple[str | int, ...]) -> tuple[str | int, ...]:
+    """The location of a pydantic error, without the names of union members, which are not keys in the data."""
     keys: list[str | int] = []
-    # pydantic's location also names the members of unions, which are not keys in the data.
-    for key in problem["loc"]:
+    for key in location:
         if key in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
             keys, data = [*keys, key], data[key]
-    plain = {"extra_forbidden": "There is no such setting", "missing": f"It needs {problem['loc'][-1]}"}
-    return tuple(keys), plain.get(problem["type"], problem["msg"].removeprefix("Value error, ")) + "."
+    return tuple(keys)

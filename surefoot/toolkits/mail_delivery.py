@@ -88,9 +88,9 @@ def _is_loopback(host: str) -> bool:
 def deliver(server: Server, sender: str, recipients: Sequence[str], content: bytes, seconds: float) -> dict[str, str]:
     """Returns the recipients that the server refused while it took the others, each with its reason."""
     transaction = _Transaction(server, time.monotonic() + seconds)
-    with contextlib.closing(transaction):
+    with contextlib.ExitStack() as stack:
         try:
-            transaction.open()
+            transaction.open(stack)
             refused = transaction.address(sender, recipients)
             transaction.upload(content)
         except OSError as error:
@@ -105,12 +105,8 @@ class _Transaction:
     def __init__(self, server: Server, deadline: float) -> None:
         self._server = server
         self._deadline = deadline
-        self._opened = contextlib.ExitStack()
 
-    def close(self) -> None:
-        self._opened.close()
-
-    def open(self) -> None:
+    def open(self, stack: contextlib.ExitStack) -> None:
         server, timeout = self._server, min(self._seconds_left(), _CONNECT_SECONDS)
         # Without a name, smtplib looks up this machine's full name, which can hang for a long time.
         name = socket.gethostname()
@@ -118,7 +114,7 @@ class _Transaction:
             self._smtp = smtplib.SMTP_SSL(server.host, server.port, name, timeout=timeout, context=server.tls())
         else:
             self._smtp = smtplib.SMTP(server.host, server.port, name, timeout=timeout)
-        self._opened.callback(self._smtp.close)
+        stack.callback(self._smtp.close)
         self._timed().ehlo_or_helo_if_needed()
         if server.security == "starttls":
             self._timed().starttls(context=server.tls())

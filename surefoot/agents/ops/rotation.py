@@ -213,13 +213,11 @@ def _compress(archive: BinaryIO, chunks: Iterable[bytes]) -> None:
     os.fsync(archive.fileno())
 
 
-@contextlib.contextmanager
-def _open_in_folder(log: Log, name: str, mode: str) -> Iterator[BinaryIO]:
+def _open_in_folder(log: Log, name: str, mode: str) -> BinaryIO:
     def opener(name: str, flags: int) -> int:
         return os.open(name, flags | os.O_NOFOLLOW, 0o600, dir_fd=log.folder)
 
-    with open(name, mode, opener=opener) as file:
-        yield cast(BinaryIO, file)
+    return cast(BinaryIO, open(name, mode, opener=opener))
 
 
 def remove_start(file: int, length: int) -> bool:

@@ -10,7 +10,7 @@ from surefoot.core.base import RISKS, Json, compact_json
 from surefoot.core.built_ins import BuiltIn, FinalAnswer, SearchTools, built_ins
 from surefoot.core.model import DECISION_FIELD, ToolSpec
 from surefoot.core.prompt.tool_selection import select_tools
-from surefoot.core.schemas import schema_of
+from surefoot.core.schemas import schema_of, without
 from surefoot.core.state import State
 
 # The instructions list this object's fields once. Listing them in every tool would nearly double a small tool's size.
@@ -71,11 +71,8 @@ def _spec(action: type[BuiltIn]) -> ToolSpec:
 def _short_spec(action: type[BuiltIn]) -> ToolSpec:
     """The spec without the keywords that do not help a model. The engine still validates against the full schema."""
     spec = _spec(action)
-    properties = {
-        name: {keyword: value for keyword, value in schema.items() if keyword not in ("default", "minLength")}
-        for name, schema in spec.parameters["properties"].items()
-    }
-    parameters = {keyword: value for keyword, value in spec.parameters.items() if keyword != "additionalProperties"}
+    properties = {name: without(part, "default", "minLength") for name, part in spec.parameters["properties"].items()}
+    parameters = without(spec.parameters, "additionalProperties")
     return ToolSpec(
         name=spec.name, description=action.brief or spec.description, parameters=parameters | {"properties": properties}
     )
@@ -84,7 +81,7 @@ def _short_spec(action: type[BuiltIn]) -> ToolSpec:
 def _final_answer(agent_spec: AgentSpec) -> ToolSpec:
     spec = _spec(FinalAnswer)
     output = agent_spec.output or {"type": "string"}
-    properties: dict[str, Json] = {"answer": {key: value for key, value in output.items() if key != "$defs"}}
+    properties: dict[str, Json] = {"answer": without(output, "$defs")}
     if agent_spec.evidence:
         derived = spec.parameters["properties"]["derived"] | {"items": spec.parameters["$defs"]["Derived"]}
         properties = spec.parameters["properties"] | properties | {"derived": derived}
