@@ -88,7 +88,7 @@ REVERSIBLE = [
     step("end_payroll", "Make the next payment the last.", "payroll", "final payment", approver="hr"),
 ]
 for each in REVERSIBLE:
-    each.undo(restore, idempotent=True)
+    each.undo(idempotent=True)(restore)
 
 # A wipe cannot be undone, so it comes last and needs two different people.
 wipe_laptop = step("wipe_laptop", "Erase the laptop.", "laptop", "wiped", risk="high", approver=["hr", "security"])
