@@ -7,8 +7,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
 
-import surefoot
 from surefoot import NOT_HAPPENED, ToolContext, ToolError, tool
+from surefoot import Change as Difference
 from surefoot.agents.calendar import edits
 from surefoot.agents.calendar.agenda import Agenda, Event, Occurrence, id_of
 from surefoot.agents.calendar.document import Document, Swap, line_of, uid_of
@@ -118,9 +118,9 @@ def may_create(start: str, minutes: int, despite_commitments: bool, ctx: ToolCon
 
 
 @create_event.preview
-def what_is_added(title: str, start: str, minutes: int, location: str, ctx: ToolContext) -> surefoot.Change:
+def what_is_added(title: str, start: str, minutes: int, location: str, ctx: ToolContext) -> Difference:
     begins, ends = _new_span(_agenda(ctx), start, minutes)
-    return surefoot.Change(after={"title": title, "place": location} | _span_fields(begins, ends))
+    return Difference(after={"title": title, "place": location} | _span_fields(begins, ends))
 
 
 @tool(risk="low", approval=_overrides_commitments, requires=[list_events])
@@ -150,11 +150,11 @@ def may_move(event_id: str, start: str, minutes: int | None, despite_commitments
 
 
 @move_event.preview
-def what_moves(event_id: str, start: str, minutes: int | None, ctx: ToolContext) -> surefoot.Change:
+def what_moves(event_id: str, start: str, minutes: int | None, ctx: ToolContext) -> Difference:
     agenda = _agenda(ctx)
     found = _existing(agenda, event_id)
     before = _fields(found.shown)
-    return surefoot.Change(before=before, after=before | _span_fields(*_moved_span(agenda, found, start, minutes)))
+    return Difference(before=before, after=before | _span_fields(*_moved_span(agenda, found, start, minutes)))
 
 
 @tool(risk="medium", requires=[list_events])
@@ -180,10 +180,10 @@ def is_that_event(event_id: str, title: str, ctx: ToolContext) -> None:
 
 
 @delete_event.preview
-def what_goes(event_id: str, whole_series: bool, ctx: ToolContext) -> surefoot.Change:
+def what_goes(event_id: str, whole_series: bool, ctx: ToolContext) -> Difference:
     event = _existing(_agenda(ctx), event_id).shown
     series = {"series": "every occurrence" if whole_series else "only this occurrence"} if event.repeats else {}
-    return surefoot.Change(before=_fields(event) | series)
+    return Difference(before=_fields(event) | series)
 
 
 @delete_event.verify
