@@ -29,6 +29,8 @@ def local_time(moment: datetime) -> str:
 
 def describe_signal(sent: SentSignal) -> str:
     said = format_call(sent.signal, sent.arguments) if sent.arguments else sent.signal
+    said += "".join(f", editing {format_call(name, edit)}" for name, edit in sent.edits.items())
+    said += f", striking out {' and '.join(sent.strike)}" if sent.strike else ""
     return one_line(f"{said} by {sent.by or 'no name'}" + (f": {sent.text}" if sent.text else ""))
 
 

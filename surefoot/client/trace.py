@@ -3,6 +3,7 @@
 from surefoot.client.reader import RunHistory
 from surefoot.client.views import utc_time
 from surefoot.core import entries as e
+from surefoot.core.approvers import needs_another_ask
 from surefoot.core.base import Json
 from surefoot.core.fold import apply
 from surefoot.core.masking import masked, masked_arguments, masked_result
@@ -68,6 +69,8 @@ class Tracer:
                 "effect": call.effect,
             }
         event |= {key: value for key, value in self._fields_of(entry).items() if key not in event}
+        if isinstance(entry, e.Answered) and asked and needs_another_ask(asked, entry):
+            event["partial"] = True
         if event.get("result") is not None:
             event["result"] = masked_result(state, event.get("tool", ""), event["result"])
         return event | {key: self._mask.value(event[key]) for key in _CONTENT if key in event}

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from surefoot.client.reader import RunHistory
 from surefoot.core import entries as e
 from surefoot.core import messages
-from surefoot.core.approvers import waiting_for
+from surefoot.core.approvers import open_places, reason_not_to_count, signature_for, waiting_for
 from surefoot.core.base import Arguments, Json, Record, Risk
 from surefoot.core.built_ins import FinalAnswer, GiveUp
 from surefoot.core.effects import count_in_effect, effect_of, undoable
@@ -14,7 +14,7 @@ from surefoot.core.masking import Mask, describe_call, masked, masked_arguments,
 from surefoot.core.memo import hold_reason, short_goal
 from surefoot.core.prompt.state_card import state_card
 from surefoot.core.request import run_of
-from surefoot.core.signals import AskResponse, Cancel, Signal, reason_to_ignore
+from surefoot.core.signals import Approve, AskResponse, Cancel, Signal, reason_to_ignore
 from surefoot.core.state import Call, State
 
 _ENDINGS = (FinalAnswer.name, GiveUp.name)
@@ -39,6 +39,11 @@ class SentSignal(Record):
     ask: str | None = None
     arguments: Arguments | None = None
     """The arguments that an approval edits."""
+    edits: dict[str, Arguments] = {}
+    """In an ask for several calls: such arguments, by the id of the call."""
+    strike: list[str] = []
+    partial: bool = False
+    """This approval waits for a worker, and the ask will still need another person after it."""
     text: str = ""
     """The sender's reason, answer or message."""
     refusal: str = ""
@@ -306,8 +311,21 @@ def _queued(history: RunHistory) -> list[SentSignal]:
     state = history.state
     tools = {ask.id: ask.tool for ask in state.asks.values()}
     signals = [*history.queued, *([Cancel()] if history.cancel_requested else [])]
-    valid = (signal for signal in signals if not reason_to_ignore(state, signal))
-    return [_sent(history, each, tools[each.ask] if isinstance(each, AskResponse) else None) for each in valid]
+    asks, queued = dict(state.asks), []
+    for signal in (each for each in signals if not reason_to_ignore(state, each)):
+        sent = _sent(history, signal, tools[signal.ask] if isinstance(signal, AskResponse) else None)
+        if isinstance(signal, Approve) and not signal.changes_calls:
+            ask = asks[signal.ask] = _signed(asks[signal.ask], signal)
+            sent = sent.model_copy(update={"partial": open_places(ask, ask.signatures) > 0})
+        queued.append(sent)
+    return queued
+
+
+def _signed(ask: e.StoredAsk, signal: Approve) -> e.StoredAsk:
+    """The ask as it will be once a worker has read this approval."""
+    person = signature_for(ask, signal.by, signal.roles, (signal.at or datetime.now(UTC)).timestamp())
+    counts = not reason_not_to_count(ask, person, changes_calls=False)
+    return ask.model_copy(update={"signatures": [*ask.signatures, person]}) if counts else ask
 
 
 def _refused(history: RunHistory, entry: e.SignalIgnored, tool: str | None) -> SentSignal:
@@ -326,8 +344,16 @@ def _sent(history: RunHistory, signal: Signal, tool: str | None) -> SentSignal:
         at=signal.at,
         ask=fields.get("ask"),
         arguments=fields.get("arguments") and masked_arguments(history.state, tool or "", fields["arguments"]),
+        edits=masked_edits(history, fields.get("edits", {})),
+        strike=fields.get("strike", []),
         text=history.mask().text(fields.get("text") or fields.get("reason") or ""),
     )
+
+
+def masked_edits(history: RunHistory, edits: dict[str, Arguments]) -> dict[str, Arguments]:
+    """Leaves out an edit of an unknown call, because nothing says which of its fields are secret."""
+    tools = {name: history.calls[name].tool for name in edits if name in history.calls}
+    return {name: masked_arguments(history.state, tool, edits[name]) for name, tool in tools.items()}
 
 
 def _approval_fields(ask: e.StoredAsk) -> dict[str, Json]:

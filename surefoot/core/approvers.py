@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from surefoot.core.entries import Signature, StoredAsk
+from surefoot.core.entries import Answered, Signature, StoredAsk
 
 MAX_APPROVERS = 8
 ANYONE = ""
@@ -49,6 +49,14 @@ def waiting_for(ask: StoredAsk) -> list[str]:
     before = open_places(ask, ask.signatures)
     roles = dict.fromkeys(role for places in places_of(ask) for role in places if role != ANYONE)
     return [role for role in roles if open_places(ask, [*ask.signatures, Signature(by=None, roles=[role])]) < before]
+
+
+def needs_another_ask(ask: StoredAsk, answer: Answered) -> bool:
+    """Whether this answer changed the calls, and is not enough to approve the changed ones."""
+    is_edit = answer.arguments is not None or bool(answer.edits)
+    rest = ask.model_copy(update={"calls": [each for each in ask.calls if each.call not in answer.struck]})
+    is_short = open_places(rest, [Signature(by=answer.by, roles=answer.roles)]) > 0
+    return (is_edit and ask.edit_needs_another) or (bool(is_edit or answer.struck) and is_short)
 
 
 def escalation_roles(ask: StoredAsk, now: float) -> list[str]:
