@@ -108,7 +108,7 @@ def build(client: Client, access: Access) -> FastAPI:
     for router in (_router, codec.router):
         app.include_router(router, dependencies=[bearer], responses=errors)
     app.include_router(signin.router)
-    for page in ("/", "/runs", "/runs/{id:path}"):
+    for page in ("/", "/runs", "/runs/{id:path}", "/controls"):
         app.get(page, include_in_schema=False)(_inbox)
     app.mount("/static", StaticFiles(directory=_STATIC))
     return app

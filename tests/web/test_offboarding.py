@@ -5,17 +5,22 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import yaml
 
 from tests.docs.pages import ROOT
 from tests.web.api import path_of, refused
 
 
+def offboarding(site, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    site.access = yaml.safe_load((ROOT / "examples/offboarding-access.yaml").read_text())
+    site.save()
+    return runpy.run_path(str(ROOT / "examples/offboarding.py"))["agent"]
+
+
 @pytest.fixture
 async def run(site, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    site.file.write_text((ROOT / "examples/offboarding-access.yaml").read_text())
-    agent = runpy.run_path(str(ROOT / "examples/offboarding.py"))["agent"]
-    return await site.harness.run(agent, "Offboard E-1001", model="rules")
+    return await site.harness.run(offboarding(site, tmp_path, monkeypatch), "Offboard E-1001", model="rules")
 
 
 def changed():

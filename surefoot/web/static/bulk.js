@@ -1,11 +1,11 @@
 // Answers many asks at once. It shows exactly what will be sent, and then the outcome of each.
 
 import { respond } from "./api.js";
-import { riskOf, undoOf } from "./card.js";
+import { callsOf, isDoubtful, previewOf, riskOf, undoOf } from "./call_details.js";
 import { openDialog } from "./dialog.js";
 import { button, el, fill } from "./dom.js";
 import { FORMS } from "./forms.js";
-import { outcomeOfReceipt } from "./outcome.js";
+import { changesCalls, outcomeOfReceipt } from "./outcome.js";
 import { pool } from "./pace.js";
 import { barred } from "./rights.js";
 import { prose, spoken } from "./text.js";
@@ -69,7 +69,7 @@ export function confirmBulk(verb, entries, me, deck) {
 async function sendOne({ entry, way, result }, fields, deck) {
   try {
     const receipt = await respond(entry.ask, way.verb, fields);
-    const outcome = outcomeOfReceipt(way, receipt);
+    const outcome = outcomeOfReceipt(entry.ask, way, receipt);
     deck.answered(entry, outcome);
     fill(result, el(`strong.${outcome.tone}`, outcome.text));
     return receipt.status === "queued" ? "queued" : "done";
@@ -80,13 +80,14 @@ async function sendOne({ entry, way, result }, fields, deck) {
 }
 
 function itemOf(entry, verb, me) {
-  const { ask } = entry;
+  const ask = entry.status?.ask ?? entry.ask;
   const words = wordsFor(ask);
   const way = words.ways.find((each) => each.verb === verb);
   const editing = verb === "approve" && entry.card?.controls.editing && "You are editing this one. Finish on its card.";
-  const edited = (entry.status?.ask ?? ask).refused.some((sent) => sent.arguments);
+  const edited = ask.refused.some(changesCalls);
   const disputed = verb === "approve" && edited && "Someone tried to edit this one. Answer it on its card.";
-  const bar = way ? barred(me, ask, verb) || editing || disputed : "This one needs an answer of its own.";
+  const unread = verb === "approve" && hasWarning(ask) && "This one has a warning. Read it, and answer on its card.";
+  const bar = way ? barred(me, ask, way) || editing || disputed || unread : "This one needs an answer of its own.";
   const result = el(
     "p.result",
     bar ? el("span.warn", bar) : !approvesACall(ask) && `Your answer: ${way.confirm ?? way.label}`,
@@ -99,11 +100,17 @@ function itemOf(entry, verb, me) {
     !bar && [
       note && el("p", prose(note)),
       words.heading && Object.keys(ask.arguments).length > 0 && valueOf(ask.arguments),
+      ask.calls.length ? callsOf(ask) : previewOf(ask),
     ],
     result,
   );
   return { entry, way, bar, node, result, title: words.title };
 }
+
+/** The engine adds a note to a call only if a person must read it, as for a repeat or for untrusted text. */
+const hasWarning = (ask) =>
+  approvesACall(ask) &&
+  (ask.over_cap || Boolean(noteOf(ask)) || [ask, ...ask.calls].some((call) => call.note || isDoubtful(call)));
 
 function summary(going, left) {
   const titles = new Map();

@@ -1,23 +1,21 @@
 // One ask, with all that a person needs to answer it.
 
 import { askPath, get, runPage } from "./api.js";
+import { callsOf, originsOf, previewOf, riskOf, section, undoOf, warningOf } from "./call_details.js";
 import { Controls } from "./controls.js";
-import { badge, el, fact, fold, newId } from "./dom.js";
+import { badge, el, fact, fold, newId, redraw } from "./dom.js";
 import { evidenceOf } from "./evidence.js";
-import { prose, spoken } from "./text.js";
+import { outcomeOfCall } from "./outcome.js";
+import { prose } from "./text.js";
 import { ago, clock, span } from "./time.js";
 import { readingOf, valueOf } from "./values.js";
 import { KINDS, approvesACall, noteOf, ownerOf, wordsFor } from "./words.js";
 
 const TONES = { approval: "accent", question: "info", resolution: "warn", blocked: "bad" };
-const RISKS = { low: "plain", medium: "warn", high: "bad" };
-
-export const riskOf = (ask) => ask.risk && badge(`${spoken(ask.risk)} risk`, RISKS[ask.risk]);
-
-export const undoOf = (thing) => (thing.undoable ? badge("Can be undone") : badge("Cannot be undone", "bad"));
 
 export class Card {
   #outcome = null;
+  #approvers = el("div.approvers");
 
   /** With `onSelect`, it has a checkbox. */
   constructor(ask, me, { onAnswer, onSelect }) {
@@ -31,11 +29,12 @@ export class Card {
       this.checkbox = el("input", { type: "checkbox", "data-key": "x", "aria-describedby": names, onchange });
     }
     const select = this.checkbox && el("label.select", this.checkbox, el("span.unseen", "Select"));
+    const overCap = ask.over_cap && badge("Over a cap", "bad");
     const asked = el("span.asked", ago(ask.opened_at));
     const head = el(
       "header",
       select,
-      el("div", el("div.titled", title, badge(KINDS[ask.kind], TONES[ask.kind])), origin),
+      el("div", el("div.titled", title, badge(KINDS[ask.kind], TONES[ask.kind]), overCap), origin),
       asked,
     );
     const body = el("div.body", el("div.what", what(ask, words)), el("div.grounds", grounds(ask)));
@@ -45,9 +44,20 @@ export class Card {
       head,
       goal,
       body,
-      terms(ask),
+      terms(ask, this.#approvers),
       this.controls.node,
     );
+  }
+
+  /** Show who has approved by now, and what each of several calls has done. Returns whether anything was redrawn. */
+  update(ask, status) {
+    const waits = status?.open !== false;
+    const results = [...this.node.querySelectorAll(".calls > li > .result")].map((node, index) => {
+      const outcome = outcomeOfCall(status, ask.calls[index].call);
+      return redraw(node, outcome, () => outcome && el(`strong.${outcome.tone}`, prose(outcome.text)));
+    });
+    const signed = redraw(this.#approvers, [ask.approved_by, waits], () => approversOf(ask, waits));
+    return [this.controls.update(ask), signed, ...results].includes(true);
   }
 
   /** Returns whether the outcome is new. */
@@ -76,40 +86,53 @@ function goalOf(ask) {
   return el("div.goal", el("a", { href: page, id: newId() }, prose(name)), whole);
 }
 
-const section = (heading, ...content) => el("section", el("h3", heading), content);
-
 function what(ask, words) {
   const note = noteOf(ask);
   if (ask.kind === "question") return section("In the model’s words", el("blockquote.question", prose(note)));
+  if (ask.calls.length) return section("What will happen, in this order", callsOf(ask));
   const details = Object.keys(ask.arguments).length
     ? valueOf(ask.arguments)
     : el("p.soft", "This action has no details to set.");
   return [
-    note && el("p.note", prose(note)),
+    warningOf(ask, note),
     words.heading && section(words.heading, details),
+    ask.preview && section("What it changes", previewOf(ask)),
     words.advice && el("p.soft", words.advice),
   ];
 }
 
 function grounds(ask) {
-  if (!approvesACall(ask) && !ask.reason && !ask.evidence.length) return null;
+  if (ask.calls.length || (!approvesACall(ask) && !ask.reason && !ask.evidence.length)) return null;
   const who = ask.guard ? "caller" : "model";
   const why = ask.reason ? el("blockquote", prose(ask.reason)) : el("p.soft", `The ${who} gave no reason.`);
   return [
+    ask.origins.length > 0 && section("Where its values were seen", originsOf(ask)),
     section(`Why, in the ${who}’s words`, why),
     (approvesACall(ask) || ask.evidence.length > 0) && section("Evidence", evidenceOf(ask)),
   ];
 }
 
-function terms(ask) {
-  const left = (seconds) => (seconds > 0 ? [`In ${span(seconds)}`, seconds < 900 ? "warn" : ""] : ["Expired", "bad"]);
+function approversOf(ask, waits) {
   const others = ask.not_by.length > 0 && [", but not ", prose(ask.not_by.join(" or "))];
-  const who = [ask.approver ? ["The role ", prose(ask.approver)] : "Any approver", others];
+  const roles = [ask.approvers.length > 1 ? "The roles " : "The role ", prose(ask.approvers.join(" and "))];
+  const from = (seconds) => [seconds > 0 ? `in ${span(seconds)}` : "now"];
+  const awaited = prose(ask.waiting_for.join(" or ") || "another approver");
+  const escalation = ({ role, at }) => el("p.soft", "The role ", prose(role), " may approve too, ", clock(at, from));
+  return [
+    el("p", ask.approvers.length ? roles : "Any approver", others),
+    ask.approved_by.map((name) => el("p.good", prose(name), " has approved")),
+    waits && [ask.approved_by.length > 0 && el("p.warn", "Waits for ", awaited), ask.escalation.map(escalation)],
+  ];
+}
+
+function terms(ask, approvers) {
+  const isMixed = !ask.undoable && ask.calls.some((call) => call.undoable);
+  const left = (seconds) => (seconds > 0 ? [`In ${span(seconds)}`, seconds < 900 ? "warn" : ""] : ["Expired", "bad"]);
   return el(
     "dl.terms",
     ask.risk && ask.kind !== "question" && fact("Risk", riskOf(ask)),
-    approvesACall(ask) && fact("Afterwards", undoOf(ask)),
-    fact(ask.kind === "approval" ? "Who must approve" : "Who can answer", who),
+    approvesACall(ask) && fact("Afterwards", isMixed ? badge("Some cannot be undone", "bad") : undoOf(ask)),
+    fact(ask.kind === "approval" ? "Who must approve" : "Who can answer", approvers),
     fact("Expires", ask.expires_at ? [clock(ask.expires_at, left), el("p.soft", "Counts as a rejection")] : "Never"),
   );
 }

@@ -1,7 +1,7 @@
 // The bottom of an ask's card: its buttons, the form that a button opens, and the outcome of the answer.
 
 import { respond, runPage } from "./api.js";
-import { announce, button, el, enable, fill, newId } from "./dom.js";
+import { announce, button, el, enable, fill, newId, redraw } from "./dom.js";
 import { Mistake } from "./fields.js";
 import { FORMS } from "./forms.js";
 import { drawNews, outcomeOfReceipt } from "./outcome.js";
@@ -35,7 +35,6 @@ export class Controls {
   /** `onAnswer` is called with the outcome of each answer, or with null if the server refuses the answer. */
   constructor(ask, ways, me, onAnswer) {
     [this.#ask, this.#ways, this.#me, this.#onAnswer] = [ask, ways, me, onAnswer];
-    fill(this.#why, [...new Set(ways.map((way) => barred(me, ask, way.verb)))].filter(Boolean).join(" "));
     const onkeydown = (event) => event.key === "Escape" && !event.isComposing && this.#back();
     const slot = el("div.slot", this.#buttons, this.#outcome);
     this.node = el(
@@ -54,6 +53,21 @@ export class Controls {
       restoreValues(this.#form, draft);
     } else this.#offer();
     this.arm();
+  }
+
+  /** An approval or an escalation can change what this person may do. Returns whether it has. */
+  update(ask) {
+    this.#ask = ask;
+    const bars = this.#ways.map((way) => barred(this.#me, ask, way));
+    const why = [...new Set(bars)].filter(Boolean);
+    if (!this.#way) bars.forEach((bar, index) => this.#allow(this.#buttons.children[index], bar));
+    return redraw(this.#why, why, () => why.length > 0 && prose(why.join(" ")));
+  }
+
+  #allow(node, bar) {
+    enable(node, !bar);
+    node.hidden = Boolean(bar) && !this.#me.rights.includes("approve");
+    if (bar) node.setAttribute("aria-describedby", this.#why.id);
   }
 
   /** A card that has just appeared or moved must not take a click that was meant for whatever was there before. */
@@ -81,7 +95,7 @@ export class Controls {
   }
 
   get editing() {
-    return this.#way?.form === "edit";
+    return this.#way?.key === "e";
   }
 
   /** Cover the buttons with an outcome, or with null uncover them. The card's size and what was typed both stay. */
@@ -94,16 +108,15 @@ export class Controls {
     this.#outcome.hidden = !outcome;
     for (const field of this.#form.querySelectorAll("input, textarea")) field.readOnly = this.#closed;
     this.#buttons.classList.toggle("covered", this.#closed);
+    this.#why.classList.toggle("covered", this.#closed);
     if (focused) (outcome ? this.#outcome : this.node.closest("article")).focus({ preventScroll: true });
   }
 
   #offer() {
     const buttons = this.#ways.map((way) => {
-      const bar = barred(this.#me, this.#ask, way.verb);
-      const attributes = { "data-key": way.key, "data-sends": !way.form, "aria-describedby": bar && this.#why.id };
+      const attributes = { "data-key": way.key, "data-sends": !way.form };
       const node = button(way.label, way.style, () => (way.form ? this.#open(way) : this.#send(way)), attributes);
-      enable(node, !bar);
-      node.hidden = Boolean(bar) && !this.#me.rights.includes("approve");
+      this.#allow(node, barred(this.#me, this.#ask, way));
       return node;
     });
     fill(this.#buttons, buttons, this.#sending);
@@ -140,7 +153,7 @@ export class Controls {
       const fields = { ...way.fields, ...this.#forms.get(way)?.read() };
       const receipt = await respond(this.#ask, way.verb, fields);
       fill(this.#problem);
-      this.#tell(outcomeOfReceipt(way, receipt));
+      this.#tell(outcomeOfReceipt(this.#ask, way, receipt));
     } catch (error) {
       this.#refused(error);
       if (error.status === 409) this.#tell(null);

@@ -165,12 +165,14 @@ export class Deck {
       this.#confirm(askPath(entry.ask));
       entry.card.controls.forgetDraft();
     }
+    const updated = entry.card.update(entry.status?.ask ?? entry.ask, entry.status);
     // News changes a card's height, which moves the cards below it. They must not take a click in that moment.
-    if (entry.card.controls.showNews(newsOf(entry, this.#me))) for (const each of this.shown) each.card.controls.arm();
+    const moved = entry.card.controls.showNews(newsOf(entry, this.#me)) || updated;
+    if (moved) for (const each of this.shown) each.card.controls.arm();
     return entry.card.show(outcome);
   }
 }
 
-const answersTo = (ask) => JSON.stringify([ask.checking, ask.waiting, ask.refused]);
+const answersTo = (ask) => JSON.stringify([ask.checking, ask.waiting, ask.refused, ask.approved_by]);
 
 const oldestFirst = (one, other) => one.opened - other.opened;

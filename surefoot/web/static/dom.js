@@ -25,11 +25,16 @@ export function fill(node, ...children) {
 
 const drawn = new WeakMap();
 
-/** Redraw only if `basis` has changed, because a redraw loses the focus, selected text and expanded sections. */
+/**
+ * Redraw only if `basis` has changed, because a redraw loses the focus, selected text and expanded sections.
+ * Returns whether it replaced an earlier drawing.
+ */
 export function redraw(node, basis, draw) {
   const mark = JSON.stringify(basis);
-  if (drawn.get(node) !== mark) fill(node, draw());
+  const before = drawn.get(node);
+  if (before !== mark) fill(node, draw());
   drawn.set(node, mark);
+  return before !== undefined && before !== mark;
 }
 
 /** Avoid `disabled`, which would drop the focus, and hide the button and its reason from a screen reader. */
@@ -81,6 +86,15 @@ export function fold(summary, load) {
 export const badge = (text, tone = "plain") => el(`span.badge.${tone}`, text);
 
 export const fact = (name, ...value) => el("div", el("dt", name), el("dd", value));
+
+export const panel = (heading, ...content) => el("section.panel", el("h2", heading), content);
+
+/** A bar that is filled to `share`, from 0 to 1. Put the figure beside it, because a screen reader skips it. */
+export function bar(share, tone = "accent") {
+  const part = el(`div.${tone}`);
+  part.style.width = `${100 * Math.min(share || 0, 1)}%`;
+  return el("div.bar", part);
+}
 
 /** Announce the text to a screen reader. */
 export function announce(text) {

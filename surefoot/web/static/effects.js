@@ -1,9 +1,8 @@
 // What a run changed.
 
-import { runPage } from "./api.js";
 import { badge, el, fold } from "./dom.js";
 import { prose, spoken } from "./text.js";
-import { valueOf } from "./values.js";
+import { runLink, valueOf } from "./values.js";
 
 const STATES = {
   running: ["Under way", "info"],
@@ -30,8 +29,6 @@ export function standingIn(run) {
     effect.child_effects.filter(stands).length + (stands(effect) ? effect.unread_children.length : 0);
   return run.effects.reduce((sum, effect) => sum + (delegates(effect) ? below(effect) : stands(effect)), 0);
 }
-
-const runLink = (id) => el("a", { href: runPage(id) }, prose(id));
 
 export function effectOf(effect) {
   if (delegates(effect)) return delegationOf(effect);

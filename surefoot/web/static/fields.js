@@ -31,7 +31,7 @@ function yesOrNo(label, value) {
 }
 
 // Not type="number", which rounds, and changes its value when the page is scrolled over it.
-function number(label, value) {
+export function number(label, value) {
   const control = el("input", { ...AS_TYPED, value: String(value), inputmode: value < 0 ? null : "decimal" });
   return { node: labelled(label, control), read: () => readNumber(control) };
 }

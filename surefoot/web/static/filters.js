@@ -1,9 +1,10 @@
-// The inbox's filters. They are kept in the address, so a view can be bookmarked.
+// The filters of the inbox and of the list of runs. They are kept in the address, so a view can be bookmarked.
 
 import { query } from "./api.js";
 import { choice, el, labelled } from "./dom.js";
 import { stringify } from "./json.js";
 import { barred } from "./rights.js";
+import { STATUSES } from "./status.js";
 import { spoken } from "./text.js";
 import { KINDS, wordsFor } from "./words.js";
 
@@ -33,6 +34,40 @@ export function filterBar(fields, onChange) {
   );
 }
 
+export function runFilters(onChange) {
+  const text = (label) => [label, el("input", { autocapitalize: "off", autocomplete: "off", maxlength: 500 })];
+  const time = (label) => [label, el("input", { type: "datetime-local" })];
+  const search = el("input", { type: "search", id: "search", maxlength: 500, placeholder: "An order, a name…" });
+  const agent = choice({ "": "All" });
+  const rare = {
+    user: text("User"),
+    tenant: text("Tenant"),
+    tool: text("Tool"),
+    version: text("Version"),
+    since: time("Since"),
+    until: time("Until"),
+    stop_reason: text("Stop reason"),
+  };
+  const fields = {
+    search: ["Search", search],
+    agent: ["Agent", agent],
+    status: ["Status", choice({ "": "All", ...STATUSES })],
+    ...rare,
+  };
+  const node = filterBar(fields, onChange);
+  const controls = Object.values(rare).map(([, control]) => control);
+  const more = el(
+    "div.filters",
+    controls.map((control) => control.parentElement),
+  );
+  node.classList.add("of-runs");
+  node.append(el("details", { open: controls.some((control) => control.value) }, el("summary", "More filters"), more));
+  // The browser's time zone may differ from the server's.
+  const read = ({ type, value }) => (type === "datetime-local" && value ? new Date(value).toISOString() : value.trim());
+  const values = () => Object.fromEntries(Object.entries(fields).map(([name, [, control]]) => [name, read(control)]));
+  return { node, agent, values };
+}
+
 export function askFilters(me, onChange) {
   const search = el("input", { type: "search", id: "search", placeholder: "An order, a name, an amount…" });
   const agent = choice({ "": "All" });
@@ -57,10 +92,10 @@ export function askFilters(me, onChange) {
     ) {
       return false;
     }
-    if (whose.value && barred(me, ask, wordsFor(ask).ways[0].verb)) return false;
+    if (whose.value && barred(me, ask, wordsFor(ask).ways[0])) return false;
     const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     if (!terms.length) return true;
-    const call = [spoken(ask.tool ?? ""), stringify(ask.arguments)];
+    const call = [ask, ...ask.calls].flatMap((each) => [spoken(each.tool ?? ""), stringify(each.arguments)]);
     const text = [ask.run, ask.agent, ask.goal, ask.prompt, ask.reason, ...call];
     return terms.every((term) => text.some((part) => part.toLowerCase().includes(term)));
   }

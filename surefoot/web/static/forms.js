@@ -1,8 +1,10 @@
 // What a person fills in to answer an ask. `read` gives the fields of the request, or throws a Mistake.
 
-import { el, fill, labelled } from "./dom.js";
+import { choice, el, fill, labelled } from "./dom.js";
 import { Mistake, fieldFor, untyped } from "./fields.js";
 import { HIDDEN, holdsSecret, stringify } from "./json.js";
+import { standingForm } from "./standing.js";
+import { prose, spoken } from "./text.js";
 import { nameOf, valueOf } from "./values.js";
 
 function reason() {
@@ -65,4 +67,42 @@ function edit(ask) {
   return { node, read };
 }
 
-export const FORMS = { reason, text, result, edit };
+function calls(ask) {
+  const rows = ask.calls.map((call, index) => {
+    const editable = Object.keys(call.arguments).length > 0;
+    const action = choice({ keep: "Keep", ...(editable && { edit: "Edit" }), strike: "Strike out" });
+    const form = edit(call);
+    const node = el(
+      "div.fields",
+      el("div.beside", labelled([`${index + 1}. `, prose(spoken(call.tool))], action)),
+      form.node,
+    );
+    return { id: call.call, action, form, node };
+  });
+  const showForms = () => rows.forEach((row) => (row.form.node.hidden = row.action.value !== "edit"));
+  const chosen = (action) => rows.filter((row) => row.action.value === action);
+
+  function read() {
+    const first = rows[0].action;
+    if (chosen("keep").length === rows.length)
+      throw new Mistake(first, "Nothing is changed. Change a call, or go back and approve.");
+    if (chosen("strike").length === rows.length)
+      throw new Mistake(first, "That strikes out every call. Go back and reject instead.");
+    const edits = chosen("edit").map((row) => [row.id, row.form.read().arguments]);
+    return { edits: Object.fromEntries(edits), strike: chosen("strike").map((row) => row.id) };
+  }
+
+  showForms();
+  const again = ask.approvers.length > 1 && el("p.soft", "After a change, the other approvers must approve again.");
+  return {
+    node: el(
+      "div.fields",
+      { oninput: showForms },
+      rows.map((row) => row.node),
+      again,
+    ),
+    read,
+  };
+}
+
+export const FORMS = { reason, text, result, edit, calls, standing: standingForm };

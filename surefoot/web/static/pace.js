@@ -2,6 +2,15 @@
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
+/** Run `job` now, and then at intervals while the page is in view. Returns a function that runs it at once. */
+export function polled(job, ms) {
+  const run = paced(job);
+  setInterval(() => document.hidden || run(), ms);
+  document.addEventListener("visibilitychange", () => document.hidden || run());
+  run();
+  return run;
+}
+
 /** A function that runs the jobs given to it, in order, at most `size` at a time. */
 export function pool(size) {
   const waiting = [];

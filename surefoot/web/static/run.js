@@ -3,7 +3,7 @@
 import { get, runPath } from "./api.js";
 import { refresher } from "./connection.js";
 import { Deck } from "./deck.js";
-import { announce, button, el, enable, fill, newId, redraw } from "./dom.js";
+import { announce, button, el, enable, fill, newId, panel, redraw } from "./dom.js";
 import { effectOf, needsAttention, standingIn } from "./effects.js";
 import { barredFromCancelling, lacking } from "./rights.js";
 import { conversationOf, costOf, factsOf, noticesOf, outcomeOf, workOf } from "./run_parts.js";
@@ -48,7 +48,6 @@ export function showRun(page, me, id) {
     const long = run.goal.length > LONGEST_TITLE;
     if (long) fill(goal, el("h2", "Goal"), readingOf(run.goal));
     const title = el("h1", prose(long ? `${run.goal.slice(0, LONGEST_TITLE).toWellFormed()}…` : run.goal));
-    const panel = (heading, ...content) => el("section.panel", el("h2", heading), content);
     const timeline = new Timeline(run.guard);
     const main = [deck.node, notices, work, outcome, conversation, goal, input];
     const past = [panel("Effects", noEffects, earlier, effects), panel("Timeline", timeline.node)];

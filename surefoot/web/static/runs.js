@@ -2,35 +2,63 @@
 
 import { getPage, query, runPage } from "./api.js";
 import { refresher } from "./connection.js";
-import { button, choice, el, enable, fill, redraw } from "./dom.js";
-import { filterBar, offerAgents } from "./filters.js";
-import { STATUSES, endingOf, statusOf, statusWords } from "./status.js";
+import { costChart } from "./costs.js";
+import { button, el, enable, fill, redraw } from "./dom.js";
+import { offerAgents, runFilters } from "./filters.js";
+import { lacking } from "./rights.js";
+import { endingOf, statusOf, statusWords } from "./status.js";
 import { follow } from "./stream.js";
 import { prose } from "./text.js";
 import { ago, count } from "./time.js";
+import { confirmUndo, undoProgress } from "./undo.js";
 
 const ROWS = 50;
 const POLL_MS = 10_000;
+const LIST_ONLY = ["search", "status", "stop_reason"];
 
-export function showRuns(page) {
+export function showRuns(page, me) {
   const rows = new Map();
   let pages = 1;
   let latest = [];
   let adding = true;
-  const agent = choice({ "": "All" });
-  const status = choice({ "": "All", ...STATUSES });
-  const filters = filterBar({ agent: ["Agent", agent], status: ["Status", status] }, restart);
+  const filters = runFilters(restart);
+  const shared = () =>
+    Object.fromEntries(Object.entries(filters.values()).filter(([name]) => !LIST_ONLY.includes(name)));
+  const narrowed = () => LIST_ONLY.some((name) => filters.values()[name]);
+  const costs = costChart(
+    shared,
+    () => narrowed() && "The search, the status and the stop reason do not apply to costs.",
+  );
+  const progress = undoProgress(me);
+  const undo =
+    !lacking(me, "approve", "undo") &&
+    button("Undo writes…", "", () => confirmUndo(shared(), whyNoUndo(), progress.show));
   const list = el("ul.runs");
   const empty = el("div.empty");
   const news = button("Up to date", "quiet", () => (clear(), add(latest), describe()));
   const more = button("Show more", "", () => ((pages += 1), (adding = true), refresh()), { hidden: true });
   const refresh = refresher(load);
   document.title = "Runs · Surefoot";
-  fill(page, el("div.heading", el("h1", "Runs"), news), filters, list, empty, el("div.end", more));
+  fill(
+    page,
+    el("div.heading", el("h1", "Runs"), el("div.buttons", news, undo)),
+    progress.node,
+    filters.node,
+    costs.node,
+    list,
+    empty,
+    el("div.end", more),
+  );
   refresh();
   follow("/api/events", { onEvent: refresh });
   // The event stream reports only asks, and a run can start and end without one.
   setInterval(() => document.hidden || refresh(), POLL_MS);
+
+  /** An undo cannot follow some filters. Ignoring one would undo the writes of runs that the list does not show. */
+  function whyNoUndo() {
+    if (narrowed()) return "An undo cannot select by a search, a status or a stop reason. Clear those filters first.";
+    return !Object.values(shared()).some(Boolean) && "Set a filter first, such as an agent, a tool or a time.";
+  }
 
   function clear() {
     rows.clear();
@@ -41,10 +69,11 @@ export function showRuns(page) {
     [pages, adding, latest] = [1, true, []];
     clear();
     refresh();
+    costs.refresh();
   }
 
   async function load() {
-    const first = () => `/api/runs${query({ agent: agent.value, status: status.value, limit: ROWS })}`;
+    const first = () => `/api/runs${query({ ...filters.values(), limit: ROWS })}`;
     const [path, depth, runs] = [first(), pages, []];
     let next = path;
     for (let number = 0; next && number < depth; number++) {
@@ -57,7 +86,7 @@ export function showRuns(page) {
     if (adding || !rows.size) add(runs);
     adding = false;
     more.hidden = !next;
-    offerAgents(agent, runs.map((run) => run.agent).sort());
+    offerAgents(filters.agent, runs.map((run) => run.agent).sort());
     describe();
   }
 

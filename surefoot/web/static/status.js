@@ -15,9 +15,11 @@ const TONES = { needs_human: "warn", running: "info", ok: "good", stopped: "plai
 
 const waitsForWorker = (run) => run.waits_for_worker || run.queued?.length > 0;
 
-export const statusWords = (run) => (waitsForWorker(run) ? "Waits for a worker" : STATUSES[run.status]);
+const delayOf = (run) => (waitsForWorker(run) ? "Waits for a worker" : run.held && run.status === "running" && "Held");
 
-export const statusOf = (run) => badge(statusWords(run), waitsForWorker(run) ? "warn" : TONES[run.status]);
+export const statusWords = (run) => delayOf(run) || STATUSES[run.status];
+
+export const statusOf = (run) => badge(statusWords(run), delayOf(run) ? "warn" : TONES[run.status]);
 
 /** Why a run stopped. `standing` is the number of its writes that are still in effect. */
 export function reasonOf(run, standing = run.in_effect) {

@@ -1,13 +1,13 @@
 // A run's timeline: a line for each trace event that matters to a person. Temporal's Web UI has the rest.
 
-import { runPage } from "./api.js";
 import { button, el, fold } from "./dom.js";
 import { prose, spoken } from "./text.js";
-import { inFull } from "./time.js";
-import { briefly, readingOf, valueOf } from "./values.js";
+import { count, inFull } from "./time.js";
+import { briefly, readingOf, runLink, valueOf } from "./values.js";
 
 const LINES = 200;
 const UNTOLD = ["final_answer", "give_up", "ask_user"];
+const ANSWERS = ["answered", "partly_approved", "escalated"];
 const ASKED = {
   approval: "asked for approval",
   question: "asked a question",
@@ -29,7 +29,6 @@ const by = (event) => (event.by ? ` by ${event.by}` : "");
 const about = (event, words) =>
   `${event.tool && !UNTOLD.includes(event.tool) ? spoken(event.tool) : "The agent"}: ${words}`;
 const said = (text) => text && el("div.soft", readingOf(text));
-const runLink = (id) => el("a", { href: runPage(id) }, id);
 
 /** For each type of event: its text, its tone and any details. Nothing for an event that is not shown. */
 const TELLERS = {
@@ -44,14 +43,31 @@ const TELLERS = {
     return tools.length > 0 && [`The model proposed: ${tools.map(spoken).join(", ")}`, "plain", why];
   },
   asked: (event) => [about(event, ASKED[event.kind]), "warn", event.kind === "question" && said(event.prompt)],
-  answered: (event) => {
+  answered: (event, tools) => {
     const [words, tone] = VERDICTS[event.verdict];
-    return [
-      words + (event.edited ? " with changes" : "") + by(event),
-      tone,
-      [said(event.text), event.edited && valueOf(event.arguments)],
+    const changed = event.edited || Object.keys(event.edits).length > 0 || event.struck.length > 0;
+    const details = [
+      said(event.text),
+      event.edited && valueOf(event.arguments),
+      event.struck.map((id) => said(`Struck out: ${spoken(tools.get(id) ?? id)}`)),
+      Object.entries(event.edits).map(([id, edit]) => [said(`Edited: ${spoken(tools.get(id) ?? id)}`), valueOf(edit)]),
+      event.standing_approval && said("Later calls are approved too, by a standing approval."),
     ];
+    if (event.partial) return [`Changed${by(event)}. Someone else must approve the change`, "warn", details];
+    return [words + (changed ? " with changes" : "") + by(event), tone, details];
   },
+  partly_approved: (event) => [`One approval${by(event)}. The ask needs more`, "warn", said(event.text)],
+  escalated: (event) => [`Escalated to the role ${event.role}`, "warn"],
+  standing_applied: (event) => [about(event, `covered by a standing approval${by(event)}`), "good"],
+  standing_ended: (event) => [about(event, "its standing approval has ended"), "warn", said(event.reason)],
+  repeated: (event) => [about(event, "repeats an earlier write"), "warn"],
+  over_cap: (event) => [about(event, "over a cap"), "warn", said(event.reason)],
+  held: (event) => [about(event, "held"), "warn", said(event.reason)],
+  hold_ended: (event) => [about(event, "no longer held")],
+  model_unavailable: (event) => ["The model is unavailable", "warn", said(event.reason)],
+  withheld: () => ["The provider’s content filter refused the newest text", "warn"],
+  undo_asked: (event) => [`Undo of ${count(event.calls.length, "write")} asked for${by(event)}`, "info"],
+  resume_asked: (event) => [`Resumed${by(event)}`, "info"],
   ignored: (event) => [`An answer${by(event)} changed nothing`, "warn", said(event.reason)],
   returned: (event) =>
     !UNTOLD.includes(event.tool) && [
@@ -97,6 +113,7 @@ export class Timeline {
   #list = el("ol.timeline");
   #isGuard;
   #steps = new Map();
+  #tools = new Map();
   #held = [];
   #request = null;
   #room = LINES;
@@ -120,8 +137,11 @@ export class Timeline {
   #draw() {
     while (this.#held.length && this.#list.childElementCount < this.#room) {
       const event = this.#held.shift();
-      const told = TELLERS[event.event](event);
-      if (event.event === "decided") for (const call of event.calls) this.#steps.set(call.id, event.step);
+      const told = TELLERS[event.event](event, this.#tools);
+      for (const call of event.event === "decided" ? event.calls : []) {
+        this.#steps.set(call.id, event.step);
+        this.#tools.set(call.id, call.tool);
+      }
       if (!told) continue;
       // A guard's request needs no line of its own if the next line is about that call, and so has its arguments.
       if (this.#request?.call === event.call && event.arguments) this.#request?.line.remove();
@@ -135,7 +155,8 @@ export class Timeline {
     const { time } = event;
     const step = event.event === "decided" ? event.step : this.#steps.get(event.call);
     const number = step && el("span.step", `${this.#isGuard ? "Call" : "Step"} ${step}`);
-    const values = event.tool && !UNTOLD.includes(event.tool) && event.event !== "answered" && briefly(event.arguments);
+    const values =
+      event.tool && !UNTOLD.includes(event.tool) && !ANSWERS.includes(event.event) && briefly(event.arguments);
     const moment = new Date(time);
     const dateStyle = moment.toDateString() === this.#day ? undefined : "medium";
     this.#day = moment.toDateString();

@@ -1,5 +1,6 @@
 // Any JSON value, laid out to be read. Whatever is left out is counted on a button that shows it.
 
+import { runPage } from "./api.js";
 import { button, el } from "./dom.js";
 import { HIDDEN, isNested, isNumber, stringify } from "./json.js";
 import { isPlainName, prose, spoken, verbatim } from "./text.js";
@@ -74,3 +75,5 @@ function more(label, show) {
   });
   return node;
 }
+
+export const runLink = (id) => el("a", { href: runPage(id) }, prose(id));

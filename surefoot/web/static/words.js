@@ -2,6 +2,7 @@
 
 import { stringify } from "./json.js";
 import { spoken } from "./text.js";
+import { count } from "./time.js";
 
 export const KINDS = { approval: "Approval", question: "Question", resolution: "Needs checking", blocked: "Blocked" };
 
@@ -31,14 +32,34 @@ const EDIT = {
   done: "Approved with changes",
   form: "edit",
 };
+const STANDING = {
+  verb: "approve",
+  label: "Approve, and do not ask again…",
+  confirm: "Approve this and later calls",
+  done: "Approved",
+  form: "standing",
+};
 const retry = (stop, stopped) => [approve("Try again", "Retry asked for"), reject(stop, stopped)];
 const CHECK = "Look in the system that it was sent to before you answer. A wrong answer can repeat it, or lose it.";
 
 const WORDS = {
-  "approval call": (tool) => ({
+  "approval call": (tool, ask) => ({
     title: tool,
     heading: "What will happen",
-    ways: [approve("Approve", "Approved"), EDIT, reject("Reject", "Rejected")],
+    ways: [
+      approve("Approve", "Approved"),
+      EDIT,
+      reject("Reject", "Rejected"),
+      ...(ask.allows_standing ? [STANDING] : []),
+    ],
+  }),
+  "approval calls": (_, { calls }) => ({
+    title: `${spoken(calls[0].tool)}${calls.length > 1 ? `, and ${count(calls.length - 1, "more call")}` : ""}`,
+    ways: [
+      approve("Approve all", "Approved"),
+      { ...EDIT, label: "Change…", form: "calls" },
+      reject("Reject", "Rejected"),
+    ],
   }),
   "approval unverified": (tool) => ({
     title: `Accept “${tool}” as it turned out?`,
@@ -101,7 +122,7 @@ const WORDS = {
   }),
 };
 
-export const approvesACall = (ask) => ask.kind === "approval" && ask.subject === "call";
+export const approvesACall = (ask) => ask.kind === "approval" && ["call", "calls"].includes(ask.subject);
 
 /** The name of the agent or guard that a run or an ask belongs to. */
 export const ownerOf = (thing) => `${thing.agent} ${thing.guard ? "guard" : "agent"}`;
@@ -109,7 +130,7 @@ export const ownerOf = (thing) => `${thing.agent} ${thing.guard ? "guard" : "age
 export const keyOf = (ask) => `${ask.run} ${ask.id}`;
 
 export function wordsFor(ask) {
-  const words = WORDS[`${ask.kind} ${ask.subject}`](spoken(ask.tool ?? ""));
+  const words = WORDS[`${ask.kind} ${ask.subject}`](spoken(ask.tool ?? ""), ask);
   if (!Object.keys(ask.arguments).length) words.ways = words.ways.filter((way) => way !== EDIT);
   return words;
 }
@@ -117,6 +138,7 @@ export function wordsFor(ask) {
 /** The engine's prompt, without what the card says better: the abridged call, and the names of the signals. */
 export function noteOf(ask) {
   if (ask.kind === "question") return String(ask.arguments.question ?? ask.prompt);
+  if (ask.calls.length) return "";
   const call = signature(ask);
   if (approvesACall(ask)) return ask.prompt.replace(`Approve ${call}?`, "").trim();
   return ask.prompt
