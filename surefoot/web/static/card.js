@@ -131,7 +131,7 @@ function terms(ask, approvers) {
   return el(
     "dl.terms",
     ask.risk && ask.kind !== "question" && fact("Risk", riskOf(ask)),
-    approvesACall(ask) && fact("Afterwards", isMixed ? badge("Some cannot be undone", "bad") : undoOf(ask)),
+    approvesACall(ask) && fact("Afterwards", isMixed ? badge("Some have no undo", "bad") : undoOf(ask)),
     fact(ask.kind === "approval" ? "Who must approve" : "Who can answer", approvers),
     fact("Expires", ask.expires_at ? [clock(ask.expires_at, left), el("p.soft", "Counts as a rejection")] : "Never"),
   );
