@@ -105,4 +105,5 @@ class Caps:
     async def _use(self, work: Callable[[], T], seconds: float | None = _DATABASE_SECONDS) -> T:
         await self._pauses.require_registered()
         with unavailable_as_not_ready():
-            return await asyncio.wait_for(in_thread(work), seconds)
+            async with asyncio.timeout(seconds):
+                return await in_thread(work)

@@ -35,7 +35,7 @@ SECTIONS = {
     "Look at runs": {
         "show": "Show one run: its answer, asks, calls and effects.",
         "list": "List runs: open ones first, then the most recently closed.",
-        "pending": "List the asks that wait for a person, oldest first.",
+        "pending": "List the asks that wait for a person, and held writes.",
         "trace": "Print all that has happened in a run, as JSON Lines.",
         "audit": "Print every write, undo and refusal across runs.",
         "costs": "Add up what model calls cost: runs, tokens and US dollars.",
@@ -64,7 +64,7 @@ SECTIONS = {
     "Long-term memory": {"memory": "List, search or erase what agents remember."},
     "Operate": {
         "serve": "Serve the HTTP API and the approval inbox.",
-        "gateway": "Serve a guard as an MCP server, in front of any others.",
+        "gateway": "Serve a guard as an MCP server, with a worker of its own.",
         "backup": "Save the embedded server's runs, and the rest of its home.",
         "restore": "Restore a backup into an empty home.",
         "erase": "Erase a user's runs, schedules, stored results and memories.",

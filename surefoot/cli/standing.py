@@ -1,17 +1,17 @@
 """Reads the terms of a standing approval, from options or at a prompt."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import ValidationError
 from typer import Option
 
 from surefoot.cli.inputs import read_edits
 from surefoot.cli.keyboard import Keyboard
 from surefoot.cli.options import UsageError
 from surefoot.cli.text import one_line
-from surefoot.core.base import Arguments, explain_errors
-from surefoot.core.standing import StandingTerms, as_number
+
+if TYPE_CHECKING:  # `--help` loads this module, and pydantic is slow to import.
+    from surefoot.core.standing import StandingTerms
 
 
 def _option(name: str, metavar: str, help: str) -> Any:
@@ -28,13 +28,18 @@ Free = Annotated[list[str] | None, _option("--free", "KEY", "With --standing: al
 
 
 def read_terms(
-    arguments: Arguments,
+    arguments: dict[str, Any],
     at_most: Sequence[str] | None,
     at_least: Sequence[str] | None,
     one_of: Sequence[str] | None,
     **others: Any,
-) -> StandingTerms | None:
+) -> "StandingTerms | None":
     """None if no term was given. `arguments` are the call's, and show which values are text."""
+    from pydantic import ValidationError
+
+    from surefoot.core.base import explain_errors
+    from surefoot.core.standing import StandingTerms
+
     choices: dict[str, list[Any]] = {}
     for setting in one_of or ():
         for name, value in read_edits([setting], arguments).items():
@@ -49,8 +54,10 @@ def read_terms(
         raise UsageError(f"The standing approval is not valid: {explain_errors(error)}.") from None
 
 
-async def prompt_for_terms(keyboard: Keyboard, arguments: Arguments) -> StandingTerms | None:
+async def prompt_for_terms(keyboard: Keyboard, arguments: dict[str, Any]) -> "StandingTerms | None":
     """Enter takes the narrowest choice. None if the person does not confirm the terms."""
+    from surefoot.core.standing import as_number
+
     at_most, free = [], []
     for name, value in arguments.items():
         limit = ", or the most that it may be" * (as_number(value) is not None)

@@ -58,7 +58,8 @@ class StoredJournals:
         if (failure := _failures.get(self._store)) and time.monotonic() < failure[0]:
             raise DatabaseUnavailable(str(failure[1]))
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(blocking.in_thread(read)), _TIMEOUT_SECONDS)
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                return await asyncio.wrap_future(blocking.in_thread(read))
         except TimeoutError:
             error = self._store.database.no_answer(_TIMEOUT_SECONDS)
         _failures[self._store] = time.monotonic() + _REST_SECONDS, error

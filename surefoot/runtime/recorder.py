@@ -145,7 +145,7 @@ class Recorder:
         return completion
 
     async def keep_storing(self) -> None:
-        while True:
+        while not _is_cancelled():
             await asyncio.sleep(_RETRY_SECONDS if self._failing else _TICK_SECONDS)
             try:
                 await self.flush(time.monotonic())
@@ -264,7 +264,7 @@ async def recording(temporal: Temporal, store: Store, scope: str) -> AsyncIterat
 
 async def _keep_catching_up(temporal: Temporal, space: Space) -> None:
     catch_up, rounds = CatchUp(temporal, space), 0
-    while True:
+    while not _is_cancelled():
         await asyncio.sleep(_CATCH_UP_SECONDS)
         try:
             await space.register()
@@ -274,3 +274,9 @@ async def _keep_catching_up(temporal: Temporal, space: Space) -> None:
             log.warning("The record could not catch up, and will try again.", cause=str(error))
         except Exception:
             log.exception("The record could not catch up, and will try again.")
+
+
+def _is_cancelled() -> bool:
+    """A library can turn a cancel into an error. A loop that survived it would keep the worker from exiting."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())

@@ -134,7 +134,7 @@ async def test_tests_pass(block, folder, harness):
 @pytest.mark.parametrize("block", examples("yaml"), ids=str)
 def test_yaml_loads(block, folder):
     keys, path = yaml.safe_load(block.text).keys(), folder / "example.yaml"
-    if keys <= {"tokens", "proxy"}:
+    if keys <= {"tokens", "proxy", "require_approver_role"}:
         access_file.parse(block.text.replace("HASH", "a" * 64, 1).replace("HASH", "b" * 64).encode())
     elif "cases" in keys:
         (folder / "agent.py").write_text(SHOP)

@@ -18,16 +18,16 @@ async def test_write_that_was_held_up_meets_its_check_and_its_evidence_again(har
     def status() -> str:
         return world["evidence"]
 
-    bank, given = Bank(risk="low", requires=[status]), _Attempt._given
+    bank, given = Bank(risk="low", requires=[status]), _Attempt.given
     bank.pay.check(lambda: None if world["check"] == "open" else "It has closed.")
 
-    async def held_up_once(self):
+    async def held_up_once(self, names):
         if (self._tool.name, self._part, world[what]) == ("pay", "call", "open"):
             world[what] = "closed"
             raise WorkerNotReady("No key.")
-        return await given(self)
+        return await given(self, names)
 
-    monkeypatch.setattr(_Attempt, "_given", held_up_once)
+    monkeypatch.setattr(_Attempt, "given", held_up_once)
     model = ScriptedModel(call(status), call("pay", amount=1), "No.")
     run = await harness.run(Agent("bank", tools=[status, bank.pay]), "Pay", model=model)
     assert (states(run), bank.paid, "closed" in str(heard(model))) == (["failed"], [], True)

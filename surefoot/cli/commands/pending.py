@@ -22,7 +22,7 @@ async def pending(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the asks that wait for a person, oldest first, and the runs whose writes are held."""
+    """List the asks that wait for a person, and held writes."""
     from surefoot.cli.asks import local_time, print_ask, print_commands
     from surefoot.cli.report import report_unreadable
     from surefoot.client.client import Client, internals

@@ -35,9 +35,10 @@ async def undo(
     by: By = None,
     as_json: AsJson = False,
 ) -> int:
-    """Undo the writes that match every filter, newest first.
+    """Undo the writes that match filters, across runs.
 
-    It shows its plan, asks, and follows the workers' progress. It exits with 1 if a matching write is still in effect.
+    It shows its plan, asks, and follows the workers' progress, newest write first. It exits with 1 if a matching write
+    is still in effect.
     """
     from surefoot import Client
     from surefoot.cli.undo_report import print_job, print_plan

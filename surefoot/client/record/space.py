@@ -75,6 +75,8 @@ class Space:
     async def _in_thread(self, work: Callable[[], T], seconds: float) -> T:
         """A query to a frozen server never fails by itself, and must not keep the process from exiting."""
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(blocking.in_thread(work)), seconds)
+            # Not `wait_for`, which in Python 3.11 loses a cancel that arrives together with the result.
+            async with asyncio.timeout(seconds):
+                return await asyncio.wrap_future(blocking.in_thread(work))
         except TimeoutError:
             raise self.database.no_answer(seconds) from None
