@@ -9,8 +9,9 @@ from pathlib import Path
 
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 
+from tests import postgres
 from tests.chaos import marathon
-from tests.chaos.scenarios import mix
+from tests.chaos.scenarios import ON_THE_DATABASE, mix
 from tests.chaos.server import Server
 from tests.chaos.suite import play
 
@@ -43,17 +44,10 @@ def main():
     home = Path(tempfile.mkdtemp(prefix="surefoot-chaos-"))
     print(f"Seed {options.seed}. The server's database and the logs are in {home}, which is kept if this fails.")
     try:
-        report = play(
-            home,
-            mix(options.seed, options.runs),
-            seed=options.seed,
-            workers=options.workers,
-            at_once=options.at_once,
-            patience=options.patience,
-            progress=show_progress,
-        )
+        how = {name: getattr(options, name) for name in ("seed", "workers", "at_once", "patience")}
+        report = play(home, mix(options.seed, options.runs), progress=show_progress, **how)
         print(report)
-        troubles = long_runs(home / "marathon") if options.runs >= RUNS else []
+        troubles = on_postgres(home / "postgres", how) + long_runs(home / "marathon") if options.runs >= RUNS else []
     except KeyboardInterrupt:
         shutil.rmtree(home)
         return 130
@@ -64,6 +58,13 @@ def main():
         return 1
     shutil.rmtree(home)
     return 0
+
+
+def on_postgres(home, how):
+    with postgres.running() as server:
+        report = play(home, list(ON_THE_DATABASE), postgres=server, **how)
+    print("On PostgreSQL:", report, sep="\n")
+    return report.violations
 
 
 def long_runs(home, runs=20, steps=40):

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import httpx
 
-from surefoot import NOT_HAPPENED, Agent, Budget, Policy, ToolContext, tool
+from surefoot import NOT_HAPPENED, Agent, Budget, Cap, Guard, Policy, ToolContext, tool
 from surefoot.testing.scripted import ScriptedModel, call
-from tests.chaos.plans import FOLLOW_UP, HANDOVERS, KINDS, QUESTIONS, SETTLE, STYLES, TIMEOUT, TURN
+from tests.chaos.plans import CAP, FOLLOW_UP, HANDOVERS, KINDS, QUESTIONS, SETTLE, STYLES, TIMEOUT, TURN
 
 # What is safe to repeat has attempts to spare: one run can lose many workers.
 PATIENT = {"timeout": 20, "attempts": 20, "backoff": 0.05}
@@ -26,13 +26,14 @@ def agents(address, suffix="", version=""):
 
     tools = [_tool(name, style, version) for name in KINDS for style in STYLES]
 
-    def agent(on_failure, *more):
+    def agent(name, *more):
         return Agent(
-            on_failure + suffix,
+            name + suffix,
             tools=[*tools, *more],
             model=ScriptedModel(propose, repeat=True),
             input=dict,
-            on_failure=on_failure,
+            on_failure="rollback" if name == "rollback" else "keep",
+            approve="together" if name == "together" else "each",
             lifespan=connections,
             budget=Budget(steps=30),
             decide=Policy(**PATIENT),
@@ -43,7 +44,9 @@ def agents(address, suffix="", version=""):
         return [agent("rollback")]
     keep = agent("keep")
     delegate, batch = keep.as_tool(name="delegate"), keep.for_each(items, "Follow the plan.", name="batch", at_once=2)
-    return [keep, agent("rollback", delegate, batch)]
+    # The guard's runs close so soon that calls often race with the closing.
+    guard = Guard("guard" + suffix, tools=tools, lifespan=connections, idle_timeout=1, validate=Policy(**PATIENT))
+    return [keep, agent("rollback", delegate, batch), agent("together"), guard]
 
 
 async def items(ref: str, ctx: ToolContext) -> list[dict]:
@@ -95,11 +98,15 @@ def _tool(kind_name, style, version):
         risk="high" if kind.approval else "medium" if kind.waiver else "low",
         once=(lambda ref: ref) if kind.once else None,
         settle=SETTLE,
+        approver=["finance"] * kind.people if kind.people > 1 else None,
+        cap=kind.cap and Cap(CAP, of="amount", per="1d", by="tenant", over=kind.cap),
         **_policy(kind.do),
         **waivers.get(kind.waiver, {}),
     )
     if kind.check:
         made.check(**PATIENT)(lambda amount: amount > 0)
+    if kind.preview:
+        made.preview(**PATIENT)(send(name, "preview", ["/preview"]))
     if kind.do == "reconcile":
         made.reconcile(**PATIENT)(send(name, "reconcile", ["/find"], nothing=NOT_HAPPENED))
     if kind.verify:
@@ -146,5 +153,5 @@ def _awaited(name, op, paths, nothing=None):
 
 def _body(begun, name, op, ref, amount, result, ctx):
     what = {"op": op, "run": ctx.run, "tool": name, "ref": ref, "amount": amount, "key": ctx.idempotency_key}
-    who = {"user": ctx.user, "pid": os.getpid()}
+    who = {"user": ctx.user, "tenant": ctx.tenant, "pid": os.getpid()}
     return what | who | {"result": result, "begun": begun, "deadline": ctx.deadline.timestamp()}

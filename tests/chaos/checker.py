@@ -4,10 +4,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from tests.chaos.plans import FOLLOW_UP, HANDOVERS, OWNER, Plan, kind_of
+from tests.chaos.plans import CAP, FOLLOW_UP, HANDOVERS, OWNER, Plan, kind_of
 
 STRAY = "stray"
 """Signs the answers that come second, which must never count."""
+
+UNREADABLE = {"status": "unreadable", "stop_reason": None, "effects": []}
+"""Stands for a run that could not be read in time."""
 
 RULES = (
     "duplicate write",
@@ -29,6 +32,11 @@ RULES = (
     "child left out",
     "child that its parent misreports",
     "two runs mixed",
+    "outcome that the ledger contradicts",
+    "cap exceeded",
+    "write during a pause",
+    "record that differs from a replay",
+    "unreadable run",
     "stuck run",
     "failed run",
 )
@@ -42,6 +50,11 @@ class Approval:
     op: str = "write"
     warned: bool = False
     """The ask said that this was, or might be, a repeat."""
+    over_cap: bool = False
+    preview: str | None = None
+    by: str = "on-call"
+    together: list[tuple[str, dict]] = field(default_factory=list)
+    """For an ask about several writes: the tool and arguments of each that this person let stand."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,10 @@ class Story:
     children: "list[Story]" = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
     """Those that were sent to it, and not turned away."""
+    outcomes: list[tuple[str, dict]] = field(default_factory=list)
+    """Each final outcome that a guard's caller was given, with the ref that it had called for."""
+    differences: list[str] = field(default_factory=list)
+    """Between its stored record and a replay of its history."""
 
     @property
     def family(self):
@@ -83,10 +100,12 @@ class Violation:
     detail: str
 
 
-def check(stories, executions, requests):
+def check(stories, executions, requests, pauses=()):
     everyone = [story for top in stories for story in top.family]
-    warned = [approval for top in stories for approval in top.approvals if approval.warned]
+    approvals = [approval for top in stories for approval in top.approvals]
+    warned = [approval for approval in approvals if approval.warned]
     found = [Violation(*problem) for problem in (*_duplicates(executions, warned), *_undos(executions, warned))]
+    found += [Violation(*problem) for problem in (*_caps(executions, approvals), *_pauses(requests, pauses))]
     # The engine has no result for a write that it gave up half way, so it cannot undo it. `_partial` checks those.
     listed = {_number(effect) for story in everyone for effect in story.writes}
     made, partial, sent = defaultdict(list), defaultdict(list), defaultdict(list)
@@ -96,8 +115,11 @@ def check(stories, executions, requests):
     for request in requests:
         sent[request.run].append(request)
     for top in stories:
+        if top.run is UNREADABLE:
+            found.append(Violation("unreadable run", top.plan.id, "`show` and `trace` did not return in time."))
+            continue
         together = sorted((each for story in top.family for each in made[story.plan.id]), key=lambda each: each.number)
-        problems = list(_undo_order(together))
+        problems = list(_undo_order([each for each in together if top.plan.bulk_undo in (None, each.request.tool)]))
         if all(story.ended for story in top.family):
             problems += [*_rollback(top, together), *_messages(top, together), *_children(top, made)]
         found += [Violation(rule, top.plan.id, detail) for rule, detail in problems]
@@ -105,8 +127,10 @@ def check(stories, executions, requests):
             run = story.plan.id
             problems = [*_approvals(story, made[run] + partial[run]), *_journal(story, sent[run])]
             problems += [*_dependencies(story, made[run]), *_users(sent[run])]
+            problems += [("record that differs from a replay", difference) for difference in story.differences]
             if story.ended:
                 problems += [*_effects(story, made[run]), *_partial(story, partial[run], made[run]), *_outcome(story)]
+                problems += _told_to_caller(story, made[run]) if story.plan.driver == "guard" else ()
             else:
                 last = [event["event"] for event in story.trace[-5:]]
                 problems.append(("stuck run", f"It is {story.run['status']}, after {last}."))
@@ -148,6 +172,27 @@ def _undos(executions, warned):
         newest[write.number] = undo
 
 
+def _caps(executions, approvals):
+    """A write that a person allowed over the cap is left out, since one that fitted can land after it."""
+    standing, undone = defaultdict(dict), {undo.number: write for undo, write in _undone_writes(executions)}
+    for made in (made for made in executions if kind_of(made.request.tool).cap):
+        request = made.request
+        amounts = standing[request.tenant, request.tool]
+        if request.op == "undo":
+            amounts.pop(undone[made.number] and undone[made.number].number, None)
+        elif not (kind_of(request.tool).cap == "ask" and any(each.over_cap for each in _given(approvals, made))):
+            amounts[made.number] = request.amount
+            if sum(amounts.values()) > CAP:
+                yield "cap exceeded", request.run, f"{request.tool} has {list(amounts.values())} in effect."
+
+
+def _pauses(requests, pauses):
+    for tenant, since, until in pauses:
+        for request in requests:
+            if (request.op, request.tenant) == ("write", tenant) and since < request.begun < until:
+                yield "write during a pause", request.run, f"{request.ref} began {request.begun - since:.1f} s into it."
+
+
 def _approved_again(earlier, again, warned):
     """An approval from before the earlier execution does not count, so each approval allows one repeat at most."""
     wanted = again.request.op, again.request.tool, _arguments(again.request)
@@ -184,15 +229,37 @@ def _users(requests):
 
 
 def _approvals(story, executions):
+    joined = {approval.arguments["ref"] for approval in story.approvals if approval.together}
     for made in executions:
         request = made.request
-        if request.op == "write" and kind_of(request.tool).approval:
-            given = [(approval.tool, approval.arguments) for approval in story.approvals if approval.at < made.at]
-            if (request.tool, _arguments(request)) not in given:
-                yield "write without its approval", f"{request.tool} {_arguments(request)}; approved by then: {given}."
+        if request.op == "write" and (kind_of(request.tool).approval or request.ref in joined):
+            given = [approval for approval in _given(story.approvals, made) if approval.preview == made.preview]
+            if not any(_has_its_people(approval, given) for approval in given):
+                about = [approval for approval in story.approvals if approval.arguments["ref"] == request.ref]
+                yield "write without its approval", f"{_arguments(request)} at {made.at}, {made.preview}; {about}."
     for event in story.trace:
         if event["event"] == "answered" and event["by"] == STRAY:
             yield "second answer counted", f"Ask {event['ask']} was {event['verdict']}."
+
+
+def _given(approvals, made):
+    wanted = "write", made.request.tool, _arguments(made.request)
+    return [each for each in approvals if (each.op, each.tool, each.arguments) == wanted and each.at < made.at]
+
+
+def _has_its_people(approval, given):
+    """They must all have approved the same list of writes, and be as many as its strictest write needs."""
+    needed = max(kind_of(tool).people for tool, _ in approval.together or [(approval.tool, None)])
+    return len({other.by for other in given if other.together == approval.together}) >= needed
+
+
+def _told_to_caller(story, executions):
+    """A key has one outcome for ever, and the keys that are `done` name each write once."""
+    told = {(each["key"], each["status"], ref, _number(each)) for ref, each in story.outcomes}
+    done = Counter((ref, number) for _, status, ref, number in told if status == "done")
+    made = Counter((made.request.ref, made.number) for made in executions if made.request.op == "write")
+    if done != made or len(told) > len({key for key, *_ in told}):
+        yield "outcome that the ledger contradicts", f"The caller heard {sorted(told, key=str)}, of {list(made)}."
 
 
 def _undo_order(executions):
@@ -261,17 +328,19 @@ def _partial(story, partial, whole):
 
 
 def _rollback(story, executions):
-    plan, later = story.plan, {write.ref for write in story.plan.later}
+    plan, kept = story.plan, {write.ref for write in story.plan.later}
     failed = story.run["status"] != "ok" or plan.ending == "give_up"
     asked = plan.rollbacks or any(each.ending == "question" for each in (plan, *plan.children))
     wanted = asked or (plan.on_failure == "rollback" and failed)
     undoable = [made for made in executions if made.undoable]
     gone, undone = _undone_numbers(executions), {made.request.ref for made in executions if made.request.op == "undo"}
-    if wanted and (standing := {made.request.ref for made in undoable if made.number not in gone} - later):
+    if plan.bulk_undo:
+        wanted, kept = True, {write.ref for write in plan.writes if write.tool != plan.bulk_undo}
+    if wanted and (standing := {made.request.ref for made in undoable if made.number not in gone} - kept):
         yield "incomplete rollback", f"Still standing: {sorted(standing)}."
     # A person whose command met a server that was down sends it again, which can be after the follow-up.
     repeated = sum(event["event"] == "rollback_asked" for event in story.trace) > 1
-    if unwanted := undone if not wanted else set() if repeated else undone & later:
+    if unwanted := undone if not wanted else set() if repeated else undone & kept:
         yield "undo that nobody asked for", f"Undone: {sorted(unwanted)}."
 
 

@@ -14,14 +14,16 @@ from concurrent.futures import Future
 import psutil
 from temporalio.service import RPCError, RPCStatusCode
 
-from tests.chaos.plans import FOLLOW_UP, SETTLE
+from tests.chaos.insisting import insist, insist_on_database
+from tests.chaos.plans import FOLLOW_UP, OUTAGE, SETTLE
 from tests.chaos.service import Cut, ErrorStatus
 
 _PATIENCE = 60
 
 
 class Faults:
-    def __init__(self, ledger, fleet, server, home):
+    def __init__(self, ledger, fleet, server, database, home):
+        self._database = database
         self._home = home
         self._ledger = ledger
         self._fleet = fleet
@@ -30,7 +32,9 @@ class Faults:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._aftermath = defaultdict(list)
-        self._loop = self._temporal = None
+        self._loop = self._temporal = self._client = None
+        self.callers = {}
+        """By ref, the process that is calling a guard for that write."""
         self.messages = defaultdict(list)
         """What the server has taken for each run."""
 
@@ -40,8 +44,8 @@ class Faults:
     def __exit__(self, *_):
         self._closed.set()
 
-    def attach(self, temporal):
-        self._loop, self._temporal = asyncio.get_running_loop(), temporal
+    def attach(self, temporal, client):
+        self._loop, self._temporal, self._client = asyncio.get_running_loop(), temporal, client
 
     def arm(self, fault):
         if fault.harm == "full disk":
@@ -50,6 +54,10 @@ class Faults:
         with self._lock:
             self._armed[fault.ref, fault.op, fault.point].append(fault)
 
+    def is_armed(self, harm, ref):
+        with self._lock:
+            return any((fault.harm, fault.ref) == (harm, ref) for armed in self._armed.values() for fault in armed)
+
     def take(self, ref, op, point="during"):
         with self._lock:
             armed = self._armed.get((ref, op, point))
@@ -57,7 +65,9 @@ class Faults:
 
     def reach(self, request, point):
         # An attempt that is already over is not what the fault was aimed at.
-        fault = self.take(request.ref, request.op, point) if time.time() < request.deadline else None
+        if time.time() >= request.deadline:
+            return
+        fault = self.take(request.ref, request.op, point) or self.take(request.tenant, request.op, point)
         if fault and not getattr(self, "_" + fault.harm.replace(" ", "_"))(fault, request):
             self.arm(fault)
 
@@ -166,6 +176,67 @@ class Faults:
         self._afterwards(fault, crash)
         return down.wait()
 
+    def kill_caller(self, fault):
+        caller = self.callers[fault.ref]
+        caller.kill()
+        fault.landed = caller.wait() == -signal.SIGKILL
+
+    def _kill_caller(self, fault, request):
+        self.kill_caller(fault)
+        # Long enough for the next caller to find the write still under way.
+        self._sleep_until(time.time() + 0.5)
+        return True
+
+    def _database_outage(self, fault, request):
+        down = threading.Event()
+
+        def outage():
+            try:
+                with self._database.away():
+                    fault.landed = True
+                    down.set()
+                    self._sleep_until(time.time() + OUTAGE)
+            finally:
+                down.set()
+
+        self._afterwards(fault, outage)
+        return down.wait()
+
+    def _pause(self, fault, request, meanwhile=lambda held: None):
+        """The tenant's runs go on while it is stored. It has landed once it holds a write of the request's run."""
+
+        def do(command):
+            return asyncio.run_coroutine_threadsafe(command, self._loop).result()
+
+        def held():
+            run = do(insist(self._client.show, request.run))
+            return [call for call in run.calls if "chaos" in (call.held or "")], run
+
+        def pause():
+            do(insist_on_database(self._client.pause, tenant=request.tenant, reason="chaos"))
+            since = time.time()
+            self._until(lambda: (seen := held())[0] or seen[1].closed_at, every=0.5)
+            calls, _ = held()
+            meanwhile(calls)
+            self._sleep_until(time.time() + SETTLE)
+            self._ledger.pauses.append((request.tenant, since, time.time()))
+            do(insist_on_database(self._client.unpause, tenant=request.tenant))
+            fault.landed = bool(calls)
+
+        return self._afterwards(fault, pause)
+
+    def _pause_and_outage(self, fault, request):
+        """A worker that cannot read the pauses must not take that to mean that there are none."""
+
+        def outage(_):
+            with self._database.away():
+                self._sleep_until(time.time() + OUTAGE)
+
+        return self._pause(fault, request, outage)
+
+    def _pause_and_new_preview(self, fault, request):
+        return self._pause(fault, request, lambda held: self._ledger.changed.update(c.arguments["ref"] for c in held))
+
     def _cancel(self, fault, request):
         async def cancel(workflow):
             await workflow.signal("cancel", {"by": "chaos"})
@@ -232,10 +303,10 @@ class Faults:
     def _sleep_until(self, moment):
         self._closed.wait(max(0, moment - time.time()))
 
-    def _until(self, condition):
+    def _until(self, condition, every=0.02):
         deadline = time.monotonic() + _PATIENCE
         while not condition():
-            if self._closed.wait(0.02) or time.monotonic() > deadline:
+            if self._closed.wait(every) or time.monotonic() > deadline:
                 return False
         return True
 

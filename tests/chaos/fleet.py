@@ -82,7 +82,6 @@ class Fleet:
 
     def _spawn(self):
         settings = {
-            "SUREFOOT_HOME": str(self._home),
             "SUREFOOT_HEARTBEAT": str(HEARTBEAT),
             "SUREFOOT_ROLLOVER_EVENTS": str(ROLLOVER_EVENTS),
         }

@@ -19,6 +19,7 @@ class Request:
     begun: float = 0
     deadline: float = 0
     user: str = OWNER
+    tenant: str | None = None
     result: dict | None = None
     """For an undo, what its hook was given as the result of the write."""
 
@@ -35,6 +36,8 @@ class Execution:
     result_bytes: int = 0
     interrupted: bool = False
     """The tool's next request was refused, so the tool raised although this one had taken effect."""
+    preview: str | None = None
+    """What a preview of it would have said at that moment."""
 
     @property
     def undoable(self):
@@ -56,7 +59,16 @@ class Ledger:
         """The refs whose requests are taken however late they come."""
         self.result_bytes = {}
         """By ref, how long the result of a write is."""
+        self.changed = set()
+        """The refs whose things somebody else has changed, so that their previews differ."""
+        self.pauses = []
+        """For each pause: its tenant, when `pause` returned, and when `unpause` was called."""
         self._lock = threading.Lock()
+
+    def preview(self, request):
+        if kind_of(request.tool).preview:
+            return "It has changed." if request.ref in self.changed else "It is as it was."
+        return None
 
     def execute(self, request, abandoned_at=None):
         """The execution that answers this request, or None if it came too late.
@@ -79,7 +91,9 @@ class Ledger:
             if honours_key and (earlier := self._newest(key=request.key)):
                 return earlier
             size = self.result_bytes.get(request.ref, 0) if request.op == "write" else 0
-            self.executions.append(Execution(len(self.executions) + 1, now, request, size))
+            self.executions.append(
+                Execution(len(self.executions) + 1, now, request, size, False, self.preview(request))
+            )
             return self.executions[-1]
 
     def interrupt(self, request):

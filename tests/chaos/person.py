@@ -11,19 +11,26 @@ from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
 from surefoot import RunIdTaken, SurefootError
+from surefoot.client.client import internals
 from surefoot.core.request import WORKFLOW, task_queue
-from tests.chaos.checker import STRAY, Approval, Story
-from tests.chaos.plans import OWNER, QUESTIONS, SIGNAL_BYTES, STRANGER, TURN, Plan, Write
+from tests.chaos.caller import Caller
+from tests.chaos.checker import STRAY, UNREADABLE, Approval, Story
+from tests.chaos.insisting import insist, insist_on_database
+from tests.chaos.plans import OWNER, QUESTIONS, SIGNAL_BYTES, STRANGER, TURN, Plan, Write, kind_of
 from tests.chaos.retention import delete_workflow
 
 NAME = "on-call"
+_APPROVERS = (NAME, "colleague")
 _GOAL = "Follow the plan."
 
 
 class Person:
-    def __init__(self, plan, connection, client, ledger, faults, own_fleet=None):
+    def __init__(self, plan, connection, client, ledger, faults, everyone, own_fleet=None):
+        """`everyone` is a barrier for the people of the scenario."""
+        self._everyone = everyone
+        self._caller = Caller(plan, connection.address, client, faults, self._answer)
         self._own_fleet = own_fleet
-        self._agent = f"{plan.on_failure}-{plan.id}" if own_fleet else plan.on_failure
+        self._agent = f"{plan.on_failure}-{plan.id}" if own_fleet else plan.driver or plan.on_failure
         self._plan = plan
         self._temporal = connection.temporal
         self._client = client
@@ -42,18 +49,41 @@ class Person:
             async with asyncio.timeout(patience):
                 await self._live()
                 finished = True
-        async with asyncio.timeout(120):
-            story = await self._story(self._plan.id, finished)
+        try:
+            async with asyncio.timeout(patience):
+                story = await self._story(self._plan.id, finished)
+        except TimeoutError:
+            return Story(self._plan, UNREADABLE, [], self._approvals, finished=False)
+        # Where history has been deleted, the record rightly has more than a replay.
+        if finished and not self._trace_before_deletion:
+            for member in story.family:
+                await self._compare_record(member, patience)
         for fault, ask in self._duplicated:
             fault.landed = any(signal["by"] == STRAY and signal["ask"] == ask.id for signal in story.run["ignored"])
         for fault, ask in self._hasty:
             fault.landed = bool(self._ledger.find(run=ask.run, ref=fault.ref))
         if rollover := self._faults.take(self._plan.id, "run"):
             rollover.landed = any(member.rollovers for member in story.family)
-        return replace(story, messages=self._messages)
+        return replace(story, messages=self._messages, outcomes=self._caller.outcomes)
+
+    async def _compare_record(self, story, patience):
+        """A killed worker leaves a gap in the record. Any query must fill it, once Temporal lists the run."""
+        differences = story.differences
+        differences[:] = ["The record could not be read."]
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while differences:
+                    differences[:] = await insist_on_database(self._differences, story.plan.id)
+                    if differences:
+                        await asyncio.sleep(1)
+                        await insist_on_database(self._client.list, limit=1)
+
+    async def _differences(self, run):
+        with internals(self._client).rpc_errors():
+            return await internals(self._client).fleet.differences(run)
 
     async def _story(self, name, finished):
-        run, trace = await _insist(self._client.show, name), await _insist(self._client.trace, name)
+        run, trace = await insist(self._client.show, name), await insist(self._client.trace, name)
         plan = self._plan
         if name != plan.id:
             plan = next(child for child in plan.children if child.id == trace[0]["input"]["id"])
@@ -65,12 +95,16 @@ class Person:
     async def _live(self):
         plan, client = self._plan, self._client
         tools = sorted({call.tool for call in (*plan.calls, *plan.writes)})
-        await _insist(client.start, self._agent, _GOAL, id=plan.id, input=asdict(plan), allow=tools, user=OWNER)
+        if plan.driver == "guard":
+            await self._caller.call_all()
+        else:
+            who = {"user": OWNER, "tenant": plan.tenant}
+            await insist(client.start, self._agent, _GOAL, id=plan.id, input=asdict(plan), allow=tools, **who)
         if plan.chatter:
             await asyncio.gather(self._attend(), self._chat())
         run = await self._attend()
         for number in range(len(plan.turns)):
-            await _insist(client.send, plan.id, f"{TURN}{number}", by=NAME)
+            await insist(client.send, plan.id, f"{TURN}{number}", by=NAME)
             if number == len(plan.turns) - 1 and (deletion := self._faults.take(plan.id, "history")):
                 await self._lose_history(deletion)
             run = await self._attend()
@@ -81,19 +115,32 @@ class Person:
             keeping = [None] * plan.rollbacks
             if plan.rollbacks > 1 and run.effects:
                 keeping[0] = run.effects[0].call
-            await asyncio.gather(*(_insist(client.rollback, plan.id, to=to, by=NAME) for to in keeping))
+            await asyncio.gather(*(insist(client.rollback, plan.id, to=to, by=NAME) for to in keeping))
             await self._attend()
+        elif plan.bulk_undo:
+            await self._undo_in_bulk()
+        await self._caller.call_all_again()
+
+    async def _undo_in_bulk(self):
+        await self._everyone.wait()
+        writes = await insist_on_database(self._client.undo_plan, tenant=self._plan.tenant, tool=self._plan.bulk_undo)
+        job = await insist(self._client.undo, writes, by=NAME)
+        while (job := await insist(self._client.undo_status, job)).status != "ended":
+            await self._attend()
+            await asyncio.sleep(1)
+        await self._everyone.wait()
+        await self._attend()
 
     async def _lose_history(self, fault):
         """While the newest workflow waits for an approval, an older one is deleted and a stranger tries the id."""
-        run = await _insist(self._client.wait, self._plan.id)
-        self._trace_before_deletion = await _insist(self._client.trace, run.id)
+        run = await insist(self._client.wait, self._plan.id)
+        self._trace_before_deletion = await insist(self._client.trace, run.id)
         await delete_workflow(self._temporal, run.id if fault.harm == "first workflow deleted" else f"{run.id}~2")
         fault.landed = bool(run.pending)
         theirs = asdict(Plan(run.id, [[Write("reconciled_async", f"{STRANGER}-{run.id}")]]))
         with contextlib.suppress(RunIdTaken):
-            await _insist(self._client.start, self._agent, _GOAL, id=run.id, input=theirs, user=STRANGER)
-            await _insist(self._client.wait, run.id)
+            await insist(self._client.start, self._agent, _GOAL, id=run.id, input=theirs, user=STRANGER)
+            await insist(self._client.wait, run.id)
             return
         if fault.harm == "first workflow deleted":
             # A plain Temporal client makes none of the checks that `Client` makes, so a worker must refuse this.
@@ -106,7 +153,7 @@ class Person:
         client, name = self._client, self._plan.id
         await asyncio.to_thread(self._own_fleet.deploy, deploy.harm)
         deploy.landed = bool(self._ledger.find(run=name, op="write"))
-        await _insist(client.rollback, name, by=NAME)
+        await insist(client.rollback, name, by=NAME)
         # With one rollback, the ask stays open over the next deploy. With two, the person stops the first.
         run = await self._attend(until=lambda ask: ask.kind == "blocked")
         if run.pending and (self._plan.rollbacks > 1 or deploy.harm == "argument added"):
@@ -117,20 +164,20 @@ class Person:
             await self._attend()
             if self._plan.rollbacks > 1:
                 # Only a worker can tell that a hook is back, so the command does nothing until one has started.
-                while not all(effect.undoable for effect in await _insist(client.rollback_plan, name)):
+                while not all(effect.undoable for effect in await insist(client.rollback_plan, name)):
                     await asyncio.sleep(0.5)
-                await _insist(client.rollback, name, by=NAME)
+                await insist(client.rollback, name, by=NAME)
                 await self._attend()
 
     async def _chat(self):
         for number in range(self._plan.chatter):
             text = f"Message {number}."
-            if (await _insist(self._client.send, self._plan.id, text, by=NAME)).status != "ignored":
+            if (await insist(self._client.send, self._plan.id, text, by=NAME)).status != "ignored":
                 self._messages.append(text)
 
     async def _attend(self, until=lambda ask: False):
         while True:
-            run = await _insist(self._client.wait, self._plan.id)
+            run = await insist(self._client.wait, self._plan.id)
             await self._answer_late(run)
             if not run.pending or any(map(until, run.pending)):
                 return run
@@ -139,13 +186,23 @@ class Person:
     async def _answer(self, run, ask):
         if ask.kind == "question":
             stop = self._client.cancel if ask.prompt == QUESTIONS["cancel"] else self._client.rollback
-            await _insist(stop, run.id, by=NAME)
+            await insist(stop, run.id, by=NAME)
             return
-        owner = run if ask.run == run.id else await _insist(self._client.show, ask.run)
+        owner = run if ask.run == run.id else await insist(self._client.show, ask.run)
         if all(ask.id != still.id for still in owner.pending):  # The parent has yet to hear that it was answered.
             return
         effect = next((effect for effect in owner.effects if effect.call == ask.call), None)
-        fault = self._faults.take(ask.arguments.get("ref"), "ask")
+        refs = [call.arguments.get("ref") for call in ask.calls or [ask]]
+        fault = next(filter(None, (self._faults.take(ref, "ask") for ref in refs)), None)
+        if fault and fault.harm == "kill caller":
+            self._faults.kill_caller(fault)
+            return
+        if fault and fault.harm == "new preview":
+            self._ledger.changed.add(fault.ref)
+            fault.landed, fault = True, None
+        if ask.calls or (ask.kind == "approval" and ask.subject == "call" and kind_of(ask.tool).people > 1):
+            await self._answer_with_others(ask)
+            return
         if fault and fault.harm == "hasty answer":
             await self._deny_at_once(fault, ask)
             return
@@ -173,9 +230,38 @@ class Person:
         self._remember_approval(ask, edit)
         return ("approve", {"arguments": edit}), ("approve" if edit else "reject", {})
 
-    def _remember_approval(self, ask, edit=None):
-        arguments, op = ask.arguments | (edit or {}), "undo" if ask.subject == "undo" else "write"
-        self._approvals.append(Approval(ask.tool, arguments, time.time(), op, warned=_warns_of_repeat(ask)))
+    async def _answer_with_others(self, ask):
+        """The last approver edits, strikes or rejects, so that the approvals before must stop counting."""
+        calls, writes = ask.calls or [ask], {write.ref: write for write in self._plan.writes}
+        by = next(name for name in _APPROVERS if name not in ask.approved_by)
+        is_last = len(ask.approved_by) + 1 >= max(kind_of(call.tool).people for call in calls)
+        kept, edits = [], {}
+        for call in calls:
+            write = writes[call.arguments["ref"]]
+            if is_last and write.answer == "edit" and call.arguments["amount"] == write.amount:
+                edits[call.call] = {"amount": write.amount + 100}
+            if not (is_last and write.answer == "reject"):
+                kept.append(call)
+        if not kept:
+            await self._send(ask, ("reject", {}), by)
+            return
+        together = [(call.tool, call.arguments | edits.get(call.call, {})) for call in kept if ask.calls]
+        for call in kept:
+            self._remember_approval(ask, edits.get(call.call), call, by=by, together=together)
+        strike = [call.call for call in calls if call not in kept]
+        fields = {"edits": edits, "strike": strike} if ask.calls else {"arguments": edits.get(ask.call)}
+        # Twice, because one person must not count as two.
+        for _ in range(2):
+            await self._send(ask, ("approve", fields), by)
+
+    def _remember_approval(self, ask, edit=None, call=None, **more):
+        call, op = call or ask, "undo" if ask.subject == "undo" else "write"
+        shown = {
+            "warned": _warns_of_repeat(ask),
+            "over_cap": ask.over_cap,
+            "preview": call.preview and call.preview.text,
+        }
+        self._approvals.append(Approval(call.tool, call.arguments | (edit or {}), time.time(), op, **shown, **more))
 
     async def _deny_at_once(self, fault, ask):
         """Say that it did not happen while that is true, and could yet stop being so."""
@@ -187,7 +273,7 @@ class Person:
                     self._hasty.append((fault, ask))
 
     async def _settles_at(self, ask):
-        trace = await _insist(self._client.trace, ask.run)
+        trace = await insist(self._client.trace, ask.run)
         doubts = [event for event in trace if event["event"] == "doubted" and event["call"] == ask.call]
         return max(datetime.fromisoformat(event["settles_at"]).timestamp() for event in doubts)
 
@@ -220,19 +306,8 @@ class Person:
     async def _send(self, ask, answer, by):
         """A child's ask is answered through its parent."""
         name, fields = answer
-        return await _insist(getattr(self._client, name), self._plan.id, ask.id, by=by, **fields)
+        return await insist(getattr(self._client, name), self._plan.id, ask.id, by=by, **fields)
 
 
 def _warns_of_repeat(ask):
     return "This repeats" in ask.prompt or "unconfirmed" in ask.prompt
-
-
-async def _insist(command, *arguments, **keywords):
-    """Repeat a command for as long as the server is away. Any other error is the client's fault, and is raised."""
-    while True:
-        try:
-            return await command(*arguments, **keywords)
-        except SurefootError as error:
-            if not isinstance(error.__cause__, RPCError):
-                raise
-            await asyncio.sleep(0.5)

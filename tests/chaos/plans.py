@@ -9,6 +9,12 @@ SETTLE = 5.0
 ROLLOVER_EVENTS = 40
 """About two steps, so that short runs stay in one workflow and longer ones do not."""
 
+CAP = 100
+"""The most that one tenant's amounts may come to, for each capped tool."""
+
+OUTAGE = 8.0
+"""How long the database is away. That is longer than a worker waits for it."""
+
 SIGNAL_BYTES = 200_000
 """The most that a person can send in one answer."""
 
@@ -37,6 +43,10 @@ class Kind:
     verify: bool = False
     waiver: Literal["flag", "hook"] | None = None
     """The tool's risk is medium, and this is how it says that it needs no approval."""
+    people: int = 1
+    """How many must approve it."""
+    preview: bool = False
+    cap: Literal["refuse", "ask"] | None = None
 
 
 KINDS = {
@@ -52,6 +62,14 @@ KINDS = {
     "guarded": Kind("reconcile", undo="none", approval=True, check=True),
     "guardedplain": Kind("none", approval=True),
 }
+ORDINARY = tuple(KINDS)
+"""Any scenario can use these. The others need a tenant, or several people."""
+KINDS |= {
+    "twoperson": Kind("reconcile", undo="reconcile", approval=True, people=2, preview=True),
+    "previewed": Kind("key", undo="key", approval=True, preview=True),
+    "capped": Kind("reconcile", undo="reconcile", cap="refuse"),
+    "cappedplain": Kind("none", undo="none", cap="ask"),
+}
 STYLES = ("sync", "async")
 
 
@@ -66,6 +84,7 @@ class Write:
     """Names the thing that is changed. Only runs that race for a `once=` key share one."""
     amount: int = 10
     answer: Literal["approve", "edit", "reject"] = "approve"
+    """Of several approvers, the last one says this. In an ask for several writes, "reject" strikes this one out."""
     times: int = 1
     """The model proposes it again, in a new step, until it has succeeded this often."""
     repeat_answer: Literal["approve", "reject"] = "approve"
@@ -73,6 +92,8 @@ class Write:
     needs: str | None = None
     """The ref of an earlier write of the same step. This write is wrong unless that one has been made."""
     result_bytes: int = 0
+    new_key: bool = False
+    """After its caller is killed, the next calls under a new key, as a framework does that asks its model again."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +122,11 @@ class Plan:
     """How many messages the person sends while it works."""
     turns: list[Write] = field(default_factory=list)
     """Each is asked for by a message after the run has closed, so each is made by a workflow of its own."""
+    driver: Literal["together", "guard"] | None = None
+    """In place of the agent that `on_failure` names: one with `approve="together"`, or a guard and its caller."""
+    tenant: str | None = None
+    bulk_undo: str | None = None
+    """Once the scenario's runs have closed, each run's person undoes all of the tenant's writes of this tool."""
 
     @property
     def calls(self):
@@ -127,12 +153,14 @@ class Fault:
 
     The `ref` of a fault in "history" or "deploy" is a run, and the run's person does the harm.
 
+    A `ref` that is a tenant means the first of that tenant's requests to reach the point.
+
     A "rollover" needs no doing: its `ref` is a run, whose family must be seen to roll over.
     """
 
     harm: str
     ref: str
-    op: Literal["write", "undo", "verify", "reconcile", "ask", "run", "history", "deploy"] = "write"
+    op: Literal["write", "undo", "verify", "reconcile", "preview", "ask", "run", "history", "deploy"] = "write"
     point: Literal["before", "during", "after", "finishing"] = "during"
     status: int = 0
     """The HTTP status of a "refuse"."""

@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from tests.chaos.plans import KINDS, STYLES, VERSIONS, Fault, Handover, Plan, Scenario, Write
+from tests.chaos.plans import CAP, KINDS, ORDINARY, STYLES, VERSIONS, Fault, Handover, Plan, Scenario, Write, kind_of
 
-UNDOABLE = [name for name, kind in KINDS.items() if kind.undo and not kind.approval]
-UNGUARDED = [name for name, kind in KINDS.items() if not kind.approval]
-GUARDED = [name for name, kind in KINDS.items() if kind.approval]
+UNDOABLE = [name for name in ORDINARY if KINDS[name].undo and not KINDS[name].approval]
+UNGUARDED = [name for name in ORDINARY if not KINDS[name].approval]
+GUARDED = [name for name in ORDINARY if KINDS[name].approval]
+PREVIEWED = [name for name, kind in KINDS.items() if kind.preview]
+CAPPED = [name for name, kind in KINDS.items() if kind.cap]
 WAIVED = [name for name, kind in KINDS.items() if kind.waiver]
 ONCE = [name for name, kind in KINDS.items() if kind.once]
 REFUSALS = (429, 429, 429, 400, 403, 404, 409)
@@ -34,11 +36,16 @@ class Draw(random.Random):
         """A step for each call, so that it rolls over."""
         return Plan(next(self._names), [[call] for call in calls], **fields)
 
+    def tenant_with(self, *plans):
+        """A new tenant, and the plans as its runs. Some of them are a guard's."""
+        tenant = f"tenant-{next(self._names)}"
+        return tenant, [replace(_guarded(plan) if self.random() < 0.3 else plan, tenant=tenant) for plan in plans]
+
     def handover(self, tool, *plans):
         return Handover(tool, f"ref-{next(self._names)}", list(plans))
 
 
-def struck_write(harm, point, draw, kinds=tuple(KINDS), style=None):
+def struck_write(harm, point, draw, kinds=ORDINARY, style=None):
     target = draw.write(kinds, style)
     writes = [target, *(draw.write(UNGUARDED) for _ in range(draw.randint(0, 1)))]
     draw.shuffle(writes)
@@ -163,7 +170,7 @@ def repeated_by_the_model(draw, kinds=(*WAIVED, *WAIVED, "guarded"), repeat_answ
     return Scenario([plan], [Fault("drop", write.ref, "write", "after")] if draw.random() < 0.3 else [])
 
 
-def refused_write(point, draw, kinds=tuple(KINDS), status=None):
+def refused_write(point, draw, kinds=ORDINARY, status=None):
     """One request of several is refused. The tool raises the same error whether or not the write has been made."""
     write = draw.write(kinds, repeat_answer=draw.choice(["approve", "reject"]))
     plan = draw.plan(draw.write(UNDOABLE), write, rollbacks=draw.randint(0, 1))
@@ -214,11 +221,102 @@ def deployed_before_the_undo(version, draw, rollbacks=None):
     return Scenario([plan], [Fault(version, plan.id, "deploy")])
 
 
+def _guarded(plan):
+    """A guard's run cannot give up, so a person rolls it back. Its calls are then made in turn, to have an order."""
+    rollbacks = plan.rollbacks or int(plan.ending != "answer")
+    steps = [[write] for write in plan.writes] if rollbacks or plan.bulk_undo else plan.steps
+    return replace(plan, steps=steps, driver="guard", on_failure="keep", ending="answer", rollbacks=rollbacks)
+
+
+def through_a_guard(maker, draw):
+    scenario = maker(draw)
+    return replace(scenario, plans=[_guarded(plan) for plan in scenario.plans])
+
+
+def killed_caller(key, draw):
+    """Under a new key, only the rule on repeats protects the write, so the tool's risk is medium or high."""
+    kinds = ORDINARY if key == "same key" else [*WAIVED, *GUARDED]
+    write = draw.write(kinds, new_key=key == "new key", repeat_answer=draw.choice(["approve", "reject"]))
+    at_the_ask = kind_of(write.tool).approval and draw.random() < 0.5
+    where = ("ask", "during") if at_the_ask else ("write", draw.choice(["before", "during", "after"]))
+    faults = [Fault("kill caller", write.ref, *where)]
+    if draw.random() < 0.5:
+        faults.append(Fault(draw.choice(["kill", "drop"]), write.ref, "write", "finishing"))
+    return Scenario([_guarded(draw.long_plan(draw.write(UNDOABLE), write, rollbacks=draw.randint(0, 1)))], faults)
+
+
+def race_for_a_cap(harm, point, draw):
+    """Two writes fit, and each racer wants two. A racer that gives up makes room for the others."""
+    kind, style = draw.choice(CAPPED), draw.choice(STYLES)
+
+    def racer():
+        answers = draw.choices(["approve", "reject"], [1, 3], k=2)
+        writes = [replace(draw.write([kind], style, answer=answer), amount=CAP * 2 // 5) for answer in answers]
+        return draw.plan(*writes, on_failure="rollback", ending=draw.choice(["answer", "answer", "give_up"]))
+
+    tenant, plans = draw.tenant_with(*(racer() for _ in range(4)))
+    return Scenario(plans, [Fault(harm, tenant, "write", point)])
+
+
+def paused(harm, draw):
+    """One write is lost as the pause begins, so that its retry must be held too."""
+    tenant, plans = draw.tenant_with(*(draw.long_plan(*(draw.write(UNGUARDED) for _ in range(5))) for _ in range(2)))
+    lost = Fault(draw.choice(["drop", "kill"]), plans[0].writes[1].ref)
+    return Scenario(plans, [Fault(harm, tenant, "write", "before"), lost])
+
+
+def changed_while_paused(draw):
+    """The preview changes after the approval, while the write is held. The delay lets the pause begin first."""
+    first = draw.write(["keyed"])
+    _, plans = draw.tenant_with(draw.long_plan(first, draw.write(PREVIEWED)))
+    return Scenario(plans, [Fault("pause and new preview", first.ref, "write", "before"), Fault("delay", first.ref)])
+
+
+def several_approvers(draw):
+    write = draw.write(["twoperson", *PREVIEWED], answer=draw.choice(["approve", "edit", "edit", "reject"]))
+    faults = [Fault("new preview", write.ref, "ask"), Fault(draw.choice(["drop", "kill"]), write.ref, "preview")]
+    return Scenario(draw.tenant_with(draw.plan(write))[1], draw.sample(faults, draw.randint(1, 2)))
+
+
+def joint_ask(draw, harms=("drop", "kill")):
+    """One ask has a write for two people and a write that needs nobody. Of the others, some are edited or struck."""
+    answers = draw.sample(["approve", "edit", "reject"], 3)
+    kinds = (["twoperson"], ["previewed"], GUARDED)
+    writes = [draw.write(kind, answer=answer) for kind, answer in zip(kinds, answers, strict=True)]
+    writes.append(draw.write(UNDOABLE))
+    faults = [Fault("new preview", draw.choice(writes[:2]).ref, "ask"), Fault(draw.choice(harms), writes[3].ref)]
+    draw.shuffle(writes)
+    return Scenario([replace(draw.plan(), steps=[writes], driver="together")], faults)
+
+
+def undone_in_bulk(harm, draw):
+    """Each run has a good write between two bad ones. The good one must stay."""
+    bad, good = draw.sample(UNDOABLE, 2)
+    style = draw.choice(STYLES)
+    runs = [[draw.write([kind], style) for kind in (bad, good, bad)] for _ in range(3)]
+    tenant, plans = draw.tenant_with(*(draw.long_plan(*writes, bulk_undo=f"{bad}_{style}") for writes in runs))
+    return Scenario(plans, [Fault(harm, tenant, "undo", draw.choice(["during", "after"]))])
+
+
 def bystander(draw):
     """Nothing is aimed at it. It is hit by what is aimed at others, at moments that nobody chose."""
-    write = draw.write(tuple(KINDS))
+    write = draw.write(ORDINARY)
     return Scenario([draw.plan(replace(write, answer=draw.choice(["approve", "edit", "reject"])))])
 
+
+ON_THE_DATABASE = {
+    partial(race_for_a_cap, "database outage", "before"): 1,
+    partial(race_for_a_cap, "kill", "during"): 1,
+    partial(race_for_a_cap, "delay", "during"): 1,
+    partial(paused, "pause"): 1,
+    partial(paused, "pause and outage"): 1,
+    changed_while_paused: 1,
+    partial(undone_in_bulk, "kill"): 1,
+    partial(undone_in_bulk, "drop"): 1,
+    partial(undone_in_bulk, "database outage"): 1,
+    partial(struck_write, "database outage", "after"): 1,
+}
+"""The long set plays these on SQLite with the others, and then on PostgreSQL."""
 
 WEIGHTS = {
     partial(struck_write, "kill", "before"): 3,
@@ -271,6 +369,16 @@ WEIGHTS = {
     partial(short_retention, "first workflow deleted"): 2,
     partial(short_retention, "middle workflow deleted"): 1,
     **{partial(deployed_before_the_undo, version): 1 for version in VERSIONS},
+    partial(killed_caller, "same key"): 3,
+    partial(killed_caller, "new key"): 3,
+    partial(through_a_guard, partial(struck_write, "kill", "after")): 2,
+    partial(through_a_guard, partial(struck_write, "delay", "during")): 2,
+    partial(through_a_guard, partial(struck_undo, "drop", "after")): 2,
+    partial(through_a_guard, partial(refused_write, "finishing")): 2,
+    partial(through_a_guard, race_for_a_key): 1,
+    several_approvers: 5,
+    joint_ask: 4,
+    **ON_THE_DATABASE,
     bystander: 16,
 }
 

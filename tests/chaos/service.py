@@ -32,6 +32,8 @@ def serving(ledger, reach):
             reach(request, "before" if path == "/begin" else "finishing")
             return None
         reach(request, "during")
+        if path == "/preview":
+            return ledger.preview(request)
         if path == "/find":
             found = ledger.find(key=request.key)
             return found and found.receipt

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from tests.chaos.checker import RULES, STRAY, Approval, Story, check
+from tests.chaos.checker import RULES, STRAY, UNREADABLE, Approval, Story, check
 from tests.chaos.ledger import Execution, Ledger, Request
-from tests.chaos.plans import FOLLOW_UP, SETTLE, STRANGER, Handover, Plan, Write
+from tests.chaos.plans import CAP, FOLLOW_UP, SETTLE, STRANGER, Handover, Plan, Write
 
 
 def write(ref="a", tool="reconciled_sync", run="r", amount=10):
@@ -36,7 +36,7 @@ def story(*effects, run="r", plan=None, approvals=(), events=(), finished=True, 
     return Story(Plan(run, [], **plan or {}), view, list(events), list(approvals), finished)
 
 
-def broken(requests, *stories, journalled=None, interrupted=(), result_bytes=0):
+def broken(requests, *stories, journalled=None, interrupted=(), result_bytes=0, preview=None, pauses=()):
     """The rules that are broken if each request was executed, the first at time 1, the second at 2, and so on.
 
     An undo that has no result is given the true one. `interrupted` holds numbers of executions.
@@ -50,18 +50,67 @@ def broken(requests, *stories, journalled=None, interrupted=(), result_bytes=0):
     for number, request in enumerate(requests, 1):
         true = request.result or receipts.get((request.run, request.ref)) if request.op == "undo" else None
         size = result_bytes if request.op == "write" else 0
-        executions.append(Execution(number, number, replace(request, result=true), size, number in interrupted))
+        made = Execution(number, number, replace(request, result=true), size, number in interrupted, preview)
+        executions.append(made)
         if request.op == "write":
             receipts[request.run, request.ref] = executions[-1].receipt
-    return {violation.rule for violation in check(stories, executions, requests)}
+    return {violation.rule for violation in check(stories, executions, requests, pauses)}
 
 
-def guarded(*approvals):
-    return broken([write(tool="guarded_sync")], story(effect(tool="guarded_sync"), approvals=approvals))
+def guarded(*approvals, tool="guarded_sync", preview=None):
+    return broken([write(tool=tool)], story(effect(tool=tool), approvals=approvals), preview=preview)
 
 
-def approval(amount=10, at=0):
-    return Approval("guarded_sync", {"ref": "a", "amount": amount}, at)
+def approval(amount=10, at=0, tool="guarded_sync", **fields):
+    return Approval(tool, {"ref": "a", "amount": amount}, at, **fields)
+
+
+def by_two(first, second):
+    """Each argument says how that person's approval differs from a plain one."""
+    tool = "twoperson_sync"
+    return guarded(approval(tool=tool, **first), approval(tool=tool, **{"by": "colleague"} | second), tool=tool)
+
+
+def jointly(*others, tool="guarded_sync", at=0):
+    """One person for each of `others` approves the write together with a write of that tool."""
+    lists = [[(tool, {"ref": "a", "amount": 10}), (other, {"ref": "b", "amount": 10})] for other in others]
+    return guarded(*(approval(at=at, tool=tool, by=str(n), together=each) for n, each in enumerate(lists)), tool=tool)
+
+
+def capped(*later, tool="capped_sync", tenant="t", approvals=(), undone=False):
+    """The run "r" takes all of the cap but 10. The run "s" then writes these amounts."""
+    first = replace(write(tool=tool, amount=CAP - 10), tenant="t")
+    requests = [first, *[replace(first, op="undo")] * undone]
+    effects = []
+    for amount in later:
+        requests.append(replace(write(f"b{len(requests)}", tool, "s", amount), tenant=tenant))
+        effects.append(effect(requests[-1].ref, number=len(requests), tool=tool, amount=amount))
+    own = effect(state="undone" if undone else "done", tool=tool, amount=CAP - 10)
+    return broken(requests, story(own, plan={"rollbacks": undone}), story(*effects, run="s", approvals=approvals))
+
+
+def excess(tool, over_cap=True):
+    return capped(11, tool=tool, approvals=[Approval(tool, {"ref": "b1", "amount": 11}, 0, over_cap=over_cap)])
+
+
+def paused(begun, undo_begun=9, tenant="t"):
+    requests = [replace(write(), tenant=tenant, begun=begun), replace(undo(), tenant=tenant, begun=undo_begun)]
+    return broken(requests, rolled_back(effect(state="undone")), pauses=[("t", 2, 4)])
+
+
+def heard(*outcomes, writes=1):
+    """Each outcome is a key, a status and the execution that its result names."""
+    given = [("a", {"key": key, "status": status, "result": {"number": number}}) for key, status, number in outcomes]
+    return broken([write()] * writes, replace(story(*[effect()] * writes, plan={"driver": "guard"}), outcomes=given))
+
+
+def in_bulk(*undone):
+    """The writes "a" and "c" match the filter, and "b" does not."""
+    tools = {"a": "keyed_sync", "b": "once_sync", "c": "keyed_sync"}
+    effects = [effect(ref, "undone" if ref in undone else "done", n, tools[ref]) for n, ref in enumerate(tools, 1)]
+    plan = Plan("r", [[Write(tool, ref)] for ref, tool in tools.items()], bulk_undo="keyed_sync")
+    requests = [write(ref, tool) for ref, tool in tools.items()] + [undo(ref, tool=tools[ref]) for ref in undone]
+    return broken(requests, replace(story(*effects), plan=plan))
 
 
 def warning(at, op="write", tool="reconciled_sync", warned=True):
@@ -152,7 +201,19 @@ CAUGHT = {
         taken_over,
         lambda: broken([write(), write(run="s")], story(effect()), story(effect(number=2), run="s")),
     ],
-    "write without its approval": [guarded, lambda: guarded(approval(amount=11)), lambda: guarded(approval(at=2))],
+    "write without its approval": [
+        guarded,
+        lambda: guarded(approval(amount=11)),
+        lambda: guarded(approval(at=2)),
+        lambda: guarded(approval(preview="old"), preview="new"),
+        lambda: by_two({}, {"by": "on-call"}),
+        lambda: by_two({}, {"at": 2}),
+        lambda: by_two({"amount": 11}, {}),
+        lambda: by_two({"preview": "old"}, {}),
+        lambda: jointly("twoperson_sync"),
+        lambda: jointly("twoperson_sync", "twoperson_async"),
+        lambda: jointly("guarded_sync", tool="plain_sync", at=2),
+    ],
     "write after the one that it needs had failed": [lambda: dependent("b"), lambda: dependent("b", "a")],
     "write missing from the effects": [lambda: broken([write()], story())],
     "partial write reported as not made": [lambda: half_made(unconfirmed=False), lambda: half_made("once_sync")],
@@ -180,16 +241,19 @@ CAUGHT = {
     ],
     "undo out of order": [
         lambda: repeats_undone(1, 2),
+        lambda: in_bulk("a", "c"),
         lambda: oldest_child_first("delegate"),
         lambda: broken([write("a"), write("b"), undo("a"), undo("b")], both_undone()),
         lambda: broken([undo(), write(tool="plain_sync")], rolled_back(effect(number=2, tool="plain_sync"))),
     ],
     "undo that nobody asked for": [
+        lambda: in_bulk("c", "b", "a"),
         lambda: broken([write("b"), undo("b")], followed_up(effect("b", "undone"))),
         lambda: broken([write(), undo()], story(effect(state="undone"), status="stopped")),
         lambda: broken([write(), undo()], story(effect(state="undone"), plan={"on_failure": "rollback"})),
     ],
     "incomplete rollback": [
+        lambda: in_bulk("c"),
         lambda: repeats_undone(2),
         lambda: broken([write()], rolled_back(effect(state="undo_failed")), result_bytes=40_000),
         lambda: family([write()], "done", effect(), rollbacks=1),
@@ -216,6 +280,22 @@ CAUGHT = {
         lambda: broken([replace(write(), user=STRANGER)], story(effect())),
         lambda: broken([write(), replace(undo(), user=STRANGER)], rolled_back(effect(state="undone"))),
     ],
+    "outcome that the ledger contradicts": [
+        lambda: heard(("k", "done", 1), writes=0),
+        lambda: heard(("k", "done", 2)),
+        lambda: heard(("k", "refused", None)),
+        lambda: heard(("k", "failed", None), ("k", "done", 1)),
+        lambda: heard(("k", "done", 1), ("new", "done", 1)),
+    ],
+    "cap exceeded": [
+        lambda: capped(11),
+        lambda: capped(5, 6),
+        lambda: excess("capped_sync"),
+        lambda: excess("cappedplain_sync", over_cap=False),
+    ],
+    "write during a pause": [lambda: paused(3)],
+    "record that differs from a replay": [lambda: broken([], replace(story(), differences=["Entry 3 differs."]))],
+    "unreadable run": [lambda: broken([write()], replace(story(finished=False), run=UNREADABLE))],
     "stuck run": [
         lambda: broken([], story(finished=False)),
         lambda: broken([], story(status="running", closed_at=None)),
@@ -251,6 +331,18 @@ LAWFUL = {
         [write()], rolled_back(effect(state="undo_failed")), result_bytes=450_000
     ),
     "a write after the one that it needs": lambda: dependent("a", "b"),
+    "a write whose preview is the same": lambda: guarded(approval(preview="old"), preview="old"),
+    "two approvers": lambda: by_two({}, {}),
+    "two approvers of the same list": lambda: jointly("twoperson_sync", "twoperson_sync"),
+    "a key's outcome twice, and a refused repeat": lambda: heard(*[("k", "done", 1)] * 2, ("new", "refused", None)),
+    "a cap that is just filled": lambda: capped(10),
+    "another tenant's cap": lambda: capped(11, tenant="u"),
+    "a share that an undo gave back": lambda: capped(CAP, undone=True),
+    "an excess that a person allowed": lambda: excess("cappedplain_sync"),
+    "a write before a pause, and its undo during it": lambda: paused(1, undo_begun=3),
+    "a write after a pause": lambda: paused(5),
+    "another tenant's write during a pause": lambda: paused(3, tenant="u"),
+    "a bulk undo past a write that does not match": lambda: in_bulk("c", "a"),
     "a first answer": lambda: broken([], answered("on-call")),
 }
 

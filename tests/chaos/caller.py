@@ -1,0 +1,72 @@
+"""Makes a plan's writes through the guard, as somebody's own agent loop would, and remembers what it was told."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.chaos.insisting import insist
+from tests.chaos.plans import OWNER
+
+
+class Caller:
+    def __init__(self, plan, address, client, faults, answer):
+        """`answer(run, ask)` has the person answer an ask."""
+        self._plan = plan
+        self._address = address
+        self._client = client
+        self._faults = faults
+        self._answer = answer
+        self._keys = {}
+        self.outcomes = []
+
+    async def call_all(self):
+        """The calls of one step are concurrent."""
+        for step in self._plan.steps:
+            await asyncio.gather(*map(self._make, step))
+
+    async def call_all_again(self):
+        """The run has closed, and may have been rolled back. No key may lead to a write now."""
+        for key, write in self._keys.items():
+            await self._call(write, key)
+
+    async def _make(self, write):
+        key = write.ref
+        self._keys[key] = write
+        if self._faults.is_armed("kill caller", write.ref) and await self._call_until_killed(write, key):
+            key += "-again" * write.new_key
+            self._keys[key] = write
+        await self._call(write, key)
+
+    async def _call(self, write, key):
+        plan, arguments = self._plan, {"ref": write.ref, "amount": write.amount}
+        how = {"run": plan.id, "key": key, "user": OWNER, "tenant": plan.tenant, "until_asked": True}
+        while (outcome := await insist(self._client.call, "guard", write.tool, arguments, **how)).status == "pending":
+            if outcome.ask:
+                await self._answer(await insist(self._client.show, plan.id), outcome.ask)
+        self.outcomes.append((write.ref, outcome.model_dump(mode="json")))
+
+    async def _call_until_killed(self, write, key):
+        """Only a caller that is to be killed has a process of its own, because a process takes seconds to start."""
+        run, arguments = self._plan.id, json.dumps({"ref": write.ref, "amount": write.amount})
+        options = ["--run", run, "--key", key, "--user", OWNER, "--wait", "600"]
+        with subprocess.Popen(
+            [Path(sys.executable).with_name("surefoot"), "call", "guard", write.tool, arguments, *options],
+            env=os.environ | {"TEMPORAL_ADDRESS": self._address},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        ) as process:
+            self._faults.callers[write.ref] = process
+            try:
+                while process.poll() is None:
+                    await asyncio.sleep(0.2)
+                    shown = await insist(self._client.show, run)
+                    for ask in shown.pending:
+                        await self._answer(shown, ask)
+            finally:
+                process.kill()
+        return process.returncode == -signal.SIGKILL
