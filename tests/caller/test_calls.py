@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import pytest
+from temporalio.workflow import Info
 
 from surefoot import Agent, Client, Guard, RunIdTaken, SurefootError, ToolContext, ToolError, tool
 from surefoot.core import archive
@@ -210,3 +211,21 @@ async def test_rollovers_keep_asks_keys_repeats_and_the_undo_of_archived_writes(
     assert states(await desk.closed()) == ["undone"] * 11
     assert undone == [500, *range(10, 0, -1)]
     assert (await desk.call("pay", "k1", amount=1)).undone
+
+
+async def test_asking_for_an_outcome_as_the_run_becomes_idle_leaves_a_history_that_replays(harness, monkeypatch):
+    """The request and the timer share a workflow task, in which a rollover falls due. History keeps only the timer."""
+    desk = await serving(harness, Bank(risk="low").pay, idle_timeout=1.5)
+    await desk.call("pay", "k", amount=5)
+    await harness.stop()
+
+    async def fired():
+        events = (await raw(harness, desk.run).fetch_history()).events
+        return next((event.event_id for event in events if event.HasField("timer_fired_event_attributes")), None)
+
+    limit = await until(fired)
+    monkeypatch.setattr(Info, "is_continue_as_new_suggested", lambda info: info.get_current_history_length() > limit)
+    await asyncio.gather(desk.call("pay", "k", amount=5), desk.serve())
+    await desk.closed()
+
+    assert (await desk.client.replay(desk.run)).problems == []

@@ -45,7 +45,7 @@ class CallerLoop:
         idle = asyncio.create_task(self._close_when_idle())
 
         def is_full() -> bool:
-            return should_roll_over() and workflow.info().get_current_history_length() >= _MAX_EVENTS
+            return should_roll_over() and self._guard.journal.history_size.events >= _MAX_EVENTS
 
         def can_roll_over() -> bool:
             # The workflow would wait for a notice to start, and an answer that arrived meanwhile would be lost.

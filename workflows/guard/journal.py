@@ -1,7 +1,7 @@
 """The run's journal inside the workflow. Recording an entry is the only way to change the run's state."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import NamedTuple, Self, TypeVar, cast
 
 from temporalio import workflow
 
@@ -13,6 +13,16 @@ from surefoot.core.state import State
 E = TypeVar("E", bound=BaseEntry)
 
 
+class HistorySize(NamedTuple):
+    events: int
+    rollover_suggested: bool
+
+    @classmethod
+    def now(cls) -> Self:
+        info = workflow.info()
+        return cls(info.get_current_history_length(), info.is_continue_as_new_suggested())
+
+
 class Journal:
     def __init__(self, listener: Callable[[State, Entry], None]) -> None:
         self.entries: list[Entry] = []
@@ -22,6 +32,12 @@ class Journal:
         self._offsets = [0]
         self._sent = 0
         self.has_decided = False
+        self.history_size = HistorySize(0, False)
+        """As it was at the newest entry. A wait's condition must use this, and not the present size.
+
+        A rejected update can make a worker test the conditions, and leaves nothing in history. So a condition on the
+        present size could become true at a point that a replay never reaches.
+        """
 
     def record(self, entry: E) -> E:
         entry = entry.model_copy(update={"at": entry.at or workflow.time()})
@@ -30,6 +46,7 @@ class Journal:
         self.entries.append(known)
         self._digests.append(chain_digest(self._digests[-1], encoded))
         self._offsets.append(self._offsets[-1] + len(encoded))
+        self.history_size = HistorySize.now()
         self.has_decided |= isinstance(entry, Decided)
         apply(self.state, known)
         for listener in self.listeners:

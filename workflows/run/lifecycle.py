@@ -14,7 +14,7 @@ from surefoot.workflows.caller.inbox import CallInbox
 from surefoot.workflows.caller.loop import CallerLoop
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.calls import Calls
-from surefoot.workflows.guard.journal import Journal
+from surefoot.workflows.guard.journal import HistorySize, Journal
 from surefoot.workflows.guard.named_undos import NamedUndos
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.rollback import Rollback
@@ -100,8 +100,10 @@ class Lifecycle:
                 await self._guard.writes.verify(call)
 
     def _should_roll_over(self) -> bool:
-        info, limit = workflow.info(), self._state.agent_spec.rollover
-        due = info.is_continue_as_new_suggested() or (limit is not None and info.get_current_history_length() >= limit)
+        # A guard's loop asks this in a wait's condition.
+        size = self._journal.history_size if self._state.request.guard else HistorySize.now()
+        limit = self._state.agent_spec.rollover
+        due = size.rollover_suggested or (limit is not None and size.events >= limit)
         # A large checkpoint alone can make Temporal suggest a rollover, so do some work first.
         has_worked = self._journal.has_decided or self.undos.has_worked or bool(self._state.rollbacks)
         return due and has_worked and self.undos.allows_rollover
