@@ -70,13 +70,15 @@ class Person:
         """A killed worker leaves a gap in the record. Any query must fill it, once Temporal lists the run."""
         differences = story.differences
         differences[:] = ["The record could not be read."]
-        with contextlib.suppress(TimeoutError):
+        try:
             async with asyncio.timeout(patience):
                 while differences:
                     differences[:] = await insist_on_database(self._differences, story.plan.id)
                     if differences:
                         await asyncio.sleep(1)
                         await insist_on_database(self._client.list, limit=1)
+        except (TimeoutError, SurefootError) as error:
+            differences[:] = [str(error)] if str(error) else differences
 
     async def _differences(self, run):
         with internals(self._client).rpc_errors():

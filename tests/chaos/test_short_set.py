@@ -10,6 +10,7 @@ from tests.chaos.suite import play
 
 # Each kind of fault. Every worker that is killed or frozen costs seconds, so those are not crossed with every point.
 # Only the long set has deploys, which start three workers each, and deletions, for which Temporal takes a minute.
+# So too with killed callers, caps, pauses, outages and bulk undo, which each need more processes, runs or waiting.
 SHORT = [
     partial(struck_write, "kill", "before"),
     partial(struck_write, "kill", "during", kinds=["reconciled"]),
@@ -21,7 +22,7 @@ SHORT = [
     partial(struck_write, "sigterm", "during"),
     partial(struck_write, "kill server", "after"),
     partial(struck_write, "drop", "after", kinds=["keyed"]),
-    partial(struck_write, "drop", "during"),
+    partial(scenarios.through_a_guard, partial(struck_write, "drop", "during")),
     partial(struck_write, "delay", "during"),
     partial(struck_undo, "drop", "after"),
     scenarios.race_for_a_key,
@@ -29,6 +30,7 @@ SHORT = [
     scenarios.rolled_back_by_several,
     partial(scenarios.stray_answers, "duplicate signal"),
     partial(scenarios.stray_answers, "late signal"),
+    partial(scenarios.joint_ask, harms=["drop"]),
     scenarios.hasty_answer,
     partial(scenarios.struck_around_rollovers, "kill"),
     scenarios.messages_around_rollovers,
