@@ -127,6 +127,8 @@ class Caller:
 
     async def _signal(self, run: str, start: Request, request: g.CallRequest) -> g.CallOutcome:
         """An update is lost if no worker accepts it. A signal is stored, so the call runs when a worker starts."""
+        # Before intake, the workflow cannot check the guard's name in a signal. `_open` does.
+        self._workflows.pop(run, None)
         while True:
             if run not in self._workflows and (outcome := await self._open(run, start, request)):
                 return outcome

@@ -158,6 +158,11 @@ async def test_a_caller_that_gives_up_or_finds_no_worker_loses_nothing(harness, 
     release.set()
     assert ((await desk.call("slow", "k")).result, ran) == ("ok", [1])
 
+    # Temporal forgets an update that no worker took, so a signal alone must do, in a replay too.
+    await raw(harness, desk.run).signal("call", {"guard": "bank", "tool": "slow", "key": "signalled"})
+    await until(lambda: len(ran) == 2)
+    assert (await desk.client.replay(desk.run)).problems == []
+
 
 async def test_a_run_id_never_lends_another_identity_or_starts_a_model(harness):
     bank, model = Bank(risk="low"), ScriptedModel("Done.")

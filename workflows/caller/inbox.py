@@ -42,13 +42,19 @@ class CallInbox:
     def receive_signal(self, payload: bytes) -> None:
         try:
             request = g.CallRequest.model_validate_json(payload)
-            problem = self._problem(request)
+            problem = self._problem(self._with_replayable_name(request))
         except ValidationError as error:
             problem = f"The call is not valid: {explain_errors(error)}."
         if problem:
             self._journal.record(SignalIgnored(signal=g.CALL, reason=problem))
         else:
             self._add(request)
+
+    def _with_replayable_name(self, request: g.CallRequest) -> g.CallRequest:
+        """`state.agent` comes from the task queue, which a replay is not told. The client has checked the queue."""
+        spec = self._state.accepted_spec
+        is_ours = spec is None or request.guard == spec.agent
+        return request.model_copy(update={"guard": self._state.agent}) if is_ours else request
 
     def _validate(self, request: g.CallRequest) -> None:
         """A rejected update leaves nothing in history. So callers can ask for an outcome any number of times."""
