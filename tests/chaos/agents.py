@@ -9,7 +9,7 @@ import httpx
 
 from surefoot import NOT_HAPPENED, Agent, Budget, Cap, Guard, Policy, ToolContext, tool
 from surefoot.testing.scripted import ScriptedModel, call
-from tests.chaos.plans import CAP, FOLLOW_UP, HANDOVERS, KINDS, QUESTIONS, SETTLE, STYLES, TIMEOUT, TURN
+from tests.chaos.plans import CAP, FOLLOW_UP, HANDOVERS, KINDS, ORDINARY, QUESTIONS, SETTLE, STYLES, TIMEOUT, TURN
 
 # What is safe to repeat has attempts to spare: one run can lose many workers.
 PATIENT = {"timeout": 20, "attempts": 20, "backoff": 0.05}
@@ -24,7 +24,7 @@ def agents(address, suffix="", version=""):
             async with httpx.AsyncClient(**options) as awaited:
                 yield SimpleNamespace(blocking=blocking, awaited=awaited)
 
-    tools = [_tool(name, style, version) for name in KINDS for style in STYLES]
+    tools = [_tool(name, style, version) for name in ORDINARY for style in STYLES]
 
     def agent(name, *more):
         return Agent(
@@ -32,7 +32,7 @@ def agents(address, suffix="", version=""):
             tools=[*tools, *more],
             model=ScriptedModel(propose, repeat=True),
             input=dict,
-            on_failure="rollback" if name == "rollback" else "keep",
+            on_failure="keep" if name == "keep" else "rollback",
             approve="together" if name == "together" else "each",
             lifespan=connections,
             budget=Budget(steps=30),
@@ -44,9 +44,11 @@ def agents(address, suffix="", version=""):
         return [agent("rollback")]
     keep = agent("keep")
     delegate, batch = keep.as_tool(name="delegate"), keep.for_each(items, "Follow the plan.", name="batch", at_once=2)
+    others = [_tool(name, style, version) for name in KINDS if name not in ORDINARY for style in STYLES]
     # The guard's runs close so soon that calls often race with the closing.
-    guard = Guard("guard" + suffix, tools=tools, lifespan=connections, idle_timeout=1, validate=Policy(**PATIENT))
-    return [keep, agent("rollback", delegate, batch), agent("together"), guard]
+    options = {"lifespan": connections, "idle_timeout": 1, "validate": Policy(**PATIENT)}
+    guard = Guard("guard" + suffix, tools=[*tools, *others], **options)
+    return [keep, agent("rollback", delegate, batch), agent("together", *others), guard]
 
 
 async def items(ref: str, ctx: ToolContext) -> list[dict]:

@@ -63,7 +63,7 @@ KINDS = {
     "guardedplain": Kind("none", approval=True),
 }
 ORDINARY = tuple(KINDS)
-"""Any scenario can use these. The others need a tenant, or several people."""
+"""Any scenario can use these. Only a plan with a `driver` has the others."""
 KINDS |= {
     "twoperson": Kind("reconcile", undo="reconcile", approval=True, people=2, preview=True),
     "previewed": Kind("key", undo="key", approval=True, preview=True),
@@ -123,7 +123,7 @@ class Plan:
     turns: list[Write] = field(default_factory=list)
     """Each is asked for by a message after the run has closed, so each is made by a workflow of its own."""
     driver: Literal["together", "guard"] | None = None
-    """In place of the agent that `on_failure` names: one with `approve="together"`, or a guard and its caller."""
+    """A "rollback" agent with `approve="together"`, or a guard and its caller. With none, `on_failure` names it."""
     tenant: str | None = None
     bulk_undo: str | None = None
     """Once the scenario's runs have closed, each run's person undoes all of the tenant's writes of this tool."""

@@ -39,7 +39,8 @@ class Draw(random.Random):
     def tenant_with(self, *plans):
         """A new tenant, and the plans as its runs. Some of them are a guard's."""
         tenant = f"tenant-{next(self._names)}"
-        return tenant, [replace(_guarded(plan) if self.random() < 0.3 else plan, tenant=tenant) for plan in plans]
+        driven = (_guarded(plan) if self.random() < 0.3 else _together(plan) for plan in plans)
+        return tenant, [replace(plan, tenant=tenant) for plan in driven]
 
     def handover(self, tool, *plans):
         return Handover(tool, f"ref-{next(self._names)}", list(plans))
@@ -221,6 +222,10 @@ def deployed_before_the_undo(version, draw, rollbacks=None):
     return Scenario([plan], [Fault(version, plan.id, "deploy")])
 
 
+def _together(plan):
+    return replace(plan, driver="together", on_failure="rollback")
+
+
 def _guarded(plan):
     """A guard's run cannot give up, so a person rolls it back. Its calls are then made in turn, to have an order."""
     rollbacks = plan.rollbacks or int(plan.ending != "answer")
@@ -252,7 +257,7 @@ def race_for_a_cap(harm, point, draw):
     def racer():
         answers = draw.choices(["approve", "reject"], [1, 3], k=2)
         writes = [replace(draw.write([kind], style, answer=answer), amount=CAP * 2 // 5) for answer in answers]
-        return draw.plan(*writes, on_failure="rollback", ending=draw.choice(["answer", "answer", "give_up"]))
+        return draw.long_plan(*writes, ending=draw.choice(["answer", "answer", "give_up"]))
 
     tenant, plans = draw.tenant_with(*(racer() for _ in range(4)))
     return Scenario(plans, [Fault(harm, tenant, "write", point)])
@@ -286,7 +291,7 @@ def joint_ask(draw, harms=("drop", "kill")):
     writes.append(draw.write(UNDOABLE))
     faults = [Fault("new preview", draw.choice(writes[:2]).ref, "ask"), Fault(draw.choice(harms), writes[3].ref)]
     draw.shuffle(writes)
-    return Scenario([replace(draw.plan(), steps=[writes], driver="together")], faults)
+    return Scenario([_together(replace(draw.plan(), steps=[writes]))], faults)
 
 
 def undone_in_bulk(harm, draw):
