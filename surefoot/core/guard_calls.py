@@ -71,7 +71,8 @@ def request_problem(state: GuardState, request: CallRequest) -> str | None:
         return f"The run {state.run!r} was started by someone else. Choose another run id."
     own = {"guard": state.agent} | state.request.model_dump(include={"user", "role", "tenant"})
     if differing := [name for name, value in own.items() if getattr(request, name) != value]:
-        return f"The run {state.run!r} exists, with another {' and '.join(differing)}. Choose another run id."
+        names = " and ".join(differing)
+        return f"The run {state.run!r} exists, with another {names}. Give the same {names}, or choose another run id."
     call = state.calls.get(state.keys.get(request.key, ""))
     if call and digest(call.tool, call.proposal.arguments) != digest(request.tool, request.arguments):
         return (

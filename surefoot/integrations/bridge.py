@@ -20,7 +20,7 @@ from surefoot.client.requests import checked_call
 from surefoot.client.views import Ask
 from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.base import Arguments, compact_json, digest
-from surefoot.core.errors import DefinitionError, SurefootError
+from surefoot.core.errors import DefinitionError, RunIdTaken, SurefootError
 from surefoot.core.request import id_problem
 from surefoot.runtime.background import background
 
@@ -60,6 +60,15 @@ def key_for(call_id: str | None, *position: object) -> str:
     """A model's call id can be missing, long or reused. `position` must tell this call from every other."""
     readable = "".join(filter(str.isalnum, (call_id or "call").encode("ascii", "ignore").decode()))
     return f"{readable[:40]}-{digest(ascii((call_id, position)))[:24]}"
+
+
+def check_same_caller(call: GuardCall, first: Mapping[str, Any]) -> None:
+    """Call this before passing on an answer. The run refuses another caller too, but only after the answer counted."""
+    if differing := " and ".join(name for name, value in first.items() if call.who[name] != value):
+        raise RunIdTaken(
+            f"The call to {call.tool} was paused for another {differing}, so the answer was not passed on. "
+            f"Resume with the {differing} that the call was made for, and name the person who answers with `by`."
+        )
 
 
 def approval_of(outcome: Outcome) -> Ask | None:

@@ -115,6 +115,12 @@ def surefoot_ask(request: dict[str, Any]) -> dict[str, Any]:
     return request
 
 
+@task
+def surefoot_answer(bridge: Bridge, ask: dict[str, Any], answer: object, by: str | None) -> str:
+    """A task, so that an answer is passed on only once. A later resume would give it again in another person's name."""
+    return background().run(_pass_on(bridge, ask, answer, by))
+
+
 def _pause(bridge: Bridge, call: GuardCall, node: _NodeExecution, config: RunnableConfig) -> Outcome:
     """LangGraph gives a node's Nth answer to its Nth `interrupt`, whichever call makes that.
 
@@ -131,7 +137,7 @@ def _pause(bridge: Bridge, call: GuardCall, node: _NodeExecution, config: Runnab
             except GraphInterrupt as raised:
                 node.interrupt = raised
                 raise
-            problem = background().run(_pass_on(bridge, request["ask"], answer, bridge.option("by", config)))
+            problem = surefoot_answer(bridge, request["ask"], answer, bridge.option("by", config)).result()
     return outcome
 
 

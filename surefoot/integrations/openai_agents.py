@@ -8,7 +8,16 @@ from typing import Any, Unpack
 from surefoot.authoring.guard import Guard
 from surefoot.core.base import Arguments
 from surefoot.environment import extras
-from surefoot.integrations.bridge import Bridge, GuardCall, Options, approval_of, as_text, key_for, log
+from surefoot.integrations.bridge import (
+    Bridge,
+    GuardCall,
+    Options,
+    approval_of,
+    as_text,
+    check_same_caller,
+    key_for,
+    log,
+)
 from surefoot.runtime.background import background
 
 extras.require("openai-agents", __name__)
@@ -95,7 +104,9 @@ class _Hooks:
         config = ctx.run_config if isinstance(ctx, ToolContext) else None
         group = (config and config.group_id) or getattr(get_current_trace(), "group_id", None)
         conversation = _notes(ctx).setdefault("conversation", group or uuid.uuid4().hex)
-        return self._bridge.call(ctx, conversation, sent["key"], self._tool, sent["arguments"])
+        call = self._bridge.call(ctx, conversation, sent["key"], self._tool, sent["arguments"])
+        check_same_caller(call, sent.setdefault("who", call.who))
+        return call
 
     def _sent(self, ctx: RunContextWrapper[Any]) -> dict[str, Any]:
         calls: dict[str, Any] = _notes(ctx).setdefault(f"{self._bridge.guard.name}/{self._tool}", {})

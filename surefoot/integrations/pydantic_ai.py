@@ -8,7 +8,17 @@ from pydantic_core import SchemaValidator, core_schema
 
 from surefoot.authoring.guard import Guard
 from surefoot.environment import extras
-from surefoot.integrations.bridge import Bridge, GuardCall, Options, approval_of, as_text, changed, in_words, key_for
+from surefoot.integrations.bridge import (
+    Bridge,
+    GuardCall,
+    Options,
+    approval_of,
+    as_text,
+    changed,
+    check_same_caller,
+    in_words,
+    key_for,
+)
 from surefoot.runtime.background import background
 
 extras.require("pydantic-ai", __name__)
@@ -86,7 +96,7 @@ class _GuardToolset(AbstractToolset[Any]):
         outcome = await background().submit(bridge.outcome(call))
         if bridge.pauses and response and (ask := approval_of(outcome)):
             # The messages are all that reaches the process that resumes. An answer counts only for this ask.
-            paused = {"key": call.key, "tool": name, "arguments": call.arguments, "ask": ask.id}
+            paused = {"key": call.key, "tool": name, "arguments": call.arguments, "who": call.who, "ask": ask.id}
             response.metadata = {**(response.metadata or {}), self.id: self._paused(response) | {call_id: paused}}
             raise ApprovalRequired({"ask": ask.model_dump(mode="json"), "problem": problem})
         if words := in_words(outcome):
@@ -109,7 +119,9 @@ class _GuardToolset(AbstractToolset[Any]):
         return dict((response.metadata or {}).get(self.id, {})) if response else {}
 
     def _call(self, ctx: RunContext[Any], paused: dict[str, Any]) -> GuardCall:
-        return self._bridge.call(ctx, ctx.conversation_id, paused["key"], paused["tool"], paused["arguments"])
+        call = self._bridge.call(ctx, ctx.conversation_id, paused["key"], paused["tool"], paused["arguments"])
+        check_same_caller(call, paused["who"])
+        return call
 
 
 def _newest_response(ctx: RunContext[Any]) -> ModelResponse | None:

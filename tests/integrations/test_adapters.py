@@ -126,6 +126,30 @@ async def test_an_answer_counts_only_for_the_ask_that_was_shown(framework, clien
 
 
 @pytest.mark.parametrize("framework", [LangChain, LangGraph])
+async def test_an_earlier_answer_is_not_given_again_in_the_next_persons_name(framework, client):
+    bank = Bank(approver=["finance", "finance"])
+    agent = framework(guard_of(bank.pay), pause=True)
+    await agent.start([pay(5)], [pay(6)])
+    for by, verdict in [("ann", "approve"), ("bo", "inbox"), ("bo", "reject"), ("ann", "approve"), ("bo", "approve")]:
+        assert (len(agent.paused), bank.paid) == (1, [])
+        agent.options["by"] = by
+        await agent.resume(verdict, "No.")
+    assert (amounts(bank), "No." in agent.heard[0]) == ([6], True)
+
+
+@each_framework
+async def test_a_resume_for_another_user_raises_and_answers_nothing(framework, client):
+    bank = Bank()
+    agent = framework(guard_of(bank.pay), pause=True, user="c-17")
+    await agent.start([pay(5)])
+    agent.options["user"] = "c-18"
+    with pytest.raises(Exception, match="another user"):
+        await agent.resume("approve")
+    agent.options["user"] = "c-17"
+    assert ("No." in (await agent.resume("reject", "No."))[-1], bank.paid) == (True, [])
+
+
+@pytest.mark.parametrize("framework", [LangChain, LangGraph])
 async def test_calls_of_one_turn_each_get_their_own_answer_and_run_once(framework, client):
     bank = Bank()
     agent = framework(guard_of(bank.pay, bank.balance), pause=True)
