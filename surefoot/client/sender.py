@@ -20,9 +20,10 @@ from surefoot.client.replay import checkpoint
 from surefoot.client.scoping import refuse_wider_standing
 from surefoot.client.views import Receipt, utc_time
 from surefoot.client.workers import pollers
+from surefoot.core.approvers import open_places, reason_not_to_count, signature_for
 from surefoot.core.base import Json
 from surefoot.core.effects import idle_claims, to_undo, undoable
-from surefoot.core.entries import Answered, SignalEntry, SignalIgnored
+from surefoot.core.entries import Answered, SignalEntry, SignalIgnored, Signature, StoredAsk
 from surefoot.core.errors import SurefootError
 from surefoot.core.request import next_workflow
 from surefoot.core.restriction import UNRESTRICTED, Restriction
@@ -201,26 +202,42 @@ def _recorded_receipt(history: RunHistory, signal: Signal) -> Receipt | None:
     return None
 
 
+def _signature(ask: StoredAsk, signal: Approve) -> Signature:
+    return signature_for(ask, signal.by, signal.roles, signal.at.timestamp() if signal.at else time.time())
+
+
+def _reason_not_to_count(ask: StoredAsk, signal: AskResponse) -> str | None:
+    if not isinstance(signal, Approve):
+        return None
+    return reason_not_to_count(ask, _signature(ask, signal), changes_calls=signal.changes_calls)
+
+
 def _predicted_receipt(history: RunHistory, signal: Signal) -> Receipt:
     """The receipt for a signal that no worker has read: `ignored` if that is already certain, or else `queued`."""
     reason = reason_to_ignore(history.state, signal) if history.open else "The run ended before it read the signal."
     behind = ""
     if reason is None and isinstance(signal, AskResponse):
-        expires_at = history.state.asks[signal.ask].expires_at
-        if expires_at is not None and signal.at and signal.at.timestamp() > expires_at:
+        ask = history.state.asks[signal.ask]
+        if ask.expires_at is not None and signal.at and signal.at.timestamp() > ask.expires_at:
             reason = "The ask had expired."
         for earlier in history.queued:
             if earlier.token == signal.token:
                 break
             if not isinstance(earlier, AskResponse) or earlier.ask != signal.ask:
                 continue
-            if reason_to_ignore(history.state, earlier):
+            if reason_to_ignore(history.state, earlier) or _reason_not_to_count(ask, earlier):
                 continue
+            if isinstance(earlier, Approve) and not earlier.changes_calls:
+                signatures = [*ask.signatures, _signature(ask, earlier)]
+                if open_places(ask, signatures):  # The ask stays open, so a later answer still counts.
+                    ask = ask.model_copy(update={"signatures": signatures})
+                    continue
             other = f"An earlier answer ({earlier.name}{f', by {earlier.by}' if earlier.by else ''}) waits for a worker"
             if earlier.needs_vetting:
                 behind = f" {other}. This one counts only if that one is refused."
             else:
                 reason = reason or f"{other}, and will win."
+        reason = reason or _reason_not_to_count(ask, signal)
     if reason:
         return Receipt(status="ignored", reason=reason)
     return Receipt(status="queued", reason=f"No worker for {history.state.agent!r} has dealt with it yet.{behind}")
