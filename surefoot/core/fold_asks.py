@@ -55,6 +55,7 @@ def _approved(
         call.arguments, call.repeat_of, call.over_cap = edit, None, None
         call.preview = answer.previews.get(call.id, call.preview)
     editors = list(call.approval.editors) if call.approval else []
+    edited_by = list(call.approval.edited_by) if call.approval else []
     signatures = [e.Signature(by=answer.by, roles=answer.roles)]
     is_edit = answer.arguments is not None or bool(answer.edits)
     if is_edit and ask.edit_needs_another:
@@ -69,6 +70,7 @@ def _approved(
         approvers=shown.approvers,
         signatures=None if is_simple else signatures,
         editors=editors,
+        edited_by=edited_by if edit is None else [*edited_by, answer.by or ""],
         preview=call.preview.digest if call.preview else None,
         by=answer.by,
         by_another=bool(ask.not_by),

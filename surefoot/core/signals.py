@@ -276,7 +276,8 @@ def reason_to_ignore(state: State, signal: Signal) -> str | None:
     if isinstance(signal, Approve) and signal.arguments and (ask.kind, ask.subject) != ("approval", "call"):
         return "This ask has no arguments to edit. Approve it as it is, or reject it."
     if isinstance(signal, Approve) and is_barred(ask.not_by, signal.by):
-        who = f"{signal.by} asked for this" if signal.by else "The approval has no name"
+        did = "asked for this or edited it" if ask.edit_needs_another else "asked for this"
+        who = f"{signal.by} {did}" if signal.by else "The approval has no name"
         return f"{who}, and {ask.tool or 'these calls'} must be approved by someone other than {', '.join(ask.not_by)}."
     if ask.subject == "result" and signal.verdict == "not_happened":
         return "The write is already known to have happened. Give its result, or say again that it happened."

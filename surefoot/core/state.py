@@ -42,6 +42,8 @@ class GivenApproval(MutableRecord):
     """None if one approval was enough. After an edit, these may be too few."""
     editors: list[str] = []
     """Who edited the call, if the tool lets nobody approve their own edit."""
+    edited_by: list[str] = []
+    """Who edited the call, whatever the tool allowed at the time."""
     preview: str | None = None
     """The digest of the preview that the approver saw."""
     standing: str | None = None
@@ -78,6 +80,7 @@ class Call(MutableRecord):
     """The call's result may hold untrusted text."""
     unbound: list[str] = []
     """The arguments whose values did not come from where the tool's `sources` say."""
+    origins: list[e.Origin] = []
     approval: GivenApproval | None = None
     rejected_at: float | None = None
     """When an approver struck the call out of an ask for several."""

@@ -62,7 +62,8 @@ class Caller:
             named = " or ".join(map(repr, dict.fromkeys(ask.approvers)))
             raise ApiError(403, f"{self.name!r} lacks the role {named}, which is needed to answer this ask.")
         if approving and is_barred(ask.not_by, self.name):
-            raise ApiError(403, f"{self.name!r} asked for this, so someone else must approve it.")
+            did = "asked for this or edited it" if ask.edit_needs_another else "asked for this"
+            raise ApiError(403, f"{self.name!r} {did}, so someone else must approve it.")
 
 
 def _covers(granted: Collection[str], wanted: str | None) -> bool:

@@ -53,10 +53,38 @@ async def test_an_edit_can_be_made_to_need_another_person(harness, approval):
     run, _ = await waiting(harness, bank)
     await harness.client.approve(run, run.pending[0], arguments={"amount": 500}, by="ann")
     [ask] = (await harness.wait(run)).pending
-    assert (await harness.client.approve(run, ask, by="ann")).status == "ignored"
+    assert "edited it" in (await harness.client.approve(run, ask, by="ann")).reason
     await harness.client.approve(run, ask, by="bo")
     await harness.wait(run)
     assert bank.paid == [("A", 500)]
+
+
+async def test_with_no_worker_up_each_receipt_says_whether_the_answer_will_count(harness):
+    bank = Bank(approver=["hr", "security"])
+    run, model = await waiting(harness, bank)
+    await harness.stop()
+    client, [ask] = harness.client, run.pending
+    receipts = [await client.approve(run, ask, by=name) for name in ("ann", "ann", "bo", "cy")]
+    assert [each.status for each in receipts] == ["queued", "ignored", "queued", "ignored"]
+    assert ("someone else" in receipts[1].reason, "by bo" in receipts[3].reason) == (True, True)
+    await harness.serve(bank.agent(), model)
+    assert ((await client.wait(run, asks=False)).status, len(bank.paid)) == ("ok", 1)
+
+
+@pytest.mark.parametrize("rule", ["self_approval", "approve_own_edit"])
+async def test_a_deploy_that_bars_an_approver_holds_for_an_ask_that_is_partly_approved(harness, rule):
+    old, new = Bank(approver=["hr", "hr"]), Bank(approver=["hr", "hr"], **{rule: False})
+    model = ScriptedModel(call("pay", amount=5), "Paid")
+    run = await harness.run(old.agent(), "Pay", model=model, by="ann")
+    await harness.client.approve(run, run.pending[0], arguments={"amount": 500}, by="ann")
+    run = await harness.wait(run)
+    await harness.serve(new.agent(), model)
+    await harness.client.approve(run, run.pending[0], by="bo")
+    [ask] = (await harness.wait(run)).pending
+    assert (ask.not_by, new.paid) == (["ann"], [])
+    for name in ("bo", "cy"):
+        await harness.client.approve(run, ask, by=name)
+    assert ((await harness.wait(run)).status, new.paid) == ("ok", [("A", 500)])
 
 
 async def test_an_escalation_lets_another_role_approve(harness):

@@ -52,8 +52,12 @@ def still_applies(state: GuardState, call: Call) -> bool:
         return False
     if call.over_cap and not set(call.over_cap.ask_for) <= set(given.caps):
         return False
-    # A deploy may have forbidden self-approval since the ask opened.
-    if not (state.definition(call).self_approval or given.by_another) and is_barred(state.requesters, given.by):
+    # A deploy may have forbidden self-approval, or the approval of one's own edit, since the ask opened.
+    tool = state.definition(call)
+    barred = [] if tool.self_approval or given.by_another else list(state.requesters)
+    barred += given.edited_by if tool.edit_needs_another else []
+    names = [given.by] if given.signatures is None else [each.by for each in given.signatures]
+    if any(is_barred(barred, name) for name in names):
         return False
     return RISKS.index(call.risk) <= RISKS.index(given.risk or "low")
 

@@ -62,6 +62,8 @@ def details_for(state: State, needs: Sequence[tuple[Call, ApprovalNeeded]], *, j
     roles = all_roles(need.roles for _, need in needs)
     barred = state.requesters if not all(tool.self_approval for tool in tools) else []
     editors = [name for call, _ in needs if call.approval for name in call.approval.editors]
+    for (call, _), tool in zip(needs, tools, strict=True):  # A deploy may have barred an editor since the edit.
+        editors += call.approval.edited_by if call.approval and tool.edit_needs_another else []
     details: dict[str, object] = {
         "approver": next(iter(roles), None),
         "approvers": roles if len(roles) > 1 else [],

@@ -66,10 +66,11 @@ class JointApproval:
             await self._guard.authorizer.preview(call)
         needs = [(call, self._needs[call.id] or ApprovalNeeded()) for call in calls]
         listed = " ".join(f"{number}. {describe_call(self._state, call)}" for number, call in enumerate(calls, 1))
+        what = f"these {len(calls)} calls, in this order" if len(calls) > 1 else "the call that remains"
         return await self._guard.asks.ask(
             "approval",
             "calls",
-            f"Approve these {len(calls)} calls, in this order? {listed}",
+            f"Approve {what}? {listed}",
             details=self._guard.authorizer.ask_details(needs, joint=True),
             validate=self._validate_edits,
         )
