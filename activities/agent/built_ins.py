@@ -22,6 +22,7 @@ from surefoot.core.entries import ToolResult
 from surefoot.core.evidence import evidence_for
 from surefoot.core.masking import Mask, describe_call, masked_arguments
 from surefoot.core.memory import UNTRUSTED, Lesson, Owner, owner_for
+from surefoot.core.origins import find_origins, needs_whole_results
 from surefoot.core.prompt.packet import GOAL, INPUT, result_room
 from surefoot.core.prompt.state_card import STATE, render, state_card
 from surefoot.core.prompt.withholding import WITHHELD, goal_is_withheld, is_withheld
@@ -119,7 +120,12 @@ class BuiltinActivities:
             # A preview cuts values short, so a result that could not be stored vouches for nothing.
             return None if result.size and not result.stored else unpack(result, self._host.store)
 
-        return m.Report(result=ToolResult(value=check_sources(state, state.calls[request.call], whole).model_dump()))
+        call = state.calls[request.call]
+        origins = (
+            find_origins(state, call, lambda each: whole(each) or each.value) if needs_whole_results(state) else []
+        )
+        checked = check_sources(state, call, whole).model_copy(update={"origins": origins})
+        return m.Report(result=ToolResult(value=checked.model_dump()))
 
     def _recall(self, state: State, request: m.BuiltinRequest) -> m.Report:
         """Search by the model's query, or else by the goal and open questions. The latter also adds preferences."""

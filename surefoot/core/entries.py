@@ -561,6 +561,8 @@ class SourcesChecked(CallEntry):
     unbound: list[str] = []
     evidence: list[str] = []
     """The ids of the results that hold the bound values. The write depends on them."""
+    origins: list[Origin] = []
+    """Set only if an untrusted result is too long for history, so that the workflow cannot search it."""
 
 
 class UntrustedRead(CallEntry):

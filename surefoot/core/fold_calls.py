@@ -29,6 +29,7 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
             call.preview = entry.preview
         case e.SourcesChecked():
             call.unbound, call.rests_on = list(entry.unbound), list(dict.fromkeys([*call.rests_on, *entry.evidence]))
+            call.origins = list(entry.origins)
         case e.Claimed():
             call.claim = entry.claim
         case e.Attempted():

@@ -1,13 +1,13 @@
 """Finds where a run has seen each value of a call, for the approver. No rule depends on this search."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from surefoot.core.base import HIDDEN, Json, truncate
 from surefoot.core.built_ins import ReadMore
-from surefoot.core.entries import Origin, Sighting
+from surefoot.core.entries import Origin, Sighting, ToolResult
 from surefoot.core.masking import Mask, masked, masked_arguments, masked_result
 from surefoot.core.memory import is_untrusted
 from surefoot.core.sources import leaves
@@ -28,11 +28,21 @@ class _Place(NamedTuple):
     """The arguments of that call. A trusted result that only repeats them does not vouch for a value."""
 
 
+def needs_whole_results(state: State) -> bool:
+    """Whether planted text may be in the part of a long result that history does not hold."""
+    return any(each.untrusted and each.result and each.result.stored for each in state.calls.values())
+
+
 def origins_of(state: State, call: Call) -> list[Origin]:
+    """What the activity found in whole results, if it has looked. Otherwise, what history shows."""
+    return call.origins or find_origins(state, call, lambda result: result.value)
+
+
+def find_origins(state: State, call: Call, whole: Callable[[ToolResult], Json]) -> list[Origin]:
     arguments = masked_arguments(state, call.tool, call.arguments)
     values = leaves({name: value for name, value in arguments.items() if name in call.proposal.arguments})
-    wanted = ((path, str(value)) for path, value in values if not isinstance(value, bool) and value != HIDDEN)
-    places, origins = list(_places(state, call)), []
+    wanted = ((path, str(value)) for path, value in values if type(value) in (str, int, float) and value != HIDDEN)
+    places, origins = list(_places(state, call, whole)), []
     for path, value in islice(wanted, _MAX_VALUES):
         if pattern := _pattern(value):
             seen = [each for place in places if (each := _sighting(place, pattern))]
@@ -68,11 +78,11 @@ def _sighting(place: _Place, pattern: re.Pattern[str]) -> Sighting | None:
     return Sighting(place=place.name, call=place.call, untrusted=place.untrusted, excerpt=excerpt * place.untrusted)
 
 
-def _places(state: State, call: Call) -> Iterator[_Place]:
+def _places(state: State, call: Call, whole: Callable[[ToolResult], Json]) -> Iterator[_Place]:
     mask, request = Mask(state), state.request
 
     def text(value: Json) -> str:
-        return mask.text(" · ".join(str(leaf) for _, leaf in leaves(value)))
+        return mask.text(" · ".join(str(leaf) for _, leaf in leaves(value) if leaf not in (None, [], {})))
 
     given = masked(request.input, state.agent_spec.secret_input)
     if request.parent:
@@ -84,7 +94,7 @@ def _places(state: State, call: Call) -> Iterator[_Place]:
     yield _Place("the run's user", request.user or "", False)
     for other in reversed(state.calls.values()):
         if other.step < call.step + other.by_engine and (other.source != "engine" or other.tool == ReadMore.name):
-            value = masked_result(state, other.tool, other.result.value) if other.result else None
+            value = masked_result(state, other.tool, whole(other.result)) if other.result else None
             said = text(other.failure.message if other.failure and other.untrusted else value)
             yield _Place(f"{other.id} {other.tool}", said, other.untrusted, other.id, text(other.arguments))
     for memory in state.recalled():

@@ -1,10 +1,12 @@
 """Pure rules for `sources=`, which binds an argument to trusted data, and for writes that follow untrusted text."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
 from surefoot.core.agent_spec import ToolDefinition
-from surefoot.core.base import Json, compact_json
+from surefoot.core.base import Arguments, Json, compact_json
 from surefoot.core.entries import SourcesChecked, ToolResult
 from surefoot.core.evidence import all_evidence, is_about_the_same
 from surefoot.core.state import Call, GuardState
@@ -48,8 +50,8 @@ def problem_with_sources(tool: ToolDefinition, tools: Mapping[str, ToolDefinitio
 
 
 def values_at(value: Json, path: Sequence[str]) -> Iterator[Json]:
-    """The values that the path leads to. A list stands for each of its items."""
-    if isinstance(value, list):
+    """The values that the path leads to. A list stands for each of its items. An empty list is a value."""
+    if isinstance(value, list) and value:
         for item in value:
             yield from values_at(item, path)
     elif not path:
@@ -59,26 +61,31 @@ def values_at(value: Json, path: Sequence[str]) -> Iterator[Json]:
 
 
 def leaves(value: Json, path: str = "") -> Iterator[tuple[str, Json]]:
-    """Each text, number and boolean in the value, with its dotted path. The path leaves out list indexes."""
-    if isinstance(value, dict):
+    """Each value that holds no other, with its dotted path. The path leaves out list indexes.
+
+    A null and an empty list count, because a tool may take them to mean "everyone" or "remove all".
+    """
+    if isinstance(value, dict) and value:
         for key, item in value.items():
             yield from leaves(item, f"{path}.{key}" if path else key)
-    elif isinstance(value, list):
+    elif isinstance(value, list) and value:
         for item in value:
             yield from leaves(item, path)
-    elif value is not None:
+    else:
         yield path, value
 
 
 def check_sources(state: GuardState, call: Call, whole: Callable[[ToolResult], Json]) -> SourcesChecked:
     """Compare the call's arguments with their sources. `whole` loads a result that may be stored outside history."""
-    unbound, evidence = [], []
-    for argument, texts in state.definition(call).sources.items():
+    tool = state.definition(call)
+    chosen, unbound, evidence = _chosen_arguments(tool, call), [], []
+    for argument, texts in tool.sources.items():
         path = argument.split(".")
-        if ANY in texts or path[0] not in call.proposal.arguments:  # A default comes from the tool's own code.
+        if ANY in texts or path[0] not in chosen:
             continue
-        offered = {_key(value): name for text in texts for value, name in _offered(state, call, text, whole)}
-        wanted = [_key(value) for value in values_at(call.arguments, path) if value is not None]
+        is_number = _takes_a_number(tool, path)
+        offered = {_key(value, is_number): name for text in texts for value, name in _offered(state, call, text, whole)}
+        wanted = [_key(value, is_number) for value in values_at(chosen, path)]
         if all(key in offered for key in wanted):
             evidence += [offered[key] for key in wanted if offered[key]]
         else:
@@ -104,24 +111,48 @@ def reason_to_doubt(state: GuardState, call: Call) -> str | None:
     )
 
 
+def _chosen_arguments(tool: ToolDefinition, call: Call) -> Arguments:
+    """The arguments without the defaults, which come from the tool's own code. Many models spell defaults out."""
+    fields = tool.parameters.get("properties", {})
+    defaults = {
+        name: compact_json(each["default"])
+        for name, each in fields.items()
+        if isinstance(each, dict) and "default" in each
+    }
+    return {
+        name: value
+        for name, value in call.arguments.items()
+        if name in call.proposal.arguments and compact_json(value) != defaults.get(name)
+    }
+
+
 def _free_arguments(tool: ToolDefinition, call: Call) -> list[str]:
     """The values that no source binds. A number or a boolean that the `approval` hook has judged is not among them."""
-    proposed = {name: value for name, value in call.arguments.items() if name in call.proposal.arguments}
     free = (
         path
-        for path, value in leaves(proposed)
+        for name, argument in _chosen_arguments(tool, call).items()
+        for path, value in leaves(argument, name)
         if not any(f"{path}.".startswith(f"{bound}.") for bound in tool.sources)
-        and not (path in tool.approval_reads and _is_a_number(tool, path, value))
+        and not (path in tool.approval_reads and (not isinstance(value, str) or _takes_a_number(tool, [path])))
     )
     return list(dict.fromkeys(free))[:10]
 
 
-def _is_a_number(tool: ToolDefinition, name: str, value: Json) -> bool:
-    """A `Decimal` argument is stored as text, so its schema says that it is a number."""
-    schema = tool.parameters.get("properties", {}).get(name, {})
-    return not isinstance(value, str) or any(
-        each.get("type") == "number" for each in [schema, *schema.get("anyOf", [])]
-    )
+def _takes_a_number(tool: ToolDefinition, path: Sequence[str]) -> bool:
+    """A `Decimal` argument is stored as text, so only its schema says that it is a number."""
+
+    def forms(schema: Json, seen: tuple[str, ...] = ()) -> Iterator[dict[str, Json]]:
+        if isinstance(schema, dict):
+            yield schema
+            for each in [*schema.get("anyOf", []), schema.get("items")]:
+                yield from forms(each, seen)
+            if (name := str(schema.get("$ref", "")).rpartition("/")[2]) and name not in seen:
+                yield from forms(tool.parameters.get("$defs", {}).get(name), (*seen, name))
+
+    schemas = [tool.parameters]
+    for name in path:
+        schemas = [form for each in schemas for form in forms(each.get("properties", {}).get(name))]
+    return any(each.get("type") == "number" for each in schemas)
 
 
 def _offered(
@@ -142,6 +173,9 @@ def _offered(
             yield from ((value, found.id) for value in values_at(whole(found.call.result), source.path))
 
 
-def _key(value: Json) -> str:
-    """An id is often a number in one place and text in another, so 7 equals "7"."""
+def _key(value: Json, is_number: bool) -> str | Decimal:
+    """An id is often a number in one place and text in another, so 7 equals "7". An amount of 20.5 equals "20.50"."""
+    with suppress(InvalidOperation):
+        if is_number and (number := Decimal(str(value))).is_finite():
+            return number
     return compact_json(str(value) if type(value) is int else value)

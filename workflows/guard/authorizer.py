@@ -23,6 +23,7 @@ from surefoot.core.entries import (
 )
 from surefoot.core.evidence import supporting_evidence
 from surefoot.core.masking import describe_call, restore_secrets
+from surefoot.core.origins import needs_whole_results
 from surefoot.core.signals import Approve, AskResponse
 from surefoot.core.sources import reason_to_doubt
 from surefoot.core.state import Call, GuardState
@@ -84,7 +85,7 @@ class CallAuthorizer:
 
     async def approval_needed(self, call: Call) -> ApprovalNeeded | None:
         need, tool = await self._needed_by_policy(call), self.state.definition(call)
-        if tool.sources:
+        if tool.sources or call.origins or (call.writes and needs_whole_results(self.journal.state)):
             report = await self.activities.run_on_state(m.CHECK_SOURCES, f"{call.id}: its sources", call=call.id)
             refuse_if(STOPPED if self.state.outcome else None)
             # If the sources cannot be read, no value counts as bound.
