@@ -1,20 +1,19 @@
 """The options that select runs, for the commands that work across runs."""
 
-import contextlib
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import datetime
 from typing import Annotated, Any
 
 from typer import Option
 
 from surefoot.cli.options import UsageError
 
-_FORMS = "2026-03-01, 2026-03-01T09:00, 2026-03-01T09:00+01:00, or 24h for that long ago"
-
 OfUser = Annotated[str | None, Option("--user", metavar="NAME", help="Only this user's.")]
 OfTenant = Annotated[str | None, Option("--tenant", metavar="NAME", help="Only this tenant's.")]
 OfTool = Annotated[str | None, Option("--tool", metavar="NAME", help="Only with this tool.")]
 OfVersion = Annotated[str | None, Option("--version", metavar="LABEL", help="Only under this version of the agent.")]
-Since = Annotated[str | None, Option("--since", metavar="TIME", help=f"From then: {_FORMS}.")]
+Since = Annotated[
+    str | None, Option("--since", metavar="TIME", help="From then: a date, an ISO 8601 time, or an age such as 24h.")
+]
 Until = Annotated[str | None, Option("--until", metavar="TIME", help="Before then. A date is included.")]
 
 
@@ -38,14 +37,9 @@ def read_filters(
 
 
 def read_time(text: str | None, option: str, *, whole_day: bool = False) -> datetime | None:
-    from surefoot.core.durations import read_duration
+    from surefoot.core.filters import parse_time
 
-    if text is None:
-        return None
-    with contextlib.suppress(ValueError, OverflowError, OSError):
-        if (ago := read_duration(text)) is not None:
-            return datetime.now(UTC) - ago
-        with contextlib.suppress(ValueError):
-            return datetime.combine(date.fromisoformat(text.strip()) + timedelta(days=whole_day), time.min).astimezone()
-        return datetime.fromisoformat(text.strip()).astimezone()
-    raise UsageError(f"{option} {text!r} is not a time. Write it as {_FORMS}.")
+    try:
+        return None if text is None else parse_time(text, whole_day=whole_day)
+    except ValueError as error:
+        raise UsageError(f"{option} {error}.") from None

@@ -74,6 +74,10 @@ class Screen:
         self.verbatim()
         self.verbatim((title, "bold"))
 
+    def warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            self.say(("Warning: ", "yellow"), warning, hang=2)
+
     def suggest(self, text: str, command: str) -> None:
         """Print a sentence, and below it a command to copy."""
         self.say(text)

@@ -25,7 +25,7 @@ def print_plan(screen: Screen, plan: UndoPlan, *, whole: bool) -> None:
             screen.say(f"and {len(effects) - _MAX_LISTED:,} more, which --dry-run lists", indent=2)
     if not plan.effects:
         screen.say("There is nothing to undo: no matching write is in effect.")
-    _print_warnings(screen, plan.warnings)
+    screen.warn(plan.warnings)
 
 
 def print_job(screen: Screen, job: UndoJob) -> None:
@@ -42,7 +42,7 @@ def print_job(screen: Screen, job: UndoJob) -> None:
             screen.verbatim(line, indent=2)
         if len(writes) > _MAX_LISTED:
             screen.say(f"and {len(writes) - _MAX_LISTED:,} more, which --json lists", indent=2)
-    _print_warnings(screen, job.warnings)
+    screen.warn(job.warnings)
 
 
 def _print_effect(screen: Screen, effect: PlannedUndo) -> None:
@@ -51,8 +51,3 @@ def _print_effect(screen: Screen, effect: PlannedUndo) -> None:
         notes += f"  (changed again by {effect.later.run} {effect.later.call})"
     where = f"{local_time(effect.time)}  {effect.run} {effect.call}  "
     screen.verbatim((where, "dim"), signature(effect.tool, effect.arguments), (notes, "yellow"), indent=2)
-
-
-def _print_warnings(screen: Screen, warnings: list[str]) -> None:
-    for warning in warnings:
-        screen.say(("Warning: ", "yellow"), warning, hang=2)

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Literal
 
 from surefoot.client.descendants import is_child
+from surefoot.client.filter_warnings import unknown_names
 from surefoot.client.internals import ClientInternals
 from surefoot.client.later_writes import Write, WriteId, next_writes
 from surefoot.client.matching_writes import matching_writes, writes_since
@@ -74,6 +75,8 @@ class UndoPlanner:
             # The sort is stable, so a run's writes that have the same time stay newest first.
             effects.sort(key=lambda effect: (effect.time, effect.run), reverse=True)
             effects = self._limited(effects if force else await self._with_later_writes(effects))
+        if not effects:
+            self._warnings += await unknown_names(self._shared, filters)
         return UndoPlan(
             id=plan_id(self._shared, effects),
             filters=filters,

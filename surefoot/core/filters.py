@@ -1,11 +1,29 @@
 """The filters that `list`, `audit`, `costs`, `undo` and `resume` share."""
 
-from datetime import UTC, datetime
+import contextlib
+from datetime import UTC, date, datetime, time, timedelta
 
-from pydantic import field_validator
+from pydantic import ValidationInfo, field_validator
 
 from surefoot.core.base import Record
+from surefoot.core.durations import read_duration
 from surefoot.core.entries import Status
+
+_TIME_FORMS = "2026-03-01, 2026-03-01T09:00, 2026-03-01T09:00+01:00, or 24h for that long ago"
+
+
+def parse_time(text: str, *, whole_day: bool = False) -> datetime:
+    """A time with no offset is local. With `whole_day`, a date means the end of that day."""
+    try:
+        if (ago := read_duration(text)) is not None:
+            return datetime.now(UTC) - ago
+        with contextlib.suppress(ValueError):
+            return datetime.combine(date.fromisoformat(text.strip()) + timedelta(days=whole_day), time.min).astimezone()
+        return datetime.fromisoformat(text.strip()).astimezone()
+    except (OverflowError, OSError):
+        raise ValueError(f"{text[:80]!r} is out of range. Give a time that is nearer to today") from None
+    except ValueError:
+        raise ValueError(f"{text[:80]!r} is not a time. Write it as {_TIME_FORMS}") from None
 
 
 class Filters(Record):
@@ -18,6 +36,11 @@ class Filters(Record):
     version: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _from_text(cls, value: object, info: ValidationInfo) -> object:
+        return parse_time(value, whole_day=info.field_name == "until") if isinstance(value, str) else value
 
     @field_validator("since", "until")
     @classmethod

@@ -1,6 +1,5 @@
 """The dependencies and parameters that routes share."""
 
-from datetime import datetime
 from typing import Annotated, TypeVar
 from urllib.parse import quote, unquote, urlencode
 
@@ -45,7 +44,7 @@ CallerDep = Annotated[Caller, Depends(_caller)]
 Segment = Annotated[str, Path(description="Percent-encoded."), AfterValidator(unquote)]
 OfAgent = Annotated[str | None, Query(max_length=100, description="Only this agent's.")]
 OfName = Annotated[str | None, Query(max_length=500)]
-Time = Annotated[datetime | None, Query(description="ISO 8601. With no offset, it is the server's local time.")]
+Time = Annotated[str | None, Query(description="ISO 8601, or an age such as 24h. With no offset, the server's time.")]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Cursor = Annotated[str | None, Query(description="From the `Link` header of the page before.")]
 
@@ -61,9 +60,8 @@ async def _filters(
 ) -> Filters:
     """An empty parameter is left out, because that is what an empty field of a form sends."""
     names = {"agent": agent, "user": user, "tenant": tenant, "tool": tool, "version": version}
-    return checked_filters(
-        Filters, {name: value or None for name, value in names.items()} | {"since": since, "until": until}
-    )
+    given = names | {"since": since, "until": until}
+    return checked_filters(Filters, {name: value or None for name, value in given.items()})
 
 
 FiltersDep = Annotated[Filters, Depends(_filters)]

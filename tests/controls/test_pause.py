@@ -158,6 +158,7 @@ async def test_the_commands_show_what_is_held_and_how_to_end_the_pause(harness, 
     assert run.id in listed and "Held: Writes of the tool 'pay' are paused" in listed and "\x1b" not in listed
     await harness.stop()
     assert "No pause has exactly" in await printed(unpause())
+    assert await unpause(tool="pya") == 1 and "Still paused" in capsys.readouterr().out
     result = json.loads(await printed(unpause(tool="pay", as_json=True)))
     assert (result["ended"]["tool"], [each["agent"] for each in result["remaining"]]) == ("pay", ["bnak"])
 

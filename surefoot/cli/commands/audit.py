@@ -9,7 +9,7 @@ from typer import Option
 
 from surefoot.cli.filters import OfTenant, OfTool, OfUser, OfVersion, Since, Until, read_filters
 from surefoot.cli.options import OfAgent, UsageError
-from surefoot.cli.screen import stdout
+from surefoot.cli.screen import stderr, stdout
 from surefoot.cli.text import printable, to_json
 
 
@@ -30,6 +30,9 @@ async def audit(
     """
     from surefoot import Client
     from surefoot.client.audit import AuditRecord
+    from surefoot.client.client import internals
+    from surefoot.client.filter_warnings import omitted_sub_agents, unknown_names
+    from surefoot.core.filters import Filters
 
     if as_json and format == "csv":
         raise UsageError("--json and --format csv ask for different output. Leave one out.")
@@ -37,11 +40,11 @@ async def audit(
     client, out = await Client.connect(), stdout()
     if format == "csv":
         out.write(csv_line(AuditRecord.model_fields))
-    array = []
+    array, is_empty = [], True
     try:
         async with contextlib.aclosing(client.audit(**filters)) as records:
             async for record in records:
-                fields = record.model_dump(mode="json")
+                fields, is_empty = record.model_dump(mode="json"), False
                 if as_json:
                     array.append(fields)
                 elif format == "csv":
@@ -51,6 +54,10 @@ async def audit(
     finally:
         if as_json:
             out.json(array)
+    if is_empty:
+        stderr().say("No calls match.")
+        stderr().warn(await unknown_names(internals(client), Filters(**filters)))
+    stderr().warn(await omitted_sub_agents(internals(client), Filters(**filters)))
 
 
 def csv_line(values: Iterable[object]) -> str:

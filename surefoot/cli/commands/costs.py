@@ -30,6 +30,7 @@ async def costs(
     """
     from surefoot.cli.report import report_unreadable
     from surefoot.client.client import Client, internals
+    from surefoot.client.filter_warnings import omitted_sub_agents, unknown_names
     from surefoot.core.filters import Filters
 
     groups = list(dict.fromkeys(by.replace(",", " ").split()))
@@ -53,6 +54,8 @@ async def costs(
             stderr().say(f"USD leaves out {unpriced:,} tokens, whose price is not known.")
     else:
         stderr().say("No runs match.")
+        stderr().warn(await unknown_names(client, filters))
+    stderr().warn(await omitted_sub_agents(client, filters))
     report_unreadable(page.unreadable, others=bool(page.items))
 
 

@@ -34,6 +34,7 @@ async def list_(
     from surefoot.cli.asks import local_time
     from surefoot.cli.report import COLOURS, report_unreadable
     from surefoot.client.client import Client, internals
+    from surefoot.client.filter_warnings import unknown_names
     from surefoot.core.filters import RunFilters
 
     given = read_filters(agent, user, tenant, tool, version, since, until)
@@ -47,9 +48,13 @@ async def list_(
         out.json([run.model_dump(mode="json") for run in runs])
     elif not runs:
         err.say("No runs match." if filters != RunFilters() else "There are no runs yet.")
+        err.warn(await unknown_names(client, filters))
     else:
         header = ["RUN", "STATUS", "AGENT", "STARTED"]
         rows = [header, *([run.id, run.status, run.agent, local_time(run.started_at)] for run in runs)]
+        if any(run.stop_reason for run in runs):
+            for row, reason in zip(rows, ["REASON", *(run.stop_reason or "-" for run in runs)], strict=True):
+                row.append(reason)
         widths = [max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)]
         while len(widths) > 2 and sum(widths) + 24 > out.width:
             widths.pop()

@@ -31,6 +31,9 @@ async def resume(
     """
     from surefoot import Client
     from surefoot.cli.report import print_receipt
+    from surefoot.client.client import internals
+    from surefoot.client.filter_warnings import unknown_names
+    from surefoot.core.filters import Filters
 
     filters = f.read_filters(agent, user, tenant, tool, version, since, until)
     report = stderr() if as_json else stdout()
@@ -41,13 +44,18 @@ async def resume(
         return print_receipt(receipt, report)
     if run is not None or stop_reason is None:
         raise UsageError("Give either a RUN, or --stop-reason with any filters. `surefoot list` shows the reasons.")
-    receipts = await (await Client.connect()).resume_all(stop_reason=stop_reason, **filters, by=sender_name(by))
+    client = await Client.connect()
+    receipts = await client.resume_all(stop_reason=stop_reason, **filters, by=sender_name(by))
     for name, receipt in receipts.items():
         report.verbatim(name, end="  ")
         print_receipt(receipt, report)
     statuses = [receipt.status for receipt in receipts.values()]
     summary = f"{counted(len(statuses), 'run')}: {tally(statuses)}."
-    report.say(summary if statuses else f"No matching run ended with {stop_reason!r}.")
+    report.say(
+        summary if statuses else f"No matching run ended with {stop_reason!r}. `surefoot list` shows the reasons."
+    )
+    if not statuses:
+        stderr().warn(await unknown_names(internals(client), Filters(**filters)))
     if as_json:
         stdout().json({name: receipt.model_dump(mode="json") for name, receipt in receipts.items()})
     return int("ignored" in statuses)
