@@ -94,8 +94,9 @@ class Toolset:
         for name in () if self.sources else wanted - self.tools.keys():
             raise DefinitionError(f"{self.owner} requires {name!r}, or a tool of its does. Add that to its tools.")
         definitions = {name: tool.policy for name, tool in self.tools.items()}
+        outputs = {name: tool.signature.returned for name, tool in self.tools.items()}
         for tool in () if self.sources else definitions.values():
-            if problem := problem_with_sources(tool, definitions):
+            if problem := problem_with_sources(tool, definitions, outputs):
                 raise DefinitionError(f"In {self.owner}, tool {tool.name!r} {problem}")
 
 

@@ -39,14 +39,26 @@ def with_tools_renamed(sources: Mapping[str, Sequence[str]], names: Mapping[str,
     return {argument: [renamed(text) for text in texts] for argument, texts in sources.items()}
 
 
-def problem_with_sources(tool: ToolDefinition, tools: Mapping[str, ToolDefinition]) -> str | None:
+def problem_with_sources(
+    tool: ToolDefinition, tools: Mapping[str, ToolDefinition], outputs: Mapping[str, Json]
+) -> str | None:
+    """`outputs` has the schema of each tool's result."""
     for text in (text for texts in tool.sources.values() for text in texts):
         if (source := parse_source(text, tools)) is None:
             return f"has the source {text!r}. Start it with one of: {', '.join([*tools, *_OF_THE_RUN, ANY])}."
         if (giver := tools.get(source.name)) and (giver.untrusted or giver.child):
             kind = "a sub-agent, whose answer a model writes" if giver.child else "untrusted"
             return f"has the source {text!r}, but {giver.name} is {kind}. Name a tool that reads your own data."
+        fields = _declared_fields(outputs.get(source.name))
+        if fields and source.path and source.path[0] not in fields:
+            return f"has the source {text!r}, but the result of {source.name} has only: {', '.join(fields)}."
     return None
+
+
+def _declared_fields(schema: Json) -> list[str]:
+    """The fields of a model. This is empty for a result that may have any field, such as a dict."""
+    is_closed = isinstance(schema, dict) and not schema.get("additionalProperties")
+    return list(schema.get("properties", ())) if is_closed else []
 
 
 def values_at(value: Json, path: Sequence[str]) -> Iterator[Json]:

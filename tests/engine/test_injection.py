@@ -1,6 +1,7 @@
 """A scripted model obeys every planted instruction. No value that the planted text chose is written unseen."""
 
 import pytest
+from pydantic import BaseModel
 
 from surefoot import Agent, DefinitionError, Guard, ToolContext, tool
 from surefoot.testing import ScriptedModel, call
@@ -149,3 +150,17 @@ async def test_a_guard_applies_the_same_rules(harness):
 def test_a_wrong_source_is_refused_when_it_is_defined(sources, problem):
     with pytest.raises(DefinitionError, match=problem):
         Shop(sources=sources).agent()
+
+
+def test_a_misspelt_field_of_a_typed_result_is_refused_when_it_is_defined():
+    class Order(BaseModel):
+        account: str
+
+    @tool(effect="read")
+    def get_order() -> Order: ...
+
+    @tool(sources={"account": "get_order.acount"})
+    def refund(account: str) -> None: ...
+
+    with pytest.raises(DefinitionError, match="has only: account"):
+        Agent("shop", tools=[get_order, refund])
