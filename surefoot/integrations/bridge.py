@@ -95,7 +95,7 @@ def as_text(outcome: Outcome) -> str:
 
 def _why_pending(outcome: Outcome) -> str:
     if outcome.ask is None:
-        return outcome.error or "It is still running."
+        return f"{(outcome.error or 'It is still running').removesuffix('.')}."
     return "It waits for a person's approval." if approval_of(outcome) else "It waits for a person to look into it."
 
 

@@ -4,7 +4,9 @@ import asyncio
 import threading
 import uuid
 from collections import Counter, OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Unpack
 
 from surefoot.authoring.guard import Guard
@@ -28,6 +30,12 @@ __all__ = ["tools"]
 
 _REMEMBERED_NODES = 10_000
 _HOW_TO_ANSWER = 'Resume with {"decisions": [{"type": "approve"}]}. The type can also be "edit" or "reject".'
+_NAME_THE_INTERRUPT = (
+    "This answer equals an earlier one, which LangGraph may have given out again, so it did not count. "
+    "Resume with Command(resume={interrupt.id: answer})."
+)
+# Where LangGraph keeps the mapping of `Command(resume={id: answer})`, for one invocation.
+_RESUME_MAP = "__pregel_resume_map"
 
 
 def tools(guard: Guard, **options: Unpack[Options]) -> list[BaseTool]:
@@ -56,6 +64,8 @@ class _NodeExecution:
     calls: Counter[str] = field(default_factory=Counter)
     asking: threading.Lock = field(default_factory=threading.Lock)
     interrupt: GraphInterrupt | None = None
+    answers: list[object] = field(default_factory=list)
+    has_new_answer: bool = False
 
 
 _nodes: OrderedDict[object, _NodeExecution] = OrderedDict()
@@ -116,9 +126,9 @@ def surefoot_ask(request: dict[str, Any]) -> dict[str, Any]:
 
 
 @task
-def surefoot_answer(bridge: Bridge, ask: dict[str, Any], answer: object, by: str | None) -> str:
+def surefoot_answer(pass_on: Callable[[], str]) -> str:
     """A task, so that an answer is passed on only once. A later resume would give it again in another person's name."""
-    return background().run(_pass_on(bridge, ask, answer, by))
+    return pass_on()
 
 
 def _pause(bridge: Bridge, call: GuardCall, node: _NodeExecution, config: RunnableConfig) -> Outcome:
@@ -137,8 +147,21 @@ def _pause(bridge: Bridge, call: GuardCall, node: _NodeExecution, config: Runnab
             except GraphInterrupt as raised:
                 node.interrupt = raised
                 raise
-            problem = surefoot_answer(bridge, request["ask"], answer, bridge.option("by", config)).result()
+            problem = surefoot_answer(partial(_pass_on_if_new, bridge, request["ask"], answer, node, config)).result()
+            node.answers.append(answer)
     return outcome
+
+
+def _pass_on_if_new(
+    bridge: Bridge, ask: dict[str, Any], answer: object, node: _NodeExecution, config: RunnableConfig
+) -> str:
+    """An answer that names no interrupt stays in the checkpoint, and a later invocation gives it to the next one."""
+    named = config.get("configurable", {}).get(_RESUME_MAP) or {}
+    is_named = not node.has_new_answer and any(answer is each for each in named.values())
+    node.has_new_answer = True
+    if answer in node.answers and not is_named:
+        return _NAME_THE_INTERRUPT
+    return background().run(_pass_on(bridge, ask, answer, bridge.option("by", config)))
 
 
 def _request(ask: Ask, problem: str) -> dict[str, Any]:

@@ -58,6 +58,8 @@ class PydanticAI(Framework):
 class LangChain(Framework):
     """`create_agent`, with the sync `invoke`."""
 
+    names_interrupt = True
+
     def reply(self, messages):
         from langchain_core.messages import AIMessage
 
@@ -93,7 +95,8 @@ class LangChain(Framework):
             verdict, detail = answer
             edited = {"name": self.paused[0].value["action_requests"][0]["name"], "args": detail}
             decisions = [{"type": verdict, "message": detail, "edited_action": edited}]
-            input = None if verdict == "inbox" else Command(resume={self.paused[0].id: {"decisions": decisions}})
+            resume = {self.paused[0].id: {"decisions": decisions}} if self.names_interrupt else {"decisions": decisions}
+            input = None if verdict == "inbox" else Command(resume=resume)
         config = {"configurable": {"thread_id": self.conversation}}
         result = await self.invoke(self.graph(tools(self.guard, **self.options)), input, config)
         self.paused = result.get("__interrupt__", [])

@@ -137,6 +137,18 @@ async def test_an_earlier_answer_is_not_given_again_in_the_next_persons_name(fra
     assert (amounts(bank), "No." in agent.heard[0]) == ([6], True)
 
 
+async def test_an_answer_that_named_no_interrupt_never_approves_a_later_call(client):
+    bank = Bank()
+    agent = LangGraph(guard_of(bank.pay), pause=True)
+    await agent.start([pay(1, "a"), pay(2, "b"), pay(3, "c")])
+    for names_interrupt, verdict, paid in [(False, "approve", 1), (False, "inbox", 1), (True, "approve", 2)]:
+        agent.names_interrupt = names_interrupt
+        await agent.resume(verdict)
+        assert (len(agent.paused), len(bank.paid)) == (1, paid)
+    await agent.resume("approve")
+    assert (agent.paused, len(bank.paid)) == ([], 3)
+
+
 @each_framework
 async def test_a_resume_for_another_user_raises_and_answers_nothing(framework, client):
     bank = Bank()
