@@ -199,5 +199,6 @@ class Caller:
             result = json.loads(await asyncio.to_thread(store.get, outcome.result.stored))
         where = {"workflow": self._workflows.get(run, run), "agent": request.guard, "goal": start.goal}
         ask = ask_view(ChildAsk(ask=outcome.ask, **where)) if outcome.ask else None
+        ask = ask and ask.model_copy(update={"user": request.user, "guard": True})
         shared = outcome.model_dump(include={"status", "call", "error", "code", "undone"})
         return Outcome(run=run, key=request.key, result=result, ask=ask, **shared)

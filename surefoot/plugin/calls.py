@@ -1,5 +1,6 @@
 """Calls a guard's tool from a user's workflow. Their histories replay this code, so never change its commands."""
 
+import math
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
@@ -42,6 +43,8 @@ async def call_tool(
     """
     if not isinstance(guard, str) or not AGENT_NAME.fullmatch(guard):
         raise refusal(f"{guard!r} is not a guard's name. Pass the name as a string.")
+    if wait is not None and not (isinstance(wait, int | float) and 0 <= wait < math.inf):
+        raise refusal(f"The call has wait={wait!r}. Pass 0 or more seconds, or None to wait for ever.")
     key = workflow.uuid4().hex if key is None else key
     call = {"guard": guard, "tool": tool, "arguments": arguments, "run": run, "key": key, "reason": reason}
     try:

@@ -5,11 +5,13 @@ import os
 import subprocess
 import sys
 import uuid
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from temporalio import workflow
 from temporalio.client import Client as Temporal
+from temporalio.exceptions import ApplicationError
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner, Worker
 
 from surefoot import Client, DefinitionError, Guard, load_agent
@@ -50,11 +52,13 @@ def test_a_yaml_guard_is_called_from_the_terminal_and_from_a_sync_script(surefoo
     ]
     asked = python(*command)
     assert (asked.returncode, "surefoot approve" in asked.stderr) == (3, True), asked.stderr
+    assert "Pending. It waits for a person." in asked.stderr
     script = """
 import asyncio
 from surefoot import Client, call_sync, load_agent
 guard = load_agent("guard.yaml")
 ask = call_sync(guard, "pay", {"cents": 500}, key="k", until_asked=True).ask
+assert ask.guard
 async def approve():
     await (await Client.connect()).approve(ask.run, ask)
 asyncio.run(approve())
@@ -72,6 +76,12 @@ def test_a_guard_in_yaml_refuses_the_options_of_a_model(tmp_path):
     (tmp_path / "guard.yaml").write_text("name: g\nguard: true\ninstructions: Be kind.\n")
     with pytest.raises(DefinitionError, match=r"3.*A guard has no model"):
         load_agent(tmp_path / "guard.yaml")
+
+
+@pytest.mark.parametrize("wait", [timedelta(seconds=5), "5s", -100, float("inf")])
+async def test_a_bad_wait_fails_the_users_workflow_and_does_not_hang_it(wait):
+    with pytest.raises(ApplicationError, match="Pass 0 or more seconds"):
+        await call_tool("bank", "pay", wait=wait)
 
 
 @workflow.defn(sandboxed=False)

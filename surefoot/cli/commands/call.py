@@ -72,7 +72,8 @@ def _print(outcome: "Outcome", out: Screen, *, as_json: bool) -> None:
     elif outcome.status == "done":
         out.json(outcome.result)
     if outcome.status != "done":
-        stderr().say(f"{outcome.status.capitalize()}. {outcome.error or ''}".strip())
+        why = outcome.error or ("It waits for a person." if outcome.ask else "It has not ended within --wait.")
+        stderr().say(f"{outcome.status.capitalize()}. {why}")
     if outcome.status == "pending":
         stderr().say(f"For its newer outcome, call again with --run {outcome.run} --key {outcome.key}")
     if outcome.undone:
