@@ -51,7 +51,8 @@ def find_origins(state: State, call: Call, whole: Callable[[ToolResult], Json]) 
             seen = sorted(seen, key=lambda each: not each.untrusted)
             shown = seen if len(seen) <= _MAX_SIGHTINGS else [*seen[: _MAX_SIGHTINGS - 1], seen[-1]]
             origins.append(Origin(argument=path, value=truncate(value, 80), seen=shown, only_untrusted=only_untrusted))
-    return origins
+    # A guard does not see its caller's conversation, so it is no news that a value was not seen.
+    return [each for each in origins if each.seen or not state.request.guard]
 
 
 def untrusted_warning(origins: list[Origin]) -> str:
