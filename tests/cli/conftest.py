@@ -9,6 +9,7 @@ import pytest
 
 from surefoot.cli import main
 from surefoot.runtime import loading
+from surefoot.server import embedded
 from tests.processes import Commands, Done
 
 
@@ -19,11 +20,22 @@ def name():
 
 
 @pytest.fixture
-def surefoot(surefoot_server, tmp_path, name):
+def own_server(tmp_path_factory):
+    """For a test that pauses, caps or grants. That registers its database, and would hold other tests' writes."""
+    home = tmp_path_factory.mktemp("own")
+    try:
+        yield embedded.up(home, scratch=True)
+    finally:
+        embedded.down(home)
+
+
+@pytest.fixture
+def surefoot(request, tmp_path, name):
     """Real processes, in a folder that holds shop.py and team.py."""
     for file in ("shop.py", "team.py"):
         shutil.copy(Path(__file__).with_name(file), tmp_path)
-    with Commands(surefoot_server, tmp_path) as commands:
+    server = request.getfixturevalue("own_server" if "own_server" in request.fixturenames else "surefoot_server")
+    with Commands(server, tmp_path) as commands:
         commands.env["SHOP_NAME"] = name
         yield commands
 

@@ -1,3 +1,5 @@
+import pytest
+
 from surefoot.server.binary import find_temporal
 from tests.cli.scripts import APPROVAL, QUESTION, goal, open_ask, pay, reaches
 
@@ -72,6 +74,7 @@ def test_write_left_in_doubt_by_a_terminated_run_is_resolved_at_the_prompt(suref
     assert "c1 failed flaky()" in shown
 
 
+@pytest.mark.usefixtures("own_server")
 def test_standing_approval_is_granted_at_the_prompt_or_by_options_and_revoked(surefoot, cli, ledger, name):
     script = goal(pay(amount=10), pay(amount=20), pay(amount=90), pay("courier", 95))
     terminal = surefoot.terminal("run", "shop.py", script, "--id", name, SHOP_STANDING="1")

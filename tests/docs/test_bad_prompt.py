@@ -5,13 +5,16 @@ import shlex
 import shutil
 from pathlib import Path
 
-from tests.cli.conftest import cli, name, own_imports, surefoot  # noqa: F401
+import pytest
+
+from tests.cli.conftest import cli, name, own_imports, own_server, surefoot  # noqa: F401
 from tests.docs.pages import ROOT, blocks
 from tests.processes import until
 
 PAGE = [ROOT / "docs/bad-prompt.md"]
 
 
+@pytest.mark.usefixtures("own_server")
 def test_runbook_takes_back_the_bad_credits_and_keeps_the_good_ones(cli, surefoot, name, tmp_path):  # noqa: F811
     steps, tool = iter(blocks("sh", pages=PAGE)), blocks("python", pages=PAGE)[0].text
     shutil.copy(Path(__file__).with_name("support_agent.py"), tmp_path / "support.py")
