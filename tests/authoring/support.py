@@ -1,11 +1,14 @@
 """Runs the real activities of one tool with no server, as the workflow would."""
 
 import dataclasses
+import time
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 from temporalio.testing import ActivityEnvironment
 
 from surefoot import Agent
+from surefoot.activities.controls.pauses import Reading
 from surefoot.activities.host import Host
 from surefoot.activities.tools.invocations import _Attempt
 from surefoot.activities.tools.validation import ValidationActivities
@@ -15,10 +18,15 @@ from surefoot.core.entries import ToolResult
 from surefoot.storage.store import Store
 
 
+async def no_pauses():
+    return Reading(time.monotonic(), False, [])
+
+
 class Worker:
     def __init__(self, tool, home, **agent):
         self.tool = tool
         self.host = Host(Agent("a", tools=[tool], **agent), None, Store(home), "")
+        self.host.controls = SimpleNamespace(pauses=SimpleNamespace(read=no_pauses))
 
     async def validate(self, arguments):
         return await ValidationActivities(self.host).arguments(

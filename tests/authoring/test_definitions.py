@@ -96,7 +96,7 @@ MISTAKES = {
     "roles='admin'. Pass a list of names": lambda: tool(roles="admin")(plain),
     r"roles=\[\]": lambda: tool(roles=[])(plain),
     "requires='look'. Pass a list of tools": lambda: tool(requires="look")(plain),
-    "approver=' '. Pass the name of a role": lambda: tool(approver=" ")(plain),
+    "approver=' '. Pass a role such as": lambda: tool(approver=" ")(plain),
     "fallback=<function two.*Pass another function made with @tool": lambda: tool(fallback=two)(plain),
     "settle=True": lambda: tool(settle=True)(plain),
     "check hook of tool 'plain' has waits=0": lambda: tool(plain).check(waits=0),

@@ -36,9 +36,8 @@ def recalled(store, query, owner=BUYER, limit=10):
 def row_counts(url):
     with contextlib.closing(Database(url)) as database, database.reading() as connection:
         return {
-            name.removeprefix("surefoot_"): connection.scalar(select(func.count()).select_from(table))
-            for name, table in metadata.tables.items()
-            if name not in ("surefoot_results", "surefoot_turns")
+            name: connection.scalar(select(func.count()).select_from(metadata.tables[f"surefoot_{name}"]))
+            for name in ("owners", "memories", "vocabulary", "postings", "sketches", "vectors")
         }
 
 
