@@ -39,10 +39,14 @@ async def run_changes(temporal: Temporal, workflow: str) -> AsyncGenerator[None]
         await asyncio.sleep(max(POLL_SECONDS, 4 * (time.monotonic() - began)))
 
 
-async def with_worker_waits(reader: Reader, runs: list[RunSummary]) -> list[RunSummary]:
+async def with_worker_waits(temporal: Temporal, reader: Reader, runs: list[RunSummary]) -> list[RunSummary]:
     async def waits(run: str) -> str | None:
         try:
-            return run if is_stalled((await reader.chain(run))[-1]) else None
+            # Most open runs were never reopened, and one request then finds their workflow.
+            first = await describe(temporal, run)
+            return (
+                run if is_stalled(first if first and not has_ended(first) else (await reader.chain(run))[-1]) else None
+            )
         except SurefootError:
             return None
 

@@ -22,7 +22,7 @@ from surefoot.core.state import Call
 
 CHECKED_ASKS = 50
 """A list of asks shows the waiting and refused answers of this many, because each costs a request to Temporal."""
-_RECENT_EVENTS = 30
+_PAGE_EVENTS, _MAX_PAGES = 6, 5
 
 CallOutcome: TypeAlias = Literal["waiting", "running", "done", "not_done", "unknown", "undone", "asked_again"]
 _BY_URGENCY = ("unknown", "asked_again", "running", "waiting", "not_done", "done", "undone")
@@ -184,15 +184,20 @@ async def with_sent_answers(temporal: Temporal, reader: Reader, asks: list[Ask])
 
 
 async def _may_have_signal(temporal: Temporal, workflow: str, since: datetime) -> bool:
+    """Reads the history backwards. Its events can be large, so each page is small."""
     request = GetWorkflowExecutionHistoryReverseRequest(
         namespace=temporal.namespace,
         execution=WorkflowExecution(workflow_id=workflow),
-        maximum_page_size=_RECENT_EVENTS,
+        maximum_page_size=_PAGE_EVENTS,
     )
-    newest = await temporal.workflow_service.get_workflow_execution_history_reverse(request)
-    for event in newest.history.events:
-        if event.event_time.ToNanoseconds() / 1e9 < since.timestamp():
+    for _ in range(_MAX_PAGES):
+        page = await temporal.workflow_service.get_workflow_execution_history_reverse(request)
+        for event in page.history.events:
+            if event.event_time.ToNanoseconds() / 1e9 < since.timestamp():
+                return False
+            if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
+                return True
+        if not page.next_page_token:
             return False
-        if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
-            return True
-    return bool(newest.next_page_token)
+        request.next_page_token = page.next_page_token
+    return True

@@ -76,7 +76,9 @@ class Fleet:
                 wanted = [run for run in others.values() if plain and filters.agent in (None, run.agent)]
                 page.items.extend(run for run in wanted if filters.status in (None, run.status))
                 page.items.sort(key=lambda run: -run.closed_at.timestamp() if run.closed_at else -float("inf"))
-                return dataclasses.replace(page, items=await with_worker_waits(self._reader, page.items))
+                return dataclasses.replace(
+                    page, items=await with_worker_waits(self._temporal, self._reader, page.items)
+                )
         return await self._listing.runs_page(agent=filters.agent, status=filters.status, limit=limit, cursor=cursor)
 
     async def asks_page(self, filters: RunFilters, *, limit: int | None, cursor: str | None = None) -> Page[Ask]:

@@ -100,7 +100,7 @@ class Listing:
             return [summary]
 
         page = await self._page(summaries, agent, (still_open, narrowed), limit, cursor)
-        return Page(await with_worker_waits(self._reader, page.items), page.cursor, unreadable)
+        return Page(await with_worker_waits(self._temporal, self._reader, page.items), page.cursor, unreadable)
 
     async def asks_page(self, *, agent: str | None = None, limit: int | None, cursor: str | None = None) -> Page[Ask]:
         """The first page has the asks of the newest runs. A run's asks share a page, which is sorted oldest first."""
