@@ -5,5 +5,7 @@ history.transferProcessorMaxPollRPS:
   - value: 10000
 history.timerProcessorMaxTimeShift:
   - value: 10ms
+history.transferProcessorUpdateAckInterval:
+  - value: 2s
 frontend.namespaceRPS.visibility:
   - value: 10000

@@ -1,6 +1,9 @@
 import json
 
+import pytest
 
+
+@pytest.mark.usefixtures("own_server")  # `reindex` reads every run of the server.
 def test_erase_shows_its_plan_needs_a_yes_and_names_what_it_cannot_reach(cli, name):
     user = f"{name}\x1b[31m"
     run = cli("start", name, "Hello", "--user", user, "--tenant", "acme").out.strip()

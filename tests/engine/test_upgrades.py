@@ -51,14 +51,14 @@ async def test_history_replays_when_the_memo_says_things_differently(harness, mo
     bank = Bank(risk="low")
     run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "Done."))
     history = await raw(harness, run).fetch_history()
-    usual, goals = display._memo, []
+    usual, goals = display.memo_of, []
 
     def reworded(state):
         # Each wording is new, so a workflow that upserted the memo for its wording would add commands to the history.
         goals.append(f"Wording {len(goals)}")
         return usual(state).model_copy(update={"goal": goals[-1]})
 
-    monkeypatch.setattr(display, "_memo", reworded)
+    monkeypatch.setattr(display, "memo_of", reworded)
     assert (await journal_of(history, harness.client._temporal.data_converter))[-1].type == "closed"
     assert len(goals) > 1
 
