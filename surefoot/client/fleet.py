@@ -21,7 +21,7 @@ from surefoot.client.reader import Reader
 from surefoot.client.views import Ask, CostGroup, CostRow, Reindexed, RunSummary
 from surefoot.core.errors import NoRecord, RecordBehind, SurefootError
 from surefoot.core.filters import Filters, RunFilters
-from surefoot.core.request import run_of
+from surefoot.core.request import agent_of, run_of
 from surefoot.core.restriction import Restriction
 from surefoot.server.connection import Connection
 from surefoot.storage.payloads import store_of
@@ -67,7 +67,9 @@ class Fleet:
         plain = filters == RunFilters(agent=filters.agent, status=filters.status)
         if not (plain and _is_temporal_cursor(cursor)):
             try:
-                page, lacking = await self._ask(lambda record: record.runs(filters, limit, cursor), cursor)
+                page, lacking = await self._ask(
+                    lambda record: record.runs(filters, limit, cursor), cursor, filters.agent
+                )
             except SurefootError as error:
                 _raise_unless_temporal_can_answer(error, plain and not cursor)
             else:
@@ -86,7 +88,9 @@ class Fleet:
         plain = filters == RunFilters(agent=filters.agent)
         if not (plain and _is_temporal_cursor(cursor)):
             try:
-                page, lacking = await self._ask(lambda record: record.asks(filters, limit, cursor), cursor)
+                page, lacking = await self._ask(
+                    lambda record: record.asks(filters, limit, cursor), cursor, filters.agent
+                )
             except SurefootError as error:
                 _raise_unless_temporal_can_answer(error, plain and not cursor)
             else:
@@ -105,12 +109,16 @@ class Fleet:
 
     async def audit_page(self, filters: Filters, *, limit: int, cursor: str | None = None) -> Page[AuditRecord]:
         """Oldest first."""
-        return (await self._ask(lambda record: record.audit(filters, limit, cursor), cursor, exact=True))[0]
+        return (
+            await self._ask(lambda record: record.audit(filters, limit, cursor), cursor, filters.agent, exact=True)
+        )[0]
 
     async def audit(self, filters: Filters) -> AsyncGenerator[AuditRecord]:
         """A run at a time. After the last, this raises an error that names any run that could not be read."""
         try:
-            runs, _ = await self._ask(lambda record: Page(record.audited_runs(filters), None), None, whole=True)
+            runs, _ = await self._ask(
+                lambda record: Page(record.audited_runs(filters), None), None, filters.agent, whole=True
+            )
         except SurefootError as error:
             _raise_unless_temporal_can_answer(error, True)
             if filters.tenant is not None:
@@ -134,7 +142,7 @@ class Fleet:
         if unknown := [name for name in by if name not in groups]:
             raise SurefootError(f"Costs cannot be grouped by {unknown[0]!r}. Choose from {', '.join(groups)}.")
         by = list(dict.fromkeys(by))
-        return (await self._ask(lambda record: Page(record.costs(filters, by), None), None))[0]
+        return (await self._ask(lambda record: Page(record.costs(filters, by), None), None, filters.agent))[0]
 
     async def standing_writes(self, filters: Filters) -> Page["StandingWrite"]:
         """The matching writes that are in effect or may be, newest first. A sub-agent's are under its own run."""
@@ -159,7 +167,13 @@ class Fleet:
         return await upkeep.differences(self._temporal, (await self._open())[0], run)
 
     async def _ask(
-        self, query: Callable[["Queries"], Page[T]], cursor: str | None, *, exact: bool = False, whole: bool = False
+        self,
+        query: Callable[["Queries"], Page[T]],
+        cursor: str | None,
+        agent: str | None = None,
+        *,
+        exact: bool = False,
+        whole: bool = False,
     ) -> tuple[Page[T], list["WorkflowExecution"]]:
         """The page, and the executions that the record lacks. `whole` waits for any number of runs to be added."""
         from surefoot.client.record.catch_up import EXACT, QUICK
@@ -171,6 +185,8 @@ class Fleet:
             # Two queries at once would replay the same runs.
             async with self._catching_up:
                 lacking = (await catch_up.run(depth, self._reader.take_recent())).unreadable
+        # Another agent's unreadable run takes nothing from the answer.
+        lacking = [each for each in lacking if agent in (None, agent_of(each[0].task_queue))]
         if self._restriction:
             lacking = [each for each in lacking if self._restriction.admits(await self._owners.of(each[0]))]
         page = await self._read(query)

@@ -19,14 +19,24 @@ def name():
     return f"shop{uuid.uuid4().hex[:8]}"
 
 
-@pytest.fixture
-def own_server(tmp_path_factory):
-    """For a test that pauses, caps or grants. That registers its database, and would hold other tests' writes."""
-    home = tmp_path_factory.mktemp("own")
+def new_server(tmp_path_factory):
+    home = tmp_path_factory.mktemp("server")
     try:
         yield embedded.up(home, scratch=True)
     finally:
         embedded.down(home)
+
+
+@pytest.fixture(scope="module")
+def surefoot_server(tmp_path_factory):
+    """Each test has a new home, whose record replays every run on the server. So the server must hold few runs."""
+    yield from new_server(tmp_path_factory)
+
+
+@pytest.fixture
+def own_server(tmp_path_factory):
+    """For a test that pauses, caps or grants. That registers its database, and would hold other tests' writes."""
+    yield from new_server(tmp_path_factory)
 
 
 @pytest.fixture
