@@ -1,10 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PEERS ?= benchmarks/.venv
-# Python compiles only the modules that are used, which is quicker than compiling all. It must be allowed to save them.
-unexport PYTHONDONTWRITEBYTECODE
 # setuptools warns at each editable install of a mapped package.
-INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q --no-compile -c constraints.txt
+INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
 
 .PHONY: setup demo test lint browser lowest chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-recall bench-reading
 

@@ -61,6 +61,9 @@ class Fleet:
         self._restriction, self._reader, self._listing, self._owners = restriction, reader, listing, owners
         self._record: tuple[Space, CatchUp] | None = None
         self._catching_up = asyncio.Lock()
+        self._catch_ups_begun = 0
+        self._last_catch_up: dict[bool, tuple[int, list[tuple[WorkflowExecution, str]]]] = {}
+        """By `Depth.exact`: the number and the result of the newest catch-up that went at least that deep."""
 
     async def runs_page(self, filters: RunFilters, *, limit: int | None, cursor: str | None = None) -> Page[RunSummary]:
         """Open runs first, then the most recently closed."""
@@ -182,9 +185,7 @@ class Fleet:
         depth: Depth = dataclasses.replace(EXACT, most=None) if whole else EXACT if exact else QUICK
         lacking = []
         if not cursor:
-            # Two queries at once would replay the same runs.
-            async with self._catching_up:
-                lacking = (await catch_up.run(depth, self._reader.take_recent())).unreadable
+            lacking = await self._caught_up(catch_up, depth)
         # Another agent's unreadable run takes nothing from the answer.
         lacking = [each for each in lacking if agent in (None, agent_of(each[0].task_queue))]
         if self._restriction:
@@ -192,6 +193,20 @@ class Fleet:
         page = await self._read(query)
         page.unreadable.update({run_of(row.id): reason for row, reason in lacking})
         return page, [row for row, _ in lacking]
+
+    async def _caught_up(self, catch_up: "CatchUp", depth: "Depth") -> list[tuple["WorkflowExecution", str]]:
+        """Returns what the record still lacks. Queries share any catch-up that began after they arrived.
+
+        A busy fleet always has newer entries. If each query caught up by itself, a queue of queries would never clear.
+        """
+        arrived = self._catch_ups_begun
+        async with self._catching_up:
+            number, lacking = self._last_catch_up.get(depth.exact, (0, []))
+            if number <= arrived:
+                number = self._catch_ups_begun = self._catch_ups_begun + 1
+                lacking = (await catch_up.run(depth, self._reader.take_recent())).unreadable
+                self._last_catch_up[False] = self._last_catch_up[depth.exact] = number, lacking
+            return lacking
 
     async def _read(self, query: Callable[["Queries"], Page[T]]) -> Page[T]:
         from surefoot.client.record.queries import Queries

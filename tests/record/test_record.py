@@ -1,5 +1,6 @@
 """The record, with real workers and databases."""
 
+import asyncio
 import base64
 import os
 from dataclasses import replace
@@ -11,13 +12,14 @@ from surefoot import Agent, Client, NotPermitted, RunIdTaken, RunNotFound, Suref
 from surefoot.client import reader
 from surefoot.client.client import internals
 from surefoot.client.record import catch_up, writing
+from surefoot.client.record.catch_up import CatchUp
 from surefoot.client.record.space import Space
 from surefoot.client.replay import close_terminated
 from surefoot.core.executions import Execution
 from surefoot.core.filters import Filters, RunFilters
 from surefoot.server.connection import connect_to
 from surefoot.storage.database.engine import Database, DatabaseUnavailable
-from surefoot.testing import call
+from surefoot.testing import ScriptedModel, call
 from surefoot.testing.harness import Harness
 from tests.chaos.retention import delete_workflow
 from tests.engine.support import raw, states, until
@@ -224,3 +226,17 @@ async def test_history_wins_over_a_record_that_is_ahead_of_it(harness):
     await space.write(lambda db: writing.add(db, space, ahead, entries))
     assert (await harness.approve(run)).status == "ok"
     await recorded(client, run)
+
+
+async def test_queries_that_arrive_together_share_a_catch_up(harness, monkeypatch):
+    await harness.run(Agent("a", model=ScriptedModel("Done")), "Go")
+    await harness.client.list()
+    usual, runs = CatchUp.run, []
+
+    async def counted(self, *arguments):
+        runs.append(arguments)
+        return await usual(self, *arguments)
+
+    monkeypatch.setattr(CatchUp, "run", counted)
+    lists = await asyncio.gather(*(harness.client.list() for _ in range(10)))
+    assert ({len(each) for each in lists}, len(runs)) == ({1}, 2)
