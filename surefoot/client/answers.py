@@ -82,7 +82,7 @@ def ask_status(history: RunHistory, name: str) -> AskStatus:
     ask, is_open = asked[name], name in state.asks
     if not is_open:
         partial = (each for each in history.entries if isinstance(each, e.PartlyApproved) and each.ask == name)
-        signatures = [*ask.signatures, *(e.Signature(by=each.by, roles=each.roles) for each in partial)]
+        signatures = [*ask.signatures, *(e.PersonApproval(by=each.by, roles=each.roles) for each in partial)]
         ask = ask.model_copy(update={"signatures": signatures})
     entry = next((each for each in history.entries if isinstance(each, e.Answered) and each.ask == name), None)
     answer = entry and CountedAnswer(

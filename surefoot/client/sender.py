@@ -23,7 +23,7 @@ from surefoot.client.workers import pollers
 from surefoot.core.approvers import open_places, reason_not_to_count, signature_for
 from surefoot.core.base import Json
 from surefoot.core.effects import idle_claims, to_undo, undoable
-from surefoot.core.entries import Answered, SignalEntry, SignalIgnored, Signature, StoredAsk
+from surefoot.core.entries import Answered, PersonApproval, SignalEntry, SignalIgnored, StoredAsk
 from surefoot.core.errors import SurefootError
 from surefoot.core.request import next_workflow
 from surefoot.core.restriction import UNRESTRICTED, Restriction
@@ -202,7 +202,7 @@ def _recorded_receipt(history: RunHistory, signal: Signal) -> Receipt | None:
     return None
 
 
-def _signature(ask: StoredAsk, signal: Approve) -> Signature:
+def _signature(ask: StoredAsk, signal: Approve) -> PersonApproval:
     return signature_for(ask, signal.by, signal.roles, signal.at.timestamp() if signal.at else time.time())
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from surefoot.core.entries import Answered, Signature, StoredAsk
+from surefoot.core.entries import Answered, PersonApproval, StoredAsk
 
 MAX_APPROVERS = 8
 ANYONE = ""
@@ -24,23 +24,23 @@ def all_roles(calls: Iterable[Sequence[str]]) -> list[str]:
     return list(needed.elements())
 
 
-def filled(places: Sequence[str], signatures: Sequence[Signature]) -> int:
-    """How many places these people can fill. Someone with two roles moves over for someone who has only one."""
-    holders: dict[int, Signature] = {}
+def filled(places: Sequence[str], signatures: Sequence[PersonApproval]) -> int:
+    """How many places these people can fill. This is a maximum matching, so their order does not matter."""
+    holders: dict[int, PersonApproval] = {}
 
-    def seat(person: Signature, tried: set[int]) -> bool:
+    def assign(person: PersonApproval, tried: set[int]) -> bool:
         for place, role in enumerate(places):
             if place not in tried and (person.roles is None or role == ANYONE or role in person.roles):
                 tried.add(place)
-                if place not in holders or seat(holders[place], tried):
+                if place not in holders or assign(holders[place], tried):
                     holders[place] = person
                     return True
         return False
 
-    return sum(seat(person, set()) for person in signatures)
+    return sum(assign(person, set()) for person in signatures)
 
 
-def open_places(ask: StoredAsk, signatures: Sequence[Signature]) -> int:
+def open_places(ask: StoredAsk, signatures: Sequence[PersonApproval]) -> int:
     return sum(len(places) - filled(places, signatures) for places in places_of(ask))
 
 
@@ -48,14 +48,16 @@ def waiting_for(ask: StoredAsk) -> list[str]:
     """The roles in which one more approval would count."""
     before = open_places(ask, ask.signatures)
     roles = dict.fromkeys(role for places in places_of(ask) for role in places if role != ANYONE)
-    return [role for role in roles if open_places(ask, [*ask.signatures, Signature(by=None, roles=[role])]) < before]
+    return [
+        role for role in roles if open_places(ask, [*ask.signatures, PersonApproval(by=None, roles=[role])]) < before
+    ]
 
 
 def needs_another_ask(ask: StoredAsk, answer: Answered) -> bool:
     """Whether this answer changed the calls, and is not enough to approve the changed ones."""
     is_edit = answer.arguments is not None or bool(answer.edits)
     rest = ask.model_copy(update={"calls": [each for each in ask.calls if each.call not in answer.struck]})
-    is_short = open_places(rest, [Signature(by=answer.by, roles=answer.roles)]) > 0
+    is_short = open_places(rest, [PersonApproval(by=answer.by, roles=answer.roles)]) > 0
     return (is_edit and ask.edit_needs_another) or (bool(is_edit or answer.struck) and is_short)
 
 
@@ -64,11 +66,11 @@ def escalation_roles(ask: StoredAsk, now: float) -> list[str]:
     return [role for after, role in ask.escalation if ask.opened_at + after <= now]
 
 
-def signature_for(ask: StoredAsk, by: str | None, roles: list[str] | None, now: float) -> Signature:
-    return Signature(by=by, roles=None if roles is None or set(roles) & set(escalation_roles(ask, now)) else roles)
+def signature_for(ask: StoredAsk, by: str | None, roles: list[str] | None, now: float) -> PersonApproval:
+    return PersonApproval(by=by, roles=None if roles is None or set(roles) & set(escalation_roles(ask, now)) else roles)
 
 
-def reason_not_to_count(ask: StoredAsk, person: Signature, *, changes_calls: bool) -> str | None:
+def reason_not_to_count(ask: StoredAsk, person: PersonApproval, *, changes_calls: bool) -> str | None:
     """Why this approval adds nothing. An edit starts the count again, so someone who has approved may still edit."""
     name = (person.by or "").strip().casefold()
     earlier = [] if changes_calls else ask.signatures

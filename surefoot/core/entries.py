@@ -136,7 +136,7 @@ class Preview(Record):
     """Of the whole preview, also of parts that are not shown."""
 
 
-class Sighting(Record):
+class Occurrence(Record):
     place: str
     """Such as "the user's words" or "c1 get_ticket"."""
     call: str | None = None
@@ -150,11 +150,11 @@ class Origin(Record):
 
     argument: str
     value: str
-    seen: list[Sighting] = []
+    seen: list[Occurrence] = []
     only_untrusted: bool = False
 
 
-class Signature(Record):
+class PersonApproval(Record):
     """One person's approval of an ask."""
 
     by: str | None
@@ -197,7 +197,7 @@ class StoredAsk(Record):
     expires_at: float | None = None
     approvers: list[str] = []
     """The role of each person that it needs, if it needs several people or roles. `approver` is the first."""
-    signatures: list[Signature] = []
+    signatures: list[PersonApproval] = []
     """The approvals so far. They are not enough, or the ask would have closed."""
     edit_needs_another: bool = False
     allows_standing: bool = False

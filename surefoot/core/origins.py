@@ -1,4 +1,7 @@
-"""Finds where a run has seen each value of a call, for the approver. No rule depends on this search."""
+"""Finds where a run has seen each value of a call.
+
+The approver is shown the result. A standing approval does not cover a value that was seen only in untrusted text.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,14 +10,14 @@ from typing import NamedTuple
 
 from surefoot.core.base import HIDDEN, Json, truncate
 from surefoot.core.built_ins import ReadMore
-from surefoot.core.entries import Origin, Sighting, ToolResult
+from surefoot.core.entries import Occurrence, Origin, ToolResult
 from surefoot.core.masking import Mask, masked, masked_arguments, masked_result
 from surefoot.core.memory import is_untrusted
 from surefoot.core.sources import leaves
 from surefoot.core.state import Call, State
 
 _MAX_VALUES = 12
-_MAX_SIGHTINGS = 3
+_MAX_OCCURRENCES = 3
 _MAX_CHARACTERS = 60
 _CONTEXT = 80
 
@@ -45,13 +48,13 @@ def find_origins(state: State, call: Call, whole: Callable[[ToolResult], Json]) 
     places, origins = list(_places(state, call, whole)), []
     for path, value in islice(wanted, _MAX_VALUES):
         if pattern := _pattern(value):
-            seen = [each for place in places if (each := _sighting(place, pattern))]
+            seen = [each for place in places if (each := _occurrence(place, pattern))]
             only_untrusted = bool(seen) and all(each.untrusted for each in seen)
             # Show the untrusted places first, because the approver must read those.
             seen = sorted(seen, key=lambda each: not each.untrusted)
-            shown = seen if len(seen) <= _MAX_SIGHTINGS else [*seen[: _MAX_SIGHTINGS - 1], seen[-1]]
+            shown = seen if len(seen) <= _MAX_OCCURRENCES else [*seen[: _MAX_OCCURRENCES - 1], seen[-1]]
             origins.append(Origin(argument=path, value=truncate(value, 80), seen=shown, only_untrusted=only_untrusted))
-    # A guard does not see its caller's conversation, so it is no news that a value was not seen.
+    # A guard does not see its caller's conversation, so an unseen value tells the approver nothing.
     return [each for each in origins if each.seen or not state.request.guard]
 
 
@@ -70,13 +73,13 @@ def _pattern(value: str) -> re.Pattern[str] | None:
     return re.compile(f"(?<![a-z0-9]){body}{end}", re.IGNORECASE)
 
 
-def _sighting(place: _Place, pattern: re.Pattern[str]) -> Sighting | None:
+def _occurrence(place: _Place, pattern: re.Pattern[str]) -> Occurrence | None:
     found = pattern.search(place.text)
     if found is None or (not place.untrusted and pattern.search(place.asked_for)):
         return None
     start, end = max(found.start() - _CONTEXT, 0), found.end() + _CONTEXT
     excerpt = "…" * (start > 0) + place.text[start:end] + "…" * (end < len(place.text))
-    return Sighting(place=place.name, call=place.call, untrusted=place.untrusted, excerpt=excerpt * place.untrusted)
+    return Occurrence(place=place.name, call=place.call, untrusted=place.untrusted, excerpt=excerpt * place.untrusted)
 
 
 def _places(state: State, call: Call, whole: Callable[[ToolResult], Json]) -> Iterator[_Place]:

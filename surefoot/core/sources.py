@@ -105,7 +105,7 @@ def check_sources(state: GuardState, call: Call, whole: Callable[[ToolResult], J
     return SourcesChecked(call=call.id, unbound=unbound, evidence=list(dict.fromkeys(evidence)))
 
 
-def reason_to_doubt(state: GuardState, call: Call) -> str | None:
+def reason_to_review_values(state: GuardState, call: Call) -> str | None:
     """Why a person must see this call's values. Neither the tool's policy nor a standing approval can waive this."""
     tool = state.definition(call)
     if call.unbound:

@@ -38,7 +38,7 @@ class GivenApproval(MutableRecord):
     caps: list[str] = []
     """The ids of the caps that the approver let the call exceed."""
     approvers: list[str] = []
-    signatures: list[e.Signature] | None = None
+    signatures: list[e.PersonApproval] | None = None
     """None if one approval was enough. After an edit, these may be too few."""
     editors: list[str] = []
     """Who edited the call, if the tool lets nobody approve their own edit."""

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surefoot.core.approvers import filled
-from surefoot.core.entries import Signature
+from surefoot.core.entries import PersonApproval
 
 ROLES = st.sampled_from(["hr", "security", "legal"])
 
@@ -18,4 +18,4 @@ def test_the_order_of_approvals_never_leaves_a_place_open_that_could_be_filled(p
         sum(place in roles for place, roles in zip(places, order, strict=False))
         for order in permutations(people + [[]] * (len(places) - len(people)))
     )
-    assert filled(places, [Signature(by=str(number), roles=roles) for number, roles in enumerate(people)]) == best
+    assert filled(places, [PersonApproval(by=str(number), roles=roles) for number, roles in enumerate(people)]) == best

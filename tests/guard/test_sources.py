@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from surefoot.core import entries as e
-from surefoot.core.sources import check_sources, reason_to_doubt
+from surefoot.core.sources import check_sources, reason_to_review_values
 from tests.guard.journals import Run, definition
 
 
@@ -38,7 +38,7 @@ def doubt(**arguments):
     run.admit(call := run.state.calls["c1"])
     call.after_untrusted = True
     run.record(check_sources(run.state, call, lambda result: result.value))
-    return reason_to_doubt(run.state, call)
+    return reason_to_review_values(run.state, call)
 
 
 @pytest.mark.parametrize("name", ["account", "limit", "copy_to"])

@@ -10,7 +10,7 @@ from surefoot.core.effects import undoable
 from surefoot.core.entries import AskedCall, Preview, StoredAsk
 from surefoot.core.masking import Mask, masked_arguments
 from surefoot.core.origins import origins_of, untrusted_warning
-from surefoot.core.sources import reason_to_doubt
+from surefoot.core.sources import reason_to_review_values
 from surefoot.core.state import Call, State
 from surefoot.workflows.guard import approvals
 from surefoot.workflows.guard.repeats import repeat_warning
@@ -35,9 +35,9 @@ def allows_standing(state: State, call: Call, need: ApprovalNeeded) -> bool:
         return False
     if need.note or call.repeat_of or call.over_cap or approvals.reason_to_ask(state, call):
         return False
-    if reason_to_doubt(state, call):
+    if reason_to_review_values(state, call):
         return False
-    # `reason_to_doubt` accepts a number that the approval hook has judged. Here the hook has not waived the ask.
+    # `reason_to_review_values` accepts a number that the approval hook reads. A standing approval does not.
     judged = set(tool.approval_reads) & set(call.proposal.arguments) - set(tool.sources)
     return not (call.after_untrusted and (judged or any(each.only_untrusted for each in origins_of(state, call))))
 
@@ -52,7 +52,10 @@ def notes_for(state: State, call: Call, need: ApprovalNeeded) -> str:
         approvals.preview_warning(call),
     ]
     # These name arguments and tools, and hold no value, so they need no masking.
-    doubts = [untrusted_warning(origins_of(state, call)) if state.untrusted else None, reason_to_doubt(state, call)]
+    doubts = [
+        untrusted_warning(origins_of(state, call)) if state.untrusted else None,
+        reason_to_review_values(state, call),
+    ]
     return " ".join(filter(None, [Mask(state).text(" ".join(filter(None, notes))), *doubts]))
 
 

@@ -16,8 +16,8 @@ from surefoot.core.entries import (
     Escalated,
     EvidenceRef,
     PartlyApproved,
+    PersonApproval,
     SignalIgnored,
-    Signature,
     StoredAsk,
     Subject,
 )
@@ -170,7 +170,7 @@ class Asks:
 
     def _unless_partial(self, ask: StoredAsk, answer: Answered) -> Answered | None:
         """An edit closes the ask even if more people must approve. They get a new ask, with the new calls."""
-        person = Signature(by=answer.by, roles=answer.roles)
+        person = PersonApproval(by=answer.by, roles=answer.roles)
         if answer.arguments is not None or answer.edits or answer.struck:
             return answer
         if not open_places(ask, [*ask.signatures, person]):

@@ -25,7 +25,7 @@ from surefoot.core.evidence import supporting_evidence
 from surefoot.core.masking import describe_call, restore_secrets
 from surefoot.core.origins import needs_whole_results
 from surefoot.core.signals import Approve, AskResponse
-from surefoot.core.sources import reason_to_doubt
+from surefoot.core.sources import reason_to_review_values
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard import approvals, gate
 from surefoot.workflows.guard.activities import Activities
@@ -91,8 +91,8 @@ class CallAuthorizer:
             # If the sources cannot be read, no value counts as bound.
             unread = SourcesChecked(call=call.id, unbound=list(tool.sources))
             self.journal.record(unread if report.failure else SourcesChecked.model_validate(report.result.value))
-        # An edit that needs another person still does, even if the edited call would have needed nobody.
-        is_due = reason_to_doubt(self.state, call) or (call.approval and call.approval.editors)
+        # If a second person must approve an edit, ask even if the edited call would otherwise need no approval.
+        is_due = reason_to_review_values(self.state, call) or (call.approval and call.approval.editors)
         return need or (ApprovalNeeded(roles=tool.approver_roles) if is_due else None)
 
     async def _needed_by_policy(self, call: Call) -> ApprovalNeeded | None:
@@ -216,7 +216,7 @@ class CallAuthorizer:
                 _, edit = await self._validate(call, call.arguments | restore_secrets(changes, call.arguments, secrets))
                 self._apply_gate(call, edit)
                 await self.check(call, edit)
-                # If the world has changed since the editor looked, keep the old preview, so that they are asked again.
+                # If the preview has changed since the editor saw it, keep the old one, so that a new ask opens.
                 is_current = await self._preview_of(call, None) == call.preview
                 return edit, await self._preview_of(call, edit) if is_current else None
             except Refused as refused:
