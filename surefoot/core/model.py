@@ -1,6 +1,9 @@
 """The interface between the engine and a model: the engine sends a `Packet`, and the model returns a `Reply`."""
 
-from typing import Literal, Protocol, runtime_checkable
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal, Protocol, runtime_checkable
+
+from pydantic import Field
 
 from surefoot.core.base import Arguments, Json, Record
 from surefoot.core.memory import Memory
@@ -24,6 +27,20 @@ class Native(Record):
     data: Json
 
 
+class Attachment(Record):
+    """An image or a PDF that the user sent or that a tool returned."""
+
+    name: str
+    media_type: str
+    """`image/jpeg`, `image/png`, `image/gif`, `image/webp` or `application/pdf`."""
+    data: bytes = Field(default=b"", exclude=True, repr=False)
+    """The file's content. Only the packet that a model is given has it, because history holds a reference."""
+
+
+Files = Annotated[list[Attachment], Field(exclude_if=lambda files: not files)]
+"""An empty list is left out of the JSON, so that a packet with no files keeps the digest that 0.1 recorded."""
+
+
 class Exchange(Record):
     """An earlier call, with its result or error."""
 
@@ -44,6 +61,8 @@ class Exchange(Record):
     """The error's code, if the call has no result."""
     message: str = ""
     """The error's description."""
+    files: Files = []
+    """The files in the result."""
 
 
 class Turn(Record):
@@ -55,6 +74,8 @@ class Turn(Record):
     correction: str = ""
     messages: list[str] = []
     """The messages that the user sent after this step."""
+    files: Files = []
+    """The files that came with those messages."""
 
 
 class Packet(Record):
@@ -72,6 +93,8 @@ class Packet(Record):
     memories: list[Memory] = []
     tools: list[ToolSpec] = []
     turns: list[Turn] = []
+    files: Files = []
+    """The files that belong with `task`."""
 
     def calls(self, tool: str | None = None, *, since_message: bool = False) -> list[Exchange]:
         """The calls in the packet, oldest first. With `since_message`, only those after the user's last message."""
@@ -151,6 +174,18 @@ class Model(Protocol):
     def name(self) -> str: ...
 
     async def complete(self, packet: Packet) -> Reply: ...
+
+
+@runtime_checkable
+class StreamingModel(Model, Protocol):
+    """A model that can give its reply's text as it is written. The engine uses this only while somebody reads it."""
+
+    def complete_streaming(self, packet: Packet) -> AsyncIterator[str | Reply]:
+        """Yield each piece of the text, and then the whole `Reply`.
+
+        Yield "" when something else arrives, such as reasoning, so that the engine does not time the model out.
+        """
+        ...
 
 
 def estimate_tokens(text: str) -> int:
