@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import AsyncGenerator, Callable, Sequence
+from datetime import datetime
 from operator import methodcaller
 from typing import TYPE_CHECKING, TypeVar, get_args
 
@@ -22,7 +23,7 @@ from surefoot.client.views import Ask, CostGroup, CostRow, Reindexed, RunSummary
 from surefoot.core.errors import NoRecord, RecordBehind, SurefootError
 from surefoot.core.filters import Filters, RunFilters
 from surefoot.core.request import agent_of, run_of
-from surefoot.core.restriction import Restriction
+from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.server.connection import Connection
 from surefoot.storage.payloads import store_of
 
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from temporalio.client import WorkflowExecution
 
     from surefoot.client.record.catch_up import CatchUp, Depth
-    from surefoot.client.record.queries import Queries, StandingWrite
+    from surefoot.client.record.queries import Queries
     from surefoot.client.record.space import Space
 
 T = TypeVar("T")
@@ -147,9 +148,21 @@ class Fleet:
         by = list(dict.fromkeys(by))
         return (await self._ask(lambda record: Page(record.costs(filters, by), None), None, filters.agent))[0]
 
-    async def standing_writes(self, filters: Filters) -> Page["StandingWrite"]:
+    async def writes_in_effect(self, filters: Filters) -> Page[AuditRecord]:
         """The matching writes that are in effect or may be, newest first. A sub-agent's are under its own run."""
-        return (await self._ask(lambda record: Page(record.standing_writes(filters), None), None, whole=True))[0]
+        return (await self._ask(lambda record: Page(record.writes_in_effect(filters), None), None, whole=True))[0]
+
+    async def everyones_writes(self, tools: Sequence[str], since: datetime, *, catch_up: bool) -> list[AuditRecord]:
+        """The tools' writes that are in effect. Only this method ignores the restriction: users can share a thing."""
+
+        def query(record: "Queries") -> Page[AuditRecord]:
+            return Page(
+                [each for tool in tools for each in record.writes_in_effect(Filters(tool=tool, since=since))], None
+            )
+
+        if catch_up:
+            await self._ask(lambda _: Page([], None), None, whole=True)
+        return (await self._read(query, UNRESTRICTED)).items
 
     async def reindex(self, *, rebuild: bool = False) -> Reindexed:
         from surefoot.client.record import upkeep
@@ -208,11 +221,12 @@ class Fleet:
                 self._last_catch_up[False] = self._last_catch_up[depth.exact] = number, lacking
             return lacking
 
-    async def _read(self, query: Callable[["Queries"], Page[T]]) -> Page[T]:
+    async def _read(self, query: Callable[["Queries"], Page[T]], within: Restriction | None = None) -> Page[T]:
         from surefoot.client.record.queries import Queries
 
         space, _ = await self._open()
-        return await space.read(lambda connection: query(Queries(connection, space, self._restriction)))
+        restriction = self._restriction if within is None else within
+        return await space.read(lambda connection: query(Queries(connection, space, restriction)))
 
     async def _open(self, *, register: bool = False) -> tuple["Space", "CatchUp"]:
         if self._record is None:

@@ -1,15 +1,12 @@
 """Selects from the record the writes that an undo concerns."""
 
 import contextlib
-from datetime import datetime
 
 from surefoot.client.audit import AuditRecord, AuditRows
 from surefoot.client.internals import ClientInternals
-from surefoot.client.later_writes import Write
 from surefoot.core.errors import RunNotFound
 from surefoot.core.filters import Filters
 from surefoot.core.request import run_of
-from surefoot.core.restriction import UNRESTRICTED
 
 
 async def matching_writes(shared: ClientInternals, filters: Filters) -> tuple[dict[str, set[str]], dict[str, str]]:
@@ -18,23 +15,12 @@ async def matching_writes(shared: ClientInternals, filters: Filters) -> tuple[di
     A sub-agent has its own name and version, but it writes because its parent told it to. So `agent` and `version`
     also match the writes below a matching run.
     """
-    page = await shared.fleet.standing_writes(filters.model_copy(update={"agent": None, "version": None}))
+    page = await shared.fleet.writes_in_effect(filters.model_copy(update={"agent": None, "version": None}))
     lineage, found = _Lineage(shared, filters), dict[str, set[str]]()
     for write in page.items:
-        if await lineage.matches(write.record):
+        if await lineage.matches(write):
             found.setdefault(write.run, set()).add(write.call)
     return found, page.unreadable
-
-
-async def writes_since(shared: ClientInternals, tool: str, since: datetime) -> list[Write]:
-    """The tool's writes that are in effect, also those that a scoped client cannot see. Users can share a thing."""
-    unscoped = ClientInternals(shared.connection, shared.scope, UNRESTRICTED) if shared.restriction else shared
-    page = await unscoped.fleet.standing_writes(Filters(tool=tool, since=since))
-    return [
-        Write.model_validate(write.record, from_attributes=True)
-        for write in page.items
-        if write.record.outcome != "failed"
-    ]
 
 
 class _Lineage:

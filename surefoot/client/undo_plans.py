@@ -9,7 +9,7 @@ from surefoot.client.descendants import is_child
 from surefoot.client.filter_warnings import unknown_names
 from surefoot.client.internals import ClientInternals
 from surefoot.client.later_writes import Write, WriteId, next_writes
-from surefoot.client.matching_writes import matching_writes, writes_since
+from surefoot.client.matching_writes import matching_writes
 from surefoot.client.reader import RunHistory
 from surefoot.client.resuming import refuse_empty
 from surefoot.client.views import effect_view, utc_time
@@ -74,7 +74,8 @@ class UndoPlanner:
                     effects += found
             # The sort is stable, so a run's writes that have the same time stay newest first.
             effects.sort(key=lambda effect: (effect.time, effect.run), reverse=True)
-            effects = self._limited(effects if force else await self._with_later_writes(effects))
+            # On a busy fleet each catch-up replays every working run, so a plan catches up only once.
+            effects = self._limited(effects if force else await self._with_later_writes(effects, not is_filtered))
         if not effects:
             self._warnings += await unknown_names(self._shared, filters)
         return UndoPlan(
@@ -150,7 +151,7 @@ class UndoPlanner:
             self._hooks[agent] = asyncio.ensure_future(ask())
         return await self._hooks[agent]
 
-    async def _with_later_writes(self, effects: list[PlannedUndo]) -> list[PlannedUndo]:
+    async def _with_later_writes(self, effects: list[PlannedUndo], catch_up: bool) -> list[PlannedUndo]:
         """An undo hook cannot tell two writes apart if they agree in every argument that it takes.
 
         Where those arguments are not known, the tool's first argument usually names the thing that it changes.
@@ -163,13 +164,18 @@ class UndoPlanner:
             naming[effect.tool] = taken or list(effect.arguments)[:1]
             if taken == []:
                 guessed.add(effect.tool)
-        others: list[Write] = []
+        if not planned:
+            return effects
         try:
-            for tool in naming:
-                found = await writes_since(self._shared, tool, min(each.time for each in planned.values()))
-                others += [each for each in found if (each.run, each.call) not in planned]
+            since = min(each.time for each in planned.values())
+            found = await self._shared.fleet.everyones_writes(list(naming), since, catch_up=catch_up)
         except NoRecord as error:
             raise NoRecord(f"The plan cannot look for later writes, which `--force` would skip. {error}") from None
+        others = [
+            Write.model_validate(each, from_attributes=True)
+            for each in found
+            if each.outcome != "failed" and (each.run, each.call) not in planned
+        ]
         writes = sorted([*planned.values(), *others], key=lambda write: (write.time, write.run), reverse=True)
         doubtful: dict[str, PlannedUndo] = {}
         for key, later in next_writes(writes, naming).items():

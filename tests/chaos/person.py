@@ -125,11 +125,15 @@ class Person:
 
     async def _undo_in_bulk(self):
         await self._everyone.wait()
-        writes = await insist_on_database(self._client.undo_plan, tenant=self._plan.tenant, tool=self._plan.bulk_undo)
-        job = await insist(self._client.undo, writes, by=NAME)
-        while (job := await insist(self._client.undo_status, job)).status != "ended":
-            await self._attend()
-            await asyncio.sleep(1)
+        # A lost undo that did not happen is reported as failed. The operator then gives the command again.
+        for _ in range(3):
+            matching = {"tenant": self._plan.tenant, "tool": self._plan.bulk_undo}
+            job = await insist(self._client.undo, await insist_on_database(self._client.undo_plan, **matching), by=NAME)
+            while (job := await insist(self._client.undo_status, job)).status != "ended":
+                await self._attend()
+                await asyncio.sleep(1)
+            if not any(each.obstacle == "undo_failed" for each in job.left):
+                break
         await self._everyone.wait()
         await self._attend()
 

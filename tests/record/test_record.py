@@ -74,7 +74,7 @@ async def test_workers_record_runs_and_filters_find_them(on_each_database, monke
         ("do", "done", "v1"),
         ("undo", "undone", "v2"),
     ]
-    standing = await internals(client).fleet.standing_writes(Filters(tool="refund"))
+    standing = await internals(client).fleet.writes_in_effect(Filters(tool="refund"))
     assert [(each.run, each.call) for each in standing.items] == [(child.id, "c1"), (new.id, "c1")]
 
     by_agent = {row.agent: (row.runs, row.tokens, row.usd) for row in await client.costs(by="agent")}

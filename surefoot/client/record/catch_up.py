@@ -33,6 +33,7 @@ from surefoot.storage.database import record_tables as t
 from surefoot.storage.database.engine import DatabaseUnavailable, upsert
 
 _FIRST_PAGE, _PAGE = 50, 500
+_RUNS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -176,15 +177,26 @@ class CatchUp:
         return row if row.close_time else await describe(self._temporal, row.id, row.run_id)
 
     async def _add_all(self, lacking: dict[str, WorkflowExecution], unread: dict[str, str], done: CaughtUp) -> None:
+        by_run: dict[str, list[WorkflowExecution]] = {}
         # Oldest first, so that each execution extends its run's rows.
         for row in sorted(lacking.values(), key=lambda row: row.start_time):
-            if problem := await self._try_to_add(row):
-                done.unreadable.append((row, problem))
-                if row.run_id not in unread:
-                    unread[row.run_id] = row.id
-                    await self._space.write(partial(self._note_unread, row))
-            else:
-                done.added += 1
+            by_run.setdefault(run_of(row.id), []).append(row)
+        runs = iter(by_run.values())
+
+        async def add_runs() -> None:
+            for row in itertools.chain.from_iterable(runs):
+                if problem := await self._try_to_add(row):
+                    done.unreadable.append((row, problem))
+                    if row.run_id not in unread:
+                        unread[row.run_id] = row.id
+                        await self._space.write(partial(self._note_unread, row))
+                else:
+                    done.added += 1
+
+        # Most of a replay's time is spent waiting for Temporal and the database, so several runs go at once.
+        for outcome in await asyncio.gather(*(add_runs() for _ in range(_RUNS_AT_ONCE)), return_exceptions=True):
+            if outcome:
+                raise outcome
         lacking.clear()
 
     async def _try_to_add(self, row: WorkflowExecution) -> str | None:

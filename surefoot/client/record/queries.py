@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, Table, case, exists, func, or_, select, tuple_
 
@@ -27,14 +27,6 @@ from surefoot.storage.keys import VARIABLE
 # A query starts from the runs of a term or an owner that has fewer than this. Otherwise it reads an index in order.
 _RARE = 4000
 _MAX_TERMS = 32
-
-
-class StandingWrite(NamedTuple):
-    """A write that is in effect, or may be."""
-
-    run: str
-    call: str
-    record: AuditRecord
 
 
 class Queries:
@@ -92,7 +84,7 @@ class Queries:
                 page.unreadable[row.id] = str(error)
         return page
 
-    def standing_writes(self, filters: Filters) -> list[StandingWrite]:
+    def writes_in_effect(self, filters: Filters) -> list[AuditRecord]:
         """Newest first. If a later run has taken a run's id, the id no longer reaches it, so it is left out."""
         later = runs.alias()
         replaced = exists().where(
@@ -103,7 +95,7 @@ class Queries:
         )
         query = self._audit(filters).where(audit.c.in_effect, ~replaced)
         rows = self._connection.execute(query.order_by(audit.c.at.desc(), audit.c.position.desc()))
-        return [StandingWrite(record.run, record.call, record) for record in map(self._audit_record, rows)]
+        return list(map(self._audit_record, rows))
 
     def costs(self, filters: Filters, by: Sequence[str]) -> list[CostRow]:
         columns = [spending.c[name] if name in ("day", "model") else runs.c[name] for name in by]
