@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, Table, case, exists, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, any_, case, exists, func, or_, select, tuple_
 
 from surefoot.client.audit import AuditRecord
 from surefoot.client.listing import Page
@@ -161,17 +161,23 @@ class Queries:
         of_runs = self._of_runs(filters)
         owned = [select(runs.c.number).where(runs.c.space == self._space.number, *of_runs).correlate(None)]
         # The table of runs has indexes of its own for an owner or an agent.
-        start = next(filter(self._is_rare, [*postings, *(owned if of_runs and table is not runs else [])]), None)
+        starts = [*postings, *(owned if of_runs and table is not runs else [])]
+        if len(wanted) > 1:  # Common terms can be rare together.
+            other = terms.alias()
+            has = (other.c.term.in_(self._digests(term)) for term in wanted[1:])
+            starts.append(postings[0].where(*(exists().where(each, other.c.run == terms.c.run) for each in has)))
+        start = next(filter(self._is_rare, starts), None)
         found = [
             *of_runs,
             *(each.where(terms.c.run == runs.c.number).exists() for each in postings if each is not start),
         ]
         if start is None:
             return [table.c.space == self._space.number, *found]
-        # Adding 0 keeps SQLite from reading an index that begins with the space.
-        space = table.c.space + 0 if is_sqlite(self._connection) else table.c.space
         run = runs.c.number if table is runs else table.c.run
-        return [space == self._space.number, run.in_(start), *found]
+        # Adding 0 keeps SQLite from reading a whole index in order, and an array does the same for PostgreSQL.
+        if is_sqlite(self._connection):
+            return [table.c.space + 0 == self._space.number, run.in_(start), *found]
+        return [table.c.space == self._space.number, run == any_(func.array(start.scalar_subquery())), *found]
 
     def _is_rare(self, query: Select[Any]) -> bool:
         return (
