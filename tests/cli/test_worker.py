@@ -3,7 +3,11 @@ import json
 import re
 import signal
 
+import httpx
+import psutil
+
 from surefoot.server.binary import find_temporal
+from surefoot.server.process import alive
 from tests.cli.scripts import goal, open_ask, pay, reaches
 from tests.models.mock import Call, MockServer, Raw, Say
 from tests.processes import STARTER_PY, until
@@ -74,6 +78,48 @@ def test_second_signal_exits_at_once(surefoot, cli, ledger, name):
     worker.says('"event": "stopping"')
     worker.stop(signal.SIGINT, code=130)
     assert ledger("slow") == ["slow began"]
+
+
+def logged(worker, event):
+    return [log for log in map(json.loads, worker.err.splitlines()) if log["event"] == event]
+
+
+def test_processes_replace_a_dead_one_share_a_metrics_port_and_finish_a_write(surefoot, cli, ledger, name, tmp_path):
+    worker = surefoot.worker("shop.py", "--processes", 2, "--metrics-port", 0)
+    [ready], [metrics] = logged(worker, "ready"), logged(worker, "metrics")
+    reaches(cli, cli("start", name, goal()).out.strip(), "ok")
+    for pid in ready["pids"]:
+        psutil.Process(pid).kill()
+    until(lambda: len({log["pid"] for log in logged(worker, "serving")}) == 4)
+    assert {log["pid"] for log in logged(worker, "process replaced")} == set(ready["pids"])
+    reaches(cli, cli("start", name, goal()).out.strip(), "ok")
+    ended = f'surefoot_runs_ended_total{{agent="{name}",status="ok"}} 2.0'
+    assert ended in httpx.get(metrics["url"], trust_env=False).text
+
+    cli("start", name, goal({"slow": {}}))
+    until(lambda: ledger("slow"))
+    # Ctrl-C and systemd signal every process. That must count as one signal for each.
+    children = [psutil.Process(log["pid"]) for log in logged(worker, "serving") if log["pid"] not in ready["pids"]]
+    for process in (worker.popen, *children):
+        process.terminate()
+    until(lambda: len(logged(worker, "stopping")) == 3)
+    (tmp_path / "release").touch()
+    worker.wait()
+    assert ledger("slow") == ["slow began", "slow ended"]
+    assert not any(child.is_running() for child in children)
+
+
+def test_processes_finish_a_write_and_exit_when_their_parent_is_killed(surefoot, cli, ledger, name, tmp_path):
+    assert surefoot.run("worker", "missing.py", "--processes", 2, code=2).err.count("Error:") == 1
+    worker = surefoot.worker("shop.py", "--processes", 2)
+    children = psutil.Process(worker.popen.pid).children()
+    cli("start", name, goal({"slow": {}}))
+    until(lambda: ledger("slow"))
+    worker.popen.kill()
+    until(lambda: logged(worker, "stopped"))
+    (tmp_path / "release").touch()
+    until(lambda: not any(map(alive, children)))
+    assert ledger("slow") == ["slow began", "slow ended"]
 
 
 def test_agent_file_may_read_the_environment_and_import_heavy_things(surefoot, cli, tmp_path, name):
