@@ -6,22 +6,26 @@ import functools
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
+
+import httpx
 
 from surefoot.core.base import Json, as_object, compact_json, truncate
 from surefoot.core.errors import DefinitionError
 from surefoot.core.model import ModelError, Native, Packet, PromptRefused, ProposedCall, Reply, Usage, estimate_tokens
 from surefoot.core.schemas import Schema
 from surefoot.models import json_mode, prices, quirks
-from surefoot.models.decoding import storable
+from surefoot.models.decoding import loads, storable
 from surefoot.models.endpoints import Endpoint, Headers, Vendor, locate, parse_url, resolve
 from surefoot.models.failures import failure_in, no_reply_error
+from surefoot.models.live_text import LiveText, TextStreamer
 from surefoot.models.options import ModelOptions, limit_for
 from surefoot.models.prices import Price, Tokens
 from surefoot.models.quirks import Quirk
-from surefoot.models.transport import HttpResponse, Transport
+from surefoot.models.streams import DONE, Assembler
+from surefoot.models.transport import LARGEST_RESPONSE, HttpResponse, Transport, too_large
 from surefoot.models.wire_format import WireNames, for_wire
 
 CUT_OFF = "Your reply was cut off before its end, so none of it was used. Send a shorter one."
@@ -47,6 +51,13 @@ class RequestParts:
 
 
 @dataclass(frozen=True)
+class _Streaming:
+    fields: dict[str, Json]
+    """The request's fields that ask for a stream."""
+    text: LiveText
+
+
+@dataclass(frozen=True)
 class ParsedResponse:
     """The content of a response. Tools and arguments still have the names that were sent to the server."""
 
@@ -67,6 +78,9 @@ class Adapter(ABC):
     _provider: ClassVar[str]  # Its key in `PROVIDERS`.
     _vendor: ClassVar[Vendor]
     _path: ClassVar[str]  # Appended to the base URL.
+    _assembler: ClassVar[type[Assembler]]
+    # The ways to ask for a stream, best first. If the server refuses them all, it is asked for whole replies.
+    _stream_fields: ClassVar[list[dict[str, Json]]] = [{"stream": True}]
     _headers: ClassVar[dict[str, str]] = {}
     _legal_id: ClassVar[re.Pattern[str]] = re.compile(r"[A-Za-z0-9_-]{1,64}")  # The call ids that the API accepts.
     _has_json_mode: ClassVar[bool] = False
@@ -108,9 +122,11 @@ class Adapter(ABC):
         self._extra_body = _checked_body(owner, extra_body or {})
         self._extra_headers = _checked_headers(owner, {} if headers is None else headers)
         self._transport = Transport()
+        self._streamer = TextStreamer(self.model)
         self._prices_loaded = False
         # What earlier responses have shown about each server, by its address.
         self._without_tools: set[str] = set()
+        self._refused_stream_fields: dict[str, int] = {}
         self._windows: dict[str, int] = {}
         self._quirks: dict[str, frozenset[Quirk]] = {}
 
@@ -137,13 +153,18 @@ class Adapter(ABC):
         await self._transport.aclose()
 
     async def complete(self, packet: Packet) -> Reply:
+        return await self._complete(packet, None)
+
+    def complete_streaming(self, packet: Packet) -> AsyncGenerator[str | Reply]:
+        return self._streamer.stream(functools.partial(self._complete, packet))
+
+    async def _complete(self, packet: Packet, text: LiveText | None) -> Reply:
         endpoint = resolve(self._vendor, self._base_url, self._api_key, self._extra_headers)
         options = self._options.with_environment()
-        prompt, request, response = await self._send_learning_quirks(packet, endpoint, options)
-        may_switch = self._has_json_mode and options.json_mode is None and prompt.packet.tools
-        if may_switch and await self._lacks_tools(response, endpoint):
+        prompt, request, response = await self._send_learning_streaming(packet, endpoint, options, text)
+        if self._may_switch_to_json(prompt) and await self._lacks_tools(response, endpoint):
             self._without_tools.add(endpoint.address)
-            prompt, request, response = await self._send_learning_quirks(packet, endpoint, options)
+            prompt, request, response = await self._send_learning_streaming(packet, endpoint, options, text)
 
         parsed = self._parse_or_raise(prompt, request, response)
         if parsed.filtered and _last_reply_was_filtered(packet):
@@ -155,15 +176,34 @@ class Adapter(ABC):
         usage = await self._usage(prompt, request, parsed)
         return Reply.model_validate(storable(_fields(reply), endpoint.secrets) | {"usage": usage})
 
+    def _may_switch_to_json(self, prompt: RequestParts) -> bool:
+        return self._has_json_mode and prompt.options.json_mode is None and bool(prompt.packet.tools)
+
+    async def _send_learning_streaming(
+        self, packet: Packet, endpoint: Endpoint, options: ModelOptions, text: LiveText | None
+    ) -> tuple[RequestParts, dict[str, Json], HttpResponse]:
+        """Try each way to ask for a stream, and then ask for a whole reply. Remember the first way that works."""
+        if text is None:
+            return await self._send_learning_quirks(packet, endpoint, options, None)
+        ways = [*(_Streaming(fields, text) for fields in self._stream_fields), None]
+        for place in range(self._refused_stream_fields.get(endpoint.address, 0), len(ways)):
+            prompt, request, response = await self._send_learning_quirks(packet, endpoint, options, ways[place])
+            failure = failure_in(response)
+            if failure is None:
+                self._refused_stream_fields[endpoint.address] = place
+            if failure is None or not failure.may_refuse_streaming(endpoint):
+                break
+        return prompt, request, response
+
     async def _send_learning_quirks(
-        self, packet: Packet, endpoint: Endpoint, options: ModelOptions
+        self, packet: Packet, endpoint: Endpoint, options: ModelOptions, streaming: _Streaming | None
     ) -> tuple[RequestParts, dict[str, Json], HttpResponse]:
         """Send the packet. If the server's error shows that it has other quirks, send the packet again with those."""
         tried = set()
         while True:
             prompt = self._prompt(packet, endpoint, options)
             tried.add(prompt.quirks)
-            request, response = await self._send(prompt)
+            request, response = await self._send(prompt, streaming)
             failure = failure_in(response)
             if failure is None or (wanted := quirks.corrected(prompt.quirks, failure.message)) in tried:
                 return prompt, request, response
@@ -188,12 +228,42 @@ class Adapter(ABC):
     def _parse_response(self, body: dict[str, Json], request: dict[str, Json]) -> ParsedResponse | None:
         """None if the body is not a reply. Any field of the body may be missing or have the wrong type."""
 
-    async def _send(self, prompt: RequestParts) -> tuple[dict[str, Json], HttpResponse]:
-        request = self._build_request(prompt)
+    async def _send(self, prompt: RequestParts, streaming: _Streaming | None) -> tuple[dict[str, Json], HttpResponse]:
+        request = self._build_request(prompt) | (streaming.fields if streaming else {})
         for name, value in self._extra_body.items():
             request[name] = as_object(request.get(name)) | value if isinstance(value, dict) else value
         url = prompt.endpoint.url_for(self._path)
-        return request, await self._transport.send(prompt.endpoint, url, self._headers, _body(request))
+        read = functools.partial(self._read_stream, prompt, streaming.text) if streaming else None
+        return request, await self._transport.send(prompt.endpoint, url, self._headers, _body(request), read)
+
+    async def _read_stream(
+        self, prompt: RequestParts, text: LiveText, headers: httpx.Headers, events: AsyncIterator[str]
+    ) -> Json:
+        """The body that the server would have sent whole, or its error. None if the response is not a stream."""
+        endpoint, assembler, started, saw_done = prompt.endpoint, self._assembler(), False, False
+        text.start(endpoint.secrets, is_json=prompt.schema is not None)
+        async for data in events:
+            if data.strip() in ("", DONE):
+                saw_done |= DONE in data
+                continue
+            try:
+                response = HttpResponse(200, headers, data, loads(data))
+            except ValueError:
+                # To skip the event would lose a piece of the text, or of a call's arguments.
+                raise ModelError(f"{endpoint.address} sent an event that is not JSON.") from None
+            if failure_in(response):
+                return response.body
+            # Find out now whether this reply will be discarded, before a reader sees any of it.
+            if not started and self._may_switch_to_json(prompt) and await self._lacks_tools(response, endpoint):
+                return {"error": "The server does not support tools."}
+            started = True
+            text.add(assembler.add(as_object(response.body)))
+            if len(text.received) > LARGEST_RESPONSE:
+                raise too_large(endpoint)
+        body = assembler.body(saw_done)
+        if started and body is None:
+            raise ModelError(f"The stream from {endpoint.address} stopped before the reply's end.")
+        return body if started else None
 
     async def _lacks_tools(self, response: HttpResponse, endpoint: Endpoint) -> bool:
         failure = failure_in(response)

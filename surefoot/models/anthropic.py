@@ -8,6 +8,7 @@ from surefoot.models.decoding import as_count, as_objects, as_text, proposed_cal
 from surefoot.models.endpoints import Vendor
 from surefoot.models.prices import Tokens
 from surefoot.models.quirks import NO_REASONING, Quirk
+from surefoot.models.streams import Assembler, merge
 from surefoot.models.wire_format import with_calls
 
 # Anthropic's base URL has no `/v1`, unlike OpenAI's, but users often add it.
@@ -27,12 +28,40 @@ _PROBLEMS = {
 }
 
 
+class _MessageAssembler(Assembler):
+    def __init__(self) -> None:
+        self._message: dict[str, Json] = {}
+        self._blocks: dict[int, dict[str, Json]] = {}
+        self._stopped = False
+
+    def add(self, event: dict[str, Json]) -> str:
+        kind, delta = event.get("type"), as_object(event.get("content_block") or event.get("delta"))
+        if kind == "message_start":
+            merge(self._message, as_object(event.get("message")))
+        elif kind == "message_delta":
+            merge(self._message, delta | {"usage": event.get("usage")})
+        elif kind == "message_stop":
+            self._stopped = True
+        elif kind in ("content_block_start", "content_block_delta"):
+            block = self._blocks.setdefault(as_count(event.get("index")), {})
+            merge(block, delta | {"type": block.get("type") or delta.get("type")})
+            return as_text(delta.get("text")) if block["type"] == "text" else ""
+        return ""
+
+    def body(self, saw_done: bool) -> dict[str, Json] | None:
+        for block in self._blocks.values():
+            if arguments := block.pop("partial_json", None):
+                block["input"] = arguments
+        return self._message | {"content": list(self._blocks.values())} if self._stopped else None
+
+
 class Anthropic(Adapter):
     """A model behind Anthropic's Messages API, with prompt caching on."""
 
     _provider = "anthropic"
     _vendor = ANTHROPIC
     _path = "/v1/messages"
+    _assembler = _MessageAssembler
     _headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
     _api_quirks = frozenset({Quirk.PLAIN_PROPERTY_NAMES})
 

@@ -114,6 +114,18 @@ def split_reasoning(content: str) -> tuple[str, str]:
     return content[:end].strip(), content[end + len(_END_THINK) :].strip()
 
 
+def text_so_far(start: str, in_reasoning: bool) -> str:
+    """Like the text of `split_reasoning`, for the start of a reply. It is empty until the reasoning has ended."""
+    start = start.strip()
+    if (end := _reasoning_end(start.removeprefix(_THINK))) is not None:
+        return start.removeprefix(_THINK)[end + len(_END_THINK) :].strip()
+    return "" if in_reasoning or _THINK.startswith(start[: len(_THINK)]) else start
+
+
+def closes_unopened_reasoning(content: str) -> bool:
+    return _reasoning_end(content) is not None
+
+
 def _reasoning_end(content: str) -> int | None:
     """The index of the first tag if that is `</think>`, else None. A tag in a string or a code span is ignored."""
     if _END_THINK not in content:

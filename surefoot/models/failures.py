@@ -61,6 +61,10 @@ _NO_MODEL = _any_of(
     "model_not_found|model_decommissioned|invalid_model|not a valid model|invalid model|unknown model",
     r"\bmodel (\S+ )?(is |was |does )?not (found|exist)",
 )
+_NO_STREAMING = _any_of(
+    r"(cannot|not support\w*|unsupported|not (allowed|authorized|implemented)).{0,80}(?<!up)(?<!down)stream",
+    r"\bstream.{0,60}(unsupported|not (supported|allowed|implemented))",
+)
 # Some servers send an error in a 200 response, with a text code and no status. This gives the status for each code.
 _STATUSES = {
     "invalid_request_error": 400,
@@ -93,6 +97,13 @@ class ErrorResponse:
     def is_unreadable_call(self) -> bool:
         """The model replied, and the server could not parse what it wrote."""
         return bool(_UNREADABLE_CALL.search(self.message))
+
+    def may_refuse_streaming(self, endpoint: Endpoint) -> bool:
+        """Servers refuse a field in many wordings, and some name no field. So any unexplained refusal counts."""
+        if self.response.status < 400 or self.lacks_tools or self.is_unreadable_call:
+            return False
+        error = self.error(endpoint, "")
+        return bool(_NO_STREAMING.search(self.message)) or (error.kind, type(error)) == ("fatal", ModelError)
 
     def error(self, endpoint: Endpoint, model: str) -> ModelError:
         status, message = self.status, self.message

@@ -1,5 +1,7 @@
 """JSON mode, for models with no native tool calls: the prompt lists the tools, and each reply is one JSON object."""
 
+from pydantic_core import from_json
+
 from surefoot.core.base import Json, as_object, compact_json
 from surefoot.core.code_fences import strip_code_fence
 from surefoot.core.model import DECISION_FIELD, Exchange, Packet, Reply, ToolSpec, Turn
@@ -65,6 +67,15 @@ def read_decision(reply: Reply) -> Reply:
     if reply.problem:
         return reply.model_copy(update={"text": ""})
     return reply.model_copy(update={"text": ""} | _fields(reply))
+
+
+def answer_so_far(start: str) -> str:
+    """The text of the answer in a decision that is still arriving. It is empty for a call."""
+    try:
+        decision = as_object(from_json(strip_code_fence(start).encode(), allow_partial="trailing-strings"))
+    except ValueError:
+        return ""
+    return as_text(decision.get("answer")).strip() if decision.get("tool") is None else ""
 
 
 def _fields(reply: Reply) -> dict[str, Json]:

@@ -12,6 +12,7 @@ from surefoot.models.endpoints import Endpoint, Vendor
 from surefoot.models.openai_chat import chat_messages, function_tool
 from surefoot.models.prices import Tokens
 from surefoot.models.schemas import inlined
+from surefoot.models.streams import Assembler, merge
 
 
 def _host_as_url(host: str) -> str:
@@ -35,12 +36,29 @@ OLLAMA = Vendor(
 )
 
 
+class _ChatAssembler(Assembler):
+    def __init__(self) -> None:
+        self._body: dict[str, Json] = {}
+        self._calls: list[dict[str, Json]] = []
+
+    def add(self, event: dict[str, Json]) -> str:
+        message = as_object(event.get("message"))
+        self._calls += as_objects(message.pop("tool_calls", None))
+        merge(self._body, event)
+        return as_text(message.get("content"))
+
+    def body(self, saw_done: bool) -> dict[str, Json] | None:
+        message = as_object(self._body.get("message")) | {"tool_calls": self._calls}
+        return self._body | {"message": message} if self._body.get("done") is True else None
+
+
 class Ollama(Adapter):
     """A model that Ollama serves. Give it a `window`: Ollama's default is small."""
 
     _provider = "ollama"
     _vendor = OLLAMA
     _path = "/api/chat"
+    _assembler = _ChatAssembler
     _has_json_mode = True
 
     def _build_request(self, prompt: RequestParts) -> dict[str, Json]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import ClassVar
 
 from surefoot.core.base import Json, as_object, compact_json
 from surefoot.core.model import Exchange, Packet, ToolSpec, Turn
@@ -11,6 +12,7 @@ from surefoot.models.endpoints import Endpoint, Vendor
 from surefoot.models.failures import failure_in
 from surefoot.models.prices import Tokens
 from surefoot.models.quirks import NO_REASONING, NO_SIGNATURE, Quirk
+from surefoot.models.streams import Assembler, merge
 from surefoot.models.transport import HttpResponse
 
 OPENAI = Vendor("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", prices="openai")
@@ -24,12 +26,69 @@ _ABANDONED = ("error", "abort", "insufficient_system_resource")
 _ACKNOWLEDGEMENT = "I have read the results."
 
 
+class _ChunkAssembler(Assembler):
+    def __init__(self) -> None:
+        self._body: dict[str, Json] = {}
+        self._message: dict[str, Json] = {}
+        self._parts: list[Json] = []
+        self._details: list[dict[str, Json]] = []
+        self._calls: list[dict[str, Json]] = []
+
+    def add(self, event: dict[str, Json]) -> str:
+        choice = _choice(event)
+        delta = as_object(choice.get("delta")) if not choice.get("index") else {}
+        merge(self._body, {"usage": event.get("usage"), "finish_reason": choice.get("finish_reason")})
+        for call in as_objects(delta.pop("tool_calls", None)):
+            self._add_call(call)
+        for detail in as_objects(delta.pop("reasoning_details", None)):
+            self._add_detail(detail)
+        content = delta.get("content")
+        if isinstance(content, list):  # Mistral sends reasoning as parts, and text as strings.
+            self._parts += [self._message.pop("content", ""), *delta.pop("content")]
+        merge(self._message, delta)
+        return _text_without_reasoning(content)
+
+    def body(self, saw_done: bool) -> dict[str, Json] | None:
+        finish = self._body.get("finish_reason")
+        # Some servers give no finish reason. A call with no arguments yet may then be one that was cut off.
+        if not (finish or (saw_done and all(call["function"].get("arguments") for call in self._calls))):
+            return None
+        message = self._message | {"tool_calls": self._calls, "reasoning_details": self._details or None}
+        if self._parts:
+            message["content"] = [*self._parts, message.get("content")]
+        return {"choices": [{"message": message, "finish_reason": finish}], "usage": self._body.get("usage")}
+
+    def _add_call(self, piece: dict[str, Json]) -> None:
+        index, function = piece.get("index"), as_object(piece.pop("function", None))
+        name = as_text(function.pop("name", None))
+        call = next((call for call in reversed(self._calls) if index in (None, call.get("index"))), None)
+        # Gemini gives parallel calls the same index, or none.
+        if call is None or (name and (piece.get("id") != call.get("id") if piece.get("id") else index is None)):
+            self._calls.append(call := {"function": {"name": ""}})
+        merge(call, piece | {"function": function, "id": call.get("id") or piece.get("id")})
+        if name != call["function"]["name"]:  # Some servers repeat the name in each piece.
+            call["function"]["name"] += name
+
+    def _add_detail(self, piece: dict[str, Json]) -> None:
+        """OpenRouter sends a block of reasoning in pieces, and its signature covers the whole block."""
+        last = self._details[-1] if self._details else {}
+        if last and "data" not in piece and all(last.get(name) == piece.get(name) for name in ("type", "index")):
+            merge(last, piece)
+        else:
+            self._details.append(piece)
+
+
 class OpenAIChat(Adapter):
     """A model behind Chat Completions: OpenAI, vLLM, llama.cpp, DeepSeek, Qwen, OpenRouter and the like."""
 
     _provider = "openai-chat"
     _vendor = OPENAI
     _path = "/chat/completions"
+    _assembler = _ChunkAssembler
+    _stream_fields: ClassVar[list[dict[str, Json]]] = [
+        {"stream": True, "stream_options": {"include_usage": True}},
+        {"stream": True},
+    ]
     _legal_id = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
     _has_json_mode = True
 

@@ -5,9 +5,42 @@ from surefoot.models.decoding import as_count, as_objects, as_text, joined, prop
 from surefoot.models.openai_chat import OPENAI
 from surefoot.models.prices import Tokens
 from surefoot.models.quirks import NO_REASONING, Quirk
+from surefoot.models.streams import Assembler
 from surefoot.models.wire_format import with_calls
 
 _UNFINISHED = ("failed", "cancelled", "queued", "in_progress")
+
+
+class _ResponseAssembler(Assembler):
+    """The last event repeats the whole response, so the deltas are only for showing."""
+
+    def __init__(self) -> None:
+        self._body: dict[str, Json] | None = None
+        self._items: list[dict[str, Json]] = []
+        self._is_commentary = False
+        self._has_text = False
+
+    def add(self, event: dict[str, Json]) -> str:
+        kind, item = event.get("type"), as_object(event.get("item"))
+        if kind == "error":
+            self._body = {"error": event}
+        elif kind in ("response.completed", "response.incomplete", "response.failed"):
+            response = as_object(event.get("response"))
+            # Some gateways leave the output out of the last event.
+            self._body = response | {"output": response.get("output") or self._items}
+        elif kind == "response.output_item.done":
+            self._items.append(item)
+        elif kind == "response.output_item.added" and item.get("type") == "message":
+            # Commentary is not shown as it arrives, because a final answer replaces it in the reply.
+            self._is_commentary = item.get("phase") == "commentary"
+            return "\n\n" if self._has_text and not self._is_commentary else ""
+        elif kind == "response.output_text.delta" and not self._is_commentary:
+            self._has_text = True
+            return as_text(event.get("delta"))
+        return ""
+
+    def body(self, saw_done: bool) -> dict[str, Json] | None:
+        return self._body
 
 
 class OpenAI(Adapter):
@@ -16,6 +49,7 @@ class OpenAI(Adapter):
     _provider = "openai"
     _vendor = OPENAI
     _path = "/responses"
+    _assembler = _ResponseAssembler
 
     def _build_request(self, prompt: RequestParts) -> dict[str, Json]:
         packet = prompt.packet

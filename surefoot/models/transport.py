@@ -4,18 +4,23 @@ import asyncio
 import os
 import re
 import ssl
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeAlias
 
 import httpx
 
-from surefoot.core.base import Json
+from surefoot.core.base import Json, compact_json
 from surefoot.core.model import ModelError
 from surefoot.environment.proxies import proxy_for
-from surefoot.models.decoding import loads
+from surefoot.models.decoding import loads, storable
 from surefoot.models.endpoints import Endpoint
 
 LARGEST_RESPONSE = 4 * 2**20
+# A stream wraps each token in a few hundred bytes.
+LARGEST_STREAM = 64 * 2**20
 # No read timeout, since a model may think for minutes. The engine cancels the request at its own deadline.
 _TIMEOUT = httpx.Timeout(None, connect=10)
 # Errors that a retry cannot fix: an untrusted certificate, `https://` for a plain HTTP server, or a proxy's refusal.
@@ -31,6 +36,10 @@ class HttpResponse:
     """None where the text is not JSON."""
 
 
+StreamReader: TypeAlias = Callable[[httpx.Headers, AsyncIterator[str]], Awaitable[Json]]
+"""Takes the data of each event, and returns the response's body. It returns None if there was no event."""
+
+
 @cache
 def _tls(*_settings: str | None) -> ssl.SSLContext:
     """Loading certificates blocks the event loop, so the context is cached for each value of SSL_CERT_*."""
@@ -43,17 +52,24 @@ class Transport:
         self._clients: dict[tuple[asyncio.AbstractEventLoop, str | None], httpx.AsyncClient] = {}
 
     async def send(
-        self, endpoint: Endpoint, url: httpx.URL, headers: dict[str, str], content: bytes | None = None
+        self,
+        endpoint: Endpoint,
+        url: httpx.URL,
+        headers: dict[str, str],
+        content: bytes | None = None,
+        read_stream: StreamReader | None = None,
     ) -> HttpResponse:
         """POST the JSON content, or GET if there is none."""
         client = self._client(endpoint)
         headers = dict(headers)
         if content is not None:
             headers["content-type"] = "application/json"
+        if read_stream:
+            headers["accept"] = "text/event-stream, application/x-ndjson, application/json"
         if endpoint.key:
             headers["authorization"] = f"Bearer {endpoint.key}"
         headers.update(endpoint.headers)
-        received = bytearray()
+        received, body = bytearray(), None
         try:
             async with client.stream(
                 "GET" if content is None else "POST",
@@ -63,10 +79,14 @@ class Transport:
                 headers=headers,
                 content=content,
             ) as response:
-                async for chunk in response.aiter_bytes():
-                    received += chunk
-                    if len(received) > LARGEST_RESPONSE:
-                        raise ModelError(f"{endpoint.address} sent more than {LARGEST_RESPONSE >> 20} MiB.")
+                if read_stream and response.is_success:
+                    async with aclosing(_events(response, endpoint, received)) as events:
+                        body = await read_stream(response.headers, events)
+                else:
+                    async for chunk in response.aiter_bytes():
+                        received += chunk
+                        if len(received) > LARGEST_RESPONSE:
+                            break
         except (httpx.HTTPError, OSError) as error:
             cause = endpoint.quote(f"{type(error).__name__}: {error}").rstrip(": .")
             if _WRONG_SETTING.search(cause):
@@ -75,12 +95,15 @@ class Transport:
             remedy = f"Check that the server is up, and {endpoint.url_source}."
             # `from None`, because Temporal would store the original error's message, which may contain a secret.
             raise ModelError(f"No reply from {endpoint.address} ({cause}). {remedy}") from None
-        # Bytes that are not UTF-8 become lone surrogates, so that arguments which hold them can be refused.
-        text = received.decode("utf-8-sig", errors="surrogateescape")
-        try:
-            body = loads(text)
-        except ValueError:
-            body = None
+        if body is not None:
+            received = bytearray(compact_json(storable(body)).encode())
+        # An error may be this large because it repeats the request's files. Its start still gives the cause.
+        if len(received) > LARGEST_RESPONSE and response.is_success:
+            raise too_large(endpoint)
+        text = _decoded(received)
+        if body is None:
+            with suppress(ValueError):
+                body = loads(text)
         return HttpResponse(response.status_code, response.headers, text, body)
 
     async def aclose(self) -> None:
@@ -106,3 +129,41 @@ class Transport:
                 message = f"Check the worker's *_PROXY and SSL_CERT_* variables: {endpoint.quote(str(error))}"
                 raise ModelError(message, kind="blocked") from None
         return self._clients[key]
+
+
+def too_large(endpoint: Endpoint, limit: int = LARGEST_RESPONSE) -> ModelError:
+    return ModelError(f"{endpoint.address} sent more than {limit >> 20} MiB.")
+
+
+def _decoded(data: bytes | bytearray) -> str:
+    """Bytes that are not UTF-8 become lone surrogates, so that arguments which hold them can be refused."""
+    return data.decode("utf-8-sig", errors="surrogateescape")
+
+
+async def _events(response: httpx.Response, endpoint: Endpoint, received: bytearray) -> AsyncGenerator[str]:
+    """The data of each server-sent event, or each line of NDJSON. `received` keeps the bytes, for a whole answer."""
+    from httpx_sse import EventSource
+
+    async def chunks() -> AsyncIterator[bytes]:
+        total = 0
+        async for chunk in response.aiter_bytes():
+            if (total := total + len(chunk)) > LARGEST_STREAM:
+                raise too_large(endpoint, LARGEST_STREAM)
+            if len(received) <= LARGEST_RESPONSE:
+                received.extend(chunk)
+            yield chunk
+
+    if "ndjson" in response.headers.get("content-type", ""):
+        line = bytearray()
+        async for chunk in chunks():
+            *ends, start = chunk.split(b"\n")
+            for end in ends:
+                yield _decoded(line + end)
+                line.clear()
+            line += start
+        yield _decoded(line)
+        return
+    # Latin-1 keeps every byte for `_decoded`. As UTF-8, httpx would silently replace the invalid ones.
+    events = httpx.Response(200, headers={"content-type": "text/event-stream; charset=latin-1"}, content=chunks())
+    async for event in EventSource(events).aiter_sse():
+        yield _decoded(event.data.encode("latin-1"))

@@ -16,6 +16,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socket import SHUT_RDWR
 from typing import Any, Self
 
+from tests.models.events import encoded, events_of
+
 
 @dataclass
 class Request:
@@ -58,6 +60,21 @@ class Drip:
 
 
 @dataclass
+class Stream:
+    """These events, in the framing of whichever API was asked. Bytes are sent as they are.
+
+    At a `threading.Event`, the server waits until it is set.
+    """
+
+    events: list[Any]
+    chunk: int = 2**20
+    """The most bytes in one HTTP chunk."""
+    headers: dict[str, str] = field(default_factory=dict)
+    hang_up: bool = False
+    """The connection closes without the last chunk."""
+
+
+@dataclass
 class Hangup:
     """The connection closes with no response."""
 
@@ -76,7 +93,7 @@ class Call:
 
 @dataclass
 class Say:
-    """A model's reply, in the form of whichever API was asked."""
+    """A model's reply, in the form of whichever API was asked. It is streamed if the request asks for that."""
 
     text: str = ""
     calls: list[Call] = field(default_factory=list)
@@ -90,6 +107,9 @@ class Say:
     def body(self, api: str) -> dict[str, Any]:
         forms = {"openai": self._responses, "openai-chat": self._chat, "anthropic": self._anthropic}
         return (forms | {"ollama": self._ollama})[api]()
+
+    def events(self, api: str) -> list[Any]:
+        return events_of(api, self.body(api))
 
     def _chat(self) -> dict[str, Any]:
         message: dict[str, Any] = {"role": "assistant", "content": self.text or None}
@@ -179,7 +199,7 @@ class Say:
         return {"model": "m", "message": message, "done": True, "done_reason": reason} | counts
 
 
-Response = Say | Raw | Drip | Hangup
+Response = Say | Raw | Stream | Drip | Hangup
 
 
 class MockServer:
@@ -253,6 +273,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(content.decode(), parse_constant=_refuse) if content else None
         request = Request(self.command, self.path, headers, body, self.client_address[1])
         response = self.server.mock.respond(request)
+        if isinstance(response, Say) and body.get("stream"):
+            response = Stream(response.events(request.api), headers=response.headers)
+        if isinstance(response, Stream):
+            self._stream(response, request.api)
+            return
         if isinstance(response, Say):
             response = Raw(response.body(request.api), headers=response.headers)
         if isinstance(response, Raw):
@@ -271,6 +296,22 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         self.do_POST()
+
+    def _stream(self, stream: Stream, api: str | None) -> None:
+        kind = "application/x-ndjson" if api == "ollama" else "text/event-stream"
+        self._start(200, {"content-type": kind, "transfer-encoding": "chunked"} | stream.headers)
+        for event in stream.events:
+            if isinstance(event, threading.Event):
+                event.wait(60)
+                continue
+            data = encoded(api, event)
+            for at in range(0, len(data), stream.chunk):
+                chunk = data[at : at + stream.chunk]
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+        if stream.hang_up:
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
 
     def _start(self, status: int, headers: dict[str, str]) -> None:
         self.send_response_only(status)

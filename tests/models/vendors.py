@@ -6,19 +6,37 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Required, Union, get_args, get_origin, get_type_hints
 
-from anthropic.types import Message
-from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
+from anthropic.types import Message, RawMessageStreamEvent
+from anthropic.types.message_create_params import MessageCreateParamsNonStreaming, MessageCreateParamsStreaming
 from ollama import _types as ollama
-from openai.types.chat import ChatCompletion
-from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
-from openai.types.responses import Response
-from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from openai.types.chat.completion_create_params import (
+    CompletionCreateParamsNonStreaming,
+    CompletionCreateParamsStreaming,
+)
+from openai.types.responses import Response, ResponseStreamEvent
+from openai.types.responses.response_create_params import (
+    ResponseCreateParamsNonStreaming,
+    ResponseCreateParamsStreaming,
+)
+from pydantic import TypeAdapter
 from typing_extensions import is_typeddict
 
 _REQUESTS = {
     "openai": ResponseCreateParamsNonStreaming,
     "openai-chat": CompletionCreateParamsNonStreaming,
     "anthropic": MessageCreateParamsNonStreaming,
+}
+_STREAM_REQUESTS = {
+    "openai": ResponseCreateParamsStreaming,
+    "openai-chat": CompletionCreateParamsStreaming,
+    "anthropic": MessageCreateParamsStreaming,
+}
+_EVENTS = {
+    "openai": ResponseStreamEvent,
+    "openai-chat": ChatCompletionChunk,
+    "anthropic": RawMessageStreamEvent,
+    "ollama": ollama.ChatResponse,
 }
 _RESPONSES = {"openai": Response, "openai-chat": ChatCompletion, "anthropic": Message, "ollama": ollama.ChatResponse}
 
@@ -27,11 +45,16 @@ def check_response(api: str, body: Any) -> None:
     _RESPONSES[api].model_validate(body, strict=True, extra="forbid")
 
 
+def check_events(api: str, events: list[Any]) -> None:
+    TypeAdapter(list[_EVENTS[api]]).validate_python(events, strict=True, extra="forbid")
+
+
 def check_request(api: str, body: Any, extensions: collections.abc.Set[str] = frozenset()) -> None:
     """Raises ValueError. `extensions` names fields of compatible servers, which OpenAI's types do not know."""
+    types = _STREAM_REQUESTS if body.get("stream") else _REQUESTS
     if api == "ollama":
         _check_ollama(body)
-    elif problems := _mismatches(body, _REQUESTS[api], "request", extensions):
+    elif problems := _mismatches(body, types[api], "request", extensions):
         raise ValueError("\n".join(problems))
     calls, results = calls_and_results(api, body)
     if api != "ollama":
