@@ -60,6 +60,7 @@ def print_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
         "For the role": ask.approver if len(ask.approvers) == 1 else None,
         "Needs": " and ".join(ask.approvers) if len(ask.approvers) > 1 else None,
         "Approved by": ", ".join(ask.approved_by),
+        "Before the last message": ", ".join(ask.approved_before_message),
         "Waits for": " or ".join(ask.waiting_for) if ask.approved_by else None,
         "Escalates": ", ".join(f"to {each.role} at {local_time(each.at)}" for each in ask.escalation),
         "Standing": "`approve --standing` can approve later calls too" if ask.allows_standing else None,
@@ -73,6 +74,11 @@ def print_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
     screen.notes(notes)
     for basis in ask.evidence:
         screen.say(("Evidence: ", "dim"), f"{basis.id} {one_line(basis.tool)}, ", _age(basis), indent=2, hang=2)
+    for message in ask.messages:
+        who = one_line(message.by) if message.by else "The user"
+        screen.say((f"{who} has written since, at {local_time(message.at)}:", "bold yellow"), indent=2)
+        for line in message.text.splitlines():
+            screen.say(screen.mark("│ "), line, indent=4, hang=2)
 
 
 def _print_call(screen: Screen, title: str, call: Ask | AskedCall, *, says_undo: bool) -> None:

@@ -12,9 +12,11 @@ from surefoot.cli.keyboard import at_terminal
 from surefoot.cli.options import sender_name
 from surefoot.cli.prompts import Choice, Prompts
 from surefoot.cli.screen import Screen
+from surefoot.cli.select_ask import find_ask
 from surefoot.client.client import Client, internals
 from surefoot.client.views import Ask
 from surefoot.core.errors import SurefootError
+from surefoot.core.late_messages import UNSEEN_MESSAGE
 
 _QUIET_SECONDS = 5.0
 _POLL_SECONDS = 0.5
@@ -115,10 +117,14 @@ class RunFollower:
         print_ask(self._screen, ask, self._run)
 
     async def _prompt(self, ask: Ask) -> None:
+        if ask.run != self._run:
+            ask = await find_ask(self._client, ask.run, ask.id) or ask
         self._print_ask(ask)
         prompt: asyncio.Task[Choice | None] = asyncio.create_task(self._prompts.prompt(ask))
-        if not await finishes(prompt, before=self._buffer.wait_until_closed(ask.id)):
-            self._screen.say(("This ask no longer waits for you.", "yellow"), indent=2)
+        if not await finishes(prompt, before=self._buffer.wait_until_changed(ask.id)):
+            is_open = ask.id in self._buffer.open
+            news = "The user has sent a message." if is_open else "This ask no longer waits for you."
+            self._screen.say((news, "yellow"), indent=2)
         elif (choice := prompt.result()) is None:
             self._skipped.add(ask.id)
         else:
@@ -131,8 +137,8 @@ class RunFollower:
         except SurefootError as error:
             self._screen.say((str(error), "red"), indent=2)
             return
-        if receipt.status == "ignored" and ask.run != self._run:
-            # A sub-agent's `ignored` event is not among this run's events, so print the reason here.
+        if receipt.status == "ignored" and (ask.run != self._run or receipt.reason == UNSEEN_MESSAGE):
+            # This run has no `ignored` event for a sub-agent, or for an approval that the client did not send.
             self._screen.say((receipt.reason, "red"), indent=2)
             return
         # If the run refuses the answer, its `ignored` event adds the ask back, and it is prompted for again.
@@ -186,8 +192,9 @@ class _EventBuffer:
         self._changed.clear()
         return moved
 
-    async def wait_until_closed(self, ask: str) -> None:
-        while ask in self.open:
+    async def wait_until_changed(self, ask: str) -> None:
+        """Wait until the ask closes, or a message arrives that the ask must show."""
+        while ask in self.open and not any(event["event"] == "messaged" for event in self.events):
             await self._changed.wait()
             self._changed.clear()
             if self._task.done():

@@ -39,7 +39,7 @@ class Prompts:
         arguments = editable_arguments(ask)
         edit = ["edit"] * bool(approves_a_call(ask) and arguments) + ["strike"] * bool(ask.calls)
         edit += ["don't ask again"] * ask.allows_standing
-        approve = functools.partial(self._client.approve, ask.run, ask, by=sender_name())
+        approve = functools.partial(self._client.approve, ask.run, ask, by=sender_name(), seen=len(ask.messages))
         while True:
             match await self._keyboard.choose(
                 "approve", *edit, "reject", "later", y="approve", yes="approve", n="reject", no="reject"

@@ -43,6 +43,13 @@ async def select_ask(client: Client, run: str, signal: str) -> Ask:
     return choices[number]
 
 
+async def find_ask(client: Client, run: str, name: str) -> Ask | None:
+    """A sub-agent's ask is read from its own run, which also has the messages that were sent straight to it."""
+    view = await client.show(run)
+    ask = next((each for each in view.pending if each.id == name), None)
+    return await find_ask(client, ask.run, name) if ask and ask.run != view.id else ask
+
+
 async def confirm_ask(ask: Ask, question: str, edits: dict[str, Any] | None = None) -> str:
     """Return the ask's id if the person confirms. Otherwise raise an error."""
     screen = stderr()

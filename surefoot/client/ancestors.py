@@ -1,4 +1,6 @@
-"""Finds out whether a run above a sub-agent was cancelled or rolled back, even if no worker has told the child."""
+"""Finds out whether a run above a sub-agent was stopped or has new messages, even if no worker has told the child."""
+
+import contextlib
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
@@ -7,7 +9,7 @@ from temporalio.client import Client as Temporal
 
 from surefoot.client.chain import describe, has_ended, ignore_not_found
 from surefoot.client.descendants import is_child
-from surefoot.client.reader import NEWEST, Reader
+from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.core.errors import RunNotFound
 from surefoot.core.request import CHILDREN_CANCELLED_AT, WORKFLOW, run_of
 from surefoot.core.signals import Cancel, RollbackSignal
@@ -31,6 +33,18 @@ async def stopped_ancestor(temporal: Temporal, workflow_id: str) -> str | None:
     if child and child.id != run_of(child.id) and "/" in child.id:
         return await _ancestor_in_rollback(Reader(temporal), child.id)
     return None
+
+
+async def read_messages_above(reader: Reader, history: RunHistory) -> None:
+    """Update the late messages that a sub-agent's open asks show, from the runs that received them."""
+    state = history.state
+    if not (state.request.parent and state.all_asks("")):
+        return
+    with contextlib.suppress(RunNotFound):
+        parent = await reader.read(state.request.parent.workflow, NEWEST)
+        await read_messages_above(reader, parent)
+        if any(state.run in call.children and not call.finished for call in parent.state.calls.values()):
+            state.messages_above = max(state.messages_above, parent.late_messages(), key=len)
 
 
 async def _has_unread_stop(temporal: Temporal, workflow_id: str) -> bool:

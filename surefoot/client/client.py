@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
+from surefoot.client.ancestors import read_messages_above
 from surefoot.client.audit import AuditRecord
 from surefoot.client.calls import REPLY_SECONDS, Caller, Outcome
 from surefoot.client.child_effects import with_child_effects
@@ -288,15 +289,18 @@ class Client:
         edits: dict[str, Arguments] | None = None,
         strike: builtins.list[str] | None = None,
         standing: Mapping[str, Any] | None = None,
+        seen: int | None = None,
     ) -> Receipt:
         """Approve an ask. `arguments` edits the call: the named arguments are replaced, and the others are kept.
 
         In an ask for several calls, `edits` has such arguments by the call's id, and `strike` lists calls to leave out.
 
         `standing` also approves later calls, as in {"covers": "user", "duration": "8h", "at_most": {"amount": 50}}.
+
+        `seen` is how many of the ask's `messages` the approver was shown. If there are more, the approval is ignored.
         """
         changes = {"arguments": arguments, "edits": edits or {}, "strike": strike or [], "standing": standing}
-        return await self._internals.send(_id(run), "approve", ask=_id(ask), by=by, **changes)
+        return await self._internals.send(_id(run), "approve", ask=_id(ask), by=by, seen=seen, **changes)
 
     async def reject(
         self, run: str | RunSummary, ask: str | Ask, *, reason: str | None = None, by: str | None = None
@@ -572,6 +576,7 @@ class Client:
 
     async def _current_view(self, history: RunHistory) -> Run:
         changed = await update_for_display(self._temporal, self._reader, history)
+        await read_messages_above(self._reader, history)
         run = self._internals.view(history)
         return run.model_copy(update={"effects": await with_child_effects(self._reader, history, run.effects, changed)})
 

@@ -118,13 +118,14 @@ class Listing:
         return [run for run in newest.items if run.held]
 
     async def ask_ids(self) -> set[tuple[str, str, RunOwner]]:
-        """The workflow, id and owner of each open ask. This is cheap, because the ids always fit in the memo."""
+        """The workflow, id and owner of each open ask, from the memo. The id changes with the ask's messages."""
 
         async def ids(row: WorkflowExecution) -> list[tuple[str, str, RunOwner]]:
             owner = await self._owners.of(row)
             if row.status in _ENDED_BY_TEMPORAL:
                 return [(row.id, ask.id, owner) for ask in await self._asks(row)]
-            return [(row.id, ask, owner) for ask in (await _memo(row)).open]
+            memo = await _memo(row)
+            return [(row.id, f"{ask} {memo.messages}", owner) for ask in memo.open]
 
         return set((await self._page(ids, None, (await self._waiting(),), None, None)).items)
 
@@ -239,13 +240,13 @@ class Listing:
         memo, terminated = await _memo(row), row.status in _ENDED_BY_TEMPORAL
         if terminated and not memo.wrote:
             return []
-        if not terminated and memo.asks is not None:
+        if not terminated and memo.asks is not None and not memo.messages:
             agent = agent_of(row.task_queue)
             asks = [ask_view(ChildAsk(ask=ask, workflow=row.id, agent=agent, goal=memo.goal)) for ask in memo.asks]
             return [
                 ask.model_copy(update={"user": memo.owner and memo.owner.user, "guard": memo.guard}) for ask in asks
             ]
-        key = (row.run_id, str(terminated), *memo.open)
+        key = (row.run_id, str(terminated), str(memo.messages), *memo.open)
         if key not in self._replayed:
             pending = view.pending if (view := await self._view(row)) else []
             # A sub-agent's asks are in its own row.

@@ -1,6 +1,7 @@
 """Reads a whole run, across continue-as-new and the workflows that reopened it, and follows its new entries."""
 
 import contextlib
+import time
 from collections import deque
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
@@ -25,14 +26,15 @@ from surefoot.client.changes import changes
 from surefoot.client.replay import Replayed, close_terminated, replay
 from surefoot.client.stored import StoredJournals
 from surefoot.client.workers import is_stalled, pollers
-from surefoot.core.entries import Closed, Compacted, Entry, SignalIgnored
+from surefoot.core.entries import Closed, Compacted, Entry, LateMessage, SignalIgnored
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.executions import Execution, is_same_time
 from surefoot.core.fold import apply
+from surefoot.core.late_messages import late_messages
 from surefoot.core.masking import Mask
 from surefoot.core.messages import JOURNAL_QUERY, Heartbeat, JournalPage
 from surefoot.core.request import UNDOABLE_TOOLS_QUERY, id_problem, next_workflow, number_of, run_of
-from surefoot.core.signals import Cancel, RollbackSignal, Signal, reason_to_ignore
+from surefoot.core.signals import Cancel, RollbackSignal, Send, Signal, reason_to_ignore
 from surefoot.core.state import Call, State
 
 NEWEST = "newest"
@@ -74,6 +76,17 @@ class RunHistory:
         """Whether a valid cancel or rollback has been sent, and no worker has read it yet."""
         stops = (signal for signal in self.queued if isinstance(signal, Cancel | RollbackSignal))
         return self.cancel_requested or any(not reason_to_ignore(self.state, signal) for signal in stops)
+
+    def late_messages(self) -> list[LateMessage]:
+        """Masked, and with those that no worker has read. The first of those answer the run's open questions."""
+        questions = sum(ask.kind == "question" for ask in self.state.asks.values())
+        queued = [signal for signal in self.queued if isinstance(signal, Send) and not self.state.request.guard]
+        return late_messages(self.state) + [
+            LateMessage(
+                text=self.mask().text(each.text), by=each.by, at=each.at.timestamp() if each.at else time.time()
+            )
+            for each in queued[questions:]
+        ]
 
     def add(self, replayed: Replayed) -> None:
         self.execution, self.offset = replayed.execution, len(self.entries)

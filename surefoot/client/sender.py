@@ -11,7 +11,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from temporalio.client import Client as Temporal
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from surefoot.client.ancestors import stopped_ancestor
+from surefoot.client.ancestors import read_messages_above, stopped_ancestor
 from surefoot.client.chain import deleted_successor, ignore_not_found, newest_is_deleted, start_workflow
 from surefoot.client.changes import changes
 from surefoot.client.descendants import update_from_children
@@ -25,6 +25,7 @@ from surefoot.core.base import Json
 from surefoot.core.effects import idle_claims, to_undo, undoable
 from surefoot.core.entries import Answered, PersonApproval, SignalEntry, SignalIgnored, StoredAsk
 from surefoot.core.errors import SurefootError
+from surefoot.core.late_messages import reason_to_read_first
 from surefoot.core.request import next_workflow
 from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.signals import (
@@ -70,9 +71,9 @@ class Sender:
                 run = owner
                 continue
             if history.open:
-                if reason := await self._stopped_earlier(history, signal):
+                if reason := await self._stopped_earlier(history, signal) or await self._unseen(history, signal):
                     return Receipt(status="ignored", reason=reason)
-                sent = await self._signal(history, signal)
+                sent = await self._signal(history, _known_to_worker(history, signal))
             elif receipt := await self._without_reopening(history, signal):
                 return receipt
             else:
@@ -88,6 +89,13 @@ class Sender:
             return None
         stopped = state.run if history.stop_is_queued() else await stopped_ancestor(self._temporal, history.workflow)
         return stopped and f"The run {stopped} was cancelled or rolled back first, so this call will not run."
+
+    async def _unseen(self, history: RunHistory, signal: Signal) -> str | None:
+        """The run checks this too, but a sub-agent may not have been told yet of a message to its parent."""
+        if not isinstance(signal, Approve) or signal.seen is None or signal.ask not in history.state.asks:
+            return None
+        await read_messages_above(self._reader, history)
+        return reason_to_read_first(history.state.asks[signal.ask], signal.seen, len(history.late_messages()))
 
     async def _without_reopening(self, history: RunHistory, signal: Signal) -> Receipt | None:
         """The receipt for a signal to a closed run, or None if the run must be reopened for it."""
@@ -170,6 +178,13 @@ def _signal(name: str, fields: dict[str, Json]) -> Signal:
     if isinstance(signal, Unreadable):
         raise SurefootError(signal.reason)
     return signal
+
+
+def _known_to_worker(history: RunHistory, signal: Signal) -> Signal:
+    """A run that 0.1 started may still be on a 0.1 worker, which refuses `seen`. The client has checked it already."""
+    agent_spec = history.state.accepted_spec
+    is_old = isinstance(signal, Approve) and agent_spec and not agent_spec.short_prompt
+    return signal.model_copy(update={"seen": None}) if is_old else signal
 
 
 def _body(signal: Signal) -> dict[str, Json]:

@@ -20,6 +20,7 @@ _CONTENT = (
     "goal",
     "input",
     "memories",
+    "messages",
     "note",
     "outcome",
     "parent",

@@ -56,6 +56,12 @@ class Escalation(Record):
     """From this time, someone in the role may approve too."""
 
 
+class AskMessage(Record):
+    text: str
+    by: str | None
+    at: datetime
+
+
 class Ask(Record):
     id: str
     run: str
@@ -109,6 +115,10 @@ class Ask(Record):
     user: str | None = None
     guard: bool = False
     """The run is a guard's, so `reason` comes from its caller and not from a model."""
+    messages: list[AskMessage] = []
+    """While the ask is open: what the user has written since the model decided, to this run or to one above it."""
+    approved_before_message: list[str] = []
+    """Those in `approved_by` who approved before the newest of `messages` arrived."""
 
 
 class OwnEffect(messages.Effect):
@@ -282,7 +292,8 @@ def ask_view(each: e.ChildAsk) -> Ask:
 
 def open_asks(history: RunHistory) -> list[Ask]:
     state = history.state
-    below = [ask_view(each) for asks in state.relayed.values() for each in asks]
+    relayed = (each for asks in state.relayed.values() for each in asks)
+    below = [ask_view(each).model_copy(update=_message_fields(history, each.ask)) for each in relayed]
     own = [ask_in(history, ask) for ask in state.asks.values()]
     return own + [ask.model_copy(update={"user": state.request.user}) for ask in below]
 
@@ -302,8 +313,17 @@ def ask_in(history: RunHistory, ask: e.StoredAsk) -> Ask:
             "refused": [_refused(history, entry, ask.tool) for entry in ignored[-_MAX_REFUSED:]],
             "user": state.request.user,
             "guard": bool(state.request.guard),
+            **(_message_fields(history, ask) if ask.id in state.asks else {}),
         }
     )
+
+
+def _message_fields(history: RunHistory, ask: e.StoredAsk) -> dict[str, object]:
+    late = history.late_messages()
+    return {
+        "messages": [AskMessage(text=each.text, by=each.by, at=utc_time(each.at)) for each in late],
+        "approved_before_message": [each.by or "" for each in ask.signatures if each.messages < len(late)],
+    }
 
 
 def _queued(history: RunHistory) -> list[SentSignal]:

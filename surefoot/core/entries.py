@@ -160,6 +160,16 @@ class PersonApproval(Record):
     by: str | None
     roles: list[str] | None = None
     """None if the person may fill any place: the sender of a direct signal, or someone in an escalation's role."""
+    messages: int = 0
+    """How many late messages had arrived when the person approved."""
+
+
+class LateMessage(Record):
+    """A message that the model had not read when it proposed the calls that are now open."""
+
+    text: str
+    by: str | None = None
+    at: float
 
 
 class AskedCall(Record):
@@ -362,6 +372,13 @@ class Messaged(SignalEntry):
     """The message was sent to the run that this run was forked from."""
 
 
+class ParentMessaged(BaseEntry):
+    """A run above this sub-agent has new late messages, which the sub-agent's approvers must see."""
+
+    type: Literal["parent_messaged"] = "parent_messaged"
+    messages: list[LateMessage]
+
+
 class Delivered(BaseEntry):
     """The waiting messages enter the packet. A message that arrives during a decision waits for the next decision."""
 
@@ -510,6 +527,8 @@ class Answered(SignalEntry):
     arguments: Arguments | None = None
     result: ToolResult | None = None
     roles: list[str] | None = None
+    seen: int | None = None
+    """How many late messages the approver was shown, if the approval said so."""
     edits: dict[str, Arguments] = {}
     """In an ask for several calls: the new arguments of each call that was edited."""
     struck: list[str] = []
@@ -749,6 +768,7 @@ Entry: TypeAlias = Annotated[
     | Compacted
     | Routed
     | Messaged
+    | ParentMessaged
     | Delivered
     | Continued
     | Noted

@@ -93,6 +93,8 @@ def apply(state: State, entry: e.Entry) -> None:
             restore(state, entry)
         case e.CallEntry():
             apply_to_call(state, state.calls[entry.call], entry)
+        case e.ParentMessaged():
+            state.messages_above += entry.messages
         case e.Messaged() | e.Delivered() | e.Continued():
             _apply_to_conversation(state, entry)
         case _:
@@ -136,6 +138,8 @@ def _decided(state: State, decision: e.Decision) -> None:
         state.keys |= {call.wire_id: call.id for call in decision.calls}
     else:
         state.batch = names
+        # Only the messages that arrived during this decision are still unread.
+        state.late_messages = state.late_messages[-len(state.inbox) :] if state.inbox else []
     kept = decision.model_copy(update={"reasoning": ""})
     state.steps.append(StepState(number=state.spent.steps, decision=kept, calls=names))
     for proposal in decision.calls:
@@ -157,6 +161,7 @@ def _apply_to_conversation(state: State, entry: e.Messaged | e.Delivered | e.Con
     match entry:
         case e.Messaged():
             state.inbox.append(entry.text)
+            state.late_messages.append(e.LateMessage(text=entry.text, by=entry.by, at=entry.at))
             add_requesters(state, entry.by)
             if entry.inherited and state.origin:
                 del state.origin.messages[0]

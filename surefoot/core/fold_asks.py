@@ -2,6 +2,7 @@
 
 from surefoot.core import entries as e
 from surefoot.core.base import Arguments, format_call, truncate
+from surefoot.core.late_messages import count_late
 from surefoot.core.state import Call, GivenApproval, State, UserStatement
 
 
@@ -12,7 +13,7 @@ def add_requesters(state: State, *names: str | None) -> None:
 def apply_to_ask(state: State, entry: e.PartlyApproved | e.Escalated | e.Answered) -> None:
     ask = state.asks[entry.ask]
     if isinstance(entry, e.PartlyApproved):
-        signatures = [*ask.signatures, e.PersonApproval(by=entry.by, roles=entry.roles)]
+        signatures = [*ask.signatures, e.PersonApproval(by=entry.by, roles=entry.roles, messages=count_late(state))]
         state.asks[ask.id] = ask.model_copy(update={"signatures": signatures})
     elif isinstance(entry, e.Escalated):
         state.asks[ask.id] = ask.model_copy(update={"escalated": ask.escalated + 1})
@@ -56,7 +57,7 @@ def _approved(
         call.preview = answer.previews.get(call.id, call.preview)
     editors = list(call.approval.editors) if call.approval else []
     edited_by = list(call.approval.edited_by) if call.approval else []
-    signatures = [e.PersonApproval(by=answer.by, roles=answer.roles)]
+    signatures = [e.PersonApproval(by=answer.by, roles=answer.roles, messages=answer.seen or 0)]
     is_edit = answer.arguments is not None or bool(answer.edits)
     if is_edit and ask.edit_needs_another:
         editors, signatures = [*editors, answer.by or ""], []

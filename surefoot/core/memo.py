@@ -5,6 +5,7 @@ import re
 from surefoot.core import entries as e
 from surefoot.core.base import Record, truncate
 from surefoot.core.effects import count_in_effect
+from surefoot.core.late_messages import count_late
 from surefoot.core.masking import Mask
 from surefoot.core.restriction import RunOwner
 from surefoot.core.state import State
@@ -30,6 +31,8 @@ class Memo(Record):
     """Why a write of the run, or of a sub-agent, is held."""
     progress: int = 0
     """The partial approvals and escalations of the open asks. When this changes, the memo is written again."""
+    messages: int = 0
+    """How many messages the open asks show. The messages themselves are read from the history."""
     owner: RunOwner | None = None
     """None in a run from 0.1. The workflow's input then says whose the run is."""
     in_effect: int = 0
@@ -55,6 +58,7 @@ def memo_of(state: State) -> Memo:
         wrote=bool(state.effects),
         held=hold_reason(state),
         progress=sum(len(ask.signatures) + ask.escalated for ask in asks),
+        messages=count_late(state) if asks else 0,
         owner=RunOwner.of(state.request),
         in_effect=0 if state.closed_at is None else count_in_effect(state),
         started_at=state.started_at,

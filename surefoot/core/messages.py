@@ -55,6 +55,7 @@ JOURNAL_QUERY = "journal"
 PAGE_BYTES = 200_000
 
 RELAY_SIGNAL = "surefoot.relay"
+PARENT_MESSAGED_SIGNAL = "surefoot.parent_messaged"
 
 CLAIM_WORKFLOW = "SurefootClaim"
 CLAIM_SIGNAL = "report"

@@ -66,8 +66,10 @@ class Approve(AskResponse):
     edits: dict[Short, Arguments] = {}
     strike: list[Short] = []
     standing: StandingTerms | None = None
+    seen: Annotated[int, Field(ge=0)] | None = None
+    """How many of the ask's messages the sender was shown. If there are more, the approval does not count."""
 
-    newer_fields: ClassVar[frozenset[str]] = frozenset({"roles", "edits", "strike", "standing"})
+    newer_fields: ClassVar[frozenset[str]] = frozenset({"roles", "edits", "strike", "standing", "seen"})
     """0.1 refused these."""
 
     @property

@@ -277,6 +277,11 @@ class GuardState(MutableRecord):
     declined: dict[str, RejectedCall] = {}
     """The calls that a person rejected since the user's last message, by fingerprint."""
 
+    late_messages: list[e.LateMessage] = []
+    """The messages that the current decision did not take into account. Its asks show them."""
+    messages_above: list[e.LateMessage] = []
+    """In a sub-agent: the late messages of the runs above it."""
+
     outcome: e.RunOutcome | None = None
     rollbacks: list[str | None] = []
     """For each rollback in progress, the last write that it keeps, or None if it keeps no write."""

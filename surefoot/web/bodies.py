@@ -44,6 +44,8 @@ class Approve(Body):
     """In an ask for several calls: the ids of the calls to leave out."""
     standing: StandingTerms | None = None
     """Also approves later calls of the tool, if the ask has `allows_standing`."""
+    seen: Annotated[int, Field(ge=0)] | None = None
+    """How many of the ask's `messages` the approver was shown. If there are more, the reply is 409."""
     reason: str | None = None
 
 

@@ -6,6 +6,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 from temporalio.service import RPCError
 
+from surefoot.client.ancestors import read_messages_above
 from surefoot.client.answers import AskStatus, ask_status
 from surefoot.client.client import internals
 from surefoot.client.views import Ask, Effect, Run, RunSummary
@@ -103,7 +104,10 @@ async def plan_rollback(id: Segment, client: ClientDep, to: str | None = None) -
 @router.get("/runs/{id:path}/asks/{ask}", dependencies=VIEW, responses=documented(404))
 async def show_ask(id: Segment, ask: Segment, client: ClientDep) -> AskStatus:
     """One of the run's own asks, open or closed: which answer counted, and what its call has done since."""
-    return ask_status(await internals(client).read(id), ask)
+    history = await internals(client).read(id)
+    with internals(client).rpc_errors():
+        await read_messages_above(internals(client).reader, history)
+    return ask_status(history, ask)
 
 
 # This route comes last, because it also matches every path above.

@@ -56,6 +56,25 @@ def test_prompt_gives_way_when_its_ask_is_answered_elsewhere(surefoot, cli, ledg
     assert ledger("pay") == ["pay courier 4"]
 
 
+def test_message_that_arrives_during_a_prompt_is_shown_before_an_approval_counts(surefoot, cli, ledger, name):
+    terminal = surefoot.terminal("run", "shop.py", goal(pay("baker")), "--id", name)
+    terminal.shows(APPROVAL)
+    cli("send", name, "Cancel that\x1b]0;title\x07", "--by", "eve")
+    terminal.shows("eve has written since")
+    terminal.answer(APPROVAL, "l")
+    assert "\x1b]" not in terminal.wait(3)
+
+    # This is the command of someone who has the ask's id from a notice.
+    confirming = surefoot.terminal("approve", name, open_ask(cli, name))
+    confirming.shows("Cancel that")
+    confirming.shows("[y/N]")
+    cli("send", name, "I mean it")
+    confirming.type("y\n")
+    assert "you were not shown" in confirming.wait(1)
+    assert "I mean it" in cli("pending").out
+    assert ledger("pay") == []
+
+
 def test_prompt_gives_way_when_its_ask_expires(surefoot, cli, ledger, name):
     terminal = surefoot.terminal("run", "shop.py", goal(pay()), "--id", name, SHOP_ASK_TIMEOUT="2")
     terminal.shows("c1 pay: expired")

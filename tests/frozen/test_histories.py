@@ -64,6 +64,7 @@ EXCEPTIONS = dict.fromkeys(
     "New since the last release.",
 )
 EXCEPTIONS |= dict.fromkeys(["undo_asked", "undo_ended", "undos_shown", "resume_asked"], "New since the last release.")
+EXCEPTIONS |= dict.fromkeys(["parent_messaged"], "New since the last release.")
 
 
 @pytest.fixture(params=releases.RELEASES, ids=lambda release: release.name)
@@ -115,7 +116,7 @@ async def test_show_and_the_trace_still_say_all_that_they_said(recording):
 
 
 def test_every_workflow_activity_entry_and_ask_is_in_a_recording():
-    named = [value for name, value in vars(messages).items() if name.isupper() and name != "RELAY_SIGNAL"]
+    named = [value for name, value in vars(messages).items() if name.isupper() and not name.endswith("_SIGNAL")]
     activities = {name for name in named if str(name).startswith("surefoot.")}
     activities |= {SEND_NOTICE, *map(messages.activity_for, ("call", *get_args(HookName)))}
     workflows = {kind.__temporal_workflow_definition.name for kind in (*WORKFLOWS, Delegate)}

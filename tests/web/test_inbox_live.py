@@ -42,6 +42,34 @@ async def test_news_moves_no_card_loses_no_typing_and_selects_nothing(site):
         await expect(card.get_by_label("Amount")).to_have_value("1e")
 
 
+async def test_open_card_shows_a_new_message_and_an_approval_that_missed_one_does_not_count(site):
+    bank, client = Bank(), site.harness.client
+    (run,) = await payments(site, bank.agent(), 10)
+    async with signed_in(site) as page:
+        card = card_of(page, run)
+        await expect(button(card, "Approve")).to_be_visible()
+        await client.send(run, "<b>Hello?</b>", by="eve")
+        await expect(card.locator(".messages")).to_contain_text("<b>Hello?</b>")
+
+        async def write_first(route):
+            await client.send(run, "Cancel that, I found the parcel")
+            await route.continue_()
+
+        await page.route("**/approve", write_first, times=1)
+        await button(card, "Approve").click()
+        await expect(card.get_by_role("alert")).to_contain_text("a message that you were not shown")
+        await expect(card.locator(".messages")).to_contain_text("I found the parcel")
+        await page.get_by_label("Select all").check()
+        await button(page, "Approve selected").click()
+        await expect(page.get_by_role("dialog", name="Nothing to approve")).to_contain_text("The user has written")
+        await page.keyboard.press("Escape")
+        assert bank.paid == []
+
+        await button(card, "Approve").click()
+        await expect(card).to_contain_text("Approved by you. Carried out")
+        await expect(card.locator(".messages")).to_contain_text("I found the parcel")
+
+
 async def test_bulk_answers_just_what_it_listed_a_few_at_a_time_and_tells_each_result(site):
     bank, client = Bank(), site.harness.client
     agent = bank.agent()

@@ -1,17 +1,19 @@
 """Runs sub-agents as child workflows."""
 
 import asyncio
+import contextlib
 import re
 from typing import Any
 
 from temporalio import workflow
 from temporalio.common import WorkflowIDReusePolicy
-from temporalio.exceptions import ApplicationError, ChildWorkflowError, WorkflowAlreadyStartedError
+from temporalio.exceptions import ApplicationError, ChildWorkflowError, FailureError, WorkflowAlreadyStartedError
 
 from surefoot.core import entries as e
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import BudgetLimits, SubAgentSpec
 from surefoot.core.base import Json, compact_json, digest, truncate
+from surefoot.core.late_messages import count_late, late_messages
 from surefoot.core.memo import MEMO, markdown_literal, memo_for
 from surefoot.core.preview import preview
 from surefoot.core.request import (
@@ -26,6 +28,7 @@ from surefoot.core.request import (
 )
 from surefoot.core.state import Call, State
 from surefoot.workflows.guard.parts import GuardParts
+from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.refused import STOPPED, Refused
 
 _ANSWER_BYTES = 15_000
@@ -96,7 +99,7 @@ class Children:
         except WorkflowAlreadyStartedError:
             self._journal.record(e.ChildEnded(call=call.id, run=run, status="stopped", standing=False, spent=e.Cost()))
             return m.Ending(status="stopped", stop_reason="already_run", stop_detail="It has had its run already.")
-        await workflow.wait_condition(lambda: handle.done() or state.outcome is not None)
+        await self._wait(run, handle)
         if not handle.done():
             self._announce_cancel()
             handle.cancel()
@@ -117,6 +120,27 @@ class Children:
             if name in ending.items:
                 self._journal.record(e.ItemShared(call=call.id, name=name, result=ending.items[name]))
         return ending
+
+    async def _wait(self, run: str, handle: workflow.ChildWorkflowHandle[Any, Any]) -> None:
+        """Wait until the child ends or must be cancelled. Meanwhile, pass late messages on for its approvers."""
+        state, told = self._state, list[e.LateMessage]()
+
+        def has_ended() -> bool:
+            return handle.done() or state.outcome is not None
+
+        def has_news() -> bool:
+            # Only a child that waits is told, because a batch may have thousands of others.
+            return count_late(state) > len(told) and bool(told or run in state.relayed or run in state.holds)
+
+        while True:
+            await workflow.wait_condition(lambda: has_ended() or has_news())
+            if has_ended() or not patched("late-messages", run):
+                break
+            news, told = e.ParentMessaged(messages=late_messages(state)[len(told) :]), late_messages(state)
+            with contextlib.suppress(FailureError):  # The child has just ended.
+                await handle.signal(m.PARENT_MESSAGED_SIGNAL, news)
+        if not has_ended():
+            await workflow.wait_condition(has_ended)
 
     def _announce_cancel(self) -> None:
         """A cancel takes time to reach each sub-agent, so sub-agents read this memo before each write."""

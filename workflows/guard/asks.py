@@ -22,6 +22,7 @@ from surefoot.core.entries import (
     Subject,
 )
 from surefoot.core.evidence import evidence_for
+from surefoot.core.late_messages import count_late, reason_to_read_first
 from surefoot.core.masking import Mask, masked_arguments
 from surefoot.core.memo import summary_line
 from surefoot.core.signals import Approve, AskResponse, Signal, reason_to_ignore
@@ -158,7 +159,9 @@ class Asks:
         if isinstance(response, Approve) and isinstance(answer, Answered):
             person = signature_for(ask, response.by, response.roles, sent_at)
             problem = reason_not_to_count(ask, person, changes_calls=response.changes_calls)
-            answer = problem or answer.model_copy(update={"roles": person.roles, "struck": response.strike})
+            problem = problem or reason_to_read_first(ask, response.seen, count_late(self._state))
+            given = {"roles": person.roles, "struck": response.strike, "seen": response.seen}
+            answer = problem or answer.model_copy(update=given)
         if validate and response.needs_vetting and isinstance(answer, Answered):
             self._journal.record(AnswerValidating(ask=ask.id, signal=response.name))
             answer = await validate(response, answer)

@@ -14,9 +14,9 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from surefoot.core.base import sanitize_text, truncate
-from surefoot.core.entries import ChildAsksChanged, Requested, SignalIgnored
+from surefoot.core.entries import ChildAsksChanged, ParentMessaged, Requested, SignalIgnored
 from surefoot.core.guard_calls import CALL
-from surefoot.core.messages import JOURNAL_QUERY, RELAY_SIGNAL, Ending, JournalPage
+from surefoot.core.messages import JOURNAL_QUERY, PARENT_MESSAGED_SIGNAL, RELAY_SIGNAL, Ending, JournalPage
 from surefoot.core.request import WORKFLOW, FirstRequest
 from surefoot.core.signals import FIRST_SIGNALS, SIGNALS, Cancel, Signal, Unreadable, as_first_read, read_signal
 from surefoot.workflows.caller.inbox import CallInbox
@@ -126,6 +126,9 @@ class AgentRun:
         payloads = [arg.payload.data for arg in args]
         if name == RELAY_SIGNAL:
             self._relay(b"".join(payloads))
+        elif name == PARENT_MESSAGED_SIGNAL and patched("late-messages", len(self.journal.entries)):
+            with contextlib.suppress(ValidationError):
+                self.journal.record(ParentMessaged.model_validate_json(b"".join(payloads)))
         elif name == CALL and self.journal.state.request.guard:
             self._inbox.receive_signal(b"".join(payloads))
         elif isinstance(signal := read_signal(name, payloads, self._known_signals(name)), Unreadable):

@@ -10,6 +10,7 @@ from surefoot.core.masking import Mask, describe_call
 from surefoot.core.memo import MEMO, Memo, markdown_literal, memo_of, summary_line
 from surefoot.core.request import STATUS_ATTRIBUTE
 from surefoot.core.state import State, StepState
+from surefoot.workflows.guard.patches import patched
 
 STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
 _IN_THE_MEMO = (
@@ -39,9 +40,11 @@ class Display:
     def __call__(self, state: State, entry: e.Entry) -> None:
         first_write = isinstance(entry, e.Attempted) and len(state.effects) == 1
         was_held, self._is_held = self._is_held, bool(state.holds)
-        if first_write or was_held != self._is_held or isinstance(entry, _IN_THE_MEMO):
+        is_message = isinstance(entry, e.Messaged | e.ParentMessaged)
+        is_on_an_ask = is_message and bool(state.asks) and patched("late-messages", state.asked)
+        if first_write or was_held != self._is_held or is_on_an_ask or isinstance(entry, _IN_THE_MEMO):
             memo = memo_of(state)
-            if _memo_key(memo) != self._published:
+            if is_on_an_ask or _memo_key(memo) != self._published:
                 self._published = _memo_key(memo)
                 workflow.upsert_memo({MEMO: memo})
         if isinstance(

@@ -28,15 +28,21 @@ async def approve(
 ) -> int:
     """Approve a call, or have a blocked run try again."""
     from surefoot import Client
-    from surefoot.cli.asks import as_changes, editable_arguments
+    from surefoot.cli.asks import as_changes, editable_arguments, print_ask
+    from surefoot.cli.keyboard import at_terminal
     from surefoot.cli.report import print_receipt
-    from surefoot.cli.select_ask import confirm_ask, select_ask
+    from surefoot.cli.screen import stderr
+    from surefoot.cli.select_ask import confirm_ask, find_ask, select_ask
 
     client, chosen = await Client.connect(), None
     if ask is None:
         chosen = await select_ask(client, run, "approve")
-    elif settings or one_of:
-        chosen = next((found for found in (await client.show(run)).pending if found.id == ask), None)
+    elif settings or one_of or at_terminal():
+        chosen = await find_ask(client, run, ask)
+        # The person may have the id from a notice, which was sent before the user wrote.
+        if chosen and chosen.messages and at_terminal():
+            print_ask(stderr(), chosen, run)
+            ask = None
     edits = read_edits(settings or [], editable_arguments(chosen) if chosen else {})
     changes = as_changes(chosen, edits) if chosen else {"arguments": edits or None}
     given = {"covers": covers, "duration": duration, "count": count, "free": free}
@@ -47,4 +53,5 @@ async def approve(
         question = "Approve" + " it as edited" * bool(edits) + (f" without {', '.join(strike)}" if strike else "")
         question += f" it, and {terms.describe()}" if terms else ""
         ask = await confirm_ask(chosen, f"{question}?", edits)
-    return print_receipt(await client.approve(run, ask, strike=strike, by=sender_name(by), **changes))
+    seen = len(chosen.messages) if chosen and at_terminal() else None
+    return print_receipt(await client.approve(run, ask, strike=strike, by=sender_name(by), seen=seen, **changes))

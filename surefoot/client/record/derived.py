@@ -38,7 +38,7 @@ class Spending(NamedTuple):
 
 
 def memo_digest(memo: Memo) -> str:
-    return digest(memo.status, memo.open, memo.held is not None, memo.progress)[:16]
+    return digest(memo.status, memo.open, memo.held is not None, memo.progress + memo.messages)[:16]
 
 
 class Derived:

@@ -57,4 +57,6 @@ export async function post(path, fields = {}) {
 
 export const askPath = (ask) => `${runPath(ask.run)}/asks/${encodeURIComponent(ask.id)}`;
 
-export const respond = (ask, verb, fields) => post(`${askPath(ask)}/${verb}`, fields);
+/** `ask` must be the one that is drawn. The server refuses an approval if the user has written more since. */
+export const respond = (ask, verb, fields) =>
+  post(`${askPath(ask)}/${verb}`, verb === "approve" ? { ...fields, seen: ask.messages.length } : fields);

@@ -66,9 +66,9 @@ export function confirmBulk(verb, entries, me, deck) {
   return dialog;
 }
 
-async function sendOne({ entry, way, result }, fields, deck) {
+async function sendOne({ entry, ask, way, result }, fields, deck) {
   try {
-    const receipt = await respond(entry.ask, way.verb, fields);
+    const receipt = await respond(ask, way.verb, fields);
     const outcome = outcomeOfReceipt(entry.ask, way, receipt);
     deck.answered(entry, outcome);
     fill(result, el(`strong.${outcome.tone}`, outcome.text));
@@ -87,7 +87,9 @@ function itemOf(entry, verb, me) {
   const edited = ask.refused.some(changesCalls);
   const disputed = verb === "approve" && edited && "Someone tried to edit this one. Answer it on its card.";
   const unread = verb === "approve" && hasWarning(ask) && "This one has a warning. Read it, and answer on its card.";
-  const bar = way ? barred(me, ask, way) || editing || disputed || unread : "This one needs an answer of its own.";
+  const written = verb === "approve" && ask.messages.length > 0 && "The user has written since. Answer on its card.";
+  const alone = editing || disputed || written || unread;
+  const bar = way ? barred(me, ask, way) || alone : "This one needs an answer of its own.";
   const result = el(
     "p.result",
     bar ? el("span.warn", bar) : !approvesACall(ask) && `Your answer: ${way.confirm ?? way.label}`,
@@ -104,7 +106,7 @@ function itemOf(entry, verb, me) {
     ],
     result,
   );
-  return { entry, way, bar, node, result, title: words.title };
+  return { entry, ask, way, bar, node, result, title: words.title };
 }
 
 /** The engine adds a note to a call only if a person must read it, as for a repeat or for untrusted text. */

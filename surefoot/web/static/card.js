@@ -16,6 +16,7 @@ const TONES = { approval: "accent", question: "info", resolution: "warn", blocke
 export class Card {
   #outcome = null;
   #approvers = el("div.approvers");
+  #messages = el("div.messages", { role: "status" });
 
   /** With `onSelect`, it has a checkbox. */
   constructor(ask, me, { onAnswer, onSelect }) {
@@ -44,6 +45,7 @@ export class Card {
       head,
       goal,
       body,
+      this.#messages,
       terms(ask, this.#approvers),
       this.controls.node,
     );
@@ -56,8 +58,11 @@ export class Card {
       const outcome = outcomeOfCall(status, ask.calls[index].call);
       return redraw(node, outcome, () => outcome && el(`strong.${outcome.tone}`, prose(outcome.text)));
     });
-    const signed = redraw(this.#approvers, [ask.approved_by, waits], () => approversOf(ask, waits));
-    return [this.controls.update(ask), signed, ...results].includes(true);
+    const approvals = [ask.approved_by, ask.approved_before_message, waits];
+    const signed = redraw(this.#approvers, approvals, () => approversOf(ask, waits));
+    // A closed ask has no messages, but its card keeps those that it showed.
+    const written = waits && redraw(this.#messages, ask.messages.length, () => messagesOf(ask));
+    return [this.controls.update(ask), signed, written, ...results].includes(true);
   }
 
   /** Returns whether the outcome is new. */
@@ -112,6 +117,12 @@ function grounds(ask) {
   ];
 }
 
+function messagesOf({ messages }) {
+  const one = ({ text, by, at }) =>
+    el("div.note", el("p.soft", by && [prose(by), " · "], ago(at)), el("blockquote", prose(text)));
+  return messages.length > 0 && [el("h3", "The user has written since"), messages.map(one)];
+}
+
 function approversOf(ask, waits) {
   const others = ask.not_by.length > 0 && [", but not ", prose(ask.not_by.join(" or "))];
   const roles = [ask.approvers.length > 1 ? "The roles " : "The role ", prose(ask.approvers.join(" and "))];
@@ -120,7 +131,11 @@ function approversOf(ask, waits) {
   const escalation = ({ role, at }) => el("p.soft", "The role ", prose(role), " may approve too, ", clock(at, from));
   return [
     el("p", ask.approvers.length ? roles : "Any approver", others),
-    ask.approved_by.map((name) => el("p.good", prose(name), " has approved")),
+    ask.approved_by.map((name) =>
+      ask.approved_before_message.includes(name)
+        ? el("p.warn", prose(name), " approved before the last message")
+        : el("p.good", prose(name), " has approved"),
+    ),
     waits && [ask.approved_by.length > 0 && el("p.warn", "Waits for ", awaited), ask.escalation.map(escalation)],
   ];
 }

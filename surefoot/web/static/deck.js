@@ -173,6 +173,7 @@ export class Deck {
   }
 }
 
-const answersTo = (ask) => JSON.stringify([ask.checking, ask.waiting, ask.refused, ask.approved_by]);
+const answersTo = (ask) =>
+  JSON.stringify([ask.checking, ask.waiting, ask.refused, ask.approved_by, ask.messages.length]);
 
 const oldestFirst = (one, other) => one.opened - other.opened;

@@ -34,6 +34,8 @@ const said = (text) => text && el("div.soft", readingOf(text));
 const TELLERS = {
   requested: (event) => [`Started${by(event)}`],
   messaged: (event) => [`Message sent${by(event)}`, "info", said(event.text)],
+  parent_messaged: ({ messages }) =>
+    messages.length > 0 && ["Message sent to a run above this one", "info", messages.map((each) => said(each.text))],
   decided: (event) => {
     const [first] = event.calls;
     const why = event.reason && el("blockquote", readingOf(event.reason));
