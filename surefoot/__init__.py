@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from surefoot.authoring.tools import tool as tool
     from surefoot.client.audit import AuditRecord as AuditRecord
     from surefoot.client.calls import Outcome as Outcome
+    from surefoot.client.chat.events import ChatEvent as ChatEvent
     from surefoot.client.client import Client as Client
     from surefoot.client.comparison import Comparison as Comparison
     from surefoot.client.details import Child as Child

@@ -14,6 +14,9 @@ from weakref import WeakKeyDictionary
 from surefoot.client.ancestors import read_messages_above
 from surefoot.client.audit import AuditRecord
 from surefoot.client.calls import REPLY_SECONDS, Caller, Outcome
+from surefoot.client.chat.events import ChatEvent
+from surefoot.client.chat.following import follow_turn
+from surefoot.client.chat.turns import TurnRequest
 from surefoot.client.child_effects import with_child_effects
 from surefoot.client.comparison import Comparison, compare
 from surefoot.client.descendants import read_with_all_calls, update_for_display, update_from_children
@@ -128,6 +131,41 @@ class Client:
             if id is not None and await self._internals.id_in_use(run):
                 return await self._internals.existing_run(run, name, request)
         return await self._internals.start(run, name, request)
+
+    async def chat(
+        self,
+        agent: "str | Agent",
+        text: str | None = None,
+        *,
+        id: str,
+        key: str | None = None,
+        after: str | None = None,
+        input: Any = None,
+        user: str | None = None,
+        tenant: str | None = None,
+        role: str | None = None,
+        allow: Sequence[str] | None = None,
+        forbid: Sequence[str] = (),
+        environment: str | None = None,
+        model: str | None = None,
+        by: str | None = None,
+    ) -> AsyncGenerator[ChatEvent]:
+        """One turn of a chat, with only what the customer may see. It ends with `waiting`, `question` or `done`.
+
+        The first message starts the run, as `start` does. Every later request must have the same `user` and `tenant`.
+
+        Args:
+            text: The customer's message. With none, nothing is sent, and the events are those of the newest turn.
+            key: Names the message. A repeated request with the same key is the same turn, and gives its events again.
+            after: The id of the last event that you have. After a `waiting`, this waits for what the agent does next.
+        """
+        limits = {"role": role, "allow": allow, "forbid": forbid, "environment": environment}
+        fields = {"input": input, "model": model, "by": by, **limits, **self._internals.identity(user, tenant)}
+        request = TurnRequest(self._internals, agent, id, text, key, after, fields)
+        with self._internals.rpc_errors():
+            async with contextlib.aclosing(follow_turn(request)) as events:
+                async for event in events:
+                    yield event
 
     async def call(
         self,

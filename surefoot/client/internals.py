@@ -47,7 +47,7 @@ class ClientInternals:
         self.listing = Listing(self.temporal, self.reader, scope, restriction, self.owners)
         self.controls = Controls(self.temporal, scope, self._live_workers)
         self.fleet = Fleet(connection, scope, restriction, self.reader, self.listing, self.owners)
-        self._sender = Sender(self.temporal, self.reader, restriction)
+        self.sender = Sender(self.temporal, self.reader, restriction)
 
     @contextlib.contextmanager
     def rpc_errors(self) -> Iterator[None]:
@@ -103,7 +103,7 @@ class ClientInternals:
 
     async def send(self, run: str, name: str, **fields: Json) -> Receipt:
         with self.rpc_errors():
-            return await self._sender.send(run, name, **fields)
+            return await self.sender.send(run, name, **fields)
 
     async def is_idle(self, run: str) -> bool:
         """Whether an open run, and each of its sub-agents, only waits for a person or sleeps for over a minute more."""

@@ -52,6 +52,8 @@ class RunHistory:
     execution: str = ""
     offset: int = 0
     """The index in `entries` at which the newest execution begins."""
+    starts: dict[str, int] = field(default_factory=dict)
+    """The same for each execution that was read, oldest first."""
     calls: dict[str, Call] = field(default_factory=dict)
     """Every call, including those that compaction has dropped from the state."""
     queued: list[Signal] = field(default_factory=list)
@@ -90,6 +92,7 @@ class RunHistory:
 
     def add(self, replayed: Replayed) -> None:
         self.execution, self.offset = replayed.execution, len(self.entries)
+        self.starts[self.execution] = self.offset
         for entry in replayed.entries:
             if isinstance(entry, Compacted):
                 self.calls |= self.state.calls

@@ -17,7 +17,7 @@ from surefoot.core.standing import StandingTerms
 SCOPED_METHODS = {
     *("connect", "replay_file", "scoped"),
     # These pass the new run's tenant and user through the restriction.
-    *("start", "call", "add_schedule"),
+    *("start", "chat", "call", "add_schedule"),
     # These reach a run only through the client's reader.
     *("show", "wait", "trace", "step", "children", "packet", "replay", "export", "fork", "compare", "watch"),
     *("approve", "reject", "answer", "resolve", "send", "cancel", "rollback_plan", "rollback"),

@@ -81,6 +81,15 @@ class Sender:
             if sent:
                 return await self._receipt(run, signal, history.execution)
 
+    async def deliver(self, history: RunHistory, **fields: Json) -> bool:
+        """Send a message, and wait for no receipt. False if the run has closed or reopened since `history` was read."""
+        signal = _signal(Send.name, fields)
+        if history.open:
+            return await self._signal(history, signal)
+        if refusal := await self._without_reopening(history, signal):
+            raise SurefootError(refusal.reason)
+        return await self._reopen(history, signal)
+
     async def _stopped_earlier(self, history: RunHistory, signal: Signal) -> str | None:
         """The reason that an approval is too late, if it is. The worker checks too, but cannot tell the approver."""
         state = history.state
@@ -172,7 +181,7 @@ class Sender:
 def _signal(name: str, fields: dict[str, Json]) -> Signal:
     body = {key: value for key, value in fields.items() if value is not None}
     try:
-        signal = read_signal(name, [to_json(body | {"at": datetime.now(UTC), "token": uuid.uuid4().hex})])
+        signal = read_signal(name, [to_json({"at": datetime.now(UTC), "token": uuid.uuid4().hex} | body)])
     except PydanticSerializationError as error:
         raise SurefootError(f"That cannot be sent as JSON ({error}). Use plain values.") from None
     if isinstance(signal, Unreadable):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from surefoot.core import entries as e
 from surefoot.core.archive import restore
+from surefoot.core.chat import remember_key
 from surefoot.core.compaction import drop_old_steps
 from surefoot.core.effects import mark_in_effect
 from surefoot.core.evidence import advance_plan
@@ -100,6 +101,7 @@ def apply(state: State, entry: e.Entry) -> None:
         case _:
             _apply_to_context(state, entry)
     apply_to_trust(state, entry)
+    remember_key(state, entry)
     if isinstance(entry, e.SpecAccepted | e.Delivered):
         show_relevant(state)
     if isinstance(entry, e.SpecAccepted | e.Compacted | e.Expired | e.Withheld) or (

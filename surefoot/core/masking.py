@@ -91,10 +91,26 @@ def secrets_in(value: Json, paths: list[FieldPath]) -> Iterator[str]:
         yield str(value)
 
 
+def _forms(secret: str) -> list[str]:
+    return list(dict.fromkeys((secret, compact_json(secret)[1:-1], repr(secret)[1:-1])))
+
+
+def without_partial_secret(text: str, secrets: Iterable[str]) -> str:
+    """The text, less any ending that more text could turn into a secret."""
+    forms, before = [form for secret in secrets for form in _forms(secret)], None
+    # Secrets can overlap, so a cut can leave the beginning of another secret at the end.
+    while text != before:
+        before = text
+        for form in forms:
+            starts = range(max(len(text) - len(form) + 1, 0), len(text))
+            text = text[: next((at for at in starts if text[at] == form[0] and form.startswith(text[at:])), None)]
+    return text
+
+
 def hide_values(text: str, secrets: Iterable[str]) -> str:
     """Hide each secret in the text, also where it is escaped or was truncated with an ellipsis."""
     for secret in secrets:
-        for form in dict.fromkeys((secret, compact_json(secret)[1:-1], repr(secret)[1:-1])):
+        for form in _forms(secret):
             text = text.replace(form, HIDDEN)
             if "…" in text and form[:_MIN_SECRET_LENGTH] in text:
                 cut = re.compile(rf"(?=({re.escape(form[:_MIN_SECRET_LENGTH])}[^…]{{0,{len(form)}}})…)")
@@ -152,6 +168,10 @@ class Mask:
 
     def text(self, text: str) -> str:
         return hide_values(text, self._secrets)
+
+    def beginning(self, text: str) -> str:
+        """What can be shown of a text that is still being written."""
+        return self.text(without_partial_secret(text, self._secrets))
 
     def preview(self, preview: Preview) -> Preview:
         """A difference shows a secret of several lines line by line, so each of its lines is hidden too."""

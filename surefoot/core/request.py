@@ -88,6 +88,8 @@ class Request(FirstRequest):
     tenant: Name | None = None
     guard: bool = False
     """The run belongs to a guard: an outside caller sends its calls, and no model is asked."""
+    chat: Name | None = None
+    """Set if the goal is the first message of a chat. It is that message's token, as in `chat.MessageKey`."""
 
     @property
     def has_newer_fields(self) -> bool:

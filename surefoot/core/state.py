@@ -410,6 +410,8 @@ class State(GuardState):
     """The messages that arrived before the first step."""
     latest_message: str | None = None
     said: list[UserStatement] = []
+    chat_keys: dict[str, str] = {}
+    """The newest messages that came from `Client.chat`, as in `chat.MessageKey`. A run that has any is a chat."""
 
     @property
     def is_accepted(self) -> bool:

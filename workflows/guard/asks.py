@@ -77,6 +77,9 @@ class Asks:
     def has_response(self, ask: StoredAsk) -> bool:
         return bool(self._inbox.get(ask.id))
 
+    def unread_tokens(self) -> list[str | None]:
+        return [response.token for responses in self._inbox.values() for response in responses]
+
     def ignore(self, signal: Signal, reason: str) -> None:
         ask = signal.ask if isinstance(signal, AskResponse) else None
         self._journal.record(

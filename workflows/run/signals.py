@@ -1,5 +1,6 @@
 """What each signal does to the run. Nothing here waits, so signals take effect in the order that they came."""
 
+from surefoot.core.chat import MessageKey
 from surefoot.core.entries import Concluded, Messaged, ResumeAsked, RollbackAsked, RunOutcome, UndoAsked
 from surefoot.core.signals import (
     Answer,
@@ -15,6 +16,7 @@ from surefoot.core.signals import (
 )
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.journal import Journal
+from surefoot.workflows.guard.patches import patched
 
 
 def receive(journal: Journal, asks: Asks, signal: Signal) -> None:
@@ -26,6 +28,9 @@ def receive(journal: Journal, asks: Asks, signal: Signal) -> None:
         detail = f"Cancelled by {signal.by or 'a person'}" + (f": {signal.reason}" if signal.reason else ".")
         outcome = RunOutcome(status="stopped", reason="cancelled", detail=detail)
         journal.record(Concluded(outcome=outcome, by=signal.by, token=signal.token))
+    elif isinstance(signal, Send) and _is_repeat(journal, asks, signal) and patched("chat-keys", len(journal.entries)):
+        # The entry has no token, because its sender must find the first message with this key.
+        asks.ignore(signal.model_copy(update={"token": None}), "An earlier message has the same key.")
     elif isinstance(signal, Send):
         _send(journal, asks, signal)
     elif isinstance(signal, RollbackSignal):
@@ -34,6 +39,12 @@ def receive(journal: Journal, asks: Asks, signal: Signal) -> None:
         journal.record(UndoAsked(calls=signal.calls, by=signal.by, token=signal.token))
     elif isinstance(signal, ResumeSignal):
         journal.record(ResumeAsked(by=signal.by, token=signal.token))
+
+
+def _is_repeat(journal: Journal, asks: Asks, signal: Send) -> bool:
+    unread = (each.key for each in map(MessageKey.in_token, asks.unread_tokens()) if each)
+    message = MessageKey.in_token(signal.token)
+    return message is not None and (message.key in journal.state.chat_keys or message.key in unread)
 
 
 def _send(journal: Journal, asks: Asks, signal: Send) -> None:

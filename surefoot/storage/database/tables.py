@@ -201,6 +201,17 @@ tickets = Table(
     Index("surefoot_tickets_by_expiry", "expires_at"),
 )
 
+# `name` is a digest of the run's id, and `began` is when Temporal started the attempt that writes. See `drafts.py`.
+drafts = Table(
+    "surefoot_drafts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("began", Timestamp, nullable=False),
+    Column("expires_at", Timestamp, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
 # `subject` is a digest of the user and tenant. It and `plan` are cleared when the erasure is complete.
 erasures = Table(
     "surefoot_erasures",

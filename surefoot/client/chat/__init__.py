@@ -1,0 +1,1 @@
+"""`Client.chat`: sends a customer's message, and gives what the customer may see of the turn."""

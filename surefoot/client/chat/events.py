@@ -1,0 +1,66 @@
+"""The events of a chat, and the position that each event's id stands for."""
+
+import re
+from typing import Literal, NamedTuple, Self, TypeAlias
+
+from surefoot.core.base import Json, Record, truncate
+from surefoot.core.errors import SurefootError
+
+WaitReason: TypeAlias = Literal["approval", "staff", "pause", "timer", "model"]
+
+_ID = re.compile(r"([\w-]{1,64})\.(\d{1,9})\.(\w{0,16})\.(\d{1,9})\.(\w{0,12})\.(\w{0,12})", re.ASCII)
+
+
+class ChatEvent(Record):
+    """One thing that a customer may see. A turn's last event, and no other, is `waiting`, `question` or `done`."""
+
+    type: Literal["text", "reset", "tool", "waiting", "question", "done"]
+    id: str
+    """Pass it as `after=` to get the events that follow this one, in any process."""
+    text: str = ""
+    """For `text`, the next piece of `message`. For `question`, the question. For `done`, the whole answer."""
+    message: str | None = None
+    """Names one message of the agent's. `text` adds to it, and `reset` takes back all of its text so far."""
+    tool: str | None = None
+    call: str | None = None
+    state: Literal["running", "done", "failed"] | None = None
+    """For `tool`. A call that was rejected, or answered from the cache, is never `running`."""
+    reason: WaitReason | None = None
+    """For `waiting`: what the run waits for."""
+    ask: str | None = None
+    """The id of the question, or of the approval that the run waits for."""
+    status: Literal["ok", "stopped", "failed"] | None = None
+    """For `done`."""
+    answer: Json = None
+    """For `done`, if the agent has an output type."""
+
+
+class Cursor(NamedTuple):
+    """How far a customer has read. It is enough to go on with no repeated or missing text."""
+
+    execution: str = ""
+    entry: int = 0
+    """The index, in that execution's journal, of the last entry whose events have all been given."""
+    message: str = ""
+    length: int = 0
+    text_digest: str = ""
+    """With `length`, what the customer has of the newest message."""
+    ending: str = ""
+    """If the event ended a turn, a digest of its cause, so that the same cause does not end the turn again."""
+
+    @classmethod
+    def of(cls, id: str) -> Self:
+        if not (found := _ID.fullmatch(id) if isinstance(id, str) else None):
+            raise not_an_event(id)
+        return cls(found[1], int(found[2]), found[3], int(found[4]), found[5], found[6])
+
+    @property
+    def id(self) -> str:
+        return ".".join(map(str, self))
+
+
+def not_an_event(id: str) -> SurefootError:
+    return SurefootError(
+        f"{truncate(str(id), 100)!r} is not the id of an event of this chat. Pass the `id` of the last event that you "
+        "got, or leave it out to get the newest turn from its beginning."
+    )

@@ -1,0 +1,160 @@
+"""Turns a journal, and the drafts of replies, into the events that a customer may see. It does no I/O."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from surefoot.client.chat.events import ChatEvent, Cursor, WaitReason
+from surefoot.core import entries as e
+from surefoot.core.base import digest
+from surefoot.core.chat import Draft
+from surefoot.core.errors import SurefootError
+from surefoot.core.fold import apply
+from surefoot.core.masking import Mask
+from surefoot.core.state import State
+
+
+class PlacedEntry(NamedTuple):
+    execution: str
+    number: int
+    """The entry's index in that execution's journal."""
+    entry: e.Entry
+
+
+class Transcript:
+    """One turn's events. They begin after the entry that `is_start` accepts, and stop once `ended` is set.
+
+    Text is always given as the difference between what the customer has and what is true now. So an entry or a draft
+    that is read twice, as after a lost connection, repeats nothing.
+    """
+
+    def __init__(self, is_start: Callable[[PlacedEntry], bool], after: Cursor | None = None) -> None:
+        self.started = self.ended = False
+        self._is_start = is_start
+        self._cursor = after or Cursor()
+        self._state, self._mask = State(), Mask()
+        self._unread = after is None
+        """The model has not been shown the turn's message yet, so what it says belongs to the turn before."""
+
+    @property
+    def has_worker(self) -> bool:
+        """Whether a worker has read the turn's message."""
+        return self.started and self._state.is_accepted
+
+    @property
+    def is_parked(self) -> bool:
+        """Whether the customer has been told of a wait that still lasts."""
+        return bool(self._cursor.ending) and self._state.waiting
+
+    def read(self, placed: PlacedEntry) -> Iterator[ChatEvent]:
+        state, entry = self._state, placed.entry
+        if self.started and isinstance(entry, e.Answered) and entry.verdict == "answered":
+            yield from self._question(state.asks[entry.ask])  # The answer begins another turn.
+        if self.ended:
+            return
+        apply(state, entry)
+        self._mask.follow(state, entry)
+        is_shown = self.started and not self._unread
+        is_last = self.started and isinstance(entry, e.Concluded) and not (self._unread and state.wake)
+        self.started = self.started or self._is_start(placed)
+        if not self.started:
+            return
+        self._unread &= bool(state.inbox)
+        if is_shown:
+            yield from self._text_of(entry)
+        self._cursor = self._cursor._replace(execution=placed.execution, entry=placed.number)
+        if is_shown and isinstance(entry, e.Attempted | e.Returned | e.Failed):
+            yield from self._tool(entry)
+        if is_last and isinstance(entry, e.Concluded):
+            yield from self._done(entry.outcome)
+
+    def is_ahead(self, draft: Draft) -> bool:
+        """Whether the draft is for a step that this transcript has not reached."""
+        return (draft.step, draft.said) > (self._state.spent.steps + 1, len(self._state.said))
+
+    def read_draft(self, draft: Draft) -> Iterator[ChatEvent]:
+        is_next = draft.model_copy(update={"text": ""}) == Draft.for_next_step(self._state)
+        if is_next and self.started and not (self.ended or self._unread or self._state.outcome):
+            yield from self._show(f"m{draft.step}", self._mask.beginning(draft.text.strip()))
+
+    def caught_up(self) -> Iterator[ChatEvent]:
+        """End the turn if the run now waits. A wait that is already over gives no event."""
+        state = self._state
+        if self.ended or not self.started or state.vetting:
+            return
+        if question := next((ask for ask in state.asks.values() if ask.kind == "question"), None):
+            yield from self._question(question)
+        elif asks := [each.ask for each in state.all_asks("")]:
+            ask = next((ask for ask in asks if ask.kind == "approval"), None)
+            own = {"tool": ask.tool, "call": ask.call} if ask and ask.id in state.asks else {}
+            yield from self._waiting("approval" if ask else "staff", ask=ask and ask.id, **own)
+        elif state.holds:
+            yield from self._waiting("pause")
+        elif state.asleep_until and not state.inbox:
+            yield from self._waiting("timer")
+        elif state.outage:
+            yield from self._show(f"m{state.spent.steps + 1}", "")
+            yield from self._waiting("model")
+
+    def _text_of(self, entry: e.Entry) -> Iterator[ChatEvent]:
+        state = self._state
+        message = f"m{state.spent.steps}"
+        if isinstance(entry, e.Decided):
+            # An answer that was not streamed is given only once it has passed its checks.
+            if entry.decision.calls or (self._cursor.message == message and self._cursor.length):
+                yield from self._show(message, "" if entry.decision.problem else self._mask.text(entry.decision.text))
+        elif isinstance(entry, e.Corrected):
+            yield from self._show(message, "")
+        elif isinstance(entry, e.Concluded):
+            yield from self._show(f"m{state.spent.steps + 1}", "")
+            answer, last = self._answer_text(entry.outcome), state.steps[-1].decision if state.steps else None
+            if last and last.calls and answer != self._mask.text(last.text):
+                yield from self._show(f"{message}a", answer)  # The model gave it in a call of `final_answer`.
+            elif last and not last.calls:
+                yield from self._show(message, answer)
+
+    def _show(self, message: str, text: str) -> Iterator[ChatEvent]:
+        """The events after which the customer has exactly this text for the message."""
+        cursor = self._cursor
+        length = cursor.length if cursor.message == message else 0
+        if length and digest(text[:length])[:12] != cursor.text_digest:
+            length, self._cursor = 0, cursor._replace(length=0, text_digest="")
+            yield self._event("reset", message=message)
+        if text[length:]:
+            self._cursor = self._cursor._replace(message=message, length=len(text), text_digest=digest(text)[:12])
+            yield self._event("text", message=message, text=text[length:])
+
+    def _tool(self, entry: e.Attempted | e.Returned | e.Failed) -> Iterator[ChatEvent]:
+        call = self._state.calls[entry.call]
+        is_again = isinstance(entry, e.Attempted) and (entry.action == "undo" or call.attempts > 1)
+        if call.admitted and not (call.by_engine or is_again):
+            state = "running" if isinstance(entry, e.Attempted) else "done" if entry.type == "returned" else "failed"
+            yield self._event("tool", tool=call.tool, call=call.id, state=state)
+
+    def _question(self, ask: e.StoredAsk) -> Iterator[ChatEvent]:
+        return self._end("question", ask.id, text=self._mask.text(ask.prompt), ask=ask.id)
+
+    def _waiting(self, reason: WaitReason, **fields: str | None) -> Iterator[ChatEvent]:
+        return self._end("waiting", [reason, fields, self._state.spent.steps], reason=reason, **fields)
+
+    def _done(self, outcome: e.RunOutcome) -> Iterator[ChatEvent]:
+        state = self._state
+        if outcome.status == "failed" and not state.is_accepted:
+            raise SurefootError(f"The chat {state.run!r} could not begin. {outcome.detail}")
+        answer = self._mask.value(outcome.answer) if state.is_accepted and state.agent_spec.output else None
+        # The answer is final, so no later event may take it back.
+        self._cursor = self._cursor._replace(message="", length=0, text_digest="")
+        return self._end(
+            "done", self._cursor[:2], text=self._answer_text(outcome), status=outcome.status, answer=answer
+        )
+
+    def _answer_text(self, outcome: e.RunOutcome) -> str:
+        return self._mask.text(outcome.answer) if isinstance(outcome.answer, str) else ""
+
+    def _end(self, type: str, cause: object, **fields: Any) -> Iterator[ChatEvent]:
+        if (ending := digest(cause)[:12]) != self._cursor.ending:
+            self.ended = True
+            yield self._event(type, ending, **fields)
+
+    def _event(self, type: Any, ending: str = "", **fields: Any) -> ChatEvent:
+        self._cursor = self._cursor._replace(ending=ending)
+        return ChatEvent(type=type, id=self._cursor.id, **fields)
