@@ -13,7 +13,7 @@ setup: .venv/ready surefoot/activities surefoot/workflows
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Surefoot needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --upgrade pip
-	$(INSTALL) -e '.[mcp,otel,pdf,postgres,test]'
+	$(INSTALL) -e '.[images,mcp,otel,pdf,postgres,test]'
 	@touch $@
 
 .venv/dev-ready: .venv/ready

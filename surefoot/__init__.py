@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from surefoot.core.errors import SurefootError as SurefootError
     from surefoot.core.errors import TemporalUnavailable as TemporalUnavailable
     from surefoot.core.errors import WriteInDoubt as WriteInDoubt
+    from surefoot.core.files import File as File
     from surefoot.core.standing import StandingApproval as StandingApproval
     from surefoot.environment.redaction import redact as redact
     from surefoot.runtime.background import call_sync as call_sync

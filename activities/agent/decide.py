@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import structlog
 from temporalio import activity
 
+from surefoot.activities.agent.files import CannotShow, refuse_if_too_large, suspects, with_content
 from surefoot.activities.agent.proposals import decision_from, usage_of
 from surefoot.activities.controls.caps import ModelOverCap
 from surefoot.activities.failures import EngineError, failure, final, from_exception, retryable
@@ -20,6 +21,7 @@ from surefoot.core.errors import DefinitionError
 from surefoot.core.evidence import evidence_for
 from surefoot.core.model import ModelError, Packet, PromptRefused, Reply, Usage
 from surefoot.core.prompt import packet as packets
+from surefoot.core.prompt.files import file_bytes, files_of_packet, files_of_turn, new_files
 from surefoot.core.prompt.withholding import shown_goal
 from surefoot.core.state import State
 from surefoot.storage import WorkerNotReady
@@ -54,11 +56,23 @@ class ModelActivities:
 
     @activity.defn(name=m.DECIDE)
     async def decide(self, request: m.DecideRequest) -> m.DecideResult:
+        try:
+            return await self._decide(request)
+        except CannotShow as error:
+            log.warning("files left out", files=len(error.entry.files), cause=error.entry.reason)
+            return m.DecideResult(left_out=error.entry)
+
+    async def _decide(self, request: m.DecideRequest) -> m.DecideResult:
         with heartbeating():
             state = await self._host.state(request.tail)
             packet = packets.build(state)
             head, turns = packets.head_bytes(packet), [*map(packets.turn_bytes, packet.turns)]
             size = head + sum(turns)
+            if files := files_of_packet(packet):
+                # Check this before any compaction, which would lose the conversation and still not make room.
+                window, least = state.agent_spec.window, head - file_bytes(packet.files) + sum(turns[-1:])
+                least -= file_bytes([file for turn in packet.turns[-1:] for file in files_of_turn(turn)])
+                refuse_if_too_large(new_files(state) if len(turns) > 1 else files, window - -(-least // 3), window)
             if size > state.room and len(turns) > 1:
                 return m.DecideResult(cut=_compaction(state, head, turns, state.room // 3))
             if size > 3 * state.agent_spec.window:
@@ -69,6 +83,8 @@ class ModelActivities:
             except ModelOverCap as over:
                 return m.DecideResult(over_cap=over.over_cap)
             except _Overflow as overflow:
+                if files and len(turns) <= 1:
+                    raise CannotShow(suspects(state, packet), str(overflow)) from None
                 known = await in_thread(lambda: self._host.models.window(request.model))
                 window = max(min(min(size, state.room) // 3 * 2 // 3, known or size), _SMALLEST_WINDOW)
                 return m.DecideResult(cut=_compaction(state, head, turns, window), overflow=str(overflow))
@@ -158,6 +174,8 @@ class ModelActivities:
 
     async def _ask(self, state: State, name: str, packet: Packet) -> Reply:
         timeout = state.agent_spec.deciding.timeout
+        if files_of_packet(packet):
+            packet = await in_thread(partial(with_content, packet, self._host.store))
         try:
             model = self._host.models.get(name)
             hold_permit = await take_permit(self._host, m.LimitKey(kind="model", name=name))
@@ -180,6 +198,8 @@ class ModelActivities:
             cause = _custom_model_failure(error)
         if cause.code == "overflow":
             raise _Overflow(cause.message)
+        if cause.code == "fatal" and files_of_packet(packet):
+            raise CannotShow(suspects(state, packet), cause.message)
         attempt = activity.info().attempt
         log.warning("no reply", run=state.run, step=state.spent.steps + 1, attempt=attempt, cause=cause.message)
         raise retryable(cause) if cause.code in ("retry", "error") else final(cause)

@@ -233,17 +233,18 @@ class _Attempt:
         else:
             report = await in_thread(lambda: self._report_for(value))
         if put := self._ctx.pending_items:
-            shared = await in_thread(lambda: {name: pack(item, self._host.store) for name, item in put.items()})
+            store, run = self._host.store, self._invocation.run
+            shared = await in_thread(lambda: {name: pack(item, store, run) for name, item in put.items()})
             report = report.model_copy(update={"shared": shared})
         return report
 
     def _report_for(self, value: object) -> m.Report:
-        tool, store = self._tool, self._host.store
+        tool, store, run = self._tool, self._host.store, self._invocation.run
         adapter = tool.signature.result
         if adapter is None or self._part not in ("call", "reconcile"):
-            return report_for(tool, self._part, value, store, self._invocation.result)
+            return report_for(tool, self._part, value, store, self._invocation.result, run)
         serialised, typed = typed_results.serialise(adapter, value)
-        report = report_for(tool, self._part, serialised, store)
+        report = report_for(tool, self._part, serialised, store, run=run)
         if not typed or report.failure or report.result.absent:
             return report
         result = report.result

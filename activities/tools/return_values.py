@@ -24,16 +24,16 @@ log = structlog.get_logger("surefoot")
 
 
 def report_for(
-    tool: ToolImplementation, part: Part, value: object, store: Store, written: ToolResult | None = None
+    tool: ToolImplementation, part: Part, value: object, store: Store, written: ToolResult | None = None, run: str = ""
 ) -> Report:
     """`written` is the result of the write, for a hook that runs after it."""
     if part == "verify" and written and _is_record_of(value, written.value):
         return Report()
     # If the result turns out to be bad, the `settle` time counts from now, because the function has ended.
-    return _interpret(tool, part, value, store).model_copy(update={"deadline": time.time()})
+    return _interpret(tool, part, value, store, run).model_copy(update={"deadline": time.time()})
 
 
-def _interpret(tool: ToolImplementation, part: Part, value: object, store: Store) -> Report:
+def _interpret(tool: ToolImplementation, part: Part, value: object, store: Store, run: str) -> Report:
     returns = tool.signature.returns
     match part:
         case "check" | "verify" if _passes(value, truthy=part in tool.hooks and tool.hooks[part].truthy):
@@ -75,7 +75,7 @@ def _interpret(tool: ToolImplementation, part: Part, value: object, store: Store
             if error := from_result(value) or from_write_result(value):
                 return Report(failure=error)
     return Report(
-        result=pack(value, store, is_write=tool.policy.writes),
+        result=pack(value, store, run, is_write=tool.policy.writes),
         typed=type(value) is returns and hasattr(value, "model_dump"),
     )
 

@@ -15,7 +15,7 @@ from surefoot.activities.values.arguments import accept, by_name
 from surefoot.activities.values.canonical import canonical
 from surefoot.activities.values.core_schemas import runs_user_code
 from surefoot.activities.values.outputs import accept_answer
-from surefoot.activities.values.results import unpack
+from surefoot.activities.values.results import unpack, with_files
 from surefoot.activities.values.to_json import jsonable, jsonable_for_hooks
 from surefoot.authoring.agent import config_of
 from surefoot.authoring.schema_signatures import InvalidArguments
@@ -62,17 +62,20 @@ class ValidationActivities:
         def check() -> m.Report:
             try:
                 value = unpack(result, self._host.store)
+                whole = with_files(value, result, self._host.store) if adapter else value
             except SurefootError:  # An unreadable store must not make a write's outcome unknown.
                 return m.Report(failure=from_result(result.value) if tool.detect_errors else None)
             error = from_result(value) or (from_write_result(value) if tool.policy.writes else None)
             if error and tool.detect_errors:
                 return m.Report(failure=error)
             if adapter:
-                adapter.validate_json(compact_json(value), by_name=True)
+                adapter.validate_json(compact_json(whole), by_name=True)
             return m.Report()
 
         template = "The result does not fit the tool's type: {}."
-        return await _run_check(check, "bad_result", template, blocks=bool(result.stored) or runs_user_code(adapter))
+        return await _run_check(
+            check, "bad_result", template, blocks=bool(result.stored or result.files) or runs_user_code(adapter)
+        )
 
     @activity.defn(name=m.VALIDATE_ANSWER)
     async def answer(self, request: m.ValidationRequest) -> m.Report:

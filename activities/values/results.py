@@ -7,12 +7,15 @@ import re
 
 import structlog
 
+from surefoot.activities.values.files import FileExtractor
 from surefoot.activities.values.to_json import jsonable, jsonable_for_hooks
 from surefoot.authoring.outcomes import ToolError
 from surefoot.core.base import HIDDEN, Json, compact_json
 from surefoot.core.entries import ToolResult
+from surefoot.core.files import BASE64, with_content
 from surefoot.core.preview import preview
 from surefoot.environment.redaction import secret_variables
+from surefoot.storage import attachments
 from surefoot.storage.store import Store
 
 INLINE_BYTES = 16_000
@@ -27,9 +30,14 @@ class IncompleteResult(ToolError):
     """The result is not available exactly as the tool returned it, so no hook may be given it."""
 
 
-def pack(value: object, store: Store, *, is_write: bool = False) -> ToolResult:
+def pack(value: object, store: Store, run: str = "", *, is_write: bool = False) -> ToolResult:
     plain, fidelity = jsonable_for_hooks(value)
     result, data = _hide_secrets(plain)
+    if BASE64.encode() in data:
+        extractor = FileExtractor(store, run, has_raw_bytes=fidelity == "base64")
+        result, data = _hide_secrets(extractor.extract(plain))
+        result = result.model_copy(update={"files": list(extractor.files.values())})
+        fidelity = "lossy" if extractor.is_lossy else fidelity
     if is_write and fidelity != "exact":
         result = result.model_copy(update={"fidelity": fidelity})
     if len(data) <= INLINE_BYTES:
@@ -73,7 +81,7 @@ def is_small_and_plain(value: object) -> bool:
     while unseen and room > 0:
         item = unseen.pop()
         if type(item) is str:
-            room -= len(item) + 1
+            room -= INLINE_BYTES if item.startswith(BASE64) else len(item) + 1
         elif type(item) in (dict, list) and isinstance(item, dict | list):
             room -= len(item) + 1
             unseen += [] if room < 0 else [*item, *item.values()] if isinstance(item, dict) else item
@@ -88,8 +96,16 @@ def unpack(result: ToolResult, store: Store) -> Json:
     return json.loads(store.get(result.stored)) if result.stored else result.value
 
 
+def with_files(value: Json, result: ToolResult, store: Store) -> Json:
+    return with_content(value, (attachments.load(store, file) for file in result.files))
+
+
 def original_value(result: ToolResult, store: Store) -> Json:
-    """The result as the tool returned it, with its secrets put back from this worker's environment. It can block."""
+    """The result as the tool returned it, with its files and this worker's secrets put back. It can block."""
+    return with_files(_with_secrets(result, store), result, store)
+
+
+def _with_secrets(result: ToolResult, store: Store) -> Json:
     if result.size and not result.stored:
         raise IncompleteResult("The result was too long for history and could not be stored, so only a preview exists.")
     if result.fidelity == "lossy":

@@ -15,11 +15,12 @@ from pydantic_core import to_jsonable_python
 from surefoot.activities.values import rows
 from surefoot.core.base import MAX_DEPTH, Json, compact_json, sanitize_text
 from surefoot.core.entries import Fidelity
+from surefoot.core.file_formats import media_type_of
+from surefoot.core.files import BASE64, as_text
 from surefoot.core.model_inputs import fields_of
 from surefoot.environment.redaction import hide, known_secrets
 
 MAX_ITEMS = 10_000_000
-_BASE64 = "base64:"
 
 
 def jsonable(value: object, *, hide_secrets: bool = True, row_names: bool = True) -> Json:
@@ -39,7 +40,7 @@ def decode_binary(value: Any) -> Any:
     """Turn each `base64:` text in a rebuilt result back into the bytes that the tool returned."""
     if isinstance(value, str | bytes):
         data = value.encode() if isinstance(value, str) else value
-        return base64.b64decode(data[len(_BASE64) :]) if data.startswith(_BASE64.encode()) else value
+        return base64.b64decode(data[len(BASE64) :]) if data.startswith(BASE64.encode()) else value
     if isinstance(value, dict):
         return {decode_binary(key): decode_binary(item) for key, item in value.items()}
     if type(value) in (list, tuple, set, frozenset):
@@ -66,7 +67,7 @@ class _Converter:
         if isinstance(value, str):
             text = sanitize_text(str(value))
             self.is_lossy |= text != str(value)
-            self.has_prefixed_text |= text.startswith(_BASE64)
+            self.has_prefixed_text |= text.startswith(BASE64)
             return hide(text, self._secrets)
         if isinstance(value, int):
             return int(value) if value.bit_length() < 4000 else hex(value)
@@ -132,10 +133,10 @@ class _Converter:
 
     def _bytes(self, data: bytes) -> Json:
         with contextlib.suppress(UnicodeDecodeError):
-            if b"\0" not in data:
+            if b"\0" not in data and not media_type_of(data):
                 return self.convert(data.decode())
         self.has_binary = True
-        return _BASE64 + base64.b64encode(data).decode()
+        return as_text(data)
 
 
 class _NoJsonForm(Exception):

@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import getpass
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
@@ -39,6 +40,7 @@ Yes = Annotated[bool, Option("--yes", help="Approve its calls, and its sub-agent
 Startable = Annotated[str, Argument(metavar="AGENT", help=f"{AGENT_HELP} Or the name of one that a worker serves.")]
 Allow = Annotated[list[str] | None, Option("--allow", metavar="TOOL", help="Offer only these tools. Repeatable.")]
 Forbid = Annotated[list[str] | None, Option("--forbid", metavar="TOOL", help="Withhold these tools. Repeatable.")]
+Files = Annotated[list[Path] | None, Option("--file", metavar="PATH", help="An image or a PDF to attach. Repeatable.")]
 Goal = Annotated[str, Argument(metavar="GOAL", help=GOAL_HELP)]
 
 

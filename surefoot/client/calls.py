@@ -22,7 +22,9 @@ from surefoot.core import guard_calls as g
 from surefoot.core.base import Json, Record
 from surefoot.core.entries import ChildAsk
 from surefoot.core.errors import RunIdTaken, RunNotFound, SurefootError
+from surefoot.core.files import File
 from surefoot.core.request import Request, agent_of, next_workflow, task_queue
+from surefoot.storage import attachments
 from surefoot.storage.payloads import open_store_of
 
 # Even a caller that does not wait gives a worker this long to say what the call's present outcome is.
@@ -48,6 +50,8 @@ class Outcome(Record):
     """What a person must answer before the call can go on."""
     undone: bool = False
     """The write was made, and has since been undone."""
+    files: list[File] = []
+    """The images and PDFs in the result. `result` has a placeholder in the place of each one's content."""
 
 
 class Caller:
@@ -197,8 +201,12 @@ class Caller:
         if outcome.result and outcome.result.stored:
             store = await open_store_of(self._temporal)
             result = json.loads(await asyncio.to_thread(store.get, outcome.result.stored))
+        files = [
+            await asyncio.to_thread(attachments.load, await open_store_of(self._temporal), file)
+            for file in (outcome.result.files if outcome.result else ())
+        ]
         where = {"workflow": self._workflows.get(run, run), "agent": request.guard, "goal": start.goal}
         ask = ask_view(ChildAsk(ask=outcome.ask, **where)) if outcome.ask else None
         ask = ask and ask.model_copy(update={"user": request.user, "guard": True})
         shared = outcome.model_dump(include={"status", "call", "error", "code", "undone"})
-        return Outcome(run=run, key=request.key, result=result, ask=ask, **shared)
+        return Outcome(run=run, key=request.key, result=result, files=files, ask=ask, **shared)

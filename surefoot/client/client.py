@@ -26,7 +26,7 @@ from surefoot.client.exports import Export, build_export
 from surefoot.client.forks import Writes, start_fork
 from surefoot.client.internals import ClientInternals
 from surefoot.client.packets import packet_at
-from surefoot.client.reader import Reader, RunHistory
+from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.requests import checked_call, checked_filters, checked_request
 from surefoot.client.resuming import resume_matching
 from surefoot.client.schedules import Schedule, Schedules
@@ -35,13 +35,16 @@ from surefoot.client.step_replay import Replay, replay_steps
 from surefoot.client.trace import Tracer
 from surefoot.client.undo_jobs import UndoJob, UndoJobs
 from surefoot.client.undo_plans import UndoPlan, UndoPlanner
+from surefoot.client.uploads import Uploads, checked_files, text_or_names, upload
 from surefoot.client.views import Ask, CostGroup, CostRow, Effect, Receipt, Reindexed, Run, RunSummary, effect_view
 from surefoot.core.base import Arguments, Json, digest
 from surefoot.core.controls import CapStatus, Pause
 from surefoot.core.effects import is_covered, to_undo
 from surefoot.core.entries import Status
-from surefoot.core.errors import SurefootError
+from surefoot.core.errors import RunNotFound, SurefootError
+from surefoot.core.files import File
 from surefoot.core.filters import Filters, RunFilters
+from surefoot.core.fold_files import files_in
 from surefoot.core.masking import Mask
 from surefoot.core.model import Model, Packet
 from surefoot.core.request import id_problem
@@ -49,7 +52,8 @@ from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.signals import RollbackSignal, reason_to_ignore
 from surefoot.core.standing import StandingApproval
 from surefoot.server.connection import Connection, connect
-from surefoot.storage import WorkerNotReady
+from surefoot.storage import WorkerNotReady, attachments
+from surefoot.storage.payloads import store_of
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent
@@ -94,8 +98,9 @@ class Client:
     async def start(
         self,
         agent: "str | Agent",
-        goal: str,
+        goal: str = "",
         *,
+        files: Uploads = (),
         id: str | None = None,
         input: Any = None,
         user: str | None = None,
@@ -110,10 +115,12 @@ class Client:
         """Start a run. This is safe to repeat: the same id with the same request returns the existing run.
 
         If `agent` is an `Agent` and not a name, a request that it would refuse raises an error here.
+        `files` are images and PDFs for the model. With them, the goal may be empty.
         """
+        files = await checked_files(files)
         name, request = checked_request(
             agent,
-            goal=goal,
+            goal=text_or_names(goal, files),
             input=input,
             **self._internals.identity(user, tenant),
             role=role,
@@ -127,6 +134,8 @@ class Client:
         if problem := id_problem(run):
             raise SurefootError(problem)
         with self._internals.rpc_errors():
+            if files:
+                request = request.model_copy(update={"files": await upload(self._temporal, run, files)})
             # Temporal would allow the id if only the run's first workflow has been deleted.
             if id is not None and await self._internals.id_in_use(run):
                 return await self._internals.existing_run(run, name, request)
@@ -354,9 +363,23 @@ class Client:
         """Say whether a write, or an undo, happened."""
         return await self._internals.send(_id(run), "resolve", ask=_id(ask), happened=happened, result=result, by=by)
 
-    async def send(self, run: str | RunSummary, text: str, *, by: str | None = None) -> Receipt:
+    async def send(
+        self, run: str | RunSummary, text: str = "", *, files: Uploads = (), by: str | None = None
+    ) -> Receipt:
         """Send the next message to a run, whether it is open or has ended. The message answers an open question."""
-        return await self._internals.send(_id(run), "send", text=text, by=by)
+        stored = None
+        if files := await checked_files(files):
+            # Read the run first, so that nothing is stored for a run that this client cannot reach.
+            stored = await upload(self._temporal, (await self._internals.read(_id(run), NEWEST)).state.run, files)
+        return await self._internals.send(_id(run), "send", text=text_or_names(text, files), files=stored, by=by)
+
+    async def file(self, run: str | RunSummary, id: str) -> File:
+        """The content of one of the run's `files`, as it was sent."""
+        history = await self._internals.read(_id(run))
+        for file in files_in(history.entries, history.state):
+            if file.id == id:
+                return await asyncio.to_thread(attachments.load, store_of(self._temporal), file)
+        raise RunNotFound(f"The run {history.state.run!r} has no file {id!r}. Its `files` list the ids.")
 
     async def cancel(self, run: str | RunSummary, *, reason: str | None = None, by: str | None = None) -> Receipt:
         """Stop the run. A write in progress finishes first."""

@@ -16,9 +16,11 @@ from temporalio.service import RPCError, RPCStatusCode
 from surefoot.client.reader import Reader
 from surefoot.core.base import Json, Record, digest
 from surefoot.core.errors import SurefootError
+from surefoot.core.fold_files import stored_names
 from surefoot.core.request import WORKFLOW, run_of
 from surefoot.environment import user_files
 from surefoot.storage import WorkerNotReady
+from surefoot.storage.attachments import is_file
 from surefoot.storage.codec import Codec
 from surefoot.storage.keys import Keys
 from surefoot.storage.payloads import store_of
@@ -127,6 +129,7 @@ async def build_export(temporal: Temporal, reader: Reader, run: str) -> Export:
                     family.append(child.workflow_execution.workflow_id)
     stored = {}
     names = sorted(pointers)
+    own_files: set[str] | None = None
     for name in names:
         try:
             data = await asyncio.to_thread(store.get, name.decode())
@@ -135,9 +138,27 @@ async def build_export(temporal: Temporal, reader: Reader, run: str) -> Export:
         except SurefootError as error:
             missing.append(str(error))
             continue
+        if is_file(data):
+            # Any input or result can hold text that looks like a reference. Only the journal says which files are ours.
+            own_files = await _own_files(reader, list(runs), missing) if own_files is None else own_files
+            if name.decode() not in own_files:
+                continue
+        else:
+            names += sorted(set(_POINTER.findall(data)) - set(names))
         stored[name.decode()] = base64.b64encode(data).decode()
-        names += sorted(set(_POINTER.findall(data)) - set(names))
     return Export(run=family[0], runs=runs, stored=stored, missing=missing)
+
+
+async def _own_files(reader: Reader, runs: list[str], missing: list[str]) -> set[str]:
+    names: set[str] = set()
+    for run in runs:
+        try:
+            history = await reader.read(run)
+        except SurefootError:
+            missing.append(f"The files of {run} are left out, because its history does not replay.")
+        else:
+            names |= stored_names(history.entries, history.state)
+    return names
 
 
 async def _backwards(temporal: Temporal, reader: Reader, run: str) -> AsyncIterator[tuple[str, WorkflowHistory]]:

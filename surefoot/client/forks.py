@@ -69,16 +69,21 @@ async def start_fork(
             raise SurefootError(original.cannot_reopen)
         if deleted := await deleted_successor(temporal, original.workflow, original.state.closed_at or 0):
             raise SurefootError(newest_is_deleted(deleted))
+    messages = [entry for entry in later if isinstance(entry, e.Messaged)]
     origin = ForkOrigin(
         run=before.run,
         step=step,
         instructions=before.origin.instructions if instructions is None and before.origin else instructions,
         made=earlier_writes.made,
-        messages=[*before.inbox, *(entry.text for entry in later if isinstance(entry, e.Messaged))],
+        messages=[*before.inbox, *(entry.text for entry in messages)],
         answers=_answers(later),
     )
+    # Waiting messages are delivered together, so the first of them can carry all of their files.
+    files = [[] if at else before.inbox_files for at in range(len(before.inbox))] + [each.files for each in messages]
     if theirs := original.state.origin:
+        files += theirs.files
         origin.messages, origin.answers = origin.messages + theirs.messages, theirs.answers | origin.answers
+    origin.files = files if any(files) else []
     # The original's later answers and messages reach the fork too, so their senders count as its requesters.
     add_requesters(before, *original.state.requesters, by)
     request = _request(before, model, earlier_writes.stubs if writes == "stub" else None, by)
@@ -126,11 +131,11 @@ def _request(before: State, model: str | None, stubs: dict[str, Json] | None, by
 
 
 def _answers(entries: list[e.Entry]) -> dict[str, str]:
-    """The answers by question. A question that got two different answers is left out, so that a person is asked."""
+    """The answers by question. A question that got two different answers, or a file, is left out: a person is asked."""
     questions = {entry.ask.id: entry.ask.prompt for entry in entries if isinstance(entry, e.Asked)}
     given = defaultdict(set)
     for entry in entries:
-        if isinstance(entry, e.Answered) and entry.verdict == "answered" and entry.ask in questions:
+        if isinstance(entry, e.Answered) and entry.verdict == "answered" and entry.ask in questions and not entry.files:
             given[questions[entry.ask]].add(entry.text)
     return {question: texts.pop() for question, texts in given.items() if len(texts) == 1}
 

@@ -85,7 +85,10 @@ class ClientInternals:
         await self.refuse_hidden_id(run)
         history = await self.reader.read(run)
         earlier = dict(history.state.request) | {"agent": history.state.agent, "id": None, "by": request.by}
-        if differing := [name for name, value in (dict(request) | {"agent": agent}).items() if earlier[name] != value]:
+        # A file's stored name depends on the encryption key, so compare the files by their names and content.
+        earlier["files"] = [(file.name, file.id) for file in history.state.request.files]
+        given = dict(request) | {"agent": agent, "files": [(file.name, file.id) for file in request.files]}
+        if differing := [name for name, value in given.items() if earlier[name] != value]:
             raise RunIdTaken(f"The run {run!r} exists, with another {' and '.join(differing)}. Choose another id.")
         return self.view(history)
 

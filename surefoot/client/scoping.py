@@ -19,7 +19,7 @@ SCOPED_METHODS = {
     # These pass the new run's tenant and user through the restriction.
     *("start", "chat", "call", "add_schedule"),
     # These reach a run only through the client's reader.
-    *("show", "wait", "trace", "step", "children", "packet", "replay", "export", "fork", "compare", "watch"),
+    *("show", "file", "wait", "trace", "step", "children", "packet", "replay", "export", "fork", "compare", "watch"),
     *("approve", "reject", "answer", "resolve", "send", "cancel", "rollback_plan", "rollback"),
     *("undo_plan", "undo", "undo_status", "stop_undo", "resume", "resume_all"),
     # These check the owner of each run or schedule, or pass their filters through `Restriction.narrow`.

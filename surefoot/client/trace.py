@@ -1,7 +1,7 @@
 """A journal as a trace: one flat JSON object for each entry."""
 
 from surefoot.client.reader import RunHistory
-from surefoot.client.views import utc_time
+from surefoot.client.views import file_views, utc_time
 from surefoot.core import entries as e
 from surefoot.core.approvers import needs_another_ask
 from surefoot.core.base import Json
@@ -83,8 +83,12 @@ class Tracer:
         fields = entry.model_dump(
             mode="json", exclude={"at", "seconds", "type", "token", "identity", "checkpoint", "agent_spec"}
         )
+        if isinstance(entry, e.Attached | e.Messaged | e.Answered) and entry.files:
+            fields["files"] = [each.model_dump() for each in file_views(entry.files)]
         match entry:
             case e.Requested():
+                if entry.request.files:
+                    fields["request"]["files"] = [each.model_dump() for each in file_views(entry.request.files)]
                 # Until a worker accepts the run, the secret fields of the input are not known, so mask all.
                 given = masked(entry.request.input, self._agent_spec.secret_input if self._agent_spec else [[]])
                 return {"agent": entry.agent, **fields["request"], "input": given}

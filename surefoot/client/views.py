@@ -10,8 +10,10 @@ from surefoot.core.approvers import open_places, reason_not_to_count, signature_
 from surefoot.core.base import Arguments, Json, Record, Risk
 from surefoot.core.built_ins import FinalAnswer, GiveUp
 from surefoot.core.effects import count_in_effect, effect_of, undoable
+from surefoot.core.fold_files import files_in
 from surefoot.core.masking import Mask, describe_call, masked, masked_arguments, masked_result
 from surefoot.core.memo import hold_reason, short_goal
+from surefoot.core.model import Attachment
 from surefoot.core.prompt.state_card import state_card
 from surefoot.core.request import run_of
 from surefoot.core.signals import Approve, AskResponse, Cancel, Signal, reason_to_ignore
@@ -19,6 +21,7 @@ from surefoot.core.state import Call, State
 
 _ENDINGS = (FinalAnswer.name, GiveUp.name)
 _MAX_REFUSED = 5
+_MAX_ASK_FILES = 20
 
 
 class Basis(Record):
@@ -28,6 +31,19 @@ class Basis(Record):
     tool: str
     read_at: datetime
     expires_at: datetime | None
+
+
+class FileView(Record):
+    """An image or a PDF of a run. `Client.file` takes its id."""
+
+    id: str
+    name: str
+    media_type: str
+    size: int
+
+
+def file_views(files: list[Attachment]) -> list[FileView]:
+    return [FileView.model_validate(file, from_attributes=True) for file in files]
 
 
 class SentSignal(Record):
@@ -119,6 +135,8 @@ class Ask(Record):
     """While the ask is open: what the user has written since the model decided, to this run or to one above it."""
     approved_before_message: list[str] = []
     """Those in `approved_by` who approved before the newest of `messages` arrived."""
+    files: list[FileView] = []
+    """The run's newest files, from its user and its tools."""
 
 
 class OwnEffect(messages.Effect):
@@ -178,6 +196,7 @@ class Message(Record):
     role: Literal["user", "agent"]
     content: Json
     at: datetime
+    files: list[FileView] = []
 
 
 class Usage(Record):
@@ -243,6 +262,8 @@ class Run(RunSummary):
     guard: bool = False
     queued: list[SentSignal] = []
     """The signals that no worker has read yet."""
+    files: list[FileView] = []
+    """The images and PDFs from its user and its tools, oldest first."""
 
 
 CostGroup: TypeAlias = Literal["agent", "day", "model", "user", "tenant"]
@@ -314,6 +335,7 @@ def ask_in(history: RunHistory, ask: e.StoredAsk) -> Ask:
             "user": state.request.user,
             "guard": bool(state.request.guard),
             **(_message_fields(history, ask) if ask.id in state.asks else {}),
+            "files": file_views(state.files[-_MAX_ASK_FILES:]),
         }
     )
 
@@ -453,6 +475,7 @@ def run_view(history: RunHistory, link: str | None) -> Run:
         input=mask.value(masked(state.request.input, secret_input)),
         guard=bool(state.request.guard),
         queued=_queued(history),
+        files=file_views(files_in(history.entries, state)),
     )
 
 
@@ -493,9 +516,10 @@ def _without_secrets(state: State) -> State:
 def _message(entry: e.Entry) -> Message | None:
     match entry:
         case e.Requested():
-            return Message(role="user", content=entry.request.goal, at=utc_time(entry.at))
+            files = file_views(entry.request.files)
+            return Message(role="user", content=entry.request.goal, at=utc_time(entry.at), files=files)
         case e.Messaged() | e.Answered(verdict="answered"):
-            return Message(role="user", content=entry.text, at=utc_time(entry.at))
+            return Message(role="user", content=entry.text, at=utc_time(entry.at), files=file_views(entry.files))
         case e.Asked(ask=e.StoredAsk(kind="question")):
             return Message(role="agent", content=entry.ask.prompt, at=utc_time(entry.at))
         case e.Concluded(outcome=e.RunOutcome(status="ok")):

@@ -20,6 +20,8 @@ def drop_old_steps(state: State, through: int) -> None:
     recalled = [*state.memories, *(memory for step in gone for memory in step.memories)]
     state.memories = list({memory.key: memory for memory in recalled}.values())[-30:]
     state.opening = [] if gone else state.opening
+    # The files of the request are what the first turn works on, so they stay until the user has moved on.
+    state.opening_files = [] if gone and state.latest_message else state.opening_files
 
     # Keep the calls that the state refers to, every write, each tool's newest result, and recent reads that fit.
     kept = {*state.context.values(), *state.gaps, *(task.shown_by or "" for task in state.plan)}
@@ -37,6 +39,7 @@ def drop_old_steps(state: State, through: int) -> None:
 
     state.cache = {fingerprint: name for fingerprint, name in state.cache.items() if name in state.calls}
     state.answers = _newest(state.answers)
+    state.left_out = _newest(state.left_out)
     state.read_outcomes = _newest(state.read_outcomes)
     state.write_outcomes = _newest(state.write_outcomes)
 

@@ -12,7 +12,7 @@ from surefoot.core.agent_spec import AgentSpec
 from surefoot.core.base import Arguments, Json, Record, Risk, stored_as
 from surefoot.core.built_ins import Subtask, TakeNote
 from surefoot.core.memory import Memory
-from surefoot.core.model import Native, Usage
+from surefoot.core.model import Attachment, Files, Native, Usage
 from surefoot.core.request import Request
 from surefoot.core.standing import StandingTerms
 
@@ -52,6 +52,8 @@ class ToolResult(Record):
     """For hooks only: the paths of the fields that were not set, if `fields` could not be stored."""
     fidelity: Fidelity = "exact"
     """For a write: "base64" if bytes in the result were encoded as text, and "lossy" if a part had no JSON form."""
+    files: Files = []
+    """The images and PDFs in the result. `value` has a placeholder in the place of each one's content."""
 
 
 class Failure(Record):
@@ -355,6 +357,25 @@ class Withheld(BaseEntry):
     type: Literal["withheld"] = "withheld"
 
 
+class Attached(BaseEntry):
+    """Files came with the next message, or in the result of `call`.
+
+    The message or the result lists them too. This entry stops a 0.1 worker, which would ignore that field.
+    """
+
+    type: Literal["attached"] = "attached"
+    files: list[Attachment]
+    call: str | None = None
+
+
+class FilesLeftOut(BaseEntry):
+    """The model could not be given the files with these ids. Later packets have the reason in their place."""
+
+    type: Literal["files_left_out"] = "files_left_out"
+    files: list[str]
+    reason: str
+
+
 class Routed(BaseEntry):
     """`model` makes the decisions until the time `until`, or the next `Routed`. None means the agent's own model."""
 
@@ -370,6 +391,7 @@ class Messaged(SignalEntry):
     text: str
     inherited: bool = False
     """The message was sent to the run that this run was forked from."""
+    files: Files = []
 
 
 class ParentMessaged(BaseEntry):
@@ -537,6 +559,7 @@ class Answered(SignalEntry):
     standing_approval: str | None = None
     """The id of the standing approval that the person granted, with the terms `standing`."""
     standing: StandingTerms | None = None
+    files: Files = []
 
 
 class PartlyApproved(SignalEntry):
@@ -765,6 +788,8 @@ Entry: TypeAlias = Annotated[
     | Recalled
     | Expired
     | Withheld
+    | Attached
+    | FilesLeftOut
     | Compacted
     | Routed
     | Messaged

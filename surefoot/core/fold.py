@@ -10,6 +10,7 @@ from surefoot.core.effects import mark_in_effect
 from surefoot.core.evidence import advance_plan
 from surefoot.core.fold_asks import add_requesters, apply_to_ask
 from surefoot.core.fold_calls import apply_to_call
+from surefoot.core.fold_files import apply_to_files
 from surefoot.core.fold_repairs import apply_repair, resume_turn
 from surefoot.core.fold_trust import apply_to_trust
 from surefoot.core.model import Usage
@@ -102,6 +103,7 @@ def apply(state: State, entry: e.Entry) -> None:
             _apply_to_context(state, entry)
     apply_to_trust(state, entry)
     remember_key(state, entry)
+    apply_to_files(state, entry)
     if isinstance(entry, e.SpecAccepted | e.Delivered):
         show_relevant(state)
     if isinstance(entry, e.SpecAccepted | e.Compacted | e.Expired | e.Withheld) or (
@@ -166,7 +168,7 @@ def _apply_to_conversation(state: State, entry: e.Messaged | e.Delivered | e.Con
             state.late_messages.append(e.LateMessage(text=entry.text, by=entry.by, at=entry.at))
             add_requesters(state, entry.by)
             if entry.inherited and state.origin:
-                del state.origin.messages[0]
+                del state.origin.messages[0], state.origin.files[:1]
             state.wake = state.outcome is not None
         case e.Delivered():
             (state.steps[-1].messages if state.steps else state.opening).extend(state.inbox)

@@ -21,7 +21,7 @@ class Memo(Record):
     status: e.Status = "running"
     reason: str | None = None
     asks: list[e.StoredAsk] | None = []
-    """None if the open asks are too large for a memo. They must then be read from the history."""
+    """None if the open asks are too large for a memo, or the run has files. They are then read from the history."""
     open: list[str] = []
     """The ids of the open asks, without those of sub-agents."""
     waits: list[tuple[e.AskKind, e.Subject, float]] = []
@@ -52,7 +52,9 @@ def memo_of(state: State) -> Memo:
         goal=short_goal(state),
         status=state.status,
         reason=state.outcome.reason if state.outcome and state.closed_at is not None else None,
-        asks=asks if sum(len(ask.model_dump_json().encode()) for ask in asks) <= _ASK_BYTES else None,
+        asks=asks
+        if sum(len(ask.model_dump_json().encode()) for ask in asks) <= _ASK_BYTES and not (asks and state.files)
+        else None,
         open=list(state.asks),
         waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks],
         wrote=bool(state.effects),

@@ -116,6 +116,7 @@ class DecideResult(Record):
     overflow: str | None = None
     """The error of the model's server, if that server rejected the packet as too long."""
     over_cap: e.OverCap | None = None
+    left_out: e.FilesLeftOut | None = None
 
 
 class BuiltinRequest(Record):

@@ -33,6 +33,13 @@ class Attachment(Record):
     name: str
     media_type: str
     """`image/jpeg`, `image/png`, `image/gif`, `image/webp` or `application/pdf`."""
+    id: str = ""
+    """Names the file within its run. It is a digest of the content."""
+    size: int = 0
+    tokens: int = 0
+    """An estimate of how much of the window the file takes."""
+    stored: str = ""
+    """The name of the content in the store."""
     data: bytes = Field(default=b"", exclude=True, repr=False)
     """The file's content. Only the packet that a model is given has it, because history holds a reference."""
 

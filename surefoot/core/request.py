@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretBytes, SecretStr, Valid
 
 from surefoot.core.agent_spec import BudgetLimits
 from surefoot.core.base import Arguments, Json, Record, explain_errors, json_problem
+from surefoot.core.model import Files
 from surefoot.core.model_inputs import input_json
 
 WORKFLOW = "AgentRun"
@@ -90,6 +91,8 @@ class Request(FirstRequest):
     """The run belongs to a guard: an outside caller sends its calls, and no model is asked."""
     chat: Name | None = None
     """Set if the goal is the first message of a chat. It is that message's token, as in `chat.MessageKey`."""
+    files: Files = []
+    """Only a client that has stored the files sets this. No route takes it from a caller."""
 
     @property
     def has_newer_fields(self) -> bool:

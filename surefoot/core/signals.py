@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from surefoot.core.base import Arguments, Json, Record, explain_errors, json_problem, truncate
 from surefoot.core.entries import AskKind, StoredAsk, Verdict
+from surefoot.core.model import Files
 from surefoot.core.request import run_of
 from surefoot.core.standing import StandingTerms
 from surefoot.core.state import State
@@ -26,6 +27,8 @@ class Signal(Record):
 
     name: ClassVar[str]
     example: ClassVar[str] = "{}"
+    newer_fields: ClassVar[frozenset[str]] = frozenset()
+    """The fields that 0.1 refused."""
 
     by: Short | None = None
     at: datetime | None = None
@@ -69,8 +72,7 @@ class Approve(AskResponse):
     seen: Annotated[int, Field(ge=0)] | None = None
     """How many of the ask's messages the sender was shown. If there are more, the approval does not count."""
 
-    newer_fields: ClassVar[frozenset[str]] = frozenset({"roles", "edits", "strike", "standing", "seen"})
-    """0.1 refused these."""
+    newer_fields = frozenset({"roles", "edits", "strike", "standing", "seen"})
 
     @property
     def changes_calls(self) -> bool:
@@ -94,6 +96,9 @@ class Answer(AskResponse):
     fits = ("question",)
 
     text: Annotated[str, Field(min_length=1)]
+    files: Files = []
+
+    newer_fields = frozenset({"files"})
 
 
 class Resolve(AskResponse):
@@ -131,6 +136,9 @@ class Send(Signal):
     example = '{"text": "..."}'
 
     text: Annotated[str, Field(pattern=r"\S")]
+    files: Files = []
+
+    newer_fields = frozenset({"files"})
 
 
 class RollbackSignal(Signal):
@@ -197,11 +205,11 @@ def read_signal(name: str, payloads: list[bytes], kinds: dict[str, type[Signal]]
 
 def as_first_read(signal: Signal | Unreadable) -> Unreadable | None:
     """How 0.1 refused this signal, if it has fields that 0.1 did not know."""
-    if not isinstance(signal, Approve) or not (newer := sorted(signal.model_fields_set & signal.newer_fields)):
+    if isinstance(signal, Unreadable) or not (newer := sorted(signal.model_fields_set & signal.newer_fields)):
         return None
     problems = "; ".join(f"{name}: there is no such field" for name in newer)
     reason = f"The signal has the wrong shape ({problems}). Send one JSON object, such as {signal.example}."
-    return Unreadable(reason=reason, ask=signal.ask, by=signal.by, token=signal.token)
+    return Unreadable(reason=reason, ask=getattr(signal, "ask", None), by=signal.by, token=signal.token)
 
 
 def is_barred(not_by: list[str], name: str | None) -> bool:

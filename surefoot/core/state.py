@@ -12,6 +12,7 @@ from surefoot.core.agent_spec import AgentSpec, ToolDefinition
 from surefoot.core.base import Arguments, Risk, digest, stored_as
 from surefoot.core.built_ins import Subtask, TakeNote
 from surefoot.core.memory import Memory
+from surefoot.core.model import Attachment
 from surefoot.core.request import InheritedWrite, Request
 
 
@@ -174,6 +175,8 @@ class StepState(MutableRecord):
     messages: list[str] = []
     memories: list[Memory] = []
     """The memories that were recalled for `messages`."""
+    files: list[Attachment] = []
+    """The files that came with `messages`."""
 
 
 class PlanTask(MutableRecord):
@@ -191,6 +194,8 @@ class ForkOrigin(MutableRecord):
     """Every write of the original and of its sub-agents, by fingerprint."""
     messages: list[str] = []
     """The messages that the original received after the fork point, and that the fork has not received yet."""
+    files: list[list[Attachment]] = []
+    """The files of each of those messages. Empty if none has any."""
     answers: dict[str, str] = {}
     """The answer to each question that the original asked after the fork point."""
     contracted: bool = False  # A worker has accepted the fork.
@@ -261,6 +266,8 @@ class GuardState(MutableRecord):
     archive: Archive = Archive()
     untrusted: list[str] = []
     """Where the run has read untrusted text from. Nothing clears this, because a summary can carry that text on."""
+    files: list[Attachment] = []
+    """The newest files from the user and from tools, also those that are no longer in the packet."""
 
     requesters: list[str] = []
     """The people who started the run, whom it acts for, or who sent it a message or an answer."""
@@ -408,6 +415,11 @@ class State(GuardState):
     rolled_back_by_person: bool = False  # In this turn.
     opening: list[str] = []
     """The messages that arrived before the first step."""
+    inbox_files: list[Attachment] = []
+    opening_files: list[Attachment] = []
+    """The files of the request and of `opening`."""
+    left_out: dict[str, str] = {}
+    """Why the model is not shown a file, by the file's id."""
     latest_message: str | None = None
     said: list[UserStatement] = []
     chat_keys: dict[str, str] = {}

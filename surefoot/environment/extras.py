@@ -6,6 +6,7 @@ from surefoot.core.errors import SurefootError
 
 MODULES = {
     "embeddings": ("huggingface_hub", "numpy", "onnxruntime", "tokenizers"),
+    "images": ("PIL",),
     "jsonschema": ("jsonschema",),
     "langchain": ("langchain_core", "langgraph"),
     "mcp": ("json5", "jsonschema", "mcp"),

@@ -1,15 +1,19 @@
 """Turns the outcome of a call into an MCP result, with words that a model can act on."""
 
+import base64
 import shlex
+from urllib.parse import quote
 
-from mcp.types import CallToolResult, TextContent
+from mcp.types import BlobResourceContents, CallToolResult, EmbeddedResource, ImageContent, TextContent
 
 from surefoot.activities.notify.channels import link_to
 from surefoot.client.calls import Outcome
 from surefoot.client.views import Ask
 from surefoot.core.base import Json, compact_json
+from surefoot.core.file_formats import PDF, media_type_of
+from surefoot.core.files import File
 from surefoot.environment import settings
-from surefoot.mcp.replies import original_reply
+from surefoot.mcp.replies import original_reply, reply_with_files
 
 INSTRUCTIONS = (
     "Some of these tools wait for a person's approval. If a call says that it is still waiting, tell the user what "
@@ -26,7 +30,7 @@ def ended(outcome: Outcome) -> CallToolResult:
         return error(f"The call {'was refused' if outcome.status == 'refused' else 'failed'}. {outcome.error}")
     if outcome.undone:
         return error("The call was made, but a person has since undone it. Ask the user before you make it again.")
-    return _result(outcome.result)
+    return _result(outcome.result, outcome.files)
 
 
 def waiting(tool: str, outcome: Outcome | None, inbox: str | None) -> CallToolResult:
@@ -46,12 +50,20 @@ def error(text: str) -> CallToolResult:
     return CallToolResult(content=[TextContent(text=text)], is_error=True)
 
 
-def _result(value: Json) -> CallToolResult:
+def _result(value: Json, files: list[File]) -> CallToolResult:
     if (reply := original_reply(value)) is not None:
-        return CallToolResult.model_validate(reply)
+        return CallToolResult.model_validate(reply_with_files(reply, files))
     text = "Done." if value is None else value if isinstance(value, str) else compact_json(value)
     structured = {"structured_content": value} if isinstance(value, dict) else {}
-    return CallToolResult(content=[TextContent(text=text)], **structured)
+    return CallToolResult(content=[TextContent(text=text), *map(_block, files)], **structured)
+
+
+def _block(file: File) -> ImageContent | EmbeddedResource:
+    encoded, media_type = base64.b64encode(file.data).decode(), media_type_of(file.data) or ""
+    if media_type != PDF:
+        return ImageContent(data=encoded, mime_type=media_type)
+    resource = BlobResourceContents(uri=f"attachment:{quote(file.name)}", blob=encoded, mime_type=media_type)
+    return EmbeddedResource(resource=resource)
 
 
 def _needs_a_person(ask: Ask, inbox: str | None) -> str:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pydantic_core import from_json
 
 from surefoot.core.base import Json
+from surefoot.core.file_formats import problem_with
+from surefoot.core.files import BASE64, File, as_text, with_content
 
 if TYPE_CHECKING:
     from mcp import types
@@ -34,11 +38,21 @@ def with_reply(value: Json, reply: dict[str, Json]) -> Json:
     """The value with its MCP result. An object's fields stay at the top, where the engine's rules read them."""
     if isinstance(value, str) and reply == {"content": [{"type": "text", "text": value}]}:
         return value
+    for part, key in _encoded_parts(reply):  # In this form, the worker moves the content to the store.
+        part[key] = _file_content(part[key]) or part[key]
     return (value if isinstance(value, dict) else {_VALUE: value}) | {_REPLY: reply}
 
 
 def original_reply(value: Json) -> Json:
     return value.get(_REPLY) if isinstance(value, dict) else None
+
+
+def reply_with_files(reply: dict[str, Json], files: list[File]) -> Json:
+    """The reply as its server sent it."""
+    whole = with_content(reply, files)
+    for part, key in _encoded_parts(whole):
+        part[key] = part[key].removeprefix(BASE64)
+    return whole
 
 
 def without_reply(value: Json) -> Json:
@@ -73,6 +87,8 @@ def _block(block: types.ContentBlock) -> Json:
             if block.text.lstrip().startswith(("{", "[")):
                 return from_json(block.text, allow_inf_nan=False)
         return block.text
+    if block.type == "image" and (content := _file_content(block.data)):
+        return {"name": f"image.{block.mime_type.rpartition('/')[2]}", "data": content}
     if block.type == "image" or block.type == "audio":
         return f"[{block.type}, {block.mime_type}, {_size(block.data)} bytes: not shown]"
     if block.type == "resource_link":
@@ -80,7 +96,26 @@ def _block(block: types.ContentBlock) -> Json:
     resource = block.resource
     if hasattr(resource, "text"):
         return {"uri": str(resource.uri), "text": resource.text}
+    if content := _file_content(resource.blob):
+        return {"name": str(resource.uri), "data": content}
     return f"[resource {resource.uri}, {resource.mime_type or 'binary'}, {_size(resource.blob)} bytes: not shown]"
+
+
+def _file_content(encoded: str) -> str | None:
+    """The content as a `File` has it in JSON, if it is an image or a PDF that can be attached."""
+    with contextlib.suppress(ValueError):
+        if not problem_with(data := base64.b64decode(encoded)):
+            return as_text(data)
+    return None
+
+
+def _encoded_parts(reply: dict[str, Json]) -> Iterator[tuple[dict[str, Json], str]]:
+    """Each object of the reply that may hold a file in base64, with the key that holds it."""
+    for block in reply["content"]:
+        if block["type"] == "image":
+            yield block, "data"
+        elif block["type"] == "resource" and "blob" in block["resource"]:
+            yield block["resource"], "blob"
 
 
 def _size(encoded: str) -> int:

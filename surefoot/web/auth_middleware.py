@@ -89,7 +89,10 @@ class AuthMiddleware:
         if sent_by_browser and request.method not in _READS and not from_ui:
             browser_security.refuse_forgery(request)
         scope["path"] = request_limits.routable_path(scope["raw_path"], scope["query_string"])
-        body = await request_limits.read_body(request, codec.MAX_BODY_BYTES if for_codec else MAX_BODY_BYTES)
+        limit = codec.MAX_BODY_BYTES if for_codec else MAX_BODY_BYTES
+        if "start" in request.state.caller.rights and request_limits.TAKES_FILES.fullmatch(scope["path"]):
+            limit = request_limits.MAX_UPLOAD_BYTES
+        body = await request_limits.read_body(request, limit)
         # `curl -d` labels JSON as a form. Ignoring the content type is safe, because forgery was checked above.
         MutableHeaders(scope=scope)["content-type"] = "application/json"
         return request_limits.checked_json(body)

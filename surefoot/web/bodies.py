@@ -1,11 +1,12 @@
 """Request bodies, and the response bodies that are not among the client's views."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from surefoot.client.views import Receipt
 from surefoot.core.base import Arguments, Json
+from surefoot.core.files import MAX_MESSAGE_FILES, File
 from surefoot.core.request import MAX_ID_LENGTH, Name
 from surefoot.core.signals import Short
 from surefoot.core.standing import StandingTerms
@@ -19,9 +20,26 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
-class Start(Body):
+class WithFiles(Body):
+    """A body with text from the user, files, or both. Its route must be in `request_limits.TAKES_FILES`."""
+
+    text_field: ClassVar[str] = "text"
+
+    files: Annotated[list[File], Field(max_length=MAX_MESSAGE_FILES)] = []
+    """Images and PDFs for the model."""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.files or getattr(self, self.text_field).strip()):
+            raise ValueError(f"{self.text_field}: it is empty, and there are no files")
+        return self
+
+
+class Start(WithFiles):
+    text_field = "goal"
+
     agent: Annotated[str, Field(min_length=1, max_length=100, examples=["refund"])]
-    goal: Text
+    goal: str = ""
     id: Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)] | None = None
     """The same request under a known id gives that run again, so it is safe to repeat."""
     input: Json = None
@@ -55,6 +73,10 @@ class Reject(Body):
 
 class Say(Body):
     text: Text
+
+
+class Message(WithFiles):
+    text: str = ""
 
 
 class Resolve(Body):

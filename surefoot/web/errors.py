@@ -83,5 +83,9 @@ def _problem(item: dict[str, Any]) -> str:
             f"{where}: {'the name comes from the token; leave it out' if where == 'by' else 'there is no such field'}"
         )
     if where == "body":
-        return "the body must be one JSON object"
+        return (
+            item["msg"].removeprefix("Value error, ")
+            if item["type"] == "value_error"
+            else "the body must be one JSON object"
+        )
     return f"{where}: {item['msg'].removeprefix('Value error, ')}"

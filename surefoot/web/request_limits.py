@@ -2,15 +2,22 @@
 
 import asyncio
 import codecs
+import re
 from urllib.parse import unquote_to_bytes
 
 from pydantic_core import from_json
 from starlette.requests import Request
 
 from surefoot.core.base import json_problem
+from surefoot.core.files import MAX_FILE_BYTES, MAX_MESSAGE_BYTES
 from surefoot.web.errors import ApiError
 
 _BODY_SECONDS = 30
+TAKES_FILES = re.compile(r"/api/runs(/.+/messages)?")
+"""The paths whose POST may have files, and so a larger body."""
+MAX_UPLOAD_BYTES = MAX_MESSAGE_BYTES * 4 // 3 + 2**21
+# A phone's connection is slow, so a body gains a second for each part of this size that has arrived.
+_SLOWEST_BYTES_A_SECOND = 50_000
 
 
 def routable_path(raw_path: bytes, query: bytes) -> str:
@@ -26,16 +33,19 @@ def routable_path(raw_path: bytes, query: bytes) -> str:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    too_large = ApiError(413, f"The body is over {limit:,} bytes. Send less.")
+    files = f" A file may have {MAX_FILE_BYTES:,} bytes, and a message's files {MAX_MESSAGE_BYTES:,} in all."
+    too_large = ApiError(413, f"The body is over {limit:,} bytes. Send less.{files * (limit == MAX_UPLOAD_BYTES)}")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
     try:
-        async with asyncio.timeout(_BODY_SECONDS):
+        async with asyncio.timeout(_BODY_SECONDS) as timeout:
+            due = timeout.when() or 0
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > limit:
                     raise too_large
+                timeout.reschedule(due + len(body) // _SLOWEST_BYTES_A_SECOND)
     except TimeoutError:
         raise ApiError(408, f"The body did not arrive in {_BODY_SECONDS} seconds. Send it again.") from None
     return bytes(body)

@@ -12,8 +12,11 @@ from surefoot.client.client import internals
 from surefoot.client.views import Ask, Effect, Run, RunSummary
 from surefoot.core.base import Json
 from surefoot.core.entries import Status
+from surefoot.core.file_formats import PDF, media_type_of
+from surefoot.core.files import File
 from surefoot.core.filters import RunFilters
 from surefoot.web import bodies
+from surefoot.web.browser_security import POLICY
 from surefoot.web.errors import documented
 from surefoot.web.parameters import (
     PAGED,
@@ -108,6 +111,30 @@ async def show_ask(id: Segment, ask: Segment, client: ClientDep) -> AskStatus:
     with internals(client).rpc_errors():
         await read_messages_above(internals(client).reader, history)
     return ask_status(history, ask)
+
+
+@router.get(
+    "/runs/{id:path}/files/{file}",
+    dependencies=VIEW,
+    response_class=Response,
+    responses={200: {"content": {"image/*": {}, PDF: {}}}, **documented(404)},
+)
+async def read_file(id: Segment, file: Segment, client: ClientDep) -> Response:
+    """One of the run's `files`, by its id, as it was sent."""
+    found = await client.file(id, file)
+    media_type = media_type_of(found.data)
+    # A PDF can hold scripts, so the browser must save it, and never open it as a page of this site.
+    disposition = (
+        f"{'attachment' if media_type == PDF else 'inline'}; filename*=UTF-8''{quote(_saved_name(found), safe='')}"
+    )
+    headers = {"Content-Disposition": disposition, "Content-Security-Policy": f"{POLICY}; sandbox"}
+    return Response(found.data, media_type=media_type, headers=headers)
+
+
+def _saved_name(file: File) -> str:
+    """The name ends as its content says, so that a saved "receipt.html" does not open as a page."""
+    kind = (media_type_of(file.data) or "").partition("/")[2]
+    return file.name if file.name.lower().replace(".jpg", ".jpeg").endswith(f".{kind}") else f"{file.name}.{kind}"
 
 
 # This route comes last, because it also matches every path above.

@@ -61,11 +61,11 @@ async def resolve(
 
 
 @router.post("/messages")
-async def send_message(id: Segment, client: ClientDep, caller: CallerDep, body: bodies.Say) -> JSONResponse:
+async def send_message(id: Segment, client: ClientDep, caller: CallerDep, body: bodies.Message) -> JSONResponse:
     """The conversation's next turn, which answers an open question. Needs `start`, and `approve` in another's run."""
     caller.need("start", "send a message")
     run = await run_to_direct(client, caller, id, "send a message to")
-    return _reply(await client.send(run, body.text, by=caller.name))
+    return _reply(await client.send(run, body.text, files=body.files, by=caller.name))
 
 
 @router.post("/resume")

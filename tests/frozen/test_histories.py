@@ -37,6 +37,8 @@ EXCEPTIONS = dict.fromkeys(
         "repeated",
         "model_unavailable",
         "withheld",
+        "attached",
+        "files_left_out",
         "held",
         "hold_ended",
         "over_cap",

@@ -95,7 +95,8 @@ class Builtins:
             raise Refused(
                 STOPPED if self._state.outcome else Failure(code="rejected", message=describe_rejection(answer))
             )
-        self._journal.record(Returned(call=call.id, result=ToolResult(value=answer.text), source="person"))
+        result = ToolResult(value=answer.text, files=answer.files)
+        self._journal.record(Returned(call=call.id, result=result, source="person"))
 
     async def _get_answer(self, call: Call, question: str) -> Answered:
         return await self._asks.ask("question", "call", question, call)

@@ -3,7 +3,8 @@
 from temporalio import workflow
 
 from surefoot.core import messages as m
-from surefoot.core.entries import Decided, Failure, ModelUnavailable, OverCap, Routed, Withheld
+from surefoot.core.entries import Decided, Failure, FilesLeftOut, ModelUnavailable, OverCap, Routed, Withheld
+from surefoot.core.prompt.files import is_from_user
 from surefoot.core.state import StepState
 from surefoot.workflows.agent.context import Context
 from surefoot.workflows.guard.asks import describe_rejection
@@ -48,6 +49,8 @@ class Decisions:
             elif reply.decision:
                 self._journal.record(Decided(decision=reply.decision, seconds=workflow.time() - began))
                 return state.steps[-1]
+            elif reply.left_out:
+                self._leave_out(reply.left_out)
             elif reply.over_cap and patched("pauses-and-caps", state.spent.steps):
                 await self._handle_over_cap(reply.over_cap)
             elif (overflows := overflows + bool(reply.overflow)) > _MAX_OVERFLOWS:
@@ -56,6 +59,15 @@ class Decisions:
             elif reply.cut:
                 await self._context.compact(reply.cut)
         return None
+
+    def _leave_out(self, entry: FilesLeftOut) -> None:
+        """A user must learn that the model did not see their file. For a tool's file, the model is told and goes on."""
+        state = self._state
+        names = [file.name for file in state.files if file.id in entry.files and is_from_user(state, file.id)]
+        self._journal.record(entry)
+        if names:
+            detail = f"The model could not be given {', '.join(names)}. {entry.reason} Later turns leave that out."
+            self._journal.fail("model_error", detail)
 
     async def _handle_over_cap(self, over: OverCap) -> None:
         """An approval covers the rest of this turn, which the run's own budget still limits."""

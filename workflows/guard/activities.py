@@ -13,11 +13,12 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import MAX_BACKOFF, Timing
 from surefoot.core.base import Arguments, Record, truncate
-from surefoot.core.entries import Action, Failure, ItemShared, Recalled, UntrustedRead, Validated
+from surefoot.core.entries import Action, Attached, Failure, ItemShared, Recalled, UntrustedRead, Validated
 from surefoot.core.memo import summary_line
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.invocations import call_summary, invocation_for
 from surefoot.workflows.guard.journal import Journal
+from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.rate_limits import PermitWait, rate_limited
 from surefoot.workflows.guard.refused import STOPPED
 
@@ -111,8 +112,17 @@ class Activities:
         self._journal.record(Validated(what="result", call=call.id, problem=problem, seconds=verdict.seconds))
         if verdict.failure:
             return report.model_copy(update={"failure": verdict.failure})
+        if report.result.files:
+            report = self._record_files(call, report)
         for name, result in report.shared.items():
             self._journal.record(ItemShared(call=call.id, name=name, result=result))
+        return report
+
+    def _record_files(self, call: Call, report: m.Report) -> m.Report:
+        """During a deploy, a 0.1 workflow can be given a result with files. It ignored them, so its replay must too."""
+        if not patched("files", call.id):
+            return report.model_copy(update={"result": report.result.model_copy(update={"files": []})})
+        self._journal.record(Attached(files=report.result.files, call=call.id))
         return report
 
     async def run_read_only(

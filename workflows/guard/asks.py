@@ -25,7 +25,7 @@ from surefoot.core.evidence import evidence_for
 from surefoot.core.late_messages import count_late, reason_to_read_first
 from surefoot.core.masking import Mask, masked_arguments
 from surefoot.core.memo import summary_line
-from surefoot.core.signals import Approve, AskResponse, Signal, reason_to_ignore
+from surefoot.core.signals import Answer, Approve, AskResponse, Signal, reason_to_ignore
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.journal import Journal
 
@@ -159,6 +159,8 @@ class Asks:
         answer: Answered | str = Answered(
             ask=ask.id, verdict=response.verdict, by=response.by, token=response.token, sent_at=sent_at, text=text
         )
+        if isinstance(response, Answer) and isinstance(answer, Answered):
+            answer = answer.model_copy(update={"files": response.files})
         if isinstance(response, Approve) and isinstance(answer, Answered):
             person = signature_for(ask, response.by, response.roles, sent_at)
             problem = reason_not_to_count(ask, person, changes_calls=response.changes_calls)

@@ -58,7 +58,9 @@ def close_terminated(state: State, closed_at: float, how: str) -> list[e.Entry]:
 def checkpoint(state: State) -> dict[str, Json]:
     """An agent's checkpoint holds its whole state, whose size compaction limits. A guard's leaves out old calls."""
     state = without_old_calls(state) if state.request.guard else state
-    return {"version": CHECKPOINT_VERSION} | state.model_dump(mode="json", exclude_defaults=True)
+    # Version 2 added files. A run that has none can still go on under a 0.1 worker.
+    has_files = state.files or (state.origin and state.origin.files)
+    return {"version": CHECKPOINT_VERSION if has_files else 1} | state.model_dump(mode="json", exclude_defaults=True)
 
 
 def forked_state(before: State, origin: ForkOrigin, request: Request, *, run: str, now: float) -> State:
@@ -68,6 +70,7 @@ def forked_state(before: State, origin: ForkOrigin, request: Request, *, run: st
     state.outcome, state.wake, state.working_since, state.routed = None, False, None, None
     state.inbox, state.rollbacks, state.undos, state.messages_above = [], [], [], []
     state.chat_keys = {}
+    state.inbox_files = []
     for call in state.calls.values():
         call.inherited, call.claim, call.children = call.effect is not None, None, {}
     return state

@@ -11,7 +11,7 @@ from surefoot.core.errors import SurefootError
 from surefoot.core.request import REOPENED, FirstRequest, Request, agent_of, id_problem, run_of
 from surefoot.core.state import State
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 """Raise it for a field that an older release must not drop unread, such as a new rule for writes."""
 
 

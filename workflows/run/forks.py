@@ -92,7 +92,9 @@ def send_next_message(journal: Journal) -> None:
     origin, outcome = journal.state.origin, journal.state.outcome
     goes_on = outcome and outcome.status != "failed" and outcome.reason not in ("cancelled", "rolled_back", "blocked")
     if origin and origin.messages and goes_on and not journal.state.wake:
-        journal.record(e.Messaged(text=origin.messages[0], by=origin.run, inherited=True))
+        if files := next(iter(origin.files), []):
+            journal.record(e.Attached(files=files))
+        journal.record(e.Messaged(text=origin.messages[0], by=origin.run, inherited=True, files=files))
 
 
 def _can_reuse(state: State, made: InheritedWrite) -> bool:

@@ -1,7 +1,7 @@
 """What each signal does to the run. Nothing here waits, so signals take effect in the order that they came."""
 
 from surefoot.core.chat import MessageKey
-from surefoot.core.entries import Concluded, Messaged, ResumeAsked, RollbackAsked, RunOutcome, UndoAsked
+from surefoot.core.entries import Attached, Concluded, Messaged, ResumeAsked, RollbackAsked, RunOutcome, UndoAsked
 from surefoot.core.signals import (
     Answer,
     Approve,
@@ -23,6 +23,7 @@ def receive(journal: Journal, asks: Asks, signal: Signal) -> None:
     if reason := reason_to_ignore(journal.state, signal):
         asks.ignore(signal, reason)
     elif isinstance(signal, AskResponse):
+        _attach(journal, signal)
         asks.receive(signal)
     elif isinstance(signal, Cancel):
         detail = f"Cancelled by {signal.by or 'a person'}" + (f": {signal.reason}" if signal.reason else ".")
@@ -32,6 +33,7 @@ def receive(journal: Journal, asks: Asks, signal: Signal) -> None:
         # The entry has no token, because its sender must find the first message with this key.
         asks.ignore(signal.model_copy(update={"token": None}), "An earlier message has the same key.")
     elif isinstance(signal, Send):
+        _attach(journal, signal)
         _send(journal, asks, signal)
     elif isinstance(signal, RollbackSignal):
         _roll_back(journal, asks, signal)
@@ -39,6 +41,11 @@ def receive(journal: Journal, asks: Asks, signal: Signal) -> None:
         journal.record(UndoAsked(calls=signal.calls, by=signal.by, token=signal.token))
     elif isinstance(signal, ResumeSignal):
         journal.record(ResumeAsked(by=signal.by, token=signal.token))
+
+
+def _attach(journal: Journal, signal: Signal) -> None:
+    if isinstance(signal, Send | Answer) and signal.files:
+        journal.record(Attached(files=signal.files))
 
 
 def _is_repeat(journal: Journal, asks: Asks, signal: Send) -> bool:
@@ -53,7 +60,7 @@ def _send(journal: Journal, asks: Asks, signal: Send) -> None:
     if question := None if journal.state.outcome else next(questions, None):
         asks.receive(Answer(ask=question.id, **dict(signal)))
     else:
-        journal.record(Messaged(text=signal.text, by=signal.by, token=signal.token))
+        journal.record(Messaged(text=signal.text, by=signal.by, token=signal.token, files=signal.files))
 
 
 def _roll_back(journal: Journal, asks: Asks, signal: RollbackSignal) -> None:

@@ -18,6 +18,7 @@ def run(
     goal: Annotated[str | None, Argument(metavar="GOAL", help=f"{GOAL_HELP} Not needed with a known --id.")] = None,
     id: options.Id = None,
     input: options.Input = None,
+    file: options.Files = None,
     user: options.User = None,
     tenant: options.Tenant = None,
     role: options.Role = None,
@@ -40,6 +41,7 @@ def run(
     request = read_request(
         id=id,
         input=input,
+        files=file or None,
         user=user,
         tenant=tenant,
         role=role,
@@ -48,6 +50,7 @@ def run(
         forbid=forbid,
         model=model,
     )
+    goal = "" if goal is None and file else goal
     if goal is None and list(request) != ["id"]:
         raise UsageError("GOAL is missing. Say what the agent should do, or give only --id to pick a run up again.")
     with stdout_reserved() if as_json else contextlib.nullcontext(stdout()) as out:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from surefoot.cli.options import AGENT_HELP, MODEL_HELP, AsJson, By, RunId, UsageError, Yes, sender_name
+from surefoot.cli.options import AGENT_HELP, MODEL_HELP, AsJson, By, Files, RunId, UsageError, Yes, sender_name
 from surefoot.cli.screen import stderr, stdout, stdout_reserved
 
 if TYPE_CHECKING:
@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 def send(
     run: RunId,
-    text: Annotated[str, Argument(metavar="TEXT", help="The next message.")],
+    text: Annotated[str, Argument(metavar="TEXT", help="The next message.")] = "",
+    file: Files = None,
     by: By = None,
     agent: Annotated[
         str | None, Option("--agent", metavar="AGENT", help=f"Serve the agent, and show its reply. {AGENT_HELP}")
@@ -27,7 +28,7 @@ def send(
     Alone, it reports accepted, ignored or queued. With --agent or --wait it stays for the reply, and exits as `run`
     does.
     """
-    if not text.strip():
+    if not (text.strip() or file):
         raise UsageError("TEXT is empty. Say what the agent should do next.")
     if model and agent is None:
         raise UsageError("--model is for the worker that --agent starts. Add --agent AGENT, or leave it out.")
@@ -41,7 +42,7 @@ def send(
     from surefoot.runtime import loading
 
     async def only_send() -> int:
-        receipt = await (await Client.connect()).send(run, text, by=sender_name(by))
+        receipt = await (await Client.connect()).send(run, text, files=file or (), by=sender_name(by))
         if as_json:
             out.json(receipt.model_dump(mode="json"))
         return print_receipt(receipt, stderr() if as_json else None)
@@ -54,9 +55,9 @@ def send(
             _check_model(view, own[0], model, started_with=events[0].get("model"))
         # A run with work left to do must get the message before the local worker lets it continue.
         early = not own or not (view.closed_at or await internals(client).is_idle(view.id))
-        receipt = await client.send(view, text, by=sender_name(by)) if early else None
+        receipt = await client.send(view, text, files=file or (), by=sender_name(by)) if early else None
         async with local_worker(client, own, scope, model) as (stop, _):
-            receipt = receipt or await client.send(view, text, by=sender_name(by))
+            receipt = receipt or await client.send(view, text, files=file or (), by=sender_name(by))
             if not (own and receipt.status == "queued") and print_receipt(receipt, err):
                 return 1
             if own or receipt.status == "accepted" or (await internals(client).worker_counts()).get(view.agent):

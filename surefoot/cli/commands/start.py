@@ -1,13 +1,14 @@
 from surefoot.cli.inputs import read_request
-from surefoot.cli.options import Allow, Env, Forbid, Goal, Id, Input, Role, Startable, Tenant, User
+from surefoot.cli.options import Allow, Env, Files, Forbid, Goal, Id, Input, Role, Startable, Tenant, UsageError, User
 from surefoot.cli.screen import stdout_reserved
 
 
 def start(
     agent: Startable,
-    goal: Goal,
+    goal: Goal = "",
     id: Id = None,
     input: Input = None,
+    file: Files = None,
     user: User = None,
     tenant: Tenant = None,
     role: Role = None,
@@ -21,8 +22,10 @@ def start(
     from surefoot.cli.runs import print_started, start_run
     from surefoot.runtime import loading
 
+    if not (goal or file):
+        raise UsageError("GOAL is missing. Say what the agent should do.")
     request = read_request(
-        id=id, input=input, user=user, tenant=tenant, role=role, environment=env, allow=allow, forbid=forbid
+        id=id, input=input, files=file, user=user, tenant=tenant, role=role, environment=env, allow=allow, forbid=forbid
     )
 
     async def work() -> int:

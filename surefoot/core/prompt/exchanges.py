@@ -6,6 +6,7 @@ from surefoot.core.base import Json, compact_json
 from surefoot.core.entries import UNCONFIRMED, Failure
 from surefoot.core.model import DECISION_FIELD, Exchange
 from surefoot.core.preview import preview
+from surefoot.core.prompt.files import files_of_call, notes_on_left_out, shown
 from surefoot.core.state import Call, State
 
 # For each code: the likely cause, and whether the same call could work later.
@@ -46,6 +47,8 @@ def exchange(state: State, first: Call, size: int) -> Exchange:
         failed, call = call, state.calls[call.fallback]
         cause = failed.failure.message if failed.failure else ""
         notes += [f"{failed.tool} failed ({cause}), so the engine turned to {call.tool}.", *_notes(state, call, size)]
+    files = files_of_call(state, first.id)
+    notes += notes_on_left_out(state, files)
     body: dict[str, Json] = {"id": first.id} | _result(first.id, call, size, notes)
     if failure := _failure(call):
         cause, retry = _CAUSES.get(failure.code, ("See the description.", False))
@@ -69,6 +72,7 @@ def exchange(state: State, first: Call, size: int) -> Exchange:
         result=body.get("result"),
         error=failure.code if failure else "stale" if call.stale else None,
         message=failure.message if failure else "",
+        files=shown(state, files),
     )
 
 

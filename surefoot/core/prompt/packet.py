@@ -14,6 +14,7 @@ from surefoot.core.model import Exchange, Packet, Turn
 from surefoot.core.model_inputs import without_generated_lists
 from surefoot.core.preview import preview
 from surefoot.core.prompt.exchanges import exchange
+from surefoot.core.prompt.files import file_bytes, files_of_turn, notes_on_left_out, shown
 from surefoot.core.prompt.state_card import STATE
 from surefoot.core.prompt.tool_specs import tool_bytes, tool_specs, wants_final_answer
 from surefoot.core.prompt.withholding import WITHHELD, goal_is_withheld, is_withheld, shown_goal
@@ -62,6 +63,7 @@ def build(state: State) -> Packet:
         memories=state.recalled(),
         tools=[spec for spec in tool_specs(state) if paging or spec.name != ReadMore.name],
         turns=turns,
+        files=[*shown(state, state.opening_files), *(file for each in context for file in each.files)],
     )
 
 
@@ -72,40 +74,44 @@ def result_room(state: State, calls: int = 1) -> int:
 
 def turn(state: State, step: StepState) -> Turn:
     size = result_room(state, len(step.calls))
+    notes = notes_on_left_out(state, step.files)
     return Turn(
         text=truncate(step.decision.text, state.room // 8),
         native=step.decision.native,
         calls=[_exchange(state, call, size) for call in step.calls],
-        correction="\n\n".join(filter(None, [step.correction, step.notice, _memories(state, step.memories)])),
+        correction="\n\n".join(filter(None, [step.correction, step.notice, _memories(state, step.memories), *notes])),
         messages=[_cut(text, state.room // 8 // len(step.messages), STATE) for text in step.messages],
+        files=shown(state, step.files),
     )
 
 
 def _exchange(state: State, call: str, size: int) -> Exchange:
-    shown = exchange(state, state.calls[call], size)
+    whole = exchange(state, state.calls[call], size)
     if not is_withheld(state, call):
-        return shown
+        return whole
     # The model must still learn whether the call worked, or it could make a write again.
-    outcome = {"error": {"code": shown.error, "description": WITHHELD}} if shown.error else {"result": WITHHELD}
-    return shown.model_copy(update={"content": compact_json({"id": call} | outcome)})
+    outcome = {"error": {"code": whole.error, "description": WITHHELD}} if whole.error else {"result": WITHHELD}
+    return whole.model_copy(update={"content": compact_json({"id": call} | outcome), "files": []})
 
 
 def version(packet: Packet) -> str:
     """The context version: a digest of everything in the packet that is sent to the model."""
     calls = {"__all__": {"calls": {"__all__": {"final_arguments", "result", "error", "message"}}}}
-    sent = packet.model_dump_json(include={"instructions", "task", "tools", "turns"}, exclude={"turns": calls})
+    sent = packet.model_dump_json(include={"instructions", "task", "tools", "turns", "files"}, exclude={"turns": calls})
     return hashlib.sha256(sent.encode()).hexdigest()[:32]
 
 
 def head_bytes(packet: Packet) -> int:
-    return len(f"{packet.instructions}{packet.task}".encode()) + sum(map(tool_bytes, packet.tools))
+    text = len(f"{packet.instructions}{packet.task}".encode())
+    return text + sum(map(tool_bytes, packet.tools)) + file_bytes(packet.files)
 
 
 def turn_bytes(turn: Turn) -> int:
     """The size of the turn without the model's reasoning, which does not count against the agent's window."""
     calls = "".join(f"{call.tool}{compact_json(call.arguments)}{call.content}" for call in turn.calls)
     # The 60 bytes are for the role and the ids that an API adds to each message.
-    return len("".join([turn.text, turn.correction, calls, *turn.messages]).encode()) + 60 * (len(turn.calls) + 1)
+    text = len("".join([turn.text, turn.correction, calls, *turn.messages]).encode()) + 60 * (len(turn.calls) + 1)
+    return text + file_bytes(files_of_turn(turn))
 
 
 def reasoning_bytes(turn: Turn) -> int:
@@ -125,13 +131,12 @@ def _instructions(agent_spec: AgentSpec) -> str:
 def _task(state: State, context: list[Exchange]) -> str:
     request, room = state.request, state.room
     parts = [_cut(shown_goal(state), room // 5, GOAL), *(_cut(text, room // 8, STATE) for text in state.opening)]
+    parts += notes_on_left_out(state, state.opening_files)
     if request.input is not None and not goal_is_withheld(state):
         whole = compact_json(given := without_generated_lists(request.input))
         cut = len(whole.encode()) > room // 8
-        shown = (
-            f'{compact_json(preview(given, room // 8))}\n(Cut short: read_more with id "{INPUT}".)' if cut else whole
-        )
-        parts.append(f"Input (data): {shown}")
+        text = f'{compact_json(preview(given, room // 8))}\n(Cut short: read_more with id "{INPUT}".)' if cut else whole
+        parts.append(f"Input (data): {text}")
     parts += [f"Context from {each.tool} (data): {each.content}" for each in context]
     parts.append(_memories(state, state.memories))
     if state.card:
@@ -139,6 +144,7 @@ def _task(state: State, context: list[Exchange]) -> str:
     if state.compacted:
         summary = f"A model's summary of them, which is not evidence:\n{state.summary}" if state.summary else ""
         parts.append(f"Steps 1 to {state.compacted} are no longer shown. {summary}".strip())
+        parts.append("Their files are no longer shown either." if state.files else "")
     return "\n\n".join(filter(None, parts))
 
 

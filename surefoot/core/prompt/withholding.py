@@ -6,10 +6,12 @@ out. Each further refusal in a row leaves out more, so that a conversation alway
 
 from surefoot.core.base import compact_json, digest
 from surefoot.core.evidence import evidence_for
+from surefoot.core.prompt.files import new_files
 from surefoot.core.state import State
 
 WITHHELD = "(Left out: the provider's content filter refused a request that held this text.)"
 _GOAL = "goal"
+_FILE_WITHHELD = "The provider's content filter refused a request that held it."
 
 
 def withhold(state: State) -> None:
@@ -23,6 +25,8 @@ def withhold(state: State) -> None:
     if not replied and not state.compacted:
         digests.append(_GOAL)
         messages.append(state.opening)
+    files = state.files if state.refusals > 2 else new_files(state)
+    state.left_out |= {file.id: _FILE_WITHHELD for file in files}
     if state.refusals > 1 or not (digests or any(messages)):
         digests += _new_context(state, steps[0].number if replied else 0)
     if state.refusals > 2:
