@@ -1,6 +1,8 @@
 import gc
 import os
 
+from tests.new_databases import quick_new_databases  # noqa: F401
+
 # The servers that tests start collect garbage less often with this, and take more memory.
 os.environ.setdefault("GOGC", "400")
 gc.set_threshold(20_000, 10, 10)

@@ -43,6 +43,9 @@ def refusal(url):
     return shown
 
 
+pytestmark = pytest.mark.migrations
+
+
 def test_database_is_the_given_else_the_environments_else_a_private_file_at_home(tmp_path, monkeypatch):
     open_store().close()
     monkeypatch.setenv("SUREFOOT_DATABASE_URL", f"sqlite:///{tmp_path}/new/variable.db")
