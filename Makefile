@@ -4,7 +4,7 @@ PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
 
-.PHONY: setup demo test lint browser lowest chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-recall bench-reading
+.PHONY: setup demo test lint docs browser lowest chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-recall bench-reading
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 	@$(BIN)/python -m compileall -q surefoot activities workflows
@@ -17,7 +17,7 @@ setup: .venv/ready surefoot/activities surefoot/workflows
 	@touch $@
 
 .venv/dev-ready: .venv/ready
-	$(INSTALL) -e '.[embeddings]' --group dev
+	$(INSTALL) -e '.[embeddings]' --group dev --group docs
 	@touch $@
 
 surefoot/activities surefoot/workflows:
@@ -32,11 +32,17 @@ lint: setup .venv/dev-ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The manual as a site, in build/site. A broken link or anchor fails the build.
+docs: setup .venv/dev-ready
+	$(BIN)/python -m tests.docs.site
+	$(BIN)/zensical build --clean
+	@echo "To read and search it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site"
+
 browser: setup .venv/dev-ready
 	$(BIN)/python -m tests.browser
 
 test: setup .venv/dev-ready
-	@$(MAKE) --no-print-directory -j2 -o setup lint browser
+	@$(MAKE) --no-print-directory -j2 -o setup lint docs browser
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
 # Proves the floors in pyproject.toml: the lowest version of each dependency, with tests that use all of them.

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GENERATED = "<!-- Generated from the code by `python -m tests.docs.reference`. Do not edit. -->"
+ALL_PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [page for page in ALL_PAGES if GENERATED not in page.read_text()]
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
 
 
@@ -22,6 +24,12 @@ class Block:
 
 def name_of(page):
     return str(page.relative_to(ROOT))
+
+
+def links(page):
+    """The files of the repository that the page links to."""
+    prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", page.read_text()))
+    return [(page.parent / path).resolve() for path in re.findall(r"\]\((?!https?:)([^)#]+)", prose)]
 
 
 def blocks(*languages, pages=PAGES):

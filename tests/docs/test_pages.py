@@ -1,35 +1,15 @@
-"""The manual's links lead somewhere, each page can be found, and its table of settings is whole."""
+"""Each page can be found, and the table of settings is whole. `make docs` checks the links."""
 
 import fnmatch
 import re
 
-import pytest
-
-from tests.docs.pages import FENCE, PAGES, ROOT, name_of
+from tests.docs.pages import PAGES, ROOT, links
 
 VARIABLE = re.compile(r"\bSUREFOOT_[A-Z_]+\*?")
 
 
-def anchors(page):
-    headings = re.findall(r"^#+ (.+)", FENCE.sub("", page.read_text()), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
-
-
-def links(page):
-    prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", page.read_text()))
-    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose)
-    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_links_lead_somewhere(page):
-    for target, anchor in links(page):
-        assert target.exists(), target
-        assert not anchor or anchor in anchors(target), f"{target}#{anchor}"
-
-
 def test_readme_links_to_every_page():
-    assert set(PAGES[1:]) - {target for target, _ in links(PAGES[0])} == set()
+    assert set(PAGES[1:]) - set(links(PAGES[0])) == set()
 
 
 def source():
