@@ -1,12 +1,17 @@
 """The worker's bounded cache of journals. With it, a workflow sends an activity only the newest entries."""
 
 import asyncio
+import contextlib
 import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from temporalio import activity
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import TimeoutType
+from temporalio.api.workflowservice.v1 import ResetStickyTaskQueueRequest
+from temporalio.service import RPCError
 
 from surefoot.core.entries import Entry
 from surefoot.core.fold import apply
@@ -68,6 +73,8 @@ class JournalCache:
         return journal.state
 
     async def _fetch(self, journal: _Journal, length: int) -> None:
+        if len(journal) < length and activity.info().attempt > 1:
+            await _bypass_lost_worker()
         while len(journal) < length:
             info = activity.info()
             handle = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
@@ -86,3 +93,15 @@ class JournalCache:
             if not (idle or len(self._journals) > _MAX_RUNS or size > _MAX_BYTES):
                 break
             size -= self._journals.popitem(last=False)[1].size
+
+
+async def _bypass_lost_worker() -> None:
+    """Temporal sends a query to the run's last worker first. If that worker was lost, the query would wait 2 s."""
+    info, temporal = activity.info(), activity.client()
+    execution = WorkflowExecution(workflow_id=info.workflow_id or "", run_id=info.workflow_run_id or "")
+    with contextlib.suppress(RPCError):  # The query works without this.
+        described = await temporal.get_workflow_handle(execution.workflow_id, run_id=execution.run_id).describe()
+        failures = [each.last_failure for each in described.raw_description.pending_activities]
+        if any(each.timeout_failure_info.timeout_type == TimeoutType.TIMEOUT_TYPE_HEARTBEAT for each in failures):
+            request = ResetStickyTaskQueueRequest(namespace=temporal.namespace, execution=execution)
+            await temporal.workflow_service.reset_sticky_task_queue(request)

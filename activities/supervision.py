@@ -20,28 +20,54 @@ T = TypeVar("T")
 _NEED_A_LOOP = {"create_task", "ensure_future", "gather", "shield", "get_running_loop"}
 
 
+# For each activity that heartbeats rarely: the function that makes it heartbeat often, and its workflow's execution.
+_RARE: dict[Callable[[], object], str | None] = {}
+
+
 def beat_interval(heartbeat: float) -> float:
     return min(1.0, heartbeat / 5)
 
 
+def rare_beat_interval(heartbeat: float) -> float:
+    """Leaves at least 2 seconds for a heartbeat to arrive, so that a short stall does not count as a lost worker."""
+    return max(min(heartbeat * 7 / 9, heartbeat - 2), beat_interval(heartbeat))
+
+
 @contextlib.contextmanager
-def heartbeating(details: Callable[[], Heartbeat] = Heartbeat, *, at_once: bool = False) -> Iterator[None]:
-    timer: asyncio.TimerHandle
-    timeout, loop = activity.info().heartbeat_timeout, asyncio.get_running_loop()
-    interval = beat_interval(timeout.total_seconds() if timeout else 5)
+def heartbeating(details: Callable[[], Heartbeat] = Heartbeat, *, rarely: bool = False) -> Iterator[None]:
+    """Temporal Cloud bills each heartbeat, but a cancel reaches an activity only in the reply to one.
+
+    So `rarely` is for long work that changes nothing, where a late cancel does no harm.
+    """
+    info, loop, context = activity.info(), asyncio.get_running_loop(), contextvars.copy_context()
+    timeout = info.heartbeat_timeout.total_seconds() if info.heartbeat_timeout else 5
+    interval = rare_beat_interval(timeout) if rarely else beat_interval(timeout)
 
     def beat() -> None:
         nonlocal timer
         timer = loop.call_later(interval, beat)
         activity.heartbeat(details())
 
-    if at_once:
-        activity.heartbeat(details())
-    timer = loop.call_later(interval, beat)
+    def beat_often() -> None:
+        nonlocal timer, interval
+        timer.cancel()
+        interval = beat_interval(timeout)
+        timer = loop.call_at(min(timer.when(), loop.time() + interval / 4), beat, context=context)
+
+    timer: asyncio.TimerHandle = loop.call_later(interval, beat)
+    if rarely:
+        _RARE[beat_often] = info.workflow_run_id
     try:
         yield
     finally:
+        _RARE.pop(beat_often, None)
         timer.cancel()
+
+
+def expect_cancel(execution: str) -> None:
+    """Make this execution's activities heartbeat often from now on. Call it on the thread of the worker's loop."""
+    for beat_often in [each for each, its in list(_RARE.items()) if its == execution]:
+        beat_often()
 
 
 async def interruptible(work: Awaitable[T], seconds: float) -> T:

@@ -63,7 +63,7 @@ class ModelActivities:
             return m.DecideResult(left_out=error.entry)
 
     async def _decide(self, request: m.DecideRequest) -> m.DecideResult:
-        with heartbeating():
+        with heartbeating(rarely=True):
             state = await self._host.state(request.tail)
             packet = packets.build(state)
             head, turns = packets.head_bytes(packet), [*map(packets.turn_bytes, packet.turns)]
@@ -97,7 +97,7 @@ class ModelActivities:
 
     @activity.defn(name=m.SUMMARISE)
     async def summarise(self, request: m.BuiltinRequest) -> m.TextReply:
-        with heartbeating():
+        with heartbeating(rarely=True):
             state, cut = await self._host.state(request.tail), m.Compaction.model_validate(request.arguments)
             room = 3 * cut.window
             steps = [_step_as_text(state, step.number) for step in state.steps if step.number <= cut.through]
@@ -111,7 +111,7 @@ class ModelActivities:
 
     @activity.defn(name=m.ROUTE)
     async def route(self, request: m.BuiltinRequest) -> m.TextReply:
-        with heartbeating():
+        with heartbeating(rarely=True):
             state = await self._host.state(request.tail)
             instructions = _ROUTE.format(tools=truncate(", ".join(state.offered()), 2000))
             task = truncate(state.latest_message or state.request.goal, 4000)

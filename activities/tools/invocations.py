@@ -126,7 +126,7 @@ class _Attempt:
 
     async def run(self) -> m.Report:
         began, settle = time.monotonic(), self._invocation.settle
-        with heartbeating(self._heartbeat, at_once=settle is not None):
+        with heartbeating(self._heartbeat):
             if self._part == "call" and self._tool.limit:
                 # A paused write must not use up the rate.
                 if self._admission and (held := await self._admission.look_at_pauses()):

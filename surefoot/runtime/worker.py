@@ -15,6 +15,7 @@ from surefoot.activities.agent.built_ins import BuiltinActivities
 from surefoot.activities.agent.decide import ModelActivities
 from surefoot.activities.archived_writes import restore_writes
 from surefoot.activities.bulk_undo import undo_batch
+from surefoot.activities.cancel_watch import CancelWatch
 from surefoot.activities.child_rollback import inspect_children, roll_back_child
 from surefoot.activities.claims import read_claim
 from surefoot.activities.controls.serving import worker_controls
@@ -129,7 +130,7 @@ def _worker(temporal: Temporal, host: Host, identity: str, recorder: Recorder) -
         task_queue=task_queue(host.agent.name, host.agent_spec.scope),
         identity=identity,
         workflows=[AgentRun, ClaimWorkflow, ReleaseWorkflow, UndoWorkflow, *notices.WORKFLOWS],
-        interceptors=[*interceptors(host), RunChecks(host), find_journal],
+        interceptors=[*interceptors(host), RunChecks(host), CancelWatch(), find_journal],
         unsandboxed_workflow_runner=runner,
         activities=[
             IntakeActivity(host).intake,

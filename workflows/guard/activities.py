@@ -26,6 +26,8 @@ R = TypeVar("R", bound=Record)
 
 # The worker enforces each timeout itself, so that it can say what timed out. The server's timeout is this much later.
 GRACE = 5.0
+# A model call heartbeats rarely, so its heartbeat timeout is this much longer.
+_MORE_SILENCE = dict.fromkeys((m.DECIDE, m.SUMMARISE, m.ROUTE), 1.0)
 NO_PERMIT = Failure(code="unavailable", message="It was not begun: its tool was at its limit.")
 _NEVER_STARTED = Failure(code="unavailable", message="It was cancelled before any worker began it.")
 
@@ -49,12 +51,13 @@ class Activities:
         deferrals, wait = 0, None
         while not (cancel_on_stop and self._state.outcome):
             agent_spec = self._state.accepted_spec
+            silence = timedelta(seconds=agent_spec.heartbeat + _MORE_SILENCE.get(name, 0)) if agent_spec else None
             handle = workflow.start_activity(
                 name,
                 message,
                 result_type=returns,
                 start_to_close_timeout=timedelta(seconds=timing.timeout + GRACE),
-                heartbeat_timeout=timedelta(seconds=agent_spec.heartbeat) if agent_spec else None,
+                heartbeat_timeout=silence,
                 retry_policy=_retry_policy(timing),
                 summary=summary_line(summary),
             )
@@ -156,12 +159,13 @@ class Activities:
         tool = self._state.definition(call)
         part: m.Part = "call" if action == "do" else "undo"
         timing = tool.timing if action == "do" else tool.hooks.get("undo", tool).timing
+        heartbeat = self._state.agent_spec.heartbeat
         handle = workflow.start_activity(
             m.activity_for(part),
             invocation_for(self._journal, part, call, timing).model_copy(update={"settle": tool.settle}),
             result_type=m.Report,
             start_to_close_timeout=timedelta(seconds=timing.timeout + tool.settle + GRACE),
-            heartbeat_timeout=timedelta(seconds=self._state.agent_spec.heartbeat),
+            heartbeat_timeout=timedelta(seconds=heartbeat),
             retry_policy=RetryPolicy(maximum_attempts=1),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
             summary=summary_line(call_summary(self._state, part, call)),
@@ -177,7 +181,7 @@ class Activities:
             return m.Report(failure=NO_PERMIT)
         if (failure := _failure(error)).code == m.WORKER_NOT_READY:
             return m.Report(failure=failure)
-        return _report_for_lost_attempt(error, timing)
+        return _report_for_lost_attempt(error, call, timing, heartbeat)
 
     async def wait_for_worker(self, failure: Failure, deferrals: int, *, cancel_on_stop: bool) -> None:
         """Wait after a worker lacked a key or a database. That is no fault of the call's, so it costs no attempt."""
@@ -234,7 +238,7 @@ def _failure(error: BaseException | None) -> Failure:
     return Failure(code="lost", message="The worker that ran it was lost.")
 
 
-def _report_for_lost_attempt(error: BaseException | None, timing: Timing) -> m.Report:
+def _report_for_lost_attempt(error: BaseException | None, call: Call, timing: Timing, heartbeat: float) -> m.Report:
     """The attempt sent no report of its own. Whatever the error says, the write may have happened."""
     cause = error.cause if isinstance(error, ActivityError) else None
     failure = _failure(error)
@@ -248,4 +252,7 @@ def _report_for_lost_attempt(error: BaseException | None, timing: Timing) -> m.R
         # The tool's own code can send heartbeats too, with any details.
         with contextlib.suppress(ValidationError):
             deadline = m.Heartbeat.model_validate(cause.last_heartbeat_details[0]).deadline or deadline
+    elif isinstance(cause, TimeoutError) and cause.type == TimeoutType.HEARTBEAT and patched("silent-write", call.id):
+        # Temporal waited this long for a first heartbeat, so the attempt began at least this long ago.
+        deadline -= heartbeat
     return m.Report(failure=failure, deadline=deadline, still_running=failure.code == "timeout")
