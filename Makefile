@@ -74,7 +74,7 @@ bench: setup $(PEERS)/ready
 
 # For example: make bench-tune BENCH="--profile py-spy"
 bench-tune: setup
-	$(BIN)/python -m benchmarks.side_by_side --only step,load --contestants surefoot,floor --load-rounds 2 --out build/tune $(BENCH)
+	$(BIN)/python -m benchmarks.side_by_side --only step,load --contestants surefoot,floor,floor-exact --out build/tune $(BENCH)
 
 bench-reading bench-scale bench-soak bench-tenfold bench-guard: setup
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(BENCH)

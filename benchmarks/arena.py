@@ -29,6 +29,7 @@ SUREFOOT = str(Path(sys.executable).with_name("surefoot"))
 MODULES = {
     "surefoot": "ours",
     "floor": "floor",
+    "floor-exact": "floor_exact",
     "pydantic-ai": "peer_pydantic_ai",
     "pydantic-ai-can": "peer_pydantic_ai",
     "openai-agents": "peer_openai_agents",
@@ -123,7 +124,8 @@ async def opened(out: Path) -> AsyncIterator[Arena]:
     task = asyncio.current_task()
     assert task
     # The server is detached, so a SIGTERM must unwind as Ctrl-C does, or it would be left running.
-    signal.signal(signal.SIGTERM, lambda *_: task.get_loop().call_soon_threadsafe(task.cancel))
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:  # An arena inside another leaves that to the outer one.
+        signal.signal(signal.SIGTERM, lambda *_: task.get_loop().call_soon_threadsafe(task.cancel))
     with tempfile.TemporaryDirectory(prefix="surefoot-bench-") as folder:
         home = Path(folder)
         try:

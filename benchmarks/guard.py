@@ -18,7 +18,7 @@ from benchmarks.job import page
 from benchmarks.results import OURS, Results, Target
 
 FLOOR = "floor"
-CALL = "ms a {}"
+CALL = "ms a {}, through a guard or a bare Update"
 EARLY, LATE = "ms a {}, first tenth of the long run", "ms a {}, last tenth of the long run"
 EARLY_MB, LATE_MB = "Worker MB, after the first tenth", "Worker MB, at the end"
 CALLS = "Calls in the long run"
@@ -34,8 +34,11 @@ def _ratio(text: str, top: str, bottom: str, who: str = OURS) -> Target:
     return Target(text, lambda r: r.median(top) / r.median(bottom, who), "<=", 1.5)
 
 
+CALL_TARGETS = [
+    _ratio(f"Time for a guarded {t}, over a bare Update's", CALL.format(t), CALL.format(t), FLOOR) for t in _TOOLS
+]
 TARGETS = [
-    *(_ratio(f"Time for a {t}, over a bare Update's", CALL.format(t), CALL.format(t), FLOOR) for t in _TOOLS),
+    *CALL_TARGETS,
     Target(CALLS, lambda r: r.median(CALLS), ">=", 10_000),
     *(_ratio(f"Time for a late {t}, over an early one's", LATE.format(t), EARLY.format(t)) for t in _TOOLS),
     _ratio("Worker memory at the end, over that after the first tenth", LATE_MB, EARLY_MB),
@@ -68,7 +71,7 @@ async def _check_ledger(arena: Arena, run: str, writes: int) -> None:
         raise Broken(f"{run} should have made {writes} writes once each, and made {sum(made)}")
 
 
-async def _beside_the_floor(arena: Arena, results: Results, options: argparse.Namespace) -> None:
+async def beside_the_floor(arena: Arena, results: Results, options: argparse.Namespace) -> None:
     """The guard and the floor take turns at each call, so that a slow moment of the machine's falls on both."""
     worker = await arena.serve("ledger")
     command = sys.executable, "-m", "benchmarks.contestants", "floor_update"
@@ -129,7 +132,7 @@ async def _record_history(arena: Arena, results: Results, run: str) -> None:
 
 
 async def main() -> int:
-    rows = {"call": _beside_the_floor, "long": _long_run}
+    rows = {"call": beside_the_floor, "long": _long_run}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--only", choices=rows, help="one row")
     parser.add_argument("--calls", type=int, default=100, metavar="N", help="call: calls in a round")

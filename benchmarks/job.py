@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 INSTRUCTIONS = "Do each step of the job with your tools, then say that you have finished."
 FINISHED = "Finished."
 
-_GOAL = re.compile(rb"job\(([\w-]+) (\d+) (\d+) (\d+) (\w+) (\w+)\)")
+_GOAL = re.compile(rb"job\(([\w-]+) (\d+) (\d+) (\d+) (\w+) (\w+) (\d+) (\w+)\)")
 _PROSE = "The parcel left the warehouse on time, and the customer was sent a note of its route. "
 
 Play = Callable[[str, str | None], Awaitable[str]]
@@ -28,6 +28,9 @@ class Job(NamedTuple):
     writer: str = "write"
     hold: str = "nothing"
     """What the mock never answers, the first time: the "write", or the "model" after the first step."""
+    think: int = 0
+    """The seconds that the model takes after the first step."""
+    watched: bool = False
 
     @property
     def goal(self) -> str:
@@ -36,8 +39,8 @@ class Job(NamedTuple):
     @classmethod
     def within(cls, request: bytes) -> Self | None:
         if found := _GOAL.search(request):
-            run, steps, size, writes, writer, hold = (part.decode() for part in found.groups())
-            return cls(run, int(steps), int(size), int(writes), writer, hold)
+            run, steps, size, writes, writer, hold, think, watched = (part.decode() for part in found.groups())
+            return cls(run, int(steps), int(size), int(writes), writer, hold, int(think), watched == "True")
         return None
 
 

@@ -17,6 +17,9 @@ _SETTINGS = {
     "openai-agents": _ON_TEMPORAL,
     "langgraph": {"write": "default"},
 }
+# Recovery counts from a call's last heartbeat. So the model calls begin at different times, and the kill falls at
+# every point between two heartbeats, as a real crash would.
+_THINKING, _APART_SECONDS = 16, 0.5
 
 
 async def measure(arena: Arena, results: Results, options: Namespace) -> None:
@@ -30,7 +33,7 @@ async def measure(arena: Arena, results: Results, options: Namespace) -> None:
 
 async def _kill(arena: Arena, results: Results, options: Namespace, name: str, *, guarded: bool) -> None:
     settings = {"write": "reconcile hook"} if guarded else _SETTINGS[name]
-    thinking = [] if guarded else [arena.job(name, 2, hold="model") for _ in range(3)]
+    thinking = [] if guarded else [arena.job(name, 2, hold="model") for _ in range(_THINKING)]
     writing = {
         writer: [arena.job(name, 1, writes=1, writer=writer, hold="write") for _ in range(options.kills)]
         for writer in settings
@@ -41,7 +44,10 @@ async def _kill(arena: Arena, results: Results, options: Namespace, name: str, *
         return all([(await arena.tally(job.run))["held"] for job in jobs])
 
     doomed = await Worker.start(arena, name, options.peers, guarded=guarded)
-    for job in jobs:
+    for job in thinking:
+        doomed.play(job)
+        await asyncio.sleep(_APART_SECONDS)
+    for job in jobs[len(thinking) :]:
         doomed.play(job)
     await until("each run to be held", 60, held)
     # Started only now, so that every run is the doomed worker's.

@@ -40,7 +40,7 @@ class Mock:
         with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
             while head := await reader.readuntil(b"\r\n\r\n"):
                 length = _LENGTH.search(head)
-                answer = self._answer(
+                answer = await self._answer(
                     head.split()[1].decode(), await reader.readexactly(int(length[1]) if length else 0)
                 )
                 if answer is None:
@@ -53,7 +53,7 @@ class Mock:
                 if b"connection: close" in head:
                     return
 
-    def _answer(self, path: str, body: bytes) -> Any:
+    async def _answer(self, path: str, body: bytes) -> Any:
         match path.split("/")[1:]:
             case ["write", run, number]:
                 tally = self._tallies[run]
@@ -71,11 +71,11 @@ class Mock:
             case ["seen", run, number]:
                 return self._tallies[run].seen.get(int(number), False)
             case [contestant, "v1", "chat", "completions"]:
-                message = self._decide(contestant, body)
+                message = await self._decide(contestant, body)
                 return message and _completion(message, len(body))
         raise ValueError(f"The mock has no {path}")
 
-    def _decide(self, contestant: str, body: bytes) -> dict[str, Any] | None:
+    async def _decide(self, contestant: str, body: bytes) -> dict[str, Any] | None:
         job = Job.within(body)
         # A request for a summary need not name its job, and its bytes still count.
         tally = self._latest[contestant] = self._tallies[job.run] if job else self._latest[contestant]
@@ -95,6 +95,8 @@ class Mock:
                 return None
             if tally.held and tally.resumed is None:
                 tally.resumed = time.time()
+        if done == 1 and job.think:
+            await asyncio.sleep(job.think)
         if done == job.steps:
             return {"content": FINISHED}
         arguments: dict[str, Any] = {"number": done + 1, "size": job.size}

@@ -3,21 +3,42 @@
 import argparse
 import asyncio
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
-from benchmarks import chart, kills, long_runs, speed, targets
-from benchmarks.arena import MODULES, ROOT, opened
+from benchmarks import actions, chart, first_read, guard, install, kills, long_runs, speed, targets, turns
+from benchmarks.arena import MODULES, ROOT, Arena, opened
 from benchmarks.results import OURS, Results
 
-ROWS = ("help", "memory", "step", "write", "load", "kill", "long", "heavy")
+
+async def _help(arena: Arena, results: Results, _: argparse.Namespace) -> None:
+    await arena.command("--help")
+    for _round in range(5):
+        results.add(targets.HELP, OURS, (await arena.command("--help"))[0])
+
+
+_TIMED = {
+    ("help",): _help,
+    ("memory", "step", "write", "load"): speed.measure,
+    ("call",): guard.beside_the_floor,
+    ("turns",): turns.measure,
+    ("read",): first_read.measure,
+    ("kill",): kills.measure,
+}
+# These only count, so they run at the same time.
+_COUNTED = {("long", "heavy"): long_runs.measure, ("actions",): actions.measure, ("install",): install.measure}
+ROWS = [row for rows in (*_TIMED, *_COUNTED) for row in rows]
 _SIZES = {
     "steps": (20, "step, write: steps of a run"),
-    "rounds": (5, "step: rounds"),
+    "rounds": (5, "step, call: rounds"),
     "write-rounds": (3, "write: rounds"),
     "load-runs": (50, "load: runs at once"),
     "load-steps": (20, "load: steps of a run"),
-    "load-rounds": (3, "load: rounds"),
+    "load-rounds": (2, "load: rounds"),
+    "calls": (30, "call: calls in a round"),
+    "turns": (300, "turns: turns of the conversation"),
+    "read-steps": (300, "read: steps of the run"),
+    "think": (20, "actions: seconds of the model call"),
     "kills": (20, "kill: runs caught after a write, for each setting"),
     "long-steps": (5000, "long: steps, with 2 KB results"),
     "heavy-steps": (200, "heavy: steps, with 100 KB results"),
@@ -63,16 +84,19 @@ async def main(options: argparse.Namespace) -> int:
     results = Results(options.out / "performance.json", targets.TARGETS, vars(options))
     if options.keep and results.path.exists():
         results.keep_earlier()
+
+    async def run(rows: Sequence[str], part: Callable[[Arena, Results, argparse.Namespace], Awaitable[None]]) -> None:
+        if chosen := [row for row in rows if row in options.only]:
+            with results.attempting(", ".join(chosen)):
+                await part(arena, results, options)
+
     try:
         async with opened(options.out) as arena:
-            if "help" in options.only:
-                with results.attempting("--help"):
-                    await arena.command("--help")
-                    for _ in range(5):
-                        results.add(targets.HELP, OURS, (await arena.command("--help"))[0])
-            for part, rows in ((speed.measure, ROWS[1:5]), (kills.measure, ["kill"]), (long_runs.measure, ROWS[6:])):
-                if set(rows) & set(options.only):
-                    await part(arena, results, options)
+            for rows, part in _TIMED.items():
+                await run(rows, part)
+            async with asyncio.TaskGroup() as together:
+                for rows, part in _COUNTED.items():
+                    together.create_task(run(rows, part))
     finally:
         results.path.with_suffix(".svg").write_text(chart.draw(results))
     return results.finish()

@@ -25,10 +25,12 @@ async def measure(arena: Arena, results: Results, options: Namespace) -> None:
             await _timed(arena, worker, [arena.job(name, _WARM_STEPS) for _ in range(5)])
             workers[name] = worker
     for row in ("step", "write"):
-        entrants = [name for name in workers if row in options.only and (row, name) != ("write", "floor")]
+        entrants = [name for name in workers if row in options.only and (row == "step" or name not in targets.FLOORS)]
         for turn, name in _turns(entrants, options.rounds if row == "step" else options.write_rounds):
             with results.attempting(f"{row} of {name}"):
                 await _step(arena, results, name, workers[name], options.steps, row == "write", count=turn == 0)
+                if (row, name) == ("step", OURS):
+                    await _watched_step(arena, results, workers[name], options.steps, warm_up=turn == 0)
     for _, name in _turns(list(workers), options.load_rounds if "load" in options.only else 0):
         with results.attempting(f"load of {name}"):
             jobs = [arena.job(name, options.load_steps) for _ in range(options.load_runs)]
@@ -50,8 +52,19 @@ async def _step(
     results.add(targets.WRITE_CPU if writes else targets.LONE_CPU, name, 1000 * cpu / steps)
     if count and name != "langgraph":
         # The difference leaves out what a run costs to begin and to end.
-        few, many = [len([_ async for _ in histories.events(arena.temporal, each.run)]) for each in (short, job)]
-        results.add(targets.WRITE_EVENTS if writes else targets.EVENTS, name, (many - few) / (steps - 1))
+        few, many = [[e.ByteSize() async for e in histories.events(arena.temporal, each.run)] for each in (short, job)]
+        results.add(targets.WRITE_EVENTS if writes else targets.EVENTS, name, (len(many) - len(few)) / (steps - 1))
+        if not writes:
+            results.add(targets.STEP_HISTORY, name, (sum(many) - sum(few)) / (steps - 1) / 1e3)
+
+
+async def _watched_step(arena: Arena, results: Results, worker: Worker, steps: int, warm_up: bool) -> None:
+    """As under `surefoot run`, the watcher is in the worker's process."""
+    if warm_up:
+        await _timed(arena, worker, [arena.job(OURS, _WARM_STEPS, watched=True)])
+    seconds, cpu = await _timed(arena, worker, [arena.job(OURS, steps, watched=True)])
+    results.add(targets.WATCHED_STEP, OURS, 1000 * seconds / steps)
+    results.add(targets.WATCHED_CPU, OURS, 1000 * cpu / steps)
 
 
 async def _timed(arena: Arena, worker: Worker, jobs: list[Job]) -> tuple[float, float]:

@@ -41,7 +41,9 @@ async def write_other(run: str, number: int, size: int) -> str:
 
 
 @contextlib.asynccontextmanager
-async def serve(workflow: Any, activities: Sequence[Any] = (), plugins: Sequence[Any] = ()) -> AsyncIterator[job.Play]:
+async def serve(
+    workflow: Any, activities: Sequence[Any] = (), plugins: Sequence[Any] = (), **options: Any
+) -> AsyncIterator[job.Play]:
     client = await Client.connect(os.environ["BENCH_TEMPORAL"], plugins=plugins)
     queue = os.environ["BENCH_CONTESTANT"]
 
@@ -60,5 +62,6 @@ async def serve(workflow: Any, activities: Sequence[Any] = (), plugins: Sequence
         workflow_runner=UnsandboxedWorkflowRunner(),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         max_heartbeat_throttle_interval=timedelta(seconds=2),
+        **options,
     ):
         yield play

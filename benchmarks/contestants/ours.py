@@ -51,6 +51,10 @@ async def serving() -> AsyncIterator[job.Play]:
             ended = await client.wait(run)
             return str(ended.answer if ended.status == "ok" else ended.status)
         await client.start(agent, goal, id=run)
+        if (work := job.Job.within(goal.encode())) and work.watched:
+            events = [event["event"] async for event in client.watch(run)]
+            if events.count("returned") != work.steps:
+                return f"The watcher saw {events}"[:200]
         # `wait` would replay the run to build its view. That is a reader's work, and must not count as the worker's.
         outcome = await internals(client).temporal.get_workflow_handle(run).result()
         return str(outcome["answer"] if outcome["status"] == "ok" else outcome)[:200]
