@@ -16,7 +16,7 @@ from surefoot.core.base import Json, as_object, compact_json, truncate
 from surefoot.core.errors import DefinitionError
 from surefoot.core.model import ModelError, Native, Packet, PromptRefused, ProposedCall, Reply, Usage, estimate_tokens
 from surefoot.core.schemas import Schema
-from surefoot.models import json_mode, prices, quirks
+from surefoot.models import attachments, json_mode, prices, quirks
 from surefoot.models.decoding import loads, storable
 from surefoot.models.endpoints import Endpoint, Headers, Vendor, locate, parse_url, resolve
 from surefoot.models.failures import failure_in, no_reply_error
@@ -191,7 +191,7 @@ class Adapter(ABC):
             failure = failure_in(response)
             if failure is None:
                 self._refused_stream_fields[endpoint.address] = place
-            if failure is None or not failure.may_refuse_streaming(endpoint):
+            if failure is None or not failure.may_refuse_streaming(endpoint, prompt.packet):
                 break
         return prompt, request, response
 
@@ -272,7 +272,7 @@ class Adapter(ABC):
     def _parse_or_raise(self, prompt: RequestParts, request: dict[str, Json], response: HttpResponse) -> ParsedResponse:
         if failure := failure_in(response):
             if not failure.is_unreadable_call:
-                raise failure.error(prompt.endpoint, self.name)
+                raise failure.error(prompt.endpoint, self.name, prompt.packet)
             # The server's message is left out, since it quotes the broken call.
             tools = ", ".join(tool.name for tool in prompt.packet.tools)
             return ParsedResponse(problem=f"{MALFORMED} The tools are: {tools}." if tools else MALFORMED)
@@ -299,7 +299,7 @@ class Adapter(ABC):
         written = parsed.reasoning + parsed.text + calls
         # The schema of JSON mode only constrains sampling, so it uses no input tokens.
         shown = {name: value for name, value in request.items() if name not in ("format", "response_format")}
-        sent = counted.input or estimate_tokens(compact_json(shown))
+        sent = counted.input or attachments.estimate_request(compact_json(shown), prompt.packet)
         cached = min(counted.cached, sent)
         tokens = Tokens(
             sent, counted.output or estimate_tokens(written), cached, min(counted.cache_written, sent - cached)

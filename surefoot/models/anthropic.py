@@ -2,8 +2,9 @@ from functools import reduce
 from typing import ClassVar
 
 from surefoot.core.base import Json, as_object, digest
-from surefoot.core.model import Exchange, Turn
+from surefoot.core.model import Attachment, Exchange, Turn
 from surefoot.models.adapter import CUT_OFF, MALFORMED, REFUSED, Adapter, ParsedResponse, RequestParts
+from surefoot.models.attachments import PDF, encoded, user_content
 from surefoot.models.decoding import as_count, as_objects, as_text, proposed_call, storable
 from surefoot.models.endpoints import Vendor
 from surefoot.models.prices import Tokens
@@ -80,10 +81,10 @@ class Anthropic(Adapter):
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in packet.tools
             ]
-        request["messages"] = [{"role": "user", "content": [_text(packet.task)]}]
+        request["messages"] = [{"role": "user", "content": _blocks(packet.task, packet.files)}]
         before = _prefix(request)
         for turn in packet.turns:
-            user_text = [*map(_result, turn.calls), *([_text(turn.correction)] if turn.correction else [])]
+            user_text = [*map(_result, turn.calls), *_blocks(turn.correction, turn.files)]
             for role, content in (("assistant", _assistant_content(turn, before, prompt.quirks)), ("user", user_text)):
                 if content:
                     request["messages"].append({"role": role, "content": content})
@@ -157,10 +158,21 @@ def _text(text: str) -> dict[str, Json]:
     return {"type": "text", "text": text}
 
 
+def _blocks(text: str, files: list[Attachment]) -> list[dict[str, Json]]:
+    return [_text(part) if isinstance(part, str) else _file(part) for part in user_content(text, files)]
+
+
+def _file(file: Attachment) -> dict[str, Json]:
+    source = {"type": "base64", "media_type": file.media_type, "data": encoded(file)}
+    return {"type": "document" if file.media_type == PDF else "image", "source": source}
+
+
 def _call(call: Exchange) -> dict[str, Json]:
     return {"type": "tool_use", "id": call.wire_id, "name": call.tool, "input": call.arguments}
 
 
 def _result(call: Exchange) -> dict[str, Json]:
-    result = {"type": "tool_result", "tool_use_id": call.wire_id, "content": call.content}
-    return result | {"is_error": True} if call.error and call.content else result
+    content = _blocks(call.content, call.files) if call.files else call.content
+    result = {"type": "tool_result", "tool_use_id": call.wire_id, "content": content}
+    # The API takes only text in a result that is marked as an error.
+    return result | {"is_error": True} if call.error and call.content and not call.files else result

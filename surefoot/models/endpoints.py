@@ -13,6 +13,7 @@ from surefoot.core.base import digest, truncate
 from surefoot.core.model import ModelError
 from surefoot.environment.proxies import is_local
 from surefoot.environment.redaction import redact
+from surefoot.models.attachments import without_encoded_files
 
 Headers: TypeAlias = tuple[tuple[str, str], ...]
 
@@ -76,7 +77,7 @@ class Endpoint:
             if len(secret := _without_scheme(value)) >= (4 if _CREDENTIAL_HEADER.search(name) else 8):
                 secrets.append(secret)
         # Redact before truncating, because a key that is cut in half would no longer be found.
-        return truncate(" ".join(redact(message, *secrets).split()), 400)
+        return truncate(" ".join(without_encoded_files(redact(message, *secrets)).split()), 400)
 
 
 def _without_scheme(header: str) -> str:

@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass
 
 from surefoot.core.base import Json, as_object, compact_json
-from surefoot.core.model import ModelError, PromptRefused
+from surefoot.core.model import Attachment, ModelError, Packet, PromptRefused
 from surefoot.environment.retry_after import LONGEST_WAIT, retry_after
+from surefoot.models import attachments
 from surefoot.models.decoding import as_count, as_objects, as_text, storable
 from surefoot.models.endpoints import Endpoint
 from surefoot.models.transport import HttpResponse
@@ -61,6 +62,14 @@ _NO_MODEL = _any_of(
     "model_not_found|model_decommissioned|invalid_model|not a valid model|invalid model|unknown model",
     r"\bmodel (\S+ )?(is |was |does )?not (found|exist)",
 )
+_ABOUT_FILES = _any_of(
+    r"image|\bpdf|document(?!ation)|(?<![a-z])files?(?![a-z])|\bvision|multi-?modal|mmproj|media.type",
+    r"content\S* (type|must be a string)|content\[\]\.type",
+)
+# Local servers answer 500 to a file that the model cannot take, and would do so at every attempt.
+_CANNOT_READ = _any_of(
+    "support|missing data|unknown format|invalid|decode|failed to (load|process) (the )?(input|image)"
+)
 _NO_STREAMING = _any_of(
     r"(cannot|not support\w*|unsupported|not (allowed|authorized|implemented)).{0,80}(?<!up)(?<!down)stream",
     r"\bstream.{0,60}(unsupported|not (supported|allowed|implemented))",
@@ -98,14 +107,14 @@ class ErrorResponse:
         """The model replied, and the server could not parse what it wrote."""
         return bool(_UNREADABLE_CALL.search(self.message))
 
-    def may_refuse_streaming(self, endpoint: Endpoint) -> bool:
+    def may_refuse_streaming(self, endpoint: Endpoint, packet: Packet) -> bool:
         """Servers refuse a field in many wordings, and some name no field. So any unexplained refusal counts."""
         if self.response.status < 400 or self.lacks_tools or self.is_unreadable_call:
             return False
-        error = self.error(endpoint, "")
+        error = self.error(endpoint, "", packet)
         return bool(_NO_STREAMING.search(self.message)) or (error.kind, type(error)) == ("fatal", ModelError)
 
-    def error(self, endpoint: Endpoint, model: str) -> ModelError:
+    def error(self, endpoint: Endpoint, model: str, packet: Packet | None = None) -> ModelError:
         status, message = self.status, self.message
         summary = f"{endpoint.address} answered {self.response.status}"
         summary += f": {quoted.rstrip('.')}." if (quoted := endpoint.quote(message)) else "."
@@ -125,6 +134,8 @@ class ErrorResponse:
             return ModelError(f"{summary} Check the account's credit and spending limit.", kind="blocked")
         if status in (403, 407):
             return ModelError(f"{summary} Check that {endpoint.key_source} may use {model}.", kind="blocked")
+        if packet and (files := self._refused_files(packet)):
+            return attachments.refusal(model, files, summary)
         if status == 413 or _OVERFLOW.search(message):
             return ModelError(f"{summary} The packet does not fit the window of {model}.", kind="overflow")
         if status in (404, 405, 410, 501, 505) or 300 <= status < 400 or (status < 500 and _NO_MODEL.search(message)):
@@ -137,6 +148,18 @@ class ErrorResponse:
         if _CANNOT_RUN_MODEL.search(message):
             return ModelError(f"{summary} Check that the server can run {model}.", kind="blocked")
         return ModelError(summary, retry_after=retry_delay(self.response))
+
+    def _refused_files(self, packet: Packet) -> list[Attachment]:
+        new = attachments.new_files(packet)
+        if self.status == 413:
+            return new  # Compaction can remove only older files.
+        refuses = self.status in (400, 404, 415, 422) or (
+            self.status in (500, 501) and _CANNOT_READ.search(self.message)
+        )
+        has_other_cause = _OVERFLOW.search(self.message) or _NO_MODEL.search(self.message)
+        if refuses and _ABOUT_FILES.search(self.message) and not has_other_cause:
+            return new or attachments.files_in(packet)
+        return []
 
 
 def failure_in(response: HttpResponse) -> ErrorResponse | None:

@@ -36,19 +36,23 @@ def as_plain_messages(packet: Packet) -> tuple[Packet, Schema]:
         listing = "\n".join(map(tool_line, tools))
         instructions = f"{instructions}\n\nTools (? marks an optional argument):\n{listing}\n\n{_FORMS}".lstrip()
     turns = [plain for turn in packet.turns for plain in _plain_turns(turn)]
-    return Packet(instructions=instructions, task=packet.task, turns=turns), decision_schema(tools)
+    return Packet(instructions=instructions, task=packet.task, turns=turns, files=packet.files), decision_schema(tools)
 
 
 def _plain_turns(turn: Turn) -> list[Turn]:
     """One turn for each call, since a reply may hold only one call, and the model imitates its earlier replies."""
     user_text = paragraphs(turn.correction, *turn.messages)
     if not turn.calls:
-        return [Turn(text=compact_json({"answer": turn.text}) if turn.text.strip() else "", correction=user_text)]
-    corrections = [""] * (len(turn.calls) - 1) + [user_text]
-    return [
-        Turn(text=_written(call), correction=f"Result of {call.tool}: {call.content}\n\n{correction}".rstrip())
-        for call, correction in zip(turn.calls, corrections, strict=True)
-    ]
+        text = compact_json({"answer": turn.text}) if turn.text.strip() else ""
+        return [Turn(text=text, correction=user_text, files=turn.files)]
+    results = [Turn(text=_written(call), correction=_result(call), files=call.files) for call in turn.calls]
+    # `for_wire` adds a turn with no text to the user message before it.
+    return [*results, Turn(correction=user_text, files=turn.files)]
+
+
+def _result(call: Exchange) -> str:
+    files = f"\nThe result includes the files {compact_json([file.name for file in call.files])}." if call.files else ""
+    return f"Result of {call.tool}: {call.content}{files}"
 
 
 def _written(call: Exchange) -> str:

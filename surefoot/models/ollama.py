@@ -7,6 +7,7 @@ from contextlib import suppress
 from surefoot.core.base import Json, as_object
 from surefoot.core.model import Exchange, Turn
 from surefoot.models.adapter import CUT_OFF, Adapter, ParsedResponse, RequestParts
+from surefoot.models.attachments import PDF, Content, encoded, files_in, refusal
 from surefoot.models.decoding import as_count, as_objects, as_text, joined, proposed_call, split_reasoning
 from surefoot.models.endpoints import Endpoint, Vendor
 from surefoot.models.openai_chat import chat_messages, function_tool
@@ -63,7 +64,9 @@ class Ollama(Adapter):
 
     def _build_request(self, prompt: RequestParts) -> dict[str, Json]:
         packet = prompt.packet
-        messages = chat_messages(packet, _assistant, _tool_result)
+        if documents := [file for file in files_in(packet) if file.media_type == PDF]:
+            raise refusal(self.name, documents, "Ollama takes images, but no PDFs.")
+        messages = chat_messages(packet, _user, _assistant, _tool_result)
         # By default Ollama silently drops what does not fit. An error lets the engine compact the packet instead.
         request: dict[str, Json] = {"model": self.model, "messages": messages, "stream": False, "truncate": False}
         if packet.tools:
@@ -96,6 +99,12 @@ class Ollama(Adapter):
     async def _listed_usd(self, tokens: Tokens, endpoint: Endpoint) -> float | None:
         # A local Ollama passes its cloud models on to a paid service.
         return 0.0 if endpoint.is_local and not self.model.endswith((":cloud", "-cloud")) else None
+
+
+def _user(content: Content) -> dict[str, Json]:
+    message = {"role": "user", "content": "\n\n".join(part for part in content if isinstance(part, str))}
+    images = [encoded(part) for part in content if not isinstance(part, str)]
+    return message | {"images": images} if images else message
 
 
 def _tool_result(call: Exchange) -> dict[str, Json]:

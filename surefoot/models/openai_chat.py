@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from surefoot.core.base import Json, as_object, compact_json
-from surefoot.core.model import Exchange, Packet, ToolSpec, Turn
+from surefoot.core.model import Attachment, Exchange, Packet, ToolSpec, Turn
 from surefoot.models.adapter import CUT_OFF, REFUSED, Adapter, ParsedResponse, RequestParts
+from surefoot.models.attachments import PDF, Content, content_after_results, data_url, pdf_name, user_content
 from surefoot.models.decoding import as_count, as_objects, as_text, joined, proposed_call, split_reasoning
 from surefoot.models.endpoints import Endpoint, Vendor
 from surefoot.models.failures import failure_in
@@ -98,7 +99,7 @@ class OpenAIChat(Adapter):
         # Other servers' chat templates concatenate the content as a string, and fail on null.
         no_text = None if at_openai else ""
         messages = chat_messages(
-            packet, lambda turn: _with_placeholders(_assistant(turn, no_text), prompt.quirks), _tool_result
+            packet, _user, lambda turn: _with_placeholders(_assistant(turn, no_text), prompt.quirks), _tool_result
         )
         request: dict[str, Json] = {"model": self.model, "messages": messages}
         if packet.tools:
@@ -156,23 +157,42 @@ class OpenAIChat(Adapter):
         return as_object(properties.get("chat_template_caps")).get("supports_tools") is False
 
 
-def chat_messages(packet: Packet, assistant: Callable[[Turn], Json], result: Callable[[Exchange], Json]) -> list[Json]:
+def chat_messages(
+    packet: Packet,
+    user: Callable[[Content], Json],
+    assistant: Callable[[Turn], Json],
+    result: Callable[[Exchange], Json],
+) -> list[Json]:
     """The conversation in the layout that Chat Completions and Ollama share."""
     messages = [{"role": "system", "content": packet.instructions}] if packet.instructions else []
-    messages.append({"role": "user", "content": packet.task})
+    messages.append(user(user_content(packet.task, packet.files)))
     for turn in packet.turns:
         messages += [assistant(turn), *map(result, turn.calls)]
-        if turn.calls and turn.correction:
+        content = content_after_results(turn)
+        if turn.calls and content:
             # Mistral's chat templates require an assistant message between a tool result and a user message.
             messages.append(assistant(Turn(text=_ACKNOWLEDGEMENT)))
-        if turn.correction:
-            messages.append({"role": "user", "content": turn.correction})
+        if content:
+            messages.append(user(content))
     return messages
 
 
 def function_tool(tool: ToolSpec) -> dict[str, Json]:
     function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
     return {"type": "function", "function": function}
+
+
+def _user(content: Content) -> dict[str, Json]:
+    # Text alone stays a string, because servers with no vision may take nothing else.
+    return {"role": "user", "content": content[0] if len(content) == 1 else [_part(part) for part in content]}
+
+
+def _part(part: str | Attachment) -> dict[str, Json]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if part.media_type == PDF:
+        return {"type": "file", "file": {"filename": pdf_name(part), "file_data": data_url(part)}}
+    return {"type": "image_url", "image_url": {"url": data_url(part)}}
 
 
 def _tool_result(call: Exchange) -> dict[str, Json]:

@@ -1,6 +1,7 @@
 from surefoot.core.base import Json, as_object, compact_json
-from surefoot.core.model import Exchange, Turn
+from surefoot.core.model import Attachment, Exchange, Turn
 from surefoot.models.adapter import CUT_OFF, REFUSED, Adapter, ParsedResponse, RequestParts
+from surefoot.models.attachments import PDF, data_url, pdf_name, user_content
 from surefoot.models.decoding import as_count, as_objects, as_text, joined, proposed_call, split_reasoning
 from surefoot.models.openai_chat import OPENAI
 from surefoot.models.prices import Tokens
@@ -53,16 +54,16 @@ class OpenAI(Adapter):
 
     def _build_request(self, prompt: RequestParts) -> dict[str, Json]:
         packet = prompt.packet
-        items: list[dict[str, Json]] = [{"role": "user", "content": packet.task}]
+        items: list[dict[str, Json]] = [{"role": "user", "content": _content(packet.task, packet.files)}]
         for number, turn in enumerate(packet.turns):
             replied = _assistant_content(turn)
             if Quirk.REASONING_IN_EVERY_REPLY in prompt.quirks and all(i.get("type") != "reasoning" for i in replied):
                 content = [{"type": "reasoning_text", "text": NO_REASONING}]
                 items.append({"type": "reasoning", "id": f"rs_none_{number}", "summary": [], "content": content})
             items += replied
-            items += [{"type": "function_call_output", "call_id": c.wire_id, "output": c.content} for c in turn.calls]
-            if turn.correction:
-                items.append({"role": "user", "content": turn.correction})
+            items += map(_result, turn.calls)
+            if turn.correction or turn.files:
+                items.append({"role": "user", "content": _content(turn.correction, turn.files)})
 
         request: dict[str, Json] = {"model": self.model, "store": False, "input": items}
         if packet.instructions:
@@ -141,3 +142,19 @@ def _call(call: Exchange) -> dict[str, Json]:
         "name": call.tool,
         "arguments": compact_json(call.arguments),
     }
+
+
+def _result(call: Exchange) -> dict[str, Json]:
+    return {"type": "function_call_output", "call_id": call.wire_id, "output": _content(call.content, call.files)}
+
+
+def _content(text: str, files: list[Attachment]) -> Json:
+    return [_part(part) for part in user_content(text, files)] if files else text
+
+
+def _part(part: str | Attachment) -> dict[str, Json]:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.media_type == PDF:
+        return {"type": "input_file", "filename": pdf_name(part), "file_data": data_url(part)}
+    return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}

@@ -93,20 +93,23 @@ def for_wire(
         return call.model_copy(update=changes)
 
     task, turns = packet.task if packet.task.strip() else "Begin.", list[Turn]()
+    files = packet.files
     for turn in packet.turns:
         text, user_text = turn.text.strip(), paragraphs(turn.correction, *turn.messages).strip()
         if text or turn.calls:
             ours = turn.native is not None and turn.native.endpoint == stamp
             # A request that ends with an assistant message asks the model to continue it, which some models refuse.
-            correction = user_text or ("" if turn.calls else "Continue.")
+            correction = user_text or ("" if turn.calls or turn.files else "Continue.")
             calls = [exchange(call) for call in turn.calls]
-            turns.append(Turn(text=text, calls=calls, native=turn.native if ours else None, correction=correction))
+            native = turn.native if ours else None
+            turns.append(Turn(text=text, calls=calls, native=native, correction=correction, files=turn.files))
         elif turns:
-            turns[-1] = turns[-1].model_copy(update={"correction": paragraphs(turns[-1].correction, user_text)})
+            both = {"correction": paragraphs(turns[-1].correction, user_text), "files": turns[-1].files + turn.files}
+            turns[-1] = turns[-1].model_copy(update=both)
         else:
-            task = paragraphs(task, user_text)
+            task, files = paragraphs(task, user_text), files + turn.files
     tools = [names.tool_on_wire(tool) for tool in packet.tools]
-    return Packet(instructions=packet.instructions.strip(), task=task, tools=tools, turns=turns)
+    return Packet(instructions=packet.instructions.strip(), task=task, tools=tools, turns=turns, files=files)
 
 
 def paragraphs(*texts: str) -> str:

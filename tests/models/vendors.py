@@ -1,5 +1,6 @@
 """Checks bodies against the vendors' SDK types, and requests also against the rules that those types cannot state."""
 
+import base64
 import collections.abc
 import re
 from functools import cache
@@ -102,7 +103,11 @@ def _check_ollama(body: Any) -> None:
     ollama.ChatRequest.model_validate(known | {"tools": []}, strict=True, extra="forbid")
     ollama.Options.model_validate(body.get("options", {}), strict=True, extra="forbid")
     for message in body["messages"]:
-        ollama.Message.model_validate(message, strict=True, extra="forbid")
+        # The SDK holds an image as an object, and sends it as base64.
+        images = {
+            "images": [ollama.Image(value=base64.b64decode(each, validate=True)) for each in message.get("images", [])]
+        }
+        ollama.Message.model_validate(message | images, strict=True, extra="forbid")
     for tool in body.get("tools", []):
         # JSON Schema keywords that Ollama does not know are skipped by it, not refused.
         ollama.Tool.model_validate(tool, strict=True)
