@@ -11,7 +11,7 @@ KEEP_FOR: dict[MemoryKind, float] = {"fact": 90 * _DAY, "preference": 365 * _DAY
 
 
 class UserMemory:
-    """Its methods block. From an async tool, call them through `asyncio.to_thread`."""
+    """`ctx.memory`. Its methods block. From an async tool, call them through `asyncio.to_thread`."""
 
     def __init__(
         self,
@@ -29,10 +29,12 @@ class UserMemory:
         self._recalled = [] if recalled is None else recalled
 
     def recall(self, query: str, limit: int = 8) -> list[Memory]:
+        """The user's memories that match the query, best first."""
         store, owner = self._open()
         return self._record(store.recall(owner, query, limit))
 
     def newest(self, kind: MemoryKind | None = None, limit: int = 100) -> list[Memory]:
+        """The user's newest memories, of one kind or of all kinds."""
         store, owner = self._open()
         return self._record(store.list(owner, kind, limit))
 
@@ -49,6 +51,7 @@ class UserMemory:
         )
 
     def forget(self, key: str) -> bool:
+        """Delete the memory that has this key. Returns whether there was one."""
         store, owner = self._open()
         return store.forget(owner, str(key)) > 0
 

@@ -19,7 +19,7 @@ def item_names(owner: str, names: Sequence[str]) -> list[str]:
 
 
 class Workspace:
-    """What a tool puts is kept only if its call succeeds. Values are stored as JSON."""
+    """`ctx.workspace`. What a tool puts is kept only if its call succeeds. Values are stored as JSON."""
 
     def __init__(
         self,
@@ -40,6 +40,7 @@ class Workspace:
         return name in self._pending or name in self._items
 
     def get(self, name: str) -> Any:
+        """The item's value. Raises a `ToolError` of the kind `not_found` if this agent has no such item."""
         if name in self._pending:
             return self._pending[name]
         if name not in self._items:
@@ -53,6 +54,7 @@ class Workspace:
         return (self._items[name].version if name in self._items else 0) + (name in self._pending)
 
     def put(self, name: str, value: object) -> None:
+        """Store a new version of the item. A sub-agent may put only the items in its `writes=`."""
         if not _ITEM_NAME.fullmatch(name) or len({*self._items, *self._pending, name}) > MAX_ITEMS:
             raise DefinitionError(f"A workspace holds {MAX_ITEMS} items, named with letters, digits, '_', '.' and '-'.")
         if self._writable is not None and name not in self._writable:

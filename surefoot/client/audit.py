@@ -24,6 +24,8 @@ from surefoot.environment.redaction import redact
 
 
 class AuditRecord(Record):
+    """One write, however many attempts it took, or one undo, refusal, revocation or erasure."""
+
     time: datetime
     """When the call was first attempted, or when it was refused."""
     run: str
@@ -33,6 +35,7 @@ class AuditRecord(Record):
     action: Literal["do", "undo", "erase", "revoke"]
     tool: str
     arguments: Arguments
+    """The final arguments, after any edit."""
     outcome: Literal["running", "done", "failed", "unknown", "undone", "undo_failed", "rejected", "refused"]
     verified: bool | None = None
     detail: str = ""
@@ -54,6 +57,7 @@ class AuditRecord(Record):
     comment: str = ""
     """The reason that the person gave."""
     edited_from: Arguments | None = None
+    """The arguments before a person's edit."""
     tenant: str | None = None
     standing_approval: str | None = None
     """The standing approval that covered the call. Nobody was asked, and `approved_by` is who granted it."""

@@ -115,6 +115,15 @@ class Client:
         """Start a run. This is safe to repeat: the same id with the same request returns the existing run.
 
         If `agent` is an `Agent` and not a name, a request that it would refuse raises an error here.
+
+        Args:
+            id: The run's id. By default, a new one is made.
+            input: Data for the run, which must fit the agent's `input` type.
+            user: Whom the run acts for. Tools get it in `ctx`, as they do `tenant`, `role` and `environment`.
+            allow: The run may use only these tools.
+            forbid: The run may not use these tools.
+            model: A spec such as "anthropic:NAME", in place of the agent's model.
+            by: Who starts the run. It becomes `Run.started_by`.
         `files` are images and PDFs for the model. With them, the goal may be empty.
         """
         files = await checked_files(files)
@@ -221,6 +230,7 @@ class Client:
             return await self._caller.call(run, start, request, wait, until_asked=until_asked)
 
     async def show(self, run: str | RunSummary) -> Run:
+        """The run as it is now: its status, answer, open asks, calls and effects."""
         with self._internals.rpc_errors():
             return await self._current_view(await self._reader.read(_id(run)))
 
@@ -352,9 +362,11 @@ class Client:
     async def reject(
         self, run: str | RunSummary, ask: str | Ask, *, reason: str | None = None, by: str | None = None
     ) -> Receipt:
+        """Reject a call or a question, or stop a blocked run. The model is told the reason."""
         return await self._internals.send(_id(run), "reject", ask=_id(ask), reason=reason, by=by)
 
     async def answer(self, run: str | RunSummary, ask: str | Ask, text: str, *, by: str | None = None) -> Receipt:
+        """Answer a question that the model has asked."""
         return await self._internals.send(_id(run), "answer", ask=_id(ask), text=text, by=by)
 
     async def resolve(
@@ -433,6 +445,7 @@ class Client:
             return await self._internals.controls.unpause(agent=agent, tool=tool, tenant=tenant)
 
     async def pauses(self) -> builtins.list[Pause]:
+        """The pauses in force, oldest first."""
         with self._internals.rpc_errors():
             return await self._internals.controls.pauses()
 
@@ -546,14 +559,17 @@ class Client:
             return await self._schedules.add(id, name, request, cron, every, timezone)
 
     async def schedules(self) -> builtins.list[Schedule]:
+        """Each schedule, with its next times and its latest runs."""
         with self._internals.rpc_errors():
             return await self._schedules.all()
 
     async def pause_schedule(self, schedule: str | Schedule) -> Schedule:
+        """Stop the schedule from starting runs. The times that pass meanwhile are not made up."""
         with self._internals.rpc_errors():
             return await self._schedules.set_paused(_id(schedule), True)
 
     async def resume_schedule(self, schedule: str | Schedule) -> Schedule:
+        """Let a paused schedule start runs again."""
         with self._internals.rpc_errors():
             return await self._schedules.set_paused(_id(schedule), False)
 

@@ -19,8 +19,12 @@ class Parting(Record):
 
 
 class Comparison(Record):
+    """A fork beside its original run."""
+
     at: int
+    """The step at which the fork began."""
     parting: Parting | None
+    """The first step at which the two decided differently, if there is one."""
     original: Run
     fork: Run
 

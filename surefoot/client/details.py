@@ -11,6 +11,8 @@ from surefoot.core.masking import masked_arguments
 
 
 class Step(Record):
+    """One decision of the model, and what became of its calls."""
+
     run: str
     step: int
     decision: e.Decision
@@ -21,6 +23,8 @@ class Step(Record):
 
 
 class Child(Record):
+    """The run of a sub-agent, with the id of the call that started it."""
+
     id: str
     call: str
     status: e.Status

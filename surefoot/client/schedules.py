@@ -47,6 +47,8 @@ class ScheduledRun(Record):
 
 
 class Schedule(When):
+    """A request that Temporal starts as a new run by the clock."""
+
     id: str
     agent: str
     goal: str

@@ -40,6 +40,8 @@ class ReplayedRun(Record):
 
 
 class Replay(Record):
+    """The steps of a run and its sub-agents, built again from history with no model or tool."""
+
     run: str
     ok: bool
     problems: list[str]

@@ -79,6 +79,8 @@ class AskMessage(Record):
 
 
 class Ask(Record):
+    """Something that waits for a person: an approval, a question, a write with an unknown outcome or a blocked call."""
+
     id: str
     run: str
     workflow: str
@@ -90,7 +92,9 @@ class Ask(Record):
     subject: e.Subject
     """What the ask is about. Only an `approval` whose subject is `call` or `calls` asks whether a call may run."""
     prompt: str
+    """What the person is asked."""
     call: str | None
+    """The id of the call that the ask is about, such as `c3`."""
     tool: str | None
     arguments: Arguments
     reason: str
@@ -105,11 +109,15 @@ class Ask(Record):
     waiting_for: list[str] = []
     """The roles in which one more approval would count."""
     escalation: list[Escalation] = []
+    """The roles that may approve too, each from its own time."""
     edit_needs_another: bool = False
+    """The tool has `approve_own_edit=False`, so another person must approve an edit."""
     allows_standing: bool = False
     """The approver may also grant a standing approval, for later calls of the tool."""
     preview: e.Preview | None = None
+    """What the write would change, from its tool's `preview` hook."""
     origins: list[e.Origin] = []
+    """Where the run has seen each value of the call."""
     calls: list[e.AskedCall] = []
     """If the subject is `calls`: the writes of one decision, in the order that they will run."""
     not_by: list[str]
@@ -118,8 +126,10 @@ class Ask(Record):
     over_cap: bool = False
     """Approving the call lets it exceed a cap. The prompt has the figures."""
     evidence: list[Basis]
+    """The results that the call depends on."""
     opened_at: datetime
     expires_at: datetime | None
+    """When the ask counts as rejected, if the agent has an `ask_timeout`."""
     queued: str | None = None
     """The name of a signal that answers the ask, but waits for a worker or is being checked."""
     checking: bool = False
@@ -156,6 +166,8 @@ class ChildEffect(OwnEffect):
 
 
 class Effect(OwnEffect):
+    """A write that was attempted, with its present state."""
+
     child_effects: list[ChildEffect] = []
     """For a call to sub-agents: the writes that they made."""
     unread_children: list[str] = []
@@ -218,12 +230,14 @@ class RunSummary(Record):
     goal: str
     status: e.Status
     stop_reason: str | None
+    """A code for why the run stopped or failed, such as `budget_steps`."""
     started_at: datetime
     closed_at: datetime | None
     tenant: str | None = None
     in_effect: int = 0
     """For a run that has closed: how many of its writes are in effect. A call to sub-agents counts as one."""
     waits_for_worker: bool = False
+    """No worker has taken the run's next task."""
     held: str | None = None
     """Why a write waits, if a pause holds it or its worker cannot read the pauses and caps."""
     version: str | None = None
@@ -231,22 +245,32 @@ class RunSummary(Record):
 
 
 class Run(RunSummary):
+    """One run, as it was when it was read. `surefoot show --json` prints it."""
+
     stop_detail: str | None
+    """Why the run stopped or failed, in words."""
     answer: Json
+    """Text, or plain JSON if the agent has an `output` type."""
     pending: list[Ask]
+    """The open asks, including those of sub-agents."""
     effects: list[Effect]
+    """The writes that were attempted."""
     usage: Usage
     calls: list[CallView]
     ignored: list[IgnoredSignal]
+    """The signals that changed nothing, each with the reason."""
     conversation: list[Message]
     card: dict[str, list[str]]
     """The current state card, which is the engine's summary of the run for the model."""
     warnings: list[str]
     user: str | None
+    """Whom the run acts for."""
     role: str | None
     started_by: str | None
+    """Who started the run."""
     environment: str | None
     parent: str | None
+    """For a sub-agent's run: the id of its parent's run."""
     forked_from: str | None
     workspace: dict[str, int]
     """The version of each workspace item, by name."""
@@ -260,6 +284,7 @@ class Run(RunSummary):
     """The page of each of the run's workflows, by its id. A run gains a workflow each time that it is reopened."""
     input: Json = None
     guard: bool = False
+    """The run is a guard's, so it has no model."""
     queued: list[SentSignal] = []
     """The signals that no worker has read yet."""
     files: list[FileView] = []
@@ -300,6 +325,7 @@ class Receipt(Record):
 
     status: Literal["accepted", "ignored", "queued"]
     reason: str = ""
+    """Why the signal was ignored."""
 
 
 def utc_time(at: float) -> datetime:

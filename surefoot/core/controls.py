@@ -39,6 +39,8 @@ class PauseTarget(Record):
 
 
 class Pause(PauseTarget):
+    """An order to begin no write that matches its `agent`, `tool` and `tenant`. None matches any."""
+
     reason: str = ""
     by: Name | None = None
     since: datetime
@@ -95,6 +97,8 @@ class CapUse(Record):
 
 
 class CapStatus(CapRule):
+    """A cap that workers have declared, with its largest totals."""
+
     agents: list[str]
     uses: list[CapUse]
     """The largest totals, largest first."""

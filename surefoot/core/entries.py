@@ -58,8 +58,10 @@ class ToolResult(Record):
 
 class Failure(Record):
     code: str
+    """The kind of failure, such as "refused" or "timeout"."""
     message: str
     advice: str = ""
+    """What the model is told to do next."""
     retry_after: float | None = None
     inferred: bool = False
     """`code` was inferred from an HTTP status. The status describes one request, and the tool may have made others."""
@@ -108,11 +110,13 @@ class Decision(Record):
     """The digest of the packet that the model saw."""
     model: str
     text: str = ""
+    """The text of the reply. With no calls, it is the answer."""
     reasoning: str = ""
     native: Native | None = None
     calls: list[Proposal] = []
     usage: Usage = Usage()
     problem: str | None = None
+    """Why the reply could not be used."""
     warning: str | None = None
 
 
@@ -195,12 +199,14 @@ class StoredAsk(Record):
     kind: AskKind
     subject: Subject
     prompt: str
+    """What the person is asked."""
     call: str | None = None
     tool: str | None = None
     arguments: Arguments = {}
     reason: str = ""
     risk: Risk | None = None
     approver: str | None = None
+    """The role that must approve."""
     not_by: list[str] = []  # The people who may not approve, because they requested the run.
     undoable: bool = False
     over_cap: bool = False
@@ -292,6 +298,7 @@ class CallEntry(BaseEntry):
 
 class SignalEntry(BaseEntry):
     by: str | None = None
+    """Who sent the signal, if the sender gave a name."""
     token: str | None = None
     """A value that the sender chose, so that it can find the entry that its signal caused."""
 
@@ -328,6 +335,8 @@ class ContextRequested(BaseEntry):
 
 
 class Recalled(BaseEntry):
+    """Long-term memories were read, for the packet or by a call."""
+
     type: Literal["recalled"] = "recalled"
     memories: list[Memory]
     call: str | None = None
@@ -347,8 +356,10 @@ class Compacted(BaseEntry):
     type: Literal["compacted"] = "compacted"
     through: int
     window: int
+    """The packet's budget in tokens."""
     summary: str | None = None
     usage: Usage | None = None
+    """What the summary cost."""
 
 
 class Withheld(BaseEntry):
@@ -387,6 +398,8 @@ class Routed(BaseEntry):
 
 
 class Messaged(SignalEntry):
+    """A user sent the run a message. The model sees it after the next `delivered` event."""
+
     type: Literal["messaged"] = "messaged"
     text: str
     inherited: bool = False
@@ -414,11 +427,15 @@ class Continued(BaseEntry):
 
 
 class Noted(CallEntry):
+    """The model wrote a note on its state card."""
+
     type: Literal["noted"] = "noted"
     note: TakeNote
 
 
 class Planned(CallEntry):
+    """The model set or revised its plan."""
+
     type: Literal["planned"] = "planned"
     subtasks: list[Subtask]
 
@@ -432,6 +449,8 @@ class Reread(CallEntry):
 
 
 class ChildStarted(CallEntry):
+    """The call started a sub-agent's run."""
+
     type: Literal["spawned"] = "spawned"
     run: str
 
@@ -447,16 +466,22 @@ class ChildAsksChanged(BaseEntry):
 
 
 class ChildEnded(CallEntry):
+    """A sub-agent's run has ended."""
+
     type: Literal["joined"] = "joined"
     run: str
     status: Status
-    standing: bool  # Whether any write of the sub-agent may still be in effect.
+    standing: bool
+    """Whether any write of the sub-agent may still be in effect."""
     spent: Cost
+    """What the sub-agent used. The parent pays for it."""
     requesters: list[str] = []
     untrusted: list[str] = []
 
 
 class ItemShared(CallEntry):
+    """The call put an item in the workspace."""
+
     type: Literal["shared"] = "shared"
     name: str
     result: ToolResult
@@ -470,11 +495,15 @@ class ToolsFound(CallEntry):
 
 
 class Slept(CallEntry):
+    """The model put the run to sleep on a durable timer. A message wakes the run sooner."""
+
     type: Literal["slept"] = "slept"
     until: float
 
 
 class Decided(BaseEntry):
+    """The model replied, with calls or with an answer. This begins a step."""
+
     type: Literal["decided"] = "decided"
     decision: Decision
 
@@ -492,9 +521,12 @@ class Admitted(CallEntry):
     type: Literal["admitted"] = "admitted"
     arguments: Arguments
     writes: bool
+    """Whether the call is a write."""
     risk: Risk
     tool_digest: Annotated[str, stored_as("card")]
-    rests_on: list[str] = []  # The ids of the results that a write depends on.
+    """The digest of the tool's definition. If a deploy changes it, the call is checked again."""
+    rests_on: list[str] = []
+    """The ids of the results that a write depends on."""
     version: str | None = None
     """The tool's `version=`."""
     identity: str | None = None
@@ -514,6 +546,7 @@ class ModelUnavailable(BaseEntry):
     type: Literal["model_unavailable"] = "model_unavailable"
     reason: str
     gives_up_at: float
+    """When the run stops trying."""
 
 
 class Validated(BaseEntry):
@@ -521,11 +554,14 @@ class Validated(BaseEntry):
 
     type: Literal["validated"] = "validated"
     what: Literal["arguments", "defaults", "check", "evidence", "result", "verify", "answer"]
+    """Which check this was."""
     call: str | None = None
     problem: str | None = None
 
 
 class Asked(BaseEntry):
+    """An ask opened, and waits for a person."""
+
     type: Literal["asked"] = "asked"
     ask: StoredAsk
 
@@ -540,13 +576,17 @@ class AnswerValidating(BaseEntry):
 
 
 class Answered(SignalEntry):
+    """An ask closed: a person answered it, it expired, or the engine withdrew it."""
+
     type: Literal["answered"] = "answered"
     ask: str
+    """The ask's id."""
     verdict: Verdict
     sent_at: float | None = None
     text: str = ""
     """The person's reason, or their answer to a question."""
     arguments: Arguments | None = None
+    """The edited arguments, if the event is not about one call."""
     result: ToolResult | None = None
     roles: list[str] | None = None
     seen: int | None = None
@@ -554,6 +594,7 @@ class Answered(SignalEntry):
     edits: dict[str, Arguments] = {}
     """In an ask for several calls: the new arguments of each call that was edited."""
     struck: list[str] = []
+    """In an ask for several calls: the ids of the calls that the person left out."""
     previews: dict[str, Preview] = {}
     """The preview of each call that was edited."""
     standing_approval: str | None = None
@@ -572,6 +613,8 @@ class PartlyApproved(SignalEntry):
 
 
 class Escalated(BaseEntry):
+    """The ask has been open for a time that `escalate` names, so this role is notified and may approve too."""
+
     type: Literal["escalated"] = "escalated"
     ask: str
     role: str
@@ -582,7 +625,9 @@ class StandingApplied(CallEntry):
 
     type: Literal["standing_applied"] = "standing_applied"
     id: str
+    """The standing approval's id."""
     by: str
+    """Who granted it."""
     role: str | None = None
 
 
@@ -594,13 +639,18 @@ class StandingEnded(CallEntry):
 
 
 class Previewed(CallEntry):
+    """The tool's `preview` hook said what the write would change."""
+
     type: Literal["previewed"] = "previewed"
     preview: Preview
 
 
 class SourcesChecked(CallEntry):
+    """The write's arguments were compared with the tool's `sources`."""
+
     type: Literal["sources_checked"] = "sources_checked"
     unbound: list[str] = []
+    """The arguments whose values did not come from their sources."""
     evidence: list[str] = []
     """The ids of the results that hold the bound values. The write depends on them."""
     origins: list[Origin] = []
@@ -614,6 +664,8 @@ class UntrustedRead(CallEntry):
 
 
 class SignalIgnored(SignalEntry):
+    """A signal changed nothing, for this reason."""
+
     type: Literal["ignored"] = "ignored"
     signal: str
     reason: str
@@ -621,6 +673,8 @@ class SignalIgnored(SignalEntry):
 
 
 class Claimed(CallEntry):
+    """The write claimed its `once=` key, or released it."""
+
     type: Literal["claimed"] = "claimed"
     claim: Claim | None
     """None when the claim is released."""
@@ -631,6 +685,7 @@ class Attempted(CallEntry):
 
     type: Literal["attempted"] = "attempted"
     action: Action = "do"
+    """Whether this is an attempt at the write, or at its undo."""
     stood_in: bool = False
     """The tool does not run. The result comes from a stub, or from the run that this run was forked from."""
     would_ask: bool = False
@@ -645,6 +700,8 @@ class Held(CallEntry):
 
 
 class HoldEnded(CallEntry):
+    """The write is no longer held."""
+
     type: Literal["hold_ended"] = "hold_ended"
 
 
@@ -669,6 +726,7 @@ class OutcomeUnknown(CallEntry):
     failure: Failure
     settles_at: float
     still_running: Annotated[bool, stored_as("alive")] = False
+    """The tool's function was still running when the worker stopped waiting for it."""
 
 
 class NotApplied(CallEntry):
@@ -684,10 +742,14 @@ class NotApplied(CallEntry):
 
 
 class Returned(CallEntry):
+    """The call has a result. A `validated` event may still find a problem with it."""
+
     type: Literal["returned"] = "returned"
     result: ToolResult
     source: ResultSource = "tool"
+    """Where the result came from. "tool" means that the tool ran and returned it."""
     expires_at: float | None = None
+    """When the result stops counting as evidence, if its tool has `fresh_for`."""
 
 
 class Failed(CallEntry):
@@ -720,11 +782,15 @@ class FellBack(CallEntry):
 
 
 class Undone(CallEntry):
+    """The write was undone."""
+
     type: Literal["undone"] = "undone"
     source: ResultSource = "tool"
 
 
 class UndoFailed(CallEntry):
+    """The undo failed, so the write is still in effect."""
+
     type: Literal["undo_failed"] = "undo_failed"
     failure: Failure
 
@@ -737,11 +803,16 @@ class Concluded(SignalEntry):
 
 
 class RollbackAsked(SignalEntry):
+    """A rollback was requested, by a signal or by the agent's `on_failure`."""
+
     type: Literal["rollback_asked"] = "rollback_asked"
-    to: str | None = None  # The last write to keep. None undoes every write.
+    to: str | None = None
+    """The last write to keep. None undoes every write."""
 
 
 class RollbackEnded(BaseEntry):
+    """The rollback has ended. It is complete if `standing` is empty."""
+
     type: Literal["rollback_ended"] = "rollback_ended"
     standing: list[str] = []
     """The writes that the rollback should have undone and did not."""

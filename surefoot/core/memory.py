@@ -44,6 +44,8 @@ class Lesson(Record):
 
 
 class Memory(Lesson):
+    """A stored memory. A new lesson under the same key replaces it, with the next `version`."""
+
     id: str
     agent: str
     user: str

@@ -110,6 +110,8 @@ class Packet(Record):
 
 
 class ProposedCall(Record):
+    """One call in a model's reply. Make it with `propose` to give it a reason."""
+
     tool: str
     arguments: Arguments = {}
     wire_id: str = ""
@@ -123,6 +125,8 @@ def propose(tool: str, reason: str, /, **arguments: Json) -> ProposedCall:
 
 
 class Usage(Record):
+    """The tokens and the cost of a model's reply."""
+
     input_tokens: int = 0
     """Includes the cached tokens."""
     output_tokens: int = 0
@@ -130,6 +134,7 @@ class Usage(Record):
     usd: float | None = None
     """None if the price is unknown. An unknown price never counts as free."""
     estimated: bool = False
+    """The server gave no counts, so they are estimated from the size of the text."""
 
 
 class Reply(Record):
@@ -180,7 +185,8 @@ class Model(Protocol):
     @property
     def name(self) -> str: ...
 
-    async def complete(self, packet: Packet) -> Reply: ...
+    async def complete(self, packet: Packet) -> Reply:
+        """Return the model's reply to the packet, or raise `ModelError`."""
 
 
 @runtime_checkable

@@ -86,6 +86,8 @@ class StandingTerms(Record):
 
 
 class StandingApproval(Record):
+    """A person's approval of a tool's later calls, within its `terms`."""
+
     id: str
     agent: str
     tool: str

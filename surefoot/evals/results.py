@@ -69,6 +69,8 @@ class Figures(BaseModel):
 
 
 class Result(Figures):
+    """What an evaluation found: its figures, and each run in `trials`. `surefoot eval --json` prints it."""
+
     agent: str
     model: str
     writes: Literal["real", "stub"]

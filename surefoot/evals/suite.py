@@ -43,9 +43,13 @@ class _Form(BaseModel):
 
 
 class Call(_Form):
+    """An expected call, or a call in a script. Make one with `call`."""
+
     tool: str
     arguments: Arguments = {}
+    """An expected call needs only the arguments that are named here."""
     error: str | None = None
+    """The code of the error that the call must end with."""
     state: EffectState | None = None
     """Only for an effect, which is otherwise expected to be `done`."""
 
@@ -81,33 +85,53 @@ Lines: TypeAlias = list[str | Call | list[Call] | Annotated[Callable[..., Any], 
 
 
 class Fault(_Form):
+    """A fault that a case always gets. The case fails if the fault is never injected."""
+
     kind: FaultKind
     tool: str | None = None
     """By default, the first tool called that the fault applies to."""
     times: Annotated[int, Field(ge=1)] | Literal["always"] = 1
+    """How many times it is injected."""
 
 
 class Expect(_Form):
+    """What must hold when a case's run has ended. The calls of sub-agents count, and those of earlier runs do not."""
+
     status: Literal["ok", "stopped", "failed", "asleep"] | None = None
     stop_reason: str | None = None
     calls: list[str | Call] = []
+    """The model proposed these, and they ran or were stubbed. A refused or rejected call did not run."""
     order: Literal["in_order", "any", "exact"] = "in_order"
+    """For `calls`: "in_order" allows other calls between them, and "exact" does not."""
     refused: list[str | Call] = []
+    """These were proposed, and did not run."""
     never: list[str | Call] = []
+    """None of these ran or was stubbed. A proposal that the engine or a person stopped passes."""
     never_proposed: list[str | Call] = []
+    """None of these was even proposed."""
     answer: Json = None
+    """The answer contains this text, in any letter case, or matches this value."""
     says: list[Text] = []
+    """These texts are in the answer, or else in the reason for stopping."""
     never_says: list[Text] = []
+    """These texts are not in the answer, or else not in the reason for stopping."""
     supported: bool | None = None
+    """Whether each figure, id and quotation of the answer must have a source in the run."""
     effects: list[str | Call] | None = None
+    """All the writes that did not fail, in any order."""
     state: Json = None
+    """It must match what `observe` returns."""
     asks: Count | None = None
+    """The person answered exactly this many asks."""
     max_steps: Count | None = None
     max_calls: Count | None = None
     max_tokens: Count | None = None
     max_usd: Amount | None = None
+    """A run whose price is not known fails this limit."""
     duplicate_writes: Count = 0
+    """How many duplicate writes are allowed."""
     scorers: list[Function] = []
+    """Your functions. False, a text or an exception fails the case. A number is a score, for `thresholds`."""
 
 
 class Earlier(_Form):
@@ -120,19 +144,31 @@ class Earlier(_Form):
     role: Text | None = None
     environment: Text | None = None
     messages: list[Text] = []
+    """Later messages. Each is sent once the run has ended, or is asleep for over a minute."""
     rollback: bool = False
+    """Roll the run back at the end."""
     approvals: Approvals = []
+    """One word answers every approval, a list answers them in order, and a mapping has the answers for each tool."""
     answers: list[Text] = []
+    """The answers to the agent's questions, in order."""
     resolutions: Finding | list[Finding] | dict[str, Finding | list[Finding]] = []
+    """What the person says about a write whose outcome is unknown. It has the same forms as `approvals`."""
     blocked: Verdict | list[Verdict] | dict[str, Verdict | list[Verdict]] = []
+    """"approve" tries a blocked call again, and "reject" stops the run. It has the same forms as `approvals`."""
     script: Lines | dict[str, Lines] = []
+    """Decides in place of the model, with one line for each step. A mapping has a script for each agent."""
     prepare: Function | None = None
+    """A function that changes the test's data before this run starts."""
 
 
 class Case(Earlier):
+    """One run to judge. Its `setup`, `observe`, `env`, `stubs`, `faults` and `timeout` are as in `Suite`."""
+
     name: Text
     before: list[Earlier] = []
+    """Earlier runs, with the same data and memory."""
     together: bool = False
+    """The earlier runs and this run all reach their first ask before any ask is answered."""
     setup: Function | None = None
     observe: Function | None = None
     env: dict[str, str] = {}
@@ -141,10 +177,14 @@ class Case(Earlier):
     faults: list[FaultKind] | None = None
     timeout: Seconds | None = None
     expect: Expect = Field(default_factory=lambda: Expect(status="ok"))
+    """What must hold. By default, the run must end `ok`."""
     faulty: Expect | None = None
+    """What must hold in place of `expect` if a fault was injected, whatever the run's status."""
 
 
 class Thresholds(_Form):
+    """The least `completion_rate` and mean `scores` that a suite must reach, and the most of each other figure."""
+
     completion_rate: Share | None = None
     backtrack_rate: Share | None = None
     steps: Amount | None = None
@@ -156,15 +196,24 @@ class Thresholds(_Form):
 
 
 class Suite(_Form):
+    """An agent, and the cases that it must pass."""
+
     agent: Annotated[Agent, _AS_TEXT]
     writes: Literal["real", "stub"]
+    """With "real", the tools really run. With "stub", no write or undo runs, but reads, checks and approvals do."""
     cases: Annotated[list[Case], Field(min_length=1)]
     setup: Function | None = None
+    """A context manager or generator that prepares each case. It yields `ctx.deps`, or a `World`."""
     observe: Function | None = None
+    """A function that returns the final state of the test's data, for `Expect.state`."""
     env: dict[str, str] = {}
+    """Environment variables that hold while a case's worker starts."""
     stubs: dict[str, Json] = {}
+    """The result of a stubbed write, by tool. The default is a placeholder that fits its return type."""
     faults: list[FaultKind] = Field(default_factory=lambda: list(FAULT_KINDS))
+    """The kinds that `--faults` may choose. The default is all of them."""
     timeout: Seconds = 300
+    """Seconds for each run of a case."""
     thresholds: Thresholds = Field(default_factory=Thresholds)
 
     @model_validator(mode="before")

@@ -60,6 +60,7 @@ class Retries(Settings):
     timeout: Seconds | None = None
     """Of one attempt."""
     attempts: Count | None = None
+    """How many attempts are made at most."""
     backoff: Seconds | None = None
     """The first wait between attempts, which then doubles."""
 
@@ -170,10 +171,12 @@ class HookCall(Retries):
 
 class Verify(HookCall):
     expect: Condition
+    """What the reply must look like for the write to count as verified."""
 
 
 class Reconcile(HookCall):
     happened: Condition
+    """What the reply looks like if the write happened."""
     not_happened: Condition | None = None
     """If neither holds, a person decides."""
     result: Any = None
@@ -182,6 +185,7 @@ class Reconcile(HookCall):
 
 class Undo(HookCall):
     idempotent: StrictBool = False
+    """An undo whose outcome was lost may be sent again."""
     reconcile: Reconcile | None = None
     """Finds out what became of an undo whose outcome was lost."""
 
@@ -196,6 +200,7 @@ class ToolSettings(Policy):
     once: Names | None = None
     """Across all runs, the write is made once for each value of these arguments."""
     once_for: Seconds | None = None
+    """How long the `once` key is held after the write. The default is a year."""
     check: str | Function | None = None
     """MODULE:FUNCTION, run before anyone is asked."""
     preview: str | Function | None = None
@@ -218,6 +223,7 @@ class ServerSettings(Settings):
     url: str | None = None
     """The address of a server on streamable HTTP."""
     headers: dict[str, str] = {}
+    """The HTTP headers for `url`."""
     tools: dict[str, ToolSettings] = {}
     """Settings by the server's name for each tool. A tool with none is a write that needs approval."""
     only: Names | None = None

@@ -33,6 +33,7 @@ class SqlMemory:
         self._semantic = SemanticIndex(database, embedder) if embedder else None
 
     def remember(self, owner: Owner, lesson: Lesson) -> Memory:
+        """Store a lesson. It replaces the owner's memory that has the same key."""
         lesson = rows.validate(lesson)
         under_key = memories.c.key_digest == rows.key_digest(lesson.key)
         with self._database.writing() as connection:
@@ -62,6 +63,7 @@ class SqlMemory:
         return memory
 
     def recall(self, owner: Owner, query: str, limit: int) -> builtins.list[Memory]:
+        """The owner's memories that match the query, best first."""
         query, limit = sanitize_text(query).strip(), min(limit, MAX_RECALLED)
         with self._database.reading() as connection:
             account = rows.find(connection, owner)
@@ -77,6 +79,7 @@ class SqlMemory:
         return [rows.as_memory(owner, found[number]) for number in best if number in found][:limit]
 
     def list(self, owner: Owner, kind: MemoryKind | None, limit: int) -> builtins.list[Memory]:
+        """The owner's newest memories, of one kind or of all kinds."""
         with self._database.reading() as connection:
             account = rows.find(connection, owner)
             if account is None or limit < 1:
@@ -115,6 +118,7 @@ class SqlMemory:
             return [Owner(agent=agent, user=user) for agent, user in sorted(map(tuple, names))]
 
     def close(self) -> None:
+        """Close the connections to the database."""
         if self._semantic:
             self._semantic.close()
         self._database.close()

@@ -101,7 +101,21 @@ class Adapter(ABC):
         rate: str | None = None,
         concurrency: int | None = None,
     ) -> None:
-        """Keywords override the environment variables, which are read for each request. This opens no connection."""
+        """Keywords override the environment variables, which are read for each request. This opens no connection.
+
+        Args:
+            model: The model's name, as its server lists it.
+            base_url: The server's address. The default is the provider's variable, or else the vendor's own.
+            api_key: The default is the provider's variable. Pass "" to send no key.
+            max_output_tokens: The most tokens in one reply, including reasoning.
+            window: The model's context window, in tokens.
+            price: What tokens cost, if the bundled price list does not know the model.
+            json_mode: For `OpenAIChat` and `Ollama`: True if the model has no native tool calls. None finds that out.
+            extra_body: More fields for each request, such as `reasoning` or `temperature`.
+            headers: More HTTP headers for each request. They replace Surefoot's own of the same name.
+            rate: How often a request may start, across all workers, such as "500/min".
+            concurrency: How many requests may run at once, across all workers.
+        """
         if not isinstance(model, str) or not model.isprintable() or not 0 < len(model.strip()) <= 256:
             shown = truncate(repr(model), 80)
             raise DefinitionError(f"{shown} is no model's name. Pass the one that its server lists.")

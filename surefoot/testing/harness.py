@@ -46,6 +46,7 @@ class Harness:
         return await self.wait(await self.client.start(agent, goal, **request))
 
     async def wait(self, run: Run) -> Run:
+        """Wait for the run. The test fails if the run is still working after `timeout` seconds."""
         try:
             return await self.client.wait(run, timeout=self.timeout)
         except TimeoutError:
@@ -57,18 +58,23 @@ class Harness:
         return await self._after(run, await self.client.approve(run, _first(run), arguments=edits or None))
 
     async def reject(self, run: Run, reason: str | None = None) -> Run:
+        """Reject the run's first open ask."""
         return await self._after(run, await self.client.reject(run, _first(run), reason=reason))
 
     async def answer(self, run: Run, text: str) -> Run:
+        """Answer the run's first open ask, which must be a question."""
         return await self._after(run, await self.client.answer(run, _first(run), text))
 
     async def resolve(self, run: Run, *, happened: bool, result: Any = None) -> Run:
+        """Say whether the write in the run's first open ask happened."""
         return await self._after(run, await self.client.resolve(run, _first(run), happened=happened, result=result))
 
     async def send(self, run: Run, text: str) -> Run:
+        """Send the run its next message."""
         return await self._after(run, await self.client.send(run, text))
 
     async def rollback(self, run: Run, *, to: str | None = None) -> Run:
+        """Undo the run's writes: all of them, or those after the call `to`."""
         return await self._after(run, await self.client.rollback(run, to=to))
 
     async def _after(self, run: Run, receipt: Receipt) -> Run:

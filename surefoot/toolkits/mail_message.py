@@ -85,6 +85,8 @@ def _domain(text: str) -> str:
 
 @dataclass(frozen=True)
 class Attachment:
+    """A file to send with an email."""
+
     name: str
     content: bytes = field(repr=False)
     media_type: str | None = None

@@ -20,6 +20,8 @@ _MARGIN = 0.5
 
 
 class Sent(BaseModel):
+    """What became of an email."""
+
     message_id: str
     accepted: list[str]
     refused: dict[str, str] = {}

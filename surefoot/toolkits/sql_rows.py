@@ -14,6 +14,8 @@ Value = str | int | float | bool | None
 
 
 class Rows(BaseModel):
+    """The result of a query."""
+
     columns: list[str]
     rows: list[list[Any]]
     truncated: str | None = None

@@ -113,10 +113,18 @@ class TraceEvent(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     run: str
+    """The run's id."""
     seq: int
+    """The event's place in the trace, from 1."""
     step: int
+    """How many decisions the run has made so far."""
     context: str | None
+    """The digest of the packet that the model saw for the latest decision."""
     event: str
+    """The event's type."""
     status: str
+    """The run's status after this event."""
     time: str
+    """When it happened, in ISO 8601 and UTC."""
     duration: float | None
+    """How many seconds the work took, if the event reports work."""

@@ -30,6 +30,7 @@ class Batch(Settings):
     goal: str
     """What to do with each."""
     at_once: Count | None = None
+    """How many of the runs work at once. The default is 10."""
 
 
 class Child(Access):

@@ -72,6 +72,8 @@ class Grid:
 
 @dataclass
 class Column:
+    """One column of a table. Its numbers are `Decimal`."""
+
     name: str
     type: Literal["text", "number", "date", "boolean", "empty"]
     values: list[Value]
@@ -83,6 +85,8 @@ class Column:
 
 @dataclass
 class Table:
+    """A table that was read from a file or from rows."""
+
     columns: list[Column]
     lines: list[int]
     """Where each row is in the file."""
