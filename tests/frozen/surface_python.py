@@ -13,7 +13,7 @@ from pydantic import BaseModel
 MODULES = ("", ".models", ".memory", ".mcp", ".toolkits", ".toolkits.tables", ".evals", ".testing", ".plugin")
 MODULES += (".integrations.langchain", ".integrations.openai_agents", ".integrations.pydantic_ai")
 # Users are handed these, and do not import them.
-_HANDED = {
+HANDED = {
     "ctx.memory": "surefoot.authoring.remembering.UserMemory",
     "ctx.workspace": "surefoot.authoring.workspace.Workspace",
     "tool.check": "surefoot.authoring.hooks.Decorator",
@@ -21,7 +21,7 @@ _HANDED = {
     "undo": "surefoot.authoring.hooks.Undo",
 }
 # Only Surefoot makes these, so it may change how they are made.
-_MADE_FOR_USERS = re.compile(r"surefoot\.(client\..*|evals\.results\..*|.*\.(Ending|Harness|Tool|World))")
+MADE_FOR_USERS = re.compile(r"surefoot\.(client\..*|evals\.results\..*|.*\.(Ending|Harness|Tool|World))")
 _SPECIAL = ("__call__", "__enter__", "__aenter__", "__iter__", "__getitem__")
 
 
@@ -31,12 +31,12 @@ def facts():
         for name in module.__all__:
             value, thing = getattr(module, name), f"python {module.__name__}.{name}"
             if inspect.isclass(value):
-                yield from _class(thing, value, made=not _MADE_FOR_USERS.fullmatch(f"{value.__module__}.{name}"))
+                yield from _class(thing, value, made=not MADE_FOR_USERS.fullmatch(f"{value.__module__}.{name}"))
             elif inspect.isfunction(value):
                 yield from _function(thing, value)
             else:
                 yield thing, "is a value"
-    for label, path in _HANDED.items():
+    for label, path in HANDED.items():
         module, _, name = path.rpartition(".")
         yield from _class(f"python ({label})", getattr(import_module(module), name), made=False)
 

@@ -170,19 +170,27 @@ def _settings():
 
 
 def _metrics():
-    for each in vars(metrics).values():
-        if isinstance(each, MetricWrapperBase):
-            (family,) = each.describe()
-            yield from _metric(family, each._labelnames)
+    for family, labels in (*worker_metrics(), *fleet_metrics()):
+        thing = f"metric {metric_name(family)}"
+        yield thing, f"is a {family.type}"
+        yield from ((thing, f"has the label {label}") for label in labels)
+
+
+def metric_name(family):
+    return f"{family.name}{'_total' * (family.type == 'counter')}"
+
+
+def worker_metrics():
+    """Each metric's family, with its labels."""
+    return [
+        (*each.describe(), each._labelnames) for each in vars(metrics).values() if isinstance(each, MetricWrapperBase)
+    ]
+
+
+def fleet_metrics():
     census = SimpleNamespace(runs={("a", "ok"): 1}, asks={("a", "approval"): (1, datetime.now(UTC))}, unknown={})
     client = Client(mock.Mock())
     internals(client).listing.census = mock.AsyncMock(return_value=census)
     with mock.patch.object(fleet, "count_workers", return_value={}):
-        for family in text_string_to_metric_families(asyncio.run(fleet.exposition(client)).decode()):
-            yield from _metric(family, family.samples[0].labels)
-
-
-def _metric(family, labels):
-    thing = f"metric {family.name}{'_total' * (family.type == 'counter')}"
-    yield thing, f"is a {family.type}"
-    yield from ((thing, f"has the label {label}") for label in labels)
+        text = asyncio.run(fleet.exposition(client)).decode()
+    return [(family, family.samples[0].labels) for family in text_string_to_metric_families(text)]
