@@ -1,6 +1,9 @@
-"""The agents of the scale, soak, tenfold and guard runs. Only `surefoot worker` imports this."""
+"""The agents of the scale, soak, tenfold, guard and chat runs. Only `surefoot worker` imports this."""
 
+import asyncio
 import os
+import time
+from collections.abc import AsyncIterator
 from typing import Any
 
 from pydantic import BaseModel
@@ -64,6 +67,23 @@ def rules(packet: Packet) -> Reply:
     return Reply(calls=[propose(order.tool, "Next.", number=first + n, **rest) for n in range(order.calls)])
 
 
+class Talker:
+    """Is silent for 300 ms, and then writes the time and 50 words a second for one second."""
+
+    name = "talker"
+
+    async def complete(self, packet: Packet) -> Reply:
+        return Reply(text=job.FINISHED)
+
+    async def complete_streaming(self, packet: Packet) -> AsyncIterator[str | Reply]:
+        await asyncio.sleep(0.3)
+        pieces = [str(time.time()), *[" word"] * 50]
+        for piece in pieces:
+            yield piece
+            await asyncio.sleep(0.02)
+        yield Reply(text="".join(pieces))
+
+
 def _spare(number: int) -> Tool[..., Any]:
     def look_up(account: str, month: int, closed: bool = False) -> str:
         """Look up one month of an account in a regional system."""
@@ -82,5 +102,6 @@ desk = Agent(
     rules=rules,
     budget=Budget(steps=10_000),
 )
+talker = Agent("talker", job.INSTRUCTIONS, model=Talker())
 ledger = Guard("ledger", tools=[read, write])
 payer = Agent("payer", job.INSTRUCTIONS, tools=[pay], model=OpenAIChat("mock", base_url=job.model_url(), api_key=""))

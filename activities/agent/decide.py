@@ -9,11 +9,12 @@ from temporalio import activity
 
 from surefoot.activities.agent.files import CannotShow, refuse_if_too_large, suspects, with_content
 from surefoot.activities.agent.proposals import decision_from, usage_of
+from surefoot.activities.agent.streaming import Streamer
 from surefoot.activities.controls.caps import ModelOverCap
 from surefoot.activities.failures import EngineError, failure, final, from_exception, retryable
 from surefoot.activities.host import Host
 from surefoot.activities.rate_limits import take_permit
-from surefoot.activities.supervision import heartbeating, in_thread, interruptible
+from surefoot.activities.supervision import heartbeating, in_thread
 from surefoot.core import messages as m
 from surefoot.core.base import compact_json, sanitize_text, truncate
 from surefoot.core.entries import Failure
@@ -50,6 +51,7 @@ class _Overflow(Exception):
 class ModelActivities:
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._streamer = Streamer(host)
 
     def activities(self) -> list[Callable[..., Any]]:
         return [self.decide, self.summarise, self.route]
@@ -180,7 +182,7 @@ class ModelActivities:
             model = self._host.models.get(name)
             hold_permit = await take_permit(self._host, m.LimitKey(kind="model", name=name))
             with hold_permit():
-                reply = await interruptible(model.complete(packet), timeout)
+                reply = await self._streamer.complete(model, packet, state)
             if isinstance(reply, Reply):
                 return reply
             cause = failure("fatal", f"The model {name} gave a {type(reply).__name__}. It must return a Reply.")

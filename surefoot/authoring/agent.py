@@ -46,6 +46,7 @@ class AgentConfig:
     input: TypeAdapter[Any] | None
     output: TypeAdapter[Any] | None
     caps: list[BoundCap]
+    stream: bool
     spec_fields: Mapping[str, Any]
     """The fields of `AgentSpec` that come from options which are not attributes of the agent."""
 
@@ -77,6 +78,7 @@ class Agent:
         evidence: Each figure, id and quotation of the answer must be in the run's results.
         requires: Tools that must have succeeded before the run can be `ok`.
         validators: Functions of the answer (and `ctx`) that refuse it by raising ValueError or returning False.
+        stream: In a chat, show text as the model writes it. False holds an answer back until it has passed its checks.
         notes: The model can note assumptions and open questions on its state card.
         plan: The model plans before it writes, and a subtask is done only when its verification holds.
         memory: Long-term memory for each user: True for the default database, or a store.
@@ -112,6 +114,7 @@ class Agent:
         evidence: bool = False,
         requires: Requires = (),
         validators: _Functions = (),
+        stream: bool = True,
         notes: bool = False,
         plan: bool = False,
         memory: Annotated[bool | MemoryStore, NOT_A_CLASS, "True, or a store"] = False,
@@ -149,6 +152,7 @@ class Agent:
             input=_adapter(owner, "input", input),
             output=_adapter(owner, "output", output),
             caps=model_caps(name, cap),
+            stream=stream,
             spec_fields={
                 "deciding": timing(_DECIDING, decide.timeout, decide.attempts, decide.backoff),
                 "validating": timing(_VALIDATING, validate.timeout, validate.attempts, validate.backoff),

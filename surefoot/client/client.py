@@ -156,6 +156,7 @@ class Client:
         text: str | None = None,
         *,
         id: str,
+        files: Uploads = (),
         key: str | None = None,
         after: str | None = None,
         input: Any = None,
@@ -174,12 +175,15 @@ class Client:
 
         Args:
             text: The customer's message. With none, nothing is sent, and the events are those of the newest turn.
+            files: Images and PDFs that come with the message. With them, the text may be left out.
             key: Names the message. A repeated request with the same key is the same turn, and gives its events again.
             after: The id of the last event that you have. After a `waiting`, this waits for what the agent does next.
         """
         limits = {"role": role, "allow": allow, "forbid": forbid, "environment": environment}
         fields = {"input": input, "model": model, "by": by, **limits, **self._internals.identity(user, tenant)}
-        request = TurnRequest(self._internals, agent, id, text, key, after, fields)
+        if files := await checked_files(files):
+            text = text_or_names(text or "", files)
+        request = TurnRequest(self._internals, agent, id, text, files, key, after, fields)
         with self._internals.rpc_errors():
             async with contextlib.aclosing(follow_turn(request)) as events:
                 async for event in events:

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple, Self
 
 from surefoot.core import entries as e
+from surefoot.core.agent_spec import Timing
 from surefoot.core.base import Json, Record, digest
 from surefoot.core.state import State
 
@@ -44,6 +45,12 @@ class MessageKey(NamedTuple):
 def remember_key(state: State, entry: e.Entry) -> None:
     if found := MessageKey.in_entry(entry):
         state.chat_keys = dict([*state.chat_keys.items(), found][-MAX_KEYS:])
+
+
+def deciding_timing(state: State) -> Timing:
+    """The server's limit for a decision. In a chat, the worker applies the agent's own timeout to each silence."""
+    timing = state.agent_spec.deciding
+    return timing.model_copy(update={"timeout": timing.timeout * STREAM_TIMEOUTS}) if state.chat_keys else timing
 
 
 class Draft(Record):

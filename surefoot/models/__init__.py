@@ -5,7 +5,19 @@ To add a provider, subclass `Adapter` in a module of its own (`ollama.py` is the
 imitates an existing API needs no adapter: add its special demands to `quirks.py`, and its errors to `failures.py`.
 """
 
-from surefoot.core.model import Exchange, Model, ModelError, Packet, ProposedCall, Reply, ToolSpec, Turn, Usage, propose
+from surefoot.core.model import (
+    Exchange,
+    Model,
+    ModelError,
+    Packet,
+    ProposedCall,
+    Reply,
+    StreamingModel,
+    ToolSpec,
+    Turn,
+    Usage,
+    propose,
+)
 from surefoot.models.anthropic import Anthropic
 from surefoot.models.ollama import Ollama
 from surefoot.models.openai_chat import OpenAIChat
@@ -24,6 +36,7 @@ __all__ = [
     "Price",
     "ProposedCall",
     "Reply",
+    "StreamingModel",
     "ToolSpec",
     "Turn",
     "Usage",

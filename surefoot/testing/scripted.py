@@ -1,6 +1,7 @@
 """A model whose replies the test writes in advance."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, TypeAlias
 
 from pydantic import BaseModel
@@ -21,7 +22,7 @@ class ScriptedModel:
 
     The packet's step number selects the line, so one script serves many runs and survives a worker's restart. With
     `repeat`, the last line is used for every later step. `packets` records the model's input for each decision. This
-    model writes no summaries.
+    model writes no summaries. In a chat, it streams its text word by word.
     """
 
     name = "scripted"
@@ -47,6 +48,12 @@ class ScriptedModel:
         if isinstance(said, str):
             return Reply(text=said)
         return Reply(calls=[_proposed(each) for each in ([said] if isinstance(said, BaseModel) else said)])
+
+    async def complete_streaming(self, packet: Packet) -> AsyncIterator[str | Reply]:
+        reply = await self.complete(packet)
+        for word in re.findall(r"\S+\s*|\s+", reply.text):
+            yield word
+        yield reply
 
 
 def _proposed(given: Any) -> ProposedCall:

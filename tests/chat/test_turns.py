@@ -7,6 +7,8 @@ import pytest
 from surefoot import Agent, Guard, RunIdTaken, RunNotFound, SurefootError, tool
 from surefoot.models import Reply
 from surefoot.testing import ScriptedModel, call
+from tests.chat.support import collect, on_screen
+from tests.files import samples
 
 
 @tool(effect="read")
@@ -19,20 +21,6 @@ def find_order(order: str) -> str:
 def refund(order: str) -> str:
     """Refund an order."""
     return "internal-result"
-
-
-async def collect(events):
-    async with asyncio.timeout(40):
-        return [event async for event in events]
-
-
-def on_screen(events):
-    """The agent's messages, as a page that obeys the events would show them."""
-    messages = {}
-    for event in events:
-        if event.type in ("text", "reset"):
-            messages[event.message] = messages.get(event.message, "") + event.text if event.type == "text" else ""
-    return [text for text in messages.values() if text]
 
 
 async def test_a_chat_asks_waits_for_approval_and_goes_on_with_nothing_internal(harness):
@@ -115,3 +103,18 @@ async def test_only_its_owner_reaches_a_chat_and_mistakes_are_explained(harness)
         with pytest.raises(SurefootError, match=problem):
             await collect(client.chat(agent, text, **options))
     assert (await client.show("chat-owned")).answer == "Hello."
+
+
+async def test_files_come_with_any_message_and_count_towards_its_key(harness):
+    model = ScriptedModel("One.", "Two.")
+    await harness.serve(Agent("support"), model)
+    first, second = samples.picture("a.png"), samples.picture("b.png", "other")
+
+    def chat(text=None, **options):
+        return collect(harness.client.chat("support", text, id="chat-files", **options))
+
+    assert on_screen(await chat(files=[first], key="1")) == ["One."]
+    assert on_screen(await chat("And this", files=[second], key="2")) == ["Two."]
+    assert [file.name for file in (*model.packets[1].files, *model.packets[1].turns[0].files)] == ["a.png", "b.png"]
+    with pytest.raises(SurefootError, match="was used for another message"):
+        await chat("And this", files=[first], key="2")

@@ -3,6 +3,7 @@
 from temporalio import workflow
 
 from surefoot.core import messages as m
+from surefoot.core.chat import deciding_timing
 from surefoot.core.entries import Decided, Failure, FilesLeftOut, ModelUnavailable, OverCap, Routed, Withheld
 from surefoot.core.prompt.files import is_from_user
 from surefoot.core.state import StepState
@@ -38,7 +39,7 @@ class Decisions:
             approved = self._turn_over_cap == state.earlier.steps
             deciding = m.DecideRequest(tail=self._journal.take_unsent(), model=model, over_cap_approved=approved)
             summary = f"Step {state.spent.steps + 1}: decide with {model}"
-            reply = await self._activities.run(m.DECIDE, deciding, m.DecideResult, state.agent_spec.deciding, summary)
+            reply = await self._activities.run(m.DECIDE, deciding, m.DecideResult, deciding_timing(state), summary)
             if isinstance(reply, Failure):
                 tried[model] = reply
                 if not self._switch_model(model, reply, tried):

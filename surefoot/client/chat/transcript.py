@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from surefoot.client.chat.events import ChatEvent, Cursor, WaitReason
 from surefoot.core import entries as e
 from surefoot.core.base import digest
+from surefoot.core.built_ins import FinalAnswer
 from surefoot.core.chat import Draft
 from surefoot.core.errors import SurefootError
 from surefoot.core.fold import apply
@@ -100,17 +101,14 @@ class Transcript:
         message = f"m{state.spent.steps}"
         if isinstance(entry, e.Decided):
             # An answer that was not streamed is given only once it has passed its checks.
-            if entry.decision.calls or (self._cursor.message == message and self._cursor.length):
+            if not _is_answer(entry.decision) or (self._cursor.message == message and self._cursor.length):
                 yield from self._show(message, "" if entry.decision.problem else self._mask.text(entry.decision.text))
-        elif isinstance(entry, e.Corrected):
+        elif isinstance(entry, e.Corrected) or (isinstance(entry, e.Failed) and entry.failure.code == "invalid_answer"):
             yield from self._show(message, "")
         elif isinstance(entry, e.Concluded):
             yield from self._show(f"m{state.spent.steps + 1}", "")
-            answer, last = self._answer_text(entry.outcome), state.steps[-1].decision if state.steps else None
-            if last and last.calls and answer != self._mask.text(last.text):
-                yield from self._show(f"{message}a", answer)  # The model gave it in a call of `final_answer`.
-            elif last and not last.calls:
-                yield from self._show(message, answer)
+            if state.steps and _is_answer(state.steps[-1].decision):
+                yield from self._show(message, self._answer_text(entry.outcome))
 
     def _show(self, message: str, text: str) -> Iterator[ChatEvent]:
         """The events after which the customer has exactly this text for the message."""
@@ -158,3 +156,7 @@ class Transcript:
     def _event(self, type: Any, ending: str = "", **fields: Any) -> ChatEvent:
         self._cursor = self._cursor._replace(ending=ending)
         return ChatEvent(type=type, id=self._cursor.id, **fields)
+
+
+def _is_answer(decision: e.Decision) -> bool:
+    return [call.tool for call in decision.calls] in ([], [FinalAnswer.name])

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import time
 import uuid
 from collections.abc import Callable
@@ -17,10 +18,12 @@ from surefoot.client.chat.transcript import PlacedEntry, Transcript
 from surefoot.client.internals import ClientInternals
 from surefoot.client.reader import NEWEST, RunHistory
 from surefoot.client.requests import checked_request
+from surefoot.client.uploads import upload
 from surefoot.core import entries as e
 from surefoot.core.base import Json
 from surefoot.core.chat import MessageKey
 from surefoot.core.errors import RunIdTaken, RunNotFound, SurefootError
+from surefoot.core.files import File
 from surefoot.core.request import id_problem, task_queue
 from surefoot.core.signals import Send
 
@@ -39,6 +42,7 @@ class TurnRequest:
     agent: "str | Agent"
     run: str
     text: str | None
+    files: list[File]
     key: str | None
     after: str | None
     fields: dict[str, Any]
@@ -59,7 +63,9 @@ class TurnRequest:
             if cursor:
                 raise SurefootError("`after` resumes a turn, so it cannot go with a new message. Leave one out.")
             await self._require_worker()
-            if await self.internals.sender.deliver(history, text=self.text, by=self.fields["by"], token=message.token):
+            files = await upload(self.internals.temporal, self.run, self.files)
+            signal = {"text": self.text, "files": files or None, "by": self.fields["by"], "token": message.token}
+            if await self.internals.sender.deliver(history, **signal):
                 return history, Transcript(self._has_key(message))
         if cursor:
             if cursor.execution not in history.starts:
@@ -76,14 +82,20 @@ class TurnRequest:
             raise SurefootError(f"The message has key={self.key!r}. Pass text that names this message, or None.")
 
     def _message_key(self, key: str) -> MessageKey:
-        return MessageKey.of(key, self.text)
+        return MessageKey.of(key, self.text, [hashlib.sha256(file.data).hexdigest() for file in self.files])
 
     async def _read(self, since: str | None, message: MessageKey) -> RunHistory:
         """Read the run, and start it first if this is its first message."""
         reader, is_sending = self.internals.reader, self.text is not None and self.after is None
         history = None
-        with contextlib.suppress(RunNotFound):
+        try:
             history = await reader.read(self.run, since)
+        except RunNotFound:
+            pass
+        except SurefootError:
+            # A new chat must begin while the database is down, although the record cannot say that its id is free.
+            if not is_sending or await self.internals.id_in_use(self.run):
+                raise
         if history is None and is_sending:
             await self._start(message)
             with contextlib.suppress(RunNotFound):
@@ -112,6 +124,7 @@ class TurnRequest:
         if await self.internals.id_in_use(self.run):
             return
         await self._require_worker()
+        request = request.model_copy(update={"files": await upload(self.internals.temporal, self.run, self.files)})
         queue, input = task_queue(name, self.internals.scope), request.model_dump(mode="json", exclude_defaults=True)
         with contextlib.suppress(WorkflowAlreadyStartedError):
             await start_workflow(

@@ -29,7 +29,7 @@ from surefoot.environment import settings
 from surefoot.environment.redaction import redact
 from surefoot.memory.store import SqlMemory
 from surefoot.server import scrubbing
-from surefoot.storage import file_copies
+from surefoot.storage import drafts, file_copies
 from surefoot.storage.controls.standing import StandingTable
 from surefoot.storage.erasures import ErasureRows, Unfinished
 from surefoot.storage.identity import NO_DATABASE, database_of, space
@@ -203,6 +203,9 @@ class _Eraser:
         for owner in self._search.memory_owners():
             self._memory.forget(owner, None)
         file_copies.delete(plan.file_copies)
+        with self._store.database.writing() as connection:
+            for run in plan.runs:
+                drafts.remove(connection, drafts.name_of(self._store.namespace, run))
 
     def _erase_standing_approvals(self) -> None:
         """They are found by their user, because they can outlast the runs in which they were granted."""

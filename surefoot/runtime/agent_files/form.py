@@ -100,6 +100,8 @@ class AgentFile(Settings):
     """Each figure, id and quotation of the answer must be in the run's results."""
     requires: list[str] | None = None
     """Tools that must have succeeded before the run can be ok."""
+    stream: bool | None = None
+    """In a chat, show text as the model writes it. With false, an answer waits until it has passed its checks."""
     notes: bool | None = None
     """The model can note assumptions and open questions."""
     plan: bool | None = None

@@ -38,7 +38,16 @@ async def prune(connection: Connection, grace: timedelta, *, dry_run: bool) -> P
         raise SurefootError(f"Nothing was deleted, since {references.failed_on} could not be read. {error}") from None
     pruned.histories = references.histories
     await asyncio.to_thread(_sweep, store, files, rows, references.found, began - grace, dry_run, pruned)
+    if store.has_database and not dry_run:
+        await asyncio.to_thread(_remove_expired_drafts, store)
     return pruned
+
+
+def _remove_expired_drafts(store: Store) -> None:
+    from surefoot.storage import drafts  # It imports SQLAlchemy, which is slow.
+
+    with store.database.writing() as connection:
+        drafts.remove_expired(connection)
 
 
 def _is_shared_with_other_namespace(store: Store, connection: Connection) -> bool:
