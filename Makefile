@@ -4,7 +4,7 @@ PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
 
-.PHONY: setup demo test lint docs browser lowest chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-recall bench-reading
+.PHONY: setup demo test lint docs browser lowest chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 	@$(BIN)/python -m compileall -q surefoot activities workflows
@@ -76,5 +76,5 @@ bench: setup $(PEERS)/ready
 bench-tune: setup
 	$(BIN)/python -m benchmarks.side_by_side --only step,load --contestants surefoot,floor,floor-exact --out build/tune $(BENCH)
 
-bench-reading bench-scale bench-soak bench-tenfold bench-guard: setup
+bench-reading bench-scale bench-soak bench-tenfold bench-guard bench-chat: setup
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(BENCH)
