@@ -15,6 +15,7 @@ _WAITS = {
 _EVENTS = {
     "ask.escalated": "still needs an approval",
     "ask.expired": "was not answered in time",
+    "ask.withdrawn": "no longer needs an answer",
     "run.halted": "has halted",
     "undo.failed": "could not undo a write",
 }
@@ -36,6 +37,7 @@ def facts(delivery: Delivery) -> dict[str, str]:
     notice, ask = delivery.notice, delivery.notice.ask
     parts = {
         **(_of_ask(ask, notice.calls_left_out) if ask else {"What": notice.detail}),
+        "Withdrawn, in the model's words": notice.detail if notice.type == "ask.withdrawn" else "",
         "Writes that stand": ", ".join(f"{each.call} {each.tool} ({each.state})" for each in notice.standing),
         "Goal": notice.goal,
         "Run": notice.run,

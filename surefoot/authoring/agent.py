@@ -66,6 +66,7 @@ class Agent:
         on_failure: What happens to the effects of a run that does not end `ok`.
         after_failed_write: "skip" runs none of a decision's later medium- and high-risk writes. Or "continue".
         approve: With "together", one ask covers all the writes of a decision. By default each has its own.
+        while_waiting: With "reply", the model answers a message while its calls wait, and can withdraw them.
         ask_timeout: How long an ask waits before it counts as rejected. By default it waits for ever.
         lifespan: A context manager function, sync or async. What it yields on the worker is `ctx.deps`.
         decide: The timeout and retries of a model call. Unless it sets `attempts` or `backoff`, a run waits out an
@@ -104,6 +105,7 @@ class Agent:
         on_failure: Literal["keep", "rollback", "ask"] = "keep",
         after_failed_write: Literal["skip", "continue"] = "skip",
         approve: Literal["each", "together"] = "each",
+        while_waiting: Literal["queue", "reply"] = "queue",
         ask_timeout: Seconds | None = None,
         lifespan: Lifespan | None = None,
         decide: Annotated[Policy | None, "a Policy, such as Policy(timeout=120)"] = None,
@@ -159,6 +161,7 @@ class Agent:
                 "waits_out_outage": decide.attempts is None and decide.backoff is None,
                 "after_failed_write": after_failed_write,
                 "approve": approve,
+                "while_waiting": while_waiting,
                 "ask_timeout": in_seconds(ask_timeout),
                 "longest_wait": in_seconds(longest_wait),
                 "window": window,

@@ -48,6 +48,10 @@ class EventPrinter:
                 self._decided(event)
             case {"event": "messaged", "text": text}:
                 self._line(event, "»", "cyan", f"message: {text}")
+            case {"event": "replied", "text": text}:
+                self._line(event, "»", "cyan", f"replied: {text}")
+            case {"event": "not_replied", "reason": reason}:
+                self._line(event, "!", "yellow", f"the message has no reply yet: {reason}")
             case {"event": "recalled", "memories": [*memories]} if memories:
                 self._line(event, "·", "cyan", f"recalled {', '.join(memory['key'] for memory in memories)}")
             case {"event": "expired", "calls": calls}:
@@ -169,7 +173,7 @@ class EventPrinter:
         screen, calls = self._screen, event["calls"]
         screen.verbatim()
         screen.verbatim((f"Step {event['step']}", "bold"), (f"  {one_line(event['model'])}{_took(event)}", "dim"))
-        if not calls and not event["problem"]:
+        if not (calls or event["problem"] or event["while_waiting"]):
             screen.say(screen.mark("→ ", "cyan"), "answers", indent=2)
         if event["warning"]:
             self._line(event, "!", "yellow", event["warning"])

@@ -110,6 +110,9 @@ def _split(history: RunHistory, step: int) -> tuple[State, list[e.Entry]]:
     for index, entry in enumerate(history.entries):
         if isinstance(entry, e.Decided):
             steps.append(state.spent.steps + 1)
+            if steps[-1] == step and entry.while_waiting:
+                first = state.calls[state.batch[0]].step
+                raise SurefootError(f"Step {step} was a reply while the calls of step {first} waited. Fork at {first}.")
             if steps[-1] == step:
                 return state, history.entries[index:]
         apply(state, entry)

@@ -125,7 +125,8 @@ class Listing:
             if row.status in _ENDED_BY_TEMPORAL:
                 return [(row.id, ask.id, owner) for ask in await self._asks(row)]
             memo = await _memo(row)
-            return [(row.id, f"{ask} {memo.messages}", owner) for ask in memo.open]
+            in_chat = {ask.id for ask in memo.asks or () if ask.in_chat}
+            return [(row.id, f"{ask} {memo.messages}", owner) for ask in memo.open if ask not in in_chat]
 
         return set((await self._page(ids, None, (await self._waiting(),), None, None)).items)
 
@@ -242,7 +243,8 @@ class Listing:
             return []
         if not terminated and memo.asks is not None and not memo.messages:
             agent = agent_of(row.task_queue)
-            asks = [ask_view(ChildAsk(ask=ask, workflow=row.id, agent=agent, goal=memo.goal)) for ask in memo.asks]
+            stored = (ask for ask in memo.asks if not ask.in_chat)
+            asks = [ask_view(ChildAsk(ask=ask, workflow=row.id, agent=agent, goal=memo.goal)) for ask in stored]
             return [
                 ask.model_copy(update={"user": memo.owner and memo.owner.user, "guard": memo.guard}) for ask in asks
             ]
@@ -251,7 +253,7 @@ class Listing:
             pending = view.pending if (view := await self._view(row)) else []
             # A sub-agent's asks are in its own row.
             unanswered: dict[str, object] = {"queued": None, "checking": False, "waiting": [], "refused": []}
-            own = [ask.model_copy(update=unanswered) for ask in pending if ask.workflow == row.id]
+            own = [ask.model_copy(update=unanswered) for ask in pending if ask.workflow == row.id and not ask.in_chat]
             if len(self._replayed) >= _MAX_CACHED:
                 self._replayed.popitem(last=False)
             self._replayed[key] = own

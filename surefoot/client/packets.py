@@ -41,4 +41,5 @@ def _ends_a_wait(following: e.Entry | None) -> bool:
 
 def _is_deciding(state: State, step: int) -> bool:
     idle = all(state.calls[call].finished for call in state.batch if call in state.calls)
+    idle = idle or state.replying is not None
     return state.accepted_spec is not None and state.outcome is None and state.spent.steps + 1 == step and idle

@@ -234,7 +234,7 @@ class Reader:
             described = await self.describe(below.workflow)
             if described and below.ask.id not in (await read_memo(described)).open:
                 return False
-        return bool(state.asks or state.relayed) and not state.vetting
+        return bool(state.asks or state.relayed) and not state.vetting and state.replying is None
 
     async def _locate(self, run: str) -> tuple[Chain | None, list[Execution]]:
         """The run's workflows in Temporal, and its executions in the record. None if only the record has the newest."""

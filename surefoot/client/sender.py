@@ -220,7 +220,8 @@ def _recorded_receipt(history: RunHistory, signal: Signal) -> Receipt | None:
             if isinstance(entry, Answered) and entry.standing:
                 granted = f"The standing approval {entry.standing_approval} covers {entry.standing.describe()}."
                 return Receipt(status="accepted", reason=granted)
-            if isinstance(signal, Send) and signal.text in history.state.inbox and history.state.asks:
+            is_queued = history.state.asks and history.state.replying is None
+            if isinstance(signal, Send) and signal.text in history.state.inbox and is_queued:
                 return Receipt(status="accepted", reason="The model will read it once the open asks are answered.")
             return Receipt(status="accepted")
     return None

@@ -104,6 +104,7 @@ class Tracer:
                 return {key: decision[key] for key in ("model", "text", "reasoning", "usage", "problem", "warning")} | {
                     "calls": calls,
                     "reason": reason,
+                    "while_waiting": entry.while_waiting,
                 }
             case e.Validated():
                 return fields | {"passed": entry.problem is None}

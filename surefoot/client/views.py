@@ -141,6 +141,8 @@ class Ask(Record):
     user: str | None = None
     guard: bool = False
     """The run is a guard's, so `reason` comes from its caller and not from a model."""
+    in_chat: bool = False
+    """A question that a chat shows to its customer. Only the run lists it, and staff get no notice."""
     messages: list[AskMessage] = []
     """While the ask is open: what the user has written since the model decided, to this run or to one above it."""
     approved_before_message: list[str] = []
@@ -548,6 +550,8 @@ def _message(entry: e.Entry) -> Message | None:
             return Message(role="user", content=entry.text, at=utc_time(entry.at), files=file_views(entry.files))
         case e.Asked(ask=e.StoredAsk(kind="question")):
             return Message(role="agent", content=entry.ask.prompt, at=utc_time(entry.at))
+        case e.Replied():
+            return Message(role="agent", content=entry.text, at=utc_time(entry.at))
         case e.Concluded(outcome=e.RunOutcome(status="ok")):
             return Message(role="agent", content=entry.outcome.answer, at=utc_time(entry.at))
     return None

@@ -147,6 +147,7 @@ class AgentSpec(Record):
     on_failure: Literal["keep", "rollback", "ask"] = "keep"
     after_failed_write: Literal["skip", "continue"] = "skip"
     approve: Literal["each", "together"] = "each"
+    while_waiting: Literal["queue", "reply"] = "queue"
     waits_out_outage: bool | None = None
     """Whether the run waits for a model that is down. None in a run that 0.1 started, which did not record this."""
     ask_timeout: float | None = None

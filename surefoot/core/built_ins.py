@@ -153,9 +153,19 @@ class Wait(BuiltIn):
     seconds: Annotated[float, Field(ge=0)] = 0
 
 
+class Withdraw(BuiltIn):
+    """Withdraw a call of yours that still waits, so that it never runs. Its approver reads your reason."""
+
+    name = "withdraw_call"
+
+    call: Annotated[ShortText, Field(description="The id in the call's status, such as c2")]
+    reason: ShortText
+
+
 def built_ins(agent_spec: AgentSpec) -> dict[str, type[BuiltIn]]:
     """The built-in actions that this agent has, by name."""
     used: list[type[BuiltIn]] = [AskUser, GiveUp, FinalAnswer, ReadMore]
     used += [TakeNote] * agent_spec.notes + [UpdatePlan] * agent_spec.plan + [Remember, Recall] * agent_spec.memory
     used += [SearchTools] * (len(agent_spec.tools) > MAX_SHOWN) + [Wait] * (agent_spec.longest_wait is not None)
+    used += [Withdraw] * (agent_spec.while_waiting == "reply")
     return {action.name: action for action in used}

@@ -26,6 +26,8 @@ def drop_old_steps(state: State, through: int) -> None:
     # Keep the calls that the state refers to, every write, each tool's newest result, and recent reads that fit.
     kept = {*state.context.values(), *state.gaps, *(task.shown_by or "" for task in state.plan)}
     kept |= {call.id for call in state.calls.values() if call.step > through or call.effect or call.claim}
+    # A reply can compact the packet while a write waits, and that write still depends on its evidence.
+    kept |= {name for call in state.calls.values() if state.replying and not call.finished for name in call.rests_on}
     evidence = [each for each in all_evidence(state) if each.sound]
     kept |= {each.id for each in {each.tool: each for each in evidence}.values()}
     room = _MAX_OLD_BYTES

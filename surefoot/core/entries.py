@@ -24,6 +24,8 @@ ResultSource: TypeAlias = Literal["tool", "cache", "reconcile", "person", "memor
 Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "not_happened", "expired", "withdrawn"]
 Subject: TypeAlias = Literal["call", "calls", "model", "do", "undo", "result", "unverified", "rollback"]
 """What an ask is about. "do" is a write's outcome, "result" its lost result, "unverified" its failed verification."""
+ReplyStatus: TypeAlias = Literal["due", "failed"] | None
+"""Of the reply to the late messages. None if they have had their reply, or the agent gives none while it waits."""
 Fidelity: TypeAlias = Literal["exact", "base64", "lossy"]
 
 BY_POLICY = "on_failure"
@@ -227,6 +229,8 @@ class StoredAsk(Record):
     origins: list[Origin] = []
     calls: list[AskedCall] = []
     """If the subject is "calls": the writes of one decision, in the order that they will run."""
+    in_chat: bool = False
+    """A question that a chat shows to its customer. Staff get no notice of it, and `pending` leaves it out."""
 
     @property
     def roles(self) -> list[str]:
@@ -412,12 +416,48 @@ class ParentMessaged(BaseEntry):
 
     type: Literal["parent_messaged"] = "parent_messaged"
     messages: list[LateMessage]
+    reply: ReplyStatus = None
+    withdrawn: str = ""
+    """Why a model above withdrew the call that started this sub-agent. The sub-agent then stops."""
 
 
 class Delivered(BaseEntry):
     """The waiting messages enter the packet. A message that arrives during a decision waits for the next decision."""
 
     type: Literal["delivered"] = "delivered"
+
+
+class ReplyStarted(BaseEntry):
+    """The model is asked to reply to the user while calls are open. Its packet shows the calls as they are now."""
+
+    type: Literal["reply_started"] = "reply_started"
+
+
+class Replied(BaseEntry):
+    """The user is given this text while calls are open."""
+
+    type: Literal["replied"] = "replied"
+    text: str
+
+
+class NotReplied(BaseEntry):
+    """The messages get no reply until the calls have ended, or another message arrives."""
+
+    type: Literal["not_replied"] = "not_replied"
+    reason: str
+
+
+class Withdrawn(CallEntry):
+    """The model withdrew this call, which will not begin. A call to sub-agents cancels them."""
+
+    type: Literal["withdrawn"] = "withdrawn"
+    reason: str
+
+
+class WaitEnded(BaseEntry):
+    """The calls have ended, after the model was asked for a reply while they were open."""
+
+    type: Literal["wait_ended"] = "wait_ended"
 
 
 class Continued(BaseEntry):
@@ -506,6 +546,8 @@ class Decided(BaseEntry):
 
     type: Literal["decided"] = "decided"
     decision: Decision
+    while_waiting: bool = False
+    """The calls of an earlier decision are still open. This decision can only reply, or withdraw them."""
 
 
 class Corrected(BaseEntry):
@@ -866,6 +908,11 @@ Entry: TypeAlias = Annotated[
     | Messaged
     | ParentMessaged
     | Delivered
+    | ReplyStarted
+    | Replied
+    | NotReplied
+    | Withdrawn
+    | WaitEnded
     | Continued
     | Noted
     | Planned

@@ -18,6 +18,7 @@ from surefoot.core.prompt.state_card import packet_card
 from surefoot.core.prompt.tool_selection import show_relevant
 from surefoot.core.prompt.withholding import withhold
 from surefoot.core.state import Call, State, StepState, UserStatement
+from surefoot.core.waiting import apply_to_reply
 
 
 def fold(entries: Iterable[e.Entry]) -> State:
@@ -45,7 +46,7 @@ def apply(state: State, entry: e.Entry) -> None:
             if state.origin:
                 state.origin.contracted = True
         case e.Decided():
-            _decided(state, entry.decision)
+            _decided(state, entry.decision, while_waiting=entry.while_waiting)
         case e.ModelUnavailable():
             state.outage = entry
         case e.Corrected():
@@ -75,6 +76,7 @@ def apply(state: State, entry: e.Entry) -> None:
             apply_repair(state, entry)
         case e.Closed():
             state.closed_at, state.asleep_until, state.relayed, state.holds = entry.at, None, {}, {}
+            state.replying, state.reply_above, state.withdrawn_above = None, None, ""
         case e.ChildAsksChanged():
             state.relayed = {run: asks for run, asks in (state.relayed | {entry.run: entry.asks}).items() if asks}
             state.holds = {name: why for name, why in (state.holds | {entry.run: entry.held}).items() if why}
@@ -97,6 +99,9 @@ def apply(state: State, entry: e.Entry) -> None:
             apply_to_call(state, state.calls[entry.call], entry)
         case e.ParentMessaged():
             state.messages_above += entry.messages
+            state.reply_above, state.withdrawn_above = entry.reply, entry.withdrawn
+        case e.ReplyStarted() | e.Replied() | e.NotReplied() | e.WaitEnded():
+            apply_to_reply(state, entry)
         case e.Messaged() | e.Delivered() | e.Continued():
             _apply_to_conversation(state, entry)
         case _:
@@ -129,7 +134,7 @@ def _spend(state: State, usage: Usage | None) -> None:
         spent.estimated |= usage.estimated
 
 
-def _decided(state: State, decision: e.Decision) -> None:
+def _decided(state: State, decision: e.Decision, *, while_waiting: bool) -> None:
     _spend(state, decision.usage)
     state.outage = None
     state.spent.steps += 1
@@ -140,12 +145,12 @@ def _decided(state: State, decision: e.Decision) -> None:
     if state.request.guard:
         state.open_calls += names
         state.keys |= {call.wire_id: call.id for call in decision.calls}
-    else:
-        state.batch = names
+    elif not while_waiting:
+        state.batch, state.replied_to, state.reply_failed = names, 0, False
         # Only the messages that arrived during this decision are still unread.
         state.late_messages = state.late_messages[-len(state.inbox) :] if state.inbox else []
     kept = decision.model_copy(update={"reasoning": ""})
-    state.steps.append(StepState(number=state.spent.steps, decision=kept, calls=names))
+    state.steps.append(StepState(number=state.spent.steps, decision=kept, calls=names, while_waiting=while_waiting))
     for proposal in decision.calls:
         state.calls[proposal.id] = Call(proposal=proposal, step=state.spent.steps, arguments=proposal.arguments)
 
@@ -166,6 +171,7 @@ def _apply_to_conversation(state: State, entry: e.Messaged | e.Delivered | e.Con
         case e.Messaged():
             state.inbox.append(entry.text)
             state.late_messages.append(e.LateMessage(text=entry.text, by=entry.by, at=entry.at))
+            state.reply_failed = False
             add_requesters(state, entry.by)
             if entry.inherited and state.origin:
                 del state.origin.messages[0], state.origin.files[:1]

@@ -77,6 +77,7 @@ def _approved(
         by_another=bool(ask.not_by),
         edited=edit is not None or bool(call.approval and call.approval.edited),
         at=answer.at,
+        seen=answer.seen or 0,
         version=call.version,
         repeat_of=call.repeat_of,
         caps=call.over_cap.ask_for if call.over_cap else [],

@@ -15,7 +15,7 @@ _MAX_NOTES = 50
 
 def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
     # A guard's next workflow takes a held call up from its start, so any later entry of the call ends the hold.
-    if call.held:
+    if call.held and not isinstance(entry, e.Withdrawn):
         call.held = None
         state.holds.pop(call.id, None)
     match entry:
@@ -47,6 +47,8 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
         case e.StandingEnded() if call.approval:
             call.approval.standing_ended = entry.reason
             _take_back_attempt(state, call)
+        case e.Withdrawn():
+            call.withdrawn = entry.reason
         case e.ShareReleased():
             call.has_share = False
         case e.OutcomeUnknown():
@@ -163,7 +165,7 @@ def _failed(state: State, call: Call, entry: e.Failed) -> None:
 
 def _was_a_look_up(state: State, call: Call, failure: e.Failure) -> bool:
     """Whether the failed call was meant to get information: a read that ran or could not be checked, or a sub-agent."""
-    if not call.admitted:
+    if not call.admitted or call.withdrawn:
         return False
     if state.agent_spec.tools[call.tool].child and (failure.is_transient or failure.code == "child_stopped"):
         return True

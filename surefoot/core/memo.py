@@ -25,7 +25,7 @@ class Memo(Record):
     open: list[str] = []
     """The ids of the open asks, without those of sub-agents."""
     waits: list[tuple[e.AskKind, e.Subject, float]] = []
-    """The kind, subject and opening time of each open ask, for metrics."""
+    """The kind, subject and opening time of each ask that waits for staff, for metrics."""
     wrote: bool = False
     held: str | None = None
     """Why a write of the run, or of a sub-agent, is held."""
@@ -56,7 +56,7 @@ def memo_of(state: State) -> Memo:
         if sum(len(ask.model_dump_json().encode()) for ask in asks) <= _ASK_BYTES and not (asks and state.files)
         else None,
         open=list(state.asks),
-        waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks],
+        waits=[(ask.kind, ask.subject, ask.opened_at) for ask in asks if not ask.in_chat],
         wrote=bool(state.effects),
         held=hold_reason(state),
         progress=sum(len(ask.signatures) + ask.escalated for ask in asks),

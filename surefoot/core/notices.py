@@ -14,7 +14,9 @@ SENDING_SECONDS = 10
 BUSY = "busy"
 """The failure code of a delivery that was postponed, because its channel had too many deliveries in progress."""
 
-NoticeType: TypeAlias = Literal["ask.opened", "ask.escalated", "ask.expired", "run.halted", "undo.failed"]
+NoticeType: TypeAlias = Literal[
+    "ask.opened", "ask.escalated", "ask.expired", "ask.withdrawn", "run.halted", "undo.failed"
+]
 
 _ARGUMENT_BYTES = 8000
 _MAX_WRITES_LISTED = 20
@@ -66,7 +68,7 @@ class Delivery(Record):
 def notice_of(state: State, entry: e.Entry, workflow: str, were_open: Mapping[str, e.StoredAsk]) -> Notice | None:
     """The notice that this entry causes, if any. A sub-agent sends its own notices, so its asks cause none here."""
     match entry:
-        case e.Asked(ask=ask):
+        case e.Asked(ask=ask) if not ask.in_chat:
             # A failed undo opens this ask, so one notice reports both the failure and the ask.
             undo = ask.kind == "blocked" and ask.subject == "undo"
             notice = _notice(state, "undo.failed" if undo else "ask.opened", entry, workflow, ask.id)
@@ -74,8 +76,12 @@ def notice_of(state: State, entry: e.Entry, workflow: str, were_open: Mapping[st
         case e.Escalated():
             notice = _notice(state, "ask.escalated", entry, workflow, f"{entry.ask} {entry.role}")
             return _with_ask(notice, state.asks[entry.ask]).model_copy(update={"escalated_to": entry.role})
-        case e.Answered(verdict="expired"):
+        case e.Answered(verdict="expired") if not were_open[entry.ask].in_chat:
             return _with_ask(_notice(state, "ask.expired", entry, workflow, entry.ask), were_open[entry.ask])
+        case e.Answered(verdict="withdrawn") if entry.text and not were_open[entry.ask].in_chat:
+            # Only a withdrawal by the model has a reason.
+            notice = _with_ask(_notice(state, "ask.withdrawn", entry, workflow, entry.ask), were_open[entry.ask])
+            return notice.model_copy(update={"detail": _masked(state, entry.text)})
         case e.UndoFailed() if state.calls[entry.call].children:
             notice = _notice(state, "undo.failed", entry, workflow, entry.call)
             return notice.model_copy(update={"detail": _masked(state, entry.failure.message)})

@@ -51,6 +51,8 @@ class GivenApproval(MutableRecord):
     """The id of the standing approval, if that covered the call and nobody was asked."""
     standing_ended: str = ""
     """Why that standing approval no longer covers the call."""
+    seen: int = 0
+    """How many late messages the approver is known to have been shown."""
 
     @property
     def roles(self) -> list[str]:
@@ -85,6 +87,8 @@ class Call(MutableRecord):
     approval: GivenApproval | None = None
     rejected_at: float | None = None
     """When an approver struck the call out of an ask for several."""
+    withdrawn: str = ""
+    """Why the call was withdrawn. It must not begin after that."""
     fallback: str | None = None
     """The id of the fallback call that replaced this call. `fallback_for` points the other way."""
     fallback_for: str | None = None
@@ -177,6 +181,7 @@ class StepState(MutableRecord):
     """The memories that were recalled for `messages`."""
     files: list[Attachment] = []
     """The files that came with `messages`."""
+    while_waiting: bool = False
 
 
 class PlanTask(MutableRecord):
@@ -288,6 +293,10 @@ class GuardState(MutableRecord):
     """The messages that the current decision did not take into account. Its asks show them."""
     messages_above: list[e.LateMessage] = []
     """In a sub-agent: the late messages of the runs above it."""
+    replied_to: int = 0  # How many of `late_messages` have had their reply.
+    reply_failed: bool = False
+    reply_above: e.ReplyStatus = None
+    withdrawn_above: str = ""
 
     outcome: e.RunOutcome | None = None
     rollbacks: list[str | None] = []
@@ -408,6 +417,8 @@ class State(GuardState):
     asleep_until: float | None = None
 
     inbox: list[str] = []  # Messages that are not in the packet yet.
+    replying: dict[str, str] | None = None
+    """While the model is asked for a reply: the status of each call that was open when it was asked."""
     wake: bool = False
     """The run has concluded, but a message is waiting, so the run must start another turn."""
     resuming: bool = False

@@ -21,7 +21,7 @@ from surefoot.storage.keys import Keys
 from surefoot.storage.payloads import store_of
 from surefoot.testing import ScriptedModel, call
 from tests.chat.support import collect, on_screen, read_until
-from tests.engine.support import raw, until
+from tests.engine.support import Bank, raw, until
 from tests.models.events import chunk
 from tests.models.mock import MockServer, Say, Stream
 from tests.postgres import postgres  # noqa: F401
@@ -53,6 +53,27 @@ class Dictated:
 def rows(database):
     with database.reading() as connection:
         return connection.execute(select(tables.drafts)).all()
+
+
+async def test_reply_while_an_approval_waits_is_streamed_and_a_claim_made_before_a_withdrawal_is_taken_back(harness):
+    bank, model = Bank(), Dictated(Reply(calls=[call("pay", amount=5)]))
+    await harness.serve(bank.agent(while_waiting="reply"), model)
+
+    def turn(text):
+        return harness.client.chat("bank", text, id=harness._scope)
+
+    assert (await collect(turn("Refund me")))[-1].type == "waiting"
+    model.say("It still ")
+    seen = await read_until(events := turn("Any news?"), "It still")
+    model.say("waits.", Reply(text="It still waits."))
+    seen += await collect(events)
+    assert (on_screen(seen), seen[-1].reason) == (["It still waits."], "approval")
+
+    model.say("Done!")
+    seen = await read_until(events := turn("Cancel that, I found the parcel"), "Done!")
+    model.say(Reply(text="Done!", calls=[call("withdraw_call", call="c1", reason="Found.")]), Reply(text="Cancelled."))
+    seen += await collect(events)
+    assert (on_screen(seen), seen[-1].status, bank.paid) == (["Cancelled."], "ok", [])
 
 
 async def test_text_arrives_while_the_model_writes_and_what_fails_is_taken_back(harness):

@@ -67,6 +67,20 @@ async def test_a_held_write_waits_visibly_spends_nothing_and_is_checked_again(ha
     assert [record.outcome async for record in client.audit()] == ["done"]
 
 
+async def test_the_model_withdraws_a_held_write_which_frees_its_key_and_is_not_told_why_it_was_held(harness):
+    bank, client = Bank(risk="low", once=lambda amount: "key", cap=Cap(5, of="amount", per="1d")), harness.client
+    model = ScriptedModel(call("pay", amount=5), call("withdraw_call", call="c1", reason="Not wanted."), "Done")
+    agent = bank.agent(model=model, while_waiting="reply")
+    await harness.serve(agent)
+    await client.pause(tool="pay", reason="fraud")
+    run = await harness.send(await held(harness, await client.start(agent, "Pay")), "Cancel that")
+    assert (run.status, run.calls[0].error, run.held, bank.paid) == ("ok", "withdrawn", None, [])
+    told = model.packets[1].calls()[0].content
+    assert ("on hold" in told, "fraud" in told) == (True, False)
+    await client.unpause(tool="pay")
+    assert states(await harness.run(agent, "Pay", model=pays())) == ["done"]
+
+
 async def test_a_pause_covers_only_what_it_names_and_undos_and_cancels_go_on(harness):
     bank, undone = Bank(risk="low"), []
     bank.pay.undo(lambda amount: undone.append(amount))

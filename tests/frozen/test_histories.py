@@ -66,7 +66,10 @@ EXCEPTIONS = dict.fromkeys(
     "New since the last release.",
 )
 EXCEPTIONS |= dict.fromkeys(["undo_asked", "undo_ended", "undos_shown", "resume_asked"], "New since the last release.")
-EXCEPTIONS |= dict.fromkeys(["parent_messaged"], "New since the last release.")
+EXCEPTIONS |= dict.fromkeys(
+    ["parent_messaged", "reply_started", "replied", "not_replied", "withdrawn", "wait_ended"],
+    "New since the last release.",
+)
 
 
 @pytest.fixture(params=releases.RELEASES, ids=lambda release: release.name)

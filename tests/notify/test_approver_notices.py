@@ -5,9 +5,10 @@ import json
 from pydantic import BaseModel, Field, SecretStr
 
 from surefoot import Change, tool
+from surefoot.client.client import internals
 from surefoot.testing import call
 from tests.engine.support import Bank, until
-from tests.notify.test_notices import agent_with, live
+from tests.notify.test_notices import agent_with, live, notices_of
 
 __all__ = ["live"]
 
@@ -39,6 +40,30 @@ async def test_joint_ask_reaches_each_role_once_then_escalates_and_expires(live,
     await live.run(agent_with(bank.pay, lines=[call("pay", amount=1), "Not paid."], ask_timeout=0.2), "Pay")
     await until(lambda: "ask.expired" in [event["type"] for event in receiver.events])
     await until(lambda: any("was not answered in time: pay" in text for text in slack_texts(receiver, "/security")))
+
+
+async def test_chats_question_troubles_no_staff_and_a_withdrawal_is_announced(live, receiver, configure):
+    configure(slack=f"{receiver.url}/all", reminders="off")
+    withdraw = call("withdraw_call", call="c2", reason="The parcel was found.")
+    lines = [call("ask_user", question="How much?"), call("pay", amount=5), withdraw, "Cancelled."]
+    agent, client = agent_with(Bank().pay, lines=lines, while_waiting="reply"), live.client
+    await live.serve(agent)
+
+    async def turn(text):
+        return [event.type async for event in client.chat(agent, text, id=agent.name)][-1]
+
+    assert await turn("Refund me") == "question"
+    assert [ask.in_chat for ask in (await client.show(agent.name)).pending] == [True]
+    assert await client.pending(agent=agent.name) == []
+    assert (await internals(client).listing.asks_page(agent=agent.name, limit=None)).items == []
+    assert await turn("Five") == "waiting"
+    await until(lambda: receiver.events)
+    assert await turn("Cancel that") == "done"
+    await until(lambda: len(receiver.events) == len(receiver.posts["/all"]) == 2)
+    sent = [(event["type"], event["data"]["ask"]["tool"], event["data"]["detail"]) for event in receiver.events]
+    assert sent == [("ask.opened", "pay", None), ("ask.withdrawn", "pay", "The parcel was found.")]
+    assert "no longer needs an answer: pay" in slack_texts(receiver, "/all")[-1]
+    assert len(await notices_of(live, agent.name)) == 2
 
 
 class Ticket(BaseModel):

@@ -26,6 +26,7 @@ from surefoot.core.state import Call
 from surefoot.workflows.guard.asks import describe_rejection
 from surefoot.workflows.guard.invocations import call_summary
 from surefoot.workflows.guard.parts import GuardParts
+from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.refused import STOPPED, Refused
 
 A = TypeVar("A", bound=b.BuiltIn)
@@ -84,6 +85,8 @@ class Builtins:
                 )
             case b.Remember():
                 await self._remember(call, action)
+            case b.Withdraw():
+                raise _invalid("No call waits now, so there is nothing to withdraw.")
             case _:
                 raise _invalid(f"{call.tool} must be the only call in its decision. Read the other results first.")
 
@@ -99,7 +102,8 @@ class Builtins:
         self._journal.record(Returned(call=call.id, result=result, source="person"))
 
     async def _get_answer(self, call: Call, question: str) -> Answered:
-        return await self._asks.ask("question", "call", question, call)
+        in_chat = bool(self._state.chat_keys) and patched("questions-in-chat", call.id)
+        return await self._asks.ask("question", "call", question, call, details={"in_chat": in_chat})
 
     async def _remember(self, call: Call, action: b.Remember) -> None:
         self._done(call, (await self._run_activity(m.REMEMBER, call)).value)

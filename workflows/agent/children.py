@@ -27,6 +27,7 @@ from surefoot.core.request import (
     task_queue,
 )
 from surefoot.core.state import Call, State
+from surefoot.core.waiting import reply_status
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.refused import STOPPED, Refused
@@ -47,7 +48,7 @@ class Children:
         if state.request.parent and state.request.parent.depth >= MAX_SUBAGENT_DEPTH:
             raise Refused(e.Failure(code="refused", message=f"Sub-agents go at most {MAX_SUBAGENT_DEPTH} deep."))
         jobs = await self._items(call, child) if child.each else {child_id(state.run, call.id): call.arguments}
-        if state.outcome:
+        if state.outcome or call.withdrawn:
             raise Refused(STOPPED)
         budget = _share(state, child, len(jobs))
         if jobs and 0 in (budget.calls, budget.tokens):
@@ -81,7 +82,7 @@ class Children:
 
     async def _run(self, call: Call, child: SubAgentSpec, run: str, job: Json, budget: BudgetLimits) -> m.Ending:
         state = self._state
-        if state.outcome:
+        if state.outcome or call.withdrawn:
             return m.Ending(status="stopped", stop_reason="cancelled", stop_detail="It was not started.")
         # Record this first, because the child's first ask can arrive together with the event that it has started.
         self._journal.record(e.ChildStarted(call=call.id, run=run))
@@ -99,9 +100,10 @@ class Children:
         except WorkflowAlreadyStartedError:
             self._journal.record(e.ChildEnded(call=call.id, run=run, status="stopped", standing=False, spent=e.Cost()))
             return m.Ending(status="stopped", stop_reason="already_run", stop_detail="It has had its run already.")
-        await self._wait(run, handle)
+        await self._wait(call, run, handle)
         if not handle.done():
-            self._announce_cancel()
+            if state.outcome:  # The announcement is for every sub-agent, and a withdrawal is for those of one call.
+                self._announce_cancel()
             handle.cancel()
             await workflow.wait_condition(handle.done)
         ending = _ending(handle)
@@ -121,26 +123,33 @@ class Children:
                 self._journal.record(e.ItemShared(call=call.id, name=name, result=ending.items[name]))
         return ending
 
-    async def _wait(self, run: str, handle: workflow.ChildWorkflowHandle[Any, Any]) -> None:
-        """Wait until the child ends or must be cancelled. Meanwhile, pass late messages on for its approvers."""
-        state, told = self._state, list[e.LateMessage]()
+    async def _wait(self, call: Call, run: str, handle: workflow.ChildWorkflowHandle[Any, Any]) -> None:
+        """Wait until the child ends or must be cancelled. Meanwhile, tell it of late messages and of their reply."""
+        state, told = self._state, 0
+        reply: e.ReplyStatus = None
+
+        def withdrawn() -> str:
+            return call.withdrawn or state.withdrawn_above
 
         def has_ended() -> bool:
-            return handle.done() or state.outcome is not None
+            return handle.done() or bool(state.outcome or withdrawn())
 
         def has_news() -> bool:
             # Only a child that waits is told, because a batch may have thousands of others.
-            return count_late(state) > len(told) and bool(told or run in state.relayed or run in state.holds)
+            waits = told > 0 or run in state.relayed or run in state.holds
+            return waits and (count_late(state), reply_status(state)) != (told, reply)
 
         while True:
             await workflow.wait_condition(lambda: has_ended() or has_news())
             if has_ended() or not patched("late-messages", run):
                 break
-            news, told = e.ParentMessaged(messages=late_messages(state)[len(told) :]), late_messages(state)
-            with contextlib.suppress(FailureError):  # The child has just ended.
-                await handle.signal(m.PARENT_MESSAGED_SIGNAL, news)
+            new, told, reply = late_messages(state)[told:], count_late(state), reply_status(state)
+            await _tell(handle, e.ParentMessaged(messages=new, reply=reply))
         if not has_ended():
             await workflow.wait_condition(has_ended)
+        if withdrawn() and not handle.done():
+            # Unlike a cancel, this gives the child's approvers the reason.
+            await _tell(handle, e.ParentMessaged(messages=[], withdrawn=withdrawn()))
 
     def _announce_cancel(self) -> None:
         """A cancel takes time to reach each sub-agent, so sub-agents read this memo before each write."""
@@ -170,6 +179,11 @@ class Children:
         if half_done:
             problem = f"Stopped with effects standing: {'; '.join(f'{run} ({unfinished[run]})' for run in half_done)}"
             self._journal.record(e.Validated(what="verify", call=call.id, problem=truncate(problem, 2000)))
+
+
+async def _tell(handle: workflow.ChildWorkflowHandle[Any, Any], news: e.ParentMessaged) -> None:
+    with contextlib.suppress(FailureError):  # The child has just ended.
+        await handle.signal(m.PARENT_MESSAGED_SIGNAL, news)
 
 
 def child_id(*parts: str) -> str:

@@ -36,10 +36,7 @@ class Decisions:
         while not state.outcome:
             began = workflow.time()
             model = state.model(began)
-            approved = self._turn_over_cap == state.earlier.steps
-            deciding = m.DecideRequest(tail=self._journal.take_unsent(), model=model, over_cap_approved=approved)
-            summary = f"Step {state.spent.steps + 1}: decide with {model}"
-            reply = await self._activities.run(m.DECIDE, deciding, m.DecideResult, deciding_timing(state), summary)
+            reply = await self._ask(model)
             if isinstance(reply, Failure):
                 tried[model] = reply
                 if not self._switch_model(model, reply, tried):
@@ -69,6 +66,40 @@ class Decisions:
         if names:
             detail = f"The model could not be given {', '.join(names)}. {entry.reason} Later turns leave that out."
             self._journal.fail("model_error", detail)
+
+    async def while_waiting(self) -> StepState | Failure:
+        """A decision while calls are open. It opens no ask and waits out no outage, as a write may wait for it."""
+        state, tried = self._state, dict[str, Failure]()
+        while True:
+            began = workflow.time()
+            reply = await self._ask(model := state.model(began))
+            if isinstance(reply, Failure):
+                tried[model] = reply
+                if not self._switch_model(model, reply, tried):
+                    return reply
+            elif reply.decision:
+                seconds = workflow.time() - began
+                self._journal.record(Decided(decision=reply.decision, while_waiting=True, seconds=seconds))
+                return state.steps[-1]
+            elif reply.left_out:  # The run must not fail while its calls wait. The packet tells the model instead.
+                self._journal.record(reply.left_out)
+            elif reply.over_cap:
+                return Failure(code=m.OVER_CAP, message=reply.over_cap.message)
+            # The step of the open calls must stay in the packet.
+            elif (
+                reply.cut
+                and (through := min(reply.cut.through, state.calls[state.batch[0]].step - 1)) > state.compacted
+            ):
+                await self._context.compact(reply.cut.model_copy(update={"through": through}))
+            else:
+                return Failure(code="overflow", message="The open calls and the messages since do not fit the window.")
+
+    async def _ask(self, model: str) -> m.DecideResult | Failure:
+        state = self._state
+        approved = self._turn_over_cap == state.earlier.steps
+        deciding = m.DecideRequest(tail=self._journal.take_unsent(), model=model, over_cap_approved=approved)
+        summary = f"Step {state.spent.steps + 1}: decide with {model}"
+        return await self._activities.run(m.DECIDE, deciding, m.DecideResult, deciding_timing(state), summary)
 
     async def _handle_over_cap(self, over: OverCap) -> None:
         """An approval covers the rest of this turn, which the run's own budget still limits."""

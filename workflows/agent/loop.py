@@ -10,6 +10,7 @@ from surefoot.workflows.agent import rules
 from surefoot.workflows.agent.answers import Answers, ends_the_run
 from surefoot.workflows.agent.context import Context
 from surefoot.workflows.agent.decisions import Decisions
+from surefoot.workflows.agent.replies import Replies
 from surefoot.workflows.guard.calls import Calls
 from surefoot.workflows.guard.parts import GuardParts
 
@@ -23,6 +24,7 @@ class ModelLoop:
         self._calls = calls
         self._decisions = Decisions(guard, Context(guard, calls))
         self._answers = Answers(guard)
+        self._replies = Replies(guard, calls, self._decisions)
 
     def has_work(self) -> bool:
         return self._state.wake
@@ -42,7 +44,10 @@ class ModelLoop:
                     continue
                 if outcome := rules.overspent(self._state):
                     self._journal.conclude(outcome)
-                await self._calls.run_batch(self._state.batch)
+                if self._state.agent_spec.while_waiting == "reply":
+                    await self._replies.run_batch()
+                else:
+                    await self._calls.run_batch(self._state.batch)
         clock.cancel()
 
     async def _enforce_seconds(self) -> None:

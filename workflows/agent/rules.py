@@ -14,7 +14,8 @@ _MISTAKES = ("unknown_tool", "forbidden", "invalid_arguments", "invalid_answer")
 
 def reason_to_stop(state: State) -> RunOutcome | None:
     """The loop asks this before each decision."""
-    recent = [step for step in state.steps[-MAX_CORRECTIONS - 1 :] if step.number > state.earlier.steps]
+    steps = [step for step in state.steps if not step.while_waiting]
+    recent = [step for step in steps[-MAX_CORRECTIONS - 1 :] if step.number > state.earlier.steps]
     for call in state.with_fallbacks(recent[-1].calls) if recent else ():
         if call.failure and call.failure.code == "over_budget":
             return _stop("budget_calls", call.failure.message)
@@ -46,6 +47,13 @@ def overspent(state: State) -> RunOutcome | None:
     if (usd := spent.usd - (earlier.usd or 0)) >= budget.usd:
         return _stop("budget_usd", f"The run cost ${usd:.4f} of its budget of ${budget.usd:g}.")
     return None
+
+
+def reason_not_to_reply(state: State) -> str | None:
+    """A reply while calls wait leaves the budget's last step, so that the run can still say how the calls ended."""
+    if state.spent.steps - state.earlier.steps + 1 >= state.agent_spec.budget.steps:
+        return f"The run has at most one step left of its budget of {state.agent_spec.budget.steps}."
+    return outcome.detail if (outcome := overspent(state)) else None
 
 
 def reason_not_to_answer(state: State, cited: list[str]) -> str | None:

@@ -205,9 +205,13 @@ class Activities:
         if report.read_untrusted:
             self._journal.record(UntrustedRead(call=call.id))
 
-    async def was_cancelled(self, handle: workflow.ActivityHandle[Any], cancel_on_stop: bool) -> bool:
-        """Wait for the activity to end. With `cancel_on_stop`, cancel it if the run concludes first."""
-        await workflow.wait_condition(lambda: handle.done() or (cancel_on_stop and self._state.outcome is not None))
+    async def was_cancelled(
+        self, handle: workflow.ActivityHandle[Any], cancel_on_stop: bool, held: Call | None = None
+    ) -> bool:
+        """Wait for the activity. With `cancel_on_stop`, cancel it if the run concludes or `held` is withdrawn."""
+        await workflow.wait_condition(
+            lambda: handle.done() or (cancel_on_stop and bool(self._state.outcome or (held and held.withdrawn)))
+        )
         if handle.done():
             return False
         handle.cancel()

@@ -27,6 +27,7 @@ from surefoot.core.masking import Mask, masked_arguments
 from surefoot.core.memo import summary_line
 from surefoot.core.signals import Answer, Approve, AskResponse, Signal, reason_to_ignore
 from surefoot.core.state import Call, GuardState
+from surefoot.core.waiting import reason_withdrawn
 from surefoot.workflows.guard.journal import Journal
 
 # Validates an answer that has an edit or a result. It returns the answer to record, or why the ask stays open.
@@ -119,7 +120,8 @@ class Asks:
         withdraw_if: Callable[[], bool] = lambda: False,
     ) -> Answered:
         def unwanted() -> bool:
-            return (cancel_on_stop and self._state.outcome is not None) or withdraw_if()
+            is_stopped = cancel_on_stop and self._state.outcome is not None
+            return is_stopped or bool(reason_withdrawn(self._state, ask)) or withdraw_if()
 
         inbox = self._inbox.setdefault(ask.id, [])
         answer = None
@@ -130,7 +132,7 @@ class Asks:
             if inbox:
                 answer = await self._read_next(ask, inbox, validate)
             elif unwanted():
-                answer = Answered(ask=ask.id, verdict="withdrawn")
+                answer = Answered(ask=ask.id, verdict="withdrawn", text=reason_withdrawn(self._state, ask))
             elif left <= 0:
                 answer = Answered(ask=ask.id, verdict="expired")
             elif escalations and escalations[0][0] <= 0:

@@ -34,7 +34,7 @@ from surefoot.workflows.guard.asks import Asks, describe_rejection
 from surefoot.workflows.guard.intake import Intake
 from surefoot.workflows.guard.journal import Journal
 from surefoot.workflows.guard.patches import patched
-from surefoot.workflows.guard.refused import STOPPED, Refused, refuse_if
+from surefoot.workflows.guard.refused import STOPPED, WITHDRAWN, Refused, if_withdrawn, refuse_if
 from surefoot.workflows.guard.repeats import earlier_write, repeat_policy, repeat_refusal
 from surefoot.workflows.guard.standing import StandingApprovals
 
@@ -121,7 +121,7 @@ class CallAuthorizer:
     ) -> None:
         """Ask until an approval covers the call. The ask is withdrawn as soon as `skip` gives a reason."""
         while need and self.must_ask(call, need):
-            refuse_if(skip())
+            refuse_if(if_withdrawn(call) or skip())
             proposed = call.arguments
             is_covered = partial(self.standing.was_granted_for, call, need)
             await self.preview(call)
@@ -134,7 +134,7 @@ class CallAuthorizer:
                 validate=lambda response, answer: self._validate_answer(call, response, answer),
                 withdraw_if=partial(_any_holds, skip, is_covered),
             )
-            if answer.verdict == "withdrawn" and not (self.state.outcome or skip()) and is_covered():
+            if answer.verdict == "withdrawn" and not (self.state.outcome or answer.text or skip()) and is_covered():
                 await self.standing.apply(call, need)
                 continue
             refuse_unless_approved(answer, skip())
@@ -193,7 +193,7 @@ class CallAuthorizer:
         denial = f"{failure.message} {UNCONFIRMED}" if call.unconfirmed else failure.message
         prompt = f"{call.tool} was denied: {denial} Approve to try again, or reject to stop the run."
         answer = await self.asks.ask("blocked", "call", prompt, call)
-        if answer.verdict != "approved":
+        if answer.verdict != "approved" and not (answer.verdict == "withdrawn" and answer.text):
             self.journal.stop("blocked", f"{call.tool} was denied: {failure.message} {describe_rejection(answer)}")
         return answer.verdict == "approved"
 
@@ -288,6 +288,6 @@ def _any_holds(*conditions: Callable[[], object]) -> bool:
 
 def refuse_unless_approved(answer: Answered, skipped: Failure | None) -> None:
     if answer.verdict == "withdrawn":
-        raise Refused(skipped or STOPPED)
+        raise Refused(WITHDRAWN if answer.text else skipped or STOPPED)
     if answer.verdict != "approved":
         raise Refused(Failure(code="rejected", message=describe_rejection(answer)))

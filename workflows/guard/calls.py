@@ -11,7 +11,7 @@ from surefoot.workflows.guard.extensions import BuiltinActions
 from surefoot.workflows.guard.joint_approval import JointApproval
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.patches import patched
-from surefoot.workflows.guard.refused import Refused, refuse_if
+from surefoot.workflows.guard.refused import Refused, if_withdrawn, refuse_if
 from surefoot.workflows.guard.skipping import failed_write, outdated, reason_to_skip
 
 
@@ -47,9 +47,10 @@ class Calls:
             except Refused as refused:
                 await self._guard.writes.release(call)
                 # "changed" means that the worker has another version of the tool, so the call starts again under it.
-                if refused.failure.code != "changed" or not await self._guard.intake.refresh(call):
-                    self._guard.journal.record(Failed(call=call.id, failure=refused.failure))
-                    call = self._fall_back(call, refused.failure)
+                failure = if_withdrawn(call) or refused.failure
+                if failure.code != "changed" or not await self._guard.intake.refresh(call):
+                    self._guard.journal.record(Failed(call=call.id, failure=failure))
+                    call = self._fall_back(call, failure)
         self._note_failed_write(first)
         self._unscreened.discard(first.id)
         self._unfinished = [other for other in self._unfinished if other is not first]
@@ -76,6 +77,7 @@ class Calls:
             others_wrote = await self._wait_for_turn(call, first, effects_before)
             refuse_if(reason_to_skip(call, failed) or outdated(self._state, call))
             needed_a_person = await self._executor.prepare_write(call, need, others_wrote=others_wrote)
+        refuse_if(if_withdrawn(call))
         await self._executor.execute(call, waited=needed_a_person or workflow.time() > checked_at)
 
     async def _run_built_in(self, built_ins: BuiltinActions, call: Call) -> None:
@@ -86,7 +88,8 @@ class Calls:
 
     async def _wait_for_turn(self, call: Call, first: Call, effects_before: int) -> bool:
         """Wait until the earlier writes have ended. Returns whether any was attempted since this call was screened."""
-        await workflow.wait_condition(lambda: self._next_write() is first)
+        await workflow.wait_condition(lambda: self._next_write() is first or bool(call.withdrawn))
+        refuse_if(if_withdrawn(call))
         self._writing = first
         return len(self._state.effects) > effects_before
 

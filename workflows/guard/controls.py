@@ -57,7 +57,7 @@ class Controls:
                 retry_policy=_KEEP_WAITING,
                 summary=summary_line(f"{call.id} is held. {Mask(self.state).text(failure.message)}"),
             )
-            await self.activities.was_cancelled(handle, cancel_on_stop=True)
+            await self.activities.was_cancelled(handle, cancel_on_stop=True, held=call)
         self.journal.record(HoldEnded(call=call.id))
 
     async def look_at_caps(self, call: Call) -> None:

@@ -7,7 +7,7 @@ from surefoot.core.state import Call
 from surefoot.workflows.guard.ask_details import ApprovalNeeded
 from surefoot.workflows.guard.extensions import SubAgentRunner
 from surefoot.workflows.guard.parts import GuardParts
-from surefoot.workflows.guard.refused import Refused
+from surefoot.workflows.guard.refused import Refused, if_withdrawn, refuse_if
 
 
 @dataclass
@@ -47,6 +47,9 @@ class LiveExecutor:
             return
         if waited:
             await self.guard.authorizer.check(call)
+        while call.writes and await self.guard.writes.reply_wait.wait(call):
+            await self.guard.authorizer.check(call)
+        refuse_if(if_withdrawn(call))
         await (self.sub_agents.perform(call, child) if child else self.guard.reads.perform(call))
 
     async def _rescreen(self, call: Call) -> ApprovalNeeded | None:

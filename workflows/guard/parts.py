@@ -13,6 +13,7 @@ from surefoot.workflows.guard.intake import Intake
 from surefoot.workflows.guard.journal import Journal
 from surefoot.workflows.guard.reads import Reads
 from surefoot.workflows.guard.reconciler import Reconciler
+from surefoot.workflows.guard.reply_wait import ReplyWait
 from surefoot.workflows.guard.standing import StandingApprovals
 from surefoot.workflows.guard.writes import Writes
 
@@ -33,4 +34,6 @@ class GuardParts:
         self.standing = StandingApprovals(*shared)
         self.authorizer = CallAuthorizer(*shared, asks, self.intake, self.standing, write_rules)
         self.reads = Reads(*shared, self.authorizer)
-        self.writes = Writes(*shared, self.authorizer, self.reconciler, self.claims, self.reads, self.controls)
+        self.writes = Writes(
+            *shared, self.authorizer, self.reconciler, self.claims, self.reads, self.controls, ReplyWait(self.state)
+        )

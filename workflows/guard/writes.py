@@ -33,7 +33,8 @@ from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.rate_limits import PermitWait
 from surefoot.workflows.guard.reads import Reads
 from surefoot.workflows.guard.reconciler import Reconciler
-from surefoot.workflows.guard.refused import STOPPED, Refused, refuse_if
+from surefoot.workflows.guard.refused import STOPPED, Refused, if_withdrawn, refuse_if
+from surefoot.workflows.guard.reply_wait import ReplyWait
 from surefoot.workflows.guard.skipping import outdated
 
 # A check or a reading of evidence that is older than this is made again before the write.
@@ -50,6 +51,7 @@ class Writes:
     claims: Claims
     reads: Reads
     controls: Controls
+    reply_wait: ReplyWait
     waiting_for_permit: set[str] = field(default_factory=set)
     _deferred_refusals: dict[str, Failure] = field(default_factory=dict)
 
@@ -211,15 +213,18 @@ class Writes:
     async def _wait_for_permit(self, call: Call, wait: PermitWait, *, limited: bool, deferred: bool) -> bool:
         began = workflow.time()
         try:
+            refuse_if(if_withdrawn(call))
             self.waiting_for_permit.add(call.id)
             waited = limited and await wait.acquire(LimitKey(kind="tool", name=call.tool, call=call.id))
             self.waiting_for_permit.discard(call.id)
             if not self.state.outcome and (waited or deferred or workflow.time() - began > _RECHECK_SECONDS):
                 await self._recheck(call)
-            while self._overlaps("do"):
+            # A write with an unknown outcome cannot be withdrawn, so it has no reply to wait for.
+            while self._overlaps("do") or (not call.unknown_cause and await self.reply_wait.wait(call)):
                 await workflow.wait_condition(lambda: not self._overlaps("do"))
+                refuse_if(if_withdrawn(call))
                 await self._recheck(call)
-            refuse_if(STOPPED if self.state.outcome else outdated(self.state, call))
+            refuse_if(STOPPED if self.state.outcome else if_withdrawn(call) or outdated(self.state, call))
         except Refused:
             await wait.release()
             # If an earlier attempt has an unknown outcome, it must be reconciled before the call can be refused.

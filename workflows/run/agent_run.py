@@ -128,7 +128,7 @@ class AgentRun:
             self._relay(b"".join(payloads))
         elif name == PARENT_MESSAGED_SIGNAL and patched("late-messages", len(self.journal.entries)):
             with contextlib.suppress(ValidationError):
-                self.journal.record(ParentMessaged.model_validate_json(b"".join(payloads)))
+                self._hear_parent(ParentMessaged.model_validate_json(b"".join(payloads)))
         elif name == CALL and self.journal.state.request.guard:
             self._inbox.receive_signal(b"".join(payloads))
         elif isinstance(signal := read_signal(name, payloads, self._known_signals(name)), Unreadable):
@@ -145,6 +145,11 @@ class AgentRun:
         """0.1 refused the newer signals, and a history that holds such a refusal must still replay."""
         is_newer = name in SIGNALS and name not in FIRST_SIGNALS
         return SIGNALS if is_newer and patched("undo-and-resume", len(self.journal.entries)) else FIRST_SIGNALS
+
+    def _hear_parent(self, news: ParentMessaged) -> None:
+        self.journal.record(news)
+        if news.withdrawn:
+            self.journal.stop("cancelled", f"The agent above withdrew its call: {news.withdrawn}")
 
     def _relay(self, payload: bytes) -> None:
         with contextlib.suppress(ValidationError):

@@ -71,6 +71,7 @@ def forked_state(before: State, origin: ForkOrigin, request: Request, *, run: st
     state.inbox, state.rollbacks, state.undos, state.messages_above = [], [], [], []
     state.chat_keys = {}
     state.inbox_files = []
+    state.reply_above = None
     for call in state.calls.values():
         call.inherited, call.claim, call.children = call.effect is not None, None, {}
     return state

@@ -44,7 +44,7 @@ class Transcript:
     @property
     def is_parked(self) -> bool:
         """Whether the customer has been told of a wait that still lasts."""
-        return bool(self._cursor.ending) and self._state.waiting
+        return bool(self._cursor.ending) and self._state.waiting and self._state.replying is None
 
     def read(self, placed: PlacedEntry) -> Iterator[ChatEvent]:
         state, entry = self._state, placed.entry
@@ -80,7 +80,7 @@ class Transcript:
     def caught_up(self) -> Iterator[ChatEvent]:
         """End the turn if the run now waits. A wait that is already over gives no event."""
         state = self._state
-        if self.ended or not self.started or state.vetting:
+        if self.ended or not self.started or state.vetting or state.replying is not None:
             return
         if question := next((ask for ask in state.asks.values() if ask.kind == "question"), None):
             yield from self._question(question)
@@ -99,7 +99,14 @@ class Transcript:
     def _text_of(self, entry: e.Entry) -> Iterator[ChatEvent]:
         state = self._state
         message = f"m{state.spent.steps}"
-        if isinstance(entry, e.Decided):
+        if isinstance(entry, e.Decided) and entry.while_waiting:
+            if entry.decision.calls:  # The model wrote this text before it knew whether it could still withdraw.
+                yield from self._show(message, "")
+        elif isinstance(entry, e.Replied):
+            yield from self._show(message, self._mask.text(entry.text))
+        elif isinstance(entry, e.NotReplied | e.WaitEnded):
+            yield from self._show(f"m{state.spent.steps + 1}", "")
+        elif isinstance(entry, e.Decided):
             # An answer that was not streamed is given only once it has passed its checks.
             if not _is_answer(entry.decision) or (self._cursor.message == message and self._cursor.length):
                 yield from self._show(message, "" if entry.decision.problem else self._mask.text(entry.decision.text))
@@ -107,7 +114,7 @@ class Transcript:
             yield from self._show(message, "")
         elif isinstance(entry, e.Concluded):
             yield from self._show(f"m{state.spent.steps + 1}", "")
-            if state.steps and _is_answer(state.steps[-1].decision):
+            if state.steps and _is_answer(state.steps[-1].decision) and not state.steps[-1].while_waiting:
                 yield from self._show(message, self._answer_text(entry.outcome))
 
     def _show(self, message: str, text: str) -> Iterator[ChatEvent]:

@@ -151,6 +151,7 @@ class TurnRequest:
         # With no key, the same words count as a repeat only while the agent is still working on them.
         newest = next((MessageKey(*each) for each in reversed(keys.items())), None)
         is_working = bool(history.queued) or not (state.outcome or state.waiting) or state.wake
+        is_working = is_working or state.replying is not None
         return newest if self.key is None and is_working and newest and newest.content == message.content else None
 
     def _require_same(self, message: MessageKey, known: MessageKey) -> None:

@@ -82,7 +82,9 @@ class Derived:
         )
         # A sub-agent's asks are in its own row.
         history = RunHistory(self.chain[-1].workflow, self.chain[-1].queue, state)
-        asks = [ask_in(history, ask).model_copy(update={"queued": None}) for ask in state.asks.values()]
+        asks = [
+            ask_in(history, ask).model_copy(update={"queued": None}) for ask in state.asks.values() if not ask.in_chat
+        ]
         return RunData(summary=summary, user=state.request.user, asks=asks)
 
     def take_spending(self) -> dict[int, Spending]:
@@ -117,7 +119,7 @@ class Derived:
                 self._add_calls([entry.to.id])
             case e.Compacted(usage=Usage() as usage) | e.Routed(usage=Usage() as usage):
                 self._spend(entry.at, state.agent_spec.small_model or state.agent_spec.model, usage)
-            case e.Messaged() | e.Answered():
+            case e.Messaged() | e.Answered() | e.Replied():
                 self._texts.append(entry.text)
             case e.Concluded():
                 self._texts.append(_words_in(self.audit.mask.value(entry.outcome.answer)))

@@ -22,6 +22,9 @@ _CAUSES = {
     "repeated": ("This run has already made the same write, and the tool allows no repeat.", False),
     "skipped": ("It may depend on an earlier write of the same decision, which did not succeed.", True),
     "outdated": ("It may depend on a write that a person asked to undo. Decide again.", True),
+    "withdrawn": ("You withdrew it after the user's message.", False),
+    "not_withdrawn": ("The call no longer waits. Tell the user how it stands.", False),
+    "unanswered": ("The user may no longer want it. Read the newest messages, and decide again.", True),
     "duplicate": ("The same write was proposed twice in one decision.", False),
     "stale_evidence": ("What the call rests on has expired. Read it again first.", True),
     "missing_evidence": ("The tool may be used only after another has shown how things stand.", True),
@@ -42,6 +45,11 @@ _CAUSES = {
 
 def exchange(state: State, first: Call, size: int) -> Exchange:
     """The call as the model sees it. If `first` has fallbacks, the last gives the result, cut to `size` bytes."""
+    if status := (state.replying or {}).get(first.id):
+        # Every API needs a result after each call. The status is fixed, so that the packet can be built again.
+        return _proposed(
+            first, size, content=compact_json({"id": first.id, "status": status}), error="waiting", message=status
+        )
     call, notes = first, _notes(state, first, size)
     while call.fallback:
         failed, call = call, state.calls[call.fallback]
@@ -58,15 +66,9 @@ def exchange(state: State, first: Call, size: int) -> Exchange:
         definition = state.agent_spec.tools.get(call.tool)
         advice = failure.advice or (definition.advice.get(failure.code) if definition else None)
         body["error"] = error | {"retry": retry} | ({"advice": advice} if advice else {})
-    proposal = first.proposal
-    arguments = proposal.arguments | ({DECISION_FIELD: proposal.remarks} if proposal.remarks is not None else {})
-    if len(compact_json(arguments)) > size:
-        arguments = {name: preview(value, size // len(arguments) + 100) for name, value in arguments.items()}
-    return Exchange(
-        id=first.id,
-        wire_id=proposal.wire_id,
-        tool=proposal.tool,
-        arguments=arguments,
+    return _proposed(
+        first,
+        size,
         final_arguments=call.arguments,
         content=compact_json(body | ({"notes": notes} if notes else {})),
         result=body.get("result"),
@@ -74,6 +76,14 @@ def exchange(state: State, first: Call, size: int) -> Exchange:
         message=failure.message if failure else "",
         files=shown(state, files),
     )
+
+
+def _proposed(first: Call, size: int, **outcome: Json) -> Exchange:
+    proposal = first.proposal
+    arguments = proposal.arguments | ({DECISION_FIELD: proposal.remarks} if proposal.remarks is not None else {})
+    if len(compact_json(arguments)) > size:
+        arguments = {name: preview(value, size // len(arguments) + 100) for name, value in arguments.items()}
+    return Exchange(id=first.id, wire_id=proposal.wire_id, tool=proposal.tool, arguments=arguments, **outcome)
 
 
 def _result(name: str, call: Call, size: int, notes: list[str]) -> dict[str, Json]:

@@ -45,6 +45,12 @@ _TOGETHER = """
 Approval: a person approves all the writes of one reply at once. So read first, and then propose every write that \
 belongs together in one reply, in the order that they must run."""
 
+_REPLYING = """
+
+For now: the user has written while calls of yours are open. Each shows a status in place of a result. If the user no \
+longer wants such a call, or wants it changed, call withdraw_call. Otherwise reply in plain text, and the call goes \
+on. You have no other tool until the calls end. Never say that an open call is done or cancelled."""
+
 
 def build(state: State) -> Packet:
     request, providers = state.request, state.context.values()
@@ -54,7 +60,7 @@ def build(state: State) -> Packet:
     texts = [task, *(text for each in turns for text in (*each.messages, *(call.content for call in each.calls)))]
     paging = state.compacted > 0 or any(ReadMore.name in text for text in texts)
     return Packet(
-        instructions=_instructions(state.agent_spec),
+        instructions=_instructions(state.agent_spec) + _REPLYING * (state.replying is not None),
         task=task,
         step=state.spent.steps + 1,
         goal=state.latest_message or request.goal,

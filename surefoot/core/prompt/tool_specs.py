@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from surefoot.core.agent_spec import MAX_SHOWN, AgentSpec, ToolDefinition
 from surefoot.core.base import RISKS, Json, compact_json
-from surefoot.core.built_ins import BuiltIn, FinalAnswer, SearchTools, built_ins
+from surefoot.core.built_ins import BuiltIn, FinalAnswer, SearchTools, Withdraw, built_ins
 from surefoot.core.model import DECISION_FIELD, ToolSpec
 from surefoot.core.prompt.tool_selection import select_tools
 from surefoot.core.schemas import schema_of, without
@@ -27,12 +27,14 @@ _DECISION_0_1 = {
 
 
 def tool_specs(state: State) -> list[ToolSpec]:
+    if state.replying is not None:
+        return [_short_spec(Withdraw)]
     agent_spec = state.agent_spec
     shown = select_tools(state, lambda definition: tool_bytes(_tool_spec(agent_spec, definition)))
     tools = [_tool_spec(agent_spec, agent_spec.tools[name]) for name in shown]
     offered = len(state.offered())
     searchable = offered > MAX_SHOWN if agent_spec.tool_selection == "shortlist" else offered > len(shown)
-    unlisted = (FinalAnswer,) if searchable else (FinalAnswer, SearchTools)
+    unlisted = (FinalAnswer, Withdraw) if searchable else (FinalAnswer, Withdraw, SearchTools)
     spec_of = _short_spec if agent_spec.short_prompt else _spec
     tools += [spec_of(action) for action in built_ins(agent_spec).values() if action not in unlisted]
     return [*tools, _final_answer(agent_spec)] if wants_final_answer(agent_spec) else tools

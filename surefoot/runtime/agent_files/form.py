@@ -84,6 +84,8 @@ class AgentFile(Settings):
     """Whether a decision's later medium- and high-risk writes run after one of its writes has failed."""
     approve: Literal["each", "together"] | None = None
     """With together, one ask covers all the writes of a decision."""
+    while_waiting: Literal["queue", "reply"] | None = None
+    """With reply, the model answers a message while its calls wait, and can withdraw them."""
     ask_timeout: Seconds | None = None
     """How long an ask waits before it counts as rejected."""
     longest_wait: Seconds | None = None

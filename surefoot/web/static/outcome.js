@@ -119,7 +119,8 @@ export function newsOf({ ask, status }, me) {
   });
   const answer = status?.answer;
   if (answer && answer.by !== me.name && (answer.text || changesCalls(answer))) {
-    news.push({ title: `Answered${by(answer.by, me)}`, text: answer.text, values: changesIn(answer, ask) });
+    const title = answer.verdict === "withdrawn" ? "Withdrawn, in the model’s words" : `Answered${by(answer.by, me)}`;
+    news.push({ title, text: answer.text, values: changesIn(answer, ask) });
   }
   if (answer?.standing_approval) {
     news.push({

@@ -6,7 +6,7 @@ import { count, inFull } from "./time.js";
 import { briefly, readingOf, runLink, valueOf } from "./values.js";
 
 const LINES = 200;
-const UNTOLD = ["final_answer", "give_up", "ask_user"];
+const UNTOLD = ["final_answer", "give_up", "ask_user", "withdraw_call"];
 const ANSWERS = ["answered", "partly_approved", "escalated"];
 const ASKED = {
   approval: "asked for approval",
@@ -36,6 +36,9 @@ const TELLERS = {
   messaged: (event) => [`Message sent${by(event)}`, "info", said(event.text)],
   parent_messaged: ({ messages }) =>
     messages.length > 0 && ["Message sent to a run above this one", "info", messages.map((each) => said(each.text))],
+  replied: (event) => ["The agent replied while it waited", "info", said(event.text)],
+  not_replied: (event) => ["The message has no reply yet", "warn", said(event.reason)],
+  withdrawn: (event) => [about(event, "withdrawn by the model"), "warn", said(event.reason)],
   decided: (event) => {
     const [first] = event.calls;
     const why = event.reason && el("blockquote", readingOf(event.reason));
