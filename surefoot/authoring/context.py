@@ -23,7 +23,9 @@ class ToolContext:
     input: Any = None
     """The run's input, as the agent's `input` type."""
     user: str | None = None
+    """Whom the run acts for. Whoever starts the run sets this, and its `tenant`, `role` and `environment`."""
     tenant: str | None = None
+    """The customer that the run belongs to. Use it to limit what the tool reads and writes."""
     role: str | None = None
     environment: str | None = None
     deps: Any = field(default=None, repr=False)
@@ -31,12 +33,15 @@ class ToolContext:
     memory: UserMemory = field(default_factory=UserMemory, repr=False)
     """Long-term memory for this user, tenant and agent, where the agent has `memory=True`."""
     workspace: Workspace = field(default_factory=Workspace, repr=False)
+    """The named items that the run shares with its sub-agents."""
     run: str = ""
+    """The run's id."""
     effects: Sequence[Effect] = ()
     """The run's other writes so far, oldest first."""
     idempotency_key: str = ""
     """The same for each attempt at one write, and for its `reconcile` and `verify`. The undo has its own key."""
     deadline: datetime = datetime.max.replace(tzinfo=UTC)  # noqa: RUF009
+    """When this attempt times out."""
     cancelled: bool = False
     """Becomes true when the run is cancelled or the deadline passes. A long tool should check it and stop."""
 

@@ -30,6 +30,7 @@ class AuditRecord(Record):
     """When the call was first attempted, or when it was refused."""
     run: str
     parent: str | None
+    """For a sub-agent's call: the id of its parent's run."""
     agent: str
     call: str
     action: Literal["do", "undo", "erase", "revoke"]
@@ -37,7 +38,9 @@ class AuditRecord(Record):
     arguments: Arguments
     """The final arguments, after any edit."""
     outcome: Literal["running", "done", "failed", "unknown", "undone", "undo_failed", "rejected", "refused"]
+    """A write that was undone stays `done`, and its undo has a record of its own."""
     verified: bool | None = None
+    """Whether the tool's `verify` hook passed. It is None if no such hook has finished."""
     detail: str = ""
     asked_by: str | None
     """Who sent the message before the call, or else the run's user or starter. For an undo, who asked for it."""

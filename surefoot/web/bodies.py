@@ -39,18 +39,27 @@ class Start(WithFiles):
     text_field = "goal"
 
     agent: Annotated[str, Field(min_length=1, max_length=100, examples=["refund"])]
+    """The agent's name."""
     goal: str = ""
+    """What the agent should do. It may be empty if there are `files`."""
     id: Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)] | None = None
     """The same request under a known id gives that run again, so it is safe to repeat."""
     input: Json = None
+    """Data for the run, which must fit the agent's `input` type."""
     user: Name | None = None
+    """Whom the run acts for: the token's own name, or one of its `users`."""
     tenant: Name | None = None
     """A token that is bound to one tenant may leave it out."""
     role: Name | None = None
+    """The run's role, which must be one of the token's `roles`."""
     allow: list[Name] | None = None
+    """The run may use only these tools."""
     forbid: list[Name] = []
+    """The run may not use these tools."""
     environment: Name | None = None
+    """The run's environment, which must be one of the token's `environments`."""
     model: Name | None = None
+    """A spec such as `anthropic:NAME`, in place of the agent's model."""
 
 
 class Approve(Body):
@@ -65,10 +74,12 @@ class Approve(Body):
     seen: Annotated[int, Field(ge=0)] | None = None
     """How many of the ask's `messages` the approver was shown. If there are more, the reply is 409."""
     reason: str | None = None
+    """Why the person approves. The audit has it as `comment`."""
 
 
 class Reject(Body):
     reason: str | None = None
+    """Why the person rejects it. The model is told."""
 
 
 class Say(Body):
@@ -81,7 +92,9 @@ class Message(WithFiles):
 
 class Resolve(Body):
     happened: StrictBool
+    """Whether the write, or the undo, happened."""
     result: Json = None
+    """The write's result, if it happened and the result is known."""
     reason: str | None = None
 
 

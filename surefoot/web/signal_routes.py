@@ -30,7 +30,7 @@ router = APIRouter(
 async def approve(
     id: Segment, ask: Segment, client: ClientDep, caller: CallerDep, body: bodies.Approve | None = None
 ) -> JSONResponse:
-    """Needs `approve`, one of the ask's `approvers` roles, and a name that is not in its `not_by`."""
+    """Approve an ask. Needs `approve`, one of its `approvers` roles, and a name that is not in its `not_by`."""
     caller.need("approve", "approve an ask")
     return await _answer_ask(client, caller, id, ask, signals.Approve, body)
 
@@ -39,7 +39,7 @@ async def approve(
 async def reject(
     id: Segment, ask: Segment, client: ClientDep, caller: CallerDep, body: bodies.Reject | None = None
 ) -> JSONResponse:
-    """Needs `approve` and one of the ask's `approvers` roles."""
+    """Reject an ask. Needs `approve` and one of its `approvers` roles."""
     caller.need("approve", "reject an ask")
     return await _answer_ask(client, caller, id, ask, signals.Reject, body)
 
