@@ -4,7 +4,7 @@ PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
 
-.PHONY: setup demo test lint docs browser lowest chaos bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
+.PHONY: setup demo test lint docs browser lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 	@$(BIN)/python -m compileall -q surefoot activities workflows
@@ -55,9 +55,17 @@ lowest: setup .venv/dev-ready
 	$(BIN)/uv pip install -q --python build/lowest -e . aiosmtpd hypothesis py-rattler pytest-timeout trustme
 	build/lowest/bin/pytest -q -W ignore $(LOWEST_TESTS)
 
-# For example: make chaos CHAOS="--seed 2 --runs 100"
+# For example: make chaos CHAOS="--seed 2"
 chaos: setup
-	$(BIN)/python -m tests.chaos $(CHAOS)
+	$(BIN)/python -m tests.chaos each $(CHAOS)
+
+# For example: make chaos-storm CHAOS="--seeds 5 6 --faults 1000"
+chaos-storm: setup
+	$(BIN)/python -m tests.chaos storm $(CHAOS)
+
+# For example: make chaos-mutations CHAOS="quorum pause"
+chaos-mutations: setup
+	$(BIN)/python -m tests.chaos mutate $(CHAOS)
 
 # For example: make bench-recall RECALL="--memories 5000"
 bench-recall: setup .venv/dev-ready

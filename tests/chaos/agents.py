@@ -1,54 +1,98 @@
-"""The agents under test: a sync and an async tool of each kind, and a model that follows the plan in its input."""
+"""The agents under test: a sync and an async tool of each kind, and a model that follows the plan in its input.
+
+This file runs under 0.1 too, which serves the agents that need nothing newer.
+"""
 
 import contextlib
+import functools
 import os
 import time
 from types import SimpleNamespace
 
 import httpx
 
-from surefoot import NOT_HAPPENED, Agent, Budget, Cap, Guard, Policy, ToolContext, tool
+import surefoot
+from surefoot import NOT_HAPPENED, Agent, Budget, Policy, ToolContext, tool
+from surefoot.models import ModelError
 from surefoot.testing.scripted import ScriptedModel, call
-from tests.chaos.plans import CAP, FOLLOW_UP, HANDOVERS, KINDS, ORDINARY, QUESTIONS, SETTLE, STYLES, TIMEOUT, TURN
+from tests.chaos.plans import CAP, FOLLOW_UP, HANDOVERS, KINDS, ORDINARY, QUESTIONS, READ, SETTLE, STYLES, TIMEOUT, TURN
 
 # What is safe to repeat has attempts to spare: one run can lose many workers.
 PATIENT = {"timeout": 20, "attempts": 20, "backoff": 0.05}
 CHANGE = ["/begin", "/execute", "/finish"]
+IS_0_1 = not hasattr(surefoot, "Guard")
+
+
+class RemoteModel:
+    """Each reply passes through the ledger's service, where a fault can meet it."""
+
+    name = "scripted"
+
+    def __init__(self, options):
+        self._options = options
+
+    @functools.cached_property
+    def _http(self):
+        return httpx.AsyncClient(**self._options)
+
+    async def complete(self, packet):
+        reply = await ScriptedModel(propose, repeat=True).complete(packet)
+        if packet.purpose == "decide":
+            run = packet.input["id"]
+            ref = next((made.arguments["ref"] for made in reply.calls if "ref" in made.arguments), run)
+            body = {"op": "model", "run": run, "tool": "", "ref": ref, "amount": 0, "pid": os.getpid()}
+            try:
+                answer = await self._http.post("/pass", json=body | {"deadline": time.time() + PATIENT["timeout"]})
+                answer.raise_for_status()
+            except httpx.HTTPError as error:
+                raise ModelError(f"The model gave no reply: {error!r}") from None
+        return reply
 
 
 def agents(address, suffix="", version=""):
+    options = {"base_url": address, "timeout": None, "trust_env": False, "verify": False}
+
     @contextlib.asynccontextmanager
     async def connections():
-        options = {"base_url": address, "timeout": None, "trust_env": False, "verify": False}
         with httpx.Client(**options) as blocking:
             async with httpx.AsyncClient(**options) as awaited:
                 yield SimpleNamespace(blocking=blocking, awaited=awaited)
 
     tools = [_tool(name, style, version) for name in ORDINARY for style in STYLES]
 
-    def agent(name, *more):
+    read = tool(look, name=READ, effect="read", **PATIENT)
+
+    def agent(name, *more, **newer):
         return Agent(
             name + suffix,
-            tools=[*tools, *more],
-            model=ScriptedModel(propose, repeat=True),
+            tools=[read, *tools, *more],
+            model=RemoteModel(options),
             input=dict,
             on_failure="keep" if name == "keep" else "rollback",
-            approve="together" if name == "together" else "each",
             lifespan=connections,
             budget=Budget(steps=30),
             decide=Policy(**PATIENT),
             validate=Policy(**PATIENT),
+            **newer,
         )
 
     if version == "sub-agent removed":
         return [agent("rollback")]
     keep = agent("keep")
     delegate, batch = keep.as_tool(name="delegate"), keep.for_each(items, "Follow the plan.", name="batch", at_once=2)
+    in_both = [keep, agent("rollback", delegate, batch)]
+    if IS_0_1:
+        return in_both
     others = [_tool(name, style, version) for name in KINDS if name not in ORDINARY for style in STYLES]
     # The guard's runs close so soon that calls often race with the closing.
-    options = {"lifespan": connections, "idle_timeout": 1, "validate": Policy(**PATIENT)}
-    guard = Guard("guard" + suffix, tools=[*tools, *others], **options)
-    return [keep, agent("rollback", delegate, batch), agent("together", *others), guard]
+    how = {"lifespan": connections, "idle_timeout": 1, "validate": Policy(**PATIENT)}
+    guard = surefoot.Guard("guard" + suffix, tools=[*tools, *others], **how)
+    return [*in_both, agent("together", *others, approve="together"), guard]
+
+
+async def look(thing: str, ctx: ToolContext) -> bool:
+    body = _body(time.time(), READ, "read", thing, 0, None, ctx)
+    return (await ctx.deps.awaited.post("/pass", json=body)).raise_for_status().json()
 
 
 async def items(ref: str, ctx: ToolContext) -> list[dict]:
@@ -77,8 +121,9 @@ def propose(packet):
     if packet.goal.startswith(TURN):
         steps = [[plan["turns"][int(packet.goal.removeprefix(TURN))]]]
     for step in steps:
-        if calls := [_call(**planned) for planned in step if wanted(planned)]:
-            return calls
+        if due := list(filter(wanted, step)):
+            unread = [planned["ref"] for planned in due if planned.get("reads_first") and not tries(planned["ref"])]
+            return [call(READ, thing=ref) for ref in unread] + [_call(**planned) for planned in due]
     if ending in QUESTIONS:
         return call("ask_user", question=QUESTIONS[ending])
     return call("give_up", reason="As planned.") if ending == "give_up" else "Done."
@@ -101,12 +146,12 @@ def _tool(kind_name, style, version):
         once=(lambda ref: ref) if kind.once else None,
         settle=SETTLE,
         approver=["finance"] * kind.people if kind.people > 1 else None,
-        cap=kind.cap and Cap(CAP, of="amount", per="1d", by="tenant", over=kind.cap),
+        **{"cap": surefoot.Cap(CAP, of="amount", per="1d", by="tenant", over=kind.cap)} if kind.cap else {},
         **_policy(kind.do),
         **waivers.get(kind.waiver, {}),
     )
     if kind.check:
-        made.check(**PATIENT)(lambda amount: amount > 0)
+        made.check(**PATIENT)(send(name, "check", ["/pass"]))
     if kind.preview:
         made.preview(**PATIENT)(send(name, "preview", ["/preview"]))
     if kind.do == "reconcile":
@@ -155,5 +200,5 @@ def _awaited(name, op, paths, nothing=None):
 
 def _body(begun, name, op, ref, amount, result, ctx):
     what = {"op": op, "run": ctx.run, "tool": name, "ref": ref, "amount": amount, "key": ctx.idempotency_key}
-    who = {"user": ctx.user, "tenant": ctx.tenant, "pid": os.getpid()}
+    who = {"user": ctx.user, "tenant": None if IS_0_1 else ctx.tenant, "pid": os.getpid()}
     return what | who | {"result": result, "begun": begun, "deadline": ctx.deadline.timestamp()}

@@ -2,23 +2,20 @@
 
 import asyncio
 import json
-import os
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
 from tests.chaos.insisting import insist
 from tests.chaos.plans import OWNER
 
 
 class Caller:
-    def __init__(self, plan, address, client, faults, answer):
+    def __init__(self, plan, address, client, faults, launcher, answer):
         """`answer(run, ask)` has the person answer an ask."""
         self._plan = plan
         self._address = address
         self._client = client
         self._faults = faults
+        self._launcher = launcher
         self._answer = answer
         self._keys = {}
         self.outcomes = []
@@ -36,7 +33,7 @@ class Caller:
     async def _make(self, write):
         key = write.ref
         self._keys[key] = write
-        if self._faults.is_armed("kill caller", write.ref) and await self._call_until_killed(write, key):
+        if self._faults.is_armed(write.ref, harm="kill caller") and await self._call_until_killed(write, key):
             key += "-again" * write.new_key
             self._keys[key] = write
         await self._call(write, key)
@@ -50,23 +47,18 @@ class Caller:
         self.outcomes.append((write.ref, outcome.model_dump(mode="json")))
 
     async def _call_until_killed(self, write, key):
-        """Only a caller that is to be killed has a process of its own, because a process takes seconds to start."""
+        """Only a caller that is to be killed has a process of its own, because a process is costly."""
         run, arguments = self._plan.id, json.dumps({"ref": write.ref, "amount": write.amount})
         options = ["--run", run, "--key", key, "--user", OWNER, "--wait", "600"]
-        with subprocess.Popen(
-            [Path(sys.executable).with_name("surefoot"), "call", "guard", write.tool, arguments, *options],
-            env=os.environ | {"TEMPORAL_ADDRESS": self._address},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        ) as process:
-            self._faults.callers[write.ref] = process
-            try:
-                while process.poll() is None:
-                    await asyncio.sleep(0.2)
-                    shown = await insist(self._client.show, run)
-                    for ask in shown.pending:
-                        await self._answer(shown, ask)
-            finally:
-                process.kill()
-        return process.returncode == -signal.SIGKILL
+        command = ["command", "call", "guard", write.tool, arguments, *options]
+        process = await asyncio.to_thread(self._launcher.start, *command, TEMPORAL_ADDRESS=self._address)
+        self._faults.callers[write.ref] = process
+        try:
+            while process.poll() is None:
+                await asyncio.sleep(1)
+                shown = await insist(self._client.show, run)
+                for ask in shown.pending:
+                    await self._answer(shown, ask)
+        finally:
+            process.kill()
+        return process.poll() == -signal.SIGKILL

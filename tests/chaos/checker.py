@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from tests.chaos.plans import CAP, FOLLOW_UP, HANDOVERS, OWNER, Plan, kind_of
+from tests.chaos.plans import CAP, FOLLOW_UP, HANDOVERS, OWNER, READ, Plan, kind_of
 
 STRAY = "stray"
 """Signs the answers that come second, which must never count."""
 
 UNREADABLE = {"status": "unreadable", "stop_reason": None, "effects": []}
-"""Stands for a run that could not be read in time."""
+"""Stands for a run that could not be read."""
 
 RULES = (
     "duplicate write",
@@ -36,10 +36,21 @@ RULES = (
     "cap exceeded",
     "write during a pause",
     "record that differs from a replay",
+    "lost notice",
     "unreadable run",
     "stuck run",
     "failed run",
+    "failed command",
 )
+
+NEWER_THAN_0_1 = (
+    "duplicate write",
+    "write after the one that it needs had failed",
+    "partial write reported as not made",
+    "effect that the ledger contradicts",
+    "double undo",
+)
+"""What 0.1 breaks when a model repeats itself, when a tool's later request is refused, or after a failed write."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,10 @@ class Story:
     """Each final outcome that a guard's caller was given, with the ref that it had called for."""
     differences: list[str] = field(default_factory=list)
     """Between its stored record and a replay of its history."""
+    unannounced: list[str] = field(default_factory=list)
+    """The open asks whose notices its person was still waiting for at the end."""
+    errors: list[str] = field(default_factory=list)
+    """What its person's commands raised, other than that the server or the database was away."""
 
     @property
     def family(self):
@@ -115,8 +130,12 @@ def check(stories, executions, requests, pauses=()):
     for request in requests:
         sent[request.run].append(request)
     for top in stories:
+        found += [Violation("failed command", top.plan.id, error) for error in top.errors]
+        found += [Violation("lost notice", top.plan.id, f"Nobody was told of {ask}.") for ask in top.unannounced]
         if top.run is UNREADABLE:
-            found.append(Violation("unreadable run", top.plan.id, "`show` and `trace` did not return in time."))
+            found.append(
+                Violation("unreadable run", top.plan.id, "`show` and `trace` failed, or did not return in time.")
+            )
             continue
         together = sorted((each for story in top.family for each in made[story.plan.id]), key=lambda each: each.number)
         problems = list(_undo_order([each for each in together if top.plan.bulk_undo in (None, each.request.tool)]))
@@ -136,6 +155,12 @@ def check(stories, executions, requests, pauses=()):
                 problems.append(("stuck run", f"It is {story.run['status']}, after {last}."))
             found += [Violation(rule, run, detail) for rule, detail in problems]
     return found
+
+
+def kept_beside_0_1(violations, scenarios):
+    """Only a scenario about a newer rule is excused, and only in its runs that a worker of 0.1 can take."""
+    excused = {plan.id for each in scenarios if each.beside_0_1 == "new rule" for plan in each.plans if not plan.driver}
+    return [found for found in violations if not (found.run in excused and found.rule in NEWER_THAN_0_1)]
 
 
 def _duplicates(executions, warned):
@@ -282,7 +307,8 @@ def _side_by_side(run, other):
 
 def _journal(story, requests):
     """This also shows a hidden retry that a key-honouring service absorbed."""
-    attempts = [event for event in story.trace if event["event"] == "attempted" and event.get("tool") not in HANDOVERS]
+    attempts = [event for event in story.trace if event["event"] == "attempted"]
+    attempts = [event for event in attempts if event.get("tool") not in (*HANDOVERS, READ)]
     journalled = Counter((event["arguments"]["ref"], event["action"] == "undo") for event in attempts)
     for ref, undo in Counter((request.ref, request.op == "undo") for request in requests) - journalled:
         yield "attempt missing from the journal", f"The {'undo' if undo else 'write'} of {ref} was sent more often."
@@ -369,7 +395,10 @@ def _children(story, made):
         runs = next(call["children"] for call in story.run["calls"] if call["id"] == effect["call"])
         ops = [execution.request.op for run in runs for execution in made[run]]
         stands = ops.count("write") > ops.count("undo")
-        if effect["state"] not in (("done",) if stands else ("done", "undone", "failed")):
+        # The rollback of a child fails if one of its writes has no undo.
+        has_no_undo = any(each.request.op == "write" and not each.undoable for run in runs for each in made[run])
+        standing = ("done", "undo_failed") if has_no_undo else ("done",)
+        if effect["state"] not in (standing if stands else ("done", "undone", "failed")):
             yield "child that its parent misreports", f"{effect['call']} is {effect['state']}, after {ops}."
 
 

@@ -5,7 +5,6 @@ A fault is marked as landed only once it has been seen to do what its name says.
 
 import asyncio
 import signal
-import subprocess
 import threading
 import time
 from collections import defaultdict
@@ -15,7 +14,7 @@ import psutil
 from temporalio.service import RPCError, RPCStatusCode
 
 from tests.chaos.insisting import insist, insist_on_database
-from tests.chaos.plans import FOLLOW_UP, OUTAGE, SETTLE
+from tests.chaos.plans import FOLLOW_UP, OUTAGE, SETTLE, TIMEOUT
 from tests.chaos.service import Cut, ErrorStatus
 
 _PATIENCE = 60
@@ -54,9 +53,10 @@ class Faults:
         with self._lock:
             self._armed[fault.ref, fault.op, fault.point].append(fault)
 
-    def is_armed(self, harm, ref):
+    def is_armed(self, ref, *, harm=None, op=None):
         with self._lock:
-            return any((fault.harm, fault.ref) == (harm, ref) for armed in self._armed.values() for fault in armed)
+            armed = (fault for key, faults in self._armed.items() if key[0] == ref for fault in faults)
+            return any(harm in (None, fault.harm) and op in (None, fault.op) for fault in armed)
 
     def take(self, ref, op, point="during"):
         with self._lock:
@@ -68,12 +68,14 @@ class Faults:
         if time.time() >= request.deadline:
             return
         fault = self.take(request.ref, request.op, point) or self.take(request.tenant, request.op, point)
-        if fault and not getattr(self, "_" + fault.harm.replace(" ", "_"))(fault, request):
-            self.arm(fault)
+        if fault:
+            fault.pid = request.pid
+            if not getattr(self, "_" + fault.harm.replace(" ", "_"))(fault, request):
+                self.arm(fault)
 
     async def played_out(self, fault):
         """Wait for what outlasts the hold: a worker's sleep or exit, or the server's restart."""
-        for outcome in self._aftermath[fault]:
+        for outcome in self._aftermath.pop(fault, ()):
             await asyncio.wrap_future(outcome)
         if fault.harm == "full disk" and (made := self._ledger.find(ref=fault.ref)):
             lines = (self._home / "workers.log").read_text(errors="replace").splitlines()
@@ -125,15 +127,15 @@ class Faults:
             return False
         worker.terminate()
         self._fleet.retire(worker)
-        stopping = worker.stdout.readline()
+        worker.stopping.wait(_PATIENCE)
         # Long enough for a worker that does not wait for its writes to be gone.
         self._sleep_until(time.time() + 0.5)
         waiting = worker.poll() is None
 
         def exited():
             try:
-                fault.landed = worker.wait(_PATIENCE) == 0 and bool(stopping) and waiting
-            except subprocess.TimeoutExpired:
+                fault.landed = worker.wait(_PATIENCE) == 0 and (waiting or request.op not in ("write", "undo"))
+            except TimeoutError:
                 raise AssertionError(f"A worker had not exited {_PATIENCE} seconds after SIGTERM.") from None
 
         return self._afterwards(fault, exited)
@@ -143,7 +145,8 @@ class Faults:
             return False
 
         def wake():
-            self._sleep_until(request.deadline + SETTLE / 3)
+            # A request that changes nothing has a long timeout. Its worker is given up when it misses its heartbeats.
+            self._sleep_until(min(request.deadline, time.time() + TIMEOUT) + SETTLE / 3)
             fault.landed = self._wake(worker) and time.time() < request.settles_at
 
         return self._afterwards(fault, wake)
@@ -177,9 +180,9 @@ class Faults:
         return down.wait()
 
     def kill_caller(self, fault):
-        caller = self.callers[fault.ref]
-        caller.kill()
-        fault.landed = caller.wait() == -signal.SIGKILL
+        if caller := self.callers.pop(fault.ref, None):
+            caller.kill()
+            fault.landed = caller.wait() == -signal.SIGKILL
 
     def _kill_caller(self, fault, request):
         self.kill_caller(fault)
@@ -215,7 +218,7 @@ class Faults:
         def pause():
             do(insist_on_database(self._client.pause, tenant=request.tenant, reason="chaos"))
             since = time.time()
-            self._until(lambda: (seen := held())[0] or seen[1].closed_at, every=0.5)
+            self._until(lambda: (seen := held())[0] or seen[1].closed_at, every=1)
             calls, _ = held()
             meanwhile(calls)
             self._sleep_until(time.time() + SETTLE)

@@ -1,24 +1,22 @@
-"""The worker processes. One that dies or is told to stop is replaced."""
+"""The worker processes. One that dies or is told to stop is replaced by one of the same release."""
 
-import os
-import subprocess
-import sys
 import threading
-from pathlib import Path
 
 from tests.chaos.plans import HEARTBEAT, ROLLOVER_EVENTS
 
-_ROOT = Path(__file__).parents[2]
+_SETTINGS = {"SUREFOOT_HEARTBEAT": str(HEARTBEAT), "SUREFOOT_ROLLOVER_EVENTS": str(ROLLOVER_EVENTS)}
 
 
 class Fleet:
-    def __init__(self, home, size):
-        self.started = []
-        self._home = home
-        self._size = size
-        self._command = []
+    def __init__(self, launchers):
+        """It keeps one worker for each item of `launchers`."""
+        self.started = {}
+        """The launcher of each worker that there has been."""
+        self._launchers = launchers
+        self._arguments = []
+        self._settings = {}
         self._version = ""
-        self._serving = []
+        self._serving = [None] * len(launchers)
         self._taken = set()
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -35,18 +33,17 @@ class Fleet:
             worker.kill()
         for worker in self.started:
             worker.wait()
-            worker.stdin.close()
-            worker.stdout.close()
 
-    def start(self, temporal, ledger, suffix=""):
+    def start(self, temporal, ledger, suffix="", **settings):
         """With a `suffix` to their names, its agents are served by no other fleet."""
-        self._command = [sys.executable, "-m", "tests.chaos.worker", temporal, ledger, suffix]
+        self._arguments, self._settings = [temporal, ledger, suffix], _SETTINGS | settings
+        self._fill()
         threading.Thread(target=self._keep_full, daemon=True).start()
 
     def deploy(self, version):
         """Stop the workers. Those that replace them serve this one of `VERSIONS`, or with "" the usual agents."""
         with self._lock:
-            self._version, old = version, list(self._serving)
+            self._version, old = version, list(filter(None, self._serving))
             self._taken.update(old)
         for worker in old:
             worker.terminate()
@@ -56,7 +53,7 @@ class Fleet:
     def take(self, pid):
         """The worker with this pid, for one fault to have to itself. None if it is gone, or another fault has it."""
         with self._lock:
-            worker = next((worker for worker in self._serving if worker.pid == pid), None)
+            worker = next((worker for worker in self._serving if worker and worker.pid == pid), None)
             if worker is None or worker in self._taken or worker.poll() is not None:
                 return None
             self._taken.add(worker)
@@ -68,30 +65,16 @@ class Fleet:
 
     def retire(self, worker):
         with self._lock:
-            self._serving = [other for other in self._serving if other is not worker]
+            self._serving[self._serving.index(worker)] = None
 
     def _keep_full(self):
         while not self._closed.wait(0.05):
-            with self._lock:
-                gone = [worker for worker in self._serving if worker.poll() is not None]
-                self.crashes += sum(worker not in self._taken for worker in gone)
-                self._serving = [worker for worker in self._serving if worker not in gone]
-                while len(self._serving) < self._size and not self._closed.is_set():
-                    self.started.append(self._spawn())
-                    self._serving.append(self.started[-1])
+            self._fill()
 
-    def _spawn(self):
-        settings = {
-            "SUREFOOT_HEARTBEAT": str(HEARTBEAT),
-            "SUREFOOT_ROLLOVER_EVENTS": str(ROLLOVER_EVENTS),
-        }
-        with (self._home / "workers.log").open("ab") as log:
-            return subprocess.Popen(
-                [*self._command, self._version],
-                cwd=_ROOT,
-                env=os.environ | settings,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,
-            )
+    def _fill(self):
+        with self._lock:
+            for place, (worker, launcher) in enumerate(zip(self._serving, self._launchers, strict=True)):
+                if (worker is None or worker.poll() is not None) and not self._closed.is_set():
+                    self.crashes += worker is not None and worker not in self._taken
+                    self._serving[place] = launcher.start("work", *self._arguments, self._version, **self._settings)
+                    self.started[self._serving[place]] = launcher

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
 import re
 import time
+import traceback
 from dataclasses import asdict, replace
 from datetime import datetime
 
@@ -11,12 +13,12 @@ from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
 from surefoot import RunIdTaken, SurefootError
-from surefoot.client.client import internals
 from surefoot.core.request import WORKFLOW, task_queue
+from tests.chaos import record
 from tests.chaos.caller import Caller
 from tests.chaos.checker import STRAY, UNREADABLE, Approval, Story
 from tests.chaos.insisting import insist, insist_on_database
-from tests.chaos.plans import OWNER, QUESTIONS, SIGNAL_BYTES, STRANGER, TURN, Plan, Write, kind_of
+from tests.chaos.plans import OWNER, QUESTIONS, READ, SIGNAL_BYTES, STRANGER, TURN, Plan, Write, kind_of
 from tests.chaos.retention import delete_workflow
 
 NAME = "on-call"
@@ -25,10 +27,10 @@ _GOAL = "Follow the plan."
 
 
 class Person:
-    def __init__(self, plan, connection, client, ledger, faults, everyone, own_fleet=None):
+    def __init__(self, plan, connection, client, ledger, faults, everyone, launcher, own_fleet=None):
         """`everyone` is a barrier for the people of the scenario."""
         self._everyone = everyone
-        self._caller = Caller(plan, connection.address, client, faults, self._answer)
+        self._caller = Caller(plan, connection.address, client, faults, launcher, self._answer)
         self._own_fleet = own_fleet
         self._agent = f"{plan.on_failure}-{plan.id}" if own_fleet else plan.driver or plan.on_failure
         self._plan = plan
@@ -40,49 +42,31 @@ class Person:
         self._duplicated = []
         self._overdue = []
         self._hasty = []
+        self._unannounced = set()
         self._trace_before_deletion = []
         self._messages = faults.messages[plan.id]
 
     async def see_through(self, patience):
-        finished = False
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                await self._live()
-                finished = True
-        try:
-            async with asyncio.timeout(patience):
-                story = await self._story(self._plan.id, finished)
-        except TimeoutError:
-            return Story(self._plan, UNREADABLE, [], self._approvals, finished=False)
-        # Where history has been deleted, the record rightly has more than a replay.
-        if finished and not self._trace_before_deletion:
-            for member in story.family:
-                await self._compare_record(member, patience)
+        errors, story = [], Story(self._plan, UNREADABLE, [], self._approvals, finished=False)
+        finished = await _ends_in_time(self._live(), patience, errors)
+
+        async def read():
+            nonlocal story
+            story = await self._story(self._plan.id, finished)
+            # Where history has been deleted, the record rightly has more than a replay.
+            for member in story.family if finished and not self._trace_before_deletion else ():
+                await record.compare(self._client, member)
+
+        await _ends_in_time(read(), patience, errors)
+        ignored = [event for member in story.family for event in member.trace if event["event"] == "ignored"]
         for fault, ask in self._duplicated:
-            fault.landed = any(signal["by"] == STRAY and signal["ask"] == ask.id for signal in story.run["ignored"])
+            fault.landed = any((event["by"], event["ask"]) == (STRAY, ask.id) for event in ignored)
         for fault, ask in self._hasty:
             fault.landed = bool(self._ledger.find(run=ask.run, ref=fault.ref))
         if rollover := self._faults.take(self._plan.id, "run"):
             rollover.landed = any(member.rollovers for member in story.family)
-        return replace(story, messages=self._messages, outcomes=self._caller.outcomes)
-
-    async def _compare_record(self, story, patience):
-        """A killed worker leaves a gap in the record. Any query must fill it, once Temporal lists the run."""
-        differences = story.differences
-        differences[:] = ["The record could not be read."]
-        try:
-            async with asyncio.timeout(patience):
-                while differences:
-                    differences[:] = await insist_on_database(self._differences, story.plan.id)
-                    if differences:
-                        await asyncio.sleep(1)
-                        await insist_on_database(self._client.list, limit=1)
-        except (TimeoutError, SurefootError) as error:
-            differences[:] = [str(error)] if str(error) else differences
-
-    async def _differences(self, run):
-        with internals(self._client).rpc_errors():
-            return await internals(self._client).fleet.differences(run)
+        heard = {"messages": self._messages, "outcomes": self._caller.outcomes}
+        return replace(story, errors=errors, unannounced=sorted(self._unannounced), **heard)
 
     async def _story(self, name, finished):
         run, trace = await insist(self._client.show, name), await insist(self._client.trace, name)
@@ -96,7 +80,7 @@ class Person:
 
     async def _live(self):
         plan, client = self._plan, self._client
-        tools = sorted({call.tool for call in (*plan.calls, *plan.writes)})
+        tools = sorted({call.tool for call in (*plan.calls, *plan.writes)} | {READ})
         if plan.driver == "guard":
             await self._caller.call_all()
         else:
@@ -189,7 +173,21 @@ class Person:
                 return run
             await asyncio.gather(*(self._answer(run, ask) for ask in run.pending))
 
+    async def _hear_of(self, ask):
+        """Wait for the ask's notice. A quick answer would prevent it, because a closed ask is not announced."""
+        self._unannounced.add(ask.id)
+        for tick in itertools.count(1):
+            if ask.id in self._ledger.announced or (tick % 20 == 0 and not await self._is_open(ask)):
+                break
+            await asyncio.sleep(0.25)
+        self._unannounced.discard(ask.id)
+
+    async def _is_open(self, ask):
+        return any(ask.id == still.id for still in (await insist(self._client.show, ask.run)).pending)
+
     async def _answer(self, run, ask):
+        if self._faults.is_armed(self._plan.id, op="notice"):
+            await self._hear_of(ask)
         if ask.kind == "question":
             stop = self._client.cancel if ask.prompt == QUESTIONS["cancel"] else self._client.rollback
             await insist(stop, run.id, by=NAME)
@@ -272,13 +270,16 @@ class Person:
     async def _deny_at_once(self, fault, ask):
         """Say that it did not happen while that is true, and could yet stop being so."""
         settles_at = await self._settles_at(ask)
-        if time.time() < settles_at - 1 and not self._ledger.find(run=ask.run, ref=fault.ref):
+        if time.time() < settles_at - 2 and not self._ledger.find(run=ask.run, ref=fault.ref):
             # Sent once: a repeat would bear a later time, at which nobody has looked.
             with contextlib.suppress(SurefootError):
                 if (await self._client.resolve(ask.run, ask.id, happened=False, by=NAME)).status != "ignored":
                     self._hasty.append((fault, ask))
 
     async def _settles_at(self, ask):
+        # The prompt rounds down to a second. Reading it saves a replay.
+        if named := re.search(r"It could land as late as (.{19}) UTC", ask.prompt):
+            return datetime.fromisoformat(f"{named[1]}Z").timestamp() + 1
         trace = await insist(self._client.trace, ask.run)
         doubts = [event for event in trace if event["event"] == "doubted" and event["call"] == ask.call]
         return max(datetime.fromisoformat(event["settles_at"]).timestamp() for event in doubts)
@@ -313,6 +314,19 @@ class Person:
         """A child's ask is answered through its parent."""
         name, fields = answer
         return await insist(getattr(self._client, name), self._plan.id, ask.id, by=by, **fields)
+
+
+async def _ends_in_time(work, patience, errors):
+    """An error in one run must not end a long play, so it is kept for the checker."""
+    try:
+        async with asyncio.timeout(patience):
+            await work
+    except TimeoutError:
+        return False
+    except Exception:
+        errors.append(traceback.format_exc(limit=-4))
+        return False
+    return True
 
 
 def _warns_of_repeat(ask):

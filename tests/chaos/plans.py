@@ -20,6 +20,7 @@ SIGNAL_BYTES = 200_000
 
 HANDOVERS = ("delegate", "batch")
 QUESTIONS = {"question": "Keep all this?", "cancel": "Go on?"}
+READ = "look"
 FOLLOW_UP = "Now make the later writes."
 TURN = "Make the writes of turn "
 OWNER, STRANGER = "owner", "stranger"
@@ -29,6 +30,8 @@ VERSIONS = ("argument added", "undo hook removed", "sub-agent removed")
 """How a deploy can differ from the usual agents. The hook that is removed is that of the "reconciled" tools."""
 
 Safeguard = Literal["none", "reconcile", "key"]
+Repeatable = Literal["model", "read", "check", "preview", "verify", "reconcile", "notice"]
+"""The requests that change nothing, which Temporal retries."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,8 @@ class Write:
     needs: str | None = None
     """The ref of an earlier write of the same step. This write is wrong unless that one has been made."""
     result_bytes: int = 0
+    reads_first: bool = False
+    """The model proposes a read in the same decision."""
     new_key: bool = False
     """After its caller is killed, the next calls under a new key, as a framework does that asks its model again."""
 
@@ -155,16 +160,21 @@ class Fault:
 
     A `ref` that is a tenant means the first of that tenant's requests to reach the point.
 
-    A "rollover" needs no doing: its `ref` is a run, whose family must be seen to roll over.
+    A "model" request is about the first call that the model proposes, or about the run if it proposes none. A "notice"
+    is about the run at the top of the family.
+
+    A "rollover" needs no doing, and does not count as a fault. Its `ref` is a run, whose family must roll over.
     """
 
     harm: str
     ref: str
-    op: Literal["write", "undo", "verify", "reconcile", "preview", "ask", "run", "history", "deploy"] = "write"
+    op: Literal["write", "undo", "ask", "run", "history", "deploy"] | Repeatable = "write"
     point: Literal["before", "during", "after", "finishing"] = "during"
     status: int = 0
     """The HTTP status of a "refuse"."""
     landed: bool = False
+    pid: int = 0
+    """The worker whose request it met."""
 
     @property
     def name(self):
@@ -172,10 +182,31 @@ class Fault:
         return harm if self.op in ("ask", "run", "history", "deploy") else f"{harm} {self.point} {self.op}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scenario:
     """Runs that start together, or with `in_order`, each when the one before it has ended."""
 
     plans: list[Plan]
     faults: list[Fault] = field(default_factory=list)
     in_order: bool = False
+    beside_0_1: Literal["holds", "new rule", "left out"] = "holds"
+    """While workers of 0.1 serve, a run must go on, but a rule that 0.1 lacks is not promised for it."""
+
+    @property
+    def injected(self):
+        return [fault for fault in self.faults if fault.landed and fault.harm != "rollover"]
+
+    @property
+    def features(self):
+        kinds = [kind_of(write.tool) for plan in self.plans for write in plan.writes]
+        has = {
+            "an agent": any(plan.driver != "guard" for plan in self.plans),
+            "a guard": any(plan.driver == "guard" for plan in self.plans),
+            "sub-agents": any(plan.children for plan in self.plans),
+            "a conversation": any(plan.turns or plan.chatter or plan.later for plan in self.plans),
+            "a cap": any(kind.cap for kind in kinds),
+            "a pause": any(fault.harm.startswith("pause") for fault in self.injected),
+            "several approvers": any(kind.people > 1 for kind in kinds),
+            "a bulk undo": any(plan.bulk_undo for plan in self.plans),
+        }
+        return [name for name in has if has[name]]

@@ -168,7 +168,8 @@ def repeated_by_the_model(draw, kinds=(*WAIVED, *WAIVED, "guarded"), repeat_answ
     repeat_answer = repeat_answer or draw.choice(["approve", "reject"])
     write = draw.write(kinds, times=draw.randint(2, 3), answer=draw.choice(["approve", "edit"]))
     plan = draw.plan(replace(write, repeat_answer=repeat_answer), rollbacks=draw.randint(0, 1))
-    return Scenario([plan], [Fault("drop", write.ref, "write", "after")] if draw.random() < 0.3 else [])
+    faults = [Fault("drop", write.ref, "write", "after")] if draw.random() < 0.3 else []
+    return Scenario([plan], faults, beside_0_1="new rule")
 
 
 def refused_write(point, draw, kinds=ORDINARY, status=None):
@@ -176,7 +177,7 @@ def refused_write(point, draw, kinds=ORDINARY, status=None):
     write = draw.write(kinds, repeat_answer=draw.choice(["approve", "reject"]))
     plan = draw.plan(draw.write(UNDOABLE), write, rollbacks=draw.randint(0, 1))
     status = status or draw.choice(REFUSALS)
-    return Scenario([plan], [Fault("refuse", write.ref, "write", point, status)])
+    return Scenario([plan], [Fault("refuse", write.ref, "write", point, status)], beside_0_1="new rule")
 
 
 def refused_with_a_key(draw, kinds=ONCE):
@@ -184,14 +185,15 @@ def refused_with_a_key(draw, kinds=ONCE):
     write = draw.write(kinds)
     answers = ["reject", *draw.sample(["approve", "reject"], 2)]
     plans = [draw.plan(replace(write, repeat_answer=answer)) for answer in answers]
-    return Scenario(plans, [Fault("refuse", write.ref, "write", "finishing", draw.choice(REFUSALS))], in_order=True)
+    refusal = Fault("refuse", write.ref, "write", "finishing", draw.choice(REFUSALS))
+    return Scenario(plans, [refusal], in_order=True, beside_0_1="new rule")
 
 
 def refused_undo(draw, kinds=UNDOABLE):
     older, target = draw.write(UNDOABLE), draw.write(kinds)
     how = draw.choice([{"on_failure": "rollback", "ending": "give_up"}, {"rollbacks": 1}])
     refusal = Fault("refuse", target.ref, "undo", "finishing", draw.choice(REFUSALS))
-    return Scenario([draw.plan(older, target, **how)], [refusal])
+    return Scenario([draw.plan(older, target, **how)], [refusal], beside_0_1="new rule")
 
 
 def refused_before_a_dependent_write(draw):
@@ -199,19 +201,20 @@ def refused_before_a_dependent_write(draw):
     backup = draw.write(["plain", "keyed"])
     deletion = draw.write([*WAIVED, *GUARDED], needs=backup.ref)
     refusals = [Fault("refuse", backup.ref, "write", "before", 400) for _ in range(draw.randint(1, 2))]
-    return Scenario([replace(draw.plan(), steps=[[backup, deletion]])], refusals)
+    return Scenario([replace(draw.plan(), steps=[[backup, deletion]])], refusals, beside_0_1="new rule")
 
 
 def undone_on_a_full_disk(result_bytes, draw):
     """History can hold a result of 40 KB. One of 450 KB is lost, so only the older write can be undone."""
     write = draw.write(UNDOABLE, result_bytes=result_bytes)
-    return Scenario([draw.plan(draw.write(UNDOABLE), write, rollbacks=1)], [Fault("full disk", write.ref)])
+    plan = draw.plan(draw.write(UNDOABLE), write, rollbacks=1)
+    return Scenario([plan], [Fault("full disk", write.ref)], beside_0_1="left out")
 
 
 def short_retention(harm, draw):
     """A conversation of three workflows loses an older one while the newest waits for an approval."""
     plan = draw.plan(draw.write(UNDOABLE), turns=[draw.write(UNDOABLE), draw.write(["guarded"])], rollbacks=1)
-    return Scenario([plan], [Fault(harm, plan.id, "history")])
+    return Scenario([plan], [Fault(harm, plan.id, "history")], beside_0_1="left out")
 
 
 def deployed_before_the_undo(version, draw, rollbacks=None):
@@ -267,14 +270,15 @@ def paused(harm, draw):
     """One write is lost as the pause begins, so that its retry must be held too."""
     tenant, plans = draw.tenant_with(*(draw.long_plan(*(draw.write(UNGUARDED) for _ in range(5))) for _ in range(2)))
     lost = Fault(draw.choice(["drop", "kill"]), plans[0].writes[1].ref)
-    return Scenario(plans, [Fault(harm, tenant, "write", "before"), lost])
+    return Scenario(plans, [Fault(harm, tenant, "write", "before"), lost], beside_0_1="left out")
 
 
 def changed_while_paused(draw):
     """The preview changes after the approval, while the write is held. The delay lets the pause begin first."""
     first = draw.write(["keyed"])
     _, plans = draw.tenant_with(draw.long_plan(first, draw.write(PREVIEWED)))
-    return Scenario(plans, [Fault("pause and new preview", first.ref, "write", "before"), Fault("delay", first.ref)])
+    faults = [Fault("pause and new preview", first.ref, "write", "before"), Fault("delay", first.ref)]
+    return Scenario(plans, faults, beside_0_1="left out")
 
 
 def several_approvers(draw):
@@ -321,7 +325,7 @@ ON_THE_DATABASE = {
     partial(undone_in_bulk, "database outage"): 1,
     partial(struck_write, "database outage", "after"): 1,
 }
-"""The long set plays these on SQLite with the others, and then on PostgreSQL."""
+"""`make chaos` plays these on SQLite with the others, and then on PostgreSQL."""
 
 WEIGHTS = {
     partial(struck_write, "kill", "before"): 3,
@@ -386,18 +390,6 @@ WEIGHTS = {
     **ON_THE_DATABASE,
     bystander: 16,
 }
-
-
-def mix(seed, runs):
-    """Enough scenarios for that many runs. Each comes once before any comes again, and then they go by weight."""
-    chance = random.Random(seed)
-    makers, planned, deck = [], 0, list(WEIGHTS)
-    while planned < runs or len(makers) < len(WEIGHTS):
-        if not deck:
-            deck = [maker for maker, weight in WEIGHTS.items() for _ in range(weight)]
-        makers.append(deck.pop(chance.randrange(len(deck))))
-        planned += len(makers[-1](draw_for(seed, len(makers) - 1)).plans)
-    return makers
 
 
 def draw_for(seed, number, take=0):

@@ -3,9 +3,11 @@
 import contextlib
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.chaos.ledger import Request
+from tests.chaos.plans import TIMEOUT
 
 
 class Cut(Exception):
@@ -27,11 +29,19 @@ class _Listener(ThreadingHTTPServer):
 def serving(ledger, reach):
     """Yields the service's address. `reach(request, point)` holds the request for as long as it takes to return."""
 
-    def answer(path, request):
+    def answer(path, body):
+        if path == "/notice":
+            top = body["data"]["run"].partition("/")[0]
+            reach(Request("notice", top, "", top, 0, deadline=time.time() + TIMEOUT), "during")
+            ledger.announced.add((body["data"]["ask"] or {}).get("id"))
+            return None
+        request = Request(**body)
         if path in ("/begin", "/finish"):
             reach(request, "before" if path == "/begin" else "finishing")
             return None
         reach(request, "during")
+        if path == "/pass":
+            return True
         if path == "/preview":
             return ledger.preview(request)
         if path == "/find":
@@ -54,7 +64,7 @@ def serving(ledger, reach):
             if not body or len(body) < size:  # The sender was killed half way.
                 raise Cut
             try:
-                status, reply = 200, json.dumps(answer(self.path, Request(**json.loads(body)))).encode()
+                status, reply = 200, json.dumps(answer(self.path, json.loads(body))).encode()
             except ErrorStatus as error:
                 status, reply = error.status, b""
             self.send_response(status)

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from tests.chaos.checker import RULES, STRAY, UNREADABLE, Approval, Story, check
+from tests.chaos.checker import RULES, STRAY, UNREADABLE, Approval, Story, Violation, check, kept_beside_0_1
 from tests.chaos.ledger import Execution, Ledger, Request
-from tests.chaos.plans import CAP, FOLLOW_UP, SETTLE, STRANGER, Handover, Plan, Write
+from tests.chaos.mutating import edited_code
+from tests.chaos.mutations import MUTATIONS
+from tests.chaos.plans import CAP, FOLLOW_UP, SETTLE, STRANGER, Handover, Plan, Scenario, Write
 
 
 def write(ref="a", tool="reconciled_sync", run="r", amount=10):
@@ -275,7 +277,10 @@ CAUGHT = {
         )
     ],
     "child left out": [lambda: family([write()], "done", effect(), planned=2)],
-    "child that its parent misreports": [lambda: family([write()], "undone", effect())],
+    "child that its parent misreports": [
+        lambda: family([write()], "undone", effect()),
+        lambda: family([write()], "undo_failed", effect()),
+    ],
     "two runs mixed": [
         lambda: broken([replace(write(), user=STRANGER)], story(effect())),
         lambda: broken([write(), replace(undo(), user=STRANGER)], rolled_back(effect(state="undone"))),
@@ -295,6 +300,8 @@ CAUGHT = {
     ],
     "write during a pause": [lambda: paused(3)],
     "record that differs from a replay": [lambda: broken([], replace(story(), differences=["Entry 3 differs."]))],
+    "lost notice": [lambda: broken([], replace(story(), unannounced=["c1-ask"]))],
+    "failed command": [lambda: broken([], replace(story(), errors=["KeyError"]))],
     "unreadable run": [lambda: broken([write()], replace(story(finished=False), run=UNREADABLE))],
     "stuck run": [
         lambda: broken([], story(finished=False)),
@@ -343,6 +350,9 @@ LAWFUL = {
     "a write after a pause": lambda: paused(5),
     "another tenant's write during a pause": lambda: paused(3, tenant="u"),
     "a bulk undo past a write that does not match": lambda: in_bulk("c", "a"),
+    "a child's write that has no undo": lambda: family(
+        [write(tool="plain_sync")], "undo_failed", effect(tool="plain_sync"), rollbacks=1
+    ),
     "a first answer": lambda: broken([], answered("on-call")),
 }
 
@@ -355,6 +365,22 @@ def test_violation_is_caught(rule):
 @pytest.mark.parametrize("case", LAWFUL)
 def test_lawful_history_passes(case):
     assert LAWFUL[case]() == set()
+
+
+def test_each_rule_has_a_mutation_that_still_fits_the_engine():
+    """`make chaos-mutations` plays them."""
+    assert {mutation.rule for mutation in MUTATIONS.values()} == set(RULES)
+    for mutation in MUTATIONS.values():
+        function, code = edited_code(mutation.edit)
+        assert code != function.__code__
+
+
+def test_workers_of_0_1_excuse_only_a_newer_rule_in_its_own_scenario():
+    newer = Scenario([Plan("newer", []), Plan("guard", [], driver="guard")], beside_0_1="new rule")
+    kept = [Violation("duplicate write", run, "") for run in ("older", "guard")] + [Violation("stuck run", "newer", "")]
+    found = [*kept, Violation("duplicate write", "newer", "")]
+
+    assert kept_beside_0_1(found, [newer, Scenario([Plan("older", [])])]) == kept
 
 
 @pytest.mark.parametrize(("tool", "executions"), [("keyed_sync", 1), ("reconciled_sync", 2)])

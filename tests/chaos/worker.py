@@ -1,39 +1,57 @@
-"""One worker process: `python -m tests.chaos.worker TEMPORAL_ADDRESS LEDGER_ADDRESS SUFFIX VERSION`."""
+"""What `template.py` forks. Each job prepares what its processes share, and returns what one process then runs.
+
+A job must start no thread and no Temporal client before the fork. This file runs under 0.1 too.
+"""
 
 import asyncio
-import os
+import functools
+import importlib
 import signal
-import sys
-import threading
+
+from temporalio.worker._worker import load_default_build_id
 
 from surefoot import SurefootError
-from surefoot.runtime.worker import serve
 from surefoot.server.connection import connect_to
-from surefoot.server.embedded import EmbeddedServer
-from tests.chaos.agents import agents
+from tests.chaos.agents import IS_0_1, agents
+
+if IS_0_1:
+    from surefoot.contracts.base import Record, build_schemas
+    from surefoot.server.embedded import Server as EmbeddedServer
+    from surefoot.serving import serve
+else:
+    from surefoot.core.base import Record, build_schemas
+    from surefoot.runtime.worker import serve
+    from surefoot.server.embedded import EmbeddedServer
 
 
-async def main(temporal, ledger, suffix, version):
-    stop = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-    connection = None
-    while connection is None:
-        try:
-            connection = await connect_to(EmbeddedServer(temporal, ui="", pid=0))
-        except SurefootError:  # The server is being restarted.
-            await asyncio.sleep(0.2)
-    async with serve(connection.temporal, agents(ledger, suffix, version)):
-        await stop.wait()
-        print("stopping", file=sys.__stdout__, flush=True)
+def work(on_stopping, temporal, ledger, suffix, version):
+    served = _prepared_agents(ledger, suffix, version)
+
+    async def main():
+        stop = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+        connection = None
+        while connection is None:
+            try:
+                connection = await connect_to(EmbeddedServer(temporal, ui="", pid=0))
+            except SurefootError:  # The server is being restarted.
+                await asyncio.sleep(0.2)
+        async with serve(connection.temporal, served):
+            await stop.wait()
+            on_stopping()
+
+    return lambda: asyncio.run(main())
 
 
-def exit_with_the_suite():
-    """The pipe closes however the suite ends, even by kill -9."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
+def command(on_stopping, *arguments):
+    """The `surefoot` command."""
+    importlib.import_module("surefoot.cli.app")
+    return functools.partial(importlib.import_module("surefoot.cli").main, list(arguments))
 
 
-if __name__ == "__main__":
-    sys.stdout = sys.stderr  # The real one carries only the line that the fleet waits for.
-    threading.Thread(target=exit_with_the_suite, daemon=True).start()
-    asyncio.run(main(*sys.argv[1:]))
+@functools.cache
+def _prepared_agents(ledger, suffix, version):
+    build_schemas(Record)
+    # Temporal hashes every imported module for this, and remembers the result.
+    load_default_build_id()
+    return agents(ledger, suffix, version)
