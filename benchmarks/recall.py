@@ -1,8 +1,11 @@
 """How often recall finds the memory that answers a paraphrased question, and how long it takes among many memories.
 
-Hit rates are measured on the questions' own memories and a little filler, all embedded by the real model. The owner's
-memory is then filled up, and recall is timed. That later filler has random vectors, since embedding it would take many
-minutes. A search reads every sketch whatever it holds, so they cost it the same. Queries always go through the model.
+Hit rates are measured on the questions' own memories and a little filler, all embedded by the real model. Many English
+and Chinese memories say the same thing, so the store holds one language's memories at a time.
+
+The owner's memory is then filled up, and recall is timed. That later filler has random vectors, since embedding it
+would take many minutes. A search reads every sketch whatever it holds, so they cost it the same. Queries always go
+through the model.
 """
 
 import argparse
@@ -13,6 +16,7 @@ import random
 import statistics
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
@@ -24,7 +28,7 @@ from sqlalchemy import select
 
 from surefoot.core.memory import Memory, Owner
 from surefoot.memory import rows, vectors
-from surefoot.memory.embedders import LocalModel
+from surefoot.memory.embedders import Embedder, named_embedder
 from surefoot.memory.semantic import PROBES, calibrate
 from surefoot.memory.store import SqlMemory
 from surefoot.memory.terms import CJK
@@ -32,10 +36,12 @@ from surefoot.storage.database.engine import Database
 from surefoot.storage.database.tables import memories
 from tests import postgres
 
-MODEL = "Xenova/all-MiniLM-L6-v2"
 OWNER = Owner(agent="benchmark", user="one")
 LIMIT = 5
 EMBEDDED_FILLER = 1000
+_FOUND = ("first", f"in top {LIMIT}")
+COLUMNS = [f"{group}: {each}" for group in ("English", "Chinese") for each in (*_FOUND, "nothing for unrelated")]
+COLUMNS += [f"Across: {each}" for each in _FOUND]
 
 _THINGS = "order invoice refund parcel ticket payment booking report backup deploy contract quote shipment licence"
 _EVENTS = "approved delayed cancelled reopened checked escalated archived corrected merged split signed disputed"
@@ -52,15 +58,19 @@ class Question(NamedTuple):
     key: str | None = None
     answer: str = ""
 
-    @property
-    def language(self) -> str:
-        return "Chinese" if CJK.search(self.text) else "English"
+
+def language(text: str) -> str:
+    return "Chinese" if CJK.search(text) else "English"
 
 
 def read_questions() -> list[Question]:
-    lines = Path(__file__).with_name("recall_questions.txt").read_text(encoding="utf-8").splitlines()
-    fields = [line.split(" | ") for line in lines if not line.startswith("#")]
-    return [Question(text, *memory) for *memory, text in fields]
+    def fields(file: str) -> list[list[str]]:
+        lines = Path(__file__).with_name(file).read_text(encoding="utf-8").splitlines()
+        return [line.split(" | ") for line in lines if not line.startswith("#")]
+
+    questions = [Question(text, *memory) for *memory, text in fields("recall_questions.txt")]
+    answers = {question.key: question.answer for question in questions}
+    return questions + [Question(text, key, answers[key]) for key, text in fields("recall_across.txt")]
 
 
 def filler(seed: int) -> Iterator[tuple[str, str]]:
@@ -78,7 +88,7 @@ def filler(seed: int) -> Iterator[tuple[str, str]]:
             )
 
 
-def load(database: Database, texts: list[tuple[str, str]], model: LocalModel, *, real_vectors: bool) -> None:
+def load(database: Database, texts: list[tuple[str, str]], model: Embedder, *, real_vectors: bool) -> None:
     """Writes the rows that `remember` would, but thousands to a transaction."""
     calibration = calibrate(model.name, [vectors.unit(probe) for probe in model.embed(PROBES)])
     noise = numpy.random.default_rng(0)
@@ -104,16 +114,33 @@ def load(database: Database, texts: list[tuple[str, str]], model: LocalModel, *,
             vectors.add(connection, owner, calibration.model, entries)
 
 
-def hit_rates(store: SqlMemory, questions: list[Question]) -> list[str]:
-    cells = []
-    for language in ("English", "Chinese"):
-        asked = [question for question in questions if question.language == language]
-        found = [(one.key, [memory.key for memory in store.recall(OWNER, one.text, LIMIT)]) for one in asked]
-        first = [keys[:1] == [key] for key, keys in found if key]
-        among = [key in keys for key, keys in found if key]
-        silent = [not keys for key, keys in found if not key]
-        cells += [f"{sum(outcomes)}/{len(outcomes)}" for outcomes in (first, among, silent)]
-    return cells
+def outcomes(store: SqlMemory, questions: list[Question]) -> Iterator[tuple[str, bool]]:
+    """Each column of the table that a question counts in, and whether recall got it right."""
+    for question in questions:
+        keys = [memory.key for memory in store.recall(OWNER, question.text, LIMIT)]
+        asked_in = language(question.text)
+        if question.key is None:
+            yield f"{asked_in}: nothing for unrelated", not keys
+        else:
+            group = asked_in if asked_in == language(question.answer) else "Across"
+            yield f"{group}: first", keys[:1] == [question.key]
+            yield f"{group}: in top {LIMIT}", question.key in keys
+
+
+def hit_rates(
+    database: Database, stores: dict[str, SqlMemory], model: Embedder, questions: list[Question]
+) -> dict[str, list[str]]:
+    results: dict[tuple[str, str], list[bool]] = defaultdict(list)
+    for held in ("English", "Chinese"):
+        asked = [question for question in questions if language(question.answer or question.text) == held]
+        texts = {question.key: question.answer for question in asked if question.key}
+        load(database, list(texts.items()), model, real_vectors=True)
+        for mode, store in stores.items():
+            for column, right in outcomes(store, asked):
+                results[mode, column].append(right)
+        for key in texts:
+            stores["keywords"].forget(OWNER, key)
+    return {mode: [f"{sum(results[mode, each])}/{len(results[mode, each])}" for each in COLUMNS] for mode in stores}
 
 
 def timings(store: SqlMemory, questions: list[Question]) -> list[str]:
@@ -130,18 +157,17 @@ def timings(store: SqlMemory, questions: list[Question]) -> list[str]:
     return cells
 
 
-def measure(name: str, url: str, size: int) -> tuple[list[list[str]], list[list[str]]]:
-    questions, model, more = read_questions(), LocalModel(MODEL), filler(seed=0)
-    texts = [(question.key, question.answer) for question in questions if question.key]
-    texts += itertools.islice(more, EMBEDDED_FILLER)
+def measure(name: str, url: str, size: int, embeddings: str) -> tuple[list[list[str]], list[list[str]]]:
+    questions, model, more = read_questions(), named_embedder(embeddings), filler(seed=0)
+    texts = list(itertools.islice(more, EMBEDDED_FILLER))
     with (
         closing(Database(url)) as database,
         closing(SqlMemory(Database(url), None)) as plain,
         closing(SqlMemory(Database(url), model)) as embedding,
     ):
-        stores = {"keywords": plain, "with embeddings": embedding}
+        stores = {"keywords": plain, embeddings: embedding}
         load(database, texts, model, real_vectors=True)
-        hits = [[name, mode, *hit_rates(store, questions)] for mode, store in stores.items()]
+        hits = [[name, mode, *cells] for mode, cells in hit_rates(database, stores, model, questions).items()]
         load(database, list(itertools.islice(more, max(size - len(texts), 0))), model, real_vectors=False)
         return hits, [[name, mode, *timings(store, questions)] for mode, store in stores.items()]
 
@@ -155,15 +181,15 @@ def print_table(title: str, headings: list[str], lines: list[list[str]]) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--memories", type=int, default=100_000, help="how many to time recall among")
-    size = parser.parse_args().memories
-    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, {MODEL}", flush=True)
+    parser.add_argument("--embeddings", default="local", help="the model, as in SUREFOOT_EMBEDDINGS")
+    arguments = parser.parse_args()
+    size, embeddings = arguments.memories, arguments.embeddings
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        hits, times = measure("SQLite", f"sqlite:///{folder}/recall.db", size)
+        hits, times = measure("SQLite", f"sqlite:///{folder}/recall.db", size, embeddings)
     with postgres.running() as server:
-        more_hits, more_times = measure("PostgreSQL", server.create_database(), size)
-    outcomes = ("first", f"in top {LIMIT}", "nothing for unrelated")
-    headings = [f"{language}: {outcome}" for language in ("English", "Chinese") for outcome in outcomes]
-    print_table(f"Hits, among {EMBEDDED_FILLER:,} other memories", headings, hits + more_hits)
+        more_hits, more_times = measure("PostgreSQL", server.create_database(), size, embeddings)
+    print_table(f"Hits, among {EMBEDDED_FILLER:,} other memories", COLUMNS, hits + more_hits)
     headings = ["Questions", "Common words", "Long goals"]
     print_table(f"Milliseconds among {size:,} memories, median / slowest", headings, times + more_times)
 

@@ -18,8 +18,8 @@ MODULES = {
 }
 
 
-def require(extra: str, needed_by: str) -> None:
-    if not all(map(_installed, MODULES[extra])):
+def require(extra: str, needed_by: str, also: tuple[str, ...] = ()) -> None:
+    if not all(map(_installed, MODULES[extra] + also)):
         raise SurefootError(
             f"{needed_by} needs Surefoot's `{extra}` extra. In a clone of Surefoot, run: pip install '.[{extra}]'"
         )

@@ -8,11 +8,10 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import select
 
 from surefoot.core.base import sanitize_text
-from surefoot.core.errors import SurefootError
 from surefoot.core.memory import Lesson, Memory, MemoryKind, Owner
 from surefoot.environment import settings
 from surefoot.memory import keywords, rows
-from surefoot.memory.embedders import VARIABLE, Embedder, HostedModel, LocalModel
+from surefoot.memory.embedders import VARIABLE, Embedder, named_embedder
 from surefoot.memory.pgvector import require_pgvector
 from surefoot.memory.semantic import SemanticIndex
 from surefoot.storage.database.engine import Database
@@ -126,28 +125,12 @@ class SqlMemory:
 
 def open_memory(database: Database) -> SqlMemory:
     """The memory store in this database, with the embedder that SUREFOOT_EMBEDDINGS names."""
-    embedder = _configured_embedder()
+    setting = settings.text(VARIABLE)
+    embedder = named_embedder(setting) if setting else None
     database.open()
     if embedder:
         require_pgvector(database)
     return SqlMemory(database, embedder)
-
-
-def _configured_embedder() -> Embedder | None:
-    """Checks the setting, but does not load the model or contact its server."""
-    spec = settings.text(VARIABLE)
-    if not spec:
-        return None
-    kind, _, name = spec.partition(":")
-    if kind == "onnx" and name:
-        return LocalModel(name)
-    if kind == "openai" and name:
-        return HostedModel(name)
-    # The value is not shown: it may be a key or a URL that was pasted into the wrong variable.
-    raise SurefootError(
-        f"{VARIABLE} must be onnx:NAME, onnx:FOLDER or openai:MODEL, such as onnx:Xenova/all-MiniLM-L6-v2. "
-        "Leave it empty to recall by keywords alone."
-    )
 
 
 def _fused(*rankings: list[int]) -> list[int]:

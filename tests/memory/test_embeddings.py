@@ -7,14 +7,15 @@ import threading
 from pathlib import Path
 
 import pytest
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import constants, try_to_load_from_cache
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from surefoot.core.errors import SurefootError
 from surefoot.memory import open_store, semantic, vectors
-from surefoot.memory.embedders import LocalModel
+from surefoot.memory.embedders import DEFAULT_MODEL, named_embedder
 from tests.memory.support import BUYER, MOCK, MODEL, in_days, lesson, recalled, row_counts
+from tests.memory.tiny_models import write_model
 from tests.processes import until
 
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
@@ -35,7 +36,7 @@ def test_local_model_finds_paraphrases_and_ids_and_leaves_out_strangers(opened):
 
 @on_sqlite
 def test_local_model_loads_from_a_folder(opened, tmp_path):
-    LocalModel(MODEL).embed(["Download it."])
+    named_embedder(f"onnx:{MODEL}").embed(["Download it."])
     for file in ("tokenizer.json", "onnx/model.onnx"):
         (tmp_path / Path(file).name).symlink_to(try_to_load_from_cache(MODEL, file))
     store = opened(f"onnx:{tmp_path}")
@@ -50,6 +51,54 @@ def test_damaged_local_model_leaves_keywords_working(opened, tmp_path, logged):
     opened().remember(BUYER, lesson("pet", "puppy"))
     assert recalled(opened(f"onnx:{tmp_path}"), "puppy") == ["pet"]
     assert f"Cannot use the model {tmp_path}" in logged[0]["cause"]
+
+
+@pytest.mark.parametrize(
+    ("model_type", "from_pytorch"),
+    [
+        ("bert", [-0.7295, -0.2636, 1.1968, -0.2955, 0.2393, -0.1842, 0.3922, 0.4877]),
+        ("xlm-roberta", [-0.7168, -0.2572, 1.2144, -0.2897, 0.2383, -0.2065, 0.3868, 0.4759]),
+    ],
+)
+def test_safetensors_model_gives_the_vector_that_transformers_gives(tmp_path, model_type, from_pytorch):
+    model = named_embedder(f"local:{write_model(tmp_path / 'model', model_type)}")
+    vector, long = model.embed(["puppy dog 小狗 other", "dog " * 500])
+    assert vector == pytest.approx(from_pytorch, abs=1e-4)
+    assert len(long) == len(vector)
+
+
+@on_sqlite
+def test_offline_machine_is_told_how_to_get_the_default_model(opened, logged, monkeypatch, tmp_path):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
+    opened().remember(BUYER, lesson("pet", "puppy"))
+    assert recalled(opened("local"), "puppy") == ["pet"]
+    assert f"`hf download {DEFAULT_MODEL} tokenizer.json config.json" in logged[0]["cause"]
+    assert "SUREFOOT_EMBEDDINGS=local:FOLDER" in logged[0]["cause"]
+
+
+def test_vectors_that_0_1_stored_keep_their_model_number(monkeypatch):
+    # An install of the extra from 0.1 lacks these.
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.setitem(sys.modules, "safetensors", None)
+    model = named_embedder(f"onnx:{MODEL}")
+    assert semantic.calibrate(model.name, [[1.0] * 384] * len(semantic.PROBES)).model == 74135035098179195
+    with pytest.raises(SurefootError, match="`embeddings` extra"):
+        named_embedder("local")
+
+
+def test_workers_with_the_old_and_the_new_model_recall_what_each_other_writes(endpoint, opened, url):
+    old = opened(MOCK)
+    old.remember(BUYER, lesson("pet", "puppy"))
+    assert recalled(old, "dog") == ["pet"]
+    new = opened("openai:new")
+    assert recalled(new, "dog") == ["pet"]
+    old.remember(BUYER, lesson("drives", "automobile"))
+    assert recalled(new, "car") == recalled(old, "car") == ["drives"]
+    new.remember(BUYER, lesson("pet", "goldfish"))
+    assert recalled(new, "dog") == recalled(old, "dog") == []
+    old.forget(BUYER, "drives")
+    assert row_counts(url)["vectors"] == 2
 
 
 def test_backlog_is_found_by_keywords_at_once_and_by_meaning_in_time(endpoint, opened, url):
@@ -205,7 +254,7 @@ def test_embeddings_are_off_unless_chosen(endpoint):
 
 @pytest.mark.parametrize(
     ("setting", "remedy"),
-    [("yes", "must be onnx:NAME"), ("openai:", "must be onnx:NAME"), ("onnx:./missing", "not a folder with")],
+    [("yes", "must be local"), ("openai:", "must be local"), ("onnx:./missing", "not a folder with")],
 )
 def test_bad_setting_is_refused_when_the_store_opens(monkeypatch, setting, remedy):
     monkeypatch.setenv("SUREFOOT_EMBEDDINGS", setting)
