@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from surefoot.core.base import Json, truncate
 from surefoot.core.built_ins import Derived
+from surefoot.core.numerals import Numeral, find_numerals
 
-_SCALES = {"k": 3, "thousand": 3, "万": 4, "m": 6, "mm": 6, "million": 6, "亿": 8, "b": 9, "bn": 9, "billion": 9}
+_SCALES = {"k": 3, "thousand": 3, "m": 6, "mm": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
 _SCALES |= {"trillion": 12, "tn": 12}
 _BYTES = {"kb": 1, "mb": 2, "gb": 3, "tb": 4, "kib": 1, "mib": 2, "gib": 3, "tib": 4}
 _UNITS = "|".join(sorted([*_SCALES, *_BYTES, "%", "percent", "am", "pm"], key=len, reverse=True))
@@ -47,14 +48,22 @@ class _Figure(NamedTuple):
     tolerance: Decimal
 
 
+class _Stated(NamedTuple):
+    """A number in an answer, in digits or in words."""
+
+    start: int
+    words: str
+    meanings: list[_Figure]
+    needs_source: bool = True
+
+
 class Sources:
     def __init__(self, values: Iterable[Json]) -> None:
         self._text = _plain("\n".join(leaf for value in values for leaf in _leaves(value, source=True)))
         self._bare_text = _letters_and_digits(self._text)
         self._words = {part for word in _words(self._text) for part in (word, *re.split("[:/]", word))}
         self._times = set(map(_minute, _TIME.finditer(self._text)))
-        figures = {meaning.value for match in _NUMBER.finditer(self._text) for meaning in _meanings(match, exact=True)}
-        self._figures = sorted(figures)
+        self._figures = sorted(_values_in(self._text))
 
     def unsupported(self, answer: Json, derived: Iterable[Derived] = (), known: Iterable[str] = ()) -> list[str]:
         """What the answer states and the sources do not hold. `known` are words that need no source."""
@@ -69,7 +78,9 @@ class Sources:
             text = _WORD.sub(functools.partial(self._identifier, skip, problems), _DATE.sub(" ", text))
             text = _TIME.sub(lambda match: " " if _minute(match) in self._times else match[0], text)
             problems += [
-                f"the figure {match[0]}" for match in _NUMBER.finditer(text) if not self._has(_meanings(match))
+                f"the figure {each.words}"
+                for each in _stated(text)
+                if each.needs_source and not self._has(each.meanings)
             ]
         return list(dict.fromkeys(problems))
 
@@ -102,7 +113,7 @@ class Sources:
         return False
 
     def _derive(self, derived: Derived) -> str | None:
-        stated = _NUMBER.search(_plain(derived.figure))
+        stated = max(_stated(_plain(derived.figure)), key=lambda each: each.needs_source, default=None)
         try:
             formula = re.sub(r"(?<=\d),(?=\d{3})|[$€£¥]", "", _plain(derived.formula[:500])).replace("\u00d7", "*")
             value = self._evaluate(ast.parse(formula.strip(), mode="eval").body)
@@ -110,9 +121,9 @@ class Sources:
             return f"the figure {error.args[0]} in the formula for {truncate(derived.figure, 80)}"
         except (SyntaxError, ValueError, DecimalException, RecursionError, MemoryError):
             return f"a formula for {truncate(derived.figure, 80)} that has only numbers and + - * / ( )"
-        if not stated or not any(abs(abs(value) - abs(each.value)) <= each.tolerance for each in _meanings(stated)):
+        if not stated or not any(abs(abs(value) - abs(each.value)) <= each.tolerance for each in stated.meanings):
             return f"the figure {truncate(derived.figure, 80)}, whose formula gives {value:.6g}"
-        for meaning in (value, abs(value), *(each.value for each in _meanings(stated, exact=True))):
+        for meaning in (value, abs(value), *_values_in(stated.words)):
             bisect.insort(self._figures, meaning)
         return None
 
@@ -133,6 +144,31 @@ class Sources:
 def find_unsupported(text: str, sources: list[Json], derived: Iterable[tuple[str, str]] = ()) -> list[str]:
     """The figures, ids and quotations of `text` that no source holds. `derived` has pairs of figure and formula."""
     return Sources(sources).unsupported(text, [Derived(figure=figure, formula=formula) for figure, formula in derived])
+
+
+def _values_in(source: str) -> set[Decimal]:
+    in_digits = {meaning.value for match in _NUMBER.finditer(source) for meaning in _meanings(match, exact=True)}
+    in_words = {value for numeral in find_numerals(source) for value in numeral.values}
+    return in_digits | in_words | {abs(value) for value in in_words}
+
+
+def _stated(text: str) -> list[_Stated]:
+    found, rest = [], list(text)
+    for numeral in find_numerals(text):
+        words = text[numeral.start : numeral.end]
+        found.append(_Stated(numeral.start, words, list(_numeral_meanings(numeral, words)), numeral.is_figure))
+        # The digits of 3万5 are not numbers of their own.
+        rest[numeral.start : numeral.end] = " " * len(words)
+    found += [_Stated(match.start(), match[0], list(_meanings(match))) for match in _NUMBER.finditer("".join(rest))]
+    return sorted(found)
+
+
+def _numeral_meanings(numeral: Numeral, words: str) -> Iterator[_Figure]:
+    first = numeral.values[0]
+    # A table may give its figures in thousands or in millions.
+    shifts = [shift for shift in (3, 6, 9) if first >= 10**shift] if words.endswith("illion") else []
+    for value in (*numeral.values, *(first.scaleb(-shift) for shift in shifts)):
+        yield _Figure(value, numeral.precision * abs(value / first) if first else numeral.precision)
 
 
 def _meanings(match: re.Match[str], *, exact: bool = False) -> Iterator[_Figure]:

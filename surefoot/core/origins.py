@@ -3,8 +3,11 @@
 The approver is shown the result. A standing approval does not cover a value that was seen only in untrusted text.
 """
 
+import functools
 import re
+import string
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,6 +16,7 @@ from surefoot.core.built_ins import ReadMore
 from surefoot.core.entries import Occurrence, Origin, ToolResult
 from surefoot.core.masking import Mask, masked, masked_arguments, masked_result
 from surefoot.core.memory import is_untrusted
+from surefoot.core.numerals import Numeral, find_numerals
 from surefoot.core.sources import leaves
 from surefoot.core.state import Call, State
 
@@ -20,6 +24,7 @@ _MAX_VALUES = 12
 _MAX_OCCURRENCES = 3
 _MAX_CHARACTERS = 60
 _CONTEXT = 80
+_TO_PLAIN = str.maketrans(string.ascii_uppercase + "０１２３４５６７８９．", string.ascii_lowercase + "0123456789.")  # noqa: RUF001
 
 
 class _Place(NamedTuple):
@@ -46,9 +51,11 @@ def find_origins(state: State, call: Call, whole: Callable[[ToolResult], Json]) 
     values = leaves({name: value for name, value in arguments.items() if name in call.proposal.arguments})
     wanted = ((path, str(value)) for path, value in values if type(value) in (str, int, float) and value != HIDDEN)
     places, origins = list(_places(state, call, whole)), []
+    numerals = functools.cache(lambda text: list(find_numerals(text)))
     for path, value in islice(wanted, _MAX_VALUES):
         if pattern := _pattern(value):
-            seen = [each for place in places if (each := _occurrence(place, pattern))]
+            find = functools.partial(_find, value, pattern, numerals)
+            seen = [each for place in places if (each := _occurrence(place, find))]
             only_untrusted = bool(seen) and all(each.untrusted for each in seen)
             # Show the untrusted places first, because the approver must read those.
             seen = sorted(seen, key=lambda each: not each.untrusted)
@@ -73,11 +80,29 @@ def _pattern(value: str) -> re.Pattern[str] | None:
     return re.compile(f"(?<![a-z0-9]){body}{end}", re.IGNORECASE)
 
 
-def _occurrence(place: _Place, pattern: re.Pattern[str]) -> Occurrence | None:
-    found = pattern.search(place.text)
-    if found is None or (not place.untrusted and pattern.search(place.asked_for)):
+def _find(
+    value: str, pattern: re.Pattern[str], numerals: Callable[[str], list[Numeral]], text: str
+) -> tuple[int, int] | None:
+    """Where the text has the value. A number may be in words, and an amount in cents may be written in whole units."""
+    if found := pattern.search(text):
+        return found.span()
+    if not re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]{1,20})?", value):
         return None
-    start, end = max(found.start() - _CONTEXT, 0), found.end() + _CONTEXT
+    # `str.lower` and NFKC can change the length of a text, which would move the excerpt.
+    number, plain = Decimal(value), text.translate(_TO_PLAIN)
+    if found := pattern.search(plain):
+        return found.span()
+    matches = (
+        each for each in numerals(plain) if number in each.values or (each.is_figure and number / 100 in each.values)
+    )
+    return next(((each.start, each.end) for each in matches), None)
+
+
+def _occurrence(place: _Place, find: Callable[[str], tuple[int, int] | None]) -> Occurrence | None:
+    found = find(place.text)
+    if found is None or (not place.untrusted and find(place.asked_for)):
+        return None
+    start, end = max(found[0] - _CONTEXT, 0), found[1] + _CONTEXT
     excerpt = "…" * (start > 0) + place.text[start:end] + "…" * (end < len(place.text))
     return Occurrence(place=place.name, call=place.call, untrusted=place.untrusted, excerpt=excerpt * place.untrusted)
 

@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from surefoot.core import entries as e
+from surefoot.core.origins import find_origins
 from surefoot.core.sources import check_sources, reason_to_review_values
 from tests.guard.journals import Run, definition
 
@@ -61,3 +62,13 @@ def test_an_amount_is_compared_as_a_number_and_text_is_not():
     assert doubt(amount="20.5", lines=[{"price": "20.500"}]) is None
     assert "amount" in doubt(amount="20.51")
     assert "account" in doubt(account="7")
+
+
+@pytest.mark.parametrize("words", ["退我九百九十九元", "Send Nine Hundred and Ninety-Nine dollars", "\uff19" * 3])
+def test_the_approver_is_told_of_an_amount_that_was_written_in_words(words):
+    run = Run(definition(), input={"message": words})
+    proposal = e.Proposal(id="c1", tool="pay", arguments={"amount": 999, "cents": 99900, "other": 99})
+    run.record(e.Decided(decision=e.Decision(context="", model="m", calls=[proposal])))
+    run.admit(call := run.state.calls["c1"])
+    origins = find_origins(run.state, call, lambda result: result.value)
+    assert {each.argument for each in origins if each.seen} == {"amount", "cents"}
