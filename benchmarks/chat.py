@@ -38,7 +38,8 @@ async def _tokens(arena: Arena, results: Results, options: argparse.Namespace) -
         if turn:
             results.add(FIRST_TOKEN, OURS, 1000 * (arrived - float(first.text.split()[0])))
         await arena.client.wait(chat)
-    await arena.client.wait(await arena.client.start("talker", "Turn 0", id=plain))
+    # A request with any field that 0.1 lacked, such as a chat's key or a tenant, adds one patch marker to its run.
+    await arena.client.wait(await arena.client.start("talker", "Turn 0", id=plain, tenant="shop"))
     for who, run in ((OURS, chat), (PLAIN, plain)):
         results.add(EVENTS, who, len([event async for event in histories.events(arena.temporal, run)]))
     await kill(worker)

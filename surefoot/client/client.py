@@ -181,9 +181,9 @@ class Client:
         """
         limits = {"role": role, "allow": allow, "forbid": forbid, "environment": environment}
         fields = {"input": input, "model": model, "by": by, **limits, **self._internals.identity(user, tenant)}
-        if files := await checked_files(files):
-            text = text_or_names(text or "", files)
-        request = TurnRequest(self._internals, agent, id, text, files, key, after, fields)
+        if checked := await checked_files(files):
+            text = text_or_names(text or "", checked)
+        request = TurnRequest(self._internals, agent, id, text, checked, key, after, fields)
         with self._internals.rpc_errors():
             async with contextlib.aclosing(follow_turn(request)) as events:
                 async for event in events:

@@ -64,9 +64,10 @@ def _poll(store: Store) -> None:
             if (active := [each for each in watches if each.is_active]) and store.has_database:
                 _read(store, active)
             is_failing = False
-        except SurefootError as error:
+        except Exception as error:  # The thread serves every chat, so it must go on.
+            cause = str(error) if isinstance(error, SurefootError) else type(error).__name__
             if not is_failing:
-                log.warning("Replies arrive whole until their drafts can be read.", cause=str(error))
+                log.warning("Replies arrive whole until their drafts can be read.", cause=cause)
             is_failing = True
         time.sleep(_RETRY_SECONDS if is_failing else _POLL_SECONDS)
 

@@ -58,9 +58,10 @@ class DraftWriter:
                 # Rows are always locked in the order of their names, so that two workers do not deadlock.
                 self._write([batch[name] for name in sorted(batch)])
                 self._is_failing = False
-            except SurefootError as error:
+            except Exception as error:  # The thread serves every chat, so it must go on.
+                cause = str(error) if isinstance(error, SurefootError) else type(error).__name__
                 if not self._is_failing:
-                    log.warning("Replies arrive whole until their drafts can be written.", cause=str(error))
+                    log.warning("Replies arrive whole until their drafts can be written.", cause=cause)
                 self._is_failing = True
             time.sleep(_RETRY_SECONDS if self._is_failing else _BATCH_SECONDS)
 

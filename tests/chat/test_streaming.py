@@ -13,6 +13,7 @@ from surefoot.activities.agent.streaming import read_stream
 from surefoot.client.client import internals
 from surefoot.core.chat import Draft
 from surefoot.models import ModelError, Reply
+from surefoot.runtime.backups.prune import prune
 from surefoot.server.connection import connect_to
 from surefoot.storage import drafts
 from surefoot.storage.database import tables
@@ -169,6 +170,22 @@ async def test_a_stream_is_timed_out_only_when_it_is_silent_and_needs_its_reply(
         await read_stream(Dictated("Half"), None, 0.01, str)
     with pytest.raises(ModelError, match="ended before its reply"):
         await read_stream(CutOff(), None, 1, str)
+
+
+async def test_prune_and_erase_remove_the_drafts_that_a_killed_worker_left(harness):
+    await harness.serve(Agent("support"), ScriptedModel("Hello."))
+    await collect(harness.client.chat("support", "Hi", id="chat-erased", user="drafty"))
+    shared, now = internals(harness.client), datetime.now(UTC)
+    store, left = store_of(shared.temporal), Draft(step=2, said=0, text="Left")
+    await until(lambda: not rows(store.database))
+    name = drafts.name_of(store.namespace, "chat-erased")
+    with store.database.writing() as connection:
+        drafts.claim(connection, store.keys, name, now, now + timedelta(hours=1), left)
+        drafts.claim(connection, store.keys, "expired", now, now, left)
+    await prune(shared.connection, timedelta(days=1), dry_run=False)
+    assert [row.name for row in rows(store.database)] == [name]
+    await harness.client.erase("drafty")
+    assert rows(store.database) == []
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])

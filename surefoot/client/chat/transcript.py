@@ -87,7 +87,7 @@ class Transcript:
         elif asks := [each.ask for each in state.all_asks("")]:
             ask = next((ask for ask in asks if ask.kind == "approval"), None)
             own = {"tool": ask.tool, "call": ask.call} if ask and ask.id in state.asks else {}
-            yield from self._waiting("approval" if ask else "staff", ask=ask and ask.id, **own)
+            yield from self._waiting("approval" if ask else "staff", ask=ask.id if ask else None, **own)
         elif state.holds:
             yield from self._waiting("pause")
         elif state.asleep_until and not state.inbox:

@@ -117,7 +117,9 @@ class TurnRequest:
                 raise RunIdTaken(
                     f"The chat {self.run!r} began with another `{name}`, which cannot change. Start another."
                 )
-        return history
+        # A summary can hold a secret of a call that compaction dropped, and only the older executions have that call.
+        has_lost_secrets = history.state.compacted and history.state.agent_spec.has_secrets
+        return await reader.read(self.run) if has_lost_secrets else history
 
     async def _start(self, message: MessageKey) -> None:
         name, request = checked_request(self.agent, goal=self.text, chat=message.token, **self.fields)
