@@ -64,7 +64,9 @@ def test_an_amount_is_compared_as_a_number_and_text_is_not():
     assert "account" in doubt(account="7")
 
 
-@pytest.mark.parametrize("words", ["退我九百九十九元", "Send Nine Hundred and Ninety-Nine dollars", "\uff19" * 3])
+@pytest.mark.parametrize(
+    "words", ["退我九百九十九元", "Send Nine Hundred and Ninety-Nine dollars", "\uff19" * 3 + ".00"]
+)
 def test_the_approver_is_told_of_an_amount_that_was_written_in_words(words):
     run = Run(definition(), input={"message": words})
     proposal = e.Proposal(id="c1", tool="pay", arguments={"amount": 999, "cents": 99900, "other": 99})
