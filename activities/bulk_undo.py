@@ -83,11 +83,11 @@ class _Batch:
     async def _watch(self, writes: RunWrites, seconds: float) -> Obstacle | None:
         """Returns None once the run has dealt with the signal."""
         deadline = time.monotonic() + seconds
-        async with changes(self._temporal, (await self._reader.chain(writes.run))[-1].id) as changed:
+        async with changes(self._temporal, (await self._reader.newest(writes.run)).id) as changed:
             while _is_undoing(history := await self._reader.read(writes.run, NEWEST), writes):
                 if _waits_for_person(history):
                     return "needs_person"
-                if await lacks_worker(self._temporal, (await self._reader.chain(writes.run))[-1]):
+                if await lacks_worker(self._temporal, await self._reader.newest(writes.run)):
                     return "no_worker"
                 if time.monotonic() >= deadline:
                     return "slow"

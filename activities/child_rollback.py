@@ -53,7 +53,7 @@ async def _inspect(query: m.ChildrenQuery) -> m.ChildrenReport:
 
 
 async def _missing_worker(reader: Reader, run: str) -> str | None:
-    latest = (await reader.chain(run))[-1]
+    latest = await reader.newest(run)
     if await lacks_worker(activity.client(), latest):
         return agent_of(latest.task_queue)
     return next(iter(await missing_workers_below(activity.client(), latest.id)), None)
@@ -61,7 +61,7 @@ async def _missing_worker(reader: Reader, run: str) -> str | None:
 
 async def _until_served(request: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
     reader = Reader(activity.client())
-    async with changes(activity.client(), (await reader.chain(request.run))[-1].id) as changed:
+    async with changes(activity.client(), (await reader.newest(request.run)).id) as changed:
         while await _missing_worker(reader, request.run):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(changed(), 10 * STALLED_SECONDS)
@@ -78,7 +78,7 @@ async def _roll_back(request: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
     # Send the signal only once. A second one would answer an open "retry this undo?" ask in the person's place.
     if request.since is not None and not await _rollback_requested(reader, request.run, request.since):
         await Sender(temporal, reader).send(request.run, "rollback", by=request.parent)
-    async with changes(temporal, (await reader.chain(request.run))[-1].id) as changed:
+    async with changes(temporal, (await reader.newest(request.run)).id) as changed:
         while (history := await reader.read(request.run, NEWEST)).open:
             asks = history.state.all_asks(history.workflow, short_goal(history.state))
             if asks and not history.queued and [each.ask.id for each in asks] != request.known:

@@ -13,6 +13,7 @@ from temporalio.api.enums.v1 import TimeoutType
 from temporalio.api.workflowservice.v1 import ResetStickyTaskQueueRequest
 from temporalio.service import RPCError
 
+from surefoot.client.live import LIVE, Watched
 from surefoot.core.entries import Entry
 from surefoot.core.fold import apply
 from surefoot.core.messages import JOURNAL_QUERY, JournalPage, JournalTail, chain_digest
@@ -51,8 +52,9 @@ class JournalCache:
         """Whether `state` can answer at once, with no query."""
         journal = self._journals.get(activity.info().workflow_run_id or "")
         if journal is None:
-            return tail.start == 0
-        return not journal.lock.locked() and journal.digests[tail.start : tail.start + 1] == [tail.digest]
+            return tail.start == 0 or bool(_in_this_process(tail))
+        is_known = journal.digests[tail.start : tail.start + 1] == [tail.digest] or bool(_in_this_process(tail))
+        return is_known and not journal.lock.locked()
 
     async def state(self, tail: JournalTail) -> State:
         """The calling run's state, at the end of `tail` or later. It is shared, and can change at the next `await`."""
@@ -62,17 +64,20 @@ class JournalCache:
         journal.used_at = time.monotonic()
         async with journal.lock:
             fresh = len(journal) == 0
-            await self._fetch(journal, tail.start)
+            await self._fetch(journal, tail)
             if journal.digests[tail.start] != tail.digest and not fresh:
                 journal.state, journal.digests, journal.size = State(), [""], 0
-                await self._fetch(journal, tail.start)
+                await self._fetch(journal, tail)
             # Accept the workflow's digest, because an older release may have computed it differently.
             journal.digests[tail.start] = tail.digest
             journal.extend(tail.entries[len(journal) - tail.start :])
         self._trim()
         return journal.state
 
-    async def _fetch(self, journal: _Journal, length: int) -> None:
+    async def _fetch(self, journal: _Journal, tail: JournalTail) -> None:
+        length = tail.start
+        if len(journal) < length and (live := _in_this_process(tail)):
+            journal.extend(live.copies(len(journal), length))
         if len(journal) < length and activity.info().attempt > 1:
             await _bypass_lost_worker()
         while len(journal) < length:
@@ -93,6 +98,12 @@ class JournalCache:
             if not (idle or len(self._journals) > _MAX_RUNS or size > _MAX_BYTES):
                 break
             size -= self._journals.popitem(last=False)[1].size
+
+
+def _in_this_process(tail: JournalTail) -> Watched | None:
+    """The workflow's own journal, if this worker has it with exactly the entries that come before the tail."""
+    live = LIVE.get(activity.info().workflow_run_id or "")
+    return live if live and live.has(tail.start, tail.digest) else None
 
 
 async def _bypass_lost_worker() -> None:

@@ -19,10 +19,10 @@ from benchmarks.contestants.floor import Steps
 # The bytes of each activity's input and output in a Surefoot step with a 2 KB result. The benchmark prints the bytes of
 # history for a step of each, which shows when these are out of date.
 _BYTES = {
-    "decide": (3_900, 600),
-    "validate_arguments": (300, 450),
-    "call": (750, 2_450),
-    "validate_result": (2_250, 400),
+    "decide": (3_500, 500),
+    "validate_arguments": (230, 380),
+    "call": (530, 2_370),
+    "validate_result": (2_200, 360),
 }
 _OPTIONS: dict[str, Any] = {
     "start_to_close_timeout": on_temporal.TIMEOUT,

@@ -44,9 +44,7 @@ async def with_worker_waits(temporal: Temporal, reader: Reader, runs: list[RunSu
         try:
             # Most open runs were never reopened, and one request then finds their workflow.
             first = await describe(temporal, run)
-            return (
-                run if is_stalled(first if first and not has_ended(first) else (await reader.chain(run))[-1]) else None
-            )
+            return run if is_stalled(first if first and not has_ended(first) else await reader.newest(run)) else None
         except SurefootError:
             return None
 

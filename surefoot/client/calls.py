@@ -146,7 +146,7 @@ class Caller:
         queue = task_queue(request.guard, self._scope)
         while True:
             try:
-                latest = (await self._reader.chain(run))[-1]
+                latest = await self._reader.newest(run)
                 if not has_ended(latest):
                     if latest.task_queue != queue:
                         raise RunIdTaken(f"The run {run!r} belongs to {agent_of(latest.task_queue)!r}. Choose another.")

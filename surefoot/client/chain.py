@@ -21,6 +21,10 @@ from surefoot.core.restriction import RunOwner
 # Temporal's SQL stores find nothing for a value with these characters, however they are escaped.
 _NOT_IN_QUERIES = re.compile(r"""['"\\]""")
 
+# Past this many workflows, a list finds the newest one sooner than a look-up of each.
+_SHORT_CHAIN = 3
+_NEWEST_ROWS = 10
+
 
 @dataclass
 class Chain:
@@ -30,14 +34,24 @@ class Chain:
     """The last workflow continued as new, and the new execution has been deleted."""
     cannot_reopen: str | None = None
     """Why no workflow may be started from this chain's state."""
+    is_partial: bool = False
+    """Temporal has earlier workflows too, which were not looked up."""
 
 
-async def find_chains(temporal: Temporal, name: str) -> list[Chain]:
-    """Usually there is one chain. If the id was reused while RUN~N remained, each run has its own, newest first."""
+async def find_chains(temporal: Temporal, name: str, *, whole: bool = True) -> list[Chain]:
+    """Usually there is one chain. If the id was reused while RUN~N remained, each run has its own, newest first.
+
+    Without `whole`, a long chain may have only its last workflows, so that a long conversation is as quick as a short.
+    """
     run = run_of(name)
     if id_problem(run):
         raise no_such_run(run)
-    found = await consecutive(temporal, run)
+    rest = f"{run}{REOPENED}{_SHORT_CHAIN + 1}"
+    found = await consecutive(temporal, run, stop_at={rest})
+    if len(found) == _SHORT_CHAIN and has_ended(found[-1]):
+        if not whole and (end := await _end_of_chain(temporal, found, name)):
+            return [end]
+        found += await consecutive(temporal, rest)
     # Skip the list query where possible: it is slower than a look-up by id, and Temporal limits its rate.
     if found and not has_ended(found[-1]) and name == run and ID_CHECKED in found[0].raw_info.memo.fields:
         return [Chain(found)]
@@ -71,6 +85,20 @@ async def find_chains(temporal: Temporal, name: str) -> list[Chain]:
         elif number_of(name) > max(map(number_of, known)):
             chain.cannot_reopen = newest_is_deleted(name)
     return chains
+
+
+async def _end_of_chain(temporal: Temporal, first: list[WorkflowExecutionDescription], name: str) -> Chain | None:
+    """The last two workflows or more. None if anything is unusual, such as a deletion or an id that was used again."""
+    run = run_of(name)
+    # Temporal lists open workflows first, and then those that closed last.
+    rows = temporal.list_workflows(_reopened_ids("WorkflowId", run), limit=_NEWEST_ROWS, page_size=_NEWEST_ROWS)
+    highest = max([number_of(row.id) async for row in rows if run_of(row.id) == run], default=0)
+    if highest - 1 <= len(first):
+        return None
+    end = await consecutive(temporal, f"{run}{REOPENED}{highest - 1}")
+    is_one_run = all(each.workflow_type == WORKFLOW for each in first + end) and len(_split(first + end)) == 1
+    is_usual = is_one_run and len(end) > 1 and number_of(name) <= number_of(end[-1].id)
+    return Chain(end, is_partial=True) if is_usual else None
 
 
 async def later_workflows(temporal: Temporal, run: str) -> list[WorkflowExecution]:

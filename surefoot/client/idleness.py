@@ -15,7 +15,7 @@ LONG_SLEEP = 60.0
 
 async def idle_asks(reader: Reader, run: str) -> set[str] | None:
     """The ids of the asks that an idle run waits on. None if it has closed, is working, or will wake soon."""
-    before = (await reader.chain(run))[-1]
+    before = await reader.newest(run)
     described = before.raw_description
     activities = [pending.activity_type.name for pending in described.pending_activities]
     if before.close_time or described.HasField("pending_workflow_task") or set(activities) - {ROLL_BACK_CHILD}:
@@ -33,7 +33,7 @@ async def idle_asks(reader: Reader, run: str) -> set[str] | None:
     undoing = len(activities) > len(state.relayed)
     if history.queued or undoing or not heard or not _only_waits(state, set(below)):
         return None
-    if _history_position((await reader.chain(run))[-1]) != _history_position(before):
+    if _history_position(await reader.newest(run)) != _history_position(before):
         return None
     return {each.ask.id for each in state.all_asks(history.workflow)}
 

@@ -116,7 +116,7 @@ class ClientInternals:
     async def wait_for_pickup(self, run: str) -> bool:
         """Wait a few seconds for a worker to take the run, and return whether one did."""
         with self.rpc_errors():
-            latest = (await self.reader.chain(run))[-1]
+            latest = await self.reader.newest(run)
             seconds = await seconds_to_wait_for_worker(self.temporal, latest.task_queue)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(seconds), contextlib.aclosing(worked_on(self.temporal, latest.id)) as tasks:
@@ -147,12 +147,12 @@ class ClientInternals:
     async def missing_workers(self, run: str) -> list[str]:
         """The sub-agents that the run waits for, and that no worker serves."""
         with self.rpc_errors():
-            return await missing_workers_below(self.temporal, (await self.reader.chain(run))[-1].id)
+            return await missing_workers_below(self.temporal, (await self.reader.newest(run)).id)
 
     async def scope_of_run(self, run: str) -> str:
         """The scope that a worker must serve for this run. A fork with stubs has its own task queues."""
         with self.rpc_errors():
-            return scope_of((await self.reader.chain(run))[-1].task_queue)
+            return scope_of((await self.reader.newest(run)).task_queue)
 
     async def read(self, run: str, since: str | None = None) -> RunHistory:
         with self.rpc_errors():

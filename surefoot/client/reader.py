@@ -22,7 +22,8 @@ from surefoot.client.chain import (
     newest_is_deleted,
     read_memo,
 )
-from surefoot.client.changes import changes
+from surefoot.client.changes import changes, completed_tasks
+from surefoot.client.live import LIVE
 from surefoot.client.replay import Replayed, close_terminated, replay
 from surefoot.client.stored import StoredJournals
 from surefoot.client.workers import is_stalled, pollers
@@ -133,10 +134,13 @@ class Reader:
         """The run's workflows, oldest first."""
         return (await self._find(run)).workflows
 
-    async def _find(self, run: str) -> Chain:
+    async def newest(self, run: str) -> WorkflowExecutionDescription:
+        return (await self._find(run, whole=False)).workflows[-1]
+
+    async def _find(self, run: str, *, whole: bool = True) -> Chain:
         """Find the run's chain. If two runs share an id, RUN~N selects the run that has that workflow."""
         try:
-            newest, *older = await find_chains(self._temporal, run)
+            newest, *older = await find_chains(self._temporal, run, whole=whole)
         except RunNotFound:
             # A run that only the record had may have been reopened just now, before Temporal lists its new workflow.
             recorded = await self._recorded(run)
@@ -155,7 +159,9 @@ class Reader:
 
     async def read(self, run: str, since: str | None = None) -> RunHistory:
         """Read the run from the execution `since`, or from its start. The state is complete either way."""
-        found, recorded = await self._locate(run)
+        found, recorded = await self._locate(run, whole=since is None)
+        if found and found.is_partial and since not in (NEWEST, *(each.run_id for each in found.workflows)):
+            found, recorded = await self._locate(run, whole=True)
         parts = []
         async with contextlib.aclosing(self._backwards(found, recorded)) as executions:
             async for part in executions:
@@ -189,7 +195,7 @@ class Reader:
         """Wait until the run has closed or, with `asks`, waits for a person with no answer on its way."""
         while True:
             try:
-                found = await self._find(run)
+                found = await self._find(run, whole=False)
             except RunNotFound:
                 return await self.read(run)
             if found.end_deleted:
@@ -217,16 +223,30 @@ class Reader:
                 yield entry
             if not history.open:
                 return
-            async with changes(self._temporal, history.workflow) as changed:
-                await changed()
-                while (news := await self._query(history, seen - history.offset)) is not None:
-                    for entry in news:
-                        seen += 1
-                        yield entry
-                        if isinstance(entry, Closed):
-                            return
-                    await changed()
+            async with contextlib.aclosing(self._new_entries(history)) as news:
+                async for entry in news:
+                    seen += 1
+                    yield entry
+                    if isinstance(entry, Closed):
+                        return
             history = await self.read(history.workflow)
+
+    async def _new_entries(self, history: RunHistory) -> AsyncGenerator[Entry]:
+        """The entries after those of `history`, until its execution has ended or no worker answers."""
+        known, live = len(history.entries) - history.offset, None
+        async with contextlib.aclosing(completed_tasks(self._temporal, history.workflow, history.execution)) as tasks:
+            async for task, has_ended_now in tasks:
+                # Hold on to the journal, because the worker drops it as the execution ends.
+                live = LIVE.get(history.execution, live)
+                if live and (length := live.length_after(task)) is not None:
+                    news: list[Entry] | None = live.copies(known, length)
+                else:
+                    news = None if has_ended_now else await self._query(history, known)
+                if news is None:
+                    return
+                known += len(news)
+                for entry in news:
+                    yield entry
 
     async def _waits(self, state: State) -> bool:
         """Whether the run really waits for a person. A parent still lists a child's ask briefly after its answer."""
@@ -236,10 +256,10 @@ class Reader:
                 return False
         return bool(state.asks or state.relayed) and not state.vetting and state.replying is None
 
-    async def _locate(self, run: str) -> tuple[Chain | None, list[Execution]]:
+    async def _locate(self, run: str, *, whole: bool) -> tuple[Chain | None, list[Execution]]:
         """The run's workflows in Temporal, and its executions in the record. None if only the record has the newest."""
         try:
-            found = await self._find(run)
+            found = await self._find(run, whole=whole)
         except RunNotFound:
             # If the database fails here, the error must not be that there is no such run.
             chains = await self._stored.chains(run_of(run)) if self._stored and not id_problem(run_of(run)) else []
@@ -314,8 +334,6 @@ class Reader:
     async def _query(self, history: RunHistory, start: int) -> list[Entry] | None:
         """Query a worker for new entries, which is quicker than a replay. Return None if that is not possible."""
         handle = self._temporal.get_workflow_handle(history.workflow, run_id=history.execution)
-        if (await handle.describe()).close_time:
-            return None
         entries: list[Entry] = []
         try:
             while True:

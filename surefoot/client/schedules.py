@@ -221,7 +221,7 @@ class Schedules:
         runs = []
         for run in sorted(started, key=started.__getitem__, reverse=True)[:_MAX_SHOWN]:
             with contextlib.suppress(SurefootError):  # Retention has deleted it.
-                latest = (await self._reader.chain(run))[-1]
+                latest = await self._reader.newest(run)
                 memo = await read_memo(latest)
                 terminated = latest.close_time and memo.status in ("running", "needs_human")
                 runs.append(

@@ -66,9 +66,9 @@ class RestrictedReader(Reader):
         self._restriction = restriction
         self._owners = owners
 
-    async def _find(self, run: str) -> Chain:
+    async def _find(self, run: str, *, whole: bool = True) -> Chain:
         try:
-            found = await super()._find(run)
+            found = await super()._find(run, whole=whole)
         except RunNotFound:
             raise no_such_run(run_of(run)) from None
         if not self._restriction.admits(await self._owners.of(found.workflows[-1])):

@@ -162,7 +162,7 @@ class Sender:
         return True
 
     async def _receipt(self, run: str, signal: Signal, since: str) -> Receipt:
-        latest = (await self._reader.chain(run))[-1]
+        latest = await self._reader.newest(run)
         began = time.monotonic()
         seconds = await seconds_to_wait_for_worker(self._temporal, latest.task_queue)
         async with changes(self._temporal, latest.id) as changed:

@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -25,6 +24,7 @@ from temporalio.bridge.proto.workflow_completion import WorkflowActivationComple
 from temporalio.client import Client as Temporal
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.client.live import LIVE, Watched
 from surefoot.client.record import writing
 from surefoot.client.record.catch_up import DEEP, ROUTINE, CatchUp
 from surefoot.client.record.space import Space
@@ -49,27 +49,6 @@ _CATCH_UP_SECONDS = 15.0
 _DEEP_EVERY = 40
 
 log = structlog.get_logger("surefoot")
-
-
-@dataclass(eq=False)
-class Watched:
-    """One execution that this worker runs."""
-
-    execution: Execution
-    entries: Sequence[e.Entry] = ()
-    started_at: float = 0
-    task: tuple[int, int] = (0, 0)
-    """The event id and the time, in nanoseconds, at which the newest workflow task started."""
-    length: int = 0
-    """How many entries there were after the last activation."""
-    accepted: int = 0
-    """How many entries the tasks before the newest one made. Temporal has accepted those tasks."""
-    evicted: bool = False
-    due: float = float("inf")
-
-    def journal(self) -> list[e.Entry]:
-        """A replay gives the first entry the exact time of the start, which the workflow knows only rounded."""
-        return [self.entries[0].model_copy(update={"at": self.started_at}), *self.entries[1:]]
 
 
 def confirmed(watched: Watched, events: Sequence[HistoryEvent]) -> Execution:
@@ -119,7 +98,8 @@ class Recorder:
 
     def found_instance(self, execution: str, instance: Any) -> None:
         if self._starting and self._starting.execution.id == execution:
-            self._starting.entries = instance.journal.entries
+            self._starting.entries, self._starting.digests = instance.journal.entries, instance.journal.digests
+            LIVE[execution] = self._starting
 
     def activate(
         self, watched: Watched, instance: worker.WorkflowInstance, activation: WorkflowActivation

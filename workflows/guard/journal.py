@@ -12,6 +12,9 @@ from surefoot.core.state import State
 
 E = TypeVar("E", bound=BaseEntry)
 
+# History already holds a checkpoint, an agent's spec or a long result once. A larger tail would hold it again.
+_TAIL_BYTES = 16_000
+
 
 class HistorySize(NamedTuple):
     events: int
@@ -28,7 +31,7 @@ class Journal:
         self.entries: list[Entry] = []
         self.state = State()
         self.listeners = [listener]
-        self._digests = [""]
+        self.digests = [""]
         self._offsets = [0]
         self._sent = 0
         self.has_decided = False
@@ -44,7 +47,7 @@ class Journal:
         known = cast(Entry, entry)
         encoded = entry.model_dump_json().encode()
         self.entries.append(known)
-        self._digests.append(chain_digest(self._digests[-1], encoded))
+        self.digests.append(chain_digest(self.digests[-1], encoded))
         self._offsets.append(self._offsets[-1] + len(encoded))
         self.history_size = HistorySize.now()
         self.has_decided |= isinstance(entry, Decided)
@@ -65,11 +68,11 @@ class Journal:
         self.conclude(RunOutcome(status="failed", reason=reason, detail=detail))
 
     def take_unsent(self) -> JournalTail:
-        """The entries that no activity has been sent yet. If they are too large, the activity queries for them."""
+        """The entries that no activity has been sent yet. The activity fetches large ones from the workflow."""
         start, self._sent = self._sent, len(self.entries)
-        if self._offsets[-1] - self._offsets[start] > PAGE_BYTES:
+        if self._offsets[-1] - self._offsets[start] > _TAIL_BYTES:
             start = len(self.entries)
-        return JournalTail(start=start, digest=self._digests[start], entries=self.entries[start:])
+        return JournalTail(start=start, digest=self.digests[start], entries=self.entries[start:])
 
     def page(self, start: int) -> JournalPage:
         start = max(0, min(start, len(self.entries)))
