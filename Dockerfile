@@ -8,7 +8,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY activities activities
 COPY workflows workflows
 COPY surefoot surefoot
-ARG EXTRAS=mcp,otel,pdf,postgres
+ARG EXTRAS=images,mcp,otel,pdf,postgres
 RUN python -m venv /opt/surefoot && /opt/surefoot/bin/pip install -c constraints.txt ".[$EXTRAS]"
 # Not held to our constraints, which also pin what only the tests use. The check catches a real conflict.
 COPY deploy/agents/requirements.txt ./

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import structlog
 from temporalio import activity
 
-from surefoot.activities.agent.files import CannotShow, refuse_if_too_large, suspects, with_content
+from surefoot.activities.agent.files import CannotShow, refuse_what_cannot_fit, suspects, with_content
 from surefoot.activities.agent.proposals import decision_from, usage_of
 from surefoot.activities.agent.streaming import Streamer
 from surefoot.activities.controls.caps import ModelOverCap
@@ -20,9 +20,9 @@ from surefoot.core.base import compact_json, sanitize_text, truncate
 from surefoot.core.entries import Failure
 from surefoot.core.errors import DefinitionError
 from surefoot.core.evidence import evidence_for
-from surefoot.core.model import ModelError, Packet, PromptRefused, Reply, Usage
+from surefoot.core.model import FilesRefused, ModelError, Packet, PromptRefused, Reply, Usage
 from surefoot.core.prompt import packet as packets
-from surefoot.core.prompt.files import file_bytes, files_of_packet, files_of_turn, new_files
+from surefoot.core.prompt.files import file_bytes, files_of_packet, new_files
 from surefoot.core.prompt.withholding import shown_goal
 from surefoot.core.state import State
 from surefoot.storage import WorkerNotReady
@@ -72,9 +72,7 @@ class ModelActivities:
             size = head + sum(turns)
             if files := files_of_packet(packet):
                 # Check this before any compaction, which would lose the conversation and still not make room.
-                window, least = state.agent_spec.window, head - file_bytes(packet.files) + sum(turns[-1:])
-                least -= file_bytes([file for turn in packet.turns[-1:] for file in files_of_turn(turn)])
-                refuse_if_too_large(new_files(state) if len(turns) > 1 else files, window - -(-least // 3), window)
+                refuse_what_cannot_fit(state, packet, head + sum(turns[-1:]))
             if size > state.room and len(turns) > 1:
                 return m.DecideResult(cut=_compaction(state, head, turns, state.room // 3))
             if size > 3 * state.agent_spec.window:
@@ -92,7 +90,8 @@ class ModelActivities:
                 return m.DecideResult(cut=_compaction(state, head, turns, window), overflow=str(overflow))
         if isinstance(reply, m.DecideResult):
             return reply
-        decision = decision_from(reply, packet, size, request.model, state.proposed)
+        # Vendors count files very differently, so only the text can show that a server cut the prompt.
+        decision = decision_from(reply, packet, size - file_bytes(files), request.model, state.proposed)
         if decision.warning:
             log.warning("prompt cut", run=state.run, step=packet.step, cause=decision.warning)
         return m.DecideResult(decision=decision)
@@ -175,7 +174,7 @@ class ModelActivities:
             raise final(failure(m.WORKER_NOT_READY, str(error))) from None
 
     async def _ask(self, state: State, name: str, packet: Packet) -> Reply:
-        timeout = state.agent_spec.deciding.timeout
+        timeout, refused = state.agent_spec.deciding.timeout, []
         if files_of_packet(packet):
             packet = await in_thread(partial(with_content, packet, self._host.store))
         try:
@@ -190,6 +189,8 @@ class ModelActivities:
             raise
         except DefinitionError as error:
             cause = failure("blocked", str(error))
+        except FilesRefused as error:
+            cause, refused = failure("fatal", str(error)), suspects(state, packet)
         except PromptRefused as error:
             cause = failure("filtered", str(error))
         except ModelError as error:
@@ -200,8 +201,11 @@ class ModelActivities:
             cause = _custom_model_failure(error)
         if cause.code == "overflow":
             raise _Overflow(cause.message)
-        if cause.code == "fatal" and files_of_packet(packet):
-            raise CannotShow(suspects(state, packet), cause.message)
+        # A model of the user's own does not say that a file was the cause, and that file must not fail every turn.
+        # The files stay if a small or fallback model refused them, because the run then returns to its own model.
+        is_own_refusal = cause.code == "fatal" and name == state.agent_spec.model and files_of_packet(packet)
+        if is_own_refusal and (refused := refused or new_files(state)):
+            raise CannotShow(refused, cause.message)
         attempt = activity.info().attempt
         log.warning("no reply", run=state.run, step=state.spent.steps + 1, attempt=attempt, cause=cause.message)
         raise retryable(cause) if cause.code in ("retry", "error") else final(cause)

@@ -2,13 +2,14 @@
 
 import functools
 import io
+from collections.abc import Callable
 from importlib.util import find_spec
 
 from surefoot.core.entries import FilesLeftOut
 from surefoot.core.errors import SurefootError
 from surefoot.core.file_formats import MAX_EDGE, PDF, dimensions, media_type_of
 from surefoot.core.model import Attachment, Packet
-from surefoot.core.prompt.files import files_of_packet, new_files
+from surefoot.core.prompt.files import file_bytes, files_of_packet, files_of_turn, new_files
 from surefoot.core.state import State
 from surefoot.environment import extras
 from surefoot.storage import WorkerNotReady, attachments
@@ -42,12 +43,22 @@ def with_content(packet: Packet, store: Store) -> Packet:
     return packet.model_copy(update=loaded(packet.files) | {"turns": turns})
 
 
-def refuse_if_too_large(files: list[Attachment], free: int, window: int) -> None:
+def refuse_what_cannot_fit(state: State, packet: Packet, size: int) -> None:
+    """Raise CannotShow if compaction cannot make room. `size` is that of the packet with only its last step."""
+    window, new = state.agent_spec.window, new_files(state)
+    kept = [*packet.files, *(file for turn in packet.turns[-1:] for file in files_of_turn(turn))]
+    free = (3 * window - size + file_bytes(kept)) // 3
+    _refuse_largest(new, free, window)
+    if len(packet.turns) == 1:  # No step is left to drop, so the older files give way to the new ones.
+        _refuse_largest([file for file in kept if file not in new], free - file_bytes(new) // 3, window)
+
+
+def _refuse_largest(files: list[Attachment], free: int, window: int) -> None:
     """Raise CannotShow for the largest files, so that the others fit in `free` tokens."""
     kept, dropped = sorted(files, key=lambda file: file.tokens), []
     while kept and sum(file.tokens for file in kept) > free:
         dropped.append(kept.pop())
-    if dropped and free > 0:
+    if dropped and free >= 0:
         raise CannotShow(
             dropped,
             f"The files need about {sum(file.tokens for file in files):,} tokens, and the window of {window:,} has "
@@ -82,17 +93,17 @@ def _image(store: Store, file: Attachment) -> Attachment:
 
 def _shrunk(name: str, data: bytes) -> tuple[bytes, str] | None:
     """The image upright and within the limits, or None if it is so already. Most vendors ignore EXIF rotation."""
-    from PIL import GifImagePlugin, Image, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+    from PIL import GifImagePlugin, Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
     # `Image.open` would try every format that Pillow knows, and refuse a photo of 200 megapixels before `draft`.
-    reader = {
+    readers: dict[str | None, Callable[[io.BytesIO], ImageFile.ImageFile]] = {
         "image/jpeg": JpegImagePlugin.JpegImageFile,
         "image/png": PngImagePlugin.PngImageFile,
         "image/gif": GifImagePlugin.GifImageFile,
         "image/webp": WebPImagePlugin.WebPImageFile,
-    }[media_type_of(data) or ""]
+    }
     try:
-        with reader(io.BytesIO(data)) as source:
+        with readers[media_type_of(data)](io.BytesIO(data)) as source:
             edge = max(source.size)
             if edge > MAX_EDGE:
                 source.draft("RGB", (-(-source.width * MAX_EDGE // edge), -(-source.height * MAX_EDGE // edge)))

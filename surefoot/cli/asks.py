@@ -7,7 +7,7 @@ from surefoot.cli import values
 from surefoot.cli.options import UsageError
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import command, format_span, one_line
-from surefoot.client.views import Ask, Basis, SentSignal
+from surefoot.client.views import Ask, Basis, FileView, SentSignal
 from surefoot.core.base import Arguments, format_call
 from surefoot.core.entries import AskedCall
 
@@ -25,6 +25,10 @@ def approves_a_call(ask: Ask) -> bool:
 
 def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def file_names(files: list[FileView]) -> str:
+    return ", ".join(f"{file.name} ({file.size:,} bytes)" for file in files[-20:])
 
 
 def describe_signal(sent: SentSignal) -> str:
@@ -67,6 +71,7 @@ def print_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
         "Not by": ", ".join(ask.not_by),
         "Expires": f"{local_time(ask.expires_at)}, which counts as a rejection" if ask.expires_at else None,
         "User": ask.user,
+        "Files": file_names(ask.files),
         "Queued": ask.queued and f"an answer ({ask.queued}) waits for a worker",
         "Sent": "; ".join(map(describe_signal, ask.waiting)),
         "Refused": " ".join(f"{describe_signal(each)}. {one_line(each.refusal)}" for each in ask.refused),

@@ -52,6 +52,10 @@ class EventPrinter:
                 self._line(event, "»", "cyan", f"replied: {text}")
             case {"event": "not_replied", "reason": reason}:
                 self._line(event, "!", "yellow", f"the message has no reply yet: {reason}")
+            case {"event": "attached" | "requested", "files": files}:
+                self._line(event, "·", "cyan", f"files: {', '.join(file['name'] for file in files)}")
+            case {"event": "files_left_out", "reason": reason}:
+                self._line(event, "·", "yellow", f"a file was not given to the model: {reason}")
             case {"event": "recalled", "memories": [*memories]} if memories:
                 self._line(event, "·", "cyan", f"recalled {', '.join(memory['key'] for memory in memories)}")
             case {"event": "expired", "calls": calls}:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from surefoot.cli import values
-from surefoot.cli.asks import describe_signal, local_time, print_ask, print_commands
+from surefoot.cli.asks import describe_signal, file_names, local_time, print_ask, print_commands
 from surefoot.cli.screen import Part, Screen, stderr, stdout
 from surefoot.cli.text import command, counted, one_line, signature, tally, to_json
 from surefoot.client.details import Child
@@ -48,6 +48,7 @@ def print_run(screen: Screen, run: Run, children: Sequence[Child] = ()) -> None:
         "Parent": run.parent,
         "Fork of": run.forked_from,
         "Items": ", ".join(f"{name} (version {version})" for name, version in run.workspace.items()),
+        "Files": file_names(run.files),
         "Started": local_time(run.started_at),
         "Ended": local_time(run.closed_at) if run.closed_at else None,
     }

@@ -5,7 +5,7 @@ from surefoot.cli.report import COLOURS, describe_model
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import counted, one_line, signature, to_json
 from surefoot.client.details import Step
-from surefoot.core.model import Packet
+from surefoot.core.model import Attachment, Packet
 
 
 def print_step(screen: Screen, step: Step) -> None:
@@ -56,14 +56,21 @@ def print_packet(screen: Screen, packet: Packet) -> None:
     for tool in packet.tools:
         quoted(f"Tool {tool.name}", f"{tool.description}\n{to_json(tool.parameters)}")
     quoted("Task", packet.task)
+    quoted("The task's files", _names(packet.files))
     for number, turn in enumerate(packet.turns, packet.step - len(packet.turns)):
         calls = [f"{call.id} {signature(call.tool, call.arguments)}" for call in turn.calls]
         quoted(f"Step {number}: the model", "\n".join(filter(None, [turn.text, *calls])))
         for call in turn.calls:
             quoted(f"Step {number}: the outcome of {call.id}", call.content)
+            quoted(f"Step {number}: the files of {call.id}", _names(call.files))
         quoted(f"Step {number}: the engine", turn.correction)
         for message in turn.messages:
             quoted(f"Step {number}: the user", message)
+        quoted(f"Step {number}: the user's files", _names(turn.files))
+
+
+def _names(files: list[Attachment]) -> str:
+    return "\n".join(f"{file.name} ({file.media_type}, about {file.tokens:,} tokens)" for file in files)
 
 
 def print_card(screen: Screen, card: dict[str, list[str]]) -> None:

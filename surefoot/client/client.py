@@ -384,10 +384,10 @@ class Client:
     ) -> Receipt:
         """Send the next message to a run, whether it is open or has ended. The message answers an open question."""
         stored = None
-        if files := await checked_files(files):
+        if checked := await checked_files(files):
             # Read the run first, so that nothing is stored for a run that this client cannot reach.
-            stored = await upload(self._temporal, (await self._internals.read(_id(run), NEWEST)).state.run, files)
-        return await self._internals.send(_id(run), "send", text=text_or_names(text, files), files=stored, by=by)
+            stored = await upload(self._temporal, (await self._internals.read(_id(run), NEWEST)).state.run, checked)
+        return await self._internals.send(_id(run), "send", text=text_or_names(text, checked), files=stored, by=by)
 
     async def file(self, run: str | RunSummary, id: str) -> File:
         """The content of one of the run's `files`, as it was sent."""

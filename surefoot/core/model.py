@@ -175,6 +175,10 @@ class PromptRefused(ModelError):
         super().__init__(message, kind="fatal")
 
 
+class FilesRefused(PromptRefused):
+    """The model cannot take a file of the packet. Later packets leave out the file, and keep the text."""
+
+
 @runtime_checkable
 class Model(Protocol):
     """Anything that can turn a packet into a reply. It makes one attempt: the engine owns deadlines and retries.

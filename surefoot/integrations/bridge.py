@@ -1,5 +1,6 @@
 """What the adapters share: naming a call, waiting for it, passing on a person's answer, and wording its outcome."""
 
+import base64
 import contextlib
 import logging
 import math
@@ -7,7 +8,7 @@ import shlex
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias, TypedDict
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypedDict
 
 from surefoot.activities.notify.channels import inbox_url, link_to
 from surefoot.authoring.agent import spec_of
@@ -21,6 +22,7 @@ from surefoot.client.views import Ask
 from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.base import Arguments, compact_json, digest
 from surefoot.core.errors import DefinitionError, RunIdTaken, SurefootError
+from surefoot.core.file_formats import PDF, media_type_of
 from surefoot.core.request import id_problem
 from surefoot.runtime.background import background
 
@@ -91,6 +93,22 @@ def in_words(outcome: Outcome) -> str | None:
 
 def as_text(outcome: Outcome) -> str:
     return in_words(outcome) or (outcome.result if isinstance(outcome.result, str) else compact_json(outcome.result))
+
+
+class EncodedFile(NamedTuple):
+    name: str
+    media_type: str
+    base64: str
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type != PDF
+
+
+def encoded_files(outcome: Outcome) -> list[EncodedFile]:
+    """The files to give the framework's model with the result's text."""
+    files = [] if in_words(outcome) else outcome.files
+    return [EncodedFile(f.name, media_type_of(f.data) or "", base64.b64encode(f.data).decode()) for f in files]
 
 
 def _why_pending(outcome: Outcome) -> str:

@@ -7,14 +7,24 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 from surefoot.authoring.guard import Guard
 from surefoot.client.calls import Outcome
 from surefoot.client.views import Ask
 from surefoot.core.base import Arguments
 from surefoot.environment import extras
-from surefoot.integrations.bridge import Bridge, GuardCall, Options, approval_of, as_text, changed, in_words, key_for
+from surefoot.integrations.bridge import (
+    Bridge,
+    GuardCall,
+    Options,
+    approval_of,
+    as_text,
+    changed,
+    encoded_files,
+    in_words,
+    key_for,
+)
 from surefoot.runtime.background import background
 
 extras.require("langchain", __name__)
@@ -68,6 +78,7 @@ class _NodeExecution:
     has_new_answer: bool = False
 
 
+_Content: TypeAlias = str | list[dict[str, str]]
 _nodes: OrderedDict[object, _NodeExecution] = OrderedDict()
 _nodes_lock = threading.Lock()
 
@@ -80,14 +91,14 @@ class _GuardTool(BaseTool):
         # By position, so that a tool can have an argument named `config`.
         return (tool_input, tool_call_id), {}
 
-    def _run(self, arguments: Arguments, call_id: str | None, config: RunnableConfig) -> str:
+    def _run(self, arguments: Arguments, call_id: str | None, config: RunnableConfig) -> _Content:
         call, node = self._call(arguments, call_id, config)
         outcome = background().run(self.bridge.outcome(call))
         if node and self.bridge.pauses and approval_of(outcome):
             outcome = _pause(self.bridge, call, node, config)
         return _content(outcome)
 
-    async def _arun(self, arguments: Arguments, call_id: str | None, config: RunnableConfig) -> str:
+    async def _arun(self, arguments: Arguments, call_id: str | None, config: RunnableConfig) -> _Content:
         call, node = self._call(arguments, call_id, config)
         outcome = await background().submit(self.bridge.outcome(call))
         if node and self.bridge.pauses and approval_of(outcome):
@@ -113,10 +124,15 @@ class _GuardTool(BaseTool):
         return self.bridge.call(config, key if conversation is None else conversation, key, self.name, arguments), node
 
 
-def _content(outcome: Outcome) -> str:
+def _content(outcome: Outcome) -> _Content:
     if words := in_words(outcome):
         raise ToolException(words)
-    return as_text(outcome)
+    blocks = [
+        {"type": "image" if file.is_image else "file", "base64": file.base64, "mime_type": file.media_type}
+        | ({} if file.is_image else {"filename": file.name})
+        for file in encoded_files(outcome)
+    ]
+    return [{"type": "text", "text": as_text(outcome)}, *blocks] if blocks else as_text(outcome)
 
 
 @task

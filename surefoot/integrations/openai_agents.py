@@ -10,11 +10,13 @@ from surefoot.core.base import Arguments
 from surefoot.environment import extras
 from surefoot.integrations.bridge import (
     Bridge,
+    EncodedFile,
     GuardCall,
     Options,
     approval_of,
     as_text,
     check_same_caller,
+    encoded_files,
     key_for,
     log,
 )
@@ -22,7 +24,15 @@ from surefoot.runtime.background import background
 
 extras.require("openai-agents", __name__)
 
-from agents import FunctionTool, RunContextWrapper, Tool, get_current_trace  # noqa: E402
+from agents import (  # noqa: E402
+    FunctionTool,
+    RunContextWrapper,
+    Tool,
+    ToolOutputFileContent,
+    ToolOutputImage,
+    ToolOutputText,
+    get_current_trace,
+)
 from agents.tool_context import ToolContext  # noqa: E402
 
 __all__ = ["tools"]
@@ -70,7 +80,7 @@ class _Hooks:
         sent["ask"] = ask and ask.id
         return ask is not None
 
-    async def invoke(self, ctx: ToolContext[Any], text: str) -> str:
+    async def invoke(self, ctx: ToolContext[Any], text: str) -> object:
         try:
             arguments = json.loads(text or "{}")
         except (ValueError, RecursionError):
@@ -86,7 +96,8 @@ class _Hooks:
         self._sent(ctx).pop(call_id, None)
         if bridge.pauses and (ask := approval_of(outcome)):
             log.warning("The SDK cannot pause again for the ask %s of the run %s. %s", ask.id, ask.run, problem)
-        return as_text(outcome)
+        files = [*map(_output, encoded_files(outcome))]
+        return [ToolOutputText(text=as_text(outcome)), *files] if files else as_text(outcome)
 
     async def before_each_turn(self, ctx: RunContextWrapper[Any], agent: object) -> bool:
         """The SDK tells no tool of a rejection, so look for one whenever it asks whether the tool is enabled."""
@@ -111,6 +122,11 @@ class _Hooks:
     def _sent(self, ctx: RunContextWrapper[Any]) -> dict[str, Any]:
         calls: dict[str, Any] = _notes(ctx).setdefault(f"{self._bridge.guard.name}/{self._tool}", {})
         return calls
+
+
+def _output(file: EncodedFile) -> ToolOutputImage | ToolOutputFileContent:
+    url = f"data:{file.media_type};base64,{file.base64}"
+    return ToolOutputImage(image_url=url) if file.is_image else ToolOutputFileContent(file_data=url, filename=file.name)
 
 
 def _notes(ctx: RunContextWrapper[Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from pydantic_core import SchemaValidator, core_schema
 
 from surefoot.authoring.guard import Guard
+from surefoot.core.file_formats import media_type_of
 from surefoot.environment import extras
 from surefoot.integrations.bridge import (
     Bridge,
@@ -26,10 +27,12 @@ extras.require("pydantic-ai", __name__)
 from pydantic_ai import (  # noqa: E402
     AbstractToolset,
     ApprovalRequired,
+    BinaryContent,
     ModelResponse,
     RunContext,
     ToolDefinition,
     ToolFailed,
+    ToolReturn,
     ToolReturnPart,
     ToolsetTool,
 )
@@ -101,7 +104,8 @@ class _GuardToolset(AbstractToolset[Any]):
             raise ApprovalRequired({"ask": ask.model_dump(mode="json"), "problem": problem})
         if words := in_words(outcome):
             raise ToolFailed(words)
-        return outcome.result
+        files = [BinaryContent(file.data, media_type=media_type_of(file.data) or "") for file in outcome.files]
+        return ToolReturn(outcome.result, content=files) if files else outcome.result
 
     async def _pass_on_denials(self, ctx: RunContext[Any]) -> None:
         """pydantic-ai tells no toolset of a denial. It is found in the request that is about to go to the model."""

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 SCOPED_ROUTES = {
     *("start_run", "list_runs", "list_asks", "show_run", "trace_run", "plan_rollback", "watch_run", "metrics"),
-    *("list_audit", "list_costs"),
+    *("list_audit", "list_costs", "read_file"),
     *("approve", "reject", "answer", "resolve", "send_message", "cancel", "roll_back"),
     *("call_tool", "erase"),
     *("list_standing_approvals", "revoke_standing_approval"),

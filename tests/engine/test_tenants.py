@@ -29,7 +29,7 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
     before, ask = await client.trace(run), run.pending[0]
     of_a_run = dict.fromkeys(("show", "wait", "trace", "children", "replay", "export", "compare", "watch"), ())
     of_a_run |= dict.fromkeys(("cancel", "rollback", "rollback_plan", "resume"), ())
-    of_a_run |= {"step": [1], "packet": [1], "fork": [1], "send": ["Hello"]}
+    of_a_run |= {"step": [1], "packet": [1], "fork": [1], "file": ["f"], "send": ["Hello"]}
     of_a_run |= {"approve": [ask], "reject": [ask], "answer": [ask, "Yes"], "resolve": [ask]}
     of_a_schedule = ("pause_schedule", "resume_schedule", "run_schedule", "remove_schedule")
     lists = ("list", "pending", "audit", "costs", "schedules", "standing_approvals")

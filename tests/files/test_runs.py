@@ -1,19 +1,28 @@
 """Files in whole runs."""
 
+import asyncio
 import base64
 import json
+import os
+import sys
+import zipfile
+from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 from pydantic import BaseModel
 
 from surefoot import Agent, Client, File, Guard, RunIdTaken, RunNotFound, SurefootError, tool
 from surefoot.client.client import internals
-from surefoot.core.model import ModelError
+from surefoot.core.files import file_id
+from surefoot.core.model import FilesRefused, ModelError, Reply
 from surefoot.core.prompt.files import files_of_packet
+from surefoot.server import embedded
 from surefoot.server.connection import connect_to
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, heard, raw
 from tests.files.samples import image, pdf, picture
+from tests.mcp_tools.support import READ, wire
 
 CANARY = "canary5wq"
 
@@ -181,3 +190,89 @@ async def test_files_fill_the_window_and_compaction_drops_the_old_ones(harness):
     assert list(seen(model)) == ["scan2.pdf"]
     assert "Their files are no longer shown" in model.packets[-1].task
     assert await harness.client.file(run, run.files[0].id) == scans[0]
+
+
+async def test_a_new_file_displaces_an_old_one_and_a_small_model_hands_a_file_back(harness):
+    def refuse(packet):
+        raise FilesRefused("No files.")
+
+    class Small(ScriptedModel):
+        name = "small"
+
+        async def complete(self, packet):
+            return Reply(text="SIMPLE") if packet.purpose == "route" else await super().complete(packet)
+
+    model, small = ScriptedModel("Seen.", repeat=True), Small(refuse, repeat=True)
+    agent = Agent("shop", window=10_000, small_model=small, route=True)
+    run = await harness.run(agent, "Read", model=model, files=[File(name="old.pdf", data=pdf(2))])
+    assert list(seen(model)) == list(seen(small)) == ["old.pdf"]
+    await harness.client.send(run, files=[File(name="new.pdf", data=pdf(4))])
+    assert (await harness.wait(run)).status == "ok"
+    assert list(seen(model)) == ["new.pdf"]
+
+
+async def test_a_chat_turn_takes_files_and_a_repeat_is_one_turn(harness):
+    await harness.serve(Agent("shop"), model := ScriptedModel("Seen.", repeat=True))
+
+    async def turn(key, file):
+        return [event async for event in harness.client.chat("shop", id="chat-files", key=key, files=[file])][-1]
+
+    for key in ("1", "2", "2"):
+        assert (await turn(key, picture(canary=key))).text == "Seen."
+    assert [file.data[-1:] for file in files_of_packet(model.packets[-1])] == [b"1", b"2"]
+    assert len(model.packets) == 2
+    with pytest.raises(SurefootError, match="used for another message"):
+        await turn("2", picture(canary="3"))
+
+
+async def test_an_mcp_tools_image_and_pdf_reach_the_model_as_files(harness, tmp_path):
+    def encoded(data):
+        return base64.b64encode(data).decode()
+
+    resource = {"uri": "shop://invoices/7.pdf", "mimeType": "text/html", "blob": encoded(pdf())}
+    content = [{"type": "image", "mimeType": "image/png", "data": encoded(image())}]
+    content.append({"type": "resource", "resource": resource})
+    model = ScriptedModel(call("say", result={"content": content}), "Seen.")
+    await harness.run(Agent("shop", tools=[wire(tmp_path, tools={"say": READ})]), "Look", model=model)
+    assert seen(model) == {"image.png": image(), "7.pdf": pdf()}
+    assert encoded(image()) not in model.packets[-1].calls()[0].content
+
+
+async def test_files_are_encrypted_and_are_pruned_backed_up_and_erased_with_their_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_HOME", str(home := tmp_path / "home"))
+    monkeypatch.setenv("SUREFOOT_ENCRYPTION_KEYS", base64.b64encode(bytes(32)).decode())
+    (path := tmp_path / "parcel.png").write_bytes(picture(canary=CANARY).data)
+
+    def stored():
+        return [each.read_bytes() for each in home.glob("results/??/*")]
+
+    async def surefoot(*words):
+        process = await asyncio.create_subprocess_exec(Path(sys.executable).with_name("surefoot"), *words, stdout=PIPE)
+        return (await process.communicate())[0].decode()
+
+    try:
+        connection = await connect_to(await asyncio.to_thread(embedded.up, home, scratch=True), home)
+        client, agent = Client(connection), Agent("shop", model=ScriptedModel("Seen.", repeat=True))
+        async with client.serving(agent):
+            for user in ("ann", "bob"):
+                await client.wait(await client.start(agent, id=user, user=user, files=[path]))
+            assert "accepted" in (await surefoot("send", "ann", "--file", str(path))).lower()
+            await client.wait("ann")
+            with pytest.raises(RunIdTaken):  # This leaves a file that no run refers to.
+                await client.start(agent, id="ann", files=[picture()])
+            assert len(stored()) == 3
+            assert not any(CANARY.encode() in data for data in stored())
+            for each in home.glob("results/??/*"):
+                os.utime(each, (0, 0))
+            await surefoot("prune")
+            assert len(stored()) == 2
+            await client.erase("ann")
+        (kept,) = stored()
+        assert "Files" in (shown := await surefoot("show", "bob"))
+        assert "parcel.png (" in shown
+        assert (await client.file("bob", file_id(path.read_bytes()))).data == path.read_bytes()
+        await surefoot("backup", str(tmp_path / "home.zip"))
+        with zipfile.ZipFile(tmp_path / "home.zip") as backup:
+            assert kept in map(backup.read, backup.namelist())
+    finally:
+        embedded.down(home)

@@ -37,6 +37,7 @@ class PydanticAI(Framework):
 
         def model(messages, _):
             heard = [str(part.content) for each in messages for part in each.parts if part.part_kind == "tool-return"]
+            self.prompts = [part.content for each in messages for part in each.parts if part.part_kind == "user-prompt"]
             calls = [p.ToolCallPart(tool, arguments, id) for id, tool, arguments in self.next_turn(heard)]
             return p.ModelResponse(calls or [p.TextPart("Done.")])
 

@@ -1,6 +1,7 @@
 """A guard inside each real framework, served by the worker that the adapter starts in this process."""
 
 import asyncio
+import base64
 import contextlib
 import os
 import sys
@@ -9,10 +10,11 @@ import uuid
 import pytest
 import structlog
 
-from surefoot import Agent, Client, DefinitionError, Guard, ToolContext, tool
+from surefoot import Agent, Client, DefinitionError, File, Guard, ToolContext, tool
 from surefoot.mcp import Server
 from surefoot.runtime import background
 from tests.engine.support import Bank, until
+from tests.files.samples import picture
 from tests.integrations.frameworks import FRAMEWORKS, LangChain, LangGraph, OpenAIAgents, PydanticAI
 
 each_framework = pytest.mark.parametrize("framework", FRAMEWORKS)
@@ -209,3 +211,20 @@ def test_a_mistake_in_the_options_is_named():
     ]:
         with pytest.raises(DefinitionError, match=said):
             tools(guard, **options)
+
+
+@pytest.mark.parametrize("framework", [PydanticAI, LangChain, OpenAIAgents])
+async def test_a_file_reaches_the_frameworks_model_as_an_image(framework, client):
+    @tool(effect="read")
+    def photo() -> File:
+        """Look at the parcel."""
+        return picture()
+
+    agent, encoded = framework(guard_of(photo)), base64.b64encode(picture().data).decode()
+    (heard,) = await agent.start([("a", "photo", {})])
+    if framework is PydanticAI:
+        assert agent.prompts[-1][-1].data == picture().data
+    else:
+        assert ("image" in heard[1]["type"], encoded in str(heard[1])) == (True, True)
+        heard = heard[0]["text"]
+    assert ("parcel.png" in heard, encoded in heard) == (True, False)

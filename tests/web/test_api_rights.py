@@ -11,7 +11,7 @@ EVERYTHING = ("view", "start", "approve")
 async def test_each_route_needs_its_right(site):
     needs = {
         ("view",): [f"GET /api/{path}" for path in ("runs", "asks", "events", "runs/r", "pauses", "caps")]
-        + [f"GET /api/runs/r/{part}" for part in ("trace", "events", "changes", "rollback", "asks/a")]
+        + [f"GET /api/runs/r/{part}" for part in ("trace", "events", "changes", "rollback", "asks/a", "files/f")]
         + [f"GET /api/{path}" for path in ("standing-approvals", "audit", "costs", "undos/plan", "undos/u")]
         + ["GET /metrics", "POST /codec/decode", "POST /codec/encode"],
         ("start",): ["POST /api/runs", "POST /api/resume"]

@@ -81,9 +81,10 @@ async def test_bad_requests_are_refused_with_their_cause(site):
     def start(rest):
         return b'{"agent": "a", "goal": "g", %s}' % rest
 
+    for body in (b" " * 1_100_000, chunks()):
+        refused(await http.post("/api/runs/r/cancel", content=body), 413, "1,048,576 bytes")
     for body, status, words in [
-        (b" " * 1_100_000, 413, "1,048,576 bytes"),
-        (chunks(), 413, "1,048,576 bytes"),
+        (start(b'"input": "%s"' % (b"x" * 1_100_000)), 422, "the limit is 1,000,000"),
         (b"{", 400, "not JSON"),
         (start(b'"input": "\xff"'), 400, "not JSON in UTF-8"),
         (start(b'"input": "\\ud800"'), 400, "not JSON"),

@@ -5,6 +5,7 @@ import { callsOf, originsOf, previewOf, riskOf, section, undoOf, warningOf } fro
 import { Controls } from "./controls.js";
 import { badge, el, fact, fold, newId, redraw } from "./dom.js";
 import { evidenceOf } from "./evidence.js";
+import { filesOf } from "./files.js";
 import { outcomeOfCall } from "./outcome.js";
 import { prose } from "./text.js";
 import { ago, clock, span } from "./time.js";
@@ -16,6 +17,7 @@ const TONES = { approval: "accent", question: "info", resolution: "warn", blocke
 export class Card {
   #outcome = null;
   #approvers = el("div.approvers");
+  #files = el("div.attached");
   #messages = el("div.messages", { role: "status" });
 
   /** With `onSelect`, it has a checkbox. */
@@ -45,6 +47,7 @@ export class Card {
       head,
       goal,
       body,
+      this.#files,
       this.#messages,
       terms(ask, this.#approvers),
       this.controls.node,
@@ -62,7 +65,8 @@ export class Card {
     const signed = redraw(this.#approvers, approvals, () => approversOf(ask, waits));
     // A closed ask has no messages, but its card keeps those that it showed.
     const written = waits && redraw(this.#messages, ask.messages.length, () => messagesOf(ask));
-    return [this.controls.update(ask), signed, written, ...results].includes(true);
+    const files = waits && redraw(this.#files, ask.files, () => attachedTo(ask));
+    return [this.controls.update(ask), signed, written, files, ...results].includes(true);
   }
 
   /** Returns whether the outcome is new. */
@@ -121,6 +125,10 @@ function messagesOf({ messages }) {
   const one = ({ text, by, at }) =>
     el("div.note", el("p.soft", by && [prose(by), " · "], ago(at)), el("blockquote", prose(text)));
   return messages.length > 0 && [el("h3", "The user has written since"), messages.map(one)];
+}
+
+function attachedTo({ run, files }) {
+  return files.length > 0 && [el("h3", "Files, which are not verified"), filesOf(run, files)];
 }
 
 function approversOf(ask, waits) {

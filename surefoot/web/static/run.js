@@ -5,6 +5,7 @@ import { refresher } from "./connection.js";
 import { Deck } from "./deck.js";
 import { announce, button, el, enable, fill, newId, panel, redraw } from "./dom.js";
 import { effectOf, needsAttention, standingIn } from "./effects.js";
+import { filesOf } from "./files.js";
 import { barredFromCancelling, lacking } from "./rights.js";
 import { conversationOf, costOf, factsOf, noticesOf, outcomeOf, workOf } from "./run_parts.js";
 import { endingOf, statusOf, statusWords } from "./status.js";
@@ -26,7 +27,7 @@ export function showRun(page, me, id) {
   const deck = new Deck(me, { onChange: refresh });
   const [status, notices, facts] = [el("span"), el("div.stack"), el("dl.facts")];
   const [outcome, work, input] = [el("section.panel"), el("section.panel"), el("section.panel")];
-  const goal = el("section.panel");
+  const [goal, files] = [el("section.panel"), el("section.panel")];
   const [messages, effects] = [el("ol.items.messages"), el("ol.items")];
   const conversation = el("section.panel", el("h2", "Conversation"), messages);
   const noEffects = el("p.soft", "Nothing has been changed.");
@@ -49,7 +50,7 @@ export function showRun(page, me, id) {
     if (long) fill(goal, el("h2", "Goal"), readingOf(run.goal));
     const title = el("h1", prose(long ? `${run.goal.slice(0, LONGEST_TITLE).toWellFormed()}…` : run.goal));
     const timeline = new Timeline(run.guard);
-    const main = [deck.node, notices, work, outcome, conversation, goal, input];
+    const main = [deck.node, notices, work, outcome, conversation, goal, files, input];
     const past = [panel("Effects", noEffects, earlier, effects), panel("Timeline", timeline.node)];
     const actions = el("div.buttons", rollback, cancel, why);
     page.classList.add("wide");
@@ -106,12 +107,14 @@ export function showRun(page, me, id) {
     drawEach(messages, said, (message) => [
       el("h3", message.role === "user" ? "User" : "Agent"),
       readingOf(message.content),
+      filesOf(run.id, message.files),
     ]);
     redraw(notices, [run.queued, run.warnings], () => noticesOf(run, me));
     redraw(work, active, () => workOf(active));
     redraw(outcome, [run.answer, ending, run.stop_detail, said.length], () =>
       outcomeOf(run, standing, said.length > 0),
     );
+    redraw(files, run.files, () => run.files.length > 0 && [el("h2", "Files"), filesOf(run.id, run.files)]);
     redraw(input, run.input, () => run.input !== null && [el("h2", "Input"), valueOf(run.input)]);
     redraw(facts, [run.usage, run.closed_at, run.model, run.asleep_until, run.links], () => factsOf(run));
     noEffects.hidden = run.effects.length > 0;

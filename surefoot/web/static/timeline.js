@@ -70,6 +70,8 @@ const TELLERS = {
   held: (event) => [about(event, "held"), "warn", said(event.reason)],
   hold_ended: (event) => [about(event, "no longer held")],
   model_unavailable: (event) => ["The model is unavailable", "warn", said(event.reason)],
+  attached: (event) => [about(event, `received ${event.files.map((file) => file.name).join(", ")}`)],
+  files_left_out: (event) => [`The model was not given ${count(event.files.length, "file")}`, "warn", said(event.reason)],
   withheld: () => ["The provider’s content filter refused the newest text", "warn"],
   undo_asked: (event) => [`Undo of ${count(event.calls.length, "write")} asked for${by(event)}`, "info"],
   resume_asked: (event) => [`Resumed${by(event)}`, "info"],
