@@ -5,7 +5,7 @@ import re
 from typing import TypeAlias
 
 from surefoot.core.base import compact_json, truncate
-from surefoot.core.model import Attachment, Exchange, Packet, PromptRefused, Turn, estimate_tokens
+from surefoot.core.model import Attachment, Exchange, FilesRefused, Packet, Turn, estimate_tokens
 
 Content: TypeAlias = list[str | Attachment]
 
@@ -71,15 +71,15 @@ def estimate_request(request: str, packet: Packet) -> int:
     return estimate_tokens(request) + sum(file.tokens for file in files)
 
 
-def refusal(model: str, files: list[Attachment], cause: str) -> PromptRefused:
-    """`PromptRefused` is not retried, and makes the engine leave the files out, so that later turns work."""
+def refusal(model: str, files: list[Attachment], cause: str) -> FilesRefused:
+    """`FilesRefused` is not retried, and makes the engine leave the files out, so that later turns work."""
     names = ", ".join(
         f"{_quoted(file)} ({file.media_type}, {len(file.data):,} bytes)" for file in files[-_NAMED_FILES:]
     )
     if len(files) > _NAMED_FILES:
         names += f" and {len(files) - _NAMED_FILES} more"
     remedy = "Use a model that takes such a file, or send a smaller file or its text."
-    return PromptRefused(f"{model} refused a request with {names}. {cause} {remedy}")
+    return FilesRefused(f"{model} refused a request with {names}. {cause} {remedy}")
 
 
 def _quoted(file: Attachment) -> str:
