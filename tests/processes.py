@@ -94,7 +94,7 @@ class Process:
     def says(self, text: str) -> None:
         """Wait until the text is on standard error."""
         until(lambda: self.popen.poll() is not None or text in self.err, lambda: self.err)
-        assert text in self.err
+        assert text in self.err, self.err
 
     def wait(self, code: int | None = 0) -> Done:
         until(lambda: self.popen.poll() is not None, lambda: self.err)

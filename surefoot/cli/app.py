@@ -27,6 +27,7 @@ SECTIONS = {
     },
     "Run agents": {
         "run": "Run an agent here, with live steps and prompts.",
+        "chat": "Talk to an agent, and see what its customer would see.",
         "start": "Start a run for a worker to take, and print its id.",
         "send": "Continue a run, open or finished, with a message.",
         "call": "Call one tool of a guard, and print its result.",

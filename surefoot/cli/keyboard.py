@@ -23,10 +23,10 @@ class Keyboard:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
 
-    async def line(self, prompt: str) -> str:
+    async def line(self, prompt: str, *, keep_typed: bool = False) -> str:
         """Raises EOFError at Ctrl-D. It can be cancelled."""
         # Discard earlier input, so that text typed for a previous prompt cannot answer this one.
-        if sys.platform != "win32":
+        if sys.platform != "win32" and not keep_typed:
             import termios
 
             with contextlib.suppress(termios.error):

@@ -15,7 +15,7 @@ from surefoot.client.ancestors import read_messages_above
 from surefoot.client.audit import AuditRecord
 from surefoot.client.calls import REPLY_SECONDS, Caller, Outcome
 from surefoot.client.chat.events import ChatEvent
-from surefoot.client.chat.following import follow_turn
+from surefoot.client.chat.following import OpenTurn
 from surefoot.client.chat.turns import TurnRequest
 from surefoot.client.child_effects import with_child_effects
 from surefoot.client.comparison import Comparison, compare
@@ -180,14 +180,11 @@ class Client:
             after: The id of the last event that you have. After a `waiting`, this waits for what the agent does next.
         """
         limits = {"role": role, "allow": allow, "forbid": forbid, "environment": environment}
-        fields = {"input": input, "model": model, "by": by, **limits, **self._internals.identity(user, tenant)}
-        if checked := await checked_files(files):
-            text = text_or_names(text or "", checked)
-        request = TurnRequest(self._internals, agent, id, text, checked, key, after, fields)
-        with self._internals.rpc_errors():
-            async with contextlib.aclosing(follow_turn(request)) as events:
-                async for event in events:
-                    yield event
+        fields = {"input": input, "model": model, "by": by, "user": user, "tenant": tenant, **limits}
+        request = await TurnRequest.of(self._internals, agent, id, text, files, key, after, **fields)
+        async with contextlib.aclosing((await OpenTurn.of(request)).events()) as events:
+            async for event in events:
+                yield event
 
     async def call(
         self,

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from surefoot.core.errors import SurefootError
 
 MODULES = {
+    "ag-ui": ("ag_ui",),
     "embeddings": ("huggingface_hub", "numpy", "onnxruntime", "tokenizers"),
     "images": ("PIL",),
     "jsonschema": ("jsonschema",),

@@ -17,6 +17,7 @@ from surefoot.core.restriction import Restriction
 from surefoot.runtime.telemetry import fleet
 from surefoot.web import (
     call_routes,
+    chat_routes,
     codec,
     control_routes,
     erasure_routes,
@@ -101,7 +102,7 @@ def build(client: Client, access: Access) -> FastAPI:
     # This only describes the token in OpenAPI. `AuthMiddleware` checks it.
     bearer = Depends(HTTPBearer(auto_error=False))
     errors = documented(400, 401, 403, 422, 503)
-    of_runs = event_routes, run_routes, signal_routes, call_routes
+    of_runs = chat_routes, event_routes, run_routes, signal_routes, call_routes
     for routes in (*of_runs, record_routes, control_routes, standing_routes, erasure_routes, undo_routes):
         app.include_router(routes.router, dependencies=[bearer, STRICT], responses=errors)
     # Prometheus and the Web UI may add query parameters of their own.

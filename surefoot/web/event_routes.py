@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncGenerator
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from sse_starlette import ServerSentEvent
@@ -12,20 +12,17 @@ from surefoot.client.client import Client, internals
 from surefoot.client.reader import NEWEST
 from surefoot.core.restriction import Restriction
 from surefoot.web.ask_poller import AskPoller
-from surefoot.web.auth_middleware import identify
-from surefoot.web.errors import ApiError, documented
+from surefoot.web.errors import documented
 from surefoot.web.parameters import VIEW, ClientDep, Segment
-from surefoot.web.streams import EventStream, event
+from surefoot.web.streams import EVENTS, event, stream
 
-_EVENTS: dict[str, Any] = {"description": "Events.", "content": {"text/event-stream": {"schema": {"type": "string"}}}}
-
-router = APIRouter(prefix="/api", tags=["events"], dependencies=VIEW, responses={200: _EVENTS, **documented(429)})
+router = APIRouter(prefix="/api", tags=["events"], dependencies=VIEW, responses={200: EVENTS, **documented(429)})
 
 
 @router.get("/events", response_class=Response)
 async def watch_asks(request: Request) -> Response:
     """An `asks` event, with their `count`: at once, and whenever the set of open asks changes."""
-    return _stream(request, _asks(request.app.state.ask_poller, request.state.caller.restriction))
+    return stream(request, _asks(request.app.state.ask_poller, request.state.caller.restriction))
 
 
 @router.get(
@@ -47,13 +44,13 @@ async def watch_run(
             await internals(client).reader.read(id, NEWEST)  # An unknown run must get a 404 before the stream starts.
         elif not (history := await internals(client).read(id)).open and len(history.entries) <= after:
             return Response(status_code=204)  # A 204 stops a browser from reconnecting.
-    return _stream(request, _trace(client, id, after))
+    return stream(request, _trace(client, id, after))
 
 
 @router.get("/runs/{id:path}/changes", response_class=Response, responses=documented(404))
 async def watch_changes(id: Segment, client: ClientDep, request: Request) -> Response:
     """A `changed` event: at once, and whenever the run may read differently. It goes on after the run has closed."""
-    return _stream(request, _changes(client, (await internals(client).read(id, NEWEST)).workflow))
+    return stream(request, _changes(client, (await internals(client).read(id, NEWEST)).workflow))
 
 
 async def _changes(client: Client, workflow: str) -> AsyncGenerator[ServerSentEvent]:
@@ -75,15 +72,3 @@ async def _trace(client: Client, run: str, after: int) -> AsyncGenerator[ServerS
             if each["seq"] > after:
                 yield event(each, id=each["seq"])
     yield event({}, name="end")
-
-
-def _stream(request: Request, events: AsyncGenerator[ServerSentEvent]) -> EventStream:
-    def allowed() -> bool:
-        """Check the credentials again, so that a stream ends when its token is revoked or bound to other runs."""
-        try:
-            caller, _ = identify(request.app.state.access, request)
-        except ApiError:
-            return False
-        return "view" in caller.rights and caller.restriction == request.state.caller.restriction
-
-    return EventStream(request.app.state.streams, request.state.caller.name, events, allowed)

@@ -19,7 +19,7 @@ SCOPED_ROUTES = {
     *("start_run", "list_runs", "list_asks", "show_run", "trace_run", "plan_rollback", "watch_run", "metrics"),
     *("list_audit", "list_costs", "read_file"),
     *("approve", "reject", "answer", "resolve", "send_message", "cancel", "roll_back"),
-    *("call_tool", "erase"),
+    *("call_tool", "erase", "send_chat", "follow_chat", "run_ag_ui"),
     *("list_standing_approvals", "revoke_standing_approval"),
     *("plan_undo", "start_undo", "show_undo", "stop_undo", "resume", "resume_all"),
 }

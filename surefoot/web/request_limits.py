@@ -13,7 +13,7 @@ from surefoot.core.files import MAX_FILE_BYTES, MAX_MESSAGE_BYTES
 from surefoot.web.errors import ApiError
 
 _BODY_SECONDS = 30
-TAKES_FILES = re.compile(r"/api/runs(/.+/messages)?")
+TAKES_FILES = re.compile(r"/api/runs(/.+/(messages|chat))?|/api/ag-ui/.+")
 """The paths whose POST may have files, and so a larger body."""
 MAX_UPLOAD_BYTES = MAX_MESSAGE_BYTES * 4 // 3 + 2**21
 # A phone's connection is slow, so a body gains a second for each part of this size that has arrived.

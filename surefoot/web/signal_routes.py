@@ -32,7 +32,7 @@ async def approve(
 ) -> JSONResponse:
     """Approve an ask. Needs `approve`, one of its `approvers` roles, and a name that is not in its `not_by`."""
     caller.need("approve", "approve an ask")
-    return await _answer_ask(client, caller, id, ask, signals.Approve, body)
+    return _reply(await answer_ask(client, caller, id, ask, signals.Approve, body))
 
 
 @router.post("/asks/{ask}/reject")
@@ -41,14 +41,14 @@ async def reject(
 ) -> JSONResponse:
     """Reject an ask. Needs `approve` and one of its `approvers` roles."""
     caller.need("approve", "reject an ask")
-    return await _answer_ask(client, caller, id, ask, signals.Reject, body)
+    return _reply(await answer_ask(client, caller, id, ask, signals.Reject, body))
 
 
 @router.post("/asks/{ask}/answer")
 async def answer(id: Segment, ask: Segment, client: ClientDep, caller: CallerDep, body: bodies.Say) -> JSONResponse:
     """Answer a question. Needs `approve`, or `start` in a run that the caller started."""
     _need_start_or_approve(caller, "answer a question")
-    return await _answer_ask(client, caller, id, ask, signals.Answer, body)
+    return _reply(await answer_ask(client, caller, id, ask, signals.Answer, body))
 
 
 @router.post("/asks/{ask}/resolve")
@@ -57,7 +57,7 @@ async def resolve(
 ) -> JSONResponse:
     """Say whether a write, or an undo, happened. Needs `approve`."""
     caller.need("approve", "resolve an ask")
-    return await _answer_ask(client, caller, id, ask, signals.Resolve, body)
+    return _reply(await answer_ask(client, caller, id, ask, signals.Resolve, body))
 
 
 @router.post("/messages")
@@ -108,9 +108,9 @@ def _need_start_or_approve(caller: Caller, to: str) -> None:
         caller.need("approve", to)
 
 
-async def _answer_ask(
+async def answer_ask(
     client: Client, caller: Caller, id: str, name: str, kind: type[signals.AskResponse], body: bodies.Body | None
-) -> JSONResponse:
+) -> Receipt:
     run, state = await _read(client, id)
     caller.need_starter_or_approver(run, "answer a question in")
     ask = next((ask for ask in run.pending if ask.id == name), None)
@@ -118,7 +118,7 @@ async def _answer_ask(
         # Do not send the signal. The ask could be a sub-agent's that is about to appear here, whose role was not
         # checked.
         reason = signals.reason_to_ignore(state, kind.model_construct(ask=name))
-        return _reply(Receipt(status="ignored", reason=reason or "The ask is no longer open."))
+        return Receipt(status="ignored", reason=reason or "The ask is no longer open.")
     caller.need_to_answer(ask, approving=kind is signals.Approve)
     await need_roles_to_answer(client, caller, ask)
     fields = dict(body or {})
@@ -127,7 +127,7 @@ async def _answer_ask(
     # A 0.1 worker refuses `roles`, so they are sent only where one approval may not be enough.
     if kind is signals.Approve and (len(ask.approvers) > 1 or ask.calls or ask.edit_needs_another):
         fields["roles"] = caller.roles_for(ask)
-    return _reply(await internals(client).send(run.id, kind.name, ask=ask.id, by=caller.name, **fields))
+    return await internals(client).send(run.id, kind.name, ask=ask.id, by=caller.name, **fields)
 
 
 async def _read(client: Client, id: str) -> tuple[Run, State]:

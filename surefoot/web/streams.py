@@ -5,22 +5,28 @@ import contextlib
 import json
 import time
 from collections.abc import AsyncGenerator, Callable
+from typing import Any
 
 import anyio
 from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from surefoot.core.base import Json
 from surefoot.core.errors import SurefootError
+from surefoot.web.auth_middleware import identify
+from surefoot.web.callers import Right
 from surefoot.web.errors import ApiError
 
 MAX_STREAMS = 500
 MAX_STREAMS_EACH = 100
 KEEP_ALIVE_SECONDS = 15.0
 LIFE_SECONDS = 900.0
+EVENTS: dict[str, Any] = {"description": "Events.", "content": {"text/event-stream": {"schema": {"type": "string"}}}}
+"""Describes a stream in OpenAPI."""
 
 
-def event(data: Json, *, name: str | None = None, id: int | None = None) -> ServerSentEvent:
+def event(data: Json, *, name: str | None = None, id: int | str | None = None) -> ServerSentEvent:
     # The JSON is ASCII, because some clients also break lines at U+2028.
     return ServerSentEvent(json.dumps(data, separators=(",", ":")), event=name, id=str(id) if id else None, sep="\n")
 
@@ -29,6 +35,11 @@ class OpenStreams:
     def __init__(self) -> None:
         self.callers: list[str] = []
         self.closing = asyncio.Event()
+
+    def require_room(self, name: str) -> None:
+        if len(self.callers) >= MAX_STREAMS or self.callers.count(name) >= MAX_STREAMS_EACH:
+            limits = f"{MAX_STREAMS_EACH} for one name, and {MAX_STREAMS} in all"
+            raise ApiError(429, f"Too many event streams are open: the limit is {limits}. Close one, or try later.")
 
 
 class EventStream(EventSourceResponse):
@@ -40,9 +51,7 @@ class EventStream(EventSourceResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         callers = self._streams.callers
-        if len(callers) >= MAX_STREAMS or callers.count(self._name) >= MAX_STREAMS_EACH:
-            limits = f"{MAX_STREAMS_EACH} for one name, and {MAX_STREAMS} in all"
-            raise ApiError(429, f"Too many event streams are open: the limit is {limits}. Close one, or try later.")
+        self._streams.require_room(self._name)
         callers.append(self._name)
         try:
             # A client that stops reading blocks the stream, which then never checks its own deadline.
@@ -52,7 +61,7 @@ class EventStream(EventSourceResponse):
             callers.remove(self._name)
 
     async def _until_ended(self, events: AsyncGenerator[ServerSentEvent]) -> AsyncGenerator[ServerSentEvent]:
-        """Pass the events on until the deadline, the server's shutdown, or the loss of the caller's right to view."""
+        """Pass the events on until the deadline, the server's shutdown, or the loss of the caller's right."""
         deadline = time.monotonic() + LIFE_SECONDS
         closing = asyncio.ensure_future(self._streams.closing.wait())
         coming = asyncio.ensure_future(anext(events, None))
@@ -75,3 +84,19 @@ class EventStream(EventSourceResponse):
             with anyio.CancelScope(shield=True), contextlib.suppress(SurefootError):
                 await asyncio.gather(closing, coming, return_exceptions=True)
                 await events.aclose()
+
+
+def stream(
+    request: Request, events: AsyncGenerator[ServerSentEvent], right: Right = "view", name: str | None = None
+) -> EventStream:
+    """`name` is whose limit the stream counts towards, if not the caller's."""
+
+    def allowed() -> bool:
+        """Check the credentials again, so that a stream ends when its token is revoked or bound to other runs."""
+        try:
+            caller, _ = identify(request.app.state.access, request)
+        except ApiError:
+            return False
+        return right in caller.rights and caller.restriction == request.state.caller.restriction
+
+    return EventStream(request.app.state.streams, name or request.state.caller.name, events, allowed)

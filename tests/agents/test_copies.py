@@ -34,7 +34,7 @@ def imported_names(file):
 def test_ready_made_agents_and_examples_import_only_public_names():
     modules = [import_module(f"surefoot{suffix}") for suffix in MODULES]
     public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
-    files = [*ROOT.glob("surefoot/agents/**/*.py"), *ROOT.glob("examples/*.py")]
+    files = [*ROOT.glob("surefoot/agents/**/*.py"), *ROOT.glob("examples/**/*.py")]
     used = {name for file in files for name in imported_names(file) if name.startswith(("surefoot", "."))}
     assert "surefoot.Agent" in used
     assert {name for name in used - public if not name.startswith("surefoot.agents.")} == set()

@@ -23,7 +23,7 @@ async def waiting(site, bank, **request):
 
 
 @contextlib.asynccontextmanager
-async def events_of(http, path, headers=None):
+async def events_of(http, path, headers=None, json=None):
     async def parsed(lines):
         fields = {}
         async for line in lines:
@@ -34,7 +34,7 @@ async def events_of(http, path, headers=None):
                 yield fields
             fields = {}
 
-    async with http.stream("GET", path, headers=headers) as response:
+    async with http.stream("POST" if json else "GET", path, headers=headers, json=json) as response:
         assert response.headers["content-type"].startswith("text/event-stream")
         async with contextlib.aclosing(parsed(response.aiter_lines())) as events:
             yield events

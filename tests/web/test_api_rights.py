@@ -14,8 +14,8 @@ async def test_each_route_needs_its_right(site):
         + [f"GET /api/runs/r/{part}" for part in ("trace", "events", "changes", "rollback", "asks/a", "files/f")]
         + [f"GET /api/{path}" for path in ("standing-approvals", "audit", "costs", "undos/plan", "undos/u")]
         + ["GET /metrics", "POST /codec/decode", "POST /codec/encode"],
-        ("start",): ["POST /api/runs", "POST /api/resume"]
-        + [f"POST /api/runs/r/{part}" for part in ("messages", "calls", "resume")],
+        ("start",): ["POST /api/runs", "POST /api/resume", "POST /api/ag-ui/a", "GET /api/runs/r/chat?agent=a"]
+        + [f"POST /api/runs/r/{part}" for part in ("messages", "calls", "resume", "chat")],
         ("erase",): ["POST /api/erase"],
         ("approve",): [f"POST /api/runs/r/asks/a/{verb}" for verb in ("approve", "reject", "resolve")]
         + ["POST /api/standing-approvals/s/revoke", "POST /api/undos", "POST /api/undos/u/stop"]
@@ -25,7 +25,7 @@ async def test_each_route_needs_its_right(site):
     text = {"text": "Hello"}
     bodies = {"runs": {"agent": "a", "goal": "g"}, "messages": text, "answer": text, "resolve": {"happened": True}}
     bodies["calls"], headers = {"guard": "g", "tool": "t"}, {"Idempotency-Key": "k"}
-    bodies["erase"] = {"user": "ann"}
+    bodies |= {"erase": {"user": "ann"}, "chat": {"agent": "a", "text": "Hello"}}
     for rights, routes in needs.items():
         http = site.http(site.grant("lacking", [each for each in EVERYTHING if each not in rights], roles=["*"]))
         for method, path in map(str.split, routes):

@@ -66,6 +66,16 @@ async def test_no_route_shows_or_changes_another_tenants_run(site):
             elif name == "call_tool":
                 body = {"guard": "bank", "tool": "pay", "tenant": binding.get("tenants", ["acme"])[0]}
                 refused(await send(json=body, headers={"Idempotency-Key": "1"}), 409, "is taken")
+            elif name == "send_chat":
+                body = {"agent": "bank", "text": "Hello", "tenant": binding.get("tenants", ["acme"])[0]}
+                refused(await send(json=body), 409, "is taken")
+            elif name == "follow_chat":
+                whose = {"agent": "bank", "tenant": binding.get("tenants", ["acme"])[0]}
+                assert (await send(params=whose)).status_code == 404
+            elif name == "run_ag_ui":
+                body = {"threadId": run.id, "runId": "1", "messages": [{"id": "1", "role": "user", "content": "Hi"}]}
+                reply = await send(json=body, params={"tenant": binding.get("tenants", ["acme"])[0]})
+                assert "RUN_ERROR" in reply.text and "is taken" in reply.text
             else:
                 assert "{id}" in path, f"Add {name} to PROBES."
                 replies = [await send(id, json=BODIES.get(name)) for id in (run.id, f"{run.id}~2", "absent")]

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
+from typing import Self
 
 from surefoot.client.chain import describe
 from surefoot.client.chat.events import ChatEvent, not_an_event
 from surefoot.client.chat.feed import Feed, placed_entries
 from surefoot.client.chat.transcript import PlacedEntry, Transcript
 from surefoot.client.chat.turns import TurnRequest
+from surefoot.client.reader import RunHistory
 from surefoot.client.workers import lacks_worker
 from surefoot.core.errors import SurefootError
 from surefoot.storage.draft_reader import watching_drafts
@@ -17,22 +19,40 @@ from surefoot.storage.payloads import namespace_of, store_of
 _WORKER_CHECK_SECONDS = 5.0
 
 
-async def follow_turn(request: TurnRequest) -> AsyncGenerator[ChatEvent]:
-    history, transcript = await request.open()
-    events = [event for placed in placed_entries(history) for event in transcript.read(placed)]
-    events += transcript.caught_up()
-    if not transcript.ended:
+class OpenTurn:
+    """A turn whose message has been sent. A bad request has raised its error by now, before any event."""
+
+    def __init__(self, request: TurnRequest, history: RunHistory, transcript: Transcript) -> None:
+        self._request, self._history, self._transcript = request, history, transcript
+        self.ready = [event for placed in placed_entries(history) for event in transcript.read(placed)]
+        """The events that have happened already. `events` begins with them."""
+        self.ready += transcript.caught_up()
+
+    @classmethod
+    async def of(cls, request: TurnRequest) -> Self:
+        with request.internals.rpc_errors():
+            return cls(request, *await request.open())
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the run has closed, and has no event after the one that the request named."""
+        return self._transcript.started and not (self.ready or self._history.open)
+
+    async def events(self) -> AsyncGenerator[ChatEvent]:
+        request, transcript, events = self._request, self._transcript, self.ready
+        if not transcript.ended:
+            for event in events:
+                yield event
+            events = []
+            feed = Feed(request.internals.temporal, self._history)
+            with request.internals.rpc_errors():
+                async with contextlib.aclosing(_live(request, transcript, feed)) as batches:
+                    async for events in batches:
+                        while events and not transcript.ended:
+                            yield events.pop(0)
+        # The last events come after the clean-up, because a caller often stops at the last one and closes nothing.
         for event in events:
             yield event
-        events = []
-        feed = Feed(request.internals.temporal, history)
-        async with contextlib.aclosing(_live(request, transcript, feed)) as batches:
-            async for events in batches:
-                while events and not transcript.ended:
-                    yield events.pop(0)
-    # The last events come after the clean-up, because a caller often stops at the last one and closes nothing.
-    for event in events:
-        yield event
 
 
 async def _live(request: TurnRequest, transcript: Transcript, feed: Feed) -> AsyncGenerator[list[ChatEvent]]:

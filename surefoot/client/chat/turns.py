@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
@@ -18,7 +18,7 @@ from surefoot.client.chat.transcript import PlacedEntry, Transcript
 from surefoot.client.internals import ClientInternals
 from surefoot.client.reader import NEWEST, RunHistory
 from surefoot.client.requests import checked_request
-from surefoot.client.uploads import upload
+from surefoot.client.uploads import Uploads, checked_files, text_or_names, upload
 from surefoot.core import entries as e
 from surefoot.core.base import Json
 from surefoot.core.chat import MessageKey
@@ -46,6 +46,23 @@ class TurnRequest:
     key: str | None
     after: str | None
     fields: dict[str, Any]
+
+    @classmethod
+    async def of(
+        cls,
+        internals: ClientInternals,
+        agent: "str | Agent",
+        run: str,
+        text: str | None,
+        files: Uploads,
+        key: str | None,
+        after: str | None,
+        **fields: Any,
+    ) -> Self:
+        fields = {"input": None} | fields | internals.identity(fields.get("user"), fields.get("tenant"))
+        if checked := await checked_files(files):
+            text = text_or_names(text or "", checked)
+        return cls(internals, agent, run, text, checked, key, after, fields)
 
     @property
     def name(self) -> str:
@@ -113,7 +130,7 @@ class TurnRequest:
         if history.state.agent != self.name:
             raise RunIdTaken(f"The run {self.run!r} exists, with another agent. Choose another id.")
         for name in _LIMITS:
-            if self.fields[name] not in (None, (), []) and _plain(self.fields[name]) != getattr(request, name):
+            if self.fields.get(name) not in (None, (), []) and _plain(self.fields[name]) != getattr(request, name):
                 raise RunIdTaken(
                     f"The chat {self.run!r} began with another `{name}`, which cannot change. Start another."
                 )

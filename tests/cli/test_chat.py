@@ -1,0 +1,35 @@
+"""`surefoot chat`."""
+
+import io
+import sys
+
+from tests.files.samples import image
+
+AGENT = """
+import os
+from surefoot import Agent
+from surefoot.models import Reply
+from surefoot.testing import ScriptedModel, call
+from shop import pay
+
+paying = Reply(text="One \\x1b[2Jmoment.", calls=[call(pay, to="ann", amount=5)])
+model = ScriptedModel(lambda packet: f"I see {len(packet.files)} photo.", paying, "Paid.")
+agent = Agent(os.environ["SHOP_NAME"], tools=[pay], model=model)
+"""
+
+
+def test_piped_lines_are_messages_and_a_terminal_goes_on_with_the_approval(surefoot, cli, ledger, name, monkeypatch):
+    (surefoot.folder / "support.py").write_text(AGENT)
+    (surefoot.folder / "my photo.png").write_bytes(image())
+    monkeypatch.setattr(sys, "stdin", io.StringIO("/file my photo.png\nLook\n\nPay ann\n"))
+    piped = cli("chat", "support.py:agent", "--id", name, code=3)
+    assert piped.out == "I see 1 photo.\nOne \\x1b[2Jmoment.\n" and "waits for a person's approval" in piped.err
+
+    terminal = surefoot.terminal("chat", "support.py:agent", "--id", name)
+    terminal.answer("[a]pprove", "a")
+    terminal.shows("Paid.")
+    terminal.answer("You:", "/file absent.png")
+    terminal.shows("absent.png")
+    terminal.shows("You:")
+    terminal.type("\x04")
+    assert "Traceback" not in terminal.wait() and ledger("pay") == ["pay ann 5"]
