@@ -10,7 +10,7 @@ from surefoot.core.errors import SurefootError
 
 AGENT_HELP = "A ready-made name, FILE.py, FILE.yaml, FILE.py:ATTRIBUTE or MODULE:ATTRIBUTE."
 GOAL_HELP = "What the agent should do."
-MODEL_HELP = "openai:NAME, openai-chat:NAME, anthropic:NAME, ollama:NAME or rules."
+MODEL_HELP = "openai:NAME, openai-chat:NAME, anthropic:NAME, ollama:NAME, google:NAME, bedrock:NAME or rules."
 
 
 def _refuse_agent_file(agent: str | None) -> str | None:

@@ -1,6 +1,8 @@
 """The models that an agent can use, and the types for writing another. See docs/models.md.
 
-To add a provider, subclass `Adapter` in a module of its own (`ollama.py` is the shortest example), add a row to
+Most providers need only a name in `THROUGH_PYDANTIC_AI` in `providers.py`.
+
+To add an adapter, subclass `Adapter` in a module of its own (`ollama.py` is the shortest example), add a row to
 `PROVIDERS` in `providers.py`, export the class here, and name it in `MODEL_HELP` in `cli/options.py`. A server that
 imitates an existing API needs no adapter: add its special demands to `quirks.py`, and its errors to `failures.py`.
 """
@@ -23,6 +25,7 @@ from surefoot.models.ollama import Ollama
 from surefoot.models.openai_chat import OpenAIChat
 from surefoot.models.openai_responses import OpenAI
 from surefoot.models.prices import Price
+from surefoot.models.pydantic_ai import PydanticAI
 
 __all__ = [
     "Anthropic",
@@ -35,6 +38,7 @@ __all__ = [
     "Packet",
     "Price",
     "ProposedCall",
+    "PydanticAI",
     "Reply",
     "StreamingModel",
     "ToolSpec",

@@ -6,7 +6,7 @@ import functools
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -70,6 +70,14 @@ class ParsedResponse:
     """If set, neither the text nor the calls may be used, and the model is told this."""
     filtered: bool = False
     """A content filter stopped the reply. Its text is dropped, because the filter would refuse it in a request."""
+
+    def tokens_or_estimate(self, estimate_input: Callable[[], int]) -> Tokens:
+        counted = self.tokens
+        calls = "".join(call.tool + compact_json(call.arguments) for call in self.calls)
+        sent = counted.input or estimate_input()
+        written = counted.output or estimate_tokens(self.reasoning + self.text + calls)
+        cached = min(counted.cached, sent)
+        return Tokens(sent, written, cached, min(counted.cache_written, sent - cached))
 
 
 class Adapter(ABC):
@@ -181,14 +189,10 @@ class Adapter(ABC):
             prompt, request, response = await self._send_learning_streaming(packet, endpoint, options, text)
 
         parsed = self._parse_or_raise(prompt, request, response)
-        if parsed.filtered and _last_reply_was_filtered(packet):
-            # Some providers report a refused request as a stopped reply. Asking a third time would not help.
-            raise PromptRefused(f"The content filter at {endpoint.address} stopped two replies in a row.")
-        reply = self._reply(parsed, prompt.names, endpoint)
+        reply = reply_from(parsed, packet, prompt.names, endpoint, self.name)
         if prompt.schema:
             reply = json_mode.read_decision(reply)
-        usage = await self._usage(prompt, request, parsed)
-        return Reply.model_validate(storable(_fields(reply), endpoint.secrets) | {"usage": usage})
+        return stored_reply(reply, await self._usage(prompt, request, parsed), endpoint)
 
     def _may_switch_to_json(self, prompt: RequestParts) -> bool:
         return self._has_json_mode and prompt.options.json_mode is None and bool(prompt.packet.tools)
@@ -294,38 +298,13 @@ class Adapter(ABC):
             return parsed
         raise no_reply_error(response, prompt.endpoint)
 
-    def _reply(self, parsed: ParsedResponse, names: WireNames, endpoint: Endpoint) -> Reply:
-        if parsed.filtered:
-            parsed = replace(parsed, text="", native=None)
-        # Drop the arguments of a reply that was cut off. Even if they parse, they may be incomplete.
-        unusable = {"arguments": {}, "problem": parsed.problem} if parsed.problem else {}
-        return Reply(
-            text=parsed.text.strip(),
-            calls=[names.original(call).model_copy(update=unusable) for call in parsed.calls],
-            reasoning=parsed.reasoning.strip(),
-            native=Native(endpoint=endpoint.stamp(self.name), data=parsed.native) if parsed.native else None,
-            problem=None if parsed.calls else parsed.problem,
-        )
-
     async def _usage(self, prompt: RequestParts, request: dict[str, Json], parsed: ParsedResponse) -> Usage:
-        counted = parsed.tokens
-        calls = "".join(call.tool + compact_json(call.arguments) for call in parsed.calls)
-        written = parsed.reasoning + parsed.text + calls
         # The schema of JSON mode only constrains sampling, so it uses no input tokens.
         shown = {name: value for name, value in request.items() if name not in ("format", "response_format")}
-        sent = counted.input or attachments.estimate_request(compact_json(shown), prompt.packet)
-        cached = min(counted.cached, sent)
-        tokens = Tokens(
-            sent, counted.output or estimate_tokens(written), cached, min(counted.cache_written, sent - cached)
-        )
+        tokens = parsed.tokens_or_estimate(lambda: attachments.estimate_request(compact_json(shown), prompt.packet))
         price = prompt.options.price
-        return Usage(
-            input_tokens=tokens.input,
-            output_tokens=tokens.output,
-            cached_tokens=tokens.cached,
-            usd=prices.usd_at(price, tokens) if price else await self._listed_usd(tokens, prompt.endpoint),
-            estimated=(tokens.input, tokens.output) != (counted.input, counted.output),
-        )
+        usd = prices.usd_at(price, tokens) if price else await self._listed_usd(tokens, prompt.endpoint)
+        return usage_of(parsed, tokens, usd)
 
     async def _listed_usd(self, tokens: Tokens, endpoint: Endpoint) -> float | None:
         if not self._vendor.prices:
@@ -334,6 +313,38 @@ class Adapter(ABC):
         usd = price() if self._prices_loaded else await asyncio.to_thread(price)
         self._prices_loaded = True
         return usd
+
+
+def reply_from(parsed: ParsedResponse, packet: Packet, names: WireNames, endpoint: Endpoint, model: str) -> Reply:
+    if parsed.filtered:
+        if _last_reply_was_filtered(packet):
+            # Some providers report a refused request as a stopped reply. Asking a third time would not help.
+            raise PromptRefused(f"The content filter at {endpoint.address} stopped two replies in a row.")
+        parsed = replace(parsed, text="", native=None)
+    # Drop the arguments of a reply that was cut off. Even if they parse, they may be incomplete.
+    unusable = {"arguments": {}, "problem": parsed.problem} if parsed.problem else {}
+    return Reply(
+        text=parsed.text.strip(),
+        calls=[names.original(call).model_copy(update=unusable) for call in parsed.calls],
+        reasoning=parsed.reasoning.strip(),
+        native=Native(endpoint=endpoint.stamp(model), data=parsed.native) if parsed.native else None,
+        problem=None if parsed.calls else parsed.problem,
+    )
+
+
+def usage_of(parsed: ParsedResponse, tokens: Tokens, usd: float | None) -> Usage:
+    return Usage(
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cached_tokens=tokens.cached,
+        usd=usd,
+        estimated=(tokens.input, tokens.output) != (parsed.tokens.input, parsed.tokens.output),
+    )
+
+
+def stored_reply(reply: Reply, usage: Usage, endpoint: Endpoint) -> Reply:
+    """The reply with valid Unicode and no secrets, so that a history can hold it."""
+    return Reply.model_validate(storable(_fields(reply), endpoint.secrets) | {"usage": usage})
 
 
 def _checked_body(owner: str, extra_body: Mapping[str, Json]) -> dict[str, Json]:

@@ -119,9 +119,10 @@ async def _undeclared_exceptions(client: "Client") -> list[tuple[str, str]]:
 
 
 def _model() -> Finding:
-    from surefoot.models import ModelError
+    from surefoot.models import ModelError, PydanticAI
     from surefoot.models.endpoints import resolve
     from surefoot.models.providers import PROVIDERS, from_spec
+    from surefoot.models.pydantic_ai import load_model
 
     spec = settings.default_model()
     if spec is None:
@@ -131,6 +132,9 @@ def _model() -> Finding:
         return Finding("ok", "Model", "SUREFOOT_MODEL is rules: agents decide by their rules, with no model.")
     try:
         model = from_spec(spec)
+        if isinstance(model, PydanticAI):
+            load_model(model.name)
+            return Finding("ok", "Model", f"{model.name}, through pydantic-ai. It was not called.")
         endpoint = resolve(PROVIDERS[model.name.partition(":")[0]].vendor, None, None)
     except (SurefootError, ModelError) as error:
         return Finding("broken", "Model", f"SUREFOOT_MODEL: {error}")

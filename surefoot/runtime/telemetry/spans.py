@@ -17,7 +17,7 @@ from surefoot.core.base import truncate
 from surefoot.core.messages import Invocation
 from surefoot.core.request import run_of
 from surefoot.core.state import Call, State
-from surefoot.models.providers import PROVIDERS
+from surefoot.models.providers import PROVIDERS, THROUGH_PYDANTIC_AI
 from surefoot.runtime.telemetry import ids
 from surefoot.runtime.telemetry.observing import Attempt, RunFacts, tool_of
 
@@ -162,7 +162,8 @@ class Spans:
 
 def _of_model(spec: str) -> dict[str, Any]:
     prefix, _, name = spec.partition(":")
-    provider, name = (prefix.removesuffix("-chat"), name) if prefix in PROVIDERS and name else ("custom", spec)
+    is_known = prefix in PROVIDERS or prefix in THROUGH_PYDANTIC_AI
+    provider, name = (prefix.removesuffix("-chat"), name) if is_known and name else ("custom", spec)
     return {"gen_ai.provider.name": provider, "gen_ai.request.model": truncate(name, 200)}
 
 
