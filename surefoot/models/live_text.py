@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 
+from surefoot.core.masking import without_partial_secret
 from surefoot.core.model import Reply
 from surefoot.models.decoding import closes_unopened_reasoning, storable, text_so_far
 from surefoot.models.json_mode import answer_so_far
@@ -42,8 +43,7 @@ class LiveText:
     def _visible(self) -> str:
         text = text_so_far(self.received, self._starts_in_reasoning)
         text = storable(answer_so_far(text) if self._is_json else text, self._secrets)
-        starts = (secret[:size] for secret in self._secrets if secret[0] in text for size in range(1, len(secret)))
-        return str(text.removesuffix(max(filter(text.endswith, starts), key=len, default="")))
+        return without_partial_secret(text, self._secrets)
 
 
 class TextStreamer:

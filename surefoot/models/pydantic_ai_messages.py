@@ -73,7 +73,7 @@ def text_in(event: ai.ModelResponseStreamEvent) -> str:
 def _native(response: ai.ModelResponse) -> dict[str, Json] | None:
     """The parts to send back, or None if they hold no thinking and no signature. Calls keep only their signatures."""
     parts = [
-        replace(part, args=None, tool_name="") if isinstance(part, ai.ToolCallPart) else part
+        replace(part, args=None) if isinstance(part, ai.ToolCallPart) else part
         for part in response.parts
         if isinstance(part, ai.TextPart | ai.ThinkingPart | ai.ToolCallPart)
     ]

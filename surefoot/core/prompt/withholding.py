@@ -11,7 +11,7 @@ from surefoot.core.state import State
 
 WITHHELD = "(Left out: the provider's content filter refused a request that held this text.)"
 _GOAL = "goal"
-_FILE_WITHHELD = "The provider's content filter refused a request that held it."
+_FILE_WITHHELD = "The model's provider refused a request that held it."
 
 
 def withhold(state: State) -> None:
