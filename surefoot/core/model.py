@@ -65,7 +65,7 @@ class Exchange(Record):
     """What to show the model: JSON with the result or the error, and any notes."""
     result: Json = None
     error: str | None = None
-    """The error's code, if the call has no result."""
+    """The error's code, if the call has no result. It is "waiting" for a call that is still open during a reply."""
     message: str = ""
     """The error's description."""
     files: Files = []

@@ -175,4 +175,5 @@ def _result(call: Exchange) -> dict[str, Json]:
     content = _blocks(call.content, call.files) if call.files else call.content
     result = {"type": "tool_result", "tool_use_id": call.wire_id, "content": content}
     # The API takes only text in a result that is marked as an error.
-    return result | {"is_error": True} if call.error and call.content and not call.files else result
+    has_failed = call.error and call.error != "waiting"
+    return result | {"is_error": True} if has_failed and call.content and not call.files else result

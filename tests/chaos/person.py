@@ -18,7 +18,7 @@ from tests.chaos import record
 from tests.chaos.caller import Caller
 from tests.chaos.checker import STRAY, UNREADABLE, Approval, Story
 from tests.chaos.insisting import insist, insist_on_database
-from tests.chaos.plans import OWNER, QUESTIONS, READ, SIGNAL_BYTES, STRANGER, TURN, Plan, Write, kind_of
+from tests.chaos.plans import CANCEL, OWNER, QUESTIONS, READ, SIGNAL_BYTES, STRANGER, TURN, Plan, Write, kind_of
 from tests.chaos.retention import delete_workflow
 
 NAME = "on-call"
@@ -209,6 +209,11 @@ class Person:
             return
         if fault and fault.harm == "hasty answer":
             await self._deny_at_once(fault, ask)
+            return
+        if self._plan.driver == "replying":
+            # This approval is not remembered, so the checker reports the write if it is made.
+            await insist(self._client.send, self._plan.id, CANCEL, by=NAME)
+            await self._send(ask, ("approve", {}), NAME)
             return
         if ask.kind == "resolution":
             answer, opposite = await self._resolution(ask, effect)

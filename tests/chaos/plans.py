@@ -22,6 +22,7 @@ HANDOVERS = ("delegate", "batch")
 QUESTIONS = {"question": "Keep all this?", "cancel": "Go on?"}
 READ = "look"
 FOLLOW_UP = "Now make the later writes."
+CANCEL = "Cancel that."
 TURN = "Make the writes of turn "
 OWNER, STRANGER = "owner", "stranger"
 """The user of every planned run, and another user who tries to take a run's id."""
@@ -127,8 +128,11 @@ class Plan:
     """How many messages the person sends while it works."""
     turns: list[Write] = field(default_factory=list)
     """Each is asked for by a message after the run has closed, so each is made by a workflow of its own."""
-    driver: Literal["together", "guard"] | None = None
-    """A "rollback" agent with `approve="together"`, or a guard and its caller. With none, `on_failure` names it."""
+    driver: Literal["together", "replying", "guard"] | None = None
+    """A "rollback" agent with `approve="together"` or with `while_waiting="reply"`, or a guard and its caller.
+
+    With none, `on_failure` names the agent. The person of a "replying" run sends `CANCEL` before each approval.
+    """
     tenant: str | None = None
     bulk_undo: str | None = None
     """Once the scenario's runs have closed, each run's person undoes all of the tenant's writes of this tool."""

@@ -307,6 +307,12 @@ def undone_in_bulk(harm, draw):
     return Scenario(plans, [Fault(harm, tenant, "undo", draw.choice(["during", "after"]))])
 
 
+def cancelled_while_approved(harm, draw):
+    """The approval arrives while the model reads "cancel that", and the fault meets that reply."""
+    plan = draw.plan(draw.write(GUARDED), driver="replying", on_failure="rollback")
+    return Scenario([plan], [Fault(harm, plan.id, "model")])
+
+
 def bystander(draw):
     """Nothing is aimed at it. It is hit by what is aimed at others, at moments that nobody chose."""
     write = draw.write(ORDINARY)
@@ -350,6 +356,7 @@ WEIGHTS = {
     partial(struck_undo, "delay", "during"): 3,
     race_for_a_key: 6,
     cancelled_twice: 5,
+    partial(cancelled_while_approved, "kill"): 2,
     rolled_back_by_several: 4,
     partial(stray_answers, "duplicate signal"): 4,
     partial(stray_answers, "late signal"): 4,

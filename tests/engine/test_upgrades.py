@@ -20,7 +20,7 @@ from surefoot.workflows.run.first_entry import first_entry
 from tests.engine.support import Bank, raw, states
 
 
-@pytest.mark.parametrize("change", [{"version": 2}, {"outcome": {"status": "paused"}}])
+@pytest.mark.parametrize("change", [{"version": 99}, {"outcome": {"status": "paused"}}])
 @pytest.mark.parametrize("workflow", ["run", "run~2"])
 def test_checkpoint_of_a_newer_release_is_neither_misread_nor_dropped(workflow, change):
     known = checkpoint(State(run="run", request=Request(goal="Pay")))

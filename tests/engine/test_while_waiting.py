@@ -190,3 +190,19 @@ async def test_sub_agents_approved_write_waits_for_its_parents_reply(harness, wa
     model.release[2].set()
     run = await harness.wait(run)
     assert (run.answer, len(bank.paid), run.calls[0].error) == ("Over.", int(wanted), None if wanted else "withdrawn")
+
+
+async def test_reply_compacts_only_the_steps_before_the_open_calls_and_the_run_then_rolls_over(harness, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_ROLLOVER_EVENTS", "1")
+    bank = Bank()
+    wordy = [Reply(text="x " * 350, calls=[call("balance", account=name)]) for name in "abcd"]
+    model = ScriptedModel(*wordy, PAY, "Soon.", "Soon.", "Soon.", "Paid.")
+    run = await harness.run(bank.agent(while_waiting="reply", window=2200), "Refund me", model=model)
+    for _ in range(3):
+        run = await harness.send(run, "When? " * 120)
+    run = await harness.approve(run)
+    events = [event["event"] for event in await harness.client.trace(run)]
+    assert "compacted" in events[events.index("reply_started") : events.index("wait_ended")]
+    assert "resumed" in events[events.index("wait_ended") :]
+    assert (said(run).count("Soon."), run.answer, len(bank.paid)) == (3, "Paid.", 1)
+    await assert_replays(harness.client, run)
