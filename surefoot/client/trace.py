@@ -91,7 +91,8 @@ class Tracer:
                     fields["request"]["files"] = [each.model_dump() for each in file_views(entry.request.files)]
                 # Until a worker accepts the run, the secret fields of the input are not known, so mask all.
                 given = masked(entry.request.input, self._agent_spec.secret_input if self._agent_spec else [[]])
-                return {"agent": entry.agent, **fields["request"], "input": given}
+                unused = entry.request.model_dump(include={"tenant", "guard", "chat"})
+                return {"agent": entry.agent, **unused, **fields["request"], "input": given}
             case e.SpecAccepted():
                 return {"model": entry.agent_spec.model, "tools": self._state.offered()}
             case e.Decided():

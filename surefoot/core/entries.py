@@ -13,7 +13,7 @@ from surefoot.core.base import Arguments, Json, Record, Risk, stored_as
 from surefoot.core.built_ins import Subtask, TakeNote
 from surefoot.core.memory import Memory
 from surefoot.core.model import Attachment, Files, Native, Usage
-from surefoot.core.request import Request
+from surefoot.core.request import SentRequest
 from surefoot.core.standing import StandingTerms
 
 Status: TypeAlias = Literal["running", "needs_human", "ok", "stopped", "failed"]
@@ -313,7 +313,7 @@ class Requested(BaseEntry):
     type: Literal["requested"] = "requested"
     run: str
     agent: str
-    request: Request
+    request: SentRequest
 
 
 class Resumed(BaseEntry):

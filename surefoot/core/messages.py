@@ -12,7 +12,7 @@ from surefoot.core.base import Arguments, Json, Record, stored_as
 from surefoot.core.controls import PausableWrite
 from surefoot.core.memory import Memory
 from surefoot.core.model import Usage
-from surefoot.core.request import Request
+from surefoot.core.request import SentRequest
 
 INTAKE = "surefoot.intake"
 DECIDE = "surefoot.decide"
@@ -135,7 +135,7 @@ class TextReply(Record):
 
 
 class IntakeRequest(Record):
-    request: Request
+    request: SentRequest
     refresh: bool = False  # The run has already started, and only wants the agent's current spec.
     id_checked: bool = False
     """The client that started the run has checked that no earlier run has the same id."""

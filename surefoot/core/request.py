@@ -4,7 +4,17 @@ import re
 from dataclasses import fields, is_dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretBytes, SecretStr, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretBytes,
+    SecretStr,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    WrapSerializer,
+    model_validator,
+)
 
 from surefoot.core.agent_spec import BudgetLimits
 from surefoot.core.base import Arguments, Json, Record, explain_errors, json_problem
@@ -111,6 +121,15 @@ class Request(FirstRequest):
                 f"it is {size:,} bytes and the limit is {MAX_REQUEST_BYTES:,}; pass a reference that a tool can fetch"
             )
         return self
+
+
+def _without_unused_newer_fields(request: Request, usual: SerializerFunctionWrapHandler) -> dict[str, Json]:
+    first = FirstRequest.model_fields
+    return {name: value for name, value in usual(request).items() if name in first or value}
+
+
+SentRequest = Annotated[Request, WrapSerializer(_without_unused_newer_fields)]
+"""A request inside an activity's input or a journal. A worker of 0.1 cannot read one that names any newer field."""
 
 
 def request_from(input: object, **rest: Any) -> Request:

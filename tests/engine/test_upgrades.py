@@ -1,16 +1,19 @@
 """Two releases of Surefoot meet in one run."""
 
 import json
+from typing import Literal
 
 import pytest
+from pydantic import BaseModel
 
-from surefoot import Budget, SurefootError
+from surefoot import Budget, Policy, SurefootError
+from surefoot.activities.host import Host
 from surefoot.authoring.agent import spec_of
 from surefoot.client.replay import journal_of
 from surefoot.core import entries as e
 from surefoot.core import messages as m
 from surefoot.core.fold import fold
-from surefoot.core.request import Request
+from surefoot.core.request import FirstRequest, Request
 from surefoot.core.state import ForkOrigin, State
 from surefoot.testing import ScriptedModel, call
 from surefoot.workflows.guard import invocations
@@ -45,6 +48,29 @@ async def test_write_that_an_older_worker_cannot_read_is_handed_back_and_not_in_
     bank = Bank(risk="low", attempts=1)
     run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "Done."))
     assert (run.status, states(run), len(bank.paid), newer) == ("ok", ["done"], 1, [])
+
+
+def test_ordinary_request_is_sent_with_only_the_fields_that_0_1_can_read():
+    for kind, more in ((m.IntakeRequest, {}), (e.Requested, {"run": "run", "agent": "bank"})):
+        sent = json.loads(kind(request=Request(goal="Pay"), **more).model_dump_json())
+        assert sent["request"].keys() == FirstRequest.model_fields.keys()
+        newer = kind(request=Request(goal="Pay", tenant="acme", guard=True, chat="key"), **more)
+        assert kind.model_validate_json(newer.model_dump_json()) == newer
+
+
+async def test_decision_whose_journal_a_worker_of_0_1_cannot_read_waits_for_another_worker(harness, monkeypatch):
+    class Page(BaseModel):
+        entries: list[Literal["known"]]
+
+    usual, newer = Host.state, ["from_the_future"]
+
+    async def state(host, tail):
+        Page(entries=[newer.pop()] if newer else [])
+        return await usual(host, tail)
+
+    monkeypatch.setattr(Host, "state", state)
+    run = await harness.run(Bank().agent(decide=Policy(attempts=1)), "Pay", model=ScriptedModel("Done."))
+    assert (run.status, newer) == ("ok", [])
 
 
 async def test_history_replays_when_the_memo_says_things_differently(harness, monkeypatch):

@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import re
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -29,6 +30,8 @@ GRACE = 5.0
 # A model call heartbeats rarely, so its heartbeat timeout is this much longer.
 _MORE_SILENCE = dict.fromkeys((m.DECIDE, m.SUMMARISE, m.ROUTE), 1.0)
 NO_PERMIT = Failure(code="unavailable", message="It was not begun: its tool was at its limit.")
+# Pydantic's message. `Page` was the name of `JournalPage` in 0.1.
+_UNREADABLE_JOURNAL = re.compile(r"\d+ validation errors? for Page\n")
 _NEVER_STARTED = Failure(code="unavailable", message="It was cancelled before any worker began it.")
 
 
@@ -72,7 +75,9 @@ class Activities:
                 left = {"attempts": timing.attempts - limited.failures, "backoff": timing.pause(limited.failures + 1)}
                 timing = timing.model_copy(update=left)
                 await wait.acquire(limited.line)
-            elif (failure := _failure(error)).code == m.WORKER_NOT_READY:
+            elif (failure := _failure(error)).code == m.WORKER_NOT_READY or (
+                _is_too_new_for_0_1(error) and workflow.patched("wait-for-newer-worker")
+            ):
                 deferrals += 1
                 await self.wait_for_worker(failure, deferrals, cancel_on_stop=cancel_on_stop)
             elif failure.code != m.WORKER_STOPPED:
@@ -227,6 +232,12 @@ def _retry_policy(timing: Timing) -> RetryPolicy:
         initial_interval=timedelta(seconds=max(timing.backoff, 0.001)),
         maximum_interval=timedelta(seconds=max(timing.backoff, MAX_BACKOFF)),
     )
+
+
+def _is_too_new_for_0_1(error: BaseException) -> bool:
+    """Whether a worker of 0.1 queried the run's journal, and found an entry that it does not know."""
+    cause = error.cause if isinstance(error, ActivityError) else None
+    return isinstance(cause, ApplicationError) and _UNREADABLE_JOURNAL.match(cause.message) is not None
 
 
 def _failure(error: BaseException | None) -> Failure:
