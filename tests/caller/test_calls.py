@@ -203,6 +203,8 @@ async def test_rollovers_keep_asks_keys_repeats_and_the_undo_of_archived_writes(
     first_event = (await raw(harness, desk.run).fetch_history()).events[0]
     carried = first_event.workflow_execution_started_event_attributes.input.payloads[0].data
     assert b'"k1"' not in carried and b'"big"' in carried
+    # A notice is sent only if the memo lists its ask, and a worker may take long to start the new workflow.
+    assert ask.id.encode() in first_event.workflow_execution_started_event_attributes.memo.fields["surefoot"].data
 
     assert (await desk.call("pay", "k1", amount=1)).result == {"receipt": 1}
     with pytest.raises(SurefootError, match="other arguments"):

@@ -114,7 +114,9 @@ class AgentRun:
         if outcome is None or state.closed_at is None:
             # Nothing waits between the last step and here, so the checkpoint holds every signal.
             calls = {"calls": self._inbox.carried()} if self._inbox.requests else {}
-            workflow.continue_as_new({"checkpoint": checkpoint(state)} | calls)
+            # By default the next workflow gets the memo that this one started with. Until a worker took it, its open
+            # asks would then look closed, and their notices and reminders would be dropped.
+            workflow.continue_as_new({"checkpoint": checkpoint(state)} | calls, memo=workflow.memo())
         # A workflow that only rolled back a failed run has not failed itself.
         if outcome.status == "failed" and not (self._reopened and state.spent.steps == self._steps_before):
             raise ApplicationError(outcome.detail, ending(state, outcome), type=outcome.reason, non_retryable=True)
