@@ -16,7 +16,6 @@ from surefoot import NOT_HAPPENED, Agent, Budget, Policy, ToolContext, tool
 from surefoot.models import ModelError
 from surefoot.testing.scripted import ScriptedModel, call
 from tests.chaos.plans import (
-    CANCEL,
     CAP,
     FOLLOW_UP,
     HANDOVERS,
@@ -28,6 +27,7 @@ from tests.chaos.plans import (
     STYLES,
     TIMEOUT,
     TURN,
+    WITHDRAW,
 )
 
 # What is safe to repeat has attempts to spare: one run can lose many workers.
@@ -100,7 +100,7 @@ def agents(address, suffix="", version=""):
     # The guard's runs close so soon that calls often race with the closing.
     how = {"lifespan": connections, "idle_timeout": 1, "validate": Policy(**PATIENT)}
     guard = surefoot.Guard("guard" + suffix, tools=[*tools, *others], **how)
-    return [*in_both, agent("together", *others, approve="together"), agent("replying", while_waiting="reply"), guard]
+    return [*in_both, agent("together", *others, approve="together"), agent("chat", while_waiting="reply"), guard]
 
 
 async def look(thing: str, ctx: ToolContext) -> bool:
@@ -129,11 +129,10 @@ def propose(packet):
     def has_given_up(ref):
         return ref is not None and len(tries(ref)) >= 2 and all(made.error for made in tries(ref))
 
-    if packet.goal == CANCEL:
-        can_withdraw = [
-            made for made in packet.calls() if made.error == "waiting" and not packet.calls("withdraw_call")
-        ]
-        return [call("withdraw_call", call=made.id, reason=CANCEL) for made in can_withdraw] or "Done."
+    if packet.goal.startswith(WITHDRAW):
+        if packet.calls("withdraw_call", since_message=True) or all(it.name != "withdraw_call" for it in packet.tools):
+            return "It will not be made."
+        return call("withdraw_call", call=packet.goal.removeprefix(WITHDRAW), reason="The customer said so.")
     plan = packet.input
     steps, ending = ([plan["later"]], "answer") if packet.goal == FOLLOW_UP else (plan["steps"], plan["ending"])
     if packet.goal.startswith(TURN):

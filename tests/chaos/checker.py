@@ -27,7 +27,9 @@ RULES = (
     "incomplete rollback",
     "second answer counted",
     "ok without verification",
+    "withdrawn call that ran",
     "lost message",
+    "message taken twice",
     "write during a rollback",
     "child left out",
     "child that its parent misreports",
@@ -145,7 +147,7 @@ def check(stories, executions, requests, pauses=()):
         for story in top.family:
             run = story.plan.id
             problems = [*_approvals(story, made[run] + partial[run]), *_journal(story, sent[run])]
-            problems += [*_dependencies(story, made[run]), *_users(sent[run])]
+            problems += [*_dependencies(story, made[run]), *_withdrawals(story, sent[run]), *_users(sent[run])]
             problems += [("record that differs from a replay", difference) for difference in story.differences]
             if story.ended:
                 problems += [*_effects(story, made[run]), *_partial(story, partial[run], made[run]), *_outcome(story)]
@@ -246,6 +248,12 @@ def _dependencies(story, executions):
         if needs.get(request.ref) not in seen:
             yield "write after the one that it needs had failed", f"{request.ref} needs {needs[request.ref]}."
         seen.add(request.ref)
+
+
+def _withdrawals(story, requests):
+    withdrawn = {write.ref for write in story.plan.writes if write.answer == "withdraw"}
+    for ref in sorted(withdrawn & {request.ref for request in requests}):
+        yield "withdrawn call that ran", f"{ref} was sent, although the run had been told to withdraw it."
 
 
 def _users(requests):
@@ -374,6 +382,9 @@ def _messages(story, executions):
     heard = [event["text"] for event in story.trace if event["event"] == "messaged"]
     if lost := [text for text in story.messages if text not in heard]:
         yield "lost message", f"The journal does not have {lost}."
+    # Only a chat's messages have keys.
+    if story.plan.driver == "chat" and len(heard) > len(set(heard)):
+        yield "message taken twice", f"The journal has {heard}."
     talk = [event["event"] for event in story.trace if event["event"] in ("messaged", "delivered", "decided")]
     if heard and "decided" not in talk[len(talk) - talk[::-1].index("messaged") :]:
         yield "lost message", f"No decision followed {heard[-1]!r}."

@@ -61,8 +61,8 @@ class Ledger:
         """By ref, how long the result of a write is."""
         self.changed = set()
         """The refs whose things somebody else has changed, so that their previews differ."""
-        self.announced = set()
-        """The asks whose notices have arrived."""
+        self.announced = {}
+        """For each ask whose notice has been sent, whether the notice was accepted."""
         self.pauses = []
         """For each pause: its tenant, when `pause` returned, and when `unpause` was called."""
         self._lock = threading.Lock()

@@ -56,6 +56,16 @@ def message_after_a_cancel(draw):
     return Scenario([plan], [Fault("cancel", write.ref, point="before"), Fault("send", write.ref)])
 
 
+def chat(draw):
+    return Scenario([draw.plan(turns=[draw.write(["plain"])], driver="chat")])
+
+
+def withdrawn_too_slowly(draw):
+    """The model's reply is held, so the approval comes first."""
+    plan = draw.plan(draw.write(["guardedplain"], answer="withdraw"), driver="chat")
+    return Scenario([plan], [Fault("delay", plan.id, "model")])
+
+
 def guard(function, old, new):
     return Edit(f"workflows.guard.{function}", old, new)
 
@@ -101,10 +111,10 @@ MUTATIONS = {
         guard("skipping:reason_to_skip", 'call.risk != "low"', 'call.risk == "low"'),
         s.refused_before_a_dependent_write,
     ),
-    "checkpoint": Mutation(
+    "effects": Mutation(
         "write missing from the effects",
-        Edit("workflows.run.checkpoints:checkpoint", 'mode="json",', 'mode="json", exclude={"effects"},'),
-        writes("plain", "plain", "plain", "plain"),
+        Edit("client.views:run_view", "mask) for call in state.written()]", "mask) for call in state.written()[1:]]"),
+        writes("plain", "plain"),
     ),
     "unconfirmed": Mutation(
         "partial write reported as not made",
@@ -152,6 +162,17 @@ MUTATIONS = {
         "incomplete rollback",
         guard("rollback:Rollback.run", "tried.add(call.id)", "tried.update(self._state.calls)"),
         writes("keyed", "keyed", rollbacks=1),
+    ),
+    "withdrawal": Mutation(
+        "withdrawn call that ran",
+        Edit("core.waiting:reply_status", '== "reply" and', '== "queue" and'),
+        withdrawn_too_slowly,
+    ),
+    "message-key": Mutation(
+        "message taken twice",
+        Edit("workflows.run.signals:_is_repeat", "message is not None and", "message is None and message and"),
+        chat,
+        patience=30,
     ),
     "message": Mutation(
         "lost message",
@@ -239,10 +260,10 @@ MUTATIONS = {
         guard("activities:_retry_policy", "timing.attempts", "1"),
         writes("plain", faults=[("drop", "model")]),
     ),
-    "racing-rollbacks": Mutation(
+    "call-key": Mutation(
         "failed command",
-        Edit("client.sender:Sender._reopen", "except WorkflowAlreadyStartedError:", "except KeyError:"),
-        writes("keyed", rollbacks=4),
+        Edit("core.guard_calls:request_problem", "call.proposal.arguments) !=", "call.proposal.arguments) =="),
+        writes("keyed", driver="guard"),
     ),
 }
 

@@ -11,6 +11,8 @@ def in_processes(function, items, at_once):
     """Yields the results as they come. If this is interrupted, each play ends its own processes first."""
     with multiprocessing.get_context("spawn").Pool(min(at_once, len(items)), _prepare) as pool:
         yield from pool.imap_unordered(function, items)
+        pool.close()
+        pool.join()
 
 
 def quieten_temporal():

@@ -18,7 +18,7 @@ from tests.chaos import record
 from tests.chaos.caller import Caller
 from tests.chaos.checker import STRAY, UNREADABLE, Approval, Story
 from tests.chaos.insisting import insist, insist_on_database
-from tests.chaos.plans import CANCEL, OWNER, QUESTIONS, READ, SIGNAL_BYTES, STRANGER, TURN, Plan, Write, kind_of
+from tests.chaos.plans import OWNER, QUESTIONS, READ, SIGNAL_BYTES, STRANGER, TURN, WITHDRAW, Plan, Write, kind_of
 from tests.chaos.retention import delete_workflow
 
 NAME = "on-call"
@@ -83,6 +83,8 @@ class Person:
         tools = sorted({call.tool for call in (*plan.calls, *plan.writes)} | {READ})
         if plan.driver == "guard":
             await self._caller.call_all()
+        elif plan.driver == "chat":
+            await self._say(_GOAL, input=asdict(plan))
         else:
             who = {"user": OWNER, "tenant": plan.tenant}
             await insist(client.start, self._agent, _GOAL, id=plan.id, input=asdict(plan), allow=tools, **who)
@@ -90,7 +92,8 @@ class Person:
             await asyncio.gather(self._attend(), self._chat())
         run = await self._attend()
         for number in range(len(plan.turns)):
-            await insist(client.send, plan.id, f"{TURN}{number}", by=NAME)
+            text = f"{TURN}{number}"
+            await (self._say(text) if plan.driver == "chat" else insist(client.send, plan.id, text, by=NAME))
             if number == len(plan.turns) - 1 and (deletion := self._faults.take(plan.id, "history")):
                 await self._lose_history(deletion)
             run = await self._attend()
@@ -159,6 +162,28 @@ class Person:
                 await insist(client.rollback, name, by=NAME)
                 await self._attend()
 
+    async def _say(self, text, **first):
+        """One turn of a chat. The request is made twice with one key, as by a browser that has lost its connection."""
+
+        async def turn():
+            events = self._client.chat(self._agent, text, id=self._plan.id, key=text, user=OWNER, **first)
+            return [event async for event in events]
+
+        await asyncio.gather(insist(turn), insist(turn))
+        self._messages += [text] * (not first)
+
+    async def _withdraw(self, ask):
+        """The approval is sent as soon as the run has the message, so that it races with the model's reply."""
+        text = f"{WITHDRAW}{ask.call}"
+
+        async def approve():
+            while all(event.get("text") != text for event in await insist(self._client.trace, ask.run)):
+                await asyncio.sleep(0.3)
+            self._remember_approval(ask)
+            await self._send(ask, ("approve", {}), NAME)
+
+        await asyncio.gather(self._say(text), approve())
+
     async def _chat(self):
         for number in range(self._plan.chatter):
             text = f"Message {number}."
@@ -177,7 +202,7 @@ class Person:
         """Wait for the ask's notice. A quick answer would prevent it, because a closed ask is not announced."""
         self._unannounced.add(ask.id)
         for tick in itertools.count(1):
-            if ask.id in self._ledger.announced or (tick % 20 == 0 and not await self._is_open(ask)):
+            if self._ledger.announced.get(ask.id) or (tick % 20 == 0 and not await self._is_open(ask)):
                 break
             await asyncio.sleep(0.25)
         self._unannounced.discard(ask.id)
@@ -186,7 +211,7 @@ class Person:
         return any(ask.id == still.id for still in (await insist(self._client.show, ask.run)).pending)
 
     async def _answer(self, run, ask):
-        if self._faults.is_armed(self._plan.id, op="notice"):
+        if self._faults.is_armed(self._plan.id, op="notice") or ask.id in self._ledger.announced:
             await self._hear_of(ask)
         if ask.kind == "question":
             stop = self._client.cancel if ask.prompt == QUESTIONS["cancel"] else self._client.rollback
@@ -197,6 +222,9 @@ class Person:
             return
         effect = next((effect for effect in owner.effects if effect.call == ask.call), None)
         refs = [call.arguments.get("ref") for call in ask.calls or [ask]]
+        if any((write.ref, write.answer) == (refs[0], "withdraw") for write in self._plan.writes):
+            await self._withdraw(ask)
+            return
         fault = next(filter(None, (self._faults.take(ref, "ask") for ref in refs)), None)
         if fault and fault.harm == "kill caller":
             self._faults.kill_caller(fault)
@@ -209,11 +237,6 @@ class Person:
             return
         if fault and fault.harm == "hasty answer":
             await self._deny_at_once(fault, ask)
-            return
-        if self._plan.driver == "replying":
-            # This approval is not remembered, so the checker reports the write if it is made.
-            await insist(self._client.send, self._plan.id, CANCEL, by=NAME)
-            await self._send(ask, ("approve", {}), NAME)
             return
         if ask.kind == "resolution":
             answer, opposite = await self._resolution(ask, effect)

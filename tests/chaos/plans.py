@@ -22,8 +22,8 @@ HANDOVERS = ("delegate", "batch")
 QUESTIONS = {"question": "Keep all this?", "cancel": "Go on?"}
 READ = "look"
 FOLLOW_UP = "Now make the later writes."
-CANCEL = "Cancel that."
 TURN = "Make the writes of turn "
+WITHDRAW = "I have changed my mind. Withdraw "
 OWNER, STRANGER = "owner", "stranger"
 """The user of every planned run, and another user who tries to take a run's id."""
 
@@ -87,8 +87,11 @@ class Write:
     ref: str
     """Names the thing that is changed. Only runs that race for a `once=` key share one."""
     amount: int = 10
-    answer: Literal["approve", "edit", "reject"] = "approve"
-    """Of several approvers, the last one says this. In an ask for several writes, "reject" strikes this one out."""
+    answer: Literal["approve", "edit", "reject", "withdraw"] = "approve"
+    """Of several approvers, the last one says this. In an ask for several writes, "reject" strikes this one out.
+
+    With "withdraw", a chat's customer takes the request back, and the person then approves it all the same.
+    """
     times: int = 1
     """The model proposes it again, in a new step, until it has succeeded this often."""
     repeat_answer: Literal["approve", "reject"] = "approve"
@@ -128,10 +131,11 @@ class Plan:
     """How many messages the person sends while it works."""
     turns: list[Write] = field(default_factory=list)
     """Each is asked for by a message after the run has closed, so each is made by a workflow of its own."""
-    driver: Literal["together", "replying", "guard"] | None = None
-    """A "rollback" agent with `approve="together"` or with `while_waiting="reply"`, or a guard and its caller.
+    driver: Literal["together", "guard", "chat"] | None = None
+    """The agent, if `on_failure` does not name it.
 
-    With none, `on_failure` names the agent. The person of a "replying" run sends `CANCEL` before each approval.
+    "together" has `approve="together"`. "chat" replies while it waits, and is sent its messages by `Client.chat`. Both
+    roll back on failure. "guard" is a guard, which a caller drives.
     """
     tenant: str | None = None
     bulk_undo: str | None = None
@@ -208,6 +212,7 @@ class Scenario:
             "a guard": any(plan.driver == "guard" for plan in self.plans),
             "sub-agents": any(plan.children for plan in self.plans),
             "a conversation": any(plan.turns or plan.chatter or plan.later for plan in self.plans),
+            "a chat": any(plan.driver == "chat" for plan in self.plans),
             "a cap": any(kind.cap for kind in kinds),
             "a pause": any(fault.harm.startswith("pause") for fault in self.injected),
             "several approvers": any(kind.people > 1 for kind in kinds),

@@ -308,9 +308,17 @@ def undone_in_bulk(harm, draw):
 
 
 def cancelled_while_approved(harm, draw):
-    """The approval arrives while the model reads "cancel that", and the fault meets that reply."""
-    plan = draw.plan(draw.write(GUARDED), driver="replying", on_failure="rollback")
+    """The approval arrives while the model replies to a customer who takes the call back. The fault meets that reply."""
+    plan = draw.plan(draw.write(GUARDED, answer="withdraw"), driver="chat", on_failure="rollback")
     return Scenario([plan], [Fault(harm, plan.id, "model")])
+
+
+def withdrawn_in_a_chat(draw):
+    """The customer takes back one of the turns while its write waits for approval. The other turns go on."""
+    turns = [draw.write(GUARDED, answer="withdraw"), draw.write([*UNDOABLE, "guarded"])]
+    draw.shuffle(turns)
+    plan = draw.plan(draw.write(UNDOABLE), turns=turns, driver="chat", on_failure="rollback", rollbacks=1)
+    return Scenario([plan], [Fault(draw.choice(["drop", "kill"]), plan.id, "model")])
 
 
 def bystander(draw):
@@ -394,6 +402,7 @@ WEIGHTS = {
     partial(through_a_guard, race_for_a_key): 1,
     several_approvers: 5,
     joint_ask: 4,
+    withdrawn_in_a_chat: 4,
     **ON_THE_DATABASE,
     bystander: 16,
 }

@@ -31,9 +31,10 @@ def serving(ledger, reach):
 
     def answer(path, body):
         if path == "/notice":
-            top = body["data"]["run"].partition("/")[0]
+            top, ask = body["data"]["run"].partition("/")[0], (body["data"]["ask"] or {}).get("id")
+            ledger.announced.setdefault(ask, False)
             reach(Request("notice", top, "", top, 0, deadline=time.time() + TIMEOUT), "during")
-            ledger.announced.add((body["data"]["ask"] or {}).get("id"))
+            ledger.announced[ask] = True
             return None
         request = Request(**body)
         if path in ("/begin", "/finish"):

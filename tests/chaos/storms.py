@@ -114,6 +114,7 @@ WEIGHTS = scenarios.WEIGHTS | {
     partial(scenarios.through_a_guard, long_run): 50,
     scenarios.several_approvers: 12,
     scenarios.joint_ask: 12,
+    scenarios.withdrawn_in_a_chat: 20,
     scenarios.bystander: 1,
     **dict.fromkeys(scenarios.ON_THE_DATABASE, 2),
 }
@@ -129,7 +130,7 @@ def endless_mix(seed):
 
 
 def is_enough(faults, ended, playing):
-    """About half of the faults that are aimed land. The last scenario to end asks again, with only what has landed."""
-    expected = sum(max(len(scenario.injected), len(scenario.faults) // 2) for scenario in playing)
+    """At least two in three faults that are aimed land. The last scenario to end asks again, with only what has landed."""
+    expected = sum(max(len(scenario.injected), len(scenario.faults) * 2 // 3) for scenario in playing)
     has_stalled = len(ended) >= len(WEIGHTS) and not any(scenario.injected for scenario in ended[-len(WEIGHTS) :])
     return has_stalled or sum(len(scenario.injected) for scenario in ended) + expected >= faults

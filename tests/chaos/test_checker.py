@@ -265,6 +265,12 @@ CAUGHT = {
     ],
     "second answer counted": [lambda: broken([], answered(STRAY))],
     "ok without verification": [lambda: broken([write(tool="verified_sync")], story(effect(tool="verified_sync")))],
+    "withdrawn call that ran": [
+        lambda: broken([write()], replace(story(effect()), plan=Plan("r", [[Write("", "a", answer="withdraw")]])))
+    ],
+    "message taken twice": [
+        lambda: broken([], replace(messaged("messaged", "messaged", "decided"), plan=Plan("r", [], driver="chat")))
+    ],
     "lost message": [
         lambda: broken([], messaged()),
         lambda: broken([], messaged("decided", "messaged")),
