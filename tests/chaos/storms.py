@@ -130,7 +130,7 @@ def endless_mix(seed):
 
 
 def is_enough(faults, ended, playing):
-    """At least two in three faults that are aimed land. The last scenario to end asks again, with only what has landed."""
+    """About two in three faults land. The last scenario to end asks again, and then counts only what has landed."""
     expected = sum(max(len(scenario.injected), len(scenario.faults) * 2 // 3) for scenario in playing)
     has_stalled = len(ended) >= len(WEIGHTS) and not any(scenario.injected for scenario in ended[-len(WEIGHTS) :])
     return has_stalled or sum(len(scenario.injected) for scenario in ended) + expected >= faults
