@@ -308,7 +308,7 @@ def undone_in_bulk(harm, draw):
 
 
 def cancelled_while_approved(harm, draw):
-    """The approval arrives while the model replies to a customer who takes the call back. The fault meets that reply."""
+    """The customer takes the call back, and the approval arrives during the reply. The fault meets that reply."""
     plan = draw.plan(draw.write(GUARDED, answer="withdraw"), driver="chat", on_failure="rollback")
     return Scenario([plan], [Fault(harm, plan.id, "model")])
 
