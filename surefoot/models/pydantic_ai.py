@@ -69,15 +69,18 @@ class PydanticAI:
         return f"PydanticAI({self.name!r})"
 
     async def aclose(self) -> None:
+        """Close the connections of a model that was given by name. A model object stays yours to close."""
         if self._owns_model and (model := self._model):
             self._model = None
             async with model:  # Leaving the block closes the provider's HTTP client.
                 pass
 
     async def complete(self, packet: Packet) -> Reply:
+        """Make one request. Raises `ModelError` if there is no reply."""
         return await self._complete(packet, None)
 
     def complete_streaming(self, packet: Packet) -> AsyncGenerator[str | Reply]:
+        """Make one request, and yield each piece of the text and then the whole `Reply`."""
         return self._streamer.stream(partial(self._complete, packet))
 
     def _load(self) -> "Model":
