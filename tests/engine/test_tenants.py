@@ -41,7 +41,7 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
     of_no_run = ("connect", "replay_file")
     for_all_tenants = ("serving", "reindex", "pause", "unpause", "pauses", "caps")
     covered = {*of_a_run, *of_a_schedule, *lists, *for_an_owner, *of_no_run, *of_an_undo, "undo", "resume_all"}
-    covered.add("revoke_standing_approval")
+    covered |= {"revoke_standing_approval", "chat"}
     public = {name for name in dir(Client) if not name.startswith("_")}
     assert public == {*covered, *for_all_tenants}, "Add the new method to this test."
     assert covered == SCOPED_METHODS
@@ -56,6 +56,10 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
                 await getattr(other, name)(schedule)
         with pytest.raises(RunNotFound, match="There is no run"):
             await other.undo(plan)
+        with pytest.raises(RunNotFound, match="There is no run"):
+            await anext(other.chat(agent, id=run.id))
+        with pytest.raises(NotPermitted):
+            await anext(other.chat(agent, "Hello", id=run.id, **owner))
         with pytest.raises(RunNotFound, match="no standing approval"):
             await other.revoke_standing_approval(standing.id)
         with pytest.raises(NotPermitted):
