@@ -35,8 +35,11 @@ async def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_sche
             def check(case):
                 statuses.add(case.call_and_validate(headers=headers, checks=CHECKS, timeout=60).status_code)
                 # Made-up ids get no further than a 404.
-                if known := {"id": run.id, "ask": run.pending[0].id}.items() if case.path_parameters else ():
-                    case.path_parameters = {name: value for name, value in known if name in case.path_parameters}
+                if case.path_parameters:
+                    known = {"id": run.id, "ask": run.pending[0].id}
+                    case.path_parameters = {
+                        name: known.get(name, value) for name, value in case.path_parameters.items()
+                    }
                     statuses.add(case.call_and_validate(headers=headers, checks=CHECKS, timeout=60).status_code)
 
             check()

@@ -67,7 +67,7 @@ class Messages:
 def content_of(message: ag.UserMessage) -> tuple[str, list[File]]:
     if isinstance(message.content, str):
         return message.content, []
-    texts, files = [], []
+    texts, files = list[str](), list[File]()
     for part in message.content:
         if isinstance(part, ag.TextPart):
             texts.append(part.text)
