@@ -1,4 +1,4 @@
-# Surefoot on one host. Copy .env.example to .env first. The manual is docs/operating.md.
+# Surefoot on one host. Copy .env.example to .env first. The manual is docs/guides/deploy.md.
 name: surefoot
 
 x-service: &service

@@ -1,1 +1,1 @@
-"""Benchmarks, each run by a make target. See docs/performance.md."""
+"""Benchmarks, each run by a make target. See docs/concepts/performance.md."""

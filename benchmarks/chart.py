@@ -1,4 +1,7 @@
-"""The chart of docs/performance.md. It has no background, and its colours are legible on white and on black."""
+"""The chart of docs/concepts/performance.md.
+
+It has no background, and its colours are legible on white and on black.
+"""
 
 import statistics
 from xml.sax.saxutils import escape

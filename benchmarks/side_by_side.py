@@ -1,4 +1,7 @@
-"""Surefoot, the floor and the peers, on one server with one model mock. docs/performance.md gives the method."""
+"""Surefoot, the floor and the peers, on one server with one model mock.
+
+docs/concepts/performance.md gives the method.
+"""
 
 import argparse
 import asyncio

@@ -1,4 +1,4 @@
-# The embedded server's tuning. docs/server.md gives the reason for each.
+# The embedded server's tuning. docs/reference/server.md gives the reason for each.
 system.enableActivityEagerExecution:
   - value: true
 history.transferProcessorMaxPollRPS:

@@ -1,4 +1,4 @@
-"""A notice as JSON, signed by the Standard Webhooks scheme. The shape is public: see docs/notifications.md."""
+"""A notice as JSON, signed by the Standard Webhooks scheme. The shape is public: see docs/guides/notifications.md."""
 
 import base64
 import hmac

@@ -1,4 +1,4 @@
-"""Suites of cases that run through the real engine. docs/evals.md is the manual."""
+"""Suites of cases that run through the real engine. docs/guides/evals.md is the manual."""
 
 from surefoot.evals.results import Result, Trial
 from surefoot.evals.runner import evaluate

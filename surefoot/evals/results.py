@@ -1,4 +1,7 @@
-"""What an evaluation found, its figures, and how they compare with a baseline. docs/evals.md defines each figure."""
+"""What an evaluation found, its figures, and how they compare with a baseline.
+
+docs/guides/evals.md defines each figure.
+"""
 
 from collections.abc import Iterator, Sequence
 from math import comb

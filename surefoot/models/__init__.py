@@ -1,4 +1,4 @@
-"""The models that an agent can use, and the types for writing another. See docs/models.md.
+"""The models that an agent can use, and the types for writing another. See docs/guides/models.md.
 
 Most providers need only a name in `THROUGH_PYDANTIC_AI` in `providers.py`.
 

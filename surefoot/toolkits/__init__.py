@@ -1,6 +1,6 @@
 """Ready-made tools, narrow by default. Each function takes plain data and gives a list of tools.
 
-The classes are for tools of your own. See docs/toolkits/.
+The classes are for tools of your own. See docs/reference/toolkits/.
 """
 
 from typing import TYPE_CHECKING

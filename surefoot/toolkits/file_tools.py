@@ -1,4 +1,4 @@
-"""The files toolkit. See docs/toolkits/files.md."""
+"""The files toolkit. See docs/reference/toolkits/files.md."""
 
 import functools
 import os

@@ -1,4 +1,7 @@
-"""The HTTP toolkit, with its client and its text decoding for an agent's own tools. See docs/toolkits/http.md."""
+"""The HTTP toolkit, with its client and its text decoding for an agent's own tools.
+
+See docs/reference/toolkits/http.md.
+"""
 
 import asyncio
 import contextlib

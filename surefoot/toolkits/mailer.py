@@ -1,4 +1,4 @@
-"""The email toolkit, and `Mailer`, which also sends for an agent's own tools. See docs/toolkits/email.md."""
+"""The email toolkit, and `Mailer`, which also sends for an agent's own tools. See docs/reference/toolkits/email.md."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

@@ -71,7 +71,7 @@ def test_help_imports_nothing_slow(surefoot, cli):
 
 
 def test_every_command_has_help_and_is_in_the_manual(cli):
-    manual = (CHECKOUT / "docs/commands.md").read_text()
+    manual = (CHECKOUT / "docs/reference/cli.md").read_text()
     for name, summary in (each for section in SECTIONS.values() for each in section.items()):
         said = " ".join(cli(name, "--help").out.split())
         assert f"Usage: surefoot {name}" in said

@@ -85,7 +85,7 @@ def test_published_schema_is_current_and_takes_the_documented_files():
     schema = json.loads((CHECKOUT / "docs/agent.schema.json").read_text())
     assert schema == published_schema(), "Run: python -m surefoot.runtime.agent_files > docs/agent.schema.json"
     jsonschema.Draft202012Validator.check_schema(schema)
-    pages = "".join((CHECKOUT / "docs" / page).read_text() for page in ("yaml.md", "mcp.md"))
+    pages = "".join((CHECKOUT / "docs/guides" / page).read_text() for page in ("yaml.md", "mcp.md"))
     for example in [SHOP, *re.findall(r"(?s)```yaml\n(.*?)```", pages)]:
         jsonschema.validate({"name": "a"} | yaml.safe_load(example), schema)
     assert not jsonschema.Draft202012Validator(schema).is_valid({"name": "a", "budget": {"step": 1}})

@@ -11,7 +11,7 @@ from tests.cli.conftest import cli, name, own_imports, own_server, surefoot  # n
 from tests.docs.pages import ROOT, blocks
 from tests.processes import until
 
-PAGE = [ROOT / "docs/bad-prompt.md"]
+PAGE = [ROOT / "docs/guides/bad-prompt.md"]
 
 
 @pytest.mark.usefixtures("own_server")

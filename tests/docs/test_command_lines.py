@@ -59,7 +59,7 @@ def test_a_wrong_line_would_be_caught(parse):
 
 
 def test_options_in_the_table_of_commands_exist(parse):
-    table = (ROOT / "docs/commands.md").read_text().split("\n\n| Exit code")[0]
+    table = (ROOT / "docs/reference/cli.md").read_text().split("\n\n| Exit code")[0]
     cells = " ".join(re.findall(r"(?m)^\|([^|]*)", table))
     forms = re.findall(r"`([a-z]+) ([^`]*--[^`]*)`", cells)
     assert forms

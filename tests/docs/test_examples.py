@@ -58,18 +58,16 @@ MODULES = {
 }
 
 NOT_RUN = {
-    ("python", "docs/tutorial.md"): "test_tutorial.py runs its files",
-    ("python", "docs/pydantic-ai.md"): "test_frameworks.py runs its files",
-    ("python", "docs/langgraph.md"): "test_frameworks.py runs its files",
-    ("python", "docs/openai-agents.md"): "test_frameworks.py runs its files",
-    ("python", "docs/compatibility.md"): "it is two lines from the inside of a workflow",
-    ("yaml", "docs/operating.md"): "it is Compose's, and is only parsed",
-    ("yaml", "docs/telemetry.md"): "it is Prometheus's, and is only parsed",
+    ("python", "docs/concepts/architecture.md"): "it is two lines from the inside of a workflow",
+    ("yaml", "docs/guides/deploy.md"): "it is Compose's, and is only parsed",
+    ("yaml", "docs/guides/monitoring.md"): "it is Prometheus's, and is only parsed",
 }
 
 
 def examples(language):
-    return [block for block in blocks(language) if (language, str(block).partition(":")[0]) not in NOT_RUN]
+    """Each tutorial has a test of its own, which follows it from start to end."""
+    found = [block for block in blocks(language) if block.page.parent.name != "tutorials"]
+    return [block for block in found if (language, str(block).partition(":")[0]) not in NOT_RUN]
 
 
 @pytest.fixture
@@ -205,18 +203,18 @@ async def test_client_on_the_page_of_agents_has_its_agent_refund(connected, fold
             refunds.append((order_id, cents))
             return "r-1"
 
-    names = execute(only("docs/agents.md", "def connect"), folder, "")
+    names = execute(only("docs/guides/tools.md", "def connect"), folder, "")
     names["Shop"] = Shop
     model = ScriptedModel(call("get_order", order_id="7"), call("refund", order_id="7", cents=4200), "Refunded.")
     await connected.serve(names["agent"], model)
-    await execute(only("docs/agents.md", "Client.connect"), folder, "")["refund_order_7"]()
+    await execute(only("docs/guides/runs.md", "Client.connect"), folder, "")["refund_order_7"]()
     assert "Refunded." in capsys.readouterr().out.splitlines()
     assert refunds == [("7", 4200)]
 
 
 async def test_worker_on_the_page_of_the_plugin_runs_its_agent_as_a_child(surefoot_server, folder):
     client = await Temporal.connect(surefoot_server.address)
-    text = only("docs/plugin.md", "Worker(").text
+    text = only("docs/guides/own-worker.md", "Worker(").text
     # The sandbox runs a workflow's file again, so the page says to keep the agent out of it.
     definition, _, last = text.rstrip().rpartition("\n")
     (folder / "returns.py").write_text(f"from temporalio import workflow\n{definition}")

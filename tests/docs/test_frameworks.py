@@ -13,7 +13,9 @@ PYTHON = (sys.executable,)
 
 @pytest.mark.parametrize("page", ["pydantic-ai", "langgraph", "openai-agents"])
 def test_the_refund_is_approved_survives_a_kill_is_undone_and_resumes_elsewhere(page, surefoot_server, tmp_path):
-    for name, block in zip(("shop", "app", "pause"), blocks("python", pages=[ROOT / f"docs/{page}.md"]), strict=True):
+    for name, block in zip(
+        ("shop", "app", "pause"), blocks("python", pages=[ROOT / f"docs/tutorials/{page}.md"]), strict=True
+    ):
         (tmp_path / f"{name}.py").write_text(block.text.replace('Guard("shop"', f'Guard("{page}"'))
     run = f"{page}-chat-81"
     with Commands(surefoot_server, tmp_path) as surefoot:

@@ -12,7 +12,7 @@ from tests.engine.support import until
 
 
 async def test_the_scripts_refund_is_approved_survives_a_kill_and_is_undone(harness, surefoot_server, tmp_path):
-    script = blocks("python", pages=[ROOT / "docs/guards.md"])[0].text.replace("chat-81", harness._scope)
+    script = blocks("python", pages=[ROOT / "docs/tutorials/guard.md"])[0].text.replace("chat-81", harness._scope)
     # The first process stops between the write and its report, and is killed there.
     (tmp_path / "payments.py").write_text(
         script.replace('{cents}")\n', '{cents}")\n    __import__("time").sleep(60)\n')

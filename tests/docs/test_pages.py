@@ -3,7 +3,7 @@
 import fnmatch
 import re
 
-from tests.docs.pages import PAGES, ROOT, links
+from tests.docs.pages import ALL_PAGES, PAGES, ROOT, links
 
 VARIABLE = re.compile(r"\bSUREFOOT_[A-Z_]+\*?")
 
@@ -12,13 +12,20 @@ def test_readme_links_to_every_page():
     assert set(PAGES[1:]) - set(links(PAGES[0])) == set()
 
 
+def test_navigation_of_the_site_has_every_page():
+    named = re.findall(r'"([^"]+\.md)"', (ROOT / "zensical.toml").read_text())
+    assert sorted(ROOT / name for name in named) == sorted(ALL_PAGES)
+
+
 def source():
     files = [file for folder in ("surefoot", "activities", "workflows") for file in (ROOT / folder).rglob("*.py")]
     return "\n".join(file.read_text() for file in files)
 
 
 def listed():
-    return set(VARIABLE.findall(" ".join(re.findall(r"(?m)^\|([^|]*)", (ROOT / "docs/settings.md").read_text()))))
+    return set(
+        VARIABLE.findall(" ".join(re.findall(r"(?m)^\|([^|]*)", (ROOT / "docs/reference/settings.md").read_text())))
+    )
 
 
 def test_every_variable_in_the_source_is_in_the_table_of_settings():
@@ -43,7 +50,7 @@ def test_every_variable_on_another_page_is_in_the_table_of_settings():
 
 
 def test_every_guarantee_names_a_test_that_exists():
-    page = (ROOT / "docs/guarantees.md").read_text()
+    page = "".join(text for each in PAGES if "| Rule | Test |" in (text := each.read_text()))
     defined = {
         name for file in (ROOT / "tests").rglob("test_*.py") for name in re.findall(r"def (test_\w+)", file.read_text())
     }

@@ -15,7 +15,7 @@ import pytest
 from tests.docs.pages import ROOT, blocks
 from tests.processes import Commands, Terminal, until
 
-PAGE = ROOT / "docs/tutorial.md"
+PAGE = ROOT / "docs/tutorials/agent.md"
 QUESTION = re.compile(r"(.*(?:\[l\]ater\?|\[y/N\])) (\w+)")
 LOOKS = ("cat ", "surefoot pending ")
 """A reader is slower than a worker. The test repeats these until they show what the page does."""

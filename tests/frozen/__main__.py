@@ -1,4 +1,4 @@
-"""Records what a release promises to keep. See docs/compatibility.md."""
+"""Records what a release promises to keep. See docs/concepts/architecture.md."""
 
 import argparse
 import asyncio

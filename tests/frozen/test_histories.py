@@ -104,7 +104,7 @@ async def test_every_history_replays_to_its_last_event(recording):
                 async for each in results
                 if each.replay_failure
             ]
-    assert not failures, "\n".join(["Open runs would be stuck. See docs/compatibility.md.", *failures])
+    assert not failures, "\n".join(["Open runs would be stuck. See docs/concepts/architecture.md.", *failures])
 
 
 async def test_show_and_the_trace_still_say_all_that_they_said(recording):
@@ -117,7 +117,7 @@ async def test_show_and_the_trace_still_say_all_that_they_said(recording):
             reading.add(await replay(history_of(part), part["execution"], reading_with))
         trace = json.loads(json.dumps(list(map(Tracer(reading).event, reading.entries))))
         changed += changes(then, {"show": plain(run_view(reading, None)), "trace": trace}, run)
-    assert not changed, "\n".join(["Recorded runs read differently. See docs/compatibility.md.", *changed[:50]])
+    assert not changed, "\n".join(["Recorded runs read differently. See docs/concepts/architecture.md.", *changed[:50]])
 
 
 def test_every_workflow_activity_entry_and_ask_is_in_a_recording():

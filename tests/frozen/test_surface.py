@@ -18,7 +18,9 @@ def test_this_release_has_been_recorded():
 
 def test_all_that_any_release_offered_is_still_there(today):
     broken = [f"{each.name}  {line}" for each in releases.RELEASES for line in surface.broken(lines_of(each), today)]
-    assert not broken, "\n".join(["This would break users of a release. See docs/compatibility.md.", *broken[:50]])
+    assert not broken, "\n".join(
+        ["This would break users of a release. See docs/reference/compatibility.md.", *broken[:50]]
+    )
 
 
 def test_surface_changes_only_on_purpose(today):

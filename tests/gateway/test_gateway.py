@@ -97,7 +97,7 @@ def settled(call):
 
 def test_guide_has_a_write_approved_survive_a_kill_and_be_undone(surefoot, tmp_path):
     def block(language):
-        return blocks(language, pages=[ROOT / "docs/gateway.md"])[0].text
+        return blocks(language, pages=[ROOT / "docs/tutorials/gateway.md"])[0].text
 
     def moves():
         return re.findall(

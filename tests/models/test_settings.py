@@ -262,7 +262,7 @@ async def test_one_model_serves_two_loops(server, model):
 
 
 async def test_examples_in_the_manual_run():
-    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/own-model.md").read_text(encoding="utf-8")
     names = {}
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)

@@ -1,4 +1,7 @@
-"""The service's HTTP API, with the faults that a test or a demo can ask for. docs/agents/refund.md lists the routes."""
+"""The service's HTTP API, with the faults that a test or a demo can ask for.
+
+docs/reference/agents/refund.md lists the routes.
+"""
 
 import asyncio
 import contextlib
