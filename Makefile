@@ -4,7 +4,7 @@ PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
 
-.PHONY: setup demo test lint docs browser lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
+.PHONY: fuzz setup demo test lint docs browser lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 	@$(BIN)/python -m compileall -q surefoot activities workflows
@@ -66,6 +66,10 @@ chaos-storm: setup
 # For example: make chaos-mutations CHAOS="quorum pause"
 chaos-mutations: setup
 	$(BIN)/python -m tests.chaos mutate $(CHAOS)
+
+# For example: make fuzz FUZZ="--seconds 600 --only table,sql"
+fuzz: setup .venv/dev-ready
+	$(BIN)/python -m tests.fuzz $(FUZZ)
 
 # For example: make bench-recall RECALL="--memories 5000"
 bench-recall: setup .venv/dev-ready
