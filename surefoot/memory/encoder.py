@@ -6,7 +6,7 @@ release it for each operation, and a busy worker is slow to return it.
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy
 import onnx
@@ -38,7 +38,7 @@ class Encoder:
         self._pooling = _Pooling.model_validate_json(pooling.read_bytes())
         if self._pooling.pooling_mode_cls_token == self._pooling.pooling_mode_mean_tokens:
             raise ValueError("It must use either CLS pooling or mean pooling.")
-        self._weights = safe_open(weights, "numpy")
+        self._weights: Any = safe_open(weights, "numpy")
         # XLM-RoBERTa counts positions from after its padding token.
         first = self._config.pad_token_id + 1 if self._config.model_type == "xlm-roberta" else 0
         positions = self._tensor("embeddings.position_embeddings.weight")[first:]
