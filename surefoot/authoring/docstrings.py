@@ -10,9 +10,13 @@ _ARGUMENT_DOCS = re.compile(
     r"|^:(?:param|type) .*\n?(?:[ \t]+.*\n?)*",  # Sphinx
     re.MULTILINE,
 )
+_LONGEST_LINE = 2000
 
 
 def argument_docs(doc: str) -> dict[str, str | None]:
+    # The parser's time grows with the square of a line's length.
+    if any(len(line) > _LONGEST_LINE for line in doc.splitlines()):
+        return {}
     try:
         return {item.arg_name: item.description for item in docstring_parser.parse(doc).params}
     except Exception:  # Text that the parser cannot read stays in the description.

@@ -61,8 +61,8 @@ def html_text(html: str, base: str | None = None) -> str:
     """A line for each block and table row. With `base`, each link is followed by its address."""
     reader = _TextExtractor(base)
     # Python's parser asserts on a marked section that it does not know, where a browser sees a comment.
-    reader.feed(html.replace("<![", "<! ["))
-    reader.close()
+    # The space ends any last text. `close` would take quadratic time on a tag that never ends, which a browser drops.
+    reader.feed(html.replace("<![", "<! [") + " ")
     lines = (line.rstrip(" |") for line in "".join(reader.parts).split("\n"))
     tidy = (line.replace("\0", " ").rstrip() for line in (" ".join(filter(None, line.split(" "))) for line in lines))
     return "\n".join(filter(None, tidy))

@@ -14,6 +14,7 @@ from surefoot.core.errors import SurefootError
 from surefoot.core.restriction import Restriction
 from surefoot.environment import user_files
 from surefoot.runtime.agent_files import mistyped
+from surefoot.runtime.agent_files.syntax import ShallowLoader
 from surefoot.web.callers import EVERY, Caller, Guarded, Right
 
 MAX_BYTES = 1_000_000
@@ -139,7 +140,7 @@ class AccessFile(_Section):
         return self
 
 
-class _Loader(yaml.BaseLoader):
+class _Loader(ShallowLoader):
     """Every value is text, so a token of digits and a role called `no` stay as they were typed."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:

@@ -14,7 +14,7 @@ from surefoot.agents.common.environment import read_file
 MAX_MB = 50
 _BREAK = r"(?:\r\n|\n|\r(?!\n))"
 _EDGE = re.compile(rf"(?<![^\r\n])(BEGIN|END):(VEVENT|VCALENDAR)[ \t]*(?:{_BREAK}+|\Z)", re.IGNORECASE)
-_FOLD = re.compile(rf"{_BREAK}+[ \t]")
+_FOLD = re.compile(r"(?<![\r\n])[\r\n]++[ \t]")
 _LINE = re.compile(rf"[^\r\n]+(?:{_BREAK}+[ \t][^\r\n]*)*{_BREAK}*")
 _NAME = re.compile(r"[\w-]*")
 

@@ -14,6 +14,7 @@ from surefoot.runtime.agent_files import mistyped
 
 UNTAGGED = "?"
 _LARGEST = 1_000_000
+_DEEPEST = 100
 _VARIABLE = re.compile(r"\$\{[^{}\n\"'\\]*\}")
 _PLACEHOLDER = re.compile("\U0010fff0(\\d+)\U0010fff1")
 _REMEDIES = {
@@ -29,7 +30,16 @@ _REMEDIES = {
 _log = logging.getLogger(__name__)
 
 
-class _Loader(yaml.BaseLoader):
+class ShallowLoader(yaml.BaseLoader):
+    """Refuses deep brackets at once. PyYAML would scan them for seconds before it ran out of stack."""
+
+    def fetch_flow_collection_start(self, token_class: Any) -> None:
+        if self.flow_level >= _DEEPEST:
+            raise RecursionError
+        super().fetch_flow_collection_start(token_class)
+
+
+class _Loader(ShallowLoader):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         return UNTAGGED
 

@@ -26,7 +26,7 @@ def parse(text: str) -> URL:
         return url.set(database=str(Path(url.database or "").expanduser().absolute()))
     if url.drivername not in ("postgresql", "postgres", "postgresql+psycopg"):
         raise SurefootError(f"{source} names a kind of database that Surefoot cannot use. {_FORMS}")
-    if re.search("[@?].*@", text):
+    if re.match("[^@?]*[@?][^@]*@", text):
         raise SurefootError(f"{source} can be read in two ways. In its password, write @ as %40 and ? as %3F.")
     extras.require("postgres", "PostgreSQL")
     return url.set(drivername="postgresql+psycopg")

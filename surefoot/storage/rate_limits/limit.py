@@ -15,7 +15,7 @@ _UNITS = {
     **dict.fromkeys(("h", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
-_RATE = re.compile(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})?\s*([a-z]+)\s*")
+_RATE = re.compile(r"\s*([0-9]{1,9})\s*/\s*+([0-9]{1,9})?\s*([a-z]+)\s*")
 
 
 @dataclass(frozen=True)
