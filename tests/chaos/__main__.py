@@ -112,6 +112,8 @@ def show_progress(ended):
 def main():
     options = read_options()
     quieten_temporal()
+    # A shell starts a background job with SIGINT ignored, and SIGTERM would then do nothing.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     home, passed = Path(tempfile.mkdtemp(prefix="surefoot-chaos-")), False
     try:
