@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 from surefoot.activities.failures import failure, retryable
 from surefoot.activities.supervision import in_thread
 from surefoot.core import messages as m
-from surefoot.core.controls import PAUSE_LEASE, PausableWrite, Pause
+from surefoot.core.controls import PAUSE_LEASE, PausableWrite, Pause, explain_pause, is_paused_by
 from surefoot.core.errors import SurefootError
 from surefoot.storage import WorkerNotReady, identity
 from surefoot.storage.controls.pauses import PauseTable
@@ -40,7 +40,7 @@ class Reading:
         return self.age < PAUSE_LEASE
 
     def reason_to_hold(self, write: PausableWrite) -> str | None:
-        return next((each.explain() for each in self.pauses if each.covers(write)), None)
+        return next((explain_pause(each) for each in self.pauses if is_paused_by(each, write)), None)
 
 
 class Pauses:

@@ -6,7 +6,7 @@ import json
 from surefoot.activities.values.to_json import jsonable
 from surefoot.authoring.change import Change
 from surefoot.core.base import Json, compact_json, digest, truncate
-from surefoot.core.entries import Preview
+from surefoot.core.entries import ComputedPreview
 
 _MAX_BYTES = 4000
 _MAX_LINES = 200
@@ -15,9 +15,9 @@ _MAX_LINE_BYTES = 300
 _MAX_COMPARED = 2000
 
 
-def preview_of(value: Change | str) -> Preview:
+def preview_of(value: Change | str) -> ComputedPreview:
     if isinstance(value, str):
-        return Preview(text=truncate(jsonable(value), _MAX_BYTES), digest=digest(value))
+        return ComputedPreview(text=truncate(jsonable(value), _MAX_BYTES), digest=digest(value))
     before, after = jsonable(value.before), jsonable(value.after)
     shown = {"before": before, "after": after} if len(compact_json([before, after])) <= _MAX_BYTES else {}
     old, new = _lines(before), _lines(after)
@@ -31,7 +31,7 @@ def preview_of(value: Change | str) -> Preview:
     text = "Nothing would change." if before == after else "Only the first part of the difference is shown." * is_cut
     text = text or "Only the line ends would change." * (not diff and all(isinstance(x, str) for x in (before, after)))
     lines = [truncate(line, _MAX_LINE_BYTES) for line in diff[:_MAX_LINES]]
-    return Preview(text=text, diff=lines, digest=digest(before, after), **shown)
+    return ComputedPreview(text=text, diff=lines, digest=digest(before, after), **shown)
 
 
 def _lines(value: Json, path: str = "") -> list[str]:

@@ -73,8 +73,8 @@ def print_ask(screen: Screen, ask: Ask, within: str | None = None) -> None:
         "User": ask.user,
         "Files": file_names(ask.files),
         "Queued": ask.queued and f"an answer ({ask.queued}) waits for a worker",
-        "Sent": "; ".join(map(describe_signal, ask.waiting)),
-        "Refused": " ".join(f"{describe_signal(each)}. {one_line(each.refusal)}" for each in ask.refused),
+        "Sent": "; ".join(map(describe_signal, ask.queued_signals)),
+        "Ignored": " ".join(f"{describe_signal(each)}. {one_line(each.reason)}" for each in ask.ignored),
     }
     screen.notes(notes)
     for basis in ask.evidence:

@@ -15,7 +15,11 @@ OfTenant = Annotated[str | None, Option("--tenant", metavar="NAME", help="Only t
 
 
 def print_pause(screen: Screen, pause: "Pause") -> None:
-    screen.say((one_line(pause.explain()), "yellow"), (f" (since {pause.since.astimezone():%Y-%m-%d %H:%M})", "dim"))
+    from surefoot.core.controls import explain_pause
+
+    screen.say(
+        (one_line(explain_pause(pause)), "yellow"), (f" (since {pause.since.astimezone():%Y-%m-%d %H:%M})", "dim")
+    )
     for warning in pause.warnings:
         screen.say(("Warning: ", "red"), one_line(warning), hang=2)
     target = {"--agent": pause.agent, "--tool": pause.tool, "--tenant": pause.tenant}

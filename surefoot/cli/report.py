@@ -183,7 +183,7 @@ def _children(screen: Screen, children: Sequence[Child]) -> None:
 def _outcome(screen: Screen, run: Run) -> None:
     if run.asleep_until:
         screen.heading(f"Asleep until {local_time(run.asleep_until)}")
-    if queued := [describe_signal(each) for each in run.queued if not each.ask]:
+    if queued := [describe_signal(each) for each in run.queued_signals if not each.ask]:
         screen.heading("Waits for a worker")
         screen.say("; ".join(queued), indent=2)
     for warning in run.warnings:

@@ -19,7 +19,7 @@ def _option(name: str, metavar: str, help: str) -> Any:
 
 
 Covers = Annotated[str | None, _option("--standing", "run|user|tenant", "Also approve later calls, in these runs.")]
-For = Annotated[str | None, _option("--for", "DURATION", "With --standing: for how long. 1d by default.")]
+Duration = Annotated[str | None, _option("--duration", "DURATION", "With --standing: for how long. 1d by default.")]
 Count = Annotated[int | None, _option("--count", "N", "With --standing: how many more calls. 10 by default.")]
 AtMost = Annotated[list[str] | None, _option("--at-most", "KEY=NUMBER", "With --standing: allow from 0 to this.")]
 AtLeast = Annotated[list[str] | None, _option("--at-least", "KEY=NUMBER", "With --at-most: from this, and not 0.")]

@@ -21,7 +21,7 @@ from surefoot.core.masking import masked_arguments
 from surefoot.core.state import Call
 
 CHECKED_ASKS = 50
-"""A list of asks shows the waiting and refused answers of this many, because each costs a request to Temporal."""
+"""A list of asks shows the queued and ignored answers of this many, because each costs a request to Temporal."""
 _PAGE_EVENTS, _MAX_PAGES = 6, 5
 
 CallOutcome: TypeAlias = Literal["waiting", "running", "done", "not_done", "unknown", "undone", "asked_again"]
@@ -169,7 +169,7 @@ def _outcome(call: Call, run_is_open: bool) -> tuple[CallOutcome, str]:
 
 
 async def with_sent_answers(temporal: Temporal, reader: Reader, asks: list[Ask]) -> list[Ask]:
-    """Add the answers that wait or were refused. A memo cannot have them, because only a worker updates a memo."""
+    """Add the queued and the ignored answers. A memo cannot have them, because only a worker updates a memo."""
     since = {ask.workflow: ask.opened_at for ask in reversed(asks[:CHECKED_ASKS])}
     current: dict[tuple[str, str], Ask] = {}
 

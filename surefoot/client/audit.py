@@ -52,7 +52,7 @@ class AuditRecord(Record):
     verdict: e.Verdict | None = None
     """The answer to the ask about this call, or None if nobody was asked."""
     approved_by: str | None = None
-    approvers: list[str] = []
+    all_approved_by: list[str] = []
     """Everyone whose approval counted. `approved_by` is the last of them."""
     declined_by: str | None = None
     resolved_by: str | None = None
@@ -262,7 +262,7 @@ class AuditRows:
         if answer.verdict in ("approved", "rejected"):
             row["approved_by" if answer.verdict == "approved" else "declined_by"] = answer.by
         if answer.verdict == "approved" and ask.kind == "approval" and call.approval:
-            row["approvers"] = call.approval.people
+            row["all_approved_by"] = call.approval.people
         if answer.arguments is not None:
             row.setdefault("edited_from", ask.arguments)
 

@@ -16,8 +16,8 @@ from surefoot.client.activity import with_worker_waits
 from surefoot.client.answers import with_sent_answers
 from surefoot.client.chain import later_workflows, number_of, read_memo
 from surefoot.client.owners import Owners
-from surefoot.client.reader import NEWEST, Reader
-from surefoot.client.views import Ask, Run, RunSummary, ask_view, run_view, utc_time
+from surefoot.client.reader import NEWEST, Reader, RunHistory
+from surefoot.client.views import Ask, RunSummary, ask_view, asks_for_staff, run_view, utc_time
 from surefoot.client.visibility import Cursor, Row, Visibility
 from surefoot.core.base import truncate
 from surefoot.core.entries import ChildAsk, Status
@@ -222,8 +222,8 @@ class Listing:
 
     async def _summary(self, row: WorkflowExecution) -> RunSummary:
         memo, terminated = await _memo(row), row.status in _ENDED_BY_TEMPORAL
-        if terminated and memo.wrote and (view := await self._view(row)):
-            return RunSummary.model_validate(dict(view) | {"goal": memo.goal})
+        if terminated and memo.wrote and (history := await self._read(row)):
+            return RunSummary.model_validate(dict(run_view(history, None)) | {"goal": memo.goal})
         return RunSummary(
             id=run_of(row.id),
             agent=agent_of(row.task_queue),
@@ -250,10 +250,7 @@ class Listing:
             ]
         key = (row.run_id, str(terminated), str(memo.messages), *memo.open)
         if key not in self._replayed:
-            pending = view.pending if (view := await self._view(row)) else []
-            # A sub-agent's asks are in its own row.
-            unanswered: dict[str, object] = {"queued": None, "checking": False, "waiting": [], "refused": []}
-            own = [ask.model_copy(update=unanswered) for ask in pending if ask.workflow == row.id and not ask.in_chat]
+            own = asks_for_staff(history) if (history := await self._read(row)) else []
             if len(self._replayed) >= _MAX_CACHED:
                 self._replayed.popitem(last=False)
             self._replayed[key] = own
@@ -261,10 +258,10 @@ class Listing:
         asks = self._replayed[key]
         return [] if asks and await self._reopened(row) else asks
 
-    async def _view(self, row: WorkflowExecution) -> Run | None:
+    async def _read(self, row: WorkflowExecution) -> RunHistory | None:
         """Return None for a run that was deleted after it was listed."""
         try:
-            return run_view(await self._reader.read(row.id, NEWEST), None)
+            return await self._reader.read(row.id, NEWEST)
         except RunNotFound:
             return None
 

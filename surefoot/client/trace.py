@@ -9,6 +9,20 @@ from surefoot.core.fold import apply
 from surefoot.core.masking import masked, masked_arguments, masked_result
 from surefoot.core.state import State
 
+INTERNAL_EVENTS = frozenset(
+    [
+        "attached",
+        "call_ended",
+        "parent_messaged",
+        "reply_started",
+        "restored",
+        "share_released",
+        "undos_shown",
+        "wait_ended",
+    ]
+)
+"""These record only the engine's bookkeeping, so they are not public. A trace has them because it has every entry."""
+_NOT_SHOWN = {"at", "seconds", "type", "token", "identity", "checkpoint", "agent_spec", "origins", "seen"}
 # The fields of an event that hold what a person, a model or a tool said.
 _CONTENT = (
     "answer",
@@ -80,13 +94,12 @@ class Tracer:
         return self._mask.preview(preview).model_dump(mode="json")
 
     def _fields_of(self, entry: e.Entry) -> dict[str, Json]:
-        fields = entry.model_dump(
-            mode="json", exclude={"at", "seconds", "type", "token", "identity", "checkpoint", "agent_spec"}
-        )
+        fields = entry.model_dump(mode="json", exclude=_NOT_SHOWN)
         if isinstance(entry, e.Attached | e.Messaged | e.Answered) and entry.files:
             fields["files"] = [each.model_dump() for each in file_views(entry.files)]
         match entry:
             case e.Requested():
+                fields["request"].pop("chat", None)
                 if entry.request.files:
                     fields["request"]["files"] = [each.model_dump() for each in file_views(entry.request.files)]
                 # Until a worker accepts the run, the secret fields of the input are not known, so mask all.
@@ -127,6 +140,8 @@ class Tracer:
                 return fields | {"result": entry.result.value, "size": entry.result.size}
             case e.OutcomeUnknown():
                 return fields | {"settles_at": utc_time(entry.settles_at).isoformat(timespec="milliseconds")}
+            case e.ModelUnavailable():
+                return fields | {"gives_up_at": utc_time(entry.gives_up_at).isoformat(timespec="seconds")}
             case e.ContextRequested():
                 return {"calls": [{"id": call.id, "tool": call.tool} for call in entry.calls]}
             case e.ChildAsksChanged():

@@ -20,7 +20,7 @@ from surefoot.core.signals import Approve, AskResponse, Cancel, Signal, reason_t
 from surefoot.core.state import Call, State
 
 _ENDINGS = (FinalAnswer.name, GiveUp.name)
-_MAX_REFUSED = 5
+_MAX_IGNORED = 5
 _MAX_ASK_FILES = 20
 
 
@@ -47,7 +47,7 @@ def file_views(files: list[Attachment]) -> list[FileView]:
 
 
 class SentSignal(Record):
-    """A signal that waits for a worker, or that the run refused."""
+    """A signal that waits for a worker, or that the run ignored."""
 
     signal: str
     by: str | None
@@ -62,8 +62,8 @@ class SentSignal(Record):
     """This approval waits for a worker, and the ask will still need another person after it."""
     text: str = ""
     """The sender's reason, answer or message."""
-    refusal: str = ""
-    """Why the run refused the signal."""
+    reason: str = ""
+    """Why the run ignored the signal."""
 
 
 class Escalation(Record):
@@ -110,8 +110,8 @@ class Ask(Record):
     """The roles in which one more approval would count."""
     escalation: list[Escalation] = []
     """The roles that may approve too, each from its own time."""
-    edit_needs_another: bool = False
-    """The tool has `approve_own_edit=False`, so another person must approve an edit."""
+    approve_own_edit: bool = True
+    """If False, another person must approve an edit."""
     allows_standing: bool = False
     """The approver may also grant a standing approval, for later calls of the tool."""
     preview: e.Preview | None = None
@@ -134,15 +134,14 @@ class Ask(Record):
     """The name of a signal that answers the ask, but waits for a worker or is being checked."""
     checking: bool = False
     """A worker has read an answer, and is checking it."""
-    waiting: list[SentSignal] = []
+    queued_signals: list[SentSignal] = []
     """The answers, cancels and rollbacks that wait for a worker, in the order that the run will read them."""
-    refused: list[SentSignal] = []
+    ignored: list[SentSignal] = []
     """The answers that did not count, such as an edit that is not valid."""
     user: str | None = None
+    """Whom the run acts for."""
     guard: bool = False
     """The run is a guard's, so `reason` comes from its caller and not from a model."""
-    in_chat: bool = False
-    """A question that a chat shows to its customer. Only the run lists it, and staff get no notice."""
     messages: list[AskMessage] = []
     """While the ask is open: what the user has written since the model decided, to this run or to one above it."""
     approved_before_message: list[str] = []
@@ -287,7 +286,7 @@ class Run(RunSummary):
     input: Json = None
     guard: bool = False
     """The run is a guard's, so it has no model."""
-    queued: list[SentSignal] = []
+    queued_signals: list[SentSignal] = []
     """The signals that no worker has read yet."""
     files: list[FileView] = []
     """The images and PDFs from its user and its tools, oldest first."""
@@ -347,8 +346,16 @@ def open_asks(history: RunHistory) -> list[Ask]:
     return own + [ask.model_copy(update={"user": state.request.user}) for ask in below]
 
 
+def asks_for_staff(history: RunHistory) -> list[Ask]:
+    """The run's own asks as a list keeps them, with no answer. A chat's question is for its customer."""
+    unanswered: dict[str, object] = {"queued": None, "checking": False, "queued_signals": [], "ignored": []}
+    return [
+        ask_in(history, ask).model_copy(update=unanswered) for ask in history.state.asks.values() if not ask.in_chat
+    ]
+
+
 def ask_in(history: RunHistory, ask: e.StoredAsk) -> Ask:
-    """One of the run's own asks, with the answers that wait and those that were refused."""
+    """One of the run's own asks, with the answers that wait and those that were ignored."""
     state = history.state
     waiting = [each for each in _queued(history) if each.ask == ask.id or each.signal in ("cancel", "rollback")]
     answers = [each.name for each in history.queued if isinstance(each, AskResponse) and each.ask == ask.id]
@@ -358,8 +365,8 @@ def ask_in(history: RunHistory, ask: e.StoredAsk) -> Ask:
         update={
             "queued": state.vetting.get(ask.id) or next(iter(answers), None),
             "checking": ask.id in state.vetting,
-            "waiting": waiting if ask.id in state.asks else [],
-            "refused": [_refused(history, entry, ask.tool) for entry in ignored[-_MAX_REFUSED:]],
+            "queued_signals": waiting if ask.id in state.asks else [],
+            "ignored": [_ignored(history, entry, ask.tool) for entry in ignored[-_MAX_IGNORED:]],
             "user": state.request.user,
             "guard": bool(state.request.guard),
             **(_message_fields(history, ask) if ask.id in state.asks else {}),
@@ -398,12 +405,12 @@ def _signed(ask: e.StoredAsk, signal: Approve) -> e.StoredAsk:
     return ask.model_copy(update={"signatures": [*ask.signatures, person]}) if counts else ask
 
 
-def _refused(history: RunHistory, entry: e.SignalIgnored, tool: str | None) -> SentSignal:
-    refusal = {"refusal": history.mask().text(entry.reason), "at": utc_time(entry.at)}
+def _ignored(history: RunHistory, entry: e.SignalIgnored, tool: str | None) -> SentSignal:
+    why = {"reason": history.mask().text(entry.reason), "at": utc_time(entry.at)}
     for signal in history.read:
         if entry.token and signal.token == entry.token:
-            return _sent(history, signal, tool).model_copy(update=refusal)
-    return SentSignal.model_validate({"signal": entry.signal, "by": entry.by, "ask": entry.ask} | refusal)
+            return _sent(history, signal, tool).model_copy(update=why)
+    return SentSignal.model_validate({"signal": entry.signal, "by": entry.by, "ask": entry.ask} | why)
 
 
 def _sent(history: RunHistory, signal: Signal, tool: str | None) -> SentSignal:
@@ -429,6 +436,7 @@ def masked_edits(history: RunHistory, edits: dict[str, Arguments]) -> dict[str, 
 def _approval_fields(ask: e.StoredAsk) -> dict[str, Json]:
     return {
         "approvers": ask.roles,
+        "approve_own_edit": not ask.edit_needs_another,
         "approved_by": [each.by or "" for each in ask.signatures],
         "waiting_for": waiting_for(ask),
         "escalation": [{"role": role, "at": ask.opened_at + after} for after, role in ask.escalation],
@@ -502,7 +510,7 @@ def run_view(history: RunHistory, link: str | None) -> Run:
         waits_for_worker=history.stalled,
         input=mask.value(masked(state.request.input, secret_input)),
         guard=bool(state.request.guard),
-        queued=_queued(history),
+        queued_signals=_queued(history),
         files=file_views(files_in(history.entries, state)),
     )
 

@@ -20,39 +20,37 @@ class PausableWrite(Record):
     tenant: str | None
 
 
-class PauseTarget(Record):
-    """The writes that match every field which is set. With none set, that is every write."""
+class Pause(Record):
+    """An order to begin no write that matches its `agent`, `tool` and `tenant`. None matches any."""
 
     agent: Name | None = None
     tool: Name | None = None
     tenant: Name | None = None
-
-    def covers(self, write: PausableWrite) -> bool:
-        tools = [*write.tools, *write.agents[1:]]  # A sub-agent is a tool of the agent above it.
-        return (
-            self.agent in (None, *write.agents) and self.tool in (None, *tools) and self.tenant in (None, write.tenant)
-        )
-
-    def describe(self) -> str:
-        named = [f"the {kind} {name!r}" for kind in PauseTarget.model_fields if (name := getattr(self, kind))]
-        return f"Writes of {' and '.join(named)}" if named else "All writes"
-
-
-class Pause(PauseTarget):
-    """An order to begin no write that matches its `agent`, `tool` and `tenant`. None matches any."""
-
     reason: str = ""
     by: Name | None = None
     since: datetime
     warnings: list[str] = []
     """Why the pause may not hold everywhere, such as a worker of Surefoot 0.1 that has started since."""
 
-    def explain(self) -> str:
-        by = f" by {self.by}" if self.by else ""
-        return f"{self.describe()} are paused{by}" + (f": {self.reason}" if self.reason else ".")
+
+def is_paused_by(pause: Pause, write: PausableWrite) -> bool:
+    tools = [*write.tools, *write.agents[1:]]  # A sub-agent is a tool of the agent above it.
+    return (
+        pause.agent in (None, *write.agents) and pause.tool in (None, *tools) and pause.tenant in (None, write.tenant)
+    )
 
 
-class CapRule(Record):
+def paused_writes(pause: Pause) -> str:
+    named = [f"the {kind} {name!r}" for kind in ("agent", "tool", "tenant") if (name := getattr(pause, kind))]
+    return f"Writes of {' and '.join(named)}" if named else "All writes"
+
+
+def explain_pause(pause: Pause) -> str:
+    by = f" by {pause.by}" if pause.by else ""
+    return f"{paused_writes(pause)} are paused{by}" + (f": {pause.reason}" if pause.reason else ".")
+
+
+class DeclaredCap(Record):
     """A cap of a tool, or of an agent's model."""
 
     kind: Literal["tool", "model"]
@@ -62,10 +60,14 @@ class CapRule(Record):
     of: str | None
     """What is summed. None counts calls."""
     per: str
-    seconds: float
     by: str | None
     """`user`, `tenant`, the name of a function, or None."""
     over: Literal["ask", "refuse"]
+
+
+class CapRule(DeclaredCap):
+    seconds: float
+    """The length of `per`."""
 
     @property
     def counter(self) -> str:
@@ -89,14 +91,12 @@ class CapUse(Record):
     """One total of a cap, in the window that ends now."""
 
     tenant: str | None
-    holder: str
-    """A digest of the user, or of the key that the `by` function gave."""
     run: str
     """One of the runs that added to the total. It shows whose total this is."""
     used: Decimal
 
 
-class CapStatus(CapRule):
+class CapStatus(DeclaredCap):
     """A cap that workers have declared, with its largest totals."""
 
     agents: list[str]

@@ -140,8 +140,11 @@ class Preview(Record):
     """`before` and `after` are left out if they are large."""
     diff: list[str] = []
     """Each line starts with "-", "+" or " ", as in a unified diff."""
+
+
+class ComputedPreview(Preview):
     digest: str
-    """Of the whole preview, also of parts that are not shown."""
+    """Of the whole preview, also of parts that are not shown. An approval is bound to it."""
 
 
 class Occurrence(Record):
@@ -637,7 +640,7 @@ class Answered(SignalEntry):
     """In an ask for several calls: the new arguments of each call that was edited."""
     struck: list[str] = []
     """In an ask for several calls: the ids of the calls that the person left out."""
-    previews: dict[str, Preview] = {}
+    previews: dict[str, ComputedPreview] = {}
     """The preview of each call that was edited."""
     standing_approval: str | None = None
     """The id of the standing approval that the person granted, with the terms `standing`."""
@@ -684,7 +687,7 @@ class Previewed(CallEntry):
     """The tool's `preview` hook said what the write would change."""
 
     type: Literal["previewed"] = "previewed"
-    preview: Preview
+    preview: ComputedPreview
 
 
 class SourcesChecked(CallEntry):

@@ -182,7 +182,7 @@ class Mask:
         # A secret may be a key or a number in `before` or `after`. The difference is then shown without them.
         sides = compact_json([preview.before, preview.after])
         without_sides = {"before": None, "after": None} if hide_values(sides, ordered) != sides else {}
-        return preview.model_copy(update=hidden | without_sides)
+        return Preview.model_validate(dict(preview) | hidden | without_sides)
 
     def value(self, value: Json) -> Json:
         """Hide the secrets anywhere in a JSON value that has no schema, such as an answer."""

@@ -91,7 +91,7 @@ class StandingApproval(Record):
     id: str
     agent: str
     tool: str
-    version: str | None
+    tool_version: str | None
     """The tool's `version=`. It covers no other version."""
     terms: StandingTerms
     fixed: Arguments

@@ -76,7 +76,7 @@ class Call(MutableRecord):
     repeat_of: e.EarlierWrite | None = None
     writes: bool = False
     risk: Risk = "low"
-    preview: e.Preview | None = None
+    preview: e.ComputedPreview | None = None
     after_untrusted: bool = False
     """The run had read untrusted text before this call was proposed."""
     untrusted: bool = False

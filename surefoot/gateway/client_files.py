@@ -17,7 +17,7 @@ from surefoot.gateway.client_servers import ClientServer, left_out
 
 GUARDED = "guardedServers"
 """The client does not know this key, so it reaches the servers under it only through the gateway."""
-INSIDE = "SUREFOOT_INSIDE_GATEWAY"
+INSIDE = "_SUREFOOT_INSIDE_GATEWAY"
 """Set for each server that a gateway starts. It stops a loop that goes through a script, which no entry shows."""
 
 _LISTS = ("mcpServers", "servers", "context_servers", "mcp")

@@ -62,7 +62,7 @@ class Caller:
             named = " or ".join(map(repr, dict.fromkeys(ask.approvers)))
             raise ApiError(403, f"{self.name!r} lacks the role {named}, which is needed to answer this ask.")
         if approving and is_barred(ask.not_by, self.name):
-            did = "asked for this or edited it" if ask.edit_needs_another else "asked for this"
+            did = "asked for this" if ask.approve_own_edit else "asked for this or edited it"
             raise ApiError(403, f"{self.name!r} {did}, so someone else must approve it.")
 
 

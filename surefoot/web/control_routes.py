@@ -13,12 +13,15 @@ router = APIRouter(prefix="/api", tags=["pauses and caps"])
 _Filter = Annotated[str | None, Query(min_length=1, max_length=500)]
 
 
-class PauseRequest(Body):
+class UnpauseRequest(Body):
     """The writes that match every field which is given. With none, that is every write."""
 
     agent: Name | None = None
     tool: Name | None = None
     tenant: Name | None = None
+
+
+class PauseRequest(UnpauseRequest):
     reason: str | None = None
 
 
@@ -30,10 +33,10 @@ async def pause(body: PauseRequest, client: ClientDep, caller: CallerDep) -> Pau
 
 
 @router.post("/unpause")
-async def unpause(body: PauseRequest, client: ClientDep, caller: CallerDep) -> Pause | None:
+async def unpause(body: UnpauseRequest, client: ClientDep, caller: CallerDep) -> Pause | None:
     """End the pause that has exactly this agent, tool and tenant, and return it, or null. Needs `approve`."""
     caller.need("approve", "end a pause")
-    return await client.unpause(agent=body.agent, tool=body.tool, tenant=body.tenant)
+    return await client.unpause(**dict(body))
 
 
 @router.get("/pauses", dependencies=VIEW)

@@ -125,7 +125,7 @@ async def answer_ask(
     if fields.get("standing"):  # A role that the ask was escalated to may approve only this call.
         caller.need_role(ask.approver, "grant a standing approval for this call")
     # A 0.1 worker refuses `roles`, so they are sent only where one approval may not be enough.
-    if kind is signals.Approve and (len(ask.approvers) > 1 or ask.calls or ask.edit_needs_another):
+    if kind is signals.Approve and (len(ask.approvers) > 1 or ask.calls or not ask.approve_own_edit):
         fields["roles"] = caller.roles_for(ask)
     return await internals(client).send(run.id, kind.name, ask=ask.id, by=caller.name, **fields)
 

@@ -224,7 +224,7 @@ MUTATIONS = {
     ),
     "pause": Mutation(
         "write during a pause",
-        Edit("activities.controls.pauses:Reading.reason_to_hold", "if each.covers(", "if not each.covers("),
+        Edit("activities.controls.pauses:Reading.reason_to_hold", "if is_paused_by(", "if not is_paused_by("),
         partial(s.paused, "pause"),
     ),
     "record": Mutation(

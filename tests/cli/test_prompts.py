@@ -107,7 +107,7 @@ def test_standing_approval_is_granted_at_the_prompt_or_by_options_and_revoked(su
 
     approve = ("approve", name, open_ask(cli, name), "--at-most", "amount=100", "--one-of", "to=courier")
     assert "Add --standing" in cli(*approve, code=2).err
-    assert "at most 30d" in cli(*approve, "--standing", "run", "--for", "soon", code=2).err
+    assert "at most 30d" in cli(*approve, "--standing", "run", "--duration", "soon", code=2).err
     cli(*approve, "--standing", "run", "--count", 1)
     terminal.wait()
     assert ledger("pay") == ["pay baker 10", "pay baker 20", "pay baker 90", "pay courier 95"]

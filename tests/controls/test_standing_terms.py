@@ -24,7 +24,7 @@ def grant(id="sa-1", hours=1, **terms):
     terms, now = StandingTerms(**terms), datetime.now(UTC)
     fixed = terms.fixed(APPROVED)
     approval = StandingApproval(
-        **dict.fromkeys(("version", "role", "environment", "started_by")),
+        **dict.fromkeys(("tool_version", "role", "environment", "started_by")),
         id=id,
         agent="bank",
         tool="pay",

@@ -31,7 +31,7 @@ async def test_each_role_needs_a_different_person(harness):
     assert bank.paid == []
     await harness.client.approve(run, ask, by="bo")
     assert (await harness.wait(run)).status == "ok"
-    assert [row.approvers async for row in harness.client.audit()] == [["ann", "bo"]]
+    assert [row.all_approved_by async for row in harness.client.audit()] == [["ann", "bo"]]
 
 
 async def test_an_edit_starts_the_count_again_and_one_rejection_ends_it(harness):
@@ -162,7 +162,7 @@ async def test_one_ask_covers_the_writes_of_a_decision_under_the_strictest_rule(
     await approve_as(harness, run, "bo", "security")
     assert (await harness.wait(run)).status == "ok"
     assert team.done == ["note eve", "lock eve", "wipe eve"]
-    assert [row.approvers async for row in harness.client.audit()] == [["ann", "bo"]] * 3
+    assert [row.all_approved_by async for row in harness.client.audit()] == [["ann", "bo"]] * 3
 
 
 async def test_a_call_can_be_struck_out_or_edited(harness):

@@ -53,7 +53,7 @@ async def test_ask_shows_unread_messages_masked_and_an_approval_must_have_seen_t
     await raw(harness, run).signal("approve", {"ask": ask.id, "by": "bob", "seen": 1})
     await harness.serve(agent)
     run = await shown(harness, run, lambda view: view.ignored)
-    assert ("you were not shown" in run.pending[0].refused[0].refusal, paid) == (True, [])
+    assert ("you were not shown" in run.pending[0].ignored[0].reason, paid) == (True, [])
 
     await client.approve(run, ask, by="bob", seen=2)
     assert ((await harness.wait(run)).status, len(paid)) == ("ok", 1)

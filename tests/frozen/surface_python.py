@@ -21,7 +21,16 @@ HANDED = {
     "undo": "surefoot.authoring.hooks.Undo",
 }
 # Only Surefoot makes these, so it may change how they are made.
-MADE_FOR_USERS = re.compile(r"surefoot\.(client\..*|evals\.results\..*|.*\.(Ending|Harness|Tool|World))")
+MADE_FOR_USERS = re.compile(
+    r"surefoot\.(client\..*|evals\.results\..*|.*\.(CapStatus|Ending|Harness|Pause|StandingApproval|Tool|World))"
+)
+# What these classes have only for the engine. A guard inherits the attributes of an agent's model, and uses none.
+NOT_PUBLIC = {
+    "Attachment": {"stored", "tokens"},
+    "Guard": {"as_tool", "for_each", "budget", "input", "instructions", "memory", "on_failure", "rules", "validators"}
+    | {"model", "small_model", "fallback_model"},
+    "StandingTerms": {"seconds", "bounded", "fixed", "allows", "problem_with", "describe"},
+}
 _SPECIAL = ("__call__", "__enter__", "__aenter__", "__iter__", "__getitem__")
 
 
@@ -72,7 +81,7 @@ def _members(thing, ours, kind):
             and not dataclasses.is_dataclass(base)
         ):
             names |= set(re.findall(r"self\.(\w+)(?=(?:, self\.\w+)*(?::[^=\n]+)? = )", inspect.getsource(init)))
-    for name in names:
+    for name in names - NOT_PUBLIC.get(kind.__name__, set()):
         if (name.startswith("_") and name not in _SPECIAL) or (
             issubclass(kind, BaseModel) and hasattr(BaseModel, name)
         ):

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from surefoot.activities.notify import channels, webhook
 from surefoot.cli import app
-from surefoot.client import audit, comparison, details, schedules, step_replay, undo_jobs, undo_plans, views
+from surefoot.client import audit, comparison, details, schedules, step_replay, trace, undo_jobs, undo_plans, views
 from surefoot.client.client import Client, internals
 from surefoot.core import entries, memory, messages, notices, request, signals
 from surefoot.evals import Suite
@@ -48,8 +48,8 @@ _PRINTED = {
     "undo --dry-run": undo_plans.UndoPlan,
     "resume": views.Receipt,
 }
-# Sent only by the engine, to its own sub-agents and forks.
-_INTERNAL = re.compile(r"workflow AgentRun input \.(parent|stubs|workspace)\b")
+# Sent only by the engine to its own sub-agents and forks, or by `Client` after it has done a part of the work.
+_INTERNAL = re.compile(r"(workflow AgentRun input|signal \w+) \.(parent|stubs|workspace|chat|files|guard)\b")
 
 
 def facts():
@@ -57,9 +57,9 @@ def facts():
     yield from _routes()
     for name, model in _PRINTED.items():
         yield from written(f"json of {name}", model)
-    yield from (("trace", f"has the event {name}") for name in ENTRY_TYPES)
+    yield from (("trace", f"has the event {name}") for name in ENTRY_TYPES - trace.INTERNAL_EVENTS)
     for name, model in signals.SIGNALS.items():
-        yield from read(f"signal {name}", model)
+        yield from (fact for fact in read(f"signal {name}", model) if not _INTERNAL.match(fact[0]))
     workflow = f"workflow {request.WORKFLOW}"
     yield from (fact for fact in read(f"{workflow} input", request.Request) if not _INTERNAL.match(fact[0]))
     yield from (fact for fact in written(f"{workflow} result", messages.Ending) if _is_an_ending(fact[0]))

@@ -53,7 +53,7 @@ async def test_chats_question_troubles_no_staff_and_a_withdrawal_is_announced(li
         return [event.type async for event in client.chat(agent, text, id=agent.name)][-1]
 
     assert await turn("Refund me") == "question"
-    assert [ask.in_chat for ask in (await client.show(agent.name)).pending] == [True]
+    assert [ask.kind for ask in (await client.show(agent.name)).pending] == ["question"]
     assert await client.pending(agent=agent.name) == []
     assert (await internals(client).listing.asks_page(agent=agent.name, limit=None)).items == []
     assert await turn("Five") == "waiting"

@@ -38,7 +38,7 @@ async def test_with_no_worker_everyone_sees_the_answers_that_wait_and_each_learn
         await expect(first.locator(".outcome")).to_contain_text("Edit and approval by you waits for a worker")
         await expect(first.locator(".news")).to_contain_text(re.compile("80.00.*Rejection by omar, which counts only"))
         await expect(button(first, "Approve with changes")).to_be_hidden()
-        waiting = [(each.by, each.arguments) for each in (await client.pending())[0].waiting]
+        waiting = [(each.by, each.arguments) for each in (await client.pending())[0].queued_signals]
         assert (waiting, await fits(page)) == ([("dana", {"amount": "80.00"}), ("omar", None)], True)
 
         await page.get_by_role("link", name="Runs").click()
@@ -52,9 +52,9 @@ async def test_with_no_worker_everyone_sees_the_answers_that_wait_and_each_learn
         await expect(second.locator(".problem")).to_contain_text(re.compile("by dana did not count.*decimal.*12,50"))
         await expect(button(second, "Approve")).to_be_enabled()
         (ask,) = await client.pending()
-        assert [each.arguments for each in ask.refused] == [{"amount": "12,50"}]
+        assert [each.arguments for each in ask.ignored] == [{"amount": "12,50"}]
     status = (await site.http(site.token).get(f"/api/runs/{edited.id}/asks/{edited.pending[0].id}")).json()
-    assert (status["answer"]["by"], status["ask"]["refused"][0]["by"]) == ("dana", "omar")
+    assert (status["answer"]["by"], status["ask"]["ignored"][0]["by"]) == ("dana", "omar")
     assert [str(amount) for _, amount in bank.paid] == ["80.00"]
 
 

@@ -12,8 +12,8 @@ from surefoot.core.entries import (
     UNCONFIRMED,
     Admitted,
     Answered,
+    ComputedPreview,
     Failure,
-    Preview,
     Previewed,
     RepeatFound,
     SourcesChecked,
@@ -208,7 +208,7 @@ class CallAuthorizer:
             self._identities[digest(call.tool, report.result.value)] = report.identity
         return tool, report.result.value
 
-    async def validate_edit(self, call: Call, changes: Arguments) -> tuple[Arguments, Preview | None] | str:
+    async def validate_edit(self, call: Call, changes: Arguments) -> tuple[Arguments, ComputedPreview | None] | str:
         """Returns the call's edited arguments with their preview, or why the edit is refused."""
         while True:
             try:
@@ -233,14 +233,14 @@ class CallAuthorizer:
         changed = {"arguments": edit, "previews": {call.id: preview} if preview else {}}
         return answer if edit == call.arguments else answer.model_copy(update=changed)
 
-    async def _preview_of(self, call: Call, edit: Arguments | None) -> Preview | None:
+    async def _preview_of(self, call: Call, edit: Arguments | None) -> ComputedPreview | None:
         if "preview" not in self.state.definition(call).hooks:
             return None
         report = await self.activities.run_read_only("preview", call, arguments=edit)
         if failure := report.failure:
             refuse_if(failure if failure.code in ("changed", "not_run") else None)
-            return Preview(text=f"Its preview could not be computed: {failure.message}", digest="failed")
-        return Preview.model_validate(report.result.value)
+            return ComputedPreview(text=f"Its preview could not be computed: {failure.message}", digest="failed")
+        return ComputedPreview.model_validate(report.result.value)
 
     def _apply_gate(self, call: Call, arguments: Arguments) -> None:
         failure = gate.admit(self.state, call, arguments, self.write_rules)

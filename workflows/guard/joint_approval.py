@@ -5,7 +5,7 @@ from collections.abc import Callable
 from temporalio import workflow
 
 from surefoot.core.base import Arguments
-from surefoot.core.entries import Answered, Failure, Preview
+from surefoot.core.entries import Answered, ComputedPreview, Failure
 from surefoot.core.masking import describe_call
 from surefoot.core.signals import Approve, AskResponse
 from surefoot.core.state import Call
@@ -78,7 +78,7 @@ class JointApproval:
     async def _validate_edits(self, response: AskResponse, answer: Answered) -> Answered | str:
         assert isinstance(response, Approve)
         edits: dict[str, Arguments] = {}
-        previews: dict[str, Preview] = {}
+        previews: dict[str, ComputedPreview] = {}
         for name, changes in response.edits.items():
             call = self._state.calls[name]
             if isinstance(validated := await self._guard.authorizer.validate_edit(call, changes), str):

@@ -39,7 +39,7 @@ class StandingApprovals:
             id=id,
             agent=state.agent,
             tool=call.tool,
-            version=call.version,
+            tool_version=call.version,
             terms=terms,
             fixed=terms.fixed(masked_arguments(state, call.tool, call.arguments)),
             role=role,

@@ -18,7 +18,7 @@ async def approve(
         list[str] | None, Option("--strike", metavar="CALL", help="Leave out one of several calls. Repeatable.")
     ] = None,
     covers: standing.Covers = None,
-    duration: standing.For = None,
+    duration: standing.Duration = None,
     count: standing.Count = None,
     at_most: standing.AtMost = None,
     at_least: standing.AtLeast = None,

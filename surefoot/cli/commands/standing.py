@@ -59,7 +59,7 @@ def _print(screen: Screen, approval: "StandingApproval") -> None:
     notes = {
         "Covers": approval.terms.describe(),
         "Unchanged": format_call(approval.tool, approval.fixed, 600) if approval.fixed else None,
-        "Version": approval.version,
+        "Version": approval.tool_version,
         "Tenant": approval.tenant,
         "User": approval.user if approval.terms.covers == "user" else None,
         "Granted": f"{local_time(approval.granted_at)} by {approval.by}, in the run {approval.run}",

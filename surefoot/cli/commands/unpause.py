@@ -15,6 +15,7 @@ async def unpause(
     if it ended no pause and some remain.
     """
     from surefoot import Client
+    from surefoot.core.controls import paused_writes
 
     client, out = await Client.connect(), stdout()
     ended = await client.unpause(agent=agent, tool=tool, tenant=tenant)
@@ -25,7 +26,7 @@ async def unpause(
         out.json({"ended": ended and ended.model_dump(mode="json"), "reason": reason, "remaining": dumped})
         return code
     if ended:
-        out.say(one_line(f"Ended the pause: {ended.describe()}. {reason or ''}"))
+        out.say(one_line(f"Ended the pause: {paused_writes(ended)}. {reason or ''}"))
     else:
         out.say("No pause has exactly those options, so none has ended." if remaining else "Nothing is paused.")
     if remaining:

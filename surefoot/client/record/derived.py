@@ -7,7 +7,7 @@ from typing import NamedTuple
 from surefoot.client.audit import AuditRows
 from surefoot.client.reader import RunHistory
 from surefoot.client.replay import close_terminated
-from surefoot.client.views import Ask, RunSummary, ask_in, utc_time
+from surefoot.client.views import Ask, RunSummary, asks_for_staff, utc_time
 from surefoot.core import entries as e
 from surefoot.core.base import Json, Record, digest
 from surefoot.core.effects import count_in_effect
@@ -82,10 +82,7 @@ class Derived:
         )
         # A sub-agent's asks are in its own row.
         history = RunHistory(self.chain[-1].workflow, self.chain[-1].queue, state)
-        asks = [
-            ask_in(history, ask).model_copy(update={"queued": None}) for ask in state.asks.values() if not ask.in_chat
-        ]
-        return RunData(summary=summary, user=state.request.user, asks=asks)
+        return RunData(summary=summary, user=state.request.user, asks=asks_for_staff(history))
 
     def take_spending(self) -> dict[int, Spending]:
         """The rows that are new or have changed, by position."""

@@ -118,11 +118,11 @@ class CapTable:
         wanted = [shares.c.counter == self._counter(rule), shares.c.at > clock(connection) - rule.seconds]
         wanted += [shares.c.tenant == tenant] if tenant else []
         wanted += [shares.c.holder == rule.holder(tenant, user)] if user else []
-        totals = select(shares.c.holder, func.max(shares.c.tenant), func.max(shares.c.run), *_SUMS).where(*wanted)
+        totals = select(func.max(shares.c.tenant), func.max(shares.c.run), *_SUMS).where(*wanted)
         rows = connection.execute(totals.group_by(shares.c.holder).order_by(func.sum(_ROUGHLY).desc()).limit(_MAX_USES))
         return [
-            CapUse(holder=holder, tenant=its_tenant if rule.by else tenant, run=run, used=_amount(whole, billionths))
-            for holder, its_tenant, run, whole, billionths in rows
+            CapUse(tenant=its_tenant if rule.by else tenant, run=run, used=_amount(whole, billionths))
+            for its_tenant, run, whole, billionths in rows
         ]
 
     def _exceeded(self, connection: Connection, key: str, charges: Sequence[Charge], now: float) -> Exceeded:

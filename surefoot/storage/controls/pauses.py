@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import delete, select
 
 from surefoot.core.base import digest
-from surefoot.core.controls import Pause, PauseTarget
+from surefoot.core.controls import Pause
 from surefoot.storage.database.engine import Database, upsert
 from surefoot.storage.database.tables import pauses
 
@@ -28,12 +28,12 @@ class PauseTable:
             kept = new.on_conflict_do_update(index_elements=["space", "target"], set_={"pause": pauses.c.pause})
             return Pause.model_validate_json(connection.execute(kept.returning(pauses.c.pause)).scalar_one())
 
-    def remove(self, target: PauseTarget) -> Pause | None:
+    def remove(self, target: Pause) -> Pause | None:
         with self.database.writing() as connection:
             row = delete(pauses).where(pauses.c.space == self.space, pauses.c.target == _key(target))
             removed = connection.scalar(row.returning(pauses.c.pause))
         return Pause.model_validate_json(removed) if removed else None
 
 
-def _key(target: PauseTarget) -> str:
+def _key(target: Pause) -> str:
     return digest(target.agent, target.tool, target.tenant)

@@ -84,7 +84,7 @@ function itemOf(entry, verb, me) {
   const words = wordsFor(ask);
   const way = words.ways.find((each) => each.verb === verb);
   const editing = verb === "approve" && entry.card?.controls.editing && "You are editing this one. Finish on its card.";
-  const edited = ask.refused.some(changesCalls);
+  const edited = ask.ignored.some(changesCalls);
   const disputed = verb === "approve" && edited && "Someone tried to edit this one. Answer it on its card.";
   const unread = verb === "approve" && hasWarning(ask) && "This one has a warning. Read it, and answer on its card.";
   const written = verb === "approve" && ask.messages.length > 0 && "The user has written since. Answer on its card.";

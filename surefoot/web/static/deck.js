@@ -174,6 +174,6 @@ export class Deck {
 }
 
 const answersTo = (ask) =>
-  JSON.stringify([ask.checking, ask.waiting, ask.refused, ask.approved_by, ask.messages.length]);
+  JSON.stringify([ask.checking, ask.queued_signals, ask.ignored, ask.approved_by, ask.messages.length]);
 
 const oldestFirst = (one, other) => one.opened - other.opened;

@@ -51,7 +51,7 @@ function changesIn(sent, ask) {
 /** The outcome of an answer that this page has just sent. It is shown until the server has said more. */
 export function outcomeOfReceipt(ask, way, receipt) {
   if (receipt.status === "queued") return { text: "Saved. It waits for a worker", tone: "warn", queued: true };
-  const mayBePartial = way.verb === "approve" && (ask.approvers.length > 1 || ask.edit_needs_another);
+  const mayBePartial = way.verb === "approve" && (ask.approvers.length > 1 || !ask.approve_own_edit);
   return { text: mayBePartial ? "Your approval is recorded" : `${way.done} by you`, tone: "plain" };
 }
 
@@ -59,7 +59,7 @@ export function outcomeOfReceipt(ask, way, receipt) {
 export function outcomeOf({ ask, status, answer, gone }, me) {
   if (status && !status.open) return closedOutcome(status, me);
   if (answer) return answer;
-  const { waiting, checking } = status?.ask ?? ask;
+  const { queued_signals: waiting, checking } = status?.ask ?? ask;
   const closing = waiting.find((sent) => !sent.partial);
   if (closing) return { text: `${nameOfSignal(closing, me)} waits for a worker`, tone: "warn", queued: true };
   if (checking) return { text: "An answer is being checked", tone: "warn", queued: true };
@@ -104,12 +104,12 @@ export function outcomeOfCall(status, id) {
 
 /** What does not fit on the outcome's one line. It is plain data, so that a card can tell when it has changed. */
 export function newsOf({ ask, status }, me) {
-  const { waiting, refused, run } = status?.ask ?? ask;
+  const { queued_signals: waiting, ignored, run } = status?.ask ?? ask;
   const closed = status && !status.open;
   const news = [];
-  for (const sent of refused.filter((each) => !closed || each.by === me.name)) {
+  for (const sent of ignored.filter((each) => !closed || each.by === me.name)) {
     const title = `${nameOfSignal(sent, me) || "An answer"} did not count`;
-    news.push({ title, tone: "problem", at: sent.at, text: sent.refusal, values: changesIn(sent, ask) });
+    news.push({ title, tone: "problem", at: sent.at, text: sent.reason, values: changesIn(sent, ask) });
   }
   waiting.forEach((sent, index) => {
     const late = sent.ask && waiting.slice(0, index).some((each) => !each.partial);

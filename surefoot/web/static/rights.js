@@ -27,13 +27,13 @@ export function barred(me, ask, way) {
     return `You cannot answer this: it needs ${named(ask.approvers)}.`;
   }
   if (verb !== "approve") return null;
-  const own = ask.edit_needs_another ? "asked for this or edited it" : "asked for this";
+  const own = ask.approve_own_edit ? "asked for this" : "asked for this or edited it";
   if (ask.not_by.some(isMe)) return `You ${own}, so someone else must approve it.`;
   if (way.form === "standing" && lacks(ask.approvers)) return `Only ${named(ask.approvers)} can approve later calls.`;
   // An edit starts the count again, so it is open to someone who has approved, or whose role is no longer awaited.
   if (way.key === "e") return null;
   if (ask.approved_by.some(isMe)) return "You have approved. It still needs someone else.";
-  if (ask.waiting.some((sent) => sent.partial && isMe(sent.by)))
+  if (ask.queued_signals.some((sent) => sent.partial && isMe(sent.by)))
     return "Your approval is saved. It still needs someone else.";
   const awaited = ask.waiting_for.length > 0 && lacks([...ask.waiting_for, ...escalated]);
   return awaited ? `This now waits for someone in ${named(ask.waiting_for)}.` : null;

@@ -109,7 +109,7 @@ export function showRun(page, me, id) {
       readingOf(message.content),
       filesOf(run.id, message.files),
     ]);
-    redraw(notices, [run.queued, run.warnings], () => noticesOf(run, me));
+    redraw(notices, [run.queued_signals, run.warnings], () => noticesOf(run, me));
     redraw(work, active, () => workOf(active));
     redraw(outcome, [run.answer, ending, run.stop_detail, said.length], () =>
       outcomeOf(run, standing, said.length > 0),

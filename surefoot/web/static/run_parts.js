@@ -24,7 +24,7 @@ export function conversationOf({ conversation, answer, guard }) {
 }
 
 export function noticesOf(run, me) {
-  const queued = run.queued.filter((sent) => !sent.ask);
+  const queued = run.queued_signals.filter((sent) => !sent.ask);
   const title = (sent) => `${nameOfSignal(sent, me)} waits for a worker`;
   return [
     queued.map((sent) => drawNews({ title: title(sent), at: sent.at, text: sent.text })),

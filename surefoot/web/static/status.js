@@ -13,7 +13,7 @@ export const STATUSES = {
 };
 const TONES = { needs_human: "warn", running: "info", ok: "good", stopped: "plain", failed: "bad" };
 
-const waitsForWorker = (run) => run.waits_for_worker || run.queued?.length > 0;
+const waitsForWorker = (run) => run.waits_for_worker || run.queued_signals?.length > 0;
 
 const delayOf = (run) => (waitsForWorker(run) ? "Waits for a worker" : run.held && run.status === "running" && "Held");
 

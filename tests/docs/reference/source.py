@@ -7,7 +7,7 @@ import griffe
 
 from tests.docs.pages import ROOT
 from tests.docs.reference.markdown import anchor, code, prose
-from tests.frozen.surface_python import MODULES
+from tests.frozen.surface_python import MODULES, NOT_PUBLIC
 
 
 def page_of(module):
@@ -42,7 +42,7 @@ class Source:
         found = {}
         for base in [*reversed(kind.mro()), kind]:
             found |= {name: each for name, each in base.members.items() if name[0] != "_" and name != "model_config"}
-        return list(found.values())
+        return [each for name, each in found.items() if name not in NOT_PUBLIC.get(kind.name, ())]
 
     def type(self, annotation, named=None):
         """The annotation as text. Our classes that it names are appended to `named`."""

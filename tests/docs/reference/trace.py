@@ -35,6 +35,7 @@ _COMPUTED = {
     "fell_back.to": ("str", "The id of the fallback's call."),
     "joined.child": _CHILD,
     "joined.child_status": ("str", "How the sub-agent's run ended."),
+    "model_unavailable.gives_up_at": ("str", "When the run stops trying, in ISO 8601."),
     "over_cap.reason": ("str", "Which cap is exceeded, with the figures."),
     "prepared.calls": ("list[dict]", "Each has `id` and `tool`."),
     "relayed.asks": ("list[dict]", "Each has `ask`, `kind` and `prompt`."),
@@ -42,7 +43,6 @@ _COMPUTED = {
     "relayed.held": ("bool", "Present if a write of the sub-agent is held."),
     "relayed.reason": ("str", "Why that write is held."),
     "reread.by": ("str", "The id of the call that reads it again."),
-    "restored.writes": ("int", "How many writes were restored."),
     "returned.result": ("Any", "What the tool returned. A long result is a preview."),
     "returned.size": ("int | None", "The size in bytes of the whole result, if `result` is a preview."),
     "shared.item": ("str", "The item's name."),
@@ -66,8 +66,12 @@ def page(source):
     yield "An event about one call, or about the ask for one call, also has these fields."
     yield table(_HEADING, [(code(name), code(kind), meaning) for name, (kind, meaning) in _OF_A_CALL.items()])
     yield "## Events"
+    internal = ", ".join(map(code, sorted(trace.INTERNAL_EVENTS)))
+    yield f"A trace may also have these internal events, which any release may change or remove: {internal}."
     kinds = {kind.model_fields["type"].default: kind for kind in get_args(get_args(entries.Entry)[0])}
     for event, kind in sorted(kinds.items()):
+        if event in trace.INTERNAL_EVENTS:
+            continue
         entry = _sample(kind)
         names = [*_fields_of(entry), *(name.partition(".")[2] for name in _COMPUTED if name.startswith(f"{event}."))]
         hidden = {each.name for each in common} | (_OF_A_CALL.keys() if hasattr(entry, "call") else set())
