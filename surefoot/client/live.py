@@ -28,7 +28,12 @@ class Watched:
     accepted: int = 0
     """How many entries the tasks before the newest one made. Temporal has accepted those tasks."""
     evicted: bool = False
+    is_new: bool = True
+    """The recorder has stored none of it yet."""
     due: float = float("inf")
+    """When the recorder must store it."""
+    quiet_at: float = float("inf")
+    """When the recorder stores it sooner, unless it has another activation first."""
 
     def journal(self) -> list[Entry]:
         """A replay gives the first entry the exact time of the start, which the workflow knows only rounded."""

@@ -37,8 +37,9 @@ from surefoot.storage.database.engine import DatabaseUnavailable
 from surefoot.storage.store import Store
 
 _TICK_SECONDS = 0.2
-_WORKING_SECONDS = 2.0
-"""How long the entries of a working run may wait. Those that change what a list shows are stored at the next tick."""
+# A run is stored once it has been quiet for a moment. A busy run is stored less often, because its record would be out
+# of date again at once. Entries that change what a list shows are stored at the next tick.
+_QUIET_SECONDS, _BUSY_SECONDS = 2.0, 10.0
 _URGENT = (e.Asked, e.Answered, e.PartlyApproved, e.Escalated, e.Held, e.HoldEnded, e.ChildAsksChanged, e.Closed)
 _TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _BATCH = 50
@@ -119,9 +120,8 @@ class Recorder:
             watched.accepted = watched.length
         elif len(watched.entries) == watched.length:
             return completion
-        urgent = any(isinstance(entry, _URGENT) for entry in watched.entries[watched.length :])
-        watched.length = len(watched.entries)
-        self._wait(watched, 0 if urgent else _WORKING_SECONDS)
+        known, watched.length = watched.length, len(watched.entries)
+        self._store_later(watched, watched.entries[known:])
         return completion
 
     async def keep_storing(self) -> None:
@@ -134,11 +134,11 @@ class Recorder:
                 log.exception("The recorder failed, and will try again.")
 
     async def flush(self, now: float = float("inf")) -> None:
-        due = [each for each in self._waiting.values() if each.due <= now]
+        due = [each for each in self._waiting.values() if min(each.due, each.quiet_at) <= now]
         for start in range(0, len(due), _BATCH):
             batch = due[start : start + _BATCH]
             for watched in batch:
-                watched.due = float("inf")
+                watched.due, watched.quiet_at, watched.is_new = float("inf"), float("inf"), False
             try:
                 known = await asyncio.gather(*map(self._confirmed, batch))
                 await self._store([(each, watched.journal()) for each, watched in zip(known, batch, strict=True)])
@@ -155,6 +155,11 @@ class Recorder:
             for watched in batch:
                 if watched.due == float("inf") and self._waiting.get(watched.execution.id) is watched:
                     del self._waiting[watched.execution.id]
+
+    def _store_later(self, watched: Watched, new: Sequence[e.Entry]) -> None:
+        is_urgent = any(isinstance(entry, _URGENT) for entry in new)
+        watched.quiet_at = time.monotonic() + _QUIET_SECONDS
+        self._wait(watched, 0 if is_urgent else _QUIET_SECONDS if watched.is_new else _BUSY_SECONDS)
 
     def _wait(self, watched: Watched, seconds: float) -> None:
         if len(self._waiting) < _MAX_WAITING or watched.execution.id in self._waiting:
@@ -178,7 +183,8 @@ class Recorder:
             return execution.model_copy(update={"length": 0 if gone else watched.accepted})
         events = sorted(reply.history.events, key=lambda event: -event.event_id)
         if _last_accepted_task(events)[0] < watched.task[0] and not (watched.evicted or ending_of(events[0])):
-            self._wait(watched, _TICK_SECONDS)  # The newest task is still open.
+            watched.is_new = not watched.accepted
+            self._store_later(watched, watched.entries[watched.accepted :])  # The newest task is still open.
         return confirmed(watched, events)
 
     async def _store(self, batch: list[tuple[Execution, Sequence[e.Entry]]]) -> None:

@@ -52,8 +52,8 @@ class Depth:
 
 QUICK = Depth(look_back=5, most=200)
 EXACT = Depth(look_back=5, exact=True, most=200)
-ROUTINE = Depth(look_back=5, patience=5)
-DEEP = Depth(look_back=600, all_open=True, exact=True, patience=5)
+ROUTINE = Depth(look_back=5, patience=12)
+DEEP = Depth(look_back=600, all_open=True, exact=True, patience=12)
 WHOLE = Depth(look_back=None, all_open=True, exact=True)
 
 
