@@ -39,6 +39,7 @@ def heartbeating(details: Callable[[], Heartbeat] = Heartbeat, *, rarely: bool =
 
     So `rarely` is for long work that changes nothing, where a late cancel does no harm.
     """
+    timer: asyncio.TimerHandle
     info, loop, context = activity.info(), asyncio.get_running_loop(), contextvars.copy_context()
     timeout = info.heartbeat_timeout.total_seconds() if info.heartbeat_timeout else 5
     interval = rare_beat_interval(timeout) if rarely else beat_interval(timeout)
@@ -54,7 +55,7 @@ def heartbeating(details: Callable[[], Heartbeat] = Heartbeat, *, rarely: bool =
         interval = beat_interval(timeout)
         timer = loop.call_at(min(timer.when(), loop.time() + interval / 4), beat, context=context)
 
-    timer: asyncio.TimerHandle = loop.call_later(interval, beat)
+    timer = loop.call_later(interval, beat)
     if rarely:
         _RARE[beat_often] = info.workflow_run_id
     try:

@@ -20,7 +20,8 @@ async def _help(arena: Arena, results: Results, _: argparse.Namespace) -> None:
         results.add(targets.HELP, OURS, (await arena.command("--help"))[0])
 
 
-_TIMED = {
+_Part = Callable[[Arena, Results, argparse.Namespace], Awaitable[None]]
+_TIMED: dict[tuple[str, ...], _Part] = {
     ("help",): _help,
     ("memory", "step", "write", "load"): speed.measure,
     ("call",): guard.beside_the_floor,
@@ -29,7 +30,11 @@ _TIMED = {
     ("kill",): kills.measure,
 }
 # These only count, so they run at the same time.
-_COUNTED = {("long", "heavy"): long_runs.measure, ("actions",): actions.measure, ("install",): install.measure}
+_COUNTED: dict[tuple[str, ...], _Part] = {
+    ("long", "heavy"): long_runs.measure,
+    ("actions",): actions.measure,
+    ("install",): install.measure,
+}
 ROWS = [row for rows in (*_TIMED, *_COUNTED) for row in rows]
 _SIZES = {
     "steps": (20, "step, write: steps of a run"),
@@ -88,7 +93,7 @@ async def main(options: argparse.Namespace) -> int:
     if options.keep and results.path.exists():
         results.keep_earlier()
 
-    async def run(rows: Sequence[str], part: Callable[[Arena, Results, argparse.Namespace], Awaitable[None]]) -> None:
+    async def run(rows: Sequence[str], part: _Part) -> None:
         if chosen := [row for row in rows if row in options.only]:
             with results.attempting(", ".join(chosen)):
                 await part(arena, results, options)

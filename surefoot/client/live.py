@@ -50,7 +50,7 @@ class Watched:
 
     def copies(self, start: int, end: int) -> list[Entry]:
         """Users' code gets parts of these entries, and must not be able to change the workflow's own."""
-        page = JournalPage.model_construct(entries=self.entries[start:end], length=end)
+        page = JournalPage.model_construct(entries=list(self.entries[start:end]), length=end)
         return JournalPage.model_validate_json(page.model_dump_json()).entries
 
 
