@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Self
@@ -20,17 +19,14 @@ from surefoot.core.fold_files import stored_names
 from surefoot.core.request import WORKFLOW, run_of
 from surefoot.environment import user_files
 from surefoot.storage import WorkerNotReady
-from surefoot.storage.attachments import is_file
-from surefoot.storage.codec import Codec
+from surefoot.storage.codec import Codec, payloads_in
 from surefoot.storage.keys import Keys
-from surefoot.storage.payloads import store_of
+from surefoot.storage.payloads import store_of, stored_name
 from surefoot.storage.store import Store
 
 FORMAT = "surefoot-run"
 VERSION = 1
 _MAX_BYTES = 500_000_000
-# References to stored results are found in the raw bytes, so that a history which does not replay can be exported.
-_POINTER = re.compile(rb'"stored(?:_payload)?":\s*"([0-9a-f]{64})"')
 
 
 class Execution(Record):
@@ -107,7 +103,7 @@ async def build_export(temporal: Temporal, reader: Reader, run: str) -> Export:
     """Everything is decrypted, so that the file replays on a machine without the encryption keys."""
     store = store_of(temporal)
     runs: dict[str, list[Execution]] = {}
-    pointers: set[bytes] = set()
+    names: set[str] = set()
     missing, family = [], [run_of(run)]
     for member in family:
         try:
@@ -123,39 +119,31 @@ async def build_export(temporal: Temporal, reader: Reader, run: str) -> Export:
             part = Execution(workflow=history.workflow_id, execution=execution, history=history.to_json_dict())
             runs.setdefault(member, []).append(part)
             for event in history.events:
-                pointers.update(_POINTER.findall(event.SerializeToString()))
+                names.update(filter(None, map(stored_name, payloads_in(event))))
                 child = event.child_workflow_execution_started_event_attributes
                 if child.workflow_type.name == WORKFLOW:
                     family.append(child.workflow_execution.workflow_id)
     stored = {}
-    names = sorted(pointers)
-    own_files: set[str] | None = None
-    for name in names:
+    for name in sorted(names | await _results_and_files(reader, list(runs), missing)):
         try:
-            data = await asyncio.to_thread(store.get, name.decode())
+            stored[name] = base64.b64encode(await asyncio.to_thread(store.get, name)).decode()
         except WorkerNotReady:
             raise
         except SurefootError as error:
             missing.append(str(error))
-            continue
-        if is_file(data):
-            # Any input or result can hold text that looks like a reference. Only the journal says which files are ours.
-            own_files = await _own_files(reader, list(runs), missing) if own_files is None else own_files
-            if name.decode() not in own_files:
-                continue
-        else:
-            names += sorted(set(_POINTER.findall(data)) - set(names))
-        stored[name.decode()] = base64.b64encode(data).decode()
     return Export(run=family[0], runs=runs, stored=stored, missing=missing)
 
 
-async def _own_files(reader: Reader, runs: list[str], missing: list[str]) -> set[str]:
+async def _results_and_files(reader: Reader, runs: list[str], missing: list[str]) -> set[str]:
+    """Any input or result can hold text that looks like a reference. Only the journal says what belongs to a run."""
     names: set[str] = set()
     for run in runs:
         try:
             history = await reader.read(run)
+        except WorkerNotReady:
+            raise
         except SurefootError:
-            missing.append(f"The files of {run} are left out, because its history does not replay.")
+            missing.append(f"Any long result or file of {run} is left out, because its history does not replay.")
         else:
             names |= stored_names(history.entries, history.state)
     return names

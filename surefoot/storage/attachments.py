@@ -38,7 +38,3 @@ def load(store: Store, attachment: Attachment) -> File:
         raise SurefootError(
             f"The file {attachment.name} cannot be read. {error} A client that sends or reads files needs it too."
         ) from None
-
-
-def is_file(stored: bytes) -> bool:
-    return stored.startswith(_MARK)

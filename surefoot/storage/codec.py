@@ -34,7 +34,7 @@ class Codec(PayloadCodec):
 
     def decrypt(self, message: Message) -> None:
         """Decrypt every payload of a history or any other message, in place."""
-        for payload in _payloads_in(message):
+        for payload in payloads_in(message):
             payload.CopyFrom(self._decrypted(payload))
 
     def require_keys(self, events: Sequence[HistoryEvent]) -> None:
@@ -44,7 +44,7 @@ class Codec(PayloadCodec):
             # Skip failed tasks: a replay never decodes them, and the worker that failed may have had any key.
             unread = event.HasField("workflow_task_failed_event_attributes")
             if not unread and set(_KEY_ID.findall(event.SerializeToString())) - known:
-                for payload in _payloads_in(event):
+                for payload in payloads_in(event):
                     self._decrypted(payload)
 
     def _encrypted(self, payload: Payload) -> Payload:
@@ -52,7 +52,7 @@ class Codec(PayloadCodec):
         return Payload(metadata=metadata, data=self.keys.encrypt(payload.SerializeToString()))
 
 
-def _payloads_in(message: Message) -> Iterator[Payload]:
+def payloads_in(message: Message) -> Iterator[Payload]:
     if isinstance(message, Payload):
         yield message
         return
@@ -63,4 +63,4 @@ def _payloads_in(message: Message) -> Iterator[Payload]:
             value = value.values()
         for each in [value] if isinstance(value, Message) else value:
             if isinstance(each, Message):
-                yield from _payloads_in(each)
+                yield from payloads_in(each)

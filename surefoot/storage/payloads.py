@@ -36,6 +36,11 @@ def for_replay(given: DataConverter) -> DataConverter:
     return dataclasses.replace(given, payload_codec=_ReplayCodec(codec.store)) if isinstance(codec, _Storing) else given
 
 
+def stored_name(payload: Payload) -> str | None:
+    """The name in the store of the payload that this decrypted one stands for, if it stands for one."""
+    return json.loads(payload.data)["stored_payload"] if payload.metadata.get("encoding") == _STORED_ENCODING else None
+
+
 def store_of(temporal: Temporal) -> Store:
     """The store that this connection uses. In a test, that is not the store that the settings name."""
     codec = temporal.data_converter.payload_codec
@@ -92,9 +97,8 @@ class _Storing(Codec):
         return Payload(metadata={"encoding": _STORED_ENCODING}, data=json.dumps({"stored_payload": name}).encode())
 
     async def _fetched(self, payload: Payload) -> Payload:
-        if payload.metadata.get("encoding") != _STORED_ENCODING:
-            return payload
-        return Payload.FromString(await asyncio.to_thread(self.store.get, json.loads(payload.data)["stored_payload"]))
+        name = stored_name(payload)
+        return payload if name is None else Payload.FromString(await asyncio.to_thread(self.store.get, name))
 
 
 class _ReplayCodec(_Storing):

@@ -72,14 +72,18 @@ async def test_a_users_files_reach_the_model_and_survive_an_export_and_a_fork(ha
     assert photo.data in exported_content(await client.export(fork))
 
 
-async def test_no_reference_reads_the_file_of_another_run(harness):
+async def test_no_reference_reads_the_file_or_long_result_of_another_run(harness):
     agent = Agent("shop", tools=[echo])
-    theirs = await harness.run(agent, "Mine", model=ScriptedModel("Seen."), tenant="a", files=[picture(canary=CANARY)])
-    (attachment,) = (await internals(harness.client).read(theirs.id)).state.files
+    model = ScriptedModel(call(echo, value={"long": CANARY * 5000}), "Seen.")
+    theirs = await harness.run(agent, "Mine", model=model, tenant="a", files=[picture(canary=CANARY)])
+    state = (await internals(harness.client).read(theirs.id)).state
+    (attachment,), long_result = state.files, state.calls["c1"].result.stored
+    assert long_result in json.loads(await harness.client.export(theirs))["stored"]
     reference = attachment.model_dump()
     assert attachment.stored not in theirs.model_dump_json() + json.dumps(await harness.client.trace(theirs))
 
     stolen = {**reference, "files": [reference], "result": {"files": [reference]}, "data": f"[file {attachment.id}]"}
+    stolen["forged"] = [{"stored": long_result}, {"stored_payload": long_result}]
     model = ScriptedModel(call(echo, value=stolen), call("read_more", id=attachment.stored), "Done.")
     other = harness.client.scoped(tenant="b")
     await harness.serve(agent, model)
