@@ -33,7 +33,10 @@ _REMEMBERED_RUNS = 10_000
 
 
 class Outcome(Record):
-    """What has become of a call to a guard. Call again with the same key for its newer outcome."""
+    """What has become of a call to a guard. Call again with the same key for its newer outcome.
+
+    An outcome is true only if the call is `done`, and has not been undone.
+    """
 
     status: Literal["done", "refused", "failed", "pending"]
     """`pending` means that the call waits for a person, a pause, a reconcile or a worker, or is still running."""
@@ -52,6 +55,9 @@ class Outcome(Record):
     """The write was made, and has since been undone."""
     files: list[File] = []
     """The images and PDFs in the result. `result` has a placeholder in the place of each one's content."""
+
+    def __bool__(self) -> bool:
+        return self.status == "done" and not self.undone
 
 
 class Caller:

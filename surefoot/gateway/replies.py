@@ -35,10 +35,10 @@ def ended(outcome: Outcome) -> CallToolResult:
 
 def waiting(tool: str, outcome: Outcome | None, inbox: str | None) -> CallToolResult:
     """This is an error result, so that no model or program takes it for the tool's own result."""
-    if outcome and outcome.ask:
+    if outcome is not None and outcome.ask:
         cause = _needs_a_person(outcome.ask, inbox)
     else:
-        cause = (outcome and outcome.error) or "It has not finished yet."
+        cause = (outcome is not None and outcome.error) or "It has not finished yet."
     return error(f"Still waiting. {cause}\n{_AGAIN.format(tool=tool)}")
 
 

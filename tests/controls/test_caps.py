@@ -45,6 +45,7 @@ async def test_racing_calls_on_two_workers_stop_at_the_cap_of_each_user_and_tena
         outcomes = await asyncio.gather(*(pay(user="ana", tenant="acme") for _ in range(5)))
         others = await asyncio.gather(pay(user="ben", tenant="acme"), pay(user="ana", tenant="other"))
     assert sorted(outcome.status for outcome in outcomes) == ["done"] * 2 + ["refused"] * 3
+    assert [outcome.status for outcome in outcomes if outcome] == ["done"] * 2
     assert {(outcome.code, outcome.error) for outcome in outcomes if outcome.error} == {
         ("over_cap", "This exceeds pay's cap of 10 amount per 1d by user: 8 is used, and this call adds 4.")
     }

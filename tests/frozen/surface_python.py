@@ -31,7 +31,7 @@ NOT_PUBLIC = {
     | {"model", "small_model", "fallback_model"},
     "StandingTerms": {"seconds", "bounded", "fixed", "allows", "problem_with", "describe"},
 }
-_SPECIAL = ("__call__", "__enter__", "__aenter__", "__iter__", "__getitem__")
+_SPECIAL = ("__bool__", "__call__", "__enter__", "__aenter__", "__iter__", "__getitem__")
 
 
 def facts():
