@@ -1,6 +1,5 @@
 """Gives the reader the journals that the record has. If the database fails, the reader replays history instead."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
@@ -11,7 +10,6 @@ from temporalio.client import Client as Temporal
 from surefoot.client.replay import Replayed
 from surefoot.core.errors import SurefootError
 from surefoot.core.executions import Execution
-from surefoot.environment import blocking
 from surefoot.storage.payloads import namespace_of, store_of
 from surefoot.storage.store import Store
 
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# A query to a frozen server never fails by itself. After a failure, reads do without the database for a while.
+# After a timeout, reads do without the database for a while.
 _TIMEOUT_SECONDS = 5.0
 _REST_SECONDS = 10.0
 _failures: WeakKeyDictionary[Store, tuple[float, SurefootError]] = WeakKeyDictionary()
@@ -49,18 +47,12 @@ class StoredJournals:
         return Replayed(execution.id, execution.previous, entries, [], execution.closed, execution.finished)
 
     async def _read(self, query: Callable[["Connection"], T]) -> T:
-        from surefoot.storage.database.engine import DatabaseUnavailable
-
-        def read() -> T:
-            with self._store.database.reading() as connection:
-                return query(connection)
+        from surefoot.storage.database.engine import DatabaseTimeout, DatabaseUnavailable
 
         if (failure := _failures.get(self._store)) and time.monotonic() < failure[0]:
             raise DatabaseUnavailable(str(failure[1]))
         try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
-                return await asyncio.wrap_future(blocking.in_thread(read))
-        except TimeoutError:
-            error = self._store.database.no_answer(_TIMEOUT_SECONDS)
-        _failures[self._store] = time.monotonic() + _REST_SECONDS, error
-        raise error
+            return await self._store.database.read(query, _TIMEOUT_SECONDS)
+        except DatabaseTimeout as error:
+            _failures[self._store] = time.monotonic() + _REST_SECONDS, error
+            raise

@@ -1,6 +1,5 @@
 """The part of the database that records one scope of one Temporal namespace."""
 
-import asyncio
 import hashlib
 from collections import OrderedDict
 from collections.abc import Callable
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from sqlalchemy import Connection, select
 from temporalio.client import Client as Temporal
 
-from surefoot.environment import blocking
 from surefoot.storage.database.engine import upsert
 from surefoot.storage.database.record_tables import records
 from surefoot.storage.payloads import namespace_of, store_of
@@ -37,11 +35,7 @@ class Space:
         return cls(store or store_of(temporal), await namespace_of(temporal), scope)
 
     async def read(self, query: Callable[[Connection], T]) -> T:
-        def work() -> T:
-            with self.database.reading() as connection:
-                return query(connection)
-
-        return await self._in_thread(work, _READ_SECONDS)
+        return await self.database.read(query, _READ_SECONDS)
 
     async def write(self, change: Callable[[Connection], T]) -> T:
         def work() -> T:
@@ -52,7 +46,7 @@ class Space:
                 self.derived.clear()  # It may be ahead of the database now.
                 raise
 
-        return await self._in_thread(work, _WRITE_SECONDS)
+        return await self.database.in_thread(work, _WRITE_SECONDS)
 
     async def register(self) -> None:
         """Say that this database holds the record. A client whose database lacks this row does not write to it."""
@@ -71,12 +65,3 @@ class Space:
         """The digest under each key, the present one first, and under none."""
         data = f"{self.namespace} {text}".encode(errors="replace")
         return [int.from_bytes(each[:8], signed=True) for each in self.keys.digests(data)]
-
-    async def _in_thread(self, work: Callable[[], T], seconds: float) -> T:
-        """A query to a frozen server never fails by itself, and must not keep the process from exiting."""
-        try:
-            # Not `wait_for`, which in Python 3.11 loses a cancel that arrives together with the result.
-            async with asyncio.timeout(seconds):
-                return await asyncio.wrap_future(blocking.in_thread(work))
-        except TimeoutError:
-            raise self.database.no_answer(seconds) from None

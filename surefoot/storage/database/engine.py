@@ -1,13 +1,15 @@
 """The connection pool and transactions of Surefoot's database, with errors that name the remedy."""
 
+import asyncio
 import contextlib
 import hashlib
 import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import structlog
 from filelock import FileLock
@@ -17,10 +19,11 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from surefoot.core.base import truncate
 from surefoot.core.errors import SurefootError
-from surefoot.environment import settings
+from surefoot.environment import blocking, settings
 from surefoot.environment.redaction import redact
 from surefoot.storage.database import tables, upgrade, urls
 
+T = TypeVar("T")
 _BUSY_SECONDS = 30
 _CONNECT_SECONDS = 10
 # The pool must have room for all of a worker's threads, or a burst of recalls could delay the renewal of permits.
@@ -31,6 +34,10 @@ log = structlog.get_logger("surefoot")
 
 class DatabaseUnavailable(SurefootError):
     """The database itself failed, not this request. The same request may work later."""
+
+
+class DatabaseTimeout(DatabaseUnavailable):
+    """The database neither answered nor failed in time."""
 
 
 class Database:
@@ -82,8 +89,24 @@ class Database:
         with self.reading() as connection:
             return str(connection.scalar(select(tables.identity.c.id)))
 
-    def no_answer(self, seconds: float) -> DatabaseUnavailable:
-        return DatabaseUnavailable(
+    async def read(self, query: Callable[[Connection], T], seconds: float) -> T:
+        def work() -> T:
+            with self.reading() as connection:
+                return query(connection)
+
+        return await self.in_thread(work, seconds)
+
+    async def in_thread(self, work: Callable[[], T], seconds: float) -> T:
+        """A query to a frozen server never fails by itself, and must not keep the process from exiting."""
+        try:
+            # Not `wait_for`, which in Python 3.11 loses a cancel that arrives together with the result.
+            async with asyncio.timeout(seconds):
+                return await asyncio.wrap_future(blocking.in_thread(work))
+        except TimeoutError:
+            raise self.no_answer(seconds) from None
+
+    def no_answer(self, seconds: float) -> DatabaseTimeout:
+        return DatabaseTimeout(
             f"The database at {self.address} gave no answer in {seconds:g} seconds. Check that it is up."
         )
 
