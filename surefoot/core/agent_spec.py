@@ -64,6 +64,11 @@ class SubAgentSpec(Record):
     at_once: int = 1
 
 
+def roles_of(approver: str | None, approvers: list[str]) -> list[str]:
+    """The role of each person who must approve. 0.1 stored only `approver`, and a single role is still stored so."""
+    return approvers or ([approver] if approver else [])
+
+
 class ToolDefinition(Record):
     """A tool as data: what the model reads about it, and its policy. Most fields are the options of `@tool`."""
 
@@ -116,7 +121,7 @@ class ToolDefinition(Record):
 
     @property
     def approver_roles(self) -> list[str]:
-        return self.approvers or list(filter(None, [self.approver]))
+        return roles_of(self.approver, self.approvers)
 
     def policy_digest(self) -> str:
         """A changed digest makes the guard check each waiting call again, so an unused option must not change it."""

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from surefoot.core.agent_spec import AgentSpec
+from surefoot.core.agent_spec import AgentSpec, roles_of
 from surefoot.core.base import Arguments, Json, Record, Risk, stored_as
 from surefoot.core.built_ins import Subtask, TakeNote
 from surefoot.core.memory import Memory
@@ -237,7 +237,7 @@ class StoredAsk(Record):
 
     @property
     def roles(self) -> list[str]:
-        return self.approvers or list(filter(None, [self.approver]))
+        return roles_of(self.approver, self.approvers)
 
 
 class ChildAsk(Record):

@@ -55,7 +55,7 @@ def _approved(
     if edit is not None:
         call.arguments, call.repeat_of, call.over_cap = edit, None, None
         call.preview = answer.previews.get(call.id, call.preview)
-    editors = list(call.approval.editors) if call.approval else []
+    editors = list(call.approval.barred_editors) if call.approval else []
     edited_by = list(call.approval.edited_by) if call.approval else []
     signatures = [e.PersonApproval(by=answer.by, roles=answer.roles, messages=answer.seen or 0)]
     is_edit = answer.arguments is not None or bool(answer.edits)
@@ -70,7 +70,7 @@ def _approved(
         approver=next(iter(shown.approvers), None if ask.calls else ask.approver),
         approvers=shown.approvers,
         signatures=None if is_simple else signatures,
-        editors=editors,
+        barred_editors=editors,
         edited_by=edited_by if edit is None else [*edited_by, answer.by or ""],
         preview=call.preview.digest if call.preview else None,
         by=answer.by,

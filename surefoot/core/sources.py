@@ -9,6 +9,7 @@ from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.base import Arguments, Json, compact_json
 from surefoot.core.entries import SourcesChecked, ToolResult
 from surefoot.core.evidence import all_evidence, is_about_the_same
+from surefoot.core.schema_refs import resolve_ref
 from surefoot.core.state import Call, GuardState
 
 ANY = "any"
@@ -158,8 +159,8 @@ def _takes_a_number(tool: ToolDefinition, path: Sequence[str]) -> bool:
             yield schema
             for each in [*schema.get("anyOf", []), schema.get("items")]:
                 yield from forms(each, seen)
-            if (name := str(schema.get("$ref", "")).rpartition("/")[2]) and name not in seen:
-                yield from forms(tool.parameters.get("$defs", {}).get(name), (*seen, name))
+            if isinstance(reference := schema.get("$ref"), str) and reference not in seen:
+                yield from forms(resolve_ref(tool.parameters, reference), (*seen, reference))
 
     schemas = [tool.parameters]
     for name in path:

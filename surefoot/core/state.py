@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict
 
 from surefoot.core import entries as e
-from surefoot.core.agent_spec import AgentSpec, ToolDefinition
+from surefoot.core.agent_spec import AgentSpec, ToolDefinition, roles_of
 from surefoot.core.base import Arguments, Risk, digest, stored_as
 from surefoot.core.built_ins import Subtask, TakeNote
 from surefoot.core.memory import Memory
@@ -41,10 +41,10 @@ class GivenApproval(MutableRecord):
     approvers: list[str] = []
     signatures: list[e.PersonApproval] | None = None
     """None if one approval was enough. After an edit, these may be too few."""
-    editors: list[str] = []
-    """Who edited the call, if the tool lets nobody approve their own edit."""
+    barred_editors: list[str] = []
+    """Who edited any call of an ask that let nobody approve their own edit."""
     edited_by: list[str] = []
-    """Who edited the call, whatever the tool allowed at the time."""
+    """Who edited this call. A deploy may bar them later. A checkpoint of 0.1 has only `edited`."""
     preview: str | None = None
     """The digest of the preview that the approver saw."""
     standing: str | None = None
@@ -56,7 +56,7 @@ class GivenApproval(MutableRecord):
 
     @property
     def roles(self) -> list[str]:
-        return self.approvers or list(filter(None, [self.approver]))
+        return roles_of(self.approver, self.approvers)
 
     @property
     def people(self) -> list[str]:

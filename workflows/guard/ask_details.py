@@ -7,7 +7,7 @@ from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.approvers import all_roles, open_places
 from surefoot.core.base import RISKS
 from surefoot.core.effects import undoable
-from surefoot.core.entries import AskedCall, Preview, StoredAsk
+from surefoot.core.entries import AskedCall, Origin, StoredAsk
 from surefoot.core.masking import Mask, masked_arguments
 from surefoot.core.origins import origins_of, untrusted_warning
 from surefoot.core.sources import reason_to_review_values
@@ -28,8 +28,8 @@ class ApprovalNeeded:
         return next(iter(self.roles), None)
 
 
-def allows_standing(state: State, call: Call, need: ApprovalNeeded) -> bool:
-    """Whether a standing approval may be granted for this call, or may cover it."""
+def allows_standing(state: State, call: Call, need: ApprovalNeeded, origins: list[Origin] | None = None) -> bool:
+    """Whether a standing approval may be granted for this call, or may cover it. Pass `origins` if you have them."""
     tool = state.definition(call)
     if not (tool.standing_approval and call.writes) or state.request.stubs is not None or len(need.roles) > 1:
         return False
@@ -37,12 +37,16 @@ def allows_standing(state: State, call: Call, need: ApprovalNeeded) -> bool:
         return False
     if reason_to_review_values(state, call):
         return False
+    if not call.after_untrusted:
+        return True
     # `reason_to_review_values` accepts a number that the approval hook reads. A standing approval does not.
     judged = set(tool.approval_reads) & set(call.proposal.arguments) - set(tool.sources)
-    return not (call.after_untrusted and (judged or any(each.only_untrusted for each in origins_of(state, call))))
+    return not (
+        judged or any(each.only_untrusted for each in (origins_of(state, call) if origins is None else origins))
+    )
 
 
-def notes_for(state: State, call: Call, need: ApprovalNeeded) -> str:
+def _note(state: State, call: Call, need: ApprovalNeeded, origins: list[Origin]) -> str:
     notes = [
         call.over_cap.message if call.over_cap else "",
         need.note,
@@ -52,19 +56,19 @@ def notes_for(state: State, call: Call, need: ApprovalNeeded) -> str:
         approvals.preview_warning(call),
     ]
     # These name arguments and tools, and hold no value, so they need no masking.
-    doubts = [
-        untrusted_warning(origins_of(state, call)) if state.untrusted else None,
-        reason_to_review_values(state, call),
-    ]
+    doubts = [untrusted_warning(origins) if state.untrusted else None, reason_to_review_values(state, call)]
     return " ".join(filter(None, [Mask(state).text(" ".join(filter(None, notes))), *doubts]))
 
 
 def details_for(state: State, needs: Sequence[tuple[Call, ApprovalNeeded]], *, joint: bool) -> dict[str, object]:
-    """The fields of the ask. For several calls, the strictest rule of any of them applies."""
+    """The fields of the ask. For several calls, the strictest rule of any of them applies.
+
+    For one call there is also a `note`, which belongs in the prompt.
+    """
     tools = [state.definition(call) for call, _ in needs]
     roles = all_roles(need.roles for _, need in needs)
     barred = state.requesters if not all(tool.self_approval for tool in tools) else []
-    editors = [name for call, _ in needs if call.approval for name in call.approval.editors]
+    editors = [name for call, _ in needs if call.approval for name in call.approval.barred_editors]
     for (call, _), tool in zip(needs, tools, strict=True):  # A deploy may have barred an editor since the edit.
         editors += call.approval.edited_by if call.approval and tool.edit_needs_another else []
     details: dict[str, object] = {
@@ -75,13 +79,13 @@ def details_for(state: State, needs: Sequence[tuple[Call, ApprovalNeeded]], *, j
         "over_cap": any(call.over_cap for call, _ in needs),
         "escalation": _shared_escalation([state.definition(call) for call, need in needs if need.roles] or tools[:1]),
     }
+    calls = [_asked_call(state, call, need) for call, need in needs]
     if joint:
-        calls = [_asked_call(state, call, need) for call, need in needs]
         risk = max((each.risk for each in calls), key=RISKS.index)
         details |= {"calls": calls, "risk": risk, "undoable": all(each.undoable for each in calls)}
     else:
-        details |= {"preview": _masked_preview(state, needs[0][0]), "origins": origins_of(state, needs[0][0])}
-        details["allows_standing"] = allows_standing(state, *needs[0])
+        details |= {"note": calls[0].note, "preview": calls[0].preview, "origins": calls[0].origins}
+        details["allows_standing"] = allows_standing(state, *needs[0], calls[0].origins)
     return details | {"signatures": _carried_signatures(state, [call for call, _ in needs], details)}
 
 
@@ -101,19 +105,16 @@ def _carried_signatures(state: State, calls: list[Call], details: dict[str, obje
 
 
 def _asked_call(state: State, call: Call, need: ApprovalNeeded) -> AskedCall:
+    origins, mask = origins_of(state, call), Mask(state)
     return AskedCall(
         call=call.id,
         tool=call.tool,
         arguments=masked_arguments(state, call.tool, call.arguments),
-        reason=Mask(state).text(call.proposal.reason),
-        note=notes_for(state, call, need),
+        reason=mask.text(call.proposal.reason),
+        note=_note(state, call, need, origins),
         risk=call.risk,
         undoable=undoable(state, call),
         approvers=list(need.roles),
-        preview=_masked_preview(state, call),
-        origins=origins_of(state, call),
+        preview=call.preview and mask.preview(call.preview),
+        origins=origins,
     )
-
-
-def _masked_preview(state: State, call: Call) -> Preview | None:
-    return call.preview and Mask(state).preview(call.preview)

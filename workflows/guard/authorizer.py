@@ -29,7 +29,7 @@ from surefoot.core.sources import reason_to_review_values
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard import approvals, gate
 from surefoot.workflows.guard.activities import Activities
-from surefoot.workflows.guard.ask_details import ApprovalNeeded, allows_standing, details_for, notes_for
+from surefoot.workflows.guard.ask_details import ApprovalNeeded, allows_standing, details_for
 from surefoot.workflows.guard.asks import Asks, describe_rejection
 from surefoot.workflows.guard.intake import Intake
 from surefoot.workflows.guard.journal import Journal
@@ -92,7 +92,7 @@ class CallAuthorizer:
             unread = SourcesChecked(call=call.id, unbound=list(tool.sources))
             self.journal.record(unread if report.failure else SourcesChecked.model_validate(report.result.value))
         # If a second person must approve an edit, ask even if the edited call would otherwise need no approval.
-        is_due = reason_to_review_values(self.state, call) or (call.approval and call.approval.editors)
+        is_due = reason_to_review_values(self.state, call) or (call.approval and call.approval.barred_editors)
         return need or (ApprovalNeeded(roles=tool.approver_roles) if is_due else None)
 
     async def _needed_by_policy(self, call: Call) -> ApprovalNeeded | None:
@@ -125,12 +125,13 @@ class CallAuthorizer:
             proposed = call.arguments
             is_covered = partial(self.standing.was_granted_for, call, need)
             await self.preview(call)
+            details = self.ask_details([(call, need)], joint=False)
             answer = await self.asks.ask(
                 "approval",
                 "call",
-                f"Approve {describe_call(self.state, call, 600)}? {notes_for(self.journal.state, call, need)}".strip(),
+                f"Approve {describe_call(self.state, call, 600)}? {details.pop('note')}".strip(),
                 call,
-                details=self.ask_details([(call, need)], joint=False),
+                details=details,
                 validate=lambda response, answer: self._validate_answer(call, response, answer),
                 withdraw_if=partial(_any_holds, skip, is_covered),
             )

@@ -1,6 +1,6 @@
 """What the record derives from a run's entries: its summary, audit, spending and search terms. This does no I/O."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from surefoot.core.executions import Execution
 from surefoot.core.masking import masked_arguments
 from surefoot.core.memo import Memo, hold_reason, short_goal
 from surefoot.core.model import Usage
+from surefoot.core.sources import leaves
 from surefoot.memory.terms import of_memory
 
 SEARCHED_CHARACTERS = 2000
@@ -153,12 +154,4 @@ def _as_temporal_lists(at: float) -> datetime:
 
 
 def _words_in(value: Json) -> str:
-    return " ".join(_leaves(value))
-
-
-def _leaves(value: Json) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif value is not None and not isinstance(value, bool):
-        yield str(value)
+    return " ".join(str(leaf) for _, leaf in leaves(value) if not isinstance(leaf, bool | dict | list | None))
