@@ -28,10 +28,10 @@ class Cap:
     """Limits a total across all runs and workers, in a window that rolls.
 
     Args:
-        limit: The most that the total may be.
+        limit: The most that the total may be. Totals are exact to nine decimal places.
         of: For a tool, the argument to sum, such as "cents" or "order.total", or a function that gives the amount.
             For an agent, "usd" or "tokens". With none, calls are counted.
-        per: The length of the window, such as "1d".
+        per: The length of the window: text such as "90s", "1h" or "30d", a number of seconds, or a timedelta.
         by: "user", "tenant", or a function that gives a key: each gets a total of its own. With none there is one.
         over: What happens to a call that does not fit: "refuse" it, or "ask" a person.
     """
