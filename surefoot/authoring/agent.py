@@ -68,10 +68,11 @@ class Agent:
         approve: With "together", one ask covers all the writes of a decision. By default each has its own.
         while_waiting: With "reply", the model answers a message while its calls wait, and can withdraw them.
         ask_timeout: How long an ask waits before it counts as rejected. By default it waits for ever.
-        lifespan: A context manager function, sync or async. What it yields on the worker is `ctx.deps`.
-        decide: The timeout and retries of a model call. Unless it sets `attempts` or `backoff`, a run waits out an
-            outage of up to an hour.
-        validate: The timeout and retries of a schema validation.
+        lifespan: A generator or context manager function, sync or async. Each worker runs it once, and what it yields
+            is `ctx.deps`.
+        decide: The timeout and retries of a model call: by default, 6 attempts of 300 seconds, with a backoff of 1.
+            Unless you set `attempts` or `backoff`, a run keeps trying for an hour, and says so in its `warnings`.
+        validate: The same for a schema validation: by default, 3 attempts of 30 seconds, with a backoff of 0.2.
         context: Functions, or read tools, that take only `ctx`. The engine calls them before the first decision.
         window: The packet's budget in tokens. The model's own window applies if it is smaller.
         tool_selection: With over 15 tools, "fill" shows all that fit a third of the window, best matches first.
@@ -199,7 +200,7 @@ class Agent:
             share: The part of the parent's remaining calls, tokens and dollars that it may spend.
             reads: The workspace items that it is given.
             writes: The workspace items that it may hand back.
-            options: `name`, `approval`, `risk`, `roles`, `environments`, `requires` and `needed`, as for `@tool`.
+            options: The other keywords are those of `@tool`.
         """
         owner = f"Agent {self.name!r} as a tool"
         check_options(owner, Agent.as_tool, locals())

@@ -37,7 +37,7 @@ class ToolContext:
     run: str = ""
     """The run's id."""
     effects: Sequence[Effect] = ()
-    """The run's other writes so far, oldest first."""
+    """The run's other writes so far, oldest first. A long result is only a preview here."""
     idempotency_key: str = ""
     """The same for each attempt at one write, and for its `reconcile` and `verify`. The undo has its own key."""
     deadline: datetime = datetime.max.replace(tzinfo=UTC)  # noqa: RUF009

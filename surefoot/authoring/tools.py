@@ -309,7 +309,7 @@ def tool(function: object = None, /, **options: Unpack[Options]) -> Any:
         self_approval: Pass False so that whoever asked for the run cannot approve. Each call is then asked about too.
         standing_approval: An approver may also approve its later calls, within bounds and for a time.
         idempotent: The service honours `ctx.idempotency_key`, so a write whose outcome was lost may be sent again.
-        single_request: The function makes one request, so an HTTP 4xx status proves that nothing was changed.
+        single_request: The function and its undo each make one request, so a 4xx status proves that nothing changed.
         repeat: What happens to a write that repeats one still in effect in the run: "allow", "ask" or "refuse".
             The default is "allow" for a low-risk write, and "ask" for any other.
         version: Change it when you change what the function does. Approved calls then need a new approval.
@@ -318,10 +318,10 @@ def tool(function: object = None, /, **options: Unpack[Options]) -> Any:
         settle: How long after its deadline an attempt could still take effect; 30 seconds by default.
         fresh_for: How long a result stays good as evidence.
         cache_for: How long a read's result is reused within a run. Any write drops the cache.
-        fallback: Another tool, tried with the same arguments after a system failure.
+        fallback: Another tool, tried with the same arguments after a system failure. Its own checks and approval apply.
         timeout: Of one attempt; 60 seconds by default.
         attempts: 3 by default.
-        backoff: The first wait between attempts, which then doubles; 1 second by default.
+        backoff: The first wait between attempts; 1 second by default. It doubles each time, up to a minute.
         rate: How often it may start, across all workers: "10/s", "500/min", "1/5s". Other calls wait.
         concurrency: How many of its calls may run at once, across all workers.
         cap: A `Cap`, or a list of them: the most that this write may add up to, across all runs.

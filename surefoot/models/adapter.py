@@ -113,10 +113,12 @@ class Adapter(ABC):
 
         Args:
             model: The model's name, as its server lists it.
-            base_url: The server's address. The default is the provider's variable, or else the vendor's own.
-            api_key: The default is the provider's variable. Pass "" to send no key.
-            max_output_tokens: The most tokens in one reply, including reasoning.
-            window: The model's context window, in tokens.
+            base_url: The server's address, which may end with the request's path, such as `/chat/completions`. The
+                default is the provider's variable, or else the vendor's own address.
+            api_key: The default is the provider's variable, even with your own `base_url`. Pass "" to send no key.
+            max_output_tokens: The most tokens in one reply, including reasoning. The default is 16,384 for Anthropic,
+                2,048 in JSON mode, and otherwise the server's own.
+            window: The model's context window, in tokens. The default is what llama-server or the price list says.
             price: What tokens cost, if the bundled price list does not know the model.
             json_mode: For `OpenAIChat` and `Ollama`: True if the model has no native tool calls. None finds that out.
             extra_body: More fields for each request, such as `reasoning` or `temperature`.

@@ -123,8 +123,8 @@ def commands(
         readable: What else they can read in the sandbox, beside the system's programs and `folder`.
         network: Whether they can reach the network from the sandbox.
         timeout: How long one may run.
-        max_bytes: How much one may print.
-        max_memory_mb: How much memory each process may take.
+        max_bytes: How much a program may print, on both outputs together.
+        max_memory_mb: How much memory each process may take. This limit works only on Linux.
         max_file_mb: How big a file it may write.
         prefix: Goes before each tool's name, as in `staging_run_df`.
         roles: Only runs with one of these roles can use the tools.

@@ -33,11 +33,17 @@ class Reading(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     sheet: str | None = None
+    """The name of a sheet, or the key of a list in JSON."""
     encoding: str | None = None
+    """Any encoding that Python knows."""
     separator: Separator | None = None
+    """The one character between columns."""
     header_line: Annotated[int, Field(ge=0)] | None = None
+    """The number of the header's line, or 0 if there is no header."""
     date_order: DateOrder | None = None
+    """The order of day, month and year."""
     decimal: Mark | None = None
+    """The decimal mark."""
 
 
 class Uncomputed(str):
