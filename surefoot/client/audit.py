@@ -27,23 +27,25 @@ class AuditRecord(Record):
     """One write, however many attempts it took, or one undo, refusal, revocation or erasure."""
 
     time: datetime
-    """When the call was first attempted, or when it was refused."""
+    """When the call was first attempted, or when it was refused, in UTC."""
     run: str
     parent: str | None
     """For a sub-agent's call: the id of its parent's run."""
     agent: str
     call: str
     action: Literal["do", "undo", "erase", "revoke"]
+    """`do` is a call, `erase` is a user's erasure, and `revoke` is the end of a standing approval."""
     tool: str
     arguments: Arguments
     """The final arguments, after any edit."""
     outcome: Literal["running", "done", "failed", "unknown", "undone", "undo_failed", "rejected", "refused"]
-    """A write that was undone stays `done`, and its undo has a record of its own."""
+    """A write that was undone stays `done`. Its undo has its own record, with `undone` or `undo_failed`."""
     verified: bool | None = None
     """Whether the tool's `verify` hook passed. It is None if no such hook has finished."""
     detail: str = ""
     asked_by: str | None
-    """Who sent the message before the call, or else the run's user or starter. For an undo, who asked for it."""
+    """Who sent the message before the call, or else the run's user or starter. For an undo, who asked for the undo.
+    In a sub-agent's rollback, that is the parent run."""
     user: str | None
     role: str | None
     environment: str | None

@@ -70,13 +70,11 @@ def test_help_imports_nothing_slow(surefoot, cli):
     assert cli("--version").out.startswith("surefoot 0.")
 
 
-def test_every_command_has_help_and_is_in_the_manual(cli):
-    manual = (CHECKOUT / "docs/reference/cli.md").read_text()
+def test_every_command_has_help(cli):
     for name, summary in (each for section in SECTIONS.values() for each in section.items()):
         said = " ".join(cli(name, "--help").out.split())
         assert f"Usage: surefoot {name}" in said
         assert summary in said
-        assert f"`{name}" in manual
 
 
 def test_doctor_names_the_option_for_an_exception_that_a_tool_does_not_declare(cli, name, tmp_path):

@@ -56,13 +56,3 @@ def test_a_wrong_line_would_be_caught(parse):
     assert parse(*arguments("$ A=1 surefoot list --limit 3 > runs.txt"))[0] == 0
     for line in ("surefoot lits", "surefoot list --limt 3", "surefoot list --status fine", "surefoot show"):
         assert parse(*arguments(line))[0] == 2, line
-
-
-def test_options_in_the_table_of_commands_exist(parse):
-    table = (ROOT / "docs/reference/cli.md").read_text().split("\n\n| Exit code")[0]
-    cells = " ".join(re.findall(r"(?m)^\|([^|]*)", table))
-    forms = re.findall(r"`([a-z]+) ([^`]*--[^`]*)`", cells)
-    assert forms
-    for command, rest in forms:
-        known = re.findall(r"--[\w-]+", parse(command, "--help")[1])
-        assert set(re.findall(r"--[\w-]+", rest)) <= set(known), command

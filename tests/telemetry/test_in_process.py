@@ -92,7 +92,7 @@ async def test_trouble_shows_in_spans_counters_and_gauges_and_the_alerts_and_man
 
     kinds = dict(re.findall(r"# TYPE (surefoot_\w+) (\w+)", counters + gauges))
     exported = {metric for metric in kinds if not metric.endswith("_created")}
-    assert set(re.findall(r"`(surefoot_\w+)`", (ROOT / "docs/guides/monitoring.md").read_text())) == exported
+    assert set(re.findall(r"`(surefoot_\w+)`", (ROOT / "docs/reference/metrics.md").read_text())) == exported
     labels = {sample.name: set(sample.labels) for sample in samples(counters + gauges)}
     for rule in yaml.safe_load((ROOT / "deploy/alerts.yml").read_text())["groups"][0]["rules"]:
         used = re.findall(r"by \(([\w, ]+)\) [\w(]+(?<=\()(surefoot_\w+)(?:\{(\w+))?", rule["expr"])

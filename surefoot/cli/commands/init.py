@@ -130,7 +130,10 @@ def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where to write them.")] = Path(),
     source: Annotated[str | None, Option("--from", metavar="AGENT", help="Copy this ready-made agent.")] = None,
 ) -> None:
-    """Write a small agent and its test, or copy a ready-made agent."""
+    """Write a small agent and its test, or copy a ready-made agent.
+
+    It never overwrites a file.
+    """
     from surefoot.cli.screen import Screen
     from surefoot.cli.text import command, program, quote
 

@@ -48,10 +48,10 @@ async def _count(client: Client) -> bytes:
     def gauge(name: str, description: str, *labels: str) -> Gauge:
         return Gauge(f"surefoot_{name}", description, ["agent", *labels], registry=registry)
 
-    runs = gauge("runs", "Open runs, and closed ones where Temporal can count them.", "status")
+    runs = gauge("runs", "Open runs, and closed runs if the namespace has the search attribute.", "status")
     asks = gauge("asks", "Asks that wait for a person.", "kind")
     oldest = gauge("oldest_ask_age_seconds", "How long the oldest open ask has waited.", "kind")
-    unknown = gauge("unknown_effects", "Writes and undos whose outcome only a person can settle.")
+    unknown = gauge("unknown_effects", "Writes and undos whose outcome is unknown until a person resolves it.")
     workers = gauge("workers", "Workers that serve the agent.")
     # Zeros are written out: an alert cannot compare a series that is absent.
     for agent, status in product(agents, get_args(Status)):

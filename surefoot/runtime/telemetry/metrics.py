@@ -25,18 +25,18 @@ def _histogram(name: str, description: str, buckets: tuple[float, ...], *labels:
     return Histogram(f"surefoot_{name}_seconds", description, ["agent", *labels], buckets=buckets)
 
 
-_ENDED = _counter("runs_ended", "Runs that ended.", "status")
+_ENDED = _counter("runs_ended", "Runs that ended. A run that is continued counts again.", "status")
 _CALLS = _counter("tool_calls", "Calls that ended, with or without a result.", "tool")
-_TOOL_ERRORS = _counter("tool_errors", "Calls that ended with no result, after any retries.", "tool", "code")
-_UNKNOWN = _counter("effects_became_unknown", "Writes and undos whose outcome was lost, if only for a time.", "tool")
+_TOOL_ERRORS = _counter("tool_errors", "Calls that failed after any retries, or were refused or rejected.", "tool", "code")
+_UNKNOWN = _counter("effects_became_unknown", "Writes and undos whose outcome became unknown, even if a hook then found it out.", "tool")
 _UNDOS_FAILED = _counter("undos_failed", "Undos that failed.", "tool")
-_TOKENS = _counter("model_tokens", "Tokens. The input includes those read from a cache.", "model", "type")
-_COST = _counter("model_cost_usd", "What the replies with a known price cost.", "model")
+_TOKENS = _counter("model_tokens", "Tokens. `type` is input or output. The input includes cached tokens.", "model", "type")
+_COST = _counter("model_cost_usd", "The cost of the replies whose price is known.", "model")
 _UNPRICED = _counter("model_unpriced_replies", "Replies whose price is not known.", "model")
 _MODEL_ERRORS = _counter("model_errors", "Attempts that gave no reply.", "model", "code")
-_MODEL_TIME = _histogram("model_duration", "Each attempt to get a reply.", _WORK, "model")
-_TOOL_TIME = _histogram("tool_duration", "Each attempt by a tool or one of its hooks.", _WORK, "tool", "part")
-_ASK_TIME = _histogram("ask_wait", "How long asks stayed open.", _WAITS, "kind", "verdict")
+_MODEL_TIME = _histogram("model_duration", "The time of each attempt to get a reply.", _WORK, "model")
+_TOOL_TIME = _histogram("tool_duration", "The time of each attempt. `part` is call, or the name of a hook.", _WORK, "tool", "part")
+_ASK_TIME = _histogram("ask_wait", "How long each ask was open. It is counted when the ask ends.", _WAITS, "kind", "verdict")
 
 
 class Metrics:
