@@ -3,7 +3,6 @@ import sys
 
 from surefoot.cli.app import SECTIONS
 from surefoot.server import embedded
-from tests.processes import CHECKOUT
 
 
 def test_init_writes_an_agent_that_runs_and_a_test_that_passes(surefoot, cli, tmp_path):

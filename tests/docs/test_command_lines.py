@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from surefoot.cli import app, main
-from tests.docs.pages import FENCE, PAGES, ROOT, blocks, name_of
+from tests.docs.pages import FENCE, PAGES, blocks, name_of
 
 # The word is also a database's name and an image's, so it counts only where a command can stand.
 COMMAND = re.compile(

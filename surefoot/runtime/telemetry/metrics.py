@@ -27,16 +27,26 @@ def _histogram(name: str, description: str, buckets: tuple[float, ...], *labels:
 
 _ENDED = _counter("runs_ended", "Runs that ended. A run that is continued counts again.", "status")
 _CALLS = _counter("tool_calls", "Calls that ended, with or without a result.", "tool")
-_TOOL_ERRORS = _counter("tool_errors", "Calls that failed after any retries, or were refused or rejected.", "tool", "code")
-_UNKNOWN = _counter("effects_became_unknown", "Writes and undos whose outcome became unknown, even if a hook then found it out.", "tool")
+_TOOL_ERRORS = _counter(
+    "tool_errors", "Calls that failed after any retries, or were refused or rejected.", "tool", "code"
+)
+_UNKNOWN = _counter(
+    "effects_became_unknown", "Writes and undos whose outcome became unknown, even if a hook then found it out.", "tool"
+)
 _UNDOS_FAILED = _counter("undos_failed", "Undos that failed.", "tool")
-_TOKENS = _counter("model_tokens", "Tokens. `type` is input or output. The input includes cached tokens.", "model", "type")
+_TOKENS = _counter(
+    "model_tokens", "Tokens. `type` is input or output. The input includes cached tokens.", "model", "type"
+)
 _COST = _counter("model_cost_usd", "The cost of the replies whose price is known.", "model")
 _UNPRICED = _counter("model_unpriced_replies", "Replies whose price is not known.", "model")
 _MODEL_ERRORS = _counter("model_errors", "Attempts that gave no reply.", "model", "code")
 _MODEL_TIME = _histogram("model_duration", "The time of each attempt to get a reply.", _WORK, "model")
-_TOOL_TIME = _histogram("tool_duration", "The time of each attempt. `part` is call, or the name of a hook.", _WORK, "tool", "part")
-_ASK_TIME = _histogram("ask_wait", "How long each ask was open. It is counted when the ask ends.", _WAITS, "kind", "verdict")
+_TOOL_TIME = _histogram(
+    "tool_duration", "The time of each attempt. `part` is call, or the name of a hook.", _WORK, "tool", "part"
+)
+_ASK_TIME = _histogram(
+    "ask_wait", "How long each ask was open. It is counted when the ask ends.", _WAITS, "kind", "verdict"
+)
 
 
 class Metrics:
