@@ -134,7 +134,7 @@ class BuiltinActivities:
             memories = store.recall(owner, Recall.model_validate(request.arguments).query, _RECALLED)
         else:
             open_questions = [note.text for note in state.notes.values() if note.kind == "question"] + [
-                *state.gaps.values()
+                *state.failed_reads.values()
             ]
             query = " ".join([truncate(state.latest_message or state.request.goal, 2000), *open_questions[-5:]])
             found = [*store.recall(owner, query, _RECALLED), *store.list(owner, "preference", _PREFERENCES)]

@@ -37,7 +37,7 @@ class EventPrinter:
         self._waiting_lines: dict[str | int, str] = {}
         self._started: Counter[str] = Counter()
         self._ended: Counter[str] = Counter()
-        self._relayed: set[str] = set()
+        self._child_asks: set[str] = set()
 
     def print_event(self, event: Event) -> None:
         """A failed validation is printed through the refusal that follows it. Only `verify` has no such refusal."""
@@ -124,8 +124,8 @@ class EventPrinter:
                 if event.get("held"):
                     self._line(event, "!", "yellow", f"{child} is held: {event['reason']}")
                 for ask in asks:
-                    if ask["ask"] not in self._relayed:
-                        self._relayed.add(ask["ask"])
+                    if ask["ask"] not in self._child_asks:
+                        self._child_asks.add(ask["ask"])
                         self._line(event, "?", "yellow", f"{child} waits for a person ({ask['kind']})")
             case {"event": "joined"}:
                 self._joined(event)

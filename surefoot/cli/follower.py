@@ -43,7 +43,7 @@ class RunFollower:
         """The open asks that have been printed, and that this process has not answered."""
         self._skipped: set[str] = set()
         """The asks that this process will not answer: there is no terminal, or the person chose "later"."""
-        self._relayed: set[str] = set()
+        self._child_asks: set[str] = set()
         self._last_output_at = time.monotonic()
 
     async def follow(self) -> None:
@@ -107,8 +107,8 @@ class RunFollower:
                 self._skipped.add(event["ask"])  # It now needs someone else.
             elif event["event"] == "relayed":
                 # Each `relayed` event lists all open asks of the child, so it may repeat one that was just answered.
-                new = {ask["ask"] for ask in event["asks"]} - self._relayed
-                self._relayed |= new
+                new = {ask["ask"] for ask in event["asks"]} - self._child_asks
+                self._child_asks |= new
                 self._open |= new
         self._open &= self._buffer.open
 

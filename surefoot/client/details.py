@@ -70,7 +70,9 @@ def child_views(history: RunHistory, current: dict[str, e.Status]) -> list[Child
     # A terminated parent never records how its children ended, but Temporal cancels them.
     fallback: e.Status = "running" if history.open else "stopped"
     return [
-        Child(id=run, call=call.id, status="needs_human" if run in history.state.relayed else ended.get(run, fallback))
+        Child(
+            id=run, call=call.id, status="needs_human" if run in history.state.child_asks else ended.get(run, fallback)
+        )
         for call in history.calls.values()
         for run in call.children
     ]

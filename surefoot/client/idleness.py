@@ -29,8 +29,8 @@ async def idle_asks(reader: Reader, run: str) -> set[str] | None:
         below[child.workflow_id] = asks
     history = await reader.read(run, NEWEST)
     state = history.state
-    heard = all(asks == {each.ask.id for each in state.relayed.get(child, [])} for child, asks in below.items())
-    undoing = len(activities) > len(state.relayed)
+    heard = all(asks == {each.ask.id for each in state.child_asks.get(child, [])} for child, asks in below.items())
+    undoing = len(activities) > len(state.child_asks)
     if history.queued or undoing or not heard or not _only_waits(state, set(below)):
         return None
     if _history_position(await reader.newest(run)) != _history_position(before):
@@ -39,7 +39,7 @@ async def idle_asks(reader: Reader, run: str) -> set[str] | None:
 
 
 def _only_waits(state: State, idle_children: set[str]) -> bool:
-    if state.vetting or (state.asleep_until and state.asleep_until - time.time() <= LONG_SLEEP):
+    if state.validating_answers or (state.asleep_until and state.asleep_until - time.time() <= LONG_SLEEP):
         return False
     unfinished = [call for call in state.calls.values() if not call.finished]
     held = {ask.call for ask in state.asks.values()} | {

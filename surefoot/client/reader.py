@@ -250,11 +250,11 @@ class Reader:
 
     async def _waits(self, state: State) -> bool:
         """Whether the run really waits for a person. A parent still lists a child's ask briefly after its answer."""
-        for below in (each for asks in state.relayed.values() for each in asks):
+        for below in (each for asks in state.child_asks.values() for each in asks):
             described = await self.describe(below.workflow)
             if described and below.ask.id not in (await read_memo(described)).open:
                 return False
-        return bool(state.asks or state.relayed) and not state.vetting and state.replying is None
+        return bool(state.asks or state.child_asks) and not state.validating_answers and state.replying is None
 
     async def _locate(self, run: str, *, whole: bool) -> tuple[Chain | None, list[Execution]]:
         """The run's workflows in Temporal, and its executions in the record. None if only the record has the newest."""

@@ -202,7 +202,7 @@ def _body(signal: Signal) -> dict[str, Json]:
 
 def _child_with_ask(history: RunHistory, signal: Signal) -> str | None:
     """The workflow of the sub-agent whose ask this signal answers, if any."""
-    below = (each for asks in history.state.relayed.values() for each in asks)
+    below = (each for asks in history.state.child_asks.values() for each in asks)
     return next(
         (each.workflow for each in below if isinstance(signal, AskResponse) and each.ask.id == signal.ask), None
     )
@@ -258,7 +258,7 @@ def _predicted_receipt(history: RunHistory, signal: Signal) -> Receipt:
                     ask = ask.model_copy(update={"signatures": signatures})
                     continue
             other = f"An earlier answer ({earlier.name}{f', by {earlier.by}' if earlier.by else ''}) waits for a worker"
-            if earlier.needs_vetting:
+            if earlier.needs_validation:
                 behind = f" {other}. This one counts only if that one is refused."
             else:
                 reason = reason or f"{other}, and will win."

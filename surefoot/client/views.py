@@ -340,8 +340,8 @@ def ask_view(each: e.ChildAsk) -> Ask:
 
 def open_asks(history: RunHistory) -> list[Ask]:
     state = history.state
-    relayed = (each for asks in state.relayed.values() for each in asks)
-    below = [ask_view(each).model_copy(update=_message_fields(history, each.ask)) for each in relayed]
+    of_children = (each for asks in state.child_asks.values() for each in asks)
+    below = [ask_view(each).model_copy(update=_message_fields(history, each.ask)) for each in of_children]
     own = [ask_in(history, ask) for ask in state.asks.values()]
     return own + [ask.model_copy(update={"user": state.request.user}) for ask in below]
 
@@ -363,8 +363,8 @@ def ask_in(history: RunHistory, ask: e.StoredAsk) -> Ask:
     view = ask_view(e.ChildAsk(ask=ask, workflow=history.workflow, agent=state.agent, goal=short_goal(state)))
     return view.model_copy(
         update={
-            "queued": state.vetting.get(ask.id) or next(iter(answers), None),
-            "checking": ask.id in state.vetting,
+            "queued": state.validating_answers.get(ask.id) or next(iter(answers), None),
+            "checking": ask.id in state.validating_answers,
             "queued_signals": waiting if ask.id in state.asks else [],
             "ignored": [_ignored(history, entry, ask.tool) for entry in ignored[-_MAX_IGNORED:]],
             "user": state.request.user,

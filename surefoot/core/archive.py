@@ -50,7 +50,7 @@ def without_old_calls(state: State) -> State:
             "answers": dict(list(state.answers.items())[-KEPT_CALLS:]),
             "kept": None,
         }
-        | {name: {} for name in ("cache", "gaps", "read_outcomes", "write_outcomes")}
+        | {name: {} for name in ("cache", "failed_reads", "read_outcomes", "write_outcomes")}
         | {"said": []}
     )
 

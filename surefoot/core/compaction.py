@@ -24,7 +24,7 @@ def drop_old_steps(state: State, through: int) -> None:
     state.opening_files = [] if gone and state.latest_message else state.opening_files
 
     # Keep the calls that the state refers to, every write, each tool's newest result, and recent reads that fit.
-    kept = {*state.context.values(), *state.gaps, *(task.shown_by or "" for task in state.plan)}
+    kept = {*state.context.values(), *state.failed_reads, *(task.shown_by or "" for task in state.plan)}
     kept |= {call.id for call in state.calls.values() if call.step > through or call.effect or call.claim}
     # A reply can compact the packet while a write waits, and that write still depends on its evidence.
     kept |= {name for call in state.calls.values() if state.replying and not call.finished for name in call.rests_on}

@@ -57,9 +57,9 @@ def apply(state: State, entry: e.Entry) -> None:
             state.asks[entry.ask.id] = entry.ask
             state.asked += 1
         case e.AnswerValidating():
-            state.vetting[entry.ask] = entry.signal
+            state.validating_answers[entry.ask] = entry.signal
             if entry.done:
-                del state.vetting[entry.ask]
+                del state.validating_answers[entry.ask]
         case e.PartlyApproved() | e.Escalated() | e.Answered():
             apply_to_ask(state, entry)
         case e.Concluded():
@@ -75,16 +75,16 @@ def apply(state: State, entry: e.Entry) -> None:
         case e.UndoAsked() | e.UndoEnded() | e.UndosShown() | e.ResumeAsked():
             apply_repair(state, entry)
         case e.Closed():
-            state.closed_at, state.asleep_until, state.relayed, state.holds = entry.at, None, {}, {}
+            state.closed_at, state.asleep_until, state.child_asks, state.holds = entry.at, None, {}, {}
             state.replying, state.reply_above, state.withdrawn_above = None, None, ""
         case e.ChildAsksChanged():
-            state.relayed = {run: asks for run, asks in (state.relayed | {entry.run: entry.asks}).items() if asks}
+            state.child_asks = {run: asks for run, asks in (state.child_asks | {entry.run: entry.asks}).items() if asks}
             state.holds = {name: why for name, why in (state.holds | {entry.run: entry.held}).items() if why}
         case e.ChildEnded():
             state.calls[entry.call].children[entry.run] = entry.standing
             if entry.standing and state.calls[entry.call].finished:
                 mark_in_effect(state, state.calls[entry.call])
-            state.relayed.pop(entry.run, None)
+            state.child_asks.pop(entry.run, None)
             state.holds.pop(entry.run, None)
             add_requesters(state, *entry.requesters)
             state.spent.calls += entry.spent.calls
@@ -187,7 +187,7 @@ def _apply_to_conversation(state: State, entry: e.Messaged | e.Delivered | e.Con
             if state.resuming and not state.inbox:
                 resume_turn(state)
             else:
-                state.kept, state.gaps, state.plan = state.effects[-1] if state.effects else None, {}, []
+                state.kept, state.failed_reads, state.plan = state.effects[-1] if state.effects else None, {}, []
             state.cache, state.routed, state.resuming, state.rolled_back_by_person = {}, None, False, False
 
 

@@ -22,7 +22,7 @@ def apply_to_ask(state: State, entry: e.PartlyApproved | e.Escalated | e.Answere
 
 
 def _answered(state: State, ask: e.StoredAsk, answer: e.Answered) -> None:
-    state.vetting.pop(ask.id, None)
+    state.validating_answers.pop(ask.id, None)
     state.answers[ask.id] = e.Answered(ask=ask.id, verdict=answer.verdict, by=answer.by, at=answer.at)
     if answer.verdict == "answered":
         add_requesters(state, answer.by)

@@ -140,7 +140,7 @@ def _returned(state: State, call: Call, entry: e.Returned) -> None:
         # The data may have changed during the wait, so repeating a read must not count as a loop.
         state.asleep_until, state.cache, state.read_outcomes = None, {}, {}
     if entry.source != "engine":
-        _clear_gaps(state, call)
+        _clear_failed_reads(state, call)
     _finished(state, call, entry.at, digest(entry.result.value, entry.result.stored))
     if state.plan and call.admitted:
         before = [is_done(state, task) for task in state.plan]
@@ -157,9 +157,9 @@ def _failed(state: State, call: Call, entry: e.Failed) -> None:
     if _was_a_look_up(state, call, failure):
         # "There is no such order" is information that an answer can use. A timeout leaves information missing.
         if failure.code in ("not_found", "refused"):
-            _clear_gaps(state, call)
+            _clear_failed_reads(state, call)
         elif state.agent_spec.tools[call.tool].needed:
-            state.gaps[call.id] = f"{describe_call(state, call)} failed: {truncate(failure.message, 300)}"
+            state.failed_reads[call.id] = f"{describe_call(state, call)} failed: {truncate(failure.message, 300)}"
     _finished(state, call, entry.at, failure.code)
 
 
@@ -172,13 +172,13 @@ def _was_a_look_up(state: State, call: Call, failure: e.Failure) -> bool:
     return not call.writes and (call.started_at is not None or failure.code in ("check_failed", "not_ready"))
 
 
-def _clear_gaps(state: State, call: Call) -> None:
+def _clear_failed_reads(state: State, call: Call) -> None:
     """Forget the failed look-ups that this call replaces: as their fallback, or as a call of a later step."""
-    for name in list(state.gaps):
+    for name in list(state.failed_reads):
         gap = state.calls[name]
         is_fallback = call.id.startswith(f"{name}f")
         if is_fallback or (gap.step < call.step and (not call.by_engine or gap.tool == call.tool)):
-            del state.gaps[name]
+            del state.failed_reads[name]
 
 
 def _finished(state: State, call: Call, now: float, outcome: str) -> None:

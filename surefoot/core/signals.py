@@ -53,7 +53,7 @@ class AskResponse(Signal):
         return _VERDICTS[self.name]
 
     @property
-    def needs_vetting(self) -> bool:
+    def needs_validation(self) -> bool:
         """Whether the signal has an edit, a result or standing terms. The run may refuse the answer for those."""
         return False
 
@@ -79,7 +79,7 @@ class Approve(AskResponse):
         return bool(self.arguments or self.edits or self.strike)
 
     @property
-    def needs_vetting(self) -> bool:
+    def needs_validation(self) -> bool:
         return bool(self.arguments or self.edits or self.standing)
 
 
@@ -121,7 +121,7 @@ class Resolve(AskResponse):
         return "happened" if self.happened else "not_happened"
 
     @property
-    def needs_vetting(self) -> bool:
+    def needs_validation(self) -> bool:
         return self.result is not None
 
 

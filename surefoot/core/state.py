@@ -278,9 +278,9 @@ class GuardState(MutableRecord):
     """The people who started the run, whom it acts for, or who sent it a message or an answer."""
     asks: dict[str, e.StoredAsk] = {}
     """The open asks."""
-    vetting: dict[str, str] = {}
+    validating_answers: Annotated[dict[str, str], stored_as("vetting")] = {}
     """For each ask whose answer is being validated, the name of that signal."""
-    relayed: dict[str, list[e.ChildAsk]] = {}
+    child_asks: Annotated[dict[str, list[e.ChildAsk]], stored_as("relayed")] = {}
     """The open asks of the sub-agents, by the id of the sub-agent's run."""
     holds: dict[str, str] = {}
     """Why writes are held, by the id of the call, or of the sub-agent's run."""
@@ -319,7 +319,7 @@ class GuardState(MutableRecord):
 
     @property
     def status(self) -> e.Status:
-        if self.asks or self.relayed:
+        if self.asks or self.child_asks:
             return "needs_human"
         return self.outcome.status if self.outcome and self.closed_at is not None else "running"
 
@@ -377,7 +377,7 @@ class GuardState(MutableRecord):
 
     def all_asks(self, workflow: str, goal: str = "") -> list[e.ChildAsk]:
         own = [e.ChildAsk(ask=ask, workflow=workflow, agent=self.agent, goal=goal) for ask in self.asks.values()]
-        return own + [each for asks in self.relayed.values() for each in asks]
+        return own + [each for asks in self.child_asks.values() for each in asks]
 
 
 class State(GuardState):
@@ -408,7 +408,7 @@ class State(GuardState):
     """If the agent has many tools, the tools to show the model. See `prompt/tool_selection.py`."""
     routed: e.Routed | None = None
     outage: e.ModelUnavailable | None = None
-    gaps: dict[str, str] = {}
+    failed_reads: Annotated[dict[str, str], stored_as("gaps")] = {}
     """The failed look-ups that no later result has replaced. An answer is refused while there are any."""
     refused_answers: int = 0
     read_outcomes: dict[str, tuple[int, int]] = {}
@@ -450,7 +450,7 @@ class State(GuardState):
     @property
     def waiting(self) -> bool:
         """Whether the run waits for a person, sleeps or is held. None of these counts towards the budget of seconds."""
-        return bool(self.asks or self.relayed or self.asleep_until or self.holds)
+        return bool(self.asks or self.child_asks or self.asleep_until or self.holds)
 
     @property
     def room(self) -> int:

@@ -20,7 +20,7 @@ def reply_status(state: GuardState) -> e.ReplyStatus:
 
 def calls_wait(state: GuardState) -> bool:
     """The run's own question does not count, because the next message answers it."""
-    return bool(state.relayed or state.holds) or any(ask.kind != "question" for ask in state.asks.values())
+    return bool(state.child_asks or state.holds) or any(ask.kind != "question" for ask in state.asks.values())
 
 
 def open_calls(state: GuardState) -> dict[str, Call]:
@@ -34,7 +34,7 @@ def status_of(state: GuardState, call: Call) -> str:
     if call.children:
         if call.withdrawn:
             return "You withdrew it, and the sub-agent is stopping. It is not known yet what the sub-agent has done."
-        asks = [each.ask for run in call.children for each in state.relayed.get(run, ())]
+        asks = [each.ask for run in call.children for each in state.child_asks.get(run, ())]
         waits = "".join(f" Its {ask.tool or 'next step'} waits for a person ({ask.kind})." for ask in asks[:5])
         return f"The sub-agent has begun, and may have made changes already.{waits}"
     if call.withdrawn:

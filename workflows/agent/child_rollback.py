@@ -100,6 +100,6 @@ class ChildRollback:
         status = (
             m.ChildRollbackStatus(standing=[status.message], halted=True) if isinstance(status, e.Failure) else status
         )
-        if status.asks != self._state.relayed.get(watch.run, []):
+        if status.asks != self._state.child_asks.get(watch.run, []):
             self._journal.record(e.ChildAsksChanged(run=watch.run, asks=status.asks))
         return status

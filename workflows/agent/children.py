@@ -59,7 +59,7 @@ class Children:
         working: set[str] = set()
         for run, job in jobs.items():
             # A child that waits for a person does not count towards `at_once`.
-            await workflow.wait_condition(lambda: len(working - state.relayed.keys()) < child.at_once)
+            await workflow.wait_condition(lambda: len(working - state.child_asks.keys()) < child.at_once)
             working.add(run)
             tasks[run] = asyncio.create_task(self._run(call, child, run, job, budget))
             tasks[run].add_done_callback(lambda _, run=run: working.discard(run))  # type: ignore[misc]
@@ -136,7 +136,7 @@ class Children:
 
         def has_news() -> bool:
             # Only a child that waits is told, because a batch may have thousands of others.
-            waits = told > 0 or run in state.relayed or run in state.holds
+            waits = told > 0 or run in state.child_asks or run in state.holds
             return waits and (count_late(state), reply_status(state)) != (told, reply)
 
         while True:

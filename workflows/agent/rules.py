@@ -60,8 +60,8 @@ def reason_not_to_answer(state: State, cited: list[str]) -> str | None:
     """Why the run cannot end `ok` now, whatever its answer says."""
     if state.unseen_undos:
         return "A person asked to undo an earlier write meanwhile. Answer again."
-    if state.gaps:
-        failed = " ".join(list(state.gaps.values())[:5])
+    if state.failed_reads:
+        failed = " ".join(list(state.failed_reads.values())[:5])
         return f"It follows a look-up that failed. {failed} Get that another way, or call give_up."
     if missing := unmet(state):
         return f"The job needs a successful call to {' and '.join(missing)}, and has none. Make it, or call give_up."

@@ -104,7 +104,7 @@ class CallerLoop:
         """Whether the call only waits, so that the next workflow can resume it from a checkpoint."""
         call = self._state.with_fallbacks([name])[-1]
         if ask := g.ask_for(self._state, call):
-            return not (self._guard.asks.has_response(ask) or ask.id in self._state.vetting)
+            return not (self._guard.asks.has_response(ask) or ask.id in self._state.validating_answers)
         return bool(
             (call.held and not call.in_flight) or self._order.is_blocked(call) or g.earlier_twin(self._state, name)
         )

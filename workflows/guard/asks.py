@@ -169,7 +169,7 @@ class Asks:
             problem = problem or reason_to_read_first(ask, response.seen, count_late(self._state))
             given = {"roles": person.roles, "struck": response.strike, "seen": response.seen}
             answer = problem or answer.model_copy(update=given)
-        if validate and response.needs_vetting and isinstance(answer, Answered):
+        if validate and response.needs_validation and isinstance(answer, Answered):
             self._journal.record(AnswerValidating(ask=ask.id, signal=response.name))
             answer = await validate(response, answer)
             self._journal.record(AnswerValidating(ask=ask.id, signal=response.name, done=True))

@@ -47,7 +47,9 @@ class NamedUndos:
         if not self.is_busy:
             return True
         asks = [ask for ask in self._state.asks.values() if self._current and ask.call == self._current.id]
-        is_answered = any(self._guard.asks.has_response(ask) or ask.id in self._state.vetting for ask in asks)
+        is_answered = any(
+            self._guard.asks.has_response(ask) or ask.id in self._state.validating_answers for ask in asks
+        )
         return bool(asks) and not is_answered and not self._notices_starting()
 
     async def _undo_all(self) -> None:

@@ -101,7 +101,7 @@ def _details(state: State, entry: e.Entry) -> list[str]:
         payload = compact_json({"ask": ask.id, **_PAYLOADS.get(ask.kind, {}), "by": "your name"})
         lines.append(f"**Waiting ({ask.kind}):** {markdown_literal(ask.prompt, 600)}")
         lines.append(f"Send the signal `{_SIGNALS[ask.kind]}` with `{payload}`")
-    for each in [each for asks in state.relayed.values() for each in asks][:8]:
+    for each in [each for asks in state.child_asks.values() for each in asks][:8]:
         ask, workflow_id = each.ask, markdown_literal(each.workflow, 1000)
         lines.append(f"**A sub-agent is waiting ({ask.kind}):** {markdown_literal(ask.prompt, 600)}")
         lines.append(f"Answer the ask {markdown_literal(ask.id)} in the workflow {workflow_id}")

@@ -80,7 +80,7 @@ class Transcript:
     def caught_up(self) -> Iterator[ChatEvent]:
         """End the turn if the run now waits. A wait that is already over gives no event."""
         state = self._state
-        if self.ended or not self.started or state.vetting or state.replying is not None:
+        if self.ended or not self.started or state.validating_answers or state.replying is not None:
             return
         if question := next((ask for ask in state.asks.values() if ask.kind == "question"), None):
             yield from self._question(question)
