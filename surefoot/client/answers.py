@@ -11,8 +11,9 @@ from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverse
 from temporalio.client import Client as Temporal
 from temporalio.service import RPCError
 
+from surefoot.client.ask_views import ask_in, masked_edits, open_asks
 from surefoot.client.reader import NEWEST, Reader, RunHistory
-from surefoot.client.views import Ask, ask_in, masked_edits, open_asks, utc_time
+from surefoot.client.views import Ask, utc_time
 from surefoot.core import entries as e
 from surefoot.core.approvers import needs_another_ask
 from surefoot.core.base import Arguments, Record

@@ -12,12 +12,13 @@ from temporalio.client import WorkflowUpdateFailedError, WorkflowUpdateRPCTimeou
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from surefoot.client.ask_views import ask_view
 from surefoot.client.chain import has_ended, ignore_not_found, start_workflow
 from surefoot.client.changes import changes
 from surefoot.client.erased_runs import refuse_if_erased
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.replay import checkpoint
-from surefoot.client.views import Ask, ask_view
+from surefoot.client.views import Ask
 from surefoot.core import guard_calls as g
 from surefoot.core.base import Json, Record
 from surefoot.core.entries import ChildAsk

@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 from surefoot.client.descendants import is_child
 from surefoot.client.reader import Reader, RunHistory
-from surefoot.client.views import ChildEffect, Effect, effect_view
+from surefoot.client.run_views import effect_view
+from surefoot.client.views import ChildEffect, Effect
 from surefoot.core.entries import ChildEnded
 from surefoot.core.errors import SurefootError
 

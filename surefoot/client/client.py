@@ -3,7 +3,6 @@
 import asyncio
 import builtins
 import contextlib
-import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -19,7 +18,7 @@ from surefoot.client.chat.following import OpenTurn
 from surefoot.client.chat.turns import TurnRequest
 from surefoot.client.child_effects import with_child_effects
 from surefoot.client.comparison import Comparison, compare
-from surefoot.client.descendants import read_with_all_calls, update_for_display, update_from_children
+from surefoot.client.descendants import update_for_display
 from surefoot.client.details import Child, Step, child_views, step_view
 from surefoot.client.erasure.report import Erasure
 from surefoot.client.exports import Export, build_export
@@ -29,6 +28,7 @@ from surefoot.client.packets import packet_at
 from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.requests import checked_call, checked_filters, checked_request
 from surefoot.client.resuming import resume_matching
+from surefoot.client.rollback_plans import RollbackPlanner
 from surefoot.client.schedules import Schedule, Schedules
 from surefoot.client.scoping import narrower, refuse_other_methods
 from surefoot.client.step_replay import Replay, replay_steps
@@ -36,23 +36,20 @@ from surefoot.client.trace import Tracer
 from surefoot.client.undo_jobs import UndoJob, UndoJobs
 from surefoot.client.undo_plans import UndoPlan, UndoPlanner
 from surefoot.client.uploads import Uploads, checked_files, text_or_names, upload
-from surefoot.client.views import Ask, CostGroup, CostRow, Effect, Receipt, Reindexed, Run, RunSummary, effect_view
+from surefoot.client.views import Ask, CostGroup, CostRow, Effect, Receipt, Reindexed, Run, RunSummary
 from surefoot.core.base import Arguments, Json, digest
 from surefoot.core.controls import CapStatus, Pause
-from surefoot.core.effects import is_covered, to_undo
 from surefoot.core.entries import Status
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.files import File
 from surefoot.core.filters import Filters, RunFilters
 from surefoot.core.fold_files import files_in
-from surefoot.core.masking import Mask
 from surefoot.core.model import Model, Packet
 from surefoot.core.request import id_problem
 from surefoot.core.restriction import UNRESTRICTED, Restriction
-from surefoot.core.signals import RollbackSignal, reason_to_ignore
 from surefoot.core.standing import StandingApproval
 from surefoot.server.connection import Connection, connect
-from surefoot.storage import WorkerNotReady, attachments
+from surefoot.storage import attachments
 from surefoot.storage.payloads import store_of
 
 if TYPE_CHECKING:
@@ -74,7 +71,7 @@ class Client:
         self._schedules = Schedules(self._temporal, self._reader, scope, restriction)
         # A call must see a run that is hidden from this client, or it would try for ever to start that run.
         self._caller = Caller(self._temporal, Reader(self._temporal), scope)
-        self._no_worker_until: dict[str, float] = {}
+        self._rollback_planner = RollbackPlanner(self._reader)
         if restriction:
             refuse_other_methods(self, restriction)
 
@@ -401,25 +398,7 @@ class Client:
     async def rollback_plan(self, run: str | RunSummary, *, to: str | None = None) -> builtins.list[Effect]:
         """The writes still in effect, newest first: all of them, or those after the call `to`."""
         with self._internals.rpc_errors():
-            history = await read_with_all_calls(self._reader, _id(run))
-            state = history.state
-            if problem := reason_to_ignore(state, RollbackSignal.model_construct(to=to)):
-                raise SurefootError(problem)
-            everything = state.model_copy(update={"calls": history.calls})
-            covered = (call for call in history.calls.values() if call.children and is_covered(everything, call, [to]))
-            await update_from_children(self._reader, history, only={name for call in covered for name in call.children})
-            plan = [effect_view(state, call, Mask(state)) for call in to_undo(state, [to])]
-            restored = [] if all(effect.undoable for effect in plan) else await self._undoable_tools(history)
-        return [effect.model_copy(update={"undoable": effect.undoable or effect.tool in restored}) for effect in plan]
-
-    async def _undoable_tools(self, history: RunHistory) -> builtins.list[str]:
-        """A query to a dead worker takes seconds. So after a query fails, its task queue is not queried for a while."""
-        if time.monotonic() < self._no_worker_until.get(history.queue, 0):
-            return []
-        began = time.monotonic()
-        if (tools := await self._reader.undoable_tools(history)) is None:
-            self._no_worker_until[history.queue] = began + 5 * (time.monotonic() - began)
-        return tools or []
+            return await self._rollback_planner.plan(_id(run), to)
 
     async def rollback(self, run: str | RunSummary, *, to: str | None = None, by: str | None = None) -> Receipt:
         """Stop the run if it is open, and undo its writes. It is complete if `rollback_plan` is empty after `wait`."""
@@ -599,25 +578,12 @@ class Client:
 
         If some runs cannot be read, it yields all the rest, and then raises a SurefootError that names them.
         """
-        from surefoot.client.erasure.audit_lines import erased_records  # It imports SQLAlchemy, which is slow.
-        from surefoot.client.revocations import revocation_records
+        from surefoot.client.full_audit import full_audit  # It imports SQLAlchemy, which is slow.
 
         filters = checked_filters(Filters, locals())
-        with self._internals.rpc_errors():
-            async with contextlib.aclosing(self._fleet.audit(filters)) as records:
-                for record in await erased_records(self._internals, filters):
-                    yield record
-                # Either source can fail for lack of a key. That must not hide the other source's records.
-                locked = None
-                try:
-                    for record in await revocation_records(self._internals, filters):
-                        yield record
-                except WorkerNotReady as error:
-                    locked = error
-                async for record in records:
-                    yield record
-        if locked:
-            raise SurefootError(f"The audit lacks the revocations of standing approvals. {locked}")
+        async with contextlib.aclosing(full_audit(self._internals, filters)) as records:
+            async for record in records:
+                yield record
 
     async def costs(
         self,

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from surefoot.client.reader import RunHistory
-from surefoot.client.views import CallView, run_view
+from surefoot.client.run_views import run_view
+from surefoot.client.views import CallView
 from surefoot.core import entries as e
 from surefoot.core.base import Record
 from surefoot.core.errors import SurefootError

@@ -16,9 +16,10 @@ from surefoot.client.idleness import idle_asks
 from surefoot.client.listing import Listing
 from surefoot.client.owners import Owners
 from surefoot.client.reader import NEWEST, Reader, RunHistory
+from surefoot.client.run_views import run_view
 from surefoot.client.scoping import RestrictedReader
 from surefoot.client.sender import Sender, seconds_to_wait_for_worker
-from surefoot.client.views import Receipt, Run, run_view
+from surefoot.client.views import Receipt, Run
 from surefoot.client.workers import count_workers, live_workers, missing_workers_below, pollers
 from surefoot.core.base import Json
 from surefoot.core.effects import idle_claims

@@ -14,10 +14,12 @@ from temporalio.common import SearchAttributeKey
 
 from surefoot.client.activity import with_worker_waits
 from surefoot.client.answers import with_sent_answers
+from surefoot.client.ask_views import ask_view, asks_for_staff
 from surefoot.client.chain import later_workflows, number_of, read_memo
 from surefoot.client.owners import Owners
 from surefoot.client.reader import NEWEST, Reader, RunHistory
-from surefoot.client.views import Ask, RunSummary, ask_view, asks_for_staff, run_view, utc_time
+from surefoot.client.run_views import run_view
+from surefoot.client.views import Ask, RunSummary, utc_time
 from surefoot.client.visibility import Cursor, Row, Visibility
 from surefoot.core.base import truncate
 from surefoot.core.entries import ChildAsk, Status

@@ -12,8 +12,9 @@ from surefoot.client.details import Step
 from surefoot.client.exports import Execution, Export, ExportedStore
 from surefoot.client.reader import RunHistory
 from surefoot.client.replay import Replayed, replay
+from surefoot.client.run_views import run_view
 from surefoot.client.trace import Tracer
-from surefoot.client.views import Run, run_view
+from surefoot.client.views import Run
 from surefoot.core import entries as e
 from surefoot.core.base import Json, Record
 from surefoot.core.errors import SurefootError

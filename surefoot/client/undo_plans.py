@@ -12,7 +12,8 @@ from surefoot.client.later_writes import Write, WriteId, next_writes
 from surefoot.client.matching_writes import matching_writes
 from surefoot.client.reader import RunHistory
 from surefoot.client.resuming import refuse_empty
-from surefoot.client.views import effect_view, utc_time
+from surefoot.client.run_views import effect_view
+from surefoot.client.views import utc_time
 from surefoot.core.base import Record, digest
 from surefoot.core.bulk_undo import UNDO_HOOKS_QUERY
 from surefoot.core.entries import EffectState

@@ -38,7 +38,7 @@ def files_in(entries: list[e.Entry], state: State) -> list[Attachment]:
 def stored_names(entries: list[e.Entry], state: State) -> set[str]:
     """The names in the store of every long result and every file that the run may read."""
     results = [entry.result for entry in entries if isinstance(entry, e.Returned | e.ItemShared | e.Answered)]
-    results += [each.result for each in (*state.workspace.values(), *state.calls.values())]
+    results += [item.result for item in state.workspace.values()] + [call.result for call in state.calls.values()]
     known = [result for result in results if result]
     lists = [_brought(entries, state), *(each.files for each in known), *(state.origin.files if state.origin else ())]
     return {file.stored for files in lists for file in files} | {each.stored for each in known if each.stored}

@@ -5,7 +5,8 @@ from fastapi.responses import JSONResponse
 
 from surefoot.client.client import Client, internals
 from surefoot.client.reader import NEWEST
-from surefoot.client.views import Receipt, Run, run_view
+from surefoot.client.run_views import run_view
+from surefoot.client.views import Receipt, Run
 from surefoot.core import signals
 from surefoot.core.state import State
 from surefoot.web import bodies

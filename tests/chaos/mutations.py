@@ -113,7 +113,9 @@ MUTATIONS = {
     ),
     "effects": Mutation(
         "write missing from the effects",
-        Edit("client.views:run_view", "mask) for call in state.written()]", "mask) for call in state.written()[1:]]"),
+        Edit(
+            "client.run_views:run_view", "mask) for call in state.written()]", "mask) for call in state.written()[1:]]"
+        ),
         writes("plain", "plain"),
     ),
     "unconfirmed": Mutation(

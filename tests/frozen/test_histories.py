@@ -11,8 +11,8 @@ from temporalio.worker import Replayer
 
 from surefoot.client.reader import RunHistory
 from surefoot.client.replay import replay
+from surefoot.client.run_views import run_view
 from surefoot.client.trace import Tracer
-from surefoot.client.views import run_view
 from surefoot.core import messages
 from surefoot.core.agent_spec import HookName
 from surefoot.core.entries import AskKind

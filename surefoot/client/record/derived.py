@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from surefoot.client.ask_views import asks_for_staff
 from surefoot.client.audit import AuditRows
 from surefoot.client.reader import RunHistory
 from surefoot.client.replay import close_terminated
-from surefoot.client.views import Ask, RunSummary, asks_for_staff, utc_time
+from surefoot.client.views import Ask, RunSummary, utc_time
 from surefoot.core import entries as e
 from surefoot.core.base import Json, Record, digest
 from surefoot.core.effects import count_in_effect

@@ -21,6 +21,7 @@ _CHILD = "str", "The id of the sub-agent's run."
 _COMPUTED = {
     "answered.edited": ("bool", "The person changed the arguments."),
     "answered.partial": ("bool", "Present if the edited call needs another approval, in a new ask."),
+    "answered.previews": ("dict", "The preview of each call that was edited, by the call's id."),
     "answered.result": ("Any", "The result that the person gave for a write."),
     "answered.sent_at": ("str | None", "When the answer was sent, in ISO 8601."),
     "asked.ask": ("str", "The ask's id."),
@@ -38,6 +39,7 @@ _COMPUTED = {
     "model_unavailable.gives_up_at": ("str", "When the run stops trying, in ISO 8601."),
     "over_cap.reason": ("str", "Which cap is exceeded, with the figures."),
     "prepared.calls": ("list[dict]", "Each has `id` and `tool`."),
+    "previewed.preview": ("dict", "The same object as an ask's `preview`."),
     "relayed.asks": ("list[dict]", "Each has `ask`, `kind` and `prompt`."),
     "relayed.child": _CHILD,
     "relayed.held": ("bool", "Present if a write of the sub-agent is held."),
