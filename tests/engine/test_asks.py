@@ -149,7 +149,7 @@ async def test_edit_is_validated_checked_run_and_told_to_the_model(harness):
         assert (receipt.status, cause in receipt.reason) == ("ignored", True)
     (ask,) = (await harness.client.show(run)).pending
     assert [each.arguments for each in ask.ignored] == [{"amount": "lots"}, {"amuont": 40}, {"amount": 900}]
-    assert ([ask.model_copy(update={"refused": []})], bank.paid) == (run.pending, [])
+    assert ([ask.model_copy(update={"ignored": []})], bank.paid) == (run.pending, [])
 
     run = await harness.approve(run, amount=40)
     assert (bank.paid, run.effects[0].arguments) == ([("B", 40)], {"amount": "40", "to": "B"})
