@@ -38,7 +38,7 @@ def facts(delivery: Delivery) -> dict[str, str]:
     parts = {
         **(_of_ask(ask, notice.calls_left_out) if ask else {"What": notice.detail}),
         "Withdrawn, in the model's words": notice.detail if notice.type == "ask.withdrawn" else "",
-        "Writes that stand": ", ".join(f"{each.call} {each.tool} ({each.state})" for each in notice.standing),
+        "Writes in effect": ", ".join(f"{each.call} {each.tool} ({each.state})" for each in notice.standing),
         "Goal": notice.goal,
         "Run": notice.run,
     }

@@ -31,7 +31,7 @@ from surefoot.activities.tools.validation import ValidationActivities
 from surefoot.authoring.agent import Agent
 from surefoot.authoring.family import family_of, with_source_tools
 from surefoot.client.visibility import indexed
-from surefoot.core.base import Record, build_schemas
+from surefoot.core.base import Record, build_schemas, truncate
 from surefoot.core.errors import SurefootError
 from surefoot.core.model import Model
 from surefoot.core.request import task_queue
@@ -129,6 +129,8 @@ def _worker(temporal: Temporal, host: Host, identity: str, recorder: Recorder) -
         temporal,
         task_queue=task_queue(host.agent.name, host.agent_spec.scope),
         identity=identity,
+        # With no build id, the SDK makes one by reading every loaded module's file, which slows the worker's start.
+        build_id=truncate(host.agent_spec.version_label(), 100),
         workflows=[AgentRun, ClaimWorkflow, ReleaseWorkflow, UndoWorkflow, *notices.WORKFLOWS],
         interceptors=[*interceptors(host), RunChecks(host), CancelWatch(), find_journal],
         unsandboxed_workflow_runner=runner,

@@ -40,7 +40,7 @@ class PermitWait:
             result_type=bool,
             start_to_close_timeout=_REJOIN,
             retry_policy=_KEEP_TRYING,
-            summary=summary_line(f"Wait for a turn at {key.name}"),
+            summary=summary_line(f"Wait for a permit for {key.name}"),
         )
         await workflow.wait_condition(lambda: handle.done() or self._state.outcome is not None)
         if not handle.done():

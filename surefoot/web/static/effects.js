@@ -43,7 +43,7 @@ export function effectOf(effect) {
       "div.titled",
       el("strong", prose(spoken(effect.tool))),
       badge(...STATES[effect.state]),
-      effect.verified === false && effect.state !== "undone" && badge("Failed its check", "bad"),
+      effect.verified === false && effect.state !== "undone" && badge("Failed its verification", "bad"),
     ),
     el("p.soft", prose(remarks.filter(Boolean).join(" · "))),
     effect.run && el("p.soft", `By the ${effect.agent} agent, in `, runLink(effect.run)),

@@ -83,7 +83,7 @@ function closedOutcome({ ask, answer, outcome, detail, calls }, me) {
 }
 
 const progressOf = ({ outcome, detail }) =>
-  outcome === "done" && detail ? ["Carried out, but failed its check", "bad"] : (CALLS[outcome] ?? []);
+  outcome === "done" && detail ? ["Carried out, but failed its verification", "bad"] : (CALLS[outcome] ?? []);
 
 function progressOfAll(calls, outcome) {
   const done = calls.filter((call) => call.outcome === "done");
