@@ -1,4 +1,4 @@
-"""The guide to guards, followed as it is written."""
+"""The tutorial for guards, followed as it is written."""
 
 import os
 import signal

@@ -97,7 +97,7 @@ def settled(call):
 
 def test_guide_has_a_write_approved_survive_a_kill_and_be_undone(surefoot, tmp_path):
     def block(language):
-        return blocks(language, pages=[ROOT / "docs/tutorials/gateway.md"])[0].text
+        return blocks(language, pages=[ROOT / "docs/tutorials/gateway.md"])[-1].text
 
     def moves():
         return re.findall(
@@ -118,7 +118,7 @@ def test_guide_has_a_write_approved_survive_a_kill_and_be_undone(surefoot, tmp_p
             terminal.kill()
 
     author = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
-    subprocess.run(block("sh").partition("\n")[2], shell=True, check=True, cwd=tmp_path, env=os.environ | author)
+    subprocess.run(block("sh"), shell=True, check=True, cwd=tmp_path, env=os.environ | author)
     (tmp_path / "mcp.json").write_text(block("json"))
     (tmp_path / "client.py").write_text(block("python"))
     with client("surefoot approve") as shown:
