@@ -52,7 +52,7 @@ class Server:
         tools: Settings for each tool, such as {"get_order": {"effect": "read"}}.
         only: Offer the model only these tools. Hooks can still use the others.
         start_timeout: For starting or connecting, and listing the tools.
-        stateless: The server keeps nothing between calls, so a run need not hear that it restarted.
+        stateless: The server keeps nothing between calls, so a run need not be told that it restarted.
         secrets: Values to hide in all that the server says, beyond the `env` and `headers` that are named like secrets.
     """
 

@@ -132,7 +132,7 @@ class Policy(Retries, Access):
     single_request: StrictBool | None = None
     """The tool makes one request, so an HTTP 4xx status proves that nothing was changed."""
     settle: Seconds | None = None
-    """How long after its deadline an attempt could still land."""
+    """How long after its deadline an attempt could still take effect."""
     fresh_for: Seconds | None = None
     """How long a read's result stays good as evidence."""
     cache_for: Seconds | None = None
@@ -231,7 +231,7 @@ class ServerSettings(Settings):
     start_timeout: Seconds = 60
     """For starting or connecting, and listing the tools."""
     stateless: StrictBool = False
-    """The server keeps nothing between calls, so a run need not hear that it restarted."""
+    """The server keeps nothing between calls, so a run need not be told that it restarted."""
 
 
 def first_problem(error: ValidationError, data: Any) -> tuple[tuple[str | int, ...], str]:
