@@ -129,7 +129,9 @@ class Conversation:
         elif event.type == "tool":
             self._note(f"{event.tool}: {event.state}")
         elif event.reason:
-            self._note(f"The agent waits for {_WAITS_FOR[event.reason]}.")
+            self._note(
+                f"The agent waits for {_WAITS_FOR[event.reason]}." + " It has not answered that." * event.unanswered
+            )
 
     def _note(self, text: str) -> None:
         self._err.say((text, "dim"), indent=2)

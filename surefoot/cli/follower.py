@@ -43,6 +43,8 @@ class RunFollower:
         """The open asks that have been printed, and that this process has not answered."""
         self._skipped: set[str] = set()
         """The asks that this process will not answer: there is no terminal, or the person chose "later"."""
+        self._left_to_a_person: set[str] = set()
+        """The asks whose automatic approval was ignored."""
         self._child_asks: set[str] = set()
         self._last_output_at = time.monotonic()
 
@@ -82,11 +84,17 @@ class RunFollower:
         """Answer or prompt for the next asks, and return whether there were any."""
         waiting = self._open - self._skipped
         asks = [ask for ask in (await self._client.show(self._run)).pending if ask.id in waiting and not ask.queued]
-        if self._approve_as and (calls := [ask for ask in asks if approves_a_call(ask) and _needs_anyone(ask)]):
+        calls = [ask for ask in asks if approves_a_call(ask) and _needs_anyone(ask)]
+        if self._approve_as and (calls := [ask for ask in calls if ask.id not in self._left_to_a_person]):
             for ask in calls:
                 self._print_ask(ask)
-                await self._client.approve(ask.run, ask, by=self._approve_as)
-                self._open.discard(ask.id)
+                # Nobody has read the ask's messages, so pass only its id. A chat with a late message refuses that.
+                receipt = await self._client.approve(ask.run, ask.id, by=self._approve_as)
+                if receipt.status == "ignored":
+                    self._screen.say((receipt.reason, "red"), indent=2)
+                    self._left_to_a_person.add(ask.id)
+                else:
+                    self._open.discard(ask.id)
                 self._screen.verbatim()
         elif asks and at_terminal():
             await self._prompt(asks[0])

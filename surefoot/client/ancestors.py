@@ -45,6 +45,7 @@ async def read_messages_above(reader: Reader, history: RunHistory) -> None:
         await read_messages_above(reader, parent)
         if any(state.run in call.children and not call.finished for call in parent.state.calls.values()):
             state.messages_above = max(state.messages_above, parent.late_messages(), key=len)
+            state.chat_above |= parent.state.serves_chat
 
 
 async def _has_unread_stop(temporal: Temporal, workflow_id: str) -> bool:

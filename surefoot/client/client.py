@@ -353,9 +353,11 @@ class Client:
         `standing` also approves later calls, as in {"covers": "user", "duration": "8h", "at_most": {"amount": 50}}.
 
         `seen` is how many of the ask's `messages` the approver was shown. If there are more, the approval is ignored.
+        In a chat, it defaults to the number that your `Ask` object has, or to 0 if you pass the ask's id.
         """
         changes = {"arguments": arguments, "edits": edits or {}, "strike": strike or [], "standing": standing}
-        return await self._internals.send(_id(run), "approve", ask=_id(ask), by=by, seen=seen, **changes)
+        shown = len(ask.messages) if isinstance(ask, Ask) else None
+        return await self._internals.send(_id(run), "approve", ask=_id(ask), by=by, seen=seen, shown=shown, **changes)
 
     async def reject(
         self, run: str | RunSummary, ask: str | Ask, *, reason: str | None = None, by: str | None = None

@@ -25,7 +25,7 @@ from surefoot.core.base import Json
 from surefoot.core.effects import idle_claims, to_undo, undoable
 from surefoot.core.entries import Answered, PersonApproval, SignalEntry, SignalIgnored, StoredAsk
 from surefoot.core.errors import SurefootError
-from surefoot.core.late_messages import reason_to_read_first
+from surefoot.core.late_messages import is_behind, reason_to_read_first
 from surefoot.core.request import next_workflow
 from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.signals import (
@@ -48,6 +48,7 @@ from surefoot.core.state import State
 # within 2 seconds.
 _WORKER_WAIT_SECONDS = 5.0
 _EDIT_CHECK_SECONDS = 60.0
+_UNREAD = "The user has written since this call was proposed, and you may not have read that. The approval counts."
 
 
 async def seconds_to_wait_for_worker(temporal: Temporal, queue: str) -> float:
@@ -61,8 +62,9 @@ class Sender:
         self._temporal = temporal
         self._reader = reader
 
-    async def send(self, run: str, name: str, **fields: Json) -> Receipt:
-        signal = _signal(name, fields)
+    async def send(self, run: str, name: str, *, shown: int | None = None, **fields: Json) -> Receipt:
+        """`shown` is how many messages the approver's copy of the ask has. In a chat, it is the default of `seen`."""
+        signal, is_unread = _signal(name, fields), False
         if isinstance(signal, Approve) and signal.standing:
             refuse_wider_standing(self._restriction, signal.standing)
         while True:
@@ -71,15 +73,27 @@ class Sender:
                 run = owner
                 continue
             if history.open:
-                if reason := await self._stopped_earlier(history, signal) or await self._unseen(history, signal):
+                if reason := await self._stopped_earlier(history, signal):
                     return Receipt(status="ignored", reason=reason)
+                if isinstance(signal, Approve) and (ask := history.state.asks.get(signal.ask)):
+                    # The run checks this too, but a sub-agent may not have been told yet of a message to its parent.
+                    await read_messages_above(self._reader, history)
+                    if signal.seen is None and history.state.serves_chat:
+                        signal = signal.model_copy(update={"seen": shown})
+                    count = len(history.late_messages())
+                    if reason := reason_to_read_first(history.state, ask, signal.seen, count):
+                        return Receipt(status="ignored", reason=reason)
+                    is_unread = signal.seen is None and is_behind(ask, shown, count)
                 sent = await self._signal(history, _known_to_worker(history, signal))
             elif receipt := await self._without_reopening(history, signal):
                 return receipt
             else:
                 sent = await self._reopen(history, signal)
             if sent:
-                return await self._receipt(run, signal, history.execution)
+                receipt = await self._receipt(run, signal, history.execution)
+                if is_unread and receipt.status != "ignored":
+                    return Receipt(status=receipt.status, reason=f"{receipt.reason or ''} {_UNREAD}".strip())
+                return receipt
 
     async def deliver(self, history: RunHistory, **fields: Json) -> bool:
         """Send a message, and wait for no receipt. False if the run has closed or reopened since `history` was read."""
@@ -98,13 +112,6 @@ class Sender:
             return None
         stopped = state.run if history.stop_is_queued() else await stopped_ancestor(self._temporal, history.workflow)
         return stopped and f"The run {stopped} was cancelled or rolled back first, so this call will not run."
-
-    async def _unseen(self, history: RunHistory, signal: Signal) -> str | None:
-        """The run checks this too, but a sub-agent may not have been told yet of a message to its parent."""
-        if not isinstance(signal, Approve) or signal.seen is None or signal.ask not in history.state.asks:
-            return None
-        await read_messages_above(self._reader, history)
-        return reason_to_read_first(history.state.asks[signal.ask], signal.seen, len(history.late_messages()))
 
     async def _without_reopening(self, history: RunHistory, signal: Signal) -> Receipt | None:
         """The receipt for a signal to a closed run, or None if the run must be reopened for it."""

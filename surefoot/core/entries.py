@@ -422,6 +422,8 @@ class ParentMessaged(BaseEntry):
     reply: ReplyStatus = None
     withdrawn: str = ""
     """Why a model above withdrew the call that started this sub-agent. The sub-agent then stops."""
+    chat: bool = False
+    """A run above this sub-agent is a chat."""
 
 
 class Delivered(BaseEntry):

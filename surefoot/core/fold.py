@@ -17,7 +17,7 @@ from surefoot.core.model import Usage
 from surefoot.core.prompt.state_card import packet_card
 from surefoot.core.prompt.tool_selection import show_relevant
 from surefoot.core.prompt.withholding import withhold
-from surefoot.core.state import Call, State, StepState, UserStatement
+from surefoot.core.state import Call, Spent, State, StepState, UserStatement
 from surefoot.core.waiting import apply_to_reply
 
 
@@ -99,6 +99,7 @@ def apply(state: State, entry: e.Entry) -> None:
             apply_to_call(state, state.calls[entry.call], entry)
         case e.ParentMessaged():
             state.messages_above += entry.messages
+            state.chat_above |= entry.chat
             state.reply_above, state.withdrawn_above = entry.reply, entry.withdrawn
         case e.ReplyStarted() | e.Replied() | e.NotReplied() | e.WaitEnded():
             apply_to_reply(state, entry)
@@ -126,18 +127,19 @@ def _update_clock(state: State, now: float) -> None:
         state.working_since = now if working else None
 
 
-def _spend(state: State, usage: Usage | None) -> None:
+def _spend(state: State, usage: Usage | None, *, on_reply: bool = False) -> None:
     if usage:
-        spent = state.spent
-        spent.tokens += usage.input_tokens + usage.output_tokens
-        spent.usd = None if spent.usd is None or usage.usd is None else spent.usd + usage.usd
-        spent.estimated |= usage.estimated
+        for spent in (state.spent, state.on_replies) if on_reply else (state.spent,):
+            spent.tokens += usage.input_tokens + usage.output_tokens
+            spent.usd = None if spent.usd is None or usage.usd is None else spent.usd + usage.usd
+            spent.estimated |= usage.estimated
 
 
 def _decided(state: State, decision: e.Decision, *, while_waiting: bool) -> None:
-    _spend(state, decision.usage)
+    _spend(state, decision.usage, on_reply=while_waiting)
     state.outage = None
     state.spent.steps += 1
+    state.on_replies.steps += while_waiting
     state.proposed += len(decision.calls)
     if decision.text or decision.calls:
         state.refusals = 0
@@ -184,6 +186,7 @@ def _apply_to_conversation(state: State, entry: e.Messaged | e.Delivered | e.Con
             state.declined, state.read_outcomes, state.write_outcomes, state.refused_answers = {}, {}, {}, 0
         case e.Continued():
             state.outcome, state.wake, state.earlier = None, False, state.spent.model_copy()
+            state.on_replies = Spent()
             if state.resuming and not state.inbox:
                 resume_turn(state)
             else:
@@ -213,7 +216,7 @@ def _apply_to_context(state: State, entry: e.Entry) -> None:
         case e.Withheld():
             withhold(state)
         case e.Compacted():
-            _spend(state, entry.usage)
+            _spend(state, entry.usage, on_reply=state.replying is not None)
             state.window, state.summary = entry.window, entry.summary or state.summary
             drop_old_steps(state, entry.through)
         case e.Routed():

@@ -5,6 +5,10 @@ from surefoot.core.masking import Mask
 from surefoot.core.state import GuardState
 
 UNSEEN_MESSAGE = "The user has sent a message that you were not shown. Read it, and then answer again."
+_NO_COUNT = (
+    "The user has written since this call was proposed. Read the ask's `messages`, and approve again with `seen` set "
+    "to their number. In a command, that is `--seen NUMBER`."
+)
 
 
 def late_messages(state: GuardState) -> list[LateMessage]:
@@ -17,7 +21,16 @@ def count_late(state: GuardState) -> int:
     return len(state.messages_above) + len(state.late_messages)
 
 
-def reason_to_read_first(ask: StoredAsk, seen: int | None, count: int) -> str | None:
+def is_behind(ask: StoredAsk, seen: int | None, count: int) -> bool:
+    """Whether there is a message that the approver of a call is not known to have been shown."""
+    return (seen or 0) < count and ask.subject in ("call", "calls")
+
+
+def reason_to_read_first(state: GuardState, ask: StoredAsk, seen: int | None, count: int) -> str | None:
     """Why an approval does not count, if its sender was shown only `seen` of `count` messages."""
-    is_behind = seen is not None and seen < count and ask.subject in ("call", "calls")
-    return UNSEEN_MESSAGE if is_behind else None
+    if not is_behind(ask, seen, count):
+        return None
+    if seen is not None:
+        return UNSEEN_MESSAGE
+    # Programs that were written for 0.1 send no `seen`, and 0.1 had no chats.
+    return _NO_COUNT if state.serves_chat else None

@@ -259,6 +259,8 @@ class GuardState(MutableRecord):
     spent: Spent = Spent()
     earlier: Spent = Spent()
     """What had been spent when the current turn of the conversation began. Budgets apply to each turn separately."""
+    on_replies: Spent = Spent()
+    """What this turn has spent on replies while its calls waited. Each reply has a budget of its own."""
     kept: str | None = None
     """The last write of the earlier turns. `on_failure` undoes only the writes after it."""
     cache: dict[str, str] = {}
@@ -289,6 +291,9 @@ class GuardState(MutableRecord):
     declined: dict[str, RejectedCall] = {}
     """The calls that a person rejected since the user's last message, by fingerprint."""
 
+    chat_keys: dict[str, str] = {}
+    """The newest messages that came from `Client.chat`, as in `chat.MessageKey`. A run that has any is a chat."""
+    chat_above: bool = False  # Set with `messages_above`, if a run above this sub-agent is a chat.
     late_messages: list[e.LateMessage] = []
     """The messages that the current decision did not take into account. Its asks show them."""
     messages_above: list[e.LateMessage] = []
@@ -318,6 +323,10 @@ class GuardState(MutableRecord):
         return self.accepted_spec is not None
 
     @property
+    def serves_chat(self) -> bool:
+        return bool(self.chat_keys) or self.chat_above
+
+    @property
     def status(self) -> e.Status:
         if self.asks or self.child_asks:
             return "needs_human"
@@ -331,6 +340,12 @@ class GuardState(MutableRecord):
     def agents(self) -> list[str]:
         """The agents above this run, and then its own."""
         return [*(self.request.parent.agents if self.request.parent else ()), self.agent]
+
+    def not_counted(self) -> Spent:
+        """The part of `spent` that does not count towards the budget of the current turn."""
+        earlier, replies = self.earlier, self.on_replies
+        added = {"steps": earlier.steps + replies.steps, "tokens": earlier.tokens + replies.tokens}
+        return earlier.model_copy(update=added | {"usd": (earlier.usd or 0) + (replies.usd or 0)})
 
     def written(self) -> list[Call]:
         return [self.calls[call] for call in self.effects]
@@ -433,8 +448,6 @@ class State(GuardState):
     """Why the model is not shown a file, by the file's id."""
     latest_message: str | None = None
     said: list[UserStatement] = []
-    chat_keys: dict[str, str] = {}
-    """The newest messages that came from `Client.chat`, as in `chat.MessageKey`. A run that has any is a chat."""
 
     @property
     def is_accepted(self) -> bool:

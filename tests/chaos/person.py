@@ -180,7 +180,7 @@ class Person:
             while all(event.get("text") != text for event in await insist(self._client.trace, ask.run)):
                 await asyncio.sleep(0.3)
             self._remember_approval(ask)
-            await self._send(ask, ("approve", {}), NAME)
+            await self._send(ask, ("approve", {"seen": len(ask.messages) + 1}), NAME)
 
         await asyncio.gather(self._say(text), approve())
 
@@ -330,7 +330,8 @@ class Person:
         # If one is not known to be stored, the next must not go: it could be the first.
         with contextlib.suppress(RPCError):
             for (name, fields), by in signals:
-                await handle.signal(name, {"ask": ask.id, "by": by, **fields})
+                seen = {"seen": len(ask.messages)} if (name, self._plan.driver) == ("approve", "chat") else {}
+                await handle.signal(name, {"ask": ask.id, "by": by, **seen, **fields})
 
     async def _answer_late(self, run):
         for fault, ask, opposite in list(self._overdue):
@@ -341,7 +342,7 @@ class Person:
     async def _send(self, ask, answer, by):
         """A child's ask is answered through its parent."""
         name, fields = answer
-        return await insist(getattr(self._client, name), self._plan.id, ask.id, by=by, **fields)
+        return await insist(getattr(self._client, name), self._plan.id, ask, by=by, **fields)
 
 
 async def _ends_in_time(work, patience, errors):

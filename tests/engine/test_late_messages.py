@@ -2,10 +2,12 @@
 
 import asyncio
 
+import pytest
 from pydantic import SecretStr
 
 from surefoot import Agent, tool
 from surefoot.testing import ScriptedModel, call
+from tests.chat.support import collect
 from tests.engine.support import Bank, raw, shown, start, until
 
 CANCEL = "Cancel that, I found the parcel"
@@ -77,3 +79,35 @@ async def test_sub_agents_ask_shows_what_was_written_to_the_top_run_even_if_that
     await listed(client, ["Hello?", CANCEL])
     await client.approve(ask.run, ask, seen=2)
     assert ((await harness.wait(run)).status, bank.paid) == ("ok", [("A", 5)])
+
+
+@pytest.mark.parametrize("is_sub_agent", [False, True])
+async def test_in_a_chat_an_approval_with_no_count_has_seen_no_message(harness, is_sub_agent):
+    bank, client = Bank(), harness.client
+    agent = bank.agent(model=ScriptedModel(call("pay", amount=5), "Paid."))
+    if is_sub_agent:
+        agent = Agent("top", tools=[agent], model=ScriptedModel(call("bank", goal="Pay"), "Done."))
+    await harness.serve(agent)
+    name = f"chat-unseen-{is_sub_agent}"
+    await collect(client.chat(agent, "Refund me", id=name))
+    (before,) = (await client.show(name)).pending
+    await collect(client.chat(agent, CANCEL, id=name))
+    assert "approve again with `seen`" in (await client.approve(name, before.id)).reason
+    assert "you were not shown" in (await client.approve(name, before)).reason
+
+    async def has(event):
+        return event in [each["event"] for each in await client.trace(before.run)]
+
+    await until(lambda: has("parent_messaged" if is_sub_agent else "messaged"))
+    await raw(harness, before.workflow).signal("approve", {"ask": before.id})
+    await until(lambda: has("ignored"))
+    assert bank.paid == []
+    assert (await harness.approve(await client.show(name))).status == "ok"
+    assert len(bank.paid) == 1
+
+
+async def test_outside_a_chat_such_an_approval_counts_and_its_receipt_warns(harness):
+    run = await harness.run(Bank().agent(), "Refund me", model=ScriptedModel(call("pay", amount=5), "Paid."))
+    await harness.send(run, CANCEL)
+    receipt = await harness.client.approve(run, run.pending[0])
+    assert (receipt.status, "The user has written" in receipt.reason) == ("accepted", True)

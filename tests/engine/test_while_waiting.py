@@ -131,12 +131,21 @@ async def test_reply_that_never_comes_does_not_hold_a_write_for_ever(harness, mo
     assert "has had no reply" in model.packets[-1].turns[-1].correction
 
 
-async def test_replies_pass_the_validators_and_leave_the_last_step_of_the_budget(harness):
-    bank, model = Bank(), ScriptedModel(PAY, "I promise.", "Soon.", "Paid.")
-    agent = bank.agent(while_waiting="reply", budget=Budget(steps=4), validators=[lambda text: "promise" not in text])
-    run = await harness.send(await harness.send(await harness.run(agent, "Refund me", model=model), "When?"), "Well?")
-    await harness.client.approve(run, run.pending[0], seen=2)
-    assert (said(await harness.wait(run)), len(bank.paid)) == (["Refund me", "When?", "Soon.", "Well?", "Paid."], 1)
+async def test_each_reply_has_its_own_budget_and_the_waiting_event_says_when_none_came(harness):
+    bank, client = Bank(), harness.client
+    model = ScriptedModel(PAY, "I promise.", "Soon.", "Later.", *["I promise."] * 2, withdraw(), "Withdrawn.")
+    validators = [lambda text: "promise" not in text]
+    await harness.serve(bank.agent(while_waiting="reply", budget=Budget(steps=2), validators=validators), model)
+
+    async def turn(text):
+        events = await collect(client.chat("bank", text, id="chat-budgets"))
+        return on_screen(events), events[-1].unanswered
+
+    assert await turn("Refund me") == ([], False)
+    assert await turn("When?") == (["Soon."], False)
+    assert await turn("Well?") == (["Later."], False)
+    assert await turn("Do you promise?") == ([], True)
+    assert (await turn(CANCEL), bank.paid) == ((["Withdrawn."], False), [])
 
 
 async def test_withdrawal_is_too_late_for_a_write_that_may_have_happened(harness):

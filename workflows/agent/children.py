@@ -144,7 +144,7 @@ class Children:
             if has_ended() or not patched("late-messages", run):
                 break
             new, told, reply = late_messages(state)[told:], count_late(state), reply_status(state)
-            await _tell(handle, e.ParentMessaged(messages=new, reply=reply))
+            await _tell(handle, e.ParentMessaged(messages=new, reply=reply, chat=state.serves_chat))
         if not has_ended():
             await workflow.wait_condition(has_ended)
         if withdrawn() and not handle.done():
@@ -229,7 +229,7 @@ def _within_size_limit(made: dict[str, InheritedWrite]) -> dict[str, InheritedWr
 
 def _share(state: State, child: SubAgentSpec, runs: int) -> BudgetLimits:
     """One child's share of the remaining budget. The children of a decision split it, so they cannot overspend."""
-    budget, spent, earlier = state.agent_spec.budget, state.spent, state.earlier
+    budget, spent, earlier = state.agent_spec.budget, state.spent, state.not_counted()
     tools = (state.agent_spec.tools.get(call.tool) for call in state.with_fallbacks(state.batch) if not call.finished)
     part = child.share / max(runs, 1) / max(sum(bool(tool and tool.child) for tool in tools), 1)
     return BudgetLimits(

@@ -61,11 +61,11 @@ class Replies:
 
     async def _reply(self) -> str | None:
         """Returns why the user got no reply, if the calls still wait."""
-        state = self._state
+        state, before = self._state, self._state.on_replies.model_copy()
         for _ in range(_MAX_DECISIONS):
             if state.inbox:
                 self._journal.record(e.Delivered())
-            if problem := rules.reason_not_to_reply(state):
+            if problem := rules.reason_not_to_reply(state, before):
                 return problem
             self._journal.record(e.ReplyStarted())
             step = await self._decisions.while_waiting()

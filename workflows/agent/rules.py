@@ -5,10 +5,12 @@ from surefoot.core.entries import Failure, RunOutcome
 from surefoot.core.evidence import evidence_for, is_done
 from surefoot.core.masking import describe_call
 from surefoot.core.prompt.state_card import unmet
-from surefoot.core.state import Call, State, StepState
+from surefoot.core.state import Call, Spent, State, StepState
 
 MAX_REPEATS = 3
 MAX_CORRECTIONS = 3
+MAX_REPLIES = 500
+"""A run does not roll over while its calls wait, so this limits the growth of its history."""
 _MISTAKES = ("unknown_tool", "forbidden", "invalid_arguments", "invalid_answer")
 
 
@@ -26,14 +28,22 @@ def reason_to_stop(state: State) -> RunOutcome | None:
     mistakes = [_mistake(state, step) for step in recent]
     if len(mistakes) > MAX_CORRECTIONS and all(mistakes):
         return _stop("invalid_decisions", f"{len(mistakes)} decisions in a row were refused. The last: {mistakes[-1]}")
-    if state.spent.steps - state.earlier.steps >= state.agent_spec.budget.steps:
+    return _out_of_steps(state, state.spent, state.not_counted()) or overspent(state)
+
+
+def _out_of_steps(state: State, spent: Spent, earlier: Spent) -> RunOutcome | None:
+    if spent.steps - earlier.steps >= state.agent_spec.budget.steps:
         return _stop("budget_steps", f"The run used its budget of {state.agent_spec.budget.steps} steps.")
-    return overspent(state)
+    return None
 
 
 def overspent(state: State) -> RunOutcome | None:
     """A decision's tokens and cost are known only after it, so the loop asks this before the decision's calls run."""
-    budget, spent, earlier = state.agent_spec.budget, state.spent, state.earlier
+    return _overspent(state, state.spent, state.not_counted())
+
+
+def _overspent(state: State, spent: Spent, earlier: Spent) -> RunOutcome | None:
+    budget = state.agent_spec.budget
     if budget.tokens is not None and (tokens := spent.tokens - earlier.tokens) >= budget.tokens:
         return _stop("budget_tokens", f"The run used {tokens:,} tokens of its budget of {budget.tokens:,}.")
     if budget.usd is None:
@@ -49,11 +59,12 @@ def overspent(state: State) -> RunOutcome | None:
     return None
 
 
-def reason_not_to_reply(state: State) -> str | None:
-    """A reply while calls wait leaves the budget's last step, so that the run can still say how the calls ended."""
-    if state.spent.steps - state.earlier.steps + 1 >= state.agent_spec.budget.steps:
-        return f"The run has at most one step left of its budget of {state.agent_spec.budget.steps}."
-    return outcome.detail if (outcome := overspent(state)) else None
+def reason_not_to_reply(state: State, before: Spent) -> str | None:
+    """Each reply has a whole budget, as a turn does. `before` is `state.on_replies` from when this reply began."""
+    if len(state.late_messages) > MAX_REPLIES:
+        return f"The user has sent more than {MAX_REPLIES} messages while these calls waited."
+    outcome = _out_of_steps(state, state.on_replies, before) or _overspent(state, state.on_replies, before)
+    return outcome.detail if outcome else None
 
 
 def reason_not_to_answer(state: State, cited: list[str]) -> str | None:

@@ -166,7 +166,7 @@ class Asks:
         if isinstance(response, Approve) and isinstance(answer, Answered):
             person = signature_for(ask, response.by, response.roles, sent_at)
             problem = reason_not_to_count(ask, person, changes_calls=response.changes_calls)
-            problem = problem or reason_to_read_first(ask, response.seen, count_late(self._state))
+            problem = problem or reason_to_read_first(self._state, ask, response.seen, count_late(self._state))
             given = {"roles": person.roles, "struck": response.strike, "seen": response.seen}
             answer = problem or answer.model_copy(update=given)
         if validate and response.needs_validation and isinstance(answer, Answered):

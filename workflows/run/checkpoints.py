@@ -69,7 +69,7 @@ def forked_state(before: State, origin: ForkOrigin, request: Request, *, run: st
     state.run, state.origin, state.request, state.nonce, state.started_at = run, origin, request, "", now
     state.outcome, state.wake, state.working_since, state.routed = None, False, None, None
     state.inbox, state.rollbacks, state.undos, state.messages_above = [], [], [], []
-    state.chat_keys = {}
+    state.chat_keys, state.chat_above = {}, False
     state.inbox_files = []
     state.reply_above = None
     for call in state.calls.values():

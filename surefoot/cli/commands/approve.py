@@ -17,6 +17,10 @@ async def approve(
     strike: Annotated[
         list[str] | None, Option("--strike", metavar="CALL", help="Leave out one of several calls. Repeatable.")
     ] = None,
+    seen: Annotated[
+        int | None,
+        Option("--seen", metavar="NUMBER", min=0, help="How many of the ask's messages from the user you have read."),
+    ] = None,
     covers: standing.Covers = None,
     duration: standing.Duration = None,
     count: standing.Count = None,
@@ -40,7 +44,7 @@ async def approve(
     elif settings or one_of or at_terminal():
         chosen = await find_ask(client, run, ask)
         # The person may have the id from a notice, which was sent before the user wrote.
-        if chosen and chosen.messages and at_terminal():
+        if chosen and chosen.messages and seen is None and at_terminal():
             print_ask(stderr(), chosen, run)
             ask = None
     edits = read_edits(settings or [], editable_arguments(chosen) if chosen else {})
@@ -53,5 +57,6 @@ async def approve(
         question = "Approve" + " it as edited" * bool(edits) + (f" without {', '.join(strike)}" if strike else "")
         question += f" it, and {terms.describe()}" if terms else ""
         ask = await confirm_ask(chosen, f"{question}?", edits)
-    seen = len(chosen.messages) if chosen and at_terminal() else None
+    if seen is None and chosen and at_terminal():
+        seen = len(chosen.messages)
     return print_receipt(await client.approve(run, ask, strike=strike, by=sender_name(by), seen=seen, **changes))

@@ -27,6 +27,8 @@ class ChatEvent(Record):
     """For `tool`. A call that was rejected, or answered from the cache, is never `running`."""
     reason: WaitReason | None = None
     """For `waiting`: what the run waits for."""
+    unanswered: bool = False
+    """For `waiting`: the customer has written since the waiting calls were proposed, and has had no reply to that."""
     ask: str | None = None
     """The id of the question, or of the approval that the run waits for."""
     status: Literal["ok", "stopped", "failed"] | None = None

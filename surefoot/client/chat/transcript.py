@@ -139,7 +139,9 @@ class Transcript:
         return self._end("question", ask.id, text=self._mask.text(ask.prompt), ask=ask.id)
 
     def _waiting(self, reason: WaitReason, **fields: str | None) -> Iterator[ChatEvent]:
-        return self._end("waiting", [reason, fields, self._state.spent.steps], reason=reason, **fields)
+        state = self._state
+        unanswered = reason in ("approval", "staff", "pause") and len(state.late_messages) > state.replied_to
+        return self._end("waiting", [reason, fields, state.spent.steps], reason=reason, unanswered=unanswered, **fields)
 
     def _done(self, outcome: e.RunOutcome) -> Iterator[ChatEvent]:
         state = self._state
