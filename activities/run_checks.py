@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from temporalio import activity, workflow
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 from temporalio.worker import (
     ActivityInboundInterceptor,
@@ -57,7 +58,15 @@ class _BeforeActivity(ActivityInboundInterceptor):
         is_call = isinstance(message, m.Invocation) and info.activity_type == m.activity_for("call")
         if is_call and message and message.settle is not None and (refusal := await _refuse_write(info)):
             return refusal
-        return await super().execute_activity(input)
+        try:
+            return await super().execute_activity(input)
+        except asyncio.CancelledError:
+            if not ((details := activity.cancellation_details()) and details.not_found):
+                raise
+            # The run has closed or been erased. The SDK would log this cancel as a warning, with a traceback.
+            raise ApplicationError(
+                "Nothing waits for this attempt any more.", type="cancelled", category=ApplicationErrorCategory.BENIGN
+            ) from None
 
 
 async def _refuse_used_id(run: str) -> None:

@@ -177,6 +177,7 @@ class ModelActivities:
         timeout, refused = state.agent_spec.deciding.timeout, []
         if files_of_packet(packet):
             packet = await in_thread(partial(with_content, packet, self._host.store))
+        model = None
         try:
             model = self._host.models.get(name)
             hold_permit = await take_permit(self._host, m.LimitKey(kind="model", name=name))
@@ -198,7 +199,7 @@ class ModelActivities:
         except TimeoutError:
             cause = failure("retry", f"The model did not finish within {timeout:g} seconds.")
         except Exception as error:
-            cause = _custom_model_failure(error)
+            cause = _adapter_failure(model, error) or _custom_model_failure(error)
         if cause.code == "overflow":
             raise _Overflow(cause.message)
         # A model of the user's own does not say that a file was the cause, and that file must not fail every turn.
@@ -209,6 +210,15 @@ class ModelActivities:
         attempt = activity.info().attempt
         log.warning("no reply", run=state.run, step=state.spent.steps + 1, attempt=attempt, cause=cause.message)
         raise retryable(cause) if cause.code in ("retry", "error") else final(cause)
+
+
+def _adapter_failure(model: object, error: Exception) -> Failure | None:
+    """A fault in a built-in adapter, which no retry repairs. A ValueError may come from one bad response."""
+    is_fault = isinstance(error, _BUGS) and not isinstance(error, ValueError)
+    if not (is_fault and type(model).__module__.startswith("surefoot.models.")):
+        return None
+    remedy = "Install Surefoot again on the worker." if isinstance(error, ImportError) else "Please report this bug."
+    return failure("blocked", f"Surefoot's {type(model).__name__} failed ({from_exception(error).message}). {remedy}")
 
 
 def _custom_model_failure(error: Exception) -> Failure:

@@ -49,18 +49,6 @@ def page() -> FileResponse:
     return FileResponse(Path(__file__).with_name("chat.html"))
 
 
-@app.get("/chats/{id}")
-async def earlier_messages(id: str, client: CustomersClient) -> list[dict[str, str]]:
-    """The conversation up to the customer's newest message. The page then follows that message's turn."""
-    try:
-        messages = (await client.show(id)).conversation
-    except RunNotFound:
-        return []
-    while messages[-1].role != "user":
-        messages.pop()
-    return [{"role": each.role, "text": str(each.content)} for each in messages]
-
-
 @app.post("/chats/{id}")
 async def chat(id: str, turn: Turn, client: CustomersClient) -> EventSourceResponse:
     async def events() -> AsyncIterator[str]:
@@ -69,6 +57,8 @@ async def chat(id: str, turn: Turn, client: CustomersClient) -> EventSourceRespo
                 "support", turn.text, id=id, files=turn.files, key=turn.key, after=turn.after
             ):
                 yield event.model_dump_json(exclude_defaults=True)
+        except RunNotFound:  # The page has been loaded, and the customer has not written yet.
+            yield Problem(text="").model_dump_json()
         except SurefootError as error:
             yield Problem(text=str(error)).model_dump_json()
 

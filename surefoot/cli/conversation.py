@@ -11,7 +11,7 @@ from surefoot.authoring.agent import Agent
 from surefoot.cli.asks import print_ask
 from surefoot.cli.interrupts import finishes
 from surefoot.cli.keyboard import Keyboard, at_terminal
-from surefoot.cli.options import sender_name
+from surefoot.cli.options import UsageError, sender_name
 from surefoot.cli.prompts import Choice, Prompts
 from surefoot.cli.report import print_receipt
 from surefoot.cli.screen import Screen, stderr
@@ -30,7 +30,9 @@ _WAITS_FOR = {
     "pause": "the end of a pause",
     "timer": "a timer",
     "model": "its model, which is down",
+    "worker": "a worker. Your message is kept",
 }
+_HOW_TO_WRITE = "To write to the agent instead, type l for later, and then your message."
 
 
 class Conversation:
@@ -62,7 +64,7 @@ class Conversation:
             return await self._take(await self._read_line())
         if ask := await self._open_ask():
             print_ask(self._err, ask, self._run)
-            prompt = asyncio.create_task(Prompts(self._client, self._err).prompt(ask))
+            prompt = asyncio.create_task(Prompts(self._client, self._err, _HOW_TO_WRITE).prompt(ask))
             if await finishes(prompt, before=self._goes_on(self._last)) and await self._stays(ask, prompt.result()):
                 return None
         elif await finishes(line := asyncio.create_task(self._read_line()), before=self._goes_on(self._last)):
@@ -95,7 +97,7 @@ class Conversation:
     async def _take(self, line: str) -> None:
         try:
             if line.startswith("/file "):
-                self._files += await checked_files([Path(line.removeprefix("/file ").strip(" '\"")).expanduser()])
+                await self._attach(line.removeprefix("/file ").strip(" '\""))
             elif line:
                 await self._show(self._chat(line, files=self._files))
                 self._files = []
@@ -103,6 +105,12 @@ class Conversation:
             if not at_terminal():
                 raise
             self._err.say((str(error), "red"), indent=2)
+
+    async def _attach(self, path: str) -> None:
+        try:
+            self._files += await checked_files([Path(path).expanduser()])
+        except SurefootError as error:
+            raise UsageError(str(error)) from None
 
     def _chat(self, text: str | None = None, **more: Any) -> AsyncGenerator[ChatEvent]:
         return self._client.chat(self._agent, text, id=self._run, by=sender_name(), **self._request, **more)

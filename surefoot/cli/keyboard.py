@@ -20,8 +20,9 @@ def at_terminal() -> bool:
 
 
 class Keyboard:
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
+    def __init__(self, screen: Screen, hint: str = "") -> None:
+        """`hint` is shown when the person types something that is not one of the choices."""
+        self._screen, self._hint = screen, hint
 
     async def line(self, prompt: str, *, keep_typed: bool = False) -> str:
         """Raises EOFError at Ctrl-D. It can be cancelled."""
@@ -47,7 +48,8 @@ class Keyboard:
         known = {spelling: choice for choice in choices for spelling in (choice, choice[0])} | aliases
         prompt = ", ".join(f"[{choice[0]}]{choice[1:]}" for choice in choices) + "?"
         while (typed := (await self.line(prompt)).lower()) not in known:
-            pass
+            if typed:
+                self._screen.say((f"That is not one of the choices. {self._hint}".strip(), "yellow"), indent=2)
         return known[typed]
 
     async def confirm(self, question: str) -> bool:

@@ -19,10 +19,10 @@ Choice: TypeAlias = Callable[[], Awaitable[Receipt]]
 
 
 class Prompts:
-    def __init__(self, client: Client, screen: Screen) -> None:
+    def __init__(self, client: Client, screen: Screen, hint: str = "") -> None:
         self._client = client
         self._screen = screen
-        self._keyboard = Keyboard(screen)
+        self._keyboard = Keyboard(screen, hint)
 
     async def prompt(self, ask: Ask) -> Choice | None:
         """None if the person leaves the ask for later."""

@@ -171,7 +171,7 @@ class Client:
         The first message starts the run, as `start` does. Every later request must have the same `user` and `tenant`.
 
         Args:
-            text: The customer's message. With none, nothing is sent, and the events are those of the newest turn.
+            text: The customer's message. With none, nothing is sent, and you get a `history` event and the newest turn.
             files: Images and PDFs that come with the message. With them, the text may be left out.
             key: Names the message. A repeated request with the same key is the same turn, and gives its events again.
             after: The id of the last event that you have. After a `waiting`, this waits for what the agent does next.

@@ -32,12 +32,12 @@ def _task_wait(described: WorkflowExecutionDescription) -> float:
     return time.time() - task.scheduled_time.ToMilliseconds() / 1000 if unstarted else 0
 
 
-def is_stalled(described: WorkflowExecutionDescription) -> bool:
+def is_stalled(described: WorkflowExecutionDescription, seconds: float = STALLED_SECONDS) -> bool:
     """Whether the workflow has a task that no worker has taken for some seconds. Its workers may only be busy."""
     raw, now = described.raw_description, time.time()
-    stalled = _task_wait(described) > STALLED_SECONDS or any(
+    stalled = _task_wait(described) > seconds or any(
         each.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
-        and now - each.scheduled_time.ToMilliseconds() / 1000 > STALLED_SECONDS
+        and now - each.scheduled_time.ToMilliseconds() / 1000 > seconds
         for each in raw.pending_activities
     )
     return stalled and not described.close_time

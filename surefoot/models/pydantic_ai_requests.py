@@ -100,6 +100,8 @@ def classified(error: Exception, endpoint: Endpoint, name: str, packet: Packet) 
         found.retry_after = found.retry_after or error.retry_after
         if found.kind != "fatal" or not isinstance(error, _NEEDS_A_PERSON):
             return found
+    if isinstance(error, ImportError):
+        return ModelError(f"{summary} Install that package on the worker.", kind="blocked")
     # boto3 and google-auth look for credentials only when they send a request.
     if isinstance(error, (exceptions.UserError, *_NEEDS_A_PERSON)) or "Credential" in type(error).__name__:
         return ModelError(f"{summary} Check the model's name, and {endpoint.key_source}.", kind="blocked")

@@ -67,7 +67,7 @@ async def follow_chat(
     after: Annotated[str | None, Query(max_length=200, description="As `Last-Event-ID`, which replaces it.")] = None,
     last_event_id: _LastId = None,
 ) -> Response:
-    """The events after the given one, or else those of the newest turn. Needs `start`."""
+    """The events after the given one, or else the chat's history and its newest turn. Needs `start`."""
     chat = Chat(request, client, agent, id, user=user or None, tenant=tenant or None)
     return _response(chat, await chat.open(after=last_event_id or after or None))
 

@@ -10,10 +10,12 @@ from sse_starlette import ServerSentEvent
 from surefoot.client.chat.following import OpenTurn
 from surefoot.client.chat.turns import TurnRequest
 from surefoot.client.client import Client, internals
+from surefoot.client.reader import NEWEST
 from surefoot.client.uploads import Uploads
 from surefoot.core.errors import RunNotFound
+from surefoot.core.state import State
 from surefoot.web.callers import Caller
-from surefoot.web.signal_routes import run_to_direct
+from surefoot.web.errors import ApiError
 from surefoot.web.streams import EventStream, stream
 
 
@@ -33,11 +35,23 @@ class Chat:
     async def open(
         self, text: str | None = None, files: Uploads = (), *, key: str | None = None, after: str | None = None
     ) -> OpenTurn:
-        with contextlib.suppress(RunNotFound):
-            await run_to_direct(self.client, self.caller, self.id, "chat in")
         fields = self._fields | {"by": self.caller.name}
-        shared = internals(self.client)
-        return await OpenTurn.of(await TurnRequest.of(shared, self._agent, self.id, text, files, key, after, **fields))
+        request = await TurnRequest.of(internals(self.client), self._agent, self.id, text, files, key, after, **fields)
+        with contextlib.suppress(RunNotFound):
+            state = (await internals(self.client).read(self.id, NEWEST)).state
+            # Opening the turn refuses another user's run, with an error that says nothing about that run.
+            if state.request.user == request.fields["user"]:
+                self._need_access(state)
+        return await OpenTurn.of(request)
+
+    def _need_access(self, state: State) -> None:
+        """A chat belongs to its user, so a new token or another server can go on with it."""
+        caller, begun = self.caller, state.request
+        is_users_chat = begun.user is not None and bool(state.chat_keys)
+        if not (is_users_chat or begun.by == caller.name or "approve" in caller.rights):
+            remedy = "Another token can go on only with a chat that began with a `user`."
+            raise ApiError(403, f"{caller.name!r} did not start this run. {remedy}")
+        caller.need_identity(begun.role, begun.user, begun.environment)
 
     def stream(self, events: AsyncGenerator[ServerSentEvent]) -> EventStream:
         return stream(self._request, events, "start", self._stream_name)

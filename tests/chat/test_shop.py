@@ -71,7 +71,7 @@ async def test_customers_of_two_tenants_chat_through_a_killed_worker(own_server,
             await expect(status).to_have_text(re.compile("Waiting"))
 
             await page.reload()
-            await expect(page.locator(".user")).to_have_text(["Order 1001 is <b>broken</b>"])
+            await expect(page.locator(".user")).to_have_text(["Order 1001 is <b>broken</b> (kettle.png)"])
             await expect(status).to_have_text(re.compile("Waiting"))
             [ask] = await staff.pending(tenant="kettles")
             assert ([file.name for file in ask.files], refunds(tmp_path)) == (["kettle.png"], [])
@@ -79,11 +79,19 @@ async def test_customers_of_two_tenants_chat_through_a_killed_worker(own_server,
             await expect(replies).to_have_text([sorry, "Your money is on its way back."])
 
             await page.get_by_role("link", name="Bo").click()
-            assert await (await page.request.get(f"http://127.0.0.1:{port}/chats/{ask.run}?customer=bo")).json() == []
+            anns_chat = await page.request.post(
+                f"http://127.0.0.1:{port}/chats/{ask.run}?customer=bo",
+                data="{}",
+                headers={"Content-Type": "application/json"},
+            )
+            assert (await anns_chat.text()).strip() == 'data: {"type":"problem","text":""}'
             await say(page, "Refund 1001")
             await expect(replies).to_have_text(["Sorry, I cannot help with that."])
             await say(page, "Refund 2001")
             await expect(status).to_have_text(re.compile("Waiting"))
             await say(page, "Cancel that, I found the parcel")
+            await expect(replies.last).to_have_text("I have withdrawn the refund.")
+            await page.reload()
+            await expect(page.locator(".user")).to_have_count(3)
             await expect(replies.last).to_have_text("I have withdrawn the refund.")
         assert (await staff.pending(), refunds(tmp_path)) == ([], [("kettles", "1001")])

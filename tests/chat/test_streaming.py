@@ -1,6 +1,8 @@
 """Tokens on their way from a model to a client, through the database."""
 
 import asyncio
+import contextlib
+import logging
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -12,7 +14,7 @@ from surefoot import Agent, Client, Policy, tool
 from surefoot.activities.agent.streaming import read_stream
 from surefoot.client.client import internals
 from surefoot.core.chat import Draft
-from surefoot.models import ModelError, Reply
+from surefoot.models import ModelError, OpenAIChat, Reply
 from surefoot.runtime.backups.prune import prune
 from surefoot.server.connection import connect_to
 from surefoot.storage import drafts
@@ -222,6 +224,39 @@ async def test_a_worker_that_is_killed_in_mid_sentence_is_replaced(surefoot_serv
         seen = await read_until(events, "Your parcel is")
         worker.kill()
         never.set()
+        (waiting,) = await collect(events)
+        assert (waiting.type, waiting.reason) == ("waiting", "worker")
         await asyncio.to_thread(surefoot.worker, "killed.yaml", **settings)
-        rest = await collect(events)
+        rest = await collect(client.chat("killed", id="chat-killed", after=waiting.id))
     assert (rest[0].type, on_screen([*seen, *rest]), rest[-1].status) == ("reset", ["It left today."], "ok")
+
+
+async def test_a_missing_import_in_a_built_in_adapter_blocks_at_once(harness, monkeypatch):
+    attempts = []
+
+    async def complete(self, packet):
+        attempts.append(packet)
+        raise ModuleNotFoundError("No module named 'httpx_sse'")
+
+    monkeypatch.setattr(OpenAIChat, "complete", complete)
+    run = await harness.run(Agent("support"), "Hello", model=OpenAIChat("m", api_key="key"))
+    assert (len(attempts), run.pending[0].kind, "httpx_sse" in run.pending[0].prompt) == (1, "blocked", True)
+
+
+async def test_a_run_that_ends_in_mid_sentence_logs_no_traceback(harness, caplog):
+    caplog.set_level(logging.DEBUG, "temporalio.activity")
+
+    class Endless(ScriptedModel):
+        async def complete_streaming(self, packet):
+            yield "One"
+            await asyncio.Event().wait()
+
+    await harness.serve(Agent("support"), Endless())
+    async with contextlib.aclosing(harness.client.chat("support", "Hello", id="chat-ended")) as events:
+        await read_until(events, "One")
+    await raw(harness, "chat-ended").terminate()
+
+    async def logged():
+        return [record.levelname for record in caplog.records if "Completing activity as failed" in record.message]
+
+    assert await until(logged) == ["DEBUG"]

@@ -1,10 +1,11 @@
 """`Client.chat` through the real engine."""
 
 import asyncio
+import contextlib
 
 import pytest
 
-from surefoot import Agent, Guard, RunIdTaken, RunNotFound, SurefootError, tool
+from surefoot import Agent, File, Guard, RunIdTaken, RunNotFound, SurefootError, tool
 from surefoot.models import Reply
 from surefoot.testing import ScriptedModel, call
 from tests.chat.support import collect, on_screen
@@ -60,6 +61,43 @@ async def test_a_chat_asks_waits_for_approval_and_goes_on_with_nothing_internal(
     assert [event.type for event in await chat("Refund me", key="1")] == ["question"]
     assert on_screen(await chat(key="2")) == ["Let me look.", "It is refunded."]
     assert len(model.packets) == 5
+
+    history, *newest = await chat()
+    assert [(each.role, each.content) for each in history.messages] == [
+        ("user", "Refund me"),
+        ("agent", "Which order?"),
+        ("user", "Order 7"),
+        ("agent", "Let me look."),
+        ("agent", "It is refunded."),
+        ("user", "Thanks"),
+    ]
+    assert await chat(after=history.id) == newest
+
+
+async def test_a_message_is_kept_while_there_is_no_worker_and_its_turn_can_be_followed(harness):
+    agent = Agent("support", tools=[refund], while_waiting="reply")
+    withdraw = call("withdraw_call", call="c1", reason="Found.")
+    model = ScriptedModel(call(refund, order="7"), "It waits.", withdraw, "It is withdrawn.")
+    await harness.serve(agent, model)
+
+    def chat(text=None, **options):
+        return collect(harness.client.chat("support", text, id="chat-no-worker", **options))
+
+    await chat("Refund me")
+    await harness.send(await harness.client.show("chat-no-worker"), "An internal note")
+    await harness.stop()
+    (waiting,) = await chat("Cancel that")
+    assert (waiting.type, waiting.reason) == ("waiting", "worker")
+    async with contextlib.aclosing(harness.client.chat("support", id="chat-no-worker")) as reloaded:
+        history = await anext(reloaded)
+    assert [each.content for each in history.messages] == ["Refund me", "It waits.", "Cancel that"]
+
+    later = asyncio.create_task(chat(after=waiting.id))
+    await harness.serve(agent, model)
+    rest = await later
+    assert (on_screen(rest), rest[-1].status) == (["It is withdrawn."], "ok")
+    assert [event.state for event in rest if event.type == "tool"] == ["cancelled"]
+    assert on_screen(await chat(after=history.id)) == ["It is withdrawn."]
 
 
 async def test_requests_that_race_with_one_key_are_one_turn(harness):
@@ -118,3 +156,5 @@ async def test_files_come_with_any_message_and_count_towards_its_key(harness):
     assert [file.name for file in (*model.packets[1].files, *model.packets[1].turns[0].files)] == ["a.png", "b.png"]
     with pytest.raises(SurefootError, match="was used for another message"):
         await chat("And this", files=[first], key="2")
+    (done,) = await chat(files=[File(name="cut.pdf", data=b"%PDF-1.4 cut short")])
+    assert (done.status, done.reason) == ("failed", "file")

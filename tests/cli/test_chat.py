@@ -25,7 +25,12 @@ def test_piped_lines_are_messages_and_a_terminal_goes_on_with_the_approval(suref
     piped = cli("chat", "support.py:agent", "--id", name, code=3)
     assert piped.out == "I see 1 photo.\nOne \\x1b[2Jmoment.\n" and "waits for a person's approval" in piped.err
 
+    monkeypatch.setattr(sys, "stdin", io.StringIO("/file absent.png\n"))
+    assert "absent.png" in cli("chat", "support.py:agent", code=2).err
+
     terminal = surefoot.terminal("chat", "support.py:agent", "--id", name)
+    terminal.answer("[a]pprove", "cancel that")
+    terminal.shows("type l for later")
     terminal.answer("[a]pprove", "a")
     terminal.shows("Paid.")
     terminal.answer("You:", "/file absent.png")

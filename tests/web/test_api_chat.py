@@ -11,6 +11,7 @@ from surefoot.models import Reply
 from surefoot.testing import ScriptedModel, call
 from surefoot.web.ag_ui import runs
 from tests import node
+from tests.chat.support import collect
 from tests.engine.support import Bank
 from tests.files.samples import image
 from tests.web.api import events_of, refused
@@ -48,14 +49,22 @@ async def test_turn_resumes_on_another_server_and_a_repeated_request_is_one_turn
 
     refused(await http.post(path, json=body | {"text": "Pay more"}, headers=key), 422, "another message")
     refused(await http.post(path, json=body | {"user": "bob"}), 409, "is taken")
-    stranger = site.http(site.grant("another-shop", ["start"], users=["*"]))
-    refused(await stranger.get(path, params={"agent": "bank", "user": "ann"}), 403, "did not start")
+    following, bob = f"{path}?agent=bank&user=ann", site.http(site.grant("bob", ["start"]))
+    refused(await bob.get(following), 403, "may not act for")
+    assert (await bob.get(path, params={"agent": "bank", "user": "bob"})).status_code == 404
+    history, *newest = await read(site.http(site.grant("ann", ["start"])), following)
+    assert ([each["content"] for each in history["messages"]], text_of(newest)) == (["Pay"], "One moment.")
 
-    following = f"{path}?agent=bank&user=ann"
     later = asyncio.create_task(read(http, following, {"Last-Event-ID": rest[-1]["id"]}))
     run = await site.harness.approve(await site.harness.client.show(id))
     assert (text_of(await later), bank.paid, len(run.files)) == ("Paid.", [("A", 10)], 1)
     assert (await http.get(following, headers={"Last-Event-ID": later.result()[-1]["id"]})).status_code == 204
+
+    await read(http, f"/api/runs/{id}-2/chat", body={"agent": "bank", "text": "Hello"})
+    refused(await bob.get(f"/api/runs/{id}-2/chat?agent=bank"), 403, "did not start")
+    client = site.harness.client
+    await collect(client.chat("bank", "Hello", id=f"{id}-3", user="bob", role="staff"))
+    refused(await bob.get(f"/api/runs/{id}-3/chat?agent=bank&user=bob"), 403, "lacks the role")
 
 
 @contextlib.asynccontextmanager
@@ -114,7 +123,7 @@ async def test_ag_ui_has_questions_and_approvals_as_interrupts(site):
             paid = await run(resume=[edit[0], no[1]])
             assert (paid["error"], paid["interrupts"], bank.paid) == (None, [], [("A", 7)])
             assert (sorted(said(paid)), paid["events"].count("TOOL_CALL_START")) == (
-                ["Paid.", "To whom?", "done", "failed"],
+                ["Paid.", "To whom?", "cancelled", "done"],
                 0,
             )
         assert "has ended as rejected" in (await run(resume=yes))["error"]

@@ -64,8 +64,10 @@ class Decisions:
         names = [file.name for file in state.files if file.id in entry.files and is_from_user(state, file.id)]
         self._journal.record(entry)
         if names:
-            detail = f"The model could not be given {', '.join(names)}. {entry.reason} Later turns leave that out."
-            self._journal.fail("model_error", detail)
+            later = f"Later turns go on without {'that file' if len(names) == 1 else 'those files'}."
+            self._journal.fail(
+                "model_error", f"The model could not be given {', '.join(names)}. {entry.reason} {later}"
+            )
 
     async def while_waiting(self) -> StepState | Failure:
         """A decision while calls are open. It opens no ask and waits out no outage, as a write may wait for it."""

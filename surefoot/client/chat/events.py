@@ -3,10 +3,15 @@
 import re
 from typing import Literal, NamedTuple, Self, TypeAlias
 
+from surefoot.client.views import Message
 from surefoot.core.base import Json, Record, truncate
+from surefoot.core.chat import MessageKey
 from surefoot.core.errors import SurefootError
 
-WaitReason: TypeAlias = Literal["approval", "staff", "pause", "timer", "model"]
+WaitReason: TypeAlias = Literal["approval", "staff", "pause", "timer", "model", "worker"]
+EndReason: TypeAlias = Literal["file", "limit", "cancelled", "other"]
+
+_UNREAD = "unread"
 
 _ID = re.compile(r"([\w-]{1,64})\.(\d{1,9})\.(\w{0,16})\.(\d{1,9})\.(\w{0,12})\.(\w{0,12})", re.ASCII)
 
@@ -14,7 +19,7 @@ _ID = re.compile(r"([\w-]{1,64})\.(\d{1,9})\.(\w{0,16})\.(\d{1,9})\.(\w{0,12})\.
 class ChatEvent(Record):
     """One thing that a customer may see. A turn's last event, and no other, is `waiting`, `question` or `done`."""
 
-    type: Literal["text", "reset", "tool", "waiting", "question", "done"]
+    type: Literal["history", "text", "reset", "tool", "waiting", "question", "done"]
     id: str
     """Pass it as `after=` to get the events that follow this one, in any process."""
     text: str = ""
@@ -23,10 +28,10 @@ class ChatEvent(Record):
     """Names one message of the agent's. `text` adds to it, and `reset` takes back all of its text so far."""
     tool: str | None = None
     call: str | None = None
-    state: Literal["running", "done", "failed"] | None = None
-    """For `tool`. A call that was rejected, or answered from the cache, is never `running`."""
-    reason: WaitReason | None = None
-    """For `waiting`: what the run waits for."""
+    state: Literal["running", "done", "failed", "cancelled"] | None = None
+    """For `tool`. A call that was rejected or withdrawn is `cancelled`. A cached call is never `running`."""
+    reason: WaitReason | EndReason | None = None
+    """For `waiting`: what the run waits for. For `done`: why there is no answer."""
     unanswered: bool = False
     """For `waiting`: the customer has written since the waiting calls were proposed, and has had no reply to that."""
     ask: str | None = None
@@ -35,6 +40,8 @@ class ChatEvent(Record):
     """For `done`."""
     answer: Json = None
     """For `done`, if the agent has an output type."""
+    messages: list[Message] = []
+    """For `history`: the chat up to the customer's newest message. The events of that message's turn follow."""
 
 
 class Cursor(NamedTuple):
@@ -55,6 +62,16 @@ class Cursor(NamedTuple):
         if not (found := _ID.fullmatch(id) if isinstance(id, str) else None):
             raise not_an_event(id)
         return cls(found[1], int(found[2]), found[3], int(found[4]), found[5], found[6])
+
+    @classmethod
+    def before(cls, message: MessageKey) -> Self:
+        """The beginning of that message's turn. The key names the place, because the message may have no entry yet."""
+        return cls(_UNREAD, message=message.key, text_digest=message.content)
+
+    @property
+    def awaited(self) -> MessageKey | None:
+        """The message, if this cursor was made by `before`."""
+        return MessageKey(self.message, self.text_digest) if self.execution == _UNREAD else None
 
     @property
     def id(self) -> str:

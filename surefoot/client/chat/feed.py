@@ -15,6 +15,7 @@ from surefoot.client.chain import describe
 from surefoot.client.chat.transcript import PlacedEntry
 from surefoot.client.reader import RunHistory
 from surefoot.client.replay import close_terminated, replay
+from surefoot.client.workers import is_stalled, missing_workers_below
 from surefoot.core.entries import Closed, Entry
 from surefoot.core.fold import fold
 from surefoot.core.messages import JOURNAL_QUERY, JournalPage
@@ -23,6 +24,8 @@ from surefoot.core.request import next_workflow
 _REST_SECONDS = 0.2
 """A query takes the worker's time, so quick steps share one. A wait, the run's end or a draft ends the rest."""
 _QUERY_TIMEOUT = timedelta(seconds=2)
+_PROBE_TIMEOUT = timedelta(seconds=4)
+_PAST_THE_END = 10**9
 
 
 def placed_entries(history: RunHistory) -> list[PlacedEntry]:
@@ -45,6 +48,21 @@ class Feed:
 
     def hurry(self) -> None:
         self._urgent.set()
+
+    async def lacks_worker(self) -> bool:
+        """A killed worker stays listed, and a busy worker leaves tasks waiting. Only a query tells them apart."""
+        described = await describe(self._temporal, self.workflow)
+        if described and is_stalled(described, seconds=1):
+            try:
+                handle = self._temporal.get_workflow_handle(described.id)
+                await handle.query(JOURNAL_QUERY, _PAST_THE_END, result_type=JournalPage, rpc_timeout=_PROBE_TIMEOUT)
+            except RPCError:
+                described = await describe(self._temporal, self.workflow)
+                return described is not None and is_stalled(described)
+            except WorkflowQueryFailedError:
+                return False
+        has_children = described and described.raw_description.pending_children
+        return bool(has_children and await missing_workers_below(self._temporal, self.workflow))
 
     async def batches(self) -> AsyncGenerator[list[PlacedEntry]]:
         """Ends when the run has closed and nothing has reopened it."""

@@ -5,18 +5,17 @@ import contextlib
 from collections.abc import AsyncGenerator
 from typing import Self
 
-from surefoot.client.chain import describe
+from surefoot.client.chat.earlier import EarlierMessages
 from surefoot.client.chat.events import ChatEvent, not_an_event
 from surefoot.client.chat.feed import Feed, placed_entries
 from surefoot.client.chat.transcript import PlacedEntry, Transcript
 from surefoot.client.chat.turns import TurnRequest
 from surefoot.client.reader import RunHistory
-from surefoot.client.workers import lacks_worker
 from surefoot.core.errors import SurefootError
 from surefoot.storage.draft_reader import watching_drafts
 from surefoot.storage.payloads import namespace_of, store_of
 
-_WORKER_CHECK_SECONDS = 5.0
+_WORKER_CHECK_SECONDS = 1.5
 
 
 class OpenTurn:
@@ -24,9 +23,19 @@ class OpenTurn:
 
     def __init__(self, request: TurnRequest, history: RunHistory, transcript: Transcript) -> None:
         self._request, self._history, self._transcript = request, history, transcript
-        self.ready = [event for placed in placed_entries(history) for event in transcript.read(placed)]
+        self.ready: list[ChatEvent] = []
         """The events that have happened already. `events` begins with them."""
+        earlier, position = EarlierMessages(history.mask()) if request.wants_history else None, transcript.position
+        for placed in placed_entries(history):
+            is_earlier = not transcript.has_begun
+            self.ready += transcript.read(placed)
+            if earlier and is_earlier:
+                earlier.read(placed)
+                position = transcript.position
         self.ready += transcript.caught_up()
+        if earlier:
+            messages = earlier.finish(history.queued, self.ready)
+            self.ready.insert(0, ChatEvent(type="history", id=position, messages=messages))
 
     @classmethod
     async def of(cls, request: TurnRequest) -> Self:
@@ -65,18 +74,24 @@ async def _live(request: TurnRequest, transcript: Transcript, feed: Feed) -> Asy
                 unread.extend(batch)
                 woken.set()
 
+    async def wait_until_no_worker() -> None:
+        while True:
+            heard_before = heard
+            await asyncio.sleep(_WORKER_CHECK_SECONDS)
+            is_silent = heard == heard_before and not (transcript.is_parked or transcript.waits_for_worker)
+            if is_silent and await feed.lacks_worker() and heard == heard_before:
+                return
+
+    heard = 0
     store, namespace = store_of(temporal), await namespace_of(temporal)
-    reading = asyncio.create_task(read_journal())
-    reading.add_done_callback(lambda _: woken.set())
+    reading, checking = asyncio.create_task(read_journal()), asyncio.create_task(wait_until_no_worker())
+    for task in (reading, checking):
+        task.add_done_callback(lambda _: woken.set())
     try:
         with watching_drafts(store, namespace, request.run, woken) as watch:
             while not transcript.ended:
                 watch.is_active = not transcript.is_parked
-                try:
-                    async with asyncio.timeout(None if transcript.has_worker else _WORKER_CHECK_SECONDS):
-                        await woken.wait()
-                except TimeoutError:
-                    await _require_worker(request, feed.workflow)
+                await woken.wait()
                 woken.clear()
                 is_over, entries, unread[:] = reading.done(), list(unread), []
                 events = [event for placed in entries for event in transcript.read(placed)]
@@ -84,7 +99,12 @@ async def _live(request: TurnRequest, transcript: Transcript, feed: Feed) -> Asy
                     events += transcript.read_draft(draft)
                     if transcript.is_ahead(draft):
                         feed.hurry()
-                yield [*events, *transcript.caught_up()]
+                events += transcript.caught_up()
+                heard += bool(entries or events)
+                if checking.done():
+                    checking.result()
+                    events += transcript.no_worker()
+                yield events
                 if is_over and not transcript.ended:
                     reading.result()
                     if transcript.started:
@@ -93,14 +113,5 @@ async def _live(request: TurnRequest, transcript: Transcript, feed: Feed) -> Asy
                     raise not_an_event(request.after) if request.after else stopped
     finally:
         reading.cancel()
-        await asyncio.gather(reading, return_exceptions=True)
-
-
-async def _require_worker(request: TurnRequest, workflow: str) -> None:
-    """A worker that was killed stays listed for minutes, so only a task that nobody takes shows that it is gone."""
-    temporal = request.internals.temporal
-    if (described := await describe(temporal, workflow)) and await lacks_worker(temporal, described):
-        raise SurefootError(
-            f"No worker serves {request.name!r}. The message is kept, and the run goes on once a worker does. "
-            "Start one with `surefoot worker`, and follow the turn again."
-        )
+        checking.cancel()
+        await asyncio.gather(reading, checking, return_exceptions=True)

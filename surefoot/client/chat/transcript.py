@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from surefoot.client.chat.events import ChatEvent, Cursor, WaitReason
+from surefoot.client.chat.events import ChatEvent, Cursor, EndReason, WaitReason
 from surefoot.core import entries as e
 from surefoot.core.base import digest
 from surefoot.core.built_ins import FinalAnswer
@@ -12,6 +12,8 @@ from surefoot.core.errors import SurefootError
 from surefoot.core.fold import apply
 from surefoot.core.masking import Mask
 from surefoot.core.state import State
+
+_CANCELLED = ("rejected", "withdrawn", "unanswered", "not_run")
 
 
 class PlacedEntry(NamedTuple):
@@ -28,18 +30,31 @@ class Transcript:
     that is read twice, as after a lost connection, repeats nothing.
     """
 
-    def __init__(self, is_start: Callable[[PlacedEntry], bool], after: Cursor | None = None) -> None:
+    def __init__(
+        self, is_start: Callable[[PlacedEntry], bool], after: Cursor | None = None, *, every_turn: bool = False
+    ) -> None:
+        self._every_turn = every_turn
         self.started = self.ended = False
         self._is_start = is_start
         self._cursor = after or Cursor()
         self._state, self._mask = State(), Mask()
-        self._unread = after is None
+        self._unread = after is None or after.awaited is not None
         """The model has not been shown the turn's message yet, so what it says belongs to the turn before."""
+        self._follows_left_out = False
 
     @property
-    def has_worker(self) -> bool:
-        """Whether a worker has read the turn's message."""
-        return self.started and self._state.is_accepted
+    def has_begun(self) -> bool:
+        """Whether what the agent says from now on belongs to this turn."""
+        return self.started and not self._unread
+
+    @property
+    def position(self) -> str:
+        return self._cursor.id
+
+    @property
+    def waits_for_worker(self) -> bool:
+        """Whether the customer has been told that there is no worker, and nothing has happened since."""
+        return self._cursor.ending == _ending(["worker", self._cursor[:2]])
 
     @property
     def is_parked(self) -> bool:
@@ -54,7 +69,8 @@ class Transcript:
             return
         apply(state, entry)
         self._mask.follow(state, entry)
-        is_shown = self.started and not self._unread
+        is_shown, lost_file = self.has_begun, self._follows_left_out
+        self._follows_left_out = isinstance(entry, e.FilesLeftOut)
         is_last = self.started and isinstance(entry, e.Concluded) and not (self._unread and state.wake)
         self.started = self.started or self._is_start(placed)
         if not self.started:
@@ -66,7 +82,7 @@ class Transcript:
         if is_shown and isinstance(entry, e.Attempted | e.Returned | e.Failed):
             yield from self._tool(entry)
         if is_last and isinstance(entry, e.Concluded):
-            yield from self._done(entry.outcome)
+            yield from self._done(entry.outcome, lost_file=lost_file)
 
     def is_ahead(self, draft: Draft) -> bool:
         """Whether the draft is for a step that this transcript has not reached."""
@@ -82,6 +98,8 @@ class Transcript:
         state = self._state
         if self.ended or not self.started or state.validating_answers or state.replying is not None:
             return
+        if self.waits_for_worker:
+            return
         if question := next((ask for ask in state.asks.values() if ask.kind == "question"), None):
             yield from self._question(question)
         elif asks := [each.ask for each in state.all_asks("")]:
@@ -95,6 +113,10 @@ class Transcript:
         elif state.outage:
             yield from self._show(f"m{state.spent.steps + 1}", "")
             yield from self._waiting("model")
+
+    def no_worker(self) -> Iterator[ChatEvent]:
+        if not self.ended:
+            yield from self._end("waiting", ["worker", self._cursor[:2]], reason="worker")
 
     def _text_of(self, entry: e.Entry) -> Iterator[ChatEvent]:
         state = self._state
@@ -133,6 +155,8 @@ class Transcript:
         is_again = isinstance(entry, e.Attempted) and (entry.action == "undo" or call.attempts > 1)
         if call.admitted and not (call.by_engine or is_again):
             state = "running" if isinstance(entry, e.Attempted) else "done" if entry.type == "returned" else "failed"
+            if isinstance(entry, e.Failed) and entry.failure.code in _CANCELLED:
+                state = "cancelled"
             yield self._event("tool", tool=call.tool, call=call.id, state=state)
 
     def _question(self, ask: e.StoredAsk) -> Iterator[ChatEvent]:
@@ -143,28 +167,43 @@ class Transcript:
         unanswered = reason in ("approval", "staff", "pause") and len(state.late_messages) > state.replied_to
         return self._end("waiting", [reason, fields, state.spent.steps], reason=reason, unanswered=unanswered, **fields)
 
-    def _done(self, outcome: e.RunOutcome) -> Iterator[ChatEvent]:
+    def _done(self, outcome: e.RunOutcome, *, lost_file: bool) -> Iterator[ChatEvent]:
         state = self._state
         if outcome.status == "failed" and not state.is_accepted:
             raise SurefootError(f"The chat {state.run!r} could not begin. {outcome.detail}")
         answer = self._mask.value(outcome.answer) if state.is_accepted and state.agent_spec.output else None
         # The answer is final, so no later event may take it back.
         self._cursor = self._cursor._replace(message="", length=0, text_digest="")
-        return self._end(
-            "done", self._cursor[:2], text=self._answer_text(outcome), status=outcome.status, answer=answer
-        )
+        ending = {"status": outcome.status, "reason": _end_reason(outcome, lost_file=lost_file)}
+        return self._end("done", self._cursor[:2], text=self._answer_text(outcome), answer=answer, **ending)
 
     def _answer_text(self, outcome: e.RunOutcome) -> str:
         return self._mask.text(outcome.answer) if isinstance(outcome.answer, str) else ""
 
     def _end(self, type: str, cause: object, **fields: Any) -> Iterator[ChatEvent]:
-        if (ending := digest(cause)[:12]) != self._cursor.ending:
-            self.ended = True
+        if (ending := _ending(cause)) != self._cursor.ending:
+            self.ended = not self._every_turn
             yield self._event(type, ending, **fields)
 
     def _event(self, type: Any, ending: str = "", **fields: Any) -> ChatEvent:
         self._cursor = self._cursor._replace(ending=ending)
         return ChatEvent(type=type, id=self._cursor.id, **fields)
+
+
+def _ending(cause: object) -> str:
+    return digest(cause)[:12]
+
+
+def _end_reason(outcome: e.RunOutcome, *, lost_file: bool) -> EndReason | None:
+    """The run's own reason is for staff, so a customer gets only its kind."""
+    reason = outcome.reason or ""
+    if outcome.status == "ok":
+        return None
+    if reason.startswith(("budget_", "over_cap", "context_overflow")):
+        return "limit"
+    if reason in ("cancelled", "rolled_back"):
+        return "cancelled"
+    return "file" if lost_file else "other"
 
 
 def _is_answer(decision: e.Decision) -> bool:

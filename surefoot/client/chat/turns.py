@@ -68,22 +68,31 @@ class TurnRequest:
     def name(self) -> str:
         return self.agent if isinstance(self.agent, str) else self.agent.name
 
+    @property
+    def wants_history(self) -> bool:
+        """Whether the request names no turn, as that of a page that has just been loaded."""
+        return self.text is None and self.key is None and self.after is None
+
     async def open(self) -> tuple[RunHistory, Transcript]:
         """The run so far, and a transcript that begins at the turn."""
         self._check()
         cursor = None if self.after is None else Cursor.of(self.after)
         message = self._message_key(self.key or uuid.uuid4().hex)
+        since = cursor.execution if cursor and not cursor.awaited else None if self.wants_history else NEWEST
         while True:
-            history = await self._read(cursor.execution if cursor else NEWEST, message)
+            history = await self._read(since, message)
             if self.text is None or (known := self._repeated(history, message)):
                 break
             if cursor:
                 raise SurefootError("`after` resumes a turn, so it cannot go with a new message. Leave one out.")
-            await self._require_worker()
             files = await upload(self.internals.temporal, self.run, self.files)
             signal = {"text": self.text, "files": files or None, "by": self.fields["by"], "token": message.token}
             if await self.internals.sender.deliver(history, **signal):
-                return history, Transcript(self._has_key(message))
+                return history, Transcript(self._has_key(message), Cursor.before(message))
+        if cursor and cursor.awaited:
+            if cursor.awaited.key not in _keys(history):
+                raise not_an_event(cursor.id)
+            return await self._earlier_turn(history, cursor.awaited, cursor)
         if cursor:
             if cursor.execution not in history.starts:
                 raise not_an_event(cursor.id)
@@ -189,21 +198,23 @@ class TurnRequest:
 
         return has_key
 
-    async def _earlier_turn(self, history: RunHistory, message: MessageKey | None) -> tuple[RunHistory, Transcript]:
+    async def _earlier_turn(
+        self, history: RunHistory, message: MessageKey | None, after: Cursor | None = None
+    ) -> tuple[RunHistory, Transcript]:
         """The turn of that message, or the newest turn. Older executions are read only if it began in one."""
         unread = _unread_keys(history)
         if message and message.key not in _keys(history):
             raise SurefootError(f"The chat {self.run!r} has no message with the key {self.key!r}. Send the message.")
         message = message or next(reversed(unread), None)
         if message and message.key not in history.state.chat_keys:
-            return history, Transcript(self._has_key(message))
+            return history, Transcript(self._has_key(message), after or Cursor.before(message))
         begins = self._has_key(message) if message else _is_from_user
         if not any(map(begins, placed_entries(history))):
             history = await self.internals.reader.read(self.run)
         start = next(filter(begins, reversed(placed_entries(history))), None)
         if start is None:
             raise SurefootError(f"The history of that turn of {self.run!r} has been deleted. Send a new message.")
-        return history, Transcript(lambda placed: placed[:2] == start[:2])
+        return history, Transcript(lambda placed: placed[:2] == start[:2], after)
 
 
 def _is_from_user(placed: PlacedEntry) -> bool:

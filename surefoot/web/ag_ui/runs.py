@@ -103,7 +103,11 @@ class _Run:
         thread, run = self._input.thread_id, self._input.run_id
         if last is None or last.type == "done":
             if last and last.status != "ok":
-                return [ag.RunErrorEvent(message="The agent gave no answer.", code=last.status)]
+                return [
+                    ag.RunErrorEvent(
+                        message="The agent gave no answer.", code=last.reason if last.reason == "file" else last.status
+                    )
+                ]
             result = last and last.answer
             return [ag.RunFinishedEvent(thread_id=thread, run_id=run, result=result)]
         made: list[ag.BaseEvent] = []
