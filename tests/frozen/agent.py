@@ -1,12 +1,12 @@
-"""The agent of the stored home, as a user would write it. Each release keeps a copy of its own."""
+"""The agents of the stored home, as a user would write them. Each release keeps its own copy."""
 
 from datetime import timedelta
 from decimal import Decimal
 
-from surefoot import Agent, ToolContext, tool
+from surefoot import Agent, Cap, Guard, ToolContext, tool
 from surefoot.testing import ScriptedModel, call
 
-ledger = []
+ledger, refunds = [], []
 
 
 @tool(effect="read")
@@ -34,3 +34,16 @@ script = ScriptedModel(
     "Paid.",
 )
 agent = Agent("payer", "Pay what you are told to.", tools=[invoices, pay], model=script, memory=True)
+
+
+@tool(standing_approval=True, cap=Cap(100, of="amount", per="36500d"))
+def refund(amount: int) -> dict:
+    """Refund a customer."""
+    refunds.append(amount)
+    return {"refunded": amount}
+
+
+till = Guard("till", tools=[refund])
+
+replies = ScriptedModel(call("ask_user", question="Is this your parcel?"), "Thank you.")
+support = Agent("support", "Help the customer.", model=replies)

@@ -5,22 +5,28 @@ import base64
 import json
 import lzma
 import os
-from datetime import timedelta
 from unittest import mock
 
-from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import WorkflowHistory
 
 from surefoot.core.request import WORKFLOW, run_of
 from surefoot.storage import payloads
+from surefoot.workflows.guard import rollback
 from tests.frozen import scenes
 from tests.frozen.privacy import refuse_traces
-from tests.frozen.stage import Stage, connected, plain, server_in
-from tests.notify.receiver import SECRET, Receiver
+from tests.frozen.stage import PATIENCE, Stage, connected, plain, server_in
 
 KEYS = "SUREFOOT_ENCRYPTION_KEYS"
 # It guards nothing: the recordings are public.
 KEY = base64.b64encode(bytes(range(32))).decode()
+_LAST = "EndOfRecording"
+# No worker runs these workflows, so they have nothing to replay.
+_MARKERS = (_LAST, "SurefootDatabase")
+
+
+def short_rollbacks():
+    """A rollback rolls over after 20,000 events, which is too many to record. A replay needs the same lower limit."""
+    return mock.patch.object(rollback, "_MAX_EVENTS", 0)
 
 
 def load(path):
@@ -31,35 +37,26 @@ def history_of(execution):
     return WorkflowHistory.from_json(execution["workflow"], execution["history"])
 
 
-async def record(home, target):
+async def record(home, target, names):
+    def chosen(group):
+        return [scene for scene in group if scene.__name__ in names]
+
     async with server_in(home) as server:
-        stage = Stage(await connected(server))
-        bare = RegisterNamespaceRequest(namespace="bare", workflow_execution_retention_period=timedelta(days=1))
-        await stage.client._temporal.workflow_service.register_namespace(bare)
-        await _play(stage, scenes.ORDINARY)
-        # Workers read their settings from the environment, so these take turns.
-        with mock.patch.dict(os.environ, SUREFOOT_ROLLOVER_EVENTS="60"):
-            await scenes.rollover(stage)
-        with Receiver() as receiver:
-            hook = {"WEBHOOK": f"{receiver.url}/hook", "WEBHOOK_SECRET": SECRET, "REMINDERS": "3s,4h"}
-            with mock.patch.dict(os.environ, {f"SUREFOOT_NOTIFY_{name}": value for name, value in hook.items()}):
-                await scenes.notices(stage, receiver)
-        unindexed = Stage(await connected(server, "bare"))
-        await scenes.unindexed(unindexed)
-        # A checkpoint of the real size would be most of the recording.
-        with mock.patch.object(payloads, "_ASIDE_BYTES", 4000):
-            await scenes.stored(stage)
+        with short_rollbacks():
+            stage = Stage(await connected(server))
+            failures = await _play(stage, chosen(scenes.TOGETHER), 4) + await _play(stage, chosen(scenes.ALONE), 1)
             with mock.patch.dict(os.environ, {KEYS: KEY}):
                 encrypted = Stage(await connected(server))
-                await scenes.stored(encrypted, "encrypted")
-        executions, runs = await _collect(encrypted, "encrypted~2")
-        more, others = await _collect(unindexed, "without-the-search-attribute")
+                failures += await _play(encrypted, chosen(scenes.ENCRYPTED), 1)
+            if failures:
+                raise BaseExceptionGroup("Scenes did not go as written", failures)
+            executions, runs = await _collect(encrypted)
         stored = {path.name: payloads.store_of(encrypted.client._temporal).get(path.name) for path in _results(home)}
     refuse_traces(stored)
     recording = {
         "key": KEY,
-        "executions": executions + more,
-        "runs": runs | others,
+        "executions": executions,
+        "runs": runs,
         "stored": {path.name: base64.b64encode(path.read_bytes()).decode() for path in _results(home)},
     }
     refuse_traces({"the views": json.dumps(recording["runs"]).encode()})
@@ -70,27 +67,24 @@ def _results(home):
     return sorted(home.glob("results/??/*"))
 
 
-async def _play(stage, all_scenes):
-    room = asyncio.Semaphore(4)
+async def _play(stage, group, at_once):
+    """Returns the errors, so that one try shows every scene that fails."""
+    room = asyncio.Semaphore(at_once)
 
     async def play(scene):
-        async with room:
+        async with room, asyncio.timeout(PATIENCE):
             await scene(stage)
 
-    outcomes = await asyncio.gather(*map(play, all_scenes), return_exceptions=True)
-    if failures := [outcome for outcome in outcomes if outcome]:
-        raise BaseExceptionGroup("Scenes did not go as written", failures)
+    return [error for error in await asyncio.gather(*map(play, group), return_exceptions=True) if error]
 
 
-async def _collect(stage, newest):
+async def _collect(stage):
     temporal = stage.client._temporal
-
-    async def listed():
-        rows = [row async for row in temporal.list_workflows()]
-        return newest in [row.id for row in rows] and rows
-
+    # Temporal lists a workflow some time after its start. When it lists this one, it lists all the earlier ones.
+    await temporal.start_workflow(_LAST, id=_LAST, task_queue=_LAST)
+    await stage.until(lambda: stage.workflows(_LAST))
     executions, runs = [], {}
-    for row in await stage.until(listed):
+    for row in [row async for row in temporal.list_workflows() if row.workflow_type not in _MARKERS]:
         history = await temporal.get_workflow_handle(row.id, run_id=row.run_id).fetch_history()
         run = run_of(row.id) if row.workflow_type == WORKFLOW else None
         about = {"type": row.workflow_type, "run": run, "workflow": row.id, "execution": row.run_id}

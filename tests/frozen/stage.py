@@ -32,12 +32,14 @@ async def server_in(home):
         await asyncio.to_thread(embedded.down, home)
 
 
-async def connected(server, name="default"):
+async def connected(server):
     """The default identity, which also names sticky queues, has the host's name in it."""
     store = Store.configured()
     converter = payloads.converter(store)
-    temporal = await Temporal.connect(server.address, namespace=name, identity="recorder", data_converter=converter)
-    described = await temporal.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=name))
+    temporal = await Temporal.connect(server.address, identity="recorder", data_converter=converter)
+    described = await temporal.workflow_service.describe_namespace(
+        DescribeNamespaceRequest(namespace=temporal.namespace)
+    )
     store.namespace = described.namespace_info.id
     return Client(Connection(temporal, server.address, None, embedded=True))
 
@@ -62,8 +64,8 @@ class Stage:
         """To its first open ask."""
         return await self.signal(run, signal, run.pending[0], *arguments, **fields)
 
-    async def signal(self, run, signal, *arguments, **fields):
-        await getattr(self.client, signal)(run, *arguments, by="finance-lead", **fields)
+    async def signal(self, run, signal, *arguments, by="finance-lead", **fields):
+        await getattr(self.client, signal)(run, *arguments, by=by, **fields)
         return await self.wait(run)
 
     async def reaches(self, run, event):
@@ -72,6 +74,13 @@ class Stage:
                 if each["event"] == event:
                     return
         raise AssertionError(f"{run} closed with no {event!r}.")
+
+    async def has(self, run, *events):
+        missing = set(events) - {each["event"] for each in await self.client.trace(run)}
+        assert not missing, f"The run has no {missing}."
+
+    async def workflows(self, type):
+        return [row async for row in self.client._temporal.list_workflows(f"WorkflowType = '{type}'")]
 
     async def until(self, condition):
         return await until(condition, PATIENCE)

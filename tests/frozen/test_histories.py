@@ -13,24 +13,27 @@ from surefoot.client.reader import RunHistory
 from surefoot.client.replay import replay
 from surefoot.client.run_views import run_view
 from surefoot.client.trace import Tracer
-from surefoot.core import messages
+from surefoot.core import bulk_undo, messages
 from surefoot.core.agent_spec import HookName
 from surefoot.core.entries import AskKind
 from surefoot.core.notices import SEND_NOTICE
 from surefoot.plugin import SurefootPlugin
 from surefoot.storage import payloads
 from surefoot.storage.store import Store
+from surefoot.workflows.bulk_undo import UndoWorkflow
 from surefoot.workflows.guard.claims import ClaimWorkflow
+from surefoot.workflows.guard.controls import ReleaseWorkflow
 from surefoot.workflows.run import notices
 from surefoot.workflows.run.agent_run import AgentRun
 from tests.frozen import releases
 from tests.frozen.changes import changes
-from tests.frozen.histories import KEYS, history_of, load
+from tests.frozen.histories import KEYS, history_of, load, short_rollbacks
 from tests.frozen.stage import plain
 from tests.frozen.surface_wire import ENTRY_TYPES
-from tests.frozen.team import Delegate
+from tests.frozen.team import Checkout, Delegate
 
-WORKFLOWS = [AgentRun, ClaimWorkflow, *notices.WORKFLOWS]
+WORKFLOWS = [AgentRun, ClaimWorkflow, ReleaseWorkflow, UndoWorkflow, *notices.WORKFLOWS]
+OF_A_TEAM = {kind.__name__: kind for kind in (Delegate, Checkout)}
 # Names that no recording has, each with the reason.
 EXCEPTIONS = dict.fromkeys(
     [
@@ -70,6 +73,46 @@ EXCEPTIONS |= dict.fromkeys(
     ["parent_messaged", "reply_started", "replied", "not_replied", "withdrawn", "wait_ended"],
     "New since the last release.",
 )
+EXCEPTIONS |= dict.fromkeys(
+    [
+        "surefoot.undo_batch",
+        "SurefootUndo",
+        "SurefootReleaseShare",
+        "Checkout",
+        "announce-cancel-to-children",
+        "announce-expiry",
+        "approval-fields",
+        "approval-rules",
+        "ask-for-whole-result",
+        "canonical-once-keys",
+        "changed-defaults",
+        "chat-keys",
+        "files",
+        "inferred-status",
+        "inspect-children-before-rollback",
+        "late-messages",
+        "look-at-claim-before-ask",
+        "name-missing-undo-hook",
+        "pauses-and-caps",
+        "questions-in-chat",
+        "refresh-before-rollback",
+        "remember-changed-evidence",
+        "repeat-after-another-write",
+        "repeated-writes",
+        "reply-while-waiting",
+        "request-fields-2",
+        "reread-before-retry",
+        "roll-over-in-rollback",
+        "silent-write",
+        "skip-after-failed-write",
+        "standing-approvals",
+        "tool-versions",
+        "undo-and-resume",
+        "wait-for-newer-worker",
+        "wait-out-outage",
+    ],
+    "New since the last release.",
+)
 
 
 @pytest.fixture(params=releases.RELEASES, ids=lambda release: release.name)
@@ -80,7 +123,8 @@ def recording(request, tmp_path, monkeypatch):
     monkeypatch.delenv("SUREFOOT_DATABASE_URL", raising=False)
     for name, data in found["stored"].items():
         Store(tmp_path).files.put(name, base64.b64decode(data), "")
-    return found
+    with short_rollbacks():
+        yield found
 
 
 def converter():
@@ -90,12 +134,12 @@ def converter():
 async def test_every_history_replays_to_its_last_event(recording):
     async def histories(of_a_team):
         for execution in recording["executions"]:
-            if (execution["type"] == Delegate.__name__) == of_a_team:
+            if (execution["type"] in OF_A_TEAM) == of_a_team:
                 yield history_of(execution)
 
     # Debug mode turns off the deadlock detector, which a busy machine would trip.
     ours = Replayer(workflows=WORKFLOWS, data_converter=converter(), debug_mode=True, build_id="frozen")
-    theirs = Replayer(workflows=[Delegate], plugins=[SurefootPlugin()], debug_mode=True, build_id="frozen")
+    theirs = Replayer(workflows=[*OF_A_TEAM.values()], plugins=[SurefootPlugin()], debug_mode=True, build_id="frozen")
     failures = []
     for replayer in (ours, theirs):
         async with replayer.workflow_replay_iterator(histories(replayer is theirs)) as results:
@@ -120,24 +164,29 @@ async def test_show_and_the_trace_still_say_all_that_they_said(recording):
     assert not changed, "\n".join(["Recorded runs read differently. See docs/concepts/architecture.md.", *changed[:50]])
 
 
-def test_every_workflow_activity_entry_and_ask_is_in_a_recording():
-    named = [value for name, value in vars(messages).items() if name.isupper() and not name.endswith("_SIGNAL")]
+def test_every_workflow_activity_entry_ask_and_patch_is_in_a_recording():
+    constants = vars(messages) | vars(bulk_undo)
+    named = [value for name, value in constants.items() if name.isupper() and not name.endswith("_SIGNAL")]
     activities = {name for name in named if str(name).startswith("surefoot.")}
     activities |= {SEND_NOTICE, *map(messages.activity_for, ("call", *get_args(HookName)))}
-    workflows = {kind.__temporal_workflow_definition.name for kind in (*WORKFLOWS, Delegate)}
+    workflows = {kind.__temporal_workflow_definition.name for kind in (*WORKFLOWS, *OF_A_TEAM.values())}
+    sources = [
+        path for folder in ("workflows", "surefoot/plugin") for path in releases.CHECKOUT.glob(f"{folder}/**/*.py")
+    ]
+    patches = {name for path in sources for name in re.findall(r'patched\(\s*"([^"]+)"', path.read_text())}
     seen = set()
     for release in releases.RELEASES:
         recording = load(release / releases.HISTORIES)
         seen |= {event["event"] for run in recording["runs"].values() for event in run["trace"]}
         seen |= {ask["kind"] for run in recording["runs"].values() for ask in run["show"]["pending"]}
         for execution in recording["executions"]:
-            seen |= {execution["type"], *activities_in(history_of(execution))}
-    missing = {*activities, *workflows, *ENTRY_TYPES, *get_args(AskKind)} - seen
+            seen |= {execution["type"], *activities_and_patches_in(history_of(execution))}
+    missing = {*activities, *workflows, *patches, *ENTRY_TYPES, *get_args(AskKind)} - seen
     assert missing == set(EXCEPTIONS), "Add a scene to scenes.py. Until a release records it, list it in EXCEPTIONS."
 
 
-def activities_in(history):
+def activities_and_patches_in(history):
     for event in history.events:
         yield event.activity_task_scheduled_event_attributes.activity_type.name
-        local = event.marker_recorded_event_attributes.SerializeToString()
-        yield from (name.decode() for name in re.findall(rb'"activity_type":"([^"]+)"', local))
+        marker = event.marker_recorded_event_attributes.SerializeToString()
+        yield from (name.decode() for name in re.findall(rb'"(?:activity_type|id)":"([^"]+)"', marker))

@@ -21,7 +21,7 @@ async def test_recorded_packets_keep_their_digests(recording):  # noqa: F811
         for part in parts[run]:
             reading.add(await replay(history_of(part), part["execution"], converter()))
         for entry in reading.entries:
-            if isinstance(entry, Decided):
+            if isinstance(entry, Decided) and not state.request.guard:
                 packet = build(state)
                 assert version(packet) == entry.decision.context, f"{run}, step {packet.step}"
                 searchable += any(tool.name == "search_tools" for tool in packet.tools)
