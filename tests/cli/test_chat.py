@@ -1,6 +1,7 @@
 """`surefoot chat`."""
 
 import io
+import re
 import sys
 
 from tests.files.samples import image
@@ -38,3 +39,17 @@ def test_piped_lines_are_messages_and_a_terminal_goes_on_with_the_approval(suref
     terminal.shows("You:")
     terminal.type("\x04")
     assert "Traceback" not in terminal.wait() and ledger("pay") == ["pay ann 5"]
+
+
+def test_a_script_approves_a_chats_call_only_if_it_says_that_it_saw_the_messages(
+    surefoot, cli, ledger, name, monkeypatch
+):
+    (surefoot.folder / "support.py").write_text(AGENT)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Hello\nPay ann\n"))
+    cli("chat", "support.py:agent", "--id", name, code=3)
+    sent = cli("send", name, "Cancel that", "--agent", "support.py:agent", "--yes", code=3)
+    assert "--seen" in sent.out + sent.err and ledger("pay") == []
+    ask = re.search(r"c1-\w{8}", cli("show", name, "--json").out)[0]
+    refused = cli("approve", name, ask, code=1)
+    assert "--seen" in refused.out + refused.err
+    cli("approve", name, ask, "--seen", "1")
