@@ -315,7 +315,7 @@ def tool(function: object = None, /, **options: Unpack[Options]) -> Any:
         version: Change it when you change what the function does. Approved calls then need a new approval.
         once: A hook that gives a key. Across all runs, the write is made once for each key.
         once_for: How long that key is held after the write; a year by default.
-        settle: How long after its deadline an attempt could still take effect; 30 seconds by default.
+        settle: How long after an attempt has ended or timed out it could still take effect; 30 seconds by default.
         fresh_for: How long a result stays good as evidence.
         cache_for: How long a read's result is reused within a run. Any write drops the cache.
         fallback: Another tool, tried with the same arguments after a system failure. Its own checks and approval apply.

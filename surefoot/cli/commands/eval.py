@@ -22,7 +22,7 @@ def eval_(
     repeat: Annotated[int, Option("--repeat", metavar="K", min=1, max=1000, help="Run each case K times.")] = 1,
     faults: Annotated[float, Option("--faults", metavar="SHARE", min=0, max=1, help="Of runs, as in 0.2.")] = 0,
     seed: Annotated[int, Option("--seed", metavar="N", help="The same seed gives the same faults.")] = 0,
-    jobs: Annotated[int, Option("--jobs", metavar="N", min=1, help="How many runs at once. The default is 4.")] = 4,
+    jobs: Annotated[int, Option("--jobs", metavar="N", min=1, help="How many runs at once.")] = 4,
     timeout: Annotated[
         float | None, Option("--timeout", metavar="SECONDS", min=0.001, max=1e7, help="For each run of a case.")
     ] = None,
