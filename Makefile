@@ -43,7 +43,7 @@ browser: setup .venv/dev-ready
 
 test: setup .venv/dev-ready
 	@$(MAKE) --no-print-directory -j2 -o setup lint docs browser
-	$(BIN)/pytest -q -n 4 --dist worksteal
+	$(BIN)/pytest -q -n 6 --dist worksteal
 
 # Proves the floors in pyproject.toml: the lowest version of each dependency, with tests that use all of them.
 LOWEST_TESTS ?= tests/web/test_api_runs.py tests/web/test_api_command.py tests/storage/test_keys.py \

@@ -17,6 +17,10 @@ ONLY_WITH_AN_EXTRA = {
         f"surefoot.gateway.{name}"
         for name in ("calls", "client_files", "guards", "http", "protocol", "replies", "stdio")
     ),
+    *(f"surefoot.web.ag_ui.{name}" for name in ("interrupts", "messages", "runs")),
+    "surefoot.memory.encoder",
+    "surefoot.models.pydantic_ai_messages",
+    "surefoot.models.pydantic_ai_requests",
     "surefoot.integrations.langchain",
     "surefoot.integrations.openai_agents",
     "surefoot.integrations.pydantic_ai",

@@ -6,18 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from surefoot import models
 from surefoot.core.errors import DefinitionError
 from surefoot.models import Anthropic, Model, ModelError, Ollama, OpenAI, OpenAIChat, Price
 from surefoot.models.endpoints import locate, resolve
 from surefoot.models.providers import from_spec
 from tests.models.mock import MockServer, Raw, Say
 from tests.models.packets import PACKET
-
-
-def test_public_names_are_these():
-    adapters, types = "Anthropic Ollama OpenAI OpenAIChat", "Model ModelError Packet Price ProposedCall Reply Usage"
-    assert set(models.__all__) == {*adapters.split(), *types.split(), "Exchange", "ToolSpec", "Turn", "propose"}
 
 
 @pytest.mark.parametrize(

@@ -45,4 +45,4 @@ async def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_sche
             check()
 
     await asyncio.to_thread(explore)
-    assert {200, 201, 404, 409, 422} <= statuses
+    assert {200, 202, 404, 409, 422} <= statuses

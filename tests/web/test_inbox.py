@@ -37,7 +37,7 @@ async def test_person_signs_in_edits_a_refund_approves_it_sees_it_finish_and_rol
         await card.get_by_label("Amount").fill("20.10")
         async with page.expect_request("**/approve") as sent:
             await button(card, "Approve with changes").click()
-        assert (await sent.value).post_data == '{"arguments":{"amount":"20.10"}}'
+        assert (await sent.value).post_data == '{"arguments":{"amount":"20.10"},"seen":0}'
         await expect(page.locator(".run-heading")).to_contain_text("Finished")
         await expect(page.locator(".timeline")).to_contain_text("Approved with changes by finance-lead")
         await expect(page.get_by_role("row", name="Outcome")).to_contain_text("refunded")
