@@ -1,5 +1,6 @@
 """Builds the view of a run from its history, with its secrets masked."""
 
+import time
 from typing import Literal
 
 from surefoot.client.ask_views import open_asks, queued_signals
@@ -181,5 +182,11 @@ def _warnings(state: State) -> list[str]:
         until = utc_time(outage.gives_up_at)
         warnings.append(f"The model is unavailable, and the run keeps trying until {until:%H:%M} UTC. {outage.reason}")
     warnings += [f"{name} is held. {reason}" for name, reason in list(state.holds.items())[:10]]
+    warnings += [
+        f"The undo of {call.id} waits until {utc_time(call.settles_at):%H:%M:%S} UTC, because an interrupted attempt "
+        "at that write could still take effect."
+        for call in state.written()
+        if call.in_effect and (state.rollbacks or call.id in state.undos) and call.settles_at > time.time()
+    ]
     unconfirmed = [call for call in state.written() if call.unconfirmed]
     return warnings + [f"{call.id} {describe_call(state, call)} failed. {e.UNCONFIRMED}" for call in unconfirmed]

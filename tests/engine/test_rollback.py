@@ -5,7 +5,7 @@ import pytest
 
 from surefoot import NOT_HAPPENED, Agent, SurefootError, ToolContext, ToolError, tool
 from surefoot.testing import ScriptedModel, call
-from tests.engine.support import QUICKLY_SETTLED, raw, start, states, until
+from tests.engine.support import QUICKLY_SETTLED, raw, shown, start, states, until
 
 GIVE_UP = call("give_up", reason="No.")
 
@@ -138,6 +138,19 @@ async def test_undo_waits_until_no_attempt_at_the_write_can_still_land(harness):
     put.undo(lambda: undone_at.append(time.time()))
     await harness.run(Agent("shelf", tools=[put], on_failure="rollback"), "Go", model=ScriptedModel(call(put), GIVE_UP))
     assert undone_at[0] >= attempted_at[0] + 0.5
+
+
+async def test_rollback_says_until_when_an_undo_waits(harness):
+    @tool(risk="low", settle=3600)
+    def put() -> None:
+        raise ConnectionError
+
+    put.reconcile(lambda: True)
+    put.undo(lambda: None)
+    run = await harness.run(Agent("shelf", tools=[put]), "Go", model=ScriptedModel(call(put), "Done."))
+    assert (states(run), run.warnings) == (["done"], [])
+    await harness.client.rollback(run)
+    assert "The undo of c1 waits until" in (await shown(harness, run, lambda view: view.warnings)).warnings[0]
 
 
 async def test_cancel_as_a_write_finishes_undoes_it_and_a_second_cancel_does_not_stop_that(harness):

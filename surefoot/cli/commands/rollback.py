@@ -91,6 +91,7 @@ async def _roll_back(id: str, to: str | None, spec: str | None, agents: list["Ag
         timeout = seconds if receipt.status == "queued" else None
         taken = asyncio.create_task(_wait_for_worker(client, run, seen, timeout))
         if not await stop.interrupts(taken) and taken.result():
+            err.warn([each for each in (await client.show(run)).warnings if each not in run.warnings])
             await stop.interrupts(_wait_while_served(client, run))
     run, remaining = await client.show(run), await client.rollback_plan(run, to=to)
     print_effects(out, run)
@@ -112,9 +113,9 @@ async def _roll_back(id: str, to: str | None, spec: str | None, agents: list["Ag
     if not stop.code and not taken.result():
         out.say(f"The rollback is queued: no worker for {run.agent!r} has taken it up. It goes ahead once one does:")
     elif run.pending:
-        out.say("The rollback waits for a person. Once answered, it goes on wherever the agent is served:")
+        out.say("The rollback waits for a person. After the answer, it continues when a worker runs:")
     else:
-        out.say("The rollback has not ended. It goes on wherever the agent is served:")
+        out.say("The rollback has not ended. It continues when a worker for this agent runs:")
     out.verbatim((worker_command(run.agent, spec), "bold"), indent=2)
     return stop.code or 1
 
@@ -178,7 +179,7 @@ def _print_plan(
 ) -> None:
     screen.verbatim(("Plan for ", "bold"), (run.id, "bold"), ", newest first")
     if not run.closed_at:
-        screen.say("Stop the run, which is still open, and undo any write that it makes until then.", indent=2)
+        screen.say("Stop the run. If it makes another write before it stops, undo that too.", indent=2)
     for effect in plan:
         if effect.call not in inside:
             _print_effect(screen, effect.call, effect, indent=2)
