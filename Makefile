@@ -4,7 +4,7 @@ PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
 
-.PHONY: fuzz setup demo test lint docs browser lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
+.PHONY: fuzz setup demo test lint docs browser collect lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 	@$(BIN)/python -m compileall -q surefoot activities workflows
@@ -41,8 +41,12 @@ docs: setup .venv/dev-ready
 browser: setup .venv/dev-ready
 	$(BIN)/python -m tests.browser
 
+# Compiles the tests once. Each test process would otherwise compile them all.
+collect: setup .venv/dev-ready
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -qqq --collect-only
+
 test: setup .venv/dev-ready
-	@$(MAKE) --no-print-directory -j2 -o setup lint docs browser
+	@$(MAKE) --no-print-directory -j2 -o setup lint docs browser collect
 	$(BIN)/pytest -q -n 6 --dist worksteal
 
 # Proves the floors in pyproject.toml: the lowest version of each dependency, with tests that use all of them.
@@ -52,7 +56,7 @@ LOWEST_TESTS ?= tests/web/test_api_runs.py tests/web/test_api_command.py tests/s
 lowest: setup .venv/dev-ready
 	$(BIN)/uv venv -q --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install -q --python build/lowest --resolution lowest-direct -r pyproject.toml --all-extras
-	$(BIN)/uv pip install -q --python build/lowest -e . aiosmtpd hypothesis py-rattler pytest-timeout trustme
+	$(BIN)/uv pip install -q --python build/lowest -e . aiosmtpd hypothesis py-rattler pytest-timeout pytest-xdist trustme
 	build/lowest/bin/pytest -q -W ignore $(LOWEST_TESTS)
 
 # For example: make chaos CHAOS="--seed 2"

@@ -8,7 +8,6 @@ from contextlib import closing
 from datetime import date, timedelta
 from xml.etree import ElementTree
 
-import openpyxl
 import pytest
 
 from surefoot import DefinitionError, ToolContext, ToolError
@@ -115,6 +114,8 @@ def test_a_week_with_no_history_is_judged_against_itself(source, values, count):
 
 
 def test_csv_as_saved_in_germany_a_workbook_and_sql_give_the_same_findings(tmp_path, setting, monkeypatch):
+    import openpyxl
+
     expected = findings()
     total = sum(int(row[2]) for row in ROWS)
     lines = [f"{date.fromisoformat(d):%d.%m.%Y};{r};{n};{sold.replace('.', ',')}" for d, r, n, sold in ROWS]

@@ -3,12 +3,9 @@
 import contextlib
 import sqlite3
 from collections import namedtuple
+from importlib import import_module
 
 import attrs
-import numpy as np
-import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 from sqlalchemy import orm
@@ -55,13 +52,13 @@ def alchemy(stack):
 
 
 CONTAINERS = {
-    "pandas": lambda _: pd.DataFrame(ROWS),
-    "pandas with an index": lambda _: pd.DataFrame(ROWS).set_index("id"),
-    "polars": lambda _: pl.DataFrame(ROWS),
-    "lazy polars": lambda _: pl.DataFrame(ROWS).lazy(),
-    "pyarrow": lambda _: pa.Table.from_pylist(ROWS),
-    "pyarrow reader": lambda _: pa.Table.from_pylist(ROWS).to_reader(),
-    "numpy": lambda _: np.array([tuple(row.values()) for row in ROWS], dtype=[("id", "i8"), ("name", "U5")]),
+    "pandas": lambda _: import_module("pandas").DataFrame(ROWS),
+    "pandas with an index": lambda _: import_module("pandas").DataFrame(ROWS).set_index("id"),
+    "polars": lambda _: import_module("polars").DataFrame(ROWS),
+    "lazy polars": lambda _: import_module("polars").DataFrame(ROWS).lazy(),
+    "pyarrow": lambda _: import_module("pyarrow").Table.from_pylist(ROWS),
+    "pyarrow reader": lambda _: import_module("pyarrow").Table.from_pylist(ROWS).to_reader(),
+    "numpy": lambda _: import_module("numpy").array([Pair(**row) for row in ROWS], [("id", "i8"), ("name", "U5")]),
     "cursor": sqlite,
     "sqlite3.Row": lambda stack: sqlite(stack, sqlite3.Row).fetchall(),
     "SQLAlchemy result": alchemy,
@@ -82,9 +79,13 @@ async def test_rows_arrive_whole_with_their_names(tmp_path, name):
         assert jsonable({"rows": CONTAINERS[name](stack)}) == {"rows": ROWS}
 
 
-@pytest.mark.parametrize(
-    ("value", "expected"),
-    [
+def test_labels_dates_and_missing_values_keep_their_meaning():
+    import numpy as np
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+    for value, expected in [
         (pd.Series(["a", "a", "b"]).value_counts(), {"a": 2, "b": 1}),
         (pd.DataFrame({"at": pd.to_datetime(["2026-01-02", None])}), [{"at": "2026-01-02T00:00:00"}, {"at": None}]),
         (pd.DataFrame([[1, 2.5]], columns=["id", "id"]), [{"id": 1, "id_2": 2.5}]),
@@ -92,11 +93,8 @@ async def test_rows_arrive_whole_with_their_names(tmp_path, name):
         (np.array(["2026-01-02"], dtype="datetime64[ns]"), ["2026-01-02T00:00:00"]),
         ([np.int64(1), np.eye(1), pl.Series([1]), pa.array([1]), pa.scalar(1)], [1, [[1.0]], [1], [1], 1]),
         (object(), "[object has no JSON form]"),
-    ],
-    ids=lambda value: type(value).__name__,
-)
-def test_labels_dates_and_missing_values_keep_their_meaning(value, expected):
-    assert jsonable(value) == expected
+    ]:
+        assert jsonable(value) == expected
 
 
 async def test_return_type_of_plain_tuples_gets_rows_without_names(tmp_path):

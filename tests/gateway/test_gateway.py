@@ -13,8 +13,6 @@ from pathlib import Path
 import httpx
 import httpx2
 import pytest
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
 
 from tests import node
 from tests.docs.pages import ROOT, blocks
@@ -188,6 +186,9 @@ def test_only_the_protocol_reaches_standard_output_and_a_signal_stops_the_gatewa
 
 
 async def test_repeated_call_joins_the_first_until_its_result_is_delivered(surefoot, packages, tmp_path):
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
     (tmp_path / "bank.py").write_text(BANK)
     (tmp_path / "access.yaml").write_text(ACCESS)
     gateway = surefoot.spawn("gateway", "bank.py", "--port", 0, "--wait", 3, SUREFOOT_ACCESS_FILE="access.yaml")

@@ -1,7 +1,6 @@
 """Arguments against a JSON Schema, and conditions on a reply."""
 
 import pytest
-from mcp.types import CallToolResult
 
 from surefoot import DefinitionError
 from surefoot.activities.values.arguments import accept
@@ -57,6 +56,8 @@ def test_unusable_schema_is_refused(field, message):
 
 
 def test_plain_value_that_a_server_wrapped_is_unwrapped():
+    from mcp.types import CallToolResult
+
     reply = CallToolResult(content=[], structured_content={"result": 3})
     assert value_of(reply, {"properties": {"result": {"type": "integer"}}}) == 3
     assert value_of(reply, {"properties": {"result": {}, "warning": {}}}) == {"result": 3}

@@ -15,7 +15,6 @@ from surefoot.core.errors import SurefootError
 from surefoot.memory import open_store, semantic, vectors
 from surefoot.memory.embedders import DEFAULT_MODEL, named_embedder
 from tests.memory.support import BUYER, MOCK, MODEL, in_days, lesson, recalled, row_counts
-from tests.memory.tiny_models import write_model
 from tests.processes import until
 
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
@@ -61,6 +60,8 @@ def test_damaged_local_model_leaves_keywords_working(opened, tmp_path, logged):
     ],
 )
 def test_safetensors_model_gives_the_vector_that_transformers_gives(tmp_path, model_type, from_pytorch):
+    from tests.memory.tiny_models import write_model
+
     model = named_embedder(f"local:{write_model(tmp_path / 'model', model_type)}")
     vector, long = model.embed(["puppy dog 小狗 other", "dog " * 500])
     assert vector == pytest.approx(from_pytorch, abs=1e-4)

@@ -8,12 +8,6 @@ import sys
 import zlib
 
 import pytest
-from pydantic_ai.messages import ModelResponse, TextPart
-from pydantic_ai.models import Model
-from pydantic_ai.models.function import FunctionModel
-from pydantic_ai.models.mistral import MistralModel
-from pydantic_ai.models.wrapper import WrapperModel
-from pydantic_ai.providers.mistral import MistralProvider
 
 from surefoot.core.errors import DefinitionError
 from surefoot.core.model import PromptRefused, StreamingModel
@@ -60,6 +54,9 @@ def provider(request):
 @pytest.fixture
 async def model(server, provider):
     if provider == "mistral":
+        from pydantic_ai.models.mistral import MistralModel
+        from pydantic_ai.providers.mistral import MistralProvider
+
         async with MistralProvider(api_key=KEY, base_url=server.url.removesuffix("/v1")) as mistral:
             yield PydanticAI(MistralModel("mistral-large-4", provider=mistral))
         return
@@ -256,6 +253,11 @@ async def test_model_that_refuses_to_stream_is_asked_for_whole_replies(server, p
 
 
 async def test_model_with_no_provider_and_no_streaming_takes_the_keywords():
+    from pydantic_ai.messages import ModelResponse, TextPart
+    from pydantic_ai.models import Model
+    from pydantic_ai.models.function import FunctionModel
+    from pydantic_ai.models.wrapper import WrapperModel
+
     def reply(messages, info):
         return ModelResponse([TextPart(f"At most {info.model_settings['max_tokens']}.")])
 

@@ -2,9 +2,6 @@
 
 import copy
 
-import anthropic
-import ollama
-import openai
 import pytest
 
 from tests.models.mock import Call, Say
@@ -53,6 +50,10 @@ async def test_checker_refuses_an_unknown_missing_or_wrong_field(server, model, 
 
 
 async def test_path_and_headers_are_those_that_the_sdk_sends(server, make, api):
+    import anthropic
+    import ollama
+    import openai
+
     server.default = Say("Hello.")
     root, key, messages = server.url.removesuffix("/v1"), "k-1", [{"role": "user", "content": "Hi"}]
     if api == "anthropic":

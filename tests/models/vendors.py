@@ -4,59 +4,57 @@ import base64
 import collections.abc
 import re
 from functools import cache
-from types import NoneType, UnionType
+from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, Literal, Required, Union, get_args, get_origin, get_type_hints
 
-from anthropic.types import Message, RawMessageStreamEvent
-from anthropic.types.message_create_params import MessageCreateParamsNonStreaming, MessageCreateParamsStreaming
-from ollama import _types as ollama
-from openai.types.chat import ChatCompletion, ChatCompletionChunk
-from openai.types.chat.completion_create_params import (
-    CompletionCreateParamsNonStreaming,
-    CompletionCreateParamsStreaming,
-)
-from openai.types.responses import Response, ResponseStreamEvent
-from openai.types.responses.response_create_params import (
-    ResponseCreateParamsNonStreaming,
-    ResponseCreateParamsStreaming,
-)
 from pydantic import TypeAdapter
 from typing_extensions import is_typeddict
 
-_REQUESTS = {
-    "openai": ResponseCreateParamsNonStreaming,
-    "openai-chat": CompletionCreateParamsNonStreaming,
-    "anthropic": MessageCreateParamsNonStreaming,
-}
-_STREAM_REQUESTS = {
-    "openai": ResponseCreateParamsStreaming,
-    "openai-chat": CompletionCreateParamsStreaming,
-    "anthropic": MessageCreateParamsStreaming,
-}
-_EVENTS = {
-    "openai": ResponseStreamEvent,
-    "openai-chat": ChatCompletionChunk,
-    "anthropic": RawMessageStreamEvent,
-    "ollama": ollama.ChatResponse,
-}
-_RESPONSES = {"openai": Response, "openai-chat": ChatCompletion, "anthropic": Message, "ollama": ollama.ChatResponse}
+
+@cache
+def _types(api: str) -> SimpleNamespace:
+    """The SDKs take seconds to import, so only a process that checks a body imports one."""
+    if api == "ollama":
+        from ollama import ChatResponse
+
+        return SimpleNamespace(response=ChatResponse, events=TypeAdapter(list[ChatResponse]))
+    if api == "anthropic":
+        from anthropic.types import Message, RawMessageStreamEvent
+        from anthropic.types import message_create_params as params
+
+        response, event = Message, RawMessageStreamEvent
+        request, streamed = params.MessageCreateParamsNonStreaming, params.MessageCreateParamsStreaming
+    elif api == "openai":
+        from openai.types.responses import Response, ResponseStreamEvent
+        from openai.types.responses import response_create_params as params
+
+        response, event = Response, ResponseStreamEvent
+        request, streamed = params.ResponseCreateParamsNonStreaming, params.ResponseCreateParamsStreaming
+    else:
+        from openai.types.chat import ChatCompletion, ChatCompletionChunk
+        from openai.types.chat import completion_create_params as params
+
+        response, event = ChatCompletion, ChatCompletionChunk
+        request, streamed = params.CompletionCreateParamsNonStreaming, params.CompletionCreateParamsStreaming
+    return SimpleNamespace(response=response, events=TypeAdapter(list[event]), request=request, streamed=streamed)
 
 
 def check_response(api: str, body: Any) -> None:
-    _RESPONSES[api].model_validate(body, strict=True, extra="forbid")
+    _types(api).response.model_validate(body, strict=True, extra="forbid")
 
 
 def check_events(api: str, events: list[Any]) -> None:
-    TypeAdapter(list[_EVENTS[api]]).validate_python(events, strict=True, extra="forbid")
+    _types(api).events.validate_python(events, strict=True, extra="forbid")
 
 
 def check_request(api: str, body: Any, extensions: collections.abc.Set[str] = frozenset()) -> None:
     """Raises ValueError. `extensions` names fields of compatible servers, which OpenAI's types do not know."""
-    types = _STREAM_REQUESTS if body.get("stream") else _REQUESTS
     if api == "ollama":
         _check_ollama(body)
-    elif problems := _mismatches(body, types[api], "request", extensions):
-        raise ValueError("\n".join(problems))
+    else:
+        kind = _types(api).streamed if body.get("stream") else _types(api).request
+        if problems := _mismatches(body, kind, "request", extensions):
+            raise ValueError("\n".join(problems))
     calls, results = calls_and_results(api, body)
     if api != "ollama":
         ids = [call["id"] for call in calls]
@@ -97,6 +95,8 @@ def calls_and_results(api: str, body: Any) -> tuple[list[dict[str, Any]], list[d
 
 
 def _check_ollama(body: Any) -> None:
+    from ollama import _types as ollama
+
     # The SDK's request also takes any mapping for a message or for the options, so each is checked by its own type.
     # The server takes `truncate`, which the SDK does not list.
     known = {name: value for name, value in body.items() if name != "truncate"}
@@ -124,28 +124,31 @@ def _fields(kind: Any) -> tuple[dict[str, Any], set[str]]:
 def _mismatches(value: Any, kind: Any, where: str, extensions: collections.abc.Set[str]) -> list[str]:
     """pydantic would pass most of a request unread: it checks an `Iterable` only when someone iterates it."""
     origin, parameters = get_origin(kind), get_args(kind)
-    wrong = [f"{where}: {value!r:.80} is not {kind!s:.120}"]
+
+    def wrong() -> list[str]:
+        return [f"{where}: {value!r:.80} is not {kind!s:.120}"]
+
     if kind in (object, Any):
         return []
     if origin in (Union, UnionType):
         return min((_mismatches(value, branch, where, extensions) for branch in parameters), key=len)
     if origin is Literal:
-        return [] if any(value == option and type(value) is type(option) for option in parameters) else wrong
+        return [] if any(value == option and type(value) is type(option) for option in parameters) else wrong()
     if kind in (str, int, float, bool, NoneType):
-        return [] if type(value) is kind or (kind is float and type(value) is int) else wrong
+        return [] if type(value) is kind or (kind is float and type(value) is int) else wrong()
     if is_typeddict(kind):
         if not isinstance(value, dict):
-            return wrong
+            return wrong()
         hints, required = _fields(kind)
         problems = [f"{where}.{name} is missing" for name in required - value.keys()]
         problems += [f"{where}.{name} is unknown" for name in value.keys() - hints.keys() - extensions]
         children = [(value[name], hints[name], f"{where}.{name}") for name in value.keys() & hints.keys()]
     elif origin is dict:
-        problems = [] if isinstance(value, dict) else wrong
+        problems = [] if isinstance(value, dict) else wrong()
         children = [] if problems else [(item, parameters[1], f"{where}.{name}") for name, item in value.items()]
     elif origin in (list, collections.abc.Iterable, collections.abc.Sequence):
-        problems = [] if isinstance(value, list) else wrong
+        problems = [] if isinstance(value, list) else wrong()
         children = [] if problems else [(item, parameters[0], f"{where}[{at}]") for at, item in enumerate(value)]
     else:
-        return wrong
+        return wrong()
     return problems + [problem for child in children for problem in _mismatches(*child, extensions)]
