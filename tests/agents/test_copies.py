@@ -11,6 +11,7 @@ from surefoot.cli import main
 from surefoot.runtime.loading import READY_MADE
 from tests.frozen.surface_python import MODULES
 from tests.processes import Commands
+from tests.smtp import SmtpServer
 
 ROOT = Path(__file__).parents[2]
 
@@ -41,10 +42,12 @@ def test_ready_made_agents_and_examples_import_only_public_names():
 
 
 @pytest.mark.parametrize("name", READY_MADE)
-def test_copy_passes_its_own_evals_outside_the_checkout(surefoot_server, tmp_path, name):
+def test_copy_passes_its_own_evals_outside_the_checkout_and_sends_no_mail(surefoot_server, tmp_path, name):
     assert init(tmp_path / "my project", "--from", name) == 0
-    with Commands(surefoot_server, tmp_path) as commands:
+    with Commands(surefoot_server, tmp_path) as commands, SmtpServer() as smtp:
+        commands.env |= smtp.environment | {"SUREFOOT_REFUND_URL": "not a URL"}
         commands.run("eval", "my project/evals.py", program=(sys.executable, "-c", WITHOUT_ORIGINALS))
+    assert smtp.messages == []
 
 
 def test_renamed_copy_runs_its_own_code_and_its_evals_ignore_the_real_settings(surefoot_server, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 
 from surefoot.core.model import Attachment, Exchange, PromptRefused, Turn
 from surefoot.models import ModelError
+from surefoot.models.providers import PROVIDERS
 from tests.models.mock import Raw, Say
 from tests.models.packets import PACKET, after, with_turns
 from tests.models.vendors import calls_and_results, messages_of
@@ -135,7 +136,8 @@ async def test_ollama_refuses_a_pdf_with_no_request(server, make):
     assert not server.requests
 
 
-@pytest.mark.parametrize("repeat", [100, 500_000])
+# All the APIs read an error with the same code, so one of them gets the large file.
+@pytest.mark.parametrize(("api", "repeat"), [*((api, 100) for api in PROVIDERS), ("ollama", 500_000)])
 async def test_error_that_repeats_the_request_shows_no_base64(server, model, repeat):
     file = attachment("parcel.png", repeat=repeat)
     server.script(lambda request: Raw({"detail": [{"msg": "No image", "input": messages_of(request.body)[-1]}]}, 422))

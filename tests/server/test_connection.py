@@ -45,7 +45,7 @@ async def test_event_loop_goes_on_while_the_server_starts(server, monkeypatch):
     assert (await connect()).address == server.address
 
 
-async def test_settings_without_an_address_leave_the_embedded_server_as_it_is(home, monkeypatch):
+async def test_settings_without_an_address_leave_the_embedded_server_as_it_is(home, used, monkeypatch):
     monkeypatch.setenv("TEMPORAL_ADDRESS", " ")
     monkeypatch.setenv("TEMPORAL_NAMESPACE", "elsewhere")
     monkeypatch.setenv("TEMPORAL_API_KEY", "for-the-cloud")

@@ -73,7 +73,7 @@ class Waits:
         self.released = True
 
 
-def test_server_is_up_until_down(home):
+def test_server_is_private_on_the_usual_ports_syncs_fully_and_is_up_until_down(home):
     assert running(home) is None
     assert down(home) is False
     assert not home.exists()
@@ -82,18 +82,15 @@ def test_server_is_up_until_down(home):
     started = psutil.Process(server.pid)
     assert up(home) == running(home) == server
     assert httpx.get(server.ui, trust_env=False, timeout=60).status_code == 200
+    assert ports_of(server) == ports.USUAL
+    assert {socket.laddr.ip for socket in started.net_connections("inet")} == {"127.0.0.1"}
+    assert stat.S_IMODE(home.stat().st_mode) == 0o700
+    assert {"synchronous=FULL", "journal_mode=WAL"} <= set(started.cmdline())
 
     assert down(home) is True
     assert not process.alive(started)
     assert running(home) is None
     assert down(home) is False
-
-
-def test_server_is_private_and_syncs_fully(home):
-    server = psutil.Process(up(home).pid)
-    assert {socket.laddr.ip for socket in server.net_connections("inet")} == {"127.0.0.1"}
-    assert stat.S_IMODE(home.stat().st_mode) == 0o700
-    assert {"synchronous=FULL", "journal_mode=WAL"} <= set(server.cmdline())
 
 
 async def test_run_that_closes_right_after_the_first_start_is_kept_for_years(home):
@@ -105,33 +102,24 @@ async def test_run_that_closes_right_after_the_first_start_is_kept_for_years(hom
     assert int(deletion[:4]) >= datetime.now(UTC).year + 9
 
 
-def test_home_that_the_user_made_keeps_its_mode(home):
-    home.mkdir()
-    home.chmod(0o755)
-    up(home, scratch=True)
-    assert stat.S_IMODE(home.stat().st_mode) == 0o755
-    assert stat.S_IMODE((home / "server").stat().st_mode) == 0o700
-
-
-def test_settings_for_another_server_do_not_reach_ours(home, used, monkeypatch):
+def test_scratch_server_takes_neither_the_usual_ports_nor_the_settings_for_another_server(home, used, monkeypatch):
     monkeypatch.setenv("TEMPORAL_API_KEY", "for-the-cloud")
-    variables = psutil.Process(up(home, scratch=True).pid).environ()
+    server = up(home, scratch=True)
+    assert set(ports_of(server)).isdisjoint(ports.USUAL)
+    variables = psutil.Process(server.pid).environ()
     assert [name for name in variables if name.startswith("TEMPORAL_")] == ["TEMPORAL_VERSION_CHECK_DISABLED"]
 
 
-@pytest.mark.parametrize("name", ["with space", "q?x=1#y%41 é'\"$z", "-dash\nline"])
-async def test_odd_home_holds_its_own_database(home_at, name, tmp_path):
-    home = home_at(name)
+async def test_odd_home_that_the_user_made_keeps_its_mode_and_holds_its_own_database(home_at, tmp_path):
+    home = home_at("-dash\nline with space q?x=1#y%41 é'\"$z")
+    home.mkdir()
+    home.chmod(0o755)
     server = up(home, scratch=True)
     assert running(home) == server
     assert await retention(server) == timedelta(days=3650)
     assert list(tmp_path.rglob("*.db")) == [home / "server" / "data" / "temporal.db"]
-
-
-def test_home_is_the_same_through_a_link(home, used, tmp_path):
-    server = up(home, scratch=True)
-    (tmp_path / "link").symlink_to(home)
-    assert up(tmp_path / "link", scratch=True) == server
+    assert stat.S_IMODE(home.stat().st_mode) == 0o755
+    assert stat.S_IMODE((home / "server").stat().st_mode) == 0o700
 
 
 @pytest.mark.parametrize("name", ["file", "file/below"])
@@ -215,11 +203,6 @@ async def test_run_and_live_worker_survive_a_restart(home, used, ending):
     assert await retention(after) == timedelta(days=3650)
 
 
-def test_usual_ports_are_preferred_but_not_for_scratch(home_at):
-    assert set(ports_of(up(home_at("scratch"), scratch=True))).isdisjoint(ports.USUAL)
-    assert ports_of(up(home_at("real"))) == ports.USUAL
-
-
 def test_ports_found_when_the_usual_were_taken_are_kept(home, used):
     with ExitStack() as taken:
         for port in ports.USUAL:
@@ -230,8 +213,9 @@ def test_ports_found_when_the_usual_were_taken_are_kept(home, used):
     assert ports_of(up(home)) == ports_of(first)
 
 
-async def test_another_homes_server_on_our_ports_is_not_ours(home_at):
-    ours, theirs = home_at("ours"), home_at("theirs")
+async def test_another_homes_server_on_our_ports_is_not_ours(home, used, home_at):
+    ours, theirs = home, home_at("theirs")
+    shutil.copytree(ours, theirs)
     first = up(ours)
     await start_run(first)
     crash(first)
@@ -272,8 +256,10 @@ def test_other_process_in_the_servers_folder_is_left_alone(home, used):
         assert shell.poll() is None
 
 
-def test_running_server_is_found_whatever_its_state_file_says(home, used):
+def test_running_server_is_found_through_a_link_and_whatever_its_state_file_says(home, used, tmp_path):
     server = up(home, scratch=True)
+    (tmp_path / "link").symlink_to(home)
+    assert up(tmp_path / "link", scratch=True) == server
     (home / "server" / "ports.json").write_text('{"grpc": ')
     assert running(home) == up(home, scratch=True) == server
     assert json.loads((home / "server" / "ports.json").read_text()) == ports_of(server)._asdict()
