@@ -8,7 +8,7 @@ from datetime import timedelta
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client as Temporal
-from temporalio.client import WorkflowHistory, WorkflowQueryFailedError
+from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError
 
 from surefoot.client.chain import describe
@@ -74,24 +74,24 @@ class Feed:
                 if history.cannot_reopen or not (reopened := await describe(self._temporal, self.workflow)):
                     return
                 execution = reopened.raw_info.first_run_id or reopened.run_id
-            events: list[HistoryEvent] = []
-            async with contextlib.aclosing(self._changes(execution, events)) as changes:
+            newest: list[HistoryEvent] = []
+            async with contextlib.aclosing(self._changes(execution, newest)) as changes:
                 async for is_over in changes:
                     new = None if is_over else await self._query(execution, known)
-                    new = (await self._replay(execution, events))[known:] if new is None else new
+                    new = (await self._replay(execution))[known:] if new is None else new
                     yield [PlacedEntry(execution, number, entry) for number, entry in enumerate(new, known)]
                     known += len(new)
-            execution, known = events[-1].workflow_execution_continued_as_new_event_attributes.new_execution_run_id, 0
+            execution, known = newest[0].workflow_execution_continued_as_new_event_attributes.new_execution_run_id, 0
 
-    async def _changes(self, execution: str, events: list[HistoryEvent]) -> AsyncGenerator[bool]:
-        """Fill `events`, and yield after each workflow task or burst of tasks. True means that no more will come."""
+    async def _changes(self, execution: str, newest: list[HistoryEvent]) -> AsyncGenerator[bool]:
+        """Keep the last event in `newest`, and yield after each burst of workflow tasks. True means the end."""
         moved = asyncio.Event()
 
         async def poll() -> None:
             try:
                 handle = self._temporal.get_workflow_handle(self.workflow, run_id=execution)
                 async for event in handle.fetch_history_events(wait_new_event=True):
-                    events.append(event)
+                    newest[:] = [event]
                     if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
                         moved.set()
                     elif event.event_type == EventType.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED:
@@ -129,8 +129,10 @@ class Feed:
                     return entries
         return None
 
-    async def _replay(self, execution: str, events: list[HistoryEvent]) -> list[Entry]:
-        replayed = await replay(WorkflowHistory(self.workflow, list(events)), execution, self._temporal.data_converter)
+    async def _replay(self, execution: str) -> list[Entry]:
+        # The polled events cannot be replayed: they include retried workflow tasks that Temporal later discarded.
+        history = await self._temporal.get_workflow_handle(self.workflow, run_id=execution).fetch_history()
+        replayed = await replay(history, execution, self._temporal.data_converter)
         entries = replayed.entries
         if replayed.closed and not any(isinstance(entry, Closed) for entry in entries):
             return entries + close_terminated(fold(entries), *replayed.closed)
