@@ -7,7 +7,7 @@ import time
 from temporalio import activity
 
 from surefoot.activities.supervision import heartbeating, interruptible
-from surefoot.client.changes import changes
+from surefoot.client.changes import Changes
 from surefoot.client.descendants import is_child
 from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.sender import Sender
@@ -83,7 +83,8 @@ class _Batch:
     async def _watch(self, writes: RunWrites, seconds: float) -> Obstacle | None:
         """Returns None once the run has dealt with the signal."""
         deadline = time.monotonic() + seconds
-        async with changes(self._temporal, (await self._reader.newest(writes.run)).id) as changed:
+        latest = await self._reader.newest(writes.run)
+        async with Changes(self._temporal, latest.id, since=latest) as changes:
             while _is_undoing(history := await self._reader.read(writes.run, NEWEST), writes):
                 if _waits_for_person(history):
                     return "needs_person"
@@ -92,7 +93,7 @@ class _Batch:
                 if time.monotonic() >= deadline:
                     return "slow"
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed(), STALLED_SECONDS)
+                    await asyncio.wait_for(changes.progress(), STALLED_SECONDS)
         return None
 
     async def _tell_ancestors(self, child: State) -> None:

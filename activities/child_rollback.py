@@ -6,7 +6,7 @@ import contextlib
 from temporalio import activity
 
 from surefoot.activities.supervision import heartbeating, interruptible
-from surefoot.client.changes import changes
+from surefoot.client.changes import Changes
 from surefoot.client.descendants import read_child, read_with_all_calls, update_from_children
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.sender import Sender
@@ -61,10 +61,11 @@ async def _missing_worker(reader: Reader, run: str) -> str | None:
 
 async def _until_served(request: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
     reader = Reader(activity.client())
-    async with changes(activity.client(), (await reader.newest(request.run)).id) as changed:
+    latest = await reader.newest(request.run)
+    async with Changes(activity.client(), latest.id, since=latest) as changes:
         while await _missing_worker(reader, request.run):
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(changed(), 10 * STALLED_SECONDS)
+                await asyncio.wait_for(changes.progress(), 10 * STALLED_SECONDS)
     return m.ChildRollbackStatus()
 
 
@@ -78,7 +79,8 @@ async def _roll_back(request: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
     # Send the signal only once. A second one would answer an open "retry this undo?" ask in the person's place.
     if request.since is not None and not await _rollback_requested(reader, request.run, request.since):
         await Sender(temporal, reader).send(request.run, "rollback", by=request.parent)
-    async with changes(temporal, (await reader.newest(request.run)).id) as changed:
+    latest = await reader.newest(request.run)
+    async with Changes(temporal, latest.id, since=latest) as changes:
         while (history := await reader.read(request.run, NEWEST)).open:
             asks = history.state.all_asks(history.workflow, short_goal(history.state))
             if asks and not history.queued and [each.ask.id for each in asks] != request.known:
@@ -88,7 +90,7 @@ async def _roll_back(request: m.ChildRollbackRequest) -> m.ChildRollbackStatus:
                     # A parent on an older worker ignores `no_worker`, so `standing` and `halted` must show the failure.
                     return m.ChildRollbackStatus(standing=[no_worker(agent)], halted=True, no_worker=True)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed(), STALLED_SECONDS)
+                    await asyncio.wait_for(changes.progress(), STALLED_SECONDS)
                     break
     halted = any(isinstance(entry, RollbackEnded) and entry.halted for entry in history.entries)
     if history.state.compacted:

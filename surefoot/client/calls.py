@@ -14,7 +14,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.client.ask_views import ask_view
 from surefoot.client.chain import has_ended, ignore_not_found, start_workflow
-from surefoot.client.changes import changes
+from surefoot.client.changes import Changes
 from surefoot.client.erased_runs import refuse_if_erased
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.replay import checkpoint
@@ -99,9 +99,9 @@ class Caller:
             await asyncio.sleep(1)
             yield await self._send(run, start, request)
             return
-        async with changes(self._temporal, workflow) as changed:
+        async with Changes(self._temporal, workflow) as changes:
             while self._workflows.get(run) == workflow:
-                await changed()
+                await changes.progress()
                 yield await self._send(run, start, request)
 
     async def _send(self, run: str, start: Request, request: g.CallRequest) -> g.CallOutcome:

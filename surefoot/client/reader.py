@@ -22,7 +22,7 @@ from surefoot.client.chain import (
     newest_is_deleted,
     read_memo,
 )
-from surefoot.client.changes import changes, completed_tasks
+from surefoot.client.changes import Changes, completed_tasks
 from surefoot.client.live import LIVE
 from surefoot.client.replay import Replayed, close_terminated, replay
 from surefoot.client.stored import StoredJournals
@@ -201,17 +201,17 @@ class Reader:
             if found.end_deleted:
                 return await self.read(run)
             latest = found.workflows[-1]
-            async with changes(self._temporal, latest.id) as changed:
+            async with Changes(self._temporal, latest.id, since=latest) as changes:
                 while True:
                     # Check the memo first, to avoid a replay after every step of a run that is still working.
-                    memo = await read_memo(latest)
-                    if has_ended(latest) or (asks and memo.status == "needs_human"):
+                    is_asking = asks and (await read_memo(latest)).status == "needs_human"
+                    if has_ended(latest) or is_asking:
                         history = await self.read(run)
                         if not history.open or (asks and not history.queued and await self._waits(history.state)):
                             return history
                     if has_ended(latest):  # The run has been reopened since, so find its new workflow.
                         break
-                    await changed()
+                    await (changes.progress() if is_asking else changes.new_memo())
                     latest = await self._temporal.get_workflow_handle(latest.id).describe()
 
     async def follow(self, history: RunHistory) -> AsyncGenerator[Entry]:

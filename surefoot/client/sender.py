@@ -13,7 +13,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from surefoot.client.ancestors import read_messages_above, stopped_ancestor
 from surefoot.client.chain import deleted_successor, ignore_not_found, newest_is_deleted, start_workflow
-from surefoot.client.changes import changes
+from surefoot.client.changes import Changes
 from surefoot.client.descendants import update_from_children
 from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.replay import checkpoint
@@ -172,7 +172,7 @@ class Sender:
         latest = await self._reader.newest(run)
         began = time.monotonic()
         seconds = await seconds_to_wait_for_worker(self._temporal, latest.task_queue)
-        async with changes(self._temporal, latest.id) as changed:
+        async with Changes(self._temporal, latest.id, since=latest) as changes:
             while True:
                 history = await self._reader.read(run, since)
                 if receipt := _recorded_receipt(history, signal):
@@ -182,7 +182,7 @@ class Sender:
                 if left <= 0 or not history.open:
                     return _predicted_receipt(history, signal)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed(), left)
+                    await asyncio.wait_for(changes.progress(), left)
 
 
 def _signal(name: str, fields: dict[str, Json]) -> Signal:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
 from surefoot.core.errors import SurefootError
 from surefoot.environment import blocking, settings
@@ -62,7 +62,8 @@ async def connect(*, start: bool = True) -> Connection:
 async def connect_to(server: EmbeddedServer, home: Path | None = None) -> Connection:
     """Connect to this embedded server, whatever the settings say."""
     try:
-        client = await _open({"target_host": server.address}, home)
+        # The server is on this machine, so compression would cost CPU and save nothing.
+        client = await _open({"target_host": server.address}, home, GrpcCompression.NONE)
     except (RuntimeError, RPCError, TimeoutError) as error:
         raise SurefootError(
             f"The embedded server at {server.address} does not answer: {_reason(error)}. "
@@ -101,10 +102,12 @@ async def _connect_to_own(config: ClientConnectConfig) -> Connection:
     return Connection(client, address, ui or None, embedded=False)
 
 
-async def _open(config: ClientConnectConfig, home: Path | None = None) -> Client:
+async def _open(
+    config: ClientConnectConfig, home: Path | None = None, compression: GrpcCompression = GrpcCompression.GZIP
+) -> Client:
     store = Store(home) if home else Store.configured()
     async with asyncio.timeout(CONNECT_SECONDS):
-        client = await Client.connect(**config, data_converter=converter(store))
+        client = await Client.connect(**config, data_converter=converter(store), grpc_compression=compression)
         # Connecting does not look at the namespace.
         request = DescribeNamespaceRequest(namespace=client.namespace)
         described = await client.workflow_service.describe_namespace(request, retry=True)
