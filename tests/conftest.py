@@ -5,6 +5,9 @@ from tests.new_databases import quick_new_databases  # noqa: F401
 
 # The servers that tests start collect garbage less often with this, and take more memory.
 os.environ.setdefault("GOGC", "400")
+# The test processes already keep every core busy, so more threads in a server or in Temporal's SDK only add switching.
+os.environ.setdefault("GOMAXPROCS", "1")
+os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
 gc.set_threshold(20_000, 10, 10)
 
 

@@ -1,17 +1,39 @@
 """Most tests start with an empty SQLite database, and running the migrations for each would take a tenth of their time.
 
-So each test process runs the migrations once, and repeats the SQL that they produced.
+So each test process runs the migrations once, and repeats the SQL that they produced. Its SQLite engines also
+share their compiled statements, which each new engine would compile again.
 """
 
 import secrets
 
 import pytest
 from sqlalchemy import inspect
+from sqlalchemy.util import LRUCache
 
-from surefoot.storage.database import upgrade
+from surefoot.storage.database import engine, upgrade
 
 _migrate = upgrade.apply
 _statements = []
+_sqlite_engine = engine._sqlite_engine
+
+
+class _CompiledStatements(LRUCache):
+    """SQLAlchemy's key begins with the engine's own dialect object, so this cache leaves that out."""
+
+    def get(self, key, default=None):
+        return super().get(key[1:], default)
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__(key[1:], compiled)
+
+
+_compiled = _CompiledStatements(1000)
+
+
+def _engine_with_shared_statements(url):
+    made = _sqlite_engine(url)
+    made.update_execution_options(compiled_cache=_compiled)
+    return made
 
 
 def _apply(connection, address):
@@ -30,3 +52,4 @@ def _apply(connection, address):
 def quick_new_databases(request, monkeypatch):
     if not request.node.get_closest_marker("migrations"):
         monkeypatch.setattr(upgrade, "apply", _apply)
+        monkeypatch.setattr(engine, "_sqlite_engine", _engine_with_shared_statements)

@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from temporalio.client import Client as Temporal
-from temporalio.worker import Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from surefoot.activities import rate_limits, workflow_calls
 from surefoot.activities.agent.answers import AnswerActivities
@@ -125,6 +125,8 @@ def _worker(temporal: Temporal, host: Host, identity: str, recorder: Recorder) -
         for tool in tools
         for timing in (tool.timing, *(h.timing for h in tool.hooks.values()))
     ]
+    # A scope holds the few runs of one test, eval or fork. Its worker starts and stops sooner with few open polls.
+    pollers = PollerBehaviorSimpleMaximum(2) if host.agent_spec.scope else None
     return Worker(
         temporal,
         task_queue=task_queue(host.agent.name, host.agent_spec.scope),
@@ -153,6 +155,8 @@ def _worker(temporal: Temporal, host: Host, identity: str, recorder: Recorder) -
         ],
         # Replays share one interpreter. If many ran at once, as after a restart, all of them would time out.
         max_concurrent_workflow_tasks=6,
+        workflow_task_poller_behavior=pollers,
+        activity_task_poller_behavior=pollers,
         # Most open runs wait for a person, and each one that is kept costs 150 to 200 KB.
         max_cached_workflows=400,
         # Despite its name, this only runs workflow code on the event loop, with no deadlock detector. Surefoot's

@@ -32,8 +32,16 @@ _TUNING: dict[str, object] = {
 # Partitions spread a task queue over a cluster's hosts, and only add latency in a single process. Do not copy this to a
 # server that is in use: the tasks that wait in a removed partition are lost.
 _ONE_PARTITION = {"matching.numTaskqueueReadPartitions": 1, "matching.numTaskqueueWritePartitions": 1}
-# Deleting a workflow that has just closed otherwise takes a minute, which a test cannot wait for.
-_FOR_TESTS = {"history.transferProcessorEnsureCloseBeforeDelete": False}
+_FOR_TESTS = {
+    # Deleting a workflow that has just closed otherwise takes a minute, which a test cannot wait for.
+    "history.transferProcessorEnsureCloseBeforeDelete": False,
+    # The dev server otherwise reads the search attributes from its database for almost every request.
+    "system.forceSearchAttributesCacheRefreshOnRead": False,
+    # Each test has its own task queues, and the server would go on reporting the metrics of them all.
+    "metrics.breakdownByTaskQueue": False,
+    # For each new task queue, the server otherwise also opens a backlog of another format, to move its tasks from.
+    "matching.enableMigration": False,
+}
 STOP_SECONDS = 10.0
 
 # This launcher exits at once, which detaches the server. So the server is not killed with the caller's process tree,

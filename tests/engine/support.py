@@ -14,12 +14,15 @@ QUICKLY_SETTLED = {"timeout": 2, "settle": 0.1, "backoff": 0.01}
 
 async def until(condition, seconds=60):
     """Poll a condition, sync or async, and return its first true value."""
+    pause = 0.02
     async with asyncio.timeout(seconds):
         while True:
-            value = condition()
-            if value := await value if inspect.isawaitable(value) else value:
+            if inspect.isawaitable(value := condition()):
+                # An async condition asks a server or replays a history, so it is asked less and less often.
+                value, pause = await value, min(2 * pause, 0.3)
+            if value:
                 return value
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(pause)
 
 
 async def shown(harness, run, condition):

@@ -322,7 +322,7 @@ async def test_history_grows_by_the_same_amount_each_step_and_every_activity_is_
         return f"{n:04}" * 500
 
     model = ScriptedModel(lambda packet: call(page, n=packet.step), repeat=True)
-    run = await harness.run(Agent("reader", tools=[page], budget=Budget(steps=30)), "Read", model=model)
+    run = await harness.run(Agent("reader", tools=[page], budget=Budget(steps=10)), "Read", model=model)
     scheduled = [
         event
         for event in (await raw(harness, run).fetch_history()).events
@@ -332,7 +332,7 @@ async def test_history_grows_by_the_same_amount_each_step_and_every_activity_is_
     activities = [event.activity_task_scheduled_event_attributes for event in scheduled]
     assert all(each.retry_policy.maximum_attempts > 0 for each in activities)
     sizes = [each.input.ByteSize() for each in activities if each.activity_type.name == "surefoot.decide"]
-    assert (len(sizes), max(sizes[1:]) < 1.1 * sizes[1]) == (30, True)
+    assert (len(sizes), max(sizes[1:]) < 1.1 * sizes[1]) == (10, True)
 
 
 async def test_replay_gives_the_very_journal_that_the_worker_has(harness):

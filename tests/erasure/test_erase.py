@@ -27,6 +27,16 @@ CANARY, NEIGHBOUR = "canary7qx", "neighbour3zk"
 USER = f"{CANARY}@example.com"
 
 
+@pytest.fixture(scope="module")
+def surefoot_server(tmp_path_factory):
+    """An erasure reads every history of its namespace, and the shared server has those of all the earlier tests."""
+    folder = tmp_path_factory.mktemp("erasure")
+    try:
+        yield embedded.up(folder, scratch=True)
+    finally:
+        embedded.down(folder)
+
+
 @pytest.fixture
 async def home(tmp_path, monkeypatch):
     """A harness whose server, database and files are all in one folder of its own."""
