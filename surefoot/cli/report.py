@@ -10,7 +10,6 @@ from surefoot.client.details import Child
 from surefoot.client.views import Effect, Receipt, Run
 from surefoot.core.base import truncate
 from surefoot.core.errors import SurefootError
-from surefoot.runtime.loading import READY_MADE
 
 COLOURS = {
     **dict.fromkeys(("ok", "done", "accepted"), "green"),
@@ -24,6 +23,8 @@ _MAX_ITEMS = 10
 
 
 def worker_command(agent: str, spec: str | None) -> str:
+    from surefoot.runtime.loading import READY_MADE  # It imports the model adapters, which most commands do not need.
+
     return command("worker", spec or (agent if agent in READY_MADE else "FILE.py"))
 
 

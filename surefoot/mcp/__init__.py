@@ -1,5 +1,10 @@
 """MCP servers as tools: `Agent("shop", tools=[Server("orders", command=["python", "orders_server.py"])])`."""
 
-from surefoot.mcp.server import Server
+from typing import TYPE_CHECKING
 
-__all__ = ["Server"]
+from surefoot.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from surefoot.mcp.server import Server as Server
+else:
+    __getattr__ = lazy_exports(__name__)
