@@ -8,7 +8,9 @@ import sys
 
 from playwright.async_api import async_playwright
 
-_NAMES = ("chromium", "chromium-browser", "google-chrome")
+# The headless shell is the build that Playwright itself downloads. It takes a third less CPU than the whole browser.
+_SHELL = "chromium-headless-shell"
+_NAMES = (_SHELL, "chromium", "chromium-browser", "google-chrome")
 
 
 def _on_path():
@@ -28,9 +30,9 @@ async def open_page(**options):
             await browser.close()
 
 
-if __name__ == "__main__" and not _on_path():
+if __name__ == "__main__" and not shutil.which(_SHELL):
     if os.geteuid() == 0 and shutil.which("apt-get"):
         subprocess.run(["apt-get", "update", "-q"], check=False)
-        subprocess.run(["apt-get", "install", "-q", "-y", "--no-install-recommends", "chromium"], check=False)
+        subprocess.run(["apt-get", "install", "-q", "-y", "--no-install-recommends", _SHELL], check=False)
     if not _on_path():
         subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)

@@ -8,10 +8,12 @@ os.environ.setdefault("GOGC", "400")
 # The test processes already keep every core busy, so more threads in a server or in Temporal's SDK only add switching.
 os.environ.setdefault("GOMAXPROCS", "1")
 os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
-gc.set_threshold(20_000, 10, 10)
+# Collecting the tests imports every library, which creates many objects and little garbage.
+gc.set_threshold(1_000_000, 10, 10)
 
 
 def pytest_collection_finish():
     """Every library is loaded by now. Looking for garbage among them all would slow each test."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(20_000, 10, 10)

@@ -54,10 +54,13 @@ _STYLE = re.compile(r"\x1b\[[\d;]*m")
 def until(condition: Callable[[], T], what: Callable[[], str] = str) -> T:
     """The condition's first true value."""
     deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
+    while True:
+        began = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, f"Gave up waiting. {what()}"
-        time.sleep(0.05)
-    return value
+        # A costly condition, such as a replay, is tried less often, so that it leaves CPU for the work that it awaits.
+        time.sleep(min(1, 0.05 + 2 * (time.monotonic() - began)))
 
 
 @dataclass(frozen=True)
@@ -167,6 +170,7 @@ class Commands:
             "PATH": os.pathsep.join([SCRIPTS, *os.get_exec_path()]),
             "TERM": "xterm",
             "PYTHONUTF8": "1",
+            "PYTHONPATH": str(CHECKOUT / "tests/startup"),
             "TEMPORAL_ADDRESS": server.address,
             "TEMPORAL_CONFIG_FILE": str(folder / "temporal.toml"),
             "SUREFOOT_HOME": str(folder / "home"),

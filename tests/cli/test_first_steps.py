@@ -7,7 +7,9 @@ from surefoot.server import embedded
 
 def test_init_writes_an_agent_that_runs_and_a_test_that_passes(surefoot, cli, tmp_path):
     steps = cli("init", "my agent").out
-    assert "2 passed" in surefoot.run("-m", "pytest", "my agent", program=(sys.executable,)).out
+    # A user does not have these plugins, and they take seconds to import.
+    without = ("-p", "no:langsmith_plugin", "-p", "no:schemathesis", "-p", "no:hypothesispytest")
+    assert "2 passed" in surefoot.run("-m", "pytest", *without, "my agent", program=(sys.executable,)).out
 
     first = next(line for line in steps.splitlines() if line.startswith("  surefoot run"))
     assert "Answer, from rules" in cli(*shlex.split(first)[1:], "--yes").out
