@@ -87,7 +87,10 @@ class Person:
             await self._say(_GOAL, input=asdict(plan))
         else:
             who = {"user": OWNER, "tenant": plan.tenant}
-            await insist(client.start, self._agent, _GOAL, id=plan.id, input=asdict(plan), allow=tools, **who)
+            # A start with an id asks the record whether an older run had that id.
+            await insist_on_database(
+                client.start, self._agent, _GOAL, id=plan.id, input=asdict(plan), allow=tools, **who
+            )
         if plan.chatter:
             await asyncio.gather(self._attend(), self._chat())
         run = await self._attend()
@@ -169,7 +172,7 @@ class Person:
             events = self._client.chat(self._agent, text, id=self._plan.id, key=text, user=OWNER, **first)
             return [event async for event in events]
 
-        await asyncio.gather(insist(turn), insist(turn))
+        await asyncio.gather(insist_on_database(turn), insist_on_database(turn))
         self._messages += [text] * (not first)
 
     async def _withdraw(self, ask):

@@ -2,11 +2,14 @@
 
 import base64
 import json
+import lzma
 import re
 from collections import defaultdict
+from pathlib import Path
 from typing import get_args
 
 import pytest
+from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 from surefoot.client.reader import RunHistory
@@ -190,3 +193,10 @@ def activities_and_patches_in(history):
         yield event.activity_task_scheduled_event_attributes.activity_type.name
         marker = event.marker_recorded_event_attributes.SerializeToString()
         yield from (name.decode() for name in re.findall(rb'"(?:activity_type|id)":"([^"]+)"', marker))
+
+
+async def test_parent_on_0_1_replays_although_its_newer_sub_agent_reported_a_hold():
+    """The chaos suite made this history, while workers of both releases served."""
+    text = lzma.decompress(Path(__file__).with_name("parent_on_0_1.json.xz").read_bytes()).decode()
+    replayed = await replay(WorkflowHistory.from_json("s4-8-0-6", text), "execution", converter())
+    assert [entry.held for entry in replayed.entries if entry.type == "relayed"] == [None] * 5

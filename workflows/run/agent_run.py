@@ -29,7 +29,7 @@ from surefoot.workflows.run.first_entry import carried_calls, first_entry
 from surefoot.workflows.run.lifecycle import Lifecycle
 from surefoot.workflows.run.modes import mode_of
 from surefoot.workflows.run.notices import Notices
-from surefoot.workflows.run.parent import ending, relay_asks
+from surefoot.workflows.run.parent import as_understood, ending, relay_asks
 from surefoot.workflows.run.signals import receive
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -157,7 +157,7 @@ class AgentRun:
         with contextlib.suppress(ValidationError):
             relayed = ChildAsksChanged.model_validate_json(payload)
             if any(relayed.run in call.children and not call.finished for call in self.journal.state.calls.values()):
-                self.journal.record(relayed)
+                self.journal.record(as_understood(relayed))
 
     @workflow.query(name=JOURNAL_QUERY)
     def page(self, start: int = 0) -> JournalPage:

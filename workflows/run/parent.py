@@ -10,6 +10,7 @@ from surefoot.core.memo import short_goal
 from surefoot.core.messages import RELAY_SIGNAL, Ending
 from surefoot.core.model import Usage
 from surefoot.core.state import State
+from surefoot.workflows.guard.patches import patched
 
 # Each change sends the whole list. Further asks still show in `pending`, and join the list as others are answered.
 _MAX_RELAYED = 20
@@ -27,6 +28,17 @@ async def relay_asks(state: State) -> None:
         with contextlib.suppress(FailureError):
             parent = workflow.get_external_workflow_handle(state.request.parent.workflow)
             await parent.signal(RELAY_SIGNAL, ChildAsksChanged(run=state.run, asks=asks, held=told[1]))
+
+
+def as_understood(news: ChildAsksChanged) -> ChildAsksChanged:
+    """A worker of 0.1 dropped the newer fields of a sub-agent's signal, so a replay of its work must drop them too."""
+    if news.held is not None and not patched("pauses-and-caps", news.run):
+        news = news.model_copy(update={"held": None})
+    if any(each.ask.signatures or each.ask.escalated for each in news.asks) and not patched("approval-rules", news.run):
+        plain = {"signatures": [], "escalated": 0}
+        asks = [each.model_copy(update={"ask": each.ask.model_copy(update=plain)}) for each in news.asks]
+        news = news.model_copy(update={"asks": asks})
+    return news
 
 
 def ending(state: State, outcome: RunOutcome) -> Ending:
