@@ -93,6 +93,11 @@ def test_an_answer_that_was_not_streamed_waits_for_its_checks(tools):
     assert [(event.type, event.text) for event in events] == [("text", "Right."), ("done", "Right.")]
 
 
+def test_a_refused_answer_is_taken_back_although_the_next_draft_arrives_before_the_refusal():
+    early, late = [draft(1, "Wrong"), decided("Wrong"), draft(2, "Right")], [e.Corrected(text="No."), draft(2, "Right")]
+    assert on_screen(events_of([*early, *late])) == ["Right"]
+
+
 def test_a_stopped_turn_takes_back_its_draft():
     events = events_of([draft(1, "Half a"), concluded(status="stopped")])
     assert [(event.type, event.text) for event in events] == [("text", "Half a"), ("reset", ""), ("done", "")]

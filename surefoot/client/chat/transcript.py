@@ -14,6 +14,7 @@ from surefoot.core.masking import Mask
 from surefoot.core.state import State
 
 _CANCELLED = ("rejected", "withdrawn", "unanswered", "not_run")
+_ENDS_A_CHECK = e.Corrected | e.Failed | e.Replied | e.NotReplied | e.WaitEnded | e.Concluded | e.Delivered
 
 
 class PlacedEntry(NamedTuple):
@@ -41,6 +42,8 @@ class Transcript:
         self._unread = after is None or after.awaited is not None
         """The model has not been shown the turn's message yet, so what it says belongs to the turn before."""
         self._follows_left_out = False
+        self._is_checking = False
+        """The newest answer may still be taken back. Only the newest message can be, so the next draft must wait."""
 
     @property
     def has_begun(self) -> bool:
@@ -71,6 +74,8 @@ class Transcript:
         self._mask.follow(state, entry)
         is_shown, lost_file = self.has_begun, self._follows_left_out
         self._follows_left_out = isinstance(entry, e.FilesLeftOut)
+        if isinstance(entry, e.Decided | _ENDS_A_CHECK):
+            self._is_checking = isinstance(entry, e.Decided) and _is_answer(entry.decision)
         is_last = self.started and isinstance(entry, e.Concluded) and not (self._unread and state.wake)
         self.started = self.started or self._is_start(placed)
         if not self.started:
@@ -90,7 +95,7 @@ class Transcript:
 
     def read_draft(self, draft: Draft) -> Iterator[ChatEvent]:
         is_next = draft.model_copy(update={"text": ""}) == Draft.for_next_step(self._state)
-        if is_next and self.started and not (self.ended or self._unread or self._state.outcome):
+        if is_next and self.started and not (self.ended or self._unread or self._is_checking or self._state.outcome):
             yield from self._show(f"m{draft.step}", self._mask.beginning(draft.text.strip()))
 
     def caught_up(self) -> Iterator[ChatEvent]:
