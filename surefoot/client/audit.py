@@ -192,7 +192,9 @@ class AuditRows:
                 self._row(state.calls[name], "do").update(verified=entry.problem is None, detail=entry.problem or "")
             case e.StandingApplied():
                 row = self._row(state.calls[entry.call], "do")
-                row.update(verdict="approved", approved_by=entry.by, approvers=[entry.by], standing_approval=entry.id)
+                row.update(
+                    verdict="approved", approved_by=entry.by, all_approved_by=[entry.by], standing_approval=entry.id
+                )
             case e.Failed():
                 self._failed(state.calls[entry.call], entry)
             case e.Attempted() | e.OutcomeUnknown() | e.NotApplied():
@@ -216,7 +218,7 @@ class AuditRows:
             if call.approval:
                 edited_from = call.proposal.arguments if call.approval.edited else None
                 row.update(verdict="approved", approved_by=call.approval.by, edited_from=edited_from)
-                row.update(approvers=call.approval.people, standing_approval=call.approval.standing)
+                row.update(all_approved_by=call.approval.people, standing_approval=call.approval.standing)
 
     def _row(self, call: Call, action: e.Action) -> dict[str, Any]:
         state, request = self.state, self.state.request
@@ -257,7 +259,7 @@ class AuditRows:
         if ask.kind == "blocked" and answer.verdict == "approved" and row.get("verdict") == "approved":
             return
         if row.pop("standing_approval", None):  # It ended before the write began, so a person was asked.
-            row.update(approved_by=None, approvers=[])
+            row.update(approved_by=None, all_approved_by=[])
         if answer.standing:
             row["granted"] = f"{answer.standing_approval}: {answer.standing.describe()}"
         row.update(verdict=answer.verdict, comment=answer.text)
