@@ -135,6 +135,8 @@ class AuditRows:
         self.mask = Mask()
         self.version: str | None = None
         self._taken: dict[int, object] = {}
+        self._was_in_effect: dict[str, bool] = {}
+        """For each write that has left the state, whether it was in effect then."""
         self._sender: str | None = None
         self._delivered_sender: str | None = None
         self._rollback_requester: str | None = None
@@ -154,13 +156,18 @@ class AuditRows:
         has_secrets = self.state.accepted_spec is not None and self.state.accepted_spec.has_secrets
         for position, row in enumerate(self.rows):
             call = self.state.calls.get(row["call"])
-            may_stand = call and (call.in_effect or call.unconfirmed) and call.own and not call.children
-            in_effect = bool(row["action"] == "do" and may_stand)
+            may_stand = _may_be_in_effect(call) if call else self._was_in_effect.get(row["call"], False)
+            in_effect = row["action"] == "do" and may_stand
             now = (self.record(row) if has_secrets else row, in_effect) if "time" in row else None
             if now != self._taken.get(position):
                 self._taken[position] = now and (copy.copy(now[0]), in_effect)
                 changes.append((position, self.record(row) if now else None, in_effect))
         return changes
+
+    def drop_old_calls(self, checkpoint: State) -> None:
+        """Keep only the calls that a guard's next workflow has, so that a long run's results do not fill the memory."""
+        self._was_in_effect |= {call.id: _may_be_in_effect(call) for call in self.state.written()}
+        vars(self.state).update(vars(checkpoint) | {"started_at": self.state.started_at})
 
     def add(self, entry: e.Entry) -> None:
         state = self.state
@@ -296,6 +303,10 @@ class AuditRows:
         undoing = {"undoing": "unknown" if call.unknown_cause else "running", "done": "undo_failed"}
         row["outcome"] = undoing.get(call.effect, call.effect) if action == "undo" else call.effect
         row["detail"] = _describe_failure(failure) if failure else row.get("detail", "") if call.unknown_cause else ""
+
+
+def _may_be_in_effect(call: Call) -> bool:
+    return bool((call.in_effect or call.unconfirmed) and call.own and not call.children)
 
 
 def _is_unresolved(row: dict[str, Any]) -> bool:

@@ -7,7 +7,10 @@ import pytest
 from temporalio.workflow import Info
 
 from surefoot import Agent, Client, Guard, RunIdTaken, SurefootError, ToolContext, ToolError, tool
+from surefoot.client.client import internals
+from surefoot.client.record.derived import Derived
 from surefoot.core import archive
+from surefoot.core.executions import Execution
 from surefoot.testing import ScriptedModel
 from tests.engine.support import QUICKLY_SETTLED, Bank, raw, shown, states, until
 
@@ -214,9 +217,16 @@ async def test_rollovers_keep_asks_keys_repeats_and_the_undo_of_archived_writes(
     assert (await desk.call("pay", "big", amount=500)).status == "done"
 
     assert len(await desk.client.rollback_plan(desk.run)) == 11
+    assert len((await desk.client.undo_plan(tool="pay")).effects) == 11
+    derived = Derived()
+    for entry in (await internals(desk.client).read(desk.run)).entries:
+        derived.add(Execution(id="x", workflow=desk.run, queue="", length=0), [entry])
+    assert "c2" not in derived.state.calls  # The record's writer keeps no more calls than the workflow does.
     await desk.client.rollback(desk.run)
     assert states(await desk.closed()) == ["undone"] * 11
     assert undone == [500, *range(10, 0, -1)]
+    assert (await desk.client.undo_plan(tool="pay")).effects == []
+    assert await internals(desk.client).fleet.differences(desk.run) == []
     assert (await desk.call("pay", "k1", amount=1)).undone
 
 

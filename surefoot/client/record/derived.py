@@ -17,6 +17,7 @@ from surefoot.core.masking import masked_arguments
 from surefoot.core.memo import Memo, hold_reason, short_goal
 from surefoot.core.model import Usage
 from surefoot.core.sources import leaves
+from surefoot.core.state import State
 from surefoot.memory.terms import of_memory
 
 SEARCHED_CHARACTERS = 2000
@@ -102,6 +103,8 @@ class Derived:
 
     def _add(self, entry: e.Entry) -> None:
         state, first = self.state, not self.state.run
+        if isinstance(entry, e.Resumed) and not first and state.request.guard:
+            self.audit.drop_old_calls(State.model_validate(entry.checkpoint))
         self.audit.add(entry)
         if first:
             self._start()
