@@ -1,4 +1,4 @@
-"""The chart of docs/concepts/performance.md.
+"""A chart of the results, which `make bench` saves beside them.
 
 It has no background, and its colours are legible on white and on black.
 """

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -224,6 +225,8 @@ async def test_history_wins_over_a_record_that_is_ahead_of_it(harness):
     assert await client.pending() == run.pending
 
     await space.write(lambda db: writing.add(db, space, ahead, entries))
+    # Two endings within a second count as the same. A real restore takes longer than that.
+    await until(lambda: time.time() > ahead.ended_at + 1.1)
     assert (await harness.approve(run)).status == "ok"
     await recorded(client, run)
 
