@@ -241,7 +241,11 @@ class Reader:
                 if live and (length := live.length_after(task)) is not None:
                     news: list[Entry] | None = live.copies(known, length)
                 else:
-                    news = None if has_ended_now else await self._query(history, known)
+                    news = (
+                        None
+                        if has_ended_now
+                        else await query_journal(self._temporal, history.workflow, history.execution, known)
+                    )
                 if news is None:
                     return
                 known += len(news)
@@ -331,20 +335,6 @@ class Reader:
                     raise
         return await self._replay(workflow_id, execution)
 
-    async def _query(self, history: RunHistory, start: int) -> list[Entry] | None:
-        """Query a worker for new entries, which is quicker than a replay. Return None if that is not possible."""
-        handle = self._temporal.get_workflow_handle(history.workflow, run_id=history.execution)
-        entries: list[Entry] = []
-        try:
-            while True:
-                at = start + len(entries)
-                page = await handle.query(JOURNAL_QUERY, at, result_type=JournalPage, rpc_timeout=timedelta(seconds=2))
-                entries += page.entries
-                if start + len(entries) >= page.length:
-                    return entries
-        except (RPCError, WorkflowQueryFailedError):
-            return None
-
     async def describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
         return await describe(self._temporal, workflow_id)
 
@@ -382,3 +372,18 @@ def _is_up_to_date(stored: Execution, described: WorkflowExecutionDescription | 
         return is_same_time(stored.ended_at, described.close_time)
     # A signal that no worker has read leaves a task pending.
     return described.history_length == stored.events and not described.raw_description.HasField("pending_workflow_task")
+
+
+async def query_journal(temporal: Temporal, workflow: str, execution: str, start: int) -> list[Entry] | None:
+    """Ask a worker for the entries from `start`, which is quicker than a replay. None if no worker answers."""
+    handle = temporal.get_workflow_handle(workflow, run_id=execution)
+    entries: list[Entry] = []
+    try:
+        while True:
+            at = start + len(entries)
+            page = await handle.query(JOURNAL_QUERY, at, result_type=JournalPage, rpc_timeout=timedelta(seconds=2))
+            entries += page.entries
+            if start + len(entries) >= page.length:
+                return entries
+    except (RPCError, WorkflowQueryFailedError):
+        return None

@@ -13,7 +13,7 @@ from temporalio.service import RPCError
 
 from surefoot.client.chain import describe
 from surefoot.client.chat.transcript import PlacedEntry
-from surefoot.client.reader import RunHistory
+from surefoot.client.reader import RunHistory, query_journal
 from surefoot.client.replay import close_terminated, replay
 from surefoot.client.workers import is_stalled, missing_workers_below
 from surefoot.core.entries import Closed, Entry
@@ -23,7 +23,6 @@ from surefoot.core.request import next_workflow
 
 _REST_SECONDS = 0.2
 """A query takes the worker's time, so quick steps share one. A wait, the run's end or a draft ends the rest."""
-_QUERY_TIMEOUT = timedelta(seconds=2)
 _PROBE_TIMEOUT = timedelta(seconds=4)
 _PAST_THE_END = 10**9
 
@@ -77,7 +76,7 @@ class Feed:
             newest: list[HistoryEvent] = []
             async with contextlib.aclosing(self._changes(execution, newest)) as changes:
                 async for is_over in changes:
-                    new = None if is_over else await self._query(execution, known)
+                    new = None if is_over else await query_journal(self._temporal, self.workflow, execution, known)
                     new = (await self._replay(execution))[known:] if new is None else new
                     yield [PlacedEntry(execution, number, entry) for number, entry in enumerate(new, known)]
                     known += len(new)
@@ -115,19 +114,6 @@ class Feed:
         finally:
             polling.cancel()
             await asyncio.gather(polling, return_exceptions=True)
-
-    async def _query(self, execution: str, start: int) -> list[Entry] | None:
-        """None if no worker answers."""
-        handle = self._temporal.get_workflow_handle(self.workflow, run_id=execution)
-        entries: list[Entry] = []
-        with contextlib.suppress(RPCError, WorkflowQueryFailedError):
-            while True:
-                at = start + len(entries)
-                page = await handle.query(JOURNAL_QUERY, at, result_type=JournalPage, rpc_timeout=_QUERY_TIMEOUT)
-                entries += page.entries
-                if start + len(entries) >= page.length:
-                    return entries
-        return None
 
     async def _replay(self, execution: str) -> list[Entry]:
         # The polled events cannot be replayed: they include retried workflow tasks that Temporal later discarded.
