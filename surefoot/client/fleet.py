@@ -63,8 +63,8 @@ class Fleet:
         self._record: tuple[Space, CatchUp] | None = None
         self._catching_up = asyncio.Lock()
         self._catch_ups_begun = 0
-        self._last_catch_up: dict[bool, tuple[int, list[tuple[WorkflowExecution, str]]]] = {}
-        """By `Depth.exact`: the number and the result of the newest catch-up that went at least that deep."""
+        self._last_catch_up: dict[Depth, tuple[int, list[tuple[WorkflowExecution, str]]]] = {}
+        """The number and the result of the newest catch-up of each depth."""
 
     async def runs_page(self, filters: RunFilters, *, limit: int | None, cursor: str | None = None) -> Page[RunSummary]:
         """Open runs first, then the most recently closed."""
@@ -152,16 +152,23 @@ class Fleet:
         """The matching writes that are in effect or may be, newest first. A sub-agent's are under its own run."""
         return (await self._ask(lambda record: Page(record.writes_in_effect(filters), None), None, whole=True))[0]
 
-    async def everyones_writes(self, tools: Sequence[str], since: datetime, *, catch_up: bool) -> list[AuditRecord]:
-        """The tools' writes that are in effect. Only this method ignores the restriction: users can share a thing."""
+    async def catch_up(self) -> None:
+        """Bring the record of every run up to date."""
+        from surefoot.client.record.catch_up import COMPLETE
+
+        await self._caught_up(COMPLETE)
+
+    async def everyones_writes(self, tools: Sequence[str], since: datetime) -> list[AuditRecord]:
+        """The tools' writes that are in effect, with no catch-up first.
+
+        Only this method ignores the restriction, because users can share a thing.
+        """
 
         def query(record: "Queries") -> Page[AuditRecord]:
             return Page(
                 [each for tool in tools for each in record.writes_in_effect(Filters(tool=tool, since=since))], None
             )
 
-        if catch_up:
-            await self._ask(lambda _: Page([], None), None, whole=True)
         return (await self._read(query, UNRESTRICTED)).items
 
     async def reindex(self, *, rebuild: bool = False) -> Reindexed:
@@ -192,13 +199,9 @@ class Fleet:
         whole: bool = False,
     ) -> tuple[Page[T], list["WorkflowExecution"]]:
         """The page, and the executions that the record lacks. `whole` waits for any number of runs to be added."""
-        from surefoot.client.record.catch_up import EXACT, QUICK
+        from surefoot.client.record.catch_up import COMPLETE, EXACT, QUICK
 
-        _, catch_up = await self._open()
-        depth: Depth = dataclasses.replace(EXACT, most=None) if whole else EXACT if exact else QUICK
-        lacking = []
-        if not cursor:
-            lacking = await self._caught_up(catch_up, depth)
+        lacking = [] if cursor else await self._caught_up(COMPLETE if whole else EXACT if exact else QUICK)
         # Another agent's unreadable run takes nothing from the answer.
         lacking = [each for each in lacking if agent in (None, agent_of(each[0].task_queue))]
         if self._restriction:
@@ -207,18 +210,19 @@ class Fleet:
         page.unreadable.update({run_of(row.id): reason for row, reason in lacking})
         return page, [row for row, _ in lacking]
 
-    async def _caught_up(self, catch_up: "CatchUp", depth: "Depth") -> list[tuple["WorkflowExecution", str]]:
+    async def _caught_up(self, depth: "Depth") -> list[tuple["WorkflowExecution", str]]:
         """Returns what the record still lacks. Queries share any catch-up that began after they arrived.
 
         A busy fleet always has newer entries. If each query caught up by itself, a queue of queries would never clear.
         """
+        _, catch_up = await self._open()
         arrived = self._catch_ups_begun
         async with self._catching_up:
-            number, lacking = self._last_catch_up.get(depth.exact, (0, []))
+            number, lacking = self._last_catch_up.get(depth, (0, []))
             if number <= arrived:
                 number = self._catch_ups_begun = self._catch_ups_begun + 1
                 lacking = (await catch_up.run(depth, self._reader.take_recent())).unreadable
-                self._last_catch_up[False] = self._last_catch_up[depth.exact] = number, lacking
+                self._last_catch_up[depth] = number, lacking
             return lacking
 
     async def _read(self, query: Callable[["Queries"], Page[T]], within: Restriction | None = None) -> Page[T]:

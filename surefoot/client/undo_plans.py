@@ -75,8 +75,7 @@ class UndoPlanner:
                     effects += found
             # The sort is stable, so a run's writes that have the same time stay newest first.
             effects.sort(key=lambda effect: (effect.time, effect.run), reverse=True)
-            # On a busy fleet each catch-up replays every working run, so a plan catches up only once.
-            effects = self._limited(effects if force else await self._with_later_writes(effects, not is_filtered))
+            effects = self._limited(effects if force else await self._with_later_writes(effects, is_filtered))
         if not effects:
             self._warnings += await unknown_names(self._shared, filters)
         return UndoPlan(
@@ -152,7 +151,7 @@ class UndoPlanner:
             self._hooks[agent] = asyncio.ensure_future(ask())
         return await self._hooks[agent]
 
-    async def _with_later_writes(self, effects: list[PlannedUndo], catch_up: bool) -> list[PlannedUndo]:
+    async def _with_later_writes(self, effects: list[PlannedUndo], has_caught_up: bool) -> list[PlannedUndo]:
         """An undo hook cannot tell two writes apart if they agree in every argument that it takes.
 
         Where those arguments are not known, the tool's first argument usually names the thing that it changes.
@@ -169,7 +168,10 @@ class UndoPlanner:
             return effects
         try:
             since = min(each.time for each in planned.values())
-            found = await self._shared.fleet.everyones_writes(list(naming), since, catch_up=catch_up)
+            # On a busy fleet each catch-up replays every working run, so a plan catches up only once.
+            if not has_caught_up:
+                await self._shared.fleet.catch_up()
+            found = await self._shared.fleet.everyones_writes(list(naming), since)
         except NoRecord as error:
             raise NoRecord(f"The plan cannot look for later writes, which `--force` would skip. {error}") from None
         others = [

@@ -194,6 +194,17 @@ async def test_cancel_and_terminate_end_the_waiting_calls_for_good(harness):
     assert ([each.status for each in ended], bank.paid) == (["refused", "refused"], [])
 
 
+async def test_an_undo_plan_has_the_write_that_was_just_made_while_another_call_waits(harness):
+    bank = Bank(approval=lambda amount: amount > 100)
+    bank.pay.undo(lambda amount: None)
+    desk = await serving(harness, bank.pay)
+    await desk.asked("pay", "big", amount=500)
+    assert not (await desk.client.undo_plan(tool="pay")).effects
+
+    await desk.call("pay", "small", amount=1)
+    assert [each.call for each in (await desk.client.undo_plan(tool="pay")).effects] == ["c2"]
+
+
 async def test_rollovers_keep_asks_keys_repeats_and_the_undo_of_archived_writes(harness, monkeypatch):
     monkeypatch.setenv("SUREFOOT_ROLLOVER_EVENTS", "60")
     monkeypatch.setattr(archive, "KEPT_CALLS", 2)

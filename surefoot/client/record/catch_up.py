@@ -43,7 +43,7 @@ class Depth:
     all_open: bool = False
     """Otherwise the open workflows are read, newest first, until a whole page is up to date."""
     exact: bool = False
-    """Check that a working run has no newer entries. Otherwise only its status and its asks are checked."""
+    """Check that an open run has no newer entries. Otherwise only its status and its asks are checked."""
     most: int | None = None
     """Give up if more executions than this must be replayed."""
     patience: float = 0
@@ -52,8 +52,9 @@ class Depth:
 
 QUICK = Depth(look_back=5, most=200)
 EXACT = Depth(look_back=5, exact=True, most=200)
+COMPLETE = Depth(look_back=5, all_open=True, exact=True)
 ROUTINE = Depth(look_back=5, patience=12)
-DEEP = Depth(look_back=600, all_open=True, exact=True, patience=12)
+DEEP = Depth(look_back=600, all_open=True, patience=12)
 WHOLE = Depth(look_back=None, all_open=True, exact=True)
 
 
@@ -168,10 +169,10 @@ class CatchUp:
         if known is None or known.ended_at or row.close_time:
             return known is not None and bool(known.ended_at and row.close_time) and not _is_ahead(known, row)
         try:
-            memo = await read_memo(row)
+            # The memo is not exact: while one call waits for a person, another can write and leave the memo unchanged.
+            return not exact and known.memo == memo_digest(await read_memo(row))
         except Exception:  # A missing key, or another team's codec. The SDK raises several types.
             return False
-        return known.memo == memo_digest(memo) and not (exact and memo.status == "running")
 
     async def _refreshed(self, row: WorkflowExecution) -> WorkflowExecution | None:
         return row if row.close_time else await describe(self._temporal, row.id, row.run_id)
