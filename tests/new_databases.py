@@ -1,6 +1,6 @@
-"""Most tests start with an empty SQLite database, and running the migrations for each would take a tenth of their time.
+"""Most tests start with an empty SQLite database, and most of its cost is SQLAlchemy compiling statements.
 
-So each test process runs the migrations once, and repeats the SQL that they produced. Its SQLite engines also
+So each test process makes the tables once, and repeats the SQL that made them. Its SQLite engines also
 share their compiled statements, which each new engine would compile again.
 """
 

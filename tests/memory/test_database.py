@@ -9,12 +9,13 @@ import traceback
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import make_url
+from sqlalchemy import create_engine, make_url
 
 from surefoot.core.errors import SurefootError
 from surefoot.memory import open_store
 from surefoot.memory.pgvector import require_pgvector
 from surefoot.memory.store import SqlMemory
+from surefoot.storage.database import upgrade
 from surefoot.storage.database.engine import Database, DatabaseUnavailable
 from surefoot.storage.database.record_tables import metadata
 from surefoot.storage.database.upgrade import VERSION_TABLE
@@ -73,6 +74,20 @@ def test_migrations_make_the_tables_that_the_code_expects(url):
     with contextlib.closing(Database(url)) as database, database.reading() as connection:
         options = {"version_table": VERSION_TABLE, "compare_type": False}
         assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
+
+
+def test_new_sqlite_file_has_exactly_what_the_migrations_make():
+    def made_by(step):
+        engine = create_engine("sqlite://")
+        with engine.begin() as connection:
+            step(connection, "here")
+            rows = {name: len(connection.execute(each.select()).all()) for name, each in metadata.tables.items()}
+            schema = connection.exec_driver_sql(f"SELECT sql FROM sqlite_master WHERE name != '{VERSION_TABLE}'")
+            made = set(schema.scalars()), rows, upgrade.is_behind(connection, "here")
+        engine.dispose()
+        return made
+
+    assert made_by(upgrade.apply) == made_by(upgrade.migrate)
 
 
 def test_database_connects_on_first_use_and_one_user_closing_it_does_not_stop_the_others(tmp_path):

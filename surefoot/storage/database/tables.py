@@ -33,6 +33,7 @@ owners = Table(
     Column("user", Text, nullable=False),
     Column("size", BigInteger, nullable=False),
     Index("surefoot_owners_by_digest", "digest", unique=True),
+    sqlite_autoincrement=True,
 )
 
 memories = Table(
@@ -55,6 +56,7 @@ memories = Table(
     Index("surefoot_memories_by_key", "owner", "key_digest", unique=True),
     Index("surefoot_memories_in_order", "owner", "number"),
     Index("surefoot_memories_by_expiry", "owner", "expires_at"),
+    sqlite_autoincrement=True,
 )
 
 vocabulary = Table(
@@ -63,6 +65,7 @@ vocabulary = Table(
     Column("owner", BigInteger, primary_key=True),
     Column("term", BigInteger, primary_key=True),
     Column("uses", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # Postings and sketches repeat their memory's expiry, so that a search can skip expired memories without a join.
@@ -73,6 +76,7 @@ postings = Table(
     Column("term", BigInteger, primary_key=True),
     Column("memory", BigInteger, primary_key=True),
     Column("expires_at", Timestamp),
+    sqlite_with_rowid=False,
 )
 
 sketches = Table(
@@ -83,6 +87,7 @@ sketches = Table(
     Column("memory", BigInteger, primary_key=True),
     Column("expires_at", Timestamp),
     Column("sketch", BITS, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 vectors = Table(
