@@ -59,7 +59,9 @@ class JournalCache:
     async def state(self, tail: JournalTail) -> State:
         """The calling run's state, at the end of `tail` or later. It is shared, and can change at the next `await`."""
         key = activity.info().workflow_run_id or ""
-        journal = self._journals.setdefault(key, _Journal())
+        if key not in self._journals:
+            self._journals[key] = _Journal()
+        journal = self._journals[key]
         self._journals.move_to_end(key)
         journal.used_at = time.monotonic()
         async with journal.lock:

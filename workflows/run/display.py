@@ -64,7 +64,6 @@ class Display:
             | e.PartlyApproved
             | e.Answered
             | e.SignalIgnored
-            | e.ChildAsksChanged
             | e.ChildEnded
             | e.Closed,
         ):
