@@ -34,7 +34,11 @@ class Controls:
 
     async def pause(self, **fields: Any) -> Pause:
         pause, own, workers = _checked(fields), await self._own_database(), await self._workers()
-        if problems := _blind_workers(workers, own):
+        # A worker that started during an outage names no database. It obeys the pause or else holds all its writes, so
+        # it must not prevent a pause, provided that something shows this database to be the workers'.
+        named = {identity.database_of(worker) for names in workers.values() for worker in names}
+        is_shared = own in named or await identity.registered_database(self._temporal, self._scope)
+        if problems := _blind_workers(_with_a_database(workers) if is_shared else workers, own):
             raise SurefootError(f"Nothing was paused. {' '.join(problems)}")
         await self._register(own)
         pause = await asyncio.to_thread(self._pauses.add, pause)
@@ -140,6 +144,13 @@ def _checked(fields: dict[str, Any]) -> Pause:
     return pause
 
 
+def _with_a_database(workers: dict[str, list[str]]) -> dict[str, list[str]]:
+    return {
+        agent: [worker for worker in names if identity.database_of(worker) != identity.NO_DATABASE]
+        for agent, names in workers.items()
+    }
+
+
 def _blind_workers(workers: dict[str, list[str]], own: str, later: bool = False) -> list[str]:
     """`later` is for a database that is registered already, so that a worker with another one holds its writes."""
     problems = []
@@ -147,6 +158,11 @@ def _blind_workers(workers: dict[str, list[str]], own: str, later: bool = False)
         if (its := identity.database_of(worker)) is None:
             problems.append(
                 f"The worker {worker} of {agent!r} runs Surefoot 0.1, which has no pauses or caps. Upgrade it."
+            )
+        elif its == identity.NO_DATABASE:
+            problems.append(
+                f"The worker {worker} of {agent!r} could not open its database when it started. While it cannot read "
+                f"the database {own}, a pause or a cap holds all its writes. Check its settings, and restart it."
             )
         elif its != own:
             result = "so it holds all its writes" if later else "so it would not see a pause"

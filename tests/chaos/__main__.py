@@ -37,10 +37,11 @@ def read_options():
     setups = "1 is on SQLite and 2 on PostgreSQL; 3 and 4 are the same, beside workers of 0.1; 5 is like 1, and so on"
     storm_parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4], help=setups)
     storm_parser.add_argument("--faults", type=positive, default=2500, help="how many must land with each seed")
-    for own in (each_parser, storm_parser):
+    # In the storm, a team of runs meets about a hundred faults, one after another.
+    for own, seconds in ((each_parser, 600), (storm_parser, 1200)):
         own.add_argument("--workers", type=positive, default=3, help="worker processes")
         own.add_argument("--at-once", type=positive, default=56, help="scenarios under way at a time, in all")
-        own.add_argument("--patience", type=positive, default=600, help="seconds after which a run counts as stuck")
+        own.add_argument("--patience", type=positive, default=seconds, help="seconds after which a run counts as stuck")
     command(total)
     mutate_parser = command(mutate)
     mutate_parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(mutations.MUTATIONS)}")

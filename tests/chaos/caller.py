@@ -4,7 +4,7 @@ import asyncio
 import json
 import signal
 
-from tests.chaos.insisting import insist
+from tests.chaos.insisting import insist, insist_on_database
 from tests.chaos.plans import OWNER
 
 
@@ -41,7 +41,9 @@ class Caller:
     async def _call(self, write, key):
         plan, arguments = self._plan, {"ref": write.ref, "amount": write.amount}
         how = {"run": plan.id, "key": key, "user": OWNER, "tenant": plan.tenant, "until_asked": True}
-        while (outcome := await insist(self._client.call, "guard", write.tool, arguments, **how)).status == "pending":
+        # A call for a run that Temporal lacks asks the record whether an older run had that id. No later call may.
+        send = insist if self.outcomes else insist_on_database
+        while (outcome := await send(self._client.call, "guard", write.tool, arguments, **how)).status == "pending":
             if outcome.ask:
                 await self._answer(await insist(self._client.show, plan.id), outcome.ask)
         self.outcomes.append((write.ref, outcome.model_dump(mode="json")))

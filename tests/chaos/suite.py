@@ -56,7 +56,7 @@ def play(
         is_enough: Given the scenarios that have ended and those under way, says that no more need begin.
     """
     began, ledger, database = time.monotonic(), Ledger(), Database(home, postgres)
-    stories, ended, playing, waiting = [], [], [], enumerate(makers)
+    stories, ended, playing, refused, waiting = [], [], [], [], enumerate(makers)
 
     async def play_all():
         connection = await connect_to(server.current)
@@ -90,7 +90,10 @@ def play(
                 else:
                     told = await asyncio.gather(*map(see, scenario.plans))
                 for fault in scenario.faults:
-                    await faults.played_out(fault)
+                    try:
+                        await faults.played_out(fault)
+                    except SurefootError as error:  # One refused command must not end a long play.
+                        refused.append(Violation("failed command", scenario.plans[0].id, str(error)))
                 playing.remove(scenario)
                 ended.append(scenario)
                 stories.extend(told)
@@ -106,7 +109,7 @@ def play(
             for _ in range(at_once):
                 group.create_task(play_in_turn())
         await compare_again(client, stories, patience)
-        return await _pause_beside_0_1(client) if old_workers else []
+        return refused + (await _pause_beside_0_1(client) if old_workers else [])
 
     # The processes are held outside the event loop, so that they are ended whatever interrupts it.
     with contextlib.ExitStack() as stack:

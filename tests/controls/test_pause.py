@@ -19,7 +19,7 @@ from surefoot.core.request import task_queue
 from surefoot.runtime.worker import serve
 from surefoot.server.connection import connect_to
 from surefoot.storage.controls.pauses import PauseTable
-from surefoot.storage.database.engine import DatabaseUnavailable
+from surefoot.storage.database.engine import Database, DatabaseUnavailable
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, raw, shown, start, states, until
 
@@ -175,6 +175,25 @@ async def test_the_commands_show_what_is_held_and_how_to_end_the_pause(harness, 
     assert await unpause(tool="pya") == 1 and "Still paused" in capsys.readouterr().out
     result = json.loads(await printed(unpause(tool="pay", as_json=True)))
     assert (result["ended"]["tool"], [each["agent"] for each in result["remaining"]]) == ("pay", ["bnak"])
+
+
+async def test_a_worker_that_started_during_an_outage_obeys_a_pause_and_does_not_prevent_it(harness, monkeypatch):
+    def fail(_):
+        raise DatabaseUnavailable("It is down.")
+
+    bank = Bank(risk="low")
+    agent = bank.agent(model=pays())
+    with monkeypatch.context() as outage:
+        outage.setattr(Database, "identity", fail)
+        await harness.run(agent, "Pay")
+    # Nothing shows yet that the client has the workers' database.
+    with pytest.raises(SurefootError, match=r"Nothing was paused.*could not open its database"):
+        await harness.client.pause()
+
+    await harness.run(Agent("other", model=ScriptedModel("Done")), "Go")
+    await harness.client.pause()
+    await held(harness, await harness.client.start(agent, "Pay"), "paused")
+    assert len(bank.paid) == 1
 
 
 @workflow.defn

@@ -13,6 +13,7 @@ from surefoot.client.record.derived import RunData
 from surefoot.client.record.space import Space
 from surefoot.client.replay import Replayed
 from surefoot.client.views import RunSummary
+from surefoot.core.entries import Entry, SignalIgnored
 from surefoot.core.errors import SurefootError
 from surefoot.storage import journals
 from surefoot.storage.database import record_tables as t
@@ -67,7 +68,7 @@ async def differences(temporal: Temporal, space: Space, run: str) -> list[str]:
     if stored is None:
         return [f"The record does not have {run}."]
     recorded, summary, audit = stored
-    ours, theirs = ([entry.model_dump_json() for entry in each.entries] for each in (recorded, history))
+    ours, theirs = (list(map(_comparable, each.entries)) for each in (recorded, history))
     found = [f"Entry {at} differs." for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b][:3]
     if len(ours) != len(theirs):
         found.append(f"The record has {len(ours)} entries, and the replay has {len(theirs)}.")
@@ -76,6 +77,11 @@ async def differences(temporal: Temporal, space: Space, run: str) -> list[str]:
     if audit != records(history.entries):
         found.append("The audit differs.")
     return found
+
+
+def _comparable(entry: Entry) -> str:
+    """A replay joins a workflow task that made no command to the next, so an ignored signal can get a later time."""
+    return entry.model_dump_json(exclude={"at"} if isinstance(entry, SignalIgnored) else None)
 
 
 def _stored(space: Space, run: str, connection: Connection) -> tuple[RunHistory, RunSummary, list[AuditRecord]] | None:
