@@ -41,14 +41,14 @@ class BuiltinActivities:
         self._host = host
 
     def activities(self) -> list[Callable[..., Any]]:
-        works = {
+        handlers = {
             m.READ_MORE: self._read_more,
             m.RECALL: self._recall,
             m.REMEMBER: self._remember,
             m.LIST_ITEMS: self._items,
             m.CHECK_SOURCES: self._check_sources,
         }
-        return [self._activity(name, work) for name, work in works.items()]
+        return [self._activity(name, work) for name, work in handlers.items()]
 
     def _activity(self, name: str, work: Callable[[State, m.BuiltinRequest], m.Report]) -> Callable[..., Any]:
         @activity.defn(name=name)
@@ -117,7 +117,7 @@ class BuiltinActivities:
 
     def _check_sources(self, state: State, request: m.BuiltinRequest) -> m.Report:
         def whole(result: ToolResult) -> Json:
-            # A preview cuts values short, so a result that could not be stored vouches for nothing.
+            # A preview cuts values short, so a result that could not be stored is not a source of any value.
             return None if result.size and not result.stored else unpack(result, self._host.store)
 
         call = state.calls[request.call]
@@ -128,14 +128,13 @@ class BuiltinActivities:
         return m.Report(result=ToolResult(value=checked.model_dump()))
 
     def _recall(self, state: State, request: m.BuiltinRequest) -> m.Report:
-        """Search by the model's query, or else by the goal and open questions. The latter also adds preferences."""
+        """Search by the model's query. With no query, search by the goal and open questions, and add preferences."""
         store, owner = self._host.memory, _owner(state)
         if request.call:
             memories = store.recall(owner, Recall.model_validate(request.arguments).query, _RECALLED)
         else:
-            open_questions = [note.text for note in state.notes.values() if note.kind == "question"] + [
-                *state.failed_reads.values()
-            ]
+            open_questions = [note.text for note in state.notes.values() if note.kind == "question"]
+            open_questions += state.failed_reads.values()
             query = " ".join([truncate(state.latest_message or state.request.goal, 2000), *open_questions[-5:]])
             found = [*store.recall(owner, query, _RECALLED), *store.list(owner, "preference", _PREFERENCES)]
             memories = list({memory.id: memory for memory in found}.values())

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import structlog
 from temporalio import activity
 
-from surefoot.activities.agent.files import CannotShow, refuse_what_cannot_fit, suspects, with_content
+from surefoot.activities.agent.files import CannotShow, likely_refused, refuse_what_cannot_fit, with_content
 from surefoot.activities.agent.proposals import decision_from, usage_of
 from surefoot.activities.agent.streaming import Streamer
 from surefoot.activities.controls.caps import ModelOverCap
@@ -84,13 +84,13 @@ class ModelActivities:
                 return m.DecideResult(over_cap=over.over_cap)
             except _Overflow as overflow:
                 if files and len(turns) <= 1:
-                    raise CannotShow(suspects(state, packet), str(overflow)) from None
+                    raise CannotShow(likely_refused(state, packet), str(overflow)) from None
                 known = await in_thread(lambda: self._host.models.window(request.model))
                 window = max(min(min(size, state.room) // 3 * 2 // 3, known or size), _SMALLEST_WINDOW)
                 return m.DecideResult(cut=_compaction(state, head, turns, window), overflow=str(overflow))
         if isinstance(reply, m.DecideResult):
             return reply
-        # Vendors count files very differently, so only the text can show that a server cut the prompt.
+        # Leave out the files' size. Vendors count files very differently, which would look like a truncated prompt.
         decision = decision_from(reply, packet, size - file_bytes(files), request.model, state.proposed)
         if decision.warning:
             log.warning("prompt cut", run=state.run, step=packet.step, cause=decision.warning)
@@ -191,7 +191,7 @@ class ModelActivities:
         except DefinitionError as error:
             cause = failure("blocked", str(error))
         except FilesRefused as error:
-            cause, refused = failure("fatal", str(error)), suspects(state, packet)
+            cause, refused = failure("fatal", str(error)), likely_refused(state, packet)
         except PromptRefused as error:
             cause = failure("filtered", str(error))
         except ModelError as error:
@@ -202,10 +202,10 @@ class ModelActivities:
             cause = _adapter_failure(model, error) or _custom_model_failure(error)
         if cause.code == "overflow":
             raise _Overflow(cause.message)
-        # A model of the user's own does not say that a file was the cause, and that file must not fail every turn.
+        # A custom model does not say whether a file caused its error. Drop the new files, or every turn would fail.
         # The files stay if a small or fallback model refused them, because the run then returns to its own model.
-        is_own_refusal = cause.code == "fatal" and name == state.agent_spec.model and files_of_packet(packet)
-        if is_own_refusal and (refused := refused or new_files(state)):
+        is_main_model_refusal = cause.code == "fatal" and name == state.agent_spec.model and files_of_packet(packet)
+        if is_main_model_refusal and (refused := refused or new_files(state)):
             raise CannotShow(refused, cause.message)
         attempt = activity.info().attempt
         log.warning("no reply", run=state.run, step=state.spent.steps + 1, attempt=attempt, cause=cause.message)
@@ -213,7 +213,7 @@ class ModelActivities:
 
 
 def _adapter_failure(model: object, error: Exception) -> Failure | None:
-    """A fault in a built-in adapter, which no retry repairs. A ValueError may come from one bad response."""
+    """A bug in a built-in adapter, which no retry repairs. A ValueError is not one: a bad response can cause it."""
     is_fault = isinstance(error, _BUGS) and not isinstance(error, ValueError)
     if not (is_fault and type(model).__module__.startswith("surefoot.models.")):
         return None

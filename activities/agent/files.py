@@ -49,7 +49,7 @@ def refuse_what_cannot_fit(state: State, packet: Packet, size: int) -> None:
     kept = [*packet.files, *(file for turn in packet.turns[-1:] for file in files_of_turn(turn))]
     free = (3 * window - size + file_bytes(kept)) // 3
     _refuse_largest(new, free, window)
-    if len(packet.turns) == 1:  # No step is left to drop, so the older files give way to the new ones.
+    if len(packet.turns) == 1:  # No step is left to drop, so drop older files to make room for the new files.
         _refuse_largest([file for file in kept if file not in new], free - file_bytes(new) // 3, window)
 
 
@@ -66,8 +66,8 @@ def _refuse_largest(files: list[Attachment], free: int, window: int) -> None:
         )
 
 
-def suspects(state: State, packet: Packet) -> list[Attachment]:
-    """A model does not say which file it refused. It has accepted the older ones, unless the model itself is new."""
+def likely_refused(state: State, packet: Packet) -> list[Attachment]:
+    """A model does not say which file it refused. Assume the new files, or all the files if none is new."""
     return new_files(state) or files_of_packet(packet)
 
 
@@ -92,7 +92,7 @@ def _image(store: Store, file: Attachment) -> Attachment:
 
 
 def _shrunk(name: str, data: bytes) -> tuple[bytes, str] | None:
-    """The image upright and within the limits, or None if it is so already. Most vendors ignore EXIF rotation."""
+    """The image, rotated and resized, or None if it needs neither. Most vendors ignore EXIF rotation."""
     from PIL import GifImagePlugin, Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
     # `Image.open` would try every format that Pillow knows, and refuse a photo of 200 megapixels before `draft`.

@@ -40,20 +40,20 @@ def draft_text(written: str) -> str:
     return text[: found.start()] if (found := _MAY_BE_A_CALL.search(text)) else text
 
 
-async def read_stream(model: StreamingModel, packet: Packet, silence: float, add: Callable[[str], None]) -> Reply:
+async def read_stream(model: StreamingModel, packet: Packet, idle_timeout: float, add: Callable[[str], None]) -> Reply:
     stream = model.complete_streaming(packet)
     try:
         while True:
-            async with asyncio.timeout(silence):
+            async with asyncio.timeout(idle_timeout):
                 piece = await anext(stream, None)
             if piece is None:
                 raise ModelError("The model's stream ended before its reply.")
             if not isinstance(piece, str):
                 return piece
             add(piece)
-            await asyncio.sleep(0)  # A stream that never waits must not keep its deadline from firing.
+            await asyncio.sleep(0)  # Let the timeout fire, even if the stream never waits.
     except TimeoutError:
-        raise ModelError(f"The model sent nothing for {silence:g} seconds.") from None
+        raise ModelError(f"The model sent nothing for {idle_timeout:g} seconds.") from None
     finally:
         if close := getattr(stream, "aclose", None):
             await close()
@@ -65,7 +65,7 @@ class Streamer:
         self._writer = DraftWriter(host.store)
 
     async def complete(self, model: Model, packet: Packet, state: State) -> Reply:
-        """The model's reply. Only a chat's decisions are streamed, so other runs pay nothing for it."""
+        """The model's reply. Only a chat's decisions are streamed, so other runs write no drafts."""
         timeout = state.agent_spec.deciding.timeout
         if not (state.chat_keys and packet.purpose == "decide" and can_stream(model)):
             return await interruptible(model.complete(packet), timeout)
@@ -99,12 +99,12 @@ class Streamer:
 
         expires_at = datetime.now(UTC) + timedelta(seconds=longest)
         attempt = DraftAttempt(drafts.name_of(namespace, state.run), activity.info().started_time, expires_at, current)
-        self._writer.changed(attempt)  # The empty draft takes back what a lost worker wrote.
+        self._writer.changed(attempt)  # The empty draft replaces any text that a lost worker wrote.
         try:
             yield add
             is_over = True
         except Exception:
-            is_over = not pieces  # An empty row tells readers at once that the text is taken back.
+            is_over = not pieces  # An empty row tells readers at once to discard the text.
             pieces.clear()
             raise
         except asyncio.CancelledError:

@@ -46,7 +46,7 @@ _CAUSES = {
 def exchange(state: State, first: Call, size: int) -> Exchange:
     """The call as the model sees it. If `first` has fallbacks, the last gives the result, cut to `size` bytes."""
     if status := (state.replying or {}).get(first.id):
-        # Every API needs a result after each call. The status is fixed, so that the packet can be built again.
+        # Every API needs a result after each call. The status is from the state, so a replay gives the same packet.
         return _proposed(
             first, size, content=compact_json({"id": first.id, "status": status}), error="waiting", message=status
         )

@@ -47,7 +47,7 @@ def withhold(state: State) -> None:
 
 
 def is_withheld(state: State, call: str) -> bool:
-    """Also true for a later call with the same arguments and outcome, which the filter would refuse again."""
+    """A later call with the same arguments and outcome is withheld too, because the filter would refuse it."""
     return bool(state.withheld) and _content_digest(state, call) in state.withheld
 
 
