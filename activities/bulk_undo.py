@@ -55,14 +55,14 @@ class _Batch:
 
     async def _undo(self, writes: RunWrites) -> list[RunWrites]:
         history = await self._reader.read(writes.run, NEWEST)
-        patience = 0 if writes.sent else _SECONDS_FOR_A_RUN
+        seconds = 0 if writes.sent else _SECONDS_FOR_A_RUN
         if activity.info().attempt > 1 and (_is_undoing(history, writes) or _has_failed(history.state, writes)):
             writes = writes.model_copy(update={"sent": True})
         if not writes.sent and (calls := _in_effect(history.state, writes)):
             if (await self._sender.send(writes.run, "undo", calls=calls, by=self._batch.by)).status == "ignored":
                 return [_left(writes, "refused", calls)]
             writes = writes.model_copy(update={"sent": True})
-        obstacle = await self._watch(writes, patience) if writes.sent else None
+        obstacle = await self._watch(writes, seconds) if writes.sent else None
         # The newest checkpoint of a guard may leave the calls out, so read the whole run then.
         history = await self._reader.read(writes.run, NEWEST)
         if history.state.archive.effects:
@@ -97,7 +97,7 @@ class _Batch:
         return None
 
     async def _tell_ancestors(self, child: State) -> None:
-        """The model of a parent believes that its sub-agent's writes are in effect, and must learn otherwise."""
+        """Tell each parent's model that writes of its sub-agent have been undone."""
         while child.request.parent:
             parent = (await self._reader.read(run_of(child.request.parent.workflow), NEWEST)).state
             if not is_child(child, parent.run, parent.started_at):

@@ -12,7 +12,7 @@ from surefoot.core.state import State
 
 
 class CancelWatch(Interceptor):
-    """It reaches only this process's activities. One on another worker learns at its next rare heartbeat."""
+    """This affects only this process. An activity on another worker sees the cancel at its next heartbeat."""
 
     def workflow_interceptor_class(self, input: object) -> type[WorkflowInboundInterceptor]:
         return _Inbound

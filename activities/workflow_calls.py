@@ -14,7 +14,7 @@ from surefoot.activities.supervision import heartbeating, interruptible
 from surefoot.client.client import Client
 from surefoot.core.errors import SurefootError, TemporalUnavailable
 from surefoot.core.messages import CALL_FOR_WORKFLOW
-from surefoot.core.request import MARK
+from surefoot.core.request import PAYLOAD_MARKER
 from surefoot.server.connection import Connection
 
 _FIRST_WAIT = 20
@@ -23,10 +23,8 @@ _MAX_WAITING = 20
 
 
 def activities(temporal: Temporal) -> list[Callable[..., Any]]:
-    client, waiting = (
-        Client(Connection(temporal, temporal.service_client.config.target_host, None, False)),
-        set[bytes](),
-    )
+    client = Client(Connection(temporal, temporal.service_client.config.target_host, None, False))
+    waiting: set[bytes] = set()
 
     @activity.defn(name=CALL_FOR_WORKFLOW)
     async def call_for_workflow(request: RawValue) -> RawValue:
@@ -53,4 +51,4 @@ def activities(temporal: Temporal) -> list[Callable[..., Any]]:
 
 
 def _reply(value: object) -> RawValue:
-    return RawValue(Payload(metadata={"encoding": b"json/plain", MARK: b"1"}, data=to_json(value)))
+    return RawValue(Payload(metadata={"encoding": b"json/plain", PAYLOAD_MARKER: b"1"}, data=to_json(value)))

@@ -56,7 +56,7 @@ class Admission:
         return report
 
     def has_expired(self) -> bool:
-        """Ask this last, on the function's own thread: a pause or a revocation may have returned since `admit`."""
+        """Whether `admit` must run again. Call this just before the write: a pause may have begun since then."""
         if self._standing_read_at is not None and time.monotonic() - self._standing_read_at >= PAUSE_LEASE:
             return True
         return not (self._reading and self._reading.is_valid)

@@ -64,7 +64,7 @@ class Caps:
             return (await ask())[0]
         info, usage = activity.info(), None
         key, charges = f"{info.workflow_run_id}~{info.activity_id}", [model_charge(r, state, Usage()) for r in rules]
-        # An approval lifts only the caps that ask.
+        # An approval waives only the caps with over="ask".
         if binding := [each for each in charges if enforce or each.rule.over == "refuse"]:
             await self._open(key, binding, state.agent_spec.deciding.timeout)
         try:

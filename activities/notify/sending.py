@@ -16,6 +16,7 @@ from surefoot.activities.host import Host
 from surefoot.activities.notify.channels import Channels, Destination, from_settings
 from surefoot.activities.notify.posting import Undelivered
 from surefoot.activities.supervision import interruptible
+from surefoot.core.memo import MEMO
 from surefoot.core.notices import BUSY, SEND_NOTICE, SENDING_SECONDS, Delivery, Notice
 
 # Notices share the worker's slots with tools, and a channel that hangs must not take them all.
@@ -33,7 +34,7 @@ def activities(host: Host) -> list[Callable[..., Any]]:
 
 
 def retry_delay(attempt: int, retry_after: float | None) -> float:
-    """The seconds to wait after a failed attempt: the longer of the backoff and the receiver's wish, plus jitter.
+    """The seconds to wait after a failed attempt: the longer of the backoff and `Retry-After`, plus jitter.
 
     Temporal uses this delay in place of its own backoff, so a short `Retry-After` alone would use up every attempt in
     seconds. The jitter keeps notices that failed together from being sent again together.
@@ -117,5 +118,5 @@ async def _still_open(notice: Notice) -> bool:
         if error.status == RPCStatusCode.NOT_FOUND:
             return False
         raise
-    memo: dict[str, Any] = await described.memo_value("surefoot", {})
+    memo: dict[str, Any] = await described.memo_value(MEMO, {})
     return described.close_time is None and ask.id in memo.get("open", ())

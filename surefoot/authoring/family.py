@@ -29,9 +29,9 @@ def tools_of(agents: Iterable[Agent]) -> dict[str, ToolImplementation]:
     return {name: tool for agent in agents for name, tool in config_of(agent).toolset.tools.items()}
 
 
-def has_sources(agents: Iterable[Agent]) -> bool:
+def has_deferred_tools(agents: Iterable[Agent]) -> bool:
     """Whether some of their tools will be known only when a worker starts."""
-    return any(config_of(agent).toolset.sources for agent in agents)
+    return any(config_of(agent).toolset.deferred for agent in agents)
 
 
 def copy_agent(agent: Agent, copy_sub_agent: Callable[[Agent], Agent], **changes: Any) -> Agent:
@@ -46,16 +46,16 @@ def copy_agent(agent: Agent, copy_sub_agent: Callable[[Agent], Agent], **changes
     return copied
 
 
-async def with_source_tools(agents: Sequence[Agent], stack: contextlib.AsyncExitStack) -> list[Agent]:
-    """Open each source once, and return the agents. A family that has sources is replaced by copies with the tools."""
-    sources = (source for agent in agents for each in family_of(agent) for source in config_of(each).toolset.sources)
+async def with_deferred_tools(agents: Sequence[Agent], stack: contextlib.AsyncExitStack) -> list[Agent]:
+    """Open each source once, and return the agents. An agent with deferred tools is replaced by a copy."""
+    sources = (source for agent in agents for each in family_of(agent) for source in config_of(each).toolset.deferred)
     opened = {source: await stack.enter_async_context(source.open()) for source in dict.fromkeys(sources)}
 
     @functools.cache
     def completed(agent: Agent) -> Agent:
-        if not has_sources(family_of(agent)):
+        if not has_deferred_tools(family_of(agent)):
             return agent
-        toolset = config_of(agent).toolset.with_sources_opened(opened, reserved=built_ins(spec_of(agent)))
+        toolset = config_of(agent).toolset.with_opened(opened, reserved=built_ins(spec_of(agent)))
         copied = copy_agent(agent, completed, toolset=toolset)
         check_tool_names(copied)
         return copied
@@ -71,8 +71,8 @@ def request_problem(agent: Agent, request: Request) -> str | None:
         return f"{agent.name!r} is an agent, and takes no calls from outside. Give its tools to a Guard."
     family = family_of(agent)
     known = tools_of(family)
-    # A misspelt name in `forbid` would forbid nothing. If there are sources, the worker checks again with their tools.
-    for name in () if request.parent or has_sources(family) else [*(request.allow or ()), *request.forbid]:
+    # A misspelt name in `forbid` would forbid nothing. With deferred tools, the worker checks it later.
+    for name in () if request.parent or has_deferred_tools(family) else [*(request.allow or ()), *request.forbid]:
         if name not in known:
             return f"Agent {agent.name!r} has no tool {name!r} to allow or forbid. It has: {', '.join(known)}."
     try:

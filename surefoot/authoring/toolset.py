@@ -38,9 +38,9 @@ class Toolset:
     """Whose tools they are, as errors say it."""
     tools: Mapping[str, ToolImplementation]
     """By name. It includes the tools that only the engine calls, such as fallbacks."""
-    sources: tuple[DeferredTools, ...]
-    """The sources that have not been opened yet."""
-    from_sources: tuple[str, ...] = ()
+    deferred: tuple[DeferredTools, ...]
+    """The MCP servers and the like that have not been opened yet."""
+    opened_names: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, owner: str, listed: Sequence[object]) -> Self:
@@ -52,16 +52,16 @@ class Toolset:
                 )
             if listed.count(item) > 1:
                 raise DefinitionError(f"{owner} lists the tool {item.name!r} twice. Remove one.")
-        sources = tuple(item.__surefoot_source__ for item in listed if isinstance(item, ToolSource))
-        return cls(owner, {}, sources).adding(implementation_of(item) for item in listed if isinstance(item, Tool))
+        deferred = tuple(item.__surefoot_source__ for item in listed if isinstance(item, ToolSource))
+        return cls(owner, {}, deferred).adding(implementation_of(item) for item in listed if isinstance(item, Tool))
 
     @property
     def may_write(self) -> bool:
-        return any(tool.policy.writes for tool in self.tools.values()) or any(each.may_write for each in self.sources)
+        return any(tool.policy.writes for tool in self.tools.values()) or any(each.may_write for each in self.deferred)
 
     def definitions(self, listed: Iterable[Tool[..., Any]]) -> dict[str, ToolDefinition]:
-        """A caller is offered the `listed` tools and those from sources. Only the engine calls the others."""
-        offered = {*(implementation_of(tool).name for tool in listed), *self.from_sources}
+        """A caller is offered the `listed` tools and the opened tools. Only the engine calls the others."""
+        offered = {*(implementation_of(tool).name for tool in listed), *self.opened_names}
         return {
             name: tool.definition().model_copy(update={"offered": name in offered}) for name, tool in self.tools.items()
         }
@@ -77,25 +77,23 @@ class Toolset:
                 tool = tool.fallback
         return replace(self, tools=tools)
 
-    def with_sources_opened(
-        self, opened: Mapping[DeferredTools, Sequence[Tool[..., Any]]], reserved: Collection[str]
-    ) -> Self:
+    def with_opened(self, opened: Mapping[DeferredTools, Sequence[Tool[..., Any]]], reserved: Collection[str]) -> Self:
         """A copy that has the sources' tools. A name that is reserved or used twice gets its source's name in front."""
-        uses = Counter([*self.tools, *reserved, *(tool.name for source in self.sources for tool in opened[source])])
+        uses = Counter([*self.tools, *reserved, *(tool.name for source in self.deferred for tool in opened[source])])
         found = []
-        for source in self.sources:
+        for source in self.deferred:
             names = {tool.name: f"{source.name}_{tool.name}" for tool in opened[source] if uses[tool.name] > 1}
             found += [_renamed(implementation_of(tool), names) for tool in opened[source]]
-        return replace(self.adding(found), sources=(), from_sources=tuple(tool.name for tool in found))
+        return replace(self.adding(found), deferred=(), opened_names=tuple(tool.name for tool in found))
 
     def check_requires(self, required: Iterable[str]) -> None:
         """Each name in `required`, `requires` or `sources` must be a tool. This waits until MCP servers are opened."""
         wanted = {*required, *(name for tool in self.tools.values() for name in tool.policy.requires)}
-        for name in () if self.sources else wanted - self.tools.keys():
+        for name in () if self.deferred else wanted - self.tools.keys():
             raise DefinitionError(f"{self.owner} requires {name!r}, or a tool of its does. Add that to its tools.")
         definitions = {name: tool.policy for name, tool in self.tools.items()}
         outputs = {name: tool.signature.returned for name, tool in self.tools.items()}
-        for tool in () if self.sources else definitions.values():
+        for tool in () if self.deferred else definitions.values():
             if problem := problem_with_sources(tool, definitions, outputs):
                 raise DefinitionError(f"In {self.owner}, tool {tool.name!r} {problem}")
 

@@ -39,7 +39,7 @@ class Timing(Record):
     attempts: int
     backoff: float
 
-    def pause(self, attempt: int) -> float:
+    def delay_after(self, attempt: int) -> float:
         """The wait after this attempt. It doubles each time, up to a minute or to `backoff`, whichever is longer."""
         return min(self.backoff * 2.0 ** min(attempt - 1, 30), max(self.backoff, MAX_BACKOFF))
 

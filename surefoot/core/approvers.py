@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from surefoot.core.base import name_key
 from surefoot.core.entries import Answered, PersonApproval, StoredAsk
 
 MAX_APPROVERS = 8
@@ -57,12 +58,12 @@ def needs_another_ask(ask: StoredAsk, answer: Answered) -> bool:
     """Whether this answer changed the calls, and is not enough to approve the changed ones."""
     is_edit = answer.arguments is not None or bool(answer.edits)
     rest = ask.model_copy(update={"calls": [each for each in ask.calls if each.call not in answer.struck]})
-    is_short = open_places(rest, [PersonApproval(by=answer.by, roles=answer.roles)]) > 0
-    return (is_edit and ask.edit_needs_another) or (bool(is_edit or answer.struck) and is_short)
+    needs_more = open_places(rest, [PersonApproval(by=answer.by, roles=answer.roles)]) > 0
+    return (is_edit and ask.edit_needs_another) or (bool(is_edit or answer.struck) and needs_more)
 
 
 def escalation_roles(ask: StoredAsk, now: float) -> list[str]:
-    """This goes by the clock, so that an escalation counts even if no worker is up to record it."""
+    """This uses the time and not the entries, so that an escalation counts even if no worker has recorded it."""
     return [role for after, role in ask.escalation if ask.opened_at + after <= now]
 
 
@@ -70,14 +71,19 @@ def signature_for(ask: StoredAsk, by: str | None, roles: list[str] | None, now: 
     return PersonApproval(by=by, roles=None if roles is None or set(roles) & set(escalation_roles(ask, now)) else roles)
 
 
+def is_barred(not_by: list[str], name: str | None) -> bool:
+    """Whether this person may not approve. If anyone is barred, an approval with no name is barred too."""
+    return bool(not_by) and name_key(name) in ("", *map(name_key, not_by))
+
+
 def reason_not_to_count(ask: StoredAsk, person: PersonApproval, *, changes_calls: bool) -> str | None:
     """Why this approval adds nothing. An edit starts the count again, so someone who has approved may still edit."""
-    name = (person.by or "").strip().casefold()
+    name = name_key(person.by)
     earlier = [] if changes_calls else ask.signatures
     needs_others = earlier or open_places(ask, [person]) or (changes_calls and ask.edit_needs_another)
     if not name and needs_others:
         return "This needs more than one person, so each approval needs a name. Set `by`."
-    if any((each.by or "").strip().casefold() == name for each in earlier):
+    if any(name_key(each.by) == name for each in earlier):
         return f"{person.by} has approved this already. It now needs someone else."
     if open_places(ask, [*earlier, person]) == open_places(ask, earlier):
         return f"This waits for someone in the role {' or '.join(waiting_for(ask))}."

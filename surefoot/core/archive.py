@@ -30,8 +30,8 @@ def without_old_calls(state: State) -> State:
     needed = {*state.open_calls, *state.undos, *list(state.keys.values())[-KEPT_CALLS:], *state.effects[-KEPT_CALLS:]}
     needed |= {call.id for call in state.calls.values() if _needs_attention(call)}
     needed |= {name for call in state.with_fallbacks(state.open_calls) for name in call.rests_on}
-    kept = {_family(name) for name in needed}
-    calls = {name: call for name, call in state.calls.items() if _family(name) in kept}
+    kept = {_root_id(name) for name in needed}
+    calls = {name: call for name, call in state.calls.items() if _root_id(name) in kept}
     dropped = [call for call in state.written() if call.id not in calls]
     writes = {each[:16]: call.id for call in dropped if call.in_effect for each in sorted(identities(state, call))}
     keys = [short_digest(key) for key, name in state.keys.items() if name not in calls]
@@ -68,10 +68,10 @@ def restore(state: GuardState, entry: Restored) -> None:
 
 
 def _needs_attention(call: Call) -> bool:
-    doubtful = call.unknown_cause or call.unconfirmed or call.resolved_before_settle
-    return bool(doubtful or (call.in_effect and call.verified is False) or (call.claim and not call.in_effect))
+    is_uncertain = call.unknown_cause or call.unconfirmed or call.resolved_before_settle
+    return bool(is_uncertain or (call.in_effect and call.verified is False) or (call.claim and not call.in_effect))
 
 
-def _family(name: str) -> str:
+def _root_id(name: str) -> str:
     """`c3` for the call itself, its fallback `c3f`, and evidence that was read again for it, `c3r1`."""
     return name.partition("r")[0].rstrip("f")

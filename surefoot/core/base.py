@@ -109,6 +109,11 @@ def sanitize_text(text: str) -> str:
     return text.replace("\0", "\ufffd")
 
 
+def name_key(name: str | None) -> str:
+    """The form in which two people's names are compared."""
+    return (name or "").strip().casefold()
+
+
 def format_call(tool: str, arguments: Arguments, size: int = 200) -> str:
     """A call as a person would write it: `refund(order_id="7", amount="40")`."""
     listed = ", ".join(f"{name}={truncate(compact_json(value), 80)}" for name, value in arguments.items())

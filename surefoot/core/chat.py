@@ -48,7 +48,7 @@ def remember_key(state: State, entry: e.Entry) -> None:
 
 
 def deciding_timing(state: State) -> Timing:
-    """The server's limit for a decision. In a chat, the worker applies the agent's own timeout to each silence."""
+    """The server's limit for a decision. In a chat, the agent's own timeout limits each gap in the stream."""
     timing = state.agent_spec.deciding
     return timing.model_copy(update={"timeout": timing.timeout * STREAM_TIMEOUTS}) if state.chat_keys else timing
 

@@ -20,7 +20,7 @@ def drop_old_steps(state: State, through: int) -> None:
     recalled = [*state.memories, *(memory for step in gone for memory in step.memories)]
     state.memories = list({memory.key: memory for memory in recalled}.values())[-30:]
     state.opening = [] if gone else state.opening
-    # The files of the request are what the first turn works on, so they stay until the user has moved on.
+    # The files of the request are what the first turn works on, so they stay until the user sends a message.
     state.opening_files = [] if gone and state.latest_message else state.opening_files
 
     # Keep the calls that the state refers to, every write, each tool's newest result, and recent reads that fit.
@@ -36,8 +36,8 @@ def drop_old_steps(state: State, through: int) -> None:
         if room >= 0:
             kept.add(each.id)
     # Keep or drop a call together with its fallbacks. A fallback's id is the call's id followed by "f".
-    families = {name.rstrip("f") for name in kept}
-    state.calls = {name: call for name, call in state.calls.items() if name.rstrip("f") in families}
+    root_ids = {name.rstrip("f") for name in kept}
+    state.calls = {name: call for name, call in state.calls.items() if name.rstrip("f") in root_ids}
 
     state.cache = {fingerprint: name for fingerprint, name in state.cache.items() if name in state.calls}
     state.answers = _newest(state.answers)

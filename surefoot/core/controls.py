@@ -71,7 +71,7 @@ class CapRule(DeclaredCap):
 
     @property
     def counter(self) -> str:
-        """Names what is counted. It leaves out the limit and the window, so that changing them keeps what was used."""
+        """The key of the total. It leaves out the limit and the window, so that changing them does not reset it."""
         return digest(self.kind, self.name, self.of, self.by)
 
     @property
@@ -79,7 +79,7 @@ class CapRule(DeclaredCap):
         return digest(self.counter, str(self.limit), self.seconds)[:12]
 
     def holder(self, tenant: str | None, key: object) -> str:
-        """Whose total a call adds to. A cap with no `by` has one total. Any other is kept apart by tenant."""
+        """Whose total a call adds to. A cap with no `by` has one total. With `by`, tenants never share a total."""
         return digest(tenant, key)[:20] if self.by else ""
 
     def describe(self) -> str:

@@ -25,7 +25,7 @@ Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "no
 Subject: TypeAlias = Literal["call", "calls", "model", "do", "undo", "result", "unverified", "rollback"]
 """What an ask is about. "do" is a write's outcome, "result" its lost result, "unverified" its failed verification."""
 ReplyStatus: TypeAlias = Literal["due", "failed"] | None
-"""Of the reply to the late messages. None if they have had their reply, or the agent gives none while it waits."""
+"""The status of the reply to the late messages. None if no reply is owed."""
 Fidelity: TypeAlias = Literal["exact", "base64", "lossy"]
 
 BY_POLICY = "on_failure"
@@ -144,7 +144,7 @@ class Preview(Record):
 
 class ComputedPreview(Preview):
     digest: str
-    """Of the whole preview, also of parts that are not shown. An approval is bound to it."""
+    """The digest of the whole preview, including parts that are not shown. An approval is bound to it."""
 
 
 class Occurrence(Record):
@@ -153,7 +153,7 @@ class Occurrence(Record):
     call: str | None = None
     untrusted: bool = False
     excerpt: str = ""
-    """The untrusted text round the value."""
+    """The untrusted text around the value."""
 
 
 class Origin(Record):
@@ -221,11 +221,11 @@ class StoredAsk(Record):
     approvers: list[str] = []
     """The role of each person that it needs, if it needs several people or roles. `approver` is the first."""
     signatures: list[PersonApproval] = []
-    """The approvals so far. They are not enough, or the ask would have closed."""
+    """The approvals so far, while the ask needs more."""
     edit_needs_another: bool = False
     allows_standing: bool = False
     escalation: list[tuple[float, str]] = []
-    """From so many seconds after the ask opened, that role may approve too."""
+    """Each item is a delay in seconds, and a role that may also approve once the ask has been open that long."""
     escalated: int = 0
     """How many of those roles have been notified."""
     preview: Preview | None = None

@@ -30,8 +30,8 @@ class WriteInDoubt(SurefootError):
 
 
 class NoRecord(SurefootError):
-    """The question needs the record of runs, and this process does not have the database that holds it."""
+    """The query needs the record of runs, and this process does not have the database that holds it."""
 
 
 class RecordBehind(SurefootError):
-    """The record lacks more runs than one question can wait for."""
+    """The record lacks more runs than one query can wait for."""

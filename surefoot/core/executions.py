@@ -17,7 +17,7 @@ class Execution(Record):
     length: int = 0
     """How many entries are known."""
     events: int = 0
-    """Those are all the entries of a history with this many events."""
+    """The number of history events that those entries cover."""
     last_entry_at: float = 0
     ended_at: float | None = None
     ending: str | None = None

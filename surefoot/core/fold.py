@@ -91,7 +91,7 @@ def apply(state: State, entry: e.Entry) -> None:
             _spend(state, entry.spent.usage)
         case e.CallEnded():
             state.open_calls.remove(entry.call)
-            # A guard's run has no user who could take a rejection back, so a later call may ask again.
+            # A guard's run has no user who could cancel a rejection, so a later call may ask again.
             state.declined = {}
         case e.Restored():
             restore(state, entry)

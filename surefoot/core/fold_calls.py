@@ -14,7 +14,7 @@ _MAX_NOTES = 50
 
 
 def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
-    # A guard's next workflow takes a held call up from its start, so any later entry of the call ends the hold.
+    # After a rollover, a guard starts a held call again with no `HoldEnded`. So any later entry ends the hold.
     if call.held and not isinstance(entry, e.Withdrawn):
         call.held = None
         state.holds.pop(call.id, None)
@@ -35,18 +35,18 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
         case e.Attempted():
             _attempted(state, call, entry)
         case e.Held():
-            _take_back_attempt(state, call)
+            _revert_attempt(state, call)
             call.held = state.holds[call.id] = entry.reason
         case e.CapExceeded():
             call.over_cap = entry.over_cap
             if call.in_flight:
-                _take_back_attempt(state, call)
+                _revert_attempt(state, call)
         case e.StandingApplied():
             same = {"arguments": call.arguments, "risk": call.risk, "version": call.version}
             call.approval = GivenApproval(standing=entry.id, by=entry.by, approver=entry.role, **same)
         case e.StandingEnded() if call.approval:
             call.approval.standing_ended = entry.reason
-            _take_back_attempt(state, call)
+            _revert_attempt(state, call)
         case e.Withdrawn():
             call.withdrawn = entry.reason
         case e.ShareReleased():
@@ -113,7 +113,7 @@ def _attempted(state: State, call: Call, entry: e.Attempted) -> None:
         call.effect = "undoing" if entry.action == "undo" else "unknown" if call.unknown_cause else "running"
 
 
-def _take_back_attempt(state: State, call: Call) -> None:
+def _revert_attempt(state: State, call: Call) -> None:
     """The tool did not begin, so the call is as it was before `Attempted`."""
     call.attempts, call.in_flight = call.attempts - 1, False
     if call.attempts:
@@ -175,9 +175,9 @@ def _was_a_look_up(state: State, call: Call, failure: e.Failure) -> bool:
 def _clear_failed_reads(state: State, call: Call) -> None:
     """Forget the failed look-ups that this call replaces: as their fallback, or as a call of a later step."""
     for name in list(state.failed_reads):
-        gap = state.calls[name]
+        failed = state.calls[name]
         is_fallback = call.id.startswith(f"{name}f")
-        if is_fallback or (gap.step < call.step and (not call.by_engine or gap.tool == call.tool)):
+        if is_fallback or (failed.step < call.step and (not call.by_engine or failed.tool == call.tool)):
             del state.failed_reads[name]
 
 

@@ -32,7 +32,7 @@ def apply_to_files(state: State, entry: e.Entry) -> None:
 
 def files_in(entries: list[e.Entry], state: State) -> list[Attachment]:
     """Every file of the run, oldest first. The state adds those from before a fork's first entry."""
-    return list({file.id: file for file in _brought(entries, state)}.values())
+    return list({file.id: file for file in _attached(entries, state)}.values())
 
 
 def stored_names(entries: list[e.Entry], state: State) -> set[str]:
@@ -40,11 +40,11 @@ def stored_names(entries: list[e.Entry], state: State) -> set[str]:
     results = [entry.result for entry in entries if isinstance(entry, e.Returned | e.ItemShared | e.Answered)]
     results += [item.result for item in state.workspace.values()] + [call.result for call in state.calls.values()]
     known = [result for result in results if result]
-    lists = [_brought(entries, state), *(each.files for each in known), *(state.origin.files if state.origin else ())]
+    lists = [_attached(entries, state), *(each.files for each in known), *(state.origin.files if state.origin else ())]
     return {file.stored for files in lists for file in files} | {each.stored for each in known if each.stored}
 
 
-def _brought(entries: list[e.Entry], state: State) -> list[Attachment]:
+def _attached(entries: list[e.Entry], state: State) -> list[Attachment]:
     sources = [entry.request if isinstance(entry, e.Requested) else entry for entry in entries]
     return [*(file for each in sources if isinstance(each, Request | e.Attached) for file in each.files), *state.files]
 

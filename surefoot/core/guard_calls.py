@@ -7,7 +7,7 @@ from pydantic import ConfigDict, model_validator
 from surefoot.core.base import Arguments, Record, digest, json_problem
 from surefoot.core.entries import StoredAsk, ToolResult
 from surefoot.core.request import Name
-from surefoot.core.state import Call, GuardState
+from surefoot.core.state import GuardState
 
 CALL = "call"
 """The name of the update that sends a call, and of the signal that does so while no worker is up."""
@@ -15,7 +15,7 @@ KNOWN_KEY = "KnownKey"
 """The type of the error that rejects an update whose key is known. Its details hold the present outcome."""
 INVALID_CALL = "InvalidCall"
 CALLER = "caller"
-"""Stands where a decision names its model."""
+"""The `model` of a decision that a caller made."""
 
 MAX_CALL_BYTES = 200_000
 MAX_OPEN_CALLS = 200
@@ -64,7 +64,7 @@ def short_digest(*parts: object) -> str:
 
 
 def request_problem(state: GuardState, request: CallRequest) -> str | None:
-    """Why this run cannot take the call. A run id that is used again must not lend a caller another's identity."""
+    """Why this run cannot take the call. A caller that reuses a run id must not act as that run's user."""
     if not state.request.guard:
         return f"The run {state.run!r} belongs to the agent {state.agent!r}, and takes no calls. Choose another run id."
     if request.by not in (None, state.request.by):
@@ -89,11 +89,7 @@ def known_outcome(state: GuardState, key: str) -> CallOutcome | None:
     return CallOutcome(status="pending", archived=True) if short_digest(key) in state.archive.keys else None
 
 
-def ask_for(state: GuardState, call: Call) -> StoredAsk | None:
-    return next((ask for ask in state.asks.values() if ask.call == call.id), None)
-
-
-def earlier_twin(state: GuardState, name: str) -> str | None:
+def earlier_duplicate(state: GuardState, name: str) -> str | None:
     """An earlier open call that proposes the same write. A later call waits for it, so the rule on repeats sees it."""
     proposal = state.calls[name].proposal
     if (tool := state.agent_spec.tools.get(proposal.tool)) is None or not tool.writes:
@@ -106,11 +102,11 @@ def earlier_twin(state: GuardState, name: str) -> str | None:
 
 
 def _outcome(state: GuardState, name: str) -> CallOutcome:
-    call = state.with_fallbacks([name])[-1]
+    call = state.current_call(name)
     if name in state.open_calls or call.effect == "unknown":
-        twin = earlier_twin(state, name) if name in state.open_calls else None
-        blocker = state.with_fallbacks([twin])[-1] if twin else call
-        return CallOutcome(status="pending", call=name, ask=ask_for(state, blocker), error=blocker.held)
+        duplicate = earlier_duplicate(state, name) if name in state.open_calls else None
+        blocker = state.current_call(duplicate) if duplicate else call
+        return CallOutcome(status="pending", call=name, ask=state.ask_about(blocker), error=blocker.held)
     if call.result is None:
         code, message = (call.failure.code, call.failure.message) if call.failure else ("lost", "It did not happen.")
         was_refused = call.started_at is None or code in ("refused", "rejected", "not_run", "over_cap")

@@ -12,7 +12,7 @@ _NO_COUNT = (
 
 
 def late_messages(state: GuardState) -> list[LateMessage]:
-    """Those of the run and of the runs above it, masked. While an ask is open, this list only grows."""
+    """The late messages of the run and of the runs above it, masked. While an ask is open, this list only grows."""
     mask, both = Mask(state), sorted([*state.messages_above, *state.late_messages], key=lambda each: each.at)
     return [each.model_copy(update={"text": mask.text(each.text)}) for each in both]
 

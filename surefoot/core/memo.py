@@ -34,7 +34,7 @@ class Memo(Record):
     messages: int = 0
     """How many messages the open asks show. The messages themselves are read from the history."""
     owner: RunOwner | None = None
-    """None in a run from 0.1. The workflow's input then says whose the run is."""
+    """None in a run from 0.1. The workflow's input then names the owner."""
     in_effect: int = 0
     """How many writes were in effect when the run closed."""
     started_at: float | None = None

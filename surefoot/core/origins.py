@@ -33,16 +33,16 @@ class _Place(NamedTuple):
     untrusted: bool
     call: str | None = None
     asked_for: str = ""
-    """The arguments of that call. A trusted result that only repeats them does not vouch for a value."""
+    """The arguments of that call. A trusted result that only repeats them is not an origin of the value."""
 
 
 def needs_whole_results(state: State) -> bool:
-    """Whether planted text may be in the part of a long result that history does not hold."""
+    """Whether injected instructions may be in the part of a long result that history does not hold."""
     return any(each.untrusted and each.result and each.result.stored for each in state.calls.values())
 
 
 def origins_of(state: State, call: Call) -> list[Origin]:
-    """What the activity found in whole results, if it has looked. Otherwise, what history shows."""
+    """The origins that `CHECK_SOURCES` found in whole results, or else the origins in what history holds."""
     return call.origins or find_origins(state, call, lambda result: result.value)
 
 
@@ -66,8 +66,8 @@ def find_origins(state: State, call: Call, whole: Callable[[ToolResult], Json]) 
 
 
 def untrusted_warning(origins: list[Origin]) -> str:
-    doubtful = {each.argument: each.seen[0].place for each in origins if each.only_untrusted}
-    return " ".join(f"Warning: {name} was seen only in untrusted text ({place})." for name, place in doubtful.items())
+    untrusted = {each.argument: each.seen[0].place for each in origins if each.only_untrusted}
+    return " ".join(f"Warning: {name} was seen only in untrusted text ({place})." for name, place in untrusted.items())
 
 
 def _pattern(value: str) -> re.Pattern[str] | None:

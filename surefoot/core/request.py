@@ -27,7 +27,7 @@ ID_CHECKED = "surefoot-id-checked"
 """A memo key. The client that started the workflow has checked that no earlier run has the same id."""
 CHILDREN_CANCELLED_AT = "surefoot-children-cancelled-at"
 """A memo key. The run has cancelled every sub-agent that it started before this time."""
-MARK = "surefoot-request"
+PAYLOAD_MARKER = "surefoot-request"
 """A metadata key of a payload in a user's workflow. Surefoot's codec encodes that payload, and theirs does not."""
 UNDOABLE_TOOLS_QUERY = "undoable_tools"
 MAX_REQUEST_BYTES = 1_000_000

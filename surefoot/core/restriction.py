@@ -1,4 +1,4 @@
-"""Whose a run is, and which runs a scoped client or a bound token may reach."""
+"""The owner of a run, and which runs a scoped client or a bound token may reach."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,7 +12,7 @@ F = TypeVar("F", bound=Filters)
 
 
 class RunOwner(Record):
-    """The fields of a request that say whose the run is. They are the same in every workflow of the run."""
+    """The fields of a request that name the run's owner. They are the same in every workflow of the run."""
 
     tenant: str | None = None
     user: str | None = None

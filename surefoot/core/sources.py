@@ -13,7 +13,7 @@ from surefoot.core.schema_refs import resolve_ref
 from surefoot.core.state import Call, GuardState
 
 ANY = "any"
-"""The source of an argument that directs nothing, such as a note."""
+"""Allows any value. It is for an argument that can do no harm, such as a note."""
 NOTHING_TO_BIND = {"*": [ANY]}
 """How `sources={}` is stored. It binds no argument, and differs from a tool that declares no sources."""
 _OF_THE_RUN = ("input", "user", "tenant")
@@ -47,9 +47,9 @@ def problem_with_sources(
     for text in (text for texts in tool.sources.values() for text in texts):
         if (source := parse_source(text, tools)) is None:
             return f"has the source {text!r}. Start it with one of: {', '.join([*tools, *_OF_THE_RUN, ANY])}."
-        if (giver := tools.get(source.name)) and (giver.untrusted or giver.child):
-            kind = "a sub-agent, whose answer a model writes" if giver.child else "untrusted"
-            return f"has the source {text!r}, but {giver.name} is {kind}. Name a tool that reads your own data."
+        if (source_tool := tools.get(source.name)) and (source_tool.untrusted or source_tool.child):
+            kind = "a sub-agent, whose answer a model writes" if source_tool.child else "untrusted"
+            return f"has the source {text!r}, but {source_tool.name} is {kind}. Name a tool that reads your own data."
         fields = _declared_fields(outputs.get(source.name))
         if fields and source.path and source.path[0] not in fields:
             return f"has the source {text!r}, but the result of {source.name} has only: {', '.join(fields)}."
@@ -63,7 +63,7 @@ def _declared_fields(schema: Json) -> list[str]:
 
 
 def values_at(value: Json, path: Sequence[str]) -> Iterator[Json]:
-    """The values that the path leads to. A list stands for each of its items. An empty list is a value."""
+    """The values that the path leads to. The path is followed into each item of a list. An empty list is a value."""
     if isinstance(value, list) and value:
         for item in value:
             yield from values_at(item, path)
@@ -113,7 +113,7 @@ def reason_to_review_values(state: GuardState, call: Call) -> str | None:
         return " ".join(
             f"{name} did not come from {' or '.join(tool.sources.get(name, ['its source']))}." for name in call.unbound
         )
-    # A sub-agent inherits the mark, so the rule applies to its writes instead.
+    # A sub-agent inherits `untrusted`, so the rule applies to its writes instead.
     if not (call.after_untrusted and call.writes) or tool.child:
         return None
     free = ", ".join(_free_arguments(tool, call))
@@ -125,7 +125,7 @@ def reason_to_review_values(state: GuardState, call: Call) -> str | None:
 
 
 def _chosen_arguments(tool: ToolDefinition, call: Call) -> Arguments:
-    """The arguments without the defaults, which come from the tool's own code. Many models spell defaults out."""
+    """The arguments without the defaults, which come from the tool's own code. Many models repeat the defaults."""
     fields = tool.parameters.get("properties", {})
     defaults = {
         name: compact_json(each["default"])

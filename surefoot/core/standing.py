@@ -1,4 +1,4 @@
-"""Standing approvals as plain data, and the rule that says whether a call is within one's bounds."""
+"""Standing approvals as plain data, and the rule that says whether one of them covers a call."""
 
 from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import ConfigDict, Field, model_validator
 
-from surefoot.core.base import HIDDEN, Arguments, Json, Record, compact_json, digest
+from surefoot.core.base import HIDDEN, Arguments, Json, Record, compact_json, digest, name_key
 from surefoot.core.durations import read_duration
 
 MAX_DURATION = timedelta(days=30)
@@ -18,7 +18,7 @@ _Limit: TypeAlias = Annotated[Decimal, Field(max_digits=40)]
 class StandingTerms(Record):
     """Which later calls an approver allows. An argument that is not named here must equal the approved call's."""
 
-    # A misspelt limit must not be left out.
+    # Refuse unknown fields. If a misspelt limit were ignored, the approval would cover too much.
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     covers: Covers = "run"
@@ -28,9 +28,11 @@ class StandingTerms(Record):
     count: Annotated[int, Field(ge=1, le=100_000, strict=True)] = 10
     """How many more calls may run."""
     at_most: dict[str, _Limit] = {}
+    """The highest value of each named argument."""
     at_least: dict[str, _Limit] = {}
-    """For an argument of `at_most`. It is 0 unless given, so that a limit on an amount allows no negative amount."""
+    """The lowest value of an argument in `at_most`. The default is 0, so that a negative amount is not covered."""
     one_of: dict[str, Annotated[list[Json], Field(min_length=1)]] = {}
+    """The allowed values of each named argument."""
     free: list[str] = []
     """The arguments that may have any value."""
 
@@ -118,7 +120,7 @@ class StandingQuery(Record):
     """A call that a standing approval could cover."""
 
     keys: dict[Covers, str]
-    """For each reach, a digest of all that must be the same: the agent, tenant, tool, version and so on."""
+    """For each value of `covers`, a digest of all that must be the same: the agent, tenant, tool, version and so on."""
     arguments: Arguments
     role: str | None
     not_by: list[str]
@@ -141,7 +143,7 @@ class Grant(Record):
             self.key == call.keys[terms.covers]
             and approval.id not in call.tried
             and call.role in (None, approval.role)
-            and approval.by.strip().casefold() not in (name.strip().casefold() for name in call.not_by)
+            and name_key(approval.by) not in map(name_key, call.not_by)
             and digest(approval.id, terms.fixed(call.arguments)) == self.fixed_digest
             and terms.allows(call.arguments)
         )

@@ -42,7 +42,7 @@ class GivenApproval(MutableRecord):
     signatures: list[e.PersonApproval] | None = None
     """None if one approval was enough. After an edit, these may be too few."""
     barred_editors: list[str] = []
-    """Who edited any call of an ask that let nobody approve their own edit."""
+    """The people who edited a call of the ask while `approve_own_edit` was False. They may not approve."""
     edited_by: list[str] = []
     """Who edited this call. A deploy may bar them later. A checkpoint of 0.1 has only `edited`."""
     preview: str | None = None
@@ -272,7 +272,7 @@ class GuardState(MutableRecord):
     """In a guard's run: the calls that have not ended. They run concurrently, and `batch` stays empty."""
     archive: Archive = Archive()
     untrusted: list[str] = []
-    """Where the run has read untrusted text from. Nothing clears this, because a summary can carry that text on."""
+    """Where the run has read untrusted text from. Nothing clears this, because a summary may repeat that text."""
     files: list[Attachment] = []
     """The newest files from the user and from tools, also those that are no longer in the packet."""
 
@@ -363,6 +363,10 @@ class GuardState(MutableRecord):
                 name = calls[-1].fallback
         return calls
 
+    def current_call(self, name: str) -> Call:
+        """The call with this id or, if fallbacks have replaced it, the last of those."""
+        return self.with_fallbacks([name])[-1]
+
     def replaced_by(self, call: Call) -> list[Call]:
         """The failed calls that this call is a fallback for, nearest first."""
         earlier = self.calls.get(call.fallback_for or "")
@@ -371,6 +375,10 @@ class GuardState(MutableRecord):
     def is_capped(self, call: Call) -> bool:
         tools = (self.agent_spec.tools.get(each.tool) for each in (call, *self.replaced_by(call)))
         return any(tool and tool.capped for tool in tools)
+
+    def ask_about(self, call: Call) -> e.StoredAsk | None:
+        """The open ask about this one call. An ask for several calls does not count."""
+        return next((ask for ask in self.asks.values() if ask.call == call.id), None)
 
     def key(self, call: Call, action: e.Action) -> str:
         """The idempotency key. It leaves out Temporal's run id, because a reset changes that id."""

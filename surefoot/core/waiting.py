@@ -25,7 +25,7 @@ def calls_wait(state: GuardState) -> bool:
 
 def open_calls(state: GuardState) -> dict[str, Call]:
     """For each call of the decision that has not ended, that call or the fallback that now runs in its place."""
-    calls = {name: state.with_fallbacks([name])[-1] for name in state.batch}
+    calls = {name: state.current_call(name) for name in state.batch}
     return {name: call for name, call in calls.items() if not call.finished}
 
 
@@ -41,7 +41,7 @@ def status_of(state: GuardState, call: Call) -> str:
         return "You withdrew it. It will not run."
     if call.unknown_cause or call.unconfirmed:
         return "It was attempted, and nobody knows yet whether it happened."
-    if ask := _ask_about(state, call):
+    if ask := _ask_covering(state, call):
         return _ASKED[ask.kind]
     if call.held:
         return "It has not run. It is on hold, and runs when the hold ends."
@@ -54,20 +54,20 @@ def status_of(state: GuardState, call: Call) -> str:
 def reason_not_to_withdraw(state: GuardState, name: str) -> str | None:
     if name not in state.batch:
         return f"No call {name!r} waits. These do: {', '.join(open_calls(state)) or 'none'}."
-    call = state.with_fallbacks([name])[-1]
+    call = state.current_call(name)
     if call.finished:
         return "It is too late: the call has been made." if call.result else "The call has already ended."
     if call.children:
         return None
     if call.in_effect or call.unconfirmed:
         return f"It is too late. {status_of(state, call)}"
-    ask = _ask_about(state, call)
+    ask = _ask_covering(state, call)
     return None if call.writes or (ask and ask.kind != "question") else "Only a write or an approval can be withdrawn."
 
 
 def withdrawn_together(state: GuardState, call: Call) -> list[str]:
     """The calls of an ask for several are approved together, so they are withdrawn together."""
-    ask = _ask_about(state, call)
+    ask = _ask_covering(state, call)
     return [each.call for each in ask.calls] if ask and ask.calls else [call.id]
 
 
@@ -79,7 +79,7 @@ def reason_withdrawn(state: GuardState, ask: e.StoredAsk) -> str:
     return next(filter(None, (state.calls[name].withdrawn for name in names)), state.withdrawn_above)
 
 
-def _ask_about(state: GuardState, call: Call) -> e.StoredAsk | None:
+def _ask_covering(state: GuardState, call: Call) -> e.StoredAsk | None:
     asks = state.asks.values()
     return next((ask for ask in asks if call.id in (ask.call, *(each.call for each in ask.calls))), None)
 
@@ -100,7 +100,7 @@ def apply_to_reply(state: State, entry: e.ReplyStarted | e.Replied | e.NotReplie
 
 
 def _end_of_wait(state: State) -> str:
-    calls = {name: state.with_fallbacks([name])[-1] for name in state.batch}
+    calls = {name: state.current_call(name) for name in state.batch}
     outcomes = "; ".join(
         f"{name} {call.tool}: {call.failure.code if call.failure else 'see its result'}" for name, call in calls.items()
     )

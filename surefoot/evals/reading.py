@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from pydantic import ValidationError
 
 from surefoot.authoring.agent import Agent, spec_of
-from surefoot.authoring.family import family_of, has_sources, tools_of
+from surefoot.authoring.family import family_of, has_deferred_tools, tools_of
 from surefoot.client.requests import checked_request
 from surefoot.core.built_ins import built_ins
 from surefoot.core.errors import DefinitionError, SurefootError
@@ -105,7 +105,7 @@ class _Checker:
         actions = {name for agent in family for name in built_ins(spec_of(agent))}
         self._names = [*self._tools, *sorted(actions - {"final_answer", "give_up"})]
         # An MCP server's tools are known only on a worker, so each trial checks the suite again there.
-        self._all_tools_known = not has_sources(family)
+        self._all_tools_known = not has_deferred_tools(family)
 
     def mistakes(self) -> Mistakes:
         suite = self._suite

@@ -9,7 +9,7 @@ from typing import Any
 
 from surefoot.activities.failures import from_exception
 from surefoot.activities.values.to_json import jsonable
-from surefoot.authoring.family import family_of, has_sources
+from surefoot.authoring.family import family_of, has_deferred_tools
 from surefoot.client.client import internals
 from surefoot.client.requests import checked_request
 from surefoot.client.views import Run
@@ -65,7 +65,7 @@ class TrialRunner:
 
     def _prepare(self, worker: CaseWorker) -> None:
         agent = self._suite.agent
-        if has_sources(family_of(agent)):
+        if has_deferred_tools(family_of(agent)):
             check(self._suite, [host.agent for host in worker.hosts])
         for host in worker.hosts:
             scripts = {id: scripts_of(run, agent.name).get(host.agent.name) for id, run in self._runs.items()}

@@ -16,14 +16,14 @@ def load_guard(spec: str, port: int | None) -> Agent:
     is_json = spec.lower().endswith((".json", ".jsonc", ".json5"))
     found = client_files.guard_from(spec, port) if is_json else load_agent(spec)
     guard, toolset = found if isinstance(found, Guard) else _guard_of(found), config_of(found).toolset
-    if not (guard.tools or toolset.sources):
+    if not (guard.tools or toolset.deferred):
         raise DefinitionError(f"{spec} has no tools for a gateway to serve. Add a tool or an MCP server.")
-    sources = tuple(replace(source, open=source.open_for_gateway or source.open) for source in toolset.sources)
-    return copy_agent(guard, lambda agent: agent, toolset=replace(config_of(guard).toolset, sources=sources))
+    deferred = tuple(replace(source, open=source.open_for_gateway or source.open) for source in toolset.deferred)
+    return copy_agent(guard, lambda agent: agent, toolset=replace(config_of(guard).toolset, deferred=deferred))
 
 
 def _guard_of(agent: Agent) -> Guard:
-    """It has another name, because the agent's own workers may be up, and they take no calls."""
+    """The guard needs its own name and task queue, because the agent's workers refuse a caller's calls."""
     return Guard(
         f"{agent.name[:92]}-gateway",
         tools=[tool for tool in agent.tools if not implementation_of(tool).sub_agent],

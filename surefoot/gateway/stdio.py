@@ -12,7 +12,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 
-class Wire:
+class ProtocolStreams:
     """Takes standard input and output for the protocol, until the process exits.
 
     Make it before any of the user's code is imported. Whatever that code or its child processes print then goes to

@@ -12,7 +12,7 @@ from sqlalchemy import case, delete, update
 from surefoot.storage.database.engine import Database, upsert
 from surefoot.storage.database.tables import tickets
 
-# How long after the client last asked an undelivered result is kept for it. A read's result soon becomes stale.
+# How long an undelivered result is kept after the client's last call. A read's result soon becomes stale.
 _READ_KEPT = timedelta(minutes=5)
 _WRITE_KEPT = timedelta(days=30)
 # The rule on repeats sees only one run, and each day has its own run. So for this long a repeat goes to the same run.
@@ -25,7 +25,7 @@ class Call:
     digest: str
     """The digest of the caller, the tool and the arguments."""
     is_plain_read: bool
-    """It changes nothing and needs no approval, so making it again costs nobody anything."""
+    """It changes nothing and needs no approval, so it is safe to make again."""
 
 
 @dataclass(frozen=True)

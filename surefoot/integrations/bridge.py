@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, TypedDict
 
 from surefoot.activities.notify.channels import inbox_url, link_to
 from surefoot.authoring.agent import spec_of
-from surefoot.authoring.family import has_sources, with_source_tools
+from surefoot.authoring.family import has_deferred_tools, with_deferred_tools
 from surefoot.authoring.guard import Guard
 from surefoot.authoring.options import SecondsOrZero, check_options
 from surefoot.authoring.policy import in_seconds
@@ -29,10 +29,10 @@ from surefoot.runtime.background import background
 # This is the standard library's logger, which prints a warning in a script that has configured nothing.
 log = logging.getLogger("surefoot.integrations")
 
-# The first look at a call returns as soon as it has ended or opened an ask. Later looks wait for its end.
-_FIRST_LOOK_SECONDS = 0.001
-_LOOK_SECONDS = 1.0
-_LONG_LOOK_SECONDS = 30.0
+# The first poll of a call returns as soon as the call has ended or opened an ask. Later polls wait for its end.
+_FIRST_POLL_SECONDS = 0.001
+_POLL_SECONDS = 1.0
+_LONG_POLL_SECONDS = 30.0
 
 PerRequest: TypeAlias = Annotated[str | Callable[[Any], str | None] | None, "text, or a function that returns text"]
 
@@ -142,9 +142,9 @@ class Bridge:
 
         async def opened() -> Any:
             async with contextlib.AsyncExitStack() as stack:
-                return (await with_source_tools([self.guard], stack))[0]
+                return (await with_deferred_tools([self.guard], stack))[0]
 
-        guard = background().run(opened()) if has_sources([self.guard]) else self.guard
+        guard = background().run(opened()) if has_deferred_tools([self.guard]) else self.guard
         return [tool for tool in spec_of(guard).tools.values() if tool.offered]
 
     def option(self, name: str, context: object) -> str | None:
@@ -162,24 +162,24 @@ class Bridge:
         return GuardCall(tool, arguments, run, key, who)
 
     async def outcome(self, call: GuardCall) -> Outcome:
-        """Send the call, or look at it again. Wait until it ends, needs a pause, or has taken `wait` seconds."""
+        """Send the call, or poll it. Wait until it ends, needs a pause, or has taken `wait` seconds."""
         try:
             checked_call(self.guard.name, call.tool, call.arguments, key=call.key)
         except SurefootError as error:
             return Outcome(status="refused", run=call.run, key=call.key, code="invalid_arguments", error=str(error))
-        seconds, said = _FIRST_LOOK_SECONDS, None
-        outcome = await self._look(call, seconds)
+        seconds, logged = _FIRST_POLL_SECONDS, None
+        outcome = await self._poll(call, seconds)
         deadline = time.monotonic() + (math.inf if self._wait is None else self._wait)
         while outcome.status == "pending" and not (self.pauses and approval_of(outcome)):
-            news = f"{_why_pending(outcome)} {_where_to_answer(outcome.ask)}" if outcome.ask else outcome.error
-            if news and news != said:
-                log.warning("The call to %s in the run %s is pending. %s", call.tool, call.run, news)
-            said = news
+            status = f"{_why_pending(outcome)} {_where_to_answer(outcome.ask)}" if outcome.ask else outcome.error
+            if status and status != logged:
+                log.warning("The call to %s in the run %s is pending. %s", call.tool, call.run, status)
+            logged = status
             if (left := deadline - time.monotonic()) <= 0:
                 break
-            # With no worker, each look adds a signal to the run's history, so those looks become rare.
-            seconds = _LOOK_SECONDS if outcome.call else min(max(2 * seconds, _LOOK_SECONDS), _LONG_LOOK_SECONDS)
-            outcome = await self._look(call, min(seconds, left))
+            # With no worker, each poll adds a signal to the run's history, so back off.
+            seconds = _POLL_SECONDS if outcome.call else min(max(2 * seconds, _POLL_SECONDS), _LONG_POLL_SECONDS)
+            outcome = await self._poll(call, min(seconds, left))
         return outcome
 
     async def approve(self, run: str, ask: str, by: str | None, edits: Arguments | None = None) -> str:
@@ -193,7 +193,7 @@ class Bridge:
         receipt = await (await background().client()).reject(run, ask, reason=reason, by=by)
         return receipt.reason if receipt.status == "ignored" else ""
 
-    async def _look(self, call: GuardCall, wait: float) -> Outcome:
+    async def _poll(self, call: GuardCall, wait: float) -> Outcome:
         options = {"run": call.run, "key": call.key, "wait": wait, **call.who}
         return await background().call(self.guard, call.tool, call.arguments, **options)
 

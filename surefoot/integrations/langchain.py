@@ -191,7 +191,7 @@ def _request(ask: Ask, problem: str) -> dict[str, Any]:
 
 
 async def _pass_on(bridge: Bridge, ask: dict[str, Any], answer: object, by: str | None) -> str:
-    """Returns why the answer did not count. An error would not do, because LangGraph replays the answer for ever."""
+    """Returns why the answer did not count. It must not raise: LangGraph would replay the answer for ever."""
     match answer:
         case {"decisions": [decision]}:
             answer = decision

@@ -74,7 +74,7 @@ class _Hooks:
         self._tool = tool
 
     async def needs_approval(self, ctx: RunContextWrapper[Any], arguments: Arguments, call_id: str) -> bool:
-        """Only the guard knows, so this sends the call. `invoke` then finds its outcome by the same key."""
+        """Only the guard knows the answer, so send the call now. `invoke` gets its outcome by the same key."""
         sent = self._sent(ctx).setdefault(call_id, {"key": key_for(call_id, uuid.uuid4()), "arguments": arguments})
         ask = approval_of(await background().submit(self._bridge.outcome(self._call(ctx, sent))))
         sent["ask"] = ask and ask.id

@@ -16,7 +16,7 @@ with workflow.unsafe.imports_passed_through():
 
     from surefoot.client.calls import Outcome
     from surefoot.core.messages import CALL_FOR_WORKFLOW
-    from surefoot.core.request import AGENT_NAME, MARK, task_queue
+    from surefoot.core.request import AGENT_NAME, PAYLOAD_MARKER, task_queue
 
 # Each attempt fails while the call is pending. Retries add nothing to history, so the wait can last for months.
 _UNTIL_IT_ENDS = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=timedelta(seconds=15))
@@ -53,7 +53,7 @@ async def call_tool(
         raise refusal(f"The arguments cannot be sent as JSON ({error}). Use plain values.") from None
     reply: RawValue = await workflow.execute_activity(
         CALL_FOR_WORKFLOW,
-        RawValue(Payload(metadata={"encoding": b"json/plain", MARK: b"1"}, data=body)),
+        RawValue(Payload(metadata={"encoding": b"json/plain", PAYLOAD_MARKER: b"1"}, data=body)),
         task_queue=task_queue(guard),
         result_type=RawValue,
         start_to_close_timeout=timedelta(seconds=(wait or 0) + 60),

@@ -14,7 +14,7 @@ with workflow.unsafe.imports_passed_through():
     from pydantic_core import from_json
 
     from surefoot.core.base import compact_json
-    from surefoot.core.request import AGENT_NAME, MARK, WORKFLOW, id_problem, request_from, task_queue
+    from surefoot.core.request import AGENT_NAME, PAYLOAD_MARKER, WORKFLOW, id_problem, request_from, task_queue
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _request(given: Any, **fields: Any) -> RawValue:
     except ValueError as error:
         raise refusal(str(error)) from None
     body = compact_json(request.model_dump(mode="json", exclude_defaults=True))
-    return RawValue(Payload(metadata={"encoding": b"json/plain", MARK: b"1"}, data=body.encode()))
+    return RawValue(Payload(metadata={"encoding": b"json/plain", PAYLOAD_MARKER: b"1"}, data=body.encode()))
 
 
 def _ending(run: str, child: "asyncio.Task[RawValue]") -> Ending:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter, PayloadCodec, SerializationContext, WithSerializationContext
 
-from surefoot.core.request import MARK
+from surefoot.core.request import PAYLOAD_MARKER
 from surefoot.storage.payloads import converter
 from surefoot.storage.store import Store
 
@@ -39,7 +39,7 @@ class _RoutingCodec(PayloadCodec, WithSerializationContext):
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         encoded: list[Payload] = []
         # Keep consecutive payloads together, because a codec may combine several payloads into one.
-        for mine, group in itertools.groupby(payloads, lambda payload: MARK in payload.metadata):
+        for mine, group in itertools.groupby(payloads, lambda payload: PAYLOAD_MARKER in payload.metadata):
             codec, batch = self._ours if mine else self._theirs, list(group)
             encoded += await codec.encode(batch) if codec else batch
         return encoded
@@ -54,5 +54,5 @@ class _RoutingCodec(PayloadCodec, WithSerializationContext):
 
 def _is_ours(payload: Payload) -> bool:
     encoding = payload.metadata.get("encoding", b"")
-    is_marked = b"surefoot" in encoding or MARK in payload.metadata
+    is_marked = b"surefoot" in encoding or PAYLOAD_MARKER in payload.metadata
     return is_marked or (encoding == b"json/plain" and _ENDING.match(payload.data) is not None)

@@ -29,7 +29,7 @@ from surefoot.activities.supervision import beat_interval
 from surefoot.activities.tools import invocations
 from surefoot.activities.tools.validation import ValidationActivities
 from surefoot.authoring.agent import Agent
-from surefoot.authoring.family import family_of, with_source_tools
+from surefoot.authoring.family import family_of, with_deferred_tools
 from surefoot.client.visibility import indexed
 from surefoot.core.base import Record, build_schemas, truncate
 from surefoot.core.errors import SurefootError
@@ -63,7 +63,7 @@ async def serve(
     build_schemas(MutableRecord)
     async with contextlib.AsyncExitStack() as stack:
         store = Store(home) if home else await open_store_of(temporal)
-        hosts = _hosts(await with_source_tools(agents, stack), model, store, scope)
+        hosts = _hosts(await with_deferred_tools(agents, stack), model, store, scope)
         sql_memory = limiter = None
         if any(host.agent.memory is True for host in hosts):
             from surefoot.memory.store import open_memory

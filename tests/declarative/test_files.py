@@ -124,7 +124,7 @@ def test_scalar_means_what_its_place_wants(monkeypatch):
         tools: {t: {roles: admin, arguments: {a: no, b: 010, c: 1.10, d: 7, e: true, f: 2026-01-02}}, u: }
     """
     agent = load_agent(write("a.yml", text))
-    agent_spec, settings = spec_of(agent, "", 0), config_of(agent).toolset.sources[0].open.__self__._settings
+    agent_spec, settings = spec_of(agent, "", 0), config_of(agent).toolset.deferred[0].open.__self__._settings
     assert (agent.name, agent.instructions, agent_spec.plan, agent_spec.ask_timeout) == (
         "no",
         "Costs ${PRICE}",

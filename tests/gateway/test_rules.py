@@ -40,7 +40,7 @@ def load(folder, text, port=None):
 )
 def test_each_clients_file_gives_its_usable_servers(tmp_path, text):
     guard = load(tmp_path, text.replace("GIT", GIT).replace("HERE", json.dumps(str(Path.cwd()))), port=8000)
-    assert [source.name for source in guard.__surefoot__.toolset.sources] == ["git"]
+    assert [source.name for source in guard.__surefoot__.toolset.deferred] == ["git"]
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def parsed(action: type[A], call: Call) -> A:
 
 
 class Builtins:
-    """The guard hands these calls over, through its `BuiltinActions` protocol."""
+    """The guard passes these calls here, through its `BuiltinActions` protocol."""
 
     def __init__(self, guard: GuardParts) -> None:
         self._journal = guard.journal

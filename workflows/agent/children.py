@@ -102,7 +102,7 @@ class Children:
             return m.Ending(status="stopped", stop_reason="already_run", stop_detail="It has had its run already.")
         await self._wait(call, run, handle)
         if not handle.done():
-            if state.outcome:  # The announcement is for every sub-agent, and a withdrawal is for those of one call.
+            if state.outcome:  # The memo would stop every sub-agent, so a withdrawn call must not set it.
                 self._announce_cancel()
             handle.cancel()
             await workflow.wait_condition(handle.done)
@@ -134,22 +134,22 @@ class Children:
         def has_ended() -> bool:
             return handle.done() or bool(state.outcome or withdrawn())
 
-        def has_news() -> bool:
+        def has_update() -> bool:
             # Only a child that waits is told, because a batch may have thousands of others.
             waits = told > 0 or run in state.child_asks or run in state.holds
             return waits and (count_late(state), reply_status(state)) != (told, reply)
 
         while True:
-            await workflow.wait_condition(lambda: has_ended() or has_news())
+            await workflow.wait_condition(lambda: has_ended() or has_update())
             if has_ended() or not patched("late-messages", run):
                 break
             new, told, reply = late_messages(state)[told:], count_late(state), reply_status(state)
-            await _tell(handle, e.ParentMessaged(messages=new, reply=reply, chat=state.serves_chat))
+            await _signal(handle, e.ParentMessaged(messages=new, reply=reply, chat=state.serves_chat))
         if not has_ended():
             await workflow.wait_condition(has_ended)
         if withdrawn() and not handle.done():
             # Unlike a cancel, this gives the child's approvers the reason.
-            await _tell(handle, e.ParentMessaged(messages=[], withdrawn=withdrawn()))
+            await _signal(handle, e.ParentMessaged(messages=[], withdrawn=withdrawn()))
 
     def _announce_cancel(self) -> None:
         """A cancel takes time to reach each sub-agent, so sub-agents read this memo before each write."""
@@ -181,9 +181,9 @@ class Children:
             self._journal.record(e.Validated(what="verify", call=call.id, problem=truncate(problem, 2000)))
 
 
-async def _tell(handle: workflow.ChildWorkflowHandle[Any, Any], news: e.ParentMessaged) -> None:
+async def _signal(handle: workflow.ChildWorkflowHandle[Any, Any], update: e.ParentMessaged) -> None:
     with contextlib.suppress(FailureError):  # The child has just ended.
-        await handle.signal(m.PARENT_MESSAGED_SIGNAL, news)
+        await handle.signal(m.PARENT_MESSAGED_SIGNAL, update)
 
 
 def child_id(*parts: str) -> str:

@@ -70,7 +70,7 @@ class Decisions:
             )
 
     async def while_waiting(self) -> StepState | Failure:
-        """A decision while calls are open. It opens no ask and waits out no outage, as a write may wait for it."""
+        """A decision while calls are open. A write may wait for it, so an outage or a cap ends it at once."""
         state, tried = self._state, dict[str, Failure]()
         while True:
             began = workflow.time()
@@ -145,7 +145,7 @@ class Decisions:
             self._journal.record(ModelUnavailable(reason=failure.message, gives_up_at=gives_up_at))
         # The jitter keeps a fleet of runs from returning to the model at the same moment.
         pause = max(failure.retry_after or 0, _OUTAGE_PAUSE / 2) + workflow.random().random() * _OUTAGE_PAUSE / 2
-        await self._activities.pause(pause, f"The model is unavailable: {failure.message}")
+        await self._activities.sleep(pause, f"The model is unavailable: {failure.message}")
         return True
 
     async def _recover(self, failure: Failure) -> None:

@@ -40,7 +40,7 @@ class Replies:
         batch = asyncio.create_task(self._calls.run_batch(state.batch))
 
         def is_due() -> bool:
-            # A sub-agent's approved write may be waiting for a reply, and only the earlier replies hint at that.
+            # After one reply, answer each message: this run cannot see a sub-agent's write that waits for a reply.
             waits = calls_wait(state) or self._reply_wait.waiting or has_replied
             return bool(state.inbox and waits) and not self._is_over()
 

@@ -81,8 +81,8 @@ class CallInbox:
             return state.outcome is not None or key not in self.requests
         if name not in state.open_calls:
             return True
-        call = state.with_fallbacks([name])[-1]
-        return bool(call.held or g.ask_for(state, call) or g.earlier_twin(state, name))
+        call = state.current_call(name)
+        return bool(call.held or state.ask_about(call) or g.earlier_duplicate(state, name))
 
     def _add(self, request: g.CallRequest) -> None:
         if request.key not in self.requests and g.known_outcome(self._state, request.key) is None:

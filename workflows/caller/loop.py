@@ -14,7 +14,7 @@ from surefoot.workflows.caller.write_order import SingleCall, WriteOrder
 from surefoot.workflows.guard.executor import LiveExecutor
 from surefoot.workflows.guard.parts import GuardParts
 
-# A busy run may never be still enough to roll over. At this length of history, new calls wait until it has.
+# A busy run may always have a call in progress. At this length of history, new calls wait until the run rolls over.
 _MAX_EVENTS = 8000
 
 
@@ -49,7 +49,7 @@ class CallerLoop:
 
         def can_roll_over() -> bool:
             # The workflow would wait for a notice to start, and an answer that arrived meanwhile would be lost.
-            return should_roll_over() and not self._notices_starting() and all(map(self._is_parked, state.open_calls))
+            return should_roll_over() and not self._notices_starting() and all(map(self._only_waits, state.open_calls))
 
         while not (state.outcome or self._errors):
             if inbox.requests and not is_full():
@@ -87,9 +87,9 @@ class CallerLoop:
     async def _run(self, name: str, *, resumed: bool) -> None:
         state = self._state
         try:
-            if g.earlier_twin(state, name):
-                await workflow.wait_condition(lambda: not g.earlier_twin(state, name))
-            call = state.with_fallbacks([name])[-1]
+            if g.earlier_duplicate(state, name):
+                await workflow.wait_condition(lambda: not g.earlier_duplicate(state, name))
+            call = state.current_call(name)
             if call.tool not in state.agent_spec.tools and not state.outcome:
                 await self._guard.intake.refresh()  # A deploy may have added the tool since the run began.
             if not resumed or await resume(self._guard, call):
@@ -100,13 +100,13 @@ class CallerLoop:
             # Nobody awaits this task. The loop raises the error, so that it fails the workflow task and is seen.
             self._errors.append(error)
 
-    def _is_parked(self, name: str) -> bool:
+    def _only_waits(self, name: str) -> bool:
         """Whether the call only waits, so that the next workflow can resume it from a checkpoint."""
-        call = self._state.with_fallbacks([name])[-1]
-        if ask := g.ask_for(self._state, call):
-            return not (self._guard.asks.has_response(ask) or ask.id in self._state.validating_answers)
+        call = self._state.current_call(name)
+        if ask := self._state.ask_about(call):
+            return not self._guard.asks.is_being_answered(ask)
         return bool(
-            (call.held and not call.in_flight) or self._order.is_blocked(call) or g.earlier_twin(self._state, name)
+            (call.held and not call.in_flight) or self._order.is_blocked(call) or g.earlier_duplicate(self._state, name)
         )
 
     async def _close_when_idle(self) -> None:

@@ -1,7 +1,6 @@
-"""Takes up a call that was waiting when the run's previous workflow rolled over."""
+"""Resumes a call that was waiting when the run's previous workflow rolled over."""
 
 from surefoot.core.entries import Answered, Failed, Failure
-from surefoot.core.guard_calls import ask_for
 from surefoot.core.state import Call
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.refused import Refused
@@ -9,7 +8,7 @@ from surefoot.workflows.guard.refused import Refused
 
 async def resume(guard: GuardParts, call: Call) -> bool:
     """Returns True if the call has changed nothing, and must go through the guard from the start."""
-    ask = ask_for(guard.state, call)
+    ask = guard.state.ask_about(call)
     failure: Failure | None = None
     if call.unknown_cause:
         finding = await guard.reconciler.settle("do", call, keep_open_ask=True)

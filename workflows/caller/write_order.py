@@ -1,9 +1,8 @@
-"""A guard's writes run one at a time, so each hook sees the writes before it. A write that waits lets others pass."""
+"""A guard's writes run one at a time, so each hook sees the writes before it. Others may overtake a waiting write."""
 
 from temporalio import workflow
 
 from surefoot.core.archive import identities
-from surefoot.core.guard_calls import ask_for
 from surefoot.core.state import Call
 from surefoot.workflows.guard.calls import Calls
 from surefoot.workflows.guard.executor import LiveExecutor
@@ -18,7 +17,7 @@ class WriteOrder:
         """The approved writes that have not ended, oldest first, each with its identities."""
         self._blocked: set[str] = set()
 
-    async def wait_for_turn(self, call: Call) -> None:
+    async def wait_for_earlier_writes(self, call: Call) -> None:
         self._queue.pop(call.fallback_for or "", None)
         self._queue[call.id] = call, identities(self._state, call)
         self._blocked.add(call.id)
@@ -45,7 +44,7 @@ class WriteOrder:
         return False
 
     def _lets_pass(self, other: Call, call: Call) -> bool:
-        if other.unknown_cause or ask_for(self._state, other):
+        if other.unknown_cause or self._state.ask_about(other):
             return True
         # A write that a pause or a rate limit holds is not among the effects yet. A hook that sums the effects of its
         # tool would miss it, so later writes of that tool wait. The same limit would hold them anyway.
@@ -53,7 +52,7 @@ class WriteOrder:
 
 
 class SingleCall(Calls):
-    """One call of a caller's, with its fallbacks."""
+    """One call from a caller, with its fallbacks."""
 
     def __init__(self, guard: GuardParts, executor: LiveExecutor, order: WriteOrder) -> None:
         super().__init__(guard, executor, None)
@@ -65,6 +64,6 @@ class SingleCall(Calls):
         for call in self._state.with_fallbacks(names):
             self._order.leave(call)
 
-    async def _wait_for_turn(self, call: Call, first: Call, effects_before: int) -> bool:
-        await self._order.wait_for_turn(call)
+    async def _wait_for_earlier_writes(self, call: Call, first: Call, effects_before: int) -> bool:
+        await self._order.wait_for_earlier_writes(call)
         return self._state.wrote_at >= self._began_at

@@ -28,7 +28,7 @@ R = TypeVar("R", bound=Record)
 # The worker enforces each timeout itself, so that it can say what timed out. The server's timeout is this much later.
 GRACE = 5.0
 # A model call heartbeats rarely, so its heartbeat timeout is this much longer.
-_MORE_SILENCE = dict.fromkeys((m.DECIDE, m.SUMMARISE, m.ROUTE), 1.0)
+_EXTRA_HEARTBEAT_SECONDS = dict.fromkeys((m.DECIDE, m.SUMMARISE, m.ROUTE), 1.0)
 NO_PERMIT = Failure(code="unavailable", message="It was not begun: its tool was at its limit.")
 # Pydantic's message. `Page` was the name of `JournalPage` in 0.1.
 _UNREADABLE_JOURNAL = re.compile(r"\d+ validation errors? for Page\n")
@@ -54,13 +54,13 @@ class Activities:
         deferrals, wait = 0, None
         while not (cancel_on_stop and self._state.outcome):
             agent_spec = self._state.accepted_spec
-            silence = timedelta(seconds=agent_spec.heartbeat + _MORE_SILENCE.get(name, 0)) if agent_spec else None
+            extra = _EXTRA_HEARTBEAT_SECONDS.get(name, 0)
             handle = workflow.start_activity(
                 name,
                 message,
                 result_type=returns,
                 start_to_close_timeout=timedelta(seconds=timing.timeout + GRACE),
-                heartbeat_timeout=silence,
+                heartbeat_timeout=timedelta(seconds=agent_spec.heartbeat + extra) if agent_spec else None,
                 retry_policy=_retry_policy(timing),
                 summary=summary_line(summary),
             )
@@ -72,7 +72,10 @@ class Activities:
             if limited := rate_limited(error):
                 # A rate-limit rejection does not use up a retry. Each real attempt needs a new permit.
                 wait = PermitWait(self._state) if wait is None or limited.failures else wait
-                left = {"attempts": timing.attempts - limited.failures, "backoff": timing.pause(limited.failures + 1)}
+                left = {
+                    "attempts": timing.attempts - limited.failures,
+                    "backoff": timing.delay_after(limited.failures + 1),
+                }
                 timing = timing.model_copy(update=left)
                 await wait.acquire(limited.line)
             elif (failure := _failure(error)).code == m.WORKER_NOT_READY or (
@@ -152,7 +155,7 @@ class Activities:
                 return report
             reason, seconds = report.failure.message, report.failure.retry_after or 0
             if waited < waits:
-                await self.pause(seconds, f"{summary}: not yet. {reason}", cancel_on_stop=cancel_on_stop)
+                await self.sleep(seconds, f"{summary}: not yet. {reason}", cancel_on_stop=cancel_on_stop)
         return m.Report(failure=Failure(code="not_ready", message=f"Still not ready after {waits} waits. {reason}"))
 
     async def attempt(self, action: Action, call: Call) -> m.Report:
@@ -189,12 +192,12 @@ class Activities:
         return _report_for_lost_attempt(error, call, timing, heartbeat)
 
     async def wait_for_worker(self, failure: Failure, deferrals: int, *, cancel_on_stop: bool) -> None:
-        """Wait after a worker lacked a key or a database. That is no fault of the call's, so it costs no attempt."""
+        """Wait after a worker lacked a key or a database. The call did not fail, so it keeps all its attempts."""
         # After a day, try hourly. Each try adds to a history that cannot roll over meanwhile, and Temporal limits it.
         seconds = min(2 ** min(deferrals, 10) / 2, 300) if deferrals < 300 else 3600
-        await self.pause(seconds, f"Held up: {failure.message}", cancel_on_stop=cancel_on_stop)
+        await self.sleep(seconds, f"Held up: {failure.message}", cancel_on_stop=cancel_on_stop)
 
-    async def pause(self, seconds: float, summary: str, *, cancel_on_stop: bool = True) -> None:
+    async def sleep(self, seconds: float, summary: str, *, cancel_on_stop: bool = True) -> None:
         if seconds <= 0:
             return
         with contextlib.suppress(builtins.TimeoutError):

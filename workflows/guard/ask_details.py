@@ -56,8 +56,8 @@ def _note(state: State, call: Call, need: ApprovalNeeded, origins: list[Origin])
         approvals.preview_warning(call),
     ]
     # These name arguments and tools, and hold no value, so they need no masking.
-    doubts = [untrusted_warning(origins) if state.untrusted else None, reason_to_review_values(state, call)]
-    return " ".join(filter(None, [Mask(state).text(" ".join(filter(None, notes))), *doubts]))
+    warnings = [untrusted_warning(origins) if state.untrusted else None, reason_to_review_values(state, call)]
+    return " ".join(filter(None, [Mask(state).text(" ".join(filter(None, notes))), *warnings]))
 
 
 def details_for(state: State, needs: Sequence[tuple[Call, ApprovalNeeded]], *, joint: bool) -> dict[str, object]:

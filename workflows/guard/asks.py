@@ -39,15 +39,15 @@ _TEN_YEARS = 3650 * 86400.0
 
 def new_ask(state: GuardState, kind: AskKind, subject: Subject, prompt: str, call: Call | None = None) -> StoredAsk:
     """The ask's id depends on the call and its arguments, and cannot be guessed before the ask opens."""
-    mark = digest(state.nonce, state.asked, kind, call and call.id, call and call.arguments)[:8]
+    suffix = digest(state.nonce, state.asked, kind, call and call.id, call and call.arguments)[:8]
     mask = Mask(state)
     approves_a_call = kind == "approval" and subject in ("call", "calls")
     # That prompt is already masked by field. Masking by value could hide an ordinary argument from the approver.
     prompt = truncate(prompt if approves_a_call else mask.text(prompt), 4000)
     if call is None:
-        return StoredAsk(id=f"run-{mark}", kind=kind, subject=subject, prompt=prompt)
+        return StoredAsk(id=f"run-{suffix}", kind=kind, subject=subject, prompt=prompt)
     return StoredAsk(
-        id=f"{call.id}-{mark}",
+        id=f"{call.id}-{suffix}",
         kind=kind,
         subject=subject,
         prompt=prompt,
@@ -77,6 +77,15 @@ class Asks:
 
     def has_response(self, ask: StoredAsk) -> bool:
         return bool(self._inbox.get(ask.id))
+
+    def is_being_answered(self, ask: StoredAsk) -> bool:
+        """Whether an answer is queued or is being validated. A rollover now would lose that answer."""
+        return self.has_response(ask) or ask.id in self._state.validating_answers
+
+    def withdraw_about(self, call: Call) -> None:
+        """Close the call's open asks, for which no task waits any more."""
+        for ask in [ask for ask in self._state.asks.values() if ask.call == call.id]:
+            self._journal.record(Answered(ask=ask.id, verdict="withdrawn"))
 
     def unread_tokens(self) -> list[str | None]:
         return [response.token for responses in self._inbox.values() for response in responses]

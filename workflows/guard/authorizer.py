@@ -56,7 +56,7 @@ class CallAuthorizer:
     async def admit(self, call: Call) -> None:
         """Validate the call's arguments, and put the call through the gate."""
         tool, arguments = await self._validate(call, call.arguments)
-        self._notice_changed_defaults(call, tool)
+        self._detect_changed_defaults(call, tool)
         version = tool.version if tool.version and patched("tool-versions", call.id) else None
         admitted = Admitted(
             call=call.id,
@@ -143,7 +143,7 @@ class CallAuthorizer:
                 need = await self.readmit(call)
 
     async def readmit(self, call: Call) -> ApprovalNeeded | None:
-        """An edited call may rest on other evidence, and may need another approver than its editor."""
+        """Admit an edited call again. It may depend on other evidence, and may need another approver."""
         unchanged = call.model_dump(include={"arguments", "writes", "risk", "tool_digest", "version"})
         self._record_admitted(call, Admitted(call=call.id, **unchanged))
         self._find_repeat(call)
@@ -258,7 +258,7 @@ class CallAuthorizer:
         self.journal.record(RepeatFound(call=call.id, earlier=earlier))
         return True
 
-    def _notice_changed_defaults(self, call: Call, tool: ToolDefinition) -> None:
+    def _detect_changed_defaults(self, call: Call, tool: ToolDefinition) -> None:
         defaults = approvals.nested_defaults(tool)
         # After a rollover the earlier defaults are unknown, so any change to the tool counts.
         earlier = self._nested_defaults.get(call.id, defaults if call.tool_digest == tool.digest else "")

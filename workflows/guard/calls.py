@@ -74,7 +74,7 @@ class Calls:
             call, need, lambda: reason_to_skip(call, failed, can_be_approved=True) or outdated(self._state, call)
         )
         if call.writes:
-            others_wrote = await self._wait_for_turn(call, first, effects_before)
+            others_wrote = await self._wait_for_earlier_writes(call, first, effects_before)
             refuse_if(reason_to_skip(call, failed) or outdated(self._state, call))
             needed_a_person = await self._executor.prepare_write(call, need, others_wrote=others_wrote)
         refuse_if(if_withdrawn(call))
@@ -86,7 +86,7 @@ class Calls:
             await workflow.wait_condition(lambda: not self._unscreened)
         await built_ins.perform(call)
 
-    async def _wait_for_turn(self, call: Call, first: Call, effects_before: int) -> bool:
+    async def _wait_for_earlier_writes(self, call: Call, first: Call, effects_before: int) -> bool:
         """Wait until the earlier writes have ended. Returns whether any was attempted since this call was screened."""
         await workflow.wait_condition(lambda: self._next_write() is first or bool(call.withdrawn))
         refuse_if(if_withdrawn(call))

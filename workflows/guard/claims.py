@@ -14,6 +14,7 @@ from surefoot.core.masking import Mask, masked_arguments, masked_result
 from surefoot.core.memo import markdown_literal
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.activities import Activities
+from surefoot.workflows.guard.invocations import with_edits
 from surefoot.workflows.guard.journal import Journal
 from surefoot.workflows.guard.patches import patched
 from surefoot.workflows.guard.refused import STOPPED, Refused
@@ -112,9 +113,8 @@ class Claims:
     async def _claim_id(self, call: Call) -> tuple[str, str]:
         """The id of the workflow that holds the call's key, and a summary for it."""
         owner = self._key_owner(call) or call
-        edited = call.arguments if call.approval and call.approval.edited else {}
-        shared = {name: edited.get(name, value) for name, value in owner.arguments.items()}
-        keyed = await self.activities.run_read_only("once", owner, arguments=None if owner is call else shared)
+        arguments = None if owner is call else with_edits(owner, call)
+        keyed = await self.activities.run_read_only("once", owner, arguments=arguments)
         if keyed.failure:
             raise Refused(keyed.failure)
         key, scope = keyed.result.value, self.state.agent_spec.scope

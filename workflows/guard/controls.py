@@ -45,7 +45,7 @@ class Controls:
     async def wait_while_held(self, call: Call, failure: Failure, deferrals: int) -> None:
         """Wait until the write may be tried again, or the run concludes."""
         if failure.code != m.PAUSED:
-            # The cause may be one that the wait below cannot see, and each new try adds to history.
+            # The activity below sees only pauses, and may end at once. Back off, because each try adds to history.
             await self.activities.wait_for_worker(failure, deferrals, cancel_on_stop=True)
         if not self.state.outcome:
             tools = [each.tool for each in (call, *self.state.replaced_by(call))]
@@ -66,7 +66,7 @@ class Controls:
             return
         invocation = invocation_for(self.journal, "check", call, _LOOKING)
         report = await self.activities.run(m.LOOK_AT_CAPS, invocation, m.Report, _LOOKING, f"{call.id}: its caps")
-        # If the look fails, the write's own reservation still enforces the cap.
+        # If this check fails, the write's own reservation still enforces the cap.
         if isinstance(report, m.Report) and (over := report.over_cap):
             self.journal.record(CapExceeded(call=call.id, over_cap=over))
             if not over.ask_for:

@@ -1,4 +1,4 @@
-"""The two kinds of call that the guard hands to its user. The model's loop implements both."""
+"""The two kinds of call that the guard does not run itself: built-in actions and sub-agents. See `agent/`."""
 
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -10,7 +10,7 @@ AskForWorker = Callable[[Call, str, Awaitable[object]], Awaitable[bool]]
 
 
 class BuiltinActions(Protocol):
-    """Calls that are no tool of the user's, such as a question. They do not pass the gate."""
+    """Calls that are not to a user's tool, such as a question. They do not pass the gate."""
 
     def handles(self, call: Call) -> bool: ...
 

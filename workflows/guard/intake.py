@@ -43,7 +43,7 @@ class Intake:
             if count > _MAX_REFRESHES:
                 return False
             if count > 1:
-                await self.activities.pause(_TIMING.pause(count - 1), "Workers disagree about the agent")
+                await self.activities.sleep(_TIMING.delay_after(count - 1), "Workers disagree about the agent")
         request = self.state.request.model_copy(update={"goal": "(unchanged)", "input": None})
         return not await self._fetch(
             m.IntakeRequest(request=request, refresh=True), "Read the agent again", only_tool, cancel_on_stop=False

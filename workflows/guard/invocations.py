@@ -35,7 +35,7 @@ def invocation_for(
         tenant=state.request.tenant,
         role=state.request.role,
         agents_above=state.agents[:-1],
-        replaces=_replaced(state, call),
+        replaces={each.tool: with_edits(each, call) for each in state.replaced_by(call)},
         approved_caps=approved_caps(call),
         standing_approval=call.approval.standing if call.approval else None,
         omitted=_omitted(state, call) if part == "call" else [],
@@ -50,12 +50,10 @@ def call_summary(state: GuardState, part: m.Part, call: Call) -> str:
     return f"{call.id}: {what}" + (f" · {Mask(state).text(call.proposal.reason)}" if call.proposal.reason else "")
 
 
-def _replaced(state: GuardState, call: Call) -> dict[str, Arguments]:
+def with_edits(replaced: Call, call: Call) -> Arguments:
+    """The arguments of a call that the fallback `call` replaces, with any edit that a person made to the fallback."""
     edited = call.arguments if call.approval and call.approval.edited else {}
-    return {
-        each.tool: {name: edited.get(name, value) for name, value in each.arguments.items()}
-        for each in state.replaced_by(call)
-    }
+    return {name: edited.get(name, value) for name, value in replaced.arguments.items()}
 
 
 def _omitted(state: GuardState, call: Call) -> list[str]:

@@ -12,7 +12,7 @@ from surefoot.core.state import State
 
 E = TypeVar("E", bound=BaseEntry)
 
-# History already holds a checkpoint, an agent's spec or a long result once. A larger tail would hold it again.
+# A larger tail is not sent. It would copy into history a checkpoint, a spec or a long result that is already there.
 _TAIL_BYTES = 16_000
 
 
@@ -36,7 +36,7 @@ class Journal:
         self._sent = 0
         self.has_decided = False
         self.history_size = HistorySize(0, False)
-        """As it was at the newest entry. A wait's condition must use this, and not the present size.
+        """The size at the newest entry. A wait's condition must use this, and not the present size.
 
         A rejected update can make a worker test the conditions, and leaves nothing in history. So a condition on the
         present size could become true at a point that a replay never reaches.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from temporalio import workflow
 
 from surefoot.core.effects import undoable
-from surefoot.core.entries import Answered, Failure, UndoEnded, UndoFailed
+from surefoot.core.entries import Failure, UndoEnded, UndoFailed
 from surefoot.core.state import Call
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.rollback import restore_archived_writes
@@ -15,7 +15,7 @@ _NO_RESULT = Failure(code="refused", message="Its undo hook needs the write's re
 
 
 class NamedUndos:
-    """Works beside the run's decider, because an open run can wait for days for a person or for the end of a pause."""
+    """Runs concurrently with the decider, which can wait for days for a person or for the end of a pause."""
 
     def __init__(self, guard: GuardParts, notices_starting: Callable[[], bool]) -> None:
         self._guard = guard
@@ -43,13 +43,11 @@ class NamedUndos:
 
     @property
     def allows_rollover(self) -> bool:
-        """Whether nothing is being undone, or the undo only waits for a person. The next workflow then takes it up."""
+        """Whether nothing is being undone, or the undo only waits for a person. The next workflow can resume that."""
         if not self.is_busy:
             return True
         asks = [ask for ask in self._state.asks.values() if self._current and ask.call == self._current.id]
-        is_answered = any(
-            self._guard.asks.has_response(ask) or ask.id in self._state.validating_answers for ask in asks
-        )
+        is_answered = any(map(self._guard.asks.is_being_answered, asks))
         return bool(asks) and not is_answered and not self._notices_starting()
 
     async def _undo_all(self) -> None:
@@ -73,7 +71,7 @@ class NamedUndos:
 
     async def _undo(self, call: Call) -> Failure | None:
         guard = self._guard
-        await self._take_up_leftovers(call)
+        await self._resume_after_rollover(call)
         await workflow.wait_condition(lambda: not self._is_in_use(call))
         if call.in_effect and (failure := await self._run_hook(call)):
             return failure
@@ -81,20 +79,19 @@ class NamedUndos:
         await guard.controls.release_share(call)
         return None
 
-    async def _take_up_leftovers(self, call: Call) -> None:
+    async def _resume_after_rollover(self, call: Call) -> None:
         """The run may have rolled over while this undo waited for a person."""
         if call.effect == "undoing" and call.unknown_cause:
             await self._guard.reconciler.settle("undo", call, keep_open_ask=True)
         elif self._state.request.guard and not self._is_open_call(call):
-            for ask in [ask for ask in self._state.asks.values() if ask.call == call.id]:
-                self._journal.record(Answered(ask=ask.id, verdict="withdrawn"))
+            self._guard.asks.withdraw_about(call)
 
     def _is_open_call(self, call: Call) -> bool:
         return any(each is call for each in self._state.with_fallbacks(self._state.open_calls))
 
     def _is_in_use(self, call: Call) -> bool:
         """Whether the write is still being made, reconciled or asked about. Only its final outcome can be undone."""
-        is_asked_about = any(ask.call == call.id for ask in self._state.asks.values())
+        is_asked_about = self._state.ask_about(call) is not None
         return call.effect in ("running", "unknown") or is_asked_about or self._is_open_call(call)
 
     async def _run_hook(self, call: Call) -> Failure | None:

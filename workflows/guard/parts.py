@@ -1,4 +1,4 @@
-"""The guard's parts for one run, wired together."""
+"""The guard's parts for one run, connected to each other."""
 
 from collections.abc import Sequence
 

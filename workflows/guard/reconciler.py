@@ -59,10 +59,10 @@ class Reconciler:
     asks: Asks
 
     async def settle(self, action: Action, call: Call, *, keep_open_ask: bool = False) -> NotMade | None:
-        """Returns None if it happened. "It did not" counts only after the settling time. A cancel waits for this."""
+        """Returns None if it happened. A finding that it did not happen counts only after the settling time."""
         validate = (lambda response, answer: self._validate_result(call, response, answer)) if action == "do" else None
         # A run that was terminated is reopened with its ask already open.
-        open_ask = next((ask for ask in self.state.asks.values() if ask.call == call.id), None)
+        open_ask = self.state.ask_about(call)
         if open_ask and (keep_open_ask or self.asks.has_response(open_ask)):
             answer = await self.asks.wait(open_ask, validate=validate, cancel_on_stop=False)
         else:
@@ -89,12 +89,14 @@ class Reconciler:
                 return await self.settle(action, call)
             if await self._reconcile(action, call) is None:
                 return None
-        word = "A person found that it did not happen" + (", at a time when it could still land." if too_early else ".")
-        return self._record_not_made(action, call, word, by_person=True, resolved_before_settle=too_early)
+        message = "A person found that it did not happen" + (
+            ", at a time when it could still land." if too_early else "."
+        )
+        return self._record_not_made(action, call, message, by_person=True, resolved_before_settle=too_early)
 
     async def wait_until_settled(self, call: Call) -> None:
         summary = f"Wait until no attempt at {call.id} can still land"
-        await self.activities.pause(call.settles_at - workflow.time(), summary, cancel_on_stop=False)
+        await self.activities.sleep(call.settles_at - workflow.time(), summary, cancel_on_stop=False)
 
     async def ensure_result(self, hook: Literal["verify", "undo"], call: Call) -> bool:
         """Ask a person for the write's result if there is none. Returns whether there is a result now."""

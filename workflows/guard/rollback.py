@@ -10,7 +10,6 @@ from surefoot.core.effects import to_undo, undoable
 from surefoot.core.entries import (
     BY_POLICY,
     UNCONFIRMED,
-    Answered,
     Failure,
     Restored,
     RollbackAsked,
@@ -126,8 +125,7 @@ class Rollback:
         if asking.done():
             return asking.result().verdict == "approved"
         asking.cancel()
-        for ask in [ask for ask in self._state.asks.values() if ask.call == call.id]:
-            self._journal.record(Answered(ask=ask.id, verdict="withdrawn"))
+        self._guard.asks.withdraw_about(call)
         return True
 
     async def _undo(self, call: Call) -> bool:
@@ -160,7 +158,6 @@ class Rollback:
                 f"{describe_call(self._state, call, 600)} was not undone: {problem} "
                 "Approve to try again, or reject to stop the rollback here."
             )
-            if (
-                await self._guard.asks.ask("blocked", "undo", prompt, call, cancel_on_stop=False)
-            ).verdict != "approved":
+            answer = await self._guard.asks.ask("blocked", "undo", prompt, call, cancel_on_stop=False)
+            if answer.verdict != "approved":
                 return False

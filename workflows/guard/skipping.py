@@ -8,7 +8,7 @@ from surefoot.core.state import Call, GuardState
 
 def failed_write(state: GuardState, first: Call) -> Call | None:
     """Return the call, or its last fallback, if this finished call was a write that did not succeed."""
-    last = state.with_fallbacks([first.id])[-1]
+    last = state.current_call(first.id)
     failure, name = last.failure, first.tool
     if failure and failure.code == "unknown_tool":
         # A misspelt name is taken for the tool that it is nearest to.

@@ -27,7 +27,7 @@ class StandingApprovals:
     state: GuardState
     activities: Activities
     _granted: list[Grant] = field(default_factory=list)
-    _granted_at_last_look: dict[str, int] = field(default_factory=dict)
+    _granted_at_last_search: dict[str, int] = field(default_factory=dict)
     _tried: dict[str, list[str]] = field(default_factory=dict)
 
     async def grant(self, call: Call, terms: StandingTerms, answer: Answered) -> Answered | str:
@@ -69,7 +69,7 @@ class StandingApprovals:
         """Look for a standing approval that covers a call which would otherwise be asked about."""
         if not (self._may_apply(call, need) and patched("standing-approvals", call.id)):
             return
-        self._granted_at_last_look[call.id] = len(self._granted)
+        self._granted_at_last_search[call.id] = len(self._granted)
         query, summary = self._query(call, need.role), f"{call.id}: its standing approvals"
         report = await self.activities.run(m.FIND_STANDING, query, m.Report, _TIMING, summary)
         if isinstance(report, m.Report) and (found := report.result.value):
@@ -77,12 +77,12 @@ class StandingApprovals:
             self.journal.record(StandingApplied(call=call.id, role=need.role, **found))
 
     def was_granted_for(self, call: Call, need: ApprovalNeeded) -> bool:
-        """Whether this run has since granted one that covers the call. The call's open ask is then withdrawn."""
-        newer = self._granted[self._granted_at_last_look.get(call.id, 0) :]
+        """Whether a standing approval that this run granted after its last search covers the call."""
+        newer = self._granted[self._granted_at_last_search.get(call.id, 0) :]
         return any(each.covers(self._query(call, need.role)) for each in newer) and self._may_apply(call, need)
 
     def _may_apply(self, call: Call, need: ApprovalNeeded) -> bool:
-        # If a person's approval no longer stands, or the call's evidence has changed, a person decides again.
+        # If a person's approval is no longer valid, or the call's evidence has changed, a person decides again.
         is_undecided = call.approval is None or (bool(call.approval.standing_ended) and not call.approval.lapsed)
         return is_undecided and allows_standing(self.journal.state, call, need)
 

@@ -1,7 +1,6 @@
 """Makes writes and undos. This is the only place where either is retried, by the rules in `retries.py`."""
 
 from dataclasses import dataclass, field
-from itertools import count
 
 from temporalio import workflow
 
@@ -75,7 +74,7 @@ class Writes:
         await self.verify(call)
 
     async def release(self, call: Call) -> None:
-        """Free what a call still has when it ends with no result. A call that a rollover interrupted may have a key."""
+        """Release the `once` key and the share of the caps of a call that ends with no result."""
         if call.claim and not call.in_effect:
             await self.claims.report(call)
         await self.controls.release_share(call)
@@ -94,7 +93,7 @@ class Writes:
                 continue
             attempt = retries.FailedAttempt(action, failure, number, self._is_unconfirmed(call, failure))
             step = retries.next_step(tool, call, attempt)
-            wait = failure.retry_after or retries.policy_for(tool, action).timing.pause(number)
+            wait = failure.retry_after or retries.policy_for(tool, action).timing.delay_after(number)
             if call.unknown_cause:
                 await self.claims.report(call)
                 if step == "resend" and await self._may_resend(action, call, wait):
@@ -106,7 +105,7 @@ class Writes:
                 step = "retry" if retrying else "fail"
             if step == "fail":
                 return failure
-            await self.activities.pause(wait, f"Wait to try {call.id} again", cancel_on_stop=action == "do")
+            await self.activities.sleep(wait, f"Wait to try {call.id} again", cancel_on_stop=action == "do")
             if action == "do":
                 await self._recheck(call)
 
@@ -128,12 +127,13 @@ class Writes:
 
     async def _take_claim(self, call: Call) -> bool:
         """Returns True if this had to wait, for another run or for a person."""
-        for asks in count():
+        has_asked = False
+        while True:
             try:
-                return await self.claims.take(call) or asks > 0
+                return await self.claims.take(call) or has_asked
             except TakeoverNeedsApproval:
                 await self.authorizer.approve(call, await self.authorizer.approval_needed(call))
-        raise AssertionError
+                has_asked = True
 
     async def _recheck(self, call: Call, evidence_read_at: float = 0) -> None:
         """After a wait, the check must still pass and the evidence must be unchanged. Both can take time themselves."""
@@ -144,12 +144,12 @@ class Writes:
         try:
             if checked_at - evidence_read_at > _RECHECK_SECONDS and (change := await self.reads.renew_evidence(call)):
                 raise Refused(Failure(code="evidence_changed", message=change))
-            # The write holds its `once` key by now, and a new ask could edit it. So it must be proposed again.
+            # Refuse, and do not ask again: an approver's edit could change the `once` key that the write holds.
             is_due = call.approval and not call.unknown_cause and checked_at - evidence_read_at > _RECHECK_SECONDS
             if is_due and await self.authorizer.preview(call):
                 raise Refused(Failure(code="preview_changed", message=preview_warning(call)))
         except Refused as refused:
-            # The write's own first attempt may be the change. If reconciling shows that it is not, refuse then.
+            # The write's first attempt may have caused the change. Refuse later, if that attempt did not happen.
             if call.unknown_cause:
                 self._deferred_refusals[call.id] = refused.failure
             raise
@@ -159,7 +159,7 @@ class Writes:
     async def _may_resend(self, action: Action, call: Call, wait: float) -> bool:
         """Wait, and check again. The check may fail only because the first attempt succeeded, so this never refuses."""
         summary = f"Wait to try {call.id} again, under the same key"
-        await self.activities.pause(wait, summary, cancel_on_stop=action == "do")
+        await self.activities.sleep(wait, summary, cancel_on_stop=action == "do")
         if action == "undo":
             return True
         try:
@@ -234,7 +234,7 @@ class Writes:
         return True
 
     def _overlaps(self, action: Action) -> bool:
-        """Named undos run beside the run's own writes, and the two take turns. A sub-agent's call can take days."""
+        """A named undo and a write must not run at once. A sub-agent's call does not count: it can take days."""
         running = (call for call in self.state.calls.values() if call.in_flight and not call.children)
         return bool(self.state.undos) and any((call.effect == "undoing") != (action == "undo") for call in running)
 

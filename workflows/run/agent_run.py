@@ -29,7 +29,7 @@ from surefoot.workflows.run.first_entry import carried_calls, first_entry
 from surefoot.workflows.run.lifecycle import Lifecycle
 from surefoot.workflows.run.modes import mode_of
 from surefoot.workflows.run.notices import Notices
-from surefoot.workflows.run.parent import as_understood, ending, relay_asks
+from surefoot.workflows.run.parent import as_replayed, ending, relay_asks
 from surefoot.workflows.run.signals import receive
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -130,7 +130,7 @@ class AgentRun:
             self._relay(b"".join(payloads))
         elif name == PARENT_MESSAGED_SIGNAL and patched("late-messages", len(self.journal.entries)):
             with contextlib.suppress(ValidationError):
-                self._hear_parent(ParentMessaged.model_validate_json(b"".join(payloads)))
+                self._parent_messaged(ParentMessaged.model_validate_json(b"".join(payloads)))
         elif name == CALL and self.journal.state.request.guard:
             self._inbox.receive_signal(b"".join(payloads))
         elif isinstance(signal := read_signal(name, payloads, self._known_signals(name)), Unreadable):
@@ -148,16 +148,16 @@ class AgentRun:
         is_newer = name in SIGNALS and name not in FIRST_SIGNALS
         return SIGNALS if is_newer and patched("undo-and-resume", len(self.journal.entries)) else FIRST_SIGNALS
 
-    def _hear_parent(self, news: ParentMessaged) -> None:
-        self.journal.record(news)
-        if news.withdrawn:
-            self.journal.stop("cancelled", f"The agent above withdrew its call: {news.withdrawn}")
+    def _parent_messaged(self, update: ParentMessaged) -> None:
+        self.journal.record(update)
+        if update.withdrawn:
+            self.journal.stop("cancelled", f"The agent above withdrew its call: {update.withdrawn}")
 
     def _relay(self, payload: bytes) -> None:
         with contextlib.suppress(ValidationError):
             relayed = ChildAsksChanged.model_validate_json(payload)
             if any(relayed.run in call.children and not call.finished for call in self.journal.state.calls.values()):
-                self.journal.record(as_understood(relayed))
+                self.journal.record(as_replayed(relayed))
 
     @workflow.query(name=JOURNAL_QUERY)
     def page(self, start: int = 0) -> JournalPage:

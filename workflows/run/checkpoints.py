@@ -40,11 +40,11 @@ def close_terminated(state: State, closed_at: float, how: str) -> list[e.Entry]:
             failure = e.Failure(code="lost", message=f"The workflow was {how} during the attempt.")
             settles_at = closed_at + timing.timeout + tool.settle
             add(e.OutcomeUnknown(call=call.id, action=action, failure=failure, settles_at=settles_at))
-        if call.unknown_cause and not any(ask.call == call.id for ask in state.asks.values()):
+        if call.unknown_cause and not state.ask_about(call):
             ask = new_ask(state, "resolution", action, resolution_prompt(state, action, call), call)
             add(e.Asked(ask=ask.model_copy(update={"opened_at": closed_at})))
     for name in list(state.open_calls):
-        if not ((last := state.with_fallbacks([name])[-1]).finished or last.in_effect):
+        if not ((last := state.current_call(name)).finished or last.in_effect):
             add(e.Failed(call=last.id, failure=STOPPED))
         add(e.CallEnded(call=name))
     if state.rollbacks:

@@ -13,16 +13,13 @@ from surefoot.core.state import State, StepState
 from surefoot.workflows.guard.patches import patched
 
 STATUS = SearchAttributeKey.for_keyword(STATUS_ATTRIBUTE)
-_IN_THE_MEMO = (
-    e.Requested,
-    e.Resumed,
-    e.Asked,
-    e.PartlyApproved,
-    e.Escalated,
-    e.Answered,
-    e.ChildAsksChanged,
-    e.ChildEnded,
-    e.Closed,
+# The entries after which each place is updated.
+_CHANGES_STATUS = (e.Resumed, e.Asked, e.Answered, e.ChildAsksChanged, e.ChildEnded, e.Closed)
+_IN_THE_INDEX = (*_CHANGES_STATUS, e.SpecAccepted)
+_IN_THE_MEMO = (*_CHANGES_STATUS, e.Requested, e.PartlyApproved, e.Escalated)
+_IN_THE_DETAILS = (
+    *_CHANGES_STATUS,
+    *(e.Requested, e.PartlyApproved, e.Decided, e.ModelUnavailable, e.Held, e.HoldEnded, e.SignalIgnored),
 )
 _SIGNALS = {"approval": "approve", "blocked": "approve", "question": "answer", "resolution": "resolve"}
 _PAYLOADS: dict[str, dict[str, object]] = {"question": {"text": "..."}, "resolution": {"happened": True}}
@@ -47,26 +44,9 @@ class Display:
             if is_on_an_ask or _memo_key(memo) != self._published:
                 self._published = _memo_key(memo)
                 workflow.upsert_memo({MEMO: memo})
-        if isinstance(
-            entry, e.SpecAccepted | e.Resumed | e.Asked | e.Answered | e.ChildAsksChanged | e.ChildEnded | e.Closed
-        ):
+        if isinstance(entry, _IN_THE_INDEX):
             _index(state)
-        if isinstance(
-            entry,
-            e.Requested
-            | e.Resumed
-            | e.Decided
-            | e.ModelUnavailable
-            | e.Held
-            | e.HoldEnded
-            | e.ChildAsksChanged
-            | e.Asked
-            | e.PartlyApproved
-            | e.Answered
-            | e.SignalIgnored
-            | e.ChildEnded
-            | e.Closed,
-        ):
+        if isinstance(entry, _IN_THE_DETAILS):
             self._steps = {step.number: self._steps.get(step.number) or _step(state, step) for step in state.steps[-8:]}
             workflow.set_current_details("\n\n".join([*_details(state, entry), *self._steps.values()]))
         if not workflow.unsafe.is_replaying():

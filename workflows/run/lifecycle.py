@@ -53,7 +53,7 @@ class Lifecycle:
         """Returns when the run has closed, or should roll over."""
         state = self._state
         if reopened:
-            await self._settle_leftovers()
+            await self._recover_after_termination()
         elif not state.is_accepted:
             await self._guard.intake.accept()
         while True:
@@ -85,11 +85,11 @@ class Lifecycle:
     async def _wait_for_undos(self) -> None:
         """Named undos that have not begun wait for a rollback, so a rollback does not wait for those."""
 
-        def has_turn() -> bool:
+        def can_proceed() -> bool:
             return not self.undos.is_busy and bool(self._state.rollbacks or not self._state.undos)
 
-        while not has_turn():
-            await workflow.wait_condition(has_turn)
+        while not can_proceed():
+            await workflow.wait_condition(can_proceed)
 
     async def _start_next_turn(self) -> None:
         self._journal.record(Continued())
@@ -108,7 +108,7 @@ class Lifecycle:
         has_worked = self._journal.has_decided or self.undos.has_worked or bool(self._state.rollbacks)
         return due and has_worked and self.undos.allows_rollover
 
-    async def _settle_leftovers(self) -> None:
+    async def _recover_after_termination(self) -> None:
         """A terminated workflow can leave writes with unknown outcomes, and claims that it never updated."""
         for call in list(self._state.calls.values()):
             if call.unknown_cause:

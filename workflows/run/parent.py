@@ -18,27 +18,29 @@ _MAX_RELAYED = 20
 
 async def relay_asks(state: State) -> None:
     # A rollover can interrupt the signal that an ask has closed, so the new workflow sends the list again.
-    told: tuple[list[str], str | None] | None = None if workflow.info().continued_run_id else ([], None)
+    sent: tuple[list[str], str | None] | None = None if workflow.info().continued_run_id else ([], None)
     own = workflow.info().workflow_id
     # A reopened child sends nothing, because its parent may have a new workflow id. The parent polls it instead.
     while state.request.parent and own == state.run:
-        await workflow.wait_condition(lambda: _news(state, own) != told)  # noqa: B023
+        await workflow.wait_condition(lambda: _status(state, own) != sent)  # noqa: B023
         asks = state.all_asks(own, short_goal(state))[:_MAX_RELAYED]
-        told = _news(state, own)
+        sent = _status(state, own)
         with contextlib.suppress(FailureError):
             parent = workflow.get_external_workflow_handle(state.request.parent.workflow)
-            await parent.signal(RELAY_SIGNAL, ChildAsksChanged(run=state.run, asks=asks, held=told[1]))
+            await parent.signal(RELAY_SIGNAL, ChildAsksChanged(run=state.run, asks=asks, held=sent[1]))
 
 
-def as_understood(news: ChildAsksChanged) -> ChildAsksChanged:
+def as_replayed(update: ChildAsksChanged) -> ChildAsksChanged:
     """A worker of 0.1 dropped the newer fields of a sub-agent's signal, so a replay of its work must drop them too."""
-    if news.held is not None and not patched("pauses-and-caps", news.run):
-        news = news.model_copy(update={"held": None})
-    if any(each.ask.signatures or each.ask.escalated for each in news.asks) and not patched("approval-rules", news.run):
+    if update.held is not None and not patched("pauses-and-caps", update.run):
+        update = update.model_copy(update={"held": None})
+    if any(each.ask.signatures or each.ask.escalated for each in update.asks) and not patched(
+        "approval-rules", update.run
+    ):
         plain = {"signatures": [], "escalated": 0}
-        asks = [each.model_copy(update={"ask": each.ask.model_copy(update=plain)}) for each in news.asks]
-        news = news.model_copy(update={"asks": asks})
-    return news
+        asks = [each.model_copy(update={"ask": each.ask.model_copy(update=plain)}) for each in update.asks]
+        update = update.model_copy(update={"asks": asks})
+    return update
 
 
 def ending(state: State, outcome: RunOutcome) -> Ending:
@@ -62,7 +64,7 @@ def ending(state: State, outcome: RunOutcome) -> Ending:
     )
 
 
-def _news(state: State, own: str) -> tuple[list[str], str | None]:
+def _status(state: State, own: str) -> tuple[list[str], str | None]:
     """The open asks with their progress, and why a write is held."""
     asks = [each.ask for each in state.all_asks(own)[:_MAX_RELAYED]]
     return [f"{ask.id} {len(ask.signatures)} {ask.escalated}" for ask in asks], next(iter(state.holds.values()), None)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from surefoot import Agent, Client
     from surefoot.gateway.calls import Gateway, Identity
-    from surefoot.gateway.stdio import Wire
+    from surefoot.gateway.stdio import ProtocolStreams
 
 
 def gateway(
@@ -54,15 +54,15 @@ def gateway(
     from surefoot.cli import logs
     from surefoot.gateway.calls import Identity
     from surefoot.gateway.guards import load_guard
-    from surefoot.gateway.stdio import Wire
+    from surefoot.gateway.stdio import ProtocolStreams
 
     levels = logs.FULL | dict.fromkeys(("alembic", "httpx2", "mcp", "uvicorn"), logging.WARNING)
-    wire = Wire() if port is None else None
+    streams = ProtocolStreams() if port is None else None
     with logs.to_stderr(levels):
         guard = load_guard(file, port)
-    if wire:
+    if streams:
         logs.execute(
-            _over_stdio(guard, wait, wire, Identity(sender_name(user), role, tenant, by=sender_name())), levels
+            _over_stdio(guard, wait, streams, Identity(sender_name(user), role, tenant, by=sender_name())), levels
         )
     else:
         from surefoot.web.server import listen
@@ -71,7 +71,7 @@ def gateway(
             logs.execute(_over_http(guard, wait, listener), levels)
 
 
-async def _over_stdio(guard: "Agent", wait: float, wire: "Wire", who: "Identity") -> None:
+async def _over_stdio(guard: "Agent", wait: float, streams: "ProtocolStreams", who: "Identity") -> None:
     import structlog
 
     from surefoot import Client
@@ -87,7 +87,7 @@ async def _over_stdio(guard: "Agent", wait: float, wire: "Wire", who: "Identity"
             await asyncio.Future()
 
     with stoppable(lambda notice: log.info("stopping", note=notice)) as stop:
-        await stop.interrupts(finishes(wire.serve(mcp_server(guard.name, ready, lambda _: origin)), before=work()))
+        await stop.interrupts(finishes(streams.serve(mcp_server(guard.name, ready, lambda _: origin)), before=work()))
 
 
 async def _over_http(guard: "Agent", wait: float, listener: "socket") -> None:
