@@ -18,7 +18,7 @@ from pydantic import Field
 from surefoot.authoring.context import ToolContext
 from surefoot.authoring.outcomes import ToolError
 from surefoot.toolkits.file_folders import Folders, explained
-from surefoot.toolkits.tables import Reading, TableError, parse_table
+from surefoot.toolkits.tables import TableError, TableOptions, parse_table
 from surefoot.toolkits.tables.shapes import DateOrder, Mark, Separator, Value
 from surefoot.toolkits.tables.text_formats import decode
 
@@ -96,12 +96,12 @@ class Reads:
         `notes` says what was left out or assumed. Set `sheet` and the options after it only when an error or a note
         calls for it, and ask the user sooner than guess. `header_line` is 0 for a table with no header.
         """
-        reading = Reading(
+        options = TableOptions(
             sheet=sheet, encoding=encoding, separator=separator, header_line=header_line, date_order=date_order,
             decimal=decimal,
         )  # fmt: skip
         try:
-            table = parse_table(self._folders.read(path), reading)
+            table = parse_table(self._folders.read(path), options)
         except TableError as error:
             raise ToolError(f"{path}: {error}") from None
         count = len(table.lines)

@@ -70,9 +70,9 @@ class Mailer:
         return self._server is not None
 
     @staticmethod
-    def addresses(given: str | Sequence[str]) -> list[str]:
+    def addresses(to: str | Sequence[str]) -> list[str]:
         """The bare addresses that `send` would write to. An invalid address raises a `ToolError`."""
-        return addresses(given)
+        return addresses(to)
 
     def send(
         self,

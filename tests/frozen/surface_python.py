@@ -22,7 +22,8 @@ HANDED = {
 }
 # Only Surefoot makes these, so it may change how they are made.
 MADE_FOR_USERS = re.compile(
-    r"surefoot\.(client\..*|evals\.results\..*|.*\.(CapStatus|Ending|Harness|Pause|StandingApproval|Tool|World))"
+    r"surefoot\.(client\..*|evals\.results\..*|.*\.(CapStatus|Ending|Harness|Pause|StandingApproval|Tool|World)"
+    r"|toolkits\.tables\.shapes\.(Column|Table))"
 )
 # What these classes have only for the engine. A guard inherits the attributes of an agent's model, and uses none.
 NOT_PUBLIC = {

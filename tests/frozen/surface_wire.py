@@ -50,13 +50,15 @@ _PRINTED = {
 }
 # Sent only by the engine to its own sub-agents and forks, or by `Client` after it has done a part of the work.
 _INTERNAL = re.compile(r"(workflow AgentRun input|signal \w+) \.(parent|stubs|workspace|chat|files|guard)\b")
+# An attachment in a packet has these for the engine only.
+_OF_THE_STORE = re.compile(r"files\[\]\.(stored|tokens)$")
 
 
 def facts():
     yield from _command("command surefoot", _root_command())
     yield from _routes()
     for name, model in _PRINTED.items():
-        yield from written(f"json of {name}", model)
+        yield from (fact for fact in written(f"json of {name}", model) if not _OF_THE_STORE.search(fact[0]))
     yield from (("trace", f"has the event {name}") for name in ENTRY_TYPES - trace.INTERNAL_EVENTS)
     for name, model in signals.SIGNALS.items():
         yield from (fact for fact in read(f"signal {name}", model) if not _INTERNAL.match(fact[0]))

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from surefoot.toolkits.tables import Reading, TableError, parse_table, shapes, workbook
+from surefoot.toolkits.tables import TableError, TableOptions, parse_table, shapes, workbook
 
 HEAD, ONE, TWO = "day,shop,amount\n", "2024-01-31,North,1234.5\n", "2024-02-01,South,-7\n"
 CLEAN = HEAD + ONE + TWO
@@ -22,7 +22,7 @@ EXPECTED = {
 
 
 def table(data, **reading):
-    return parse_table(data.encode() if isinstance(data, str) else data, Reading(**reading))
+    return parse_table(data.encode() if isinstance(data, str) else data, TableOptions(**reading))
 
 
 def read(data, **reading):

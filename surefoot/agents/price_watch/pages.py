@@ -12,7 +12,7 @@ from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
 
 from surefoot.agents.price_watch.findings import Observation
 from surefoot.agents.price_watch.watchlist import Shop
-from surefoot.toolkits.tables import Column, Reading, TableError, table_of
+from surefoot.toolkits.tables import Column, TableError, TableOptions, table_from_rows
 
 _STOCK = dict.fromkeys(["instock", "limitedavailability", "onlineonly", "instoreonly", "true"], True)
 _STOCK |= dict.fromkeys(["outofstock", "soldout", "backorder", "preorder", "oos", "false"], False)
@@ -121,7 +121,7 @@ def _readings(text: str) -> dict[str, Column]:
     for mark in (".", ","):
         with contextlib.suppress(TableError):
             # A table would take a number with a leading zero for an id.
-            table = table_of(["price"], [[re.sub(r"^0+(?=\d)", "", text)]], Reading(decimal=mark))
+            table = table_from_rows(["price"], [[re.sub(r"^0+(?=\d)", "", text)]], TableOptions(decimal=mark))
             if table.columns[0].type == "number":
                 readings[mark] = table.columns[0]
     return readings

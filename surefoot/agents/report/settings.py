@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from surefoot import DefinitionError
 from surefoot.agents.common.environment import addresses_in, home, setting
 from surefoot.toolkits import Mailer, ReadOnlyDatabase
-from surefoot.toolkits.tables import Reading
+from surefoot.toolkits.tables import TableOptions
 
 LONGEST_WAIT = 30 * 86400
 MAX_ROWS = 200_000
@@ -30,7 +30,7 @@ class Settings:
     file: Path | None
     database: ReadOnlyDatabase | None = field(repr=False)
     query: str
-    reading: Reading
+    table_options: TableOptions
     date_column: str | None
     group_column: str | None
     value_columns: list[str]
@@ -71,7 +71,7 @@ def load_settings() -> Settings:
         file=Path(file).expanduser().absolute() if file else None,
         database=ReadOnlyDatabase(url, max_rows=MAX_ROWS, max_bytes=50_000_000, timeout=60) if url else None,
         query=query or "",
-        reading=_reading(),
+        table_options=_table_options(),
         date_column=_text("date_column"),
         group_column=_text("group_column"),
         value_columns=[name.strip() for name in (_text("value_columns") or "").split(",") if name.strip()],
@@ -83,10 +83,10 @@ def _text(name: str) -> str | None:
     return setting(variable(name)) or None
 
 
-def _reading() -> Reading:
-    given = {name: _text(name) for name in Reading.model_fields}
+def _table_options() -> TableOptions:
+    given = {name: _text(name) for name in TableOptions.model_fields}
     try:
-        return Reading.model_validate(given | ({"separator": "\t"} if given["separator"] == "tab" else {}))
+        return TableOptions.model_validate(given | ({"separator": "\t"} if given["separator"] == "tab" else {}))
     except ValidationError as error:
         first = error.errors()[0]
         raise DefinitionError(f"{variable(str(first['loc'][0]))} is {first['input']!r}. {first['msg']}.") from None

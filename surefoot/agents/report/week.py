@@ -12,7 +12,7 @@ from surefoot import ToolError
 from surefoot.agents.common.environment import read_file
 from surefoot.agents.report.records import Data, Series
 from surefoot.agents.report.settings import MAX_ROWS, Settings, variable
-from surefoot.toolkits.tables import Column, Table, TableError, parse_table, table_of
+from surefoot.toolkits.tables import Column, Table, TableError, parse_table, table_from_rows
 
 HISTORY = timedelta(weeks=9)
 
@@ -33,8 +33,8 @@ def load(settings: Settings, since: date, today: date) -> Table:
                     f"The query gives more than {MAX_ROWS:,} rows or 50 MB, and a part would give wrong totals. "
                     "Sum by day in it, and keep to the dates from :since."
                 )
-            return table_of(found.columns, found.rows, settings.reading)
-        return parse_table(_read(settings.file) if settings.file else sample(today), settings.reading)
+            return table_from_rows(found.columns, found.rows, settings.table_options)
+        return parse_table(_read(settings.file) if settings.file else sample(today), settings.table_options)
     except TableError as error:
         remedy = f" Set {variable(error.option)} to {error.choices}." if error.option else ""
         raise ToolError(f"{settings.source}: {error.problem}{remedy}") from None
@@ -78,7 +78,7 @@ def this_week(table: Table, settings: Settings, now: date) -> Data:
     notes = list(table.notes)
     undated = [line for line, day in zip(table.lines, days, strict=True) if day is None]
     if undated:
-        notes.append(f"Left out for having no date: {len(undated)} rows, first {table.place} {undated[0]}.")
+        notes.append(f"Left out for having no date: {len(undated)} rows, first {table.line_label} {undated[0]}.")
     if ahead := sum(day > now for day in known):
         notes.append(f"Left out for being dated after today: {ahead} rows.")
     kept = {row: day for row, day in enumerate(days) if day and end - HISTORY < day <= end}
@@ -86,7 +86,9 @@ def this_week(table: Table, settings: Settings, now: date) -> Data:
     for column in _measures(table, settings):
         blank = [table.lines[row] for row, day in kept.items() if day >= start and column.values[row] is None]
         if blank:
-            notes.append(f"{column.name} is empty in {len(blank)} of this week's rows, first {table.place} {blank[0]}.")
+            notes.append(
+                f"{column.name} is empty in {len(blank)} of this week's rows, first {table.line_label} {blank[0]}."
+            )
         if len(blank) < rows:
             series += _series(column, kept, groups)
     if not series:
@@ -118,7 +120,7 @@ def _listed(columns: list[Column]) -> str:
 
 def _date_column(table: Table, settings: Settings) -> Column:
     candidates = [_named(table, settings.date_column, "date_column")] if settings.date_column else table.columns
-    dated = [column for column in candidates if "date" in (column.type, column.mostly)]
+    dated = [column for column in candidates if "date" in (column.type, column.likely_type)]
     if len(dated) > 1:
         raise ToolError(f"Several columns hold dates: {_listed(dated)}. Set {variable('date_column')} to one.")
     if not dated:
@@ -135,7 +137,7 @@ def _measures(table: Table, settings: Settings) -> list[Column]:
     chosen = [_named(table, name, "value_columns") for name in settings.value_columns] or [
         column
         for column in table.columns
-        if "number" in (column.type, column.mostly)
+        if "number" in (column.type, column.likely_type)
         and column.name != settings.group_column
         and not _NO_MEASURE.search(_words(column.name))
     ]

@@ -11,8 +11,8 @@ from surefoot.toolkits.tables.shapes import (
     DateOrder,
     Grid,
     Mark,
-    Reading,
     TableError,
+    TableOptions,
     Uncomputed,
     Value,
     quoted,
@@ -75,7 +75,7 @@ class _RawColumn:
         return 0 < len(readings) == len(self.present)
 
 
-def typed_columns(grid: Grid, names: Sequence[str], reading: Reading) -> list[Column]:
+def typed_columns(grid: Grid, names: Sequence[str], options: TableOptions) -> list[Column]:
     raw_columns = [_RawColumn(name, [row.at(index) for row in grid.rows], grid) for index, name in enumerate(names)]
     # A column whose format is ambiguous takes the format of the other columns, if those agree.
     marks = _unambiguous_formats([raw.numbers for raw in raw_columns if raw.whole(raw.numbers)])
@@ -83,9 +83,9 @@ def typed_columns(grid: Grid, names: Sequence[str], reading: Reading) -> list[Co
     columns = []
     for raw in raw_columns:
         if raw.whole(raw.dates):
-            column = _dates(raw, reading.date_order, orders, grid.notes)
+            column = _dates(raw, options.date_order, orders, grid.notes)
         elif raw.whole(raw.numbers) and len(raw.units) < 2:
-            column = _numbers(raw, reading.decimal, marks, grid)
+            column = _numbers(raw, options.decimal, marks, grid)
         else:
             column = _other(raw)
         if column.problem:
@@ -164,14 +164,14 @@ def _other(raw: _RawColumn) -> Column:
         return Column(raw.name, "empty", [None] * len(raw.cells))
     if all(str(cell).lower() in ("true", "false") for cell in raw.present):
         return Column(raw.name, "boolean", [None if is_missing(c) else str(c).lower() == "true" for c in raw.cells])
-    mostly = problem = ""
+    likely_type = problem = ""
     filled = [cell for cell in raw.cells if not is_missing(cell)]
     if raw.whole(raw.numbers):
-        mostly, (one, two, *_) = "number", raw.units.values()
+        likely_type, (one, two, *_) = "number", raw.units.values()
         problem = f"The column {quoted(raw.name)} mixes units: {raw.where(one)} and {raw.where(two)}."
     for kind, fitting in (("number", raw.numbers), ("date", raw.dates)):
         if not raw.whole(fitting) and sum(cell in fitting for cell in filled) * 2 >= len(filled):
-            mostly, odd = kind, next(cell for cell in raw.present if cell not in fitting)
+            likely_type, odd = kind, next(cell for cell in raw.present if cell not in fitting)
             problem = f"In the column {quoted(raw.name)}, {raw.where(odd)}, which is not a {kind}."
     values: list[Value] = [None if cell is None else str(cell) for cell in raw.cells]
-    return Column(raw.name, "text", values, mostly=mostly, problem=problem)
+    return Column(raw.name, "text", values, likely_type=likely_type, problem=problem)

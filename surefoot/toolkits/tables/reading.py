@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from surefoot.toolkits.tables.columns import typed_columns
 from surefoot.toolkits.tables.layout import column_names, data_rows, distinct, find_header, note_left_out
-from surefoot.toolkits.tables.shapes import Grid, Reading, Row, Table, TableError, Uncomputed, Value, check_size
+from surefoot.toolkits.tables.shapes import Grid, Row, Table, TableError, TableOptions, Uncomputed, Value, check_size
 from surefoot.toolkits.tables.text_formats import decode, read_delimited, read_records
 
 _JSON = re.compile(r'\s*+(//[^\r\n]*+\s*+)*+(\{\s*["}]|\[\s*([\[{"\]]|-?[\d.]+\s*,))')
@@ -16,31 +16,33 @@ _OPENING_FENCE = re.compile(r"\s*```\w*[ \t]*(?=[\r\n])")
 _NOISE = re.compile(r"\x1b\[[\d;]*m|[\0\x1a\ufeff\u200b]")
 
 
-def parse_table(data: bytes, reading: Reading | None = None) -> Table:
+def parse_table(data: bytes, options: TableOptions | None = None) -> Table:
     """Parse a file. The format is detected from the content, because exports often have the wrong extension."""
-    reading = reading or Reading()
+    options = options or TableOptions()
     if data.startswith(b"PK\x03\x04"):
         from surefoot.toolkits.tables.workbook import read_workbook
 
-        return _table(read_workbook(data, reading.sheet), reading)
+        return _table(read_workbook(data, options.sheet), options)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise TableError("It is an old .xls workbook, or has a password. Save it as .xlsx with none, or as CSV.")
-    text, encoding = decode(data, reading.encoding)
+    text, encoding = decode(data, options.encoding)
     if fence := _OPENING_FENCE.match(text):
         text = text[fence.end() :].rstrip().removesuffix("```")
     if re.match(r"\s*(<(\?xml|!doctype|html|table)|%PDF)", text, re.IGNORECASE):
         raise TableError("It is HTML, XML or PDF. Save the table as xlsx or CSV.")
-    is_json = _JSON.match(text) and not reading.separator
-    grid = read_records(text, reading.sheet) if is_json else read_delimited(text, reading.separator)
-    if not reading.encoding and not encoding.startswith("utf"):
+    is_json = _JSON.match(text) and not options.separator
+    grid = read_records(text, options.sheet) if is_json else read_delimited(text, options.separator)
+    if not options.encoding and not encoding.startswith("utf"):
         grid.notes.append(f"The encoding is taken to be {encoding}.")
-    return _table(grid, reading)
+    return _table(grid, options)
 
 
-def table_of(names: Sequence[str], records: Iterable[Sequence[object]], reading: Reading | None = None) -> Table:
+def table_from_rows(
+    names: Sequence[str], rows: Iterable[Sequence[object]], options: TableOptions | None = None
+) -> Table:
     """A table from rows that need no parsing, such as the result of a query."""
-    rows = [Row(number, [_given(cell) for cell in record]) for number, record in enumerate(records, 1)]
-    return _table(Grid(rows, list(names), place="row", usual_mark="."), reading or Reading())
+    numbered = [Row(number, [_given(cell) for cell in row]) for number, row in enumerate(rows, 1)]
+    return _table(Grid(numbered, list(names), place="row", usual_mark="."), options or TableOptions())
 
 
 def _given(cell: object) -> Value:
@@ -49,14 +51,14 @@ def _given(cell: object) -> Value:
     return Decimal(str(cell)) if isinstance(cell, int | float) else str(cell)
 
 
-def _table(grid: Grid, reading: Reading) -> Table:
+def _table(grid: Grid, options: TableOptions) -> Table:
     rows = [row for each in grid.rows if (row := Row(each.line, [_clean(cell) for cell in each.cells])).filled]
     if grid.names is None:
-        names, grid.rows = _layout(grid, rows, reading.header_line)
+        names, grid.rows = _layout(grid, rows, options.header_line)
     else:
         names, grid.rows = [str(_clean(name) or "") for name in grid.names], rows
     check_size(len(names) * len(grid.rows))
-    typed = typed_columns(grid, distinct(names), reading)
+    typed = typed_columns(grid, distinct(names), options)
     columns = [column for column, name in zip(typed, names, strict=True) if name or column.type != "empty"]
     return Table(columns, [row.line for row in grid.rows], grid.place, grid.notes[:50])
 

@@ -18,7 +18,7 @@ Value: TypeAlias = str | Decimal | bool | date | None
 
 
 class TableError(SurefootError):
-    """The file cannot be read with certainty. `option` is the field of `Reading` that would settle it."""
+    """The file cannot be read with certainty. `option` is the field of `TableOptions` that would settle it."""
 
     def __init__(self, problem: str, option: str = "", choices: str = "") -> None:
         super().__init__(f"{problem} Set {option} to {choices}." if option else problem)
@@ -27,7 +27,7 @@ class TableError(SurefootError):
         self.choices = choices
 
 
-class Reading(BaseModel):
+class TableOptions(BaseModel):
     """Options for reading a table. Set one when the file itself is ambiguous."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -84,9 +84,11 @@ class Column:
     type: Literal["text", "number", "date", "boolean", "empty"]
     values: list[Value]
     unit: str = ""
-    mostly: str = ""
+    """The currency or unit that was written with the numbers, if any."""
+    likely_type: str = ""
     """"number" or "date" if most values are of that type, but the column is read as text because of `problem`."""
     problem: str = ""
+    """Which value kept the column from having `likely_type`."""
 
 
 @dataclass
@@ -96,7 +98,8 @@ class Table:
     columns: list[Column]
     lines: list[int]
     """Where each row is in the file."""
-    place: str
+    line_label: str
+    """What `lines` counts in this format: "line", "row" or "record"."""
     notes: list[str]
     """All that was left out or assumed."""
 
