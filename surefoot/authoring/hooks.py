@@ -100,14 +100,15 @@ class Undo:
     def __init__(self, function: Callable[..., Any], reconcile: Decorator) -> None:
         self.__wrapped__ = function
         self.__doc__ = function.__doc__
-        self.reconcile = reconcile
+        self.reconcile: Decorator = reconcile
+        """Adds a hook that finds out whether a lost undo happened. It returns True, or `NOT_HAPPENED`."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.__wrapped__(*args, **kwargs)
 
 
 class UndoDecorator:
-    """`@tool.undo`, or `@tool.undo(idempotent=True)`."""
+    """`@tool.undo`, or `@tool.undo(idempotent=True)` if an undo whose outcome was lost may be sent again."""
 
     def __init__(self, tool: str, default: Timing, add_hook: AddHook) -> None:
         self._owner = f"The undo hook of tool {tool!r}"

@@ -48,18 +48,27 @@ _NAME = re.compile(r"\w[\w.-]{0,127}")
 
 
 class Tool(Generic[P, R]):
-    """What `@tool` makes. Calling it calls the plain function. `check`, `undo` and the like add hooks."""
+    """What `@tool` makes. Calling it calls the plain function.
+
+    Its decorators add hooks, as in `@refund.check`. A hook takes, by name, any of the tool's arguments and `ctx`.
+    """
 
     def __init__(self, function: Callable[P, R], options: "Options", signature: SchemaSignature | None = None) -> None:
         self.name: str = options.get("name", name_of(function))
+        """The name by which a model or a caller calls the tool."""
         self.__surefoot__ = implementation = _implement(self.name, function, options, signature)
         self.__wrapped__ = function
         self.__doc__ = docstring_of(function) or None
-        self.check = Decorator("check", self.name, implementation.add_hook)
-        self.preview = Decorator("preview", self.name, implementation.add_hook)
-        self.reconcile = Decorator("reconcile", self.name, implementation.add_hook)
-        self.verify = Decorator("verify", self.name, implementation.add_hook)
-        self.undo = UndoDecorator(self.name, implementation.policy.timing, implementation.add_hook)
+        self.check: Decorator = Decorator("check", self.name, implementation.add_hook)
+        """Adds a hook that can refuse a call. It runs before anyone is asked, and again after any wait."""
+        self.preview: Decorator = Decorator("preview", self.name, implementation.add_hook)
+        """Adds a hook that shows the approver what the write would change. It returns a `Change`, or text."""
+        self.reconcile: Decorator = Decorator("reconcile", self.name, implementation.add_hook)
+        """Adds a hook that finds out whether a lost write happened. It returns the result, or `NOT_HAPPENED`."""
+        self.verify: Decorator = Decorator("verify", self.name, implementation.add_hook)
+        """Adds a hook that confirms, after the write, that it worked. The hook can take `result`."""
+        self.undo: UndoDecorator = UndoDecorator(self.name, implementation.policy.timing, implementation.add_hook)
+        """Adds a hook that reverses the write, in a rollback or an undo. The hook can take `result`."""
 
     @staticmethod
     def from_schema(
