@@ -114,6 +114,7 @@ class Client:
         If `agent` is an `Agent` and not a name, a request that it would refuse raises an error here.
 
         Args:
+            files: Images and PDFs for the model. With them, the goal may be empty.
             id: The run's id. By default, a new one is made.
             input: Data for the run, which must fit the agent's `input` type.
             user: Whom the run acts for. Tools get it in `ctx`, as they do `tenant`, `role` and `environment`.
@@ -121,7 +122,6 @@ class Client:
             forbid: The run may not use these tools.
             model: A spec such as "anthropic:NAME", in place of the agent's model.
             by: Who starts the run. It becomes `Run.started_by`.
-        `files` are images and PDFs for the model. With them, the goal may be empty.
         """
         files = await checked_files(files)
         name, request = checked_request(

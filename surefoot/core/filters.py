@@ -30,12 +30,19 @@ class Filters(Record):
     """A field that is None matches everything. `since` is inclusive, and `until` is exclusive."""
 
     agent: str | None = None
+    """Only this agent's."""
     user: str | None = None
+    """Only this user's."""
     tenant: str | None = None
+    """Only this tenant's."""
     tool: str | None = None
+    """Only with this tool."""
     version: str | None = None
+    """Only under this version of the agent."""
     since: datetime | None = None
+    """From this time."""
     until: datetime | None = None
+    """Before this time."""
 
     @field_validator("since", "until", mode="before")
     @classmethod

@@ -19,11 +19,17 @@ _Key = Annotated[str, Header(min_length=1, max_length=500, description="The same
 
 class Call(Body):
     guard: Annotated[str, Field(min_length=1, max_length=100, examples=["payments"])]
+    """The guard's name."""
     tool: Name
+    """The tool's name."""
     arguments: Arguments = {}
+    """The tool's arguments, by name."""
     user: Name | None = None
+    """Whom the call is for. Every call of a run must have the same `user`, `role` and `tenant`."""
     role: Name | None = None
+    """The run's role, which must be one of the token's `roles`."""
     tenant: Name | None = None
+    """A token that is bound to one tenant may leave it out."""
     goal: Text | None = None
     """What the run is for, which approvers see. Only the run's first call sets it."""
     reason: str = ""

@@ -15,23 +15,29 @@ from surefoot.environment import extras
 from surefoot.web.bodies import WithFiles
 from surefoot.web.chats import Chat
 from surefoot.web.errors import documented
-from surefoot.web.parameters import ClientDep, OfName, Segment
+from surefoot.web.parameters import ClientDep, Segment
 from surefoot.web.streams import EVENTS, event
 
 router = APIRouter(prefix="/api", tags=["chat"], responses={200: EVENTS, **documented(404, 409, 429)})
 
 _NO_MORE: dict[int | str, dict[str, Json]] = {204: {"description": "The chat has no newer event."}}
 _Key = Annotated[str | None, Header(max_length=500, description="The same key is always the same turn.")]
+_User = Annotated[str | None, Query(max_length=500, description="The chat's user, the same in every request.")]
+_Tenant = Annotated[str | None, Query(max_length=500, description="The chat's tenant, the same in every request.")]
 _LastId = Annotated[str | None, Header(max_length=200, description="Leave out the events up to this one.")]
 
 
 class ChatMessage(WithFiles):
     agent: Annotated[str, Field(min_length=1, max_length=100, examples=["support"])]
+    """The agent's name."""
     text: str = ""
+    """The customer's message. It may be empty if there are `files`."""
     user: Name | None = None
+    """The chat's user, the same in every request."""
     tenant: Name | None = None
+    """The chat's tenant, the same in every request."""
     input: Json = None
-    """Only the first message sets this and the fields below."""
+    """Only the first message sets this and the fields below. They mean the same as in `POST /api/runs`."""
     role: Name | None = None
     allow: list[Name] | None = None
     forbid: list[Name] = []
@@ -59,11 +65,11 @@ async def send_chat(
 @router.get("/runs/{id:path}/chat", response_class=Response, responses=_NO_MORE)
 async def follow_chat(
     id: Segment,
-    agent: Annotated[str, Query(min_length=1, max_length=100)],
+    agent: Annotated[str, Query(min_length=1, max_length=100, description="The agent's name.")],
     client: ClientDep,
     request: Request,
-    user: OfName = None,
-    tenant: OfName = None,
+    user: _User = None,
+    tenant: _Tenant = None,
     after: Annotated[str | None, Query(max_length=200, description="As `Last-Event-ID`, which replaces it.")] = None,
     last_event_id: _LastId = None,
 ) -> Response:
@@ -78,8 +84,8 @@ async def run_ag_ui(
     body: dict[str, Json],
     client: ClientDep,
     request: Request,
-    user: OfName = None,
-    tenant: OfName = None,
+    user: _User = None,
+    tenant: _Tenant = None,
 ) -> Response:
     """One run of the AG-UI protocol. The body is its `RunAgentInput`, whose thread is a chat. Needs `start`."""
     request.state.caller.need("start", "chat")

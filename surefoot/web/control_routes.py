@@ -10,7 +10,8 @@ from surefoot.web.bodies import Body
 from surefoot.web.parameters import VIEW, CallerDep, ClientDep
 
 router = APIRouter(prefix="/api", tags=["pauses and caps"])
-_Filter = Annotated[str | None, Query(min_length=1, max_length=500)]
+_Tenant = Annotated[str | None, Query(min_length=1, max_length=500, description="Give this tenant's totals.")]
+_User = Annotated[str | None, Query(min_length=1, max_length=500, description="Give this user's totals.")]
 
 
 class UnpauseRequest(Body):
@@ -46,6 +47,6 @@ async def list_pauses(client: ClientDep) -> list[Pause]:
 
 
 @router.get("/caps", dependencies=VIEW)
-async def list_caps(client: ClientDep, tenant: _Filter = None, user: _Filter = None) -> list[CapStatus]:
+async def list_caps(client: ClientDep, tenant: _Tenant = None, user: _User = None) -> list[CapStatus]:
     """The caps that workers have declared, each with its largest totals."""
     return await client.caps(tenant=tenant, user=user)

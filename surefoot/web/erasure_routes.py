@@ -16,9 +16,11 @@ class Erase(Body):
     """The user is in the body, because logs record a request's path."""
 
     user: Name
+    """The user whose data is erased."""
     tenant: Name | None = None
     """Only in this tenant. The default is every tenant, or the one that the token is bound to."""
     dry_run: StrictBool = False
+    """Only report what would be erased."""
 
 
 @router.post("/erase", responses=documented(409))

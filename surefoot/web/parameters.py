@@ -43,20 +43,26 @@ ClientDep = Annotated[Client, Depends(_client)]
 CallerDep = Annotated[Caller, Depends(_caller)]
 Segment = Annotated[str, Path(description="Percent-encoded."), AfterValidator(unquote)]
 OfAgent = Annotated[str | None, Query(max_length=100, description="Only this agent's.")]
-OfName = Annotated[str | None, Query(max_length=500)]
-Time = Annotated[str | None, Query(description="ISO 8601, or an age such as 24h. With no offset, the server's time.")]
-Limit = Annotated[int, Query(ge=1, le=500)]
+OfUser = Annotated[str | None, Query(max_length=500, description="Only this user's.")]
+OfTenant = Annotated[str | None, Query(max_length=500, description="Only this tenant's.")]
+_OfTool = Annotated[str | None, Query(max_length=500, description="Only with this tool.")]
+_OfVersion = Annotated[str | None, Query(max_length=500, description="Only under this version of the agent.")]
+_Since = Annotated[
+    str | None, Query(description="From this time: ISO 8601, or an age such as 24h. With no offset, the server's time.")
+]
+_Until = Annotated[str | None, Query(description="Before this time, in the same forms. A date is included.")]
+Limit = Annotated[int, Query(ge=1, le=500, description="The size of a page.")]
 Cursor = Annotated[str | None, Query(description="From the `Link` header of the page before.")]
 
 
 async def _filters(
     agent: OfAgent = None,
-    user: OfName = None,
-    tenant: OfName = None,
-    tool: OfName = None,
-    version: OfName = None,
-    since: Time = None,
-    until: Time = None,
+    user: OfUser = None,
+    tenant: OfTenant = None,
+    tool: _OfTool = None,
+    version: _OfVersion = None,
+    since: _Since = None,
+    until: _Until = None,
 ) -> Filters:
     """An empty parameter is left out, because that is what an empty field of a form sends."""
     names = {"agent": agent, "user": user, "tenant": tenant, "tool": tool, "version": version}

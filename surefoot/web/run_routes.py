@@ -1,9 +1,10 @@
 """Routes that start and read runs."""
 
 import contextlib
+from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from temporalio.service import RPCError
 
 from surefoot.client.ancestors import read_messages_above
@@ -27,7 +28,8 @@ from surefoot.web.parameters import (
     FiltersDep,
     Limit,
     OfAgent,
-    OfName,
+    OfTenant,
+    OfUser,
     Segment,
     page_items,
 )
@@ -59,9 +61,11 @@ async def list_runs(
     request: Request,
     response: Response,
     filters: FiltersDep,
-    status: Status | None = None,
-    stop_reason: OfName = None,
-    search: OfName = None,
+    status: Annotated[Status | None, Query(description="Only runs with this status.")] = None,
+    stop_reason: Annotated[
+        str | None, Query(max_length=500, description="Only runs that ended for this reason.")
+    ] = None,
+    search: Annotated[str | None, Query(max_length=500, description="Only runs that have these words.")] = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> list[RunSummary]:
@@ -78,8 +82,8 @@ async def list_asks(
     request: Request,
     response: Response,
     agent: OfAgent = None,
-    user: OfName = None,
-    tenant: OfName = None,
+    user: OfUser = None,
+    tenant: OfTenant = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> list[Ask]:

@@ -15,7 +15,7 @@ router = APIRouter(prefix="/api/standing-approvals", tags=["standing approvals"]
 async def list_standing_approvals(
     client: ClientDep,
     agent: OfAgent = None,
-    tenant: Annotated[str | None, Query(min_length=1, max_length=500)] = None,
+    tenant: Annotated[str | None, Query(min_length=1, max_length=500, description="Only this tenant's.")] = None,
     ended: Annotated[bool, Query(description="Also those that are used up, expired or revoked.")] = False,
 ) -> list[StandingApproval]:
     """The active standing approvals, oldest first."""

@@ -28,7 +28,9 @@ class FilterBody(Filters, Body):
 
 class StartUndo(FilterBody):
     run: str | None = None
+    """Only the writes of this run."""
     call: str | None = None
+    """With `run`: only this call, such as `c3`."""
     force: bool = False
     """Undo a write even if a later write seems to have changed the same thing."""
     plan: Text | None = None
@@ -37,11 +39,16 @@ class StartUndo(FilterBody):
 
 class ResumeAll(FilterBody):
     stop_reason: Text
+    """Only runs that ended for this reason, such as `model_unavailable`."""
 
 
 @router.get("/undos/plan", dependencies=VIEW, responses=documented(404))
 async def plan_undo(
-    client: ClientDep, filters: FiltersDep, run: str | None = None, call: str | None = None, force: bool = False
+    client: ClientDep,
+    filters: FiltersDep,
+    run: Annotated[str | None, Query(description="Only the writes of this run.")] = None,
+    call: Annotated[str | None, Query(description="With `run`: only this call, such as `c3`.")] = None,
+    force: Annotated[bool, Query(description="Include a write that a later write seems to have overwritten.")] = False,
 ) -> UndoPlan:
     """The matching writes that are still in effect, newest first. This changes nothing."""
     return await client.undo_plan(**dict(filters), run=run, call=call, force=force)
@@ -71,7 +78,11 @@ async def start_undo(body: StartUndo, client: ClientDep, caller: CallerDep, resp
 
 
 @router.get("/undos/{id}", dependencies=VIEW, responses=documented(404))
-async def show_undo(id: Segment, client: ClientDep, wait: Annotated[float, Query(ge=0, le=300)] = 0) -> UndoJob:
+async def show_undo(
+    id: Segment,
+    client: ClientDep,
+    wait: Annotated[float, Query(ge=0, le=300, description="The most seconds to wait.")] = 0,
+) -> UndoJob:
     """The progress of an undo. With `wait`, the reply waits up to that many seconds while the undo is `running`."""
     return await client.undo_status(id, wait=wait)
 
