@@ -20,7 +20,7 @@ from surefoot.client.calls import Outcome
 from surefoot.client.requests import checked_call
 from surefoot.client.views import Ask
 from surefoot.core.agent_spec import ToolDefinition
-from surefoot.core.base import Arguments, compact_json, digest
+from surefoot.core.base import Arguments, Json, compact_json, digest, value_at
 from surefoot.core.errors import DefinitionError, RunIdTaken, SurefootError
 from surefoot.core.file_formats import PDF, media_type_of
 from surefoot.core.request import id_problem
@@ -136,6 +136,7 @@ class Bridge:
         self.pauses = options.get("pause", False)
         self._options: Mapping[str, Any] = options
         self._wait = in_seconds(options.get("wait"))
+        self._schemas: dict[str, dict[str, Json]] = {}
 
     def definitions(self) -> list[ToolDefinition]:
         """This starts no worker, because `surefoot worker` may be importing the file that calls it."""
@@ -145,7 +146,9 @@ class Bridge:
                 return (await with_deferred_tools([self.guard], stack))[0]
 
         guard = background().run(opened()) if has_deferred_tools([self.guard]) else self.guard
-        return [tool for tool in spec_of(guard).tools.values() if tool.offered]
+        tools = spec_of(guard).tools.values()
+        self._schemas = {tool.name: tool.parameters for tool in tools}
+        return [tool for tool in tools if tool.offered]
 
     def option(self, name: str, context: object) -> str | None:
         given = self._options.get(name)
@@ -188,6 +191,21 @@ class Bridge:
         receipt = await (await background().client()).approve(run, ask, arguments=edits or None, by=by)
         return receipt.reason if receipt.status == "ignored" else ""
 
+    async def approve_edit(self, run: str, ask: str, by: str | None, tool: str, old: Arguments, new: Arguments) -> str:
+        """In a framework, an edit replaces all the arguments. In Surefoot, it keeps those that it does not name.
+
+        So an edit that leaves out an optional argument is refused. The person may have meant to remove that value.
+        """
+        schema = self._schemas.get(tool, {})
+        for name in sorted(old.keys() - new.keys() - set(schema.get("required", ()))):
+            if old[name] != value_at(schema, ["properties", name, "default"], default=...):
+                return (
+                    f"The edit leaves out {name!r}, so it did not count. An edit cannot remove an argument. "
+                    f"Give {name!r} the value that it must have, or reject the call."
+                )
+        edits = {name: value for name, value in new.items() if name not in old or old[name] != value}
+        return await self.approve(run, ask, by, edits)
+
     async def reject(self, run: str, ask: str, by: str | None, reason: str | None) -> str:
         await background().serve(self.guard)
         receipt = await (await background().client()).reject(run, ask, reason=reason, by=by)
@@ -196,7 +214,3 @@ class Bridge:
     async def _poll(self, call: GuardCall, wait: float) -> Outcome:
         options = {"run": call.run, "key": call.key, "wait": wait, **call.who}
         return await background().call(self.guard, call.tool, call.arguments, **options)
-
-
-def changed(before: Arguments, after: Arguments) -> Arguments:
-    return {name: value for name, value in after.items() if name not in before or before[name] != value}

@@ -20,7 +20,6 @@ from surefoot.integrations.bridge import (
     Options,
     approval_of,
     as_text,
-    changed,
     encoded_files,
     in_words,
     key_for,
@@ -199,7 +198,7 @@ async def _pass_on(bridge: Bridge, ask: dict[str, Any], answer: object, by: str 
         case True | {"type": "approve"}:
             return await bridge.approve(ask["run"], ask["id"], by)
         case {"type": "edit", "edited_action": {"name": name, "args": dict(edited)}} if name == ask["tool"]:
-            return await bridge.approve(ask["run"], ask["id"], by, changed(ask["arguments"], edited))
+            return await bridge.approve_edit(ask["run"], ask["id"], by, name, ask["arguments"], edited)
         case False:
             return await bridge.reject(ask["run"], ask["id"], by, None)
         case {"type": "reject", **rest}:

@@ -15,7 +15,6 @@ from surefoot.integrations.bridge import (
     Options,
     approval_of,
     as_text,
-    changed,
     check_same_caller,
     in_words,
     key_for,
@@ -88,8 +87,8 @@ class _GuardToolset(AbstractToolset[Any]):
         if paused := self._paused(response).get(call_id):
             call = self._call(ctx, paused)
             if ctx.tool_call_approved:
-                edits = changed(call.arguments, tool_args)
-                approval = bridge.approve(call.run, paused["ask"], bridge.option("by", ctx), edits)
+                by = bridge.option("by", ctx)
+                approval = bridge.approve_edit(call.run, paused["ask"], by, name, call.arguments, tool_args)
                 problem = await background().submit(approval)
         else:
             # The timestamp tells this response from the others, and is kept when the messages are stored.

@@ -98,14 +98,16 @@ async def test_an_edit_is_checked_and_a_late_rejection_hides_no_write(framework,
     bank = Bank()
     guard = guard_of(bank.pay)
     agent = framework(guard, pause=True)
-    await agent.start([pay(9)], [pay(2)])
-    await agent.resume("edit", {"amount": "much"})
+    await agent.start([("call_1", "pay", {"amount": 9, "to": "B"})], [pay(2)])
+    await agent.resume("edit", {"amount": "much", "to": "B"})
     assert (len(agent.paused), bank.paid) == (1, [])
-    await agent.resume("edit", {"amount": 8})
+    await agent.resume("edit", {"amount": 8})  # The framework takes this to remove `to`, so B must not be paid.
+    assert (len(agent.paused), bank.paid) == (1, [])
+    await agent.resume("edit", {"amount": 8, "to": "A"})
     ask = await open_ask(client, guard)
     await client.approve(ask.run, ask)
     assert "receipt" in (await agent.resume("reject", "No."))[-1]
-    assert amounts(bank) == [8, 2]
+    assert bank.paid == [("A", 8), ("A", 2)]
 
 
 @each_framework
