@@ -13,11 +13,12 @@ from surefoot.client.sender import Sender
 from surefoot.client.workers import STALLED_SECONDS, lacks_worker, missing_workers_below, no_worker
 from surefoot.core import messages as m
 from surefoot.core.effects import to_undo
-from surefoot.core.entries import RollbackAsked, RollbackEnded, Status
+from surefoot.core.entries import RollbackAsked, RollbackEnded
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.masking import describe_call
 from surefoot.core.memo import short_goal
 from surefoot.core.request import agent_of, run_of
+from surefoot.core.run_outcomes import Status
 from surefoot.core.signals import RollbackSignal
 from surefoot.storage import WorkerNotReady
 

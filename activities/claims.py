@@ -10,7 +10,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from surefoot.activities.supervision import heartbeating, interruptible
 from surefoot.client.claims import FREE, claim_status
 from surefoot.core import messages as m
-from surefoot.core.entries import Claim
+from surefoot.core.calls import Claim
 
 # A running write usually ends soon, so wait a little in order to report its outcome.
 _WAIT_SECONDS = 10.0

@@ -11,7 +11,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from surefoot.activities.values.to_json import is_http_response, jsonable
 from surefoot.authoring.outcomes import KIND_OF_STATUS, Kind, NotYet, ToolError
 from surefoot.core.base import Json, compact_json, sanitize_text, truncate
-from surefoot.core.entries import Failure
+from surefoot.core.calls import Failure
 from surefoot.environment.redaction import redact
 from surefoot.environment.retry_after import retry_after
 

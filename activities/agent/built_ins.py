@@ -18,7 +18,7 @@ from surefoot.authoring.remembering import KEEP_FOR
 from surefoot.core import messages as m
 from surefoot.core.base import Json, compact_json, format_call, truncate
 from surefoot.core.built_ins import ReadMore, Recall, Remember
-from surefoot.core.entries import ToolResult
+from surefoot.core.calls import ToolResult
 from surefoot.core.evidence import evidence_for
 from surefoot.core.masking import Mask, describe_call, masked_arguments
 from surefoot.core.memory import UNTRUSTED, Lesson, Owner, owner_for

@@ -17,7 +17,7 @@ from surefoot.activities.rate_limits import take_permit
 from surefoot.activities.supervision import heartbeating, in_thread
 from surefoot.core import messages as m
 from surefoot.core.base import compact_json, sanitize_text, truncate
-from surefoot.core.entries import Failure
+from surefoot.core.calls import Failure
 from surefoot.core.errors import DefinitionError
 from surefoot.core.evidence import evidence_for
 from surefoot.core.model import FilesRefused, ModelError, Packet, PromptRefused, Reply, Usage

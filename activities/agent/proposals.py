@@ -5,8 +5,8 @@ import re
 from pydantic_core import from_json
 
 from surefoot.core.base import RISKS, Json, compact_json, json_problem, sanitize_text, truncate
+from surefoot.core.calls import Decision, Proposal
 from surefoot.core.code_fences import strip_code_fence
-from surefoot.core.entries import Decision, Proposal
 from surefoot.core.model import DECISION_FIELD, Packet, ProposedCall, Reply, Usage, estimate_tokens
 from surefoot.core.prompt.packet import head_bytes, reasoning_bytes, turn_bytes, version
 

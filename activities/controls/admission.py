@@ -11,8 +11,8 @@ from surefoot.activities.controls.pauses import Reading
 from surefoot.activities.controls.serving import WorkerControls
 from surefoot.activities.failures import failure
 from surefoot.core import messages as m
+from surefoot.core.calls import Failure
 from surefoot.core.controls import PAUSE_LEASE, PausableWrite
-from surefoot.core.entries import Failure
 from surefoot.storage import WorkerNotReady
 
 # The time that admission takes comes out of the tool's timeout. A write that began with little left could time out.

@@ -11,8 +11,8 @@ from surefoot.activities.controls.pauses import Pauses, unavailable_as_not_ready
 from surefoot.activities.failures import failure, retryable
 from surefoot.activities.supervision import in_thread
 from surefoot.core import messages as m
+from surefoot.core.calls import OverCap
 from surefoot.core.controls import CapRule
-from surefoot.core.entries import OverCap
 from surefoot.core.model import Usage
 from surefoot.core.state import State
 from surefoot.storage import WorkerNotReady

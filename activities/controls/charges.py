@@ -11,8 +11,8 @@ from surefoot.activities.failures import failure, from_exception
 from surefoot.activities.user_call import call
 from surefoot.authoring.caps import BoundCap
 from surefoot.core.base import truncate, value_at
+from surefoot.core.calls import OverCap
 from surefoot.core.controls import MAX_AMOUNT, CapRule, figure
-from surefoot.core.entries import OverCap
 from surefoot.core.messages import Invocation
 from surefoot.core.model import Usage
 from surefoot.core.state import State

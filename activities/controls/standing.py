@@ -11,7 +11,7 @@ from surefoot.activities.controls.pauses import Pauses
 from surefoot.activities.failures import failure
 from surefoot.activities.supervision import heartbeating, in_thread
 from surefoot.core import messages as m
-from surefoot.core.entries import Failure, ToolResult
+from surefoot.core.calls import Failure, ToolResult
 from surefoot.core.errors import SurefootError
 from surefoot.core.standing import Grant, StandingQuery
 from surefoot.storage.controls.standing import StandingTable

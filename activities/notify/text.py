@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
+from surefoot.core.asks import Preview, StoredAsk
 from surefoot.core.base import truncate
-from surefoot.core.entries import Preview, StoredAsk
 from surefoot.core.notices import Delivery
 
 _WAITS = {

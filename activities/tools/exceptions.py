@@ -12,7 +12,7 @@ from surefoot.authoring.outcomes import Kind, NotYet, ToolError, has_explicit_ki
 from surefoot.authoring.tool_implementation import ToolImplementation
 from surefoot.core import messages as m
 from surefoot.core.base import sanitize_text
-from surefoot.core.entries import Failure, errors_hint
+from surefoot.core.calls import Failure, errors_hint
 from surefoot.core.masking import hide_values, secrets_in
 from surefoot.environment.redaction import redact
 

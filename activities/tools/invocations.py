@@ -31,8 +31,8 @@ from surefoot.authoring.tool_implementation import ToolImplementation
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import HookName
 from surefoot.core.base import explain_errors, sanitize_text, truncate
+from surefoot.core.calls import ToolResult
 from surefoot.core.effects import run_context
-from surefoot.core.entries import ToolResult
 from surefoot.core.memory import is_untrusted
 from surefoot.environment.redaction import redact
 from surefoot.mcp.replies import without_reply

@@ -5,8 +5,8 @@ import json
 
 from surefoot.activities.values.to_json import jsonable
 from surefoot.authoring.change import Change
+from surefoot.core.asks import ComputedPreview
 from surefoot.core.base import Json, compact_json, digest, truncate
-from surefoot.core.entries import ComputedPreview
 
 _MAX_BYTES = 4000
 _MAX_LINES = 200

@@ -16,7 +16,7 @@ from surefoot.authoring.outcomes import NOT_HAPPENED
 from surefoot.authoring.tool_implementation import ToolImplementation
 from surefoot.core.approvers import MAX_APPROVERS
 from surefoot.core.base import Json, compact_json, digest, truncate
-from surefoot.core.entries import ToolResult
+from surefoot.core.calls import ToolResult
 from surefoot.core.messages import Part, Report
 from surefoot.storage.store import Store
 

@@ -21,8 +21,8 @@ from surefoot.authoring.agent import config_of
 from surefoot.authoring.schema_signatures import InvalidArguments
 from surefoot.core import messages as m
 from surefoot.core.base import compact_json, digest, explain_errors
+from surefoot.core.calls import ToolResult
 from surefoot.core.code_fences import strip_code_fence
-from surefoot.core.entries import ToolResult
 from surefoot.core.errors import SurefootError
 
 

@@ -11,7 +11,7 @@ from surefoot.activities.values.files import FileExtractor
 from surefoot.activities.values.to_json import jsonable, jsonable_for_hooks
 from surefoot.authoring.outcomes import ToolError
 from surefoot.core.base import HIDDEN, Json, compact_json
-from surefoot.core.entries import ToolResult
+from surefoot.core.calls import ToolResult
 from surefoot.core.files import BASE64, with_content
 from surefoot.core.preview import preview
 from surefoot.environment.redaction import secret_variables

@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from surefoot.activities.values import rows
 from surefoot.core.base import MAX_DEPTH, Json, compact_json, sanitize_text
-from surefoot.core.entries import Fidelity
+from surefoot.core.calls import Fidelity
 from surefoot.core.file_formats import media_type_of
 from surefoot.core.files import BASE64, as_text
 from surefoot.core.model_inputs import fields_of

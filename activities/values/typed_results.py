@@ -13,7 +13,7 @@ from surefoot.activities.values.parsing import parse, parse_again, rebuild
 from surefoot.activities.values.to_json import jsonable
 from surefoot.authoring.outcomes import ToolError
 from surefoot.core.base import Json, compact_json
-from surefoot.core.entries import ToolResult
+from surefoot.core.calls import ToolResult
 from surefoot.core.model_inputs import as_input
 
 _MAX_FIELDS_BYTES = 16_000

@@ -9,7 +9,7 @@ from surefoot.authoring.outcomes import ToolError
 from surefoot.authoring.remembering import UserMemory
 from surefoot.authoring.workspace import Workspace
 from surefoot.core.archive import KEPT_CALLS
-from surefoot.core.entries import WorkspaceItem
+from surefoot.core.calls import WorkspaceItem
 from surefoot.core.memory import Memory
 from surefoot.core.messages import Effect
 

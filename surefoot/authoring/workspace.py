@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from surefoot.authoring.outcomes import ToolError
-from surefoot.core.entries import ToolResult, WorkspaceItem
+from surefoot.core.calls import ToolResult, WorkspaceItem
 from surefoot.core.errors import DefinitionError
 
 _ITEM_NAME = re.compile(r"\w[\w.-]{0,63}")

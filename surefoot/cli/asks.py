@@ -8,8 +8,8 @@ from surefoot.cli.options import UsageError
 from surefoot.cli.screen import Screen
 from surefoot.cli.text import command, format_span, one_line
 from surefoot.client.views import Ask, Basis, FileView, SentSignal
+from surefoot.core.asks import AskedCall
 from surefoot.core.base import Arguments, format_call
-from surefoot.core.entries import AskedCall
 
 _TITLES = {
     "approval": "Approval needed",

@@ -10,7 +10,7 @@ from surefoot.cli.screen import Screen
 from surefoot.cli.text import one_line, signature, to_json
 from surefoot.client.views import Run
 from surefoot.core.built_ins import AskUser, FinalAnswer, GiveUp
-from surefoot.core.entries import UNCONFIRMED
+from surefoot.core.calls import UNCONFIRMED
 
 Event: TypeAlias = dict[str, Any]
 

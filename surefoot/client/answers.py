@@ -16,7 +16,9 @@ from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.views import Ask, utc_time
 from surefoot.core import entries as e
 from surefoot.core.approvers import needs_another_ask
+from surefoot.core.asks import PersonApproval, StoredAsk, Verdict
 from surefoot.core.base import Arguments, Record
+from surefoot.core.calls import UNCONFIRMED
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.masking import masked_arguments
 from surefoot.core.state import Call
@@ -30,7 +32,7 @@ _BY_URGENCY = ("unknown", "asked_again", "running", "waiting", "not_done", "done
 
 
 class CountedAnswer(Record):
-    verdict: e.Verdict
+    verdict: Verdict
     by: str | None
     at: datetime
     text: str
@@ -83,7 +85,7 @@ def ask_status(history: RunHistory, name: str) -> AskStatus:
     ask, is_open = asked[name], name in state.asks
     if not is_open:
         partial = (each for each in history.entries if isinstance(each, e.PartlyApproved) and each.ask == name)
-        signatures = [*ask.signatures, *(e.PersonApproval(by=each.by, roles=each.roles) for each in partial)]
+        signatures = [*ask.signatures, *(PersonApproval(by=each.by, roles=each.roles) for each in partial)]
         ask = ask.model_copy(update={"signatures": signatures})
     entry = next((each for each in history.entries if isinstance(each, e.Answered) and each.ask == name), None)
     answer = entry and CountedAnswer(
@@ -117,12 +119,12 @@ def ask_status(history: RunHistory, name: str) -> AskStatus:
     )
 
 
-def _calls_of(ask: e.StoredAsk) -> dict[str, str | None]:
+def _calls_of(ask: StoredAsk) -> dict[str, str | None]:
     """The tool of each call that the ask is about, by the call's id."""
     return {ask.call: ask.tool} if ask.call else {each.call: each.tool for each in ask.calls}
 
 
-def _call_status(history: RunHistory, name: str, approved_at: float, later: list[e.StoredAsk]) -> CallStatus:
+def _call_status(history: RunHistory, name: str, approved_at: float, later: list[StoredAsk]) -> CallStatus:
     state, call = history.state, history.calls[name]
     tool = call.tool
     while call.fallback:
@@ -163,7 +165,7 @@ def _outcome(call: Call, run_is_open: bool) -> tuple[CallOutcome, str]:
     if call.unknown_cause:
         return "unknown", call.unknown_cause.message
     if call.failure:
-        return "not_done", call.failure.message + (f" {e.UNCONFIRMED}" if call.unconfirmed else "")
+        return "not_done", call.failure.message + (f" {UNCONFIRMED}" if call.unconfirmed else "")
     if not run_is_open:
         return "not_done", "The run ended first."
     return ("waiting", call.held or "") if call.held or call.started_at is None else ("running", "")

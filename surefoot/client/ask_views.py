@@ -3,26 +3,22 @@
 from datetime import UTC, datetime
 
 from surefoot.client.reader import RunHistory
-from surefoot.client.views import (
-    Ask,
-    AskMessage,
-    SentSignal,
-    file_views,
-    utc_time,
-)
+from surefoot.client.views import Ask, AskMessage, SentSignal, file_views, utc_time
 from surefoot.core import entries as e
 from surefoot.core.approvers import open_places, reason_not_to_count, signature_for, waiting_for
+from surefoot.core.asks import ChildAsk, StoredAsk
 from surefoot.core.base import Arguments, Json
 from surefoot.core.masking import masked_arguments
 from surefoot.core.memo import short_goal
 from surefoot.core.request import run_of
-from surefoot.core.signals import Approve, AskResponse, Cancel, Signal, reason_to_ignore
+from surefoot.core.signal_rules import reason_to_ignore
+from surefoot.core.signals import Approve, AskResponse, Cancel, Signal
 
 _MAX_IGNORED = 5
 _MAX_ASK_FILES = 20
 
 
-def ask_view(each: e.ChildAsk) -> Ask:
+def ask_view(each: ChildAsk) -> Ask:
     where = {"run": run_of(each.workflow), "workflow": each.workflow, "agent": each.agent, "goal": each.goal}
     return Ask.model_validate(each.ask.model_dump() | _approval_fields(each.ask) | where)
 
@@ -43,13 +39,13 @@ def asks_for_staff(history: RunHistory) -> list[Ask]:
     ]
 
 
-def ask_in(history: RunHistory, ask: e.StoredAsk) -> Ask:
+def ask_in(history: RunHistory, ask: StoredAsk) -> Ask:
     """One of the run's own asks, with the answers that wait and those that were ignored."""
     state = history.state
     waiting = [each for each in queued_signals(history) if each.ask == ask.id or each.signal in ("cancel", "rollback")]
     answers = [each.name for each in history.queued if isinstance(each, AskResponse) and each.ask == ask.id]
     ignored = [entry for entry in history.entries if isinstance(entry, e.SignalIgnored) and entry.ask == ask.id]
-    view = ask_view(e.ChildAsk(ask=ask, workflow=history.workflow, agent=state.agent, goal=short_goal(state)))
+    view = ask_view(ChildAsk(ask=ask, workflow=history.workflow, agent=state.agent, goal=short_goal(state)))
     return view.model_copy(
         update={
             "queued": state.validating_answers.get(ask.id) or next(iter(answers), None),
@@ -64,7 +60,7 @@ def ask_in(history: RunHistory, ask: e.StoredAsk) -> Ask:
     )
 
 
-def _message_fields(history: RunHistory, ask: e.StoredAsk) -> dict[str, object]:
+def _message_fields(history: RunHistory, ask: StoredAsk) -> dict[str, object]:
     late = history.late_messages()
     return {
         "messages": [AskMessage(text=each.text, by=each.by, at=utc_time(each.at)) for each in late],
@@ -87,7 +83,7 @@ def queued_signals(history: RunHistory) -> list[SentSignal]:
     return queued
 
 
-def _signed(ask: e.StoredAsk, signal: Approve) -> e.StoredAsk:
+def _signed(ask: StoredAsk, signal: Approve) -> StoredAsk:
     """The ask as it will be once a worker has read this approval."""
     person = signature_for(ask, signal.by, signal.roles, (signal.at or datetime.now(UTC)).timestamp())
     counts = not reason_not_to_count(ask, person, changes_calls=False)
@@ -122,7 +118,7 @@ def masked_edits(history: RunHistory, edits: dict[str, Arguments]) -> dict[str, 
     return {name: masked_arguments(history.state, tool, edits[name]) for name, tool in tools.items()}
 
 
-def _approval_fields(ask: e.StoredAsk) -> dict[str, Json]:
+def _approval_fields(ask: StoredAsk) -> dict[str, Json]:
     return {
         "approvers": ask.roles,
         "approve_own_edit": not ask.edit_needs_another,

@@ -12,8 +12,10 @@ from surefoot.client.chain import number_of
 from surefoot.client.reader import Reader
 from surefoot.client.views import utc_time
 from surefoot.core import entries as e
+from surefoot.core.asks import StoredAsk, Verdict
 from surefoot.core.base import Arguments, Record, truncate
 from surefoot.core.built_ins import built_ins
+from surefoot.core.calls import Action, Failure
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.filters import Filters
 from surefoot.core.fold import apply
@@ -51,7 +53,7 @@ class AuditRecord(Record):
     environment: str | None
     reason: str = ""
     """The reason that the model gave."""
-    verdict: e.Verdict | None = None
+    verdict: Verdict | None = None
     """The answer to the ask about this call, or None if nobody was asked."""
     approved_by: str | None = None
     all_approved_by: list[str] = []
@@ -130,7 +132,7 @@ class AuditRows:
 
     def __init__(self) -> None:
         self.rows: list[dict[str, Any]] = []
-        self._open: dict[tuple[str, e.Action], dict[str, Any]] = {}
+        self._open: dict[tuple[str, Action], dict[str, Any]] = {}
         self.state = State()
         self.mask = Mask()
         self.version: str | None = None
@@ -227,7 +229,7 @@ class AuditRows:
                 row.update(verdict="approved", approved_by=call.approval.by, edited_from=edited_from)
                 row.update(all_approved_by=call.approval.people, standing_approval=call.approval.standing)
 
-    def _row(self, call: Call, action: e.Action) -> dict[str, Any]:
+    def _row(self, call: Call, action: Action) -> dict[str, Any]:
         state, request = self.state, self.state.request
         if (call.id, action) not in self._open:
             self.rows.append(
@@ -253,7 +255,7 @@ class AuditRows:
         self._open[call.id, action]["arguments"] = call.arguments
         return self._open[call.id, action]
 
-    def _answered(self, call: Call, ask: e.StoredAsk, answer: e.Answered) -> None:
+    def _answered(self, call: Call, ask: StoredAsk, answer: e.Answered) -> None:
         undoing = ask.subject == "undo"
         if undoing and answer.verdict == "approved":
             self._open.pop((call.id, "undo"), None)
@@ -289,7 +291,7 @@ class AuditRows:
         else:
             self._update_outcome(call, "do", entry)
 
-    def _update_outcome(self, call: Call, action: e.Action, entry: e.CallEntry) -> None:
+    def _update_outcome(self, call: Call, action: Action, entry: e.CallEntry) -> None:
         if call.effect is None:
             return
         if not call.own:  # A fork did not really make this call, so it is not reported.
@@ -313,5 +315,5 @@ def _is_unresolved(row: dict[str, Any]) -> bool:
     return row.get("outcome") in ("running", "unknown")
 
 
-def _describe_failure(failure: e.Failure) -> str:
+def _describe_failure(failure: Failure) -> str:
     return f"{failure.code}: {failure.message}"

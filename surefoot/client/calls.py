@@ -20,8 +20,8 @@ from surefoot.client.reader import NEWEST, Reader
 from surefoot.client.replay import checkpoint
 from surefoot.client.views import Ask
 from surefoot.core import guard_calls as g
+from surefoot.core.asks import ChildAsk
 from surefoot.core.base import Json, Record
-from surefoot.core.entries import ChildAsk
 from surefoot.core.errors import RunIdTaken, RunNotFound, SurefootError
 from surefoot.core.files import File
 from surefoot.core.request import Request, agent_of, next_workflow, task_queue

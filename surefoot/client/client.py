@@ -39,7 +39,6 @@ from surefoot.client.uploads import Uploads, checked_files, text_or_names, uploa
 from surefoot.client.views import Ask, CostGroup, CostRow, Effect, Receipt, Reindexed, Run, RunSummary
 from surefoot.core.base import Arguments, Json, digest
 from surefoot.core.controls import CapStatus, Pause
-from surefoot.core.entries import Status
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.files import File
 from surefoot.core.filters import Filters, RunFilters
@@ -47,6 +46,7 @@ from surefoot.core.fold_files import files_in
 from surefoot.core.model import Model, Packet
 from surefoot.core.request import id_problem
 from surefoot.core.restriction import UNRESTRICTED, Restriction
+from surefoot.core.run_outcomes import Status
 from surefoot.core.standing import StandingApproval
 from surefoot.server.connection import Connection, connect
 from surefoot.storage import attachments

@@ -6,7 +6,8 @@ from itertools import zip_longest
 from surefoot.client.reader import Reader, RunHistory
 from surefoot.client.views import Run
 from surefoot.core.base import Record
-from surefoot.core.entries import Decided, Decision
+from surefoot.core.calls import Decision
+from surefoot.core.entries import Decided
 from surefoot.core.errors import RunNotFound, SurefootError
 
 

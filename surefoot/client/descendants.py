@@ -9,10 +9,11 @@ from surefoot.client.chain import id_starts_with, number_of
 from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.workers import missing_workers_below, no_worker
 from surefoot.core.effects import children_of, idle_claims, mark_in_effect, to_undo
-from surefoot.core.entries import Status, UndoFailed, Undone
+from surefoot.core.entries import UndoFailed, Undone
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.masking import describe_call
 from surefoot.core.request import MAX_ID_LENGTH, WORKFLOW, run_of
+from surefoot.core.run_outcomes import Status
 from surefoot.core.state import Call, State
 
 _MAX_NAMED = 10

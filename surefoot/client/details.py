@@ -7,8 +7,10 @@ from surefoot.client.run_views import run_view
 from surefoot.client.views import CallView
 from surefoot.core import entries as e
 from surefoot.core.base import Record
+from surefoot.core.calls import Decision
 from surefoot.core.errors import SurefootError
 from surefoot.core.masking import masked_arguments
+from surefoot.core.run_outcomes import Status
 
 
 class Step(Record):
@@ -16,7 +18,7 @@ class Step(Record):
 
     run: str
     step: int
-    decision: e.Decision
+    decision: Decision
     calls: list[CallView]
     """The step's calls with their outcomes, including those that the engine added, such as a fallback."""
     correction: str
@@ -28,7 +30,7 @@ class Child(Record):
 
     id: str
     call: str
-    status: e.Status
+    status: Status
 
 
 def no_such_step(run: str, step: int, steps: Sequence[int]) -> str:
@@ -54,7 +56,7 @@ def step_view(history: RunHistory, number: int) -> Step:
             call.model_copy(update={"arguments": masked_arguments(history.state, call.tool, call.arguments)})
             for call in decision.calls
         ]
-        decision = e.Decision.model_validate(
+        decision = Decision.model_validate(
             mask.value(decision.model_copy(update={"calls": calls, "native": None}).model_dump())
         )
     return Step(
@@ -66,10 +68,10 @@ def step_view(history: RunHistory, number: int) -> Step:
     )
 
 
-def child_views(history: RunHistory, current: dict[str, e.Status]) -> list[Child]:
+def child_views(history: RunHistory, current: dict[str, Status]) -> list[Child]:
     ended = {entry.run: entry.status for entry in history.entries if isinstance(entry, e.ChildEnded)} | current
     # A terminated parent never records how its children ended, but Temporal cancels them.
-    fallback: e.Status = "running" if history.open else "stopped"
+    fallback: Status = "running" if history.open else "stopped"
     return [
         Child(
             id=run, call=call.id, status="needs_human" if run in history.state.child_asks else ended.get(run, fallback)

@@ -21,12 +21,13 @@ from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.run_views import run_view
 from surefoot.client.views import Ask, RunSummary, utc_time
 from surefoot.client.visibility import Cursor, Row, Visibility
+from surefoot.core.asks import ChildAsk
 from surefoot.core.base import truncate
-from surefoot.core.entries import ChildAsk, Status
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.memo import Memo
 from surefoot.core.request import ID_CHECKED, STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
 from surefoot.core.restriction import Restriction, RunOwner
+from surefoot.core.run_outcomes import Status
 from surefoot.environment.redaction import redact
 
 T = TypeVar("T")

@@ -27,7 +27,8 @@ from surefoot.client.live import LIVE
 from surefoot.client.replay import Replayed, close_terminated, replay
 from surefoot.client.stored import StoredJournals
 from surefoot.client.workers import is_stalled, pollers
-from surefoot.core.entries import Closed, Compacted, Entry, LateMessage, SignalIgnored
+from surefoot.core.asks import LateMessage
+from surefoot.core.entries import Closed, Compacted, Entry, SignalIgnored
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.executions import Execution, is_same_time
 from surefoot.core.fold import apply
@@ -35,7 +36,8 @@ from surefoot.core.late_messages import late_messages
 from surefoot.core.masking import Mask
 from surefoot.core.messages import JOURNAL_QUERY, Heartbeat, JournalPage
 from surefoot.core.request import UNDOABLE_TOOLS_QUERY, id_problem, next_workflow, number_of, run_of
-from surefoot.core.signals import Cancel, RollbackSignal, Send, Signal, reason_to_ignore
+from surefoot.core.signal_rules import reason_to_ignore
+from surefoot.core.signals import Cancel, RollbackSignal, Send, Signal
 from surefoot.core.state import Call, State
 
 NEWEST = "newest"

@@ -9,7 +9,8 @@ from surefoot.client.views import Effect
 from surefoot.core.effects import is_covered, to_undo
 from surefoot.core.errors import SurefootError
 from surefoot.core.masking import Mask
-from surefoot.core.signals import RollbackSignal, reason_to_ignore
+from surefoot.core.signal_rules import reason_to_ignore
+from surefoot.core.signals import RollbackSignal
 
 
 class RollbackPlanner:

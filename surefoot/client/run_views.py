@@ -5,25 +5,19 @@ from typing import Literal
 
 from surefoot.client.ask_views import open_asks, queued_signals
 from surefoot.client.reader import RunHistory
-from surefoot.client.views import (
-    CallView,
-    Effect,
-    IgnoredSignal,
-    Message,
-    Run,
-    Usage,
-    file_views,
-    utc_time,
-)
+from surefoot.client.views import CallView, Effect, IgnoredSignal, Message, Run, Usage, file_views, utc_time
 from surefoot.core import entries as e
+from surefoot.core.asks import StoredAsk
 from surefoot.core.base import Json
 from surefoot.core.built_ins import FinalAnswer, GiveUp
+from surefoot.core.calls import UNCONFIRMED
 from surefoot.core.effects import count_in_effect, effect_of, undoable
 from surefoot.core.fold_files import files_in
 from surefoot.core.masking import Mask, describe_call, masked, masked_arguments, masked_result
 from surefoot.core.memo import hold_reason
 from surefoot.core.prompt.state_card import state_card
 from surefoot.core.request import run_of
+from surefoot.core.run_outcomes import RunOutcome
 from surefoot.core.state import Call, State
 
 _ENDINGS = (FinalAnswer.name, GiveUp.name)
@@ -142,11 +136,11 @@ def _message(entry: e.Entry) -> Message | None:
             return Message(role="user", content=entry.request.goal, at=utc_time(entry.at), files=files)
         case e.Messaged() | e.Answered(verdict="answered"):
             return Message(role="user", content=entry.text, at=utc_time(entry.at), files=file_views(entry.files))
-        case e.Asked(ask=e.StoredAsk(kind="question")):
+        case e.Asked(ask=StoredAsk(kind="question")):
             return Message(role="agent", content=entry.ask.prompt, at=utc_time(entry.at))
         case e.Replied():
             return Message(role="agent", content=entry.text, at=utc_time(entry.at))
-        case e.Concluded(outcome=e.RunOutcome(status="ok")):
+        case e.Concluded(outcome=RunOutcome(status="ok")):
             return Message(role="agent", content=entry.outcome.answer, at=utc_time(entry.at))
     return None
 
@@ -189,4 +183,4 @@ def _warnings(state: State) -> list[str]:
         if call.in_effect and (state.rollbacks or call.id in state.undos) and call.settles_at > time.time()
     ]
     unconfirmed = [call for call in state.written() if call.unconfirmed]
-    return warnings + [f"{call.id} {describe_call(state, call)} failed. {e.UNCONFIRMED}" for call in unconfirmed]
+    return warnings + [f"{call.id} {describe_call(state, call)} failed. {UNCONFIRMED}" for call in unconfirmed]

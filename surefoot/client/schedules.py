@@ -19,11 +19,11 @@ from surefoot.client.recurrence import CRON_FORM, by_cron, by_interval, interval
 from surefoot.client.workers import count_workers
 from surefoot.core.base import Record, digest
 from surefoot.core.durations import format_duration
-from surefoot.core.entries import Status
 from surefoot.core.errors import SurefootError
 from surefoot.core.memo import MEMO, markdown_literal, memo_for
 from surefoot.core.request import WORKFLOW, Request, agent_of, scope_of, task_queue
 from surefoot.core.restriction import Restriction, RunOwner
+from surefoot.core.run_outcomes import Status
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _MAX_SHOWN = 5

@@ -21,13 +21,15 @@ from surefoot.client.scoping import refuse_wider_standing
 from surefoot.client.views import Receipt, utc_time
 from surefoot.client.workers import pollers
 from surefoot.core.approvers import open_places, reason_not_to_count, signature_for
+from surefoot.core.asks import PersonApproval, StoredAsk
 from surefoot.core.base import Json
 from surefoot.core.effects import idle_claims, to_undo, undoable
-from surefoot.core.entries import Answered, PersonApproval, SignalEntry, SignalIgnored, StoredAsk
+from surefoot.core.entries import Answered, SignalEntry, SignalIgnored
 from surefoot.core.errors import SurefootError
 from surefoot.core.late_messages import is_behind, reason_to_read_first
 from surefoot.core.request import next_workflow
 from surefoot.core.restriction import UNRESTRICTED, Restriction
+from surefoot.core.signal_rules import reason_to_ignore
 from surefoot.core.signals import (
     Approve,
     AskResponse,
@@ -40,7 +42,6 @@ from surefoot.core.signals import (
     UndoSignal,
     Unreadable,
     read_signal,
-    reason_to_ignore,
 )
 from surefoot.core.state import State
 

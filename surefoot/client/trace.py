@@ -4,6 +4,7 @@ from surefoot.client.reader import RunHistory
 from surefoot.client.views import file_views, utc_time
 from surefoot.core import entries as e
 from surefoot.core.approvers import needs_another_ask
+from surefoot.core.asks import Preview
 from surefoot.core.base import Json
 from surefoot.core.fold import apply
 from surefoot.core.masking import masked, masked_arguments, masked_result
@@ -90,7 +91,7 @@ class Tracer:
             event["result"] = masked_result(state, event.get("tool", ""), event["result"])
         return event | {key: self._mask.value(event[key]) for key in _CONTENT if key in event}
 
-    def _preview(self, preview: e.Preview) -> dict[str, Json]:
+    def _preview(self, preview: Preview) -> dict[str, Json]:
         return self._mask.preview(preview).model_dump(mode="json")
 
     def _fields_of(self, entry: e.Entry) -> dict[str, Json]:

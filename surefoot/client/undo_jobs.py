@@ -17,7 +17,7 @@ from surefoot.client.undo_plans import PlannedUndo, UndoPlan, plan_id
 from surefoot.client.workers import count_workers, lacks_worker
 from surefoot.core import bulk_undo as b
 from surefoot.core.base import Record, digest
-from surefoot.core.entries import UNCONFIRMED
+from surefoot.core.calls import UNCONFIRMED
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.request import agent_of, scope_of, task_queue
 from surefoot.core.signals import MAX_UNDOS_AT_ONCE

@@ -16,7 +16,7 @@ from surefoot.client.run_views import effect_view
 from surefoot.client.views import utc_time
 from surefoot.core.base import Record, digest
 from surefoot.core.bulk_undo import UNDO_HOOKS_QUERY
-from surefoot.core.entries import EffectState
+from surefoot.core.calls import EffectState
 from surefoot.core.errors import NoRecord, SurefootError
 from surefoot.core.filters import Filters
 from surefoot.core.request import scope_of

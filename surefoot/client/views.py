@@ -3,10 +3,11 @@
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
-from surefoot.core import entries as e
 from surefoot.core import messages
+from surefoot.core.asks import AskedCall, AskKind, Origin, Preview, Subject
 from surefoot.core.base import Arguments, Json, Record, Risk
 from surefoot.core.model import Attachment
+from surefoot.core.run_outcomes import Status
 
 
 class Basis(Record):
@@ -73,8 +74,8 @@ class Ask(Record):
     agent: str
     goal: str
     """The run's goal, as one line of at most 200 bytes."""
-    kind: e.AskKind
-    subject: e.Subject
+    kind: AskKind
+    subject: Subject
     """What the ask is about. Only an `approval` whose subject is `call` or `calls` asks whether a call may run."""
     prompt: str
     """What the person is asked."""
@@ -99,11 +100,11 @@ class Ask(Record):
     """If False, another person must approve an edit."""
     allows_standing: bool = False
     """The approver may also grant a standing approval, for later calls of the tool."""
-    preview: e.Preview | None = None
+    preview: Preview | None = None
     """What the write would change, from its tool's `preview` hook."""
-    origins: list[e.Origin] = []
+    origins: list[Origin] = []
     """Where the run has seen each value of the call."""
-    calls: list[e.AskedCall] = []
+    calls: list[AskedCall] = []
     """If the subject is `calls`: the writes of one decision, in the order that they will run."""
     not_by: list[str]
     """The people whose approval does not count, because they requested the action."""
@@ -214,7 +215,7 @@ class RunSummary(Record):
     id: str
     agent: str
     goal: str
-    status: e.Status
+    status: Status
     stop_reason: str | None
     """A code for why the run stopped or failed, such as `budget_steps`."""
     started_at: datetime

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from surefoot.core.asks import PersonApproval, StoredAsk
 from surefoot.core.base import name_key
-from surefoot.core.entries import Answered, PersonApproval, StoredAsk
+from surefoot.core.entries import Answered
 
 MAX_APPROVERS = 8
 ANYONE = ""

@@ -1,7 +1,8 @@
 """Keeps a guard's checkpoint small. Old calls leave it, and stay in the run's earlier histories and in the record."""
 
 from surefoot.core.base import digest
-from surefoot.core.entries import EarlierWrite, Restored
+from surefoot.core.calls import EarlierWrite
+from surefoot.core.entries import Restored
 from surefoot.core.guard_calls import short_digest
 from surefoot.core.state import Archive, Call, GuardState, State
 

@@ -1,4 +1,4 @@
-"""The entries of a run's journal, and the values that they hold.
+"""The entries of a run's journal. The values that they hold are in `calls.py`, `asks.py` and `run_outcomes.py`.
 
 The workflow records an entry for each event, and `fold.py` applies the entry to the state. The `type` of an entry is
 stored in histories, so it keeps its first spelling when the class is renamed. Times are seconds since the epoch.
@@ -8,289 +8,29 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from surefoot.core.agent_spec import AgentSpec, roles_of
+from surefoot.core.agent_spec import AgentSpec
+from surefoot.core.asks import ChildAsk, ComputedPreview, LateMessage, Origin, ReplyStatus, StoredAsk, Verdict
 from surefoot.core.base import Arguments, Json, Record, Risk, stored_as
 from surefoot.core.built_ins import Subtask, TakeNote
+from surefoot.core.calls import (
+    Action,
+    Claim,
+    Decision,
+    EarlierWrite,
+    Failure,
+    OverCap,
+    Proposal,
+    ResultSource,
+    ToolResult,
+)
 from surefoot.core.memory import Memory
-from surefoot.core.model import Attachment, Files, Native, Usage
+from surefoot.core.model import Attachment, Files, Usage
 from surefoot.core.request import SentRequest
+from surefoot.core.run_outcomes import Cost, RunOutcome, Status
 from surefoot.core.standing import StandingTerms
-
-Status: TypeAlias = Literal["running", "needs_human", "ok", "stopped", "failed"]
-AskKind: TypeAlias = Literal["approval", "question", "resolution", "blocked"]
-EffectState: TypeAlias = Literal["running", "done", "failed", "unknown", "undoing", "undone", "undo_failed"]
-Action: TypeAlias = Literal["do", "undo"]
-ResultSource: TypeAlias = Literal["tool", "cache", "reconcile", "person", "memory", "engine", "stub", "original"]
-Verdict: TypeAlias = Literal["approved", "rejected", "answered", "happened", "not_happened", "expired", "withdrawn"]
-Subject: TypeAlias = Literal["call", "calls", "model", "do", "undo", "result", "unverified", "rollback"]
-"""What an ask is about. "do" is a write's outcome, "result" its lost result, "unverified" its failed verification."""
-ReplyStatus: TypeAlias = Literal["due", "failed"] | None
-"""The status of the reply to the late messages. None if no reply is owed."""
-Fidelity: TypeAlias = Literal["exact", "base64", "lossy"]
 
 BY_POLICY = "on_failure"
 """The `by` of a rollback that the agent's `on_failure` policy asked for."""
-UNCONFIRMED = "The service refused one request. It is unconfirmed whether an earlier request changed something."
-
-
-class ToolResult(Record):
-    """What a tool returned. A large result is kept outside the history, and `value` is then only a preview."""
-
-    value: Json = None
-    size: int | None = None
-    """The size in bytes of the whole result. Set only if `value` is a preview."""
-    stored: str | None = None
-    absent: bool = False
-    """The write is known to have happened, but its result was lost."""
-    hidden: list[str] = []
-    """The environment variables that each "[hidden]" replaced, in order. "" means that the tool wrote that text."""
-    checksum: str | None = None
-    """The checksum of the original result. Set only if secrets were hidden, or the whole result could not be stored."""
-    typed: bool = False
-    """A write returned instances of its return type, so that type's validators have already run."""
-    fields: Json = None
-    """For hooks only: the fields of those instances, if validating `value` would not rebuild them."""
-    unset: list[list[str | int]] = []
-    """For hooks only: the paths of the fields that were not set, if `fields` could not be stored."""
-    fidelity: Fidelity = "exact"
-    """For a write: "base64" if bytes in the result were encoded as text, and "lossy" if a part had no JSON form."""
-    files: Files = []
-    """The images and PDFs in the result. `value` has a placeholder in the place of each one's content."""
-
-
-class Failure(Record):
-    code: str
-    """The kind of failure, such as "refused" or "timeout"."""
-    message: str
-    advice: str = ""
-    """What the model is told to do next."""
-    retry_after: float | None = None
-    inferred: bool = False
-    """`code` was inferred from an HTTP status. The status describes one request, and the tool may have made others."""
-    exception: str | None = None
-    """The class name of an exception that the tool raised and did not declare in `errors=`."""
-    needs_result: bool = False
-    """A hook was not run, because the result of its write is not available as the tool returned it."""
-
-    @property
-    def changed_nothing(self) -> bool:
-        """Whether this failure proves that the attempt changed nothing."""
-        return self.code in ("refused", "not_found", "unavailable", "permission", "changed", "held_up")
-
-    @property
-    def is_transient(self) -> bool:
-        """Whether another attempt, or a fallback tool, could succeed."""
-        return self.code in ("unavailable", "timeout", "lost", "error", "bad_result", "not_happened")
-
-
-def errors_hint(exception: str) -> str:
-    """Advice for the author of a tool that raised this exception. Asks, logs and `doctor` show it."""
-    return (
-        f"If {exception} always means that the tool refused and changed nothing, "
-        f'say so with @tool(errors={{{exception}: "refused"}}).'
-    )
-
-
-class Proposal(Record):
-    """One call as it was proposed, before any validation."""
-
-    id: str
-    tool: str
-    arguments: Arguments = {}
-    wire_id: str = ""
-    remarks: dict[str, Json] | None = None
-    """The `_decision` argument as the model sent it. The next four fields are parsed from it."""
-    reason: str = ""
-    evidence: list[str] = []
-    risk: Risk | None = None
-    confirm: bool = False
-    problem: str | None = None  # Why the call must not run, such as arguments that are not valid JSON.
-
-
-class Decision(Record):
-    context: str
-    """The digest of the packet that the model saw."""
-    model: str
-    text: str = ""
-    """The text of the reply. With no calls, it is the answer."""
-    reasoning: str = ""
-    native: Native | None = None
-    calls: list[Proposal] = []
-    usage: Usage = Usage()
-    problem: str | None = None
-    """Why the reply could not be used."""
-    warning: str | None = None
-
-
-class EvidenceRef(Record):
-    """A result that the approver is shown as evidence for a call."""
-
-    id: str
-    tool: str
-    read_at: float
-    expires_at: float | None = None
-
-
-class Preview(Record):
-    """What a write would change, from its tool's `preview` hook."""
-
-    text: str = ""
-    before: Json = None
-    after: Json = None
-    """`before` and `after` are left out if they are large."""
-    diff: list[str] = []
-    """Each line starts with "-", "+" or " ", as in a unified diff."""
-
-
-class ComputedPreview(Preview):
-    digest: str
-    """The digest of the whole preview, including parts that are not shown. An approval is bound to it."""
-
-
-class Occurrence(Record):
-    place: str
-    """Such as "the user's words" or "c1 get_ticket"."""
-    call: str | None = None
-    untrusted: bool = False
-    excerpt: str = ""
-    """The untrusted text around the value."""
-
-
-class Origin(Record):
-    """Where the run has seen one value of a call. If `seen` is empty, the model computed or invented the value."""
-
-    argument: str
-    value: str
-    seen: list[Occurrence] = []
-    only_untrusted: bool = False
-
-
-class PersonApproval(Record):
-    """One person's approval of an ask."""
-
-    by: str | None
-    roles: list[str] | None = None
-    """None if the person may fill any place: the sender of a direct signal, or someone in an escalation's role."""
-    messages: int = 0
-    """How many late messages had arrived when the person approved."""
-
-
-class LateMessage(Record):
-    """A message that the model had not read when it proposed the calls that are now open."""
-
-    text: str
-    by: str | None = None
-    at: float
-
-
-class AskedCall(Record):
-    """One of the calls of an ask for several."""
-
-    call: str
-    tool: str
-    arguments: Arguments
-    reason: str = ""
-    note: str = ""
-    """Why this call needs a person's attention, such as that it repeats an earlier write."""
-    risk: Risk
-    undoable: bool = False
-    approvers: list[str] = []
-    preview: Preview | None = None
-    origins: list[Origin] = []
-
-
-class StoredAsk(Record):
-    id: str
-    kind: AskKind
-    subject: Subject
-    prompt: str
-    """What the person is asked."""
-    call: str | None = None
-    tool: str | None = None
-    arguments: Arguments = {}
-    reason: str = ""
-    risk: Risk | None = None
-    approver: str | None = None
-    """The role that must approve."""
-    not_by: list[str] = []  # The people who may not approve, because they requested the run.
-    undoable: bool = False
-    over_cap: bool = False
-    evidence: list[EvidenceRef] = []
-    opened_at: float = 0
-    expires_at: float | None = None
-    approvers: list[str] = []
-    """The role of each person that it needs, if it needs several people or roles. `approver` is the first."""
-    signatures: list[PersonApproval] = []
-    """The approvals so far, while the ask needs more."""
-    edit_needs_another: bool = False
-    allows_standing: bool = False
-    escalation: list[tuple[float, str]] = []
-    """Each item is a delay in seconds, and a role that may also approve once the ask has been open that long."""
-    escalated: int = 0
-    """How many of those roles have been notified."""
-    preview: Preview | None = None
-    origins: list[Origin] = []
-    calls: list[AskedCall] = []
-    """If the subject is "calls": the writes of one decision, in the order that they will run."""
-    in_chat: bool = False
-    """A question that a chat shows to its customer. Staff get no notice of it, and `pending` leaves it out."""
-
-    @property
-    def roles(self) -> list[str]:
-        return roles_of(self.approver, self.approvers)
-
-
-class ChildAsk(Record):
-    """An open ask of a sub-agent at any depth, as its parent sees it."""
-
-    ask: StoredAsk
-    workflow: str
-    agent: str
-    goal: str = ""
-
-
-class WorkspaceItem(Record):
-    """A named value that the tools and sub-agents of a run share."""
-
-    result: ToolResult
-    version: int
-    untrusted: bool = False
-
-
-class Cost(Record):
-    calls: int = 0
-    usage: Usage = Usage(usd=0)
-
-
-class RunOutcome(Record):
-    status: Literal["ok", "stopped", "failed"]
-    reason: str | None = None
-    detail: str = ""
-    answer: Json = None
-
-
-class Claim(Record):
-    """The workflow that holds a `once=` key for a write."""
-
-    workflow: str
-    execution: str = ""
-
-
-class EarlierWrite(Record):
-    """An earlier write that a call would repeat."""
-
-    run: str
-    call: str
-    unconfirmed: bool = False
-    """The write failed, but part of it may have been applied."""
-
-
-class OverCap(Record):
-    """Why a call does not fit its caps."""
-
-    message: str
-    ask_for: list[str] = []
-    """The ids of the exceeded caps, if a person may allow the call. If this is empty, the call is refused."""
 
 
 class BaseEntry(Record):

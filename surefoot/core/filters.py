@@ -7,7 +7,7 @@ from pydantic import ValidationInfo, field_validator
 
 from surefoot.core.base import Record
 from surefoot.core.durations import read_duration
-from surefoot.core.entries import Status
+from surefoot.core.run_outcomes import Status
 
 _TIME_FORMS = "2026-03-01, 2026-03-01T09:00, 2026-03-01T09:00+01:00, or 24h for that long ago"
 

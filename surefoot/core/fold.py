@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from surefoot.core import entries as e
 from surefoot.core.archive import restore
+from surefoot.core.asks import LateMessage
+from surefoot.core.calls import Decision, WorkspaceItem
 from surefoot.core.chat import remember_key
 from surefoot.core.compaction import drop_old_steps
 from surefoot.core.effects import mark_in_effect
@@ -12,13 +14,13 @@ from surefoot.core.fold_asks import add_requesters, apply_to_ask
 from surefoot.core.fold_calls import apply_to_call
 from surefoot.core.fold_files import apply_to_files
 from surefoot.core.fold_repairs import apply_repair, resume_turn
+from surefoot.core.fold_replies import apply_to_reply
 from surefoot.core.fold_trust import apply_to_trust
 from surefoot.core.model import Usage
 from surefoot.core.prompt.state_card import packet_card
 from surefoot.core.prompt.tool_selection import show_relevant
 from surefoot.core.prompt.withholding import withhold
 from surefoot.core.state import Call, Spent, State, StepState, UserStatement
-from surefoot.core.waiting import apply_to_reply
 
 
 def fold(entries: Iterable[e.Entry]) -> State:
@@ -35,7 +37,7 @@ def apply(state: State, entry: e.Entry) -> None:
             parent = entry.request.parent
             add_requesters(state, entry.request.by, entry.request.user, *(parent.requesters if parent else ()))
             given = parent.items if parent else {}
-            state.workspace = {name: e.WorkspaceItem.model_validate(item) for name, item in given.items()}
+            state.workspace = {name: WorkspaceItem.model_validate(item) for name, item in given.items()}
         case e.Resumed():
             # A client that has folded the entries of the earlier workflows already has this state.
             if not state.run:
@@ -135,7 +137,7 @@ def _spend(state: State, usage: Usage | None, *, on_reply: bool = False) -> None
             spent.estimated |= usage.estimated
 
 
-def _decided(state: State, decision: e.Decision, *, while_waiting: bool) -> None:
+def _decided(state: State, decision: Decision, *, while_waiting: bool) -> None:
     _spend(state, decision.usage, on_reply=while_waiting)
     state.outage = None
     state.spent.steps += 1
@@ -172,7 +174,7 @@ def _apply_to_conversation(state: State, entry: e.Messaged | e.Delivered | e.Con
     match entry:
         case e.Messaged():
             state.inbox.append(entry.text)
-            state.late_messages.append(e.LateMessage(text=entry.text, by=entry.by, at=entry.at))
+            state.late_messages.append(LateMessage(text=entry.text, by=entry.by, at=entry.at))
             state.reply_failed = False
             add_requesters(state, entry.by)
             if entry.inherited and state.origin:

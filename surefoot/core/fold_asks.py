@@ -1,6 +1,7 @@
 """The part of the fold that follows an ask: its approvals, its escalation and its answer."""
 
 from surefoot.core import entries as e
+from surefoot.core.asks import AskedCall, PersonApproval, StoredAsk
 from surefoot.core.base import Arguments, format_call, truncate
 from surefoot.core.late_messages import count_late
 from surefoot.core.state import Call, GivenApproval, State, UserStatement
@@ -13,7 +14,7 @@ def add_requesters(state: State, *names: str | None) -> None:
 def apply_to_ask(state: State, entry: e.PartlyApproved | e.Escalated | e.Answered) -> None:
     ask = state.asks[entry.ask]
     if isinstance(entry, e.PartlyApproved):
-        signatures = [*ask.signatures, e.PersonApproval(by=entry.by, roles=entry.roles, messages=count_late(state))]
+        signatures = [*ask.signatures, PersonApproval(by=entry.by, roles=entry.roles, messages=count_late(state))]
         state.asks[ask.id] = ask.model_copy(update={"signatures": signatures})
     elif isinstance(entry, e.Escalated):
         state.asks[ask.id] = ask.model_copy(update={"escalated": ask.escalated + 1})
@@ -21,7 +22,7 @@ def apply_to_ask(state: State, entry: e.PartlyApproved | e.Escalated | e.Answere
         _answered(state, state.asks.pop(ask.id), entry)
 
 
-def _answered(state: State, ask: e.StoredAsk, answer: e.Answered) -> None:
+def _answered(state: State, ask: StoredAsk, answer: e.Answered) -> None:
     state.validating_answers.pop(ask.id, None)
     state.answers[ask.id] = e.Answered(ask=ask.id, verdict=answer.verdict, by=answer.by, at=answer.at)
     if answer.verdict == "answered":
@@ -50,14 +51,14 @@ def _answered(state: State, ask: e.StoredAsk, answer: e.Answered) -> None:
 
 
 def _approved(
-    call: Call, ask: e.StoredAsk, answer: e.Answered, edit: Arguments | None, shown: e.StoredAsk | e.AskedCall
+    call: Call, ask: StoredAsk, answer: e.Answered, edit: Arguments | None, shown: StoredAsk | AskedCall
 ) -> None:
     if edit is not None:
         call.arguments, call.repeat_of, call.over_cap = edit, None, None
         call.preview = answer.previews.get(call.id, call.preview)
     editors = list(call.approval.barred_editors) if call.approval else []
     edited_by = list(call.approval.edited_by) if call.approval else []
-    signatures = [e.PersonApproval(by=answer.by, roles=answer.roles, messages=answer.seen or 0)]
+    signatures = [PersonApproval(by=answer.by, roles=answer.roles, messages=answer.seen or 0)]
     is_edit = answer.arguments is not None or bool(answer.edits)
     if is_edit and ask.edit_needs_another:
         editors, signatures = [*editors, answer.by or ""], []

@@ -5,6 +5,7 @@ from typing import Any
 from surefoot.core import entries as e
 from surefoot.core.base import digest, truncate
 from surefoot.core.built_ins import Wait
+from surefoot.core.calls import EffectState, Failure, Proposal, WorkspaceItem
 from surefoot.core.evidence import advance_plan, is_done
 from surefoot.core.masking import describe_call
 from surefoot.core.prompt.tool_selection import show_found
@@ -83,7 +84,7 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
             call.children[entry.run] = True
         case e.ItemShared():
             version = state.workspace[entry.name].version if entry.name in state.workspace else 0
-            state.workspace[entry.name] = e.WorkspaceItem(result=entry.result, version=version + 1)
+            state.workspace[entry.name] = WorkspaceItem(result=entry.result, version=version + 1)
         case e.ToolsFound():
             show_found(state, entry.tools)
         case e.Slept():
@@ -96,7 +97,7 @@ def apply_to_call(state: State, call: Call, entry: e.CallEntry) -> None:
         state.wrote_at = entry.at
 
 
-def _add_call(state: State, cause: Call, proposal: e.Proposal, **fields: Any) -> None:
+def _add_call(state: State, cause: Call, proposal: Proposal, **fields: Any) -> None:
     state.calls[proposal.id] = Call(proposal=proposal, step=cause.step, arguments=proposal.arguments, **fields)
 
 
@@ -124,7 +125,7 @@ def _revert_attempt(state: State, call: Call) -> None:
         state.spent.calls -= 1
 
 
-def _set_known_outcome(call: Call, effect: e.EffectState) -> None:
+def _set_known_outcome(call: Call, effect: EffectState) -> None:
     call.effect, call.in_flight, call.unknown_cause, call.still_running = effect, False, None, False
 
 
@@ -163,7 +164,7 @@ def _failed(state: State, call: Call, entry: e.Failed) -> None:
     _finished(state, call, entry.at, failure.code)
 
 
-def _was_a_look_up(state: State, call: Call, failure: e.Failure) -> bool:
+def _was_a_look_up(state: State, call: Call, failure: Failure) -> bool:
     """Whether the failed call was meant to get information: a read that ran or could not be checked, or a sub-agent."""
     if not call.admitted or call.withdrawn:
         return False

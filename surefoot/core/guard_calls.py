@@ -4,8 +4,9 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, model_validator
 
+from surefoot.core.asks import StoredAsk
 from surefoot.core.base import Arguments, Record, digest, json_problem
-from surefoot.core.entries import StoredAsk, ToolResult
+from surefoot.core.calls import ToolResult
 from surefoot.core.request import Name
 from surefoot.core.state import GuardState
 

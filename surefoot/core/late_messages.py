@@ -1,6 +1,6 @@
 """Pure rules for late messages: those that the model had not read when it proposed the calls that are now open."""
 
-from surefoot.core.entries import LateMessage, StoredAsk
+from surefoot.core.asks import LateMessage, StoredAsk
 from surefoot.core.masking import Mask
 from surefoot.core.state import GuardState
 

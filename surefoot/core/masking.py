@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from surefoot.core.agent_spec import FieldPath
+from surefoot.core.asks import Preview
 from surefoot.core.base import HIDDEN, Arguments, Json, compact_json, format_call
 from surefoot.core.built_ins import ReadMore
-from surefoot.core.entries import CallEntry, Decided, Entry, Preview, Resumed, SpecAccepted
+from surefoot.core.entries import CallEntry, Decided, Entry, Resumed, SpecAccepted
 from surefoot.core.schema_refs import resolve_ref
 from surefoot.core.state import Call, GuardState
 

@@ -2,12 +2,13 @@
 
 import re
 
-from surefoot.core import entries as e
+from surefoot.core.asks import AskKind, StoredAsk, Subject
 from surefoot.core.base import Record, truncate
 from surefoot.core.effects import count_in_effect
 from surefoot.core.late_messages import count_late
 from surefoot.core.masking import Mask
 from surefoot.core.restriction import RunOwner
+from surefoot.core.run_outcomes import Status
 from surefoot.core.state import State
 
 MEMO = "surefoot"
@@ -18,13 +19,13 @@ class Memo(Record):
     """What `list` and `pending` show of a run. It is a Temporal memo, so those commands read no history."""
 
     goal: str
-    status: e.Status = "running"
+    status: Status = "running"
     reason: str | None = None
-    asks: list[e.StoredAsk] | None = []
+    asks: list[StoredAsk] | None = []
     """None if the open asks are too large for a memo, or the run has files. They are then read from the history."""
     open: list[str] = []
     """The ids of the open asks, without those of sub-agents."""
-    waits: list[tuple[e.AskKind, e.Subject, float]] = []
+    waits: list[tuple[AskKind, Subject, float]] = []
     """The kind, subject and opening time of each ask that waits for staff, for metrics."""
     wrote: bool = False
     held: str | None = None

@@ -8,11 +8,14 @@ from typing import Annotated, Literal, TypeAlias
 
 from surefoot.core import entries as e
 from surefoot.core.agent_spec import AgentSpec, HookName
+from surefoot.core.asks import ChildAsk
 from surefoot.core.base import Arguments, Json, Record, stored_as
+from surefoot.core.calls import Decision, EffectState, Failure, OverCap, ToolResult, WorkspaceItem
 from surefoot.core.controls import PausableWrite
 from surefoot.core.memory import Memory
 from surefoot.core.model import Usage
 from surefoot.core.request import SentRequest
+from surefoot.core.run_outcomes import Cost, Status
 
 INTAKE = "surefoot.intake"
 DECIDE = "surefoot.decide"
@@ -111,11 +114,11 @@ class DecideRequest(Record):
 class DecideResult(Record):
     """A decision, or the compaction that must be done before the model can be asked."""
 
-    decision: e.Decision | None = None
+    decision: Decision | None = None
     cut: Compaction | None = None
     overflow: str | None = None
     """The error of the model's server, if that server rejected the packet as too long."""
-    over_cap: e.OverCap | None = None
+    over_cap: OverCap | None = None
     left_out: e.FilesLeftOut | None = None
 
 
@@ -152,7 +155,7 @@ class Effect(Record):
     call: str
     tool: str
     arguments: Arguments
-    state: e.EffectState
+    state: EffectState
     result: Json = None
     verified: bool | None = None
     unconfirmed: bool = False
@@ -167,7 +170,7 @@ class RunContext(Record):
     input: Json = None
     environment: str | None = None
     effects: list[Effect] = []
-    workspace: dict[str, e.WorkspaceItem] = {}
+    workspace: dict[str, WorkspaceItem] = {}
     writable: list[str] | None = None
     stubbed: bool = False
     untrusted: bool = False
@@ -191,7 +194,7 @@ class Invocation(Record):
     """The digest of the tool definition that the call was checked against. If the worker's differs, nothing runs."""
     settle: float | None = None
     """The tool's `settle` time. Set only for a write or an undo, which a worker never abandons."""
-    result: e.ToolResult | None = None
+    result: ToolResult | None = None
     user: str | None = None
     tenant: str | None = None
     role: str | None = None
@@ -243,8 +246,8 @@ class Heartbeat(Record):
 class Report(Record):
     """How an activity ended: with a result, or with a failure."""
 
-    result: e.ToolResult = e.ToolResult()
-    failure: e.Failure | None = None
+    result: ToolResult = ToolResult()
+    failure: Failure | None = None
     seconds: float | None = None
     deadline: float | None = None
     still_running: Annotated[bool, stored_as("alive")] = False
@@ -252,14 +255,14 @@ class Report(Record):
     identity: str | None = None
     """A digest that is equal for equal write arguments or equal `once` keys, even if their JSON differs."""
     recalled: list[Memory] = []
-    shared: dict[str, e.ToolResult] = {}
+    shared: dict[str, ToolResult] = {}
     read_untrusted: bool = False
     """The tool read a workspace item or a memory that came from untrusted text."""
     typed: bool = False
     """The function returned an instance of exactly its declared return type."""
-    held: e.Failure | None = None
+    held: Failure | None = None
     """The write did not begin, because of a pause, or because the worker cannot tell whether there is one."""
-    over_cap: e.OverCap | None = None
+    over_cap: OverCap | None = None
     standing_ended: str | None = None
     """Why the standing approval no longer covers the write, which did not begin."""
 
@@ -267,7 +270,7 @@ class Report(Record):
 class ValidationRequest(Record):
     """A value to validate: a tool's arguments, a tool's result, or the agent's answer."""
 
-    result: e.ToolResult
+    result: ToolResult
     tool: str = ""
     tool_digest: Annotated[str | None, stored_as("card")] = None
     typed: bool = False
@@ -282,8 +285,8 @@ class Ending(Record):
     answer: Json = None
     standing: bool = False
     """Whether any write of the run may still be in effect."""
-    spent: e.Cost = e.Cost()
-    items: dict[str, e.ToolResult] = {}
+    spent: Cost = Cost()
+    items: dict[str, ToolResult] = {}
     requesters: list[str] = []
     """The people who sent this sub-agent a message or an answer, and whom its parent does not know of yet."""
     untrusted: list[str] = []
@@ -302,7 +305,7 @@ class ChildRollbackRequest(Record):
 class ChildRollbackStatus(Record):
     """The state of a child's rollback: the asks that it waits for or, once it has ended, the writes still in effect."""
 
-    asks: list[e.ChildAsk] = []
+    asks: list[ChildAsk] = []
     standing: list[str] = []
     halted: bool = False
     no_worker: bool = False
@@ -318,9 +321,9 @@ class ChildrenQuery(Record):
 
 
 class ChildrenReport(Record):
-    need_rollback: dict[str, e.Status] = {}
+    need_rollback: dict[str, Status] = {}
     """The runs that are open, or have writes in effect at any depth."""
-    clean: dict[str, e.Status] = {}
+    clean: dict[str, Status] = {}
 
 
 class ClaimStatus(Record):

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 from surefoot.core import entries as e
+from surefoot.core.asks import StoredAsk
 from surefoot.core.base import Record, compact_json, digest, truncate
 from surefoot.core.masking import Mask
+from surefoot.core.run_outcomes import RunOutcome
 from surefoot.core.state import State
 
 NOTICE_WORKFLOW = "SurefootNotice"
@@ -45,7 +47,7 @@ class Notice(Record):
     workflow: str
     agent: str
     goal: str
-    ask: e.StoredAsk | None = None
+    ask: StoredAsk | None = None
     escalated_to: str | None = None
     arguments_left_out: bool = False
     calls_left_out: int = 0
@@ -65,7 +67,7 @@ class Delivery(Record):
     reminder: int = 0
 
 
-def notice_of(state: State, entry: e.Entry, workflow: str, were_open: Mapping[str, e.StoredAsk]) -> Notice | None:
+def notice_of(state: State, entry: e.Entry, workflow: str, were_open: Mapping[str, StoredAsk]) -> Notice | None:
     """The notice that this entry causes, if any. A sub-agent sends its own notices, so its asks cause none here."""
     match entry:
         case e.Asked(ask=ask) if not ask.in_chat:
@@ -91,7 +93,7 @@ def notice_of(state: State, entry: e.Entry, workflow: str, were_open: Mapping[st
     return None
 
 
-def _is_a_halt(state: State, outcome: e.RunOutcome) -> bool:
+def _is_a_halt(state: State, outcome: RunOutcome) -> bool:
     """Whether people must be told that the run ended. They need not be if a person's own decision ended it."""
     if state.request.parent:
         # The parent handles any other outcome. Otherwise a batch that ran out of budget would notify for each item.
@@ -120,7 +122,7 @@ def _notice(state: State, type: NoticeType, entry: e.Entry, workflow: str, about
     )
 
 
-def _with_ask(notice: Notice, ask: e.StoredAsk) -> Notice:
+def _with_ask(notice: Notice, ask: StoredAsk) -> Notice:
     """The ask's secrets were already masked when the ask was created."""
     too_long = len(compact_json([ask.arguments, *(each.arguments for each in ask.calls)]).encode()) > _ARGUMENT_BYTES
     shown = {

@@ -11,9 +11,10 @@ from decimal import Decimal
 from itertools import islice
 from typing import NamedTuple
 
+from surefoot.core.asks import Occurrence, Origin
 from surefoot.core.base import HIDDEN, Json, truncate
 from surefoot.core.built_ins import ReadMore
-from surefoot.core.entries import Occurrence, Origin, ToolResult
+from surefoot.core.calls import ToolResult
 from surefoot.core.masking import Mask, masked, masked_arguments, masked_result
 from surefoot.core.memory import is_untrusted
 from surefoot.core.numerals import Numeral, find_numerals

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.base import Arguments, Json, compact_json
-from surefoot.core.entries import SourcesChecked, ToolResult
+from surefoot.core.calls import ToolResult
+from surefoot.core.entries import SourcesChecked
 from surefoot.core.evidence import all_evidence, is_about_the_same
 from surefoot.core.schema_refs import resolve_ref
 from surefoot.core.state import Call, GuardState

@@ -9,11 +9,26 @@ from pydantic import BaseModel, ConfigDict
 
 from surefoot.core import entries as e
 from surefoot.core.agent_spec import AgentSpec, ToolDefinition, roles_of
+from surefoot.core.asks import ChildAsk, ComputedPreview, LateMessage, Origin, PersonApproval, ReplyStatus, StoredAsk
 from surefoot.core.base import Arguments, Risk, digest, stored_as
 from surefoot.core.built_ins import Subtask, TakeNote
+from surefoot.core.calls import (
+    Action,
+    Claim,
+    Decision,
+    EarlierWrite,
+    EffectState,
+    Failure,
+    OverCap,
+    Proposal,
+    ResultSource,
+    ToolResult,
+    WorkspaceItem,
+)
 from surefoot.core.memory import Memory
 from surefoot.core.model import Attachment
 from surefoot.core.request import InheritedWrite, Request
+from surefoot.core.run_outcomes import RunOutcome, Status
 
 
 class MutableRecord(BaseModel):
@@ -34,12 +49,12 @@ class GivenApproval(MutableRecord):
     """The approval is no longer valid, because the call's evidence or a default argument has changed."""
     at: float = 0
     version: str | None = None
-    repeat_of: e.EarlierWrite | None = None
+    repeat_of: EarlierWrite | None = None
     """The earlier write that the approver was warned about."""
     caps: list[str] = []
     """The ids of the caps that the approver let the call exceed."""
     approvers: list[str] = []
-    signatures: list[e.PersonApproval] | None = None
+    signatures: list[PersonApproval] | None = None
     """None if one approval was enough. After an edit, these may be too few."""
     barred_editors: list[str] = []
     """The people who edited a call of the ask while `approve_own_edit` was False. They may not approve."""
@@ -66,24 +81,24 @@ class GivenApproval(MutableRecord):
 class Call(MutableRecord):
     """One use of a tool, from its proposal to its result. For a write, also its effect and its undo."""
 
-    proposal: e.Proposal
+    proposal: Proposal
     step: int
     arguments: Arguments
     tool_digest: Annotated[str | None, stored_as("card")] = None
     """The digest of the tool definition that the call was checked against. None until its arguments are valid."""
     version: str | None = None
     identity: str | None = None
-    repeat_of: e.EarlierWrite | None = None
+    repeat_of: EarlierWrite | None = None
     writes: bool = False
     risk: Risk = "low"
-    preview: e.ComputedPreview | None = None
+    preview: ComputedPreview | None = None
     after_untrusted: bool = False
     """The run had read untrusted text before this call was proposed."""
     untrusted: bool = False
     """The call's result may hold untrusted text."""
     unbound: list[str] = []
     """The arguments whose values did not come from where the tool's `sources` say."""
-    origins: list[e.Origin] = []
+    origins: list[Origin] = []
     approval: GivenApproval | None = None
     rejected_at: float | None = None
     """When an approver struck the call out of an ask for several."""
@@ -101,27 +116,27 @@ class Call(MutableRecord):
 
     held: str | None = None
     """Why the write waits, while something other than an ask holds it."""
-    over_cap: e.OverCap | None = None
+    over_cap: OverCap | None = None
     has_share: bool = False
     """An attempt may have reserved a share of the tool's caps."""
     attempts: int = 0
     started_at: float | None = None
     finished_at: float | None = None
-    result: e.ToolResult | None = None
-    source: e.ResultSource | None = None
+    result: ToolResult | None = None
+    source: ResultSource | None = None
     expires_at: float | None = None
     stale: bool = False
-    failure: e.Failure | None = None
+    failure: Failure | None = None
     remark: str = ""
     """A note that the model is shown with the result."""
     repeats: int = 0
     """The number of steps in which the same call had the same outcome. The loop detector reads it."""
 
-    effect: e.EffectState | None = None  # None for a read, and for a write that has not been attempted.
+    effect: EffectState | None = None  # None for a read, and for a write that has not been attempted.
     inherited: bool = False
     """The run that this run was forked from made the write, and only that run can undo it."""
     in_flight: bool = False
-    unknown_cause: Annotated[e.Failure | None, stored_as("doubt")] = None
+    unknown_cause: Annotated[Failure | None, stored_as("doubt")] = None
     """Why the outcome of the write, or of its undo, is not known."""
     settles_at: float = 0  # The last time at which an attempt with an unknown outcome could take effect.
     still_running: Annotated[bool, stored_as("alive")] = False
@@ -134,7 +149,7 @@ class Call(MutableRecord):
     accepted: bool = False  # A person accepted the write although it failed its verification.
     note: str = ""
     """Why the write failed its verification, or why its undo failed."""
-    claim: e.Claim | None = None
+    claim: Claim | None = None
     children: dict[str, bool] = {}
     """The id of each sub-agent run that the call started, and whether that run may have writes in effect."""
 
@@ -172,7 +187,7 @@ class Call(MutableRecord):
 
 class StepState(MutableRecord):
     number: int
-    decision: e.Decision
+    decision: Decision
     calls: list[str]
     correction: str = ""
     notice: str = ""  # What the engine tells the model after this step, other than a mistake of the model's.
@@ -278,11 +293,11 @@ class GuardState(MutableRecord):
 
     requesters: list[str] = []
     """The people who started the run, whom it acts for, or who sent it a message or an answer."""
-    asks: dict[str, e.StoredAsk] = {}
+    asks: dict[str, StoredAsk] = {}
     """The open asks."""
     validating_answers: Annotated[dict[str, str], stored_as("vetting")] = {}
     """For each ask whose answer is being validated, the name of that signal."""
-    child_asks: Annotated[dict[str, list[e.ChildAsk]], stored_as("relayed")] = {}
+    child_asks: Annotated[dict[str, list[ChildAsk]], stored_as("relayed")] = {}
     """The open asks of the sub-agents, by the id of the sub-agent's run."""
     holds: dict[str, str] = {}
     """Why writes are held, by the id of the call, or of the sub-agent's run."""
@@ -294,16 +309,16 @@ class GuardState(MutableRecord):
     chat_keys: dict[str, str] = {}
     """The newest messages that came from `Client.chat`, as in `chat.MessageKey`. A run that has any is a chat."""
     chat_above: bool = False  # Set with `messages_above`, if a run above this sub-agent is a chat.
-    late_messages: list[e.LateMessage] = []
+    late_messages: list[LateMessage] = []
     """The messages that the current decision did not take into account. Its asks show them."""
-    messages_above: list[e.LateMessage] = []
+    messages_above: list[LateMessage] = []
     """In a sub-agent: the late messages of the runs above it."""
     replied_to: int = 0  # How many of `late_messages` have had their reply.
     reply_failed: bool = False
-    reply_above: e.ReplyStatus = None
+    reply_above: ReplyStatus = None
     withdrawn_above: str = ""
 
-    outcome: e.RunOutcome | None = None
+    outcome: RunOutcome | None = None
     rollbacks: list[str | None] = []
     """For each rollback in progress, the last write that it keeps, or None if it keeps no write."""
     undos: list[str] = []
@@ -327,7 +342,7 @@ class GuardState(MutableRecord):
         return bool(self.chat_keys) or self.chat_above
 
     @property
-    def status(self) -> e.Status:
+    def status(self) -> Status:
         if self.asks or self.child_asks:
             return "needs_human"
         return self.outcome.status if self.outcome and self.closed_at is not None else "running"
@@ -376,11 +391,11 @@ class GuardState(MutableRecord):
         tools = (self.agent_spec.tools.get(each.tool) for each in (call, *self.replaced_by(call)))
         return any(tool and tool.capped for tool in tools)
 
-    def ask_about(self, call: Call) -> e.StoredAsk | None:
+    def ask_about(self, call: Call) -> StoredAsk | None:
         """The open ask about this one call. An ask for several calls does not count."""
         return next((ask for ask in self.asks.values() if ask.call == call.id), None)
 
-    def key(self, call: Call, action: e.Action) -> str:
+    def key(self, call: Call, action: Action) -> str:
         """The idempotency key. It leaves out Temporal's run id, because a reset changes that id."""
         return digest(self.nonce, call.id, call.tool, call.arguments, action)
 
@@ -398,8 +413,8 @@ class GuardState(MutableRecord):
         """The tools that a decision may name."""
         return [name for name, tool in self.agent_spec.tools.items() if tool.offered and self.permits(name)]
 
-    def all_asks(self, workflow: str, goal: str = "") -> list[e.ChildAsk]:
-        own = [e.ChildAsk(ask=ask, workflow=workflow, agent=self.agent, goal=goal) for ask in self.asks.values()]
+    def all_asks(self, workflow: str, goal: str = "") -> list[ChildAsk]:
+        own = [ChildAsk(ask=ask, workflow=workflow, agent=self.agent, goal=goal) for ask in self.asks.values()]
         return own + [each for asks in self.child_asks.values() for each in asks]
 
 
@@ -426,7 +441,7 @@ class State(GuardState):
     memories: list[Memory] = []
     notes: dict[str, TakeNote] = {}
     plan: list[PlanTask] = []
-    workspace: dict[str, e.WorkspaceItem] = {}
+    workspace: dict[str, WorkspaceItem] = {}
     shown: list[str] = []
     """If the agent has many tools, the tools to show the model. See `prompt/tool_selection.py`."""
     routed: e.Routed | None = None

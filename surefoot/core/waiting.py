@@ -1,7 +1,7 @@
 """Pure rules for `while_waiting="reply"`: what the model is told of open calls, and which it may still withdraw."""
 
-from surefoot.core import entries as e
-from surefoot.core.state import Call, GuardState, State
+from surefoot.core.asks import ReplyStatus, StoredAsk
+from surefoot.core.state import Call, GuardState
 
 _ASKED = {
     "approval": "It has not run. It waits for a person's approval.",
@@ -10,7 +10,7 @@ _ASKED = {
 }
 
 
-def reply_status(state: GuardState) -> e.ReplyStatus:
+def reply_status(state: GuardState) -> ReplyStatus:
     """Whether a late message, to this run or to one above it, is still without the reply that it should get."""
     is_open = state.agent_spec.while_waiting == "reply" and len(state.late_messages) > state.replied_to
     if state.reply_above == "due" or (is_open and not state.reply_failed):
@@ -71,7 +71,7 @@ def withdrawn_together(state: GuardState, call: Call) -> list[str]:
     return [each.call for each in ask.calls] if ask and ask.calls else [call.id]
 
 
-def reason_withdrawn(state: GuardState, ask: e.StoredAsk) -> str:
+def reason_withdrawn(state: GuardState, ask: StoredAsk) -> str:
     """Why the model withdrew a call of this ask, or a call above that started this sub-agent. Empty if it has not."""
     names = [each.call for each in ask.calls] or [ask.call or ""]
     if ask.subject not in ("call", "calls"):
@@ -79,34 +79,6 @@ def reason_withdrawn(state: GuardState, ask: e.StoredAsk) -> str:
     return next(filter(None, (state.calls[name].withdrawn for name in names)), state.withdrawn_above)
 
 
-def _ask_covering(state: GuardState, call: Call) -> e.StoredAsk | None:
+def _ask_covering(state: GuardState, call: Call) -> StoredAsk | None:
     asks = state.asks.values()
     return next((ask for ask in asks if call.id in (ask.call, *(each.call for each in ask.calls))), None)
-
-
-def apply_to_reply(state: State, entry: e.ReplyStarted | e.Replied | e.NotReplied | e.WaitEnded) -> None:
-    """The part of the fold that follows a reply."""
-    state.replying = None
-    match entry:
-        case e.ReplyStarted():
-            state.replying = {name: status_of(state, call) for name, call in open_calls(state).items()}
-        case e.Replied():
-            state.replied_to = len(state.late_messages) - len(state.inbox)
-        case e.NotReplied():
-            state.reply_failed = not state.inbox
-        case e.WaitEnded() if state.steps[-1].while_waiting:
-            # Some APIs refuse a conversation that ends with the model's own message, so there is always a notice.
-            state.steps[-1].notice = _end_of_wait(state)
-
-
-def _end_of_wait(state: State) -> str:
-    calls = {name: state.current_call(name) for name in state.batch}
-    outcomes = "; ".join(
-        f"{name} {call.tool}: {call.failure.code if call.failure else 'see its result'}" for name, call in calls.items()
-    )
-    is_answered = state.replied_to == len(state.late_messages) - len(state.inbox)
-    return f"From the engine: the calls that waited have now ended ({outcomes}). " + (
-        "The user already has your replies, so do not repeat them. Go on from those results."
-        if is_answered
-        else "The user has had no reply to the newest message. Go on from those results, and answer it."
-    )

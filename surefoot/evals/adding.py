@@ -10,6 +10,7 @@ import yaml
 
 from surefoot.client.client import Client, internals
 from surefoot.core import entries as e
+from surefoot.core.asks import StoredAsk
 from surefoot.core.base import Json
 from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.environment import user_files
@@ -50,7 +51,7 @@ async def case_from(client: Client, run: str) -> dict[str, Json]:
     return case | {"expect": expect}
 
 
-def _scripted_answer(ask: e.StoredAsk, answer: e.Answered) -> Json:
+def _scripted_answer(ask: StoredAsk, answer: e.Answered) -> Json:
     if answer.verdict == "withdrawn":
         return None
     if ask.kind == "question":

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from surefoot.authoring.agent import Agent
 from surefoot.core.base import Arguments, Json
-from surefoot.core.entries import EffectState
+from surefoot.core.calls import EffectState
 from surefoot.core.model import ProposedCall
 
 FaultKind: TypeAlias = Literal[

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
 from surefoot.client.views import Ask, Run
+from surefoot.core.approvers import is_barred
 from surefoot.core.restriction import UNRESTRICTED, Restriction
-from surefoot.core.signals import is_barred
 from surefoot.web.errors import ApiError
 
 Right: TypeAlias = Literal["view", "start", "approve", "erase"]

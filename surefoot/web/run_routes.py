@@ -12,10 +12,10 @@ from surefoot.client.answers import AskStatus, ask_status
 from surefoot.client.client import internals
 from surefoot.client.views import Ask, Effect, Run, RunSummary
 from surefoot.core.base import Json
-from surefoot.core.entries import Status
 from surefoot.core.file_formats import PDF, media_type_of
 from surefoot.core.files import File
 from surefoot.core.filters import RunFilters
+from surefoot.core.run_outcomes import Status
 from surefoot.web import bodies
 from surefoot.web.browser_security import POLICY
 from surefoot.web.errors import documented

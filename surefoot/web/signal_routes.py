@@ -8,6 +8,7 @@ from surefoot.client.reader import NEWEST
 from surefoot.client.run_views import run_view
 from surefoot.client.views import Receipt, Run
 from surefoot.core import signals
+from surefoot.core.signal_rules import reason_to_ignore
 from surefoot.core.state import State
 from surefoot.web import bodies
 from surefoot.web.approver_roles import need_roles_to_answer, need_roles_to_undo
@@ -118,7 +119,7 @@ async def answer_ask(
     if ask is None:
         # Do not send the signal. The ask could be a sub-agent's that is about to appear here, whose role was not
         # checked.
-        reason = signals.reason_to_ignore(state, kind.model_construct(ask=name))
+        reason = reason_to_ignore(state, kind.model_construct(ask=name))
         return Receipt(status="ignored", reason=reason or "The ask is no longer open.")
     caller.need_to_answer(ask, approving=kind is signals.Approve)
     await need_roles_to_answer(client, caller, ask)

@@ -14,7 +14,7 @@ from surefoot.activities.tools.invocations import _Attempt
 from surefoot.activities.tools.validation import ValidationActivities
 from surefoot.authoring.tools import implementation_of
 from surefoot.core import messages as m
-from surefoot.core.entries import ToolResult
+from surefoot.core.calls import ToolResult
 from surefoot.storage.store import Store
 
 

@@ -8,9 +8,11 @@ from surefoot.activities.agent.streaming import can_stream, draft_text
 from surefoot.client.chat.events import Cursor
 from surefoot.client.chat.transcript import PlacedEntry, Transcript
 from surefoot.core import entries as e
+from surefoot.core.calls import Decision, Proposal
 from surefoot.core.chat import MAX_KEYS, Draft, MessageKey
 from surefoot.core.masking import hide_values, without_partial_secret
 from surefoot.core.request import Request
+from surefoot.core.run_outcomes import RunOutcome
 from surefoot.models import OpenAIChat
 from tests.chat.support import on_screen
 from tests.guard.journals import Run
@@ -23,12 +25,12 @@ BEGINNING = [
 
 
 def decided(text, *tools):
-    calls = [e.Proposal(id=f"c{len(text)}", tool=tool) for tool in tools]
-    return e.Decided(decision=e.Decision(context="", model="m", text=text, calls=calls))
+    calls = [Proposal(id=f"c{len(text)}", tool=tool) for tool in tools]
+    return e.Decided(decision=Decision(context="", model="m", text=text, calls=calls))
 
 
 def concluded(answer=None, status="ok"):
-    return e.Concluded(outcome=e.RunOutcome(status=status, answer=answer, detail="internal"))
+    return e.Concluded(outcome=RunOutcome(status=status, answer=answer, detail="internal"))
 
 
 def draft(step, text, said=0):

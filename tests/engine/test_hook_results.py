@@ -13,7 +13,7 @@ from surefoot import Agent, tool
 from surefoot.activities.tools.return_values import report_for
 from surefoot.activities.values.results import IncompleteResult, original_value, pack
 from surefoot.authoring.tools import implementation_of
-from surefoot.core.entries import ToolResult
+from surefoot.core.calls import ToolResult
 from surefoot.storage.files import ResultFiles
 from surefoot.storage.store import Store
 from surefoot.testing import ScriptedModel, call

@@ -11,6 +11,7 @@ from surefoot.authoring.agent import spec_of
 from surefoot.core import entries as e
 from surefoot.core.agent_spec import Timing, ToolDefinition
 from surefoot.core.base import compact_json
+from surefoot.core.calls import Decision
 from surefoot.core.fold import apply, fold
 from surefoot.core.prompt.packet import build
 from surefoot.core.prompt.ranking import rank
@@ -57,7 +58,7 @@ def can_search(state):
 
 
 def say(state, text):
-    apply(state, e.Decided(decision=e.Decision(context="", model="m", usage={}, text="Shall I?")))
+    apply(state, e.Decided(decision=Decision(context="", model="m", usage={}, text="Shall I?")))
     apply(state, e.Messaged(text=text))
     apply(state, e.Delivered())
 

@@ -18,6 +18,7 @@ from surefoot.cli import app
 from surefoot.client import audit, comparison, details, schedules, step_replay, trace, undo_jobs, undo_plans, views
 from surefoot.client.client import Client, internals
 from surefoot.core import entries, memory, messages, notices, request, signals
+from surefoot.core.asks import StoredAsk
 from surefoot.evals import Suite
 from surefoot.evals.results import Result
 from surefoot.memory import embedders
@@ -137,7 +138,7 @@ def _routes():
 
 
 def _webhook():
-    ask = entries.StoredAsk(id="a", kind="approval", subject="call", prompt="")
+    ask = StoredAsk(id="a", kind="approval", subject="call", prompt="")
     standing = [notices.WriteInEffect(call="", tool="", state="")]
     about = {"id": "", "at": 0, "run": "", "workflow": "", "agent": "", "goal": "", "ask": ask, "standing": standing}
     for kind in get_args(notices.NoticeType):

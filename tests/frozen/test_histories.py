@@ -18,7 +18,7 @@ from surefoot.client.run_views import run_view
 from surefoot.client.trace import Tracer
 from surefoot.core import bulk_undo, messages
 from surefoot.core.agent_spec import HookName
-from surefoot.core.entries import AskKind
+from surefoot.core.asks import AskKind
 from surefoot.core.notices import SEND_NOTICE
 from surefoot.plugin import SurefootPlugin
 from surefoot.storage import payloads

@@ -2,6 +2,7 @@
 
 from surefoot.core import entries as e
 from surefoot.core.agent_spec import AgentSpec, BudgetLimits, HookDefinition, Timing, ToolDefinition
+from surefoot.core.calls import Decision, Failure, Proposal, ToolResult
 from surefoot.core.fold import apply
 from surefoot.core.request import Request
 from surefoot.core.state import State
@@ -17,7 +18,7 @@ def definition(name="pay", *, hooks=(), **fields):
 
 
 def failure(code, **fields):
-    return e.Failure(code=code, message=code, **fields)
+    return Failure(code=code, message=code, **fields)
 
 
 class Run:
@@ -43,10 +44,10 @@ class Run:
     def decide(self, *wanted, **remarks):
         """Each call is a tool's name and an amount. Calls to tools that exist are admitted."""
         proposals = [
-            e.Proposal(id=f"c{self.state.proposed + number}", tool=tool, arguments={"amount": amount}, **remarks)
+            Proposal(id=f"c{self.state.proposed + number}", tool=tool, arguments={"amount": amount}, **remarks)
             for number, (tool, amount) in enumerate(wanted, 1)
         ]
-        self.record(e.Decided(decision=e.Decision(context="", model="m", calls=proposals)))
+        self.record(e.Decided(decision=Decision(context="", model="m", calls=proposals)))
         calls = [self.state.calls[proposal.id] for proposal in proposals]
         for call in calls:
             if call.tool in self.state.agent_spec.tools:
@@ -68,7 +69,7 @@ class Run:
 
     def make(self, call):
         self.record(e.Attempted(call=call.id))
-        self.record(e.Returned(call=call.id, result=e.ToolResult(value="done")))
+        self.record(e.Returned(call=call.id, result=ToolResult(value="done")))
         return call
 
     def fail(self, call, code):

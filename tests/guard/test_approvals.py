@@ -1,6 +1,7 @@
 import pytest
 
 from surefoot.core import entries as e
+from surefoot.core.calls import EarlierWrite
 from surefoot.workflows.guard import approvals, repeats
 from tests.guard.journals import Run, definition, failure
 
@@ -49,7 +50,7 @@ def test_an_approval_lapses_when_its_evidence_changes():
 def test_an_approval_that_did_not_mention_a_repeat_does_not_cover_it():
     run = Run()
     run.approve(call := run.propose())
-    run.record(e.RepeatFound(call=call.id, earlier=e.EarlierWrite(run="r", call="c0")))
+    run.record(e.RepeatFound(call=call.id, earlier=EarlierWrite(run="r", call="c0")))
     assert not approvals.is_approved(run.state, call, [])
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surefoot.core.approvers import filled
-from surefoot.core.entries import PersonApproval
+from surefoot.core.asks import PersonApproval
 
 ROLES = st.sampled_from(["hr", "security", "legal"])
 

@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from surefoot.core import entries as e
+from surefoot.core.calls import Decision, Proposal
 from surefoot.core.origins import find_origins
 from surefoot.core.sources import check_sources, reason_to_review_values
 from tests.guard.journals import Run, definition
@@ -34,8 +35,8 @@ def doubt(**arguments):
     sources = {name: [f"input.{field}"] for name, field in SOURCES.items()}
     refund = definition(sources=sources).model_copy(update={"parameters": Refund.model_json_schema()})
     run = Run(refund, input=ORDER)
-    proposal = e.Proposal(id="c1", tool="pay", arguments={"account": "007"} | arguments)
-    run.record(e.Decided(decision=e.Decision(context="", model="m", calls=[proposal])))
+    proposal = Proposal(id="c1", tool="pay", arguments={"account": "007"} | arguments)
+    run.record(e.Decided(decision=Decision(context="", model="m", calls=[proposal])))
     run.admit(call := run.state.calls["c1"])
     call.after_untrusted = True
     run.record(check_sources(run.state, call, lambda result: result.value))
@@ -69,8 +70,8 @@ def test_an_amount_is_compared_as_a_number_and_text_is_not():
 )
 def test_the_approver_is_told_of_an_amount_that_was_written_in_words(words):
     run = Run(definition(), input={"message": words})
-    proposal = e.Proposal(id="c1", tool="pay", arguments={"amount": 999, "cents": 99900, "other": 99})
-    run.record(e.Decided(decision=e.Decision(context="", model="m", calls=[proposal])))
+    proposal = Proposal(id="c1", tool="pay", arguments={"amount": 999, "cents": 99900, "other": 99})
+    run.record(e.Decided(decision=Decision(context="", model="m", calls=[proposal])))
     run.admit(call := run.state.calls["c1"])
     origins = find_origins(run.state, call, lambda result: result.value)
     assert {each.argument for each in origins if each.seen} == {"amount", "cents"}

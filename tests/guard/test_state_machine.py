@@ -9,10 +9,13 @@ from pydantic import TypeAdapter
 
 from surefoot.core import entries as e
 from surefoot.core.agent_spec import AgentSpec, BudgetLimits, HookDefinition, Timing, ToolDefinition
+from surefoot.core.calls import Decision, Failure, Proposal, ToolResult
 from surefoot.core.effects import effect_of, to_undo, undoable, unverified
 from surefoot.core.fold import apply, fold
 from surefoot.core.request import Request
-from surefoot.core.signals import Cancel, RollbackSignal, read_signal, reason_to_ignore
+from surefoot.core.run_outcomes import RunOutcome
+from surefoot.core.signal_rules import reason_to_ignore
+from surefoot.core.signals import Cancel, RollbackSignal, read_signal
 from surefoot.core.state import State
 from surefoot.workflows.guard import approvals, gate, reads
 from surefoot.workflows.guard.asks import new_ask
@@ -21,8 +24,8 @@ from surefoot.workflows.run.checkpoints import checkpoint, close_terminated
 TIMING = Timing(timeout=10, attempts=3, backoff=1)
 SETTLE = 5
 JOURNAL = TypeAdapter(list[e.Entry])
-LOST = e.Failure(code="lost", message="The worker was lost.")
-REFUSED = e.Failure(code="refused", message="No.")
+LOST = Failure(code="lost", message="The worker was lost.")
+REFUSED = Failure(code="refused", message="No.")
 GONE = ("failed", "undone")
 
 
@@ -114,10 +117,10 @@ class Rules(RuleBasedStateMachine):
     @rule(wanted=proposals)
     def decide(self, wanted):
         calls = [
-            e.Proposal(id=f"c{self.state.proposed + number}", tool=tool, arguments={"amount": amount})
+            Proposal(id=f"c{self.state.proposed + number}", tool=tool, arguments={"amount": amount})
             for number, (tool, amount) in enumerate(wanted, 1)
         ]
-        self.record(e.Decided(decision=e.Decision(context="", model="m", calls=calls)))
+        self.record(e.Decided(decision=Decision(context="", model="m", calls=calls)))
         for number, proposal in enumerate(calls):
             self.screen(self.state.calls[proposal.id], repeated=wanted[number] in wanted[:number])
 
@@ -149,7 +152,7 @@ class Rules(RuleBasedStateMachine):
         assert bool(earlier) == (what(call) in self.looks), "A read is reused until there is news of a write"
         if not earlier:
             self.record(e.Attempted(call=call.id))
-        self.record(e.Returned(call=call.id, result=e.ToolResult(value=1), source="cache" if earlier else "tool"))
+        self.record(e.Returned(call=call.id, result=ToolResult(value=1), source="cache" if earlier else "tool"))
         self.looks.add(what(call))
 
     def standing(self, names):
@@ -178,7 +181,7 @@ class Rules(RuleBasedStateMachine):
         elif signal.verdict == "rejected":
             assert not approvals.is_approved(self.state, call, [])
             self.rejected.add(what(call))
-            self.record(e.Failed(call=call.id, failure=e.Failure(code="rejected", message="No.")))
+            self.record(e.Failed(call=call.id, failure=Failure(code="rejected", message="No.")))
         else:
             self.settle(call, self.doubts.pop(call.id), signal.happened)
 
@@ -228,7 +231,7 @@ class Rules(RuleBasedStateMachine):
         if happened and action == "do":
             self.become(call, "done")
             self.record(
-                e.Returned(call=call.id, result=e.ToolResult(value={"receipt": call.id, "fee": 0.1, "memo": None}))
+                e.Returned(call=call.id, result=ToolResult(value={"receipt": call.id, "fee": 0.1, "memo": None}))
             )
         elif happened:
             self.become(call, "undone")
@@ -247,7 +250,7 @@ class Rules(RuleBasedStateMachine):
         assert reason_to_ignore(self.state, RollbackSignal(to="c0"))
         if not self.state.outcome:
             assert reason_to_ignore(self.state, Cancel()) is None
-            self.record(e.Concluded(outcome=e.RunOutcome(status="stopped", reason="rolled_back")))
+            self.record(e.Concluded(outcome=RunOutcome(status="stopped", reason="rolled_back")))
         assert reason_to_ignore(self.state, Cancel())
         self.record(e.RollbackAsked(to=to))
 

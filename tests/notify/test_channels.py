@@ -10,7 +10,7 @@ from surefoot import SurefootError
 from surefoot.activities.notify import slack
 from surefoot.activities.notify.channels import from_settings
 from surefoot.activities.notify.posting import Undelivered
-from surefoot.core.entries import StoredAsk
+from surefoot.core.asks import StoredAsk
 from surefoot.core.notices import Delivery, Notice
 from tests.notify.receiver import SECRET
 from tests.smtp import HANG_UP, SmtpServer

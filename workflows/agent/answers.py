@@ -3,9 +3,11 @@
 from surefoot.core import messages as m
 from surefoot.core.base import truncate
 from surefoot.core.built_ins import FinalAnswer, GiveUp
+from surefoot.core.calls import Failure, ToolResult
 from surefoot.core.effects import unverified
-from surefoot.core.entries import Corrected, Failed, Failure, Returned, RunOutcome, ToolResult, Validated
+from surefoot.core.entries import Corrected, Failed, Returned, Validated
 from surefoot.core.masking import describe_call
+from surefoot.core.run_outcomes import RunOutcome
 from surefoot.core.state import Call, StepState
 from surefoot.workflows.agent import rules
 from surefoot.workflows.agent.built_ins import parsed

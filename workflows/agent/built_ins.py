@@ -9,16 +9,8 @@ from temporalio import workflow
 from surefoot.core import built_ins as b
 from surefoot.core import messages as m
 from surefoot.core.base import Json, explain_errors, truncate
-from surefoot.core.entries import (
-    Answered,
-    Failure,
-    Noted,
-    Planned,
-    Returned,
-    Slept,
-    ToolResult,
-    ToolsFound,
-)
+from surefoot.core.calls import Failure, ToolResult
+from surefoot.core.entries import Answered, Noted, Planned, Returned, Slept, ToolsFound
 from surefoot.core.evidence import evidence_for, is_done
 from surefoot.core.memo import summary_line
 from surefoot.core.prompt.tool_selection import SEARCH_RESULTS, search

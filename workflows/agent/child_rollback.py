@@ -8,7 +8,9 @@ from surefoot.core import entries as e
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import Timing
 from surefoot.core.base import truncate
+from surefoot.core.calls import Failure
 from surefoot.core.effects import children_of, is_covered
+from surefoot.core.run_outcomes import Cost
 from surefoot.core.state import Call
 from surefoot.workflows.guard.extensions import AskForWorker
 from surefoot.workflows.guard.parts import GuardParts
@@ -41,7 +43,7 @@ class ChildRollback:
         report = await self._activities.run(
             m.INSPECT_CHILDREN, query, m.ChildrenReport, _INSPECTING, summary, cancel_on_stop=False
         )
-        if isinstance(report, e.Failure):
+        if isinstance(report, Failure):
             report = m.ChildrenReport(need_rollback={run: "stopped" for run in calls if run not in undone})
         changed = {calls[run].id for run in report.need_rollback}
         for run, call in calls.items():
@@ -49,7 +51,7 @@ class ChildRollback:
             if standing or (call.id in changed and call.children[run]):
                 status = report.need_rollback.get(run) or report.clean.get(run, "stopped")
                 self._journal.record(
-                    e.ChildEnded(call=call.id, run=run, status=status, standing=standing, spent=e.Cost())
+                    e.ChildEnded(call=call.id, run=run, status=status, standing=standing, spent=Cost())
                 )
 
     async def undo(self, call: Call, ask_for_worker: AskForWorker) -> bool:
@@ -59,7 +61,7 @@ class ChildRollback:
             unserved = next((run for run, status in left.items() if status.no_worker), None)
             listed = "; ".join(f"{run}: {', '.join(status.standing)}" for run, status in left.items())
             message = left[unserved].standing[0] if unserved else f"These still stand. {listed}"
-            failure = e.Failure(code="refused", message=truncate(message, 2000))
+            failure = Failure(code="refused", message=truncate(message, 2000))
             self._journal.record(e.UndoFailed(call=call.id, failure=failure))
             if unserved is None:
                 return not any(status.halted for status in left.values())
@@ -98,7 +100,7 @@ class ChildRollback:
             m.ROLL_BACK_CHILD, watch, m.ChildRollbackStatus, _WATCHING, summary, cancel_on_stop=False
         )
         status = (
-            m.ChildRollbackStatus(standing=[status.message], halted=True) if isinstance(status, e.Failure) else status
+            m.ChildRollbackStatus(standing=[status.message], halted=True) if isinstance(status, Failure) else status
         )
         if status.asks != self._state.child_asks.get(watch.run, []):
             self._journal.record(e.ChildAsksChanged(run=watch.run, asks=status.asks))

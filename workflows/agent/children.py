@@ -12,7 +12,9 @@ from temporalio.exceptions import ApplicationError, ChildWorkflowError, FailureE
 from surefoot.core import entries as e
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import BudgetLimits, SubAgentSpec
+from surefoot.core.asks import ReplyStatus
 from surefoot.core.base import Json, compact_json, digest, truncate
+from surefoot.core.calls import Failure, ToolResult
 from surefoot.core.late_messages import count_late, late_messages
 from surefoot.core.memo import MEMO, markdown_literal, memo_for
 from surefoot.core.preview import preview
@@ -26,6 +28,7 @@ from surefoot.core.request import (
     Request,
     task_queue,
 )
+from surefoot.core.run_outcomes import Cost, RunOutcome
 from surefoot.core.state import Call, State
 from surefoot.core.waiting import reply_status
 from surefoot.workflows.guard.parts import GuardParts
@@ -41,19 +44,19 @@ class Children:
         self._journal = guard.journal
         self._state = guard.journal.state
         self._activities = guard.activities
-        self._cancelled_for: e.RunOutcome | None = None
+        self._cancelled_for: RunOutcome | None = None
 
     async def perform(self, call: Call, child: SubAgentSpec) -> None:
         state = self._state
         if state.request.parent and state.request.parent.depth >= MAX_SUBAGENT_DEPTH:
-            raise Refused(e.Failure(code="refused", message=f"Sub-agents go at most {MAX_SUBAGENT_DEPTH} deep."))
+            raise Refused(Failure(code="refused", message=f"Sub-agents go at most {MAX_SUBAGENT_DEPTH} deep."))
         jobs = await self._items(call, child) if child.each else {child_id(state.run, call.id): call.arguments}
         if state.outcome or call.withdrawn:
             raise Refused(STOPPED)
         budget = _share(state, child, len(jobs))
         if jobs and 0 in (budget.calls, budget.tokens):
             message = f"What is left of the run's budget is too little to share among {len(jobs)} sub-agents."
-            raise Refused(e.Failure(code="over_budget", message=message))
+            raise Refused(Failure(code="over_budget", message=message))
         self._journal.record(e.Attempted(call=call.id))
         tasks: dict[str, asyncio.Task[m.Ending]] = {}
         working: set[str] = set()
@@ -98,7 +101,7 @@ class Children:
                 static_summary=markdown_literal(job["goal"], 180),
             )
         except WorkflowAlreadyStartedError:
-            self._journal.record(e.ChildEnded(call=call.id, run=run, status="stopped", standing=False, spent=e.Cost()))
+            self._journal.record(e.ChildEnded(call=call.id, run=run, status="stopped", standing=False, spent=Cost()))
             return m.Ending(status="stopped", stop_reason="already_run", stop_detail="It has had its run already.")
         await self._wait(call, run, handle)
         if not handle.done():
@@ -126,7 +129,7 @@ class Children:
     async def _wait(self, call: Call, run: str, handle: workflow.ChildWorkflowHandle[Any, Any]) -> None:
         """Wait until the child ends or must be cancelled. Meanwhile, tell it of late messages and of their reply."""
         state, told = self._state, 0
-        reply: e.ReplyStatus = None
+        reply: ReplyStatus = None
 
         def withdrawn() -> str:
             return call.withdrawn or state.withdrawn_above
@@ -163,7 +166,7 @@ class Children:
         }
         half_done = [run for run in unfinished if endings[run].standing and call.writes]
         if unfinished and len(unfinished) == len(endings) and not half_done:
-            failure = e.Failure(
+            failure = Failure(
                 code="child_stopped", message=truncate(f"The agent did not finish. {compact_json(unfinished)}", 2000)
             )
             if call.writes:
@@ -175,7 +178,7 @@ class Children:
         else:
             ((run, end),) = endings.items()
             value = {"run": run, "answer": end.answer} | ({"items": list(end.items)} if end.items else {})
-        self._journal.record(e.Returned(call=call.id, result=e.ToolResult(value=preview(value, _ANSWER_BYTES))))
+        self._journal.record(e.Returned(call=call.id, result=ToolResult(value=preview(value, _ANSWER_BYTES))))
         if half_done:
             problem = f"Stopped with effects standing: {'; '.join(f'{run} ({unfinished[run]})' for run in half_done)}"
             self._journal.record(e.Validated(what="verify", call=call.id, problem=truncate(problem, 2000)))

@@ -4,16 +4,8 @@ from temporalio import workflow
 
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import Timing
-from surefoot.core.entries import (
-    Compacted,
-    ContextRequested,
-    Delivered,
-    Expired,
-    Proposal,
-    Recalled,
-    Routed,
-    UndosShown,
-)
+from surefoot.core.calls import Proposal
+from surefoot.core.entries import Compacted, ContextRequested, Delivered, Expired, Recalled, Routed, UndosShown
 from surefoot.core.evidence import evidence_for, newly_expired
 from surefoot.workflows.agent import rules
 from surefoot.workflows.guard.calls import Calls

@@ -3,8 +3,9 @@
 from temporalio import workflow
 
 from surefoot.core import messages as m
+from surefoot.core.calls import Failure, OverCap
 from surefoot.core.chat import deciding_timing
-from surefoot.core.entries import Decided, Failure, FilesLeftOut, ModelUnavailable, OverCap, Routed, Withheld
+from surefoot.core.entries import Decided, FilesLeftOut, ModelUnavailable, Routed, Withheld
 from surefoot.core.prompt.files import is_from_user
 from surefoot.core.state import StepState
 from surefoot.workflows.agent.context import Context

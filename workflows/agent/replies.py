@@ -8,6 +8,7 @@ from temporalio import workflow
 from surefoot.core import entries as e
 from surefoot.core import messages as m
 from surefoot.core.built_ins import FinalAnswer, Withdraw
+from surefoot.core.calls import Failure, ToolResult
 from surefoot.core.masking import Mask
 from surefoot.core.state import Call, StepState
 from surefoot.core.waiting import calls_wait, open_calls, reason_not_to_withdraw, status_of, withdrawn_together
@@ -69,7 +70,7 @@ class Replies:
                 return problem
             self._journal.record(e.ReplyStarted())
             step = await self._decisions.while_waiting()
-            if isinstance(step, e.Failure):
+            if isinstance(step, Failure):
                 return None if self._is_over() else step.message
             if step.calls:
                 await self._withdraw_all([state.calls[name] for name in step.calls])
@@ -94,7 +95,7 @@ class Replies:
     async def _withdraw_all(self, requests: list[Call]) -> None:
         for request in requests:
             try:
-                result = e.ToolResult(value=self._withdraw(request))
+                result = ToolResult(value=self._withdraw(request))
                 self._journal.record(e.Returned(call=request.id, result=result, source="engine"))
             except Refused as refused:
                 self._journal.record(e.Failed(call=request.id, failure=refused.failure))
@@ -109,10 +110,10 @@ class Replies:
     def _withdraw(self, request: Call) -> dict[str, str]:
         state = self._state
         if request.tool != Withdraw.name:
-            raise Refused(e.Failure(code="forbidden", message=_ONLY_WITHDRAW))
+            raise Refused(Failure(code="forbidden", message=_ONLY_WITHDRAW))
         action = parsed(Withdraw, request)
         if problem := reason_not_to_withdraw(state, action.call):
-            raise Refused(e.Failure(code="not_withdrawn", message=problem))
+            raise Refused(Failure(code="not_withdrawn", message=problem))
         names = withdrawn_together(state, open_calls(state)[action.call])
         for name in names:
             self._journal.record(e.Withdrawn(call=name, reason=Mask(state).text(action.reason)))

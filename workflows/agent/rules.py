@@ -1,10 +1,11 @@
 """Pure rules for a model: when its run must stop, when it may answer, and what its writes need."""
 
 from surefoot.core.base import truncate
-from surefoot.core.entries import Failure, RunOutcome
+from surefoot.core.calls import Failure
 from surefoot.core.evidence import evidence_for, is_done
 from surefoot.core.masking import describe_call
 from surefoot.core.prompt.state_card import unmet
+from surefoot.core.run_outcomes import RunOutcome
 from surefoot.core.state import Call, Spent, State, StepState
 
 MAX_REPEATS = 3

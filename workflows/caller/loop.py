@@ -6,8 +6,10 @@ from collections.abc import Callable
 from temporalio import workflow
 
 from surefoot.core import guard_calls as g
-from surefoot.core.entries import CallEnded, Decided, Decision, Proposal, RunOutcome
+from surefoot.core.calls import Decision, Proposal
+from surefoot.core.entries import CallEnded, Decided
 from surefoot.core.model import Usage
+from surefoot.core.run_outcomes import RunOutcome
 from surefoot.workflows.caller.inbox import CallInbox
 from surefoot.workflows.caller.resume import resume
 from surefoot.workflows.caller.write_order import SingleCall, WriteOrder

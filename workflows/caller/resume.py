@@ -1,6 +1,7 @@
 """Resumes a call that was waiting when the run's previous workflow rolled over."""
 
-from surefoot.core.entries import Answered, Failed, Failure
+from surefoot.core.calls import Failure
+from surefoot.core.entries import Answered, Failed
 from surefoot.core.state import Call
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.refused import Refused

@@ -14,7 +14,8 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import MAX_BACKOFF, Timing
 from surefoot.core.base import Arguments, Record, truncate
-from surefoot.core.entries import Action, Attached, Failure, ItemShared, Recalled, UntrustedRead, Validated
+from surefoot.core.calls import Action, Failure
+from surefoot.core.entries import Attached, ItemShared, Recalled, UntrustedRead, Validated
 from surefoot.core.memo import summary_line
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.invocations import call_summary, invocation_for

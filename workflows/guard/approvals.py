@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from surefoot.core.agent_spec import ToolDefinition
-from surefoot.core.approvers import ANYONE, filled
+from surefoot.core.approvers import ANYONE, filled, is_barred
 from surefoot.core.base import RISKS, Risk, digest
-from surefoot.core.signals import is_barred
 from surefoot.core.state import Call, GuardState
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.approvers import all_roles, open_places
+from surefoot.core.asks import AskedCall, Origin, StoredAsk
 from surefoot.core.base import RISKS
 from surefoot.core.effects import undoable
-from surefoot.core.entries import AskedCall, Origin, StoredAsk
 from surefoot.core.masking import Mask, masked_arguments
 from surefoot.core.origins import origins_of, untrusted_warning
 from surefoot.core.sources import reason_to_review_values

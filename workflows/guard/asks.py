@@ -6,26 +6,16 @@ from collections.abc import Awaitable, Callable, Mapping
 from temporalio import workflow
 
 from surefoot.core.approvers import open_places, reason_not_to_count, signature_for
+from surefoot.core.asks import AskKind, EvidenceRef, PersonApproval, StoredAsk, Subject
 from surefoot.core.base import digest, truncate
 from surefoot.core.effects import undoable
-from surefoot.core.entries import (
-    Answered,
-    AnswerValidating,
-    Asked,
-    AskKind,
-    Escalated,
-    EvidenceRef,
-    PartlyApproved,
-    PersonApproval,
-    SignalIgnored,
-    StoredAsk,
-    Subject,
-)
+from surefoot.core.entries import Answered, AnswerValidating, Asked, Escalated, PartlyApproved, SignalIgnored
 from surefoot.core.evidence import evidence_for
 from surefoot.core.late_messages import count_late, reason_to_read_first
 from surefoot.core.masking import Mask, masked_arguments
 from surefoot.core.memo import summary_line
-from surefoot.core.signals import Answer, Approve, AskResponse, Signal, reason_to_ignore
+from surefoot.core.signal_rules import reason_to_ignore
+from surefoot.core.signals import Answer, Approve, AskResponse, Signal
 from surefoot.core.state import Call, GuardState
 from surefoot.core.waiting import reason_withdrawn
 from surefoot.workflows.guard.journal import Journal

@@ -7,20 +7,10 @@ from typing import Literal
 
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import ToolDefinition
+from surefoot.core.asks import ComputedPreview, StoredAsk
 from surefoot.core.base import Arguments, digest
-from surefoot.core.entries import (
-    UNCONFIRMED,
-    Admitted,
-    Answered,
-    ComputedPreview,
-    Failure,
-    Previewed,
-    RepeatFound,
-    SourcesChecked,
-    StoredAsk,
-    ToolResult,
-    Validated,
-)
+from surefoot.core.calls import UNCONFIRMED, Failure, ToolResult
+from surefoot.core.entries import Admitted, Answered, Previewed, RepeatFound, SourcesChecked, Validated
 from surefoot.core.evidence import supporting_evidence
 from surefoot.core.masking import describe_call, restore_secrets
 from surefoot.core.origins import needs_whole_results

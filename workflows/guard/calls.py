@@ -4,7 +4,8 @@ import asyncio
 
 from temporalio import workflow
 
-from surefoot.core.entries import Failed, Failure, FellBack
+from surefoot.core.calls import Failure
+from surefoot.core.entries import Failed, FellBack
 from surefoot.core.state import Call
 from surefoot.workflows.guard.executor import LiveExecutor
 from surefoot.workflows.guard.extensions import BuiltinActions

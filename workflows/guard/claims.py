@@ -9,7 +9,8 @@ from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import Timing
 from surefoot.core.base import Json, compact_json, digest, truncate
-from surefoot.core.entries import Claim, Claimed, EarlierWrite, Failure, RepeatFound
+from surefoot.core.calls import Claim, EarlierWrite, Failure
+from surefoot.core.entries import Claimed, RepeatFound
 from surefoot.core.masking import Mask, masked_arguments, masked_result
 from surefoot.core.memo import markdown_literal
 from surefoot.core.state import Call, GuardState

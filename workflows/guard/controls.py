@@ -10,8 +10,9 @@ from temporalio.exceptions import ActivityError, WorkflowAlreadyStartedError
 
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import Timing
+from surefoot.core.calls import Failure
 from surefoot.core.controls import PausableWrite
-from surefoot.core.entries import CapExceeded, Failure, HoldEnded, ShareReleased
+from surefoot.core.entries import CapExceeded, HoldEnded, ShareReleased
 from surefoot.core.masking import Mask
 from surefoot.core.memo import summary_line
 from surefoot.core.state import Call, GuardState

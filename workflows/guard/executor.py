@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from surefoot.core.entries import Failure
+from surefoot.core.calls import Failure
 from surefoot.core.state import Call
 from surefoot.workflows.guard.ask_details import ApprovalNeeded
 from surefoot.workflows.guard.extensions import SubAgentRunner

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 
 from surefoot.core.base import Arguments, digest, truncate
-from surefoot.core.entries import Failure
+from surefoot.core.calls import Failure
 from surefoot.core.evidence import required_for
 from surefoot.core.state import Call, GuardState
 

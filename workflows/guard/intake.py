@@ -7,7 +7,8 @@ from temporalio import workflow
 
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import Timing
-from surefoot.core.entries import Failure, SpecAccepted
+from surefoot.core.calls import Failure
+from surefoot.core.entries import SpecAccepted
 from surefoot.core.request import ID_CHECKED
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.activities import Activities

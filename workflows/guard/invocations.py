@@ -3,8 +3,8 @@
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import Timing
 from surefoot.core.base import Arguments
+from surefoot.core.calls import ToolResult
 from surefoot.core.effects import run_context
-from surefoot.core.entries import ToolResult
 from surefoot.core.masking import Mask, describe_call
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.approvals import approved_caps

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from temporalio import workflow
 
+from surefoot.core.asks import ComputedPreview
 from surefoot.core.base import Arguments
-from surefoot.core.entries import Answered, ComputedPreview, Failure
+from surefoot.core.calls import Failure
+from surefoot.core.entries import Answered
 from surefoot.core.masking import describe_call
 from surefoot.core.signals import Approve, AskResponse
 from surefoot.core.state import Call

@@ -5,9 +5,10 @@ from typing import NamedTuple, Self, TypeVar, cast
 
 from temporalio import workflow
 
-from surefoot.core.entries import BaseEntry, Concluded, Decided, Entry, RunOutcome
+from surefoot.core.entries import BaseEntry, Concluded, Decided, Entry
 from surefoot.core.fold import apply
 from surefoot.core.messages import PAGE_BYTES, JournalPage, JournalTail, chain_digest
+from surefoot.core.run_outcomes import RunOutcome
 from surefoot.core.state import State
 
 E = TypeVar("E", bound=BaseEntry)

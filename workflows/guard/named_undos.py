@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from temporalio import workflow
 
+from surefoot.core.calls import Failure
 from surefoot.core.effects import undoable
-from surefoot.core.entries import Failure, UndoEnded, UndoFailed
+from surefoot.core.entries import UndoEnded, UndoFailed
 from surefoot.core.state import Call
 from surefoot.workflows.guard.parts import GuardParts
 from surefoot.workflows.guard.rollback import restore_archived_writes

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from temporalio import workflow
 
 from surefoot.core.base import truncate
-from surefoot.core.entries import Attempted, Failed, Failure, Proposal, Reread, Returned, Validated
+from surefoot.core.calls import Failure, Proposal
+from surefoot.core.entries import Attempted, Failed, Reread, Returned, Validated
 from surefoot.core.evidence import difference, evidence_for
 from surefoot.core.masking import describe_call, masked_result
 from surefoot.core.state import Call, GuardState

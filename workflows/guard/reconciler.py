@@ -7,17 +7,8 @@ from typing import Literal
 from temporalio import workflow
 
 from surefoot.core import messages as m
-from surefoot.core.entries import (
-    Action,
-    Answered,
-    Failure,
-    NotApplied,
-    ResultSource,
-    Returned,
-    ToolResult,
-    Undone,
-    errors_hint,
-)
+from surefoot.core.calls import Action, Failure, ResultSource, ToolResult, errors_hint
+from surefoot.core.entries import Answered, NotApplied, Returned, Undone
 from surefoot.core.masking import describe_call
 from surefoot.core.signals import AskResponse, Resolve
 from surefoot.core.state import Call, GuardState

@@ -1,6 +1,6 @@
 """How a call ends without a result."""
 
-from surefoot.core.entries import Failure
+from surefoot.core.calls import Failure
 from surefoot.core.state import Call
 
 STOPPED = Failure(code="not_run", message="The run was stopped first.")

@@ -2,7 +2,7 @@
 
 from surefoot.core.agent_spec import RepeatPolicy
 from surefoot.core.archive import archived_write, identities
-from surefoot.core.entries import EarlierWrite, Failure
+from surefoot.core.calls import EarlierWrite, Failure
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.approvals import risk_of
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from temporalio import workflow
 
-from surefoot.core.entries import Failure
+from surefoot.core.calls import Failure
 from surefoot.core.late_messages import count_late
 from surefoot.core.state import Call, GuardState
 from surefoot.core.waiting import reply_status

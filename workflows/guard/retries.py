@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from surefoot.core.agent_spec import HookDefinition, ToolDefinition
-from surefoot.core.entries import Action, Failure, NotApplied, OutcomeUnknown
+from surefoot.core.calls import Action, Failure
+from surefoot.core.entries import NotApplied, OutcomeUnknown
 from surefoot.core.state import Call
 
 NextStep = Literal["resend", "reconcile", "retry", "fail"]

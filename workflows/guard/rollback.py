@@ -6,16 +6,9 @@ from collections.abc import Awaitable, Callable
 from temporalio import workflow
 
 from surefoot.core.agent_spec import Timing
+from surefoot.core.calls import UNCONFIRMED, Failure
 from surefoot.core.effects import to_undo, undoable
-from surefoot.core.entries import (
-    BY_POLICY,
-    UNCONFIRMED,
-    Failure,
-    Restored,
-    RollbackAsked,
-    RollbackEnded,
-    UndoFailed,
-)
+from surefoot.core.entries import BY_POLICY, Restored, RollbackAsked, RollbackEnded, UndoFailed
 from surefoot.core.masking import describe_call
 from surefoot.core.messages import RESTORE_WRITES
 from surefoot.core.state import Archive, Call

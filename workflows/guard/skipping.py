@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 
-from surefoot.core.entries import Failure
+from surefoot.core.calls import Failure
 from surefoot.core.state import Call, GuardState
 
 

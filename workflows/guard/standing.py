@@ -8,7 +8,8 @@ from temporalio import workflow
 from surefoot.core import messages as m
 from surefoot.core.agent_spec import Timing
 from surefoot.core.base import digest
-from surefoot.core.entries import Answered, Failure, StandingApplied
+from surefoot.core.calls import Failure
+from surefoot.core.entries import Answered, StandingApplied
 from surefoot.core.masking import masked_arguments
 from surefoot.core.standing import Grant, StandingApproval, StandingQuery, StandingTerms
 from surefoot.core.state import Call, GuardState

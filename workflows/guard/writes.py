@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 
 from temporalio import workflow
 
+from surefoot.core.calls import Action, Failure
 from surefoot.core.entries import (
-    Action,
     Attempted,
     CapExceeded,
-    Failure,
     Held,
     HoldEnded,
     OutcomeUnknown,

@@ -3,9 +3,11 @@
 from surefoot.core import entries as e
 from surefoot.core.archive import without_old_calls
 from surefoot.core.base import Json
+from surefoot.core.calls import Action, Failure, ToolResult
 from surefoot.core.effects import to_undo
 from surefoot.core.fold import apply
 from surefoot.core.request import Request
+from surefoot.core.run_outcomes import RunOutcome
 from surefoot.core.state import ForkOrigin, State
 from surefoot.workflows.guard.asks import new_ask
 from surefoot.workflows.guard.reconciler import resolution_prompt
@@ -22,22 +24,22 @@ def close_terminated(state: State, closed_at: float, how: str) -> list[e.Entry]:
         apply(state, added[-1])
 
     if state.outcome is None:
-        add(e.Concluded(outcome=e.RunOutcome(status="stopped", reason="terminated", detail=f"The workflow was {how}.")))
+        add(e.Concluded(outcome=RunOutcome(status="stopped", reason="terminated", detail=f"The workflow was {how}.")))
     for ask in list(state.asks.values()):
         if ask.kind != "resolution" or ask.subject == "result":
             add(e.Answered(ask=ask.id, verdict="withdrawn"))
     for call in state.written():
-        action: e.Action = "undo" if call.effect == "undoing" else "do"
+        action: Action = "undo" if call.effect == "undoing" else "do"
         if call.in_flight and call.children:
             # Each child knows what became of its own effects, and is asked when this is rolled back.
-            failure = e.Failure(code="lost", message=f"The workflow was {how} while its sub-agents ran.")
+            failure = Failure(code="lost", message=f"The workflow was {how} while its sub-agents ran.")
             undoing = e.UndoFailed(call=call.id, failure=failure)
-            add(undoing if action == "undo" else e.Returned(call=call.id, result=e.ToolResult(absent=True)))
+            add(undoing if action == "undo" else e.Returned(call=call.id, result=ToolResult(absent=True)))
             add(e.Validated(what="verify", call=call.id, problem=failure.message))
         elif call.in_flight:
             tool = state.agent_spec.tools[call.tool]
             timing = tool.hooks["undo"].timing if action == "undo" and "undo" in tool.hooks else tool.timing
-            failure = e.Failure(code="lost", message=f"The workflow was {how} during the attempt.")
+            failure = Failure(code="lost", message=f"The workflow was {how} during the attempt.")
             settles_at = closed_at + timing.timeout + tool.settle
             add(e.OutcomeUnknown(call=call.id, action=action, failure=failure, settles_at=settles_at))
         if call.unknown_cause and not state.ask_about(call):

@@ -1,7 +1,8 @@
 """A dry run, such as an eval with stubs. Writes are checked and approved as usual, but a stub gives the result."""
 
 from surefoot.core import built_ins as b
-from surefoot.core.entries import Attempted, Returned, ToolResult
+from surefoot.core.calls import ToolResult
+from surefoot.core.entries import Attempted, Returned
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.agent.built_ins import Builtins
 from surefoot.workflows.guard.ask_details import ApprovalNeeded

@@ -6,6 +6,7 @@ from temporalio import workflow
 
 from surefoot.core import entries as e
 from surefoot.core.base import Arguments, digest
+from surefoot.core.calls import Failure, ToolResult
 from surefoot.core.request import InheritedWrite
 from surefoot.core.state import Call, State
 from surefoot.workflows.guard.ask_details import ApprovalNeeded
@@ -40,7 +41,7 @@ class ForkedExecutor(DryExecutor):
             record(
                 e.Admitted(call=call.id, arguments=made.edited, writes=True, risk=call.risk, tool_digest=tool_digest)
             )
-        result = e.ToolResult.model_validate(made.result)
+        result = ToolResult.model_validate(made.result)
         self._record_without_running(e.Returned(call=call.id, result=result, source="original"))
         for name, item in made.shared.items():
             record(e.ItemShared(call=call.id, name=name, result=item))
@@ -78,13 +79,13 @@ class ForkedBuiltins(DryBuiltins):
         return self._journal.record(answer)
 
 
-def refuse_inherited_write(state: State, call: Call, arguments: Arguments) -> e.Failure | None:
+def refuse_inherited_write(state: State, call: Call, arguments: Arguments) -> Failure | None:
     """Refuse a write that the original run made, if its result cannot be reused."""
     made = (state.inherited_writes or {}).get(digest(call.tool, arguments))
     if made is None or _can_reuse(state, made):
         return None
     what = "made this write and undid it" if made.undone else "has made this write, or may have"
-    return e.Failure(code="already_done", message=f"Run {made.run} {what}. A fork does not make it again.")
+    return Failure(code="already_done", message=f"Run {made.run} {what}. A fork does not make it again.")
 
 
 def send_next_message(journal: Journal) -> None:

@@ -5,7 +5,8 @@ from typing import Protocol
 
 from temporalio import workflow
 
-from surefoot.core.entries import Action, Closed, Continued
+from surefoot.core.calls import Action
+from surefoot.core.entries import Closed, Continued
 from surefoot.workflows.agent import rules
 from surefoot.workflows.agent.child_rollback import ChildRollback
 from surefoot.workflows.agent.children import Children

@@ -10,7 +10,8 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, FailureError
 
-from surefoot.core.entries import Entry, StoredAsk
+from surefoot.core.asks import StoredAsk
+from surefoot.core.entries import Entry
 from surefoot.core.notices import (
     NOTICE_WORKFLOW,
     SEND_NOTICE,

@@ -5,10 +5,11 @@ import contextlib
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from surefoot.core.entries import ChildAsksChanged, Cost, RunOutcome
+from surefoot.core.entries import ChildAsksChanged
 from surefoot.core.memo import short_goal
 from surefoot.core.messages import RELAY_SIGNAL, Ending
 from surefoot.core.model import Usage
+from surefoot.core.run_outcomes import Cost, RunOutcome
 from surefoot.core.state import State
 from surefoot.workflows.guard.patches import patched
 

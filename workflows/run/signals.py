@@ -1,7 +1,9 @@
 """What each signal does to the run. Nothing here waits, so signals take effect in the order that they came."""
 
 from surefoot.core.chat import MessageKey
-from surefoot.core.entries import Attached, Concluded, Messaged, ResumeAsked, RollbackAsked, RunOutcome, UndoAsked
+from surefoot.core.entries import Attached, Concluded, Messaged, ResumeAsked, RollbackAsked, UndoAsked
+from surefoot.core.run_outcomes import RunOutcome
+from surefoot.core.signal_rules import reason_to_ignore
 from surefoot.core.signals import (
     Answer,
     Approve,
@@ -12,7 +14,6 @@ from surefoot.core.signals import (
     Send,
     Signal,
     UndoSignal,
-    reason_to_ignore,
 )
 from surefoot.workflows.guard.asks import Asks
 from surefoot.workflows.guard.journal import Journal

@@ -69,7 +69,7 @@ def _home() -> Finding:
 async def _server() -> AsyncIterator[Finding]:
     from surefoot.client.client import Client, internals
     from surefoot.client.workers import RECENT_SECONDS
-    from surefoot.core.entries import errors_hint
+    from surefoot.core.calls import errors_hint
     from surefoot.server import embedded
     from surefoot.server.binary import installed_temporal
     from surefoot.server.connection import connect, standard_settings

@@ -13,7 +13,7 @@ from surefoot.cli.text import command, counted, one_line, printable, signature, 
 
 if TYPE_CHECKING:
     from surefoot import Agent, Comparison, Run
-    from surefoot.core.entries import Decision
+    from surefoot.core.calls import Decision
 
 
 _MAX_CHARACTERS = 1500

@@ -122,7 +122,7 @@ async def _roll_back(id: str, to: str | None, spec: str | None, agents: list["Ag
 
 def _report_unconfirmed(out: Screen, run: "Run", to: str | None) -> int:
     """Name the failed writes that may have changed something, and return the exit code."""
-    from surefoot.core.entries import UNCONFIRMED
+    from surefoot.core.calls import UNCONFIRMED
 
     kept = [effect.call for effect in run.effects].index(to) + 1 if to else 0
     unconfirmed = [effect for effect in run.effects[kept:] if effect.unconfirmed]

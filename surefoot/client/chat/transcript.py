@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 from surefoot.client.chat.events import ChatEvent, Cursor, EndReason, WaitReason
 from surefoot.core import entries as e
+from surefoot.core.asks import StoredAsk
 from surefoot.core.base import digest
 from surefoot.core.built_ins import FinalAnswer
+from surefoot.core.calls import Decision
 from surefoot.core.chat import Draft
 from surefoot.core.errors import SurefootError
 from surefoot.core.fold import apply
 from surefoot.core.masking import Mask
+from surefoot.core.run_outcomes import RunOutcome
 from surefoot.core.state import State
 
 _CANCELLED = ("rejected", "withdrawn", "unanswered", "not_run")
@@ -164,7 +167,7 @@ class Transcript:
                 state = "cancelled"
             yield self._event("tool", tool=call.tool, call=call.id, state=state)
 
-    def _question(self, ask: e.StoredAsk) -> Iterator[ChatEvent]:
+    def _question(self, ask: StoredAsk) -> Iterator[ChatEvent]:
         return self._end("question", ask.id, text=self._mask.text(ask.prompt), ask=ask.id)
 
     def _waiting(self, reason: WaitReason, **fields: str | None) -> Iterator[ChatEvent]:
@@ -172,7 +175,7 @@ class Transcript:
         unanswered = reason in ("approval", "staff", "pause") and len(state.late_messages) > state.replied_to
         return self._end("waiting", [reason, fields, state.spent.steps], reason=reason, unanswered=unanswered, **fields)
 
-    def _done(self, outcome: e.RunOutcome, *, lost_file: bool) -> Iterator[ChatEvent]:
+    def _done(self, outcome: RunOutcome, *, lost_file: bool) -> Iterator[ChatEvent]:
         state = self._state
         if outcome.status == "failed" and not state.is_accepted:
             raise SurefootError(f"The chat {state.run!r} could not begin. {outcome.detail}")
@@ -182,7 +185,7 @@ class Transcript:
         ending = {"status": outcome.status, "reason": _end_reason(outcome, lost_file=lost_file)}
         return self._end("done", self._cursor[:2], text=self._answer_text(outcome), answer=answer, **ending)
 
-    def _answer_text(self, outcome: e.RunOutcome) -> str:
+    def _answer_text(self, outcome: RunOutcome) -> str:
         return self._mask.text(outcome.answer) if isinstance(outcome.answer, str) else ""
 
     def _end(self, type: str, cause: object, **fields: Any) -> Iterator[ChatEvent]:
@@ -199,7 +202,7 @@ def _ending(cause: object) -> str:
     return digest(cause)[:12]
 
 
-def _end_reason(outcome: e.RunOutcome, *, lost_file: bool) -> EndReason | None:
+def _end_reason(outcome: RunOutcome, *, lost_file: bool) -> EndReason | None:
     """The run's own reason is for staff, so a customer gets only its kind."""
     reason = outcome.reason or ""
     if outcome.status == "ok":
@@ -211,5 +214,5 @@ def _end_reason(outcome: e.RunOutcome, *, lost_file: bool) -> EndReason | None:
     return "file" if lost_file else "other"
 
 
-def _is_answer(decision: e.Decision) -> bool:
+def _is_answer(decision: Decision) -> bool:
     return [call.tool for call in decision.calls] in ([], [FinalAnswer.name])

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from surefoot.core.base import Json, compact_json
-from surefoot.core.entries import UNCONFIRMED, Failure
+from surefoot.core.calls import UNCONFIRMED, Failure
 from surefoot.core.model import DECISION_FIELD, Exchange
 from surefoot.core.preview import preview
 from surefoot.core.prompt.files import files_of_call, notes_on_left_out, shown

@@ -12,7 +12,8 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from surefoot.client.client import Client, internals
 from surefoot.client.workers import count_workers
-from surefoot.core.entries import AskKind, Status
+from surefoot.core.asks import AskKind
+from surefoot.core.run_outcomes import Status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 FRESH_SECONDS = 10

@@ -14,6 +14,7 @@ from surefoot.activities.host import Host
 from surefoot.core import entries as e
 from surefoot.core import messages as m
 from surefoot.core.built_ins import built_ins
+from surefoot.core.calls import Decision, Failure
 from surefoot.core.model import Usage
 from surefoot.core.request import WORKFLOW
 from surefoot.core.state import Call, State
@@ -156,9 +157,9 @@ class _Activities(worker.ActivityInboundInterceptor):
             attempt.started = attempt.code != m.RATE_LIMITED
             raise
         match result:
-            case m.Report(failure=e.Failure(code=code)):
+            case m.Report(failure=Failure(code=code)):
                 attempt.code = code
-            case m.DecideResult(decision=e.Decision(usage=usage)) | m.TextReply(usage=usage):
+            case m.DecideResult(decision=Decision(usage=usage)) | m.TextReply(usage=usage):
                 attempt.usage = usage
             case m.DecideResult(overflow=str()):
                 attempt.code = "overflow"
