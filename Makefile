@@ -52,12 +52,14 @@ test: setup .venv/dev-ready
 # Proves the floors in pyproject.toml: the lowest version of each dependency, with tests that use all of them.
 LOWEST_TESTS ?= tests/web/test_api_runs.py tests/web/test_api_command.py tests/storage/test_keys.py \
 	tests/server/test_conda_download.py tests/toolkits/test_tables.py tests/toolkits/test_http.py \
-	tests/agents/test_calendar_file.py tests/toolkits/test_sql.py tests/test_extras.py tests/cli/test_run.py
+	tests/agents/test_calendar_file.py tests/toolkits/test_sql.py tests/test_extras.py tests/cli/test_run.py \
+	tests/web/test_api_chat.py tests/files/test_rules.py tests/models/test_streaming.py tests/memory/test_embeddings.py \
+	tests/integrations/test_foreign_tools.py tests/mcp_tools/test_sessions.py tests/telemetry/test_in_process.py
 lowest: setup .venv/dev-ready
 	$(BIN)/uv venv -q --clear --python $(BIN)/python build/lowest
-	$(BIN)/uv pip install -q --python build/lowest --resolution lowest-direct -r pyproject.toml --all-extras
-	$(BIN)/uv pip install -q --python build/lowest -e . aiosmtpd hypothesis py-rattler pytest-timeout pytest-xdist trustme
-	build/lowest/bin/pytest -q -W ignore $(LOWEST_TESTS)
+	$(BIN)/uv pip install -q --compile-bytecode --python build/lowest --resolution lowest-direct -r pyproject.toml --all-extras
+	$(BIN)/uv pip install -q --python build/lowest -e . aiosmtpd anthropic hypothesis ollama py-rattler pytest-timeout pytest-xdist trustme
+	build/lowest/bin/pytest -q -n 2 -W ignore -o addopts=--import-mode=importlib $(LOWEST_TESTS)
 
 # For example: make chaos CHAOS="--seed 2"
 chaos: setup
