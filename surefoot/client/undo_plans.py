@@ -144,7 +144,10 @@ class UndoPlanner:
         async def ask() -> dict[str, list[str]] | None:
             hooks: dict[str, list[str]] | None = await self._reader.ask_worker(history, UNDO_HOOKS_QUERY)
             if hooks is None and not history.outlived:
-                self._warnings.append(f"No worker for {agent!r} answered, so the plan knows of no newer undo hook.")
+                self._warnings.append(
+                    f"No worker for {agent!r} answered. Start one with `surefoot worker FILE`. Until then, the plan "
+                    "leaves out any undo hook that you added after the write."
+                )
             return hooks
 
         if (agent := history.state.agent) not in self._hooks:
