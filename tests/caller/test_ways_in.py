@@ -1,7 +1,6 @@
 """Each way to call a guard: the command line, sync code and a user's own workflow."""
 
 import json
-import os
 import subprocess
 import sys
 import uuid
@@ -17,6 +16,7 @@ from temporalio.worker import Replayer, UnsandboxedWorkflowRunner, Worker
 from surefoot import Client, DefinitionError, Guard, load_agent
 from surefoot.plugin import SurefootPlugin, call_tool
 from tests.engine.support import Bank, until
+from tests.storage.support import command
 
 TOOLS = """
 from pathlib import Path
@@ -30,16 +30,19 @@ def pay(cents: int) -> dict:
 """
 
 
-def test_a_yaml_guard_is_called_from_the_terminal_and_from_a_sync_script(surefoot_server, tmp_path):
+def test_a_yaml_guard_is_called_from_the_terminal_and_from_a_sync_script(
+    surefoot_server, tmp_path, monkeypatch, capsys
+):
     name = f"pay{uuid.uuid4().hex[:8]}"
     (tmp_path / "tools.py").write_text(TOOLS)
     (tmp_path / "guard.yaml").write_text(f"name: {name}\nguard: true\ntools: [tools:pay]\n")
-    environment = os.environ | {"TEMPORAL_ADDRESS": surefoot_server.address, "SUREFOOT_HOME": str(tmp_path / "home")}
+    monkeypatch.setenv("TEMPORAL_ADDRESS", surefoot_server.address)
+    monkeypatch.setenv("SUREFOOT_HOME", str(tmp_path / "home"))
 
     def python(*words):
-        return subprocess.run([sys.executable, *words], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        return subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True)
 
-    command = [
+    words = [
         str(Path(sys.executable).with_name("surefoot")),
         "call",
         "guard.yaml",
@@ -50,7 +53,7 @@ def test_a_yaml_guard_is_called_from_the_terminal_and_from_a_sync_script(surefoo
         "--wait",
         "5",
     ]
-    asked = python(*command)
+    asked = python(*words)
     assert (asked.returncode, "surefoot approve" in asked.stderr) == (3, True), asked.stderr
     assert "Pending. It waits for a person." in asked.stderr
     script = """
@@ -68,8 +71,8 @@ print(call_sync(guard, "pay", {"cents": 500}, key="k").model_dump_json())
     assert (ran.returncode, "Traceback" in ran.stderr) == (0, False), ran.stderr
     assert json.loads(ran.stdout.splitlines()[-1])["result"] == {"paid": 500}
     assert (tmp_path / "ledger").read_text() == "500\n"
-    fork = python(command[0], "fork", json.loads(ran.stdout.splitlines()[-1])["run"], "--at", "1")
-    assert (fork.returncode, "it cannot be forked" in " ".join(fork.stderr.split())) == (2, True), fork.stderr
+    fork = command(capsys, "fork", json.loads(ran.stdout.splitlines()[-1])["run"], "--at", 1, code=2)
+    assert "it cannot be forked" in " ".join(fork.err.split())
 
 
 def test_a_guard_in_yaml_refuses_the_options_of_a_model(tmp_path):

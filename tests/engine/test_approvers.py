@@ -60,13 +60,15 @@ def broken(amount):
     raise RuntimeError("no rules today")
 
 
-@pytest.mark.parametrize(
-    ("approval", "role"),
-    [(None, "finance"), (lambda amount: True, "finance"), (lambda amount: "board", "board"), (broken, "finance")],
-)
-async def test_the_tools_approver_stands_unless_its_hook_names_another(harness, approval, role):
-    run = await waiting(harness, Bank(approver="finance", approval=approval, risk="low"))
-    assert [(ask.approver, ask.not_by) for ask in run.pending] == [(role, [])]
+async def test_the_tools_approver_stands_unless_its_hook_names_another(harness):
+    hooks = [None, lambda amount: True, lambda amount: "board", broken]
+    tools = [Bank(name=f"pay{n}", approver="finance", approval=hook, risk="low").pay for n, hook in enumerate(hooks)]
+    model = ScriptedModel([call(each, amount=5) for each in tools])
+    run = await harness.run(Agent("bank", tools=tools), "Pay", model=model)
+    asks = sorted((await shown(harness, run, lambda run: len(run.pending) == 4)).pending, key=lambda ask: ask.call)
+    assert [(ask.approver, ask.not_by) for ask in asks] == [
+        (role, []) for role in ("finance", "finance", "board", "finance")
+    ]
 
 
 @pytest.mark.parametrize(

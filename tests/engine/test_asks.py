@@ -223,19 +223,18 @@ async def test_approval_hook_that_gives_no_verdict_asks_a_person(harness):
     assert (bank.paid, "approval hook failed" in run.pending[0].prompt) == ([], True)
 
 
-@pytest.mark.parametrize(
-    ("options", "remarks", "asked"),
-    [
-        ({"risk": "low"}, {}, None),
-        ({"risk": "low"}, {"risk": "high"}, "high"),
-        ({"risk": "high"}, {"risk": "low", "confirm": False}, "high"),
-        ({"approval": False}, {"confirm": True}, "medium"),
-    ],
-)
-async def test_model_can_raise_caution_and_never_lower_it(harness, options, remarks, asked):
-    model = ScriptedModel(call("pay", amount=1, _decision=remarks), "Done.")
-    run = await harness.run(Bank(**options).agent(), "Pay", model=model)
-    assert [ask.risk for ask in run.pending] == ([asked] if asked else [])
+async def test_model_can_raise_caution_and_never_lower_it(harness):
+    cases = [
+        ({"risk": "low"}, {}),
+        ({"risk": "low"}, {"risk": "high"}),
+        ({"risk": "high"}, {"risk": "low", "confirm": False}),
+        ({"approval": False}, {"confirm": True}),
+    ]
+    tools = [Bank(name=f"pay{n}", **options).pay for n, (options, _) in enumerate(cases)]
+    free, *cautious = [call(f"pay{n}", amount=1, _decision=remarks) for n, (_, remarks) in enumerate(cases)]
+    run = await harness.run(Agent("bank", tools=tools), "Pay", model=ScriptedModel(free, cautious))
+    run = await shown(harness, run, lambda run: len(run.pending) == 3)
+    assert {ask.tool: ask.risk for ask in run.pending} == {"pay1": "high", "pay2": "high", "pay3": "medium"}
 
 
 async def test_question_gets_its_answer_and_waiting_costs_no_time(harness):

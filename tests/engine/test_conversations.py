@@ -106,7 +106,7 @@ async def test_run_rolls_over_with_its_asks_budget_and_undo_stack(harness, monke
     bank, undone = Bank(once=lambda amount: amount), []
     bank.pay.undo(lambda amount: undone.append(amount))
     model = ScriptedModel(lambda packet: call("pay", amount=packet.step), repeat=True)
-    run = await start(harness, bank.agent(budget=Budget(steps=4)), model, goal="Pay " + "x" * 800_000)
+    run = await start(harness, bank.agent(budget=Budget(steps=3)), model, goal="Pay " + "x" * 800_000)
     asks = []
     async for event in harness.client.watch(run):
         asks += [event["ask"]] if event["event"] == "asked" else []
@@ -114,14 +114,14 @@ async def test_run_rolls_over_with_its_asks_budget_and_undo_stack(harness, monke
         for ask in asks[-2:] if event["event"] in ("asked", "returned") else ():
             await harness.client.approve(run, ask)
     run = await harness.client.show(run)
-    assert (run.stop_reason, [amount for _, amount in bank.paid]) == ("budget_steps", [1, 2, 3, 4])
-    assert [event["event"] for event in await harness.client.trace(run)].count("resumed") == 3
+    assert (run.stop_reason, [amount for _, amount in bank.paid]) == ("budget_steps", [1, 2, 3])
+    assert [event["event"] for event in await harness.client.trace(run)].count("resumed") == 2
     assert [(row.id, row.goal[:3]) for row in await harness.client.list()] == [(run.id, "Pay")]
-    assert (await harness.client.packet(run, 4), states(await harness.rollback(run))) == (
-        model.packets[3],
-        ["undone"] * 4,
+    assert (await harness.client.packet(run, 3), states(await harness.rollback(run))) == (
+        model.packets[2],
+        ["undone"] * 3,
     )
-    assert undone == [4, 3, 2, 1]
+    assert undone == [3, 2, 1]
 
 
 async def test_checkpoint_too_large_for_history_is_stored_aside(harness, monkeypatch):

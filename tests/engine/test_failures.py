@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import threading
+from collections import Counter
 
 import httpx
 import pytest
@@ -11,6 +12,8 @@ from pydantic import BaseModel
 from surefoot import Agent, NotYet, ToolError, tool
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import FAST, Bank, heard, raw, states
+
+GIVE_UP = call("give_up", reason="No.")
 
 
 def status_error(status):
@@ -40,9 +43,8 @@ async def once_through(harness, work):
     return await harness.run(Agent("desk", tools=[work]), "Go", model=model), model
 
 
-@pytest.mark.parametrize(
-    ("error", "effect", "code", "attempts"),
-    [
+async def test_model_hears_a_failure_as_data_after_the_right_number_of_attempts(harness):
+    cases = [
         (status_error(404), "read", "not_found", 1),
         (ToolError("No.", advice="Try the backup."), "read", "refused", 1),
         (status_error(500), "read", "error", 3),
@@ -51,18 +53,17 @@ async def once_through(harness, work):
         (status_error(422), "write", "refused", 1),
         ({"error": {"status": 409}}, "write", "refused", 1),
         (ToolError("Down.", kind="unavailable"), "write", "unavailable", 3),
-    ],
-)
-async def test_model_hears_a_failure_as_data_after_the_right_number_of_attempts(harness, error, effect, code, attempts):
-    work, ran = flaky(error, effect=effect, risk="low")
-    run, model = await once_through(harness, work)
-    told = heard(model)["error"]
-    assert (told["tool"], told["code"], len(ran)) == ("work", code, attempts)
-    assert (told["retry"], bool(told["likely_cause"] and told["description"])) == (
-        code not in ("refused", "not_found"),
-        True,
-    )
-    assert ("result" in heard(model), states(run)) == (False, ["failed"] * (effect == "write"))
+    ]
+    made = [flaky(error, name=f"work{n}", effect=effect, risk="low") for n, (error, effect, *_) in enumerate(cases)]
+    tools = [work for work, _ in made]
+    model = ScriptedModel([call(work) for work in tools], GIVE_UP)
+    run = await harness.run(Agent("desk", tools=tools), "Go", model=model)
+    for number, ((work, ran), (*_, code, attempts)) in enumerate(zip(made, cases, strict=True)):
+        told = heard(model, number)["error"]
+        assert (told["tool"], told["code"], len(ran)) == (work.name, code, attempts)
+        assert told["retry"] == (code not in ("refused", "not_found"))
+        assert told["likely_cause"] and told["description"] and "result" not in heard(model, number)
+    assert states(run) == ["failed"] * 3
     assert b"canary-in-url" not in b"".join(
         event.SerializeToString() for event in (await raw(harness, run).fetch_history()).events
     )
@@ -76,10 +77,11 @@ async def test_result_that_breaks_its_type_is_no_result_and_errors_can_be_data(h
     def order() -> Order:
         return {"totl": 3}
 
-    _, model = await once_through(harness, order)
-    assert "total: Field required" in heard(model)["error"]["description"]
-    _, model = await once_through(harness, flaky({"error": "disk full"}, effect="read", detect_errors=False)[0])
-    assert heard(model)["result"] == {"error": "disk full"}
+    log, _ = flaky({"error": "disk full"}, effect="read", detect_errors=False)
+    model = ScriptedModel([call(order), call(log)], GIVE_UP)
+    await harness.run(Agent("desk", tools=[order, log]), "Go", model=model)
+    assert "total: Field required" in heard(model, 0)["error"]["description"]
+    assert heard(model, 1)["result"] == {"error": "disk full"}
 
 
 async def test_read_that_hangs_times_out_whether_sync_or_async(harness):
@@ -94,7 +96,7 @@ async def test_read_that_hangs_times_out_whether_sync_or_async(harness):
         await asyncio.Event().wait()
 
     run = await harness.run(
-        Agent("desk", tools=[stuck, waiting]), "Go", model=ScriptedModel([call(stuck), call(waiting)], "No.")
+        Agent("desk", tools=[stuck, waiting]), "Go", model=ScriptedModel([call(stuck), call(waiting)], GIVE_UP)
     )
     release.set()
     assert {each.error for each in run.calls} <= {"timeout", "unavailable"}
@@ -135,7 +137,7 @@ async def test_fallback_does_not_get_round_a_refusal_or_the_gate(harness):
     backup, used = flaky("from backup", name="backup", effect="read")
     await once_through(harness, flaky(ToolError("No."), effect="read", fallback=backup)[0])
     work, _ = flaky(OSError(), effect="read", fallback=backup)
-    model = ScriptedModel(call(work), call(backup), "Done.", repeat=True)
+    model = ScriptedModel(call(work), call(backup), GIVE_UP)
     await harness.run(Agent("desk", tools=[work]), "Go", model=model, forbid=["backup"])
     assert (used, [each.error for each in model.packets[-1].calls()]) == ([], ["forbidden", "unknown_tool"])
 
@@ -164,22 +166,20 @@ async def test_check_runs_before_anyone_is_asked_and_again_after_the_wait(harnes
     assert (bank.paid, run.effects, [each.error for each in run.calls]) == ([], [], ["refused", "refused"])
 
 
-@pytest.mark.parametrize(
-    ("outcome", "code", "asked"),
-    [(lambda: False, "refused", 1), (sys.exit, "check_failed", 2), (None, "not_ready", 3)],
-)
-async def test_check_that_does_not_pass_refuses_the_call(harness, outcome, code, asked):
+async def test_check_that_does_not_pass_refuses_the_call(harness):
     bank, times = Bank(risk="low"), []
 
     @bank.pay.check(attempts=2, backoff=0.01, waits=2)
-    def broken():
-        times.append(1)
-        if outcome is None:
+    def broken(to):
+        times.append(to)
+        if to == "later":
             raise NotYet("Freeze window", after=0.01)
-        return outcome()
+        return sys.exit() if to == "exit" else False
 
-    run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=1), "No."))
-    assert (bank.paid, run.calls[0].error, len(times)) == ([], code, asked)
+    model = ScriptedModel([call("pay", amount=1, to=to) for to in ("no", "exit", "later")], "No.")
+    run = await harness.run(bank.agent(), "Pay", model=model)
+    assert (bank.paid, [each.error for each in run.calls]) == ([], ["refused", "check_failed", "not_ready"])
+    assert Counter(times) == {"no": 1, "exit": 2, "later": 3}
 
 
 async def test_not_yet_is_waited_out_on_a_timer(harness):

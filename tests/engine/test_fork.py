@@ -7,7 +7,7 @@ from surefoot.testing import ScriptedModel, call
 from tests.engine.support import QUICKLY_SETTLED, Bank, heard
 
 GIVE_UP = call("give_up", reason="No.")
-BOTH = pytest.mark.parametrize("writes", ["stub", "real"])
+BOTH = ("stub", "real")
 
 
 def pay(amount, **more):
@@ -34,24 +34,25 @@ def origins(run):
     return [effect.origin for effect in run.effects]
 
 
-@BOTH
-async def test_writes_before_and_after_the_point_are_neither_repeated_nor_undone(harness, writes):
+async def test_writes_before_and_after_the_point_are_neither_repeated_nor_undone(harness):
     bank = undoable(risk="low")
     agent = bank.agent(on_failure="rollback")
     run = await harness.run(agent, "Pay", model=ScriptedModel(pay(1), pay(2), "Paid."))
-    forked = await fork(harness, run, 2, agent, "", [pay(1), pay(2), pay(3)], GIVE_UP, writes=writes)
-    assert [(each.error, each.result) for each in forked.calls[1:3]] == [("already_done", None), (None, {"receipt": 2})]
-    assert origins(forked) == ["inherited", "inherited", "own" if writes == "real" else "stub"]
-    assert (len(bank.keys), amounts(bank), forked.forked_from) == (2 + (writes == "real"), [1, 2], run.id)
-    await harness.rollback(forked)
-    assert amounts(bank) == [1, 2]
+    await harness.serve(agent, ScriptedModel("", [pay(1), pay(2), pay(3)], GIVE_UP))
+    for writes in BOTH:
+        forked = await fork(harness, run, 2, writes=writes)
+        told = [(each.error, each.result) for each in forked.calls[1:3]]
+        assert told == [("already_done", None), (None, {"receipt": 2})]
+        assert origins(forked) == ["inherited", "inherited", "own" if writes == "real" else "stub"]
+        assert (len(bank.keys), amounts(bank), forked.forked_from) == (2 + (writes == "real"), [1, 2], run.id)
+        await harness.rollback(forked)
+        assert amounts(bank) == [1, 2]
 
-    compared = await harness.client.compare(forked)
-    assert (compared.parting.step, len(compared.parting.fork.calls), compared.original.status) == (2, 3, "ok")
-    assert (await harness.client.replay(forked)).problems == []
-    if writes == "real":
-        assert (await harness.rollback(run)).status == "stopped"
-        assert amounts(bank) == []
+        compared = await harness.client.compare(forked)
+        assert (compared.parting.step, len(compared.parting.fork.calls), compared.original.status) == (2, 3, "ok")
+        assert (await harness.client.replay(forked)).problems == []
+    assert (await harness.rollback(run)).status == "stopped"
+    assert amounts(bank) == []
 
 
 async def test_stub_asks_nobody_claims_nothing_and_remembers_nothing(harness):
@@ -71,8 +72,7 @@ async def test_stub_asks_nobody_claims_nothing_and_remembers_nothing(harness):
     assert (amounts(bank), model.packets[0].memories) == ([1, 7], [])
 
 
-@BOTH
-async def test_edited_fallen_back_and_unknown_writes_are_not_made_again(harness, writes):
+async def test_edited_fallen_back_and_unknown_writes_are_not_made_again(harness):
     bank, ran, down = Bank(risk="high"), [], [True]
 
     @tool(risk="low")
@@ -99,34 +99,39 @@ async def test_edited_fallen_back_and_unknown_writes_are_not_made_again(harness,
         await harness.client.fork(run, 1, writes="real")
     await harness.client._temporal.get_workflow_handle(run.id).terminate()
     down.clear()
-    forked = await fork(harness, run, 1, writes=writes)
-    assert [each.result or each.error for each in forked.calls] == [{"receipt": 1}, "posted", "already_done"]
-    assert (forked.status, amounts(bank), ran) == ("ok", [40], ["post", "wire"])
-    assert "A person edited" in model.packets[-1].calls()[0].content
+    for writes in BOTH:
+        forked = await fork(harness, run, 1, writes=writes)
+        assert [each.result or each.error for each in forked.calls] == [{"receipt": 1}, "posted", "already_done"]
+        assert (forked.status, amounts(bank), ran) == ("ok", [40], ["post", "wire"])
+        assert "A person edited" in model.packets[-1].calls()[0].content
 
 
-@BOTH
-async def test_write_that_was_undone_is_not_made_again(harness, writes):
+async def test_write_that_was_undone_is_not_made_again_and_real_writes_do_not_build_on_it(harness):
     bank = undoable(risk="low")
     run = await harness.run(bank.agent(on_failure="rollback"), "Pay", model=ScriptedModel(pay(1), GIVE_UP))
-    forked = await fork(harness, run, 1, writes=writes)
-    assert (forked.calls[0].error, len(bank.keys), bank.paid) == ("already_done" if writes == "real" else None, 1, [])
+    for writes, error in (("stub", None), ("real", "already_done")):
+        forked = await fork(harness, run, 1, writes=writes)
+        assert (forked.calls[0].error, len(bank.keys), bank.paid) == (error, 1, [])
+    for each in (run, await fork(harness, run, 2)):
+        with pytest.raises(SurefootError, match="c1 pay has since been undone"):
+            await harness.client.fork(each, 2, writes="real")
 
 
-@BOTH
-async def test_writes_inside_sub_agents_are_neither_repeated_nor_undone(harness, writes):
+async def test_writes_inside_sub_agents_are_neither_repeated_nor_undone(harness):
     bank = undoable(risk="low")
     inner = ScriptedModel(lambda packet: [pay(amount) for amount in packet.goal.split()], "Paid.")
     boss = Agent("boss", tools=[bank.agent(model=inner), bank.pay], on_failure="rollback")
     run = await harness.run(boss, "Go", model=ScriptedModel(call("bank", goal="1"), call("bank", goal="2"), "Done."))
     lines = ["", [call("bank", goal="2"), call("bank", goal="1 2 3"), pay(1), pay(2)], GIVE_UP]
-    forked = await fork(harness, run, 2, boss, *lines, writes=writes)
-    (child,) = await harness.client.children(forked)
-    calls = (await harness.client.show(child.id)).calls
-    new = "own" if writes == "real" else "stub"
-    assert [each.error or each.origin for each in calls] == ["already_done", "inherited", new]
-    await harness.rollback(forked)
-    assert (len(bank.keys), amounts(bank)) == (2 + (writes == "real"), [1, 2])
+    await harness.serve(boss, ScriptedModel(*lines))
+    for writes in BOTH:
+        forked = await fork(harness, run, 2, writes=writes)
+        (child,) = await harness.client.children(forked)
+        calls = (await harness.client.show(child.id)).calls
+        new = "own" if writes == "real" else "stub"
+        assert [each.error or each.origin for each in calls] == ["already_done", "inherited", new]
+        await harness.rollback(forked)
+        assert (len(bank.keys), amounts(bank)) == (2 + (writes == "real"), [1, 2])
 
 
 async def test_fork_of_a_fork_knows_the_writes_of_both(harness):
@@ -173,13 +178,3 @@ async def test_later_messages_and_answers_are_given_in_turn(harness):
     assert [each.content for each in forked.conversation] == [each.content for each in run.conversation[1:]]
     assert (forked.answer, (await harness.client.compare(forked)).parting) == ("Third!", None)
     assert (await harness.client.replay(run)).problems == []
-
-
-async def test_real_writes_do_not_build_on_one_that_was_since_undone(harness):
-    bank = Bank(risk="low")
-    bank.pay.undo(lambda: bank.paid.clear())
-    run = await harness.run(bank.agent(on_failure="rollback"), "Pay", model=ScriptedModel(pay(5), GIVE_UP))
-    stubbed = await harness.wait(await harness.client.fork(run, 2))
-    for each in (run, stubbed):
-        with pytest.raises(SurefootError, match="c1 pay has since been undone"):
-            await harness.client.fork(each, 2, writes="real")

@@ -128,22 +128,38 @@ class Before(BaseModel):
     phone: str | None = None
 
 
-@pytest.mark.parametrize(
-    "result",
-    [b"caf\xe9", {"old": [b"\0"]}, Before(content=b"caf\xe9"), Before(content=b"x" * 20_000), object(), "a\0"],
-    ids=lambda value: type(value).__name__,
-)
-async def test_undo_gets_what_the_write_returned_or_a_person_is_asked(harness, result):
+def overwriting(result, undone, name="overwrite"):
+    """A write that declares the type of `result`, and returns it."""
+
     def overwrite():
         return result
 
     overwrite.__annotations__ = {} if type(result) is object else {"return": type(result)}
-    overwrite, undone = tool(risk="low")(overwrite), []
-    overwrite.undo(lambda result: undone.append(result))
-    run = await harness.run(Agent("files", tools=[overwrite]), "Go", model=ScriptedModel(call(overwrite), "Done."))
-    run = await harness.rollback(run)
-    assert (undone, len(run.pending)) == (([], 1) if type(result) in (object, str) else ([result], 0))
-    assert all(each.model_fields_set == {"content"} for each in undone if isinstance(each, Before))
+    write = tool(risk="low", name=name)(overwrite)
+    write.undo(lambda result: undone.append(result))
+    return write
+
+
+async def test_undo_gets_what_the_write_returned(harness):
+    results, undone = [b"caf\xe9", {"old": [b"\0"]}, Before(content=b"caf\xe9"), Before(content=b"x" * 20_000)], []
+    tools = [overwriting(result, undone, f"overwrite{n}") for n, result in enumerate(results)]
+    run = await harness.run(Agent("files", tools=tools), "Go", model=ScriptedModel(list(map(call, tools)), "Done."))
+    assert ((await harness.rollback(run)).pending, undone) == ([], results[::-1])
+    assert [each.model_fields_set for each in undone[:2]] == [{"content"}] * 2
+
+
+@pytest.mark.parametrize("result", [object(), "a\0"], ids=["object", "text"])
+async def test_person_is_asked_if_history_cannot_hold_what_the_write_returned(harness, result):
+    undone = []
+    agent = Agent("files", tools=[overwriting(result, undone)], on_failure="rollback")
+    run = await harness.run(agent, "Go", model=ScriptedModel(call("overwrite"), call("give_up", reason="No.")))
+    assert (undone, len(run.pending)) == ([], 1)
+
+
+@pytest.mark.parametrize("part", ["reconcile", "undo_reconcile"])
+@pytest.mark.parametrize("finding", [None, False, []])
+def test_empty_finding_does_not_say_that_a_write_did_not_happen(tmp_path, part, finding):
+    assert report_for(implementation_of(Bank().pay), part, finding, Store(tmp_path)).failure.code == "unsure"
 
 
 @pytest.mark.parametrize("part", ["call", "undo", "reconcile"])

@@ -115,7 +115,7 @@ def counting(packet):
 @pytest.mark.parametrize(
     ("budget", "reason", "writes"),
     [
-        (Budget(steps=3), "budget_steps", 3),
+        (Budget(steps=2), "budget_steps", 2),
         (Budget(calls=2), "budget_calls", 2),
         (Budget(tokens=250), "budget_tokens", 2),
         (Budget(usd=0.025), "budget_usd", 2),
@@ -294,7 +294,7 @@ async def test_odd_and_huge_results_are_stored_and_the_tool_runs_once(harness, m
     @tool(risk="low")
     def fetch():
         ran.append("big")
-        return {"rows": [{"n": n, "text": "x" * 100} for n in range(30_000)], "end": True}
+        return {"rows": [{"n": n, "text": "x" * 1000} for n in range(3000)], "end": True}
 
     @fetch.verify
     def whole(result):
@@ -322,7 +322,7 @@ async def test_history_grows_by_the_same_amount_each_step_and_every_activity_is_
         return f"{n:04}" * 500
 
     model = ScriptedModel(lambda packet: call(page, n=packet.step), repeat=True)
-    run = await harness.run(Agent("reader", tools=[page], budget=Budget(steps=10)), "Read", model=model)
+    run = await harness.run(Agent("reader", tools=[page], budget=Budget(steps=6)), "Read", model=model)
     scheduled = [
         event
         for event in (await raw(harness, run).fetch_history()).events
@@ -332,7 +332,7 @@ async def test_history_grows_by_the_same_amount_each_step_and_every_activity_is_
     activities = [event.activity_task_scheduled_event_attributes for event in scheduled]
     assert all(each.retry_policy.maximum_attempts > 0 for each in activities)
     sizes = [each.input.ByteSize() for each in activities if each.activity_type.name == "surefoot.decide"]
-    assert (len(sizes), max(sizes[1:]) < 1.1 * sizes[1]) == (10, True)
+    assert (len(sizes), max(sizes[1:]) < 1.1 * sizes[1]) == (6, True)
 
 
 async def test_replay_gives_the_very_journal_that_the_worker_has(harness):

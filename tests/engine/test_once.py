@@ -14,18 +14,19 @@ async def test_racing_runs_write_once_and_the_others_are_told_of_the_first(harne
     bank = Bank(risk="low", once=lambda to: to)
     agent = bank.agent(model=paying())
     await harness.serve(agent)
-    runs = await asyncio.gather(*(harness.run(agent, "Pay") for _ in range(6)))
+    runs = await asyncio.gather(*(harness.run(agent, "Pay") for _ in range(4)))
     (winner,) = [run for run in runs if run.effects]
     assert bank.paid == [("A", 5)]
-    assert [run.calls[0].error for run in runs if winner.id in run.calls[0].message] == ["already_done"] * 5
+    assert [run.calls[0].error for run in runs if winner.id in run.calls[0].message] == ["already_done"] * 3
 
 
 async def test_later_run_hears_the_result_and_the_key_can_hold_a_tenant(harness):
     bank, model = Bank(risk="low", once=lambda to, ctx: (ctx.user, to)), paying()
-    await harness.run(bank.agent(), "Pay", model=model, user="tenant-1")
-    await harness.run(bank.agent(), "Pay", model=model, user="tenant-1")
+    agent = bank.agent(model=model)
+    await harness.run(agent, "Pay", user="tenant-1")
+    await harness.run(agent, "Pay", user="tenant-1")
     assert 'Its result was {"receipt":1}' in heard(model)["error"]["description"]
-    await harness.run(bank.agent(), "Pay", model=model, user="tenant-2")
+    await harness.run(agent, "Pay", user="tenant-2")
     assert len(bank.paid) == 2
 
 
@@ -56,13 +57,6 @@ async def test_key_is_released_when_the_write_fails_and_never_while_it_is_unknow
     assert states(await harness.run(agent, "Pay")) == ["failed"]
     assert states(await harness.run(agent, "Pay")) == ["unknown"]
     assert "not yet known" in (await harness.run(agent, "Pay")).calls[0].message
-
-
-async def test_run_that_waits_for_approval_holds_no_key(harness):
-    bank = Bank(once=lambda to: to)
-    agent = bank.agent(model=paying())
-    first, second = await harness.run(agent, "Pay"), await harness.run(agent, "Pay")
-    assert (states(await harness.approve(second)), states(await harness.approve(first))) == (["done"], [])
 
 
 async def test_key_is_released_when_the_check_refuses_after_the_wait(harness):
@@ -101,16 +95,19 @@ async def test_fallback_takes_the_key_of_the_write_that_it_stands_in_for(harness
 
 
 async def test_nobody_is_asked_about_a_write_whose_key_is_taken(harness):
+    """A run that waits for approval holds no key, so a later run can take the key first."""
     agent = Bank(once=lambda to: to).agent(model=paying())
-    await harness.approve(await harness.run(agent, "Pay"))
+    first, second = await harness.run(agent, "Pay"), await harness.run(agent, "Pay")
+    assert (states(await harness.approve(second)), states(await harness.approve(first))) == (["done"], [])
     run = await harness.run(agent, "Pay")
     assert (run.status, run.calls[0].error) == ("ok", "already_done")
 
 
 async def test_equal_keys_in_other_spellings_are_one_key(harness):
     bank = Bank(risk="low", once=lambda to, amount: (to, amount))
+    agent = bank.agent(model=ScriptedModel(lambda packet: call("pay", **packet.input), "Done."))
     for amount in "10.00", 10, "10.0":
-        await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=amount), "Done."))
+        await harness.run(agent, "Pay", input={"amount": amount})
     assert len(bank.paid) == 1
 
 

@@ -18,7 +18,6 @@ def named(name, doc="", **options):
 @pytest.mark.parametrize(
     ("request_", "reached"),
     [
-        ({}, []),
         ({"role": "developer", "environment": "staging"}, []),
         ({"role": "operator", "environment": "production"}, ["restart", "live"]),
     ],

@@ -13,6 +13,7 @@ from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, heard, shown, states
 
 PAY = call("pay", amount=5)
+GIVE_UP = call("give_up", reason="No backup.")
 
 
 @pytest.mark.parametrize("waiver", [{"approval": lambda amount: amount > 5}, {"approval": False}])
@@ -85,35 +86,38 @@ async def test_same_task_for_a_sub_agent_is_a_repeat_if_it_wrote(harness, childs
 
 
 class Mailbox:
+    """The name of each backup says what becomes of it."""
+
     def __init__(self, fate="", backup=(), **delete):
         self.deleted = []
 
         @tool(**{"risk": "low"} | dict(backup))
         def back_up(name: str) -> None:
-            if fate == "refused":
+            if name == "refused":
                 raise ToolError("No space.")
 
-        back_up.check(lambda: fate != "check")
-        back_up.verify(lambda: fate != "verify")
+        back_up.check(lambda name: name != "check")
+        back_up.verify(lambda name: name != "verify")
 
         @tool(**{"risk": "high"} | delete)
-        def remove() -> None:
+        def remove(copy: int = 0) -> None:
             self.deleted.append(True)
 
         self.tools = [back_up, remove]
-        first = call("backup" if fate == "misspelt" else "back_up", **{} if fate == "invalid" else {"name": "a"})
-        self.model = ScriptedModel([first, call(remove)], call("give_up", reason="No backup."))
+        self.model = ScriptedModel([call(back_up, name=fate), call(remove)], GIVE_UP)
 
     def run(self, harness, **options):
         return harness.run(Agent("mail", tools=self.tools, **options), "Remove", model=self.model)
 
 
-@pytest.mark.parametrize("fate", ["refused", "check", "verify", "invalid", "misspelt"])
-async def test_risky_write_is_skipped_after_an_earlier_write_of_its_decision_fails(harness, fate):
-    mailbox = Mailbox(fate, approval=False)
+async def test_risky_write_is_skipped_after_an_earlier_write_of_its_decision_fails(harness):
+    mailbox, invalid, misspelt = Mailbox(approval=False), call("back_up"), call("backup", name="a")
+    failing = [*(call("back_up", name=fate) for fate in ("refused", "check", "verify")), invalid, misspelt]
+    mailbox.model = ScriptedModel(*([first, call("remove", copy=n)] for n, first in enumerate(failing)), GIVE_UP)
     await mailbox.run(harness)
-    error = heard(mailbox.model)["error"]
-    assert (mailbox.deleted, error["code"], "c1" in error["description"]) == ([], "skipped", True)
+    errors = [heard(mailbox.model, index)["error"] for index in range(1, 10, 2)]
+    assert (mailbox.deleted, [error["code"] for error in errors]) == ([], ["skipped"] * 5)
+    assert all(f"c{2 * n + 1} " in error["description"] for n, error in enumerate(errors))
 
 
 async def test_ask_for_a_skipped_write_is_withdrawn(harness):

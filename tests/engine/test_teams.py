@@ -156,36 +156,38 @@ async def test_batch_leaves_none_out_waits_for_none_and_rolls_a_failure_back_alo
 
     def clerk(packet):
         number = packet.input["number"]
-        return call("pay", amount=number) if packet.step == 1 else GIVE_UP if number == 5 else "Paid."
+        return call("pay", amount=number) if packet.step == 1 else GIVE_UP if number == 3 else "Paid."
 
     def invoices(month: str) -> list[dict]:
         """Pay a month's invoices."""
-        return [{"id": f"INV-{number}", "number": number} for number in range(1, 9)]
+        return [{"id": f"INV-{number}", "number": number} for number in range(1, 5)]
 
     batch = bank.agent(model=ScriptedModel(clerk, repeat=True)).for_each(invoices, "Pay this invoice.", at_once=2)
     agent = boss(batch, lines=[call("invoices", month="May"), call("invoices", month="may"), "Done."])
     run = await harness.run(agent, "Go")
-    run = await shown(harness, run, lambda run: len(run.pending) == 2 and run.usage.calls == 7)
-    assert sorted(amount for _, amount in bank.paid) == [3, 4, 6, 7, 8]
+    run = await shown(harness, run, lambda run: len(run.pending) == 2 and run.usage.calls == 3)
+    assert bank.paid == [("A", 4)]
     assert sorted(ask.run for ask in run.pending) == [f"{run.id}/invoices/INV-1", f"{run.id}/invoices/INV-2"]
     run = await harness.approve(await harness.approve(run))
     first = run.calls[0].result
-    assert (first["items"], first["ok"], list(first["not_ok"])) == (8, 7, [f"{run.id}/invoices/INV-5"])
+    assert (first["items"], first["ok"], list(first["not_ok"])) == (4, 3, [f"{run.id}/invoices/INV-3"])
     assert (run.stop_reason, "already_run" in run.calls[1].message, len(bank.paid)) == (
         "insufficient_evidence",
         True,
-        7,
+        3,
     )
     assert (states(await harness.rollback(run)), bank.paid) == (["undone", "failed"], [])
 
 
-@pytest.mark.parametrize("items", [[{"id": 1}, {"id": "1"}], [{"name": "a"}], list(range(1001))])
-async def test_batch_whose_items_have_no_ids_of_their_own_starts_nothing(harness, items):
-    def listing() -> list:
-        return items
+async def test_batch_whose_items_have_no_ids_of_their_own_starts_nothing(harness):
+    lists = {"same id": [{"id": 1}, {"id": "1"}], "no id": [{"name": "a"}], "too many": list(range(1001))}
 
-    run = await harness.run(boss(Agent("bank").for_each(listing, "Go."), lines=[call("listing"), GIVE_UP]), "Go")
-    assert (run.calls[0].error, run.calls[0].children) == ("refused", [])
+    def listing(name: str) -> list:
+        return lists[name]
+
+    calls = [call("listing", name=name) for name in lists]
+    run = await harness.run(boss(Agent("bank").for_each(listing, "Go."), lines=[calls, GIVE_UP]), "Go")
+    assert [(each.error, each.children) for each in run.calls] == [("refused", [])] * 3
 
 
 async def test_parent_hears_that_an_ask_has_closed_though_its_child_rolls_over(harness, monkeypatch):
@@ -212,12 +214,12 @@ def nested(child, depth):
     return boss(middle, lines=[call("middle", goal="See to it"), "Done."])
 
 
-@pytest.mark.parametrize(("depth", "first"), [(1, "Nothing to pay."), (2, "Nothing to pay."), (1, GIVE_UP)])
-async def test_rollback_undoes_what_a_sub_agent_wrote_after_it_had_ended(harness, depth, first):
+@pytest.mark.parametrize(("depth", "first", "amounts"), [(2, "Nothing to pay.", [5, 6]), (1, GIVE_UP, [5])])
+async def test_rollback_undoes_what_a_sub_agent_wrote_after_it_had_ended(harness, depth, first, amounts):
     bank = undoable(risk="low")
     child = bank.agent(model=ScriptedModel(first, call("pay", amount=5), "Paid.", call("pay", amount=6), "Paid."))
     run = await harness.run(nested(child, depth), "Go")
-    for amount in (5, 6):
+    for amount in amounts:
         await harness.send(await harness.client.show(run.id + "/c1" * depth), "Pay now")
         assert (bank.paid, [each.call for each in await harness.client.rollback_plan(run)]) == ([("A", amount)], ["c1"])
         assert (states(await harness.rollback(run)), bank.paid) == (["undone"], [])

@@ -42,23 +42,28 @@ class Shop:
         self.agent = Agent("shop", tools=[charge], model=self.model)
 
 
-@pytest.mark.parametrize(
-    ("status", "how"), [(429, "raised"), (404, "raised"), (429, "returned"), (400, "wrapped"), (200, "not ok")]
-)
-async def test_inferred_refusal_is_not_retried_and_is_marked_unconfirmed(harness, status, how):
-    shop = Shop(status, how=how)
-    run = await harness.run(shop.agent, "Charge")
-    assert (run.status, shop.charges, states(run), run.effects[0].unconfirmed) == ("ok", 1, ["failed"], True)
-    assert "unconfirmed" in heard(shop.model)["error"]["likely_cause"]
+async def charge_at(harness, *shops):
+    """One run, whose first decision charges at each of the shops."""
+    tools = [shop.charge for shop in shops]
+    model = ScriptedModel([call(each, cents=5) for each in tools], "Done.")
+    return await harness.run(Agent("shop", tools=tools), "Charge", model=model), model
 
 
-@pytest.mark.parametrize(
-    "options", [{"single_request": True}, {"how": "stated"}, {"errors": {httpx.HTTPStatusError: "unavailable"}}]
-)
-async def test_what_the_author_states_is_believed(harness, options):
-    shop = Shop(429, **options)
-    run = await harness.run(shop.agent, "Charge")
-    assert (shop.charges, states(run), run.effects[0].unconfirmed) == (3, ["failed"], False)
+async def test_inferred_refusal_is_not_retried_and_is_marked_unconfirmed(harness):
+    cases = [(429, "raised"), (404, "raised"), (429, "returned"), (400, "wrapped"), (200, "not ok")]
+    shops = [Shop(status, how=how, name=f"charge{n}") for n, (status, how) in enumerate(cases)]
+    run, model = await charge_at(harness, *shops)
+    assert (run.status, [shop.charges for shop in shops]) == ("ok", [1] * 5)
+    assert [(each.state, each.unconfirmed) for each in run.effects] == [("failed", True)] * 5
+    assert all("unconfirmed" in heard(model, n)["error"]["likely_cause"] for n in range(5))
+
+
+async def test_what_the_author_states_is_believed(harness):
+    ways = [{"single_request": True}, {"how": "stated"}, {"errors": {httpx.HTTPStatusError: "unavailable"}}]
+    shops = [Shop(429, name=f"charge{n}", **options) for n, options in enumerate(ways)]
+    run, _ = await charge_at(harness, *shops)
+    assert [shop.charges for shop in shops] == [3] * 3
+    assert [(each.state, each.unconfirmed) for each in run.effects] == [("failed", False)] * 3
 
 
 async def test_idempotent_write_is_retried_after_an_inferred_refusal(harness):
@@ -66,15 +71,15 @@ async def test_idempotent_write_is_retried_after_an_inferred_refusal(harness):
     assert (states(run), run.effects[0].unconfirmed) == (["done"], False)
 
 
-@pytest.mark.parametrize(
-    ("status", "finding", "charges", "error"),
-    [(429, {"id": 1}, 1, None), (429, NOT_HAPPENED, 3, "unavailable"), (400, NOT_HAPPENED, 1, "refused")],
-)
-async def test_reconcile_decides_after_an_inferred_refusal(harness, status, finding, charges, error):
-    shop = Shop(status)
-    shop.charge.reconcile(lambda: finding)
-    run = await harness.run(shop.agent, "Charge")
-    assert (shop.charges, run.calls[0].error, run.effects[0].unconfirmed) == (charges, error, False)
+async def test_reconcile_decides_after_an_inferred_refusal(harness):
+    found, busy, refused = shops = Shop(429, name="found"), Shop(429, name="busy"), Shop(400, name="refused")
+    found.charge.reconcile(lambda: {"id": 1})
+    for shop in (busy, refused):
+        shop.charge.reconcile(lambda: NOT_HAPPENED)
+    run, _ = await charge_at(harness, *shops)
+    assert [shop.charges for shop in shops] == [1, 3, 1]
+    assert [each.error for each in run.calls] == [None, "unavailable", "refused"]
+    assert [each.unconfirmed for each in run.effects] == [False] * 3
 
 
 @pytest.mark.parametrize("by", ["model", "fallback"])

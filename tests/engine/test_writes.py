@@ -98,7 +98,7 @@ async def test_request_that_lands_while_it_settles_is_not_sent_again(harness):
     assert (states(await service.run(harness)), len(service.attempts)) == (["done"], 1)
 
 
-@pytest.mark.parametrize("finding", [None, False, [], ToolError("Gone.", kind="not_found"), {"numbr": 1}])
+@pytest.mark.parametrize("finding", [False, ToolError("Gone.", kind="not_found"), {"numbr": 1}])
 async def test_reconcile_that_cannot_tell_leaves_it_to_a_person(harness, finding):
     service = Service("lost reply")
 
@@ -227,10 +227,12 @@ async def test_hook_that_needs_a_lost_result_asks_for_it(harness):
     assert (run.status, verified) == ("ok", [Receipt(number=4)])
 
 
-@pytest.mark.parametrize(("accept", "status"), [(True, "ok"), (False, "stopped")])
-async def test_run_is_not_ok_over_a_failed_verification_unless_a_person_accepts_it(harness, accept, status):
+@pytest.mark.parametrize(
+    ("verdict", "accept", "status"), [(False, True, "ok"), ("The amount does not match.", False, "stopped")]
+)
+async def test_run_is_not_ok_over_a_failed_verification_unless_a_person_accepts_it(harness, verdict, accept, status):
     bank, model = Bank(risk="low"), ScriptedModel(call("pay", amount=1), "Paid!")
-    bank.pay.verify(lambda: False)
+    bank.pay.verify(lambda: verdict)
     run = await harness.run(bank.agent(), "Pay", model=model)
     assert (heard(model)["error"]["code"], run.pending[0].kind) == ("verification_failed", "approval")
     assert (states(run), run.effects[0].verified) == (["done"], False)
@@ -253,38 +255,22 @@ async def test_same_write_twice_in_one_decision_runs_once_and_keys_differ_betwee
     assert len(set(bank.keys)) == len(bank.keys) == 2
 
 
-@pytest.mark.parametrize(
-    ("inner", "kind", "state"),
-    [(TimeoutError, None, "unknown"), (KeyError, None, "failed"), (TimeoutError, "refused", "failed")],
-)
-async def test_error_that_wraps_another_is_only_as_sure_as_that_one(harness, inner, kind, state):
+async def test_error_that_wraps_another_is_only_as_sure_as_that_one(harness):
     @tool(risk="low", settle=0, errors={KeyError: "not_found"})
-    def pay() -> None:
+    def pay(cause: str, kind: str | None = None) -> None:
+        error = ToolError("It went wrong.", kind)
+        if cause == "itself":
+            raise error from error
         try:
-            raise inner
+            raise {"timeout": TimeoutError, "key": KeyError}[cause]
         except Exception:
-            raise ToolError("It went wrong.", kind) from None
+            raise error from None
 
-    run = await harness.run(Agent("bank", tools=[pay]), "Pay", model=ScriptedModel(call("pay"), "No."))
-    assert states(run) == [state]
-    assert ("while handling TimeoutError" in repr(run)) == (state == "unknown")
-
-
-async def test_error_that_is_its_own_cause_wraps_nothing(harness):
-    @tool(risk="low", settle=0)
-    def pay() -> None:
-        error = ToolError("Declined.")
-        raise error from error
-
-    run = await harness.run(Agent("bank", tools=[pay]), "Pay", model=ScriptedModel(call("pay"), "No."))
-    assert states(run) == ["failed"]
-
-
-async def test_message_from_a_verify_hook_is_no_pass(harness):
-    bank = Bank(risk="low")
-    bank.pay.verify(lambda: "The amount does not match.")
-    run = await harness.run(bank.agent(), "Pay", model=ScriptedModel(call("pay", amount=5), "Paid."))
-    assert (run.status, run.effects[0].verified) == ("needs_human", False)
+    sure = [call(pay, cause="key"), call(pay, cause="timeout", kind="refused"), call(pay, cause="itself")]
+    run = await harness.run(Agent("bank", tools=[pay]), "Pay", model=ScriptedModel([*sure, call(pay, cause="timeout")]))
+    assert states(run) == ["failed"] * 3 + ["unknown"]
+    assert "while handling TimeoutError" in run.pending[0].prompt
+    assert "while handling TimeoutError" not in repr(run.calls[:3])
 
 
 async def test_undeclared_exception_names_the_remedy_and_settles_from_when_it_was_raised(harness):

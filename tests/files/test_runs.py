@@ -4,10 +4,7 @@ import asyncio
 import base64
 import json
 import os
-import sys
 import zipfile
-from pathlib import Path
-from subprocess import PIPE
 
 import pytest
 from pydantic import BaseModel
@@ -23,6 +20,7 @@ from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, heard, raw
 from tests.files.samples import image, pdf, picture
 from tests.mcp_tools.support import READ, wire
+from tests.storage.support import command
 
 CANARY = "canary5wq"
 
@@ -242,7 +240,7 @@ async def test_an_mcp_tools_image_and_pdf_reach_the_model_as_files(harness, tmp_
     assert encoded(image()) not in model.packets[-1].calls()[0].content
 
 
-async def test_files_are_encrypted_and_are_pruned_backed_up_and_erased_with_their_run(tmp_path, monkeypatch):
+async def test_files_are_encrypted_and_are_pruned_backed_up_and_erased_with_their_run(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("SUREFOOT_HOME", str(home := tmp_path / "home"))
     monkeypatch.setenv("SUREFOOT_ENCRYPTION_KEYS", base64.b64encode(bytes(32)).decode())
     (path := tmp_path / "parcel.png").write_bytes(picture(canary=CANARY).data)
@@ -251,8 +249,7 @@ async def test_files_are_encrypted_and_are_pruned_backed_up_and_erased_with_thei
         return [each.read_bytes() for each in home.glob("results/??/*")]
 
     async def surefoot(*words):
-        process = await asyncio.create_subprocess_exec(Path(sys.executable).with_name("surefoot"), *words, stdout=PIPE)
-        return (await process.communicate())[0].decode()
+        return (await asyncio.to_thread(command, capsys, *words)).out
 
     try:
         connection = await connect_to(await asyncio.to_thread(embedded.up, home, scratch=True), home)

@@ -23,7 +23,7 @@ def pay() -> None:
     note("pay", "end")
 
 
-@tool(effect="read", rate="4/s")
+@tool(effect="read", rate="2/s")
 def look() -> None:
     note("look", "start")
 

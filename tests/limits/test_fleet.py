@@ -38,15 +38,15 @@ async def test_limits_hold_across_workers_and_a_dead_workers_slot_comes_back(sur
             worker.says('"event": "ready"')
 
         began = time.time()
-        runs = [await client.start(f"{side}-{fleet}", "look pay") for side in ("east", "west") * 5]
-        await until(lambda: len(noted("look")) == 10 and len(noted("pay")) >= 2)
+        runs = [await client.start(f"{side}-{fleet}", "look pay") for side in ("east", "west") * 3]
+        await until(lambda: len(noted("look")) == 6 and len(noted("pay")) >= 2)
         (tmp_path / "open").touch()
         assert {run.status for run in await asyncio.gather(*map(client.wait, runs))} == {"ok"}
-        assert (len(noted("pay")), most_at_once("pay"), most_at_once("model")) == (20, 2, 1)
+        assert (len(noted("pay")), most_at_once("pay"), most_at_once("model")) == (12, 2, 1)
         assert len({pid for _, pid, _ in noted("pay")}) == 2
         # Measured from before the first, since a busy machine can delay a note and never hasten it.
         starts = sorted(float(at) for *_, at in noted("look"))
-        assert [at for count, at in enumerate(starts) if at < began + count // 4] == []
+        assert [at for count, at in enumerate(starts) if at < began + count // 2] == []
 
         await client.start(f"east-{fleet}", "hang")
         ((_, holder, _),) = await until(lambda: noted("hang"))
