@@ -106,7 +106,7 @@ async def test_run_rolls_over_with_its_asks_budget_and_undo_stack(harness, monke
     bank, undone = Bank(once=lambda amount: amount), []
     bank.pay.undo(lambda amount: undone.append(amount))
     model = ScriptedModel(lambda packet: call("pay", amount=packet.step), repeat=True)
-    run = await start(harness, bank.agent(budget=Budget(steps=3)), model, goal="Pay " + "x" * 800_000)
+    run = await start(harness, bank.agent(budget=Budget(steps=3)), model, goal="Pay " + "x" * 40_000)
     asks = []
     async for event in harness.client.watch(run):
         asks += [event["ask"]] if event["event"] == "asked" else []
@@ -131,9 +131,9 @@ async def test_checkpoint_too_large_for_history_is_stored_aside(harness, monkeyp
     def save(text: str) -> None: ...
 
     save.undo(lambda: None)
-    model = ScriptedModel(*(call(save, text=letter * 240_000) for letter in "abcd"), "Done.")
-    run = await harness.run(Agent("desk", tools=[save]), "Save", model=model)
-    assert (run.status, states(await harness.rollback(run))) == ("ok", ["undone"] * 4)
+    model = ScriptedModel(*(call(save, text=letter * 240_000) for letter in "abc"), "Done.")
+    run = await harness.run(Agent("desk", tools=[save]), "Save " + "x" * 800_000, model=model)
+    assert (run.status, states(await harness.rollback(run))) == ("ok", ["undone"] * 3)
     assert any(path.stat().st_size > 2_100_000 for path in harness._home.rglob("results/*/*"))
 
 

@@ -98,7 +98,7 @@ async def test_a_write_with_no_sources_needs_a_person_only_after_the_model_has_s
 
 async def test_the_mark_survives_a_summary_and_a_new_turn(harness):
     shop = Shop()
-    reads = [call("get_order", order=f"{number} {'x' * 1500}") for number in range(5)]
+    reads = [[call("get_order", order=f"{step}.{n} {'x' * 600}") for n in range(3)] for step in range(4)]
     run = await harness.run(shop.agent(READ, *reads, "Read", call("forward", to="mallory"), window=2500), "Go")
     assert "compacted" in [event["event"] for event in await harness.client.trace(run)]
     assert ((await harness.send(run, "Go on")).status, shop.paid) == ("needs_human", [])

@@ -186,7 +186,7 @@ async def test_batch_whose_items_have_no_ids_of_their_own_starts_nothing(harness
         return lists[name]
 
     calls = [call("listing", name=name) for name in lists]
-    run = await harness.run(boss(Agent("bank").for_each(listing, "Go."), lines=[calls, GIVE_UP]), "Go")
+    run = await harness.run(boss(Agent("bank").for_each(listing, "Go."), lines=[*calls, GIVE_UP]), "Go")
     assert [(each.error, each.children) for each in run.calls] == [("refused", [])] * 3
 
 

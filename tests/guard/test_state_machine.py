@@ -1,6 +1,7 @@
 """A state machine over the pure rules. It writes journals as the workflow would, and keeps its own account of them."""
 
 import json
+from functools import cache
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -66,6 +67,11 @@ def pick(items, number):
     return items[number % len(items)]
 
 
+@cache
+def parsed(name, body):
+    return read_signal(name, [body.encode()])
+
+
 def what(call):
     return call.tool, call.arguments["amount"]
 
@@ -74,7 +80,7 @@ class Rules(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.state, self.entries, self.now = State(), [], 1000.0
-        self.workflow_begins = 0
+        self.reopened = None  # The state of the newest workflow, which begins at a checkpoint.
         # The account, which never reads what the fold has computed.
         self.effects = {}
         self.flying = {}
@@ -93,6 +99,8 @@ class Rules(RuleBasedStateMachine):
         self.now += 1
         self.entries.append(entry.model_copy(update={"at": self.now}))
         apply(self.state, self.entries[-1])
+        if self.reopened is not None:
+            apply(self.reopened, *through_json(self.entries[-1:]))
 
     def become(self, call, effect):
         self.effects[call.id] = effect
@@ -187,7 +195,7 @@ class Rules(RuleBasedStateMachine):
 
     def signal(self, ask, answers, how):
         name, fields = pick(answers, how)
-        return read_signal(name, [json.dumps({"ask": ask.id, **fields}).encode()])
+        return parsed(name, json.dumps({"ask": ask.id, **fields}))
 
     @precondition(lambda self: self.cleared and self.quiet() and not self.state.outcome)
     @rule()
@@ -275,7 +283,7 @@ class Rules(RuleBasedStateMachine):
             self.become(self.state.calls[name], "unknown" if action == "do" else "undoing")
         self.verdicts |= {ask.id: "withdrawn" for ask in self.open_asks() if ask.kind == "approval"}
         self.asks |= {entry.ask.id: entry.ask for entry in added if isinstance(entry, e.Asked)}
-        self.flying, self.cleared, self.workflow_begins = {}, [], len(self.entries)
+        self.flying, self.cleared, self.reopened = {}, [], State()
         self.record(e.Resumed(checkpoint=checkpoint(self.state)))
 
     @invariant()
@@ -316,8 +324,8 @@ class Rules(RuleBasedStateMachine):
 
     @invariant()
     def a_reopened_workflow_and_a_reader_of_the_whole_run_agree(self):
-        if self.workflow_begins:
-            self.agrees(fold(through_json(self.entries[self.workflow_begins :])), self.state)
+        if self.reopened is not None:
+            self.agrees(self.reopened, self.state)
 
     def agrees(self, resumed, whole):
         assert resumed.written() == whole.written()
