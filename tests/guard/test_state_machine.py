@@ -1,6 +1,7 @@
 """A state machine over the pure rules. It writes journals as the workflow would, and keeps its own account of them."""
 
 import json
+import pickle
 from functools import cache
 
 from hypothesis import HealthCheck, settings
@@ -312,7 +313,7 @@ class Rules(RuleBasedStateMachine):
 
     @invariant()
     def a_sealed_state_has_nothing_in_flight_and_asks_about_every_doubt(self):
-        sealed = fold(self.entries)
+        sealed = pickle.loads(pickle.dumps(self.state))  # This is the quickest deep copy.
         close_terminated(sealed, self.now, "terminated")
         assert not any(call.in_flight or call.effect == "running" for call in sealed.written())
         asked = sorted((ask.kind, ask.call, ask.subject) for ask in sealed.asks.values())
