@@ -3,6 +3,7 @@
 import html
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from surefoot.core.base import Json, as_object, compact_json
 from surefoot.core.model import Attachment, ModelError, Packet, PromptRefused
@@ -88,15 +89,21 @@ _STATUSES = {
 }
 # Groq answers 498 when it has no capacity, and gateways answer 499 when they gave up on the provider.
 _RETRYABLE_STATUSES = (408, 409, 425, 429, 498, 499)
+_SEARCHED_AT_EACH_END = 10_000
 
 
 @dataclass(frozen=True)
 class ErrorResponse:
     status: int
     """The HTTP status or, for an error inside a 2xx response, the status that the body implies."""
-    message: str
-    """The server's message and codes. The message may repeat a secret."""
+    full_message: str
+    """The server's message and codes. The message may repeat a secret, or the whole request."""
     response: HttpResponse
+
+    @cached_property
+    def message(self) -> str:
+        """The part of the message to search. Never quote it: a secret that was cut in two cannot be redacted."""
+        return _searchable(self.full_message)
 
     @property
     def lacks_tools(self) -> bool:
@@ -117,7 +124,7 @@ class ErrorResponse:
     def error(self, endpoint: Endpoint, model: str, packet: Packet | None = None) -> ModelError:
         status, message = self.status, self.message
         summary = f"{endpoint.address} answered {self.response.status}"
-        summary += f": {quoted.rstrip('.')}." if (quoted := endpoint.quote(message)) else "."
+        summary += f": {quoted.rstrip('.')}." if (quoted := endpoint.quote(self.full_message)) else "."
         if status == 401 or _BAD_KEY.search(message):
             remedy = f"Check {endpoint.key_source}" if endpoint.key else f"No key was sent. Set {endpoint.key_source}"
             if endpoint.headers:
@@ -125,7 +132,7 @@ class ErrorResponse:
             return ModelError(f"{summary} {remedy} for the worker.", kind="blocked")
         if status < 500 and _FILTERED.search(message):
             return PromptRefused(summary)
-        if status == 429 and _QUOTA_USED_UP.search(self.response.text):
+        if status == 429 and _QUOTA_USED_UP.search(_searchable(self.response.text)):
             return ModelError(f"{summary} The quota is used up. Raise it, or wait until it is renewed.", kind="blocked")
         at_qwen = status == 429 and endpoint.url.host.endswith(_QWEN_HOSTS) and "insufficient_quota" in message
         if at_qwen or _THROTTLED.search(message):
@@ -191,6 +198,16 @@ def no_reply_error(response: HttpResponse, endpoint: Endpoint) -> ModelError:
     )
 
 
+def _searchable(text: str) -> str:
+    """The text without encoded files, and only its two ends if it is long. The cause comes first, and the codes last.
+
+    An error can repeat a request of megabytes. Searching all of it would block the worker for seconds, and base64
+    can spell a word such as "image" by chance.
+    """
+    text, size = attachments.without_encoded_files(text), _SEARCHED_AT_EACH_END
+    return text if len(text) <= 2 * size else f"{text[:size]}\n{text[-size:]}"
+
+
 def _codes(fields: dict[str, Json]) -> list[str]:
     found = (fields.get("code"), as_object(fields.get("details")).get("error_code"), fields.get("type"))
     return list(dict.fromkeys(filter(None, map(as_text, found))))
@@ -215,7 +232,8 @@ def retry_delay(response: HttpResponse) -> float | None:
     """The wait that the server asks for: in a header, a field such as Gemini's `retryDelay`, or "Try again in 9s"."""
     if (seconds := retry_after(response.headers)) is not None:
         return seconds
-    field, sentence = _FIELD.search(response.text), _SENTENCE.search(response.text)
+    text = _searchable(response.text)
+    field, sentence = _FIELD.search(text), _SENTENCE.search(text)
     # Gemini rounds its field down, so a zero there does not mean "at once".
     seconds = float(field[1]) if field else 0
     if sentence and not seconds:

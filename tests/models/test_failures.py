@@ -192,6 +192,17 @@ async def test_refused_key_is_named_by_where_it_came_from(server, make, api, mon
     assert "Check api_key" in str(await failure(server, make(api, api_key="other"), refused))
 
 
+async def test_error_that_repeats_a_long_request_is_judged_by_its_own_words_and_code(server, make):
+    model, filler = make("openai"), "Some text. " * 5000
+    request = f"{filler} Invalid API key. {filler}"
+    for body, kind in [
+        (error(f"The prompt is too long: {request}"), "overflow"),
+        (error(request, code="context_length_exceeded"), "overflow"),
+        (error(f"Bad input: {'QUJD' * 50}arrearage"), "fatal"),
+    ]:
+        assert (await failure(server, model, Raw(body, 400))).kind == kind
+
+
 async def test_error_page_is_reduced_to_its_words(server, make):
     page = b"<html><style>p {color: red}</style><h1>Bad\n Gateway</h1><p>Try &amp; see</p></html>"
     assert str(await failure(server, make("openai"), Raw(page, 502))).endswith("502: Bad Gateway Try & see.")
