@@ -138,12 +138,18 @@ def linked(offers):
         ("<b itemprop=price>1.299,50\xa0€</b>", {}, ("listed", "1299.50", None)),
         ("<b>Now 1.299,- only</b>", {"price": "b", "decimal": ","}, ("listed", "1299", None)),
         ("<b>$19<sup>99</sup></b><i>Sold out</i>", {"price": "b", "sold_out": "i"}, ("listed", "19.99", False)),
+        ("<b>$<!-- was 25 -->19<!-- -->.99</b>", {"price": "b"}, ("listed", "19.99", None)),
         ('{"price": 7.25, "in_stock": false}', {}, ("listed", "7.25", False)),
     ],
 )
 def test_pages_as_shops_write_them(text, options, seen):
     found = pages.read_product(URL, text, Shop(products=[URL], **options))
     assert (found.state, str(found.price), found.in_stock) == seen
+
+
+@pytest.mark.parametrize("unclosed", ["<a ", "<a b='", "</", "<?", "<!", "<!--", "<!-- <b>6</b>"])
+def test_page_ends_at_markup_that_is_never_closed(unclosed):
+    assert pages.read_product(URL, "<b>5" + unclosed * 100_000, Shop(products=[URL], price="b")).price == 5
 
 
 @pytest.mark.parametrize(

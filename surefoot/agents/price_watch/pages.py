@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from decimal import Decimal
+from html.parser import HTMLParser
 from typing import Any
 
 from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
@@ -25,8 +26,14 @@ _META = {
 
 
 def parsed(html: str) -> BeautifulSoup:
+    # Python's parser asserts on a marked section that it does not know, where a browser sees a comment.
+    html = html.replace("<![", "<! [") + " "
+    # The parser stops at a tag or a comment that never ends, and a browser shows nothing after one. Drop that part,
+    # because BeautifulSoup would take quadratic time to read it. The space above ends any last text.
+    scanner = HTMLParser()
+    scanner.feed(html)
     with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
-        return BeautifulSoup(html.replace("<![", "<! ["), "html.parser")
+        return BeautifulSoup(html.removesuffix(scanner.rawdata), "html.parser")
 
 
 def read_product(url: str, text: str, shop: Shop) -> Observation | None:
@@ -131,7 +138,7 @@ def _value(tag: Tag) -> str:
     if given := tag.get("content") or (tag.name == "link" and tag.get("href")):
         return str(given)
     # In 19<sup>99</sup>, the cents must not run into the dollars.
-    parts = [(part, bool(part.parent and part.parent.name == "sup")) for part in tag.find_all(string=True)]
+    parts = [(part, bool(part.parent and part.parent.name == "sup")) for part in tag.strings]
     text = ""
     for part, raised in parts:
         cents = raised and re.fullmatch(r"\d\d", part.strip()) and text.rstrip()[-1:].isdigit()
