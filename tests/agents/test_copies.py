@@ -16,7 +16,11 @@ from tests.smtp import SmtpServer
 ROOT = Path(__file__).parents[2]
 
 # The command line, in a process where the originals cannot be imported.
-WITHOUT_ORIGINALS = "import sys; sys.modules['surefoot.agents'] = None; from surefoot.cli import main; main()"
+WITHOUT_ORIGINALS = (
+    sys.executable,
+    "-c",
+    "import sys; sys.modules['surefoot.agents'] = None; from surefoot.cli import main; main()",
+)
 
 
 def init(*arguments):
@@ -41,16 +45,17 @@ def test_ready_made_agents_and_examples_import_only_public_names():
     assert {name for name in used - public if not name.startswith("surefoot.agents.")} == set()
 
 
-@pytest.mark.parametrize("name", READY_MADE)
+# The next test has the refund agent.
+@pytest.mark.parametrize("name", [name for name in READY_MADE if name != "refund"])
 def test_copy_passes_its_own_evals_outside_the_checkout_and_sends_no_mail(surefoot_server, tmp_path, name):
     assert init(tmp_path / "my project", "--from", name) == 0
     with Commands(surefoot_server, tmp_path) as commands, SmtpServer() as smtp:
-        commands.env |= smtp.environment | {"SUREFOOT_REFUND_URL": "not a URL"}
-        commands.run("eval", "my project/evals.py", program=(sys.executable, "-c", WITHOUT_ORIGINALS))
+        commands.env |= smtp.environment
+        commands.run("eval", "my project/evals.py", program=WITHOUT_ORIGINALS)
     assert smtp.messages == []
 
 
-def test_renamed_copy_runs_its_own_code_and_its_evals_ignore_the_real_settings(surefoot_server, tmp_path):
+def test_renamed_copy_runs_its_own_code_and_its_evals_pass_and_ignore_the_real_settings(surefoot_server, tmp_path):
     assert init(tmp_path, "--from", "refund") == 0
     for file, old, new in [("__init__.py", '    "refund",', '    "returns",'), ("policy.py", "DAYS = 30", "DAYS = 8")]:
         path = tmp_path / "refund_agent/refund" / file
@@ -58,7 +63,7 @@ def test_renamed_copy_runs_its_own_code_and_its_evals_ignore_the_real_settings(s
     with Commands(surefoot_server, tmp_path) as commands:
         run = commands.run("run", "agent.py", "Refund order 1006", "--json").json
         assert (run["agent"], "refunds end after 8" in run["answer"]["message"]) == ("returns", True)
-        commands.run("eval", "evals.py", "--case", "ticket: a person says no", SUREFOOT_REFUND_URL="not a URL")
+        commands.run("eval", "evals.py", program=WITHOUT_ORIGINALS, SUREFOOT_REFUND_URL="not a URL")
 
 
 def test_unknown_agent_or_an_existing_file_writes_nothing(tmp_path, capsys):

@@ -16,25 +16,20 @@ ACCOUNTS = {
 }
 
 
-async def test_rollback_voids_it_once_though_the_reply_is_lost(service, harness):
+async def test_short_balance_leads_to_the_backup_with_the_edit_and_rollback_voids_that_once(service, harness):
     before = await service.get("/accounts")
-    run = await harness.run(agent, "Invoice customer-17 for $120")
+    run = await harness.approve(await harness.run(agent, "Invoice customer-17 for $900"), amount="800")
     assert await service.ledger() == []
     run = await harness.approve(run)
-    assert (run.status, run.answer["invoice_id"], run.effects[0].verified) == ("ok", "inv-1", True)
-    await service.fault("void", "drop_reply")
-    assert (await harness.rollback(run)).effects[0].state == "undone"
-    assert await service.ledger() == [("invoice", "main", "120.00"), ("void", "inv-1", "120.00")]
-    assert await service.get("/accounts") == before
-
-
-async def test_insufficient_balance_is_not_retried_and_leads_to_the_backup_with_the_edit(service, harness):
-    run = await harness.approve(await harness.run(agent, "Invoice customer-17 for 900.00"), amount="800")
-    run = await harness.approve(run)
-    assert (run.answer["outcome"], [effect.state for effect in run.effects]) == ("issued", ["failed", "done"])
+    assert (run.status, run.answer["outcome"], run.answer["invoice_id"]) == ("ok", "issued", "inv-1")
+    assert ([effect.state for effect in run.effects], run.effects[1].verified) == (["failed", "done"], True)
     events = await harness.client.trace(run)
     assert sum(event["event"] == "attempted" and event["tool"] == "issue_invoice" for event in events) == 2
-    assert await service.ledger() == [("invoice", "backup", "800.00")]
+
+    await service.fault("void", "drop_reply")
+    assert (await harness.rollback(run)).effects[1].state == "undone"
+    assert await service.ledger() == [("invoice", "backup", "800.00"), ("void", "inv-1", "800.00")]
+    assert await service.get("/accounts") == before
 
 
 async def test_timeout_is_reconciled_and_the_request_is_never_issued_twice(service, harness, monkeypatch):

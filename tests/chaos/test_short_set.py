@@ -60,8 +60,8 @@ def test_no_fault_breaks_a_promise(tmp_path):
 
 @pytest.mark.timeout(600)
 def test_long_runs_all_finish_after_their_worker_is_killed(surefoot_server, tmp_path):
-    """Each step costs the worker and the server some 70 ms between them. The long set has longer runs."""
-    assert marathon.play(surefoot_server, tmp_path, runs=20, steps=8) == []
+    """There are twice as many runs as a worker replays at once. The long set has more runs, and longer ones."""
+    assert marathon.play(surefoot_server, tmp_path, runs=12, steps=6) == []
 
 
 def test_waking_after_the_settling_time_duplicates_a_write_whose_service_ignores_the_key(tmp_path):

@@ -75,13 +75,17 @@ async def test_a_reused_call_id_never_gets_an_earlier_outcome(framework, client)
 
 
 @each_framework
-async def test_the_frameworks_answer_reaches_the_ask_and_so_does_the_inboxs(framework, client):
+async def test_answers_of_the_framework_and_the_inbox_reach_the_ask_and_another_users_resume_raises(framework, client):
     bank = Bank()
     guard = guard_of(bank.pay)
-    agent = framework(guard, pause=True, by="ann")
+    agent = framework(guard, pause=True, by="ann", user="c-17")
     await agent.start([pay(1, "a")], [pay(2, "b")], [pay(3, "c")], [pay(4, "d")])
     assert (len(agent.paused), bank.paid) == (1, [])
     assert "receipt" in (await agent.resume("approve"))[-1]
+    agent.options["user"] = "c-18"
+    with pytest.raises(Exception, match="another user"):
+        await agent.resume("approve")
+    agent.options["user"] = "c-17"
     assert "Too much." in (await agent.resume("reject", "Too much."))[-1]
     ask = await open_ask(client, guard)
     await client.approve(ask.run, ask, arguments={"amount": 30}, by="bo")
@@ -151,18 +155,6 @@ async def test_an_answer_that_named_no_interrupt_never_approves_a_later_call(cli
         assert (len(agent.paused), len(bank.paid)) == (1, paid)
     await agent.resume("approve")
     assert (agent.paused, len(bank.paid)) == ([], 3)
-
-
-@each_framework
-async def test_a_resume_for_another_user_raises_and_answers_nothing(framework, client):
-    bank = Bank()
-    agent = framework(guard_of(bank.pay), pause=True, user="c-17")
-    await agent.start([pay(5)])
-    agent.options["user"] = "c-18"
-    with pytest.raises(Exception, match="another user"):
-        await agent.resume("approve")
-    agent.options["user"] = "c-17"
-    assert ("No." in (await agent.resume("reject", "No."))[-1], bank.paid) == (True, [])
 
 
 @pytest.mark.parametrize("framework", [LangChain, LangGraph])

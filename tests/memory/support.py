@@ -4,6 +4,7 @@ import re
 import threading
 import zlib
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
 
@@ -65,8 +66,14 @@ class MockEmbeddings(ThreadingHTTPServer):
 
     def vector(self, model, text):
         words = [_SYNONYMS.get(word, word) for word in re.findall(r"\w+", text.lower())] or [""]
-        randoms = [Random(zlib.crc32(f"{model} {word}".encode())) for word in words]
-        return [sum(one.gauss() for one in randoms) / len(words) ** 0.5 + self.bias for _ in range(self.dimensions)]
+        vectors = [_random_vector(f"{model} {word}", self.dimensions) for word in words]
+        return [sum(values) / len(words) ** 0.5 + self.bias for values in zip(*vectors, strict=True)]
+
+
+@cache
+def _random_vector(seed, dimensions):
+    random = Random(zlib.crc32(seed.encode()))
+    return [random.gauss() for _ in range(dimensions)]
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -23,15 +23,23 @@ from surefoot.storage.store import Store
 from tests.memory.support import BUYER, lesson, recalled
 
 PASSWORD = "hunter2"
-WRITER = """
-import sys
+# The writers are forked, so that only one process pays for the imports.
+WRITERS = """
+import multiprocessing, os, sys
 import alembic.command, surefoot.memory.store
 from surefoot.core.memory import Lesson, Owner
-print("ready", flush=True)
-writer = input()
-store = surefoot.memory.open_store(sys.argv[1])
-given = Lesson(kind="fact", key="town", text="Leeds", source="", writer=writer)
-print(store.remember(Owner(agent="shop", user="buyer"), given).version)
+
+def write(writer):
+    all_ready.wait(60)
+    store = surefoot.memory.open_store(sys.argv[1])
+    given = Lesson(kind="fact", key="town", text="Leeds", source="", writer=writer)
+    os.write(1, b"%d " % store.remember(Owner(agent="shop", user="buyer"), given).version)
+    store.close()
+
+forking = multiprocessing.get_context("fork")
+all_ready = forking.Barrier(3)
+for writer in "abc":
+    forking.Process(target=write, args=[writer]).start()
 """
 
 
@@ -57,15 +65,8 @@ def test_database_is_the_given_else_the_environments_else_a_private_file_at_home
 
 
 def test_processes_that_open_a_new_database_at_once_all_write(url, opened):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with contextlib.ExitStack() as stack:
-        writers = [
-            stack.enter_context(subprocess.Popen([sys.executable, "-c", WRITER, url], **pipes)) for _ in range(3)
-        ]
-        assert [writer.stdout.readline() for writer in writers] == ["ready\n"] * 3
-        for writer in writers:
-            print(writer.pid, file=writer.stdin, flush=True)
-        assert sorted(writer.stdout.read() for writer in writers) == ["1\n", "2\n", "3\n"]
+    versions = subprocess.check_output([sys.executable, "-c", WRITERS, url], text=True)
+    assert sorted(versions.split()) == ["1", "2", "3"]
     assert [memory.version for memory in opened().recall(BUYER, "Leeds", 5)] == [3]
 
 

@@ -1,4 +1,5 @@
 import os
+from itertools import groupby
 
 import pytest
 
@@ -28,9 +29,9 @@ def server(no_model_settings, monkeypatch, extensions):
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
         yield server
-    for request in server.requests:
-        if request.api:
-            check_request(request.api, request.body, extensions)
+    # Some tests send the same request hundreds of times.
+    for (api, body), _ in groupby((request.api, request.body) for request in server.requests if request.api):
+        check_request(api, body, extensions)
 
 
 @pytest.fixture(params=PROVIDERS)

@@ -54,14 +54,6 @@ def used(home, _new_database):
     shutil.copytree(_new_database, home / "server" / "data")
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    """One server for the tests of a module that leave it as it is."""
-    home = tmp_path_factory.mktemp("shared")
-    yield embedded.up(home, scratch=True)
-    embedded.down(home)
-
-
 @pytest.fixture
 def cache(monkeypatch, tmp_path):
     folder = tmp_path / "cache"

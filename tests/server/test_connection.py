@@ -13,6 +13,11 @@ from tests.browser import open_page
 from tests.server.helpers import address_of
 
 
+@pytest.fixture
+def server(surefoot_server):
+    return surefoot_server
+
+
 async def refusal():
     """All that a user could see of the failure to connect, traceback included."""
     with pytest.raises(SurefootError) as error:
@@ -20,7 +25,7 @@ async def refusal():
     return "".join(traceback.format_exception(error.value))
 
 
-async def test_embedded_server_starts_when_needed(home):
+async def test_embedded_server_starts_when_needed_and_settings_without_an_address_leave_it_as_it_is(home, monkeypatch):
     with pytest.raises(SurefootError, match="surefoot up"):
         await connect(start=False)
     assert not home.exists()
@@ -30,6 +35,12 @@ async def test_embedded_server_starts_when_needed(home):
     assert (first.address, first.ui, first.embedded) == (server.address, server.ui, True)
     assert store_of(first.temporal).files.folder == home / "results"
     assert (await connect(start=False)).address == server.address
+
+    monkeypatch.setenv("TEMPORAL_ADDRESS", " ")
+    monkeypatch.setenv("TEMPORAL_NAMESPACE", "elsewhere")
+    monkeypatch.setenv("TEMPORAL_API_KEY", "for-the-cloud")
+    found = await connect()
+    assert (found.embedded, found.temporal.namespace) == (True, "default")
 
 
 async def test_event_loop_goes_on_while_the_server_starts(server, monkeypatch):
@@ -43,14 +54,6 @@ async def test_event_loop_goes_on_while_the_server_starts(server, monkeypatch):
 
     monkeypatch.setattr(embedded, "up", slow_up)
     assert (await connect()).address == server.address
-
-
-async def test_settings_without_an_address_leave_the_embedded_server_as_it_is(home, used, monkeypatch):
-    monkeypatch.setenv("TEMPORAL_ADDRESS", " ")
-    monkeypatch.setenv("TEMPORAL_NAMESPACE", "elsewhere")
-    monkeypatch.setenv("TEMPORAL_API_KEY", "for-the-cloud")
-    found = await connect()
-    assert (found.embedded, found.temporal.namespace) == (True, "default")
 
 
 async def test_named_server_is_used_and_nothing_starts(server, home, monkeypatch):
@@ -143,7 +146,8 @@ async def test_link_shows_the_workflow_in_a_browser(server):
     found = await connect_to(server)
     async with open_page() as page:
         for workflow_id in ["a/b c~2?d#e&é", "50% off/a%2Fb", "start-workflow"]:
-            await found.temporal.start_workflow("Marker", id=workflow_id, task_queue="nobody")
+            started = await found.temporal.start_workflow("Marker", id=workflow_id, task_queue="nobody")
             await page.goto(found.link(workflow_id))
             await page.get_by_text("Marker").first.wait_for()
             assert workflow_id in await page.inner_text("body")
+            await started.terminate()

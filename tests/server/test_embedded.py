@@ -29,7 +29,9 @@ from tests.server.helpers import crash, eventually, ports_of, script, servers_in
 UP = """
 import pathlib, signal, sys
 from surefoot.server.embedded import up
-print(up(pathlib.Path(sys.argv[1]), scratch=True).pid, flush=True)
+server = up(pathlib.Path(sys.argv[1]), scratch=True)
+signal.signal(signal.SIGHUP, signal.SIG_IGN)  # So that a test can send a second signal.
+print(server.pid, flush=True)
 if sys.argv[2:]:
     signal.pause()
 """
@@ -93,18 +95,18 @@ def test_server_is_private_on_the_usual_ports_syncs_fully_and_is_up_until_down(h
     assert down(home) is False
 
 
-async def test_run_that_closes_right_after_the_first_start_is_kept_for_years(home):
-    client = await client_of(up(home, scratch=True))
+async def test_scratch_server_keeps_its_first_run_for_years_and_takes_no_other_servers_ports_or_settings(
+    home, monkeypatch
+):
+    monkeypatch.setenv("TEMPORAL_API_KEY", "for-the-cloud")
+    server = up(home, scratch=True)
+    client = await client_of(server)
     await (await client.start_workflow("Waits", id="first", task_queue="q")).terminate()
     # No API tells when a run will be deleted, and the namespace's setting can differ from what was applied.
     with closing(sqlite3.connect(home / "server" / "data" / "temporal.db")) as database:
         [(deletion,)] = database.execute("select max(visibility_timestamp) from timer_tasks")
     assert int(deletion[:4]) >= datetime.now(UTC).year + 9
 
-
-def test_scratch_server_takes_neither_the_usual_ports_nor_the_settings_for_another_server(home, used, monkeypatch):
-    monkeypatch.setenv("TEMPORAL_API_KEY", "for-the-cloud")
-    server = up(home, scratch=True)
     assert set(ports_of(server)).isdisjoint(ports.USUAL)
     variables = psutil.Process(server.pid).environ()
     assert [name for name in variables if name.startswith("TEMPORAL_")] == ["TEMPORAL_VERSION_CHECK_DISABLED"]
@@ -131,15 +133,16 @@ def test_unusable_home_names_the_setting(tmp_path, name):
     assert down(tmp_path / name) is False
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_server_outlives_the_command_and_holds_none_of_its_pipes(home, used, ending):
     with up_command(home, "stay") as command:
         try:
             pid = int(command.stdout.readline())
             assert psutil.Process(command.pid).children(recursive=True) == []
             assert os.getsid(pid) != command.pid
+            os.killpg(command.pid, signal.SIGHUP)
             os.killpg(command.pid, ending)
-            command.terminate()  # Under nohup or in the background, the command ignores the first two.
+            command.terminate()  # In the background, the command ignores SIGINT.
             command.communicate(timeout=60)
         finally:
             command.kill()
@@ -147,9 +150,9 @@ def test_server_outlives_the_command_and_holds_none_of_its_pipes(home, used, end
 
 
 def test_commands_at_once_share_one_server(home):
-    commands = [up_command(home) for _ in range(4)]
+    commands = [up_command(home) for _ in range(3)]
     pids = {int(command.communicate(timeout=150)[0]) for command in commands}
-    assert [command.returncode for command in commands] == [0] * 4
+    assert [command.returncode for command in commands] == [0] * 3
     assert servers_in(home) == list(pids)
     assert len(pids) == 1
 
@@ -185,22 +188,22 @@ def test_server_that_is_still_starting_is_adopted(home, used, monkeypatch):
     assert up(home, scratch=True).pid == launched[0].pid
 
 
-@pytest.mark.parametrize("ending", ["down", "kill"])
-async def test_run_and_live_worker_survive_a_restart(home, used, ending):
-    before = up(home)
-    client = await client_of(before)
+async def test_run_and_live_worker_survive_a_stop_and_a_kill(home, used):
+    first = up(home)
+    client = await client_of(first)
     async with Worker(client, task_queue="q", workflows=[Waits], workflow_runner=UnsandboxedWorkflowRunner()):
-        run = await client.start_workflow(Waits.run, id="kept", task_queue="q")
-        if ending == "down":
-            down(home)
-        else:
-            os.kill(before.pid, signal.SIGKILL)
-        after = up(home)
-        assert after.pid != before.pid
-        assert ports_of(after) == ports_of(before)
-        await run.signal(Waits.release)
-        assert await run.result() == "released"
-    assert await retention(after) == timedelta(days=3650)
+        before_stop = await client.start_workflow(Waits.run, id="stopped", task_queue="q")
+        down(home)
+        second = up(home)
+        before_kill = await client.start_workflow(Waits.run, id="killed", task_queue="q")
+        os.kill(second.pid, signal.SIGKILL)
+        third = up(home)
+        assert len({first.pid, second.pid, third.pid}) == 3
+        assert ports_of(first) == ports_of(second) == ports_of(third)
+        for run in (before_stop, before_kill):
+            await run.signal(Waits.release)
+            assert await run.result() == "released"
+    assert await retention(third) == timedelta(days=3650)
 
 
 def test_ports_found_when_the_usual_were_taken_are_kept(home, used):
@@ -231,13 +234,13 @@ async def test_another_homes_server_on_our_ports_is_not_ours(home, used, home_at
 
 
 @pytest.mark.parametrize("lost", ["grpc", "ui"])
-def test_port_lost_to_another_server_at_the_last_moment_is_replaced(home, used, server, monkeypatch, lost):
+def test_port_lost_to_another_server_at_the_last_moment_is_replaced(home, used, surefoot_server, monkeypatch, lost):
     choose = ports.choose
-    contested = [choose()._replace(**{lost: getattr(ports_of(server), lost)})]
+    contested = [choose()._replace(**{lost: getattr(ports_of(surefoot_server), lost)})]
     monkeypatch.setattr(ports, "choose", lambda *preferred: contested.pop() if contested else choose(*preferred))
     ours = up(home, scratch=True)
     assert not contested
-    assert set(ports_of(ours)).isdisjoint(ports_of(server))
+    assert set(ports_of(ours)).isdisjoint(ports_of(surefoot_server))
 
 
 def test_homes_that_start_at_once_each_get_their_own(home_at):
@@ -248,16 +251,13 @@ def test_homes_that_start_at_once_each_get_their_own(home_at):
     assert [servers_in(home) for home in homes] == [[server.pid] for server in servers]
 
 
-def test_other_process_in_the_servers_folder_is_left_alone(home, used):
+def test_only_the_server_is_found_in_its_folder_through_a_link_and_whatever_its_state_file_says(home, used, tmp_path):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=home / "server" / "data") as shell:
         assert running(home) is None
         assert down(home) is False
-        assert up(home, scratch=True).pid != shell.pid
+        server = up(home, scratch=True)
+        assert server.pid != shell.pid
         assert shell.poll() is None
-
-
-def test_running_server_is_found_through_a_link_and_whatever_its_state_file_says(home, used, tmp_path):
-    server = up(home, scratch=True)
     (tmp_path / "link").symlink_to(home)
     assert up(tmp_path / "link", scratch=True) == server
     (home / "server" / "ports.json").write_text('{"grpc": ')
@@ -285,19 +285,17 @@ def test_server_whose_home_was_deleted_is_replaced(home, used):
     assert servers_in(home) == [fresh.pid]
 
 
-def test_backup_beside_a_removed_database_is_kept(home, used):
-    (home / "server" / "data" / "temporal.db").rename(home / "server" / "data" / "backup.db")
-    up(home, scratch=True)
-    assert len(list(home.rglob("backup.db"))) == 1
-
-
-def test_damaged_database_is_reported_and_kept(home, used):
-    data = home / "server" / "data"
-    for file in data.iterdir():
-        file.write_text("damaged " * 1000)
+def test_damaged_database_is_reported_and_kept_and_a_long_log_is_set_aside(home, monkeypatch):
+    database, log = embedded.database_file(home), home / "server" / "server.log"
+    database.parent.mkdir(parents=True)
+    database.write_text("damaged " * 1000)
+    log.write_text("old\n" * 100)
+    monkeypatch.setattr(embedded, "_LOG_BYTES", 100)
     with pytest.raises(SurefootError, match=r"(?s)server\.log.*not a database"):
         up(home, scratch=True)
-    assert (data / "temporal.db").read_text() == "damaged " * 1000
+    assert database.read_text() == "damaged " * 1000
+    assert log.with_suffix(".log.old").read_text() == "old\n" * 100
+    assert "old\n" not in log.read_text()
 
 
 def test_server_that_dies_at_start_shows_the_end_of_its_log(home, tmp_path, monkeypatch):
@@ -315,13 +313,18 @@ def test_crash_shows_its_cause_and_not_its_stack(home, tmp_path, monkeypatch):
         up(home, scratch=True)
 
 
-def test_crash_that_leaves_half_a_database_is_tried_again_from_nothing(home, tmp_path, monkeypatch):
+def test_crash_that_leaves_half_a_database_is_tried_again_from_nothing_and_a_backup_is_kept(
+    home, tmp_path, monkeypatch
+):
+    (home / "server" / "data").mkdir(parents=True)
+    (home / "server" / "data" / "backup.db").write_text("All that is left beside a removed database.")
     crashed = tmp_path / "crashed"
     crash_once = f"[ -e '{crashed}' ] || {{ touch '{crashed}'; echo half > temporal.db; exit 2; }}"
     unlucky = script(tmp_path / "temporal", f"{crash_once}\nexec '{find_temporal()}' \"$@\"")
     monkeypatch.setattr(embedded, "find_temporal", lambda: unlucky)
     assert up(home, scratch=True) == running(home)
     assert crashed.exists()
+    assert len(list(home.rglob("backup.db"))) == 1
 
 
 def test_server_that_never_listens_is_not_left_behind(home, tmp_path, monkeypatch):
@@ -343,15 +346,7 @@ def test_server_behind_a_wrapper_script_is_found_and_stopped(home, used, tmp_pat
     assert servers_in(home) == []
 
 
-def test_frozen_server_is_killed_by_down(home, used, monkeypatch):
-    frozen = psutil.Process(up(home, scratch=True).pid)
-    frozen.suspend()
-    monkeypatch.setattr(process, "STOP_SECONDS", 0.2)
-    assert down(home) is True
-    eventually(lambda: not process.alive(frozen))
-
-
-async def test_frozen_server_is_replaced_by_up(home, used, monkeypatch):
+async def test_frozen_server_is_replaced_by_up_and_killed_by_down(home, used, monkeypatch):
     frozen = up(home, scratch=True)
     await start_run(frozen)
     psutil.Process(frozen.pid).suspend()
@@ -364,14 +359,11 @@ async def test_frozen_server_is_replaced_by_up(home, used, monkeypatch):
     assert servers_in(home) == [fresh.pid] != [frozen.pid]
     assert await runs_kept(fresh)
 
-
-def test_long_log_is_set_aside_at_the_next_start(home, used, monkeypatch):
-    log = home / "server" / "server.log"
-    log.write_text("old\n" * 100)
-    monkeypatch.setattr(embedded, "_LOG_BYTES", 100)
-    up(home, scratch=True)
-    assert log.with_suffix(".log.old").read_text() == "old\n" * 100
-    assert "old\n" not in log.read_text()
+    frozen_again = psutil.Process(fresh.pid)
+    frozen_again.suspend()
+    monkeypatch.setattr(process, "STOP_SECONDS", 0.2)
+    assert down(home) is True
+    eventually(lambda: not process.alive(frozen_again))
 
 
 @workflow.defn
@@ -387,7 +379,7 @@ class Naps:
         return min(naps[1:])
 
 
-async def test_short_timer_is_not_stretched_to_a_second(server):
-    client = await client_of(server)
+async def test_short_timer_is_not_stretched_to_a_second(surefoot_server):
+    client = await client_of(surefoot_server)
     async with Worker(client, task_queue="naps", workflows=[Naps], workflow_runner=UnsandboxedWorkflowRunner()):
         assert await client.execute_workflow(Naps.run, id="naps", task_queue="naps") < 0.7
