@@ -1,1 +1,1 @@
-"""Starting, answering and history runs."""
+"""Starting, answering and reading runs."""

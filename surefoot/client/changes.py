@@ -1,29 +1,80 @@
 """Waits for a workflow to make progress, by long-polling its history."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncGenerator
+from dataclasses import dataclass
 from typing import Self
 
 from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client as Temporal
-from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEventFilterType
+from temporalio.client import WorkflowExecutionDescription
 
 from surefoot.client.live import Task
 
 _DEBOUNCE_SECONDS = 0.03
-_REST_SECONDS = 0.25
-# A page this long is probably not the last, as when a reader joins a long run.
 _BACKLOG_EVENTS = 200
+# A model takes longer than this, and a decision usually leads to fewer tasks in a row than this.
+_QUICK_TASK_NANOSECONDS, _BUSY_TASKS = 200_000_000, 6
 
 
-async def worked_on(temporal: Temporal, workflow_id: str) -> AsyncGenerator[None]:
-    """Yields for each workflow task that a worker has completed, past ones too, until the workflow closes."""
-    rolled_over = True
-    while rolled_over:
-        async for event in temporal.get_workflow_handle(workflow_id).fetch_history_events(wait_new_event=True):
-            rolled_over = event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW
-            if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
-                yield
+@dataclass
+class Progress:
+    """What the polls of one execution's history have shown so far.
+
+    It keeps no events, because polled events cannot be replayed. They can include retried workflow tasks that Temporal
+    later discards.
+    """
+
+    started_at: float = 0
+    task: Task = (0, 0)
+    """The newest workflow task that Temporal has accepted."""
+    task_event: int = 0
+    """The id of the event that completed that task."""
+    memo_event: int = 0
+    """The id of the event that last changed the memo."""
+    next_execution: str = ""
+    """Set if the execution continued as new."""
+    has_ended: bool = False
+    has_backlog: bool = False
+    """The newest page was so long that it is probably not the last, as when a reader joins a long run."""
+    _started_task: Task = (0, 0)
+    _quick_tasks: int = 0
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the newest workflow tasks came in quick succession."""
+        return self._quick_tasks >= _BUSY_TASKS
+
+    def read(self, event: HistoryEvent) -> None:
+        match event.event_type:
+            case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED:
+                self.started_at = event.event_time.ToNanoseconds() / 1e9
+            case EventType.EVENT_TYPE_WORKFLOW_TASK_STARTED:
+                self._started_task = event.event_id, event.event_time.ToNanoseconds()
+            case EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
+                is_quick = self._started_task[1] - self.task[1] < _QUICK_TASK_NANOSECONDS
+                self._quick_tasks = self._quick_tasks + 1 if is_quick else 0
+                self.task, self.task_event = self._started_task, event.event_id
+            case EventType.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED:
+                self.memo_event = event.event_id
+            case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW:
+                self.next_execution = event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
+
+
+async def poll_history(temporal: Temporal, workflow_id: str, execution: str | None) -> AsyncGenerator[Progress]:
+    """Yields after each page of one execution's history, from its start until it has ended."""
+    handle, progress = temporal.get_workflow_handle(workflow_id, run_id=execution), Progress()
+    # Without `skip_archival`, the server looks the execution up once more for each page.
+    pages = handle.fetch_history_events(wait_new_event=True, skip_archival=True)
+    while not progress.has_ended:
+        await pages.fetch_next_page()
+        events = pages.current_page or ()
+        for event in events:
+            progress.read(event)
+        progress.has_ended, progress.has_backlog = not pages.next_page_token, len(events) >= _BACKLOG_EVENTS
+        yield progress
 
 
 class Changes:
@@ -67,56 +118,16 @@ class Changes:
     async def _watch(self) -> None:
         execution, seen = (self._since.run_id, self._since.history_length) if self._since else (None, 0)
         while True:
-            handle = self._temporal.get_workflow_handle(self._workflow_id, run_id=execution)
-            # Without `skip_archival`, the server looks the execution up once more for each page.
-            pages, execution = handle.fetch_history_events(wait_new_event=True, skip_archival=True), None
-            while True:
-                await pages.fetch_next_page()
-                for event in pages.current_page or ():
-                    if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW:
-                        execution = event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
-                        self._wake_all()
-                    elif event.event_id > seen and event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
+            async with contextlib.aclosing(poll_history(self._temporal, self._workflow_id, execution)) as polls:
+                async for progress in polls:
+                    if progress.task_event > seen:
                         self._progressed.set()
-                    elif event.event_id > seen and event.HasField("workflow_properties_modified_event_attributes"):
+                    if progress.memo_event > seen:
                         self._memo_changed.set()
-                if not pages.next_page_token:
-                    break
-                if len(pages.current_page or ()) < _BACKLOG_EVENTS:
-                    await asyncio.sleep(_DEBOUNCE_SECONDS)  # Quick steps then share one request.
-            if execution is None:
+                    seen = max(seen, progress.task_event, progress.memo_event)
+                    if not (progress.has_ended or progress.has_backlog):
+                        await asyncio.sleep(_DEBOUNCE_SECONDS)  # Quick steps then share one request.
+            if not progress.next_execution:
                 return
-            seen = 0
-
-
-async def completed_tasks(temporal: Temporal, workflow_id: str, execution: str) -> AsyncGenerator[tuple[Task, bool]]:
-    """Yield the newest workflow task that Temporal has accepted, and whether the execution has ended.
-
-    It rests between two looks, so quick steps share one. The end of the execution cuts a rest short.
-    """
-    handle = temporal.get_workflow_handle(workflow_id, run_id=execution)
-    pages = handle.fetch_history_events(wait_new_event=True)
-    ending = handle.fetch_history_events(
-        wait_new_event=True, event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT
-    )
-    ended = asyncio.ensure_future(anext(ending))
-    started = completed = reported = (0, 0)
-    try:
-        while True:
-            await pages.fetch_next_page()
-            for event in pages.current_page or ():
-                if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_STARTED:
-                    started = event.event_id, event.event_time.ToNanoseconds()
-                elif event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
-                    completed = started
-            if not pages.next_page_token:
-                yield completed, True
-                return
-            if completed != reported:
-                reported = completed
-                yield completed, False
-                if len(pages.current_page or ()) < _BACKLOG_EVENTS:
-                    await asyncio.wait([ended], timeout=_REST_SECONDS)
-    finally:
-        ended.cancel()
-        await asyncio.gather(ended, return_exceptions=True)
+            self._wake_all()
+            execution, seen = progress.next_execution, 0

@@ -22,6 +22,7 @@ from surefoot.client.descendants import update_for_display
 from surefoot.client.details import Child, Step, child_views, step_view
 from surefoot.client.erasure.report import Erasure
 from surefoot.client.exports import Export, build_export
+from surefoot.client.follower import entries_until_closed
 from surefoot.client.forks import Writes, start_fork
 from surefoot.client.internals import ClientInternals
 from surefoot.client.packets import packet_at
@@ -302,7 +303,7 @@ class Client:
         with self._internals.rpc_errors():
             history = await self._reader.read(_id(run))
             tracer = Tracer(history)
-            async with contextlib.aclosing(self._reader.follow(history)) as entries:
+            async with contextlib.aclosing(entries_until_closed(self._temporal, history)) as entries:
                 async for entry in entries:
                     yield tracer.event(entry)
 

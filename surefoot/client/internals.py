@@ -9,7 +9,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from surefoot.client.chain import id_in_use, number_of, start_workflow
-from surefoot.client.changes import worked_on
+from surefoot.client.changes import Changes
 from surefoot.client.controls import Controls
 from surefoot.client.fleet import Fleet
 from surefoot.client.idleness import idle_asks
@@ -120,8 +120,8 @@ class ClientInternals:
             latest = await self.reader.newest(run)
             seconds = await seconds_to_wait_for_worker(self.temporal, latest.task_queue)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds), contextlib.aclosing(worked_on(self.temporal, latest.id)) as tasks:
-                    await anext(tasks, None)
+                async with asyncio.timeout(seconds), Changes(self.temporal, latest.id) as changes:
+                    await changes.progress()
                     return True
         return False
 

@@ -1,4 +1,4 @@
-"""Reads a whole run, across continue-as-new and the workflows that reopened it, and follows its new entries."""
+"""Reads a whole run, across continue-as-new and the workflows that reopened it."""
 
 import contextlib
 import time
@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecutionDescription, WorkflowQueryFailedError
@@ -22,19 +22,18 @@ from surefoot.client.chain import (
     newest_is_deleted,
     read_memo,
 )
-from surefoot.client.changes import Changes, completed_tasks
-from surefoot.client.live import LIVE
-from surefoot.client.replay import Replayed, close_terminated, replay
+from surefoot.client.changes import Changes
+from surefoot.client.replay import Replayed, close_terminated, replay_execution
 from surefoot.client.stored import StoredJournals
 from surefoot.client.workers import is_stalled, pollers
 from surefoot.core.asks import LateMessage
-from surefoot.core.entries import Closed, Compacted, Entry, SignalIgnored
+from surefoot.core.entries import Compacted, Entry, SignalIgnored
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.executions import Execution, is_same_time
 from surefoot.core.fold import apply
 from surefoot.core.late_messages import late_messages
 from surefoot.core.masking import Mask
-from surefoot.core.messages import JOURNAL_QUERY, Heartbeat, JournalPage
+from surefoot.core.messages import Heartbeat
 from surefoot.core.request import UNDOABLE_TOOLS_QUERY, id_problem, next_workflow, number_of, run_of
 from surefoot.core.signal_rules import reason_to_ignore
 from surefoot.core.signals import Cancel, RollbackSignal, Send, Signal
@@ -43,6 +42,13 @@ from surefoot.core.state import Call, State
 NEWEST = "newest"
 _SHORT_HISTORY = 200
 """An open run with fewer events than this is quicker to replay than to look up."""
+
+
+class PlacedEntry(NamedTuple):
+    execution: str
+    number: int
+    """The entry's index in that execution's journal."""
+    entry: Entry
 
 
 @dataclass
@@ -76,6 +82,14 @@ class RunHistory:
 
     def mask(self) -> Mask:
         return Mask(self.state, self.calls.values())
+
+    def placed_entries(self) -> list[PlacedEntry]:
+        ends = [*list(self.starts.values())[1:], len(self.entries)]
+        return [
+            PlacedEntry(execution, number, entry)
+            for (execution, start), end in zip(self.starts.items(), ends, strict=True)
+            for number, entry in enumerate(self.entries[start:end])
+        ]
 
     def stop_is_queued(self) -> bool:
         """Whether a valid cancel or rollback has been sent, and no worker has read it yet."""
@@ -156,7 +170,7 @@ class Reader:
         # A worker refuses a run whose id is in use, so the id means the older run, unless 0.1 accepted the newer.
         last = newest.workflows[-1]
         history = RunHistory(last.id, last.task_queue)
-        history.add(await self._replay(last.id, last.run_id))
+        history.add(await replay_execution(self._temporal, last.id, last.run_id))
         return newest if history.state.accepted_spec else older[0]
 
     async def read(self, run: str, since: str | None = None) -> RunHistory:
@@ -215,44 +229,6 @@ class Reader:
                         break
                     await (changes.progress() if is_asking else changes.new_memo())
                     latest = await self._temporal.get_workflow_handle(latest.id).describe()
-
-    async def follow(self, history: RunHistory) -> AsyncGenerator[Entry]:
-        """The entries so far, and then each new one, until the run closes."""
-        seen = 0
-        while True:
-            for entry in history.entries[seen:]:
-                seen += 1
-                yield entry
-            if not history.open:
-                return
-            async with contextlib.aclosing(self._new_entries(history)) as news:
-                async for entry in news:
-                    seen += 1
-                    yield entry
-                    if isinstance(entry, Closed):
-                        return
-            history = await self.read(history.workflow)
-
-    async def _new_entries(self, history: RunHistory) -> AsyncGenerator[Entry]:
-        """The entries after those of `history`, until its execution has ended or no worker answers."""
-        known, live = len(history.entries) - history.offset, None
-        async with contextlib.aclosing(completed_tasks(self._temporal, history.workflow, history.execution)) as tasks:
-            async for task, has_ended_now in tasks:
-                # Hold on to the journal, because the worker drops it as the execution ends.
-                live = LIVE.get(history.execution, live)
-                if live and (length := live.length_after(task)) is not None:
-                    news: list[Entry] | None = live.copies(known, length)
-                else:
-                    news = (
-                        None
-                        if has_ended_now
-                        else await query_journal(self._temporal, history.workflow, history.execution, known)
-                    )
-                if news is None:
-                    return
-                known += len(news)
-                for entry in news:
-                    yield entry
 
     async def _waits(self, state: State) -> bool:
         """Whether the run really waits for a person. A parent still lists a child's ask briefly after its answer."""
@@ -335,7 +311,7 @@ class Reader:
             except SurefootError:
                 if not found:
                     raise
-        return await self._replay(workflow_id, execution)
+        return await replay_execution(self._temporal, workflow_id, execution)
 
     async def describe(self, workflow_id: str) -> WorkflowExecutionDescription | None:
         return await describe(self._temporal, workflow_id)
@@ -352,10 +328,6 @@ class Reader:
             if await pollers(self._temporal, history.queue):
                 return await handle.query(query, rpc_timeout=timedelta(seconds=3))
         return None
-
-    async def _replay(self, workflow_id: str, execution: str) -> Replayed:
-        history = await self._temporal.get_workflow_handle(workflow_id, run_id=execution).fetch_history()
-        return await replay(history, execution, self._temporal.data_converter)
 
     async def _progress(self, described: WorkflowExecutionDescription) -> dict[str, str]:
         beats: list[Heartbeat] = []
@@ -374,18 +346,3 @@ def _is_up_to_date(stored: Execution, described: WorkflowExecutionDescription | 
         return is_same_time(stored.ended_at, described.close_time)
     # A signal that no worker has read leaves a task pending.
     return described.history_length == stored.events and not described.raw_description.HasField("pending_workflow_task")
-
-
-async def query_journal(temporal: Temporal, workflow: str, execution: str, start: int) -> list[Entry] | None:
-    """Ask a worker for the entries from `start`, which is quicker than a replay. None if no worker answers."""
-    handle = temporal.get_workflow_handle(workflow, run_id=execution)
-    entries: list[Entry] = []
-    try:
-        while True:
-            at = start + len(entries)
-            page = await handle.query(JOURNAL_QUERY, at, result_type=JournalPage, rpc_timeout=timedelta(seconds=2))
-            entries += page.entries
-            if start + len(entries) >= page.length:
-                return entries
-    except (RPCError, WorkflowQueryFailedError):
-        return None

@@ -9,6 +9,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowHistory
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter
@@ -23,7 +24,16 @@ from surefoot.storage.payloads import for_replay
 from surefoot.workflows.run.checkpoints import checkpoint, close_terminated, forked_state
 from surefoot.workflows.run.first_entry import first_entry
 
-__all__ = ["Replayed", "checkpoint", "close_terminated", "ending_of", "forked_state", "journal_of", "replay"]
+__all__ = [
+    "Replayed",
+    "checkpoint",
+    "close_terminated",
+    "ending_of",
+    "forked_state",
+    "journal_of",
+    "replay",
+    "replay_execution",
+]
 
 _TASK_COMPLETED = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
 _CANCEL_REQUESTED = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED
@@ -56,6 +66,11 @@ class Replayed:
     """A Temporal cancellation request has arrived, and no worker has read it yet."""
     read: list[Signal] = field(default_factory=list)
     """The signals that a worker has read, if it ignored any. The journal does not say what an ignored signal held."""
+
+
+async def replay_execution(temporal: Temporal, workflow_id: str, execution: str) -> Replayed:
+    history = await temporal.get_workflow_handle(workflow_id, run_id=execution).fetch_history()
+    return await replay(history, execution, temporal.data_converter)
 
 
 async def replay(history: WorkflowHistory, execution: str, converter: DataConverter) -> Replayed:

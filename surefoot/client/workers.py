@@ -2,16 +2,18 @@
 
 import time
 from collections.abc import Iterable
+from datetime import timedelta
 
 from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState, TaskQueueType, WorkerStatus
 from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
 from temporalio.api.worker.v1 import WorkerHeartbeat
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, ListWorkersRequest
 from temporalio.client import Client as Temporal
-from temporalio.client import WorkflowExecutionDescription
+from temporalio.client import WorkflowExecutionDescription, WorkflowQueryFailedError
 from temporalio.service import RPCError
 
 from surefoot.client.chain import describe
+from surefoot.core.messages import JOURNAL_QUERY, JournalPage
 from surefoot.core.request import WORKFLOW, agent_of, scope_of, task_queue
 
 # An idle worker polls once a minute, and a worker that has exited stays listed for several minutes.
@@ -20,6 +22,8 @@ STALLED_SECONDS = 3.0
 # A killed worker is still listed. A workflow task that waits this long shows that the worker is gone.
 _ABANDONED_SECONDS = 20.0
 _MAX_CHILDREN_CHECKED = 5
+_PROBE_TIMEOUT = timedelta(seconds=4)
+_PAST_THE_END = 10**9
 
 
 def no_worker(agent: str) -> str:
@@ -50,6 +54,25 @@ async def lacks_worker(temporal: Temporal, described: WorkflowExecutionDescripti
     agent, scope = agent_of(described.task_queue), scope_of(described.task_queue)
     abandoned = _task_wait(described) > _ABANDONED_SECONDS
     return abandoned or not (await count_workers(temporal, scope, [agent])).get(agent)
+
+
+async def no_worker_answers(temporal: Temporal, workflow_id: str) -> bool:
+    """Whether the workflow or a sub-agent lacks a worker. This finds a killed worker sooner than `lacks_worker` does.
+
+    A killed worker stays listed, and a busy worker leaves tasks waiting. Only a query tells them apart.
+    """
+    described = await describe(temporal, workflow_id)
+    if described and is_stalled(described, seconds=1):
+        try:
+            handle = temporal.get_workflow_handle(workflow_id)
+            await handle.query(JOURNAL_QUERY, _PAST_THE_END, result_type=JournalPage, rpc_timeout=_PROBE_TIMEOUT)
+        except RPCError:
+            described = await describe(temporal, workflow_id)
+            return described is not None and is_stalled(described)
+        except WorkflowQueryFailedError:
+            return False
+    has_children = described and described.raw_description.pending_children
+    return bool(has_children and await missing_workers_below(temporal, workflow_id))
 
 
 async def missing_workers_below(temporal: Temporal, workflow_id: str) -> list[str]:

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from surefoot.activities.agent.streaming import can_stream, draft_text
 from surefoot.client.chat.events import Cursor
-from surefoot.client.chat.transcript import PlacedEntry, Transcript
+from surefoot.client.chat.transcript import Transcript
+from surefoot.client.reader import PlacedEntry
 from surefoot.core import entries as e
 from surefoot.core.calls import Decision, Proposal
 from surefoot.core.chat import MAX_KEYS, Draft, MessageKey

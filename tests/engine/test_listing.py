@@ -1,14 +1,13 @@
 """Lists of runs and asks, in pages."""
 
 import asyncio
-import contextlib
 
 import pytest
 from temporalio import workflow
 from temporalio.worker import Worker
 
 from surefoot import SurefootError
-from surefoot.client.changes import worked_on
+from surefoot.client.changes import Changes
 from surefoot.core.memo import MEMO, Memo
 from surefoot.core.request import WORKFLOW, task_queue
 from surefoot.testing import ScriptedModel, call
@@ -68,8 +67,8 @@ async def test_a_run_that_does_not_replay_leaves_the_others_listed(harness, capl
     memo = {MEMO: Memo(goal="Pay", status="needs_human", asks=None, open=["c1-0"])}
     odd = await temporal.start_workflow(WORKFLOW, {"goal": "Pay"}, id=f"{queue}-odd", task_queue=queue, memo=memo)
     worker = Worker(temporal, task_queue=queue, workflows=[OtherVersion], build_id="other")
-    async with worker, contextlib.aclosing(worked_on(temporal, odd.id)) as tasks:
-        await anext(tasks)
+    async with worker, Changes(temporal, odd.id) as changes:
+        await changes.progress()
     run = await harness.run(Bank().agent(), "Pay", model=ScriptedModel(call("pay", amount=5)))
     assert await until(harness.client.pending) == run.pending
     assert "does not replay" in caplog.text

@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 
 from surefoot.client.chat.events import ChatEvent
-from surefoot.client.chat.transcript import PlacedEntry, Transcript
+from surefoot.client.chat.transcript import Transcript
+from surefoot.client.reader import PlacedEntry
 from surefoot.client.views import Message, file_views, utc_time
 from surefoot.core import entries as e
 from surefoot.core.base import Json

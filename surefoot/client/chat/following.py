@@ -7,10 +7,11 @@ from typing import Self
 
 from surefoot.client.chat.earlier import EarlierMessages
 from surefoot.client.chat.events import ChatEvent, not_an_event
-from surefoot.client.chat.feed import Feed, placed_entries
-from surefoot.client.chat.transcript import PlacedEntry, Transcript
+from surefoot.client.chat.transcript import Transcript
 from surefoot.client.chat.turns import TurnRequest
-from surefoot.client.reader import RunHistory
+from surefoot.client.follower import Follower
+from surefoot.client.reader import PlacedEntry, RunHistory
+from surefoot.client.workers import no_worker_answers
 from surefoot.core.errors import SurefootError
 from surefoot.storage.draft_reader import watching_drafts
 from surefoot.storage.payloads import namespace_of, store_of
@@ -26,7 +27,7 @@ class OpenTurn:
         self.ready: list[ChatEvent] = []
         """The events that have happened already. `events` begins with them."""
         earlier, position = EarlierMessages(history.mask()) if request.wants_history else None, transcript.position
-        for placed in placed_entries(history):
+        for placed in history.placed_entries():
             is_earlier = not transcript.has_begun
             self.ready += transcript.read(placed)
             if earlier and is_earlier:
@@ -53,9 +54,9 @@ class OpenTurn:
             for event in events:
                 yield event
             events = []
-            feed = Feed(request.internals.temporal, self._history)
+            follower = Follower(request.internals.temporal, self._history)
             with request.internals.rpc_errors():
-                async with contextlib.aclosing(_live(request, transcript, feed)) as batches:
+                async with contextlib.aclosing(_new_events(request, transcript, follower)) as batches:
                     async for events in batches:
                         while events and not transcript.ended:
                             yield events.pop(0)
@@ -64,25 +65,27 @@ class OpenTurn:
             yield event
 
 
-async def _live(request: TurnRequest, transcript: Transcript, feed: Feed) -> AsyncGenerator[list[ChatEvent]]:
+async def _new_events(
+    request: TurnRequest, transcript: Transcript, follower: Follower
+) -> AsyncGenerator[list[ChatEvent]]:
     temporal, woken = request.internals.temporal, asyncio.Event()
     unread: list[PlacedEntry] = []
+    updates = 0
 
     async def read_journal() -> None:
-        async with contextlib.aclosing(feed.batches()) as batches:
+        async with contextlib.aclosing(follower.batches()) as batches:
             async for batch in batches:
                 unread.extend(batch)
                 woken.set()
 
     async def wait_until_no_worker() -> None:
         while True:
-            heard_before = heard
+            before = updates
             await asyncio.sleep(_WORKER_CHECK_SECONDS)
-            is_silent = heard == heard_before and not (transcript.is_parked or transcript.waits_for_worker)
-            if is_silent and await feed.lacks_worker() and heard == heard_before:
+            is_idle = updates == before and not (transcript.is_still_waiting or transcript.waits_for_worker)
+            if is_idle and await no_worker_answers(temporal, follower.workflow) and updates == before:
                 return
 
-    heard = 0
     store, namespace = store_of(temporal), await namespace_of(temporal)
     reading, checking = asyncio.create_task(read_journal()), asyncio.create_task(wait_until_no_worker())
     for task in (reading, checking):
@@ -90,7 +93,7 @@ async def _live(request: TurnRequest, transcript: Transcript, feed: Feed) -> Asy
     try:
         with watching_drafts(store, namespace, request.run, woken) as watch:
             while not transcript.ended:
-                watch.is_active = not transcript.is_parked
+                watch.is_active = not transcript.is_still_waiting
                 await woken.wait()
                 woken.clear()
                 is_over, entries, unread[:] = reading.done(), list(unread), []
@@ -98,9 +101,9 @@ async def _live(request: TurnRequest, transcript: Transcript, feed: Feed) -> Asy
                 if draft := watch.draft:
                     events += transcript.read_draft(draft)
                     if transcript.is_ahead(draft):
-                        feed.hurry()
+                        follower.wake()
                 events += transcript.caught_up()
-                heard += bool(entries or events)
+                updates += bool(entries or events)
                 if checking.done():
                     checking.result()
                     events += transcript.no_worker()

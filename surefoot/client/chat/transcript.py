@@ -1,9 +1,10 @@
 """Turns a journal, and the drafts of replies, into the events that a customer may see. It does no I/O."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from surefoot.client.chat.events import ChatEvent, Cursor, EndReason, WaitReason
+from surefoot.client.reader import PlacedEntry
 from surefoot.core import entries as e
 from surefoot.core.asks import StoredAsk
 from surefoot.core.base import digest
@@ -18,13 +19,6 @@ from surefoot.core.state import State
 
 _CANCELLED = ("rejected", "withdrawn", "unanswered", "not_run")
 _ENDS_A_CHECK = e.Corrected | e.Failed | e.Replied | e.NotReplied | e.WaitEnded | e.Concluded | e.Delivered
-
-
-class PlacedEntry(NamedTuple):
-    execution: str
-    number: int
-    """The entry's index in that execution's journal."""
-    entry: e.Entry
 
 
 class Transcript:
@@ -63,7 +57,7 @@ class Transcript:
         return self._cursor.ending == _ending(["worker", self._cursor[:2]])
 
     @property
-    def is_parked(self) -> bool:
+    def is_still_waiting(self) -> bool:
         """Whether the customer has been told of a wait that still lasts."""
         return bool(self._cursor.ending) and self._state.waiting and self._state.replying is None
 

@@ -13,10 +13,9 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from surefoot.client.chain import no_such_run, start_workflow
 from surefoot.client.chat.events import Cursor, not_an_event
-from surefoot.client.chat.feed import placed_entries
-from surefoot.client.chat.transcript import PlacedEntry, Transcript
+from surefoot.client.chat.transcript import Transcript
 from surefoot.client.internals import ClientInternals
-from surefoot.client.reader import NEWEST, RunHistory
+from surefoot.client.reader import NEWEST, PlacedEntry, RunHistory
 from surefoot.client.requests import checked_request
 from surefoot.client.uploads import Uploads, checked_files, text_or_names, upload
 from surefoot.core import entries as e
@@ -209,9 +208,9 @@ class TurnRequest:
         if message and message.key not in history.state.chat_keys:
             return history, Transcript(self._has_key(message), after or Cursor.before(message))
         begins = self._has_key(message) if message else _is_from_user
-        if not any(map(begins, placed_entries(history))):
+        if not any(map(begins, history.placed_entries())):
             history = await self.internals.reader.read(self.run)
-        start = next(filter(begins, reversed(placed_entries(history))), None)
+        start = next(filter(begins, reversed(history.placed_entries())), None)
         if start is None:
             raise SurefootError(f"The history of that turn of {self.run!r} has been deleted. Send a new message.")
         return history, Transcript(lambda placed: placed[:2] == start[:2], after)
