@@ -1,6 +1,5 @@
 """A chat as one caller of the API may use it."""
 
-import contextlib
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -10,9 +9,7 @@ from sse_starlette import ServerSentEvent
 from surefoot.client.chat.following import OpenTurn
 from surefoot.client.chat.turns import TurnRequest
 from surefoot.client.client import Client, internals
-from surefoot.client.reader import NEWEST
 from surefoot.client.uploads import Uploads
-from surefoot.core.errors import RunNotFound
 from surefoot.core.state import State
 from surefoot.web.callers import Caller
 from surefoot.web.errors import ApiError
@@ -36,12 +33,9 @@ class Chat:
         self, text: str | None = None, files: Uploads = (), *, key: str | None = None, after: str | None = None
     ) -> OpenTurn:
         fields = self._fields | {"by": self.caller.name}
-        request = await TurnRequest.of(internals(self.client), self._agent, self.id, text, files, key, after, **fields)
-        with contextlib.suppress(RunNotFound):
-            state = (await internals(self.client).read(self.id, NEWEST)).state
-            # Opening the turn refuses another user's run, with an error that says nothing about that run.
-            if state.request.user == request.fields["user"]:
-                self._need_access(state)
+        request = await TurnRequest.of(
+            internals(self.client), self._agent, self.id, text, files, key, after, self._need_access, **fields
+        )
         return await OpenTurn.of(request)
 
     def _need_access(self, state: State) -> None:

@@ -11,9 +11,8 @@ from surefoot.core.errors import SurefootError
 WaitReason: TypeAlias = Literal["approval", "staff", "pause", "timer", "model", "worker"]
 EndReason: TypeAlias = Literal["file", "limit", "cancelled", "other"]
 
-_UNREAD = "unread"
-
 _ID = re.compile(r"([\w-]{1,64})\.(\d{1,9})\.(\w{0,16})\.(\d{1,9})\.(\w{0,12})\.(\w{0,12})", re.ASCII)
+_AWAITING_ID = re.compile(r"unread\.(\w{16})\.(\w{8})\.(\w{0,12})", re.ASCII)
 
 
 class ChatEvent(Record):
@@ -56,26 +55,22 @@ class Cursor(NamedTuple):
     """With `length`, what the customer has of the newest message."""
     ending: str = ""
     """If the event ended a turn, a digest of its cause, so that the same cause does not end the turn again."""
+    awaited: MessageKey | None = None
+    """Set in place of a position while the turn's message has no entry yet. The cursor is then before that message."""
 
     @classmethod
     def of(cls, id: str) -> Self:
-        if not (found := _ID.fullmatch(id) if isinstance(id, str) else None):
-            raise not_an_event(id)
-        return cls(found[1], int(found[2]), found[3], int(found[4]), found[5], found[6])
-
-    @classmethod
-    def before(cls, message: MessageKey) -> Self:
-        """The beginning of that message's turn. The key names the place, because the message may have no entry yet."""
-        return cls(_UNREAD, message=message.key, text_digest=message.content)
-
-    @property
-    def awaited(self) -> MessageKey | None:
-        """The message, if this cursor was made by `before`."""
-        return MessageKey(self.message, self.text_digest) if self.execution == _UNREAD else None
+        if isinstance(id, str) and (found := _AWAITING_ID.fullmatch(id)):
+            return cls(awaited=MessageKey(found[1], found[2]), ending=found[3])
+        if isinstance(id, str) and (found := _ID.fullmatch(id)):
+            return cls(found[1], int(found[2]), found[3], int(found[4]), found[5], found[6])
+        raise not_an_event(id)
 
     @property
     def id(self) -> str:
-        return ".".join(map(str, self))
+        if self.awaited:
+            return f"unread.{self.awaited.key}.{self.awaited.content}.{self.ending}"
+        return f"{self.execution}.{self.entry}.{self.message}.{self.length}.{self.text_digest}.{self.ending}"
 
 
 def not_an_event(id: str) -> SurefootError:

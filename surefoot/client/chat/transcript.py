@@ -80,7 +80,7 @@ class Transcript:
         self._unread &= bool(state.inbox)
         if is_shown:
             yield from self._text_of(entry)
-        self._cursor = self._cursor._replace(execution=placed.execution, entry=placed.number)
+        self._cursor = self._cursor._replace(execution=placed.execution, entry=placed.number, awaited=None)
         if is_shown and isinstance(entry, e.Attempted | e.Returned | e.Failed):
             yield from self._tool(entry)
         if is_last and isinstance(entry, e.Concluded):

@@ -25,6 +25,7 @@ from surefoot.core.errors import RunIdTaken, RunNotFound, SurefootError
 from surefoot.core.files import File
 from surefoot.core.request import id_problem, task_queue
 from surefoot.core.signals import Send
+from surefoot.core.state import State
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent
@@ -45,6 +46,8 @@ class TurnRequest:
     key: str | None
     after: str | None
     fields: dict[str, Any]
+    check_access: Callable[[State], None] | None = None
+    """Raises if the caller may not use the chat. It gets only an owner's run that this request did not start."""
 
     @classmethod
     async def of(
@@ -56,12 +59,13 @@ class TurnRequest:
         files: Uploads,
         key: str | None,
         after: str | None,
+        check_access: Callable[[State], None] | None = None,
         **fields: Any,
     ) -> Self:
         fields = {"input": None} | fields | internals.identity(fields.get("user"), fields.get("tenant"))
         if checked := await checked_files(files):
             text = text_or_names(text or "", checked)
-        return cls(internals, agent, run, text, checked, key, after, fields)
+        return cls(internals, agent, run, text, checked, key, after, fields, check_access)
 
     @property
     def name(self) -> str:
@@ -87,7 +91,7 @@ class TurnRequest:
             files = await upload(self.internals.temporal, self.run, self.files)
             signal = {"text": self.text, "files": files or None, "by": self.fields["by"], "token": message.token}
             if await self.internals.sender.deliver(history, **signal):
-                return history, Transcript(self._has_key(message), Cursor.before(message))
+                return history, Transcript(self._has_key(message), Cursor(awaited=message))
         if cursor and cursor.awaited:
             if cursor.awaited.key not in _keys(history):
                 raise not_an_event(cursor.id)
@@ -112,7 +116,7 @@ class TurnRequest:
     async def _read(self, since: str | None, message: MessageKey) -> RunHistory:
         """Read the run, and start it first if this is its first message."""
         reader, is_sending = self.internals.reader, self.text is not None and self.after is None
-        history = None
+        history, has_started = None, False
         try:
             history = await reader.read(self.run, since)
         except RunNotFound:
@@ -122,7 +126,7 @@ class TurnRequest:
             if not is_sending or await self.internals.id_in_use(self.run):
                 raise
         if history is None and is_sending:
-            await self._start(message)
+            has_started = await self._start(message)
             with contextlib.suppress(RunNotFound):
                 history = await reader.read(self.run, since)
         request = history and history.state.request
@@ -133,23 +137,31 @@ class TurnRequest:
                 f"The id {self.run!r} is taken. Choose another, or pass the user and tenant that the chat began with."
             )
             raise RunIdTaken(taken) if is_sending else no_such_run(self.run)
-        if request.guard:
-            raise SurefootError(f"{self.run!r} is a guard's run, and has no model to chat with. Use `client.call`.")
-        if history.state.agent != self.name:
-            raise RunIdTaken(f"The run {self.run!r} exists, with another agent. Choose another id.")
-        for name in _LIMITS:
-            if self.fields.get(name) not in (None, (), []) and _plain(self.fields[name]) != getattr(request, name):
-                raise RunIdTaken(
-                    f"The chat {self.run!r} began with another `{name}`, which cannot change. Start another."
-                )
+        if self.check_access and not has_started:
+            self.check_access(history.state)
+        self._require_same_chat(history.state)
         # A summary can hold a secret of a call that compaction dropped, and only the older executions have that call.
         has_lost_secrets = history.state.compacted and history.state.agent_spec.has_secrets
         return await reader.read(self.run) if has_lost_secrets else history
 
-    async def _start(self, message: MessageKey) -> None:
+    def _require_same_chat(self, state: State) -> None:
+        if state.request.guard:
+            raise SurefootError(f"{self.run!r} is a guard's run, and has no model to chat with. Use `client.call`.")
+        if state.agent != self.name:
+            raise RunIdTaken(f"The run {self.run!r} exists, with another agent. Choose another id.")
+        for name in _LIMITS:
+            if self.fields.get(name) not in (None, (), []) and _plain(self.fields[name]) != getattr(
+                state.request, name
+            ):
+                raise RunIdTaken(
+                    f"The chat {self.run!r} began with another `{name}`, which cannot change. Start another."
+                )
+
+    async def _start(self, message: MessageKey) -> bool:
+        """Returns False if the id is in use, as when another request has just started the run."""
         name, request = checked_request(self.agent, goal=self.text, chat=message.token, **self.fields)
         if await self.internals.id_in_use(self.run):
-            return
+            return False
         await self._require_worker()
         request = request.model_copy(update={"files": await upload(self.internals.temporal, self.run, self.files)})
         queue, input = task_queue(name, self.internals.scope), request.model_dump(mode="json", exclude_defaults=True)
@@ -157,6 +169,8 @@ class TurnRequest:
             await start_workflow(
                 self.internals.temporal, self.run, queue, input, request.goal, request_eager_start=True
             )
+            return True
+        return False
 
     async def _require_worker(self) -> None:
         """Temporal cannot tell an unknown agent from one with no worker. A worker may be starting, so wait a little."""
@@ -206,7 +220,7 @@ class TurnRequest:
             raise SurefootError(f"The chat {self.run!r} has no message with the key {self.key!r}. Send the message.")
         message = message or next(reversed(unread), None)
         if message and message.key not in history.state.chat_keys:
-            return history, Transcript(self._has_key(message), after or Cursor.before(message))
+            return history, Transcript(self._has_key(message), after or Cursor(awaited=message))
         begins = self._has_key(message) if message else _is_from_user
         if not any(map(begins, history.placed_entries())):
             history = await self.internals.reader.read(self.run)

@@ -13,7 +13,7 @@ from surefoot.client.chat.following import OpenTurn
 from surefoot.core.base import Json, explain_errors
 from surefoot.core.errors import SurefootError
 from surefoot.web.ag_ui import interrupts
-from surefoot.web.ag_ui.interrupts import InterruptId
+from surefoot.web.ag_ui.interrupts import Approval, InterruptId
 from surefoot.web.ag_ui.messages import Messages, content_of
 from surefoot.web.chats import Chat
 from surefoot.web.errors import ApiError
@@ -54,32 +54,36 @@ class _Run:
         self._newest = next((each for each in reversed(input.messages) if isinstance(each, ag.UserMessage)), None)
 
     async def events(self) -> AsyncGenerator[ag.BaseEvent]:
-        chat, answers = self._chat, interrupts.read_resume(self._input.resume or [])
         message, after = self._newest, None
-        if answers:
-            id, answer = answers[0]
+        if answers := interrupts.read_resume(self._input.resume or []):
+            after = answers[0][0].after
             # Opening the turn comes first, because it proves that this is the caller's chat.
-            turn, after = await chat.open(after=id.after), id.after
-            if message and message.id == id.message:
-                message = None
-            for each, approval in answers:
-                if each.kind == "approval" and not isinstance(approval, str):
-                    await interrupts.decide(chat, each, approval)
-            if isinstance(answer, str):
-                message = _with_answer(message, id.ask, answer)
-            elif id.kind == "question" and not message:
-                await chat.client.reject(chat.id, id.ask, by=chat.caller.name)
+            turn = await self._chat.open(after=after)
+            message = await self._answer(answers)
             # The agent may have gone on after the interrupt, and the user must not miss what it said.
             for missed in turn.ready if message else ():
                 for made in self._messages.read(missed):
                     yield made
-        if message:
-            turn, after = await chat.open(*content_of(message), key=message.id), None
-        elif not answers:
+        elif not message:
             raise SurefootError("The run has no message from the user, and no resume. Send one of them.")
+        if message:
+            turn, after = await self._chat.open(*content_of(message), key=message.id), None
         async with contextlib.aclosing(self._follow(turn, after)) as following:
             async for made in following:
                 yield made
+
+    async def _answer(self, answers: list[tuple[InterruptId, Approval | str | None]]) -> ag.UserMessage | None:
+        """Act on the answers to the interrupts, and return the message that must then be sent, if any."""
+        chat, (id, answer) = self._chat, answers[0]
+        message = self._newest if self._newest and self._newest.id != id.message else None
+        for each, approval in answers:
+            if each.kind == "approval" and not isinstance(approval, str):
+                await interrupts.decide(chat, each, approval)
+        if isinstance(answer, str):
+            return _with_answer(message, id.ask, answer)
+        if id.kind == "question" and not message:
+            await chat.client.reject(chat.id, id.ask, by=chat.caller.name)
+        return message
 
     async def _follow(self, turn: OpenTurn, waiting: str | None) -> AsyncGenerator[ag.BaseEvent]:
         """`waiting` is the id of the event that the turn continues from, if it has no new message."""
@@ -96,20 +100,19 @@ class _Run:
                 if last.type in ("waiting", "question", "done"):
                     break
                 last = await anext(following, None)
-        for made in await self._ending(last):
+        for made in await self._interrupted(last) if last and last.type != "done" else [self._finished(last)]:
             yield made
 
-    async def _ending(self, last: ChatEvent | None) -> list[ag.BaseEvent]:
+    def _finished(self, done: ChatEvent | None) -> ag.BaseEvent:
+        if done and done.status != "ok":
+            code = done.reason if done.reason == "file" else done.status
+            return ag.RunErrorEvent(message="The agent gave no answer.", code=code)
+        result = done and done.answer
+        return ag.RunFinishedEvent(thread_id=self._input.thread_id, run_id=self._input.run_id, result=result)
+
+    async def _interrupted(self, last: ChatEvent) -> list[ag.BaseEvent]:
+        """The last events of a turn that ended with a question or a wait."""
         thread, run = self._input.thread_id, self._input.run_id
-        if last is None or last.type == "done":
-            if last and last.status != "ok":
-                return [
-                    ag.RunErrorEvent(
-                        message="The agent gave no answer.", code=last.reason if last.reason == "file" else last.status
-                    )
-                ]
-            result = last and last.answer
-            return [ag.RunFinishedEvent(thread_id=thread, run_id=run, result=result)]
         made: list[ag.BaseEvent] = []
         id = InterruptId(kind="wait", after=last.id, message=self._newest.id if self._newest else "")
         if last.type == "question":
