@@ -2,12 +2,10 @@
 
 import contextlib
 
-from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
-from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
 from temporalio.client import Client as Temporal
 
-from surefoot.client.chain import describe, has_ended, ignore_not_found
+from surefoot.client.chain import describe, events_backwards, has_ended, ignore_not_found
 from surefoot.client.descendants import is_child
 from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.core.errors import RunNotFound
@@ -50,22 +48,15 @@ async def read_messages_above(reader: Reader, history: RunHistory) -> None:
 
 async def _has_unread_stop(temporal: Temporal, workflow_id: str) -> bool:
     """Whether a stop waits for a worker. The history is read backwards, because a batch's parent has a long one."""
-    request = GetWorkflowExecutionHistoryReverseRequest(
-        namespace=temporal.namespace, execution=WorkflowExecution(workflow_id=workflow_id), maximum_page_size=10
-    )
     with ignore_not_found():
-        while True:
-            page = await temporal.workflow_service.get_workflow_execution_history_reverse(request, retry=True)
-            for event in page.history.events:
+        async with contextlib.aclosing(events_backwards(temporal, workflow_id, page_size=10)) as events:
+            async for event in events:
                 if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
                     return False
                 if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED:
                     return True
                 if event.workflow_execution_signaled_event_attributes.signal_name in (Cancel.name, RollbackSignal.name):
                     return await _will_stop(Reader(temporal), workflow_id)
-            if not page.next_page_token:
-                break
-            request.next_page_token = page.next_page_token
     return False
 
 

@@ -5,13 +5,12 @@ import contextlib
 from datetime import datetime
 from typing import Literal, TypeAlias
 
-from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
-from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
 from temporalio.client import Client as Temporal
 from temporalio.service import RPCError
 
 from surefoot.client.ask_views import ask_in, masked_edits, open_asks
+from surefoot.client.chain import events_backwards
 from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.views import Ask, utc_time
 from surefoot.core import entries as e
@@ -25,7 +24,7 @@ from surefoot.core.state import Call
 
 CHECKED_ASKS = 50
 """A list of asks shows the queued and ignored answers of this many, because each costs a request to Temporal."""
-_PAGE_EVENTS, _MAX_PAGES = 6, 5
+_PAGE_EVENTS, _MAX_EVENTS = 6, 60
 
 CallOutcome: TypeAlias = Literal["waiting", "running", "done", "not_done", "unknown", "undone", "asked_again"]
 _BY_URGENCY = ("unknown", "asked_again", "running", "waiting", "not_done", "done", "undone")
@@ -187,20 +186,13 @@ async def with_sent_answers(temporal: Temporal, reader: Reader, asks: list[Ask])
 
 
 async def _may_have_signal(temporal: Temporal, workflow: str, since: datetime) -> bool:
-    """Reads the history backwards. Its events can be large, so each page is small."""
-    request = GetWorkflowExecutionHistoryReverseRequest(
-        namespace=temporal.namespace,
-        execution=WorkflowExecution(workflow_id=workflow),
-        maximum_page_size=_PAGE_EVENTS,
-    )
-    for _ in range(_MAX_PAGES):
-        page = await temporal.workflow_service.get_workflow_execution_history_reverse(request)
-        for event in page.history.events:
+    """Whether a signal has arrived since that time. After `_MAX_EVENTS` newer events, this assumes that one has."""
+    count = 0
+    async with contextlib.aclosing(events_backwards(temporal, workflow, _PAGE_EVENTS)) as events:
+        async for event in events:
             if event.event_time.ToNanoseconds() / 1e9 < since.timestamp():
                 return False
-            if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
+            count += 1
+            if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED or count >= _MAX_EVENTS:
                 return True
-        if not page.next_page_token:
-            return False
-        request.next_page_token = page.next_page_token
-    return True
+    return False

@@ -2,10 +2,13 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from temporalio.api.common.v1 import WorkflowExecution as ExecutionId
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDReusePolicy
@@ -171,6 +174,20 @@ async def describe(
     with ignore_not_found():
         return await temporal.get_workflow_handle(workflow_id, run_id=execution).describe()
     return None
+
+
+async def events_backwards(temporal: Temporal, workflow_id: str, page_size: int) -> AsyncGenerator[HistoryEvent]:
+    """The workflow's history, newest event first. Events can be large, so choose a small page."""
+    request = GetWorkflowExecutionHistoryReverseRequest(
+        namespace=temporal.namespace, execution=ExecutionId(workflow_id=workflow_id), maximum_page_size=page_size
+    )
+    while True:
+        page = await temporal.workflow_service.get_workflow_execution_history_reverse(request, retry=True)
+        for event in page.history.events:
+            yield event
+        if not page.next_page_token:
+            return
+        request.next_page_token = page.next_page_token
 
 
 async def read_memo(workflow: WorkflowExecution) -> Memo:

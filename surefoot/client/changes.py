@@ -1,7 +1,8 @@
-"""Waits for a workflow to make progress, by long-polling its history."""
+"""Waits for a workflow to change, with no worker and no replay."""
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import Self
@@ -11,9 +12,13 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecutionDescription
 
+from surefoot.client.chain import describe, has_ended
 from surefoot.client.live import Task
+from surefoot.client.workers import is_stalled
+from surefoot.core.request import next_workflow
 
 _DEBOUNCE_SECONDS = 0.03
+_DESCRIBE_SECONDS = 1.0
 _BACKLOG_EVENTS = 200
 # A model takes longer than this, and a decision usually leads to fewer tasks in a row than this.
 _QUICK_TASK_NANOSECONDS, _BUSY_TASKS = 200_000_000, 6
@@ -131,3 +136,27 @@ class Changes:
                 return
             self._wake_all()
             execution, seen = progress.next_execution, 0
+
+
+async def run_changes(temporal: Temporal, workflow: str) -> AsyncGenerator[None]:
+    """Yield now, and after each change: a history event, a tool's progress, a wait for a worker, or a reopening.
+
+    This polls the workflow's description, because only the first of those changes is in its history.
+    """
+    seen: object = None
+    while True:
+        began = time.monotonic()
+        described = await describe(temporal, workflow)
+        if (described is None or has_ended(described)) and await describe(temporal, next_workflow(workflow)):
+            workflow = next_workflow(workflow)
+            continue
+        mark: list[object] = [workflow]
+        if described:
+            raw = described.raw_description
+            # A signal that arrives while a workflow task is open adds no event yet, but it is a state transition.
+            mark += [described.run_id, raw.workflow_execution_info.state_transition_count, is_stalled(described)]
+            mark += [described.history_length, *(each.heartbeat_details for each in raw.pending_activities)]
+        if mark != seen:
+            seen = mark
+            yield
+        await asyncio.sleep(max(_DESCRIBE_SECONDS, 4 * (time.monotonic() - began)))

@@ -24,8 +24,8 @@ async def with_child_effects(
             updated.append(effect)
             continue
         found, unread = await search.below(history, effect.call, reopened)
-        standing = [each for each in found if each.state not in ("failed", "undone")]
-        undoable = effect.undoable and (bool(unread) or not standing or any(each.undoable for each in standing))
+        in_effect = [each for each in found if each.state not in ("failed", "undone")]
+        undoable = effect.undoable and (bool(unread) or not in_effect or any(each.undoable for each in in_effect))
         updated.append(
             effect.model_copy(update={"child_effects": found, "unread_children": unread, "undoable": undoable})
         )

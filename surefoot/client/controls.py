@@ -38,7 +38,7 @@ class Controls:
         # it must not prevent a pause, provided that something shows this database to be the workers'.
         named = {identity.database_of(worker) for names in workers.values() for worker in names}
         is_shared = own in named or await identity.registered_database(self._temporal, self._scope)
-        if problems := _blind_workers(_with_a_database(workers) if is_shared else workers, own):
+        if problems := _worker_problems(_with_a_database(workers) if is_shared else workers, own):
             raise SurefootError(f"Nothing was paused. {' '.join(problems)}")
         await self._register(own)
         pause = await asyncio.to_thread(self._pauses.add, pause)
@@ -60,7 +60,7 @@ class Controls:
             return []
         # Workers read the pauses only while a database is registered, and somebody may have deleted the registration.
         await self._register(own)
-        warnings = _blind_workers(await self._workers(), own, later=True)
+        warnings = _worker_problems(await self._workers(), own, later=True)
         return [pause.model_copy(update={"warnings": warnings}) for pause in found]
 
     async def caps(self, tenant: str | None, user: str | None) -> list[CapStatus]:
@@ -68,7 +68,9 @@ class Controls:
         found = await asyncio.to_thread(self._caps.statuses, tenant, user)
         workers = await self._workers() if found else {}
         return [
-            cap.model_copy(update={"warnings": _blind_workers({a: workers.get(a, []) for a in cap.agents}, own, True)})
+            cap.model_copy(
+                update={"warnings": _worker_problems({a: workers.get(a, []) for a in cap.agents}, own, True)}
+            )
             for cap in found
         ]
 
@@ -95,7 +97,7 @@ class Controls:
     async def problems(self) -> list[str] | None:
         """The workers that cannot see the pauses and caps, or None if neither is in use. This opens no database."""
         registered = await identity.registered_database(self._temporal, self._scope)
-        return _blind_workers(await self._workers(), registered, later=True) if registered else None
+        return _worker_problems(await self._workers(), registered, later=True) if registered else None
 
     async def _own_database(self) -> str:
         own = await asyncio.to_thread(self._store.database.identity)
@@ -151,8 +153,8 @@ def _with_a_database(workers: dict[str, list[str]]) -> dict[str, list[str]]:
     }
 
 
-def _blind_workers(workers: dict[str, list[str]], own: str, later: bool = False) -> list[str]:
-    """`later` is for a database that is registered already, so that a worker with another one holds its writes."""
+def _worker_problems(workers: dict[str, list[str]], own: str, later: bool = False) -> list[str]:
+    """The workers that cannot read pauses and caps. `later` means that the database is registered already."""
     problems = []
     for agent, worker in sorted((agent, worker) for agent, names in workers.items() for worker in names):
         if (its := identity.database_of(worker)) is None:

@@ -29,7 +29,7 @@ class ChildState:
     undone: bool = False
     """At least one of its writes has been undone."""
     unfinished: bool = False
-    """It is open, holds an unused `once` key, or cannot be read. A rollback must visit it even with no write."""
+    """It is open, holds an unused `once` key, or cannot be read. It needs a rollback even with no write."""
 
     @property
     def needs_rollback(self) -> bool:
@@ -74,7 +74,7 @@ async def read_with_all_calls(reader: Reader, run: str) -> RunHistory:
     """Read the whole history if needed, because a checkpoint drops a guard's old writes and read-only sub-agents."""
     history = await reader.read(run, NEWEST)
     state = history.state
-    if state.archive.effects or (state.compacted and any(card.child for card in state.agent_spec.tools.values())):
+    if state.archive.effects or (state.compacted and any(tool.child for tool in state.agent_spec.tools.values())):
         return await reader.read(run)
     return history
 
@@ -119,8 +119,8 @@ async def update_for_display(temporal: Temporal, reader: Reader, history: RunHis
     undo_ended_at = {entry.call: entry.at for entry in history.entries if isinstance(entry, Undone | UndoFailed)}
     only = set()
     for run, call in children.items():
-        stem, heard = _id_prefix(run), undo_ended_at.get(call.id, 0)
-        if any(at > heard and (each == run or each.startswith(stem)) for each, at in reopened):
+        prefix, known_at = _id_prefix(run), undo_ended_at.get(call.id, 0)
+        if any(at > known_at and (each == run or each.startswith(prefix)) for each, at in reopened):
             only.add(run)
     stopped = state.outcome is not None and state.outcome.status != "ok"
     if stopped:

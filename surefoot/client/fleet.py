@@ -13,13 +13,13 @@ from datetime import datetime
 from operator import methodcaller
 from typing import TYPE_CHECKING, TypeVar, get_args
 
-from surefoot.client.activity import with_worker_waits
 from surefoot.client.answers import with_sent_answers
 from surefoot.client.audit import AuditRecord, replayed_audit, unreadable_runs
 from surefoot.client.listing import Listing, Page, unreadable_summary
 from surefoot.client.owners import Owners
 from surefoot.client.reader import Reader
 from surefoot.client.views import Ask, CostGroup, CostRow, Reindexed, RunSummary
+from surefoot.client.worker_waits import with_worker_waits
 from surefoot.core.errors import NoRecord, RecordBehind, SurefootError
 from surefoot.core.filters import Filters, RunFilters
 from surefoot.core.request import agent_of, run_of

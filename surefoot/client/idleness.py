@@ -29,9 +29,9 @@ async def idle_asks(reader: Reader, run: str) -> set[str] | None:
         below[child.workflow_id] = asks
     history = await reader.read(run, NEWEST)
     state = history.state
-    heard = all(asks == {each.ask.id for each in state.child_asks.get(child, [])} for child, asks in below.items())
+    knows_asks = all(asks == {each.ask.id for each in state.child_asks.get(child, [])} for child, asks in below.items())
     undoing = len(activities) > len(state.child_asks)
-    if history.queued or undoing or not heard or not _only_waits(state, set(below)):
+    if history.queued or undoing or not knows_asks or not _only_waits(state, set(below)):
         return None
     if _history_position(await reader.newest(run)) != _history_position(before):
         return None

@@ -12,7 +12,6 @@ from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 from temporalio.common import SearchAttributeKey
 
-from surefoot.client.activity import with_worker_waits
 from surefoot.client.answers import with_sent_answers
 from surefoot.client.ask_views import ask_view, asks_for_staff
 from surefoot.client.chain import later_workflows, number_of, read_memo
@@ -21,6 +20,7 @@ from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.client.run_views import run_view
 from surefoot.client.views import Ask, RunSummary, utc_time
 from surefoot.client.visibility import Cursor, Row, Visibility
+from surefoot.client.worker_waits import with_worker_waits
 from surefoot.core.asks import ChildAsk
 from surefoot.core.base import truncate
 from surefoot.core.errors import RunNotFound, SurefootError
@@ -133,32 +133,32 @@ class Listing:
 
         return set((await self._page(ids, None, (await self._waiting(),), None, None)).items)
 
-    async def census(self) -> RunCounts:
-        census, agents = RunCounts(), set()
+    async def count_runs(self) -> RunCounts:
+        counts, agents = RunCounts(), set()
         async for each in self._rows(None, (f"({_RUNNING} OR {_TERMINATED})",), None, None):
             row, agent = each.workflow, agent_of(each.workflow.task_queue)
             agents.add(agent)
             try:
                 if row.status in _ENDED_BY_TEMPORAL:
                     asks = await self._asks(row)
-                    census.runs[agent, "needs_human" if asks else "stopped"] += 1
+                    counts.runs[agent, "needs_human" if asks else "stopped"] += 1
                     waits = [(ask.kind, ask.subject, ask.opened_at) for ask in asks]
                 else:
                     memo = await _memo(row)
-                    census.runs[agent, memo.status] += 1
+                    counts.runs[agent, memo.status] += 1
                     waits = [(kind, subject, utc_time(at)) for kind, subject, at in memo.waits]
             except SurefootError:
-                census.runs[agent, unreadable_summary(row).status] += 1
+                counts.runs[agent, unreadable_summary(row).status] += 1
                 continue
             for wait in waits:
-                census.add(agent, *wait)
+                counts.add(agent, *wait)
         # Temporal cannot count by tenant or user.
         if not self._restriction and await self._visibility.indexed():
             for agent in agents | {run.agent for run in (await self.runs_page(limit=1000)).items}:
                 for status in ("ok", "stopped", "failed"):
                     ended = "ExecutionStatus IN ('Completed', 'Failed')", f"{STATUS_ATTRIBUTE} = '{status}'"
-                    census.runs[agent, status] += await self._visibility.count(agent, *ended)
-        return census
+                    counts.runs[agent, status] += await self._visibility.count(agent, *ended)
+        return counts
 
     async def _waiting(self) -> str:
         return _or_terminated(

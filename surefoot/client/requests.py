@@ -59,3 +59,9 @@ def checked_filters(kind: type[F], arguments: Mapping[str, Any]) -> F:
         return kind.model_validate({name: arguments[name] for name in kind.model_fields if name in arguments})
     except ValidationError as error:
         raise SurefootError(f"The filters are not valid: {explain_errors(error)}.") from None
+
+
+def refuse_empty(filters: dict[str, object]) -> None:
+    """An empty value is usually a shell variable that was not set. It must not select more than was meant."""
+    if empty := [name for name, value in filters.items() if isinstance(value, str) and not value.strip()]:
+        raise SurefootError(f"The filter {empty[0]!r} is empty. Give it a value.")

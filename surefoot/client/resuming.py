@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from surefoot.client.internals import ClientInternals
 from surefoot.client.reader import NEWEST
+from surefoot.client.requests import refuse_empty
 from surefoot.client.views import Receipt
 from surefoot.core.errors import SurefootError, TemporalUnavailable
 from surefoot.core.filters import Filters, RunFilters
@@ -34,9 +35,3 @@ async def resume_matching(
 
     receipts = await asyncio.gather(*map(receipt, runs))
     return {run: each for run, each in zip(runs, receipts, strict=True) if each}
-
-
-def refuse_empty(filters: dict[str, object]) -> None:
-    """An empty value is usually a shell variable that was not set. It must not select more than was meant."""
-    if empty := [name for name, value in filters.items() if isinstance(value, str) and not value.strip()]:
-        raise SurefootError(f"The filter {empty[0]!r} is empty. Give it a value.")

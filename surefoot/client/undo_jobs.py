@@ -22,8 +22,8 @@ from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.request import agent_of, scope_of, task_queue
 from surefoot.core.signals import MAX_UNDOS_AT_ONCE
 
-# Each visit to a closed run reopens it, and reading a run takes longer with each reopening.
-_MAX_VISITS = 20
+# Each group of writes reopens its closed run, and reading a run takes longer with each reopening.
+_MAX_GROUPS_OF_A_RUN = 20
 _MAX_RUNS_EXPLAINED = 100
 _POLL_SECONDS = 0.2
 
@@ -169,15 +169,16 @@ class UndoJobs:
 
 
 def group(effects: list[PlannedUndo]) -> list[b.RunWrites]:
-    """Join the neighbours that belong to one run. After many visits to a run, one visit takes its older writes too."""
+    """Join the neighbours that belong to one run. Once a run has many groups, its last takes its older writes too."""
     groups: list[b.RunWrites] = []
     latest: dict[str, b.RunWrites] = {}
-    visits = Counter[str]()
+    counts = Counter[str]()
     for effect in effects:
         last = latest.get(effect.run)
         after = [effect.later.run] if effect.later and effect.later.run != effect.run else []
-        # A write that follows another run's write gets a visit of its own, so that it keeps its place in the order.
-        is_near = last is not None and (last is groups[-1] or visits[effect.run] >= _MAX_VISITS) and not after
+        # A write that follows another run's write gets a group of its own, so that it keeps its place in the order.
+        has_many = counts[effect.run] >= _MAX_GROUPS_OF_A_RUN
+        is_near = last is not None and (last is groups[-1] or has_many) and not after
         if last and is_near and last.obstacle == effect.obstacle and len(last.calls) < MAX_UNDOS_AT_ONCE:
             last.calls.append(effect.call)
             continue
@@ -186,5 +187,5 @@ def group(effects: list[PlannedUndo]) -> list[b.RunWrites]:
         )
         groups.append(writes)
         latest[effect.run] = writes
-        visits[effect.run] += 1
+        counts[effect.run] += 1
     return groups

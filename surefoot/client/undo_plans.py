@@ -11,7 +11,7 @@ from surefoot.client.internals import ClientInternals
 from surefoot.client.later_writes import Write, WriteId, next_writes
 from surefoot.client.matching_writes import matching_writes
 from surefoot.client.reader import RunHistory
-from surefoot.client.resuming import refuse_empty
+from surefoot.client.requests import refuse_empty
 from surefoot.client.run_views import effect_view
 from surefoot.client.views import utc_time
 from surefoot.core.base import Record, digest
@@ -183,7 +183,7 @@ class UndoPlanner:
             if each.outcome != "failed" and (each.run, each.call) not in planned
         ]
         writes = sorted([*planned.values(), *others], key=lambda write: (write.time, write.run), reverse=True)
-        doubtful: dict[str, PlannedUndo] = {}
+        uncertain: dict[str, PlannedUndo] = {}
         for key, later in next_writes(writes, naming).items():
             if key not in planned:
                 continue
@@ -193,11 +193,11 @@ class UndoPlanner:
                 shown = WriteId(run=later.run, call=later.call) if in_plan or not self._shared.restriction else None
                 planned[key] = effect.model_copy(update={"later": shown, "obstacle": "overwritten" if stays else None})
             elif stays:
-                doubtful.setdefault(effect.tool, effect)
+                uncertain.setdefault(effect.tool, effect)
         self._warnings += [
             f"Later writes of {tool} stay, and may have changed the same things, as after {effect.run} {effect.call}. "
             "If its undo hook puts back an earlier value, make the hook take the argument that names the thing."
-            for tool, effect in doubtful.items()
+            for tool, effect in uncertain.items()
         ]
         return [planned.get((each.run, each.call), each) for each in effects]
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 from sse_starlette import ServerSentEvent
 
-from surefoot.client.activity import run_changes
+from surefoot.client.changes import run_changes
 from surefoot.client.client import Client, internals
 from surefoot.client.reader import NEWEST
 from surefoot.core.restriction import Restriction
@@ -39,11 +39,10 @@ async def watch_run(
 ) -> Response:
     """The events of the trace, each with its `seq` as its id, then new ones, and `end` when the run closes."""
     after = max(after, last_event_id)
-    with internals(client).rpc_errors():
-        if not after:
-            await internals(client).reader.read(id, NEWEST)  # An unknown run must get a 404 before the stream starts.
-        elif not (history := await internals(client).read(id)).open and len(history.entries) <= after:
-            return Response(status_code=204)  # A 204 stops a browser from reconnecting.
+    if not after:
+        await internals(client).read(id, NEWEST)  # An unknown run must get a 404 before the stream starts.
+    elif not (history := await internals(client).read(id)).open and len(history.entries) <= after:
+        return Response(status_code=204)  # A 204 stops a browser from reconnecting.
     return stream(request, _trace(client, id, after))
 
 

@@ -17,7 +17,7 @@ class WrongTokens:
     """A right token is never delayed. Clients behind one proxy share an address, and one must not lock out the rest."""
 
     def __init__(self) -> None:
-        self._forgiven_at: OrderedDict[str, float] = OrderedDict()
+        self._penalty_ends_at: OrderedDict[str, float] = OrderedDict()
 
     async def slow(self, request: Request) -> None:
         await asyncio.sleep(self.delay(request.client.host if request.client else "0.0.0.0", time.monotonic()))
@@ -25,11 +25,11 @@ class WrongTokens:
     def delay(self, host: str, now: float) -> float:
         """Count one wrong token, and return how long its answer must wait."""
         address, allowance = _address(host), FREE_TRIES * SECONDS_EACH
-        owed = max(self._forgiven_at.pop(address, now) - now, 0) + SECONDS_EACH
-        self._forgiven_at[address] = now + min(owed, allowance + MAX_DELAY_SECONDS)
-        if len(self._forgiven_at) > _MAX_ADDRESSES:
-            self._forgiven_at.popitem(last=False)
-        return min(max(owed - allowance, 0), MAX_DELAY_SECONDS)
+        penalty = max(self._penalty_ends_at.pop(address, now) - now, 0) + SECONDS_EACH
+        self._penalty_ends_at[address] = now + min(penalty, allowance + MAX_DELAY_SECONDS)
+        if len(self._penalty_ends_at) > _MAX_ADDRESSES:
+            self._penalty_ends_at.popitem(last=False)
+        return min(max(penalty - allowance, 0), MAX_DELAY_SECONDS)
 
 
 def _address(host: str) -> str:

@@ -42,9 +42,9 @@ async def test_pages_hold_each_run_and_ask_once_while_runs_close_and_reopen(harn
     rest = await listing.asks_page(limit=10, cursor=first.cursor)
     assert sorted(ask.run for ask in first.items + rest.items) == [run.id for run in runs]
 
-    census = await listing.census()
-    assert +census.runs == {("bank", "needs_human"): 4, ("bank", "ok"): 3}
-    assert census.asks["bank", "approval"] == (4, rest.items[0].opened_at)
+    counted = await listing.count_runs()
+    assert +counted.runs == {("bank", "needs_human"): 4, ("bank", "ok"): 3}
+    assert counted.asks["bank", "approval"] == (4, rest.items[0].opened_at)
 
     await harness.rollback(await harness.send(gone[0], "Thanks"))
     await harness.send(gone[1], "Thanks")

@@ -191,9 +191,9 @@ def worker_metrics():
 
 
 def fleet_metrics():
-    census = SimpleNamespace(runs={("a", "ok"): 1}, asks={("a", "approval"): (1, datetime.now(UTC))}, unknown={})
+    counted = SimpleNamespace(runs={("a", "ok"): 1}, asks={("a", "approval"): (1, datetime.now(UTC))}, unknown={})
     client = Client(mock.Mock())
-    internals(client).listing.census = mock.AsyncMock(return_value=census)
+    internals(client).listing.count_runs = mock.AsyncMock(return_value=counted)
     with mock.patch.object(fleet, "count_workers", return_value={}):
         text = asyncio.run(fleet.exposition(client)).decode()
     return [(family, family.samples[0].labels) for family in text_string_to_metric_families(text)]

@@ -30,7 +30,7 @@ async def test_lists_name_a_run_that_cannot_be_decrypted_and_show_the_others(sur
         assert sorted(each[field] for each in done.json) == shown
         assert ("secret-run" in done.err, id_of(OLD) in done.err) == (True, True)
     assert "secret-run" in (await asyncio.to_thread(command, capsys, "pending", "--agent", "secret", code=1)).err
-    assert (await plain._internals.listing.census()).runs.total() == 2
+    assert (await plain._internals.listing.count_runs()).runs.total() == 2
     records = plain.audit()
     assert (await anext(records)).run == "open-run"
     with pytest.raises(SurefootError, match="secret-run"):

@@ -13,7 +13,7 @@ from surefoot.client.erasure.plan import Plan, make_plan
 from surefoot.client.erasure.removal import remove_from_temporal, remove_results
 from surefoot.client.erasure.report import OUT_OF_REACH, OWN_SERVER, POSTGRES, Erasure
 from surefoot.client.erasure.search import Found, Search
-from surefoot.client.erasure.stopping import refuse_doubts, stop
+from surefoot.client.erasure.stopping import refuse_unknown_outcomes, stop
 from surefoot.client.internals import ClientInternals
 from surefoot.client.reader import RunHistory
 from surefoot.client.record import erasing
@@ -78,7 +78,7 @@ class _Eraser:
         self._plans += [Plan.model_validate_json(each.plan) for each in await self._unfinished()]
         found = await self._search.find()
         histories = await self._read(found)
-        refuse_doubts(histories)
+        refuse_unknown_outcomes(histories)
         self._plans.append(await make_plan(self._client.temporal, found, histories))
         if not await asyncio.to_thread(scrubbing.is_embedded, settings.home(), self._client.connection.address):
             self._not_reached.append(OWN_SERVER)
@@ -93,11 +93,11 @@ class _Eraser:
             if found.is_empty():
                 break
             try:
-                refuse_doubts(histories)
+                refuse_unknown_outcomes(histories)
                 if still_open := [history for history in histories if history.open]:
                     await stop(self._client, still_open, self._by)
                     found = await self._search.find()
-                    refuse_doubts(histories := await self._read(found))
+                    refuse_unknown_outcomes(histories := await self._read(found))
             except WriteInDoubt as error:
                 if not self._plans:
                     raise
@@ -129,7 +129,7 @@ class _Eraser:
         return await asyncio.to_thread(self._rows.unfinished, self._digest)
 
     async def _read(self, found: Found) -> list[RunHistory]:
-        """Read each run. One that cannot be read is dropped from `found`, because it may have a write in doubt."""
+        """Read each run. One that cannot be read is dropped from `found`, because a write's outcome may be unknown."""
         histories = []
         for run in list(found.runs):
             try:

@@ -1,4 +1,4 @@
-"""Stops a run before it is erased, and refuses to erase one that has a write in doubt."""
+"""Stops a run before it is erased, and refuses to erase one that has a write with an unknown outcome."""
 
 import asyncio
 import contextlib
@@ -14,20 +14,20 @@ _MAX_NAMED = 10
 _AT_ONCE = 20
 
 
-def refuse_doubts(histories: list[RunHistory]) -> None:
+def refuse_unknown_outcomes(histories: list[RunHistory]) -> None:
     """Only the run can find out what became of such a write, and its history is the only evidence of the attempt."""
-    doubts = [
+    unknown = [
         f"{call.id} {call.tool} in {history.state.run}"
         for history in histories
         if not history.cannot_reopen  # Nobody can ever resolve its write, so refusing would keep the data for ever.
         for call in _writes(history)
         if call.unknown_cause or (call.in_flight and not history.open)
     ]
-    if doubts:
-        more = f" and {len(doubts) - _MAX_NAMED} more" if len(doubts) > _MAX_NAMED else ""
+    if unknown:
+        more = f" and {len(unknown) - _MAX_NAMED} more" if len(unknown) > _MAX_NAMED else ""
         raise WriteInDoubt(
             "The user cannot be erased yet, because it is not known whether these writes happened: "
-            f"{', '.join(doubts[:_MAX_NAMED])}{more}. `surefoot pending` shows those that need `surefoot resolve`. "
+            f"{', '.join(unknown[:_MAX_NAMED])}{more}. `surefoot pending` shows those that need `surefoot resolve`. "
             "Erase again once each is settled."
         )
 
@@ -51,13 +51,13 @@ async def _stop(client: ClientInternals, workflow: str, by: str | None) -> None:
         history = await client.reader.read(workflow, NEWEST)
         if not history.open:
             return
-        refuse_doubts([history])
+        refuse_unknown_outcomes([history])
         if busy := [call for call in _writes(history) if call.in_flight]:
             raise WriteInDoubt(
                 f"The user cannot be erased yet, because {busy[0].id} {busy[0].tool} in {history.state.run} is still "
                 "running. The run has been cancelled. Check that it has a worker, and erase again once it has ended."
             )
-        # A write could start just before this. The caller reads the run again, and then finds that write in doubt.
+        # A write could start just before this. The caller reads the run again, and then finds its outcome unknown.
         with ignore_not_found():
             await client.temporal.get_workflow_handle(history.workflow).terminate(reason="Its user is being erased.")
 

@@ -40,8 +40,8 @@ async def exposition(client: Client) -> bytes:
 
 
 async def _count(client: Client) -> bytes:
-    census = await internals(client).listing.census()
-    seen = {agent for agent, _ in (*census.runs, *census.asks)} | set(census.unknown)
+    counted = await internals(client).listing.count_runs()
+    seen = {agent for agent, _ in (*counted.runs, *counted.asks)} | set(counted.unknown)
     serving = await count_workers(internals(client).temporal, internals(client).scope, seen)
     others = set() if internals(client).restriction else set(serving)
     agents, now, registry = sorted(seen | others), datetime.now(UTC), CollectorRegistry()
@@ -56,12 +56,12 @@ async def _count(client: Client) -> bytes:
     workers = gauge("workers", "Workers that serve the agent.")
     # Zeros are written out: an alert cannot compare a series that is absent.
     for agent, status in product(agents, get_args(Status)):
-        runs.labels(agent, status).set(census.runs.get((agent, status), 0))
+        runs.labels(agent, status).set(counted.runs.get((agent, status), 0))
     for agent, kind in product(agents, get_args(AskKind)):
-        count, opened_at = census.asks.get((agent, kind), (0, now))
+        count, opened_at = counted.asks.get((agent, kind), (0, now))
         asks.labels(agent, kind).set(count)
         oldest.labels(agent, kind).set(max((now - opened_at).total_seconds(), 0))
     for agent in agents:
-        unknown.labels(agent).set(census.unknown.get(agent, 0))
+        unknown.labels(agent).set(counted.unknown.get(agent, 0))
         workers.labels(agent).set(serving.get(agent, 0))
     return generate_latest(registry)

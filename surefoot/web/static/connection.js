@@ -6,7 +6,7 @@ import { paced } from "./pace.js";
 const RETRY_MS = 3000;
 const LABELS = { 0: "Offline", 401: "Signed out", 403: "No access" };
 const failures = new Map();
-let heard = false;
+let reached = false;
 
 /** Report the last result of one data source: an error, or nothing if it worked. */
 export function report(source, error) {
@@ -14,14 +14,14 @@ export function report(source, error) {
   else failures.delete(source);
   const worst = [...failures.values()].find((each) => each.status === 401) ?? [...failures.values()][0];
   const live = document.getElementById("live");
-  live.textContent = worst ? (LABELS[worst.status] ?? "Not updating") : heard ? "Live" : "Connecting";
-  live.className = `live ${worst ? "bad" : heard ? "good" : ""}`;
+  live.textContent = worst ? (LABELS[worst.status] ?? "Not updating") : reached ? "Live" : "Connecting";
+  live.className = `live ${worst ? "bad" : reached ? "good" : ""}`;
   redraw(document.getElementById("trouble"), worst?.status ?? null, () => worst && el("p", explain(worst)));
 }
 
 /** The page is live only once a stream has sent an event. The server itself answers even when Temporal is down. */
 export function reportEvent(source) {
-  heard = true;
+  reached = true;
   report(source);
 }
 

@@ -6,7 +6,7 @@ import { count, inFull } from "./time.js";
 import { briefly, readingOf, runLink, valueOf } from "./values.js";
 
 const LINES = 200;
-const UNTOLD = ["final_answer", "give_up", "ask_user", "withdraw_call"];
+const HIDDEN = ["final_answer", "give_up", "ask_user", "withdraw_call"];
 const ANSWERS = ["answered", "partly_approved", "escalated"];
 const ASKED = {
   approval: "asked for approval",
@@ -27,11 +27,11 @@ const ENDINGS = { ok: ["Finished", "good"], stopped: ["Stopped", "warn"], failed
 
 const by = (event) => (event.by ? ` by ${event.by}` : "");
 const about = (event, words) =>
-  `${event.tool && !UNTOLD.includes(event.tool) ? spoken(event.tool) : "The agent"}: ${words}`;
+  `${event.tool && !HIDDEN.includes(event.tool) ? spoken(event.tool) : "The agent"}: ${words}`;
 const said = (text) => text && el("div.soft", readingOf(text));
 
 /** For each type of event: its text, its tone and any details. Nothing for an event that is not shown. */
-const TELLERS = {
+const DESCRIBE = {
   requested: (event) => [`Started${by(event)}`],
   messaged: (event) => [`Message sent${by(event)}`, "info", said(event.text)],
   parent_messaged: ({ messages }) =>
@@ -44,7 +44,7 @@ const TELLERS = {
     const why = event.reason && el("blockquote", readingOf(event.reason));
     if (event.model === "caller")
       return [`The caller asked for: ${spoken(first.tool)}`, "plain", [briefly(first.arguments), why]];
-    const tools = [...new Set(event.calls.map((call) => call.tool))].filter((tool) => !UNTOLD.includes(tool));
+    const tools = [...new Set(event.calls.map((call) => call.tool))].filter((tool) => !HIDDEN.includes(tool));
     return tools.length > 0 && [`The model proposed: ${tools.map(spoken).join(", ")}`, "plain", why];
   },
   asked: (event) => [about(event, ASKED[event.kind]), "warn", event.kind === "question" && said(event.prompt)],
@@ -77,7 +77,7 @@ const TELLERS = {
   resume_asked: (event) => [`Resumed${by(event)}`, "info"],
   ignored: (event) => [`An answer${by(event)} changed nothing`, "warn", said(event.reason)],
   returned: (event) =>
-    !UNTOLD.includes(event.tool) && [
+    !HIDDEN.includes(event.tool) && [
       about(event, event.effect ? "done" : "read"),
       event.effect ? "good" : "plain",
       fold("Arguments and result", () => valueOf({ arguments: event.arguments, result: event.result })),
@@ -137,14 +137,14 @@ export class Timeline {
   add(event) {
     if (!(event.seq > this.#seen)) return;
     this.#seen = event.seq;
-    if (TELLERS[event.event]) this.#held.push(event);
+    if (DESCRIBE[event.event]) this.#held.push(event);
     this.#draw();
   }
 
   #draw() {
     while (this.#held.length && this.#list.childElementCount < this.#room) {
       const event = this.#held.shift();
-      const told = TELLERS[event.event](event, this.#tools);
+      const told = DESCRIBE[event.event](event, this.#tools);
       for (const call of event.event === "decided" ? event.calls : []) {
         this.#steps.set(call.id, event.step);
         this.#tools.set(call.id, call.tool);
@@ -163,7 +163,7 @@ export class Timeline {
     const step = event.event === "decided" ? event.step : this.#steps.get(event.call);
     const number = step && el("span.step", `${this.#isGuard ? "Call" : "Step"} ${step}`);
     const values =
-      event.tool && !UNTOLD.includes(event.tool) && !ANSWERS.includes(event.event) && briefly(event.arguments);
+      event.tool && !HIDDEN.includes(event.tool) && !ANSWERS.includes(event.event) && briefly(event.arguments);
     const moment = new Date(time);
     const dateStyle = moment.toDateString() === this.#day ? undefined : "medium";
     this.#day = moment.toDateString();
