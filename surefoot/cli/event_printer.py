@@ -104,7 +104,7 @@ class EventPrinter:
             case {"event": "returned", "tool": tool} if tool not in (AskUser.name, FinalAnswer.name, GiveUp.name):
                 self._returned(event)
             case {"event": "failed", "call": call, "failure": {"code": code, "message": message}}:
-                how = "failed" if self._attempts[call, "do"] else "refused"
+                how = "failed" if self._attempts[call, "do"] else "withdrawn" if code == "withdrawn" else "refused"
                 how += "" if code == how else f" ({code})"
                 self._line(event, "✗", "red", "not run" if code == "rejected" else f"{how}: {message}")
             case {"event": "doubted", "failure": {"message": message}}:

@@ -14,7 +14,7 @@ from surefoot.core.errors import SurefootError
 COLOURS = {
     **dict.fromkeys(("ok", "done", "accepted"), "green"),
     **dict.fromkeys(("running", "undoing", "undone", "queued"), "cyan"),
-    **dict.fromkeys(("needs_human", "waiting", "stopped", "refused"), "yellow"),
+    **dict.fromkeys(("needs_human", "waiting", "stopped", "refused", "withdrawn"), "yellow"),
     **dict.fromkeys(("failed", "unknown", "undo_failed", "ignored"), "red"),
 }
 _MAX_CALLS = 20

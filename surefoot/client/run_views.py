@@ -146,15 +146,13 @@ def _message(entry: e.Entry) -> Message | None:
 
 
 def _call_view(call: Call, history: RunHistory, mask: Mask) -> CallView:
-    started = call.started_at is not None
-    ended: Literal["ok", "failed", "refused"] = "ok" if call.result else "failed" if started else "refused"
     return CallView(
         id=call.id,
         step=call.step,
         tool=call.tool,
         **_masked_fields(history.state, call, mask),
         reason=mask.text(call.proposal.reason),
-        state=ended if call.finished else "running" if started and not call.held else "waiting",
+        state=_call_state(call),
         held=mask.value(call.held) if call.id in history.state.holds else None,
         origin=_origin(call),
         error=call.failure.code if call.failure else None,
@@ -164,6 +162,15 @@ def _call_view(call: Call, history: RunHistory, mask: Mask) -> CallView:
         finished_at=utc_time(call.finished_at) if call.finished_at else None,
         expires_at=utc_time(call.expires_at) if call.expires_at else None,
     )
+
+
+def _call_state(call: Call) -> Literal["waiting", "running", "ok", "failed", "refused", "withdrawn"]:
+    started = call.started_at is not None
+    if not call.finished:
+        return "running" if started and not call.held else "waiting"
+    if call.result or started:
+        return "ok" if call.result else "failed"
+    return "withdrawn" if call.failure and call.failure.code == "withdrawn" else "refused"
 
 
 def _origin(call: Call) -> Literal["own", "stub", "inherited"]:

@@ -167,7 +167,8 @@ class CallView(Record):
     tool: str
     arguments: Arguments
     reason: str
-    state: Literal["waiting", "running", "ok", "failed", "refused"]
+    state: Literal["waiting", "running", "ok", "failed", "refused", "withdrawn"]
+    """A `refused` or `withdrawn` call never began. The model withdraws a call that its user no longer wants."""
     origin: Literal["own", "stub", "inherited"] = "own"
     """`stub` or `inherited` if this run is a fork that did not really make the call."""
     result: Json = None

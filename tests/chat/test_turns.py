@@ -97,6 +97,7 @@ async def test_a_message_is_kept_while_there_is_no_worker_and_its_turn_can_be_fo
     rest = await later
     assert (on_screen(rest), rest[-1].status) == (["It is withdrawn."], "ok")
     assert [event.state for event in rest if event.type == "tool"] == ["cancelled"]
+    assert (await harness.client.show("chat-no-worker")).calls[0].state == "withdrawn"
     assert on_screen(await chat(after=history.id)) == ["It is withdrawn."]
 
 
