@@ -119,6 +119,12 @@ def test_a_message_sent_during_a_reply_gets_only_its_own_turn():
     assert [event.text for event in events_of([*earlier, *own], start=2)] == ["Sec", "ond.", "Second."]
 
 
+def test_a_turn_ends_if_the_run_closes_before_the_model_has_read_its_message():
+    rolled_back = [e.RollbackAsked(to=None, token="t"), e.RollbackEnded(standing=[]), e.Closed()]
+    (done,) = events_of([concluded(status="failed"), e.Messaged(text="Again"), *rolled_back], start=3)
+    assert (done.type, done.status, done.reason) == ("done", "stopped", "cancelled")
+
+
 def test_a_wait_ends_a_turn_once():
     outage = [draft(1, "Half"), e.ModelUnavailable(reason="internal", gives_up_at=9)]
     events = events_of(outage)

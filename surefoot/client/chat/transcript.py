@@ -85,6 +85,10 @@ class Transcript:
             yield from self._tool(entry)
         if is_last and isinstance(entry, e.Concluded):
             yield from self._done(entry.outcome, lost_file=lost_file)
+        elif isinstance(entry, e.Closed) and self._unread:
+            # The run was rolled back or terminated between two turns, so its outcome is that of the turn before.
+            reason = "rolled_back" if state.rolled_back_by_person else "terminated"
+            yield from self._done(e.RunOutcome(status="stopped", reason=reason), lost_file=False)
 
     def is_ahead(self, draft: Draft) -> bool:
         """Whether the draft is for a step that this transcript has not reached."""
