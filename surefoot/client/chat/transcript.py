@@ -88,7 +88,7 @@ class Transcript:
         elif isinstance(entry, e.Closed) and self._unread:
             # The run was rolled back or terminated between two turns, so its outcome is that of the turn before.
             reason = "rolled_back" if state.rolled_back_by_person else "terminated"
-            yield from self._done(e.RunOutcome(status="stopped", reason=reason), lost_file=False)
+            yield from self._done(RunOutcome(status="stopped", reason=reason), lost_file=False)
 
     def is_ahead(self, draft: Draft) -> bool:
         """Whether the draft is for a step that this transcript has not reached."""
