@@ -27,8 +27,10 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from surefoot.server.embedded import EmbeddedServer
+from tests.fork_server import Forked
 
 T = TypeVar("T")
+Modules = tuple[str, ...]
 
 CHECKOUT = Path(__file__).parent.parent
 SCRIPTS = sysconfig.get_path("scripts")
@@ -36,6 +38,8 @@ SUREFOOT = (str(Path(SCRIPTS, "surefoot")),)
 WORKER_PY = (sys.executable, str(CHECKOUT / "worker.py"))
 STARTER_PY = (sys.executable, str(CHECKOUT / "starter.py"))
 PATIENCE = 90.0
+ENGINE = ("surefoot.cli.app", "surefoot.client.client", "surefoot.runtime.worker")
+"""What most commands import, for `Commands(preload=...)`."""
 
 _OWN_SETTINGS = (
     "TEMPORAL_",
@@ -78,13 +82,25 @@ class Done:
         return self
 
 
+def _start(
+    command: list[str], env: dict[str, str], cwd: Path, streams: list[int], preload: Modules, new_session: bool = False
+) -> subprocess.Popen[bytes] | Forked:
+    script = command[1:] if command[0] == sys.executable else command
+    if preload and (script[0].endswith(".py") or script[0] in SUREFOOT):
+        return Forked(preload, script, env, cwd, streams, new_session)
+    stdin, stdout, stderr = streams
+    return subprocess.Popen(
+        command, env=env, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=new_session
+    )
+
+
 class Process:
     """Its output goes to files, so that it never blocks on a pipe."""
 
-    def __init__(self, command: list[str], env: dict[str, str], cwd: Path, logs: Path) -> None:
+    def __init__(self, command: list[str], env: dict[str, str], cwd: Path, logs: Path, preload: Modules = ()) -> None:
         self._out, self._err = logs / "out", logs / "err"
-        with self._out.open("wb") as out, self._err.open("wb") as err:
-            self.popen = subprocess.Popen(command, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+        with Path(os.devnull).open("rb") as nothing, self._out.open("wb") as out, self._err.open("wb") as err:
+            self.popen = _start(command, env, cwd, [each.fileno() for each in (nothing, out, err)], preload)
 
     @property
     def out(self) -> str:
@@ -115,12 +131,10 @@ class Process:
 class Terminal:
     """A process on a pseudo-terminal."""
 
-    def __init__(self, command: list[str], env: dict[str, str], cwd: Path, columns: int) -> None:
+    def __init__(self, command: list[str], env: dict[str, str], cwd: Path, columns: int, preload: Modules = ()) -> None:
         self._master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", 40, columns, 0, 0))
-        self.popen = subprocess.Popen(
-            command, env=env, cwd=cwd, stdin=slave, stdout=slave, stderr=slave, start_new_session=True
-        )
+        self.popen = _start(command, env, cwd, [slave] * 3, preload, new_session=True)
         os.close(slave)
         self.raw = b""
         self._seen = 0
@@ -162,10 +176,13 @@ class Terminal:
 
 
 class Commands:
-    """Starts processes in one folder, with none of the developer's settings, and kills what is left of them."""
+    """Starts processes in one folder, with none of the developer's settings, and kills what is left of them.
 
-    def __init__(self, server: EmbeddedServer, folder: Path) -> None:
-        self.folder = folder
+    With `preload`, `surefoot` and Python scripts are forked from a process that has imported those modules.
+    """
+
+    def __init__(self, server: EmbeddedServer, folder: Path, preload: Modules = ()) -> None:
+        self.folder, self.preload = folder, preload
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_OWN_SETTINGS)} | {
             "PATH": os.pathsep.join([SCRIPTS, *os.get_exec_path()]),
             "TERM": "xterm",
@@ -186,7 +203,7 @@ class Commands:
 
     def spawn(self, *arguments: object, program: tuple[str, ...] = SUREFOOT, **env: str) -> Process:
         logs = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
-        process = Process([*program, *map(str, arguments)], self.env | env, self.folder, logs)
+        process = Process([*program, *map(str, arguments)], self.env | env, self.folder, logs, self.preload)
         self._stack.callback(process.kill)
         return process
 
@@ -200,6 +217,6 @@ class Commands:
         return process
 
     def terminal(self, *arguments: object, columns: int = 100, **env: str) -> Terminal:
-        terminal = Terminal([*SUREFOOT, *map(str, arguments)], self.env | env, self.folder, columns)
+        terminal = Terminal([*SUREFOOT, *map(str, arguments)], self.env | env, self.folder, columns, self.preload)
         self._stack.callback(terminal.kill)
         return terminal

@@ -18,7 +18,7 @@ import yaml
 from surefoot.server import binary, process
 from tests import conda
 from tests import postgres as database
-from tests.processes import CHECKOUT, SCRIPTS, Commands, Done, until
+from tests.processes import CHECKOUT, ENGINE, SCRIPTS, SUREFOOT, Commands, Done, until
 
 SECRETS = {
     name: secrets.token_hex(32)
@@ -166,7 +166,8 @@ class Host:
         ours = {"PGHOST": "127.0.0.1", "TEMPORAL_NAMESPACE": self.namespace}
         env |= {key: value for key, value in ours.items() if key in env} | changes
         words = command or [*(service["entrypoint"] or []), *service["command"]]
-        return self.commands.spawn(program=tuple(map(here, words)), **env)
+        program, *arguments = map(here, words)
+        return self.commands.spawn(*arguments, program=SUREFOOT if program == "surefoot" else (program,), **env)
 
     def check(self, name, port=0):
         return self.spawn(name, *self.services[name]["healthcheck"]["test"][1:], port=port).wait(None).code
@@ -194,7 +195,7 @@ class Host:
 def host(surefoot_server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("host")
     (folder / "janitor.py").write_text(OWN_AGENT)
-    with database.running() as postgres, Commands(surefoot_server, folder) as commands:
+    with database.running() as postgres, Commands(surefoot_server, folder, ENGINE) as commands:
         settings = SECRETS | {"POSTGRES_PASSWORD": postgres.password, "AGENTS": "refund janitor.py"}
         host = Host(compose(folder, settings).expect(0).json["services"], postgres, surefoot_server, commands)
         assert host.check("postgres") == 0

@@ -10,7 +10,7 @@ import pytest
 from surefoot.cli import main
 from surefoot.runtime import loading
 from surefoot.server import embedded
-from tests.processes import Commands, Done
+from tests.processes import ENGINE, Commands, Done
 
 
 @pytest.fixture
@@ -27,9 +27,9 @@ def new_server(tmp_path_factory):
         embedded.down(home)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def surefoot_server(tmp_path_factory):
-    """Each test has a new home, whose record replays every run on the server. So the server must hold few runs."""
+    """Each test has a new home, whose record replays every run on the server. So no other folder's runs are here."""
     yield from new_server(tmp_path_factory)
 
 
@@ -45,7 +45,7 @@ def surefoot(request, tmp_path, name):
     for file in ("shop.py", "team.py"):
         shutil.copy(Path(__file__).with_name(file), tmp_path)
     server = request.getfixturevalue("own_server" if "own_server" in request.fixturenames else "surefoot_server")
-    with Commands(server, tmp_path) as commands:
+    with Commands(server, tmp_path, ENGINE) as commands:
         commands.env["SHOP_NAME"] = name
         yield commands
 

@@ -61,6 +61,7 @@ def test_doctor_starts_nothing_and_shows_no_key(cli, monkeypatch, tmp_path):
 
 
 def test_help_imports_nothing_slow(surefoot, cli):
+    surefoot.preload = ()
     done = surefoot.run("--help", PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
     assert "typer" in imported

@@ -132,6 +132,7 @@ def test_agent_file_may_read_the_environment_and_import_heavy_things(surefoot, c
         "logging.basicConfig()\n"
         "idle = Agent(os.environ['SHOP_NAME'] + '-idle')\n"
     )
+    surefoot.preload = ()  # The file's name could hide a module that is not imported yet.
     worker = surefoot.worker("email.py")
     assert reaches(cli, cli("start", name, goal()).out.strip(), "ok")["answer"] == "All done."
     logs = [json.loads(line) for line in worker.stop().err.splitlines()]

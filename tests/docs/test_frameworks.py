@@ -6,19 +6,21 @@ import sys
 import pytest
 
 from tests.docs.pages import ROOT, blocks
-from tests.processes import Commands
+from tests.processes import ENGINE, Commands
 
 PYTHON = (sys.executable,)
 
 
 @pytest.mark.parametrize("page", ["pydantic-ai", "langgraph", "openai-agents"])
 def test_the_refund_is_approved_survives_a_kill_is_undone_and_resumes_elsewhere(page, surefoot_server, tmp_path):
-    for name, block in zip(
-        ("shop", "app", "pause"), blocks("python", pages=[ROOT / f"docs/tutorials/{page}.md"]), strict=True
-    ):
+    files = dict(
+        zip(("shop", "app", "pause"), blocks("python", pages=[ROOT / f"docs/tutorials/{page}.md"]), strict=True)
+    )
+    for name, block in files.items():
         (tmp_path / f"{name}.py").write_text(block.text.replace('Guard("shop"', f'Guard("{page}"'))
     run = f"{page}-chat-81"
-    with Commands(surefoot_server, tmp_path) as surefoot:
+    imports = [module for module in re.findall(r"(?m)^from (\S+)", files["app"].text) if module not in files]
+    with Commands(surefoot_server, tmp_path, (*imports, *ENGINE)) as surefoot:
 
         def waiting_app():
             app = surefoot.spawn("app.py", program=PYTHON)

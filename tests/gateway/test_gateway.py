@@ -16,7 +16,7 @@ import pytest
 
 from tests import node
 from tests.docs.pages import ROOT, blocks
-from tests.processes import SUREFOOT, Commands, Terminal, until
+from tests.processes import ENGINE, SUREFOOT, Commands, Terminal, until
 
 PACKAGES = ("sdk@1.32.3", "client@2.6.0", "server-everything@2026.8.31")
 
@@ -62,7 +62,7 @@ def token(name):
 
 @pytest.fixture
 def surefoot(surefoot_server, tmp_path):
-    with Commands(surefoot_server, tmp_path) as commands:
+    with Commands(surefoot_server, tmp_path, ENGINE) as commands:
         yield commands
 
 

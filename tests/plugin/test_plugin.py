@@ -160,7 +160,7 @@ async def test_agent_that_cannot_be_served_stops_their_worker_with_the_cause(sur
 
 
 def test_example_is_approved_from_the_command_line(surefoot_server, tmp_path):
-    with processes.Commands(surefoot_server, tmp_path) as surefoot:
+    with processes.Commands(surefoot_server, tmp_path, processes.ENGINE) as surefoot:
         example = surefoot.spawn(processes.CHECKOUT / "examples/own_worker.py", program=(sys.executable,))
         run = processes.until(lambda: re.search(r"surefoot approve (\S+)\n", example.out), lambda: example.err)[1]
         asks = processes.until(

@@ -15,13 +15,13 @@ import pytest
 from surefoot import Client
 from surefoot.server.connection import connect_to
 from tests.engine.support import until
-from tests.processes import Commands
+from tests.processes import ENGINE, Commands
 from tests.telemetry.collector import Collector, total
 
 
 def commands_for(server, folder):
     shutil.copy(Path(__file__).with_name("desk.py"), folder)
-    commands = Commands(server, folder)
+    commands = Commands(server, folder, ENGINE)
     commands.env = {name: value for name, value in commands.env.items() if not name.startswith("OTEL_")}
     commands.env["DESK_NAME"] = f"desk{uuid.uuid4().hex[:8]}"
     return commands

@@ -7,13 +7,13 @@ import re
 import httpx
 import pytest
 
-from tests.processes import Commands, until
+from tests.processes import ENGINE, Commands, until
 from tests.web.api import refused
 
 
 @pytest.fixture
 def surefoot(surefoot_server, tmp_path):
-    with Commands(surefoot_server, tmp_path) as commands:
+    with Commands(surefoot_server, tmp_path, ENGINE) as commands:
         yield commands
 
 
