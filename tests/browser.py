@@ -18,16 +18,29 @@ def _on_path():
 
 
 @contextlib.asynccontextmanager
-async def open_page(**options):
+async def open_browser():
     async with async_playwright() as playwright:
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = await playwright.chromium.launch(executable_path=_on_path(), args=[only_loopback])
         try:
-            page = await (await browser.new_context(**options)).new_page()
-            page.set_default_timeout(120_000)
-            yield page
+            yield browser
         finally:
             await browser.close()
+
+
+@contextlib.asynccontextmanager
+async def page_in(browser, **options):
+    """A page with its own cookies and storage."""
+    async with await browser.new_context(**options) as context:
+        page = await context.new_page()
+        page.set_default_timeout(120_000)
+        yield page
+
+
+@contextlib.asynccontextmanager
+async def open_page(**options):
+    async with open_browser() as browser, page_in(browser, **options) as page:
+        yield page
 
 
 if __name__ == "__main__" and not shutil.which(_SHELL):

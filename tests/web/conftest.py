@@ -9,6 +9,7 @@ import pytest
 
 from surefoot.web import app, server
 from surefoot.web.access import Access
+from tests.cli.conftest import new_server
 
 
 class Site:
@@ -51,9 +52,21 @@ class Site:
         return client
 
 
-@pytest.fixture
-async def site(harness, tmp_path):
-    made = Site(harness, tmp_path / "access.yaml")
+@contextlib.asynccontextmanager
+async def open_site(harness, folder):
+    made = Site(harness, folder / "access.yaml")
     async with made.stack:
         made.app, made.url = await made.replica()
+        yield made
+
+
+@pytest.fixture(scope="session")
+def surefoot_server(tmp_path_factory):
+    """An inbox polls a list that reads every test's open runs. So this server holds no other folder's runs."""
+    yield from new_server(tmp_path_factory)
+
+
+@pytest.fixture
+async def site(harness, tmp_path):
+    async with open_site(harness, tmp_path) as made:
         yield made

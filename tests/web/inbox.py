@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 
+import pytest
 from playwright.async_api import expect
 
 from surefoot.testing import ScriptedModel, call
-from tests.browser import open_page
+from tests.browser import page_in
 
 expect.set_options(timeout=60_000)
+ON_THE_BROWSERS_LOOP = pytest.mark.asyncio(loop_scope="session")
 PHONE = {"width": 360, "height": 740}
 
 
@@ -16,7 +18,7 @@ PHONE = {"width": 360, "height": 740}
 async def signed_in(site, token=None, **options):
     """The inbox in a browser. The test fails if a script throws, or if the page breaks its own security policy."""
     faults = []
-    async with open_page(**options) as page:
+    async with page_in(site.browser, **options) as page:
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
         await page.goto(site.link(token))

@@ -10,7 +10,9 @@ from surefoot import Agent, Guard, ToolContext, ToolError, tool
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, raw
 from tests.engine.test_rollback import Shelf
-from tests.web.inbox import PHONE, button, fits, signed_in
+from tests.web.inbox import ON_THE_BROWSERS_LOOP, PHONE, button, fits, signed_in
+
+pytestmark = ON_THE_BROWSERS_LOOP
 
 
 def panel(page, heading):

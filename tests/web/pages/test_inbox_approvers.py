@@ -7,8 +7,10 @@ from playwright.async_api import expect
 from surefoot import Agent, Cap, tool
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank
-from tests.web.inbox import PAYER, PHONE, button, card_of, fits, payments, signed_in
+from tests.web.inbox import ON_THE_BROWSERS_LOOP, PAYER, PHONE, button, card_of, fits, payments, signed_in
 from tests.web.test_offboarding import changed, offboarding
+
+pytestmark = ON_THE_BROWSERS_LOOP
 
 
 async def test_offboarding_needs_one_ask_and_two_people_with_and_without_a_worker(site, tmp_path, monkeypatch):

@@ -9,7 +9,9 @@ from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank
 from tests.files.samples import image, pdf
 from tests.web.api import path_of, refused
-from tests.web.inbox import PHONE, card_of, fits, signed_in
+from tests.web.inbox import ON_THE_BROWSERS_LOOP, PHONE, card_of, fits, signed_in
+
+pytestmark = ON_THE_BROWSERS_LOOP
 
 NAME = '"><img src=x onerror=alert(1)>收据.html'
 

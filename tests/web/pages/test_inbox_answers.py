@@ -10,7 +10,9 @@ from surefoot import Agent, Guard, ToolError, tool
 from surefoot.client.client import internals
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, expired
-from tests.web.inbox import PAYER, PHONE, button, card_of, fits, payments, signed_in
+from tests.web.inbox import ON_THE_BROWSERS_LOOP, PAYER, PHONE, button, card_of, fits, payments, signed_in
+
+pytestmark = ON_THE_BROWSERS_LOOP
 
 
 async def edit(card, amount):

@@ -7,7 +7,9 @@ from surefoot import Agent, ToolError, tool
 from surefoot.agents import refund
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import QUICKLY_SETTLED, Bank, shown
-from tests.web.inbox import PHONE, button, card_of, fits, payments, signed_in
+from tests.web.inbox import ON_THE_BROWSERS_LOOP, PHONE, button, card_of, fits, payments, signed_in
+
+pytestmark = ON_THE_BROWSERS_LOOP
 
 
 async def test_person_signs_in_edits_a_refund_approves_it_sees_it_finish_and_rolls_it_back(site, monkeypatch, tmp_path):

@@ -8,7 +8,9 @@ from surefoot import Cap
 from surefoot.models import Reply, Usage
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank
-from tests.web.inbox import PHONE, button, fits, signed_in
+from tests.web.inbox import ON_THE_BROWSERS_LOOP, PHONE, button, fits, signed_in
+
+pytestmark = ON_THE_BROWSERS_LOOP
 
 
 async def test_an_operator_pauses_finds_the_bad_runs_sees_their_cost_and_undoes_only_their_writes(site):

@@ -6,7 +6,9 @@ from surefoot import Client
 from tests.engine.support import Bank, until
 from tests.storage.support import KEYS, OLD, connected
 from tests.web.api import waiting
-from tests.web.inbox import card_of, signed_in
+from tests.web.inbox import ON_THE_BROWSERS_LOOP, card_of, signed_in
+
+pytestmark = ON_THE_BROWSERS_LOOP
 
 
 async def test_api_and_inbox_name_a_run_that_cannot_be_decrypted(site, surefoot_server):

@@ -5,8 +5,11 @@ import re
 
 from playwright.async_api import expect
 
+from tests.browser import page_in
 from tests.engine.support import Bank
-from tests.web.inbox import button, card_of, fits, payments, signed_in
+from tests.web.inbox import ON_THE_BROWSERS_LOOP, button, card_of, fits, payments, signed_in
+
+pytestmark = ON_THE_BROWSERS_LOOP
 
 
 async def test_news_moves_no_card_loses_no_typing_and_selects_nothing(site):
@@ -133,7 +136,8 @@ async def test_another_sites_page_cannot_approve_or_frame_the_inbox(site):
 
     # Another port is another origin, but the same site: the browser does send the cookie.
     async with await asyncio.start_server(other_site, "127.0.0.1", 0) as other, signed_in(site) as inbox:
-        page = await inbox.context.browser.new_page(storage_state=await inbox.context.storage_state())
+        cookies = await inbox.context.storage_state()
+        page = await site.stack.enter_async_context(page_in(site.browser, storage_state=cookies))
         await page.goto(f"http://127.0.0.1:{other.sockets[0].getsockname()[1]}/")
         assert page.frames[1].url.startswith("chrome-error:")
         for options in ({"mode": "no-cors"}, {"headers": {"X-Surefoot": "1"}}):
