@@ -182,8 +182,10 @@ class Sender:
                 left = began + (seconds if unread else _EDIT_CHECK_SECONDS) - time.monotonic()
                 if left <= 0 or not history.open:
                     return _predicted_receipt(history, signal)
+                # If a worker died during a workflow task, the signal enters the history only when that task times out.
+                # That is not progress, so look again without it.
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changes.progress(), left)
+                    await asyncio.wait_for(changes.progress(), min(left, _WORKER_WAIT_SECONDS))
 
 
 def _signal(name: str, fields: dict[str, Json]) -> Signal:
