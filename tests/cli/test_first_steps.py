@@ -1,6 +1,8 @@
 import shlex
 import sys
 
+import pytest
+
 from surefoot.cli.app import SECTIONS
 from surefoot.server import embedded
 
@@ -79,6 +81,7 @@ def test_every_command_has_help(cli):
         assert summary in said
 
 
+@pytest.mark.usefixtures("own_server")  # `doctor` reads only a few runs, and open ones come first.
 def test_doctor_names_the_option_for_an_exception_that_a_tool_does_not_declare(cli, name, tmp_path):
     (tmp_path / "bank.py").write_text(
         "from surefoot import Agent, tool\n"
