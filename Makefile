@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
-INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
+INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q --no-compile -c constraints.txt
+# pip would compile on one core. Some packages hold files that are not valid Python, which pip also passes over.
+COMPILE := @$(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib || true
 
 .PHONY: fuzz setup demo test lint docs browser collect lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
 
@@ -12,12 +14,14 @@ setup: .venv/ready surefoot/activities surefoot/workflows
 .venv/ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Surefoot needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --upgrade pip
+	$(INSTALL) --compile --upgrade pip
 	$(INSTALL) -e '.[images,mcp,otel,pdf,postgres,test]'
+	$(COMPILE)
 	@touch $@
 
 .venv/dev-ready: .venv/ready
 	$(INSTALL) -e '.[embeddings]' --group dev --group docs
+	$(COMPILE)
 	@touch $@
 
 surefoot/activities surefoot/workflows:

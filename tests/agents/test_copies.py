@@ -10,7 +10,7 @@ import pytest
 from surefoot.cli import main
 from surefoot.runtime.loading import READY_MADE
 from tests.frozen.surface_python import MODULES
-from tests.processes import Commands
+from tests.processes import ENGINE, Commands
 from tests.smtp import SmtpServer
 
 ROOT = Path(__file__).parents[2]
@@ -49,7 +49,7 @@ def test_ready_made_agents_and_examples_import_only_public_names():
 @pytest.mark.parametrize("name", [name for name in READY_MADE if name != "refund"])
 def test_copy_passes_its_own_evals_outside_the_checkout_and_sends_no_mail(surefoot_server, tmp_path, name):
     assert init(tmp_path / "my project", "--from", name) == 0
-    with Commands(surefoot_server, tmp_path) as commands, SmtpServer() as smtp:
+    with Commands(surefoot_server, tmp_path, ENGINE) as commands, SmtpServer() as smtp:
         commands.env |= smtp.environment
         commands.run("eval", "my project/evals.py", program=WITHOUT_ORIGINALS)
     assert smtp.messages == []
@@ -60,7 +60,7 @@ def test_renamed_copy_runs_its_own_code_and_its_evals_pass_and_ignore_the_real_s
     for file, old, new in [("__init__.py", '    "refund",', '    "returns",'), ("policy.py", "DAYS = 30", "DAYS = 8")]:
         path = tmp_path / "refund_agent/refund" / file
         path.write_text(path.read_text().replace(old, new))
-    with Commands(surefoot_server, tmp_path) as commands:
+    with Commands(surefoot_server, tmp_path, ENGINE) as commands:
         run = commands.run("run", "agent.py", "Refund order 1006", "--json").json
         assert (run["agent"], "refunds end after 8" in run["answer"]["message"]) == ("returns", True)
         commands.run("eval", "evals.py", program=WITHOUT_ORIGINALS, SUREFOOT_REFUND_URL="not a URL")

@@ -15,7 +15,7 @@ from surefoot.server.connection import connect_to
 from tests.browser import open_page
 from tests.cli.conftest import own_server  # noqa: F401
 from tests.files.samples import image
-from tests.processes import CHECKOUT, Commands
+from tests.processes import CHECKOUT, ENGINE, Commands
 
 SHOP = CHECKOUT / "examples/shop"
 STALLING = """
@@ -50,7 +50,7 @@ async def test_customers_of_two_tenants_chat_through_a_killed_worker(own_server,
     expect.set_options(timeout=60_000)
     shutil.copytree(SHOP, tmp_path, dirs_exist_ok=True)
     (tmp_path / "stalling.py").write_text(STALLING)
-    with Commands(own_server, tmp_path) as surefoot, socket.create_server(("127.0.0.1", 0)) as free:
+    with Commands(own_server, tmp_path, ENGINE) as surefoot, socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
         free.close()
         shop = surefoot.spawn("-m", "uvicorn", "--app-dir", SHOP, "app:app", "--port", port, program=(sys.executable,))

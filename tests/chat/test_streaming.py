@@ -28,7 +28,7 @@ from tests.engine.support import Bank, raw, until
 from tests.models.events import chunk
 from tests.models.mock import MockServer, Say, Stream
 from tests.postgres import postgres  # noqa: F401
-from tests.processes import Commands
+from tests.processes import ENGINE, Commands
 
 
 class Dictated:
@@ -215,7 +215,7 @@ def test_only_the_newest_attempt_writes_the_draft_and_it_is_encrypted(kind, requ
 async def test_a_worker_that_is_killed_in_mid_sentence_is_replaced(surefoot_server, tmp_path):
     (tmp_path / "killed.yaml").write_text("name: killed\ninstructions: Help.\nmodel: openai-chat:m\nstream: true")
     never = threading.Event()
-    with MockServer() as server, Commands(surefoot_server, tmp_path) as surefoot:
+    with MockServer() as server, Commands(surefoot_server, tmp_path, ENGINE) as surefoot:
         server.script(Stream([chunk(content="Your parcel is"), never]), Say("It left today."))
         settings = server.env | {"SUREFOOT_HEARTBEAT": "3"}
         worker = await asyncio.to_thread(surefoot.worker, "killed.yaml", **settings)

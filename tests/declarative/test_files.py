@@ -15,7 +15,7 @@ from surefoot.authoring.agent import config_of, spec_of
 from surefoot.authoring.tools import implementation_of
 from surefoot.runtime.agent_files.form import published_schema
 from surefoot.runtime.loading import load_agent, load_all
-from tests.processes import CHECKOUT, Commands
+from tests.processes import CHECKOUT, ENGINE, Commands
 
 pytestmark = pytest.mark.usefixtures("own_imports")
 
@@ -74,7 +74,7 @@ def test_file_runs_from_another_folder_with_no_python_on_the_path(surefoot_serve
     write("shop/agent.yaml", SHOP + "rules: mytools:rules\n")
     write("shop/mytools.py", TOOLS)
     write("shop/orders_server.py", SERVER)
-    with Commands(surefoot_server, tmp_path) as surefoot:
+    with Commands(surefoot_server, tmp_path, ENGINE) as surefoot:
         run = surefoot.run("start", "shop/agent.yaml", "Cancel order 7").out.strip()
         assert not Path("shop/started").exists()
         done = surefoot.run("run", "shop/agent.yaml", "--id", run, "--yes", "--json", PATH=str(tmp_path))

@@ -12,7 +12,7 @@ from surefoot import Client
 from surefoot.server.connection import connect_to
 from tests.engine.support import until
 from tests.postgres import postgres  # noqa: F401
-from tests.processes import WORKER_PY, Commands
+from tests.processes import ENGINE, WORKER_PY, Commands
 
 AGENTS = Path(__file__).with_name("fleet_agents.py")
 
@@ -29,7 +29,7 @@ async def test_limits_hold_across_workers_and_a_dead_workers_slot_comes_back(sur
 
     client = Client(await connect_to(surefoot_server, tmp_path))
     shared = {"FLEET": fleet, "SUREFOOT_DATABASE_URL": postgres.create_database(), "SUREFOOT_HEARTBEAT": "3"}
-    with Commands(surefoot_server, tmp_path) as surefoot:
+    with Commands(surefoot_server, tmp_path, ENGINE) as surefoot:
         workers = [
             surefoot.spawn(f"{AGENTS}:{side}", program=WORKER_PY, SUREFOOT_HOME=str(tmp_path / side), **shared)
             for side in ("east", "west")

@@ -16,7 +16,7 @@ from surefoot.core.notices import NOTICE_WORKFLOW
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, raw, start, until
 from tests.notify.receiver import HANG, SECRET
-from tests.processes import Commands
+from tests.processes import ENGINE, Commands
 from tests.smtp import SmtpServer
 
 PAY = call("pay", amount="40")
@@ -228,7 +228,7 @@ async def test_fork_with_stubs_pages_nobody(live, receiver):
 
 
 async def test_run_command_sends_the_incident_agents_halt_before_it_exits(live, surefoot_server, receiver, tmp_path):
-    with Commands(surefoot_server, tmp_path) as commands:
+    with Commands(surefoot_server, tmp_path, ENGINE) as commands:
         settings = {"SUREFOOT_NOTIFY_WEBHOOK": f"{receiver.url}/hook", "SUREFOOT_NOTIFY_WEBHOOK_SECRET": SECRET}
         await asyncio.to_thread(commands.run, "run", "incident", "Why?", "--env", "prod", code=1, **settings)
     (event,) = receiver.events

@@ -12,7 +12,7 @@ from surefoot.core.errors import SurefootError
 from surefoot.storage.store import Store
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import states, until
-from tests.processes import Commands
+from tests.processes import ENGINE, Commands
 from tests.storage.support import KEYS, NEW, connected, sql
 
 PARCELS = [f"parcel-{n}" for n in range(5000)]
@@ -38,7 +38,7 @@ async def test_workers_and_readers_share_nothing_but_temporal_and_the_database(s
     shutil.copy(Path(__file__).with_name("depot.py"), tmp_path)
     shared = {"SUREFOOT_DATABASE_URL": url, KEYS: NEW}
     client = Client(await connected(surefoot_server, SUREFOOT_HOME=tmp_path / "third", **shared))
-    with Commands(surefoot_server, tmp_path) as surefoot:
+    with Commands(surefoot_server, tmp_path, ENGINE) as surefoot:
         first = surefoot.worker("depot.py", SUREFOOT_HOME=str(tmp_path / "first"), **shared)
         run = await client.wait(await client.start("depot", "Ship them"), timeout=60)
         first.kill()
