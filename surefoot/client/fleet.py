@@ -172,22 +172,15 @@ class Fleet:
         return (await self._read(query, UNRESTRICTED)).items
 
     async def reindex(self, *, rebuild: bool = False) -> Reindexed:
-        from surefoot.client.record import upkeep
+        from surefoot.client.record import rewriting
         from surefoot.client.record.catch_up import WHOLE, CatchUp
 
         self._refuse_if_restricted("reindex")
         space, _ = await self._open(register=True)
         done = await CatchUp(self._temporal, space).run(WHOLE)
-        rebuilt, failed = await upkeep.rewrite(space) if rebuild else (0, {})
+        rebuilt, failed = await rewriting.rewrite(space) if rebuild else (0, {})
         unreadable = {run_of(row.id): reason for row, reason in done.unreadable}
         return Reindexed(added=done.added, rebuilt=rebuilt, unreadable=unreadable | failed)
-
-    async def differences(self, run: str) -> list[str]:
-        """How the record of a run differs from a replay of its history, with no catch-up first."""
-        from surefoot.client.record import upkeep
-
-        self._refuse_if_restricted("check the record")
-        return await upkeep.differences(self._temporal, (await self._open())[0], run)
 
     async def _ask(
         self,

@@ -13,6 +13,7 @@ from surefoot.core import archive
 from surefoot.core.executions import Execution
 from surefoot.testing import ScriptedModel
 from tests.engine.support import QUICKLY_SETTLED, Bank, raw, shown, states, until
+from tests.record.differences import differences
 
 
 class Desk:
@@ -237,7 +238,7 @@ async def test_rollovers_keep_asks_keys_repeats_and_the_undo_of_archived_writes(
     assert states(await desk.closed()) == ["undone"] * 11
     assert undone == [500, *range(10, 0, -1)]
     assert (await desk.client.undo_plan(tool="pay")).effects == []
-    assert await internals(desk.client).fleet.differences(desk.run) == []
+    assert await differences(desk.client, desk.run) == []
     assert (await desk.call("pay", "k1", amount=1)).undone
 
 

@@ -6,16 +6,17 @@ import contextlib
 from surefoot import SurefootError
 from surefoot.client.client import internals
 from tests.chaos.insisting import insist_on_database
+from tests.record.differences import differences
 
 
 async def compare(client, story):
-    async def differences():
+    async def read():
         with internals(client).rpc_errors():
-            return await internals(client).fleet.differences(story.plan.id)
+            return await differences(client, story.plan.id)
 
     story.differences[:] = story.differences or ["The record could not be read."]
     try:
-        story.differences[:] = await insist_on_database(differences)
+        story.differences[:] = await insist_on_database(read)
     except SurefootError as error:
         story.differences[:] = [str(error)]
 

@@ -1,9 +1,9 @@
 from surefoot import Agent, tool
-from surefoot.client.client import internals
 from surefoot.core.errors import NoRecord
 from surefoot.core.model import Reply, Usage
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import until
+from tests.record.differences import differences
 
 USAGE = Usage(input_tokens=90, output_tokens=10, usd=0.25)
 
@@ -40,7 +40,7 @@ async def recorded(client, run):
 
     async def equal():
         try:
-            return not await internals(client).fleet.differences(run.id)
+            return not await differences(client, run.id)
         except NoRecord:
             return False
 

@@ -24,6 +24,7 @@ from surefoot.testing import ScriptedModel, call
 from surefoot.testing.harness import Harness
 from tests.chaos.retention import delete_workflow
 from tests.engine.support import raw, states, until
+from tests.record.differences import differences
 from tests.record.support import Shop, ids, priced, recorded
 
 
@@ -155,14 +156,14 @@ async def test_an_outage_delays_only_the_record(harness, monkeypatch, caplog):
         assert "only the runs that Temporal still keeps" in caplog.text
         with pytest.raises(SurefootError, match="is down"):
             await client.costs()
-    assert await internals(client).fleet.differences(lost.id) == [f"The record does not have {lost.id}."]
+    assert await differences(client, lost.id) == [f"The record does not have {lost.id}."]
 
     unserved = await client.start("nobody", "Wait for a worker")
     assert [(run.id, run.status) for run in await client.list()] == [(unserved.id, "running"), (lost.id, "ok")]
     await raw(harness, unserved).terminate()
     assert ids(await until(lambda: client.list(stop_reason="terminated"))) == [unserved.id]
     for run in (lost, unserved):
-        assert await internals(client).fleet.differences(run.id) == []
+        assert await differences(client, run.id) == []
 
 
 async def test_a_client_without_the_database_says_what_it_cannot_do(harness, surefoot_server, tmp_path, monkeypatch):
@@ -221,7 +222,7 @@ async def test_history_wins_over_a_record_that_is_ahead_of_it(harness):
     ahead = Execution(id=history.execution, workflow=run.id, queue=history.queue, length=len(entries), **ended)
 
     await space.write(lambda db: writing.add(db, space, ahead, entries))
-    assert await internals(client).fleet.differences(run.id)
+    assert await differences(client, run.id)
     assert await client.pending() == run.pending
 
     await space.write(lambda db: writing.add(db, space, ahead, entries))

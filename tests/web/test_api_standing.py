@@ -32,3 +32,6 @@ async def test_an_approver_grants_and_revokes_within_their_own_tenant(site):
     refused(await other.post(f"{listed}/{one['id']}/revoke"), 404, "no standing approval")
     assert (await fay.post(f"{listed}/{one['id']}/revoke")).json()["revoked_by"] == "fay"
     assert [each["status"] for each in (await fay.get(listed, params={"ended": True})).json()] == ["revoked"]
+    audited = [each for each in (await fay.get("/api/audit")).json() if each["action"] == "revoke"]
+    assert [(each["standing_approval"], each["asked_by"]) for each in audited] == [(one["id"], "fay")]
+    assert (await other.get("/api/audit")).json() == []
