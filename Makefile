@@ -4,9 +4,9 @@ PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q --no-compile -c constraints.txt
 # pip would compile on one core. Some packages hold files that are not valid Python, which pip also passes over.
-COMPILE := @$(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib || true
+COMPILE := @$(BIN)/python -W ignore -m compileall -qq -j0 -x /tests/ .venv/lib || true
 
-.PHONY: fuzz setup demo test lint docs browser collect lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
+.PHONY: fuzz setup demo test lint docs browser collect pytest lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
 
 setup: .venv/ready surefoot/activities surefoot/workflows
 	@$(BIN)/python -m compileall -q surefoot activities workflows
@@ -34,7 +34,7 @@ lint: setup .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # The manual as a site, in build/site. A broken link or anchor fails the build.
 docs: setup .venv/dev-ready
@@ -45,13 +45,16 @@ docs: setup .venv/dev-ready
 browser: setup .venv/dev-ready
 	$(BIN)/python -m tests.browser
 
-# Compiles the tests once. Each test process would otherwise compile them all.
+# Compiles the tests once. Each test process would otherwise compile them all. The run itself reports any error.
 collect: setup .venv/dev-ready
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -qqq --collect-only
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -qq --collect-only >/dev/null || true
 
-test: setup .venv/dev-ready
-	@$(MAKE) --no-print-directory -j2 -o setup lint docs browser collect
+pytest: browser collect
 	$(BIN)/pytest -q -n 6 --dist worksteal
+
+# The linters run beside the tests, so that no core is idle.
+test: setup .venv/dev-ready
+	@$(MAKE) --no-print-directory -j3 -o setup lint docs pytest
 
 # Proves the floors in pyproject.toml: the lowest version of each dependency, with tests that use all of them.
 LOWEST_TESTS ?= tests/web/test_api_runs.py tests/web/test_api_command.py tests/storage/test_keys.py \

@@ -12,6 +12,11 @@ os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
 gc.set_threshold(1_000_000, 10, 10)
 
 
+def pytest_collection_modifyitems(items):
+    """Idle processes take the last tests of busy ones. Each that took a web test would start a server and a browser."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/web/"))
+
+
 def pytest_collection_finish():
     """Every library is loaded by now. Looking for garbage among them all would slow each test."""
     gc.collect()

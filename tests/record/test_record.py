@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from surefoot import Agent, Client, NotPermitted, RunIdTaken, RunNotFound, SurefootError
-from surefoot.client import reader
+from surefoot.client import replay
 from surefoot.client.client import internals
 from surefoot.client.record import catch_up, writing
 from surefoot.client.record.catch_up import CatchUp
@@ -33,8 +33,7 @@ async def audit(client, **filters):
 
 
 def forbid_replay(monkeypatch):
-    for module in (reader, catch_up):
-        monkeypatch.setattr(module, "replay", None)
+    monkeypatch.setattr(replay, "journal_of", None)
 
 
 async def test_workers_record_runs_and_filters_find_them(on_each_database, monkeypatch):
