@@ -103,7 +103,12 @@ MUTATIONS = {
     ),
     "first-answer": Mutation(
         "second answer counted",
-        guard("asks:Asks._read_next", "response = inbox.pop(0)", "await workflow.sleep(2); response = inbox.pop()"),
+        # The second answer, and not the last: the person sees that the ask is still open, and answers it again.
+        guard(
+            "asks:Asks._read_next",
+            "response = inbox.pop(0)",
+            "await workflow.sleep(2); response = inbox.pop(len(inbox) > 1)",
+        ),
         writes("guarded", faults=[("duplicate signal", "ask")]),
     ),
     "dependent-write": Mutation(
