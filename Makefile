@@ -3,7 +3,7 @@ BIN := .venv/bin
 PEERS ?= benchmarks/.venv
 # setuptools warns at each editable install of a mapped package.
 INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q --no-compile -c constraints.txt
-# pip would compile on one core. Some packages hold files that are not valid Python, which pip also passes over.
+# pip would compile on one core. Errors are ignored, as pip ignores them, because some packages hold invalid Python files.
 COMPILE := @$(BIN)/python -W ignore -m compileall -qq -j0 -x /tests/ .venv/lib || true
 
 .PHONY: fuzz setup demo test lint docs browser collect pytest lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading

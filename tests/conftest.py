@@ -13,7 +13,10 @@ gc.set_threshold(1_000_000, 10, 10)
 
 
 def pytest_collection_modifyitems(items):
-    """Idle processes take the last tests of busy ones. Each that took a web test would start a server and a browser."""
+    """Put the web tests first, so that one process runs them all, with one server and one browser.
+
+    If they came last, xdist would share them among the idle processes.
+    """
     items.sort(key=lambda item: not item.nodeid.startswith("tests/web/"))
 
 

@@ -34,8 +34,8 @@ class Controls:
 
     async def pause(self, **fields: Any) -> Pause:
         pause, own, workers = _checked(fields), await self._own_database(), await self._workers()
-        # A worker that started during an outage names no database. It obeys the pause or else holds all its writes, so
-        # it must not prevent a pause, provided that something shows this database to be the workers'.
+        # A worker that started during an outage reports no database. It obeys the pause, or holds all its writes.
+        # So ignore that worker if another worker reports this client's database, or if the database is registered.
         named = {identity.database_of(worker) for names in workers.values() for worker in names}
         is_shared = own in named or await identity.registered_database(self._temporal, self._scope)
         if problems := _worker_problems(_with_a_database(workers) if is_shared else workers, own):

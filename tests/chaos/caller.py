@@ -41,7 +41,7 @@ class Caller:
     async def _call(self, write, key):
         plan, arguments = self._plan, {"ref": write.ref, "amount": write.amount}
         how = {"run": plan.id, "key": key, "user": OWNER, "tenant": plan.tenant, "until_asked": True}
-        # A call for a run that Temporal lacks asks the record whether an older run had that id. No later call may.
+        # The first call needs the database, to check that no older run had this id. Later calls must work without it.
         send = insist if self.outcomes else insist_on_database
         while (outcome := await send(self._client.call, "guard", write.tool, arguments, **how)).status == "pending":
             if outcome.ask:
