@@ -14,7 +14,7 @@ from surefoot.client.sender import Sender
 from surefoot.client.workers import STALLED_SECONDS, count_workers, lacks_worker
 from surefoot.core.bulk_undo import UNDO_BATCH, Obstacle, RunWrites, UndoBatch
 from surefoot.core.errors import SurefootError
-from surefoot.core.request import agent_of, run_of, scope_of
+from surefoot.core.names import agent_of, run_of, scope_of
 from surefoot.core.signals import UndoSignal
 from surefoot.core.state import State
 

@@ -7,7 +7,7 @@ from temporalio.worker import ExecuteWorkflowInput, Interceptor, WorkflowInbound
 
 from surefoot.activities.supervision import expect_cancel
 from surefoot.core.entries import Concluded, Entry
-from surefoot.core.request import WORKFLOW
+from surefoot.core.names import WORKFLOW
 from surefoot.core.state import State
 
 

@@ -17,7 +17,7 @@ from surefoot.core.entries import RollbackAsked, RollbackEnded
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.masking import describe_call
 from surefoot.core.memo import short_goal
-from surefoot.core.request import agent_of, run_of
+from surefoot.core.names import agent_of, run_of
 from surefoot.core.run_outcomes import Status
 from surefoot.core.signals import RollbackSignal
 from surefoot.storage import WorkerNotReady

@@ -21,7 +21,7 @@ from surefoot.client.chain import describe, later_workflows
 from surefoot.core import messages as m
 from surefoot.core.bulk_undo import UNDO_HOOKS_QUERY
 from surefoot.core.errors import SurefootError
-from surefoot.core.request import UNDOABLE_TOOLS_QUERY, next_workflow
+from surefoot.core.names import UNDOABLE_TOOLS_QUERY, next_workflow
 from surefoot.core.signals import Cancel
 
 

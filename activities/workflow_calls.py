@@ -14,7 +14,7 @@ from surefoot.activities.supervision import heartbeating, interruptible
 from surefoot.client.client import Client
 from surefoot.core.errors import SurefootError, TemporalUnavailable
 from surefoot.core.messages import CALL_FOR_WORKFLOW
-from surefoot.core.request import PAYLOAD_MARKER
+from surefoot.core.names import PAYLOAD_MARKER
 from surefoot.server.connection import Connection
 
 _FIRST_WAIT = 20

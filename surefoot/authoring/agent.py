@@ -21,7 +21,7 @@ from surefoot.core.errors import DefinitionError
 from surefoot.core.masking import secret_paths
 from surefoot.core.memory import MemoryStore
 from surefoot.core.model import Model, Packet, Reply
-from surefoot.core.request import AGENT_NAME
+from surefoot.core.names import AGENT_NAME
 from surefoot.core.schemas import schema_of
 from surefoot.models.providers import from_spec
 

@@ -14,7 +14,7 @@ MODEL_HELP = "openai:NAME, openai-chat:NAME, anthropic:NAME, ollama:NAME, google
 
 
 def _refuse_agent_file(agent: str | None) -> str | None:
-    from surefoot.core.request import AGENT_FILES
+    from surefoot.core.names import AGENT_FILES
 
     # Other commands take a file for --agent. Here it would match no runs, and wrongly suggest that there are none.
     if agent and agent.lower().partition(":")[0].endswith(AGENT_FILES):

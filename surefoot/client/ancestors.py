@@ -9,7 +9,7 @@ from surefoot.client.chain import describe, events_backwards, has_ended, ignore_
 from surefoot.client.descendants import is_child
 from surefoot.client.reader import NEWEST, Reader, RunHistory
 from surefoot.core.errors import RunNotFound
-from surefoot.core.request import CHILDREN_CANCELLED_AT, WORKFLOW, run_of
+from surefoot.core.names import CHILDREN_CANCELLED_AT, WORKFLOW, run_of
 from surefoot.core.signals import Cancel, RollbackSignal
 
 

@@ -10,7 +10,7 @@ from surefoot.core.asks import ChildAsk, StoredAsk
 from surefoot.core.base import Arguments, Json
 from surefoot.core.masking import masked_arguments
 from surefoot.core.memo import short_goal
-from surefoot.core.request import run_of
+from surefoot.core.names import run_of
 from surefoot.core.signal_rules import reason_to_ignore
 from surefoot.core.signals import Approve, AskResponse, Cancel, Signal
 

@@ -20,7 +20,7 @@ from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.filters import Filters
 from surefoot.core.fold import apply
 from surefoot.core.masking import Mask, masked_arguments
-from surefoot.core.request import WORKFLOW, agent_of, id_problem, run_of, scope_of
+from surefoot.core.names import WORKFLOW, agent_of, id_problem, run_of, scope_of
 from surefoot.core.state import Call, State
 from surefoot.environment.redaction import redact
 

@@ -24,7 +24,8 @@ from surefoot.core.asks import ChildAsk
 from surefoot.core.base import Json, Record
 from surefoot.core.errors import RunIdTaken, RunNotFound, SurefootError
 from surefoot.core.files import File
-from surefoot.core.request import Request, agent_of, next_workflow, task_queue
+from surefoot.core.names import agent_of, next_workflow, task_queue
+from surefoot.core.request import Request
 from surefoot.storage import attachments
 from surefoot.storage.payloads import open_store_of
 

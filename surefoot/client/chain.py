@@ -17,8 +17,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from surefoot.core.base import Json
 from surefoot.core.errors import RunNotFound
 from surefoot.core.memo import MEMO, Memo, markdown_literal, memo_for
-from surefoot.core.request import ID_CHECKED, REOPENED, WORKFLOW, id_problem, next_workflow, run_of
-from surefoot.core.request import number_of as number_of
+from surefoot.core.names import ID_CHECKED, REOPENED, WORKFLOW, id_problem, next_workflow, run_of
+from surefoot.core.names import number_of as number_of
 from surefoot.core.restriction import RunOwner
 
 # Temporal's SQL stores find nothing for a value with these characters, however they are escaped.

@@ -15,7 +15,7 @@ from temporalio.client import WorkflowExecutionDescription
 from surefoot.client.chain import describe, has_ended
 from surefoot.client.live import Task
 from surefoot.client.workers import is_stalled
-from surefoot.core.request import next_workflow
+from surefoot.core.names import next_workflow
 
 _DEBOUNCE_SECONDS = 0.03
 _DESCRIBE_SECONDS = 1.0

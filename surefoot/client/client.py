@@ -45,7 +45,7 @@ from surefoot.core.files import File
 from surefoot.core.filters import Filters, RunFilters
 from surefoot.core.fold_files import files_in
 from surefoot.core.model import Model, Packet
-from surefoot.core.request import id_problem
+from surefoot.core.names import id_problem
 from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.run_outcomes import Status
 from surefoot.core.standing import StandingApproval

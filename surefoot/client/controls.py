@@ -33,11 +33,11 @@ class Controls:
         self._store = store_of(temporal)
 
     async def pause(self, **fields: Any) -> Pause:
-        pause, own, workers = _checked(fields), await self._own_database(), await self._workers()
+        pause, (own, is_registered), workers = _checked(fields), await self._own_database(), await self._workers()
         # A worker that started during an outage reports no database. It obeys the pause, or holds all its writes.
         # So ignore that worker if another worker reports this client's database, or if the database is registered.
         named = {identity.database_of(worker) for names in workers.values() for worker in names}
-        is_shared = own in named or await identity.registered_database(self._temporal, self._scope)
+        is_shared = own in named or is_registered
         if problems := _worker_problems(_with_a_database(workers) if is_shared else workers, own):
             raise SurefootError(f"Nothing was paused. {' '.join(problems)}")
         await self._register(own)
@@ -55,7 +55,7 @@ class Controls:
         return await asyncio.to_thread(self._pauses.remove, target)
 
     async def pauses(self) -> list[Pause]:
-        own = await self._own_database()
+        own, _ = await self._own_database()
         if not (found := await asyncio.to_thread(self._pauses.all)):
             return []
         # Workers read the pauses only while a database is registered, and somebody may have deleted the registration.
@@ -64,7 +64,7 @@ class Controls:
         return [pause.model_copy(update={"warnings": warnings}) for pause in found]
 
     async def caps(self, tenant: str | None, user: str | None) -> list[CapStatus]:
-        own = await self._own_database()
+        own, _ = await self._own_database()
         found = await asyncio.to_thread(self._caps.statuses, tenant, user)
         workers = await self._workers() if found else {}
         return [
@@ -99,10 +99,12 @@ class Controls:
         registered = await identity.registered_database(self._temporal, self._scope)
         return _worker_problems(await self._workers(), registered, later=True) if registered else None
 
-    async def _own_database(self) -> str:
+    async def _own_database(self) -> tuple[str, bool]:
+        """This client's database, and whether it is registered. Raises if another database is registered."""
         own = await asyncio.to_thread(self._store.database.identity)
-        self._refuse_other(own, await identity.registered_database(self._temporal, self._scope))
-        return own
+        registered = await identity.registered_database(self._temporal, self._scope)
+        self._refuse_other(own, registered)
+        return own, bool(registered)
 
     async def _register(self, own: str) -> None:
         self._refuse_other(own, await identity.register_database(self._temporal, self._scope, own))

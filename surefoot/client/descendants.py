@@ -12,7 +12,7 @@ from surefoot.core.effects import children_of, idle_claims, mark_in_effect, to_u
 from surefoot.core.entries import UndoFailed, Undone
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.masking import describe_call
-from surefoot.core.request import MAX_ID_LENGTH, WORKFLOW, run_of
+from surefoot.core.names import MAX_ID_LENGTH, WORKFLOW, run_of
 from surefoot.core.run_outcomes import Status
 from surefoot.core.state import Call, State
 

@@ -16,7 +16,7 @@ from surefoot.client.reader import Reader
 from surefoot.core.base import Json, Record, digest
 from surefoot.core.errors import SurefootError
 from surefoot.core.fold_files import stored_names
-from surefoot.core.request import WORKFLOW, run_of
+from surefoot.core.names import WORKFLOW, run_of
 from surefoot.environment import user_files
 from surefoot.storage import WorkerNotReady
 from surefoot.storage.codec import Codec, payloads_in

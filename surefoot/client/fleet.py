@@ -18,11 +18,12 @@ from surefoot.client.audit import AuditRecord, replayed_audit, unreadable_runs
 from surefoot.client.listing import Listing, Page, unreadable_summary
 from surefoot.client.owners import Owners
 from surefoot.client.reader import Reader
+from surefoot.client.record.depths import ALL_OPEN, EVERYTHING, EXACT, QUICK, Depth
 from surefoot.client.views import Ask, CostGroup, CostRow, Reindexed, RunSummary
 from surefoot.client.worker_waits import with_worker_waits
 from surefoot.core.errors import NoRecord, RecordBehind, SurefootError
 from surefoot.core.filters import Filters, RunFilters
-from surefoot.core.request import agent_of, run_of
+from surefoot.core.names import agent_of, run_of
 from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.server.connection import Connection
 from surefoot.storage.payloads import store_of
@@ -30,7 +31,7 @@ from surefoot.storage.payloads import store_of
 if TYPE_CHECKING:
     from temporalio.client import WorkflowExecution
 
-    from surefoot.client.record.catch_up import CatchUp, Depth
+    from surefoot.client.record.catch_up import CatchUp
     from surefoot.client.record.queries import Queries
     from surefoot.client.record.space import Space
 
@@ -113,15 +114,14 @@ class Fleet:
 
     async def audit_page(self, filters: Filters, *, limit: int, cursor: str | None = None) -> Page[AuditRecord]:
         """Oldest first."""
-        return (
-            await self._ask(lambda record: record.audit(filters, limit, cursor), cursor, filters.agent, exact=True)
-        )[0]
+        page, _ = await self._ask(lambda record: record.audit(filters, limit, cursor), cursor, filters.agent, EXACT)
+        return page
 
     async def audit(self, filters: Filters) -> AsyncGenerator[AuditRecord]:
         """A run at a time. After the last, this raises an error that names any run that could not be read."""
         try:
             runs, _ = await self._ask(
-                lambda record: Page(record.audited_runs(filters), None), None, filters.agent, whole=True
+                lambda record: Page(record.audited_runs(filters), None), None, filters.agent, depth=ALL_OPEN
             )
         except SurefootError as error:
             _raise_unless_temporal_can_answer(error, True)
@@ -150,13 +150,11 @@ class Fleet:
 
     async def writes_in_effect(self, filters: Filters) -> Page[AuditRecord]:
         """The matching writes that are in effect or may be, newest first. A sub-agent's are under its own run."""
-        return (await self._ask(lambda record: Page(record.writes_in_effect(filters), None), None, whole=True))[0]
+        return (await self._ask(lambda record: Page(record.writes_in_effect(filters), None), None, depth=ALL_OPEN))[0]
 
     async def catch_up(self) -> None:
         """Bring the record of every run up to date."""
-        from surefoot.client.record.catch_up import COMPLETE
-
-        await self._caught_up(COMPLETE)
+        await self._caught_up(ALL_OPEN)
 
     async def everyones_writes(self, tools: Sequence[str], since: datetime) -> list[AuditRecord]:
         """The tools' writes that are in effect, with no catch-up first.
@@ -173,11 +171,11 @@ class Fleet:
 
     async def reindex(self, *, rebuild: bool = False) -> Reindexed:
         from surefoot.client.record import rewriting
-        from surefoot.client.record.catch_up import WHOLE, CatchUp
+        from surefoot.client.record.catch_up import CatchUp
 
         self._refuse_if_restricted("reindex")
         space, _ = await self._open(register=True)
-        done = await CatchUp(self._temporal, space).run(WHOLE)
+        done = await CatchUp(self._temporal, space).run(EVERYTHING)
         rebuilt, failed = await rewriting.rewrite(space) if rebuild else (0, {})
         unreadable = {run_of(row.id): reason for row, reason in done.unreadable}
         return Reindexed(added=done.added, rebuilt=rebuilt, unreadable=unreadable | failed)
@@ -187,14 +185,10 @@ class Fleet:
         query: Callable[["Queries"], Page[T]],
         cursor: str | None,
         agent: str | None = None,
-        *,
-        exact: bool = False,
-        whole: bool = False,
+        depth: Depth = QUICK,
     ) -> tuple[Page[T], list["WorkflowExecution"]]:
-        """The page, and the executions that the record lacks. `whole` waits for any number of runs to be added."""
-        from surefoot.client.record.catch_up import COMPLETE, EXACT, QUICK
-
-        lacking = [] if cursor else await self._caught_up(COMPLETE if whole else EXACT if exact else QUICK)
+        """The page, and the executions that the record lacks."""
+        lacking = [] if cursor else await self._caught_up(depth)
         # Another agent's unreadable run takes nothing from the answer.
         lacking = [each for each in lacking if agent in (None, agent_of(each[0].task_queue))]
         if self._restriction:
@@ -203,7 +197,7 @@ class Fleet:
         page.unreadable.update({run_of(row.id): reason for row, reason in lacking})
         return page, [row for row, _ in lacking]
 
-    async def _caught_up(self, depth: "Depth") -> list[tuple["WorkflowExecution", str]]:
+    async def _caught_up(self, depth: Depth) -> list[tuple["WorkflowExecution", str]]:
         """Returns what the record still lacks. Queries share any catch-up that began after they arrived.
 
         A busy fleet always has newer entries. If each query caught up by itself, a queue of queries would never clear.

@@ -16,7 +16,7 @@ from surefoot.client.reader import PlacedEntry, RunHistory
 from surefoot.client.replay import replay_execution
 from surefoot.core.entries import Closed, Entry
 from surefoot.core.messages import JOURNAL_QUERY, JournalPage
-from surefoot.core.request import next_workflow
+from surefoot.core.names import next_workflow
 
 _THROTTLE_SECONDS = 0.2
 _QUERY_TIMEOUT = timedelta(seconds=2)

@@ -22,7 +22,8 @@ from surefoot.core.base import Json, compact_json, digest, explain_errors, json_
 from surefoot.core.errors import SurefootError
 from surefoot.core.fold import apply
 from surefoot.core.fold_asks import add_requesters
-from surefoot.core.request import InheritedWrite, Request, id_problem, task_queue
+from surefoot.core.names import id_problem, task_queue
+from surefoot.core.request import InheritedWrite, Request
 from surefoot.core.state import Call, ForkOrigin, State
 
 Writes: TypeAlias = Literal["stub", "real"]

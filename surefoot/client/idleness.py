@@ -7,7 +7,7 @@ from temporalio.client import WorkflowExecutionDescription
 from surefoot.client.reader import NEWEST, Reader
 from surefoot.core.built_ins import Wait
 from surefoot.core.messages import ROLL_BACK_CHILD
-from surefoot.core.request import WORKFLOW
+from surefoot.core.names import WORKFLOW
 from surefoot.core.state import State
 
 LONG_SLEEP = 60.0

@@ -26,7 +26,8 @@ from surefoot.core.effects import idle_claims
 from surefoot.core.entries import Entry, Requested
 from surefoot.core.errors import RunIdTaken, RunNotFound, TemporalUnavailable
 from surefoot.core.fold import fold
-from surefoot.core.request import REOPENED, WORKFLOW, Request, agent_of, scope_of, task_queue
+from surefoot.core.names import REOPENED, WORKFLOW, agent_of, scope_of, task_queue
+from surefoot.core.request import Request
 from surefoot.core.restriction import Restriction
 from surefoot.environment.redaction import redact
 from surefoot.server.connection import Connection

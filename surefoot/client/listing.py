@@ -25,7 +25,7 @@ from surefoot.core.asks import ChildAsk
 from surefoot.core.base import truncate
 from surefoot.core.errors import RunNotFound, SurefootError
 from surefoot.core.memo import Memo
-from surefoot.core.request import ID_CHECKED, STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
+from surefoot.core.names import ID_CHECKED, STATUS_ATTRIBUTE, agent_of, next_workflow, run_of
 from surefoot.core.restriction import Restriction, RunOwner
 from surefoot.core.run_outcomes import Status
 from surefoot.environment.redaction import redact

@@ -6,7 +6,7 @@ from surefoot.client.audit import AuditRecord, AuditRows
 from surefoot.client.internals import ClientInternals
 from surefoot.core.errors import RunNotFound
 from surefoot.core.filters import Filters
-from surefoot.core.request import run_of
+from surefoot.core.names import run_of
 
 
 async def matching_writes(shared: ClientInternals, filters: Filters) -> tuple[dict[str, set[str]], dict[str, str]]:

@@ -34,7 +34,7 @@ from surefoot.core.fold import apply
 from surefoot.core.late_messages import late_messages
 from surefoot.core.masking import Mask
 from surefoot.core.messages import Heartbeat
-from surefoot.core.request import UNDOABLE_TOOLS_QUERY, id_problem, next_workflow, number_of, run_of
+from surefoot.core.names import UNDOABLE_TOOLS_QUERY, id_problem, next_workflow, number_of, run_of
 from surefoot.core.signal_rules import reason_to_ignore
 from surefoot.core.signals import Cancel, RollbackSignal, Send, Signal
 from surefoot.core.state import Call, State

@@ -11,7 +11,8 @@ from surefoot.core.errors import SurefootError
 from surefoot.core.filters import Filters
 from surefoot.core.guard_calls import CallRequest
 from surefoot.core.model_inputs import changes_when_sent
-from surefoot.core.request import AGENT_NAME, Request, request_from
+from surefoot.core.names import AGENT_NAME
+from surefoot.core.request import Request, request_from
 
 if TYPE_CHECKING:
     from surefoot.authoring.agent import Agent

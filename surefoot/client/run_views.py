@@ -15,8 +15,8 @@ from surefoot.core.effects import count_in_effect, effect_of, undoable
 from surefoot.core.fold_files import files_in
 from surefoot.core.masking import Mask, describe_call, masked, masked_arguments, masked_result
 from surefoot.core.memo import hold_reason
+from surefoot.core.names import run_of
 from surefoot.core.prompt.state_card import state_card
-from surefoot.core.request import run_of
 from surefoot.core.run_outcomes import RunOutcome
 from surefoot.core.state import Call, State
 

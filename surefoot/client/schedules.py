@@ -21,7 +21,8 @@ from surefoot.core.base import Record, digest
 from surefoot.core.durations import format_duration
 from surefoot.core.errors import SurefootError
 from surefoot.core.memo import MEMO, markdown_literal, memo_for
-from surefoot.core.request import WORKFLOW, Request, agent_of, scope_of, task_queue
+from surefoot.core.names import WORKFLOW, agent_of, scope_of, task_queue
+from surefoot.core.request import Request
 from surefoot.core.restriction import Restriction, RunOwner
 from surefoot.core.run_outcomes import Status
 

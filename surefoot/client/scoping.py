@@ -10,7 +10,7 @@ from surefoot.client.chain import Chain, no_such_run
 from surefoot.client.owners import Owners
 from surefoot.client.reader import Reader, RunHistory
 from surefoot.core.errors import RunNotFound, SurefootError
-from surefoot.core.request import run_of
+from surefoot.core.names import run_of
 from surefoot.core.restriction import Restriction, RunOwner
 from surefoot.core.standing import StandingTerms
 

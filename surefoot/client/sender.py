@@ -27,7 +27,7 @@ from surefoot.core.effects import idle_claims, to_undo, undoable
 from surefoot.core.entries import Answered, SignalEntry, SignalIgnored
 from surefoot.core.errors import SurefootError
 from surefoot.core.late_messages import is_behind, reason_to_read_first
-from surefoot.core.request import next_workflow
+from surefoot.core.names import next_workflow
 from surefoot.core.restriction import UNRESTRICTED, Restriction
 from surefoot.core.signal_rules import reason_to_ignore
 from surefoot.core.signals import (

@@ -19,7 +19,7 @@ from surefoot.core import bulk_undo as b
 from surefoot.core.base import Record, digest
 from surefoot.core.calls import UNCONFIRMED
 from surefoot.core.errors import RunNotFound, SurefootError
-from surefoot.core.request import agent_of, scope_of, task_queue
+from surefoot.core.names import agent_of, scope_of, task_queue
 from surefoot.core.signals import MAX_UNDOS_AT_ONCE
 
 # Each group of writes reopens its closed run, and reading a run takes longer with each reopening.

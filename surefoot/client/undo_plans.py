@@ -19,7 +19,7 @@ from surefoot.core.bulk_undo import UNDO_HOOKS_QUERY
 from surefoot.core.calls import EffectState
 from surefoot.core.errors import NoRecord, SurefootError
 from surefoot.core.filters import Filters
-from surefoot.core.request import scope_of
+from surefoot.core.names import scope_of
 
 MAX_WRITES = 10_000
 _READ_AT_ONCE = 8

@@ -11,7 +11,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.core.base import Record, digest
 from surefoot.core.errors import SurefootError
-from surefoot.core.request import AGENT_NAME, STATUS_ATTRIBUTE, WORKFLOW, id_problem, run_of, scope_of, task_queue
+from surefoot.core.names import AGENT_NAME, STATUS_ATTRIBUTE, WORKFLOW, id_problem, run_of, scope_of, task_queue
 
 _OPEN = 2.0**62
 

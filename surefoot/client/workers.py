@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 
 from surefoot.client.chain import describe
 from surefoot.core.messages import JOURNAL_QUERY, JournalPage
-from surefoot.core.request import WORKFLOW, agent_of, scope_of, task_queue
+from surefoot.core.names import WORKFLOW, agent_of, scope_of, task_queue
 
 # An idle worker polls once a minute, and a worker that has exited stays listed for several minutes.
 RECENT_SECONDS = 90

@@ -2,7 +2,7 @@
 
 from surefoot.core.approvers import is_barred
 from surefoot.core.asks import StoredAsk
-from surefoot.core.request import run_of
+from surefoot.core.names import run_of
 from surefoot.core.signals import (
     SIGNALS,
     Approve,

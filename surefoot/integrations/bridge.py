@@ -23,7 +23,7 @@ from surefoot.core.agent_spec import ToolDefinition
 from surefoot.core.base import Arguments, Json, compact_json, digest, value_at
 from surefoot.core.errors import DefinitionError, RunIdTaken, SurefootError
 from surefoot.core.file_formats import PDF, media_type_of
-from surefoot.core.request import id_problem
+from surefoot.core.names import id_problem
 from surefoot.runtime.background import background
 
 # This is the standard library's logger, which prints a warning in a script that has configured nothing.

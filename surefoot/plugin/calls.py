@@ -16,7 +16,7 @@ with workflow.unsafe.imports_passed_through():
 
     from surefoot.client.calls import Outcome
     from surefoot.core.messages import CALL_FOR_WORKFLOW
-    from surefoot.core.request import AGENT_NAME, PAYLOAD_MARKER, task_queue
+    from surefoot.core.names import AGENT_NAME, PAYLOAD_MARKER, task_queue
 
 # Each attempt fails while the call is pending. Retries add nothing to history, so the wait can last for months.
 _UNTIL_IT_ENDS = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=timedelta(seconds=15))

@@ -14,7 +14,8 @@ with workflow.unsafe.imports_passed_through():
     from pydantic_core import from_json
 
     from surefoot.core.base import compact_json
-    from surefoot.core.request import AGENT_NAME, PAYLOAD_MARKER, WORKFLOW, id_problem, request_from, task_queue
+    from surefoot.core.names import AGENT_NAME, PAYLOAD_MARKER, WORKFLOW, id_problem, task_queue
+    from surefoot.core.request import request_from
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter, PayloadCodec, SerializationContext, WithSerializationContext
 
-from surefoot.core.request import PAYLOAD_MARKER
+from surefoot.core.names import PAYLOAD_MARKER
 from surefoot.storage.payloads import converter
 from surefoot.storage.store import Store
 

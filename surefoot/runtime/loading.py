@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from surefoot.authoring.agent import Agent
 from surefoot.core.errors import DefinitionError, SurefootError
-from surefoot.core.request import AGENT_FILES, AGENT_NAME
+from surefoot.core.names import AGENT_FILES, AGENT_NAME
 from surefoot.environment import user_files
 from surefoot.environment.redaction import redact
 

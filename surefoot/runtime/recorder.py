@@ -26,13 +26,14 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.client.live import LIVE, Watched
 from surefoot.client.record import writing
-from surefoot.client.record.catch_up import DEEP, ROUTINE, CatchUp
+from surefoot.client.record.catch_up import CatchUp
+from surefoot.client.record.depths import DEEP, ROUTINE
 from surefoot.client.record.space import Space
 from surefoot.client.replay import ending_of
 from surefoot.core import entries as e
 from surefoot.core.errors import SurefootError
 from surefoot.core.executions import Execution
-from surefoot.core.request import WORKFLOW, id_problem, run_of
+from surefoot.core.names import WORKFLOW, id_problem, run_of
 from surefoot.storage.database.engine import DatabaseUnavailable
 from surefoot.storage.store import Store
 

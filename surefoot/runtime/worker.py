@@ -34,7 +34,7 @@ from surefoot.client.visibility import indexed
 from surefoot.core.base import Record, build_schemas, truncate
 from surefoot.core.errors import SurefootError
 from surefoot.core.model import Model
-from surefoot.core.request import task_queue
+from surefoot.core.names import task_queue
 from surefoot.core.state import MutableRecord
 from surefoot.runtime.pending_notices import wait_for_notices
 from surefoot.runtime.recorder import Recorder, recording

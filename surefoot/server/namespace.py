@@ -8,7 +8,7 @@ from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSe
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, UpdateNamespaceRequest
 from temporalio.service import ConnectConfig, OperatorService, RPCError, ServiceClient
 
-from surefoot.core.request import STATUS_ATTRIBUTE
+from surefoot.core.names import STATUS_ATTRIBUTE
 
 NAME = "default"
 RETENTION = timedelta(days=3650)

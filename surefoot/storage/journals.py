@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, insert, select, tuple_
 from surefoot.core.entries import Entry
 from surefoot.core.errors import SurefootError
 from surefoot.core.executions import Execution
-from surefoot.core.request import number_of
+from surefoot.core.names import number_of
 from surefoot.storage.database.record_tables import entries, executions, runs
 from surefoot.storage.keys import Keys, is_encrypted
 

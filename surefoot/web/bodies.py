@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 from surefoot.client.views import Receipt
 from surefoot.core.base import Arguments, Json
 from surefoot.core.files import MAX_MESSAGE_FILES, File
-from surefoot.core.request import MAX_ID_LENGTH, Name
+from surefoot.core.names import MAX_ID_LENGTH
+from surefoot.core.request import Name
 from surefoot.core.signals import Short
 from surefoot.core.standing import StandingTerms
 from surefoot.web.callers import Right

@@ -13,7 +13,7 @@ from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
 from surefoot import RunIdTaken, SurefootError
-from surefoot.core.request import WORKFLOW, task_queue
+from surefoot.core.names import WORKFLOW, task_queue
 from tests.chaos import record
 from tests.chaos.caller import Caller
 from tests.chaos.checker import STRAY, UNREADABLE, Approval, Story

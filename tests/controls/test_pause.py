@@ -15,7 +15,7 @@ from surefoot.cli.commands.pause import pause
 from surefoot.cli.commands.pending import pending
 from surefoot.cli.commands.unpause import unpause
 from surefoot.client.client import internals
-from surefoot.core.request import task_queue
+from surefoot.core.names import task_queue
 from surefoot.runtime.worker import serve
 from surefoot.server.connection import connect_to
 from surefoot.storage.controls.pauses import PauseTable

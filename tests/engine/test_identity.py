@@ -8,7 +8,7 @@ from temporalio.client import WorkflowFailureError
 from surefoot import Agent, RunIdTaken, SurefootError
 from surefoot.client.chain import describe
 from surefoot.client.stored import StoredJournals
-from surefoot.core.request import WORKFLOW, task_queue
+from surefoot.core.names import WORKFLOW, task_queue
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import states, until
 from tests.engine.test_teams import boss, undoable

@@ -9,7 +9,7 @@ from temporalio.worker import Worker
 from surefoot import SurefootError
 from surefoot.client.changes import Changes
 from surefoot.core.memo import MEMO, Memo
-from surefoot.core.request import WORKFLOW, task_queue
+from surefoot.core.names import WORKFLOW, task_queue
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, until
 

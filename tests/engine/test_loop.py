@@ -12,7 +12,7 @@ from temporalio.client import WorkflowFailureError
 from surefoot import Agent, Budget, Policy, SurefootError, ToolContext, tool
 from surefoot.client.client import internals
 from surefoot.core.messages import JournalPage
-from surefoot.core.request import task_queue
+from surefoot.core.names import task_queue
 from surefoot.models import ModelError, Reply, Usage
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, heard, raw, start, states

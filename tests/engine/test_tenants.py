@@ -6,7 +6,7 @@ import pytest
 
 from surefoot import Agent, Client, Guard, NotPermitted, RunIdTaken, RunNotFound, SurefootError, ToolContext, tool
 from surefoot.client.scoping import SCOPED_METHODS
-from surefoot.core.request import WORKFLOW, task_queue
+from surefoot.core.names import WORKFLOW, task_queue
 from surefoot.testing import ScriptedModel, call
 from tests.engine.support import Bank, until
 

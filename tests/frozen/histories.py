@@ -9,7 +9,7 @@ from unittest import mock
 
 from temporalio.client import WorkflowHistory
 
-from surefoot.core.request import WORKFLOW, run_of
+from surefoot.core.names import WORKFLOW, run_of
 from surefoot.storage import payloads
 from surefoot.workflows.guard import rollback
 from tests.frozen import scenes

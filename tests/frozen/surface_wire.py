@@ -17,7 +17,7 @@ from surefoot.activities.notify import channels, webhook
 from surefoot.cli import app
 from surefoot.client import audit, comparison, details, schedules, step_replay, trace, undo_jobs, undo_plans, views
 from surefoot.client.client import Client, internals
-from surefoot.core import entries, memory, messages, notices, request, signals
+from surefoot.core import entries, memory, messages, names, notices, request, signals
 from surefoot.core.asks import StoredAsk
 from surefoot.evals import Suite
 from surefoot.evals.results import Result
@@ -63,11 +63,11 @@ def facts():
     yield from (("trace", f"has the event {name}") for name in ENTRY_TYPES - trace.INTERNAL_EVENTS)
     for name, model in signals.SIGNALS.items():
         yield from (fact for fact in read(f"signal {name}", model) if not _INTERNAL.match(fact[0]))
-    workflow = f"workflow {request.WORKFLOW}"
+    workflow = f"workflow {names.WORKFLOW}"
     yield from (fact for fact in read(f"{workflow} input", request.Request) if not _INTERNAL.match(fact[0]))
     yield from (fact for fact in written(f"{workflow} result", messages.Ending) if _is_an_ending(fact[0]))
-    yield workflow, f"has the task queue {request.task_queue('AGENT')}"
-    yield workflow, f"has the search attribute {request.STATUS_ATTRIBUTE}"
+    yield workflow, f"has the task queue {names.task_queue('AGENT')}"
+    yield workflow, f"has the search attribute {names.STATUS_ATTRIBUTE}"
     agent_file = reading_schema()
     yield from walk("agent file", agent_file, agent_file, given=False)
     yield from read("suite file", Suite)

@@ -12,8 +12,9 @@ import pytest
 from surefoot import Agent, Client, NotPermitted, RunIdTaken, RunNotFound, SurefootError
 from surefoot.client import replay
 from surefoot.client.client import internals
-from surefoot.client.record import catch_up, writing
+from surefoot.client.record import writing
 from surefoot.client.record.catch_up import CatchUp
+from surefoot.client.record.depths import QUICK
 from surefoot.client.record.space import Space
 from surefoot.client.replay import close_terminated
 from surefoot.core.executions import Execution
@@ -179,7 +180,7 @@ async def test_a_client_without_the_database_says_what_it_cannot_do(harness, sur
     assert (await client.reindex()).added == 1
     assert ids(await client.list(user="ann")) == [run.id]
     await harness.run(Shop().agent(), "Refund")
-    monkeypatch.setattr(catch_up, "QUICK", replace(catch_up.QUICK, most=0))
+    monkeypatch.setitem(vars(QUICK), "most", 0)
     with pytest.raises(SurefootError, match="surefoot reindex"):
         await client.costs()
 

@@ -14,7 +14,7 @@ from temporalio.worker import Worker
 from surefoot import Agent, Client, ToolContext, ToolError, tool
 from surefoot.activities.tools.validation import ValidationActivities
 from surefoot.core import messages as m
-from surefoot.core.request import task_queue
+from surefoot.core.names import task_queue
 from surefoot.runtime.worker import serve
 from surefoot.server import embedded
 from surefoot.storage import payloads

@@ -17,17 +17,9 @@ from surefoot.core.base import Json, compact_json, digest, truncate
 from surefoot.core.calls import Failure, ToolResult
 from surefoot.core.late_messages import count_late, late_messages
 from surefoot.core.memo import MEMO, markdown_literal, memo_for
+from surefoot.core.names import CHILDREN_CANCELLED_AT, MAX_ID_LENGTH, WORKFLOW, task_queue
 from surefoot.core.preview import preview
-from surefoot.core.request import (
-    CHILDREN_CANCELLED_AT,
-    MAX_ID_LENGTH,
-    MAX_SUBAGENT_DEPTH,
-    WORKFLOW,
-    InheritedWrite,
-    ParentInfo,
-    Request,
-    task_queue,
-)
+from surefoot.core.request import MAX_SUBAGENT_DEPTH, InheritedWrite, ParentInfo, Request
 from surefoot.core.run_outcomes import Cost, RunOutcome
 from surefoot.core.state import Call, State
 from surefoot.core.waiting import reply_status

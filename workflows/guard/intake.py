@@ -9,7 +9,7 @@ from surefoot.core import messages as m
 from surefoot.core.agent_spec import Timing
 from surefoot.core.calls import Failure
 from surefoot.core.entries import SpecAccepted
-from surefoot.core.request import ID_CHECKED
+from surefoot.core.names import ID_CHECKED
 from surefoot.core.state import Call, GuardState
 from surefoot.workflows.guard.activities import Activities
 from surefoot.workflows.guard.journal import Journal

@@ -17,7 +17,8 @@ from surefoot.core.base import sanitize_text, truncate
 from surefoot.core.entries import ChildAsksChanged, ParentMessaged, Requested, SignalIgnored
 from surefoot.core.guard_calls import CALL
 from surefoot.core.messages import JOURNAL_QUERY, PARENT_MESSAGED_SIGNAL, RELAY_SIGNAL, Ending, JournalPage
-from surefoot.core.request import WORKFLOW, FirstRequest
+from surefoot.core.names import WORKFLOW
+from surefoot.core.request import FirstRequest
 from surefoot.core.signals import FIRST_SIGNALS, SIGNALS, Cancel, Signal, Unreadable, as_first_read, read_signal
 from surefoot.workflows.caller.inbox import CallInbox
 from surefoot.workflows.guard.asks import Asks

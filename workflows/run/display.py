@@ -8,7 +8,7 @@ from surefoot.core import entries as e
 from surefoot.core.base import compact_json
 from surefoot.core.masking import Mask, describe_call
 from surefoot.core.memo import MEMO, Memo, markdown_literal, memo_of, summary_line
-from surefoot.core.request import STATUS_ATTRIBUTE
+from surefoot.core.names import STATUS_ATTRIBUTE
 from surefoot.core.state import State, StepState
 from surefoot.workflows.guard.patches import patched
 

@@ -8,7 +8,8 @@ from pydantic_core import from_json
 from surefoot.core.base import Json, explain_errors, sanitize_text, truncate
 from surefoot.core.entries import Requested, Resumed
 from surefoot.core.errors import SurefootError
-from surefoot.core.request import REOPENED, FirstRequest, Request, agent_of, id_problem, run_of
+from surefoot.core.names import REOPENED, agent_of, id_problem, run_of
+from surefoot.core.request import FirstRequest, Request
 from surefoot.core.state import State
 
 CHECKPOINT_VERSION = 2

@@ -23,7 +23,7 @@ from surefoot.core.base import Json
 from surefoot.core.chat import MessageKey
 from surefoot.core.errors import RunIdTaken, RunNotFound, SurefootError
 from surefoot.core.files import File
-from surefoot.core.request import id_problem, task_queue
+from surefoot.core.names import id_problem, task_queue
 from surefoot.core.signals import Send
 from surefoot.core.state import State
 

@@ -23,7 +23,7 @@ from surefoot.client.workers import live_workers
 from surefoot.core.base import digest, json_problem, truncate
 from surefoot.core.errors import NoRecord, RunNotFound, SurefootError, WriteInDoubt
 from surefoot.core.filters import Filters
-from surefoot.core.request import scope_of
+from surefoot.core.names import scope_of
 from surefoot.core.restriction import Restriction
 from surefoot.environment import settings
 from surefoot.environment.redaction import redact

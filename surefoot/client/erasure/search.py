@@ -16,7 +16,7 @@ from surefoot.client.record import erasing
 from surefoot.client.record.space import Space
 from surefoot.core.base import Record
 from surefoot.core.memory import Owner, agent_and_tenant
-from surefoot.core.request import WORKFLOW, run_of, scope_of
+from surefoot.core.names import WORKFLOW, run_of, scope_of
 from surefoot.core.restriction import Restriction, RunOwner
 from surefoot.memory.store import SqlMemory
 

@@ -1,1 +1,1 @@
-"""The record: each run's journal in the database, and the tables derived from it. This imports SQLAlchemy."""
+"""The record: each run's journal in the database, and the tables derived from it. Most modules import SQLAlchemy."""

@@ -20,13 +20,14 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from surefoot.client.chain import describe, read_memo
 from surefoot.client.record import writing
+from surefoot.client.record.depths import Depth
 from surefoot.client.record.derived import memo_digest
 from surefoot.client.record.space import Space
 from surefoot.client.replay import ending_of, replay
 from surefoot.core.base import truncate
 from surefoot.core.errors import RecordBehind
 from surefoot.core.executions import Execution, is_same_time
-from surefoot.core.request import WORKFLOW, id_problem, run_of, scope_of
+from surefoot.core.names import WORKFLOW, id_problem, run_of, scope_of
 from surefoot.environment.redaction import redact
 from surefoot.storage import journals
 from surefoot.storage.database import record_tables as t
@@ -34,28 +35,6 @@ from surefoot.storage.database.engine import DatabaseUnavailable, upsert
 
 _FIRST_PAGE, _PAGE = 50, 500
 _RUNS_AT_ONCE = 8
-
-
-@dataclass(frozen=True)
-class Depth:
-    look_back: float | None
-    """How late Temporal may list a closed workflow, in seconds. None looks at every closed workflow."""
-    all_open: bool = False
-    """Otherwise the open workflows are read, newest first, until a whole page is up to date."""
-    exact: bool = False
-    """Check that an open run has no newer entries. Otherwise only its status and its asks are checked."""
-    most: int | None = None
-    """Give up if more executions than this must be replayed."""
-    patience: float = 0
-    """Seconds to wait for a worker's recorder, which is cheaper than a replay."""
-
-
-QUICK = Depth(look_back=5, most=200)
-EXACT = Depth(look_back=5, exact=True, most=200)
-COMPLETE = Depth(look_back=5, all_open=True, exact=True)
-ROUTINE = Depth(look_back=5, patience=12)
-DEEP = Depth(look_back=600, all_open=True, patience=12)
-WHOLE = Depth(look_back=None, all_open=True, exact=True)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from surefoot.client.record import writing
 from surefoot.client.record.derived import RunData
 from surefoot.client.record.space import Space
 from surefoot.core.messages import ERASED
-from surefoot.core.request import run_of
+from surefoot.core.names import run_of
 from surefoot.core.restriction import Restriction
 from surefoot.storage import journals
 from surefoot.storage.database import record_tables as t

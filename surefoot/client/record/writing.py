@@ -13,7 +13,7 @@ from surefoot.core.base import digest, sanitize_text, truncate
 from surefoot.core.entries import Entry, Requested, Resumed
 from surefoot.core.executions import Execution
 from surefoot.core.memo import memo_of
-from surefoot.core.request import run_of
+from surefoot.core.names import run_of
 from surefoot.core.state import State
 from surefoot.storage import journals
 from surefoot.storage.database import record_tables as t

@@ -14,7 +14,7 @@ from datetime import datetime
 from pathlib import Path
 
 from surefoot.core.errors import SurefootError
-from surefoot.core.request import WORKFLOW, run_of
+from surefoot.core.names import WORKFLOW, run_of
 from surefoot.runtime.backups.backup import FORMAT, HISTORY, MANIFEST, VERSION
 
 _MANIFEST_BYTES = 10_000

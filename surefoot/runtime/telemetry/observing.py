@@ -16,7 +16,7 @@ from surefoot.core import messages as m
 from surefoot.core.built_ins import built_ins
 from surefoot.core.calls import Decision, Failure
 from surefoot.core.model import Usage
-from surefoot.core.request import WORKFLOW
+from surefoot.core.names import WORKFLOW
 from surefoot.core.state import Call, State
 
 log = structlog.get_logger("surefoot")

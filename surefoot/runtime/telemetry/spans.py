@@ -15,7 +15,7 @@ from temporalio import activity, workflow
 from surefoot.core import entries as e
 from surefoot.core.base import truncate
 from surefoot.core.messages import Invocation
-from surefoot.core.request import run_of
+from surefoot.core.names import run_of
 from surefoot.core.state import Call, State
 from surefoot.models.providers import PROVIDERS, THROUGH_PYDANTIC_AI
 from surefoot.runtime.telemetry import ids
