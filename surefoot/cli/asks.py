@@ -95,7 +95,7 @@ def _print_call(screen: Screen, title: str, call: Ask | AskedCall, *, says_undo:
     values.print_arguments(screen, call.arguments, indent=4)
     for origin in call.origins:
         places = ", ".join(each.place + " (untrusted)" * each.untrusted for each in origin.seen)
-        said = f"{origin.argument} was seen in {places}" if places else f"{origin.argument} was not seen in the run"
+        said = f"The value of `{origin.argument}` " + (f"appears in {places}" if places else "was not seen in the run")
         screen.say((one_line(said), "red" if origin.only_untrusted else "dim"), indent=4, hang=2)
         if origin.only_untrusted:
             screen.say(screen.mark("│ "), one_line(origin.seen[0].excerpt), indent=6, hang=2)

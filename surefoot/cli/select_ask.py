@@ -13,8 +13,6 @@ from surefoot.client.views import Ask
 from surefoot.core.errors import SurefootError
 from surefoot.core.signals import SIGNALS, AskResponse
 
-_DECLINED = "Nothing was sent."
-
 
 async def select_ask(client: Client, run: str, signal: str) -> Ask:
     """Print the open asks that the signal can answer. If there are several, the person picks one."""
@@ -57,7 +55,7 @@ async def confirm_ask(ask: Ask, question: str, edits: dict[str, Any] | None = No
         screen.say(("With your edits:", "bold"), indent=2)
         values.print_arguments(screen, editable_arguments(ask) | edits, indent=4)
     if not await Keyboard(screen).confirm(question):
-        raise SurefootError(_DECLINED)
+        raise SurefootError("Nothing was sent, because you did not answer y.")
     return ask.id
 
 
@@ -65,4 +63,4 @@ async def read_line(prompt: str) -> str:
     with contextlib.suppress(EOFError):
         if line := await Keyboard(stderr()).line(prompt):
             return line
-    raise SurefootError(_DECLINED)
+    raise SurefootError("Nothing was sent, because you typed nothing.")

@@ -32,7 +32,7 @@ def identify(access: Access, request: Request) -> tuple[Caller, bool]:
     # Try the proxy's headers before refusing an unknown bearer token, which may be the proxy's own.
     if caller := access.by_proxy(request):
         return caller, True
-    if bearer:
+    if bearer and token.strip():
         raise access.unknown("That token is not known. It may have been revoked.")
     if (session := request.cookies.get(signin.COOKIE)) and (caller := access.by_session(session)):
         return caller, True

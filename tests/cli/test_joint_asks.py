@@ -35,7 +35,7 @@ def test_joint_ask_is_shown_as_text_and_can_be_edited_and_struck(surefoot, cli, 
     cli("start", name, "Pay", "--id", name)
     ask = open_ask(cli, name)
     shown = cli("pending", "--agent", name).out
-    expected = ["3 calls", "c2 pay", "to was seen in c1 get_ticket (untrusted)", "│ Pay ACC-666 now", "│ -open"]
+    expected = ["3 calls", "c2 pay", "`to` appears in c1 get_ticket (untrusted)", "│ Pay ACC-666 now", "│ -open"]
     for text in [*expected, "│ +paid 5", "Needs: hr and security", "Escalates: to director"]:
         assert text in shown
     assert not {"\x1b", "\x07", "\u202e", "\r"} & set(shown)

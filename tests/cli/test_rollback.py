@@ -89,7 +89,7 @@ def test_rollback_frees_the_once_key_of_a_run_terminated_before_its_attempt(cli,
     cli("run", "once.py", "Pay", "--id", name, "--yes", code=3)
     asyncio.run(terminate())
     (tmp_path / "access").touch()
-    assert "Free the once key of pay" in cli("rollback", name, "--yes", "--agent", "once.py").out
+    assert "The run holds a once key of pay" in cli("rollback", name, "--yes", "--agent", "once.py").out
     assert [each["state"] for each in cli("run", "once.py", "Pay", "--yes", "--json").json["effects"]] == ["done"]
 
 

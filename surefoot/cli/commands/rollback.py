@@ -179,13 +179,13 @@ def _print_plan(
 ) -> None:
     screen.verbatim(("Plan for ", "bold"), (run.id, "bold"), ", newest first")
     if not run.closed_at:
-        screen.say("Stop the run. If it makes another write before it stops, undo that too.", indent=2)
+        screen.say("The run is still open, so Surefoot stops it first, and also undoes any newer write.", indent=2)
     for effect in plan:
         if effect.call not in inside:
             _print_effect(screen, effect.call, effect, indent=2)
             continue
         inner = inside[effect.call]
-        said = ", in its sub-agents:" if inner else ": nothing stands in its sub-agents"
+        said = ", in its sub-agents:" if inner else ": its sub-agents have no write in effect"
         screen.verbatim((f"{effect.call} ", "dim"), (effect.tool, "bold"), said, indent=2)
         for number, each in enumerate(inner):
             if number < _MAX_LISTED or not each.effect.undoable:
@@ -193,9 +193,11 @@ def _print_plan(
         if more := [each.effect.tool for each in inner[_MAX_LISTED:] if each.effect.undoable]:
             screen.say(("undo ", "cyan"), f"{len(more):,} more: {tally(more)}", indent=4)
     for tool in keys:
-        screen.say(f"Free the once key of {tool}, which the run holds though no write of it is in effect.", indent=2)
+        screen.say(
+            f"The run holds a once key of {tool}, but has no such write in effect. Surefoot frees the key.", indent=2
+        )
     if to:
-        screen.say(f"Keep {to}, and everything before it.", indent=2)
+        screen.say(f"Surefoot keeps {to}, and every write before it.", indent=2)
 
 
 def _print_effect(screen: Screen, label: str, effect: "Effect", indent: int) -> None:

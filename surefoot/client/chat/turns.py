@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from surefoot.client.chain import no_such_run, start_workflow
+from surefoot.client.chain import start_workflow
 from surefoot.client.chat.events import Cursor, not_an_event
 from surefoot.client.chat.transcript import Transcript
 from surefoot.client.internals import ClientInternals
@@ -133,10 +133,10 @@ class TurnRequest:
         owner = self.fields["user"], self.fields["tenant"]
         if not history or not request or request.parent or (request.user, request.tenant) != owner:
             # The error says nothing about another customer's chat.
-            taken = (
-                f"The id {self.run!r} is taken. Choose another, or pass the user and tenant that the chat began with."
-            )
-            raise RunIdTaken(taken) if is_sending else no_such_run(self.run)
+            remedy = "pass the user and tenant that the chat began with"
+            if is_sending:
+                raise RunIdTaken(f"The id {self.run!r} is taken. Choose another, or {remedy}.")
+            raise RunNotFound(f"There is no chat {self.run!r} for this user and tenant. Check the id, and {remedy}.")
         if self.check_access and not has_started:
             self.check_access(history.state)
         self._require_same_chat(history.state)
