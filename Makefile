@@ -1,28 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PEERS ?= benchmarks/.venv
+EXTRAS := images,mcp,otel,pdf,postgres,test
 # setuptools warns at each editable install of a mapped package.
-INSTALL := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q --no-compile -c constraints.txt
-# pip would compile on one core. Errors are ignored, as pip ignores them, because some packages hold invalid Python files.
-COMPILE := @$(BIN)/python -W ignore -m compileall -qq -j0 -x /tests/ .venv/lib || true
+PIP := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
+# Python compiles each library when it is first imported. With this variable set, every process would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: fuzz setup demo test lint docs browser collect pytest lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
 
-setup: .venv/ready surefoot/activities surefoot/workflows
-	@$(BIN)/python -m compileall -q surefoot activities workflows
+setup: .venv/ready
 
-.venv/ready: pyproject.toml constraints.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Surefoot needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --compile --upgrade pip
-	$(INSTALL) -e '.[images,mcp,otel,pdf,postgres,test]'
-	$(COMPILE)
+
+.venv/ready: pyproject.toml constraints.txt | $(BIN)/pip surefoot/activities surefoot/workflows
+	$(PIP) -e '.[$(EXTRAS)]'
 	@touch $@
 
-.venv/dev-ready: .venv/ready
-	$(INSTALL) -e '.[embeddings]' --group dev --group docs
-	$(COMPILE)
-	@touch $@
+# The tests need many more packages, which uv installs in a fifth of pip's time.
+.venv/dev-ready: pyproject.toml constraints.txt | $(BIN)/pip surefoot/activities surefoot/workflows
+	$(PIP) uv
+	$(BIN)/uv pip install -q --python .venv -c constraints.txt -e '.[$(EXTRAS),embeddings]' --group dev --group docs
+	@touch .venv/ready $@
 
 surefoot/activities surefoot/workflows:
 	ln -s ../$(@F) $@
@@ -30,31 +31,31 @@ surefoot/activities surefoot/workflows:
 demo: setup
 	$(BIN)/surefoot demo
 
-lint: setup .venv/dev-ready
+lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
 # The manual as a site, in build/site. A broken link or anchor fails the build.
-docs: setup .venv/dev-ready
+docs: .venv/dev-ready
 	$(BIN)/python -m tests.docs.site
 	$(BIN)/zensical build --clean
 	@echo "To read and search it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site"
 
-browser: setup .venv/dev-ready
+browser: .venv/dev-ready
 	$(BIN)/python -m tests.browser
 
-# Compiles the tests once. Each test process would otherwise compile them all. The run itself reports any error.
-collect: setup .venv/dev-ready
-	@PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -qq --collect-only >/dev/null || true
+# Compiles the tests and their libraries once. Each test process would otherwise compile them all. The run itself reports any error.
+collect: .venv/dev-ready
+	@$(BIN)/pytest -qq --collect-only >/dev/null || true
 
 pytest: browser collect
 	$(BIN)/pytest -q -n 6 --dist worksteal
 
 # The linters run beside the tests, so that no core is idle.
-test: setup .venv/dev-ready
-	@$(MAKE) --no-print-directory -j3 -o setup lint docs pytest
+test: .venv/dev-ready
+	@$(MAKE) --no-print-directory -j4 lint docs pytest
 
 # Proves the floors in pyproject.toml: the lowest version of each dependency, with tests that use all of them.
 LOWEST_TESTS ?= tests/web/test_api_runs.py tests/web/test_api_command.py tests/storage/test_keys.py \
@@ -62,7 +63,7 @@ LOWEST_TESTS ?= tests/web/test_api_runs.py tests/web/test_api_command.py tests/s
 	tests/agents/test_calendar_file.py tests/toolkits/test_sql.py tests/test_extras.py tests/cli/test_run.py \
 	tests/web/test_api_chat.py tests/files/test_rules.py tests/models/test_streaming.py tests/memory/test_embeddings.py \
 	tests/integrations/test_foreign_tools.py tests/mcp_tools/test_sessions.py tests/telemetry/test_in_process.py
-lowest: setup .venv/dev-ready
+lowest: .venv/dev-ready
 	$(BIN)/uv venv -q --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install -q --compile-bytecode --python build/lowest --resolution lowest-direct -r pyproject.toml --all-extras
 	$(BIN)/uv pip install -q --python build/lowest -e . aiosmtpd anthropic hypothesis ollama py-rattler pytest-timeout pytest-xdist trustme
@@ -81,11 +82,11 @@ chaos-mutations: setup
 	$(BIN)/python -m tests.chaos mutate $(CHAOS)
 
 # For example: make fuzz FUZZ="--seconds 600 --only table,sql"
-fuzz: setup .venv/dev-ready
+fuzz: .venv/dev-ready
 	$(BIN)/python -m tests.fuzz $(FUZZ)
 
 # For example: make bench-recall RECALL="--memories 5000"
-bench-recall: setup .venv/dev-ready
+bench-recall: .venv/dev-ready
 	$(BIN)/python -m benchmarks.recall $(RECALL)
 
 $(PEERS)/ready: benchmarks/peers.txt

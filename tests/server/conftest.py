@@ -6,6 +6,7 @@ import platformdirs
 import pytest
 
 from surefoot.server import embedded, ports
+from tests import new_servers
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +14,9 @@ def _own_settings_and_ports(monkeypatch, tmp_path):
     """No test sees the developer's Temporal settings, takes the usual ports, or takes a port of a test beside it."""
     for name in [name for name in os.environ if name.startswith(("TEMPORAL_", "SUREFOOT_"))]:
         monkeypatch.delenv(name)
+    monkeypatch.setattr(
+        embedded, "_create_database", new_servers.create_database
+    )  # These tests are about first starts.
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
     monkeypatch.setenv("SUREFOOT_HOME", str(tmp_path / "home"))
     first = 10_000 + 1_000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10)
