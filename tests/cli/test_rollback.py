@@ -35,7 +35,7 @@ def test_rollback_shows_its_plan_then_undoes_newest_first(surefoot, cli, ledger,
     assert ledger("undo") == ["undo driver", "undo courier"]
     assert "nothing to undo" in cli("rollback", name, "--to", "c2").out
 
-    assert "1 effect left standing: c1" in cli("rollback", name, "--yes", "--agent", "shop.py", code=1).out
+    assert "1 effect not undone: c1" in cli("rollback", name, "--yes", "--agent", "shop.py", code=1).out
     assert ledger("undo") == ["undo driver", "undo courier", "undo baker"]
 
 

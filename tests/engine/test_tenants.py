@@ -56,7 +56,7 @@ async def test_no_method_of_a_scoped_client_shows_or_changes_anothers_run(harnes
                 await getattr(other, name)(schedule)
         with pytest.raises(RunNotFound, match="There is no run"):
             await other.undo(plan)
-        with pytest.raises(RunNotFound, match="There is no run"):
+        with pytest.raises(RunNotFound, match="There is no chat"):
             await anext(other.chat(agent, id=run.id))
         with pytest.raises(NotPermitted):
             await anext(other.chat(agent, "Hello", id=run.id, **owner))

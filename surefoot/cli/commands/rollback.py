@@ -108,7 +108,7 @@ async def _roll_back(id: str, to: str | None, spec: str | None, agents: list["Ag
     if run.closed_at:
         calls = ", ".join(effect.call for effect in remaining)
         count = counted(len(remaining), "effect")
-        out.say((f"The rollback is incomplete, with {count} left standing: {calls}.", "red"))
+        out.say((f"The rollback is incomplete, with {count} not undone: {calls}.", "red"))
         return 1
     if not stop.code and not taken.result():
         out.say(f"The rollback is queued: no worker for {run.agent!r} has taken it up. It goes ahead once one does:")
@@ -179,7 +179,10 @@ def _print_plan(
 ) -> None:
     screen.verbatim(("Plan for ", "bold"), (run.id, "bold"), ", newest first")
     if not run.closed_at:
-        screen.say("The run is still open, so Surefoot stops it first, and also undoes any newer write.", indent=2)
+        screen.say("The run is still open. Surefoot stops the run, and cancels any call that is waiting.", indent=2)
+        screen.say("If the run makes another write before it stops, Surefoot undoes that write too.", indent=2)
+        if not plan:
+            screen.say("So far, there is no write to undo.", indent=2)
     for effect in plan:
         if effect.call not in inside:
             _print_effect(screen, effect.call, effect, indent=2)
