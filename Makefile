@@ -51,7 +51,7 @@ collect: .venv/dev-ready
 	@$(BIN)/pytest -qq --collect-only >/dev/null || true
 
 pytest: browser collect
-	$(BIN)/pytest -q -n 4 --dist worksteal
+	$(BIN)/pytest -q -n 5 --dist worksteal
 
 # The linters run beside the tests, so that no core is idle.
 test: .venv/dev-ready

@@ -1,13 +1,14 @@
 """Most tests start with an empty SQLite database, and most of its cost is SQLAlchemy compiling statements.
 
 So each test process makes the tables once, and repeats the SQL that made them. Its SQLite engines also
-share their compiled statements, which each new engine would compile again.
+share their compiled statements, which each new engine would compile again. They do not wait for the disk, since no
+test cuts the power.
 """
 
 import secrets
 
 import pytest
-from sqlalchemy import inspect
+from sqlalchemy import event, inspect
 from sqlalchemy.util import LRUCache
 
 from surefoot.storage.database import engine, upgrade
@@ -33,6 +34,7 @@ _compiled = _CompiledStatements(1000)
 def _engine_with_shared_statements(url):
     made = _sqlite_engine(url)
     made.update_execution_options(compiled_cache=_compiled)
+    event.listen(made, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
     return made
 
 
