@@ -23,7 +23,9 @@ from surefoot.storage.database.engine import Database
 from surefoot.storage.keys import Keys
 from surefoot.storage.payloads import store_of
 from surefoot.testing import ScriptedModel, call
+from surefoot.testing.harness import Harness
 from tests.chat.support import collect, on_screen, read_until
+from tests.cli.conftest import own_server  # noqa: F401
 from tests.engine.support import Bank, raw, until
 from tests.models.events import chunk
 from tests.models.mock import MockServer, Say, Stream
@@ -174,20 +176,24 @@ async def test_a_stream_is_timed_out_only_when_it_is_silent_and_needs_its_reply(
         await read_stream(CutOff(), None, 1, str)
 
 
-async def test_prune_and_erase_remove_the_drafts_that_a_killed_worker_left(harness):
-    await harness.serve(Agent("support"), ScriptedModel("Hello."))
-    await collect(harness.client.chat("support", "Hi", id="chat-erased", user="drafty"))
-    shared, now = internals(harness.client), datetime.now(UTC)
-    store, left = store_of(shared.temporal), Draft(step=2, said=0, text="Left")
-    await until(lambda: not rows(store.database))
-    name = drafts.name_of(store.namespace, "chat-erased")
-    with store.database.writing() as connection:
-        drafts.claim(connection, store.keys, name, now, now + timedelta(hours=1), left)
-        drafts.claim(connection, store.keys, "expired", now, now, left)
-    await prune(shared.connection, timedelta(days=1), dry_run=False)
-    assert [row.name for row in rows(store.database)] == [name]
-    await harness.client.erase("drafty")
-    assert rows(store.database) == []
+async def test_prune_and_erase_remove_the_drafts_that_a_killed_worker_left(own_server, tmp_path):  # noqa: F811
+    """`prune` reads every history on its server, and could not read those that other tests encrypt."""
+    connection, now = await connect_to(own_server, tmp_path), datetime.now(UTC)
+    harness, store = Harness(connection, tmp_path), store_of(connection.temporal)
+    try:
+        await harness.serve(Agent("support"), ScriptedModel("Hello."))
+        await collect(harness.client.chat("support", "Hi", id="chat-erased", user="drafty"))
+        await until(lambda: not rows(store.database))
+        name, left = drafts.name_of(store.namespace, "chat-erased"), Draft(step=2, said=0, text="Left")
+        with store.database.writing() as database:
+            drafts.claim(database, store.keys, name, now, now + timedelta(hours=1), left)
+            drafts.claim(database, store.keys, "expired", now, now, left)
+        await prune(connection, timedelta(days=1), dry_run=False)
+        assert [row.name for row in rows(store.database)] == [name]
+        await harness.client.erase("drafty")
+        assert rows(store.database) == []
+    finally:
+        await harness.stop()
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
