@@ -19,6 +19,7 @@ from surefoot.core.entries import Entry, SignalIgnored
 from surefoot.core.errors import SurefootError
 from surefoot.core.executions import ROLLED_OVER
 from surefoot.core.signals import Signal, read_signal
+from surefoot.environment.blocking import uncancelled
 from surefoot.storage.codec import Codec
 from surefoot.storage.payloads import for_replay
 from surefoot.workflows.run.checkpoints import checkpoint, close_terminated, forked_state
@@ -131,7 +132,8 @@ async def journal_of(history: WorkflowHistory, converter: DataConverter) -> list
     replayer = Replayer(
         workflows=[AgentRun], data_converter=converter, interceptors=[Capture()], debug_mode=True, build_id="reader"
     )
-    outcome = await replayer.replay_workflow(history, raise_on_replay_failure=False)
+    # If a replay is cancelled, the SDK's clean-up can wait for ever.
+    outcome = await uncancelled(replayer.replay_workflow(history, raise_on_replay_failure=False))
     if outcome.replay_failure or not instances:
         raise SurefootError(
             f"The history of {history.workflow_id} does not replay with this version of Surefoot "

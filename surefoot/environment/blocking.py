@@ -1,6 +1,8 @@
-"""Calls asyncio code from blocking code, and the reverse."""
+"""Runs asyncio code and blocking code in other threads."""
 
 import asyncio
+import functools
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -12,6 +14,27 @@ T = TypeVar("T")
 def run(coroutine: Coroutine[Any, Any, T]) -> T:
     """Wait for a coroutine from blocking code, whether or not this thread has an event loop."""
     return in_thread(lambda: asyncio.run(coroutine)).result()
+
+
+async def uncancelled(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that must never be cancelled. If the caller is cancelled, it first waits for the coroutine.
+
+    `asyncio.shield` is not enough, because `asyncio.run` ends by cancelling every task. So this uses another loop.
+    """
+    future = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, _other_loop(os.getpid())))
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await asyncio.wait([future])
+        raise
+
+
+@functools.cache
+def _other_loop(pid: int) -> asyncio.AbstractEventLoop:
+    """One for each process, because a thread does not survive a fork."""
+    loop = asyncio.new_event_loop()
+    in_thread(loop.run_forever)
+    return loop
 
 
 def in_thread(function: Callable[[], T]) -> Future[T]:

@@ -1,15 +1,18 @@
 """Runs that earlier releases made still replay, and still read the same."""
 
+import asyncio
 import base64
 import json
 import lzma
 import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 import pytest
 from temporalio.client import WorkflowHistory
+from temporalio.converter import PayloadCodec
 from temporalio.worker import Replayer
 
 from surefoot.client.reader import RunHistory
@@ -123,3 +126,25 @@ async def test_parent_on_0_1_replays_although_its_newer_sub_agent_reported_a_hol
     text = lzma.decompress(Path(__file__).with_name("parent_on_0_1.json.xz").read_bytes()).decode()
     replayed = await replay(WorkflowHistory.from_json("s4-8-0-6", text), "execution", converter())
     assert [entry.held for entry in replayed.entries if entry.type == "relayed"] == [None] * 5
+
+
+def test_program_that_exits_in_the_middle_of_a_replay_ends_cleanly(caplog):
+    text = lzma.decompress(Path(__file__).with_name("parent_on_0_1.json.xz").read_bytes()).decode()
+    history, decoding = WorkflowHistory.from_json("s4-8-0-6", text), []
+
+    class Noticing(PayloadCodec):
+        async def encode(self, payloads):
+            return list(payloads)
+
+        async def decode(self, payloads):
+            decoding.append(payloads)
+            return list(payloads)
+
+    async def main():
+        task = asyncio.create_task(replay(history, "execution", replace(converter(), payload_codec=Noticing())))
+        while len(decoding) < 3:
+            await asyncio.sleep(0)
+        return task
+
+    assert asyncio.run(main()).cancelled()
+    assert not [record for record in caplog.records if record.name.startswith("temporalio")]
