@@ -217,7 +217,9 @@ def _calls(screen: Screen, run: Run, title: str) -> None:
 
 def print_receipt(receipt: Receipt, screen: Screen | None = None) -> int:
     """Print the outcome of a signal, and return the exit code."""
-    reason = receipt.reason + (" It is stored until one does." if receipt.status == "queued" else "")
+    reason = receipt.reason + (
+        " Surefoot keeps the request until a worker reads it." if receipt.status == "queued" else ""
+    )
     status = (receipt.status, f"bold {COLOURS[receipt.status]}")
     (screen or stdout()).say(status, f": {reason}" if reason else "", hang=2)
     return int(receipt.status == "ignored")

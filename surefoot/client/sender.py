@@ -275,4 +275,4 @@ def _predicted_receipt(history: RunHistory, signal: Signal) -> Receipt:
         reason = reason or _reason_not_to_count(ask, signal)
     if reason:
         return Receipt(status="ignored", reason=reason)
-    return Receipt(status="queued", reason=f"No worker for {history.state.agent!r} has dealt with it yet.{behind}")
+    return Receipt(status="queued", reason=f"No worker for {history.state.agent!r} has read your request yet.{behind}")
