@@ -31,10 +31,11 @@ surefoot/activities surefoot/workflows:
 demo: setup
 	$(BIN)/surefoot demo
 
+# Writing mypy's cache would take a quarter of its time. To check again and again, run .venv/bin/mypy, which keeps one.
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --cache-dir=/dev/null
 	$(BIN)/lint-imports --no-logo
 
 # The manual as a site, in build/site. A broken link or anchor fails the build.
@@ -51,7 +52,7 @@ collect: .venv/dev-ready
 	@$(BIN)/pytest -qq --collect-only >/dev/null || true
 
 pytest: browser collect
-	$(BIN)/pytest -q -n 5 --dist worksteal
+	$(BIN)/pytest -q -n 6 --dist worksteal
 
 # The linters run beside the tests, so that no core is idle.
 test: .venv/dev-ready

@@ -15,12 +15,7 @@ from tests.smtp import SmtpServer
 
 ROOT = Path(__file__).parents[2]
 
-# The command line, in a process where the originals cannot be imported.
-WITHOUT_ORIGINALS = (
-    sys.executable,
-    "-c",
-    "import sys; sys.modules['surefoot.agents'] = None; from surefoot.cli import main; main()",
-)
+WITHOUT_ORIGINALS = (sys.executable, str(Path(__file__).with_name("without_originals.py")))
 
 
 def init(*arguments):

@@ -6,7 +6,7 @@ import signal
 import sys
 
 from tests.docs.pages import ROOT, blocks
-from tests.processes import Commands, Terminal
+from tests.processes import ENGINE, Commands, Terminal
 
 PAGE = ROOT / "docs/tutorials/chat.md"
 
@@ -28,10 +28,10 @@ def test_one_refund_is_approved_and_another_is_rejected_while_the_customer_is_aw
     asks, approves, is_told, asks_again, rejects, returns = blocks("console", pages=[PAGE])
     refunds = tmp_path / "refunds.txt"
 
-    with Commands(surefoot_server, tmp_path) as surefoot, contextlib.ExitStack() as stack:
+    with Commands(surefoot_server, tmp_path, ENGINE) as surefoot, contextlib.ExitStack() as stack:
 
         def customer(block):
-            terminal = Terminal([sys.executable, "chat.py"], surefoot.env, tmp_path, columns=100)
+            terminal = Terminal([sys.executable, "chat.py"], surefoot.env, tmp_path, columns=100, preload=ENGINE)
             stack.callback(terminal.kill)
             follow(terminal, block)
             return terminal

@@ -22,7 +22,11 @@ from surefoot.client.trace import Tracer
 from surefoot.core import bulk_undo, messages
 from surefoot.core.agent_spec import HookName
 from surefoot.core.asks import AskKind
+from surefoot.core.entries import Decided
+from surefoot.core.fold import apply
 from surefoot.core.notices import SEND_NOTICE
+from surefoot.core.prompt.packet import build, version
+from surefoot.core.state import State
 from surefoot.plugin import SurefootPlugin
 from surefoot.storage import payloads
 from surefoot.storage.store import Store
@@ -80,8 +84,17 @@ async def test_every_history_replays_to_its_last_event(recording):
     assert not failures, "\n".join(["Open runs would be stuck. See docs/concepts/architecture.md.", *failures])
 
 
-async def test_show_and_the_trace_still_say_all_that_they_said(recording):
-    parts, reading_with, changed = defaultdict(list), converter(), []
+def packets_of(entries):
+    """Each decision's packet, built again, with the digest of the packet that the model saw."""
+    state = State()
+    for entry in entries:
+        if isinstance(entry, Decided) and not state.request.guard:
+            yield build(state), entry.decision.context
+        apply(state, entry)
+
+
+async def test_show_the_trace_and_each_packet_are_as_they_were(recording):
+    parts, reading_with, changed, packets = defaultdict(list), converter(), [], []
     for execution in recording["executions"]:
         parts[execution["run"]].append(execution)
     for run, then in recording["runs"].items():
@@ -90,6 +103,11 @@ async def test_show_and_the_trace_still_say_all_that_they_said(recording):
             reading.add(await replay(history_of(part), part["execution"], reading_with))
         trace = json.loads(json.dumps(list(map(Tracer(reading).event, reading.entries))))
         changed += changes(then, {"show": plain(run_view(reading, None)), "trace": trace}, run)
+        for packet, digest in packets_of(reading.entries):
+            packets.append(packet)
+            assert version(packet) == digest, f"{run}, step {packet.step}"
+    has_selection = any(tool.name == "search_tools" for packet in packets for tool in packet.tools)
+    assert has_selection, "No recorded run has enough tools to test their selection."
     assert not changed, "\n".join(["Recorded runs read differently. See docs/concepts/architecture.md.", *changed[:50]])
 
 

@@ -1,0 +1,10 @@
+"""The command line, in a process where the ready-made agents cannot be imported."""
+
+import sys
+
+from surefoot.cli import main
+
+assert "surefoot.agents" not in sys.modules
+sys.modules["surefoot.agents"] = None
+del sys.path[0]  # This folder.
+main()
