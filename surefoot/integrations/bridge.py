@@ -68,7 +68,7 @@ def check_same_caller(call: GuardCall, first: Mapping[str, Any]) -> None:
     """Call this before passing on an answer. The run refuses another caller too, but only after the answer counted."""
     if differing := " and ".join(name for name, value in first.items() if call.who[name] != value):
         raise RunIdTaken(
-            f"The call to {call.tool} was paused for another {differing}, so the answer was not passed on. "
+            f"The call to {call.tool!r} was paused for another {differing}, so the answer was not passed on. "
             f"Resume with the {differing} that the call was made for, and name the person who answers with `by`."
         )
 
@@ -176,7 +176,7 @@ class Bridge:
         while outcome.status == "pending" and not (self.pauses and approval_of(outcome)):
             status = f"{_why_pending(outcome)} {_where_to_answer(outcome.ask)}" if outcome.ask else outcome.error
             if status and status != logged:
-                log.warning("The call to %s in the run %s is pending. %s", call.tool, call.run, status)
+                log.warning("The call to %r in the run %r is pending. %s", call.tool, call.run, status)
             logged = status
             if (left := deadline - time.monotonic()) <= 0:
                 break
