@@ -187,7 +187,7 @@ def _meanings(match: re.Match[str], *, exact: bool = False) -> Iterator[_Figure]
             factors += [Decimal(base) ** _BYTES[unit] for base in (1000, 1024)]
         elif unit in ("%", "percent"):
             factors.append(Decimal("0.01"))
-        elif unit == "pm":
+        elif unit == "pm" and number < 24:
             yield _Figure(number % 12 + 12, Decimal(0))
         for factor in (factor for factor in factors if factor >= 1 or unit not in _SCALES):
             signs = ((1, -1) if exact else (-1,)) if match["minus"] else (1,)

@@ -6,6 +6,7 @@ import logging
 import tempfile
 from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
 
 import structlog
 from hypothesis import strategies as st
@@ -25,7 +26,7 @@ from surefoot.environment import redaction, retry_after, user_files
 from surefoot.gateway import client_files
 from surefoot.mcp import templates
 from surefoot.memory import terms
-from surefoot.models import decoding, grammar, json_mode, schemas
+from surefoot.models import adapter, decoding, grammar, json_mode, schemas
 from surefoot.runtime.agent_files.building import Files
 from surefoot.storage.database import urls
 from surefoot.storage.rate_limits.limit import limit_of
@@ -151,8 +152,8 @@ DECISIONS = json_with("tool arguments answer reason a", "refund {} {")
     '```json\n{"tool": "refund", "arguments": {"a": [1]}}\n```', '{"answer": "a\\n"}', pieces=JSON, values=DECISIONS
 )
 def model_json(text):
-    decoding.proposed_call("refund", text).model_dump_json()
-    json_mode.read_decision(Reply(text=text)).model_dump_json()
+    for reply in (Reply(calls=[decoding.proposed_call("refund", text)]), json_mode.read_decision(Reply(text=text))):
+        adapter.stored_reply(reply, reply.usage, SimpleNamespace(secrets=[])).model_dump_json()
     json_mode.answer_so_far(text)
 
 

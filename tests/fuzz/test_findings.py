@@ -2,7 +2,9 @@
 
 import pytest
 
+from surefoot.activities.agent.grounding import find_unsupported
 from surefoot.agents.calendar.document import unfolded
+from surefoot.agents.incident import sources
 from surefoot.authoring.docstrings import argument_docs
 from surefoot.core.errors import DefinitionError, SurefootError
 from surefoot.runtime.agent_files.syntax import Source
@@ -43,3 +45,11 @@ def test_yaml_with_deep_brackets_is_refused(tmp_path):
     (tmp_path / "agent.yaml").write_text(deep)
     with pytest.raises(DefinitionError, match="nested too deeply"):
         Source(tmp_path / "agent.yaml", "agent.yaml")
+
+
+def test_huge_number_before_pm_is_not_a_time():
+    assert find_unsupported("9" * 40 + "pm", ["7"])
+
+
+def test_metric_that_is_too_large_for_a_float_is_left_out():
+    assert sources.parsed(f"up 1\nhuge {'9' * 400}\n").values == {"up": 1}

@@ -2,9 +2,9 @@
 
 import asyncio
 import json
-import math
 import os
 import re
+import sys
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -53,7 +53,8 @@ def parsed(text: str, find: str = "") -> Metrics:
         samples = []
     if not samples:
         raise ToolError("The metrics endpoint gave nothing in Prometheus's text format. Correct its URL.")
-    series = {(each.name, _labels(each.labels)): each.value for each in samples if math.isfinite(each.value)}
+    finite = (each for each in samples if abs(each.value) <= sys.float_info.max)  # A value can be a huge integer.
+    series = {(each.name, _labels(each.labels)): each.value for each in finite}
     saturated = [
         f"{name}{labels} is {value:.15g} of {most:.15g}"
         for (name, labels), value in series.items()
