@@ -18,6 +18,8 @@ from surefoot.web.errors import documented
 from surefoot.web.parameters import ClientDep, Segment
 from surefoot.web.streams import EVENTS, event
 
+_AFTER = "Send the events after this id. If the request has a `Last-Event-ID` header, that id is used instead."
+
 router = APIRouter(prefix="/api", tags=["chat"], responses={200: EVENTS, **documented(404, 409, 429)})
 
 _NO_MORE: dict[int | str, dict[str, Json]] = {204: {"description": "The chat has no newer event."}}
@@ -70,7 +72,7 @@ async def follow_chat(
     request: Request,
     user: _User = None,
     tenant: _Tenant = None,
-    after: Annotated[str | None, Query(max_length=200, description="As `Last-Event-ID`, which replaces it.")] = None,
+    after: Annotated[str | None, Query(max_length=200, description=_AFTER)] = None,
     last_event_id: _LastId = None,
 ) -> Response:
     """The events after the given one, or else the chat's history and its newest turn. Needs `start`."""
