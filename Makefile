@@ -4,7 +4,7 @@ PEERS ?= benchmarks/.venv
 EXTRAS := images,mcp,otel,pdf,postgres,test
 # setuptools warns at each editable install of a mapped package.
 PIP := PYTHONWARNINGS="ignore:Editable installation" $(BIN)/pip install -q -c constraints.txt
-# Python compiles each library when it is first imported. With this variable set, every process would compile it again.
+# Python compiles each library when it is first imported. This variable would stop Python from saving that bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: fuzz setup demo test lint docs browser collect pytest lowest chaos chaos-storm chaos-mutations bench bench-tune bench-scale bench-soak bench-tenfold bench-guard bench-chat bench-recall bench-reading
@@ -31,7 +31,7 @@ surefoot/activities surefoot/workflows:
 demo: setup
 	$(BIN)/surefoot demo
 
-# Writing mypy's cache would take a quarter of its time. To check again and again, run .venv/bin/mypy, which keeps one.
+# Writing mypy's cache would take a quarter of mypy's time. For repeated checks, run .venv/bin/mypy, which uses the cache.
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

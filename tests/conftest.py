@@ -11,7 +11,7 @@ os.environ.setdefault("GOGC", "400")
 # The test processes already keep every core busy, so more threads in a server or in Temporal's SDK only add switching.
 os.environ.setdefault("GOMAXPROCS", "1")
 os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
-# A test and its server wake each other thousands of times. With this policy, a process that wakes waits for its turn.
+# A test and its server wake each other thousands of times. SCHED_BATCH saves context switches between them.
 if sys.platform == "linux":
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 # A shell starts a background job with Ctrl-C ignored, and the processes that tests interrupt would inherit that.

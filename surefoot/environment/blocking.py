@@ -17,7 +17,7 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 async def uncancelled(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine that must never be cancelled. If the caller is cancelled, it first waits for the coroutine.
+    """Run a coroutine that must never be cancelled. A cancelled caller waits for the coroutine to finish.
 
     `asyncio.shield` is not enough, because `asyncio.run` ends by cancelling every task. So this uses another loop.
     """
@@ -31,7 +31,7 @@ async def uncancelled(coroutine: Coroutine[Any, Any, T]) -> T:
 
 @functools.cache
 def _other_loop(pid: int) -> asyncio.AbstractEventLoop:
-    """One for each process, because a thread does not survive a fork."""
+    """Each process needs its own loop, because a thread does not survive a fork."""
     loop = asyncio.new_event_loop()
     in_thread(loop.run_forever)
     return loop

@@ -6,5 +6,5 @@ from surefoot.cli import main
 
 assert "surefoot.agents" not in sys.modules
 sys.modules["surefoot.agents"] = None
-del sys.path[0]  # This folder.
+del sys.path[0]  # Python put this script's folder on the import path.
 main()
