@@ -4,7 +4,6 @@ import contextlib
 import os
 import secrets
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -18,6 +17,7 @@ import psycopg
 import pytest
 
 from tests import conda
+from tests.ports import free_port
 
 PACKAGES = ("postgresql=18", "pgvector")
 HOST = "127.0.0.1"
@@ -73,7 +73,7 @@ def running() -> Iterator[Postgres]:
                 raise RuntimeError(f"initdb failed:\n{log.read_text()}")
             # Another process can take the port between our finding it free and the server's opening it.
             for _ in range(3):
-                server = Postgres(_free_port(), password)
+                server = Postgres(free_port(), password)
                 options = f"-D data -h {HOST} -p {server.port} -c unix_socket_directories= -c fsync=off"
                 with subprocess.Popen([programs / "bin/postgres", *options.split()], **how) as process:
                     try:
@@ -95,8 +95,3 @@ def _comes_up(server: Postgres, process: subprocess.Popen[bytes]) -> bool:
             process.wait(timeout=0.05)
             break
     return False
-
-
-def _free_port() -> int:
-    with socket.create_server((HOST, 0)) as probe:
-        return int(probe.getsockname()[1])

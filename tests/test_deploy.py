@@ -6,7 +6,6 @@ import os
 import re
 import secrets
 import shutil
-import socket
 import subprocess
 from pathlib import Path
 
@@ -18,6 +17,7 @@ import yaml
 from surefoot.server import binary, process
 from tests import conda
 from tests import postgres as database
+from tests.ports import free_port
 from tests.processes import CHECKOUT, ENGINE, SCRIPTS, SUREFOOT, Commands, Done, until
 
 SECRETS = {
@@ -124,11 +124,6 @@ def test_temporal_is_tuned_as_the_embedded_server_is(services):
 def mounted(service):
     binds = [volume for volume in service.get("volumes", []) if volume["type"] == "bind"]
     return {bind["target"]: CHECKOUT.joinpath(*Path(bind["source"]).parts[-2:]) for bind in binds}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Host:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import re
 import shutil
-import socket
 import sqlite3
 import sys
 
@@ -50,16 +49,15 @@ async def test_customers_of_two_tenants_chat_through_a_killed_worker(own_server,
     expect.set_options(timeout=60_000)
     shutil.copytree(SHOP, tmp_path, dirs_exist_ok=True)
     (tmp_path / "stalling.py").write_text(STALLING)
-    with Commands(own_server, tmp_path, ENGINE) as surefoot, socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-        free.close()
-        shop = surefoot.spawn("-m", "uvicorn", "--app-dir", SHOP, "app:app", "--port", port, program=(sys.executable,))
+    with Commands(own_server, tmp_path, ENGINE) as surefoot:
+        shop = surefoot.spawn("-m", "uvicorn", "--app-dir", SHOP, "app:app", "--port", 0, program=(sys.executable,))
         doomed = await asyncio.to_thread(surefoot.worker, "stalling.py")
-        await asyncio.to_thread(shop.says, "Uvicorn running")
+        await asyncio.to_thread(shop.says, "CTRL+C to quit")
+        [url] = re.findall(r"running on (http\S+)", shop.err)
         staff = Client(await connect_to(own_server, tmp_path / "home"))
         async with open_page() as page:
             replies, status = page.locator(".agent:not(:empty)"), page.get_by_role("status")
-            await page.goto(f"http://127.0.0.1:{port}/?customer=ann")
+            await page.goto(f"{url}/?customer=ann")
             photo = {"name": "kettle.png", "mimeType": "image/png", "buffer": image()}
             await page.get_by_label("Photos or PDFs").set_input_files(photo)
             await say(page, "Order 1001 is <b>broken</b>")
@@ -80,7 +78,7 @@ async def test_customers_of_two_tenants_chat_through_a_killed_worker(own_server,
 
             await page.get_by_role("link", name="Bo").click()
             anns_chat = await page.request.post(
-                f"http://127.0.0.1:{port}/chats/{ask.run}?customer=bo",
+                f"{url}/chats/{ask.run}?customer=bo",
                 data="{}",
                 headers={"Content-Type": "application/json"},
             )
