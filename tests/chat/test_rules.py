@@ -82,6 +82,14 @@ def test_a_turn_resumes_from_any_event_whatever_drafts_are_left():
     assert events_of(TURN, events[-1].id) == []
 
 
+@pytest.mark.parametrize("ending", ["", "abc"])
+@pytest.mark.parametrize("place", [{}, {"message": "m1", "length": 4, "text_digest": "d1"}, None])
+def test_an_event_id_never_ends_in_a_dot_and_reads_back(place, ending):
+    where = {"awaited": MessageKey("k" * 16, "c" * 8)} if place is None else {"execution": "x", "entry": 3, **place}
+    cursor = Cursor(**where, ending=ending)
+    assert (cursor.id.endswith("."), Cursor.of(cursor.id)) == (False, cursor)
+
+
 def test_resuming_in_mid_sentence_gives_only_the_rest():
     first = events_of([draft(1, "Your parcel")])
     rest = events_of([decided("Your parcel left."), concluded("Your parcel left.")], first[-1].id)

@@ -11,8 +11,8 @@ from surefoot.core.errors import SurefootError
 WaitReason: TypeAlias = Literal["approval", "staff", "pause", "timer", "model", "worker"]
 EndReason: TypeAlias = Literal["file", "limit", "cancelled", "other"]
 
-_ID = re.compile(r"([\w-]{1,64})\.(\d{1,9})\.(\w{0,16})\.(\d{1,9})\.(\w{0,12})\.(\w{0,12})", re.ASCII)
-_AWAITING_ID = re.compile(r"unread\.(\w{16})\.(\w{8})\.(\w{0,12})", re.ASCII)
+_ID = re.compile(r"([\w-]{1,64})\.(\d{1,9})\.(\w{0,16})\.(\d{1,9})(?:\.(\w{0,12})(?:\.(\w{0,12}))?)?", re.ASCII)
+_AWAITING_ID = re.compile(r"unread\.(\w{16})\.(\w{8})(?:\.(\w{0,12}))?", re.ASCII)
 
 
 class ChatEvent(Record):
@@ -61,16 +61,20 @@ class Cursor(NamedTuple):
     @classmethod
     def of(cls, id: str) -> Self:
         if isinstance(id, str) and (found := _AWAITING_ID.fullmatch(id)):
-            return cls(awaited=MessageKey(found[1], found[2]), ending=found[3])
+            key, content, ending = found.groups("")
+            return cls(awaited=MessageKey(key, content), ending=ending)
         if isinstance(id, str) and (found := _ID.fullmatch(id)):
-            return cls(found[1], int(found[2]), found[3], int(found[4]), found[5], found[6])
+            execution, entry, message, length, text_digest, ending = found.groups("")
+            return cls(execution, int(entry), message, int(length), text_digest, ending)
         raise not_an_event(id)
 
     @property
     def id(self) -> str:
+        place = f"{self.execution}.{self.entry}.{self.message}.{self.length}.{self.text_digest}"
         if self.awaited:
-            return f"unread.{self.awaited.key}.{self.awaited.content}.{self.ending}"
-        return f"{self.execution}.{self.entry}.{self.message}.{self.length}.{self.text_digest}.{self.ending}"
+            place = f"unread.{self.awaited.key}.{self.awaited.content}"
+        # A person who copies an id would take a final dot for punctuation, and leave it out.
+        return f"{place}.{self.ending}".rstrip(".")
 
 
 def not_an_event(id: str) -> SurefootError:
