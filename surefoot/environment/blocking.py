@@ -32,6 +32,11 @@ async def uncancelled(coroutine: Coroutine[Any, Any, T]) -> T:
 @functools.cache
 def _other_loop(pid: int) -> asyncio.AbstractEventLoop:
     """Each process needs its own loop, because a thread does not survive a fork."""
+    return loop_in_thread()
+
+
+def loop_in_thread() -> asyncio.AbstractEventLoop:
+    """A new event loop, which runs in a daemon thread until the process exits."""
     loop = asyncio.new_event_loop()
     in_thread(loop.run_forever)
     return loop

@@ -17,7 +17,7 @@ from surefoot.authoring.guard import Guard
 from surefoot.client.calls import Outcome
 from surefoot.client.client import Client
 from surefoot.core.errors import DefinitionError
-from surefoot.environment import settings
+from surefoot.environment import blocking, settings
 
 T = TypeVar("T")
 
@@ -26,12 +26,11 @@ class Background:
     """Get it with `background()`. Its coroutines must run on its own loop, through `run` or `submit`."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._loop = blocking.loop_in_thread()
         self._client: Client | None = None
         self._lock = asyncio.Lock()
         self._stopping = asyncio.Event()
         self._workers: dict[str, tuple[Guard, asyncio.Task[None]]] = {}
-        threading.Thread(target=self._loop.run_forever, name="surefoot", daemon=True).start()
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         future = self._schedule(work)
