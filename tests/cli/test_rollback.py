@@ -39,6 +39,13 @@ def test_rollback_shows_its_plan_then_undoes_newest_first(surefoot, cli, ledger,
     assert ledger("undo") == ["undo driver", "undo courier", "undo baker"]
 
 
+def test_plan_for_an_open_run_says_that_the_run_will_be_stopped(cli, name):
+    cli("run", "shop.py", goal(pay()), "--id", name, code=3)
+    plan = " ".join(cli("rollback", name, code=2).out.split())
+    assert "Surefoot stops the run, and cancels any call that is waiting." in plan
+    assert "So far, there is no write to undo." in plan
+
+
 def test_rollback_with_no_worker_is_queued_and_a_failed_undo_waits_for_a_person(cli, ledger, name, monkeypatch):
     cli("run", "shop.py", goal(pay("baker"), pay("stubborn")), "--id", name, "--yes")
     with monkeypatch.context() as patch:

@@ -139,16 +139,19 @@ def activities_and_patches_in(history):
         yield from (name.decode() for name in re.findall(rb'"(?:activity_type|id)":"([^"]+)"', marker))
 
 
-async def test_parent_on_0_1_replays_although_its_newer_sub_agent_reported_a_hold():
+def parent_on_0_1():
     """The chaos suite made this history, while workers of both releases served."""
     text = lzma.decompress(Path(__file__).with_name("parent_on_0_1.json.xz").read_bytes()).decode()
-    replayed = await replay(WorkflowHistory.from_json("s4-8-0-6", text), "execution", converter())
+    return WorkflowHistory.from_json("s4-8-0-6", text)
+
+
+async def test_parent_on_0_1_replays_although_its_newer_sub_agent_reported_a_hold():
+    replayed = await replay(parent_on_0_1(), "execution", converter())
     assert [entry.held for entry in replayed.entries if entry.type == "relayed"] == [None] * 5
 
 
 def test_program_that_exits_in_the_middle_of_a_replay_ends_cleanly(caplog):
-    text = lzma.decompress(Path(__file__).with_name("parent_on_0_1.json.xz").read_bytes()).decode()
-    history, decoding = WorkflowHistory.from_json("s4-8-0-6", text), []
+    history, decoding = parent_on_0_1(), []
 
     class Noticing(PayloadCodec):
         async def encode(self, payloads):

@@ -31,6 +31,11 @@ async def test_no_route_but_health_answers_without_a_token(site, monkeypatch):
     assert "frame-ancestors 'none'" in response.headers["content-security-policy"]
 
 
+async def test_empty_token_is_reported_as_missing_and_not_as_unknown(site):
+    """A shell gives this header when the token's variable is not set."""
+    refused(await site.http().get("/api/me", headers={"Authorization": "Bearer"}), 401, "Send a token")
+
+
 async def test_session_works_on_every_replica_and_ends_with_its_token_or_its_time(site, monkeypatch):
     token, browser = site.grant("lead", ["view"], roles=["finance"]), site.http()
     signed = await browser.get(site.link(token), headers={"X-Forwarded-Proto": "http"})
