@@ -145,8 +145,8 @@ class UndoPlanner:
             hooks: dict[str, list[str]] | None = await self._reader.ask_worker(history, UNDO_HOOKS_QUERY)
             if hooks is None and not history.outlived:
                 self._warnings.append(
-                    f"No worker for {agent!r} answered. Start one with `surefoot worker FILE`. Until then, the plan "
-                    "leaves out any undo hook that you added after the write."
+                    f"No worker for {agent!r} answered, so this plan uses the undo hooks that existed when each "
+                    "write was made. If you have added a hook since, run `surefoot worker FILE` and plan again."
                 )
             return hooks
 
