@@ -21,7 +21,7 @@ from surefoot.client.replay import checkpoint
 from surefoot.client.views import Ask
 from surefoot.core import guard_calls as g
 from surefoot.core.asks import ChildAsk
-from surefoot.core.base import Json, Record
+from surefoot.core.base import Arguments, Json, Record
 from surefoot.core.errors import RunIdTaken, RunNotFound, SurefootError
 from surefoot.core.files import File
 from surefoot.core.names import agent_of, next_workflow, task_queue
@@ -55,6 +55,8 @@ class Outcome(Record):
     """What a person must answer before the call can go on."""
     undone: bool = False
     """The write was made, and has since been undone."""
+    edited: Arguments | None = None
+    """If a person edited the call before approving it: the new arguments, with secrets hidden. Tell your model."""
     files: list[File] = []
     """The images and PDFs in the result. `result` has a placeholder in the place of each one's content."""
 
@@ -216,5 +218,5 @@ class Caller:
         where = {"workflow": self._workflows.get(run, run), "agent": request.guard, "goal": start.goal}
         ask = ask_view(ChildAsk(ask=outcome.ask, **where)) if outcome.ask else None
         ask = ask and ask.model_copy(update={"user": request.user, "guard": True})
-        shared = outcome.model_dump(include={"status", "call", "error", "code", "undone"})
+        shared = outcome.model_dump(include={"status", "call", "error", "code", "undone", "edited"})
         return Outcome(run=run, key=request.key, result=result, files=files, ask=ask, **shared)

@@ -1,14 +1,15 @@
 """A call that an outside caller sends to a guard's run, and what the caller is told of it."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, model_validator
 
 from surefoot.core.asks import StoredAsk
 from surefoot.core.base import Arguments, Record, digest, json_problem
 from surefoot.core.calls import ToolResult
+from surefoot.core.masking import masked_arguments
 from surefoot.core.request import Name
-from surefoot.core.state import GuardState
+from surefoot.core.state import Call, GuardState
 
 CALL = "call"
 """The name of the update that sends a call, and of the signal that does so while no worker is up."""
@@ -56,6 +57,7 @@ class CallOutcome(Record):
     code: str | None = None
     ask: StoredAsk | None = None
     undone: bool = False
+    edited: Arguments | None = None
     archived: bool = False
     """The workflow knows the key, but has dropped the call. The client must read the run's earlier history."""
 
@@ -72,8 +74,11 @@ def request_problem(state: GuardState, request: CallRequest) -> str | None:
         return f"The run {state.run!r} was started by someone else. Choose another run id."
     own = {"guard": state.agent} | state.request.model_dump(include={"user", "role", "tenant"})
     if differing := [name for name, value in own.items() if getattr(request, name) != value]:
-        names = " and ".join(differing)
-        return f"The run {state.run!r} exists, with another {names}. Give the same {names}, or choose another run id."
+        had = " and ".join(f"{'no' if own[name] is None else 'another'} {name}" for name in differing)
+        return (
+            f"The run {state.run!r} was started with {had}. All calls of a run must have the same "
+            f"{' and '.join(differing)}. Correct this call, or give it a new run id or conversation id."
+        )
     call = state.calls.get(state.keys.get(request.key, ""))
     if call and digest(call.tool, call.proposal.arguments) != digest(request.tool, request.arguments):
         return (
@@ -108,11 +113,19 @@ def _outcome(state: GuardState, name: str) -> CallOutcome:
         duplicate = earlier_duplicate(state, name) if name in state.open_calls else None
         blocker = state.current_call(duplicate) if duplicate else call
         return CallOutcome(status="pending", call=name, ask=state.ask_about(blocker), error=blocker.held)
+    shared: dict[str, Any] = {"call": name, "result": call.result, "edited": _edited_arguments(state, call)}
     if call.result is None:
         code, message = (call.failure.code, call.failure.message) if call.failure else ("lost", "It did not happen.")
         was_refused = call.started_at is None or code in ("refused", "rejected", "not_run", "over_cap")
-        return CallOutcome(status="refused" if was_refused else "failed", call=name, error=message, code=code)
+        return CallOutcome(status="refused" if was_refused else "failed", error=message, code=code, **shared)
     if call.verified is False:
         error = f"It was made, but failed its verification: {call.note}"
-        return CallOutcome(status="failed", call=name, result=call.result, error=error, code="verification_failed")
-    return CallOutcome(status="done", call=name, result=call.result, undone=call.effect == "undone")
+        return CallOutcome(status="failed", error=error, code="verification_failed", **shared)
+    return CallOutcome(status="done", undone=call.effect == "undone", **shared)
+
+
+def _edited_arguments(state: GuardState, call: Call) -> Arguments | None:
+    for each in (call, *state.replaced_by(call)):
+        if each.approval and each.approval.edited:
+            return masked_arguments(state, each.tool, each.arguments)
+    return None

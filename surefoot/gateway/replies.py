@@ -12,6 +12,7 @@ from surefoot.client.views import Ask
 from surefoot.core.base import Json, compact_json
 from surefoot.core.file_formats import PDF, media_type_of
 from surefoot.core.files import File
+from surefoot.core.prompt.exchanges import note_on_edit
 from surefoot.environment import settings
 from surefoot.mcp.replies import original_reply, reply_with_files
 
@@ -26,6 +27,13 @@ _AGAIN = (
 
 
 def ended(outcome: Outcome) -> CallToolResult:
+    reply = _result_or_error(outcome)
+    if outcome.edited is not None:
+        reply.content.append(TextContent(text=note_on_edit(outcome.edited)))
+    return reply
+
+
+def _result_or_error(outcome: Outcome) -> CallToolResult:
     if outcome.status != "done":
         return error(f"The call {'was refused' if outcome.status == 'refused' else 'failed'}. {outcome.error}")
     if outcome.undone:

@@ -24,6 +24,7 @@ from surefoot.core.base import Arguments, Json, compact_json, digest, value_at
 from surefoot.core.errors import DefinitionError, RunIdTaken, SurefootError
 from surefoot.core.file_formats import PDF, media_type_of
 from surefoot.core.names import id_problem
+from surefoot.core.prompt.exchanges import note_on_edit
 from surefoot.runtime.background import background
 
 # This is the standard library's logger, which prints a warning in a script that has configured nothing.
@@ -92,7 +93,9 @@ def in_words(outcome: Outcome) -> str | None:
 
 
 def as_text(outcome: Outcome) -> str:
-    return in_words(outcome) or (outcome.result if isinstance(outcome.result, str) else compact_json(outcome.result))
+    """All that the model is told of a call, apart from its files."""
+    text = in_words(outcome) or (outcome.result if isinstance(outcome.result, str) else compact_json(outcome.result))
+    return text if outcome.edited is None else f"{text}\n{note_on_edit(outcome.edited)}"
 
 
 class EncodedFile(NamedTuple):

@@ -124,8 +124,8 @@ class _GuardTool(BaseTool):
 
 
 def _content(outcome: Outcome) -> _Content:
-    if words := in_words(outcome):
-        raise ToolException(words)
+    if in_words(outcome):
+        raise ToolException(as_text(outcome))
     blocks = [
         {"type": "image" if file.is_image else "file", "base64": file.base64, "mime_type": file.media_type}
         | ({} if file.is_image else {"filename": file.name})

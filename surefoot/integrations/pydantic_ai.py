@@ -101,10 +101,11 @@ class _GuardToolset(AbstractToolset[Any]):
             paused = {"key": call.key, "tool": name, "arguments": call.arguments, "who": call.who, "ask": ask.id}
             response.metadata = {**(response.metadata or {}), self.id: self._paused(response) | {call_id: paused}}
             raise ApprovalRequired({"ask": ask.model_dump(mode="json"), "problem": problem})
-        if words := in_words(outcome):
-            raise ToolFailed(words)
+        if in_words(outcome):
+            raise ToolFailed(as_text(outcome))
+        result = outcome.result if outcome.edited is None else as_text(outcome)
         files = [BinaryContent(file.data, media_type=media_type_of(file.data) or "") for file in outcome.files]
-        return ToolReturn(outcome.result, content=files) if files else outcome.result
+        return ToolReturn(result, content=files) if files else result
 
     async def _pass_on_denials(self, ctx: RunContext[Any]) -> None:
         """pydantic-ai tells no toolset of a denial. It is found in the request that is about to go to the model."""

@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import pytest
+from pydantic import SecretStr
 from temporalio.workflow import Info
 
 from surefoot import Agent, Client, Guard, RunIdTaken, SurefootError, ToolContext, ToolError, tool
@@ -168,6 +169,20 @@ async def test_a_caller_that_gives_up_or_finds_no_worker_loses_nothing(harness, 
     assert (await desk.client.replay(desk.run)).problems == []
 
 
+async def test_outcome_of_an_edited_call_has_the_new_arguments_without_secrets(harness):
+    @tool
+    def pay(amount: int, pin: SecretStr) -> None:
+        if amount > 100:
+            raise ToolError("Too much.", kind="refused")
+
+    desk = await serving(harness, pay)
+    for key, edit, status in ("a", None, "done"), ("b", {"amount": 8}, "done"), ("c", {"amount": 800}, "refused"):
+        proposed = {"amount": ord(key), "pin": "open sesame"}
+        await desk.approve(await desk.asked("pay", key, **proposed), arguments=edit)
+        outcome = await desk.call("pay", key, **proposed)
+        assert (outcome.status, outcome.edited) == (status, edit and edit | {"pin": "[hidden]"})
+
+
 async def test_a_run_id_never_lends_another_identity_or_starts_a_model(harness):
     bank, model = Bank(risk="low"), ScriptedModel("Done.")
     await serving(harness, bank.pay)
@@ -176,6 +191,8 @@ async def test_a_run_id_never_lends_another_identity_or_starts_a_model(harness):
     await harness.client.call("bank", "pay", {"amount": 1}, run=run, user="ann")
     with pytest.raises(RunIdTaken, match="another user"):
         await harness.client.call("bank", "pay", {"amount": 1}, run=run, user="bob")
+    with pytest.raises(RunIdTaken, match="started with no tenant"):
+        await harness.client.call("bank", "pay", {"amount": 1}, run=run, user="ann", tenant="acme")
     with pytest.raises(SurefootError, match="is an agent"):
         await harness.client.call("helper", "pay", {"amount": 1})
     assert "is a guard" in (await harness.wait(await harness.client.start("bank", "Pay"))).stop_detail

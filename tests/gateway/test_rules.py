@@ -1,4 +1,4 @@
-"""Clients' files and tickets, with no server."""
+"""Clients' files, tickets and replies, with no server."""
 
 import json
 from datetime import timedelta
@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from surefoot import DefinitionError
-from surefoot.gateway import client_files, tickets
+from surefoot import DefinitionError, Outcome
+from surefoot.gateway import client_files, replies, tickets
 from surefoot.gateway.client_entries import settings_of
 from surefoot.gateway.guards import load_guard
 from surefoot.gateway.tickets import Call, Tickets
@@ -95,3 +95,10 @@ def test_ticket_is_shared_until_delivered_and_a_prompt_repeat_stays_in_its_run(t
 @pytest.mark.parametrize("value", [{"id": 1}, [1], "text", None])
 def test_hook_gets_the_result_without_the_servers_reply(value):
     assert without_reply(with_reply(value, {"content": []})) == value
+
+
+def test_reply_to_an_edited_call_keeps_the_result_and_adds_the_new_arguments():
+    reply = replies.ended(Outcome(status="done", run="r", key="k", result={"receipt": 1}, edited={"cents": 100}))
+    result, note = (block.text for block in reply.content)
+    assert (reply.structured_content, result) == ({"receipt": 1}, '{"receipt":1}')
+    assert note.endswith('They became {"cents":100}.')

@@ -89,7 +89,8 @@ async def test_answers_of_the_framework_and_the_inbox_reach_the_ask_and_another_
     assert "Too much." in (await agent.resume("reject", "Too much."))[-1]
     ask = await open_ask(client, guard)
     await client.approve(ask.run, ask, arguments={"amount": 30}, by="bo")
-    assert "receipt" in (await agent.resume("inbox"))[-1]
+    first, *_, edited = await agent.resume("inbox")
+    assert ("receipt" in edited, 'They became {"amount":"30"' in edited, "edited" in first) == (True, True, False)
     ask = await open_ask(client, guard)
     await client.reject(ask.run, ask, reason="Fraud.")
     assert "Fraud." in (await agent.resume("approve"))[-1]

@@ -67,6 +67,8 @@ async def _call(guard: "str | Guard", tool: str, arguments: Any, request: dict[s
 
 
 def _print(outcome: "Outcome", out: Screen, *, as_json: bool) -> None:
+    from surefoot.core.prompt.exchanges import note_on_edit
+
     if as_json:
         out.json(outcome.model_dump(mode="json"))
     elif outcome.status == "done":
@@ -76,5 +78,7 @@ def _print(outcome: "Outcome", out: Screen, *, as_json: bool) -> None:
         stderr().say(f"{outcome.status.capitalize()}. {why}")
     if outcome.status == "pending":
         stderr().say(f"For its newer outcome, call again with --run {outcome.run} --key {outcome.key}")
+    if outcome.edited is not None:
+        stderr().say(note_on_edit(outcome.edited))
     if outcome.undone:
         stderr().say("This write has since been undone.")

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from surefoot.core.base import Json, compact_json
+from surefoot.core.base import Arguments, Json, compact_json
 from surefoot.core.calls import UNCONFIRMED, Failure
 from surefoot.core.model import DECISION_FIELD, Exchange
 from surefoot.core.preview import preview
@@ -111,12 +111,16 @@ def _failure(call: Call) -> Failure | None:
     return Failure(code="not_run", message="The run was stopped before it had a result. It changed nothing.")
 
 
+def note_on_edit(arguments: Arguments, size: int = 4000) -> str:
+    """Without this note, the model would tell the user the values that it proposed."""
+    return f"A person edited the arguments before approving. They became {compact_json(preview(arguments, size))}."
+
+
 def _notes(state: State, call: Call, size: int) -> list[str]:
     notes = [call.remark] if call.remark and call.verified is not False else []
     made = (state.inherited_writes or {}).get(call.fingerprint) if call.source == "original" else None
     if (call.approval and call.approval.edited) or (made and made.edited is not None):
-        edited = compact_json(preview(call.arguments, size))
-        notes.append(f"A person edited the arguments before approving. They became {edited}.")
+        notes.append(note_on_edit(call.arguments, size))
     for again in filter(None, map(state.calls.get, call.reread[-3:])):
         if again.result and not again.stale:
             value = compact_json(preview(again.result.value, size // 3))
