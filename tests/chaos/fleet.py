@@ -20,8 +20,8 @@ class Fleet:
         self._taken = set()
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self.crashes = 0
-        """Workers that exited when nothing had been done to them."""
+        self.own_exits = []
+        """The exit code of each worker that exited when nothing had been done to it."""
 
     def __enter__(self):
         return self
@@ -75,6 +75,7 @@ class Fleet:
         with self._lock:
             for place, (worker, launcher) in enumerate(zip(self._serving, self._launchers, strict=True)):
                 if (worker is None or worker.poll() is not None) and not self._closed.is_set():
-                    self.crashes += worker is not None and worker not in self._taken
+                    if worker is not None and worker not in self._taken:
+                        self.own_exits.append(worker.poll())
                     self._serving[place] = launcher.start("work", *self._arguments, self._version, **self._settings)
                     self.started[self._serving[place]] = launcher

@@ -1,6 +1,7 @@
 """What a set of scenarios came to. Its `Tally` can be saved, and added to those of other seeds."""
 
 import json
+import os
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -51,7 +52,7 @@ class Report:
     ledger: Ledger
     violations: list[Violation]
     workers: int
-    crashes: int
+    own_exits: list[int]
     old_pids: set[int]
     """Those of the workers of 0.1."""
     seconds: float
@@ -93,7 +94,8 @@ class Report:
             "found to have happened by a person": settled["person"],
             "requests turned away because they came after their settling time by accident": len(self.ledger.expired),
             "workers started": self.workers,
-            "workers that exited unasked": self.crashes,
+            "workers that refused to start during an outage": self.own_exits.count(os.EX_UNAVAILABLE),
+            "workers that crashed": sum(code != os.EX_UNAVAILABLE for code in self.own_exits),
             "runs that wrote from more than one worker": self.shared,
             "faults that were aimed and did not land": sum(not fault.landed for fault in self.aimed),
         }

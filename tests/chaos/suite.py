@@ -132,7 +132,7 @@ def play(
     violations = kept_beside_0_1(violations, ended) if old_workers else violations
     old_pids = {worker.pid for worker, its in fleet.started.items() if its is old}
     seconds = time.monotonic() - began
-    return Report(stories, ended, ledger, violations, len(fleet.started), fleet.crashes, old_pids, seconds)
+    return Report(stories, ended, ledger, violations, len(fleet.started), fleet.own_exits, old_pids, seconds)
 
 
 def _webhook(address):

@@ -4,10 +4,14 @@ A job must start no thread and no Temporal client before the fork. This file run
 """
 
 import asyncio
+import contextlib
 import functools
 import importlib
+import os
 import signal
+import sys
 
+from temporalio.service import RPCError
 from temporalio.worker._worker import load_default_build_id
 
 from surefoot import SurefootError
@@ -36,7 +40,12 @@ def work(on_stopping, temporal, ledger, suffix, version):
                 connection = await connect_to(EmbeddedServer(temporal, ui="", pid=0))
             except SurefootError:  # The server is being restarted.
                 await asyncio.sleep(0.2)
-        async with serve(connection.temporal, served):
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(serve(connection.temporal, served))
+            except (SurefootError, RPCError) as error:
+                print(f"The worker did not start: {error}", file=sys.stderr, flush=True)
+                sys.exit(os.EX_UNAVAILABLE)
             await stop.wait()
             on_stopping()
 
