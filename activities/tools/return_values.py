@@ -45,7 +45,8 @@ def _interpret(tool: ToolImplementation, part: Part, value: object, store: Store
                 hint = f"A {part} passes by returning None or True. To accept any true value, pass truthy=True."
                 log.info("objected", tool=tool.name, part=part, returned=type(value).__name__, hint=hint)
             said = repr(value) if isinstance(value, BaseException) else compact_json(jsonable(value))
-            return _failed("refused", f"Its {part} hook returned {said}, and neither True nor None.")
+            rule = "" if _is_no(value) else ", and neither True nor None"
+            return _failed("refused", f"Its {part} hook returned {said}{rule}.")
         case "approval":
             if isinstance(value, bool) or (isinstance(value, str) and value):
                 value = truncate(value, 200) if isinstance(value, str) else value

@@ -118,10 +118,11 @@ def _outcome(state: GuardState, name: str) -> CallOutcome:
         code, message = (call.failure.code, call.failure.message) if call.failure else ("lost", "It did not happen.")
         was_refused = call.started_at is None or code in ("refused", "rejected", "not_run", "over_cap")
         return CallOutcome(status="refused" if was_refused else "failed", error=message, code=code, **shared)
+    shared["undone"] = call.effect == "undone"
     if call.verified is False:
         error = f"It was made, but failed its verification: {call.note}"
         return CallOutcome(status="failed", error=error, code="verification_failed", **shared)
-    return CallOutcome(status="done", undone=call.effect == "undone", **shared)
+    return CallOutcome(status="done", **shared)
 
 
 def _edited_arguments(state: GuardState, call: Call) -> Arguments | None:

@@ -17,10 +17,11 @@ from surefoot.authoring.guard import Guard
 from surefoot.authoring.options import SecondsOrZero, check_options
 from surefoot.authoring.policy import in_seconds
 from surefoot.client.calls import Outcome
+from surefoot.client.outcome_text import problem_of
 from surefoot.client.requests import checked_call
 from surefoot.client.views import Ask
 from surefoot.core.agent_spec import ToolDefinition
-from surefoot.core.base import Arguments, Json, compact_json, digest, value_at
+from surefoot.core.base import Arguments, compact_json, digest, value_at
 from surefoot.core.errors import DefinitionError, RunIdTaken, SurefootError
 from surefoot.core.file_formats import PDF, media_type_of
 from surefoot.core.names import id_problem
@@ -82,14 +83,12 @@ def approval_of(outcome: Outcome) -> Ask | None:
 
 def in_words(outcome: Outcome) -> str | None:
     """What the model is told of a call that has no plain result."""
-    if outcome.status == "done":
-        return "This call was made, and has since been undone." if outcome.undone else None
     if outcome.status == "pending":
         return (
             f"This call has not ended. {_why_pending(outcome)} It goes on by itself, so do not make it again. "
             "Tell the user that it is pending."
         )
-    return f"This call {'was refused' if outcome.status == 'refused' else 'failed'} ({outcome.code}). {outcome.error}"
+    return problem_of(outcome)
 
 
 def as_text(outcome: Outcome) -> str:
@@ -139,7 +138,7 @@ class Bridge:
         self.pauses = options.get("pause", False)
         self._options: Mapping[str, Any] = options
         self._wait = in_seconds(options.get("wait"))
-        self._schemas: dict[str, dict[str, Json]] = {}
+        self._tools: Mapping[str, ToolDefinition] = {}
 
     def definitions(self) -> list[ToolDefinition]:
         """This starts no worker, because `surefoot worker` may be importing the file that calls it."""
@@ -149,9 +148,8 @@ class Bridge:
                 return (await with_deferred_tools([self.guard], stack))[0]
 
         guard = background().run(opened()) if has_deferred_tools([self.guard]) else self.guard
-        tools = spec_of(guard).tools.values()
-        self._schemas = {tool.name: tool.parameters for tool in tools}
-        return [tool for tool in tools if tool.offered]
+        self._tools = spec_of(guard).tools
+        return [tool for tool in self._tools.values() if tool.offered]
 
     def option(self, name: str, context: object) -> str | None:
         given = self._options.get(name)
@@ -186,6 +184,10 @@ class Bridge:
             # With no worker, each poll adds a signal to the run's history, so back off.
             seconds = _POLL_SECONDS if outcome.call else min(max(2 * seconds, _POLL_SECONDS), _LONG_POLL_SECONDS)
             outcome = await self._poll(call, min(seconds, left))
+        # A model that is told "null" after a write cannot know whether the write was made.
+        is_write = call.tool in self._tools and self._tools[call.tool].writes
+        if is_write and outcome.status == "done" and outcome.result is None:
+            return outcome.model_copy(update={"result": "Done."})
         return outcome
 
     async def approve(self, run: str, ask: str, by: str | None, edits: Arguments | None = None) -> str:
@@ -199,7 +201,7 @@ class Bridge:
 
         So an edit that leaves out an optional argument is refused. The person may have meant to remove that value.
         """
-        schema = self._schemas.get(tool, {})
+        schema = self._tools[tool].parameters if tool in self._tools else {}
         for name in sorted(old.keys() - new.keys() - set(schema.get("required", ()))):
             if old[name] != value_at(schema, ["properties", name, "default"], default=...):
                 return (

@@ -25,9 +25,11 @@ from surefoot.runtime.background import background
 extras.require("openai-agents", __name__)
 
 from agents import (  # noqa: E402
+    AgentsException,
     FunctionTool,
     RunContextWrapper,
     Tool,
+    ToolApprovalItem,
     ToolOutputFileContent,
     ToolOutputImage,
     ToolOutputText,
@@ -99,16 +101,16 @@ class _Hooks:
         files = [*map(_output, encoded_files(outcome))]
         return [ToolOutputText(text=as_text(outcome)), *files] if files else as_text(outcome)
 
-    async def before_each_turn(self, ctx: RunContextWrapper[Any], agent: object) -> bool:
+    async def before_each_turn(self, ctx: RunContextWrapper[Any], agent: Any) -> bool:
         """The SDK tells no tool of a rejection, so look for one whenever it asks whether the tool is enabled."""
         bridge, calls = self._bridge, self._sent(ctx)
         for call_id in [each for each in calls if ctx.is_tool_approved(self._tool, each) is False]:
             if (sent := calls.pop(call_id, None)) and sent.get("ask"):
-                run, reason = self._call(ctx, sent).run, ctx.get_rejection_message(self._tool, call_id)
-                if problem := await background().submit(
-                    bridge.reject(run, sent["ask"], bridge.option("by", ctx), reason)
-                ):
-                    log.warning("The rejection of %s in the run %s did not count. %s", self._tool, run, problem)
+                call, reason = self._call(ctx, sent), ctx.get_rejection_message(self._tool, call_id)
+                if await background().submit(bridge.reject(call.run, sent["ask"], bridge.option("by", ctx), reason)):
+                    # Someone answered first, in the inbox. The model must not be told that a write was rejected.
+                    text = as_text(await background().submit(bridge.outcome(call)))
+                    _replace_rejection(ctx, agent, call, call_id, text)
         return True
 
     def _call(self, ctx: RunContextWrapper[Any], sent: dict[str, Any]) -> GuardCall:
@@ -122,6 +124,15 @@ class _Hooks:
     def _sent(self, ctx: RunContextWrapper[Any]) -> dict[str, Any]:
         calls: dict[str, Any] = _notes(ctx).setdefault(f"{self._bridge.guard.name}/{self._tool}", {})
         return calls
+
+
+def _replace_rejection(ctx: RunContextWrapper[Any], agent: Any, call: GuardCall, call_id: str, text: str) -> None:
+    """Have the SDK give the model this text in place of the rejection's message."""
+    item = {"type": "function_call", "call_id": call_id, "name": call.tool, "arguments": json.dumps(call.arguments)}
+    try:
+        ctx.reject_tool(ToolApprovalItem(agent, item), rejection_message=text)
+    except AgentsException as error:
+        log.warning("The model is told of a rejection that did not count in the run %s. %s", call.run, error)
 
 
 def _output(file: EncodedFile) -> ToolOutputImage | ToolOutputFileContent:

@@ -183,6 +183,19 @@ async def test_outcome_of_an_edited_call_has_the_new_arguments_without_secrets(h
         assert (outcome.status, outcome.edited) == (status, edit and edit | {"pin": "[hidden]"})
 
 
+async def test_outcome_says_that_a_write_which_failed_verification_was_undone(harness):
+    bank = Bank(risk="low")
+    bank.pay.verify(lambda: False)
+    bank.pay.undo(lambda: bank.paid.clear())
+    desk = await serving(harness, bank.pay)
+    before = await desk.call("pay", "k", amount=5)
+    await desk.client.rollback(desk.run)
+    await until(lambda: not bank.paid)
+    await desk.closed()
+    after = await desk.call("pay", "k", amount=5)
+    assert (before.code, before.undone, after.undone) == ("verification_failed", False, True)
+
+
 async def test_a_run_id_never_lends_another_identity_or_starts_a_model(harness):
     bank, model = Bank(risk="low"), ScriptedModel("Done.")
     await serving(harness, bank.pay)

@@ -115,6 +115,34 @@ async def test_an_edit_is_checked_and_a_late_rejection_hides_no_write(framework,
     assert bank.paid == [("A", 8), ("A", 2)]
 
 
+async def test_openai_agents_model_is_told_of_a_write_that_was_approved_before_its_rejection(client):
+    @tool
+    def pay(amount: float, to: str) -> str:
+        return "Paid."
+
+    guard = guard_of(pay)
+    agent = OpenAIAgents(guard, pause=True)
+    await agent.start([("call_1", "pay", '{ "to":"Zoë",\n "amount": 9.50 }')])
+    ask = await open_ask(client, guard)
+    await client.approve(ask.run, ask)
+    assert await agent.resume("reject", "No.") == ["Paid."]
+
+
+@each_framework
+async def test_model_is_told_that_a_write_with_no_result_or_a_failed_verification_was_made(framework, client):
+    @tool(risk="low")
+    def restart(host: str) -> None: ...
+
+    @restart.verify
+    def is_up(host: str) -> bool:
+        return host == "good"
+
+    script = [("a", "restart", {"host": "good"})], [("b", "restart", {"host": "bad"})]
+    done, unverified = await framework(guard_of(restart)).start(*script)
+    assert done == "Done."
+    assert unverified.startswith("It was made, but failed its verification: Its verify hook returned false.\n")
+
+
 @each_framework
 async def test_an_answer_counts_only_for_the_ask_that_was_shown(framework, client):
     bank = Bank()
