@@ -37,6 +37,7 @@ def print_run(screen: Screen, run: Run, children: Sequence[Child] = ()) -> None:
     facts = {
         "Goal": run.goal,
         "Agent": run.agent,
+        "Version": run.version,
         "Model": describe_model(run.model)
         if run.model
         else None

@@ -71,7 +71,7 @@ class AuditRecord(Record):
     granted: str | None = None
     """The id and the terms of the standing approval that this call's approver granted."""
     version: str | None = None
-    """The agent's version when the call was made."""
+    """The agent's version when the call was made. An undo has the version of the write that it undoes."""
 
 
 async def replayed_audit(
@@ -245,7 +245,7 @@ class AuditRows:
                     else self._rollback_requester,
                     "user": request.user,
                     "tenant": request.tenant,
-                    "version": self.version,
+                    "version": self._open.get((call.id, "do"), {}).get("version", self.version),
                     "role": request.role,
                     "environment": state.environment,
                     "reason": call.proposal.reason if action == "do" else "",

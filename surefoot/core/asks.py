@@ -138,3 +138,8 @@ class ChildAsk(Record):
     workflow: str
     agent: str
     goal: str = ""
+
+
+def call_of_ask(ask: str) -> str:
+    """The id of an ask about a call begins with that call's id."""
+    return ask.partition("-")[0]

@@ -17,7 +17,8 @@ def test_conversation_goes_on_by_the_printed_hint_and_each_step_can_be_looked_in
         ["pay baker 10"],
     )
     assert ("Step 3" in reply.err, "Step 1" in reply.err) == (True, False)
-    assert "agent: Hello." in cli("show", name).out
+    shown, version = cli("show", name).out, cli("show", name, "--json").json["version"]
+    assert ("agent: Hello." in shown, f"Version {version}" in " ".join(shown.split())) == (True, True)
     assert "c2 pay(" in cli("show", name, "--card").out
 
     assert 'Result: "a\\u001bb"' in cli("show", name, "--step", 1).out

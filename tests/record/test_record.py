@@ -74,7 +74,7 @@ async def test_workers_record_runs_and_filters_find_them(on_each_database, monke
     lines = await audit(client, user="ann", tool="refund", tenant="acme")
     assert [(each.action, each.outcome, each.version) for each in lines] == [
         ("do", "done", "v1"),
-        ("undo", "undone", "v2"),
+        ("undo", "undone", "v1"),
     ]
     standing = await internals(client).fleet.writes_in_effect(Filters(tool="refund"))
     assert [(each.run, each.call) for each in standing.items] == [(child.id, "c1"), (new.id, "c1")]
@@ -244,3 +244,10 @@ async def test_queries_that_arrive_together_share_a_catch_up(harness, monkeypatc
     monkeypatch.setattr(CatchUp, "run", counted)
     lists = await asyncio.gather(*(harness.client.list() for _ in range(10)))
     assert ({len(each) for each in lists}, len(runs)) == ({1}, 2)
+
+
+async def test_search_finds_an_argument_both_as_proposed_and_as_edited(harness):
+    run = await harness.run(Shop(approval=True).agent(), "Refund it")
+    await harness.client.approve(run, run.pending[0], arguments={"order": "INV-2077"})
+    await recorded(harness.client, await harness.wait(run))
+    assert [ids(await harness.client.list(search=word)) for word in ("1042", "2077")] == [[run.id], [run.id]]

@@ -10,6 +10,7 @@ from surefoot.client.reader import RunHistory
 from surefoot.client.replay import close_terminated
 from surefoot.client.views import Ask, RunSummary, utc_time
 from surefoot.core import entries as e
+from surefoot.core.asks import call_of_ask
 from surefoot.core.base import Json, Record, digest
 from surefoot.core.effects import count_in_effect
 from surefoot.core.executions import Execution
@@ -121,7 +122,10 @@ class Derived:
                 self._add_calls([entry.to.id])
             case e.Compacted(usage=Usage() as usage) | e.Routed(usage=Usage() as usage):
                 self._spend(entry.at, state.agent_spec.small_model or state.agent_spec.model, usage)
-            case e.Messaged() | e.Answered() | e.Replied():
+            case e.Answered():
+                self._texts.append(entry.text)
+                self._add_calls(entry.edits if entry.arguments is None else [call_of_ask(entry.ask)])
+            case e.Messaged() | e.Replied():
                 self._texts.append(entry.text)
             case e.Concluded():
                 self._texts.append(_words_in(self.audit.mask.value(entry.outcome.answer)))
