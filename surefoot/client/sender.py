@@ -20,11 +20,11 @@ from surefoot.client.replay import checkpoint
 from surefoot.client.scoping import refuse_wider_standing
 from surefoot.client.views import Receipt, utc_time
 from surefoot.client.workers import pollers
-from surefoot.core.approvers import open_places, reason_not_to_count, signature_for
-from surefoot.core.asks import PersonApproval, StoredAsk
+from surefoot.core.approvers import needs_another_ask, open_places, reason_not_to_count, signature_for
+from surefoot.core.asks import PersonApproval, StoredAsk, call_of_ask
 from surefoot.core.base import Json
 from surefoot.core.effects import idle_claims, to_undo, undoable
-from surefoot.core.entries import Answered, SignalEntry, SignalIgnored
+from surefoot.core.entries import Answered, PartlyApproved, SignalEntry, SignalIgnored
 from surefoot.core.errors import SurefootError
 from surefoot.core.late_messages import is_behind, reason_to_read_first
 from surefoot.core.names import next_workflow
@@ -91,7 +91,7 @@ class Sender:
             else:
                 sent = await self._reopen(history, signal)
             if sent:
-                receipt = await self._receipt(run, signal, history.execution)
+                receipt = await self._receipt(run, signal, history)
                 if is_unread and receipt.status != "ignored":
                     return Receipt(status=receipt.status, reason=f"{receipt.reason or ''} {_UNREAD}".strip())
                 return receipt
@@ -169,14 +169,15 @@ class Sender:
             return False
         return True
 
-    async def _receipt(self, run: str, signal: Signal, since: str) -> Receipt:
+    async def _receipt(self, run: str, signal: Signal, before: RunHistory) -> Receipt:
+        since, ask = before.execution, before.state.asks.get(signal.ask) if isinstance(signal, Approve) else None
         latest = await self._reader.newest(run)
         began = time.monotonic()
         seconds = await seconds_to_wait_for_worker(self._temporal, latest.task_queue)
         async with Changes(self._temporal, latest.id, since=latest) as changes:
             while True:
                 history = await self._reader.read(run, since)
-                if receipt := _recorded_receipt(history, signal):
+                if receipt := _recorded_receipt(history, signal, ask):
                     return receipt
                 unread = any(queued.token == signal.token for queued in history.queued)
                 left = began + (seconds if unread else _EDIT_CHECK_SECONDS) - time.monotonic()
@@ -218,12 +219,17 @@ def _child_with_ask(history: RunHistory, signal: Signal) -> str | None:
     )
 
 
-def _recorded_receipt(history: RunHistory, signal: Signal) -> Receipt | None:
+def _recorded_receipt(history: RunHistory, signal: Signal, ask: StoredAsk | None) -> Receipt | None:
+    """`ask` is the ask that the signal approves, as it was before the signal."""
     for entry in reversed(history.entries):
         if isinstance(entry, SignalEntry) and entry.token == signal.token:
             if isinstance(entry, SignalIgnored):
-                return Receipt(status="ignored", reason=history.mask().text(entry.reason))
-            call = history.state.calls.get(entry.ask.partition("-")[0]) if isinstance(entry, Answered) else None
+                return Receipt(status="ignored", reason=history.mask().text(entry.reason) + _newer_ask(history, signal))
+            if isinstance(entry, PartlyApproved):
+                return Receipt(status="accepted", reason="Another person must also approve.")
+            if isinstance(entry, Answered) and ask and needs_another_ask(ask, entry):
+                return Receipt(status="accepted", reason="Another person must approve your changes, in a new ask.")
+            call = history.state.calls.get(call_of_ask(entry.ask)) if isinstance(entry, Answered) else None
             if isinstance(entry, Answered) and entry.verdict == "not_happened" and call and call.unknown_cause:
                 until = f"{utc_time(call.settles_at):%H:%M:%S} UTC"
                 return Receipt(status="accepted", reason=f"The attempt could land until {until}. It counts from then.")
@@ -235,6 +241,15 @@ def _recorded_receipt(history: RunHistory, signal: Signal) -> Receipt | None:
                 return Receipt(status="accepted", reason="The model will read it once the open asks are answered.")
             return Receipt(status="accepted")
     return None
+
+
+def _newer_ask(history: RunHistory, signal: Signal) -> str:
+    """A person who hears only that an ask was approved would not know that its call still waits."""
+    if isinstance(signal, AskResponse) and signal.ask in history.state.answers:
+        for name in history.state.asks:
+            if call_of_ask(name) == call_of_ask(signal.ask):
+                return f" The run now waits for an answer to a newer ask, {name}."
+    return ""
 
 
 def _signature(ask: StoredAsk, signal: Approve) -> PersonApproval:
@@ -274,5 +289,5 @@ def _predicted_receipt(history: RunHistory, signal: Signal) -> Receipt:
                 reason = reason or f"{other}, and will win."
         reason = reason or _reason_not_to_count(ask, signal)
     if reason:
-        return Receipt(status="ignored", reason=reason)
+        return Receipt(status="ignored", reason=reason + _newer_ask(history, signal))
     return Receipt(status="queued", reason=f"No worker for {history.state.agent!r} has read your request yet.{behind}")

@@ -313,7 +313,7 @@ class Receipt(Record):
 
     status: Literal["accepted", "ignored", "queued"]
     reason: str = ""
-    """Why the signal was ignored."""
+    """Why the signal was ignored, or what must still happen."""
 
 
 def utc_time(at: float) -> datetime:

@@ -25,7 +25,8 @@ async def test_each_role_needs_a_different_person(harness):
     [ask] = run.pending
     assert (ask.approvers, ask.waiting_for) == (["hr", "security"], ["hr", "security"])
     assert "needs a name" in (await harness.client.approve(run, ask)).reason
-    assert (await harness.client.approve(run, ask, by="ann")).status == "accepted"
+    first = await harness.client.approve(run, ask, by="ann")
+    assert (first.status, first.reason) == ("accepted", "Another person must also approve.")
     assert "someone else" in (await harness.client.approve(run, ask, by=" Ann")).reason
     assert (await harness.wait(run)).pending[0].approved_by == ["ann"]
     assert bank.paid == []
@@ -39,8 +40,9 @@ async def test_an_edit_starts_the_count_again_and_one_rejection_ends_it(harness)
     run, model = await waiting(harness, bank)
     await approve_as(harness, run, "ann", "hr")
     assert "security" in (await approve_as(harness, run, "cy", "hr")).reason
-    await approve_as(harness, run, "bo", "security", arguments={"amount": 500})
+    assert "in a new ask" in (await approve_as(harness, run, "bo", "security", arguments={"amount": 500})).reason
     [ask] = (await harness.wait(run)).pending
+    assert f"a newer ask, {ask.id}" in (await harness.client.approve(run, run.pending[0], by="ann")).reason
     assert (ask.arguments["amount"], ask.approved_by, ask.waiting_for) == ("500", ["bo"], ["hr"])
     await harness.client.reject(run, ask, by="ann", reason="Too much")
     assert (await harness.wait(run)).status == "ok"
