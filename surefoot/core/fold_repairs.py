@@ -15,8 +15,8 @@ def apply_repair(state: State, entry: e.UndoAsked | e.UndoEnded | e.UndosShown |
                 state.unseen_undos = list(dict.fromkeys([*state.unseen_undos, *entry.calls]))
         case e.UndoEnded():
             for call in () if state.request.guard else _undone(state, state.undos):
-                refusal = RejectedCall(call=describe_call(state, call), told=f"A person undid this write, {call.id}.")
-                state.declined[call.fingerprint] = refusal
+                described, told = describe_call(state, call), f"A person undid this write, {call.id}."
+                state.declined[call.fingerprint] = RejectedCall(call=described, told=told, was_undone=True)
             state.undos = []
         case e.UndosShown():
             _tell_model(state, _undo_notice(state))

@@ -231,6 +231,7 @@ class UserStatement(MutableRecord):
 class RejectedCall(MutableRecord):
     call: str
     told: str  # The message that the model was given.
+    was_undone: bool = False
 
 
 class Spent(MutableRecord):

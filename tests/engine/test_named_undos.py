@@ -25,6 +25,7 @@ async def test_closed_run_undoes_one_write_with_a_newer_hook_and_its_model_is_to
         run = await harness.wait(run)
     assert (run.status, run.answer, states(run), undone) == ("ok", "Paid.", ["done", "undone", "done"], [2])
     assert run.version == version
+    assert ["a person undid it" in line for line in run.card["Forbidden next"]] == [True]
     await harness.send(run, "What now?")
     assert "a person has undone c2" in model.packets[-1].turns[-1].correction
 

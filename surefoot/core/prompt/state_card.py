@@ -31,6 +31,10 @@ def state_card(state: State, facts_through: int | None = None) -> Sections:
         for number, task in enumerate(state.plan, 1)
     ]
     forbidden = [name for name, tool in state.agent_spec.tools.items() if tool.offered and name in state.request.forbid]
+    forbidden += [
+        f"{each.call}: a person {'undid it, so wait until the user asks for it' if each.was_undone else 'declined it'}"
+        for each in state.declined.values()
+    ]
     sections = {
         "Goal": [truncate(shown_goal(state), 300)],
         "What people have said": [f"{said.occasion}: {said.words}" for said in state.said],
@@ -42,7 +46,7 @@ def state_card(state: State, facts_through: int | None = None) -> Sections:
             f"{name} (version {item.version})" for name, item in state.workspace.items()
         ],
         "Allowed next": [truncate(", ".join(state.offered()), 1000)] if state.offered() else [],
-        "Forbidden next": forbidden + [f"{refusal.call}: a person declined it" for refusal in state.declined.values()],
+        "Forbidden next": forbidden,
         "Needed before you finish": [f"a successful call to {tool}" for tool in unmet(state)],
     }
     return {title: lines for title, lines in sections.items() if lines}
