@@ -31,8 +31,8 @@ def print_plan(screen: Screen, plan: UndoPlan, *, whole: bool) -> None:
 def print_job(screen: Screen, job: UndoJob) -> None:
     screen.verbatim()
     style = "bold green" if job.undone == job.total else "bold red"
-    goes_on = "" if job.status == "ended" else f" {job.id} goes on."
-    screen.say((f"Undid {job.undone:,} of {counted(job.total, 'write')}.", style), goes_on)
+    unfinished = "" if job.status == "ended" else f" The undo has not finished. Its id is {job.id}."
+    screen.say((f"Undid {job.undone:,} of {counted(job.total, 'write')}.", style), unfinished)
     groups: dict[str, list[str]] = defaultdict(list)
     for write in job.left:
         groups[write.reason].append(f"{write.run} {write.call}")

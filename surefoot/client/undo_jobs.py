@@ -37,7 +37,7 @@ REASONS: dict[b.Obstacle, str] = {
     "unreadable": "Its run has been deleted, or cannot be read or reopened. `surefoot show` says which.",
     "stopped": "The undo was stopped before it came to this write.",
     "needs_person": "This write, or a newer one, waits for a person. It is undone after the answer to that ask.",
-    "no_worker": "No worker serves its agent. It is undone once one does.",
+    "no_worker": "No worker serves its agent. It will be undone when you start a worker.",
     "slow": "Its run is still working on it.",
 }
 
@@ -105,7 +105,8 @@ class UndoJobs:
                     return await self._with_left(described, progress)
                 job = UndoJob(id=id, status="running", total=progress.total, undone=progress.undone, left=[])
                 if await lacks_worker(self._temporal, described):
-                    warning = f"No worker serves {agent_of(described.task_queue)!r}. The undo goes on once one does."
+                    agent = agent_of(described.task_queue)
+                    warning = f"No worker serves {agent!r}. The undo continues when you run `surefoot worker FILE`."
                     return job.model_copy(update={"status": "waiting", "warnings": [warning]})
                 if deadline is not None and time.monotonic() >= deadline:
                     return job

@@ -27,7 +27,7 @@ _PAST_THE_END = 10**9
 
 
 def no_worker(agent: str) -> str:
-    return f"No worker serves the sub-agent {agent!r}. The run goes on once one does."
+    return f"No worker serves the sub-agent {agent!r}. The run continues when you start a worker for it."
 
 
 def _task_wait(described: WorkflowExecutionDescription) -> float:

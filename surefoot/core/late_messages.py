@@ -6,8 +6,9 @@ from surefoot.core.state import GuardState
 
 UNSEEN_MESSAGE = "The user has sent a message that you were not shown. Read it, and then answer again."
 _NO_COUNT = (
-    "The user has written since this call was proposed. Read the new messages in the ask's `messages` field. Then "
-    "approve again, and set `seen` to the count of those messages. In a command, pass `--seen NUMBER`."
+    "The user has written since this call was proposed, so read the new messages first. In a terminal, run "
+    "`surefoot approve RUN`, which shows them. In a program, read the ask's `messages`, and approve with `seen` set "
+    "to their count. A script passes that count as `--seen`."
 )
 
 

@@ -103,7 +103,8 @@ async def test_sub_agents_write_is_undone_by_a_hook_written_afterwards_once_a_wo
         assert (await client.undo_plan(**selection)).effects == plan.effects
     await harness.stop()
     job = await client.undo_status(await client.undo(plan, by="ops"), wait=60)
-    assert (job.status, job.warnings) == ("waiting", ["No worker serves 'bank'. The undo goes on once one does."])
+    [warning] = job.warnings
+    assert (job.status, warning.startswith("No worker serves 'bank'.")) == ("waiting", True)
 
     await harness.serve(boss())
     await ended(client, job)

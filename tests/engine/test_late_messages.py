@@ -92,7 +92,7 @@ async def test_in_a_chat_an_approval_with_no_count_has_seen_no_message(harness, 
     await collect(client.chat(agent, "Refund me", id=name))
     (before,) = (await client.show(name)).pending
     await collect(client.chat(agent, CANCEL, id=name))
-    assert "approve again, and set `seen`" in (await client.approve(name, before.id)).reason
+    assert "approve with `seen`" in (await client.approve(name, before.id)).reason
     assert "you were not shown" in (await client.approve(name, before)).reason
 
     async def has(event):

@@ -111,7 +111,7 @@ async def _roll_back(id: str, to: str | None, spec: str | None, agents: list["Ag
         out.say((f"The rollback is incomplete, with {count} not undone: {calls}.", "red"))
         return 1
     if not stop.code and not taken.result():
-        out.say(f"The rollback is queued: no worker for {run.agent!r} has taken it up. It goes ahead once one does:")
+        out.say(f"The rollback is queued, because no worker for {run.agent!r} has begun it. Start a worker:")
     elif run.pending:
         out.say("The rollback waits for a person. After the answer, it continues when a worker runs:")
     else:
