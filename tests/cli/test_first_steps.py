@@ -19,6 +19,15 @@ def test_init_writes_an_agent_that_runs_and_a_test_that_passes(surefoot, cli, tm
     assert "Added eggs. Added tea." in cli("run", "my agent/agent.py", "Add eggs and tea", "--yes").out
 
 
+def test_init_names_the_pytest_that_pip_will_install_in_an_inactive_environment(cli, monkeypatch, tmp_path):
+    scripts = tmp_path / "env/bin"
+    scripts.mkdir(parents=True)
+    (scripts / "pip").touch(mode=0o700)
+    monkeypatch.setattr("sysconfig.get_path", lambda name: str(scripts))
+    monkeypatch.setattr("surefoot.cli.commands.init.find_spec", lambda name: None)
+    assert "  env/bin/pip install pytest pytest-asyncio\n  env/bin/pytest test_agent.py\n" in cli("init").out
+
+
 def test_init_overwrites_nothing(cli, tmp_path):
     (tmp_path / "test_agent.py").write_text("mine")
     assert "Nothing was written" in cli("init", code=1).err

@@ -155,9 +155,12 @@ def init(
                 file.write(text)
     except OSError as error:
         raise SurefootError(f"Cannot write {error.filename or folder}: {error.strerror}. Name another DIR.") from None
-    testing = [[*program("pytest"), str(test)]]
-    if not (find_spec("pytest") and find_spec("pytest_asyncio")):
-        testing.insert(0, [*program("pip"), "install", "pytest", "pytest-asyncio"])
+    if find_spec("pytest") and find_spec("pytest_asyncio"):
+        testing = [[*program("pytest"), str(test)]]
+    else:
+        # pip will install pytest's script beside its own, in a folder that may not be on PATH.
+        [pip] = program("pip")
+        testing = [[pip, "install", "pytest", "pytest-asyncio"], [str(Path(pip).with_name("pytest")), str(test)]]
     steps = {
         "Run it. It has rules, so it needs no model:": [command("run", str(agent), "Add milk")],
         "Give it a model:": [command("run", str(agent), "We are out of eggs", options=["--model", "anthropic:NAME"])],
