@@ -55,7 +55,7 @@ async def confirm_ask(ask: Ask, question: str, edits: dict[str, Any] | None = No
         screen.say(("With your edits:", "bold"), indent=2)
         values.print_arguments(screen, editable_arguments(ask) | edits, indent=4)
     if not await Keyboard(screen).confirm(question):
-        raise SurefootError("Nothing was sent, because you did not answer y.")
+        raise SurefootError("Nothing was sent, because you did not answer y after the prompt.")
     return ask.id
 
 

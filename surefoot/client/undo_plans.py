@@ -100,8 +100,8 @@ class UndoPlanner:
         if scope_of(history.queue) != self._shared.scope:
             raise SurefootError(f"The run {run!r} belongs to a test, a demo or a fork with stubs. Use `rollback`.")
         if call is not None and call not in state.effects:
-            listed = ", ".join(state.effects[-20:]) or "it has none"
-            raise SurefootError(f"{call!r} is not one of the effects of the run {run!r}: {listed}.")
+            choices = f" Name one of its writes: {', '.join(state.effects[-20:])}." if state.effects else ""
+            raise SurefootError(f"The run {run!r} has made no write with the id {call!r}.{choices}")
         calls = [each for each in history.calls.values() if call in (None, each.id)]
         found = {state.run: {each.id for each in calls}}
         for child in {child for each in calls for child in each.children}:

@@ -101,6 +101,8 @@ async def test_sub_agents_write_is_undone_by_a_hook_written_afterwards_once_a_wo
     plan = await client.undo_plan(agent="boss")
     for selection in ({"run": run, "call": "c1"}, {"version": run.version}):
         assert (await client.undo_plan(**selection)).effects == plan.effects
+    with pytest.raises(SurefootError, match=r"has made no write with the id 'c9'\. Name one of its writes: c1\."):
+        await client.undo_plan(run=run, call="c9")
     await harness.stop()
     job = await client.undo_status(await client.undo(plan, by="ops"), wait=60)
     [warning] = job.warnings

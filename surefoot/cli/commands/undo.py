@@ -96,7 +96,7 @@ async def _follow(client: "Client", job: "UndoJob") -> tuple["UndoJob", int]:
 
     if job.status == "running":
         stopping = command("undo", options=["--stop", job.id])
-        err.suggest("The workers undo the writes, and go on if this command ends. To stop them:", stopping)
+        err.suggest("The undo continues even if this command ends. To stop the undo:", stopping)
     with stoppable(lambda _: None) as stop:
         await stop.interrupts(follow())
     return job, stop.code
