@@ -157,7 +157,7 @@ def _worker(temporal: Temporal, host: Host, identity: str, recorder: Recorder) -
         max_concurrent_workflow_tasks=6,
         workflow_task_poller_behavior=pollers,
         activity_task_poller_behavior=pollers,
-        # Most open runs wait for a person, and each one that is kept costs 150 to 200 KB.
+        # Each cached run costs about 300 KB. But if more runs are busy than the cache holds, their steps need replays.
         max_cached_workflows=400,
         # Despite its name, this only runs workflow code on the event loop, with no deadlock detector. Surefoot's
         # workflow code never blocks, and passing each activation to a thread cost a fifth of the worker's time.
