@@ -105,8 +105,8 @@ async def test_sub_agents_write_is_undone_by_a_hook_written_afterwards_once_a_wo
         await client.undo_plan(run=run, call="c9")
     await harness.stop()
     job = await client.undo_status(await client.undo(plan, by="ops"), wait=60)
-    [warning] = job.warnings
-    assert (job.status, warning.startswith("No worker serves 'bank'.")) == ("waiting", True)
+    warning = "No worker serves 'bank'. The undo continues when you run `surefoot worker FILE`."
+    assert (job.status, job.warnings) == ("waiting", [warning])
 
     await harness.serve(boss())
     await ended(client, job)
