@@ -170,13 +170,13 @@ class Sender:
         return True
 
     async def _receipt(self, run: str, signal: Signal, before: RunHistory) -> Receipt:
-        since, ask = before.execution, before.state.asks.get(signal.ask) if isinstance(signal, Approve) else None
+        ask = before.state.asks.get(signal.ask) if isinstance(signal, Approve) else None
         latest = await self._reader.newest(run)
         began = time.monotonic()
         seconds = await seconds_to_wait_for_worker(self._temporal, latest.task_queue)
         async with Changes(self._temporal, latest.id, since=latest) as changes:
             while True:
-                history = await self._reader.read(run, since)
+                history = await self._reader.read(run, before.execution)
                 if receipt := _recorded_receipt(history, signal, ask):
                     return receipt
                 unread = any(queued.token == signal.token for queued in history.queued)
@@ -224,18 +224,12 @@ def _recorded_receipt(history: RunHistory, signal: Signal, ask: StoredAsk | None
     for entry in reversed(history.entries):
         if isinstance(entry, SignalEntry) and entry.token == signal.token:
             if isinstance(entry, SignalIgnored):
-                return Receipt(status="ignored", reason=history.mask().text(entry.reason) + _newer_ask(history, signal))
+                reason = history.mask().text(entry.reason)
+                return Receipt(status="ignored", reason=reason + _note_on_newer_ask(history, signal))
             if isinstance(entry, PartlyApproved):
                 return Receipt(status="accepted", reason="Another person must also approve.")
-            if isinstance(entry, Answered) and ask and needs_another_ask(ask, entry):
-                return Receipt(status="accepted", reason="Another person must approve your changes, in a new ask.")
-            call = history.state.calls.get(call_of_ask(entry.ask)) if isinstance(entry, Answered) else None
-            if isinstance(entry, Answered) and entry.verdict == "not_happened" and call and call.unknown_cause:
-                until = f"{utc_time(call.settles_at):%H:%M:%S} UTC"
-                return Receipt(status="accepted", reason=f"The attempt could land until {until}. It counts from then.")
-            if isinstance(entry, Answered) and entry.standing:
-                granted = f"The standing approval {entry.standing_approval} covers {entry.standing.describe()}."
-                return Receipt(status="accepted", reason=granted)
+            if isinstance(entry, Answered) and (note := _note_on_answer(history, entry, ask)):
+                return Receipt(status="accepted", reason=note)
             is_queued = history.state.asks and history.state.replying is None
             if isinstance(signal, Send) and signal.text in history.state.inbox and is_queued:
                 return Receipt(status="accepted", reason="The model will read it once the open asks are answered.")
@@ -243,8 +237,19 @@ def _recorded_receipt(history: RunHistory, signal: Signal, ask: StoredAsk | None
     return None
 
 
-def _newer_ask(history: RunHistory, signal: Signal) -> str:
-    """A person who hears only that an ask was approved would not know that its call still waits."""
+def _note_on_answer(history: RunHistory, answer: Answered, ask: StoredAsk | None) -> str:
+    if ask and needs_another_ask(ask, answer):
+        return "Another person must approve your changes, in a new ask."
+    call = history.state.calls.get(call_of_ask(answer.ask))
+    if answer.verdict == "not_happened" and call and call.unknown_cause:
+        return f"The attempt could land until {utc_time(call.settles_at):%H:%M:%S} UTC. It counts from then."
+    if answer.standing:
+        return f"The standing approval {answer.standing_approval} covers {answer.standing.describe()}."
+    return ""
+
+
+def _note_on_newer_ask(history: RunHistory, signal: Signal) -> str:
+    """An edit can close one ask and open another for the same call. Whoever answers the old ask needs the new id."""
     if isinstance(signal, AskResponse) and signal.ask in history.state.answers:
         for name in history.state.asks:
             if call_of_ask(name) == call_of_ask(signal.ask):
@@ -289,5 +294,5 @@ def _predicted_receipt(history: RunHistory, signal: Signal) -> Receipt:
                 reason = reason or f"{other}, and will win."
         reason = reason or _reason_not_to_count(ask, signal)
     if reason:
-        return Receipt(status="ignored", reason=reason + _newer_ask(history, signal))
+        return Receipt(status="ignored", reason=reason + _note_on_newer_ask(history, signal))
     return Receipt(status="queued", reason=f"No worker for {history.state.agent!r} has read your request yet.{behind}")

@@ -124,7 +124,8 @@ class Derived:
                 self._spend(entry.at, state.agent_spec.small_model or state.agent_spec.model, usage)
             case e.Answered():
                 self._texts.append(entry.text)
-                self._add_calls(entry.edits if entry.arguments is None else [call_of_ask(entry.ask)])
+                edited_calls = entry.edits if entry.arguments is None else [call_of_ask(entry.ask)]
+                self._add_calls(edited_calls)
             case e.Messaged() | e.Replied():
                 self._texts.append(entry.text)
             case e.Concluded():
