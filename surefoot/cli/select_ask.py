@@ -27,7 +27,9 @@ async def select_ask(client: Client, run: str, signal: str) -> Ask:
         if at_terminal():
             raise SurefootError(f"The run ({view.status}) has no open ask to {signal}.")
         listed = ", ".join(ask.id for ask in view.pending) or f"none (the run is {view.status})"
-        raise UsageError(f"With no terminal to confirm on, give the ask's id after the run's. Open asks: {listed}.")
+        raise UsageError(
+            f"There is no terminal to confirm on, so add the ask's id to the command. Open asks: {listed}."
+        )
     if len(fitting) == 1:
         print_ask(screen, fitting[0], view.id)
         return fitting[0]

@@ -157,7 +157,7 @@ def _worker(temporal: Temporal, host: Host, identity: str, recorder: Recorder) -
         max_concurrent_workflow_tasks=6,
         workflow_task_poller_behavior=pollers,
         activity_task_poller_behavior=pollers,
-        # Each cached run costs about 300 KB. But if more runs are busy than the cache holds, their steps need replays.
+        # Each cached run takes about 300 KB. A smaller cache would save memory, but more runs would need a replay.
         max_cached_workflows=400,
         # Despite its name, this only runs workflow code on the event loop, with no deadlock detector. Surefoot's
         # workflow code never blocks, and passing each activation to a thread cost a fifth of the worker's time.

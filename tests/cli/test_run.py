@@ -63,7 +63,7 @@ def test_each_kind_of_ask_is_answered_by_its_command(surefoot, cli, name):
     assert "not a result of flaky" in cli("resolve", run, ask("resolution"), "--happened", "--result", "7", code=1).out
     cli("resolve", run, ask("resolution"), "--happened", "--result", '{"n": 7}')
     rejected = cli("reject", run, ask("approval"), "--reason", "Too much", "--by", "courier")
-    assert (rejected.err, rejected.out) == ("The run has your rejection.\n", "accepted\n")
+    assert (rejected.err, rejected.out) == ("Your rejection was recorded.\n", "accepted\n")
     ask("blocked")
     cli("cancel", run, "--by", "courier")
     view = cli("run", "shop.py", "--id", run, "--json", code=1).json

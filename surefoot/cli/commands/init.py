@@ -158,7 +158,7 @@ def init(
     if find_spec("pytest") and find_spec("pytest_asyncio"):
         testing = [[*program("pytest"), str(test)]]
     else:
-        # pip will install pytest's script beside its own, in a folder that may not be on PATH.
+        # The pytest script does not exist yet. It will be in the same folder as pip, which may not be on PATH.
         [pip] = program("pip")
         testing = [[pip, "install", "pytest", "pytest-asyncio"], [str(Path(pip).with_name("pytest")), str(test)]]
     steps = {

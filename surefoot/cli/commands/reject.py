@@ -12,7 +12,7 @@ async def reject(run: RunId, ask: AskId = None, reason: Reason = None, by: By = 
     if ask is None:
         ask = await confirm_ask(await select_ask(client, run, "reject"), "Reject?")
     receipt = await client.reject(run, ask, reason=reason, by=sender_name(by))
-    # Scripts read the status from standard output. A person could take a lone "accepted" for an approval.
+    # A person could mistake "accepted" for an approval. This line goes to stderr, because scripts read stdout.
     if receipt.status == "accepted":
-        stderr().say("The run has your rejection.")
+        stderr().say("Your rejection was recorded.")
     return print_receipt(receipt)
